@@ -1,7 +1,10 @@
 //! What a list of conditions says, whichever way round each is phrased.
 
-use super::fields::{self, is_one_off};
-use super::words::{Tone, ends_in, has, is_complaint, is_due, is_optional, objection, split, tells_of_failure, tone};
+use super::fields;
+use super::runs::is_one_off;
+use super::words::{
+    Tone, ends_in, has, is_complaint, is_due, is_optional, is_retry, objection, split, tells_of_failure, tone,
+};
 use super::worst;
 use crate::health::object::{Condition, Object};
 use crate::health::{degraded, healthy, progressing, stalled, suspended};
@@ -51,6 +54,10 @@ fn latest<'a>(status: Object<'a>) -> Vec<Condition<'a>> {
     for fault in all.iter_mut().filter(|it| it.fields.get("status").is_null() && tone(it.name) == Some(Tone::Bad)) {
         fault.status = Some(true);
     }
+    // Some write a word such as `Succeeded` in place of True.
+    for goal in all.iter_mut().filter(|it| it.status.is_none() && tone(it.name) == Some(Tone::Good)) {
+        goal.status = (tone(goal.fields.text("status")) == Some(Tone::Good)).then_some(true);
+    }
     // Some controllers append and never replace. The last of a type counts, and a final success ends all before it.
     let mut seen = BTreeSet::new();
     let mut latest: Vec<_> = all.iter().rev().filter(|it| seen.insert(it.name)).copied().collect();
@@ -69,10 +76,15 @@ fn summary<'a>(conditions: &[Condition<'a>]) -> Option<Condition<'a>> {
 /// Healthy for a controller that only ever says what is amiss, once it has seen this generation and is at rest.
 pub fn at_rest(object: Object, status: Object) -> Option<Verdict> {
     let conditions = latest(status);
-    let is_current = status.number("observedGeneration") == Some(object.number("metadata.generation")?);
+    let observed = status.number("observedGeneration").or_else(|| conditions.first()?.generation());
+    let is_current = observed == Some(object.number("metadata.generation")?);
     let is_clear = conditions.iter().all(|it| it.status == Some(false) && tone(it.name) >= Some(Tone::Busy));
-    let idle = conditions.iter().find(|it| it.name == "Reconciling")?;
+    let idle = conditions.iter().find(|it| it.name == "Reconciling" || tone(it.name) == Some(Tone::Bad))?;
     (is_current && is_clear && !is_one_off(object)).then(|| healthy(idle.to_string()))
+}
+
+pub fn are_absent(status: Object) -> bool {
+    latest(status).is_empty()
 }
 
 /// Whether a condition speaks for the whole, and not for one step.
@@ -92,6 +104,7 @@ pub fn outdated(object: Object, status: Object) -> Option<Verdict> {
 #[derive(Clone, Copy)]
 struct Context {
     is_summed_up_well: bool,
+    is_phase_ready: bool,
     is_one_off: bool,
     /// The phase says that the work is over, so an activity that is still True was merely never cleared.
     has_ended: bool,
@@ -110,6 +123,7 @@ pub fn verdict(object: Object, status: Object) -> Option<Verdict> {
     };
     let context = Context {
         is_summed_up_well: summary.is_some_and(|it| it.status == Some(true)),
+        is_phase_ready: fields::own_phases(status).any(|word| word.eq_ignore_ascii_case("ready")),
         is_one_off: is_one_off(object),
         has_ended: fields::has_ended(status)
             && (is_one_off(object) || summary.is_some_and(|it| fields::is_end(it.name))),
@@ -142,12 +156,14 @@ impl Context {
         if self.is_advice(condition) {
             return None;
         }
+        let is_up = (self.is_summed_up_well || self.is_phase_ready) && !self.is_one_off;
         match (meaning, status) {
             (_, Some(true)) if name == "Stalled" => Some(stalled(said, Some(condition))),
             (Some(Tone::Bad), Some(true)) => Some(degraded(said)),
             (_, Some(true)) if is_due(name) => Some(progressing(said)),
             (Some(Tone::Lacking), Some(true)) if is_optional(name) => None,
-            (_, Some(true)) if ends_in(name, &["started"]) && self.is_summed_up_well && !self.is_one_off => None,
+            (_, Some(true)) if ends_in(name, &["started"]) && is_up => None,
+            (_, Some(true)) if fields::is_steady(name) && !self.is_one_off && objection(reason).is_none() => None,
             (None, None) if tone(condition.fields.text("status")) == Some(Tone::Bad) => Some(degraded(said)),
             (Some(Tone::Lacking), Some(true)) => Some(self.shortfall(condition)),
             (Some(Tone::Busy), Some(true)) => self.activity(condition).filter(|_| !self.has_ended),
@@ -165,7 +181,11 @@ impl Context {
             (_, Some(true)) if name == "Running" && reason == "Running" => {
                 (!self.is_summed_up_well).then(|| progressing(said))
             }
-            (_, Some(true)) if name == "Initialized" || self.is_one_off && ends_in(name, EARLY_STEPS) => None,
+            (_, Some(true))
+                if matches!(name, "Initialized" | "Registered") || self.is_one_off && ends_in(name, EARLY_STEPS) =>
+            {
+                None
+            }
             (Some(Tone::Good), Some(true)) => Some(self.goal(condition)),
             (None, Some(true)) if cause == Some(Tone::Good) => Some(healthy(said)),
             (None, Some(true)) if objection(reason) == Some(Tone::Busy) => Some(progressing(said)),
@@ -243,6 +263,7 @@ impl Context {
             _ => !has(condition.message, &["waiting", "progress"]),
         };
         match (condition.fields.text("severity"), tone(condition.reason)) {
+            ("", Some(Tone::Bad)) if is_retry(condition.reason, condition.message) => progressing(said),
             ("Error", _) | (_, Some(Tone::Bad)) => degraded(said),
             (_, Some(Tone::Paused)) => suspended(said),
             ("Info", _) => progressing(said),

@@ -1,6 +1,7 @@
 //! What the counts in a status say: how many members are ready or updated, of how many, and how many are in trouble.
 
-use super::fields::{is_partitioned, is_recurring};
+use super::fields::is_partitioned;
+use super::runs::is_recurring;
 use super::words::{Tone, has, objection, split};
 use super::worst;
 use crate::health::object::Object;

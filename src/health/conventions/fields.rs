@@ -1,9 +1,12 @@
 //! What the plain fields of a status say: phases, flags, errors and versions.
 
-use super::words::{Tone, ends_in, has, is_complaint, is_due, is_optional, objection, plain_state, split, tone};
+use super::runs::{self, is_one_off};
+use super::words::{
+    Tone, ends_in, has, is_complaint, is_due, is_optional, is_step, objection, plain_state, split, tone,
+};
 use crate::health::object::{Object, detail};
 use crate::health::{degraded, healthy, progressing, suspended};
-use crate::model::{Health, Verdict};
+use crate::model::{Health, Time, Verdict};
 use serde_json::Value;
 
 /// A field whose name ends in one of these holds a word for how things stand.
@@ -23,7 +26,18 @@ const FLAGS: &[&str] = &[
     "accepted",
 ];
 /// Flags that are a good sign when set, and may be unset for no worse reason than that there is nothing to do.
-const ACHIEVEMENTS: &[&str] = &["active", "created", "enforced"];
+const ACHIEVEMENTS: &[&str] = &[
+    "active",
+    "created",
+    "enforced",
+    "connected",
+    "provisioned",
+    "installed",
+    "deployed",
+    "running",
+    "synchronized",
+    "bound",
+];
 /// A field whose name has one of these holds a name or a setting, which may happen to read like a state.
 const LABELS: &[&str] = &[
     "name",
@@ -43,48 +57,18 @@ const LABELS: &[&str] = &[
     "reason",
     "message",
 ];
+/// A field whose name ends in one of these holds free text.
+const REMARKS: &[&str] = &["reason", "message", "msg", "details", "info", "value"];
 /// A field whose name has one of these does not tell how the object stands now.
 const ASIDES: &[&str] = &["backup", "previous", "desired", "target", "expected", "admin"];
 pub const ENDS: &[&str] = &["succeeded", "successful", "complete", "completed", "finished", "done"];
 /// Phases of work that never ends. As a condition, each may well be False: a primary is not `Replicating`.
-const STEADY: &[&str] = &["managing", "streaming", "replicating", "enforcing", "idling"];
-/// For kinds whose names end so, `Running` means unfinished.
-const ONE_OFFS: &[&str] = &[
-    "job",
-    "run",
-    "workflow",
-    "task",
-    "backup",
-    "restore",
-    "migration",
-    "experiment",
-    "build",
-    "operation",
-    "execution",
-    "snapshot",
-    "test",
-    "scan",
-    "upgrade",
-    "upload",
-    "download",
-    "trial",
-    "rebalance",
-    "promotion",
-    "batch",
-    "rollback",
-    "switchover",
-    "repair",
-    "benchmark",
-];
+const STEADY: &[&str] = &["managing", "streaming", "replicating", "enforcing", "idling", "monitoring"];
+/// Phases that name the part which a working object plays.
+const ROLES: &[&str] = &["primary", "secondary", "leader", "follower", "standby", "idle", "managed"];
 
-pub fn is_one_off(object: Object) -> bool {
-    let kind = object.text("kind");
-    let noun = ["Session", "Request"].iter().find_map(|suffix| kind.strip_suffix(suffix)).unwrap_or(kind);
-    ends_in(noun, ONE_OFFS) && !is_recurring(object)
-}
-
-pub fn is_recurring(object: Object) -> bool {
-    has(object.text("kind"), &["cron", "schedule", "scheduled", "scaled"]) || !object.get("spec.schedule").is_null()
+pub fn is_steady(word: &str) -> bool {
+    STEADY.iter().any(|it| word.eq_ignore_ascii_case(it))
 }
 
 pub fn is_end(word: &str) -> bool {
@@ -118,16 +102,28 @@ fn is_phase(name: &str) -> bool {
 
 fn is_error(name: &str) -> bool {
     const ERRORS: &[&str] = &["error", "errors", "err", "failure", "problems"];
-    let is_text =
-        ends_in(name, ERRORS) || has(name, ERRORS) && ends_in(name, &["message", "messages", "msg", "reason", "text"]);
+    let is_text = ends_in(name, ERRORS)
+        || has(name, ERRORS) && ends_in(name, &["message", "messages", "msg", "reason", "text", "details"]);
     is_text && !is_past(name) && !has(name, &["backup", "on"])
+}
+
+fn dates_success(name: &str) -> bool {
+    has(name, &["sync", "synced", "resync", "success", "successful", "applied"])
+        && !has(name, &["next", "start", "attempt", "attempted", "failed"])
 }
 
 /// Whether a field of this name may say something about health.
 pub fn is_telling(name: &str) -> bool {
     const WORDS: &[&str] =
         &["conditions", "replicas", "ready", "available", "healthy", "generation", "message", "reason"];
-    is_phase(name) || FLAGS.contains(&name) || ACHIEVEMENTS.contains(&name) || is_error(name) || has(name, WORDS)
+    is_phase(name)
+        || FLAGS.contains(&name)
+        || ACHIEVEMENTS.contains(&name)
+        || is_error(name)
+        || has(name, WORDS)
+        || is_end(name)
+        || ends_in(name, REMARKS)
+        || dates_success(name)
 }
 
 /// The signs in the status itself.
@@ -136,7 +132,8 @@ pub fn signs(object: Object, status: Object) -> Vec<Verdict> {
         return status.0.as_str().and_then(|word| phase(object, status, "status", word)).into_iter().collect();
     };
     let signs = fields.iter().filter_map(|(name, value)| sign(object, status, name, value));
-    let remarks = ["reason", "message"].into_iter().filter_map(|name| remark(status, name));
+    let is_remark = |name: &&String| ends_in(name, REMARKS) && !is_past(name) && !has(name, ASIDES);
+    let remarks = fields.keys().filter(is_remark).filter_map(|name| remark(status, name));
     signs.chain(remarks).chain(pending_version(object).map(progressing)).collect()
 }
 
@@ -144,6 +141,18 @@ fn remark(status: Object, name: &str) -> Option<Verdict> {
     let text = status.text(name);
     let is_bad = if text.contains(' ') { is_complaint(text) } else { objection(text) == Some(Tone::Bad) };
     is_bad.then(|| degraded(format!("{name}: {text}")))
+}
+
+/// A faint sign of success, for a status that has no other: `message: OK`, or the time of the last sync.
+pub fn last_resort(status: Object) -> Option<Verdict> {
+    let texts = status.0.as_object()?.iter().filter_map(|(name, value)| Some((name, value.as_str()?)));
+    let mut texts = texts.filter(|(name, _)| !has(name, ASIDES));
+    let (name, text) = texts.find(|(name, text)| {
+        let is_plain = split(text).len() == 1 || ends_in(text, &["successfully"]);
+        ends_in(name, REMARKS) && is_plain && tone(text) == Some(Tone::Good)
+            || dates_success(name) && text.parse::<Time>().is_ok()
+    })?;
+    Some(healthy(format!("{name} is {text}")))
 }
 
 /// The signs in a part of the status. A part that is merely unknown or idle says nothing about the whole.
@@ -172,7 +181,11 @@ fn sign(object: Object, status: Object, name: &str, value: &Value) -> Option<Ver
         // A condition's `status` means nothing without its type.
         Some(_) if name == "status" && !status.text("type").is_empty() => None,
         Some(true) if ACHIEVEMENTS.contains(&name) => (!is_one_off(object)).then(|| healthy(format!("{name} is true"))),
+        Some(true) if is_end(name) || name == "success" => Some(healthy(format!("{name} is true"))),
         Some(is_set) => flag(name, is_set),
+        None if runs::is_part_way(name, value) && !is_past(name) && !has(name, ASIDES) && !has_ended(status) => {
+            Some(progressing(format!("{name} is {}", value.as_str().map_or_else(|| value.to_string(), String::from))))
+        }
         None if is_phase_of_each(name, value) => {
             let each = value.as_object()?.iter().filter_map(|(key, word)| Some((key, word.as_str()?)));
             let signs =
@@ -225,14 +238,19 @@ fn phase(object: Object, status: Object, name: &str, word: &str) -> Option<Verdi
     Some(match tone(word) {
         Some(Tone::Bad) => degraded(said),
         _ if has(word, &["warn", "warning"]) => degraded(said),
-        _ if STEADY.iter().any(|it| word.eq_ignore_ascii_case(it)) => healthy(said),
+        _ if is_steady(word) => healthy(said),
+        _ if ROLES.iter().any(|it| word.eq_ignore_ascii_case(it)) && !is_one_off(object) => healthy(said),
         // What is on its way up says so, so this is something that was up or should be.
-        Some(Tone::Lacking) if ends_in(word, &["unavailable", "offline", "disconnected"]) => degraded(said),
-        Some(Tone::Good)
-            if is_one_off(object) && has(word, &["running", "active", "created", "initialized", "accepted"]) =>
+        Some(Tone::Lacking)
+            if ends_in(word, &["unavailable", "offline", "disconnected"]) || word.eq_ignore_ascii_case("down") =>
         {
-            progressing(said)
+            degraded(said)
         }
+        Some(Tone::Good) if is_one_off(object) && has(word, runs::UNDER_WAY) => progressing(said),
+        Some(Tone::Good) if matches!(name, "" | "phase" | "state") && runs::is_end_of_step(object, word) => {
+            return None;
+        }
+        Some(Tone::Good) if split(word).len() > 1 && ends_in(word, &["initialized"]) => return None,
         // That Pods were created does not say that they run.
         Some(Tone::Good)
             if ends_in(word, &["created"]) && has(word, &["resources", "pod", "pods", "job", "pvc", "deployment"]) =>
@@ -242,7 +260,7 @@ fn phase(object: Object, status: Object, name: &str, word: &str) -> Option<Verdi
         Some(Tone::Good) => healthy(said),
         Some(Tone::Lacking | Tone::Busy) => progressing(said),
         Some(Tone::Paused) => suspended(said),
-        None if is_due(word) => progressing(said),
+        None if is_due(word) || is_step(word) => progressing(said),
         None if split(word).len() == 1 && has(word, &["exists", "enabled", "open", "current"]) => healthy(said),
         None if has(word, &["latest"]) => healthy(said),
         None => return None,
@@ -267,5 +285,18 @@ pub fn pending_version(object: Object) -> Option<String> {
         (!current.contains(wanted) && wanted != "latest" || noun == "Revision" && current != wanted)
             .then(|| format!("{} {wanted} is not rolled out", noun.to_lowercase()))
     };
-    ["Revision", "Version", "Image"].into_iter().find_map(pending).filter(|_| !is_partitioned(object))
+    // With no generation to go by, only this shows that the status is from before an upgrade.
+    let asked_for = || {
+        let current = ["currentVersion", "version"].into_iter().find_map(|name| release(status.text(name)))?;
+        let wanted = release(object.text("spec.version")).filter(|_| status.number("observedGeneration").is_none())?;
+        (current != wanted).then(|| format!("version {wanted} is not rolled out"))
+    };
+    let pending = ["Revision", "Version", "Image"].into_iter().find_map(pending);
+    pending.or_else(asked_for).filter(|_| !is_partitioned(object))
+}
+
+/// The `1.2.3` of `v1.2.3-alpine`. A channel or a range, such as `1.2`, cannot be compared with what runs.
+fn release(version: &str) -> Option<&str> {
+    let numbers = version.trim_start_matches('v').split(['-', '+']).next()?;
+    (numbers.split('.').count() == 3 && numbers.split('.').all(|it| it.parse::<u32>().is_ok())).then_some(numbers)
 }

@@ -3,6 +3,7 @@
 mod conditions;
 mod counts;
 mod fields;
+mod runs;
 mod words;
 
 pub use counts::outdated_replicas;
@@ -45,6 +46,7 @@ pub fn verdict(object: Object) -> Verdict {
     let is_unread =
         fields::has_unreadable_phase(object, status) && !conditions::is_summed_up(status) && !status.is_set("ready");
     worst(own.into_iter().chain(details).chain(conditions::at_rest(object, status)))
+        .or_else(|| fields::last_resort(status).filter(|_| conditions::are_absent(status) && !runs::is_one_off(object)))
         .filter(|it| !is_unread || it.health != Health::Healthy)
         .unwrap_or_else(|| {
             let reason = if object.has_status() { "its status does not say whether it is ready" } else { NO_STATUS };
@@ -54,7 +56,7 @@ pub fn verdict(object: Object) -> Verdict {
 
 fn has_run_to_its_end(object: Object) -> bool {
     let is_end = |it: Condition| it.status == Some(true) && fields::is_end(it.name);
-    fields::is_one_off(object) && (fields::has_ended(Object(object.get("status"))) || object.conditions().any(is_end))
+    runs::is_one_off(object) && (fields::has_ended(Object(object.get("status"))) || object.conditions().any(is_end))
 }
 
 /// Switches that hold a rollout, while the controller goes on reporting.
@@ -79,7 +81,7 @@ pub fn work_in_hand(object: Object) -> Option<String> {
     let phase = ["status.phase", "status.state"]
         .map(|path| object.text(path))
         .into_iter()
-        .find(|word| has(word, ROLLING) || fields::is_one_off(object) && has(word, &["running", "progress", "active"]));
+        .find(|word| has(word, ROLLING) || runs::is_one_off(object) && has(word, &["running", "progress", "active"]));
     let condition = object.conditions().find(|it| {
         let is_rolling = has(it.name, ROLLING) && matches!(words::tone(it.reason), None | Some(words::Tone::Busy));
         let is_at_step = words::tone(it.name) == Some(words::Tone::Paused) && has(it.reason, ROLLING);

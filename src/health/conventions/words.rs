@@ -18,8 +18,9 @@ const BAD: &str = "fail. fails. failed failing failure err. error invalid. degra
     incompatible insufficient cancel blocked red. bad. mismatch violat orphan missing notfound unresolv unsatisf \
     unexpected unrecogni malformed illegal incorrect wrong duplicate exhausted revoked evicted oom. killed dead. \
     rolledback rollbacked noncompliant inconsistent impaired inaccessible problem panic declined disallowed terminal. \
-    inadmissible";
-const PAUSED: &str = "paused suspended hibernated stopped halted frozen.";
+    inadmissible abnormal damaged unusable untrusted unresponsive unparsable infeasible prohibited collision outage \
+    excessive nonexistent";
+const PAUSED: &str = "paused suspended hibernated stopped halted frozen. cordoned";
 const LACKING: &str = "unknown notready incomplete offline down. inactive outdated stale. yellow partial disconnected";
 const BUSY: &str = "progress inprogress pending wait await queue init. new. requested submitted started retry \
     inqueue bootstrap. initiated. delayed.";
@@ -29,7 +30,9 @@ const GOOD: &str = "ready health available success succeed. succeeded complete d
     stable. normal. passed published configured updated upgraded initialized compliant operational reachable \
     satisfied converged restored listening watching activated attached authenticated delivered \
     enforced generated imported exported joined loaded promoted signed uploaded processed pass. \
-    accomplished";
+    accomplished realized registered allocated assigned associated injected discovered exposed propagated \
+    functional met. adopted authorized bootstrapped mounted alive. consistent replicated distributed fulfilled \
+    granted unsealed good.";
 /// Work that ends, unlike `Serving` or `Monitoring`, and so speaks against a condition that is True.
 const TRANSITIONS: &str = "progress inprogress pending wait await creating updating upgrading reconciling deploying \
     provisioning installing initiali starting restarting deleting terminating rolling retrying migrating restoring \
@@ -39,10 +42,16 @@ const TRANSITIONS: &str = "progress inprogress pending wait await creating updat
 const TASKS: &str = "upgrade. update. upscale. downscale. rebalance. restore. migration. build. rollout.";
 const NEGATIONS: &[&str] = &["not", "no", "non", "without"];
 /// What is an obstacle when it is negated.
-const NEEDS: &[&str] =
-    &["found", "valid", "allowed", "permitted", "supported", "authorized", "matching", "match", "enough"];
+const NEEDS: &str = "found. valid. allowed permitted supported authorized matching match. enough \
+    reachable accessible compatible responding";
 /// Phrases that mean something else than their words.
 const PHRASES: &[(&str, &str)] = &[
+    // `UnAvailable` is one word.
+    (" un ", " un"),
+    (" as expected ", " ok "),
+    (" failed over ", " promoted "),
+    (" too many ", " excessive "),
+    (" too large ", " excessive "),
     (" up to date ", " uptodate "),
     (" out of date ", " outdated "),
     (" out of sync ", " outdated "),
@@ -127,7 +136,7 @@ pub fn tone(text: &str) -> Option<Tone> {
         is_negated |= NEGATIONS.contains(&word);
         let said = match (word_tone(word), is_negated) {
             (tone, false) => tone,
-            _ if NEEDS.contains(&word) => Some(Tone::Bad),
+            _ if is_listed(word, NEEDS) => Some(Tone::Bad),
             (Some(Tone::Bad), true) => Some(Tone::Good),
             (Some(Tone::Good), true) => Some(Tone::Lacking),
             (Some(Tone::Busy) | None, true) if word.ends_with("ed") => Some(Tone::Lacking),
@@ -142,6 +151,10 @@ pub fn tone(text: &str) -> Option<Tone> {
         && is_listed(state, "running. scheduled.")
     {
         return worst.max(Some(Tone::Busy));
+    }
+    // `RunningMigrations` names the work in hand.
+    if matches!(&words[..], [verb, work] if verb == "running" && word_tone(work).is_none() && !work.ends_with("ly")) {
+        return Some(Tone::Busy);
     }
     // `ProcessingCompleted` and `NewReplicaSetAvailable` are over; `ScalingUp` and `WaitingForPodsReady` are not.
     if worst == Some(Tone::Busy) && ends_well(&words) { Some(Tone::Good) } else { worst }
@@ -196,6 +209,13 @@ pub fn is_due(name: &str) -> bool {
     has(name, DEMANDS) && has(name, CHANGES) && !has(name, NEGATIONS)
 }
 
+/// Whether a phase is named for the step that is being taken, as `CreateSnapshot` and `ScaleOut` are.
+pub fn is_step(phase: &str) -> bool {
+    const VERBS: &[&str] =
+        &["create", "update", "upgrade", "scale", "copy", "upload", "download", "drain", "prepare", "finalize"];
+    split(phase).first().is_some_and(|word| VERBS.contains(&word.as_str()))
+}
+
 /// What a value says if it is a word that can only be a state, whatever its field is called.
 pub fn plain_state(word: &str) -> Option<Tone> {
     const STATES: &str = "failed. degraded. unhealthy. faulted. errored. broken.";
@@ -209,7 +229,19 @@ pub fn tells_of_failure(message: &str) -> bool {
     const PLAIN: &[&str] = &["error", "failed", "invalid", "unable", "cannot"];
     const LIKELY: &[&str] =
         &["failure", "errors", "denied", "forbidden", "refused", "timedout", "backoff", "unexpectedly"];
+    // A tally such as `2 pending, 0 failed` reports none.
+    let clauses: Vec<_> = message.split(", ").filter(|clause| !clause.starts_with("0 ")).take(20).collect();
+    let message = &clauses.join(", ");
     has(message, PLAIN) || has(message, LIKELY) && !has(message, &["waiting"])
+}
+
+/// Whether an error only asks for another try. Controllers return one to be called again, and report it as any other.
+pub fn is_retry(reason: &str, message: &str) -> bool {
+    const GENERIC: &[&str] = &["error", "reconcile", "temporary"];
+    let is_not_ready = split(message).windows(2).any(|pair| pair[0] == "not" && pair[1] == "ready");
+    split(reason).iter().all(|word| GENERIC.contains(&word.as_str()))
+        && (is_not_ready || has(message, &["waiting", "yet"]))
+        && tone(message) < Some(Tone::Bad)
 }
 
 /// Stricter, for a message that stands alone: `0 failed` is no complaint, and `failed to connect` is one.

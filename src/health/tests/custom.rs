@@ -236,6 +236,97 @@ fn a_lesser_good_sign_counts_unless_the_phase_cannot_be_read() {
 }
 
 #[test]
+fn a_run_is_known_by_its_shape_whatever_its_name() {
+    expect(
+        WIDGET,
+        &[
+            ("progressing Running", "status: {phase: Running, startTime: '2026-01-05T10:00:00Z'}"),
+            ("progressing Running", "spec: {backoffLimit: 2}, status: {phase: Running}"),
+            ("healthy", "status: {phase: Succeeded, startTime: '2026-01-05T10:00:00Z'}"),
+            ("healthy", "spec: {replicas: 1}, status: {phase: Running, startTime: '2026-01-05T10:00:00Z'}"),
+            ("healthy", &with("Ready=True", "phase: Running, startedAt: '2026-01-05T10:00:00Z'")),
+            ("healthy", "spec: {schedule: '@daily', backoffLimit: 2}, status: {phase: Active}"),
+            ("progressing 40%", "status: {phase: Running, progress: 40%}"),
+            ("progressing 2/5", "status: {phase: Running, copyProgress: 2/5}"),
+            ("healthy", "status: {phase: Running, progress: 100, inProgress: 3, syncProgress: 0/0}"),
+            ("healthy", "status: {phase: Completed, progress: 4/5}"),
+        ],
+    );
+    expect(
+        "example.com/v1 LedgerDump",
+        &[
+            ("progressing?", "status: {phase: IndexCompleted}"),
+            ("healthy", "status: {phase: DumpCompleted}"),
+            ("progressing?", "status: {phase: Idle}"),
+            ("progressing?", "status: {running: true}"),
+            ("healthy", "status: {completed: true}"),
+        ],
+    );
+}
+
+#[test]
+fn a_state_is_read_in_an_operators_own_words() {
+    for (expected, phases) in [
+        ("healthy", "Registered Standby RunningNormally FailedOver"),
+        ("progressing", "RunningChecks ScaleOut UnSynced"),
+        ("degraded", "UnAvailable UnHealthy Down TooManyShards NotReachable"),
+        ("progressing?", "StoreInitialized"),
+    ] {
+        for phase in phases.split(' ') {
+            expect(WIDGET, &[(expected, &format!("status: {{phase: {phase}}}"))]);
+        }
+    }
+    expect(
+        WIDGET,
+        &[
+            ("healthy", "status: {provisioned: true}"),
+            ("healthy", &with("Ready=Succeeded", "")),
+            ("healthy", &with("Degraded=False", "observedGeneration: 2")),
+            ("progressing?", &with("Progressing=False", "observedGeneration: 2")),
+            ("healthy", &with("MirrorStarted=True Replicating=True", "phase: Ready")),
+            ("degraded", "status: {created: true, syncMessage: unable to reach the registry}"),
+        ],
+    );
+}
+
+#[test]
+fn a_faint_sign_counts_only_where_there_is_no_other() {
+    expect(
+        WIDGET,
+        &[
+            ("healthy", "status: {message: OK}"),
+            ("healthy", "status: {lastSyncTime: '2026-01-05T10:00:00Z'}"),
+            ("progressing?", "status: {lastSyncAttemptTime: '2026-01-05T10:00:00Z', lastSyncTime: ''}"),
+            ("progressing?", "status: {message: OK, phase: Seventh}"),
+            ("progressing?", &with("Polled=False", "message: OK")),
+            ("progressing", "status: {message: OK, ready: false}"),
+        ],
+    );
+}
+
+#[test]
+fn an_error_that_only_asks_for_patience_is_progressing() {
+    for (expected, reason, message) in [
+        ("progressing", "ReconcileError", "the store is not ready"),
+        ("degraded", "ReconcileError", "the store is not ready: access denied"),
+        ("degraded", "InvalidSpec", "waiting for a change"),
+        ("progressing", "Pending", "1 starting, 0 failed"),
+        ("degraded", "Pending", "0 starting, 1 failed"),
+    ] {
+        let condition = json!({"type": "Ready", "status": "False", "reason": reason, "message": message});
+        expect(WIDGET, &[(expected, &format!("status: {{conditions: [{condition}]}}"))]);
+    }
+}
+
+#[test]
+fn the_release_that_the_spec_names_must_be_the_one_that_runs() {
+    for (expected, wanted) in [("progressing 4.2.0", "4.2.0"), ("healthy", "v4.1.7-slim"), ("healthy", "4.2")] {
+        let rest = format!("spec: {{version: '{wanted}'}}, status: {{phase: Running, version: 4.1.7}}");
+        expect(WIDGET, &[(expected, &rest)]);
+    }
+}
+
+#[test]
 fn a_status_of_an_earlier_generation_is_not_believed() {
     expect(
         WIDGET,
