@@ -5,6 +5,7 @@ use super::fields::{Field, FieldSet};
 use super::{kinds, takeover};
 use crate::model::{Meta, ObjectId};
 use serde_json::Value;
+use std::fmt::Display;
 
 /// By kind, the fields that Kubernetes or an injector fills in. `*` stands for each item of a list.
 const FILLED_IN: [(&str, &[&str]); 8] = [
@@ -34,8 +35,8 @@ const LINE_BREAK: &str = "Cg==";
 /// Removes what an apply would claim, and would then reset whenever someone fills it in. Returns JSON pointers to it.
 /// A custom resource keeps its nulls, which its schema may give a meaning.
 pub fn strip(object: &mut Value, id: &ObjectId) -> Vec<String> {
-    let mut stripped = Vec::new();
-    strip_nulls(&mut object["metadata"], "/metadata", &mut stripped);
+    let mut stripped: Vec<_> =
+        within("metadata", object.get_mut("metadata").map(strip_nulls).unwrap_or_default()).collect();
     if !kinds::is_built_in_group(&id.group) {
         return stripped;
     }
@@ -48,57 +49,62 @@ pub fn strip(object: &mut Value, id: &ObjectId) -> Vec<String> {
     }
     // A schema may hold null as a default or in an enum.
     if !id.is_crd() {
-        strip_nulls(object, "", &mut stripped);
+        stripped.extend(strip_nulls(object));
     }
-    let mut strip = |path: &str| strip_placeholder(object, &path.split('/').collect::<Vec<_>>(), "", &mut stripped);
     for pod in ["spec", "spec/template/spec", "spec/jobTemplate/spec/template/spec"] {
-        UNSET_IF_EMPTY.iter().for_each(|path| strip(&format!("{pod}/{path}")));
+        for path in UNSET_IF_EMPTY {
+            stripped.extend(strip_placeholder(object, pod.split('/').chain(path.split('/'))));
+        }
     }
-    FILLED_IN.iter().filter(|(kind, _)| *kind == id.kind).flat_map(|(_, paths)| *paths).for_each(|path| strip(path));
+    for path in FILLED_IN.iter().filter(|(kind, _)| *kind == id.kind).flat_map(|(_, paths)| *paths) {
+        stripped.extend(strip_placeholder(object, path.split('/')));
+    }
     stripped
 }
 
-fn strip_nulls(value: &mut Value, at: &str, stripped: &mut Vec<String>) {
+/// Pointers are built from their ends, so that a manifest without blanks costs no allocation.
+fn within(parent: impl Display, pointers: Vec<String>) -> impl Iterator<Item = String> {
+    pointers.into_iter().map(move |rest| below("", &parent.to_string()) + &rest)
+}
+
+fn strip_items(items: &mut [Value], strip: impl Fn(&mut Value) -> Vec<String>) -> Vec<String> {
+    items.iter_mut().enumerate().flat_map(|(index, item)| within(index, strip(item))).collect()
+}
+
+fn strip_nulls(value: &mut Value) -> Vec<String> {
+    let mut stripped = Vec::new();
     match value {
         Value::Object(fields) => fields.retain(|name, field| {
             match field {
-                Value::Null => stripped.push(below(at, name)),
-                Value::Object(_) | Value::Array(_) => strip_nulls(field, &below(at, name), stripped),
-                _ => {}
+                Value::Null => stripped.push(below("", name)),
+                _ => stripped.extend(within(name, strip_nulls(field))),
             }
             !field.is_null()
         }),
-        Value::Array(items) => {
-            items
-                .iter_mut()
-                .enumerate()
-                .for_each(|(index, item)| strip_nulls(item, &format!("{at}/{index}"), stripped));
-        }
+        Value::Array(items) => stripped = strip_items(items, strip_nulls),
         _ => {}
     }
+    stripped
 }
 
-fn strip_placeholder(value: &mut Value, path: &[&str], at: &str, stripped: &mut Vec<String>) {
+fn strip_placeholder<'a>(value: &mut Value, mut path: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
     let is_placeholder = |value: &Value| match value {
         Value::String(text) => text.trim().is_empty() || text == LINE_BREAK,
         Value::Array(items) => items.is_empty(),
         Value::Object(fields) => fields.is_empty(),
         _ => *value == 0 || value.is_null(),
     };
-    match (value, path) {
-        (Value::Array(items), ["*", rest @ ..]) => {
-            for (index, item) in items.iter_mut().enumerate() {
-                strip_placeholder(item, rest, &format!("{at}/{index}"), stripped);
+    match (value, path.next()) {
+        (Value::Array(items), Some("*")) => strip_items(items, |item| strip_placeholder(item, path.clone())),
+        (Value::Object(fields), Some(name)) => match fields.get_mut(name) {
+            Some(field) if path.clone().next().is_some() => within(name, strip_placeholder(field, path)).collect(),
+            Some(field) if is_placeholder(field) => {
+                fields.remove(name);
+                vec![below("", name)]
             }
-        }
-        (Value::Object(fields), [name]) if fields.get(*name).is_some_and(is_placeholder) => {
-            fields.remove(*name);
-            stripped.push(below(at, name));
-        }
-        (Value::Object(fields), [name, rest @ ..]) if fields.contains_key(*name) => {
-            strip_placeholder(&mut fields[*name], rest, &below(at, name), stripped);
-        }
-        _ => {}
+            _ => Vec::new(),
+        },
+        _ => Vec::new(),
     }
 }
 
@@ -120,4 +126,27 @@ pub fn filled_in(id: &ObjectId, body: &Value, meta: &Meta, live: &Value) -> Vec<
             && deployed.at(field).is_none()
     };
     controllers.leaves().into_iter().filter(is_filled_in).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn each_blank_is_removed_and_named_by_its_pointer() {
+        let ports = json!([{"port": 1, "nodePort": 30001}, {"port": 2, "name": null, "protocol": "", "nodePort": 0}]);
+        let mut service = json!({"metadata": {"labels": {"a/b~c": null}}, "spec": {"clusterIP": "", "ports": ports}});
+        let pointers = strip(&mut service, &ObjectId::new("", "Service", "shop", "web"));
+        let expected = [
+            "/metadata/labels/a~1b~0c",
+            "/spec/ports/1/name",
+            "/spec/ports/1/protocol",
+            "/spec/clusterIP",
+            "/spec/ports/1/nodePort",
+        ];
+        assert_eq!(pointers, expected);
+        let ports = json!([{"port": 1, "nodePort": 30001}, {"port": 2}]);
+        assert_eq!(service, json!({"metadata": {"labels": {}}, "spec": {"ports": ports}}));
+    }
 }
