@@ -161,7 +161,12 @@ impl<'a> Update<'a> {
         let mut sent = self.sketch(&stale);
         let mut needs_patch = refusal.as_ref().is_some_and(|it| it.why != Why::Invalid || !takeover.may_unblock());
         if !needs_patch && leftovers::empties(&self.owners, self.rules.body, &after) {
-            sent = overlay::overlay(&sent, self.rules.body, Some(&self.owners.all));
+            // Without its key, an item that the apply has added to a list would be added again.
+            let mut shape = self.owners.all.clone();
+            if let Some((applied, _)) = &self.applied {
+                shape.add(&Owners::of(&applied.metadata, &resource.api_version()).all);
+            }
+            sent = overlay::overlay(&sent, self.rules.body, Some(&shape));
             let patched = self.picture(&sent).await?;
             needs_patch = takeover.is_needed() || patched["spec"] != after["spec"];
             after = if needs_patch { patched } else { after };
