@@ -139,3 +139,32 @@ fn neither_a_hook_nor_generated_configuration_takes_a_kept_object_along() {
     let owners = |resource, name| w.get(resource, name)["metadata"]["ownerReferences"].take();
     assert!(w.exists("secrets", "one") && owners("secrets", "one").is_null() && owners(CLAIMS, "below").is_array());
 }
+
+#[test]
+fn beside_a_dead_conversion_webhook_a_hook_runs_again_and_its_dependants_stay() {
+    let w = crate::private_world();
+    let release = |value: &str| {
+        let hook = config_map("hook", value).annotated("argocd.argoproj.io/hook", "PreSync");
+        w.commit("all.yaml", [hook, config_map("app", value)]);
+        w.sync(&[]).ok();
+    };
+    let (crd, collection) = (format!("widgets.{}", w.group()), w.path(&format!("{}/v2/widgets", w.group()), ""));
+    w.create("customresourcedefinitions", widget_crd(&w.group(), &["v2", "v1"]));
+    until("the kind", || w.api.call("POST", &w.path(&widgets(&w), ""), "json", &widget(&w.group(), "w")).0 == 201);
+    release("1");
+    w.create("secrets", secret("made", json!({})));
+    own(&w, ("secrets", "made"), &[("configmaps", "hook")]);
+
+    // The Widget is stored at a version that is no longer served, so every list needs the webhook.
+    let dead = Server::https(&Certificates::generate(), |_| Reply::new(500, ""));
+    let mut versions = widget_crd(&w.group(), &["v1", "v2"])["spec"]["versions"].take();
+    versions[0]["served"] = false.into();
+    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"url": dead.url}});
+    let conversion = json!({"strategy": "Webhook", "webhook": webhook});
+    w.edit("customresourcedefinitions", &crd, json!({"spec": {"versions": versions, "conversion": conversion}}));
+    let list = || w.api.call("GET", &format!("{collection}?limit=9"), "json", &Value::Null).1.to_string();
+    until("the lists to fail", || list().contains("conversion webhook"));
+    release("2");
+    assert_eq!([w.value("hook"), w.value("app")], ["2", "2"]);
+    assert!(w.exists("secrets", "made") && w.get("secrets", "made")["metadata"]["ownerReferences"].is_null());
+}

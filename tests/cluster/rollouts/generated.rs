@@ -66,3 +66,22 @@ fn replacing_many_is_no_mass_deletion_and_removing_many_is() {
     w.repo.remove("all.yaml").commit();
     w.sync(&[]).exits(3);
 }
+
+#[test]
+fn it_stays_for_a_pod_that_leaves_git_and_is_kept() {
+    for mark in ["in Git", "by hand", "nowhere"] {
+        let w = world();
+        let (old, keep) = ("prices-0000000001", json!({}).annotated("espalier.dev/keep", "true"));
+        let volumes = json!({"spec": {"volumes": [{"name": "prices", "configMap": {"name": old}}]}});
+        let pod = manifest("v1", "Pod", "tool").with(pod_template("tool", "app:1")).with(volumes);
+        w.create("serviceaccounts", manifest("v1", "ServiceAccount", "default"));
+        w.commit("all.yaml", [config_map(old, "1"), if mark == "in Git" { pod.with(keep.clone()) } else { pod }]);
+        w.sync(&[]).ok();
+        if mark == "by hand" {
+            w.edit("pods", "tool", keep);
+        }
+        w.commit("all.yaml", config_map("prices-0000000002", "2"));
+        w.sync(&[]).ok().did(if mark == "nowhere" { "prune" } else { "keep" }, old);
+        assert_eq!(w.exists("pods", "tool"), w.exists("configmaps", old), "marked {mark}");
+    }
+}
