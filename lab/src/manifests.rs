@@ -102,6 +102,13 @@ pub fn service(name: &str) -> Value {
     manifest("v1", "Service", name).with(json!({"spec": {"selector": {"app": name}, "ports": [{"port": 80}]}}))
 }
 
+/// A HorizontalPodAutoscaler for the Deployment of its name.
+pub fn autoscaler(name: &str) -> Value {
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
+    let spec = json!({"spec": {"maxReplicas": 9, "scaleTargetRef": target}});
+    manifest("autoscaling/v2", "HorizontalPodAutoscaler", name).with(spec)
+}
+
 /// A PersistentVolumeClaim for 1 GiB.
 pub fn claim(name: &str) -> Value {
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});

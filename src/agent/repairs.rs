@@ -11,6 +11,7 @@ use crate::model::problem::first_few;
 use crate::model::{Digest, ObjectId, Problem, Time};
 use crate::plan::editors::Edit;
 use chrono::Utc;
+use futures::FutureExt as _;
 use futures::stream::{FuturesUnordered, StreamExt as _};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -65,6 +66,8 @@ struct Round {
 
 pub async fn run(seat: &Seat) {
     let (mut repairs, mut rounds) = (Repairs::default(), FuturesUnordered::new());
+    // Deleted objects wait apart from the rounds, so that they take no edit's place.
+    let (mut graces, mut waited) = (FuturesUnordered::new(), Vec::new());
     loop {
         let (job, terms) = seat.read(|state| (state.serving_job(), Terms::of(state)));
         let job = job.filter(|_| rounds.len() < MOST_AT_ONCE);
@@ -72,12 +75,14 @@ pub async fn run(seat: &Seat) {
         if let Some(job) = job.clone() {
             let suspects;
             (suspects, next_at) = repairs.take_due(Instant::now());
-            let (replaceable, others): (Vec<_>, _) =
+            let (replaceable, mut suspects): (Vec<_>, _) =
                 suspects.into_iter().partition(|id| seat.memory.may_have_made_way(id));
-            for (suspects, awaits_commit) in [(replaceable, true), (others, false)] {
-                if !suspects.is_empty() {
-                    rounds.push(repair(seat, job.clone(), terms.clone(), suspects, awaits_commit));
-                }
+            if !replaceable.is_empty() {
+                graces.push(tokio::time::timeout(COMMIT_GRACE, let_a_new_commit_go_first(seat)).map(|_| replaceable));
+            }
+            suspects.append(&mut waited);
+            if !suspects.is_empty() {
+                rounds.push(repair(seat, job, terms, suspects));
             }
         }
         let has_room = rounds.len() < MOST_AT_ONCE;
@@ -87,6 +92,7 @@ pub async fn run(seat: &Seat) {
             biased;
             () = seat.stop.cancelled() => break,
             Some(round) = rounds.next() => repairs.settle(seat, round),
+            Some(suspects) = graces.next() => waited.extend(suspects),
             () = seat.until(is_news) => repairs.queued.append(&mut seat.update(|state| std::mem::take(&mut state.suspects))),
             () = sleep_until(next_at) => {}
         }
@@ -94,15 +100,10 @@ pub async fn run(seat: &Seat) {
     while rounds.next().await.is_some() {}
 }
 
-async fn repair(seat: &Seat, job: Arc<Job>, terms: Terms, suspects: Vec<ObjectId>, awaits_commit: bool) -> Round {
+async fn repair(seat: &Seat, job: Arc<Job>, terms: Terms, suspects: Vec<ObjectId>) -> Round {
     let (began, cancel) = (Utc::now(), seat.stop.child_token());
     let (own, ids) = (Job { cancel: cancel.clone(), progress: None, ..Job::clone(&job) }, suspects.clone());
-    let repairing = async {
-        if awaits_commit {
-            cancel.run_until_cancelled(tokio::time::timeout(COMMIT_GRACE, let_a_new_commit_go_first(seat))).await;
-        }
-        apart(async move { engine::repair(&own, &ids).await }).await.flatten()
-    };
+    let repairing = async { apart(async move { engine::repair(&own, &ids).await }).await.flatten() };
     let revoking = async {
         seat.until(|state| Terms::of(state) != terms).await;
         cancel.cancel();
@@ -116,13 +117,21 @@ async fn repair(seat: &Seat, job: Arc<Job>, terms: Terms, suspects: Vec<ObjectId
     Round { job, began, suspects, result }
 }
 
-/// People push a change to a Job and delete the old one without waiting for the next poll. It must not run again.
+/// People push a change that no update can make, and delete the old object without waiting for the next poll. Restored,
+/// it would block the commit, and a Job would run again.
 async fn let_a_new_commit_go_first(seat: &Seat) {
+    let tried = seat.memory.ledger().and_then(|stored| Some(stored.ledger.root.attempt.as_ref()?.revision.id.clone()));
+    let asked = Instant::now();
     if seat.triggers().schedule.is_none() {
-        seat.look(Instant::now());
+        seat.look(asked);
     }
-    seat.until(|state| state.look.is_none() && !state.is_looking && state.due.is_none() && state.running.is_none())
-        .await;
+    seat.until(|state| {
+        let head = state.head.as_ref();
+        let has_polled = state.look.is_none() && !state.is_looking || head.is_some_and(|head| head.since >= asked);
+        let is_new = head.is_none_or(|head| head.answer.as_ref().is_ok_and(|id| Some(id) != tried.as_ref()));
+        has_polled && (!is_new || state.due.is_none() && state.running.is_none())
+    })
+    .await;
 }
 
 impl Seat {

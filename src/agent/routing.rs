@@ -10,7 +10,7 @@ use crate::model::owner::SYNC_LABEL;
 use crate::model::{Meta, ObjectId, Partial};
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// An autoscaler may be deleted only to be created again.
 const AUTOSCALER_GRACE: Duration = Duration::from_secs(20);
@@ -100,9 +100,11 @@ pub fn notice(seat: &Seat, id: &ObjectId, live: Option<&Meta>) {
 /// A workload gets its manifest's replicas back when its autoscaler goes, which leaves no trace on the workload.
 pub fn autoscalers(watch: &Watch, change: &Change<Partial>) {
     if matches!(change, Change::Gone(_) | Change::Listed(_)) {
-        let seats: Vec<_> = watch.members().iter().map(Arc::downgrade).collect();
+        let (members, until) = (watch.members(), Instant::now() + AUTOSCALER_GRACE);
+        members.iter().for_each(|seat| seat.memory.await_autoscalers(&watch.topic.query.namespace, until));
+        let seats: Vec<_> = members.iter().map(Arc::downgrade).collect();
         tokio::spawn(async move {
-            tokio::time::sleep(AUTOSCALER_GRACE).await;
+            tokio::time::sleep_until(until.into()).await;
             seats.iter().filter_map(Weak::upgrade).for_each(|seat| seat.update(|state| state.want(Due::routine())));
         });
     }

@@ -11,11 +11,13 @@ use std::collections::HashSet;
 pub type Targets = HashSet<(ObjectId, bool)>;
 
 impl Run<'_> {
-    /// False for one that this pass deletes. Absent if the autoscalers cannot be listed.
+    /// False for one that this pass deletes, and true for one that may be about to be replaced.
+    /// Absent if the autoscalers cannot be listed.
     pub async fn has_autoscaler(&self, id: &ObjectId) -> Result<Option<bool>, Refusal> {
         let targets = self.autoscalers.get(id.namespace.clone(), self.scale_targets(&id.namespace)).await;
         let targets = targets.as_ref().as_ref().map_err(Refusal::clone)?;
-        Ok(targets.as_ref().map(|targets| targets.contains(&(id.clone(), true))))
+        let may_come_back = self.pruned_autoscalers.is_empty() && self.job.memory.awaits_autoscaler(id);
+        Ok(targets.as_ref().map(|targets| may_come_back || targets.contains(&(id.clone(), true))))
     }
 
     /// What the autoscalers in the cluster mean for the replicas. The source's own are known without asking.
@@ -40,7 +42,7 @@ impl Run<'_> {
             let Meta { uid, owner_references, .. } = &autoscaler.metadata;
             let mut uids = owner_references.iter().map(|owner| &owner.uid).chain([uid]);
             let stays = !uids.any(|uid| self.pruned_autoscalers.contains(uid));
-            let targets = adjust::scale_targets(&autoscaler.value(), namespace, &self.job.policy);
+            let targets = adjust::scale_targets(&autoscaler.value()["spec"], namespace, &self.job.policy);
             Some(targets.into_iter().map(move |id| (id, stays)))
         };
         match self.cluster.list_as(&Resource::autoscalers(), &Query::within(namespace), targets).await {

@@ -11,7 +11,7 @@ use crate::model::ledger::Entry;
 use crate::model::{Catalog, Code, Digest, GroupKind, Meta, ObjectId, Policy, Resource, Verdict};
 use crate::plan::intents::Intent;
 use crate::plan::step::{Change, Sighting};
-use crate::plan::{Desired, Item, Step, expiry, fingerprint};
+use crate::plan::{Desired, Item, Step, expiry, fingerprint, immutable};
 use crate::render;
 use locks::{SharedLease, WriteLock};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -44,6 +44,8 @@ struct State {
     policy: Option<Arc<Policy>>,
     concealed: Concealed,
     tracked: HashMap<ObjectId, Tracked>,
+    /// By namespace, until when an autoscaler that is gone may come back.
+    autoscaler_graces: HashMap<String, Instant>,
 }
 
 struct Tracked {
@@ -97,11 +99,9 @@ impl Tracked {
         let is_refused =
             matches!(item.step, Step::Waits(..)) || item.problem().is_some_and(|it| it.code == Code::Rejected);
         let is_creatable = matches!(item.step, Step::Waits(..) | Step::Write(Change::Create));
-        let is_blocked = match item.live {
-            Some(_) => is_refused,
-            None => is_creatable && (self.successor.is_some() || is_immutable(&item.want)),
-        };
-        self.body.is_some_and(|body| body != item.want.digest) && is_blocked
+        let needs_deletion = || self.successor.is_some() || immutable::needs_deletion(self.want.as_deref(), &item.want);
+        self.body.is_some_and(|body| body != item.want.digest)
+            && if item.live.is_some() { is_refused } else { is_creatable && needs_deletion() }
     }
 
     fn has_drifted(&self) -> bool {
@@ -111,18 +111,6 @@ impl Tracked {
             Some(News::Changed { fingerprint, .. }) => Some(fingerprint) != self.live.fingerprint,
         }
     }
-}
-
-/// Whether nearly every change to the object takes a deletion, which its users know without being told.
-fn is_immutable(want: &Desired) -> bool {
-    let id = &want.id;
-    let has_data = id.is_secret() || id.is("", "ConfigMap");
-    id.is("batch", "Job") || id.is("", "Pod") || has_data && want.value()["immutable"] == true
-}
-
-/// Whether common changes to the object take a deletion, though others do not.
-fn is_mostly_immutable(id: &ObjectId) -> bool {
-    id.is("apps", "StatefulSet") || id.is("", "PersistentVolumeClaim") || id.is("storage.k8s.io", "StorageClass")
 }
 
 impl Memory {
@@ -237,8 +225,8 @@ impl Memory {
     pub fn may_have_made_way(&self, id: &ObjectId) -> bool {
         let state = locked(&self.state);
         let Some(tracked) = state.tracked.get(id).filter(|tracked| tracked.is_gone()) else { return false };
-        is_mostly_immutable(id)
-            || tracked.want.as_ref().map_or(id.is("batch", "Job"), |want| is_immutable(want) && !want.expires)
+        let want = tracked.want.as_deref();
+        immutable::may_need_deletion(id, want) && !want.is_some_and(|want| want.expires)
     }
 
     /// Tracks the entries of a ledger that was just read, or `is_own` and just written. What another process has
@@ -344,6 +332,18 @@ impl Memory {
 
     pub(super) fn autoscaled(&self, id: &ObjectId) -> Option<i64> {
         locked(&self.state).tracked.get(id)?.live.autoscaled
+    }
+
+    /// Until then, the workloads of the namespace that had an autoscaler count as having one.
+    pub fn await_autoscalers(&self, namespace: &str, until: Instant) {
+        let graces = &mut locked(&self.state).autoscaler_graces;
+        graces.retain(|_, until| *until > Instant::now());
+        graces.insert(namespace.into(), until);
+    }
+
+    pub(super) fn awaits_autoscaler(&self, id: &ObjectId) -> bool {
+        self.autoscaled(id).is_some()
+            && locked(&self.state).autoscaler_graces.get(&id.namespace).is_some_and(|until| *until > Instant::now())
     }
 
     /// The object as last seen, if it matches `want` and no watch has said otherwise.

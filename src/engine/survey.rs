@@ -10,7 +10,7 @@ use crate::model::{
 use crate::model::{Health, ledger::Role};
 use crate::plan::prune::{Departure, Fate, Situation};
 use crate::plan::residents::Contents;
-use crate::plan::{diff, guard, hooks, step};
+use crate::plan::{adjust, diff, guard, hooks, step};
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -105,10 +105,10 @@ async fn read(run: &Run<'_>, departure: &mut Departure, situation: &Situation<'_
     let has_claims = is_stateful_set && run.job.policy.delete_persistent_volume_claims;
     let is_hook = departure.entry.role == Role::Hook;
     let mut object = Value::Null;
-    let is_service = id.is("", "Service");
+    let may_go_early = id.is("", "Service") || adjust::is_autoscaler(&id);
     if run.is_preview
         || is_stateful_set
-        || is_service
+        || may_go_early
         || is_hook
         || guard::is_owner_kind(&id)
         || departure.live.is_none()
@@ -125,8 +125,8 @@ async fn read(run: &Run<'_>, departure: &mut Departure, situation: &Situation<'_
         };
         let Some(live) = live else { return Ok(Fate::Absent) };
         object = live.value();
-        if is_service {
-            departure.service = object["spec"].clone();
+        if may_go_early {
+            departure.spec = object["spec"].clone();
         }
         let is_running = || hooks::verdict(&object, run.verdict(&live, &resource)).health == Health::Progressing;
         if is_hook && !live.metadata.is_terminating() && hooks::runs(&id) && is_running() {

@@ -2,13 +2,12 @@
 
 use super::body::map_at;
 use super::diff::below;
-use super::fields::{Field, FieldSet};
-use super::intents::Intent;
+use super::fields::Field;
 use super::leftovers::without;
-use super::{Desired, blanks, kinds, takeover};
+use super::{Desired, blanks, ip_families, kinds, takeover};
 use crate::model::id::split_api_version;
 use crate::model::{Meta, ObjectId, Policy, Refusal, Why};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 pub const REPLICAS: &str = "/spec/replicas";
 
@@ -49,9 +48,9 @@ pub fn is_autoscaler(id: &ObjectId) -> bool {
     id.is("autoscaling", "HorizontalPodAutoscaler") || id.is("keda.sh", "ScaledObject")
 }
 
-/// What an autoscaler in `namespace` scales.
-pub fn scale_targets(autoscaler: &Value, namespace: &str, policy: &Policy) -> Vec<ObjectId> {
-    let target = &autoscaler["spec"]["scaleTargetRef"];
+/// What an autoscaler in `namespace` with this spec scales.
+pub fn scale_targets(spec: &Value, namespace: &str, policy: &Policy) -> Vec<ObjectId> {
+    let target = &spec["scaleTargetRef"];
     let kind = target["kind"].as_str().unwrap_or("Deployment");
     let group = target["apiVersion"].as_str().map_or("apps", |api_version| split_api_version(api_version).0);
     let id = ObjectId::new(group, kind, namespace, target["name"].as_str().unwrap_or_default());
@@ -111,33 +110,12 @@ pub fn fit(want: &Desired, meta: &Meta, live: &Value, scaling: Scaling, injected
     let (is_copied, body) = (copied.is_some(), copied.unwrap_or_else(|| want.value()));
     let filled_in = blanks::filled_in(&want.id, &body, meta, live);
     let mut body = without(body, &filled_in);
-    let is_reset = reset_ip_family_policy(want, &mut body, meta, live);
+    let is_reset = ip_families::fit(want, &mut body, meta, live);
     let is_abandoned = scaling == Scaling::Abandoned && !is_left_alone && body["spec"]["replicas"].is_null();
     let abandoned = is_abandoned.then(|| Field::named(&["spec", "replicas"]));
     let depends_on_live = is_copied || is_reset || !filled_in.is_empty();
     let autoscaled = live["spec"]["replicas"].as_i64().filter(|_| is_autoscaled);
     Fitted { body, depends_on_live, autoscaled, is_mutated: false, abandoned }
-}
-
-/// An update that leaves a Service's `ipFamilyPolicy` out keeps the old one, so the default is spelt out.
-fn reset_ip_family_policy(want: &Desired, body: &mut Value, meta: &Meta, live: &Value) -> bool {
-    let (spec, field) = (&body["spec"], Field::named(&["spec", "ipFamilyPolicy"]));
-    let is_bare = |spec: &Value| spec["clusterIP"] == "None" && spec["selector"].as_object().is_none_or(Map::is_empty);
-    let (has_other_default, was_derived) = (spec["type"] == "ExternalName" || is_bare(spec), is_bare(&live["spec"]));
-    let was_deployed = || {
-        let mut deployers = meta.managed_fields.iter().filter(|managed| takeover::deploys(managed));
-        deployers.any(|managed| FieldSet::parse(managed.fields_json()).at(&field).is_some())
-    };
-    let is_dropped = want.id.is("", "Service")
-        && spec.is_object()
-        && !has_other_default
-        && field.get(body).is_none()
-        && field.get(live).is_some_and(|policy| policy != "SingleStack")
-        && (was_derived || !want.intents.has(Intent::Merge) && was_deployed());
-    if is_dropped {
-        body["spec"]["ipFamilyPolicy"] = "SingleStack".into();
-    }
-    is_dropped
 }
 
 /// A Service stays headless when an update leaves `clusterIP` out, and the server says nothing.

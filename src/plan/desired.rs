@@ -150,7 +150,7 @@ impl Builder<'_> {
             } else if adjust::is_autoscaler(&id) {
                 let policy = self.context.policy;
                 let namespace = if meta.namespace.is_empty() { &policy.default_namespace } else { &meta.namespace };
-                self.autoscaled.extend(adjust::scale_targets(&object, namespace, policy));
+                self.autoscaled.extend(adjust::scale_targets(&object["spec"], namespace, policy));
             }
         }
     }

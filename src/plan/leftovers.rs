@@ -53,7 +53,7 @@ impl Owners {
 
 #[derive(Default)]
 pub struct Leftovers {
-    /// Declared by an earlier manifest. These go, whoever else has written the same value.
+    /// Declared by an earlier manifest, or allocated for one. These go, whoever else has written the same value.
     pub dropped: Vec<Field>,
     /// Filled in by the server or by an admission webhook.
     pub unowned: Vec<Field>,
@@ -73,6 +73,10 @@ impl Leftovers {
         }
         for fields in [&mut found.unowned, &mut found.foreign] {
             fields.retain(|field| !field.starts_with(&["metadata"]) && !is_protected(field));
+        }
+        // The server stops allocating node ports then, and does not release those that it has allocated.
+        if rules.desired.id.is("", "Service") && rules.body["spec"]["allocateLoadBalancerNodePorts"] == false {
+            found.dropped.extend(found.unowned.extract_if(.., |field| field.name() == Some("nodePort")));
         }
         found
     }

@@ -61,8 +61,8 @@ pub struct Departure {
     pub dependants: Vec<Dependant>,
     /// For a ConfigMap or Secret: why it is still needed.
     pub in_use: Option<String>,
-    /// For a Service: its spec, with the ports and addresses that it holds.
-    pub service: Value,
+    /// For a Service, with the ports and addresses that it holds, and for an autoscaler, with its target.
+    pub spec: Value,
     pub fate: Fate,
     pub diff: String,
 }
@@ -79,7 +79,7 @@ impl Departure {
             claims: Vec::new(),
             dependants: Vec::new(),
             in_use: None,
-            service: Value::Null,
+            spec: Value::Null,
             fate,
             diff: String::new(),
         }

@@ -21,7 +21,7 @@ fn allocations(spec: &Value) -> Vec<&Value> {
 }
 
 fn is_held(allocation: &Value, holders: &[&Departure]) -> bool {
-    holders.iter().any(|it| allocations(&it.service).contains(&allocation))
+    holders.iter().any(|it| allocations(&it.spec).contains(&allocation))
 }
 
 /// A Service that does not ask for the ports and addresses that `holders` have, or for any if there are none.
@@ -59,8 +59,8 @@ fn takes_no_more(spec: &Value, holders: &[&Departure]) -> bool {
 fn usage(departure: &Departure, resource: &str) -> usize {
     let counted = resource.strip_prefix("count/").and_then(|it| it.split('.').next()).unwrap_or(resource);
     match resource {
-        "services.loadbalancers" => usize::from(departure.service["type"] == "LoadBalancer"),
-        "services.nodeports" => node_ports(&departure.service).count(),
+        "services.loadbalancers" => usize::from(departure.spec["type"] == "LoadBalancer"),
+        "services.nodeports" => node_ports(&departure.spec).count(),
         _ => usize::from(departure.resource.as_ref().is_some_and(|it| it.plural == counted)),
     }
 }
@@ -71,7 +71,7 @@ pub fn holders(want: &Desired, refusal: &Refusal, rivals: usize, departures: &[D
     let manifest = if want.id.is("", "Service") { want.value() } else { Value::Null };
     let wanted = allocations(&manifest["spec"]);
     let holds = |it: &Departure| match refusal.why {
-        Why::Allocated => allocations(&it.service).iter().any(|value| wanted.contains(value)),
+        Why::Allocated => allocations(&it.spec).iter().any(|value| wanted.contains(value)),
         Why::OverQuota => {
             it.id.namespace == want.id.namespace && refusal.excess.iter().any(|over| usage(it, &over.resource) > 0)
         }

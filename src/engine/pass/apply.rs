@@ -123,6 +123,8 @@ impl Pass<'_> {
 
     async fn await_earlier_waves(&mut self, wave: i32) -> Result<(), Stop> {
         let earlier = self.select(|item, level| level.wave < wave && item.step != Step::Skip);
+        let unscaled = self.end_autoscaling(&earlier).await?;
+        self.revisit(unscaled).await?;
         if earlier.iter().any(|&at| !self.round.items[at].is_applied()) {
             return Err(Stop::Failed(Vec::new()));
         }
@@ -154,6 +156,8 @@ impl Pass<'_> {
                 }
             }
         }
+        let unscaled = self.end_autoscaling(&own).await?;
+        self.revisit(unscaled).await?;
         self.await_items(own, foreign, "the objects named in depends-on").await?;
         Ok(members)
     }

@@ -1,15 +1,15 @@
 //! Objects that the server refuses for now: until their CRD is served, their webhook answers, or their old self is gone.
 
-use super::Pass;
+use super::{Pass, Round};
 use crate::engine::delete;
 use crate::engine::examine::examine_all;
 use crate::engine::journal::Stop;
 use crate::engine::wait::{Awaited, Sort};
 use crate::model::{Action, GroupKind, Health, Partial, Problem, Refusal, Resource, Why};
 use crate::plan::deferral::{self, Wait};
-use crate::plan::prune::Fate;
+use crate::plan::prune::{Departure, Fate};
 use crate::plan::step::Change;
-use crate::plan::{Desired, DesiredSet, Item, Step, room};
+use crate::plan::{Desired, DesiredSet, Item, Step, adjust, room};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -173,14 +173,44 @@ impl Pass<'_> {
         for at in self.select(|item, _| item.refused().is_some()) {
             holders.extend(self.run.within("the server's dry runs", self.sufficient_holders(at)).await?);
         }
-        let holders: Vec<_> = holders.into_iter().filter(|&at| self.round.departures[at].needs_write()).collect();
-        let Some(base) = self.round.base.clone().filter(|_| !holders.is_empty() && self.stop_if_failed().is_ok())
-        else {
+        self.delete_early(holders.into_iter().collect()).await
+    }
+
+    /// Deletes the autoscalers that this pass prunes and that scale one of the `awaited` workloads which is not ready:
+    /// it may never get as many Pods as its autoscaler asked for. Returns those workloads.
+    pub(super) async fn end_autoscaling(&mut self, awaited: &[usize]) -> Result<Vec<usize>, Stop> {
+        let Round { items, departures, .. } = &self.round;
+        let is_unready = |item: &Item| item.live.iter().flat_map(|live| &live.verdict).any(|it| !it.is_settled());
+        let (mut autoscalers, mut workloads) = (BTreeSet::new(), BTreeSet::new());
+        for &at in awaited.iter().filter(|&&at| items[at].is_autoscaled() && is_unready(&items[at])) {
+            let scales_it = |it: &Departure| {
+                matches!(it.fate, Fate::Delete(_))
+                    && adjust::is_autoscaler(&it.id)
+                    && adjust::scale_targets(&it.spec, &it.id.namespace, &self.run.job.policy)
+                        .contains(&items[at].want.id)
+            };
+            for autoscaler in (0..departures.len()).filter(|&it| scales_it(&departures[it])) {
+                autoscalers.insert(autoscaler);
+                workloads.insert(at);
+            }
+        }
+        if !self.delete_early(autoscalers.into_iter().collect()).await? {
+            return Ok(Vec::new());
+        }
+        let mut freed = self.forget_autoscalers(|fate| matches!(fate, Fate::Deleted | Fate::Terminating));
+        freed.retain(|at| workloads.contains(at));
+        Ok(freed)
+    }
+
+    /// False if none of these departures is left to delete, or if the pass has failed.
+    async fn delete_early(&mut self, mut chosen: Vec<usize>) -> Result<bool, Stop> {
+        chosen.retain(|&at| self.round.departures[at].needs_write());
+        let Some(base) = self.round.base.clone().filter(|_| !chosen.is_empty() && self.stop_if_failed().is_ok()) else {
             return Ok(false);
         };
         let mut departures = std::mem::take(&mut self.round.departures);
         let deleted =
-            delete::carry_out(&self.run, &mut departures, &holders, &self.round.situation(&self.run, &base)).await;
+            delete::carry_out(&self.run, &mut departures, &chosen, &self.round.situation(&self.run, &base)).await;
         self.round.departures = departures;
         Ok(deleted.map(|()| true)?)
     }

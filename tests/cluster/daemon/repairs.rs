@@ -9,6 +9,13 @@ fn image(w: &World, name: &str) -> Value {
     w.get("jobs", name)["spec"]["template"]["spec"]["containers"][0]["image"].clone()
 }
 
+/// A Deployment whose selector, which is immutable, names this tier.
+fn web(tier: &str) -> Value {
+    let labels = json!({"tier": tier});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+    deployment("web", 1, "app:1").with(json!({"spec": spec}))
+}
+
 /// The agent's dry runs of the ConfigMap `slow` hang while the first flag is set, and then set the second.
 fn hanging_on_slow(w: &World) -> (Proxy, Arc<[AtomicBool; 2]>) {
     let flags = Arc::<[AtomicBool; 2]>::default();
@@ -29,11 +36,6 @@ fn hanging_on_slow(w: &World) -> (Proxy, Arc<[AtomicBool; 2]>) {
 #[test]
 fn objects_deleted_one_by_one_to_make_way_come_back_in_their_new_form() {
     let w = world();
-    let web = |tier: &str| {
-        let labels = json!({"tier": tier});
-        let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
-        deployment("web", 1, "app:1").with(json!({"spec": spec}))
-    };
     w.commit("all.yaml", [web("old"), job("migrate", "app:1")]);
     let agent = serving(&w, json!({}));
     w.commit("all.yaml", [web("new"), job("migrate", "app:2")]);
@@ -56,6 +58,72 @@ fn a_job_deleted_before_the_agent_has_seen_the_commit_does_not_run_its_old_manif
     w.delete("jobs", "migrate");
     until("the Job", || w.exists("jobs", "migrate"));
     assert_eq!(image(&w, "migrate"), "app:2");
+}
+
+#[test]
+fn objects_deleted_one_by_one_before_the_agent_has_seen_the_commit_never_return_in_their_old_form() {
+    let w = world();
+    w.commit("all.yaml", [web("old"), service("web")]);
+    let agent = serving(&w, hourly());
+    w.commit("all.yaml", [web("new"), service("web").with(json!({"spec": {"clusterIP": "None"}}))]);
+    w.delete("deployments", "web");
+    agent.await_log("creates it from its newer manifest");
+    w.delete("services", "web");
+    agent.settle("app", "succeeded");
+    assert_eq!(w.get("deployments", "web")["spec"]["selector"]["matchLabels"]["tier"], "new");
+    assert_eq!(w.get("services", "web")["spec"]["clusterIP"], "None");
+
+    w.commit("all.yaml", [web("new"), service("web")]);
+    w.delete("services", "web");
+    until("the Service", || w.exists("services", "web"));
+    assert_ne!(w.get("services", "web")["spec"]["clusterIP"], "None");
+}
+
+#[test]
+fn only_a_deletion_that_may_make_way_asks_the_remote_and_one_that_hangs_does_not_stop_the_repair() {
+    let w = world();
+    w.commit("all.yaml", [web("old"), config_map("a", "1")]);
+    let hangs = Arc::new(AtomicBool::new(false));
+    let gate = hangs.clone();
+    let server = forge(&w, move |_| {
+        until("the remote to be let go", || !gate.load(SeqCst));
+        None
+    });
+    let _agent = serving(&w, hourly());
+    at_rest(&w);
+    let asked = server.requests().len();
+    hangs.store(true, SeqCst);
+    w.edit("deployments", "web", json!({"spec": {"replicas": 5}}));
+    w.delete("configmaps", "a");
+    until("both repairs", || w.value("a") == "1" && w.get("deployments", "web")["spec"]["replicas"] == 1);
+    assert_eq!(server.requests().len(), asked);
+    w.delete("deployments", "web");
+    until("the Deployment", || w.exists("deployments", "web"));
+    assert!(server.requests().len() > asked);
+    hangs.store(false, SeqCst);
+}
+
+#[test]
+fn an_autoscaler_gets_twenty_seconds_to_come_back_whatever_passes_run_meanwhile() {
+    let w = world();
+    let names = ["replaced", "ended"];
+    let replicas = |name| w.get("deployments", name)["spec"]["replicas"].take();
+    w.commit("all.yaml", names.map(|name| deployment(name, 2, "app:1")));
+    w.sync(&[]).ok();
+    for name in names {
+        w.create("horizontalpodautoscalers", autoscaler(name));
+        w.edit_as("kube-controller-manager", "deployments", &format!("{name}/scale"), json!({"spec": {"replicas": 7}}));
+    }
+    let agent = serving(&w, json!({}));
+    at_rest(&w);
+    let deleted = std::time::Instant::now();
+    names.iter().for_each(|name| w.delete("horizontalpodautoscalers", name));
+    w.create("horizontalpodautoscalers", autoscaler("replaced"));
+    w.commit("all.yaml", names.map(|name| deployment(name, 2, "app:2")));
+    agent.settle("app", "succeeded");
+    until("the replicas of the manifest", || replicas("ended") == 2);
+    assert!(deleted.elapsed() >= Duration::from_secs(20));
+    assert_eq!(replicas("replaced"), 7);
 }
 
 #[test]

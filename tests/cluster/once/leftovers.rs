@@ -84,10 +84,10 @@ fn replicas_return_to_the_manifest_once_the_autoscaler_is_gone() {
     let w = world();
     let names = ["named", "silent", "pruned"];
     let silent = deployment("silent", 1, "app:1").with(json!({"spec": {"replicas": null}}));
-    w.repo.write("scaler.yaml", scaler("pruned"));
+    w.repo.write("scaler.yaml", autoscaler("pruned"));
     w.commit("all.yaml", [deployment("named", 2, "app:1"), silent, deployment("pruned", 3, "app:1")]);
     w.sync(&[]).ok();
-    names[..2].iter().for_each(|name| drop(w.create("horizontalpodautoscalers", scaler(name))));
+    names[..2].iter().for_each(|name| drop(w.create("horizontalpodautoscalers", autoscaler(name))));
     for name in names {
         w.edit_as("kube-controller-manager", "deployments", &format!("{name}/scale"), json!({"spec": {"replicas": 7}}));
     }
@@ -133,12 +133,6 @@ fn declared_endpoints_outlive_their_service() {
     assert!(w.exists("endpoints", "ext") && !w.exists("services", "ext"));
 }
 
-fn scaler(name: &str) -> Value {
-    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
-    let spec = json!({"spec": {"maxReplicas": 9, "scaleTargetRef": target}});
-    manifest("autoscaling/v2", "HorizontalPodAutoscaler", name).with(spec)
-}
-
 fn replicas(w: &World) -> Value {
     w.get("deployments", "web")["spec"]["replicas"].take()
 }
@@ -146,7 +140,7 @@ fn replicas(w: &World) -> Value {
 #[test]
 fn replicas_stay_while_a_failing_pass_leaves_the_autoscaler() {
     let w = world();
-    w.commit("all.yaml", [deployment("web", 2, "app:1"), scaler("web")]);
+    w.commit("all.yaml", [deployment("web", 2, "app:1"), autoscaler("web")]);
     w.sync(&[]).ok();
     w.edit_as("kube-controller-manager", "deployments", "web/scale", json!({"spec": {"replicas": 7}}));
     w.commit("all.yaml", [deployment("web", 2, "app:1"), deployment("wrong", -1, "app:1")]);
@@ -154,20 +148,6 @@ fn replicas_stay_while_a_failing_pass_leaves_the_autoscaler() {
     assert_eq!(replicas(&w), 7);
     w.commit("all.yaml", deployment("web", 2, "app:1"));
     w.diff(&[]).exits(1).says("+  replicas: 2");
-}
-
-#[test]
-fn the_daemon_notices_that_an_autoscaler_is_gone() {
-    let w = world();
-    w.commit("web.yaml", deployment("web", 2, "app:1"));
-    w.sync(&[]).ok();
-    w.create("horizontalpodautoscalers", scaler("web"));
-    w.edit_as("kube-controller-manager", "deployments", "web/scale", json!({"spec": {"replicas": 7}}));
-    let agent = w.daemon(&["--config", &w.config([w.document("app", json!({}))])]);
-    agent.settle("app", "succeeded");
-    assert_eq!(replicas(&w), 7);
-    w.delete("horizontalpodautoscalers", "web");
-    until("the replicas of the manifest", || replicas(&w) == 2);
 }
 
 #[test]
@@ -184,17 +164,6 @@ fn emptying_a_field_or_a_block_takes_one_rollout() {
     assert!(pod(&w)["serviceAccountName"].is_null() && pod(&w)["containers"][0]["securityContext"] == json!({}));
     assert_eq!(pod(&w)["containers"][0]["ports"], json!([{"containerPort": 80, "protocol": "TCP"}]));
     assert_eq!(w.get("deployments", "web")["metadata"]["generation"], 2);
-}
-
-#[test]
-fn a_headless_service_can_gain_a_selector() {
-    let w = world();
-    for selector in [Value::Null, json!({"app": "a"})] {
-        w.commit("a.yaml", service("a").with(json!({"spec": {"clusterIP": "None", "selector": selector}})));
-        w.sync(&[]).ok();
-    }
-    assert_eq!(w.get("services", "a")["spec"]["ipFamilyPolicy"], "SingleStack");
-    assert_settled(&w);
 }
 
 #[test]
@@ -217,7 +186,7 @@ fn replicas_that_someone_chose_after_the_autoscaler_went_stay() {
     let w = world();
     w.commit("web.yaml", deployment("web", 1, "app:1").with(json!({"spec": {"replicas": null}})));
     w.sync(&[]).ok();
-    w.create("horizontalpodautoscalers", scaler("web"));
+    w.create("horizontalpodautoscalers", autoscaler("web"));
     w.edit_as("kube-controller-manager", "deployments", "web/scale", json!({"spec": {"replicas": 4}}));
     w.sync(&[]).ok();
     w.delete("horizontalpodautoscalers", "web");
@@ -248,5 +217,19 @@ fn a_block_that_kubectl_filled_and_git_leaves_empty_is_emptied_whole() {
     w.commit("web.yaml", with_pod(json!({"affinity": {}})));
     w.sync(&[]).ok();
     assert_eq!(pod(&w)["affinity"], json!({}));
+    assert_settled(&w);
+}
+
+#[test]
+fn a_port_that_comes_while_a_block_is_emptied_comes_once() {
+    let w = world();
+    for (port, resources) in [(80, json!({"limits": {"cpu": "1"}})), (53, json!({}))] {
+        w.commit(
+            "web.yaml",
+            deployment_with("web", json!({"ports": [{"containerPort": port}], "resources": resources})),
+        );
+        w.sync(&[]).ok();
+    }
+    assert_eq!(container(&w, "web")["ports"], json!([{"containerPort": 53, "protocol": "TCP"}]));
     assert_settled(&w);
 }

@@ -17,6 +17,7 @@ mod pruning;
 mod recreating;
 mod rejections;
 mod secrets;
+mod services;
 mod settling;
 
 use espalier_lab::*;

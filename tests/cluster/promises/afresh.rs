@@ -118,6 +118,7 @@ fn kinds() -> Vec<Kind> {
             "",
             json!([
                 [{"type": "NodePort"}, {"type": "NodePort", "externalTrafficPolicy": "Local"}, {"type": "LoadBalancer"},
+                    {"type": "LoadBalancer", "allocateLoadBalancerNodePorts": false},
                     {"type": "LoadBalancer", "externalTrafficPolicy": "Local"}, {"ipFamilyPolicy": "PreferDualStack"},
                     {"type": "ExternalName", "externalName": "db.example.com"}, {"internalTrafficPolicy": "Local"}],
                 [{"sessionAffinity": "ClientIP"}, {"sessionAffinity": "ClientIP", "sessionAffinityConfig": {"clientIP": {"timeoutSeconds": 9}}}],

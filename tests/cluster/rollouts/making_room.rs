@@ -73,6 +73,67 @@ fn a_renamed_object_gets_its_old_quota_and_nothing_goes_early_in_vain() {
 }
 
 #[test]
+fn under_two_quotas_a_renamed_service_goes_early_only_if_that_satisfies_both() {
+    let w = world();
+    let exposed = |name: &str, ports: Value| service(name).with(json!({"spec": {"type": "NodePort", "ports": ports}}));
+    w.repo.write("anchor.yaml", config_map("anchor", "1"));
+    w.commit("s.yaml", exposed("old", json!([{"port": 80}])));
+    w.sync(&[]).ok();
+    let quotas = ["services", "services.nodeports"];
+    let count = |quota: &str, used: &str| {
+        w.edit(
+            "resourcequotas",
+            &format!("{quota}/status"),
+            json!({"status": {"hard": {quota: "1"}, "used": {quota: used}}}),
+        );
+    };
+    for quota in quotas {
+        w.create(
+            "resourcequotas",
+            manifest("v1", "ResourceQuota", quota).with(json!({"spec": {"hard": {quota: "1"}}})),
+        );
+        count(quota, "1");
+    }
+    let probe = format!("{}?dryRun=All", w.path("services", ""));
+    until("the quota", || w.api.call("POST", &probe, "json", &service("probe")).1.to_string().contains("exceeded"));
+    w.commit("s.yaml", exposed("new", json!([{"name": "a", "port": 80}, {"name": "b", "port": 81}])));
+    // The server names one of the two, by chance.
+    for _ in 0..12 {
+        w.sync(&[]).failed().says("exceeded quota");
+        assert_eq!(w.names("services"), ["old"]);
+    }
+
+    w.commit("s.yaml", exposed("new", w.get("services", "old")["spec"]["ports"].take()));
+    let mut pass = start(&w, &[]);
+    until("the old one to go", || !w.exists("services", "old"));
+    quotas.iter().for_each(|quota| count(quota, "0"));
+    pass.finish().ok().did("create", "new");
+}
+
+#[test]
+fn what_follows_a_workload_does_not_wait_for_the_replicas_of_a_pruned_autoscaler() {
+    for by_wave in [true, false] {
+        let w = world();
+        let replicas = |name| w.get("deployments", name)["spec"]["replicas"].take();
+        let last = deployment("last", 1, "app:1").annotated("espalier.dev/wave", "2");
+        w.commit("all.yaml", [deployment("web", 2, "app:1"), autoscaler("web"), autoscaler("last")]);
+        w.sync(&[]).ok();
+        w.edit_as("kube-controller-manager", "deployments", "web/scale", json!({"spec": {"replicas": 7}}));
+        let (key, value) = match by_wave {
+            true => ("espalier.dev/wave", "1".into()),
+            false => ("config.kubernetes.io/depends-on", format!("apps/namespaces/{}/Deployment/web", w.ns)),
+        };
+        w.commit("all.yaml", [deployment("web", 2, "app:1"), config_map("later", "1").annotated(key, &value), last]);
+        let mut pass = start(&w, &[]);
+        until("the replicas of the manifest", || replicas("web") == 2);
+        assert!(w.names("horizontalpodautoscalers") == ["last"] && !w.exists("configmaps", "later"));
+        w.roll_out("web", true);
+        pass.finish().ok().did("create", "later");
+        assert!(w.names("horizontalpodautoscalers").is_empty());
+    }
+}
+
+#[test]
 fn a_hook_that_cannot_start_gives_way_to_its_fix() {
     for name in [json!({"name": "migrate"}), json!({"name": null, "generateName": "migrate-"})] {
         let w = world();
