@@ -93,17 +93,13 @@ impl<C: Controller> Dispatcher<C> {
 
     fn put(&self, tended: &mut BTreeMap<Owner, Tended>, live: Live, is_listed: bool) {
         let owner = owner_of::<C>(&live.metadata);
-        match tended
-            .get(&owner)
-            .filter(|it| !it.gone.is_cancelled() && it.subject.live().metadata.uid == live.metadata.uid)
-        {
+        let is_same = |it: &&Tended| !it.gone.is_cancelled() && it.subject.live().metadata.uid == live.metadata.uid;
+        match tended.get(&owner).filter(is_same).inspect(|known| known.subject.note_deletion(&live)) {
             // After etcd was restored, the truth has a lower version than what is known.
             Some(known) if is_listed => drop(known.subject.latest.send_replace(Arc::new(live))),
             Some(known) => known.subject.saw(live),
             None => {
-                let (cluster, resource) = (self.cluster.clone(), self.resource.clone());
-                let latest = watch::Sender::new(Arc::new(live));
-                let subject = Arc::new(Subject { owner: owner.clone(), cluster, resource, latest });
+                let subject = Arc::new(Subject::new(owner.clone(), self.cluster.clone(), self.resource.clone(), live));
                 let (gone, namesake) = (self.fleet.stopping(), tended.remove(&owner));
                 let work = tend(
                     self.controller.clone(),

@@ -14,9 +14,26 @@ pub struct Subject {
     pub cluster: Cluster,
     pub resource: Resource,
     pub(super) latest: watch::Sender<Arc<Live>>,
+    /// Absent until the watch shows the resource being deleted; then whether that was with `--cascade=orphan`.
+    is_orphaning: watch::Sender<Option<bool>>,
 }
 
 impl Subject {
+    pub(super) fn new(owner: Owner, cluster: Cluster, resource: Resource, live: Live) -> Self {
+        let is_orphaning = watch::Sender::new(is_orphaning(&live));
+        Self { owner, cluster, resource, latest: watch::Sender::new(Arc::new(live)), is_orphaning }
+    }
+
+    /// To be called for every watch event: the garbage collector removes its finalizer within milliseconds.
+    pub(super) fn note_deletion(&self, live: &Live) {
+        self.is_orphaning.send_modify(|known| *known = is_orphaning(live).max(*known));
+    }
+
+    /// For a resource that is being deleted. It waits for the watch, since a reply may have skipped the telling version.
+    pub async fn is_orphaning(&self) -> bool {
+        self.is_orphaning.subscribe().wait_for(Option::is_some).await.is_ok_and(|known| *known == Some(true))
+    }
+
     pub fn live(&self) -> Arc<Live> {
         self.latest.borrow().clone()
     }
@@ -66,6 +83,13 @@ impl Subject {
         self.patch("finalizers", |Live { metadata, .. }| {
             let others: Vec<_> = metadata.finalizers.iter().filter(|held| *held != finalizer).collect();
             (others.len() < metadata.finalizers.len()).then(|| json!({"metadata": {"finalizers": others}}))
+        })
+        .await;
+    }
+
+    pub async fn annotate(&self, key: &str, value: &str) {
+        self.patch("annotations", |Live { metadata, .. }| {
+            (metadata.annotation(key) != Some(value)).then(|| json!({"metadata": {"annotations": {key: value}}}))
         })
         .await;
     }
@@ -130,6 +154,10 @@ impl Subject {
             Err(refusal) => Err(refusal),
         }
     }
+}
+
+fn is_orphaning(Live { metadata, .. }: &Live) -> Option<bool> {
+    metadata.is_terminating().then(|| metadata.finalizers.iter().any(|finalizer| finalizer == "orphan"))
 }
 
 /// A status that cannot be read is written anew.

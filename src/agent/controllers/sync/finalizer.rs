@@ -19,6 +19,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
+/// Remembers `--cascade=orphan` for another replica, or for after a restart.
+const ORPHANING: &str = "espalier.dev/orphaning";
+
 /// How often to try to take the marks off objects that are kept, before they are left as they are.
 const RELEASE_TRIES: u32 = 4;
 
@@ -45,11 +48,17 @@ impl Syncs {
         self.fleet.remove(&subject.owner).await;
         let generation = subject.live().metadata.generation;
         let sync = Arc::new(for_retiring(subject));
-        let standing = Standing { sync, tenant: self.tenancy.of(&subject.owner.namespace), memory: Arc::default() };
+        let mut standing = Standing { sync, tenant: self.tenancy.of(&subject.owner.namespace), memory: Arc::default() };
         let row = self.fleet.board().register_retiring(&subject.owner, standing.memory.clone());
         let (mut pause, mut logged) = (Pause::default(), String::new());
         for tries in 1.. {
             let began = Instant::now();
+            // A deletion that is held up may be asked for again, in the other way.
+            match cancel.run_until_cancelled(orphans_its_objects(subject)).await {
+                Some(true) => Arc::make_mut(&mut standing.sync).spec.keep_objects = Some(true),
+                Some(false) => {}
+                None => return,
+            }
             let step = self.step(subject, &standing, tries, cancel).await;
             let is_over = async {
                 match step {
@@ -139,6 +148,13 @@ impl Syncs {
             Event { namespace: self.tenancy.namespace.clone(), ..subject.event(true, "ObjectsLeft", naming(12)) };
         subject.cluster.post(&event).await;
     }
+}
+
+async fn orphans_its_objects(subject: &Subject) -> bool {
+    if subject.is_orphaning().await {
+        subject.annotate(ORPHANING, "true").await;
+    }
+    subject.live().metadata.annotation(ORPHANING) == Some("true")
 }
 
 fn obstacle(report: &SyncReport) -> Finding {
