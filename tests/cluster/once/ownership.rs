@@ -108,3 +108,15 @@ fn runs_started_together_take_turns_and_write_each_object_once() {
     }
     assert_eq!((w.object_writes(mark).len(), w.list("configmaps").len()), (30, 30));
 }
+
+#[test]
+fn an_object_moves_between_two_commands_if_the_new_owner_adopts_it_first() {
+    let w = world();
+    w.repo.write("old/a.yaml", config_map("a", "1")).write("old/b.yaml", config_map("b", "1")).commit();
+    w.sync_as("old", &["--path", "old"]).ok();
+    let uid = w.uid("configmaps", "b");
+    w.repo.remove("old/b.yaml").write("new/b.yaml", config_map("b", "1")).commit();
+    w.sync_as("new", &["--path", "new", "--adopt"]).ok();
+    w.sync_as("old", &["--path", "old"]).ok();
+    assert_eq!(w.uid("configmaps", "b"), uid);
+}
