@@ -252,11 +252,15 @@ impl Row {
 
     /// The present state. Before the first pass has ended it is `skipped`, and says why.
     pub fn report(&self) -> SyncReport {
-        self.report_with(self.outage().as_ref())
+        self.read(self.outage().as_ref(), |known| known.shown())
     }
 
     /// An outage is known only while someone reads the status, so nothing that the agent does may depend on it.
-    pub(super) fn report_with(&self, outage: Option<&Problem>) -> SyncReport {
+    pub(super) fn as_passed(&self) -> SyncReport {
+        self.read(None, |known| known.report())
+    }
+
+    fn read(&self, outage: Option<&Problem>, view: fn(&Known<'_>) -> SyncReport) -> SyncReport {
         let ledger = self.memory.ledger().filter(Stored::exists).map(|stored| stored.ledger);
         let last_pass = self.last_pass.as_deref();
         let first_wait = last_pass.is_none().then_some("waiting for the first pass to finish");
@@ -273,7 +277,7 @@ impl Row {
             outage,
             now: Utc::now(),
         };
-        SyncReport { context: self.context.clone(), ..known.report() }
+        SyncReport { context: self.context.clone(), ..view(&known) }
     }
 
     /// Drift that was left is open only for as long as the object still differs.

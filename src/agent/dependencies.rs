@@ -2,9 +2,8 @@
 
 use super::News;
 use super::seat::{Life, Seat, State};
-use crate::cluster::ledger::Store;
-use crate::engine::{self, Job};
-use crate::model::ledger::{Root, Settings, Wait};
+use crate::engine::{self, Announcer, Job};
+use crate::model::ledger::Settings;
 use crate::model::{Action, Code, Outcome, Owner, Problem, SyncReport};
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,8 +12,6 @@ use tokio::sync::watch;
 
 /// A shorter wait is not worth showing.
 const NOTICEABLE: Duration = Duration::from_millis(300);
-/// A shorter wait is not worth a write of the ledger.
-const RECORDED_AFTER: Duration = Duration::from_secs(2);
 
 /// Fails at the Sync's timeout, saying what it still lacks.
 pub async fn wait(seat: &Arc<Seat>, job: &Job) -> Result<(), Problem> {
@@ -32,16 +29,14 @@ pub async fn wait(seat: &Arc<Seat>, job: &Job) -> Result<(), Problem> {
     let each_ready = async || {
         for other in &triggers.depends_on {
             let is_private = triggers.is_tenant && other.namespace != seat.owner.namespace;
+            let announcer = Announcer::of_dependency(job, other);
             let tell = |lack: &str| {
                 let lack = if is_private { "it is not ready" } else { lack };
                 let words = format!("waiting for the Sync {other}: {lack}");
+                announcer.say(words.clone());
                 lacking.send_if_modified(|before| std::mem::replace(before, words) != *before);
             };
-            let mut ready = std::pin::pin!(until_ready(seat, job, other, &tell));
-            if tokio::time::timeout(RECORDED_AFTER, ready.as_mut()).await.is_err() {
-                // The write is awaited, so that the pass finds the note and removes it.
-                tokio::join!(ready, Box::pin(record_wait(job, other)));
-            }
+            announcer.during(until_ready(seat, job, other, &tell)).await;
         }
     };
     let all_ready = async {
@@ -75,24 +70,12 @@ async fn guard_meanwhile(seat: &Arc<Seat>, job: &Job) {
         seat.note_controls();
         seat.catch_up().await;
     }
+    // Otherwise the page would show a pause that has ended, until the pass reads the ledger.
+    let controls = seat.read(|state| state.record.controls.clone());
+    if seat.root().zip(controls).is_some_and(|(root, controls)| root.controls != controls) {
+        let _ = Box::pin(engine::track(job)).await;
+    }
     seat.take_up_drift();
-}
-
-/// Notes the wait in the ledger, for `status`.
-async fn record_wait(job: &Job, other: &Owner) {
-    if job.memory.ledger().is_some_and(|stored| !stored.exists()) {
-        return;
-    }
-    let note = |root: &mut Root| {
-        // Once the wait is overdue, the recorded failure names it.
-        if root.attempt.iter().flat_map(|attempt| &attempt.errors).all(|error| error.code != Code::Dependency) {
-            root.waiting = Some(Wait::Dependency(other.clone()));
-        }
-        Ok(())
-    };
-    if let Err(problem) = Store::new(&job.home, &job.policy.owner).edit(note).await {
-        tracing::debug!(sync = %job.policy.owner, "the wait is not recorded: {problem}");
-    }
 }
 
 fn wanted_since(seat: &Seat) -> Option<Instant> {

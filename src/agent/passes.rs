@@ -6,12 +6,12 @@ use super::journal::Journal;
 use super::polls::{Lookout, sleep_until_time};
 use super::seat::{Due, Haste, Head, Last, Life, Running, Seat, State, apart};
 use super::{News, dependencies};
+use crate::cluster::locked;
 use crate::engine::{self, Job, Options, Progress, Trust};
-use crate::model::problem::first_few;
 use crate::model::schedule::Windows;
 use crate::model::{Code, Outcome, Problem, SyncReport, Time};
 use chrono::Utc;
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
@@ -305,12 +305,16 @@ fn listener(
     turn: Arc<Turn>,
     was_withheld: bool,
 ) -> Arc<dyn Fn(Progress<'_>) + Send + Sync> {
-    let (doors, first_wait) = (job.progress.clone(), Once::new());
+    let (doors, first_wait, logged) = (job.progress.clone(), Once::new(), Mutex::new(None));
     Arc::new(move |progress| {
         turn.note(&progress);
-        if let Progress::Waiting(pending @ [_, ..]) = progress {
-            let pending = first_few(pending.iter().map(|(id, reason)| format!("{id} ({reason})")), 3);
-            seat.shared.board.set_waiting(&seat.owner, format!("waiting for {pending}"));
+        if let Progress::Waiting(pending @ [(first, _), ..]) = progress {
+            let message = engine::waiting_for(pending);
+            // Reasons change all the time, and are no news.
+            if locked(&logged).replace(first.clone()).as_ref() != Some(first) {
+                tracing::info!(sync = %seat.owner, "{message}");
+            }
+            seat.shared.board.set_waiting(&seat.owner, message);
             seat.follow_health();
             if was_withheld {
                 first_wait.call_once(|| seat.take_up_drift());
@@ -334,6 +338,6 @@ fn reopens_at(seat: &Seat, time: Time) -> Option<Time> {
 impl Seat {
     /// The present state, once a pass has ended.
     pub fn report(&self) -> Option<SyncReport> {
-        self.shared.board.row(&self.owner).filter(|row| row.last_pass().is_some()).map(|row| row.report_with(None))
+        self.shared.board.row(&self.owner).filter(|row| row.last_pass().is_some()).map(|row| row.as_passed())
     }
 }

@@ -6,7 +6,7 @@ use super::progress::Meter;
 use super::{Context, Exit, Failure, view};
 use crate::agent::{Board, Notifier};
 use crate::cluster::ledger::Store;
-use crate::engine::{self, Intake, Job, Options, Standing, config};
+use crate::engine::{self, Announcer, Intake, Job, Options, Standing, config};
 use crate::model::schedule::Windows;
 use crate::model::sync::Sync;
 use crate::model::{Code, Outcome, Owner, Problem, Report, SyncReport};
@@ -126,9 +126,10 @@ impl Run {
             meter.say(&format!("waiting for Sync {other}"));
             let Some(outcome) = self.outcomes.get(&other) else { continue };
             // That pass has a deadline of its own.
-            let failed =
-                outcome.subscribe().wait_for(Option::is_some).await.is_ok_and(|it| *it == Some(Outcome::Failed));
-            if failed {
+            let has_failed = async {
+                outcome.subscribe().wait_for(Option::is_some).await.is_ok_and(|it| *it == Some(Outcome::Failed))
+            };
+            if Announcer::of_dependency(job, &other).during(has_failed).await {
                 return Err(Problem::new(Code::Dependency, format!("it depends on Sync {other}, which failed")));
             }
         }
@@ -138,7 +139,7 @@ impl Run {
                 Some(known) if known.spec.cluster != sync.spec.cluster => job_for(&self.intake, known).await?.home,
                 _ => job.home.clone(),
             };
-            engine::await_ready(&home, &other, deadline).await?;
+            Announcer::of_dependency(job, &other).during(engine::await_ready(&home, &other, deadline)).await?;
         }
         Ok(())
     }

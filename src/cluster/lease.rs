@@ -1,8 +1,8 @@
 //! The write lock of one owner. It exists only while it is held.
 
 use super::{Cluster, Precondition, Write, locked};
-use crate::model::{Code, Live, Meta, Owner, Partial, Problem, Refusal, Resource, Why};
-use chrono::{SecondsFormat, Utc};
+use crate::model::{Code, Live, Meta, Owner, Partial, Problem, Refusal, Resource, Time, Why};
+use chrono::{SecondsFormat, TimeDelta, Utc};
 use serde_json::{Value, json};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -66,6 +66,16 @@ impl Lease {
         Ok(Self { fence, stop: stop.drop_guard(), keeper })
     }
 
+    /// Whether an agent has renewed the Lease lately; unknown without the right to read it.
+    pub async fn is_held(cluster: &Cluster, owner: &Owner) -> Option<bool> {
+        let lease = cluster.get::<Live>(&Resource::leases(), &owner.namespace, &owner.record_name()).await.ok()?;
+        let Some(lease) = lease else { return Some(false) };
+        let spec = &lease.value()["spec"];
+        let renewed: Time = spec["renewTime"].as_str()?.parse().ok()?;
+        let length = TimeDelta::try_seconds(spec["leaseDurationSeconds"].as_i64()?)?;
+        Some(spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty()) && Utc::now() - renewed < length)
+    }
+
     pub async fn release(self) {
         drop(self.stop);
         let _ = self.keeper.await;
@@ -94,7 +104,7 @@ impl Claim {
                 match self.put(version).await {
                     Ok(held) => return Ok((held, sent)),
                     Err(refusal) => match refusal.why {
-                        Why::MissingNamespace => self.create_namespace().await.map_err(cannot)?,
+                        Why::MissingNamespace => create_namespace(&self.cluster, &self.owner).await.map_err(cannot)?,
                         Why::AlreadyExists | Why::Conflict | Why::NotFound => {}
                         _ => return Err(cannot(refusal)),
                     },
@@ -191,13 +201,14 @@ impl Claim {
         let written = self.cluster.write::<Partial>(&Resource::leases(), &self.owner.namespace, &name, write).await?;
         Ok(written.object.metadata)
     }
+}
 
-    async fn create_namespace(&self) -> Result<(), Refusal> {
-        let name = &self.owner.namespace;
-        let namespace: Value = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-        match self.cluster.write::<Partial>(&Resource::namespaces(), "", name, Write::Create(&namespace)).await {
-            Err(refusal) if refusal.why != Why::AlreadyExists => Err(refusal),
-            _ => Ok(()),
-        }
+/// The namespace of the owner's Lease and ledger.
+pub(super) async fn create_namespace(cluster: &Cluster, owner: &Owner) -> Result<(), Refusal> {
+    let name = &owner.namespace;
+    let namespace: Value = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    match cluster.write::<Partial>(&Resource::namespaces(), "", name, Write::Create(&namespace)).await {
+        Err(refusal) if refusal.why != Why::AlreadyExists => Err(refusal),
+        _ => Ok(()),
     }
 }

@@ -1,6 +1,7 @@
 //! Carrying out deletions and releases, in the reverse of the order of writing.
 
 use super::Progress;
+use super::notice::Announcer;
 use super::run::{Run, all};
 use super::survey;
 use crate::cluster::{Precondition, Write};
@@ -197,6 +198,19 @@ pub async fn await_gone(
     matters: fn(&Meta) -> bool,
     patience: Duration,
 ) -> Result<(), Problem> {
+    let announcer = Announcer::of_pass(run.job);
+    let gone = poll_until_gone(run, departures, matters, patience, &announcer);
+    // A caller that comes back every few seconds records what lingers as its failure.
+    if run.job.options.linger.is_some() { gone.await } else { announcer.during(gone).await }
+}
+
+async fn poll_until_gone(
+    run: &Run<'_>,
+    departures: &mut [Departure],
+    matters: fn(&Meta) -> bool,
+    patience: Duration,
+    announcer: &Announcer<'_>,
+) -> Result<(), Problem> {
     let (started, mut pause) = (Instant::now(), Duration::from_millis(20));
     loop {
         let lingers =
@@ -212,7 +226,7 @@ pub async fn await_gone(
         if pending.is_empty() {
             return Ok(());
         }
-        run.job.tell(Progress::Waiting(&pending));
+        announcer.say_pending(run, pending.iter().cloned());
         let what = first_few(pending.iter().map(|(id, state)| format!("{id} ({state})")), 5);
         if started.elapsed() >= patience {
             return Err(Problem::new(Code::Prune, format!("still not gone: {what}; look at what should finalize it")));

@@ -86,9 +86,8 @@ impl Journal {
         Ok(())
     }
 
-    /// Whether the last pass to record is still running, or was killed.
     pub fn is_unfinished(&self) -> bool {
-        self.root().attempt.as_ref().is_some_and(|attempt| attempt.outcome.is_none())
+        self.root().is_unfinished()
     }
 
     pub fn is_locked(&self) -> bool {

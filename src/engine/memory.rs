@@ -29,6 +29,8 @@ pub struct Memory {
     pub(super) lease: SharedLease,
     /// Set after a failure, which an outdated catalog may have caused.
     pub(super) doubts_catalog: AtomicBool,
+    /// Whether a pass has ended here, and the last one was not skipped.
+    pub(super) has_checked: AtomicBool,
     pub(super) rendered: Arc<render::Cache>,
     /// As last read, for judging claims that are not bound.
     pub(super) storage_classes: Mutex<Arc<crate::health::StorageClasses>>,

@@ -23,6 +23,7 @@ const POLL: Duration = Duration::from_secs(2);
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// Past this many watches on single namespaces, a kind is watched in all.
 const MOST_WATCHES: usize = 8;
+const NEVER_APPLIED: &str = "it has never been applied";
 
 /// False for a pass that will write nothing, or is a person's rollback: no dependency may delay or fail those.
 pub fn awaits_dependencies(policy: &Policy, controls: Option<&Controls>) -> bool {
@@ -56,7 +57,7 @@ pub async fn until_ready(home: &Cluster, owner: &Owner, reader: impl Fn(&Setting
                 tell(&lack);
                 cues.follow_objects(home, owner, &report).await;
             }
-            Err(problem) if problem.code == Code::NotFound => tell("it has never been applied"),
+            Err(problem) if problem.code == Code::NotFound => tell(NEVER_APPLIED),
             Err(problem) => {
                 tell(&problem.message);
                 patience = POLL;
@@ -115,6 +116,7 @@ fn lack(report: &SyncReport) -> Option<String> {
     let described = unwell(report).map(|object| format!("{} ({})", object.id(), object.health_reason));
     match report.outcome {
         Outcome::Failed => Some("its last pass failed".into()),
+        Outcome::Skipped if report.recorded_revision.is_none() => Some(NEVER_APPLIED.into()),
         Outcome::Skipped => Some("its pass has not finished".into()),
         _ => Some(first_few(described, 3)).filter(|lack| !lack.is_empty()),
     }

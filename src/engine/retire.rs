@@ -151,7 +151,9 @@ impl Retiree<'_> {
         }
         self.stop_if_suspended()?;
         if !self.run.is_preview {
-            journal::window(job).map_err(Stop::Skipped)?;
+            if !self.has_never_run() {
+                journal::window(job).map_err(Stop::Skipped)?;
+            }
             self.stop_the_daemons().await?;
             if let Err(problem) = self.journal.lock(&mut self.run).await
                 && !self.has_lost_its_home().await
@@ -192,7 +194,13 @@ impl Retiree<'_> {
     }
 
     fn stop_if_suspended(&self) -> Result<(), Stop> {
-        self.run.job.suspension(self.journal.root()).map_or(Ok(()), |reason| Err(Stop::Skipped(reason)))
+        let suspension = self.run.job.suspension(self.journal.root()).filter(|_| !self.has_never_run());
+        suspension.map_or(Ok(()), |reason| Err(Stop::Skipped(reason)))
+    }
+
+    /// Its ledger only says why, so there is nothing for a suspension or a window to protect.
+    fn has_never_run(&self) -> bool {
+        self.journal.root().attempt.is_none() && self.journal.stored.ledger.entries.is_empty()
     }
 
     /// The ledger does not say which parts of a hook are secret, so all that may be are masked.

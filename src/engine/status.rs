@@ -3,23 +3,34 @@
 use super::run::Run;
 use super::wait::{self, Awaited, Sort};
 use super::{Job, journal};
-use crate::cluster::Cluster;
 use crate::cluster::ledger::{Store, Stored};
+use crate::cluster::{Cluster, Lease};
 use crate::model::ledger::Entry;
 use crate::model::report::Known;
 use crate::model::{Code, Health, ObjectId, Outcome, Owner, Problem, SyncReport, Verdict};
 use chrono::Utc;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 /// The state as a daemon would show it. With `live`, each object's present health too.
 pub async fn status(cluster: &Cluster, owner: &Owner, live: bool) -> Result<(SyncReport, Stored), Problem> {
-    let (mut report, stored) = last_recorded(cluster, owner).await?;
+    let mut stored = load(cluster, owner).await?;
     let root = &stored.ledger.root;
-    let job = Job::recorded(cluster, owner, &root.settings, "".into());
-    if let Err(reason) = journal::gate(&job, root) {
+    // This wait is one that holds the Lease, which expires sooner than the notice does.
+    let is_leased = root.notice.is_some() && root.waiting.is_none() && root.is_unfinished();
+    if is_leased && Lease::is_held(cluster, owner).await == Some(false) {
+        Arc::make_mut(&mut stored.ledger).root.notice = None;
+    }
+    let (root, known) = (&stored.ledger.root, known(owner, &stored));
+    let unchecked = root.notice_at(known.now).filter(|notice| notice.is_unchecked);
+    let mut report = Known { waiting: unchecked.map(|notice| &*notice.message), ..known }.shown();
+    let (job, is_suspended) = (Job::recorded(cluster, owner, &root.settings, "".into()), root.is_suspended(known.now));
+    if let Err(reason) = journal::gate(&job, root)
+        && (is_suspended || root.controls.retiring)
+    {
         report.message = reason;
     }
-    if root.is_suspended(Utc::now()) {
+    if is_suspended {
         report.outcome = Outcome::Skipped;
     }
     if live {
@@ -36,12 +47,18 @@ pub async fn status(cluster: &Cluster, owner: &Owner, live: bool) -> Result<(Syn
 
 /// The last recorded pass, whatever has suspended the Sync since.
 pub(super) async fn last_recorded(cluster: &Cluster, owner: &Owner) -> Result<(SyncReport, Stored), Problem> {
+    let stored = load(cluster, owner).await?;
+    Ok((known(owner, &stored).report(), stored))
+}
+
+async fn load(cluster: &Cluster, owner: &Owner) -> Result<Stored, Problem> {
     let store = Store::new(cluster, owner);
-    let stored = Some(store.load(None).await?).filter(Stored::exists).ok_or_else(|| store.absent())?;
+    Some(store.load(None).await?).filter(Stored::exists).ok_or_else(|| store.absent())
+}
+
+fn known<'a>(owner: &'a Owner, stored: &'a Stored) -> Known<'a> {
     let (ledger, now) = (Some(&*stored.ledger), Utc::now());
-    let report =
-        Known { owner, ledger, verdict: &|_| None, last_pass: None, waiting: None, outage: None, now }.report();
-    Ok((report, stored))
+    Known { owner, ledger, verdict: &|_| None, last_pass: None, waiting: None, outage: None, now }
 }
 
 pub(super) async fn add_health(job: &Job, stored: &Stored, report: &mut SyncReport) -> Result<(), Problem> {

@@ -1,6 +1,6 @@
 //! Reading health, and waiting for it by watch.
 
-use super::Progress;
+use super::notice::Announcer;
 use super::observe::by_kind;
 use super::run::{Run, all};
 use super::verdict::{after_grace, grace, is_claim};
@@ -22,6 +22,7 @@ const TICK: Duration = Duration::from_secs(1);
 const MOST_CAUSES: usize = 10;
 /// How long a controller gets to clear an earlier failure that has no date, and so cannot be told from a new one.
 const UNDATED_SETBACK: Duration = Duration::from_secs(10);
+const UNREAD: &str = "not read yet";
 
 pub struct Awaited {
     pub id: ObjectId,
@@ -42,7 +43,7 @@ pub enum Sort {
 
 impl Awaited {
     pub fn new(id: &ObjectId, resource: &Arc<Resource>, sort: Sort) -> Self {
-        let verdict = Verdict::new(Health::Progressing, "not read yet");
+        let verdict = Verdict::new(Health::Progressing, UNREAD);
         Self { id: id.clone(), resource: resource.clone(), sort, verdict, earlier: None }
     }
 
@@ -57,6 +58,15 @@ impl Awaited {
             self.verdict.setback == Some(earlier) && (earlier.reported.is_some() || since.elapsed() < UNDATED_SETBACK)
         });
         self.verdict.is_final && !is_earlier
+    }
+
+    /// Why it is still waited for.
+    fn lack(&self) -> String {
+        match (self.sort, self.verdict.reason.as_str()) {
+            (Sort::Hook, "" | UNREAD) => "a hook".into(),
+            (Sort::Hook, reason) => format!("a hook: {reason}"),
+            (_, reason) => reason.into(),
+        }
     }
 
     fn is_unbound_claim(&self) -> bool {
@@ -150,7 +160,8 @@ pub async fn until_healthy(run: &Run<'_>, awaited: &mut [Awaited], what: &str) -
     if awaited.iter().all(|it| it.verdict.is_settled()) {
         return Ok(());
     }
-    let ended = run.within(what, follow(run, awaited)).await;
+    let announcer = Announcer::of_pass(run.job);
+    let ended = announcer.during(run.within(what, follow(run, awaited, &announcer))).await;
     if ended.as_ref().is_err_and(|problem| problem.code == Code::Cancelled) {
         return ended;
     }
@@ -194,7 +205,7 @@ async fn silent_kinds(run: &Run<'_>, awaited: &[Awaited]) -> BTreeSet<Arc<Resour
     all(kinds.into_iter().collect(), if_silent).await.into_iter().flatten().collect()
 }
 
-async fn follow(run: &Run<'_>, awaited: &mut [Awaited]) {
+async fn follow(run: &Run<'_>, awaited: &mut [Awaited], announcer: &Announcer<'_>) {
     if awaited.iter().any(Awaited::is_unbound_claim) {
         run.read_storage_classes(Vec::new()).await;
     }
@@ -251,7 +262,7 @@ async fn follow(run: &Run<'_>, awaited: &mut [Awaited]) {
                     causes_read = Instant::now();
                 }
                 let pending = awaited.iter().filter(|it| !it.verdict.is_settled());
-                run.job.tell(Progress::Waiting(&pending.map(|it| (it.id.clone(), it.verdict.reason.clone())).collect::<Vec<_>>()));
+                announcer.say_pending(run, pending.map(|it| (it.id.clone(), it.lack())));
             }
         }
         for it in awaited.iter_mut().filter(|it| it.verdict.awaits_status) {

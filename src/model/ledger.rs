@@ -2,7 +2,7 @@
 
 use super::sync::{HealthRule, Window};
 use super::units::MaxPrune;
-use super::{Digest, Location, Manifest, ObjectId, Outcome, Owner, Position, Problem, Revision, Time};
+use super::{Action, Digest, Location, Manifest, ObjectId, Outcome, Owner, Position, Problem, Revision, Time};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,6 +22,8 @@ impl Ledger {
             settings: Settings::default(),
             attempt: None,
             waiting: None,
+            notice: None,
+            undone: Vec::new(),
             applied: None,
             rendered: None,
             history: Vec::new(),
@@ -48,6 +50,12 @@ pub struct Root {
     /// Tells commands what the running or the next pass waits for. Any later record replaces it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Wait>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notice: Option<Notice>,
+    /// The first of the objects that `attempt` failed at, did not reach or left alone. They are only shown: being here
+    /// gives no right to delete them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undone: Vec<Undone>,
     /// The newest revision that was applied in full.
     pub applied: Option<Revision>,
     /// A digest of the manifests of `applied`.
@@ -68,14 +76,54 @@ pub struct Root {
 }
 
 impl Root {
-    /// A wait for health that has outlasted its deadline was interrupted.
+    /// A wait that has outlasted its deadline or its notice was interrupted.
     pub fn wait_at(&self, now: Time) -> Option<&Wait> {
-        self.waiting.as_ref().filter(|wait| !matches!(wait, Wait::Health { until } if *until < now))
+        let has_lapsed = self.notice.is_some() && self.notice_at(now).is_none();
+        self.waiting.as_ref().filter(|wait| match wait {
+            Wait::Dependency(_) => !has_lapsed,
+            Wait::Health { until } => !has_lapsed && now <= *until,
+            Wait::Deletion => true,
+        })
+    }
+
+    pub fn notice_at(&self, now: Time) -> Option<&Notice> {
+        self.notice.as_ref().filter(|notice| now < notice.expires)
+    }
+
+    /// What is waited for, in the most exact words at hand.
+    pub fn awaited(&self, now: Time) -> Option<String> {
+        self.notice_at(now).map(|notice| notice.message.clone()).or_else(|| self.wait_at(now).map(Wait::to_string))
+    }
+
+    /// Whether the last pass to record is still running, or was killed.
+    pub fn is_unfinished(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.outcome.is_none())
     }
 
     pub fn is_suspended(&self, now: Time) -> bool {
         self.settings.suspend || self.controls.pause_at(now).is_some()
     }
+}
+
+/// What a running process says that it waits for. It renews this, so that of a killed one expires.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    pub message: String,
+    pub expires: Time,
+    /// The process has yet to check the Sync, so it does not vouch for the recorded outcome.
+    #[serde(default, rename = "unchecked", skip_serializing_if = "std::ops::Not::not")]
+    pub is_unchecked: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Undone {
+    pub id: ObjectId,
+    pub version: String,
+    pub source: Position,
+    pub action: Action,
+    /// Empty for a failure, which the errors describe.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
 }
 
 /// A wait during which no Lease is held, so that nothing else shows it.
@@ -142,7 +190,7 @@ pub struct Attempt {
     pub revision: Revision,
     /// Absent while the pass runs, and after it was killed.
     pub outcome: Option<Outcome>,
-    /// The first few.
+    /// The first few. While a revision is tried again, those of the try before.
     pub errors: Vec<Problem>,
     pub at: Time,
     pub by: String,

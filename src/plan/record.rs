@@ -3,12 +3,16 @@
 use super::intents::Intent;
 use super::prune::{Departure, Fate};
 use super::{Desired, Item, Step, expiry};
-use crate::model::ledger::{Attempt, Entries, Entry, Ledger, Release, Role, Root};
-use crate::model::{Outcome, Problem};
+use crate::model::id::split_api_version;
+use crate::model::ledger::{Attempt, Entries, Entry, Ledger, Release, Role, Root, Settings, Undone};
+use crate::model::{Action, ObjectReport, Outcome, Policy, Problem};
 use std::sync::Arc;
 
 const HISTORY: usize = 20;
 const RECORDED_ERRORS: usize = 20;
+/// They are all in the root, which must stay small.
+const RECORDED_UNDONE: usize = 200;
+const LONGEST_UNDONE: usize = 1024;
 
 /// The entries as things stand. Before the first write this names all that may be created; an entry leaves only
 /// once its object is gone or released.
@@ -103,7 +107,31 @@ pub fn is_news(stored: &Ledger, next: &Ledger) -> bool {
 
 pub fn note_attempt(root: &mut Root, attempt: Attempt) {
     let errors: Vec<Problem> = attempt.errors.iter().take(RECORDED_ERRORS).cloned().collect();
-    root.attempt = Some(Attempt { errors, ..attempt });
+    (root.attempt, root.undone) = (Some(Attempt { errors, ..attempt }), Vec::new());
+}
+
+/// Protections and windows count from when they are first seen, even if nothing else of the pass does.
+pub fn note_protections(settings: &mut Settings, policy: &Policy) {
+    settings.keep_objects |= policy.keep_objects == Some(true);
+    settings.prune = policy.prune.filter(|prunes| !prunes).or(settings.prune);
+    settings.windows.clone_from(&policy.windows);
+    settings.suspend = policy.suspend;
+}
+
+/// Those of a pass's reports that say it failed at the object or skipped it, failures first.
+pub fn undone(reports: impl Iterator<Item = ObjectReport>, mask: impl Fn(ObjectReport) -> ObjectReport) -> Vec<Undone> {
+    let mut reports: Vec<_> = reports.filter(|report| matches!(report.action, Action::Fail | Action::Skip)).collect();
+    reports.sort_by_key(|report| report.action != Action::Fail);
+    let undone = |report: ObjectReport| Undone {
+        id: report.id(),
+        version: split_api_version(&report.api_version).1.into(),
+        message: if report.action == Action::Fail { String::new() } else { report.message },
+        source: report.source,
+        action: report.action,
+    };
+    // A refused name may be of any length.
+    let fits = |it: &Undone| it.id.to_string().len() + it.source.file.len() <= LONGEST_UNDONE;
+    reports.into_iter().take(RECORDED_UNDONE).map(mask).map(undone).filter(fits).collect()
 }
 
 /// Adds a revision to the history, or brings its line up to date if it is the newest already.

@@ -4,10 +4,11 @@ use crate::cli::Context;
 use crate::cli::recorded::Recorded;
 use crate::cli::terminal::safe;
 use crate::cli::view::{self, Facts, counted, health_style, short_id};
+use crate::cluster::Lease;
 use crate::model::ledger::{Root, Wait};
 use crate::model::schedule::Windows;
-use crate::model::{Action, Health, Live, ObjectReport, Resource, SyncReport, Time};
-use chrono::{TimeDelta, Utc};
+use crate::model::{Action, Health, ObjectReport, SyncReport};
+use chrono::Utc;
 use console::style;
 use std::collections::BTreeMap;
 
@@ -21,13 +22,12 @@ struct Page<'a> {
 }
 
 pub async fn describe(sync: &Recorded, report: &SyncReport, root: &Root, context: &Context) -> String {
-    let is_unfinished = root.attempt.as_ref().is_some_and(|attempt| attempt.outcome.is_none());
     let mut page = Page { facts: Facts::default(), root, context };
     page.overview(report);
-    match root.wait_at(Utc::now()) {
-        _ if root.controls.retiring => {}
-        Some(wait) => page.waiting(wait),
-        None if is_unfinished => page.unfinished(is_leased(sync).await),
+    match root.awaited(Utc::now()) {
+        Some(awaited) => page.waiting(&awaited),
+        None if root.controls.retiring => {}
+        None if root.is_unfinished() => page.unfinished(Lease::is_held(&sync.cluster, &sync.owner).await),
         None => {}
     }
     page.controls();
@@ -37,18 +37,6 @@ pub async fn describe(sync: &Recorded, report: &SyncReport, root: &Root, context
     page.group("Pending", "object", report, Action::Skip);
     page.group("Kept", "object", report, Action::Keep);
     page.facts.to_string()
-}
-
-/// Whether an agent has renewed the Lease lately; unknown without the right to read it.
-async fn is_leased(sync: &Recorded) -> Option<bool> {
-    let (leases, name) = (Resource::leases(), sync.owner.record_name());
-    let Some(lease) = sync.cluster.get::<Live>(&leases, &sync.owner.namespace, &name).await.ok()? else {
-        return Some(false);
-    };
-    let spec = &lease.value()["spec"];
-    let renewed: Time = spec["renewTime"].as_str()?.parse().ok()?;
-    let length = TimeDelta::try_seconds(spec["leaseDurationSeconds"].as_i64()?)?;
-    Some(spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty()) && Utc::now() - renewed < length)
 }
 
 impl Page<'_> {
@@ -91,16 +79,18 @@ impl Page<'_> {
         facts.add("Policy", format_args!("{leaving} what leaves the source; deleting the Sync {deleting} its objects"));
     }
 
-    fn waiting(&mut self, wait: &Wait) {
-        match wait {
-            Wait::Health { until } => {
-                self.section("Pass", format_args!("{wait}; it times out {}", view::relative(*until)));
+    fn waiting(&mut self, awaited: &str) {
+        let awaited = safe(awaited);
+        match self.root.wait_at(Utc::now()) {
+            None => self.section("Pass", format_args!("under way, {awaited}")),
+            Some(Wait::Health { until }) => {
+                self.section("Pass", format_args!("{awaited}; it times out {}", view::relative(*until)));
             }
-            Wait::Deletion => {
+            Some(Wait::Deletion) => {
                 self.section("Deleting", "its resource is deleted; that goes ahead once the Sync may write again");
             }
-            Wait::Dependency(other) => {
-                self.section("Pass", safe(wait));
+            Some(Wait::Dependency(other)) => {
+                self.section("Pass", awaited);
                 self.facts.next(&self.context.command_for("status", other, &[]));
             }
         }

@@ -3,7 +3,7 @@
 use crate::cli::recorded::Named;
 use crate::cli::terminal::safe;
 use crate::cli::view::{self, Table, outcome_style, short_id};
-use crate::model::ledger::{Root, Wait};
+use crate::model::ledger::{Attempt, Root, Wait};
 use crate::model::schedule::Windows;
 use crate::model::{Outcome, Owner, Problem};
 use console::{style, truncate_str};
@@ -35,17 +35,21 @@ pub fn of(roots: &[(Owner, Result<Root, Problem>)], with_namespace: bool) -> Tab
 /// How the last pass ended, and whatever stands in the way of the next.
 pub fn state(root: &Root) -> String {
     let now = chrono::Utc::now();
-    let last_outcome = root.attempt.as_ref().and_then(|attempt| attempt.outcome);
+    let standing_failure = |attempt: &Attempt| (!attempt.errors.is_empty()).then_some(Outcome::Failed);
+    let last_outcome = root.attempt.as_ref().and_then(|attempt| attempt.outcome.or(standing_failure(attempt)));
+    let is_waiting = root.awaited(now).is_some();
     let outcome = match last_outcome {
         Some(outcome) => outcome_style(outcome).apply_to(outcome).to_string(),
-        None if root.wait_at(now).is_some() => style("waiting").yellow().to_string(),
+        None if is_waiting => style("waiting").yellow().to_string(),
+        None if root.attempt.is_none() => style("new").yellow().to_string(),
         None => style("unfinished").yellow().to_string(),
     };
     let is_deleted = root.waiting == Some(Wait::Deletion);
     let marks = [
         (root.controls.retiring || is_deleted, "deleting"),
         (root.is_suspended(now), "suspended"),
-        (last_outcome.is_some() && root.wait_at(now).is_some() && !is_deleted, "waiting"),
+        (last_outcome.is_some() && is_waiting && !is_deleted, "waiting"),
+        (last_outcome.is_some() && !is_waiting && root.is_unfinished(), "unfinished"),
         (root.controls.pin.is_some(), "pinned"),
         (root.fallback.is_some(), "rolled back"),
         (Windows::new(&root.settings.windows).is_ok_and(|windows| windows.closed(now).is_some()), "window closed"),
@@ -60,8 +64,8 @@ fn detail(root: &Root) -> String {
     if let Some(pause) = root.controls.pause_at(chrono::Utc::now()) {
         return format!("{} ({})", pause.reason, pause.by).trim_start().into();
     }
-    if let Some(wait) = root.wait_at(chrono::Utc::now()) {
-        return wait.to_string();
+    if let Some(awaited) = root.awaited(chrono::Utc::now()) {
+        return awaited;
     }
     let Some(attempt) = &root.attempt else { return String::new() };
     match (attempt.errors.first(), attempt.outcome) {

@@ -2,6 +2,7 @@
 
 use super::format::{self, FORMAT, Head};
 use super::{DATA_KEY, LEDGER_LABEL, OWNER_ANNOTATION, PART_LABEL, RETIRING_ANNOTATION, Store, Stored, Version};
+use crate::cluster::lease::create_namespace;
 use crate::cluster::{Precondition, Query, Write};
 use crate::model::ledger::{Entries, Ledger, Root};
 use crate::model::{Code, Meta, Partial, Problem, Refusal, Resource, Why};
@@ -144,7 +145,15 @@ impl Store {
 
     /// Absent if the root is not as expected.
     async fn swap(&self, head: &Head, expected: Option<&Version>) -> Result<Option<Version>, Problem> {
-        match self.put(&self.owner.record_name(), "root", head, head.root.controls.retiring, expected).await {
+        let name = self.owner.record_name();
+        let put = || self.put(&name, "root", head, head.root.controls.retiring, expected);
+        let mut written = put().await;
+        // A first pass that fails or waits has taken no Lease, which would have created the namespace.
+        if expected.is_none() && written.as_ref().is_err_and(|refusal| refusal.why == Why::MissingNamespace) {
+            create_namespace(&self.cluster, &self.owner).await.map_err(|refusal| self.cannot_write(&refusal))?;
+            written = put().await;
+        }
+        match written {
             Ok(root) => Ok(Some(Version::of(&root))),
             Err(refusal) if matches!(refusal.why, Why::Conflict | Why::AlreadyExists | Why::NotFound) => Ok(None),
             Err(refusal) => Err(self.cannot_write(&refusal)),

@@ -218,7 +218,8 @@ impl Walk<'_> {
         // Another agent may serve it with rights that this one lacks. That alone must not hold deletions for ever.
         let is_served_here = candidate.is_in_force || self.roster.serves_resources();
         let is_broken = is_served_here || matches!(problem.code, Code::Render | Code::Manifest);
-        let holds = is_broken && !is_foreign || !store.root().await.is_ok_and(|root| root.is_some());
+        let has_run = async { store.root().await.ok().flatten().is_some_and(|root| root.attempt.is_some()) };
+        let holds = is_broken && !is_foreign || !has_run.await;
         if holds { Reading::Unreadable } else { Reading::Irrelevant }
     }
 

@@ -4,11 +4,11 @@ use super::Pass;
 use crate::engine::Trust;
 use crate::engine::hooks;
 use crate::engine::journal::Stop;
-use crate::model::ledger::{Attempt, Fallback, Ledger, Release, Wait};
+use crate::model::ledger::{Attempt, Fallback, Ledger, Release, Undone, Wait};
 use crate::model::revision::short;
-use crate::model::{Action, Code, ObjectReport, Outcome, Problem, SyncReport};
+use crate::model::{Action, Code, ObjectReport, Outcome, Partial, Problem, Resource, SyncReport};
 use crate::plan::hooks::Phase;
-use crate::plan::prune::Fate;
+use crate::plan::prune::{Departure, Fate};
 use crate::plan::{Item, Step, record};
 use chrono::Utc;
 use std::sync::atomic::Ordering;
@@ -72,6 +72,7 @@ impl Pass<'_> {
             self.journal.unlock(&self.run).await;
         }
         self.run.job.memory.doubts_catalog.fetch_or(ending.outcome == Outcome::Failed, Ordering::Relaxed);
+        self.run.job.memory.has_checked.store(ending.outcome != Outcome::Skipped, Ordering::Relaxed);
         Some((self.report(ending, message.unwrap_or_default()), falls_back))
     }
 
@@ -144,9 +145,11 @@ impl Pass<'_> {
         }
         self.journal.take_pen().await;
         let mut ledger = self.ledger(Some(ending));
-        if !record::is_news(&self.journal.stored.ledger, &ledger)
-            || ending.outcome == Outcome::Skipped && !self.journal.stored.exists()
-        {
+        if !record::is_news(&self.journal.stored.ledger, &ledger) {
+            return Ok(());
+        }
+        if ending.outcome == Outcome::Skipped && !self.journal.stored.exists() {
+            self.record_first_skip(ledger).await;
             return Ok(());
         }
         if self.run.job.options.trust == Trust::Watches && !self.journal.has_recorded && !self.journal.is_locked() {
@@ -178,25 +181,58 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// Lets `status` show a Sync that may not write yet. For that reason, its namespace is not created.
+    async fn record_first_skip(&mut self, ledger: Ledger) {
+        let (job, namespaces) = (self.run.job, Resource::namespaces());
+        if job.policy.gardener.is_some() {
+            return;
+        }
+        let home = job.home.get::<Partial>(&namespaces, "", &job.policy.owner.namespace);
+        if !matches!(self.run.within("the ledger", home).await, Ok(Ok(None)) | Err(_))
+            && let Err(problem) = self.journal.save(ledger, &self.run).await
+        {
+            tracing::debug!(sync = %job.policy.owner, "the skipped pass is not recorded: {problem}");
+        }
+    }
+
+    fn undone(&self) -> Vec<Undone> {
+        let items = self.round.items.iter().filter(|item| !item.is_applied()).map(|item| item.report(false));
+        record::undone(items.chain(self.departure_reports(false)), |report| self.run.masked(report))
+    }
+
+    /// A rejected plan records no new hold, so there is none that anyone could approve.
+    fn departure_reports(&self, prunes: bool) -> impl Iterator<Item = ObjectReport> {
+        let is_rejected = !self.run.is_preview && !self.round.is_accepted;
+        self.round.departures.iter().filter_map(move |departure| match departure.fate {
+            Fate::Hold(_) if is_rejected && departure.entry.hold.is_none() => {
+                Departure { fate: Fate::Open, ..departure.clone() }.report(prunes)
+            }
+            _ => departure.report(prunes),
+        })
+    }
+
     /// The ledger as things stand; `ending` is absent while the pass runs.
     fn ledger(&self, ending: Option<&Ending>) -> Ledger {
         let (job, round, stored) = (self.run.job, &self.round, &self.journal.stored.ledger);
         let (mut root, at, by) = (stored.root.clone(), Utc::now(), job.agent.to_string());
-        let (outcome, errors) = (ending.map(|it| it.outcome), ending.map(|it| it.errors.clone()).unwrap_or_default());
+        let outcome = ending.map(|it| it.outcome);
         let time_left = self.run.deadline.saturating_duration_since(Instant::now());
         let until = chrono::TimeDelta::from_std(time_left).ok().and_then(|left| at.checked_add_signed(left));
         root.waiting = until.filter(|_| ending.is_none() && round.is_applied).map(|until| Wait::Health { until });
+        root.notice = None;
         if outcome != Some(Outcome::Skipped) || round.is_accepted {
             let revision = round.tried.clone().unwrap_or_default();
+            // A failure stands while the same revision is tried again.
+            let standing = stored.root.attempt.as_ref().filter(|it| it.revision.id == revision.id).map(|it| &it.errors);
+            let errors = ending.map(|it| &it.errors).or(standing).cloned().unwrap_or_default();
             record::note_attempt(&mut root, Attempt { revision, outcome, errors, at, by: by.clone() });
+            if ending.is_some() {
+                root.undone = self.undone();
+            }
             root.reconciled = round.base.as_ref().map_or(0, |base| base.root.controls.reconcile).max(root.reconciled);
         }
         if !round.is_accepted {
-            // Protections and windows count from when they are first seen, even if nothing else of the pass does.
-            root.settings.keep_objects |= job.policy.keep_objects == Some(true);
-            root.settings.prune = job.policy.prune.filter(|prunes| !prunes).or(root.settings.prune);
-            root.settings.windows.clone_from(&job.policy.windows);
-            root.settings.suspend = job.policy.suspend;
+            record::note_protections(&mut root.settings, &job.policy);
             return Ledger { root, entries: record::protected(&stored.entries, &round.desired.objects) };
         }
         root.settings = round.settings.clone();
@@ -263,7 +299,7 @@ impl Pass<'_> {
                 }));
             }
         }
-        objects.extend(self.round.departures.iter().filter_map(|departure| departure.report(prunes)));
+        objects.extend(self.departure_reports(prunes));
         objects.append(&mut self.round.strays);
         let warnings = self.round.warnings.iter().cloned().chain(run.cluster.take_warnings());
         SyncReport {

@@ -154,7 +154,7 @@ impl<'a> Pass<'a> {
         self.round.base.as_ref().is_some_and(|base| base.root.controls != self.journal.root().controls)
     }
 
-    /// A record without the Lease would cut short a pass that is still running. Only the Lease creates the namespace.
+    /// A record without the Lease would cut short a pass that is still running.
     fn needs_lease_to_record(&self) -> bool {
         self.journal.is_unfinished() || !self.journal.stored.exists()
     }

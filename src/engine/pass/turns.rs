@@ -4,6 +4,7 @@ use super::{Pass, Round};
 use crate::engine::delete;
 use crate::engine::examine::examine_all;
 use crate::engine::journal::Stop;
+use crate::engine::notice::Announcer;
 use crate::engine::wait::{Awaited, Sort};
 use crate::model::{Action, GroupKind, Health, Partial, Problem, Refusal, Resource, Why};
 use crate::plan::deferral::{self, Wait};
@@ -101,6 +102,11 @@ impl Pass<'_> {
     /// Asks again about what was refused for something that this pass may have changed, and writes what passes.
     pub(super) async fn give_turns(&mut self, mut waiting: Vec<usize>) -> Result<(), Stop> {
         waiting.retain(|&at| matches!(self.round.items[at].step, Step::Waits(..)));
+        let announcer = Announcer::of_pass(self.run.job);
+        announcer.during(self.retry_refused(waiting, &announcer)).await
+    }
+
+    async fn retry_refused(&mut self, mut waiting: Vec<usize>, announcer: &Announcer<'_>) -> Result<(), Stop> {
         let (started, mut last_change) = (Instant::now(), Instant::now());
         while !waiting.is_empty() {
             if waiting.iter().any(|&at| !self.run.serves(&self.round.items[at].want)) {
@@ -127,6 +133,13 @@ impl Pass<'_> {
             }
             waiting.retain(|&at| self.round.items[at].is_pending());
             if !waiting.is_empty() {
+                if started.elapsed() > LONGEST_PAUSE {
+                    let refused = |item: &Item| match &item.step {
+                        Step::Waits(_, refusal) => Some((item.want.id.clone(), format!("refused for now: {refusal}"))),
+                        _ => None,
+                    };
+                    announcer.say_pending(&self.run, waiting.iter().filter_map(|&at| refused(&self.round.items[at])));
+                }
                 let pause = self.run.pause(pause_after(started), "the server to accept what it refused");
                 self.journal.meanwhile(&self.run, pause).await??;
             }

@@ -1,7 +1,8 @@
 //! The present state of a Sync. `status`, the page, the API, the metrics and a Sync resource all show this one report.
 
 use super::{Action, ObjectReport, Outcome, SyncReport};
-use crate::model::ledger::{Attempt, Entry, Ledger, Role, Root};
+use crate::model::ledger::{Attempt, Entry, Ledger, Role, Root, Undone};
+use crate::model::schedule::Windows;
 use crate::model::{Code, Health, ObjectId, Owner, Problem, Time, Verdict};
 use std::collections::HashSet;
 
@@ -28,6 +29,26 @@ pub struct LastPass<'a> {
 }
 
 impl Known<'_> {
+    /// The report for people. A closed window shows at once, though no pass has met it yet.
+    pub fn shown(&self) -> SyncReport {
+        let mut report = self.report();
+        let is_observed = self.last_pass.is_some_and(|pass| pass.only_observed);
+        let Some(root) = self.root().filter(|_| self.outage.is_none() && !is_observed) else { return report };
+        let closed = Windows::new(&root.settings.windows).ok().and_then(|windows| windows.closed(self.now));
+        if let Some(closed) = closed.filter(|_| !root.is_suspended(self.now) && !root.controls.retiring) {
+            report.outcome = Outcome::Skipped;
+            if self.waiting.is_none() && root.notice_at(self.now).is_none() {
+                report.message = closed.to_string();
+            }
+        }
+        // A skipped pass may have glimpsed a newer commit, which it has not tried.
+        if report.outcome == Outcome::Skipped {
+            report.revision = report.recorded_revision.clone().unwrap_or_default();
+        }
+        report
+    }
+
+    /// The report as the passes have left it, which is what the agent acts on.
     pub fn report(&self) -> SyncReport {
         let mut report = self.headline();
         // Skipping a pass does not fix what the one before failed for.
@@ -48,10 +69,10 @@ impl Known<'_> {
         }
         if let Some(reason) = self.waiting {
             report.message = reason.into();
-        } else if let Some(wait) = self.root().and_then(|root| root.wait_at(self.now))
+        } else if let Some(wait) = self.root().and_then(|root| root.awaited(self.now))
             && self.last_pass.is_none()
         {
-            report.message = wait.to_string();
+            report.message = wait;
         }
         if let Some(outage) = self.outage {
             show_outage(&mut report, outage);
@@ -91,10 +112,11 @@ impl Known<'_> {
                 applied_revision: report.applied_revision.clone(),
                 ..unknown
             },
-            (None, None) => unknown,
-            (None, Some(Attempt { revision, outcome: None, by, .. })) => {
+            (None, None) => SyncReport { message: "no pass has run yet".into(), ..unknown },
+            (None, Some(Attempt { revision, outcome: None, errors, by, .. })) => {
                 let message = format!("a pass by {by} is running, or was interrupted");
-                SyncReport { revision: revision.id.clone(), message, ..unknown }
+                let outcome = if errors.is_empty() { Outcome::Skipped } else { Outcome::Failed };
+                SyncReport { revision: revision.id.clone(), outcome, errors: errors.clone(), message, ..unknown }
             }
             // What the ledger says of a finished pass may be about to change, so a wait is never shown as a success.
             (None, Some(attempt)) if self.waiting.is_some() => {
@@ -129,6 +151,13 @@ impl Known<'_> {
                 }
                 describe(id, entry, root, errors).map(|recorded| *object = recorded).is_some()
             });
+            if pass.is_none_or(|pass| pass.report.objects.is_empty()) {
+                let is_shown = |it: &&Undone| entries.get(&it.id).is_none_or(|entry| !has_hold(entry, root));
+                for undone in root.undone.iter().filter(is_shown) {
+                    listed.insert(&undone.id);
+                    objects.push(describe_undone(undone, errors));
+                }
+            }
             let unlisted = entries.iter().filter(|(id, _)| !listed.contains(id));
             objects.extend(unlisted.filter_map(|(id, entry)| describe(id, entry, root, errors)));
         }
@@ -151,11 +180,20 @@ fn is_held(entry: &Entry, root: &Root) -> bool {
     has_hold(entry, root) && entry.hold.as_ref().is_some_and(|hold| hold.since > root.controls.approved_through)
 }
 
+fn error_about<'a>(id: &ObjectId, errors: &'a [Problem]) -> Option<&'a Problem> {
+    let subject = (!errors.is_empty()).then(|| format!("{id} ("))?;
+    errors.iter().find(|error| error.message.starts_with(&subject))
+}
+
+fn describe_undone(Undone { id, version, source, action, message }: &Undone, errors: &[Problem]) -> ObjectReport {
+    let error = error_about(id, errors).filter(|_| *action == Action::Fail);
+    let message = error.map_or(message, |error| &error.message).clone();
+    ObjectReport { message, is_from_ledger: true, ..ObjectReport::new(id, version, source, *action) }
+}
+
 /// An object as the ledger has it. Absent for a hook that needs no attention.
 fn describe(id: &ObjectId, entry: &Entry, root: &Root, errors: &[Problem]) -> Option<ObjectReport> {
-    let subject = (!errors.is_empty()).then(|| format!("{id} ("));
-    let error = subject.and_then(|subject| errors.iter().find(|error| error.message.starts_with(&subject)));
-    let (action, message) = match (entry.role, &entry.hold, error) {
+    let (action, message) = match (entry.role, &entry.hold, error_about(id, errors)) {
         (_, Some(hold), _) if is_held(entry, root) => (Action::Hold, hold.reason.as_str()),
         (_, _, Some(error)) => (Action::Fail, error.message.as_str()),
         _ if has_hold(entry, root) => (Action::Prune, "approved; the next pass deletes it"),

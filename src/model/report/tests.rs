@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::ledger::{Attempt, Entry, Hold, HoldKind, Ledger, Role, Wait};
+use crate::model::ledger::{Attempt, Entry, Hold, HoldKind, Ledger, Notice, Role, Wait};
 use crate::model::{Code, Digest, Revision};
 
 fn owner() -> Owner {
@@ -90,6 +90,37 @@ fn a_recorded_wait_for_health_counts_only_until_its_deadline() {
     };
     assert_eq!(message(1), "waiting for the objects to be healthy");
     assert!(message(-1).contains("interrupted"));
+}
+
+#[test]
+fn the_wait_of_a_killed_process_ends_with_its_notice() {
+    let after = |seconds| Time::default() + chrono::TimeDelta::seconds(seconds);
+    for wait in [None, Some(Wait::Dependency(owner())), Some(Wait::Health { until: after(3600) })] {
+        let message = |seconds_left| {
+            let mut ledger = ledger();
+            let notice = Notice { message: "waiting for it".into(), expires: after(seconds_left), is_unchecked: false };
+            (ledger.root.attempt, ledger.root.notice) = (attempt("bbbbbbbbbb", None), Some(notice));
+            ledger.root.waiting.clone_from(&wait);
+            shown(&ledger, None, None, None).message
+        };
+        assert_eq!(message(1), "waiting for it");
+        assert!(message(-1).contains("interrupted"));
+    }
+}
+
+#[test]
+fn a_window_shows_as_closed_before_any_pass_has_met_it_but_the_agent_still_acts_on_the_last_pass() {
+    let (mut ledger, last, owner) = (ledger(), pass(Outcome::Held, &[]), &owner());
+    let windows = serde_json::json!([{"kind": "deny", "schedule": "0 0 * * *", "duration": "1h"}]);
+    ledger.root.settings.windows = serde_json::from_value(windows).unwrap();
+    for last_pass in [None, Some(LastPass { report: &last, serial: 2, only_observed: false })] {
+        for (minutes, outcome) in [(30, Outcome::Skipped), (90, Outcome::Held)] {
+            let (ledger, now) = (Some(&ledger), Time::default() + chrono::TimeDelta::minutes(minutes));
+            let known = Known { owner, ledger, verdict: &|_| None, last_pass, waiting: None, outage: None, now };
+            assert_eq!((known.shown().outcome, known.report().outcome), (outcome, Outcome::Held));
+            assert_eq!(known.shown().message.contains("opens at"), outcome == Outcome::Skipped);
+        }
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod drift;
 mod lifecycle;
 mod order;
 mod repairs;
+mod states;
 mod status;
 mod triggers;
 mod watches;

@@ -15,6 +15,15 @@ fn await_message(agent: &Daemon, name: &str, words: &str) {
     until(words, || agent.state(name).to_string().contains(words));
 }
 
+/// Waits until the API and `status` both name the object of `db` that `app` waits for.
+fn await_notice(w: &World, agent: &Daemon) {
+    await_message(agent, "app", &format!("Deployment/{}/db", w.ns));
+    until("the wait to be recorded", || {
+        let status = w.run(&["status", "app", "-n", &w.ns, "-o", "json"]);
+        status.code == 0 && status.report()["message"] == agent.state("app")["message"]
+    });
+}
+
 fn install_crds(w: &World) {
     for crd in w.run(&["install", "--crds-only", "-o", "json"]).ok().json()["items"].as_array().unwrap() {
         w.api.apply(&w.path("customresourcedefinitions", crd["metadata"]["name"].as_str().unwrap()), "install", crd);
@@ -37,9 +46,7 @@ fn a_dependant_waits_for_health_and_again_when_one_commit_changes_both() {
     for (value, before) in [("1", ""), ("2", "1")] {
         until("the dependency", || image(&w, "db") == format!("db:{value}"));
         await_message(&agent, "app", &format!("Deployment/{}/db is progressing", w.ns));
-        if !before.is_empty() {
-            until("the wait to be recorded", || w.run(&["status", "app", "-n", &w.ns]).out.contains("waiting for"));
-        }
+        await_notice(&w, &agent);
         let mark = at_rest(&w);
         holds_for(A_WHILE / 2, "it waits in silence", || w.value("a") == before && w.requests(mark).is_empty());
         w.roll_out("db", true);
@@ -55,9 +62,13 @@ fn a_dependency_that_is_served_elsewhere_is_followed_through_its_ledger() {
     let agent = w.daemon(&["--config", &w.config([of_folder(&w, "app", after_db().with(hourly()))])]);
     await_message(&agent, "app", "waiting for the Sync");
     w.sync_as("db", &["--path", "db"]).ok();
-    await_message(&agent, "app", &format!("Deployment/{}/db", w.ns));
-    let mark = at_rest(&w);
-    holds_for(A_WHILE, "it waits in silence", || !w.exists("configmaps", "a") && w.requests(mark).is_empty());
+    await_notice(&w, &agent);
+    // It reads once more when the grace of an object without a status ends. A poll would leave no gap this long.
+    until("it to wait in silence", || {
+        let mark = w.mark();
+        stays_true(A_WHILE * 2, || w.requests(mark).is_empty())
+    });
+    assert!(!w.exists("configmaps", "a"));
     w.roll_out("db", true);
     await_value(&w, "a", "1");
 }

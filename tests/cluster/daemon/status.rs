@@ -82,7 +82,7 @@ fn a_wait_shows_the_commit_and_the_objects_that_it_waits_for() {
     agent.settle("app", "skipped");
     assert_both_show(&w, &agent, &["old0 healthy", "web progressing"]);
     assert_both_say(&w, &agent, "skipped", "waiting for");
-    w.run(&["status", "app", "-n", &w.ns]).ok().says("waiting for the objects").never_says("interrupted");
+    w.run(&["status", "app", "-n", &w.ns]).ok().says("waiting for").never_says("interrupted");
     w.roll_out("web", true);
     agent.settle("app", "succeeded");
     w.run(&["status", "app", "-n", &w.ns]).ok().never_says("waiting");

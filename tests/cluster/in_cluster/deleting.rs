@@ -65,6 +65,51 @@ fn deleting_a_suspended_sync_waits_and_says_why() {
 }
 
 #[test]
+fn deleting_a_sync_with_cascade_orphan_leaves_its_objects() {
+    let w = world();
+    let names = ["plain", "explicit", "suspended", "background", "foreground"];
+    w.repo.write_all(names.map(|name| (format!("{name}/a.yaml"), config_map(name, "1"))));
+    w.commit("held/a.yaml", claim("orders"));
+    let agent = w.controller(&[]);
+    for name in names.into_iter().chain(["held"]) {
+        w.declare(&w.ns, name, if name == "explicit" { json!({"keepObjects": false}) } else { json!({}) });
+        await_condition(&w, &w.path("syncs", name), APPLIED, READY);
+    }
+    let delete = |name, how| w.kubectl(&["delete", "syncs", name, "--wait=false", &format!("--cascade={how}")]);
+    w.run(&["suspend", "suspended", "-n", &w.ns]).ok();
+    delete("held", "background");
+    w.sync_shows(&w.ns, "held", "False DeletionsHeld");
+    ["plain", "explicit", "suspended", "held"].into_iter().for_each(|name| _ = delete(name, "orphan"));
+    ["background", "foreground"].into_iter().for_each(|name| _ = delete(name, name));
+    until("the deletions", || w.names("syncs") == ["suspended"]);
+
+    // The next agent cannot see the finalizer any more.
+    w.sync_shows(&w.ns, "suspended", "False DeletionPending");
+    let finalizers = || w.get("syncs", "suspended")["metadata"]["finalizers"].clone();
+    until("the garbage collector", || finalizers() == json!(["espalier.dev/finalizer"]));
+    agent.stop();
+    w.run(&["resume", "suspended", "-n", &w.ns]).ok();
+    let _agent = w.controller(&[]);
+    w.await_gone("syncs", "suspended");
+    assert_eq!(w.names("configmaps"), ["explicit", "plain", "suspended"]);
+    assert!(names[..3].iter().all(|name| is_released(&w, name)) && w.names("secrets").is_empty());
+    assert!(w.get("persistentvolumeclaims", "orders")["metadata"]["deletionTimestamp"].is_null());
+    assert!(w.exists("persistentvolumeclaims", "orders"));
+}
+
+#[test]
+fn a_suspended_sync_that_never_ran_goes_at_once() {
+    let w = world();
+    w.commit("app/a.yaml", config_map("a", "1"));
+    let _agent = w.controller(&[]);
+    w.declare(&w.ns, "app", json!({"suspend": true}));
+    until("its ledger", || w.run(&["status", "-n", &w.ns]).ok().out.contains("new, suspended"));
+    w.delete("syncs", "app");
+    w.await_gone("syncs", "app");
+    assert!(w.names("secrets").is_empty());
+}
+
+#[test]
 fn a_sync_that_delivers_itself_goes_without_a_trace() {
     let w = world();
     let _agent = w.controller(&[]);

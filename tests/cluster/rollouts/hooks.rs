@@ -47,6 +47,25 @@ fn hooks_run_around_a_change_and_not_for_drift_an_idle_pass_or_a_rollback() {
 }
 
 #[test]
+fn status_and_the_log_name_a_running_hook_and_status_stops_once_its_pass_is_dead() {
+    let w = world();
+    w.commit("all.yaml", [config_map("a", "1"), hook("migrate", ARGO, "PreSync")]);
+    let named = format!("/{}/migrate", w.ns);
+    let status = |name: &[&str]| w.run(&[&["status", "-n", &w.ns], name].concat()).ok().out;
+    let mut pass = start(&w, &[]);
+    await_object(&w, "jobs", "migrate");
+    until("status to name the hook", || status(&["app"]).contains(&format!("{named} (a hook")));
+    assert!(status(&[]).contains("waiting for Job"));
+    pass.signal(Signal::KILL);
+    pass.finish().says(&format!("{named}: a hook"));
+    w.delete("leases", "");
+    assert!(status(&["app"]).contains("interrupted") && !status(&["app"]).contains("waiting"));
+    w.finish_job("migrate", true);
+    w.sync(&[]).ok();
+    assert!(!status(&[]).contains("waiting"));
+}
+
+#[test]
 fn a_kill_neither_skips_nor_repeats_a_hook() {
     let w = world();
     w.commit("all.yaml", [config_map("a", "1"), hook("before", ARGO, "PreSync"), hook("after", ARGO, "PostSync")]);

@@ -1,0 +1,139 @@
+//! Telling `status`, through the ledger, what this process waits for.
+
+use super::run::Run;
+use super::{Job, Progress};
+use crate::cluster::ledger::Store;
+use crate::model::ledger::{Ledger, Notice, Root, Wait};
+use crate::model::problem::first_few;
+use crate::model::{Code, ObjectId, Owner, Problem};
+use crate::plan::record;
+use chrono::Utc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+/// A shorter wait is not worth a write of the ledger.
+const DELAY: Duration = Duration::from_secs(2);
+/// The reasons of a long wait are written no more often than this.
+const LONGEST_REST: Duration = Duration::from_secs(10);
+const RENEWAL: Duration = Duration::from_secs(30);
+/// Leaves room for a missed renewal, and for clocks that differ.
+const LIFETIME: Duration = Duration::from_secs(90);
+/// No pass is held up for longer by a notice.
+const WRITING_TIME: Duration = Duration::from_secs(2);
+
+/// The words for a wait, wherever it is shown.
+pub fn waiting_for(pending: &[(ObjectId, String)]) -> String {
+    format!("waiting for {}", first_few(pending.iter().map(|(id, reason)| format!("{id} ({reason})")), 3))
+}
+
+/// Keeps the notice of one wait in the ledger. A notice that cannot be written fails nothing.
+pub struct Announcer<'a> {
+    job: &'a Job,
+    /// Absent for a wait within a pass.
+    dependency: Option<&'a Owner>,
+    message: watch::Sender<String>,
+}
+
+impl<'a> Announcer<'a> {
+    pub fn of_pass(job: &'a Job) -> Self {
+        Self { job, dependency: None, message: watch::Sender::default() }
+    }
+
+    pub fn of_dependency(job: &'a Job, other: &'a Owner) -> Self {
+        let message = watch::Sender::new(Wait::Dependency(other.clone()).to_string());
+        Self { job, dependency: Some(other), message }
+    }
+
+    pub fn say(&self, message: String) {
+        self.message.send_if_modified(|before| std::mem::replace(before, message) != *before);
+    }
+
+    /// Also tells the job's listener. Each object comes with its reason.
+    pub(super) fn say_pending(&self, run: &Run<'_>, pending: impl IntoIterator<Item = (ObjectId, String)>) {
+        let pending: Vec<_> = pending.into_iter().map(|(id, reason)| (id, run.concealed.mask(&reason))).collect();
+        self.job.tell(Progress::Waiting(&pending));
+        if !pending.is_empty() {
+            self.say(waiting_for(&pending));
+        }
+    }
+
+    /// Shows what is said for as long as `wait` lasts. If this is dropped, the next record removes the notice.
+    pub fn during<T>(&self, wait: impl Future<Output = T>) -> impl Future<Output = T> {
+        // Boxed at once, so that no caller's future carries the room for it.
+        let wait = Box::pin(wait);
+        async move {
+            let ended = CancellationToken::new();
+            let waiting = async {
+                let _ending = ended.drop_guard_ref();
+                wait.await
+            };
+            tokio::join!(waiting, Box::pin(self.keep_posted(&ended))).0
+        }
+    }
+
+    async fn keep_posted(&self, ended: &CancellationToken) {
+        let (started, mut messages, mut posted) = (Instant::now(), self.message.subscribe(), None);
+        while ended.run_until_cancelled(sleep((started.elapsed() / 4).clamp(DELAY, LONGEST_REST))).await.is_some() {
+            let message = messages.borrow_and_update().clone();
+            if !message.is_empty() {
+                let is_unchecked = !self.job.memory.has_checked.load(Ordering::Relaxed);
+                let notice = posted.insert(Notice { message, expires: Utc::now() + LIFETIME, is_unchecked });
+                self.try_to(self.post(notice)).await;
+            }
+            ended.run_until_cancelled(timeout(RENEWAL - LONGEST_REST, messages.changed())).await;
+        }
+        if let Some(posted) = posted {
+            self.try_to(self.withdraw(&posted)).await;
+        }
+    }
+
+    async fn post(&self, notice: &Notice) -> Result<(), Problem> {
+        let known = self.job.memory.ledger().map(|stored| stored.ledger.root.serial);
+        let note = |root: &mut Root| {
+            let mut errors = root.attempt.iter().flat_map(|attempt| &attempt.errors);
+            match self.dependency {
+                // Once the wait is overdue, the recorded failure names it.
+                Some(_) if errors.any(|error| error.code == Code::Dependency) => return Ok(()),
+                Some(other) => root.waiting = Some(Wait::Dependency(other.clone())),
+                // The ledger speaks of another agent's pass now.
+                None if known != Some(root.serial) => return Ok(()),
+                None => {}
+            }
+            root.notice = Some(notice.clone());
+            Ok(())
+        };
+        let store = self.store();
+        match store.edit(note).await {
+            Err(problem) if problem.code == Code::NotFound && self.dependency.is_some() => {
+                let mut first = Ledger::empty(&self.job.policy.owner);
+                record::note_protections(&mut first.root.settings, &self.job.policy);
+                note(&mut first.root)?;
+                store.save(&store.nothing(), first).await.map(drop)
+            }
+            noted => noted,
+        }
+    }
+
+    async fn withdraw(&self, posted: &Notice) -> Result<(), Problem> {
+        let remove = |root: &mut Root| {
+            if root.notice.take_if(|notice| notice == posted).is_some() {
+                root.waiting.take_if(|wait| matches!(wait, Wait::Dependency(_)));
+            }
+            Ok(())
+        };
+        self.store().edit(remove).await
+    }
+
+    async fn try_to(&self, write: impl Future<Output = Result<(), Problem>>) {
+        if let Ok(Err(problem)) = timeout(WRITING_TIME, write).await {
+            tracing::debug!(sync = %self.job.policy.owner, "the wait is not recorded: {problem}");
+        }
+    }
+
+    fn store(&self) -> Store {
+        Store::new(&self.job.home, &self.job.policy.owner)
+    }
+}
