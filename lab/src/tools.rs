@@ -62,6 +62,11 @@ pub fn require(program: &str, package: &str) -> PathBuf {
     find(program).unwrap_or_else(|| install(&[package], &[program]).remove(0))
 }
 
+/// The last major version of Helm, since `path` gives the present one.
+pub fn helm_3() -> PathBuf {
+    install(&["kubernetes-helm=3.19.0"], &["helm"]).remove(0)
+}
+
 /// A value for `PATH` that leads to the lab's kubectl and renderers first.
 pub fn search_path() -> OsString {
     let ours = [path("kubectl"), path("kustomize")].into_iter().filter_map(|file| file.parent().map(Path::to_owned));

@@ -19,6 +19,10 @@ const LONGEST_GAP: Duration = Duration::from_secs(1);
 pub struct Args {
     /// The Sync
     name: Named,
+    /// Render the Sync's charts afresh, as `helm upgrade` would, though nothing has changed. What they generate without
+    /// `lookup` is generated anew
+    #[arg(long)]
+    upgrade: bool,
     /// Wait for the pass, and exit as `sync --once` would
     #[arg(long, env = "ESPALIER_WAIT")]
     wait: bool,
@@ -30,6 +34,11 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let sync = Recorded::open(args.name, context).await?;
     let raise = |root: &mut Root| {
+        if args.upgrade && root.charts.is_empty() {
+            let message = format!("{} has released no chart, so there is nothing to upgrade", root.owner);
+            return Err(Problem::new(Code::Config, message));
+        }
+        root.controls.upgrades = root.controls.upgrades.saturating_add(args.upgrade.into());
         root.controls.reconcile = root.controls.reconcile.max(root.reconciled).saturating_add(1);
         Ok((root.controls.reconcile, obstacle(root)))
     };

@@ -2,8 +2,11 @@
 
 use super::objects::{JSON, group_path};
 use super::{Cluster, Query};
+use crate::model::id::{join_api_version, split_api_version};
 use crate::model::{Catalog, GroupKind, Live, Partial, Problem, Refusal, Resource, Why};
 use serde::Deserialize;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -55,9 +58,14 @@ struct Kinded {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Subresource {
     subresource: String,
+    response_kind: Option<Kinded>,
 }
+
+/// The server's own account of what it serves.
+pub(super) struct Apis(Vec<Group>);
 
 impl Cluster {
     /// The last answer, however old.
@@ -76,18 +84,23 @@ impl Cluster {
             return Ok(catalog.clone());
         }
         let asked = Instant::now();
-        // Discovery is the same for every account, and is shared by them.
-        let own = Self { acting_as: None, lane: None, ..self.clone() };
-        let groups = async |path: &str| own.fetch(path.into(), AGGREGATED).await?.parse::<Groups>();
-        let (core, named) = tokio::try_join!(groups("/api"), groups("/apis")).map_err(|refusal| match refusal.why {
+        let apis = self.apis().await.map_err(|refusal| match refusal.why {
             Why::Unreachable if refusal.message.starts_with("cannot reach") => {
                 Problem::new(crate::model::Code::Cluster, refusal.message)
             }
             _ => refusal.problem("cannot learn which kinds the cluster serves (Kubernetes 1.30 or later is needed)"),
         })?;
-        let catalog = Arc::new(catalog_of(core.items.into_iter().chain(named.items)));
+        let catalog = Arc::new(apis.catalog());
         *cached = Some((catalog.clone(), asked));
         Ok(catalog)
+    }
+
+    pub(super) async fn apis(&self) -> Result<Apis, Refusal> {
+        // Discovery is the same for every account, and is shared by them.
+        let own = Self { acting_as: None, lane: None, ..self.clone() };
+        let groups = async |path: &str| own.fetch(path.into(), AGGREGATED).await?.parse::<Groups>();
+        let (core, named) = tokio::try_join!(groups("/api"), groups("/apis"))?;
+        Ok(Apis(core.items.into_iter().chain(named.items).collect()))
     }
 
     /// Whether a kind that the catalog lacks is really gone, and its objects with it. Discovery can lag, so
@@ -126,38 +139,91 @@ impl Cluster {
         Ok(served.and_then(|one| one["verbs"].as_array()).is_some_and(|verbs| verbs.contains(&"create".into())))
     }
 
-    /// Such as `v1.34.3`.
-    pub async fn version(&self) -> Result<String, Refusal> {
-        let version: serde_json::Value = self.fetch("/version".into(), JSON).await?.parse()?;
-        Ok(version["gitVersion"].as_str().unwrap_or_default().into())
+    pub(super) async fn version_info(&self) -> Result<Value, Refusal> {
+        self.fetch("/version".into(), JSON).await?.parse()
     }
 }
 
-fn catalog_of(groups: impl Iterator<Item = Group>) -> Catalog {
-    let mut catalog = Catalog::default();
-    for Group { metadata: Named { name: group }, versions } in groups {
-        for Version { version, resources, freshness } in versions {
-            if freshness == "Stale" {
-                catalog.mark_unavailable(&group, &version);
-                continue;
-            }
-            for served in resources {
-                let Some(Kinded { kind }) = served.response_kind.filter(|kinded| !kinded.kind.is_empty()) else {
-                    continue;
-                };
-                let has_verb = |wanted| served.verbs.iter().flatten().any(|verb| verb == wanted);
-                catalog.add(Resource {
-                    group: group.clone(),
-                    version: version.clone(),
-                    kind,
-                    namespaced: served.scope == "Namespaced",
-                    has_status: served.subresources.iter().any(|sub| sub.subresource == "status"),
-                    stored: has_verb("list") && has_verb("delete"),
-                    plural: served.resource,
-                    short_names: served.short_names,
-                });
+impl Apis {
+    fn versions(&self) -> impl Iterator<Item = (&str, &Version)> {
+        self.0.iter().flat_map(|group| group.versions.iter().map(|version| (group.metadata.name.as_str(), version)))
+    }
+
+    fn version(&self, api_version: &str) -> Option<(&str, &Version)> {
+        self.versions().find(|(group, version)| (*group, version.version.as_str()) == split_api_version(api_version))
+    }
+
+    fn catalog(&self) -> Catalog {
+        let mut catalog = Catalog::default();
+        for (group, version) in self.versions() {
+            match version.is_stale() {
+                true => catalog.mark_unavailable(group, &version.version),
+                false => version.resources(group).for_each(|resource| catalog.add(resource)),
             }
         }
+        catalog
     }
-    catalog
+
+    pub fn find(&self, api_version: &str, plural: &str) -> Option<Resource> {
+        let (group, version) = self.version(api_version)?;
+        version.resources(group).find(|resource| resource.plural == plural)
+    }
+
+    /// The answer to `/apis` in the form that every client reads, with `more` kinds. An API that is down is listed: a
+    /// chart leaves out what it thinks the cluster lacks, and that would be pruned.
+    pub fn group_list(&self, more: &[Resource]) -> Value {
+        let served = self.versions().map(|(group, version)| (group, version.version.as_str()));
+        let mut groups = BTreeMap::<&str, Vec<Value>>::new();
+        for (group, version) in served.chain(more.iter().map(|it| (&*it.group, &*it.version))) {
+            let entry = json!({"groupVersion": join_api_version(group, version), "version": version});
+            let versions = groups.entry(group).or_default();
+            versions.extend((!versions.contains(&entry)).then_some(entry));
+        }
+        groups.remove("");
+        let group = |(name, all): (_, Vec<_>)| json!({"name": name, "preferredVersion": all.first(), "versions": all});
+        json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": groups.into_iter().map(group).collect::<Value>()})
+    }
+
+    /// Likewise for one API version. Absent if there is no such version.
+    pub fn resource_list(&self, api_version: &str, more: &[Resource]) -> Result<Option<Value>, Refusal> {
+        let version = self.version(api_version).map(|(_, version)| version);
+        if version.is_some_and(Version::is_stale) {
+            return Err(Refusal::new(Why::Busy, format!("the API {api_version} does not answer")));
+        }
+        let entry = |name: &str, kind: &str, namespaced: bool| json!({"name": name, "singularName": "", "kind": kind, "namespaced": namespaced, "verbs": ["get", "list"]});
+        let more = more.iter().filter(|it| it.api_version() == api_version);
+        let mut resources: Vec<_> = more.map(|it| entry(&it.plural, &it.kind, it.namespaced)).collect();
+        for served in version.iter().flat_map(|version| &version.resources) {
+            let parts = (served.subresources.iter())
+                .map(|part| (format!("{}/{}", served.resource, part.subresource), &part.response_kind));
+            for (name, kinded) in [(served.resource.clone(), &served.response_kind)].into_iter().chain(parts) {
+                resources.extend(kinded.iter().map(|it| entry(&name, &it.kind, served.scope == "Namespaced")));
+            }
+        }
+        Ok((version.is_some() || !resources.is_empty()).then(
+            || json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": api_version, "resources": resources}),
+        ))
+    }
+}
+
+impl Version {
+    fn is_stale(&self) -> bool {
+        self.freshness == "Stale"
+    }
+
+    fn resources(&self, group: &str) -> impl Iterator<Item = Resource> {
+        self.resources.iter().filter_map(move |served| {
+            let has_verb = |wanted| served.verbs.iter().flatten().any(|verb| verb == wanted);
+            Some(Resource {
+                group: group.into(),
+                version: self.version.clone(),
+                kind: served.response_kind.as_ref().map(|it| it.kind.clone()).filter(|kind| !kind.is_empty())?,
+                plural: served.resource.clone(),
+                namespaced: served.scope == "Namespaced",
+                has_status: served.subresources.iter().any(|sub| sub.subresource == "status"),
+                stored: has_verb("list") && has_verb("delete"),
+                short_names: served.short_names.clone(),
+            })
+        })
+    }
 }

@@ -3,6 +3,7 @@
 mod connect;
 mod discovery;
 mod events;
+mod gateway;
 mod kubeconfig;
 mod lease;
 pub mod ledger;
@@ -14,6 +15,7 @@ mod watch;
 
 pub use connect::{Access, Target};
 pub use events::Event;
+pub use gateway::{Gateway, Show};
 pub use lease::{Fence, Lease};
 pub use objects::{Precondition, Query, Write, Written};
 pub use request::request_counts;

@@ -5,6 +5,7 @@ use super::observe::by_kind;
 use super::run::{Run, all, each};
 use crate::model::ledger::Entries;
 use crate::model::owner::SYNC_ORIGIN;
+use crate::model::problem::first_few;
 use crate::model::{Live, Partial, Problem, Refusal, Why};
 use crate::plan::step::{self, Approach, Change, Sighting};
 use crate::plan::{Desired, Item, Step, deferral, diff, room, takeover};
@@ -156,7 +157,7 @@ impl Finding {
         let written = run.create::<Live>(want, &want.body, true).await?;
         if written.created {
             let after = diff::content(written.object.value(), &want.resource);
-            self.item.diff = diff::unified(&want.id, Value::Null, after, &run.concealed);
+            self.item.diff = diff::marked(&want.id, Value::Null, after, &run.concealed, &want.generated);
         }
         Ok(written.created)
     }
@@ -192,7 +193,12 @@ impl Finding {
             if self.held_a_secret {
                 diff::mask_what_goes(&mut before, &after);
             }
-            self.item.diff = diff::unified(id, before, after, &run.concealed);
+            let anew = first_few(want.generated.iter().filter(|field| before.pointer(field).is_some()), 5);
+            if !anew.is_empty() {
+                let gap = if self.item.note.is_empty() { "" } else { "; " };
+                self.item.note += &format!("{gap}the chart generates anew {anew}");
+            }
+            self.item.diff = diff::marked(id, before, after, &run.concealed, &want.generated);
         }
         Step::Write(change)
     }

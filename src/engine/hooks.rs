@@ -8,23 +8,17 @@ use super::write::clear_the_way;
 use crate::cluster::{Query, Write};
 use crate::health;
 use crate::model::ledger::{Entry, HookState, Ledger};
-use crate::model::{Action, Code, Live, ObjectId, ObjectReport, Partial, Problem, Refusal, Resource, Verdict, Why};
+use crate::model::{
+    Action, Code, Live, Meta, ObjectId, ObjectReport, Partial, Problem, Refusal, Resource, Verdict, Why,
+};
 use crate::plan::hooks::{self, Hook, Phase, RUN_ANNOTATION};
-use crate::plan::{Desired, deferral, deployers, guard, order, record, step};
+use crate::plan::{Desired, deferral, deployers, guard, record, step};
 use chrono::Utc;
 use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
 
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
-
-/// The hooks of a phase, in the order in which they run.
-pub fn due(all: &[Arc<Desired>], phase: Phase, install: bool) -> Vec<Arc<Desired>> {
-    let runs = |want: &&Arc<Desired>| want.hook.as_ref().is_some_and(|hook| hook.runs_in(phase, install));
-    let mut due: Vec<_> = all.iter().filter(runs).cloned().collect();
-    due.sort_by_key(|want| (want.wave, order::rank(&want.id), want.id.name.clone()));
-    due
-}
 
 /// The server's objection to a hook, where that cannot depend on anything else.
 pub async fn objection(run: &Run<'_>, want: &Desired) -> Option<Problem> {
@@ -43,7 +37,12 @@ pub async fn run_hooks(
     hooks: &[Arc<Desired>],
     reports: &mut Vec<ObjectReport>,
 ) -> Result<(), Stop> {
-    for want in hooks {
+    let states = journal.root().rollout.as_ref().map(|rollout| rollout.hooks.clone()).unwrap_or_default();
+    let has_failed = |want: &Arc<Desired>| {
+        want.hook.as_ref().is_some_and(|hook| states.get(&hook.key(phase, &want.id)) == Some(&HookState::Failed))
+    };
+    // Nothing is set up again for a hook that is not tried again.
+    for (at, want) in hooks.iter().enumerate().skip(hooks.iter().position(has_failed).unwrap_or_default()) {
         let Some(hook) = &want.hook else { continue };
         let mut runner = Runner { run, journal: &mut *journal, want, key: hook.key(phase, &want.id) };
         let ended = Box::pin(runner.see_through(hook, phase)).await;
@@ -59,13 +58,33 @@ pub async fn run_hooks(
         }
         run.job.tell(Progress::Done(&report));
         reports.push(report);
+        let state = journal.root().rollout.as_ref().and_then(|rollout| rollout.hooks.get(&hook.key(phase, &want.id)));
+        if hook.chart.is_some() && state == Some(&HookState::Failed) && !has_failed(want) {
+            withdraw(run, journal, phase, &hooks[..at]).await?;
+        }
         ended?;
     }
     // Only now, since a later hook may need an earlier one, as a Job its ServiceAccount.
-    for want in hooks.iter().rev() {
-        if want.hook.as_ref().is_some_and(|hook| hook.delete_on_success) {
-            remove(run, want).await;
+    for want in hooks.iter().rev().filter(|want| want.hook.as_ref().is_some_and(|hook| hook.delete_on_success)) {
+        remove(run, journal, phase, want).await;
+    }
+    Ok(())
+}
+
+/// After a failure, Helm deletes the hooks that came before as if all had succeeded. The next try needs them again.
+async fn withdraw(run: &Run<'_>, journal: &mut Journal, phase: Phase, earlier: &[Arc<Desired>]) -> Result<(), Problem> {
+    let goes = |want: &&Arc<Desired>| want.hook.as_ref().is_some_and(|it| it.chart.is_some() && it.delete_on_success);
+    let mut ledger = Ledger::clone(&journal.stored.ledger);
+    for want in earlier.iter().filter(goes).filter(|want| !want.is_awaited_hook()) {
+        if let Some((rollout, hook)) = ledger.root.rollout.as_mut().zip(want.hook.as_ref()) {
+            rollout.hooks.remove(&hook.key(phase, &want.id));
         }
+    }
+    if ledger != *journal.stored.ledger {
+        journal.save(ledger, run).await?;
+    }
+    for want in earlier.iter().filter(goes) {
+        remove(run, journal, phase, want).await;
     }
     Ok(())
 }
@@ -105,17 +124,25 @@ async fn cannot_start(run: &Run<'_>, id: &ObjectId, resource: &Resource) -> Opti
     Some(health::cannot_start(&hook, &pods, Utc::now()))
 }
 
-async fn clear(run: &Run<'_>, want: &Desired) -> Result<(), Refusal> {
-    match clear_the_way(run, &want.id, &want.resource, "Background").await {
+pub async fn clear(run: &Run<'_>, id: &ObjectId, resource: &Resource) -> Result<(), Refusal> {
+    match clear_the_way(run, id, resource, "Background").await {
         // Some kind cannot be searched for its dependants. That must not stop every release, so they all stay.
-        Err(refusal) if refusal.why == Why::WebhookDown => clear_the_way(run, &want.id, &want.resource, "Orphan").await,
+        Err(refusal) if refusal.why == Why::WebhookDown => clear_the_way(run, id, resource, "Orphan").await,
         cleared => cleared,
     }
 }
 
 /// A hook that may not or cannot be deleted stays in the ledger, and its next run replaces it.
-async fn remove(run: &Run<'_>, want: &Desired) {
-    if let Err(refusal) = run.finishing("", clear(run, want)).await.unwrap_or(Ok(())) {
+async fn remove(run: &Run<'_>, journal: &Journal, phase: Phase, want: &Desired) {
+    let removing = async {
+        let live = run.cluster.get::<Partial>(&want.resource, &want.id.namespace, &want.id.name).await?;
+        let stamp = live.as_ref().and_then(|live| live.metadata.annotation(RUN_ANNOTATION));
+        let own = want.hook.as_ref().zip(journal.root().rollout.as_ref()).map(|(hook, it)| hook.stamp(phase, it));
+        // An ordinary object or another hook may have taken its name since.
+        let is_its_own = stamp.is_some() && (stamp == own.as_deref() || !want.is_chart_hook());
+        if is_its_own { clear(run, &want.id, &want.resource).await } else { Ok(()) }
+    };
+    if let Err(refusal) = run.finishing("", removing).await.unwrap_or(Ok(())) {
         tracing::warn!("the hook {} stays: {}", want.id, run.concealed.mask(&refusal.message));
     }
 }
@@ -132,7 +159,7 @@ impl Runner<'_, '_> {
     async fn see_through(&mut self, hook: &Hook, phase: Phase) -> Result<Option<Verdict>, Stop> {
         let (run, want) = (self.run, self.want);
         let Some(rollout) = &self.journal.root().rollout else { return Ok(None) };
-        let (stamp, state) = (format!("{phase}-{}", rollout.run.short(12)), rollout.hooks.get(&self.key).copied());
+        let (stamp, state) = (hook.stamp(phase, rollout), rollout.hooks.get(&self.key).copied());
         let owner = &run.job.policy.owner;
         let advice =
             format!("a new commit or `espalier reconcile {} -n {}` runs it again", owner.name, owner.namespace);
@@ -166,7 +193,7 @@ impl Runner<'_, '_> {
             return Ok(Some(verdict));
         }
         if hook.delete_on_failure {
-            remove(run, want).await;
+            remove(run, self.journal, phase, want).await;
         }
         Err(failed(&format!(": {}", verdict.reason)))
     }
@@ -190,8 +217,7 @@ impl Runner<'_, '_> {
         let mut meta = earlier.metadata.clone();
         if !step::is_ours(&meta, policy) {
             let claimant = deployers::claimant(&want.id, &meta).map(|claimant| claimant.name);
-            let is_left_over_hook = Hook::of(&meta).is_ok_and(|hook| hook.is_some());
-            if (claimant.is_some() || hooks::runs(&want.id)) && !(policy.adopt && is_left_over_hook) {
+            if (claimant.is_some() || hooks::runs(&want.id)) && !self.may_replace(&meta, claimant.is_some()) {
                 let whose = claimant.unwrap_or_else(|| "someone else".into());
                 let what = format!(
                     "an object of this name belongs to {whose}; delete it, or sync with --adopt if it is a hook"
@@ -215,9 +241,18 @@ impl Runner<'_, '_> {
             self.journal.meanwhile(run, ended).await??;
         }
         if hooks::runs(&want.id) || guard::permit_recreation(&want.id, &meta, policy).is_ok() {
-            self.ask(clear(run, want)).await?;
+            self.ask(clear(run, &want.id, &want.resource)).await?;
         }
         Ok(())
+    }
+
+    /// Whether an object that is not ours may give way to the hook.
+    fn may_replace(&self, live: &Meta, is_claimed: bool) -> bool {
+        let is_hook = Hook::of(live, None).is_ok_and(|hook| hook.is_some());
+        let is_declared = self.run.desired.iter().flatten().any(|object| object.id == self.want.id);
+        // What Helm has left of a chart's hooks is met only by the first upgrade after an adoption.
+        let is_helms = self.want.chart.is_some() && (!is_claimed || deployers::is_helms(live));
+        is_hook && is_helms || self.run.job.policy.adopt && (is_hook || is_declared)
     }
 
     /// The last verdict, which is final if the hook failed.
@@ -225,7 +260,7 @@ impl Runner<'_, '_> {
         let (run, want) = (self.run, self.want);
         let mut awaited = [Awaited::new(&want.id, &want.resource, Sort::Hook)];
         // A claim may bind only once the Job that follows it runs.
-        if !hooks::runs(&want.id) && (!want.is_judged || want.id.is_storage()) {
+        if !want.is_awaited_hook() && (want.is_chart_hook() || !want.is_judged || want.id.is_storage()) {
             return Ok(Verdict::new(crate::model::Health::Healthy, ""));
         }
         match self.journal.meanwhile(run, wait::until_healthy(run, &mut awaited, "a hook")).await? {

@@ -5,6 +5,7 @@ use super::run::Run;
 use super::{AllowPrune, Memory};
 use crate::cluster::Cluster;
 use crate::health::Judge;
+use crate::model::chart::ChartHistory;
 use crate::model::ledger::Settings;
 use crate::model::{Code, Location, ObjectId, ObjectReport, Owner, Policy, Problem, Rendered, Revision, shell};
 use futures::FutureExt as _;
@@ -83,8 +84,16 @@ pub enum Progress<'a> {
 pub trait Offer: Send + Sync {
     fn revision(&self) -> &Revision;
 
-    fn render(&self, deadline: Instant) -> BoxFuture<'_, Result<Rendered, Vec<Problem>>>;
+    /// Absent if there is a chart, and no `history` to render it by.
+    fn try_render(&self, history: Option<ChartHistory>, deadline: Instant) -> BoxFuture<'_, Option<Rendering>>;
+
+    fn render(&self, history: ChartHistory, deadline: Instant) -> BoxFuture<'_, Rendering> {
+        let unrendered = || Err(Problem::new(Code::Render, "rendering stopped without a result").into());
+        self.try_render(Some(history), deadline).map(move |rendering| rendering.unwrap_or_else(unrendered)).boxed()
+    }
 }
+
+pub type Rendering = Result<Rendered, Vec<Problem>>;
 
 pub type Offered<'a> = BoxFuture<'a, Result<Arc<dyn Offer>, Problem>>;
 

@@ -28,7 +28,7 @@ mod write;
 
 pub use crate::plan::prune::AllowPrune;
 pub use intake::{ConfigReader, Intake, Standing, references};
-pub use job::{Job, Offer, Offered, Options, Progress, Supply, Trust};
+pub use job::{Job, Offer, Offered, Options, Progress, Rendering, Supply, Trust};
 pub use memory::Memory;
 pub use notice::{Announcer, waiting_for};
 pub use pass::{preview, sync};

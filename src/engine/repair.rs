@@ -5,6 +5,7 @@ use super::journal::{self, Journal};
 use super::run::{AT_ONCE, Run, all, each};
 use super::wait::{Awaited, Sort};
 use super::{Job, write};
+use crate::model::chart::Purpose;
 use crate::model::ledger::{Entries, Root};
 use crate::model::{Code, Health, ObjectId, Policy, Position, Problem, Verdict, id::join_api_version};
 use crate::plan::desired::{self, Context};
@@ -237,7 +238,9 @@ async fn recall(run: &Run<'_>, journal: &Journal) {
         };
         let context =
             Context { policy: &job.policy, catalog: &run.catalog, entries: &Default::default(), judge: &run.judge };
-        let Ok(rendered) = offer.render(run.deadline).await else { continue };
+        let Ok(rendered) = offer.render(ledger.root.chart_history(Purpose::Recall), run.deadline).await else {
+            continue;
+        };
         job.memory.conceal(&rendered.concealed);
         if desired::prepare(&rendered, &context).is_ok_and(|set| job.memory.recall(&set.objects)) {
             break;

@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::plan::desired::{self, Context};
 use crate::plan::guard::{self, Occasion};
-use crate::plan::hooks::Phase;
+use crate::plan::hooks::{Occasions, Phase, due};
 use crate::plan::prune::{self, Departure, Fate, Situation};
 use crate::plan::{record, secret_words};
 use chrono::Utc;
@@ -344,7 +344,8 @@ impl Retiree<'_> {
         let rendered = Rendered { manifests: root.delete_hooks.clone(), ..Rendered::default() };
         let context =
             Context { policy: &run.job.policy, catalog: &run.catalog, entries: &Default::default(), judge: &run.judge };
-        let due = hooks::due(&desired::prepare(&rendered, &context).map_err(Stop::Failed)?.hooks, phase, false);
+        let due =
+            due(&desired::prepare(&rendered, &context).map_err(Stop::Failed)?.hooks, phase, &Occasions::default());
         if due.is_empty() {
             return Ok(false);
         }
@@ -352,8 +353,13 @@ impl Retiree<'_> {
         let retirement = Digest::of(["retirement"]);
         let earlier = ledger.root.rollout.take().filter(|rollout| rollout.rendered == retirement);
         let run_id = Digest::of([ledger.root.serial.to_le_bytes()]);
-        let mut rollout =
-            earlier.unwrap_or(Rollout { run: run_id, rendered: retirement, install: false, hooks: BTreeMap::new() });
+        let mut rollout = earlier.unwrap_or(Rollout {
+            run: run_id,
+            rendered: retirement,
+            install: false,
+            charts_only: false,
+            hooks: BTreeMap::new(),
+        });
         if ledger.root.controls.reconcile > ledger.root.reconciled {
             rollout.hooks.retain(|_, state| *state == crate::model::ledger::HookState::Succeeded);
             (rollout.run, ledger.root.reconciled) = (run_id, ledger.root.controls.reconcile);

@@ -1,5 +1,6 @@
 //! The ledger: what a Sync owns, and all that it must remember. Its serialized form is stored, so fields are only ever added.
 
+use super::chart::{ChartHistory, ChartRecord, Purpose};
 use super::sync::{HealthRule, Window};
 use super::units::MaxPrune;
 use super::{Action, Digest, Location, Manifest, ObjectId, Outcome, Owner, Position, Problem, Revision, Time};
@@ -27,6 +28,7 @@ impl Ledger {
             applied: None,
             rendered: None,
             history: Vec::new(),
+            charts: Vec::new(),
             rollout: None,
             delete_hooks: Vec::new(),
             plain_delete_hooks: false,
@@ -62,6 +64,8 @@ pub struct Root {
     pub rendered: Option<Digest>,
     /// Oldest first.
     pub history: Vec<Release>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub charts: Vec<ChartRecord>,
     /// The hooks of the rollout under way, if it has any.
     pub rollout: Option<Rollout>,
     /// Kept here because `delete` has no source to read.
@@ -98,6 +102,10 @@ impl Root {
     /// Whether the last pass to record is still running, or was killed.
     pub fn is_unfinished(&self) -> bool {
         self.attempt.as_ref().is_some_and(|attempt| attempt.outcome.is_none())
+    }
+
+    pub fn chart_history(&self, purpose: Purpose) -> ChartHistory {
+        ChartHistory { records: self.charts.clone(), upgrades: self.controls.upgrades, purpose }
     }
 
     pub fn is_suspended(&self, now: Time) -> bool {
@@ -217,8 +225,11 @@ pub struct Rollout {
     pub run: Digest,
     /// The manifests that it rolls out.
     pub rendered: Digest,
-    /// Whether Helm's install hooks apply, in place of its upgrade hooks.
+    /// Whether Helm's install hooks apply, in place of its upgrade hooks. A chart's own hooks go by its release.
     pub install: bool,
+    /// Set if only the hooks of charts run.
+    #[serde(default, rename = "chartsOnly", skip_serializing_if = "std::ops::Not::not")]
+    pub charts_only: bool,
     /// By phase and hook.
     pub hooks: BTreeMap<String, HookState>,
 }
@@ -251,8 +262,15 @@ pub struct Controls {
     pub approved_through: u64,
     /// Raised by each request for a pass.
     pub reconcile: u64,
+    /// Raised by each request to render the charts afresh.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub upgrades: u64,
     /// Set by `delete` before it deletes anything.
     pub retiring: bool,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Controls {
@@ -294,6 +312,9 @@ pub struct Entry {
     /// A keep mark of the manifest that has not reached the live object.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keep: bool,
+    /// Set for what Helm never deletes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<Outlasting>,
     /// Its body holds a decrypted or substituted secret, which a diff must not show once that is forgotten.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub conceals: bool,
@@ -309,6 +330,14 @@ pub struct Entry {
     /// For a Job that removes itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<JobRun>,
+}
+
+/// The objects of a chart that are no part of its release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outlasting {
+    Crd,
+    Hook,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -35,6 +35,8 @@ pub const RENDERER_INPUT_BYTES: u64 = 256 * MIB;
 pub const RENDERER_OUTPUT_BYTES: u64 = 128 * MIB;
 /// The memory of one run of kustomize, Helm or sops.
 pub const RENDERER_MEMORY_BYTES: u64 = 4096 * MIB;
+/// One list that a chart's `lookup` asks for.
+pub const LOOKUP_BYTES: u64 = 128 * MIB;
 /// The body of a push webhook. GitHub sends at most 25 MB.
 pub const WEBHOOK_BODY_BYTES: usize = 25 << 20;
 /// Push webhooks a second.

@@ -1,6 +1,7 @@
 //! An object as it was read from the source.
 
 use super::Concealed;
+use super::chart::RenderedChart;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::fmt;
@@ -23,21 +24,37 @@ impl fmt::Display for Position {
     }
 }
 
+/// Where in a chart a manifest comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChartPart {
+    /// Of the chart that has this place in `Rendered::charts`.
+    Templates(u32),
+    Crds,
+}
+
 /// Kept as compact JSON, which takes a tenth of the memory of a parsed tree.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manifest {
     pub position: Position,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<ChartPart>,
     json: Arc<str>,
 }
 
 impl Manifest {
     pub fn new(object: &Value, position: Position) -> Self {
-        Self { position, json: object.to_string().into() }
+        Self { position, chart: None, json: object.to_string().into() }
     }
 
     /// `json` must be as `new` would write it: compact, with sorted keys.
     pub fn from_json(json: &str, position: Position) -> Self {
-        Self { position, json: json.into() }
+        Self { position, chart: None, json: json.into() }
+    }
+
+    /// Another body from the same place.
+    pub fn with_body(&self, object: &Value) -> Self {
+        Self { chart: self.chart, ..Self::new(object, self.position.clone()) }
     }
 
     pub fn json(&self) -> &str {
@@ -66,4 +83,5 @@ pub struct Rendered {
     pub warnings: Vec<String>,
     /// Decrypted or substituted values that must be masked wherever these objects are shown.
     pub concealed: Concealed,
+    pub charts: Vec<RenderedChart>,
 }

@@ -1,6 +1,7 @@
 //! The plain values that every other folder shares.
 
 pub mod catalog;
+pub mod chart;
 pub mod concealed;
 pub mod digest;
 pub mod id;
@@ -32,7 +33,7 @@ pub use digest::Digest;
 pub use id::{GroupKind, ObjectId};
 pub use keys::Keys;
 pub use live::{Live, Meta, Partial, View};
-pub use manifest::{Manifest, Position, Rendered};
+pub use manifest::{ChartPart, Manifest, Position, Rendered};
 pub use owner::Owner;
 pub use policy::Policy;
 pub use problem::{Code, Problem};

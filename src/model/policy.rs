@@ -2,7 +2,7 @@
 
 use super::ledger::Settings;
 use super::owner::{GARDENER_ORIGIN, OwnerKind, SYNC_ORIGIN};
-use super::sync::{HealthRule, IgnoreFields, Mode, Sync, Window};
+use super::sync::{Deployer, HealthRule, IgnoreFields, Mode, Sync, Window};
 use super::units::MaxPrune;
 use super::{GroupKind, Location, Owner};
 use std::collections::BTreeMap;
@@ -25,6 +25,8 @@ pub struct Policy {
     pub equivalences: Vec<Vec<GroupKind>>,
     pub delete_persistent_volume_claims: bool,
     pub adopt: bool,
+    /// Whether a hook of both Argo CD and Helm is the former's, even in a chart.
+    pub reads_as_argo: bool,
     pub continue_on_error: bool,
     pub ignore_fields: Vec<IgnoreFields>,
     pub observe: bool,
@@ -69,6 +71,7 @@ impl Policy {
             equivalences: spec.equivalences.clone(),
             delete_persistent_volume_claims: spec.delete_persistent_volume_claims,
             adopt: spec.adopt,
+            reads_as_argo: spec.source.read_as == Some(Deployer::ArgoCd),
             continue_on_error: spec.continue_on_error,
             ignore_fields: spec.ignore_fields.clone(),
             observe: spec.mode == Mode::Observe,

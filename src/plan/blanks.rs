@@ -62,6 +62,24 @@ pub fn strip(object: &mut Value, id: &ObjectId) -> Vec<String> {
     stripped
 }
 
+/// Helm sends a null label or annotation as it is, and the server reads it as an empty one.
+pub fn empty_null_labels(object: &mut Value, id: &ObjectId) {
+    fn walk(value: &mut Value, holds_texts: bool) {
+        match value {
+            Value::Object(fields) if holds_texts => {
+                fields.values_mut().filter(|text| text.is_null()).for_each(|text| *text = "".into());
+            }
+            Value::Object(fields) => fields.iter_mut().for_each(|(name, field)| {
+                walk(field, ["labels", "annotations", "matchLabels", "nodeSelector"].contains(&name.as_str()));
+            }),
+            Value::Array(items) => items.iter_mut().for_each(|item| walk(item, false)),
+            _ => {}
+        }
+    }
+    let has_known_fields = kinds::is_built_in_group(&id.group) && !id.is_crd();
+    walk(if has_known_fields { object } else { &mut object["metadata"] }, false);
+}
+
 /// Pointers are built from their ends, so that a manifest without blanks costs no allocation.
 fn within(parent: impl Display, pointers: Vec<String>) -> impl Iterator<Item = String> {
     pointers.into_iter().map(move |rest| below("", &parent.to_string()) + &rest)

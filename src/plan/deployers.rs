@@ -82,6 +82,12 @@ pub fn claimant(id: &ObjectId, live: &Meta) -> Option<Claimant> {
     }
 }
 
+/// Whether a Helm release made the object, and no Sync has taken it over.
+pub fn is_helms(live: &Meta) -> bool {
+    let is_released = live.annotation("meta.helm.sh/release-name").or(live.label("helm.toolkit.fluxcd.io/name"));
+    is_released.is_some() && live.annotation(SYNC_ORIGIN).is_none()
+}
+
 /// A tracking id counts only on the object that it names, and the instance label only beside Argo CD's own fields.
 fn argo_application<'a>(id: &ObjectId, live: &'a Meta) -> Option<&'a str> {
     let tracked = live.annotation("argocd.argoproj.io/tracking-id").and_then(|tracking| {

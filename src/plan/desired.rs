@@ -1,15 +1,17 @@
 //! The objects that a revision asks for, each with its identity and the body to send.
 
 use super::body::{self, Marks};
-use super::hooks::Hook;
+use super::hooks::{self, Hook};
 use super::intents::{self, Intent, Intents};
-use super::{adjust, blanks, kinds, order};
+use super::{adjust, blanks, chart, kinds, order};
 use crate::health::Judge;
 use crate::model::Concealed;
+use crate::model::chart::Generated;
 use crate::model::id::split_api_version;
 use crate::model::ledger::Entries;
 use crate::model::{
-    Catalog, Code, Digest, GroupKind, Manifest, Meta, ObjectId, Policy, Position, Problem, Rendered, Resource,
+    Catalog, ChartPart, Code, Digest, GroupKind, Manifest, Meta, ObjectId, Policy, Position, Problem, Rendered,
+    Resource,
 };
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -32,6 +34,9 @@ pub struct Desired {
     pub wave: i32,
     pub depends_on: Vec<ObjectId>,
     pub hook: Option<Box<Hook>>,
+    pub chart: Option<ChartPart>,
+    /// In a preview, JSON pointers to the values that its chart generates anew.
+    pub generated: Box<[String]>,
     /// JSON pointers to the fields that keep their live value.
     pub ignored: Vec<String>,
     /// JSON pointers to the nulls and placeholders that were taken out of the body.
@@ -47,6 +52,16 @@ pub struct Desired {
 impl Desired {
     pub fn value(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_default()
+    }
+
+    /// Whether it is a Helm hook in a chart.
+    pub fn is_chart_hook(&self) -> bool {
+        self.hook.as_ref().is_some_and(|hook| hook.chart.is_some())
+    }
+
+    /// Whether it is a hook that does work which ends.
+    pub fn is_awaited_hook(&self) -> bool {
+        hooks::runs(&self.id) && (!self.is_chart_hook() || self.id.kind != "Workflow")
     }
 
     /// Names the object and its place.
@@ -80,6 +95,7 @@ struct Builder<'a> {
     context: &'a Context<'a>,
     marks: Marks,
     concealed: &'a Concealed,
+    generated: Vec<&'a Generated>,
     defined: Catalog,
     /// The workloads that an autoscaler of the revision targets.
     autoscaled: HashSet<ObjectId>,
@@ -90,32 +106,66 @@ pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet,
     let digest = Digest::of(rendered.manifests.iter().map(Manifest::json));
     let mut set = DesiredSet { rendered: digest, ..DesiredSet::default() };
     let (marks, defined, autoscaled) = (Marks::of(context.policy), Catalog::default(), HashSet::new());
-    let mut builder = Builder { context, marks, concealed: &rendered.concealed, defined, autoscaled, rendered: digest };
+    let (concealed, generated) = (&rendered.concealed, rendered.charts.iter().flat_map(|it| &it.generated).collect());
+    let mut builder = Builder { context, marks, concealed, generated, defined, autoscaled, rendered: digest };
     builder.read_ahead(rendered, &mut set);
     let (mut problems, mut places) = (Vec::new(), HashMap::<ObjectId, Position>::new());
     for manifest in &rendered.manifests {
-        let desired = match builder.build(manifest) {
-            Ok(desired) => desired,
-            Err(problem) => {
-                problems.push(problem);
-                continue;
-            }
-        };
-        if let Some(first) = places.insert(desired.id.clone(), desired.source.clone()) {
-            problems.push(desired.problem(Code::Manifest, format!("it is also declared at {first}; remove one")));
-        } else if let Some(hook) = &desired.hook {
-            set.delete_hooks.extend(hook.runs_on_delete().then(|| manifest.clone()));
-            set.hooks.push(Arc::new(desired));
-        } else {
-            set.objects.push(Arc::new(desired));
+        match builder.build(manifest) {
+            Ok(desired) => problems.extend(set.add(desired, manifest, &mut places).err()),
+            Err(problem) => problems.push(problem),
         }
     }
+    set.hooks.iter().for_each(|hook| _ = places.entry(hook.id.clone()).or_insert_with(|| hook.source.clone()));
     if problems.is_empty() {
         problems.extend(emptied_files(rendered, context.entries, &places));
         problems.extend(order::check(&set.objects).err());
     }
     problems.truncate(MOST_PROBLEMS);
     if problems.is_empty() { Ok(set) } else { Err(problems) }
+}
+
+impl DesiredSet {
+    /// `places` has where each object is declared, apart from the hooks of charts, which may share any name.
+    fn add(
+        &mut self,
+        mut desired: Desired,
+        manifest: &Manifest,
+        places: &mut HashMap<ObjectId, Position>,
+    ) -> Result<(), Problem> {
+        if !desired.is_chart_hook()
+            && let Some(first) = places.insert(desired.id.clone(), desired.source.clone())
+        {
+            let is_crds = |want: &Desired| want.chart == Some(ChartPart::Crds);
+            return match self.objects.iter_mut().find(|earlier| earlier.id == desired.id) {
+                // Helm installs a file of crds/ only where the object is missing.
+                Some(_) if is_crds(&desired) => Ok(()),
+                Some(earlier) if is_crds(earlier) && desired.hook.is_none() => {
+                    *earlier = Arc::new(Desired { chart: earlier.chart, ..desired });
+                    Ok(())
+                }
+                Some(earlier)
+                    if earlier.chart.is_some() && earlier.chart == desired.chart && earlier.body == desired.body =>
+                {
+                    Ok(())
+                }
+                _ => Err(desired.problem(Code::Manifest, format!("it is also declared at {first}; remove one"))),
+            };
+        }
+        let Some(hook) = &mut desired.hook else {
+            self.objects.push(Arc::new(desired));
+            return Ok(());
+        };
+        hook.namesakes = self.hooks.iter().filter(|earlier| earlier.id == desired.id).count();
+        if hook.runs_on_delete() {
+            // `delete` does not know the Sync's `readAs`, and so is told whose hook it is.
+            let mut manifest = manifest.clone();
+            manifest.chart = hook.chart.map(ChartPart::Templates);
+            self.delete_hooks.push(manifest);
+        }
+        self.hooks.push(Arc::new(desired));
+        Ok(())
+    }
 }
 
 /// A document that is no manifest, where an owned object used to be, is more likely damage than a values file.
@@ -159,22 +209,26 @@ impl Builder<'_> {
         let mut object = manifest.value();
         let kind = object["kind"].as_str().unwrap_or("object").to_owned();
         let named = object["metadata"]["name"].as_str().map(|name| format!("{kind}/{name}")).unwrap_or(kind);
-        self.build_from(&mut object, &manifest.position)
+        self.build_from(&mut object, manifest)
             .map_err(|what| Problem::new(Code::Manifest, format!("{named} ({}): {what}", manifest.position)))
     }
 
-    fn build_from(&self, object: &mut Value, source: &Position) -> Result<Desired, String> {
+    fn build_from(&self, object: &mut Value, manifest: &Manifest) -> Result<Desired, String> {
         let policy = self.context.policy;
         let required = |field: &str| {
             object[field].as_str().filter(|text| !text.is_empty()).ok_or_else(|| format!("it has no {field}; add one"))
         };
         let (group, version) = split_api_version(required("apiVersion")?);
         let kind = GroupKind::new(group, required("kind")?);
-        let meta = body::metadata(object)?;
+        let template = if let Some(ChartPart::Templates(chart)) = manifest.chart { Some(chart) } else { None };
+        let mut meta = body::metadata(object)?;
+        if template.is_some() {
+            hooks::read_as_helm(&mut meta, policy.reads_as_argo);
+        }
         intents::check_own(&meta.annotations)?;
         let (intents, hook, wave, depends_on) = match policy.gardener {
             Some(_) => (Intents::of_gardener(&meta), None, 0, Vec::new()),
-            None => (Intents::of(&meta), Hook::of(&meta)?, order::wave(&meta)?, order::depends_on(&meta)?),
+            None => (Intents::of(&meta), Hook::of(&meta, template)?, order::wave(&meta)?, order::depends_on(&meta)?),
         };
         let hook = hook.filter(|_| !intents.has(Intent::Skip));
         let resource = self.resource(&kind, version, &meta);
@@ -182,6 +236,9 @@ impl Builder<'_> {
         let mut ignored = adjust::ignored_fields(&id, &meta, object, policy);
         ignored.extend(self.autoscaled.contains(&id).then(|| adjust::REPLICAS.into()));
         body::tidy(object, &id, &resource)?;
+        if template.is_some() {
+            blanks::empty_null_labels(object, &id);
+        }
         match intents::is_ignored_by_gardener(&meta, policy) {
             true => self.marks.put_label_on(object),
             false => self.marks.put_on(object),
@@ -196,7 +253,9 @@ impl Builder<'_> {
         // After the digest, which must stay what the ledger has for the same manifest, or an expired Job would run again.
         let blanked = blanks::strip(object, &id);
         let body = if blanked.is_empty() { body } else { object.to_string().into_boxed_str() };
-        let (source, hook) = (source.clone(), hook.map(Box::new));
+        let (source, hook) = (manifest.position.clone(), hook.map(Box::new));
+        let generated = self.generated.iter().filter(|it| chart::names(&it.id, &id));
+        let generated = generated.flat_map(|it| it.fields.iter().cloned()).collect();
         Ok(Desired {
             id,
             resource,
@@ -207,6 +266,8 @@ impl Builder<'_> {
             wave,
             depends_on,
             hook,
+            chart: manifest.chart,
+            generated,
             ignored,
             blanked,
             is_judged,

@@ -10,6 +10,8 @@ use std::time::Duration;
 
 const BEFORE: &str = "*** (before)";
 const AFTER: &str = "*** (after)";
+pub const GENERATED: &str = "*** (generated)";
+const ANEW: &str = "*** (generated anew)";
 
 /// The object without what changes by itself.
 pub fn content(mut object: Value, resource: &Resource) -> Value {
@@ -26,11 +28,26 @@ pub fn content(mut object: Value, resource: &Resource) -> Value {
 }
 
 /// A unified diff without file headers. Null stands for an absent object.
-pub fn unified(id: &ObjectId, mut before: Value, mut after: Value, concealed: &Concealed) -> String {
+pub fn unified(id: &ObjectId, before: Value, after: Value, concealed: &Concealed) -> String {
+    marked(id, before, after, concealed, &[])
+}
+
+/// Like `unified`. `generated` points to values of `after` that the pass which applies it will make up anew.
+pub fn marked(
+    id: &ObjectId,
+    mut before: Value,
+    mut after: Value,
+    concealed: &Concealed,
+    generated: &[String],
+) -> String {
     if id.is_secret() || secret::is_meant(&before) || secret::is_meant(&after) {
         (before, after) = (masked_secret(&before, &after, BEFORE), masked_secret(&after, &before, AFTER));
     }
     mask_replaced(&mut before, &mut after, concealed);
+    for field in generated {
+        let replaces = before.pointer_mut(field).map(|old| *old = BEFORE.into()).is_some();
+        after.pointer_mut(field).into_iter().for_each(|new| *new = if replaces { ANEW } else { GENERATED }.into());
+    }
     let [before, after] = [before, after].map(|mut object| {
         concealed.mask_within(&mut object);
         if object.is_null() { String::new() } else { to_yaml(&object) }

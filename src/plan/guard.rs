@@ -1,8 +1,9 @@
 //! The one guard that every deletion passes. Only it can make the value that deleting takes.
 
+use super::hooks;
 use super::intents::{self, Intent};
 use super::step::is_ours;
-use crate::model::ledger::{Entry, HoldKind};
+use crate::model::ledger::{Entry, HoldKind, Outlasting};
 use crate::model::owner::MOVING_TO;
 use crate::model::{Meta, ObjectId, Owner, Policy};
 
@@ -72,6 +73,14 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: Occasion, polic
     if live.is_terminating() {
         return Ruling::Terminating;
     }
+    match entry.chart {
+        Some(Outlasting::Crd) => return Ruling::Release("a chart's crds/ are never deleted".into()),
+        // Charts keep passwords in hooks for this very reason.
+        Some(Outlasting::Hook) if occasion == Occasion::Prune || !hooks::runs(id) => {
+            return Ruling::Release("as under Helm, a hook's object outlasts its chart".into());
+        }
+        _ => {}
+    }
     let kept_by = |intent| intents::spelling(live, intent).or(entry.keep.then_some("keep in its manifest"));
     if let Some(key) = kept_by(occasion.keep()) {
         let reason = format!("it is marked {key}");
@@ -117,7 +126,9 @@ pub fn permit_recreation(id: &ObjectId, live: &Meta, policy: &Policy) -> Result<
     }
     let kept_by = intents::spelling(live, Intent::KeepOnPrune)
         .filter(|_| intents::spelling(live, Intent::KeepOnDelete).is_some());
-    match kept_by.filter(|_| policy.gardener.is_none()) {
+    // A hook that does work cannot run again in place, and Helm replaces it whatever its resource policy.
+    let is_rerun = hooks::runs(id) && live.annotation(hooks::HELM_HOOK).is_some();
+    match kept_by.filter(|key| policy.gardener.is_none() && !(is_rerun && key.starts_with("helm.sh/"))) {
         Some(key) => Err(format!("it is marked {key}")),
         None => Ok(Permit::for_read(live)),
     }

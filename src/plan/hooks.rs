@@ -1,12 +1,17 @@
 //! Argo CD's and Helm's hooks.
 
+use super::{Desired, order};
 use crate::model::ledger::{HookState, Rollout, Root};
 use crate::model::{Digest, Health, Meta, ObjectId, Verdict};
 use serde_json::Value;
 use std::fmt;
+use std::sync::Arc;
 
 /// Tells the object of this run from one that an earlier run left.
 pub const RUN_ANNOTATION: &str = "espalier.dev/hook-run";
+pub const HELM_HOOK: &str = "helm.sh/hook";
+pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
+const ARGO_DELETE_POLICY: &str = "argocd.argoproj.io/hook-delete-policy";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -25,75 +30,138 @@ impl fmt::Display for Phase {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Occasion {
-    Always,
+pub enum Occasion {
     Install,
     Upgrade,
+    Rollback,
+}
+
+/// Which hooks run, apart from delete hooks.
+#[derive(Clone, Default)]
+pub struct Occasions {
+    /// For those that are not a chart's.
+    pub plain: Option<Occasion>,
+    /// For those of each chart.
+    pub charts: Vec<Option<Occasion>>,
+}
+
+impl Occasion {
+    /// For the hooks of `rollout` that are not a chart's.
+    pub fn of(rollout: &Rollout) -> Option<Self> {
+        (!rollout.charts_only).then_some(if rollout.install { Self::Install } else { Self::Upgrade })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Hook {
-    /// Empty for a test or rollback hook, which is never applied.
-    phases: Vec<(Phase, Occasion)>,
+    /// With no occasion for one that runs on any. Empty for a test hook, which is never applied.
+    phases: Vec<(Phase, Option<Occasion>)>,
     pub delete_on_success: bool,
     pub delete_on_failure: bool,
+    /// Set for a Helm hook in a chart, which runs as under Helm. It is the chart's place among the Sync's.
+    pub chart: Option<u32>,
+    /// How many hooks before it have the same name.
+    pub namesakes: usize,
 }
 
 impl Hook {
-    /// Absent for an ordinary object.
-    pub fn of(meta: &Meta) -> Result<Option<Self>, String> {
+    /// Absent for an ordinary object. `chart` is the one whose template it comes from.
+    pub fn of(meta: &Meta, chart: Option<u32>) -> Result<Option<Self>, String> {
         let words = |key| meta.annotation(key).unwrap_or_default().split(',').map(str::trim).filter(|w| !w.is_empty());
-        let Some(key) = ["argocd.argoproj.io/hook", "helm.sh/hook"].into_iter().find(|key| words(key).next().is_some())
-        else {
+        let Some(key) = [ARGO_HOOK, HELM_HOOK].into_iter().find(|key| words(key).next().is_some()) else {
             return Ok(None);
         };
-        let mut phases = Vec::new();
+        let (chart, mut phases) = (chart.filter(|_| key == HELM_HOOK), Vec::new());
         for word in words(key) {
             phases.push(match word.to_ascii_lowercase().as_str() {
-                "presync" => (Phase::PreSync, Occasion::Always),
-                "sync" => (Phase::Sync, Occasion::Always),
-                "postsync" => (Phase::PostSync, Occasion::Always),
-                "syncfail" => (Phase::SyncFail, Occasion::Always),
-                "predelete" | "pre-delete" => (Phase::PreDelete, Occasion::Always),
-                "postdelete" | "post-delete" => (Phase::PostDelete, Occasion::Always),
-                "pre-install" => (Phase::PreSync, Occasion::Install),
-                "post-install" => (Phase::PostSync, Occasion::Install),
-                "pre-upgrade" => (Phase::PreSync, Occasion::Upgrade),
-                "post-upgrade" => (Phase::PostSync, Occasion::Upgrade),
+                "presync" => (Phase::PreSync, None),
+                "sync" => (Phase::Sync, None),
+                "postsync" => (Phase::PostSync, None),
+                "syncfail" => (Phase::SyncFail, None),
+                "predelete" | "pre-delete" => (Phase::PreDelete, None),
+                "postdelete" | "post-delete" => (Phase::PostDelete, None),
+                "pre-install" => (Phase::PreSync, Some(Occasion::Install)),
+                "post-install" => (Phase::PostSync, Some(Occasion::Install)),
+                "pre-upgrade" => (Phase::PreSync, Some(Occasion::Upgrade)),
+                "post-upgrade" => (Phase::PostSync, Some(Occasion::Upgrade)),
+                "pre-rollback" if chart.is_some() => (Phase::PreSync, Some(Occasion::Rollback)),
+                "post-rollback" if chart.is_some() => (Phase::PostSync, Some(Occasion::Rollback)),
                 "test" | "test-success" | "test-failure" | "pre-rollback" | "post-rollback" => continue,
                 "crd-install" | "skip" => return Ok(None),
                 _ => return Err(format!("{word:?} in {key} is not a hook that Argo CD or Helm knows")),
             });
         }
-        let policies = || words("argocd.argoproj.io/hook-delete-policy").chain(words("helm.sh/hook-delete-policy"));
+        let policies = || words(ARGO_DELETE_POLICY).chain(words("helm.sh/hook-delete-policy"));
         let asks = |policy: &str| policies().any(|word| word.replace('-', "").eq_ignore_ascii_case(policy));
-        Ok(Some(Self { phases, delete_on_success: asks("HookSucceeded"), delete_on_failure: asks("HookFailed") }))
+        let (delete_on_success, delete_on_failure) = (asks("HookSucceeded"), asks("HookFailed"));
+        Ok(Some(Self { phases, delete_on_success, delete_on_failure, chart, namesakes: 0 }))
     }
 
     pub fn is_never_applied(&self) -> bool {
         self.phases.is_empty()
     }
 
-    pub fn runs_in(&self, phase: Phase, install: bool) -> bool {
-        let occasion = if install { Occasion::Install } else { Occasion::Upgrade };
-        self.phases.contains(&(phase, Occasion::Always)) || self.phases.contains(&(phase, occasion))
+    fn runs_on(&self, phase: Phase, occasion: Occasion) -> bool {
+        self.phases.contains(&(phase, None)) || self.phases.contains(&(phase, Some(occasion)))
+    }
+
+    pub fn runs_in(&self, phase: Phase, occasions: &Occasions) -> bool {
+        let occasion = match self.chart {
+            _ if matches!(phase, Phase::PreDelete | Phase::PostDelete) => return self.phases.contains(&(phase, None)),
+            Some(chart) => occasions.charts.get(chart as usize).copied().flatten(),
+            None => occasions.plain,
+        };
+        occasion.is_some_and(|occasion| self.runs_on(phase, occasion))
     }
 
     pub fn runs_on_delete(&self) -> bool {
-        self.runs_in(Phase::PreDelete, false) || self.runs_in(Phase::PostDelete, false)
+        self.phases.iter().any(|(phase, _)| matches!(phase, Phase::PreDelete | Phase::PostDelete))
     }
 
-    pub fn runs_on_rollout(&self, install: bool) -> bool {
+    pub fn runs_on_rollout(&self, occasions: &Occasions) -> bool {
         [Phase::PreSync, Phase::Sync, Phase::PostSync, Phase::SyncFail]
             .iter()
-            .any(|phase| self.runs_in(*phase, install))
+            .any(|phase| self.runs_in(*phase, occasions))
     }
 
     /// Its key in the ledger. That of an install hook is marked, so that its success outlasts a failed first revision.
     pub fn key(&self, phase: Phase, id: &ObjectId) -> String {
-        let is_once = self.runs_in(phase, true) && !self.runs_in(phase, false);
-        format!("{}{phase} {id}", if is_once { ONCE } else { "" })
+        let is_once = self.runs_on(phase, Occasion::Install) && !self.runs_on(phase, Occasion::Upgrade);
+        format!("{}{phase} {id}{}", if is_once { ONCE } else { "" }, self.number())
     }
+
+    /// The value of `RUN_ANNOTATION` on its object.
+    pub fn stamp(&self, phase: Phase, rollout: &Rollout) -> String {
+        format!("{phase}-{}{}", rollout.run.short(12), self.number())
+    }
+
+    fn number(&self) -> String {
+        if self.namesakes == 0 { String::new() } else { format!("#{}", self.namesakes + 1) }
+    }
+}
+
+/// Takes from a chart's manifest the annotations that would have it treated otherwise than Helm does. With
+/// `prefers_argo`, a hook of both tools is Argo CD's.
+pub fn read_as_helm(meta: &mut Meta, prefers_argo: bool) {
+    let (is_helms, is_argos) = (meta.annotation(HELM_HOOK).is_some(), meta.annotation(ARGO_HOOK).is_some());
+    let ignored: &[&str] = match is_helms {
+        true if is_argos && prefers_argo => &[],
+        true => &[ARGO_HOOK, ARGO_DELETE_POLICY, "argocd.argoproj.io/sync-wave"],
+        false if prefers_argo => &[],
+        false => &["helm.sh/hook-weight"],
+    };
+    meta.annotations.retain(|key, _| !ignored.contains(&key.as_str()));
+}
+
+/// The hooks of a phase, in the order in which they run. Helm goes by name before kind, and Argo CD the other way.
+pub fn due(all: &[Arc<Desired>], phase: Phase, occasions: &Occasions) -> Vec<Arc<Desired>> {
+    let runs = |want: &&Arc<Desired>| want.hook.as_ref().is_some_and(|hook| hook.runs_in(phase, occasions));
+    let mut due: Vec<_> = all.iter().filter(runs).cloned().collect();
+    due.sort_by_key(|want| {
+        let rank = (!want.is_chart_hook()).then(|| order::rank(&want.id));
+        (want.wave, rank, want.id.name.clone(), order::helm_rank(&want.id.kind), want.id.kind.clone())
+    });
+    due
 }
 
 const ONCE: &str = "install ";
@@ -106,25 +174,30 @@ pub struct Change {
     /// Some object was there before its first pass.
     pub adopts: bool,
     pub is_rollback: bool,
+    /// Some chart has a release to roll out.
+    pub releases_a_chart: bool,
 }
 
 /// The rollout that this pass starts or goes on with.
 pub fn rollout(root: &Root, change: &Change) -> Option<Rollout> {
-    if change.is_rollback {
+    if change.is_rollback && !change.releases_a_chart {
         return None;
     }
     let unfinished = root.rollout.as_ref();
-    let mut rollout = match unfinished.filter(|rollout| rollout.rendered == change.rendered) {
+    let same = unfinished.filter(|it| it.rendered == change.rendered && (it.charts_only || !change.is_rollback));
+    // An unfinished rollout may have written all there is, and still owe its later hooks.
+    let is_owed = change.changes_objects || unfinished.is_some_and(|earlier| !earlier.charts_only);
+    let charts_only = change.is_rollback || root.rendered == Some(change.rendered) || !is_owed;
+    let mut rollout = match same {
         Some(same) if root.controls.reconcile <= root.reconciled => return Some(same.clone()),
         // A person asked for another try.
         Some(same) if same.hooks.values().any(|state| *state == HookState::Failed) => same.clone(),
         Some(same) => return Some(same.clone()),
-        // An unfinished rollout may have written all there is, and still owe its later hooks.
-        None if root.rendered != Some(change.rendered) && (change.changes_objects || unfinished.is_some()) => {
+        None if !charts_only || change.releases_a_chart => {
             let install = unfinished.map_or(root.applied.is_none() && !change.adopts, |earlier| earlier.install);
             let mut hooks = unfinished.map(|earlier| earlier.hooks.clone()).unwrap_or_default();
             hooks.retain(|key, _| key.starts_with(ONCE));
-            Rollout { run: Digest::default(), rendered: change.rendered, install, hooks }
+            Rollout { run: Digest::default(), rendered: change.rendered, install, charts_only, hooks }
         }
         None => return None,
     };

@@ -16,7 +16,7 @@ pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, concealed: &
     let applied = || old.objects.iter().chain(&old.hooks).filter(|want| !want.intents.has(Intent::Skip));
     let before: HashMap<&ObjectId, &Desired> = applied().map(|want| (&want.id, &**want)).collect();
     let shown = |id, was: Option<&Desired>, is: Option<&Desired>| {
-        let [was, is] = [was, is].map(|side| side.map_or(Value::Null, Desired::value));
+        let [was, is] = [was, is].map(|side| side.map_or(Value::Null, without_generated));
         diff::unified(id, was, is, concealed)
     };
     let mut reports = Vec::new();
@@ -27,7 +27,7 @@ pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, concealed: &
         let action = match was {
             _ if want.intents.has(Intent::Skip) => Action::Skip,
             None => Action::Create,
-            Some(was) if was.body == want.body || want.intents.has(Intent::CreateOnly) => Action::Unchanged,
+            Some(was) if is_same(was, want) || want.intents.has(Intent::CreateOnly) => Action::Unchanged,
             Some(_) => Action::Update,
         };
         let diff = if action.is_change() { shown(&want.id, was, Some(want)) } else { String::new() };
@@ -66,4 +66,17 @@ pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, concealed: &
     prune::decide(&mut departures, &situation);
     reports.extend(departures.iter().filter_map(|departure| departure.report(true)));
     reports
+}
+
+fn is_same(was: &Desired, is: &Desired) -> bool {
+    was.body == is.body || !is.generated.is_empty() && without_generated(was) == without_generated(is)
+}
+
+/// With no cluster, `lookup` finds nothing, so it cannot be told which generated values an upgrade would keep.
+fn without_generated(want: &Desired) -> Value {
+    let mut object = want.value();
+    for field in &want.generated {
+        object.pointer_mut(field).into_iter().for_each(|value| *value = diff::GENERATED.into());
+    }
+    object
 }

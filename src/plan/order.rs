@@ -35,6 +35,16 @@ pub fn rank(id: &ObjectId) -> Rank {
     }
 }
 
+/// A kind's place in the order in which Helm installs. Kinds that it does not know come last.
+pub fn helm_rank(kind: &str) -> usize {
+    const ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodDisruptionBudget \
+        ServiceAccount Secret ConfigMap StorageClass PersistentVolume PersistentVolumeClaim CustomResourceDefinition \
+        ClusterRole ClusterRoleBinding Role RoleBinding Service DaemonSet Pod ReplicationController ReplicaSet \
+        Deployment HorizontalPodAutoscaler StatefulSet Job CronJob IngressClass Ingress APIService \
+        MutatingWebhookConfiguration ValidatingWebhookConfiguration";
+    ORDER.split(' ').position(|known| known == kind).unwrap_or(usize::MAX)
+}
+
 /// Written before everything else, unless its manifest asks to wait.
 pub fn is_foundation(desired: &Desired) -> bool {
     rank(&desired.id) <= Rank::Definition && desired.wave <= 0 && desired.depends_on.is_empty()

@@ -4,8 +4,8 @@ use super::intents::Intent;
 use super::prune::{Departure, Fate};
 use super::{Desired, Item, Step, expiry};
 use crate::model::id::split_api_version;
-use crate::model::ledger::{Attempt, Entries, Entry, Ledger, Release, Role, Root, Settings, Undone};
-use crate::model::{Action, ObjectReport, Outcome, Policy, Problem};
+use crate::model::ledger::{Attempt, Entries, Entry, Ledger, Outlasting, Release, Role, Root, Settings, Undone};
+use crate::model::{Action, ChartPart, ObjectReport, Outcome, Policy, Problem};
 use std::sync::Arc;
 
 const HISTORY: usize = 20;
@@ -84,6 +84,10 @@ pub fn entry_for(want: &Desired) -> Entry {
         source: want.source.clone(),
         role: if want.hook.is_some() { Role::Hook } else { Role::Desired },
         keep: is_kept(want) && want.intents.has(Intent::CreateOnly),
+        chart: match want.chart {
+            Some(ChartPart::Crds) => Some(Outlasting::Crd),
+            _ => want.is_chart_hook().then_some(Outlasting::Hook),
+        },
         conceals: want.conceals,
         ..Entry::default()
     }

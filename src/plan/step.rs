@@ -5,7 +5,7 @@ use super::deferral::Wait;
 use super::deployers;
 use super::intents::{self, Intent};
 use crate::model::owner::{MOVING_TO, SYNC_ORIGIN};
-use crate::model::{Action, Code, Digest, Meta, ObjectReport, Policy, Problem, Refusal, Verdict, Why};
+use crate::model::{Action, ChartPart, Code, Digest, Meta, ObjectReport, Policy, Problem, Refusal, Verdict, Why};
 use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -182,6 +182,12 @@ pub fn approach(want: &Desired, live: &Meta, policy: &Policy) -> Approach {
             if policy.gardener.is_none() && live.annotation(MOVING_TO) == Some(&policy.owner.to_string()) =>
         {
             Approach::Compare(format!("moved from {}", claimant.name))
+        }
+        // Every release of a chart brings the same ones.
+        Some(claimant)
+            if want.chart == Some(ChartPart::Crds) && (!policy.adopt || live.annotation(SYNC_ORIGIN).is_some()) =>
+        {
+            Approach::Settled(Step::Skip, format!("it is of the chart's crds/, and {} has brought it", claimant.name))
         }
         Some(claimant) if policy.adopt => Approach::Compare(format!("adopted from {}", claimant.name)),
         Some(claimant) => {

@@ -19,10 +19,12 @@ impl Cache {
     pub(super) fn get_or_render<E>(
         &self,
         key: Digest,
+        stands: impl FnOnce(&Part) -> bool,
         render: impl FnOnce() -> Result<Part, E>,
     ) -> Result<Arc<Part>, E> {
         if let Some(entry) = self.entries().get_mut(&key)
             && entry.part.expires.is_none_or(|expires| Instant::now() < expires)
+            && stands(&entry.part)
         {
             entry.used = true;
             return Ok(entry.part.clone());

@@ -26,10 +26,11 @@ mod yaml;
 
 pub use cache::Cache;
 pub use layout::Layout;
-pub use options::{Capabilities, Options, Values, Variable};
+pub use options::{Charts, Gateway, Options, Target, Values, Variable};
 
+use crate::model::chart::RenderedChart;
 use crate::model::tree::Tree;
-use crate::model::{Code, Digest, Manifest, Position, Problem, Rendered};
+use crate::model::{ChartPart, Code, Digest, Manifest, Position, Problem, Rendered};
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::Instant;
@@ -40,8 +41,8 @@ const MOST_PROBLEMS: usize = 20;
 #[derive(Debug)]
 pub enum RenderError {
     Problems(Vec<Problem>),
-    /// There is a chart, so the call must be repeated with `Options::capabilities`.
-    NeedsCapabilities,
+    /// There is a chart, so the call must be repeated with `Options::charts`.
+    NeedsCharts,
 }
 
 impl From<Problem> for RenderError {
@@ -79,7 +80,7 @@ pub fn render(
     let folder = if start.is_folder { &start.path } else { paths::split(&start.path).0 };
     let job = Job { tree, folder, options, settings: options.digest(), cache, deadline };
     let parts = units::render(&job, &path, &start);
-    if !matches!(parts, Err(RenderError::NeedsCapabilities)) {
+    if !matches!(parts, Err(RenderError::NeedsCharts)) {
         cache.sweep();
     }
     let mut rendered = assemble(&parts?);
@@ -106,7 +107,17 @@ struct Job<'a> {
 impl Job<'_> {
     /// The part for the input whose digest is `input`, with variables filled in. It is rendered only if it is new.
     fn part(&self, input: Digest, render: impl FnOnce() -> Result<Part, Problem>) -> Result<Arc<Part>, Problem> {
-        self.cache.get_or_render(Digest::of([input, self.settings]), || {
+        self.part_if(input, |_| true, render)
+    }
+
+    /// Like `part`, but what is remembered serves only if it `stands`.
+    fn part_if(
+        &self,
+        input: Digest,
+        stands: impl FnOnce(&Part) -> bool,
+        render: impl FnOnce() -> Result<Part, Problem>,
+    ) -> Result<Arc<Part>, Problem> {
+        self.cache.get_or_render(Digest::of([input, self.settings]), stands, || {
             let mut part = render()?;
             if let Some(variables) = &self.options.variables {
                 substitute::apply(&mut part, variables, self.options.layout)?;
@@ -137,13 +148,21 @@ struct Part {
     substituted: u64,
     /// Set if it depends on something remote, which can change without a commit.
     expires: Option<Instant>,
+    chart: Option<RenderedChart>,
 }
 
 fn assemble(parts: &[Arc<Part>]) -> Rendered {
     let mut all = Rendered::default();
     all.manifests.reserve_exact(parts.iter().map(|part| part.manifests.len()).sum());
     for part in parts {
+        let start = all.manifests.len();
         all.manifests.extend_from_slice(&part.manifests);
+        if let Some(mut chart) = part.chart.clone() {
+            let templated = all.manifests[start..].iter_mut().filter(|it| it.chart != Some(ChartPart::Crds));
+            templated.for_each(|manifest| manifest.chart = Some(ChartPart::Templates(all.charts.len() as u32)));
+            chart.release.manifests = Digest::of(part.manifests.iter().map(Manifest::json));
+            all.charts.push(chart);
+        }
         all.skipped.extend_from_slice(&part.skipped);
     }
     all.concealed.extend(parts.iter().flat_map(|part| &part.secrets).map(String::as_str));

@@ -65,7 +65,15 @@ impl Stop {
 
 /// The objects in `bytes`. `locate` says where a line of it came from.
 pub fn read(bytes: &[u8], locate: &dyn Fn(u32) -> Position) -> Result<Part, Stop> {
-    let mut reader = Reader { part: Part::default(), locate };
+    read_with(bytes, Reader { part: Part::default(), locate, is_helms: false })
+}
+
+/// Like `read`, for what Helm has rendered: it takes any repeated key, and no document that is not an object.
+pub fn read_as_helm(bytes: &[u8], locate: &dyn Fn(u32) -> Position) -> Result<Part, Stop> {
+    read_with(bytes, Reader { part: Part::default(), locate, is_helms: true })
+}
+
+fn read_with(bytes: &[u8], mut reader: Reader<'_>) -> Result<Part, Stop> {
     yaml::each_document(bytes, |document| reader.document(&document))?;
     reader.part.manifests.shrink_to_fit();
     Ok(reader.part)
@@ -74,6 +82,7 @@ pub fn read(bytes: &[u8], locate: &dyn Fn(u32) -> Position) -> Result<Part, Stop
 struct Reader<'a> {
     part: Part,
     locate: &'a dyn Fn(u32) -> Position,
+    is_helms: bool,
 }
 
 impl Reader<'_> {
@@ -81,18 +90,21 @@ impl Reader<'_> {
         let Document { line, json, .. } = document;
         self.part.copied += document.copied;
         let head = Head::of(json);
+        if !head.is_object() && self.is_helms {
+            return Err(self.refuse(*line, "it renders a document that has no apiVersion and no kind; add them"));
+        }
         if !head.is_object() {
             return self.pass_over(json, &head, *line);
         }
         if head.is_encrypted() {
             return Err(Stop::Encrypted((self.locate)(*line)));
         }
-        if let Some(line) = document.repeated_at_top {
+        if let Some(line) = document.repeated_at_top.filter(|_| !self.is_helms) {
             return Err(
                 self.refuse(line, "a top-level key is repeated; if another object starts here, put --- before it")
             );
         }
-        if let Some(line) = document.repeated_below {
+        if let Some(line) = document.repeated_below.or(document.repeated_at_top) {
             let position = (self.locate)(line);
             self.part.warnings.push(format!("{position}: a key is given twice, and only its last value counts"));
         }

@@ -1,10 +1,12 @@
 //! What a Sync says about rendering, with every reference already read.
 
 use super::Layout;
+use crate::model::chart::{ChartHistory, ChartRelease, Output};
 use crate::model::sync::Helm;
 use crate::model::tree::Repositories;
-use crate::model::{Digest, Keys};
+use crate::model::{Digest, Keys, Problem, Resource};
 use crate::network::Reach;
+use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -19,7 +21,7 @@ pub struct Options {
     /// The content of `helm.valuesFrom`, in order.
     pub helm_values_from: Vec<Values>,
     pub chart_credentials: Option<Keys>,
-    pub capabilities: Option<Capabilities>,
+    pub charts: Option<Charts>,
     /// None turns substitution off.
     pub variables: Option<BTreeMap<String, Variable>>,
     pub decryption: Option<Keys>,
@@ -45,14 +47,48 @@ pub struct Variable {
     pub secret: bool,
 }
 
-/// What charts are told about the cluster. Empty fields leave Helm's defaults.
+/// What only charts need.
 #[derive(Clone, Default)]
-pub struct Capabilities {
-    pub kube_version: String,
-    pub api_versions: Vec<String>,
+pub struct Charts {
+    pub history: ChartHistory,
+    /// Without it, a chart is rendered as for an install, with Helm's own idea of a cluster.
+    pub target: Option<Arc<dyn Target>>,
+}
+
+/// The cluster that charts are rendered for.
+pub trait Target: Send + Sync {
+    fn gateway(&self, release_name: &str) -> Result<Box<dyn Gateway>, Problem>;
+
+    /// What the ledger holds for a release; absent if that is lost.
+    fn output(&self, release: &ChartRelease) -> Result<Option<Output>, Problem>;
+
+    /// For each manifest, the live object if there is one.
+    fn objects(&self, manifests: &[&Value]) -> Result<Vec<Option<Value>>, Problem>;
+
+    /// The newest revision of Helm's own release of this name, as Helm has stored it.
+    fn helm_release(&self, name: &str) -> Result<Option<Vec<u8>>, Problem>;
+}
+
+/// An address at which Helm can read the cluster, until this is dropped.
+pub trait Gateway {
+    fn url(&self) -> &str;
+
+    /// Shows these kinds as served, in place of those announced before. True if that changes anything.
+    fn announce(&self, kinds: Vec<Resource>) -> bool;
+
+    /// The values of the Secrets that have been read.
+    fn secrets(&self) -> Vec<String>;
 }
 
 impl Options {
+    pub(super) fn release_name(&self) -> &str {
+        self.helm.as_ref().and_then(|helm| helm.release_name.as_ref()).unwrap_or(&self.release_name)
+    }
+
+    pub(super) fn target(&self) -> Option<&dyn Target> {
+        self.charts.as_ref()?.target.as_deref()
+    }
+
     /// Covers the options that bear on every kind of input.
     pub(super) fn digest(&self) -> Digest {
         let variables = self.variables.as_ref().map(|variables| {

@@ -1,7 +1,7 @@
 //! A private folder for one run of a program, which is gone afterwards however the run ends.
 
 use super::failure;
-use crate::model::Problem;
+use crate::model::{Problem, limits};
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -64,6 +64,33 @@ impl Scratch {
             .and_then(|()| fs::write(&file, content))
             .map_err(|error| failure(format!("cannot write {place} in {}: {error}", self.path.display())))?;
         Ok(file)
+    }
+
+    /// Removes the folder at `place`, and returns the files that a program wrote there for `subject`, by their paths.
+    pub fn take(&self, place: &str, subject: &str) -> Result<Vec<(String, Vec<u8>)>, Problem> {
+        let root = self.path.join(place);
+        let unreadable =
+            |error: &dyn std::fmt::Display| failure(format!("cannot read the output for {subject}: {error}"));
+        if !root.exists() {
+            return Ok(Vec::new());
+        }
+        let (mut files, mut bytes) = (Vec::new(), 0);
+        for entry in ignore::WalkBuilder::new(&root).standard_filters(false).build() {
+            let entry = entry.map_err(|error| unreadable(&error))?;
+            let about = entry.metadata().map_err(|error| unreadable(&error))?;
+            bytes += about.len();
+            if bytes > limits::RENDERER_OUTPUT_BYTES {
+                let limit = limits::mebibytes(limits::RENDERER_OUTPUT_BYTES);
+                return Err(limits::exceeded(format!("the output for {subject}"), limit));
+            }
+            if let Some(path) = entry.path().strip_prefix(&root).ok().filter(|_| about.is_file()) {
+                files
+                    .push((path.to_string_lossy().into(), fs::read(entry.path()).map_err(|error| unreadable(&error))?));
+            }
+        }
+        fs::remove_dir_all(&root).map_err(|error| unreadable(&error))?;
+        files.sort();
+        Ok(files)
     }
 }
 

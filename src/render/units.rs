@@ -22,19 +22,30 @@ pub fn render(job: &Job, path: &str, start: &Real) -> Result<Vec<Arc<Part>>, Ren
         Some(chart) => vec![Task::Chart(helm::from_repository(job, chart)?)],
         None => tasks(job, path, start, &mut problems, &mut notes.warnings),
     };
-    let capabilities = match &job.options.capabilities {
-        None if tasks.iter().any(|task| matches!(task, Task::Chart(_))) => return Err(RenderError::NeedsCapabilities),
-        known => known.clone().unwrap_or_default(),
-    };
-    let mut parts = vec![Arc::new(notes)];
-    for outcome in side_by_side(tasks, |task| match task {
-        Task::File(file) => plain::render(job, &file),
-        Task::Kustomization(folder, inputs) => kustomize::render(job, &folder, *inputs),
-        Task::Chart(chart) => helm::render(job, chart, &capabilities),
-    }) {
-        match outcome {
-            Ok(part) => parts.push(part),
-            Err(problem) => problems.push(problem),
+    let (mut charts, mut others) = (Vec::new(), Vec::new());
+    for task in tasks {
+        match task {
+            Task::Chart(chart) => charts.push(chart),
+            other => others.push(other),
+        }
+    }
+    if !charts.is_empty() && job.options.charts.is_none() {
+        return Err(RenderError::NeedsCharts);
+    }
+    let folders: Vec<_> = charts.iter().map(|chart| chart.folder.clone()).collect();
+    let (mut parts, totals) = (vec![Arc::new(notes)], Totals::default());
+    // Charts come last, since they see the kinds that the rest defines.
+    for tasks in [others, charts.into_iter().map(Task::Chart).collect()] {
+        let outcomes = side_by_side(tasks, &totals, |task| match task {
+            Task::File(file) => plain::render(job, &file),
+            Task::Kustomization(folder, inputs) => kustomize::render(job, &folder, *inputs),
+            Task::Chart(chart) => helm::render(job, chart, &folders, &parts),
+        });
+        for outcome in outcomes {
+            match outcome {
+                Ok(part) => parts.push(part),
+                Err(problem) => problems.push(problem),
+            }
         }
     }
     if problems.is_empty() {
@@ -94,11 +105,11 @@ fn tasks(job: &Job, path: &str, start: &Real, problems: &mut Vec<Problem>, warni
 type Outcome = Result<Arc<Part>, Problem>;
 
 /// The outcomes in order, from two threads. Some are missing only if others are failures.
-fn side_by_side(tasks: Vec<Task>, render: impl Fn(Task) -> Outcome + Sync) -> Vec<Outcome> {
+fn side_by_side(tasks: Vec<Task>, totals: &Totals, render: impl Fn(Task) -> Outcome + Sync) -> Vec<Outcome> {
     let wants_help = tasks.len() > 1;
     let queue = Mutex::new(tasks.into_iter().enumerate());
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    let (stop, totals) = (AtomicBool::new(false), Totals::default());
+    let stop = AtomicBool::new(false);
     let work = || {
         let (mut done, mut failures) = (Vec::new(), 0);
         while !stop.load(Relaxed)

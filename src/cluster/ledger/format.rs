@@ -1,5 +1,6 @@
 //! The ledger's stored form. docs/ledger.md describes it; every later release must read what this writes.
 
+use crate::model::chart::Output;
 use crate::model::ledger::{Entries, Entry, Root};
 use crate::model::{Digest, ObjectId, limits};
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
@@ -46,7 +47,7 @@ pub fn decode_head(stored: &[u8]) -> Result<Head, Unreadable> {
     struct Versioned {
         format: u32,
     }
-    let json = unzip(stored)?;
+    let json = unzip(stored, limits::DECOMPRESSED_BYTES)?;
     match parse::<Versioned>(&json)?.format {
         FORMAT => parse(&json),
         0 => Err(Unreadable::Damaged),
@@ -55,13 +56,17 @@ pub fn decode_head(stored: &[u8]) -> Result<Head, Unreadable> {
 }
 
 pub fn decode_piece(stored: &[u8]) -> Result<Rows, Unreadable> {
-    parse(&unzip(stored)?)
+    parse(&unzip(stored, limits::DECOMPRESSED_BYTES)?)
 }
 
-fn unzip(stored: &[u8]) -> Result<Vec<u8>, Unreadable> {
+pub fn decode_output(stored: &[u8]) -> Result<Output, Unreadable> {
+    parse(&unzip(stored, limits::RENDERED_BYTES)?)
+}
+
+fn unzip(stored: &[u8], limit: u64) -> Result<Vec<u8>, Unreadable> {
     let mut json = Vec::new();
     // Past the limit the JSON is cut short, and so fails to parse.
-    let mut reader = MultiGzDecoder::new(stored).take(limits::DECOMPRESSED_BYTES);
+    let mut reader = MultiGzDecoder::new(stored).take(limit);
     reader.read_to_end(&mut json).map_err(|_| Unreadable::Damaged)?;
     Ok(json)
 }

@@ -1,6 +1,7 @@
 //! Keeping the ledger in Secrets: a root, and past some size immutable pieces that one write of the root commits.
 
 mod format;
+mod outputs;
 mod read;
 mod write;
 
@@ -57,7 +58,13 @@ impl Stored {
     }
 
     pub fn has_pieces(&self) -> bool {
-        !self.pieces.is_empty()
+        self.all_pieces().next().is_some()
+    }
+
+    /// Those of the entries, and those of the charts' outputs.
+    fn all_pieces(&self) -> impl Iterator<Item = &String> {
+        let releases = self.ledger.root.charts.iter().flat_map(|record| record.releases());
+        self.pieces.iter().chain(releases.flat_map(|release| &release.pieces))
     }
 
     /// Whether this is what the root Secret with this metadata holds.

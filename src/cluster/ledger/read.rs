@@ -123,7 +123,7 @@ impl Store {
         stored.map(|stored| format::decode_piece(&stored).map_err(|why| self.unreadable(&why))).transpose()
     }
 
-    async fn secret(&self, name: &str) -> Result<Option<Live>, Problem> {
+    pub(super) async fn secret(&self, name: &str) -> Result<Option<Live>, Problem> {
         let secret = self.cluster.get(&Resource::secrets(), &self.owner.namespace, name).await;
         secret.map_err(|refusal| self.cannot_read(&refusal))
     }
@@ -151,6 +151,6 @@ impl Store {
     }
 }
 
-fn content(secret: &Live) -> Vec<u8> {
+pub(super) fn content(secret: &Live) -> Vec<u8> {
     keys_of(&Resource::secrets(), &secret.value()).get(DATA_KEY).unwrap_or_default().to_vec()
 }

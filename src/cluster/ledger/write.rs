@@ -22,7 +22,7 @@ impl Store {
     pub async fn save(&self, base: &Stored, mut ledger: Ledger) -> Result<Stored, Problem> {
         ledger.root.serial = base.ledger.root.serial.saturating_add(1);
         ledger.root.controls = base.ledger.root.controls.clone();
-        if base.exists() && !base.has_pieces() && format::piece_count(ledger.entries.len(), 0) > 0 {
+        if base.exists() && base.pieces.is_empty() && format::piece_count(ledger.entries.len(), 0) > 0 {
             self.mark_unfinished(base.ledger.root.serial).await?;
         }
         let token = format!("{:016x}", fastrand::u64(..));
@@ -75,7 +75,8 @@ impl Store {
         // A later serial is a successor's, which may be about to commit it.
         let is_stale = |name: &String| {
             let serial = name.strip_prefix(&prefix).and_then(|rest| rest.split('.').next()?.parse::<u64>().ok());
-            serial.is_some_and(|serial| serial <= current.ledger.root.serial) && !current.pieces.contains(name)
+            serial.is_some_and(|serial| serial <= current.ledger.root.serial)
+                && !current.all_pieces().any(|piece| piece == name)
         };
         self.delete_pieces(is_stale).await
     }
@@ -83,9 +84,10 @@ impl Store {
     /// Removes a ledger that has no entries left.
     pub async fn remove(&self, current: &Stored) -> Result<(), Problem> {
         // The root goes last and names no piece by then, so a kill leaves a readable ledger or none.
-        let current = match current.pieces.is_empty() {
-            true => current.clone(),
-            false => self.save(current, Ledger { root: current.ledger.root.clone(), entries: Entries::new() }).await?,
+        let root = Root { charts: Vec::new(), ..current.ledger.root.clone() };
+        let current = match current.has_pieces() {
+            true => self.save(current, Ledger { root, entries: Entries::new() }).await?,
+            false => current.clone(),
         };
         self.delete_pieces(|_| true).await?;
         for _ in 0..RACES {
@@ -132,7 +134,7 @@ impl Store {
                         return Ok(name.clone());
                     }
                     let name = format!("{}.{record}.{place}", self.owner.record_name());
-                    match self.put(&name, "piece", &rows, false, None).await {
+                    match self.put(&name, "piece", &encoded(&rows)?, false, None).await {
                         // The name is this record's alone, so it can only be a retry that finds it there.
                         Err(refusal) if refusal.why != Why::AlreadyExists => Err(self.cannot_write(&refusal)),
                         _ => Ok(name),
@@ -145,8 +147,8 @@ impl Store {
 
     /// Absent if the root is not as expected.
     async fn swap(&self, head: &Head, expected: Option<&Version>) -> Result<Option<Version>, Problem> {
-        let name = self.owner.record_name();
-        let put = || self.put(&name, "root", head, head.root.controls.retiring, expected);
+        let (name, stored) = (self.owner.record_name(), encoded(head)?);
+        let put = || self.put(&name, "root", &stored, head.root.controls.retiring, expected);
         let mut written = put().await;
         // A first pass that fails or waits has taken no Lease, which would have created the namespace.
         if expected.is_none() && written.as_ref().is_err_and(|refusal| refusal.why == Why::MissingNamespace) {
@@ -160,15 +162,14 @@ impl Store {
         }
     }
 
-    async fn put(
+    pub(super) async fn put(
         &self,
         name: &str,
         part: &str,
-        content: &impl Serialize,
+        stored: &[u8],
         is_retiring: bool,
         replaces: Option<&Version>,
     ) -> Result<Meta, Refusal> {
-        let stored = format::encode(content).map_err(|error| Refusal::new(Why::Invalid, error.to_string()))?;
         let mut secret = json!({
             "apiVersion": "v1", "kind": "Secret", "type": "espalier.dev/ledger", "immutable": part == "piece",
             "metadata": {
@@ -209,11 +210,15 @@ impl Store {
             .map(drop)
     }
 
-    fn cannot_write(&self, refusal: &Refusal) -> Problem {
+    pub(super) fn cannot_write(&self, refusal: &Refusal) -> Problem {
         refusal.problem(format_args!("cannot write the ledger of {}", self.owner))
     }
 
     fn superseded(&self) -> Problem {
         Problem::new(Code::Superseded, format!("another agent wrote the ledger of {} first; run again", self.owner))
     }
+}
+
+pub(super) fn encoded(content: &impl Serialize) -> Result<Vec<u8>, Problem> {
+    format::encode(content).map_err(|error| Problem::new(Code::Ledger, format!("cannot encode the ledger: {error}")))
 }

@@ -3,6 +3,7 @@
 use super::Intake;
 use crate::engine::{Offer, Supply as _};
 use crate::health::Judge;
+use crate::model::chart::{ChartHistory, Purpose};
 use crate::model::sync::Sync;
 use crate::model::{Code, Outcome, Policy, Problem, Rendered, SyncReport};
 use crate::plan::desired::{self, Context};
@@ -23,10 +24,11 @@ impl Intake {
     async fn compare_into(&self, report: &mut SyncReport, sync: &Arc<Sync>, against: &str) -> Result<(), Vec<Problem>> {
         let (supply, policy, now) = (self.offline_supply(sync), Policy::of_sync(sync), Instant::now());
         let deadline = now + sync.spec.timeout();
+        let history = ChartHistory { purpose: Purpose::Preview, ..ChartHistory::default() };
         let head: Arc<dyn Offer> = supply.head(now, deadline).await?;
         report.revision = head.revision().id.clone();
-        let after = head.render(deadline).await?;
-        let before = match supply.at(against, deadline).await?.render(deadline).await {
+        let after = head.render(history.clone(), deadline).await?;
+        let before = match supply.at(against, deadline).await?.render(history, deadline).await {
             Err(problems) if problems.iter().all(|problem| problem.code == Code::PathNotFound) => Rendered::default(),
             before => before.map_err(|problems| in_revision(against, problems))?,
         };

@@ -1,6 +1,7 @@
 //! Turning a Sync into the engine's input. The tenant rules are enforced here.
 
 mod candidate;
+mod charts;
 mod compare;
 mod declared;
 mod references;
@@ -14,10 +15,12 @@ pub use roster::ConfigReader;
 use super::{Job, Memory, Supply as _};
 use crate::cluster::ledger::Store;
 use crate::cluster::{Access, Cluster, Target, locked};
+use crate::model::chart::ChartHistory;
 use crate::model::sync::Sync;
 use crate::model::{Code, Owner, Policy, Problem, Rendered, Resource, Revision};
 use crate::network::Reach;
 use crate::source::{Sources, Tenant};
+use charts::Reader;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
@@ -57,6 +60,14 @@ impl Standing {
     pub fn reach(&self) -> Reach {
         Tenant::reach_of(self.tenant.as_ref())
     }
+
+    /// The ServiceAccount that the Sync acts as.
+    fn account(&self) -> Option<String> {
+        // A tenant's own kubeconfig gives it nothing of the agent's, so it needs no account to confine it.
+        let has_kubeconfig = self.sync.spec.cluster.as_ref().is_some_and(|cluster| cluster.secret_ref.is_some());
+        let confines = self.tenant.is_some() && !has_kubeconfig;
+        self.sync.spec.service_account_name.clone().or(confines.then(|| "default".into()))
+    }
 }
 
 impl Intake {
@@ -92,25 +103,30 @@ impl Intake {
     /// when one of them changes. Folders are read again on each use.
     pub async fn job(&self, standing: &Standing) -> Result<Job, Problem> {
         let (sync, cluster) = (&standing.sync, standing.sync.spec.cluster.clone().unwrap_or_default());
-        let home = match (&cluster.context, &cluster.secret_ref, &standing.tenant) {
-            (Some(_), _, Some(_)) => return Err(references::for_the_agent_only("cluster.context")),
-            (Some(context), ..) => self.cluster(&Target::Context(context.clone())).await?,
-            (_, Some(secret), _) => self.remote_cluster(standing, &secret.name).await?,
-            _ => self.cluster(&Target::Own).await?,
-        };
-        // A tenant's own kubeconfig gives it nothing of the agent's, so it needs no account to confine it.
-        let confines = standing.tenant.is_some() && cluster.secret_ref.is_none();
-        let account = sync.spec.service_account_name.clone().or(confines.then(|| "default".into()));
-        let target = account.as_ref().map_or(home.clone(), |account| home.as_service_account(&sync.namespace, account));
-        let policy = Policy { service_account_name: account, ..Policy::of_sync(sync) };
+        let (home, target) = self.connect(standing).await?;
+        let policy = Policy { service_account_name: standing.account(), ..Policy::of_sync(sync) };
         locked(&self.0.memories).insert(sync.owner(), Arc::downgrade(&standing.memory));
-        let supply = Arc::new(SyncSupply::new(self, standing, Some(target.clone())));
+        let reader = Reader { cluster: target.clone(), ledger: Some(Store::new(&home, &sync.owner())) };
+        let supply = Arc::new(SyncSupply::new(self, standing, Some(reader)));
         let siblings =
             Arc::new(siblings::Search { intake: self.clone(), standing: standing.clone(), target: target.clone() });
         let is_own_cluster = cluster.context.is_none() && cluster.secret_ref.is_none();
         let agent_namespace = self.0.agent_namespace.clone().filter(|_| is_own_cluster);
         let job = Job::new(policy, target, home, supply, standing.memory.clone(), self.agent());
         Ok(Job { siblings: Some(siblings), agent_namespace, ..job })
+    }
+
+    /// The Sync's cluster as the agent, and as the Sync's account.
+    async fn connect(&self, standing: &Standing) -> Result<(Cluster, Cluster), Problem> {
+        let (sync, cluster) = (&standing.sync, standing.sync.spec.cluster.clone().unwrap_or_default());
+        let home = match (&cluster.context, &cluster.secret_ref, &standing.tenant) {
+            (Some(_), _, Some(_)) => return Err(references::for_the_agent_only("cluster.context")),
+            (Some(context), ..) => self.cluster(&Target::Context(context.clone())).await?,
+            (_, Some(secret), _) => self.remote_cluster(standing, &secret.name).await?,
+            _ => self.cluster(&Target::Own).await?,
+        };
+        let target = standing.account().map(|account| home.as_service_account(&sync.namespace, &account));
+        Ok((home.clone(), target.unwrap_or(home)))
     }
 
     async fn remote_cluster(&self, standing: &Standing, secret: &str) -> Result<Cluster, Problem> {
@@ -140,7 +156,7 @@ impl Intake {
     pub async fn render(&self, sync: &Arc<Sync>) -> Result<(Revision, Rendered), Vec<Problem>> {
         let (now, supply) = (Instant::now(), self.offline_supply(sync));
         let offer = supply.head(now, now + sync.spec.timeout()).await?;
-        Ok((offer.revision().clone(), offer.render(now + sync.spec.timeout()).await?))
+        Ok((offer.revision().clone(), offer.render(ChartHistory::default(), now + sync.spec.timeout()).await?))
     }
 
     fn offline_supply(&self, sync: &Arc<Sync>) -> SyncSupply {

@@ -1,6 +1,7 @@
 //! Finding the Syncs that an object can move to or from: those of the same repository, and all that they deliver.
 
 use super::candidate::{Candidate, Place, Repository};
+use super::charts::Reader;
 use super::declared::{Declared, Delivered};
 use super::roster::{Known, Roster};
 use super::supply::SyncSupply;
@@ -11,6 +12,7 @@ use crate::engine::job::Siblings;
 use crate::engine::moves::{Family, Member, SpecState};
 use crate::engine::run::{Run, all};
 use crate::engine::{Supply as _, config, first_of};
+use crate::model::chart::Purpose;
 use crate::model::ledger::Entries;
 use crate::model::sync::{Mode, Sync};
 use crate::model::{Code, Owner, Policy, Problem, Rendered};
@@ -245,13 +247,30 @@ impl Walk<'_> {
             && (&theirs.reference, &theirs.semver) == (&ours.reference, &ours.semver);
         let memory = locked(&intake.0.memories).get(&sync.owner()).and_then(Weak::upgrade);
         let standing = Standing { sync, tenant, memory: memory.filter(|_| is_in_force).unwrap_or_default() };
-        let target = if place == self.own.place { target.clone() } else { intake.cluster(&Target::Own).await? };
-        let supply = SyncSupply::new(intake, &standing, Some(target));
+        // A chart looks things up as its own Sync, or not at all.
+        let reader = match is_in_force {
+            true => {
+                let (home, cluster) = intake.connect(&standing).await?;
+                Reader { cluster, ledger: Some(Store::new(&home, &standing.sync.owner())) }
+            }
+            false if place == self.own.place => Reader { cluster: target.clone(), ledger: None },
+            false => Reader { cluster: intake.cluster(&Target::Own).await?, ledger: None },
+        };
+        let supply = SyncSupply::new(intake, &standing, Some(reader.clone()));
         let offer = if is_in_step && !self.run.revision.is_empty() {
             supply.at(&self.run.revision, self.deadline)
         } else {
             supply.head(Instant::now(), self.deadline)
         };
-        offer.await?.render(self.deadline).await.map_err(first_of)
+        let offer = offer.await?;
+        if let Some(rendering) = offer.try_render(None, self.deadline).await {
+            return rendering.map_err(first_of);
+        }
+        let root = match &reader.ledger {
+            Some(ledger) => ledger.root().await?,
+            None => None,
+        };
+        let history = root.map(|root| root.chart_history(Purpose::Apply)).unwrap_or_default();
+        offer.render(history, self.deadline).await.map_err(first_of)
     }
 }

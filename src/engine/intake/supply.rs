@@ -1,19 +1,21 @@
 //! A Sync's manifests: its source, rendered with its values.
 
+use super::charts::{Reader, Target};
 use super::references::{self, named_by};
 use super::{Intake, Standing};
-use crate::cluster::{Cluster, locked};
-use crate::engine::{Offer, Offered, Supply};
+use crate::cluster::locked;
+use crate::engine::{Offer, Offered, Rendering, Supply};
+use crate::model::chart::ChartHistory;
 use crate::model::sync::{KeysRef, ValuesFrom};
-use crate::model::{Code, Keys, Location, Problem, Rendered, Resource, Revision};
-use crate::render::{self, Capabilities, Layout, Options, RenderError, Values, Variable};
+use crate::model::{Code, Keys, Location, Policy, Problem, Resource, Revision};
+use crate::render::{self, Charts, Layout, Options, RenderError, Values, Variable};
 use crate::source::{Checkout, Request, Source};
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::Semaphore;
 
 /// Renders run programs and hold whole files, so only a few run at once.
 static RENDERS: Semaphore = Semaphore::const_new(8);
@@ -25,11 +27,10 @@ struct Inputs {
     intake: Intake,
     standing: Standing,
     /// Absent when rendering with no cluster.
-    target: Option<Cluster>,
+    reader: Option<Reader>,
     /// Each Secret and ConfigMap as first read.
     read: Mutex<HashMap<(Resource, String), Option<Keys>>>,
     location: Mutex<Option<Location>>,
-    kube_version: OnceCell<String>,
 }
 
 struct SyncOffer {
@@ -38,16 +39,9 @@ struct SyncOffer {
 }
 
 impl SyncSupply {
-    pub fn new(intake: &Intake, standing: &Standing, target: Option<Cluster>) -> Self {
+    pub fn new(intake: &Intake, standing: &Standing, reader: Option<Reader>) -> Self {
         let (intake, standing) = (intake.clone(), standing.clone());
-        Self(Arc::new(Inputs {
-            intake,
-            standing,
-            target,
-            read: Mutex::default(),
-            location: Mutex::default(),
-            kube_version: OnceCell::new(),
-        }))
+        Self(Arc::new(Inputs { intake, standing, reader, read: Mutex::default(), location: Mutex::default() }))
     }
 
     /// The files of a revision, unrendered.
@@ -83,25 +77,28 @@ impl Offer for SyncOffer {
         &self.checkout.revision
     }
 
-    fn render(&self, deadline: Instant) -> BoxFuture<'_, Result<Rendered, Vec<Problem>>> {
+    fn try_render(&self, history: Option<ChartHistory>, deadline: Instant) -> BoxFuture<'_, Option<Rendering>> {
         async move {
-            let mut options = self.inputs.options().await?;
-            loop {
-                let (checkout, cache, given) =
-                    (self.checkout.clone(), self.inputs.standing.memory.rendered.clone(), options.clone());
-                let turn = RENDERS.acquire().await;
-                let rendering = tokio::task::spawn_blocking(move || {
-                    let _turn = turn;
-                    render::render(&*checkout.tree, &checkout.path, &given, &cache, deadline)
-                });
-                match rendering.await {
-                    Ok(Ok(rendered)) => return Ok(rendered),
-                    Ok(Err(RenderError::Problems(problems))) => return Err(problems),
-                    Ok(Err(RenderError::NeedsCapabilities)) if options.capabilities.is_none() => {
-                        options.capabilities = Some(self.inputs.capabilities().await?);
-                    }
-                    _ => return Err(Problem::new(Code::Render, "rendering stopped without a result").into()),
-                }
+            let mut options = match self.inputs.options().await {
+                Ok(options) => options,
+                Err(problem) => return Some(Err(problem.into())),
+            };
+            let target = self.inputs.reader.clone().map(|reader| -> Arc<dyn render::Target> {
+                let (policy, runtime) =
+                    (Policy::of_sync(&self.inputs.standing.sync), tokio::runtime::Handle::current());
+                Arc::new(Target { reader, policy, runtime, deadline })
+            });
+            options.charts = history.map(|history| Charts { history, target });
+            let (checkout, cache) = (self.checkout.clone(), self.inputs.standing.memory.rendered.clone());
+            let turn = RENDERS.acquire().await;
+            let rendering = tokio::task::spawn_blocking(move || {
+                let _turn = turn;
+                render::render(&*checkout.tree, &checkout.path, &options, &cache, deadline)
+            });
+            match rendering.await {
+                Ok(Ok(rendered)) => Some(Ok(rendered)),
+                Ok(Err(RenderError::Problems(problems))) => Some(Err(problems)),
+                Ok(Err(RenderError::NeedsCharts)) | Err(_) => None,
             }
         }
         .boxed()
@@ -155,7 +152,7 @@ impl Inputs {
             chart_credentials: self
                 .keys(spec.helm.as_ref().and_then(|helm| helm.chart.as_ref()?.credentials.as_ref()))
                 .await?,
-            capabilities: None,
+            charts: None,
             variables,
             decryption: self.keys(spec.decryption.as_ref().map(|decryption| &decryption.credentials)).await?,
             allow_remote: spec.source.allow_remote_bases.unwrap_or(tenant.is_none() && spec.source.verify.is_none()),
@@ -205,19 +202,5 @@ impl Inputs {
         let keys = self.intake.optional(resource, &self.standing.sync.namespace, name).await?;
         locked(&self.read).insert(key, keys.clone());
         Ok(keys)
-    }
-
-    /// Empty ones, which stand for Helm's defaults, when there is no cluster.
-    async fn capabilities(&self) -> Result<Capabilities, Problem> {
-        let Some(cluster) = &self.target else {
-            return Ok(Capabilities { kube_version: String::new(), api_versions: Vec::new() });
-        };
-        let version = self.kube_version.get_or_try_init(|| cluster.version()).await;
-        let kube_version = version.map_err(|refusal| refusal.problem("cannot read the cluster's version"))?.clone();
-        // A chart leaves out what it thinks the cluster lacks, and that would be pruned, so the answer is a fresh one.
-        let catalog = cluster.catalog_since(Instant::now()).await?;
-        let served = catalog.all().flat_map(|it| [it.api_version(), format!("{}/{}", it.api_version(), it.kind)]);
-        let api_versions: BTreeSet<_> = served.chain(catalog.unavailable_versions().map(String::from)).collect();
-        Ok(Capabilities { kube_version, api_versions: api_versions.into_iter().collect() })
     }
 }

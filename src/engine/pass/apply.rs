@@ -8,11 +8,12 @@ use crate::engine::run::each;
 use crate::engine::wait::{self, Awaited, Sort};
 use crate::engine::{Progress, delete, hooks, survey, write};
 use crate::model::ledger::Role;
-use crate::model::{Action, Code, ObjectId, Problem};
+use crate::model::{Action, Code, ObjectId, ObjectReport, Problem};
 use crate::plan::deferral::Wait;
 use crate::plan::hooks::Phase;
 use crate::plan::order::{self, Level};
 use crate::plan::prune::{self, Departure, Fate};
+use crate::plan::step::Change;
 use crate::plan::{Desired, Item, Step, guard};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -211,8 +212,12 @@ impl Pass<'_> {
 
     /// Any write may be the repair of another object: a missing Secret, a quota, a migration.
     pub(super) fn has_changed_something(&self) -> bool {
+        !self.hook_reports.is_empty() || self.has_written_objects()
+    }
+
+    /// Hooks apart.
+    pub(super) fn has_written_objects(&self) -> bool {
         !self.written.is_empty()
-            || !self.hook_reports.is_empty()
             || self.round.items.iter().any(|item| matches!(item.step, Step::Done(_)))
             || self.round.departures.iter().any(|it| matches!(it.fate, Fate::Deleted | Fate::Terminating))
     }
@@ -226,7 +231,7 @@ impl Pass<'_> {
             let Some(resource) = &hook.resource else { continue };
             let ended = hooks::await_earlier(&self.run, Awaited::new(&hook.id, resource, Sort::Expiring));
             if self.journal.meanwhile(&self.run, ended).await?? == Earlier::CannotStart {
-                let deleted = write::clear_the_way(&self.run, &hook.id, resource, "Background");
+                let deleted = hooks::clear(&self.run, &hook.id, resource);
                 let deleted = self.run.finishing("an earlier hook", deleted).await?;
                 deleted.map_err(|refusal| Problem::new(Code::Hook, format!("cannot delete {}: {refusal}", hook.id)))?;
                 hook.fate = Fate::Deleted;
@@ -236,16 +241,31 @@ impl Pass<'_> {
     }
 
     fn hooks_of(&self, phase: Phase) -> Vec<Arc<Desired>> {
-        let rollout = self.round.rollout.as_ref().filter(|_| self.journal.is_locked());
-        rollout.map(|rollout| hooks::due(&self.round.desired.hooks, phase, rollout.install)).unwrap_or_default()
+        if self.journal.is_locked() { self.round.due_hooks(phase) } else { Vec::new() }
     }
 
     pub(super) async fn run_phase(&mut self, phase: Phase) -> Result<(), Stop> {
         let due = self.hooks_of(phase);
-        if phase == Phase::PostSync && !due.is_empty() {
+        // A chart's workload may need its post hook in order to start.
+        if phase == Phase::PostSync && due.iter().any(|hook| self.run.job.policy.wait || !hook.is_chart_hook()) {
             self.await_items(self.select(|item, _| item.is_applied()), Vec::new(), "the objects to be healthy").await?;
         }
-        hooks::run_hooks(&self.run, &mut self.journal, phase, &due, &mut self.hook_reports).await
+        let earlier = self.hook_reports.len();
+        let ended = hooks::run_hooks(&self.run, &mut self.journal, phase, &due, &mut self.hook_reports).await;
+        // A chart's hook may have taken the place of an ordinary object, which must then be written again.
+        let taken: HashSet<_> = self.hook_reports[earlier..].iter().map(ObjectReport::id).collect();
+        let displaced =
+            self.select(|item, _| taken.contains(&item.want.id) && (item.is_applied() || item.is_pending()));
+        for &at in &displaced {
+            self.round.items[at].step = Step::Write(Change::UpdateLive { is_remedial: true });
+        }
+        ended?;
+        if phase == Phase::PostSync && !displaced.is_empty() {
+            self.write_or_defer(displaced.clone()).await?;
+            self.give_turns(displaced).await?;
+            self.stop_if_failed()?;
+        }
+        Ok(())
     }
 
     pub(super) async fn prune(&mut self) -> Result<(), Stop> {

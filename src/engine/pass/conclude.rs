@@ -2,7 +2,6 @@
 
 use super::Pass;
 use crate::engine::Trust;
-use crate::engine::hooks;
 use crate::engine::journal::Stop;
 use crate::model::ledger::{Attempt, Fallback, Ledger, Release, Undone, Wait};
 use crate::model::revision::short;
@@ -236,6 +235,7 @@ impl Pass<'_> {
             return Ledger { root, entries: record::protected(&stored.entries, &round.desired.objects) };
         }
         root.settings = round.settings.clone();
+        root.charts = self.chart_records();
         root.delete_hooks = round.desired.delete_hooks.clone();
         root.plain_delete_hooks = crate::plan::secret_words::are_plain(&round.desired);
         if round.rollout.as_ref().is_some_and(|new| root.rollout.as_ref().is_none_or(|old| old.run != new.run)) {
@@ -289,13 +289,11 @@ impl Pass<'_> {
         };
         let mut objects: Vec<_> = self.round.items.iter().map(report).collect();
         objects.append(&mut self.hook_reports);
-        if let Some(rollout) = self.round.rollout.as_ref().filter(|_| is_preview) {
+        if is_preview {
             for phase in [Phase::PreSync, Phase::Sync, Phase::PostSync] {
-                objects.extend(hooks::due(&self.round.desired.hooks, phase, rollout.install).iter().map(|want| {
-                    ObjectReport {
-                        message: format!("{phase} hook"),
-                        ..ObjectReport::new(&want.id, &want.resource.version, &want.source, Action::Create)
-                    }
+                objects.extend(self.round.due_hooks(phase).iter().map(|want| ObjectReport {
+                    message: format!("{phase} hook"),
+                    ..ObjectReport::new(&want.id, &want.resource.version, &want.source, Action::Create)
                 }));
             }
         }

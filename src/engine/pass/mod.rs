@@ -1,6 +1,7 @@
 //! One pass: source, render, observe, plan, preflight, record, apply, prune, record, health.
 
 mod apply;
+mod charts;
 mod conclude;
 mod generated;
 mod plan;
@@ -13,10 +14,11 @@ use super::run::Run;
 use super::{Job, Progress};
 use crate::model::ledger::{Ledger, Rollout, Settings};
 use crate::model::{Action, Code, ObjectId, ObjectReport, Problem, Revision, SyncReport};
-use crate::plan::hooks::Phase;
+use crate::plan::chart::releases::ChartPlan;
+use crate::plan::hooks::{self, Occasion, Phase};
 use crate::plan::order::Level;
 use crate::plan::prune::Departure;
-use crate::plan::{DesiredSet, Item, Step};
+use crate::plan::{Desired, DesiredSet, Item, Step};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
@@ -61,6 +63,7 @@ struct Round {
     base: Option<Arc<Ledger>>,
     settings: Settings,
     desired: DesiredSet,
+    charts: Vec<ChartPlan>,
     items: Vec<Item>,
     levels: Vec<Level>,
     departures: Vec<Departure>,
@@ -119,8 +122,9 @@ impl<'a> Pass<'a> {
         }
         self.stop_if_rejected()?;
         let writes = self.round.items.iter().filter(|item| item.is_pending()).count() + self.deletions_due();
-        if writes > 0 || self.round.rollout.is_some() || self.needs_lease_to_record() {
+        if writes > 0 || self.round.rollout.is_some() || self.has_unstored_output() || self.needs_lease_to_record() {
             self.lock().await?;
+            self.store_outputs().await?;
         } else if self.round.tried.as_ref() != self.journal.root().applied.as_ref() {
             self.confirm_head().await?;
         }
@@ -180,6 +184,11 @@ impl<'a> Pass<'a> {
 }
 
 impl Round {
+    fn due_hooks(&self, phase: Phase) -> Vec<Arc<Desired>> {
+        let due = |rollout| hooks::due(&self.desired.hooks, phase, &self.occasions(Occasion::of(rollout)));
+        self.rollout.as_ref().map(due).unwrap_or_default()
+    }
+
     /// The failures of single objects.
     fn problems(&self) -> impl Iterator<Item = &Problem> {
         self.items.iter().filter_map(Item::problem).chain(self.departures.iter().filter_map(Departure::problem))

@@ -12,7 +12,7 @@ use crate::model::{Health, Outcome, Refusal, Rendered, Why};
 use crate::plan::deferral::{self, Surroundings};
 use crate::plan::desired::{self, Context};
 use crate::plan::guard::Occasion;
-use crate::plan::hooks::{Phase, runs};
+use crate::plan::hooks::{Occasion as HookOccasion, Phase, due, runs};
 use crate::plan::intents::Intent;
 use crate::plan::prune::{self, Departure, Fate, Situation};
 use crate::plan::step::Change;
@@ -30,7 +30,9 @@ impl Pass<'_> {
         job.memory.conceal(&self.run.concealed);
         self.run.revision.clone_from(&self.round.applying.id);
         self.round.settings = job.policy.settings(&base.root.settings, job.supply.location());
+        self.plan_charts(rendered.charts.clone(), &base);
         self.round.desired = self.prepare(rendered, &base).await?;
+        self.list_helm_leftovers();
         let objects = &self.round.desired.objects;
         self.run.desired = Some(objects.clone());
         job.tell(Progress::Checking { revision: &self.round.applying, objects: objects.len() });
@@ -53,7 +55,13 @@ impl Pass<'_> {
             if !self.run.is_preview {
                 job.memory.settle(item, asked);
             } else if matches!(item.step, Step::Waits(..)) && item.live.is_none() {
-                item.diff = diff::unified(&item.want.id, Value::Null, item.want.value(), &self.run.concealed);
+                item.diff = diff::marked(
+                    &item.want.id,
+                    Value::Null,
+                    item.want.value(),
+                    &self.run.concealed,
+                    &item.want.generated,
+                );
             }
         }
         planned?;
@@ -111,11 +119,13 @@ impl Pass<'_> {
     }
 
     pub(super) fn sort_out(&mut self, creates_namespace: bool) {
-        let Round { items, levels, desired, departures, is_rollback, .. } = &mut self.round;
         let root = self.journal.root();
-        let is_new = !*is_rollback && root.rendered != Some(desired.rendered);
+        let is_new = !self.round.is_rollback && root.rendered != Some(self.round.desired.rendered);
         let install = root.rollout.as_ref().map_or(root.applied.is_none(), |rollout| rollout.install);
-        let due = |phase| if is_new { hooks::due(&desired.hooks, phase, install) } else { Vec::new() };
+        let plain = is_new.then_some(if install { HookOccasion::Install } else { HookOccasion::Upgrade });
+        let occasions = self.round.occasions(plain);
+        let Round { items, levels, desired, departures, .. } = &mut self.round;
+        let due = |phase| due(&desired.hooks, phase, &occasions);
         let around = Surroundings {
             departures,
             hooks: [due(Phase::PreSync), due(Phase::Sync)].concat(),
@@ -149,7 +159,7 @@ impl Pass<'_> {
             let situation = self.round.situation(&self.run, base);
             let strays = self.run.within("a search for marked objects", survey::strays(&self.run, &situation)).await?;
             self.round.warnings.push("the ledger was lost, and is rebuilt from the source".into());
-            self.round.strays = strays;
+            self.round.strays.extend(strays);
         }
         // A pass takes the replicas back only once the autoscaler is really gone.
         if self.run.is_preview {
@@ -172,8 +182,10 @@ impl Pass<'_> {
 
     async fn plan_hooks(&mut self, base: &Ledger) -> Result<(), Stop> {
         let Round { items, departures, desired, .. } = &self.round;
-        let is_from_source =
-            |item: &Item| base.entries.get(&item.want.id).is_none_or(|it| it.body != Some(item.want.digest));
+        let is_from_source = |item: &Item| {
+            let is_new = base.entries.get(&item.want.id).is_none_or(|it| it.body != Some(item.want.digest));
+            is_new && !self.round.only_adopts(&item.want)
+        };
         let is_pruned =
             |it: &Departure| matches!(it.fate, Fate::Delete(_)) && it.entry.role != crate::model::ledger::Role::Hook;
         let change = crate::plan::hooks::Change {
@@ -182,10 +194,11 @@ impl Pass<'_> {
                 || departures.iter().any(is_pruned),
             adopts: items.iter().any(|item| item.live.is_some() && !order::is_foundation(&item.want)),
             is_rollback: self.round.is_rollback,
+            releases_a_chart: self.round.charts.iter().any(|plan| plan.occasion.is_some()),
         };
         let Some(rollout) = crate::plan::hooks::rollout(&base.root, &change) else { return Ok(()) };
-        let is_due =
-            |want: &&Arc<Desired>| want.hook.as_ref().is_some_and(|hook| hook.runs_on_rollout(rollout.install));
+        let occasions = self.round.occasions(HookOccasion::of(&rollout));
+        let is_due = |want: &&Arc<Desired>| want.hook.as_ref().is_some_and(|hook| hook.runs_on_rollout(&occasions));
         let due: Vec<_> = desired.hooks.iter().filter(is_due).cloned().collect();
         if due.is_empty() {
             return Ok(());

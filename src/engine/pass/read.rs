@@ -1,15 +1,17 @@
 //! The first step: the ledger, the catalog and the revision, all at once.
 
 use super::Pass;
-use crate::engine::Offer;
 use crate::engine::journal::{self, Stop};
+use crate::engine::{Offer, Rendering};
+use crate::model::chart::Purpose;
 use crate::model::{Code, Problem, Rendered};
 use futures::future::{Either, select};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-type Read = Result<(Arc<dyn Offer>, Result<Rendered, Vec<Problem>>), Problem>;
+/// Without its manifests if it has a chart, which waits for the ledger.
+type Read = Result<(Arc<dyn Offer>, Option<Rendering>), Problem>;
 
 impl Pass<'_> {
     pub(super) async fn read(&mut self, asked_since: Instant) -> Result<Rendered, Stop> {
@@ -52,7 +54,13 @@ impl Pass<'_> {
         };
         self.round.applying = offer.revision().clone();
         self.refuse_if_older().await?;
-        rendered.map_err(Stop::Failed)
+        let purpose = if self.run.is_preview { Purpose::Preview } else { Purpose::Apply };
+        let with_charts = async { Ok(offer.render(base.root.chart_history(purpose), deadline).await) };
+        match rendered {
+            Some(rendered) => rendered,
+            None => self.await_source(with_charts).await?,
+        }
+        .map_err(Stop::Failed)
     }
 
     async fn read_at(&self, revision: &str) -> Read {
@@ -61,7 +69,7 @@ impl Pass<'_> {
     }
 
     /// The source keeps the deadline itself, and says better what it was waiting for.
-    async fn await_source(&self, read: impl Future<Output = Read>) -> Read {
+    async fn await_source<T>(&self, read: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
         let overdue = tokio::time::timeout_at((self.run.deadline + Duration::from_secs(1)).into(), read);
         match self.run.job.cancel.run_until_cancelled(overdue).await {
             Some(Ok(read)) => read,
@@ -102,6 +110,6 @@ impl Pass<'_> {
 
 async fn render(offer: Result<Arc<dyn Offer>, Problem>, deadline: Instant) -> Read {
     let offer = offer?;
-    let rendered = offer.render(deadline).await;
+    let rendered = offer.try_render(None, deadline).await;
     Ok((offer, rendered))
 }

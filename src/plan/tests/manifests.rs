@@ -72,6 +72,7 @@ fn hooks_run_for_a_change_of_the_source_and_for_nothing_else() {
         changes_objects: true,
         adopts: false,
         is_rollback: false,
+        releases_a_chart: false,
     };
     assert!(hooks::rollout(&root, &change("one")).unwrap().install);
     assert!(!hooks::rollout(&root, &Change { adopts: true, ..change("one") }).unwrap().install);
@@ -93,6 +94,7 @@ fn an_install_hook_that_succeeded_is_not_owed_by_the_next_revision() {
         changes_objects: true,
         adopts: false,
         is_rollback: false,
+        releases_a_chart: false,
     };
     let mut root = Ledger::empty(&policy().owner).root;
     let mut first = hooks::rollout(&root, &change("one")).unwrap();

@@ -15,6 +15,8 @@ const IGNORE_FILE: &str = ".helmignore";
 
 #[derive(Default)]
 pub struct Chart {
+    /// From the Sync's path.
+    pub folder: String,
     pub copy: Copy,
     /// Dependencies that are neither in `charts/` nor elsewhere in the source.
     pub to_pull: Vec<Wanted>,
@@ -37,7 +39,7 @@ pub struct Wanted {
 pub fn gather(job: &Job, folder: &str) -> Result<Chart, Problem> {
     let mut gatherer = Gatherer { job, chart: Chart::default(), open: Vec::new(), entries: 0 };
     gatherer.chart(folder, ROOT)?;
-    Ok(gatherer.chart)
+    Ok(Chart { folder: paths::within(job.folder, folder).unwrap_or_default().into(), ..gatherer.chart })
 }
 
 /// A field that Helm takes as text even if it is written as a number.
@@ -86,7 +88,7 @@ impl Gatherer<'_> {
             Some(requirements) => (requirements, "requirements.lock"),
             None => ((file, about), "Chart.lock"),
         };
-        let locked = self.document(folder, lock)?.unwrap_or_default().1;
+        let (lock_file, locked) = self.document(folder, lock)?.unwrap_or_default();
         let vendored = self.vendored(place)?;
         self.open.push(folder.into());
         let mut added = Vec::new();
@@ -99,6 +101,11 @@ impl Gatherer<'_> {
             let version = lock.filter(|_| !is_exact).map_or(version, |lock| text(&lock["version"]));
             let is_there =
                 vendored.iter().any(|found| is_named(found, &name)) || added.contains(&(name.clone(), version.clone()));
+            // Like `helm dependency build`. `helm install` reads no lock, so one beside a full charts/ does not matter.
+            if !is_there && !locked.is_null() && !super::lock::is_current(&listed, &locked) {
+                let advice = "run `helm dependency update`, and commit it";
+                return Err(failure(format!("{lock_file} is out of step with the dependencies in {file}; {advice}")));
+            }
             added.push((name.clone(), version.clone()));
             let refuse = |why: &str| failure(format!("{file}: the dependency {name} {why}"));
             let place = format!("{place}/charts/dependency-{index}");

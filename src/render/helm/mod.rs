@@ -1,25 +1,34 @@
-//! Renders a chart with the real `helm template`, on a private copy.
+//! Renders a chart with the real `helm template`, on a private copy, and only if it has changed since its last release.
 
 mod archive;
 mod chart;
+mod inputs;
+mod lock;
 mod output;
 mod pull;
+mod release;
 mod schema;
+mod stored;
+mod template;
 mod values;
 
 pub use chart::{Chart, gather as inspect};
 
-use super::copy::Copy;
 use super::program::Program;
 use super::scratch::Scratch;
 use super::walk::CHART_FILE;
-use super::{Capabilities, Job, Part, failure, paths, remote, secrets};
+use super::{Job, Part, failure, paths, remote, secrets};
+use crate::model::chart::{ChartHistory, Inputs, RenderedChart};
 use crate::model::sync::RemoteChart;
 use crate::model::yaml::to_yaml;
 use crate::model::{Code, Digest, Keys, Problem, limits};
+use crate::plan::chart::releases::{self, Course};
 use chart::{ROOT, Wanted};
+use inputs::Survey;
+use release::Releaser;
 use std::sync::Arc;
 use std::time::Instant;
+use template::Renderer;
 
 const REGISTRIES: &str = "settings/registries.json";
 const REPOSITORIES: &str = "settings/repositories.yaml";
@@ -46,7 +55,8 @@ pub fn values_files(job: &Job) -> Result<Vec<String>, Problem> {
     job.options.helm.iter().flat_map(|helm| &helm.values_files).map(find).collect()
 }
 
-pub fn render(job: &Job, mut chart: Chart, capabilities: &Capabilities) -> Result<Arc<Part>, Problem> {
+/// `folders` are those of all the Sync's charts, and `beside` is the rest of its source.
+pub fn render(job: &Job, mut chart: Chart, folders: &[String], beside: &[Arc<Part>]) -> Result<Arc<Part>, Problem> {
     let options = job.options;
     // Helm is given these in the order of their names, and later ones win.
     let mut places = (0..).map(|index| format!("{VALUES}/{index:06}.yaml"));
@@ -61,80 +71,68 @@ pub fn render(job: &Job, mut chart: Chart, capabilities: &Capabilities) -> Resul
     for (helm, place) in options.helm.iter().filter(|helm| !helm.values.is_empty()).zip(places) {
         chart.copy.put(place, "helm.values".into(), to_yaml(&helm.values.clone().into()).into())?;
     }
-    let args = arguments(job, capabilities, &chart.copy);
-    let rest =
-        format!("{:?}", (&args, &secret_places, &chart.to_pull, options.chart_credentials.as_ref().map(Keys::digest)));
-    let key = Digest::of([b"chart", chart.copy.digest(job)?.as_ref(), rest.as_bytes()]);
-    job.part(key, || template(job, chart, &args, &secret_places))
+    let credentials = options.chart_credentials.as_ref().map(Keys::digest);
+    let rest = (options.release_name(), &options.namespace, &chart.folder, &secret_places, &chart.to_pull, credentials);
+    let key = Digest::of([b"chart", chart.copy.digest(job)?.as_ref(), format!("{rest:?}").as_bytes()]);
+    let history = options.charts.as_ref().map(|charts| charts.history.clone()).unwrap_or_default();
+    let stands = |part: &Part| part.chart.as_ref().is_some_and(|chart| is_recorded(chart, &history));
+    job.part_if(key, stands, || load_and_release(job, chart, &secret_places, &history, folders, beside))
 }
 
-fn arguments(job: &Job, capabilities: &Capabilities, copy: &Copy) -> Vec<String> {
-    let options = job.options;
-    let mut args: Vec<String> = ["template", "--include-crds", "--skip-tests"].map(String::from).into();
-    let mut flag = |name: &str, value: &str| args.extend((!value.is_empty()).then(|| format!("--{name}={value}")));
-    flag("namespace", &options.namespace);
-    flag("kube-version", &capabilities.kube_version);
-    // In order, so that the order of discovery does not look like a change.
-    let versions: std::collections::BTreeSet<_> = capabilities.api_versions.iter().collect();
-    versions.into_iter().for_each(|version| flag("api-versions", version));
-    copy.files.keys().filter(|place| paths::within(VALUES, place).is_some()).for_each(|place| flag("values", place));
-    let release = options.helm.as_ref().and_then(|helm| helm.release_name.as_ref()).unwrap_or(&options.release_name);
-    args.push("--".into());
-    args.extend((!release.is_empty()).then(|| release.clone()));
-    args.push(format!("./{ROOT}"));
-    args
+/// Whether the ledger has this very render. Any other one may have looked up what has changed since.
+fn is_recorded(chart: &RenderedChart, history: &ChartHistory) -> bool {
+    let (ours, record) = (&chart.release, history.records.iter().find(|record| record.folder == chart.folder));
+    let inputs = Inputs { upgrades: history.upgrades, ..ours.inputs };
+    let is_same = |course| {
+        matches!(course, Course::Reuse(it)
+            if (it.inputs, it.operation, it.revision, it.output) == (ours.inputs, ours.operation, ours.revision, ours.output))
+    };
+    !chart.is_output_lost && record.is_some_and(|record| is_same(releases::course(record, inputs, history)))
 }
 
-fn template(job: &Job, chart: Chart, args: &[String], secret_places: &[String]) -> Result<Part, Problem> {
-    let Chart { mut copy, to_pull, .. } = chart;
+fn load_and_release(
+    job: &Job,
+    chart: Chart,
+    secret_places: &[String],
+    history: &ChartHistory,
+    folders: &[String],
+    beside: &[Arc<Part>],
+) -> Result<Part, Problem> {
+    let (Chart { folder, mut copy, to_pull, .. }, options) = (chart, job.options);
     copy.load(job)?;
     let mut left = limits::DECOMPRESSED_BYTES;
     for wanted in &to_pull {
         // The credentials are for the Sync's own chart, never for a repository that a file names.
-        let credentials = job.options.chart_credentials.as_ref().filter(|_| wanted.place == ROOT);
+        let credentials = options.chart_credentials.as_ref().filter(|_| wanted.place == ROOT);
         archive::unpack(&mut copy, &wanted.place, &wanted.shown(), &pull::pull(job, wanted, credentials)?, &mut left)?;
     }
     archive::unpack_all(&mut copy, ROOT)?;
-    let name = copy.files.get(&paths::join(ROOT, CHART_FILE)).map_or(CHART_FILE.to_owned(), |file| file.origin.clone());
     let mut warnings = Vec::new();
-    schema::check(&mut copy, job.options, &mut warnings)?;
+    schema::check(&mut copy, options, &mut warnings)?;
     let opened = values::open(job, &mut copy, secret_places)?;
+    let name = output::Names::of(&copy).chart_name()?;
 
-    let scratch = Scratch::new(!opened.secret.is_empty() || !opened.given.is_empty())?;
-    copy.write(&scratch)?;
-    let run = || {
-        helm(&scratch, &name)?.args(args).run(&name, job.deadline)?.map_err(|said| {
-            failure(format!(
-                "Helm cannot render {name}: {}",
-                explain(&said, &copy, &scratch, &[&opened.secret[..], &opened.given].concat())
-            ))
-        })
+    let survey = Survey::of(&copy, &opened.merged);
+    let subject = output::origin(&copy, &paths::join(ROOT, CHART_FILE));
+    let renderer = Renderer::new(job, &survey, (&copy, &opened), subject, beside);
+    let releaser = Releaser {
+        renderer: &renderer,
+        history,
+        inputs: survey.inputs(options.release_name(), &options.namespace, history.upgrades),
+        values: &opened.merged,
+        one_of_several: (folders.len() > 1).then_some(&name),
     };
-    let first = run()?;
-    opened.refuse_ciphertext(&first)?;
-    let mut part = output::read(&first, &copy, &name)?;
-    let second = run()?;
-    if second != first {
-        warnings.extend(output::warn_of_difference(&part.manifests, &output::read(&second, &copy, &name)?.manifests));
-    }
-    warnings.extend(output::warn_of_lookup(&copy));
-    part.warnings.append(&mut warnings);
-    part.secrets = opened.secret;
-    part.expires = to_pull.iter().any(|wanted| !wanted.is_exact()).then(|| Instant::now() + remote::FRESH_FOR);
-    Ok(part)
-}
-
-/// Helm's message, with the files that it names given their paths in the source.
-fn explain(said: &str, copy: &Copy, scratch: &Scratch, hidden: &[String]) -> String {
-    let said = said.find("Error: ").map_or(said, |start| &said[start..]);
-    let said = said.split("Use --debug flag").next().unwrap_or_default();
-    let names = output::Names::of(copy);
-    let words = said.split_inclusive([' ', '\n', '(', ':', '"']).map(|word| {
-        let name = word.trim_end_matches([' ', '\n', '(', ':', '"']);
-        let origin = names.origin(name).filter(|origin| paths::split(origin).1 == paths::split(name).1);
-        origin.map_or(word.to_owned(), |origin| word.replacen(name, origin, 1))
-    });
-    secrets::retell(&words.collect::<String>(), scratch, hidden)
+    let record = releases::record_of(&history.records, &folder, &name, folders);
+    let chart = releaser.release(record)?;
+    warnings.extend(renderer.warnings());
+    Ok(Part {
+        manifests: output::located(&chart.output.manifests, &copy),
+        secrets: [&opened.secret[..], &chart.output.secrets].concat(),
+        warnings,
+        expires: to_pull.iter().any(|wanted| !wanted.is_exact()).then(|| Instant::now() + remote::FRESH_FOR),
+        chart: Some(RenderedChart { folder, name, recorded_as: record.map(|it| it.folder.clone()), ..chart }),
+        ..Part::default()
+    })
 }
 
 fn helm(scratch: &Scratch, subject: &str) -> Result<Program, Problem> {

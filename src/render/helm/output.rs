@@ -1,33 +1,43 @@
-//! Reads what `helm template` prints, and warns of charts that will not render the same next time.
+//! Reads the files that `helm template` writes.
 
 use super::chart::{ROOT, dependencies, text};
-use crate::model::problem::first_few;
-use crate::model::{Manifest, Position, Problem};
+use super::within_subcharts;
+use crate::model::{ChartPart, Manifest, Problem};
 use crate::render::copy::Copy;
 use crate::render::walk::CHART_FILE;
-use crate::render::{Part, lines_of, objects, paths, yaml};
+use crate::render::{Part, failure, lines_of, objects, paths, yaml};
 use serde_json::Value;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashMap;
 
-/// Each object's position is its template's file, with no line.
-pub fn read(output: &[u8], copy: &Copy, chart_file: &str) -> Result<Part, Problem> {
-    let names = Names::of(copy);
-    let whole = lines_of(chart_file)(0);
-    let mut starts: Vec<(u32, Position)> = Vec::new();
-    let mut previous = &b""[..];
-    for (number, line) in (1..).zip(output.split(|byte| *byte == b'\n')) {
-        if let (b"---", Some(source)) = (previous, line.strip_prefix(b"# Source: ")) {
-            starts.push((
-                number,
-                names.origin(&String::from_utf8_lossy(source)).map_or(whole.clone(), |file| lines_of(file)(0)),
-            ));
+/// `files` are by Helm's names for the templates. Each manifest's file is its template's place in the copy.
+pub fn read(files: &[(String, Vec<u8>)], copy: &Copy) -> Result<Part, Problem> {
+    let (names, mut all) = (Names::of(copy), Part::default());
+    for (name, content) in files {
+        let place = names.place(name).unwrap_or_else(|| paths::join(ROOT, CHART_FILE));
+        let whole = lines_of(origin(copy, &place))(0);
+        let locate = |_| whole.clone();
+        let part = objects::read_as_helm(content, &locate).map_err(|stop| stop.into_problem(locate))?;
+        let is_crds = name.split_once('/').is_some_and(|(_, inner)| within_subcharts(inner).starts_with("crds/"));
+        let position = lines_of(&place)(0);
+        for mut manifest in part.manifests {
+            manifest.chart = Some(if is_crds { ChartPart::Crds } else { ChartPart::Templates(0) });
+            manifest.position = position.clone();
+            all.manifests.push(manifest);
         }
-        previous = line;
+        all.warnings.extend(part.warnings);
     }
-    let locate = |line| {
-        starts[..starts.partition_point(|(start, _)| *start <= line)].last().map_or(&whole, |(_, at)| at).clone()
-    };
-    objects::read(output, &locate).map_err(|stop| stop.into_problem(locate))
+    Ok(all)
+}
+
+/// The manifests, each with its template's file in the source.
+pub fn located(manifests: &[Manifest], copy: &Copy) -> Vec<Manifest> {
+    let mut manifests = manifests.to_vec();
+    manifests.iter_mut().for_each(|it| it.position.file = origin(copy, &it.position.file).into());
+    manifests
+}
+
+pub fn origin<'a>(copy: &'a Copy, place: &str) -> &'a str {
+    copy.files.get(place).map_or(CHART_FILE, |file| &file.origin)
 }
 
 /// Helm calls a subchart by its name or alias, whatever its folder is called.
@@ -41,13 +51,28 @@ impl<'a> Names<'a> {
     pub fn of(copy: &'a Copy) -> Self {
         let charts = copy.files.iter().filter_map(|(place, file)| {
             let folder = place.strip_suffix(CHART_FILE)?.strip_suffix('/')?;
+            // A chart's other files may include one of that name.
+            let is_chart = folder == ROOT || paths::split(paths::split(folder).0).1 == "charts";
+            is_chart.then_some(())?;
             Some((folder, yaml::values(file.content()).ok()?.into_iter().next()?.1))
         });
         Self { copy, charts: charts.collect() }
     }
 
-    /// The file in the source that Helm calls `source`, such as `shop/charts/redis/templates/service.yaml`.
-    pub fn origin(&self, source: &str) -> Option<&'a str> {
+    /// The name of the outermost chart. Helm makes a folder of each name, so one that could lead elsewhere is refused.
+    pub fn chart_name(&self) -> Result<String, Problem> {
+        let leads_away = |name: String| name.contains('/') || name == "..";
+        match self.charts.iter().find(|(_, about)| leads_away(text(&about["name"]))) {
+            Some((folder, _)) => {
+                let file = origin(self.copy, &paths::join(folder, CHART_FILE));
+                Err(failure(format!("{file}: a chart's name may not be a path; rename it")))
+            }
+            None => Ok(self.charts.get(ROOT).map(|about| text(&about["name"])).unwrap_or_default()),
+        }
+    }
+
+    /// The place of the file that Helm calls `source`, such as `shop/charts/redis/templates/service.yaml`.
+    pub fn place(&self, source: &str) -> Option<String> {
         let (mut folder, mut rest) = (ROOT, source.split_once('/')?.1);
         while let Some((called, inner)) = rest.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
             let aliased = dependencies(self.charts.get(folder)?).find(|dependency| dependency["alias"] == called);
@@ -57,40 +82,6 @@ impl<'a> Names<'a> {
                 self.charts.iter().filter(|(place, about)| paths::split(place).0 == parent && about["name"] == name);
             (folder, rest) = (candidates.map(|(place, _)| *place).min()?, inner);
         }
-        Some(&self.copy.files.get(&paths::join(folder, rest))?.origin)
+        Some(paths::join(folder, rest)).filter(|place| self.copy.files.contains_key(place))
     }
-}
-
-pub fn warn_of_lookup(copy: &Copy) -> Option<String> {
-    let templates =
-        copy.files.iter().filter(|(place, _)| place.contains("/templates/") && !place.ends_with("/NOTES.txt"));
-    let users = templates.filter(|(_, file)| calls_lookup(&String::from_utf8_lossy(file.content())));
-    let users: BTreeSet<_> = users.map(|(_, file)| &file.origin).collect();
-    (!users.is_empty()).then(|| {
-        format!(
-            "{} uses lookup, which finds nothing when a chart is only rendered; \
-             pass what it looks up, such as a password, as a value",
-            first_few(users, 3)
-        )
-    })
-}
-
-fn calls_lookup(template: &str) -> bool {
-    let actions = template.split("{{").skip(1).map(|action| action.split("}}").next().unwrap_or_default());
-    let mut code = actions
-        .filter(|action| !action.trim_start_matches(['-', ' ']).starts_with("/*"))
-        .flat_map(|action| action.split('"').step_by(2));
-    code.any(|code| code.split(|c: char| c.is_whitespace() || "()|=".contains(c)).any(|word| word == "lookup"))
-}
-
-pub fn warn_of_difference(first: &[Manifest], second: &[Manifest]) -> Option<String> {
-    let again: HashSet<&str> = second.iter().map(Manifest::json).collect();
-    let changed: BTreeSet<_> = first.iter().filter(|it| !again.contains(it.json())).map(|it| &it.position).collect();
-    (!changed.is_empty()).then(|| {
-        format!(
-            "{} renders differently each time, so what it generates, such as a password, changes whenever the chart \
-             is rendered; pass that as a value",
-            first_few(changed, 3)
-        )
-    })
 }

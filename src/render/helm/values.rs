@@ -5,6 +5,7 @@ use super::within_subcharts;
 use crate::model::{Code, Problem};
 use crate::render::copy::Copy;
 use crate::render::{Job, ciphertext, failure, paths, secrets, sops, yaml};
+use serde_json::{Value, json};
 
 #[derive(Default)]
 pub struct Opened {
@@ -12,12 +13,14 @@ pub struct Opened {
     pub secret: Vec<String>,
     /// The Sync's other values, which are kept out of Helm's messages all the same.
     pub given: Vec<String>,
+    /// All of the Sync's values, as Helm merges them.
+    pub merged: Value,
     /// The text of each file that is still encrypted, and why it is.
     sealed: Vec<(String, Problem)>,
 }
 
 pub fn open(job: &Job, copy: &mut Copy, secret_places: &[String]) -> Result<Opened, Problem> {
-    let mut opened = Opened::default();
+    let mut opened = Opened { merged: json!({}), ..Opened::default() };
     for (place, file) in &mut copy.files {
         let inner = paths::within(ROOT, place).map(within_subcharts);
         let helm_reads_it = inner.is_none_or(|inner| {
@@ -42,9 +45,19 @@ pub fn open(job: &Job, copy: &mut Copy, secret_places: &[String]) -> Result<Open
                 if secret_places.contains(place) { &mut opened.secret } else { &mut opened.given },
                 &values,
             );
+            merge(&mut opened.merged, values);
         }
     }
     Ok(opened)
+}
+
+fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            over.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+        }
+        (base, over) => *base = over,
+    }
 }
 
 impl Opened {

@@ -31,13 +31,15 @@ pub fn apply(part: &mut Part, variables: &BTreeMap<String, Variable>, layout: La
         part.secrets.append(&mut filler.expander.secrets);
         // A variable may have changed the kind or the depth, so the object is checked afresh.
         let locate = |_| manifest.position.clone();
-        let filled = objects::read(object.to_string().as_bytes(), &locate).map_err(|stop| stop.into_problem(locate))?;
+        let mut filled =
+            objects::read(object.to_string().as_bytes(), &locate).map_err(|stop| stop.into_problem(locate))?;
         let size = filled.manifests.iter().map(|filled| filled.json().len()).sum::<usize>();
         part.substituted += size.saturating_sub(manifest.json().len()) as u64;
         if part.substituted > limits::RENDERER_OUTPUT_BYTES {
             let what = format!("{}: what variables add to the file", manifest.position);
             return Err(limits::exceeded(what, limits::mebibytes(limits::RENDERER_OUTPUT_BYTES)));
         }
+        filled.manifests.iter_mut().for_each(|filled| filled.chart = manifest.chart);
         manifests.extend(filled.manifests);
         part.skipped.extend(filled.skipped);
     }

@@ -31,7 +31,7 @@ impl Files {
     fn render(&self, path: &str, options: &Options, cache: &Cache) -> Result<Rendered, String> {
         render(self, path, options, cache, Instant::now() + Duration::from_secs(60)).map_err(|error| match error {
             RenderError::Problems(problems) => problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"),
-            RenderError::NeedsCapabilities => "needs capabilities".into(),
+            RenderError::NeedsCharts => "needs charts".into(),
         })
     }
 

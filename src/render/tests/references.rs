@@ -88,9 +88,7 @@ fn kustomizations_that_include_each_other_are_not_read_as_empty() {
 
 fn chart_refusal(files: &[(&str, &str)], options: Options) -> String {
     let files = Files::of(&[&[("web/Chart.yaml", "name: web")], files].concat());
-    files
-        .render("web", &Options { capabilities: Some(Capabilities::default()), ..options }, &Cache::default())
-        .unwrap_err()
+    files.render("web", &Options { charts: Some(Charts::default()), ..options }, &Cache::default()).unwrap_err()
 }
 
 #[test]

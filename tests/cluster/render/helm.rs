@@ -100,19 +100,6 @@ fn crds_and_hooks_are_passed_on_but_tests_and_ignored_files_are_not() {
 }
 
 #[test]
-fn a_chart_that_will_change_on_every_pass_is_warned_of() {
-    let w = world();
-    chart(&w, "steady", "", "lookup {{/* lookup */}}{{ \"lookup\" }}");
-    render(&w, json!({})).ok().never_says("uses lookup").never_says("differently");
-    chart(&w, "random", "", "a{{ randAlphaNum 20 }}");
-    chart(&w, "looks", "", "a{{ len (lookup \"v1\" \"Secret\" \"a\" \"b\") }}");
-    render(&w, json!({}))
-        .ok()
-        .says("random/templates/map.yaml renders differently")
-        .says("looks/templates/map.yaml uses lookup");
-}
-
-#[test]
 fn failures_name_the_template_and_quote_no_value() {
     let w = world();
     chart(&w, "apps/fails", "", "{{ fail (printf \"bad %s %s\" .Values.word (b64enc .Values.word)) }}");

@@ -3,7 +3,8 @@
 use super::bundle::Bundle;
 use crate::agent::controllers::subject::Subject;
 use crate::cluster::Cluster;
-use crate::engine::{Offer, Offered, Supply};
+use crate::engine::{Offer, Offered, Rendering, Supply};
+use crate::model::chart::ChartHistory;
 use crate::model::managed_resource::ManagedResourceSpec;
 use crate::model::{Code, Digest, Keys, Location, Problem, Rendered, Resource, Revision, limits};
 use futures::future::BoxFuture;
@@ -65,8 +66,8 @@ impl Offer for Content {
         &self.revision
     }
 
-    fn render(&self, _: Instant) -> BoxFuture<'_, Result<Rendered, Vec<Problem>>> {
-        Box::pin(async { Ok(Rendered { manifests: self.bundle.manifests.clone(), ..Rendered::default() }) })
+    fn try_render(&self, _: Option<ChartHistory>, _: Instant) -> BoxFuture<'_, Option<Rendering>> {
+        Box::pin(async { Some(Ok(Rendered { manifests: self.bundle.manifests.clone(), ..Rendered::default() })) })
     }
 }
 

@@ -1,0 +1,169 @@
+//! A short-lived loopback endpoint through which Helm reads the cluster. Helm holds no credential, only the endpoint's
+//! address, and the endpoint knows no request but discovery, get and list.
+
+use super::discovery::Apis;
+use super::objects::keys_of;
+use super::{Cluster, Query, locked};
+use crate::model::{Code, Live, Problem, Refusal, Resource, Why, limits};
+use axum::extract::State;
+use axum::response::{IntoResponse as _, Response};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use http::{StatusCode, Uri, header};
+use ring::rand::{SystemRandom, generate};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Mutex};
+use subtle::ConstantTimeEq as _;
+use tokio::task::AbortHandle;
+
+/// It stops listening when it is dropped.
+pub struct Gateway {
+    /// With the token in its path, since Helm sends none in a header without TLS.
+    pub url: String,
+    shared: Arc<Shared>,
+    server: AbortHandle,
+}
+
+/// Gives the JSON to answer with for an object.
+pub type Show = Box<dyn Fn(&Live) -> String + Send + Sync>;
+
+struct Shared {
+    cluster: Cluster,
+    show: Option<Show>,
+    token: String,
+    version: Value,
+    apis: Apis,
+    /// Kinds to show as served, since they will be.
+    announced: Mutex<Vec<Resource>>,
+    secrets: Mutex<BTreeSet<String>>,
+}
+
+impl Cluster {
+    /// Objects are read as this handle's account. Without `show`, the cluster seems to have none.
+    pub async fn gateway(&self, show: Option<Show>) -> Result<Gateway, Problem> {
+        let discovery = tokio::try_join!(self.version_info(), self.apis());
+        let (version, apis) = discovery.map_err(|refusal| refusal.problem("cannot learn what the cluster serves"))?;
+        let cannot = |why: &dyn std::fmt::Display| {
+            Problem::new(Code::Render, format!("cannot listen on loopback, where Helm is to read the cluster: {why}"))
+        };
+        let token = hex::encode(generate::<[u8; 32]>(&SystemRandom::new()).map_err(|error| cannot(&error))?.expose());
+        let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(|error| cannot(&error))?;
+        let url = format!("http://{}/{token}", listener.local_addr().map_err(|error| cannot(&error))?);
+        let (announced, secrets) = Default::default();
+        let shared = Arc::new(Shared { cluster: self.unheeding(), show, token, version, apis, announced, secrets });
+        let routes = axum::Router::new().fallback_service(axum::routing::get(answer).with_state(shared.clone()));
+        let server = tokio::spawn(async move { axum::serve(listener, routes).await }).abort_handle();
+        Ok(Gateway { url, shared, server })
+    }
+}
+
+impl Gateway {
+    /// Shows these kinds as served from now on, in place of those announced before. True if that changes anything.
+    pub fn announce(&self, mut kinds: Vec<Resource>) -> bool {
+        kinds.retain(|kind| self.shared.apis.find(&kind.api_version(), &kind.plural).is_none());
+        kinds.sort();
+        kinds.dedup();
+        std::mem::replace(&mut *locked(&self.shared.announced), kinds.clone()) != kinds
+    }
+
+    /// The values of the Secrets that have been read.
+    pub fn secrets(&self) -> Vec<String> {
+        locked(&self.shared.secrets).iter().cloned().collect()
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+async fn answer(State(shared): State<Arc<Shared>>, uri: Uri) -> Response {
+    let decoded = |part| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned();
+    let parts: Vec<String> = uri.path().split('/').skip(1).map(decoded).collect();
+    let answer = match &parts.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [token, path @ ..] if token.as_bytes().ct_eq(shared.token.as_bytes()).into() => shared.read(path).await,
+        _ => return StatusCode::UNAUTHORIZED.into_response(),
+    };
+    let failure = |code: StatusCode, reason: &str, message: &str| {
+        let status = json!({
+            "apiVersion": "v1", "kind": "Status", "status": "Failure",
+            "code": code.as_u16(), "reason": reason, "message": message,
+        });
+        (code, status.to_string())
+    };
+    let (code, body) = match answer {
+        Ok(Some(body)) => (StatusCode::OK, body),
+        Ok(None) => failure(StatusCode::NOT_FOUND, "NotFound", "the server could not find the requested resource"),
+        Err(refusal) if refusal.why == Why::Forbidden => failure(StatusCode::FORBIDDEN, "Forbidden", &refusal.message),
+        // Never as absence, which would have a chart generate its password anew.
+        Err(refusal) => failure(StatusCode::BAD_GATEWAY, "InternalError", &refusal.message),
+    };
+    (code, [(header::CONTENT_TYPE, "application/json")], body).into_response()
+}
+
+impl Shared {
+    async fn read(&self, path: &[&str]) -> Result<Option<String>, Refusal> {
+        let announced = locked(&self.announced).clone();
+        let (api_version, rest) = match path {
+            ["version"] => return Ok(Some(self.version.to_string())),
+            ["api"] => return Ok(Some(json!({"kind": "APIVersions", "versions": ["v1"]}).to_string())),
+            ["apis"] => return Ok(Some(self.apis.group_list(&announced).to_string())),
+            ["api", "v1", rest @ ..] => ("v1".to_owned(), rest),
+            ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
+            _ => return Ok(None),
+        };
+        let (namespace, plural, name) = match rest {
+            [] => return Ok(self.apis.resource_list(&api_version, &announced)?.map(|list| list.to_string())),
+            ["namespaces", namespace, plural] => (*namespace, *plural, None),
+            ["namespaces", namespace, plural, name] => (*namespace, *plural, Some(*name)),
+            [plural] => ("", *plural, None),
+            [plural, name] => ("", *plural, Some(*name)),
+            _ => return Ok(None),
+        };
+        let is_asked_for = |kind: &&Resource| kind.api_version() == api_version && kind.plural == plural;
+        match (self.apis.find(&api_version, plural), name) {
+            (Some(resource), _) if self.show.is_none() => Ok(name.is_none().then(|| list_of(&resource, &[]))),
+            (Some(resource), Some(_)) if resource.namespaced && namespace.is_empty() => Ok(None),
+            (Some(resource), Some(name)) => {
+                let live = self.cluster.get::<Live>(&resource, namespace, name).await?;
+                Ok(live.map(|live| self.note(&resource, &live)))
+            }
+            (Some(resource), None) => self.list(&resource, namespace).await.map(Some),
+            (None, None) => Ok(announced.iter().find(is_asked_for).map(|resource| list_of(resource, &[]))),
+            (None, Some(_)) => Ok(None),
+        }
+    }
+
+    async fn list(&self, resource: &Resource, namespace: &str) -> Result<String, Refusal> {
+        let mut bytes = 0;
+        let keep = |live: Live| {
+            bytes += live.json().len() as u64;
+            (bytes <= limits::LOOKUP_BYTES).then(|| self.note(resource, &live))
+        };
+        let (items, _) = self.cluster.list_as(resource, &Query::within(namespace), keep).await?;
+        if bytes > limits::LOOKUP_BYTES {
+            let what = format!("the list of {} that lookup asks for", resource.plural);
+            return Err(Refusal::new(
+                Why::Invalid,
+                limits::exceeded(what, limits::mebibytes(limits::LOOKUP_BYTES)).message,
+            ));
+        }
+        Ok(list_of(resource, &items))
+    }
+
+    /// The object's JSON. What a Secret holds is remembered, to be masked.
+    fn note(&self, resource: &Resource, live: &Live) -> String {
+        if resource.group_kind().is("", "Secret") {
+            let text = |bytes: &[u8]| String::from_utf8(bytes.into()).unwrap_or_else(|_| BASE64_STANDARD.encode(bytes));
+            locked(&self.secrets).extend(keys_of(resource, &live.value()).iter().map(|(_, bytes)| text(bytes)));
+        }
+        self.show.as_ref().map(|show| show(live)).unwrap_or_default()
+    }
+}
+
+fn list_of(resource: &Resource, items: &[String]) -> String {
+    let (api_version, kind) = (Value::from(resource.api_version()), Value::from(format!("{}List", resource.kind)));
+    format!(r#"{{"apiVersion":{api_version},"kind":{kind},"metadata":{{}},"items":[{}]}}"#, items.join(","))
+}

@@ -1,0 +1,34 @@
+//! Keeping what a chart was rendered to, in pieces that the root names.
+
+use super::{Store, Stored, format};
+use crate::model::chart::{ChartRelease, Output};
+use crate::model::{Problem, Why};
+use futures::future::try_join_all;
+
+/// A Secret holds 1 MiB.
+const PIECE_BYTES: usize = 768 << 10;
+
+impl Store {
+    /// The names of its pieces, which the next record after `base` must list if they are to stay.
+    pub async fn write_output(&self, base: &Stored, output: &Output) -> Result<Vec<String>, Problem> {
+        let stored = super::write::encoded(output)?;
+        let record = format!("{}.{:016x}", base.ledger.root.serial.saturating_add(1), fastrand::u64(..));
+        let mut names = Vec::new();
+        for (place, piece) in stored.chunks(PIECE_BYTES).enumerate() {
+            let name = format!("{}.{record}.chart-{place}", self.owner.record_name());
+            match self.put(&name, "piece", piece, false, None).await {
+                Err(refusal) if refusal.why != Why::AlreadyExists => return Err(self.cannot_write(&refusal)),
+                _ => names.push(name),
+            }
+        }
+        Ok(names)
+    }
+
+    /// Absent if a piece is missing or damaged.
+    pub async fn read_output(&self, release: &ChartRelease) -> Result<Option<Output>, Problem> {
+        let own = release.pieces.iter().filter(|name| name.starts_with(&self.owner.record_name()));
+        let pieces = try_join_all(own.map(|name| self.secret(name))).await?;
+        let stored: Vec<u8> = pieces.iter().flatten().flat_map(super::read::content).collect();
+        Ok(format::decode_output(&stored).ok().filter(|output| output.digest() == release.output))
+    }
+}

@@ -1,0 +1,142 @@
+//! A chart's releases. Like Helm, espalier renders a chart once for each release, and keeps what came out.
+
+use super::{Digest, Manifest, ObjectId};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// What the ledger has of one chart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ChartRecord {
+    /// From the Sync's path; empty if the path is the chart, or if the chart is from a chart repository.
+    pub folder: String,
+    pub name: String,
+    /// The newest release that was rolled out in full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<ChartRelease>,
+    /// A release that has been started and not finished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pending: Option<ChartRelease>,
+    /// Whether any object has been written since `applied`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_written: bool,
+}
+
+impl ChartRecord {
+    /// Newest first.
+    pub fn releases(&self) -> impl Iterator<Item = &ChartRelease> {
+        self.pending.iter().chain(&self.applied)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ChartRelease {
+    pub inputs: Inputs,
+    pub operation: Operation,
+    /// `.Release.Revision`.
+    pub revision: u64,
+    /// A digest of its `Output`.
+    pub output: Digest,
+    /// A digest of its manifests with the variables filled in.
+    pub manifests: Digest,
+    /// The Secrets that hold its `Output`, in order.
+    pub pieces: Vec<String>,
+}
+
+impl ChartRelease {
+    /// `.Release.IsInstall`.
+    pub fn is_install(&self) -> bool {
+        self.operation == Operation::Install || self.operation == Operation::Adoption && self.revision == 1
+    }
+}
+
+/// Digests of what a release is rendered from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Inputs {
+    /// The templates, the CRDs, the values, and the release's name and namespace.
+    pub chart: Digest,
+    /// The chart's other files, if it reads any.
+    pub files: Digest,
+    /// How often `reconcile --upgrade` had been run.
+    pub upgrades: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Operation {
+    #[default]
+    Install,
+    Upgrade,
+    /// The objects were there already, as the chart renders them.
+    Adoption,
+}
+
+/// What Helm rendered.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Output {
+    /// Each has for its file the template's path within the chart, which outlasts a move of the chart's folder.
+    pub manifests: Vec<Manifest>,
+    /// The values in them that `lookup` read from Secrets.
+    pub secrets: Vec<String>,
+}
+
+impl Output {
+    pub fn digest(&self) -> Digest {
+        Digest::of(self.manifests.iter().flat_map(|manifest| [&manifest.position.file, manifest.json()]))
+    }
+}
+
+/// It holds secret values.
+impl std::fmt::Debug for Output {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Output({} manifests)", self.manifests.len())
+    }
+}
+
+/// What a render knows of the releases before it.
+#[derive(Clone, Default)]
+pub struct ChartHistory {
+    pub records: Vec<ChartRecord>,
+    /// `controls.upgrades`.
+    pub upgrades: u64,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Apply,
+    /// A diff, which marks the values that are generated.
+    Preview,
+    /// A repair, which needs what an earlier commit was rendered to.
+    Recall,
+}
+
+/// One chart of a render.
+#[derive(Clone, Debug, Default)]
+pub struct RenderedChart {
+    pub folder: String,
+    pub name: String,
+    /// The folder that its record has, if it has one.
+    pub recorded_as: Option<String>,
+    /// Without pieces.
+    pub release: ChartRelease,
+    pub output: Arc<Output>,
+    /// Set if the ledger names pieces for it that are gone.
+    pub is_output_lost: bool,
+    /// In a preview of a new release, the values that differ from one render to the next.
+    pub generated: Vec<Generated>,
+    /// The objects of the Helm release that is being adopted, each with its API version.
+    pub helm_objects: Vec<(ObjectId, String)>,
+}
+
+/// The generated values of one manifest.
+#[derive(Clone, Debug)]
+pub struct Generated {
+    /// Its namespace is empty if the manifest names none.
+    pub id: ObjectId,
+    /// JSON pointers.
+    pub fields: Vec<String>,
+}

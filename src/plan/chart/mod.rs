@@ -1,0 +1,29 @@
+//! The decisions about charts: when to render, what to keep, and what to record.
+
+pub mod adoption;
+pub mod generated;
+pub mod releases;
+
+#[cfg(test)]
+mod tests;
+
+use crate::model::ObjectId;
+use crate::model::id::split_api_version;
+use serde_json::Value;
+
+/// The identity that a manifest spells out. Only the cluster knows whether it has a namespace.
+pub fn id_as_written(object: &Value) -> ObjectId {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    ObjectId {
+        group: split_api_version(&text(&object["apiVersion"])).0.into(),
+        kind: text(&object["kind"]),
+        namespace: text(&object["metadata"]["namespace"]),
+        name: text(&object["metadata"]["name"]),
+    }
+}
+
+/// Whether `written` is how a manifest could spell `id`.
+pub fn names(written: &ObjectId, id: &ObjectId) -> bool {
+    let is_in_place = written.namespace.is_empty() || id.namespace.is_empty() || written.namespace == id.namespace;
+    id.is(&written.group, &written.kind) && written.name == id.name && is_in_place
+}

@@ -1,0 +1,122 @@
+use super::adoption::is_within;
+use super::generated::{Twice, find, keep};
+use super::releases::{self, Course, Progress};
+use crate::model::Digest;
+use crate::model::chart::{ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, RenderedChart};
+use crate::plan::hooks::Occasion;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde_json::{Value, json};
+
+fn kept(first: Value, second: Value, in_use: Value) -> Value {
+    keep(&[Twice { first, second }], &[Some(in_use)]).remove(0)
+}
+
+#[test]
+fn only_what_differs_between_two_renders_is_kept() {
+    let with = |word, size| json!({"env": [{"name": "WORD", "value": word}], "size": size});
+    let in_use = json!({"env": [{"name": "INJECTED", "value": "x"}, {"name": "WORD", "value": "old"}], "size": 1});
+    assert_eq!(kept(with("a", 2), with("b", 2), in_use), with("old", 2));
+}
+
+#[test]
+fn in_a_file_a_changed_line_counts_and_a_generated_one_is_kept() {
+    let pem = |body| format!("-----BEGIN X-----\n{body}\n-----END X-----\n");
+    let file = |head, word, body| json!(BASE64_STANDARD.encode(format!("{head}word = {word}\n{}", pem(body))));
+    let new = "port = 2\ndebug = on\n";
+    let result = kept(file(new, "a", "same\nA"), file(new, "b", "same\nB"), file("port = 1\n", "old", "O\nL\nD"));
+    assert_eq!(result, file(new, "old", "O\nL\nD"));
+}
+
+#[test]
+fn an_object_that_is_new_quotes_the_password_in_use() {
+    let url = |word| json!({"url": format!("db://app:{word}@db")});
+    let secret = |word: &str| json!({"word": BASE64_STANDARD.encode(word)});
+    let pairs = [
+        Twice { first: url("first-word"), second: url("second-word") },
+        Twice { first: secret("first-word"), second: secret("second-word") },
+    ];
+    assert_eq!(keep(&pairs, &[None, Some(secret("word-in-use"))]), [url("word-in-use"), secret("word-in-use")]);
+}
+
+#[test]
+fn a_generated_value_of_any_shape_is_kept_exactly() {
+    let mut dice = fastrand::Rng::with_seed(1);
+    for _ in 0..2000 {
+        let (length, alphabet) = (dice.usize(12..40), ["abcXYZ019", "ab+/=", "a:= \"$é"][dice.usize(..3)]);
+        let letters: Vec<char> = alphabet.chars().collect();
+        let is_encoded = dice.bool();
+        let [first, second, in_use] = [(); 3].map(|()| {
+            let word: String = (0..length).map(|_| letters[dice.usize(..letters.len())]).collect();
+            json!({"word": if is_encoded { BASE64_STANDARD.encode(word) } else { word }})
+        });
+        assert_eq!(kept(first, second, in_use.clone()), in_use);
+    }
+}
+
+#[test]
+fn a_secrets_generated_keys_are_named_as_they_are_sent() {
+    let secret = |word| json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"a/b": word, "c": "same"}});
+    assert_eq!(find(&[Twice { first: secret("x"), second: secret("y") }])[0].fields, ["/data/a~1b"]);
+}
+
+#[test]
+fn a_live_object_equals_its_manifest_whatever_the_server_has_made_of_it() {
+    let manifest = json!({"cpu": 0.5, "memory": "1024Mi", "paused": false, "note": "", "list": [], "image": "web:1"});
+    let live = json!({"cpu": "500m", "memory": "1Gi", "image": "web:1", "uid": "1"});
+    assert!(is_within(&manifest, &live, false));
+    for change in [json!({"cpu": "501m"}), json!({"paused": true}), json!({"image": "web:2"}), json!({"list": [1]})] {
+        assert!(!is_within(&change, &live, false), "{change}");
+    }
+    let versions = |version| json!({"metadata": {"labels": {"version": version}}});
+    assert!(!is_within(&versions("1.10"), &versions("1.1"), false));
+}
+
+/// Renders commit `chart` as the renderer would, with `generated` for whatever is new.
+fn render(records: &[ChartRecord], chart: u8, generated: u32) -> RenderedChart {
+    let inputs = Inputs { chart: Digest::of([[chart]]), ..Inputs::default() };
+    let record = records.first().cloned().unwrap_or_default();
+    let release = match releases::course(&record, inputs, &ChartHistory::default()) {
+        Course::Reuse(release) | Course::Compare(release) => ChartRelease { pieces: Vec::new(), ..release.clone() },
+        Course::Render => {
+            let ((operation, revision), output) = (releases::next(&record), Digest::of([generated.to_le_bytes()]));
+            ChartRelease { inputs, operation, revision, output, manifests: output, pieces: Vec::new() }
+        }
+    };
+    RenderedChart { release, ..RenderedChart::default() }
+}
+
+#[test]
+fn whatever_fails_in_between_the_same_inputs_are_rendered_once_and_installed_once() {
+    let mut dice = fastrand::Rng::with_seed(2);
+    for _ in 0..300 {
+        let (mut records, mut last, mut is_installed) = (Vec::new(), None, false);
+        for step in 0..20 {
+            let commit = dice.u8(..3);
+            let mut plan = releases::plan(&records, render(&records, commit, step), false);
+            if let Some((earlier, output, was_applied)) = last.filter(|(earlier, ..)| *earlier == commit) {
+                assert!(
+                    plan.release.output == output && !plan.release.pieces.is_empty(),
+                    "{earlier} was rendered again"
+                );
+                assert_eq!(plan.occasion.is_none(), was_applied);
+            }
+            assert_eq!(plan.occasion == Some(Occasion::Install), !is_installed);
+            assert!(is_installed || plan.release.operation == Operation::Install);
+            plan.release.pieces = vec!["piece".into()];
+            let progress = Progress { has_written: dice.bool(), is_applied: dice.bool() };
+            records = releases::records(&records, std::slice::from_ref(&plan), progress);
+            is_installed |= progress.is_applied;
+            last = Some((commit, plan.release.output, progress.is_applied || plan.occasion.is_none()));
+        }
+    }
+}
+
+#[test]
+fn a_record_follows_its_chart_and_is_not_taken_from_one_that_stays() {
+    let records = [ChartRecord { folder: "old".into(), name: "db".into(), ..ChartRecord::default() }];
+    let found = |folders: &[&str]| {
+        let folders: Vec<_> = folders.iter().map(|folder| (*folder).to_owned()).collect();
+        releases::record_of(&records, "new", "db", &folders).is_some()
+    };
+    assert!(found(&["new"]) && !found(&["new", "old"]));
+}

@@ -1,0 +1,121 @@
+//! What a chart's output depends on. Only a change to that starts a release, and so generates anything anew.
+
+use super::chart::ROOT;
+use super::within_subcharts;
+use crate::model::Digest;
+use crate::model::chart::Inputs;
+use crate::render::copy::{Copy, File};
+use crate::render::walk::CHART_FILE;
+use crate::render::{paths, yaml};
+use serde_json::Value;
+
+/// The template functions whose result differs from one render to the next, apart from `now`.
+const GENERATORS: [&str; 20] = [
+    "randAlpha",
+    "randAlphaNum",
+    "randAscii",
+    "randBytes",
+    "randInt",
+    "randNumeric",
+    "shuffle",
+    "uuidv4",
+    "bcrypt",
+    "htpasswd",
+    "encryptAES",
+    "genCA",
+    "genCAWithKey",
+    "genPrivateKey",
+    "genSelfSignedCert",
+    "genSelfSignedCertWithKey",
+    "genSignedCert",
+    "genSignedCertWithKey",
+    "keys",
+    "values",
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// Counts by its meaning, not its comments or layout.
+    Settings,
+    Template,
+    Crd,
+    /// No manifest comes of it.
+    Notes,
+    /// Only `.Files` shows it to a template.
+    Other,
+}
+
+/// A chart's copy, as Helm is about to see it.
+pub struct Survey<'a> {
+    files: Vec<(Role, &'a str, &'a File)>,
+    values: &'a Value,
+}
+
+impl<'a> Survey<'a> {
+    /// `values` are the Sync's, merged.
+    pub fn of(copy: &'a Copy, values: &'a Value) -> Self {
+        let file = |(place, file): (&'a String, &'a File)| {
+            let role = match within_subcharts(paths::within(ROOT, place)?) {
+                CHART_FILE | "requirements.yaml" | "values.yaml" => Role::Settings,
+                "templates/NOTES.txt" => Role::Notes,
+                inner if inner.starts_with("templates/") || inner == ".helmignore" => Role::Template,
+                inner if inner.starts_with("crds/") => Role::Crd,
+                _ => Role::Other,
+            };
+            Some((role, place.as_str(), file))
+        };
+        Self { files: copy.files.iter().filter_map(file).collect(), values }
+    }
+
+    pub fn inputs(&self, release_name: &str, namespace: &str, upgrades: u64) -> Inputs {
+        let digest = |(role, place, file): &(Role, &str, &File)| {
+            let documents =
+                Some(file.content()).filter(|_| *role == Role::Settings).and_then(|it| yaml::values(it).ok());
+            let meaning = documents.map(|all| all.into_iter().map(|(_, value)| value).collect::<Value>().to_string());
+            Digest::of([place.as_bytes(), meaning.as_ref().map_or(file.content(), String::as_bytes)])
+        };
+        // An empty file, such as an ignore file that has been applied already, changes nothing.
+        let of = |roles: &[Role]| {
+            let counts = |(role, _, file): &&(Role, &str, &File)| {
+                roles.contains(role) && (*role == Role::Other || !file.content().is_empty())
+            };
+            Digest::of(self.files.iter().filter(counts).map(digest))
+        };
+        let (chart, values) = (of(&[Role::Settings, Role::Template, Role::Crd]), self.values.to_string());
+        Inputs {
+            chart: Digest::of([chart.as_ref(), values.as_bytes(), release_name.as_bytes(), namespace.as_bytes()]),
+            files: if self.reads_files() { of(&[Role::Other]) } else { Digest::default() },
+            upgrades,
+        }
+    }
+
+    /// False only if two renders are sure to agree.
+    pub fn may_generate(&self) -> bool {
+        self.may_tell_the_time() || self.may_call(&GENERATORS)
+    }
+
+    pub fn may_tell_the_time(&self) -> bool {
+        self.may_call(&["now", "ago"])
+    }
+
+    pub fn crd_files(&self) -> impl Iterator<Item = &[u8]> {
+        self.files.iter().filter(|(role, ..)| *role == Role::Crd).map(|(.., file)| file.content())
+    }
+
+    fn reads_files(&self) -> bool {
+        self.mentions(&["Files"], &[Role::Settings, Role::Template])
+    }
+
+    /// `tpl` makes a template of any value, and of any file that is read.
+    fn may_call(&self, functions: &[&str]) -> bool {
+        self.mentions(functions, &[Role::Settings, Role::Template])
+            || self.reads_files() && self.mentions(functions, &[Role::Other])
+    }
+
+    fn mentions(&self, words: &[&str], roles: &[Role]) -> bool {
+        let values = self.values.to_string();
+        let files = self.files.iter().filter(|(role, ..)| roles.contains(role)).map(|(.., file)| file.content());
+        let mut found = files.chain([values.as_bytes()]).flat_map(|text| text.split(|it| !it.is_ascii_alphanumeric()));
+        found.any(|found| words.iter().any(|word| word.as_bytes() == found))
+    }
+}

@@ -1,0 +1,203 @@
+//! Runs `helm template` so that the chart sees what it would in an install or an upgrade.
+
+use super::chart::ROOT;
+use super::inputs::Survey;
+use super::output::{self, Names};
+use super::values::Opened;
+use super::{VALUES, helm};
+use crate::model::chart::{ChartRelease, Output};
+use crate::model::{ChartPart, Manifest, Problem, Resource};
+use crate::plan::kinds;
+use crate::render::copy::Copy;
+use crate::render::options::Gateway;
+use crate::render::scratch::Scratch;
+use crate::render::{Job, Part, failure, lines_of, objects, paths, secrets};
+use serde_json::{Value, json};
+use std::cell::{OnceCell, RefCell};
+use std::sync::Arc;
+use std::time::Duration;
+
+const KUBECONFIG: &str = "settings/kubeconfig";
+const OUTPUT: &str = "output/of/helm";
+
+/// One chart, ready to be rendered any number of times. Nothing is written or started before the first.
+pub struct Renderer<'a> {
+    pub job: &'a Job<'a>,
+    pub survey: &'a Survey<'a>,
+    copy: &'a Copy,
+    opened: &'a Opened,
+    /// The chart's file, for messages.
+    subject: &'a str,
+    /// The rest of the source, whose CRDs are applied along with the chart.
+    beside: &'a [Arc<Part>],
+    session: OnceCell<Session>,
+    warnings: RefCell<Vec<String>>,
+}
+
+struct Session {
+    scratch: Scratch,
+    gateway: Option<Box<dyn Gateway>>,
+    args: Vec<String>,
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(
+        job: &'a Job<'a>,
+        survey: &'a Survey<'a>,
+        (copy, opened): (&'a Copy, &'a Opened),
+        subject: &'a str,
+        beside: &'a [Arc<Part>],
+    ) -> Self {
+        Self { job, survey, copy, opened, subject, beside, session: OnceCell::new(), warnings: RefCell::default() }
+    }
+
+    /// Those of the last render.
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings.take()
+    }
+
+    /// Two renders, which differ in what is generated.
+    pub fn twice(&self, release: &ChartRelease) -> Result<(Vec<Manifest>, Vec<Manifest>), Problem> {
+        let first = self.once(release)?;
+        let second = self.again(release, &first)?;
+        Ok((first, second))
+    }
+
+    pub fn again(&self, release: &ChartRelease, first: &[Manifest]) -> Result<Vec<Manifest>, Problem> {
+        if !self.survey.may_generate() {
+            return Ok(first.into());
+        }
+        if self.survey.may_tell_the_time() {
+            let into_the_second = Duration::from_nanos(chrono::Utc::now().timestamp_subsec_nanos().into());
+            std::thread::sleep(Duration::from_secs(1).saturating_sub(into_the_second));
+        }
+        self.once(release)
+    }
+
+    /// Each manifest's file is its place in the copy.
+    pub fn once(&self, release: &ChartRelease) -> Result<Vec<Manifest>, Problem> {
+        let session = match self.session.get() {
+            Some(session) => session,
+            None => self.start().map(|session| self.session.get_or_init(|| session))?,
+        };
+        let manifests = self.run(session, release)?;
+        // Helm installs the crds/ of the subcharts that are switched on, and only a render tells which those are.
+        let crds = manifests.iter().filter(|manifest| manifest.chart == Some(ChartPart::Crds));
+        match &session.gateway {
+            Some(gateway) if gateway.announce(self.kinds_with(crds)) => self.run(session, release),
+            _ => Ok(manifests),
+        }
+    }
+
+    /// With those values of looked-up Secrets that have found their way into the manifests.
+    pub fn output(&self, manifests: Vec<Manifest>) -> Output {
+        let looked_up = self.looked_up();
+        let all = secrets::concealed(&looked_up);
+        let candidates = manifests.iter().filter(|_| !looked_up.is_empty()).map(Manifest::value);
+        let holders: Vec<_> = candidates.filter(|object| all.is_within(object)).collect();
+        let is_used = |secret: &String| {
+            let one = secrets::concealed(std::slice::from_ref(secret));
+            holders.iter().any(|object| one.is_within(object))
+        };
+        Output { secrets: looked_up.into_iter().filter(is_used).collect(), manifests }
+    }
+
+    fn looked_up(&self) -> Vec<String> {
+        let gateway = self.session.get().and_then(|session| session.gateway.as_ref());
+        gateway.map(|gateway| gateway.secrets()).unwrap_or_default()
+    }
+
+    fn start(&self) -> Result<Session, Problem> {
+        let options = self.job.options;
+        // Helm writes what it renders there, generated passwords included.
+        let scratch = Scratch::new(true)?;
+        self.copy.write(&scratch)?;
+        // Given a folder for its output, Helm asks the cluster nothing about the objects. That is left to the pass.
+        let mut args = vec![format!("--output-dir={OUTPUT}"), "--include-crds".into(), "--skip-tests".into()];
+        args.extend((!options.namespace.is_empty()).then(|| format!("--namespace={}", options.namespace)));
+        let values = self.copy.files.keys().filter(|place| paths::within(VALUES, place).is_some());
+        args.extend(values.map(|place| format!("--values={place}")));
+        let gateway = options.target().map(|target| target.gateway(options.release_name())).transpose()?;
+        if let Some(gateway) = &gateway {
+            let locate = lines_of("");
+            let files: Vec<_> = self.survey.crd_files().filter_map(|file| objects::read(file, &locate).ok()).collect();
+            gateway.announce(self.kinds_with(files.iter().flat_map(|part| &part.manifests)));
+            scratch.write(KUBECONFIG, kubeconfig(gateway.url()).to_string().as_bytes())?;
+            args.extend(["--dry-run=server", "--disable-openapi-validation"].map(String::from));
+            // Without it, Helm 3 shows charts its built-in list of APIs. Helm 4 refuses it beside --dry-run.
+            args.extend(self.is_helm_3(&scratch)?.then(|| "--validate".into()));
+        }
+        Ok(Session { scratch, gateway, args })
+    }
+
+    fn is_helm_3(&self, scratch: &Scratch) -> Result<bool, Problem> {
+        let helm = helm(scratch, self.subject)?.args(["version", "--template={{.Version}}"]);
+        Ok(helm.run(self.subject, self.job.deadline)?.is_ok_and(|version| version.starts_with(b"v3.")))
+    }
+
+    /// The kinds that `crds` and the rest of the source define.
+    fn kinds_with<'m>(&self, crds: impl Iterator<Item = &'m Manifest>) -> Vec<Resource>
+    where
+        'a: 'm,
+    {
+        let all = crds.chain(self.beside.iter().flat_map(|part| &part.manifests));
+        let objects = all.filter(|it| it.json().contains("\"CustomResourceDefinition\"")).map(Manifest::value);
+        let crds = objects.filter(|object| object["kind"] == "CustomResourceDefinition");
+        crds.flat_map(|crd| kinds::defined_by(&crd).collect::<Vec<_>>()).collect()
+    }
+
+    fn run(&self, session: &Session, release: &ChartRelease) -> Result<Vec<Manifest>, Problem> {
+        let (scratch, subject) = (&session.scratch, self.subject);
+        self.set_revision(scratch, release.revision)?;
+        let name = self.job.options.release_name();
+        let outcome = helm(scratch, subject)?
+            .env("KUBECONFIG", scratch.path().join(KUBECONFIG))
+            // Discovery takes a request for each API, and none of them leaves this machine.
+            .env("HELM_BURST_LIMIT", "10000")
+            .args(["template"])
+            .args(&session.args)
+            .args((!release.is_install()).then_some("--is-upgrade"))
+            .args(["--"].into_iter().chain((!name.is_empty()).then_some(name)))
+            .args([format!("./{ROOT}")])
+            .run(subject, self.job.deadline)?;
+        outcome.map_err(|said| failure(format!("Helm cannot render {subject}: {}", self.explain(&said, session))))?;
+        let files = scratch.take(OUTPUT, subject)?;
+        files.iter().try_for_each(|(_, content)| self.opened.refuse_ciphertext(content))?;
+        let part = output::read(&files, self.copy)?;
+        self.warnings.replace(part.warnings);
+        Ok(part.manifests)
+    }
+
+    /// `helm template` has no flag for the revision. But all templates share `.Release`, and the deepest runs first.
+    fn set_revision(&self, scratch: &Scratch, revision: u64) -> Result<(), Problem> {
+        let depth = self.copy.files.keys().map(|place| place.matches('/').count()).max().unwrap_or_default();
+        let place = format!("{ROOT}/templates/{}revision.yaml", "espalier/".repeat(depth));
+        scratch.write(&place, format!("{{{{ $_ := set .Release \"Revision\" {revision} }}}}").as_bytes()).map(drop)
+    }
+
+    /// Helm's message, with the files that it names given their paths in the source.
+    fn explain(&self, said: &str, session: &Session) -> String {
+        let said = said.find("Error: ").map_or(said, |start| &said[start..]);
+        let mut said = said.split("Use --debug flag").next().unwrap_or_default().to_owned();
+        if let Some(gateway) = &session.gateway {
+            said = said.replace(gateway.url(), "");
+        }
+        let names = Names::of(self.copy);
+        let words = said.split_inclusive([' ', '\n', '(', ':', '"']).map(|word| {
+            let name = word.trim_end_matches([' ', '\n', '(', ':', '"']);
+            let origin = names.place(name).map(|place| output::origin(self.copy, &place));
+            let origin = origin.filter(|origin| paths::split(origin).1 == paths::split(name).1);
+            origin.map_or(word.to_owned(), |origin| word.replacen(name, origin, 1))
+        });
+        let hidden = [&self.opened.secret[..], &self.opened.given, &self.looked_up()].concat();
+        secrets::retell(&words.collect::<String>(), &session.scratch, &hidden)
+    }
+}
+
+fn kubeconfig(url: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "gateway",
+        "clusters": [{"name": "gateway", "cluster": {"server": url}}],
+        "contexts": [{"name": "gateway", "context": {"cluster": "gateway"}}],
+    })
+}
