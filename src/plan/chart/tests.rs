@@ -89,7 +89,7 @@ fn render(records: &[ChartRecord], chart: u8, generated: u32) -> RenderedChart {
 fn whatever_fails_in_between_the_same_inputs_are_rendered_once_and_installed_once() {
     let mut dice = fastrand::Rng::with_seed(2);
     for _ in 0..300 {
-        let (mut records, mut last, mut is_installed) = (Vec::new(), None, false);
+        let (mut records, mut last, mut is_installed) = (Vec::new(), None::<(u8, Digest, bool)>, false);
         for step in 0..20 {
             let commit = dice.u8(..3);
             let mut plan = releases::plan(&records, render(&records, commit, step), false);

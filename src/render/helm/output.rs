@@ -3,6 +3,8 @@
 use super::chart::{ROOT, dependencies, text};
 use super::within_subcharts;
 use crate::model::{ChartPart, Manifest, Problem};
+use crate::plan::hooks::HELM_HOOK;
+use crate::plan::order;
 use crate::render::copy::Copy;
 use crate::render::walk::CHART_FILE;
 use crate::render::{Part, failure, lines_of, objects, paths, yaml};
@@ -29,10 +31,15 @@ pub fn read(files: &[(String, Vec<u8>)], copy: &Copy) -> Result<Part, Problem> {
     Ok(all)
 }
 
-/// The manifests, each with its template's file in the source.
+/// The manifests in the order in which Helm prints them, each with its template's file in the source.
 pub fn located(manifests: &[Manifest], copy: &Copy) -> Vec<Manifest> {
     let mut manifests = manifests.to_vec();
     manifests.iter_mut().for_each(|it| it.position.file = origin(copy, &it.position.file).into());
+    manifests.sort_by_cached_key(|manifest| {
+        let object = Some(manifest).filter(|it| it.chart != Some(ChartPart::Crds))?.value();
+        let is_hook = object["metadata"]["annotations"].get(HELM_HOOK).is_some();
+        Some((is_hook, order::helm_rank(object["kind"].as_str().unwrap_or_default())))
+    });
     manifests
 }
 

@@ -155,8 +155,8 @@ fn stand_ins_are_never_taken_for_manifests() {
 }
 
 #[test]
-fn only_a_chart_needs_the_clusters_capabilities() {
-    assert_eq!(Files::of(&[("apps/web/Chart.yaml", "name: web")]).refusal(""), "needs capabilities");
+fn only_a_chart_needs_the_ledger_and_the_cluster() {
+    assert_eq!(Files::of(&[("apps/web/Chart.yaml", "name: web")]).refusal(""), "needs charts");
 }
 
 #[test]

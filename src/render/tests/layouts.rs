@@ -67,7 +67,7 @@ fn what_only_argo_cd_can_render_is_refused_by_name() {
 #[test]
 fn a_chart_or_kustomization_is_built_only_where_that_deployer_builds_it() {
     let chart = Files::of(&[("app/web/Chart.yaml", "name: web"), ("app/web/a.yaml", &object("a"))]);
-    assert_eq!(read(&chart, json!({})), "needs capabilities");
+    assert_eq!(read(&chart, json!({})), "needs charts");
     assert_eq!(read(&chart, json!({"readAs": "flux"})), "a");
     assert_eq!(read(&chart, json!({"readAs": "argocd", "recurse": true})), "a");
     let files =

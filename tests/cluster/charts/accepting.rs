@@ -40,7 +40,7 @@ fn crds_are_shared_upgraded_and_never_deleted() {
     w.repo.write("charts/part/templates/shared.yaml", config_map("shared", "1"));
     w.commit("charts/part/crds/widget.yaml", crd.clone());
     w.sync(&[]).ok().did("create", &name);
-    other.repo.copy_in(w.repo.path.join("charts/part"), "").commit();
+    other.repo.write("Chart.yaml", "apiVersion: v2\nname: part\nversion: 1.0.0\n").write("crds/a.yaml", &crd).commit();
     other.sync(&[]).ok().did("skip", &name);
     w.commit("charts/part/crds/widget.yaml", crd.clone().annotated("version", "2"));
     w.sync(&[]).ok().did("update", &name);

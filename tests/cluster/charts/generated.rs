@@ -38,7 +38,7 @@ fn an_upgrade_keeps_what_lookup_keeps_and_diff_marks_the_rest() {
     let (w, (kept, random)) = installed();
     w.diff(&[]).ok();
     w.commit("values.yaml", "value: two\n");
-    w.diff(&[]).exits(1).says("random: '*** (generated anew)'").never_says("kept: '*** (gen");
+    w.diff(&[]).exits(1).says(r#"random: "*** (generated anew)""#).says(r#"kept: "***""#);
     assert_eq!(login(&w).1, random);
     w.sync(&[]).ok();
     assert!(login(&w).0 == kept && login(&w).1 != random);
