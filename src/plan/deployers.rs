@@ -59,7 +59,7 @@ pub fn claimant(id: &ObjectId, live: &Meta) -> Option<Claimant> {
     } else if let Some(origin) = live.annotation(GARDENER_ORIGIN) {
         found(format!("ManagedResource {origin}"), "set resources.gardener.cloud/mode: Ignore on its manifest there")
     } else if let Some(release) = flux("helm") {
-        let steps = "suspend the HelmRelease, delete it, then delete its sh.helm.release.v1.* Secrets";
+        let steps = "suspend the HelmRelease, then delete it (keep its sh.helm.release.v1.* Secrets until afterwards)";
         found(format!("Flux HelmRelease {release}"), steps)
     } else if let Some(kustomization) = flux("kustomize") {
         found(
@@ -70,7 +70,8 @@ pub fn claimant(id: &ObjectId, live: &Meta) -> Option<Claimant> {
         let steps = "stop its automated sync, remove its resources-finalizer, then delete the Application";
         found(format!("Argo CD Application {application}"), steps)
     } else if let Some(release) = live.annotation("meta.helm.sh/release-name") {
-        found(format!("Helm release {release}"), "delete its sh.helm.release.v1.* Secrets (never helm uninstall)")
+        let steps = "stop upgrading it (never helm uninstall; delete its sh.helm.release.v1.* Secrets afterwards)";
+        found(format!("Helm release {release}"), steps)
     } else if let Some(app) = live.label("kapp.k14s.io/app") {
         found(format!("kapp app {app}"), "stop deploying the app and delete its ConfigMap (never kapp delete)")
     } else if live.annotation("configmanagement.gke.io/managed") == Some("enabled") {
