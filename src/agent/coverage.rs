@@ -172,7 +172,10 @@ impl Seat {
             let (resource, namespace) = (&watch.topic.resource, &watch.topic.query.namespace);
             let take = |Partial { metadata }| {
                 let id = metadata.id(resource);
-                routing::notice(self, &id, Some(&metadata));
+                // What the watch has said may be newer than this list, as when the object has just been deleted.
+                if !self.memory.has_news(&id) {
+                    routing::notice(self, &id, Some(&metadata));
+                }
                 Some(id)
             };
             let query = Query::labelled(namespace, self.owner.selector());

@@ -210,6 +210,11 @@ impl Memory {
         state.stored.as_ref().is_some_and(|stored| stored.ledger.entries.iter().any(calls))
     }
 
+    /// Whether a watch has told of the object since it was last read or written.
+    pub fn has_news(&self, id: &ObjectId) -> bool {
+        locked(&self.state).tracked.get(id).is_some_and(|tracked| tracked.news.is_some())
+    }
+
     /// Whether the object may still differ from what was last applied.
     pub fn has_drifted(&self, id: &ObjectId) -> bool {
         locked(&self.state).tracked.get(id).is_some_and(Tracked::has_drifted)
