@@ -14,13 +14,19 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.health
+      name: Health
+      type: string
     - jsonPath: .status.revision
       name: Revision
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
-    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+    - jsonPath: .status.message
       name: Message
       type: string
     - jsonPath: .status.resourceCount
@@ -595,6 +601,12 @@ spec:
                       type: string
                   type: object
                 type: array
+              health:
+                description: "The worst health among the applied objects: healthy, unknown, progressing or degraded."
+                type: string
+              message:
+                description: "Why, for people: what the Sync waits for, what has failed, and who has pinned or suspended it."
+                type: string
               observedGeneration:
                 description: The generation of the spec that the conditions describe.
                 format: int64
@@ -642,6 +654,9 @@ spec:
                 type: array
               revision:
                 description: The commit that was last tried.
+                type: string
+              state:
+                description: How the last pass ended and what stands in the way of the next, for people, as in `succeeded, pinned`.
                 type: string
             type: object
         required:

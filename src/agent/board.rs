@@ -7,7 +7,7 @@ use crate::cluster::ledger::Stored;
 use crate::cluster::{Cluster, locked};
 use crate::engine::{Drift, Memory};
 use crate::model::ledger::Ledger;
-use crate::model::report::{Known, LastPass};
+use crate::model::report::{Known, LastPass, Synopsis};
 use crate::model::{Code, Outcome, Owner, Problem, Report, SyncReport};
 use chrono::Utc;
 use std::collections::{BTreeMap, HashMap};
@@ -238,8 +238,14 @@ impl Row {
         report.outcome != Outcome::Failed && (self.last_pass.is_none() || self.waiting.is_some())
     }
 
-    pub fn is_suspended(&self, report: &SyncReport) -> bool {
-        report.suspended.is_some() || self.ledger().is_some_and(|ledger| ledger.root.settings.suspend)
+    fn awaited(&self) -> Option<&str> {
+        self.waiting.as_deref().or(self.last_pass.is_none().then_some("waiting for the first pass to finish"))
+    }
+
+    /// What a list says of it. `report` is this row's.
+    pub fn synopsis(&self, report: &SyncReport) -> Synopsis {
+        let ledger = self.memory.ledger().filter(Stored::exists).map(|stored| stored.ledger);
+        Synopsis::of(report, ledger.as_ref().map(|ledger| &ledger.root), self.awaited(), Utc::now())
     }
 
     pub fn last_pass(&self) -> Option<&SyncReport> {
@@ -263,7 +269,6 @@ impl Row {
     fn read(&self, outage: Option<&Problem>, view: fn(&Known<'_>) -> SyncReport) -> SyncReport {
         let ledger = self.memory.ledger().filter(Stored::exists).map(|stored| stored.ledger);
         let last_pass = self.last_pass.as_deref();
-        let first_wait = last_pass.is_none().then_some("waiting for the first pass to finish");
         let known = Known {
             owner: &self.owner,
             ledger: ledger.as_deref(),
@@ -273,7 +278,7 @@ impl Row {
                 serial: it.serial,
                 only_observed: it.only_observed,
             }),
-            waiting: self.waiting.as_deref().or(first_wait),
+            waiting: self.awaited(),
             outage,
             now: Utc::now(),
         };

@@ -2,11 +2,13 @@
 
 mod approval;
 mod current;
+mod synopsis;
 #[cfg(test)]
 mod tests;
 
 pub use approval::Approval;
 pub use current::{Known, LastPass};
+pub use synopsis::{Mark, Synopsis};
 
 use super::id::split_api_version;
 use super::ledger::{Pause, Pin};
@@ -134,6 +136,14 @@ impl ObjectReport {
     /// Deleted, and not gone yet.
     pub fn is_terminating(&self) -> bool {
         self.action == Action::Prune && self.message.starts_with("terminating")
+    }
+
+    /// Applied, and of a health that nobody has seen. A wait counts a refused read as progress, so as to go on.
+    pub fn is_unread(&self) -> bool {
+        match self.health {
+            Some(health) => health == Health::Progressing && self.health_reason.starts_with("cannot read it"),
+            None => self.is_from_ledger && self.action == Action::Unchanged,
+        }
     }
 
     pub fn set_verdict(&mut self, verdict: &Verdict) {

@@ -1,5 +1,6 @@
 //! The status of a Sync resource, and the conditions that it shares with a ManagedResource. Comments here reach the CRD.
 
+use super::report::Synopsis;
 use super::{ObjectId, Time};
 use chrono::SecondsFormat;
 use schemars::JsonSchema;
@@ -23,12 +24,30 @@ pub struct SyncStatus {
     pub revision: Option<String>,
     /// The newest commit that was applied in full.
     pub applied_revision: Option<String>,
+    /// How the last pass ended and what stands in the way of the next, for people, as in `succeeded, pinned`.
+    pub state: Option<String>,
+    /// The worst health among the applied objects: healthy, unknown, progressing or degraded.
+    pub health: Option<String>,
+    /// Why, for people: what the Sync waits for, what has failed, and who has pinned or suspended it.
+    pub message: Option<String>,
     /// Ready, ResourcesApplied, ResourcesHealthy and ResourcesProgressing.
     pub conditions: Conditions,
     /// How many objects the Sync has.
     pub resource_count: Option<i64>,
     /// Up to 200 of them, those that need attention first. `espalier status` lists all.
     pub resources: Vec<ObjectReference>,
+}
+
+impl SyncStatus {
+    /// Fills the columns of `kubectl get`. Without a remark, the message is that of Ready.
+    pub fn set_synopsis(&mut self, synopsis: &Synopsis) {
+        self.state = Some(synopsis.state());
+        self.health = synopsis.health.map(|health| health.to_string());
+        self.message = match synopsis.remarks.is_empty() {
+            true => self.conditions.get(READY).map(|ready| ready.message.clone()),
+            false => Some(printable(&synopsis.detail())),
+        };
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -19,21 +19,67 @@ fn follow_advice(w: &World, verb: &str) -> Run {
 }
 
 #[test]
-fn the_table_takes_one_request_and_shows_each_syncs_state() {
+fn the_table_shows_each_syncs_state() {
     let w = world();
     assert_eq!(run(&w, &["status"]).ok().says("there is no Sync").out, "");
     assert_eq!(run(&w, &["status", "-o", "json"]).ok().json(), json!({"syncs": []}));
     let head = w.repo.write("good/a.yaml", config_map("a", "1")).write("bad/b.yaml", deployment("b", -1, "b")).commit();
     w.sync_as("good", &["--path", "good"]).ok();
     w.sync_as("bad", &["--path", "bad"]).failed();
-    let mark = w.mark();
     let table = run(&w, &["status"]).ok().out;
-    assert_eq!(w.requests(mark).len(), 1);
-    let rows: Vec<Vec<_>> = table.lines().map(|line| line.split_whitespace().take(3).collect()).collect();
-    assert_eq!(rows, [["NAME", "STATE", "REVISION"], ["bad", "failed", &head[..7]], ["good", "succeeded", &head[..7]]]);
+    let rows: Vec<Vec<_>> = table.lines().map(|line| line.split_whitespace().take(4).collect()).collect();
+    let (bad, good) = (["bad", "failed", "-", &head[..7]], ["good", "succeeded", "healthy", &head[..7]]);
+    assert_eq!(rows, [["NAME", "STATE", "HEALTH", "REVISION"], bad, good]);
     assert!(w.run(&["status", "-A"]).ok().out.lines().any(|line| line.starts_with(&w.ns) && line.contains(" good ")));
     assert_eq!(run(&w, &["status", "-o", "json"]).ok().json()["syncs"][1]["objects"][0]["name"], "a");
     run(&w, &["status", "bad"]).ok().says("bad/b.yaml:");
+}
+
+/// The state and the health of each Sync in the table.
+fn listed(table: &str) -> Vec<String> {
+    table.lines().skip(1).map(|line| line.split_whitespace().take(3).collect::<Vec<_>>().join(" ")).collect()
+}
+
+/// The Syncs `maps` and `web`, applied once. No agent runs.
+fn two_syncs() -> World {
+    let w = world();
+    w.repo.write("maps/a.yaml", config_maps("m", 0..20)).write("web/a.yaml", deployment("web", 1, "app:1")).commit();
+    for name in ["maps", "web"] {
+        w.sync_as(name, &["--path", name]).ok();
+    }
+    w
+}
+
+#[test]
+fn the_list_reads_present_health_by_kind_long_after_the_pass() {
+    let w = two_syncs();
+    for (is_up, health) in [(false, "degraded"), (true, "healthy")] {
+        w.roll_out("web", is_up);
+        let mark = w.mark();
+        let table = run(&w, &["status"]).ok().out;
+        assert_eq!(listed(&table), ["maps succeeded healthy".into(), format!("web succeeded {health}")]);
+        assert_eq!(w.requests(mark).iter().filter(|request| request.resource == "configmaps").count(), 1);
+        assert_eq!(run(&w, &["status", "-o", "json"]).ok().json()["syncs"][1]["objects"][0]["health"], health);
+    }
+}
+
+#[test]
+fn health_that_cannot_be_read_is_unknown_and_hides_no_other() {
+    let w = two_syncs();
+    w.roll_out("web", true);
+    for (answer, why) in [(Answer::Status(403), "cannot read it"), (Answer::Stall, "not all read")] {
+        let proxy =
+            w.proxy(move |call| if call.path.contains("/deployments") { answer.clone() } else { Answer::Forward });
+        let table = run(&w, &["status", "--kubeconfig", &proxy.kubeconfig]).ok().says(why).out;
+        assert_eq!(listed(&table), ["maps succeeded healthy", "web succeeded unknown"]);
+    }
+    for refused in ["/apis/apps", "/apis"] {
+        let proxy =
+            w.proxy(move |call| if call.path.starts_with(refused) { Answer::Status(403) } else { Answer::Forward });
+        let all = run(&w, &["status", "-o", "json", "--kubeconfig", &proxy.kubeconfig]).ok().json();
+        let web = &all["syncs"][1];
+        assert_eq!([&web["outcome"], &web["objects"][0]["health"]], ["succeeded", "unknown"], "{web}");
+    }
 }
 
 #[test]

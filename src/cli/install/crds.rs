@@ -19,10 +19,12 @@ pub fn all() -> [Value; 2] {
 
 fn sync() -> Value {
     let columns = json!([
-        condition_column("Ready", READY, "status"),
+        condition_column("Ready", READY),
+        {"name": "State", "type": "string", "jsonPath": ".status.state"},
+        {"name": "Health", "type": "string", "jsonPath": ".status.health"},
         {"name": "Revision", "type": "string", "jsonPath": ".status.revision"},
         age_column(),
-        condition_column("Message", READY, "message"),
+        {"name": "Message", "type": "string", "jsonPath": ".status.message"},
         {"name": "Objects", "type": "integer", "jsonPath": ".status.resourceCount", "priority": 1},
         {"name": "Class", "type": "string", "jsonPath": ".spec.class", "priority": 1},
     ]);
@@ -37,9 +39,9 @@ fn managed_resource() -> Value {
     });
     let columns = json!([
         {"name": "Class", "type": "string", "jsonPath": ".spec.class"},
-        condition_column("Applied", APPLIED, "status"),
-        condition_column("Healthy", HEALTHY, "status"),
-        condition_column("Progressing", PROGRESSING, "status"),
+        condition_column("Applied", APPLIED),
+        condition_column("Healthy", HEALTHY),
+        condition_column("Progressing", PROGRESSING),
         age_column(),
     ]);
     let about = "A ManagedResource keeps objects of a cluster equal to the manifests in Secrets.";
@@ -47,8 +49,8 @@ fn managed_resource() -> Value {
     definition(managed_resource::GROUP, managed_resource::VERSION, names, schema, columns)
 }
 
-fn condition_column(name: &str, condition: &str, field: &str) -> Value {
-    json!({"name": name, "type": "string", "jsonPath": format!(".status.conditions[?(@.type==\"{condition}\")].{field}")})
+fn condition_column(name: &str, condition: &str) -> Value {
+    json!({"name": name, "type": "string", "jsonPath": format!(".status.conditions[?(@.type==\"{condition}\")].status")})
 }
 
 fn age_column() -> Value {

@@ -1,5 +1,6 @@
 //! One Sync: what is live, why it is stuck, and the command to run next.
 
+use super::table;
 use crate::cli::Context;
 use crate::cli::recorded::Recorded;
 use crate::cli::terminal::safe;
@@ -58,7 +59,7 @@ impl Page<'_> {
     fn overview(&mut self, report: &SyncReport) {
         let (root, facts) = (self.root, &mut self.facts);
         facts.add("Name", safe(format_args!("{} {}", root.owner.kind_name(), root.owner)));
-        facts.add("State", super::table::state(root));
+        facts.add("State", table::state(&table::synopsis(report, root)));
         root.settings.location.iter().for_each(|location| facts.add("Source", view::location(location)));
         let tried = root.attempt.as_ref().map(|attempt| &attempt.revision).filter(|revision| !revision.id.is_empty());
         tried.iter().for_each(|revision| facts.add("Revision", view::revision(revision)));
@@ -154,8 +155,7 @@ impl Page<'_> {
     }
 
     fn unwell(&mut self, report: &SyncReport) {
-        let mut unwell: Vec<_> =
-            report.objects.iter().filter(|it| it.health.is_some_and(|it| !it.is_settled())).collect();
+        let mut unwell: Vec<_> = report.objects.iter().filter(|it| it.health >= Some(Health::Unknown)).collect();
         unwell.sort_by_key(|object| std::cmp::Reverse(object.health));
         for (index, object) in unwell.iter().take(MOST_LISTED).enumerate() {
             let health = object.health.unwrap_or(Health::Unknown);

@@ -1,17 +1,16 @@
-//! `status`: what the ledgers say, whichever way the Syncs are run.
+//! `status`: what the ledgers and the objects say, whichever way the Syncs are run.
 
 mod detail;
+mod reading;
 mod table;
 
 use super::recorded::{Named, Recorded};
 use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format, logging};
-use crate::cluster::ledger::{list_owners, list_roots};
-use crate::engine;
-use crate::model::{Code, Owner, Problem, Report, SyncReport};
-use futures::stream::{self, StreamExt as _};
+use crate::model::{Owner, Problem, Report, SyncReport};
+use reading::Reading;
 
-/// Show the Syncs, or one Sync with its live health and what to do next
+/// Show the Syncs with their live health, or one Sync and what to do next
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   espalier status -A
@@ -35,7 +34,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
 }
 
 async fn one(sync: &Recorded, context: &Context) -> Result<(), Problem> {
-    let (report, stored) = engine::status(&sync.cluster, &sync.owner, true).await?;
+    let (report, stored) = reading::one(&sync.cluster, &sync.owner).await?;
     if context.output == Format::Json {
         return print_json(&Report { syncs: vec![report] });
     }
@@ -46,20 +45,18 @@ async fn one(sync: &Recorded, context: &Context) -> Result<(), Problem> {
 async fn all(everywhere: bool, context: &Context) -> Result<(), Problem> {
     let (cluster, namespace) = context.connect().await?;
     let scope = if everywhere { "" } else { &namespace };
+    let concurrency = context.access.concurrency;
     if context.output == Format::Json {
-        let read = async |owner: Owner| match engine::status(&cluster, &owner, false).await {
-            Ok((report, _)) => Some(report),
-            Err(problem) if problem.code == Code::NotFound => None,
-            Err(problem) => Some(SyncReport::failed(&owner, problem)),
+        let report = |owner: &Owner, reading: Reading| {
+            reading.map_or_else(|problem| SyncReport::failed(owner, problem), |(report, _)| report)
         };
-        let reports = stream::iter(list_owners(&cluster, scope).await?).map(read).buffered(context.access.concurrency);
-        return print_json(&Report { syncs: reports.filter_map(std::future::ready).collect().await });
+        return print_json(&Report { syncs: reading::all(&cluster, scope, concurrency, report).await? });
     }
-    let roots = list_roots(&cluster, scope).await?;
-    match (roots.is_empty(), everywhere) {
+    let rows = reading::all(&cluster, scope, concurrency, table::row).await?;
+    match (rows.is_empty(), everywhere) {
         (true, true) => logging::note("there is no Sync in this cluster; `espalier sync --help` shows how to make one"),
         (true, false) => logging::note(format!("there is no Sync in namespace {namespace}; -A looks in all of them")),
-        (false, _) => print(&table::of(&roots, everywhere).to_string())?,
+        (false, _) => print(&table::of(rows, everywhere).to_string())?,
     }
     Ok(())
 }

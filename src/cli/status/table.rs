@@ -1,76 +1,55 @@
-//! A line for each Sync, from the root of its ledger alone.
+//! A line for each Sync.
 
+use super::reading::Reading;
 use crate::cli::recorded::Named;
 use crate::cli::terminal::safe;
-use crate::cli::view::{self, Table, outcome_style, short_id};
-use crate::model::ledger::{Attempt, Root, Wait};
-use crate::model::schedule::Windows;
-use crate::model::{Outcome, Owner, Problem};
+use crate::cli::view::{self, Table, health_style, outcome_style, short_id};
+use crate::model::ledger::Root;
+use crate::model::report::Synopsis;
+use crate::model::{Health, Owner, SyncReport};
 use console::{style, truncate_str};
 
-const LONGEST_DETAIL: usize = 80;
+/// Leaves room for an object's name, its verdict and what its Pod says.
+const LONGEST_DETAIL: usize = 200;
 
-pub fn of(roots: &[(Owner, Result<Root, Problem>)], with_namespace: bool) -> Table {
+pub type Row = [String; 7];
+
+pub fn of(rows: Vec<Row>, with_namespace: bool) -> Table {
     let hidden = usize::from(!with_namespace);
-    let mut table = Table::new(&["NAMESPACE", "NAME", "STATE", "REVISION", "CHANGED", "DETAIL"][hidden..]);
-    for (owner, root) in roots {
-        let attempt = root.as_ref().ok().and_then(|root| root.attempt.as_ref());
-        let (state, detail) = match root {
-            Ok(root) => (state(root), detail(root)),
-            Err(problem) => (style("unreadable").red().to_string(), problem.to_string()),
-        };
-        let row = [
-            safe(&owner.namespace),
-            safe(Named::shown(owner)),
-            state,
-            attempt.map(|attempt| short_id(&attempt.revision.id)).filter(|id| !id.is_empty()).unwrap_or("-".into()),
-            attempt.map_or("-".into(), |attempt| view::relative(attempt.at)),
-            truncate_str(&safe(detail), LONGEST_DETAIL, "…").into(),
-        ];
-        table.push(row.into_iter().skip(hidden));
-    }
+    let mut table = Table::new(&["NAMESPACE", "NAME", "STATE", "HEALTH", "REVISION", "CHANGED", "DETAIL"][hidden..]);
+    rows.into_iter().for_each(|row| table.push(row.into_iter().skip(hidden)));
     table
 }
 
-/// How the last pass ended, and whatever stands in the way of the next.
-pub fn state(root: &Root) -> String {
-    let now = chrono::Utc::now();
-    let standing_failure = |attempt: &Attempt| (!attempt.errors.is_empty()).then_some(Outcome::Failed);
-    let last_outcome = root.attempt.as_ref().and_then(|attempt| attempt.outcome.or(standing_failure(attempt)));
-    let is_waiting = root.awaited(now).is_some();
-    let outcome = match last_outcome {
-        Some(outcome) => outcome_style(outcome).apply_to(outcome).to_string(),
-        None if is_waiting => style("waiting").yellow().to_string(),
-        None if root.attempt.is_none() => style("new").yellow().to_string(),
-        None => style("unfinished").yellow().to_string(),
+pub fn row(owner: &Owner, reading: Reading) -> Row {
+    let attempt = reading.as_ref().ok().and_then(|(_, stored)| stored.ledger.root.attempt.as_ref());
+    let (state, health, detail) = match &reading {
+        Ok((report, stored)) => {
+            let synopsis = synopsis(report, &stored.ledger.root);
+            let subject = attempt.map(|attempt| attempt.revision.subject.clone()).unwrap_or_default();
+            (state(&synopsis), synopsis.health, if synopsis.remarks.is_empty() { subject } else { synopsis.detail() })
+        }
+        Err(problem) => (style("unreadable").red().to_string(), Some(Health::Unknown), problem.to_string()),
     };
-    let is_deleted = root.waiting == Some(Wait::Deletion);
-    let marks = [
-        (root.controls.retiring || is_deleted, "deleting"),
-        (root.is_suspended(now), "suspended"),
-        (last_outcome.is_some() && is_waiting && !is_deleted, "waiting"),
-        (last_outcome.is_some() && !is_waiting && root.is_unfinished(), "unfinished"),
-        (root.controls.pin.is_some(), "pinned"),
-        (root.fallback.is_some(), "rolled back"),
-        (Windows::new(&root.settings.windows).is_ok_and(|windows| windows.closed(now).is_some()), "window closed"),
-    ];
-    marks
-        .iter()
-        .filter(|(applies, _)| *applies)
-        .fold(outcome, |state, (_, mark)| format!("{state}, {}", style(mark).yellow()))
+    [
+        safe(&owner.namespace),
+        safe(Named::shown(owner)),
+        state,
+        health.map_or("-".into(), |health| health_style(health).apply_to(health).to_string()),
+        attempt.map(|attempt| short_id(&attempt.revision.id)).filter(|id| !id.is_empty()).unwrap_or("-".into()),
+        attempt.map_or("-".into(), |attempt| view::relative(attempt.at)),
+        truncate_str(&safe(detail), LONGEST_DETAIL, "…").into(),
+    ]
 }
 
-fn detail(root: &Root) -> String {
-    if let Some(pause) = root.controls.pause_at(chrono::Utc::now()) {
-        return format!("{} ({})", pause.reason, pause.by).trim_start().into();
-    }
-    if let Some(awaited) = root.awaited(chrono::Utc::now()) {
-        return awaited;
-    }
-    let Some(attempt) = &root.attempt else { return String::new() };
-    match (attempt.errors.first(), attempt.outcome) {
-        (Some(problem), _) => problem.to_string(),
-        (None, Some(Outcome::Held)) => "deletions await approval".into(),
-        (None, _) => attempt.revision.subject.clone(),
-    }
+pub fn synopsis(report: &SyncReport, root: &Root) -> Synopsis {
+    let now = chrono::Utc::now();
+    Synopsis::of(report, Some(root), root.awaited(now).as_deref(), now)
+}
+
+/// [`Synopsis::state`], in colour.
+pub fn state(synopsis: &Synopsis) -> String {
+    let outcome = synopsis.outcome.map(|outcome| outcome_style(outcome).apply_to(outcome).to_string());
+    let marks = synopsis.marks.iter().map(|mark| style(mark).yellow().to_string());
+    outcome.into_iter().chain(marks).collect::<Vec<_>>().join(", ")
 }

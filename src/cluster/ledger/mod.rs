@@ -5,7 +5,7 @@ mod outputs;
 mod read;
 mod write;
 
-pub use read::{list_owners, list_roots};
+pub use read::list_owners;
 
 use super::Cluster;
 use crate::model::ledger::Ledger;

@@ -23,19 +23,6 @@ pub async fn list_owners(cluster: &Cluster, namespace: &str) -> Result<Vec<Owner
     Ok(owners)
 }
 
-/// The same owners, each with its root, from one list.
-pub async fn list_roots(cluster: &Cluster, namespace: &str) -> Result<Vec<(Owner, Result<Root, Problem>)>, Problem> {
-    let read = |secret: Live| {
-        let store = Store::new(cluster, &owner_of(&secret.metadata)?);
-        let root = store.decode(&secret).map(|head| head.root);
-        Some((store.owner, root))
-    };
-    let listed = cluster.list_as(&Resource::secrets(), &Query::labelled(namespace, ROOTS), read).await;
-    let (mut roots, _) = listed.map_err(|refusal| refusal.problem("cannot list the ledgers"))?;
-    roots.sort_by(|a, b| a.0.cmp(&b.0));
-    Ok(roots)
-}
-
 fn owner_of(root: &Meta) -> Option<Owner> {
     let (kind, name) = root.annotation(OWNER_ANNOTATION)?.split_once('/')?;
     let kind = if kind == "Sync" { OwnerKind::Sync } else { OwnerKind::ManagedResource };

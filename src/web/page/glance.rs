@@ -1,8 +1,10 @@
 //! The one word, and its colour, that sums up a Sync or an object.
 
 use crate::agent::board::Row;
+use crate::model::report::{Mark, Synopsis};
 use crate::model::{Action, Health, ObjectReport, Outcome, SyncReport};
 use maud::{Markup, Render, html};
+use std::collections::BTreeSet;
 
 /// In the order in which they need attention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,9 +13,13 @@ pub enum Glance {
     Degraded,
     Held,
     Differs,
-    Progressing,
+    Deleting,
     Waiting,
+    Progressing,
+    RolledBack,
+    Pinned,
     Suspended,
+    WindowClosed,
     Skipped,
     Unknown,
     Healthy,
@@ -23,17 +29,39 @@ pub enum Glance {
 
 impl Glance {
     pub fn of_sync(row: &Row, report: &SyncReport) -> Self {
-        match (report.outcome, report.health()) {
-            (Outcome::Failed, _) => Self::Failed,
-            _ if !report.errors.is_empty() => Self::Failed,
-            (_, Health::Degraded) => Self::Degraded,
-            _ if report.held().next().is_some() => Self::Held,
-            _ if row.is_waiting(report) => Self::Waiting,
-            _ if row.is_suspended(report) => Self::Suspended,
-            _ if report.objects.iter().any(|object| !object.diff.is_empty()) => Self::Differs,
-            (Outcome::Skipped, _) => Self::Skipped,
-            (_, Health::Progressing) => Self::Progressing,
-            _ => Self::Healthy,
+        Self::of_synopsis(&row.synopsis(report)).0
+    }
+
+    /// The word that most needs attention, and the others that apply.
+    pub fn of_synopsis(synopsis: &Synopsis) -> (Self, Vec<Self>) {
+        let outcome = synopsis.outcome.and_then(|outcome| match outcome {
+            Outcome::Failed => Some(Self::Failed),
+            Outcome::Held => Some(Self::Held),
+            Outcome::Skipped => synopsis.marks.is_empty().then_some(Self::Skipped),
+            Outcome::Succeeded => None,
+        });
+        let marks = synopsis.marks.iter().filter_map(|mark| match mark {
+            Mark::New | Mark::Unfinished => (synopsis.marks.len() == 1).then_some(Self::Waiting),
+            Mark::Deleting => Some(Self::Deleting),
+            Mark::Suspended => Some(Self::Suspended),
+            Mark::Waiting => Some(Self::Waiting),
+            Mark::Differs => Some(Self::Differs),
+            Mark::Pinned => Some(Self::Pinned),
+            Mark::RolledBack => Some(Self::RolledBack),
+            Mark::WindowClosed => Some(Self::WindowClosed),
+        });
+        let mut all =
+            outcome.into_iter().chain(marks).chain(synopsis.health.map(Self::of_health)).collect::<BTreeSet<_>>();
+        (all.pop_first().unwrap_or(Self::Healthy), all.into_iter().collect())
+    }
+
+    fn of_health(health: Health) -> Self {
+        match health {
+            Health::Healthy => Self::Healthy,
+            Health::Suspended => Self::Suspended,
+            Health::Unknown => Self::Unknown,
+            Health::Progressing => Self::Progressing,
+            Health::Degraded => Self::Degraded,
         }
     }
 
@@ -45,26 +73,29 @@ impl Glance {
             _ if !object.diff.is_empty() => Self::Differs,
             (Action::Prune, _) => Self::Pruned,
             (Action::Keep, _) => Self::Kept,
-            (_, Some(Health::Healthy)) => Self::Healthy,
-            (_, Some(Health::Progressing)) => Self::Progressing,
-            (_, Some(Health::Suspended)) => Self::Suspended,
+            _ if object.is_unread() => Self::Unknown,
+            (_, Some(health)) => Self::of_health(health),
             (Action::Skip, None) => Self::Skipped,
-            (_, Some(Health::Unknown) | None) => Self::Unknown,
+            (_, None) => Self::Unknown,
         }
     }
 
     pub fn word(self) -> String {
-        format!("{self:?}").to_ascii_lowercase()
+        match self {
+            Self::RolledBack => Mark::RolledBack.to_string(),
+            Self::WindowClosed => Mark::WindowClosed.to_string(),
+            _ => format!("{self:?}").to_ascii_lowercase(),
+        }
     }
 
     /// A class of the style sheet.
     pub fn tone(self) -> &'static str {
         match self {
             Self::Failed | Self::Degraded => "bad",
-            Self::Held | Self::Differs => "warn",
-            Self::Progressing | Self::Waiting => "busy",
+            Self::Held | Self::Differs | Self::RolledBack | Self::Pinned => "warn",
+            Self::Deleting | Self::Waiting | Self::Progressing => "busy",
             Self::Healthy => "good",
-            Self::Suspended | Self::Skipped | Self::Unknown | Self::Kept | Self::Pruned => "idle",
+            Self::Suspended | Self::WindowClosed | Self::Skipped | Self::Unknown | Self::Kept | Self::Pruned => "idle",
         }
     }
 }

@@ -97,6 +97,7 @@ fn objects_go_to_the_target_cluster_and_the_ledger_stays_in_the_source() {
     w.manage("app", &[config_map("a", "1").within(&target.ns)], json!({}));
     w.shows("app", HEALTHY, "True ResourcesHealthy");
     assert!(target.value("a") == "1" && target.names("secrets").is_empty() && w.names("secrets").len() == 2);
+    w.run(&["status", "-n", &w.ns]).ok().says("unknown").says("not in this cluster");
     target.edit("configmaps", "a", json!({"data": {"value": "edited"}}));
     until("the repair", || target.value("a") == "1");
     w.delete(MANAGED, "app");

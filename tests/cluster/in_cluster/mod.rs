@@ -3,6 +3,7 @@
 
 mod deleting;
 mod install;
+mod lists;
 mod managed_applying;
 mod managed_checks;
 mod managed_classes;

@@ -9,6 +9,7 @@ use crate::cluster::ledger::Store;
 use crate::engine::{self, Job, Options, Retirement, Standing};
 use crate::model::ledger::{Root, Settings, Wait};
 use crate::model::problem::first_few;
+use crate::model::report::{Mark, Synopsis};
 use crate::model::status::{ObjectReference, State, SyncStatus};
 use crate::model::sync::{Mode, Sync, SyncSpec};
 use crate::model::{Code, ObjectId, Outcome, Owner, Policy, Problem, SyncReport};
@@ -73,9 +74,16 @@ impl Syncs {
                         if std::mem::replace(&mut logged, finding.message.clone()) != logged {
                             tracing::warn!(sync = %subject.owner, "its deletion waits: {logged}");
                         }
+                        // The finding says more than the remarks, such as how to go on.
+                        let mut synopsis = self.synopsis(&subject.owner);
+                        if let Some(Synopsis { marks, remarks, .. }) = &mut synopsis {
+                            remarks.clear();
+                            marks.extend((!marks.contains(&Mark::Deleting)).then_some(Mark::Deleting));
+                        }
                         let write = |status: &mut SyncStatus| {
                             status.observed_generation = generation;
                             finding.write_unapplied(status, Utc::now());
+                            synopsis.iter().for_each(|synopsis| status.set_synopsis(synopsis));
                         };
                         publish(subject, &finding, write).await;
                         pause.take(LONGEST_PAUSE).await;

@@ -8,12 +8,13 @@ use super::dispatch::Controller;
 use super::subject::{Subject, spec_of};
 use crate::agent::{Fleet, FrontDoor, News, SyncDoor, Triggers};
 use crate::cluster::locked;
-use crate::engine::{self, Job, Memory};
+use crate::engine::{self, Job, Memory, Progress};
 use crate::model::owner::{OwnerKind, SYNC_ORIGIN};
+use crate::model::report::Synopsis;
 use crate::model::revision::short;
 use crate::model::status::{APPLIED, State, SyncStatus};
 use crate::model::sync::{Mode, Sync};
-use crate::model::{Live, Owner, Problem};
+use crate::model::{Live, Outcome, Owner, Problem};
 use crate::network::Reach;
 use crate::source::Tenant;
 use chrono::Utc;
@@ -26,6 +27,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 const FINALIZER: &str = "espalier.dev/finalizer";
+/// Windows open and close by the minute, and no pass need follow.
+const WINDOW_CHECK: Duration = Duration::from_secs(60);
 
 pub struct Syncs {
     fleet: Fleet,
@@ -108,7 +111,7 @@ impl Controller for Syncs {
                 let invalid = Finding::new(State::False, "InvalidSpec", problem.message);
                 let write = |status: &mut SyncStatus| {
                     status.observed_generation = generation;
-                    invalid.write_unapplied(status, Utc::now());
+                    invalid.write_unserved(Outcome::Failed, status, Utc::now());
                 };
                 cancel.run_until_cancelled(publish(subject, &invalid, write)).await;
             }
@@ -154,28 +157,55 @@ impl Syncs {
         // Most passes end within this, and so cost one write of the status.
         if tokio::time::timeout(Duration::from_secs(1), heard.wait_for(|it| it.summary.is_some())).await.is_err() {
             let pending = Finding::new(State::Progressing, "ApplyProgressing", "A pass with this spec is under way.");
+            let synopsis = self.synopsis(&subject.owner);
             let write = |status: &mut SyncStatus| {
                 if status.observed_generation != generation {
                     pending.write_unapplied(status, Utc::now());
+                    synopsis.iter().for_each(|synopsis| status.set_synopsis(synopsis));
                 }
             };
             subject.edit_status(write).await;
         }
         heard.mark_changed();
-        while heard.changed().await.is_ok() {
-            let (mut summary, mut changes) = (None, Vec::new());
+        loop {
+            tokio::select! {
+                _ = heard.changed() => {}
+                () = tokio::time::sleep(WINDOW_CHECK), if self.has_windows(&subject.owner) => {}
+            }
+            let (mut summary, mut changes, mut has_waited) = (None, Vec::new(), false);
             news.send_if_modified(|heard| {
                 (summary, changes) = (heard.summary.clone(), std::mem::take(&mut heard.changes));
+                has_waited = heard.has_waited;
                 false
             });
-            let Some(summary) = summary else { continue };
+            // After a restart, the status stands until there is something to tell.
+            if summary.is_none() && !has_waited {
+                continue;
+            }
+            let synopsis = self.synopsis(&subject.owner);
             for message in changes {
                 subject.cluster.post(&subject.event(false, "Applied", message)).await;
             }
-            publish(subject, &summary.applied, |status| summary.write(status, generation, Utc::now())).await;
+            let write = |status: &mut SyncStatus| {
+                summary.iter().for_each(|summary| summary.write(status, generation, Utc::now()));
+                synopsis.iter().for_each(|synopsis| status.set_synopsis(synopsis));
+            };
+            match &summary {
+                Some(summary) => publish(subject, &summary.applied, write).await,
+                None => _ = subject.edit_status(write).await,
+            }
             // A rollout of many workloads changes some verdict all the time.
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
+    }
+
+    fn synopsis(&self, owner: &Owner) -> Option<Synopsis> {
+        self.fleet.board().row(owner).map(|row| row.synopsis(&row.as_passed()))
+    }
+
+    fn has_windows(&self, owner: &Owner) -> bool {
+        let ledger = self.fleet.board().row(owner).and_then(|row| row.ledger());
+        ledger.is_some_and(|ledger| !ledger.root.settings.windows.is_empty())
     }
 }
 
@@ -189,7 +219,7 @@ async fn yield_to_the_config(subject: &Subject, is_deleted: bool) {
     // Only an earlier status is corrected. A new one would make a Sync that delivers this resource wait for it.
     let write = |status: &mut SyncStatus| {
         if status.conditions.get(APPLIED).is_some() {
-            skipped.write_unapplied(status, Utc::now());
+            skipped.write_unserved(Outcome::Skipped, status, Utc::now());
         }
     };
     subject.edit_status(write).await;
@@ -217,6 +247,8 @@ struct Heard {
     summary: Option<Summary>,
     /// What passes have changed since this was last emptied.
     changes: Vec<String>,
+    /// Whether a pass has come to wait for an object.
+    has_waited: bool,
 }
 
 struct Door {
@@ -231,7 +263,13 @@ impl FrontDoor for Door {
     }
 
     fn job(&self, memory: Arc<Memory>) -> BoxFuture<'_, Result<Job, Problem>> {
-        self.inner.job(memory)
+        let news = self.news.clone();
+        let listener = move |progress: Progress<'_>| {
+            if matches!(progress, Progress::Waiting([_, ..])) {
+                news.send_modify(|heard| heard.has_waited = true);
+            }
+        };
+        Box::pin(async move { Ok(Job { progress: Some(Arc::new(listener)), ..self.inner.job(memory).await? }) })
     }
 
     fn tell(&self, news: News<'_>) {
@@ -240,10 +278,11 @@ impl FrontDoor for Door {
         let has_written = matches!(news, News::Passed(_)) && !self.observes;
         let changes = has_written.then(|| status::changes(report)).flatten();
         let summary = Some(Summary::of(report, self.observes));
-        self.news.send_if_modified(|heard| {
+        // The same summary may come with another synopsis, as after a pin.
+        self.news.send_modify(|heard| {
             let changes = changes.filter(|_| heard.changes.len() < 10);
             heard.changes.extend(changes.map(|changes| format!("{}: {changes}", short(&report.revision))));
-            std::mem::replace(&mut heard.summary, summary) != heard.summary || !heard.changes.is_empty()
+            heard.summary = summary;
         });
     }
 }

@@ -1,6 +1,7 @@
 //! A pass's report as a Sync's status.
 
 use crate::model::problem::first_few;
+use crate::model::report::Synopsis;
 use crate::model::revision::short;
 use crate::model::status::{APPLIED, HEALTHY, ObjectReference, PROGRESSING, READY, State, SyncStatus};
 use crate::model::{Action, Code, Health, ObjectReport, Outcome, SyncReport, Time};
@@ -21,6 +22,13 @@ impl Finding {
 
     fn write(&self, status: &mut SyncStatus, condition: &str, now: Time) {
         status.conditions.set(condition, self.state, &self.reason, &self.message, now);
+    }
+
+    /// For a resource that no pass serves, so that nothing follows the health of its objects.
+    pub fn write_unserved(&self, outcome: Outcome, status: &mut SyncStatus, now: Time) {
+        self.write_unapplied(status, now);
+        let health = status.resource_count.map(|_| Health::Unknown);
+        status.set_synopsis(&Synopsis { outcome: Some(outcome), marks: Vec::new(), health, remarks: Vec::new() });
     }
 
     /// For a Sync that is not applied, and so not ready for the same reason.

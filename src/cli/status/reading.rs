@@ -1,0 +1,74 @@
+//! Reads Syncs with their present health, which is `unknown` wherever it cannot be read.
+
+use crate::cluster::Cluster;
+use crate::cluster::ledger::{Stored, list_owners};
+use crate::engine;
+use crate::model::owner::OwnerKind;
+use crate::model::{Code, Health, Owner, Problem, SyncReport, Verdict};
+use futures::stream::{self, StreamExt as _};
+use std::time::Duration;
+
+/// One Sync whose objects do not answer must not keep the others from being shown.
+const HEALTH_TIME: Duration = Duration::from_secs(10);
+/// Each reads its kinds at once. With more, they would spend their time queueing behind one another.
+const MOST_SYNCS_AT_ONCE: usize = 32;
+
+pub type Reading = Result<(SyncReport, Stored), Problem>;
+
+pub async fn one(cluster: &Cluster, owner: &Owner) -> Reading {
+    let (mut report, stored) = engine::status(cluster, owner, true).await?;
+    // A report with a verdict was made with a catalog, so this asks the server nothing.
+    let has_verdicts = report.objects.iter().any(|object| object.health.is_some());
+    let catalog = if has_verdicts { cluster.catalog().await? } else { Default::default() };
+    for object in report.objects.iter_mut().filter(|object| object.health.is_some()) {
+        let kind = object.id().group_kind();
+        let is_served = !catalog.versions(&kind).is_empty();
+        let is_absent = !is_served || object.health_reason == "it does not exist";
+        if !is_served && catalog.is_unavailable(&kind.group) {
+            object.set_verdict(&Verdict::new(Health::Unknown, "its API does not answer"));
+        } else if is_absent && owner.kind == OwnerKind::ManagedResource {
+            // The ledger does not say which cluster the agent's target is.
+            object.set_verdict(&Verdict::new(Health::Unknown, "it is not in this cluster; the target may be another"));
+        }
+    }
+    mark_unread(&mut report, "it could not be read");
+    Ok((report, stored))
+}
+
+/// What `keep` makes of each Sync in `namespace`, or anywhere if that is empty, in the order of their names.
+pub async fn all<T>(
+    cluster: &Cluster,
+    namespace: &str,
+    concurrency: usize,
+    keep: impl Fn(&Owner, Reading) -> T,
+) -> Result<Vec<T>, Problem> {
+    let read = async |owner: Owner| match in_time(cluster, &owner).await {
+        // It was deleted since the list.
+        Err(problem) if problem.code == Code::NotFound => None,
+        reading => Some((keep(&owner, reading), owner)),
+    };
+    let owners = stream::iter(list_owners(cluster, namespace).await?);
+    let kept = owners.map(read).buffer_unordered(concurrency.min(MOST_SYNCS_AT_ONCE));
+    let mut kept: Vec<_> = kept.filter_map(std::future::ready).collect().await;
+    kept.sort_by(|a, b| a.1.cmp(&b.1));
+    Ok(kept.into_iter().map(|(kept, _)| kept).collect())
+}
+
+async fn in_time(cluster: &Cluster, owner: &Owner) -> Reading {
+    let why = match tokio::time::timeout(HEALTH_TIME, Box::pin(one(cluster, owner))).await {
+        Ok(Ok(read)) => return Ok(read),
+        Ok(Err(problem)) => problem.message,
+        Err(_) => format!("this Sync's objects were not all read in {} s", HEALTH_TIME.as_secs()),
+    };
+    let (mut report, stored) = engine::status(cluster, owner, false).await?;
+    mark_unread(&mut report, &why);
+    Ok((report, stored))
+}
+
+/// `why` is for the objects that have no reason of their own.
+fn mark_unread(report: &mut SyncReport, why: &str) {
+    for object in report.objects.iter_mut().filter(|object| object.is_unread()) {
+        let reason = if object.health_reason.is_empty() { why } else { &object.health_reason };
+        object.set_verdict(&Verdict::new(Health::Unknown, reason));
+    }
+}

@@ -1,0 +1,177 @@
+//! What a list says of a Sync. The table of `status`, `kubectl get syncs` and the page's list all show this.
+
+use super::{Action, ObjectReport, Outcome, SyncReport};
+use crate::model::ledger::{Root, Wait};
+use crate::model::revision::short;
+use crate::model::schedule::Windows;
+use crate::model::{Health, Time};
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Synopsis {
+    /// Of the last pass that was not skipped. Absent before the first has ended, and while a new revision rolls out.
+    pub outcome: Option<Outcome>,
+    pub marks: Vec<Mark>,
+    /// The worst among the applied objects. Absent if there are none.
+    pub health: Option<Health>,
+    /// The reasons for all this, the most telling first. None holds an age, so they change only with the Sync.
+    pub remarks: Vec<String>,
+}
+
+/// What the outcome alone would hide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    New,
+    Deleting,
+    Suspended,
+    Waiting,
+    /// A pass is running or was killed, and does not say that it waits.
+    Unfinished,
+    /// It only observes, and enforcing would change something.
+    Differs,
+    Pinned,
+    RolledBack,
+    WindowClosed,
+}
+
+impl Synopsis {
+    /// `awaited` is what the running or the next pass waits for.
+    pub fn of(report: &SyncReport, root: Option<&Root>, awaited: Option<&str>, now: Time) -> Self {
+        let attempt = root.and_then(|root| root.attempt.as_ref());
+        let outcome = match report.outcome {
+            _ if !report.errors.is_empty() => Some(Outcome::Failed),
+            Outcome::Skipped if root.is_some() || awaited.is_some() => attempt.and_then(|attempt| attempt.outcome),
+            outcome => Some(outcome),
+        };
+        let is_deleted = root.is_some_and(|root| root.waiting == Some(Wait::Deletion));
+        // The failure of a wait that is overdue names that wait already.
+        let awaited = awaited.filter(|wait| report.errors.iter().all(|error| !error.message.contains(wait)));
+        let has_ended = report.finished_at.is_some();
+        let is_unfinished = root.is_some_and(Root::is_unfinished) && (outcome.is_none() || !has_ended);
+        let suspension = suspension(report, root);
+        let closed = root.and_then(|root| Windows::new(&root.settings.windows).ok()?.closed(now));
+        let differing = report.objects.iter().filter(|object| !object.diff.is_empty()).count();
+        let marks = [
+            (Mark::New, outcome.is_none() && attempt.is_none() && awaited.is_none()),
+            (Mark::Deleting, is_deleted || root.is_some_and(|root| root.controls.retiring)),
+            (Mark::Suspended, suspension.is_some()),
+            (Mark::Waiting, awaited.is_some() && !is_deleted),
+            (Mark::Unfinished, awaited.is_none() && is_unfinished),
+            (Mark::Differs, differing > 0),
+            (Mark::Pinned, report.pinned.is_some()),
+            (Mark::RolledBack, root.is_some_and(|root| root.fallback.is_some())),
+            (Mark::WindowClosed, closed.is_some()),
+        ];
+
+        // Among equals, `max_by_key` takes the last.
+        let judged = report.objects.iter().rev().filter_map(|object| Some((health_of(object)?, object)));
+        let worst = judged.max_by_key(|(health, _)| *health);
+        let is_stopped = suspension.is_some() || awaited.is_some() || closed.is_some();
+        let message = Some(report.message.clone()).filter(|message| has_ended && !is_stopped && !message.is_empty());
+        let causes = [suspension, awaited.map(String::from), report.errors.first().map(ToString::to_string)];
+        let mut remarks: Vec<_> = causes.into_iter().flatten().collect();
+        if let Some((_, object)) = worst.filter(|(health, _)| *health != Health::Healthy) {
+            let (id, reason) = (object.id().to_string(), &object.health_reason);
+            if !remarks.iter().any(|remark| remark.contains(&id) && remark.contains(reason)) {
+                remarks.push(format!("{id}: {}", if reason.is_empty() { "not read yet" } else { reason }));
+            }
+        }
+        let others = [
+            counted(report.count(Action::Hold), "deletion").map(|held| format!("{held} held for approval")),
+            counted(differing, "pending difference"),
+            report.pinned.as_ref().map(|pin| format!("pinned to {} by {}", short(&pin.revision), pin.by)),
+            closed.map(|closed| closed.to_string()),
+            message,
+        ];
+        remarks.extend(others.into_iter().flatten());
+        let marks = marks.into_iter().filter_map(|(mark, applies)| applies.then_some(mark)).collect();
+        Self { outcome, marks, health: worst.map(|(health, _)| health), remarks }
+    }
+
+    /// Such as `succeeded, pinned`.
+    pub fn state(&self) -> String {
+        let outcome = self.outcome.iter().map(Outcome::to_string);
+        outcome.chain(self.marks.iter().map(Mark::to_string)).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The remarks on one line.
+    pub fn detail(&self) -> String {
+        self.remarks.join("; ")
+    }
+}
+
+fn suspension(report: &SyncReport, root: Option<&Root>) -> Option<String> {
+    match &report.suspended {
+        Some(pause) if pause.reason.is_empty() => Some(format!("suspended by {}", pause.by)),
+        Some(pause) => Some(format!("suspended by {} ({})", pause.by, pause.reason)),
+        None => root.filter(|root| root.settings.suspend).map(|_| "suspended by its `suspend` field".into()),
+    }
+}
+
+fn health_of(object: &ObjectReport) -> Option<Health> {
+    match object.health {
+        _ if object.is_unread() => Some(Health::Unknown),
+        // An object that rests on purpose is as it should be, and does not make its Sync a suspended one.
+        Some(Health::Suspended) => Some(Health::Healthy),
+        health => health,
+    }
+}
+
+fn counted(count: usize, noun: &str) -> Option<String> {
+    (count > 0).then(|| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }))
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::RolledBack => f.write_str("rolled back"),
+            Self::WindowClosed => f.write_str("window closed"),
+            _ => f.write_str(&format!("{self:?}").to_ascii_lowercase()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Code, ObjectId, Owner, Position, Problem};
+
+    fn report(verdicts: &[(Option<Health>, &str)]) -> SyncReport {
+        let object = |(number, &(health, reason)): (usize, &(_, &str))| {
+            let id = ObjectId::new("", "Pod", "x", &format!("p{number}"));
+            let object = ObjectReport::new(&id, "v1", &Position::default(), Action::Unchanged);
+            ObjectReport { health, health_reason: reason.into(), is_from_ledger: true, ..object }
+        };
+        SyncReport { objects: verdicts.iter().enumerate().map(object).collect(), ..SyncReport::default() }
+    }
+
+    #[test]
+    fn health_is_the_worst_that_is_known_and_never_a_guess() {
+        use Health::*;
+        let (good, refused) = ((Some(Healthy), ""), (Some(Progressing), "cannot read it: forbidden"));
+        for (verdicts, health, detail) in [
+            (&[][..], None, ""),
+            (&[good, (Some(Suspended), "paused")], Some(Healthy), ""),
+            (&[good, (None, "")], Some(Unknown), "Pod/x/p1: not read yet"),
+            (&[good, refused], Some(Unknown), "Pod/x/p1: cannot read it: forbidden"),
+            (&[refused, (Some(Degraded), "one"), (Some(Degraded), "two")], Some(Degraded), "Pod/x/p1: one"),
+        ] {
+            let synopsis = Synopsis::of(&report(verdicts), None, None, Time::default());
+            assert_eq!((synopsis.health, &*synopsis.detail()), (health, detail));
+        }
+    }
+
+    #[test]
+    fn a_wait_is_told_once() {
+        let told = |report: &SyncReport, awaited| {
+            let synopsis = Synopsis::of(report, None, Some(awaited), Time::default());
+            [synopsis.state(), synopsis.detail()]
+        };
+        let rolling = SyncReport { outcome: Outcome::Skipped, ..report(&[(Some(Health::Progressing), "starting")]) };
+        assert_eq!(told(&rolling, "waiting for Pod/x/p0 (starting)"), ["waiting", "waiting for Pod/x/p0 (starting)"]);
+        assert_eq!(told(&rolling, "waiting for db"), ["waiting", "waiting for db; Pod/x/p0: starting"]);
+        let overdue =
+            SyncReport::failed(&Owner::sync("x", "app"), Problem::new(Code::Dependency, "still waiting for db"));
+        assert_eq!(told(&overdue, "waiting for db"), ["failed", "still waiting for db"]);
+    }
+}
