@@ -36,6 +36,7 @@ pub struct Cluster {
     fence: Option<Fence>,
     heeds_warnings: bool,
     is_patient: bool,
+    lists_from_cache: bool,
 }
 
 struct Server {
@@ -70,7 +71,15 @@ impl Cluster {
     }
 
     fn of(server: Arc<Server>) -> Self {
-        Self { server, acting_as: None, lane: None, fence: None, heeds_warnings: true, is_patient: true }
+        Self {
+            server,
+            acting_as: None,
+            lane: None,
+            fence: None,
+            heeds_warnings: true,
+            is_patient: true,
+            lists_from_cache: false,
+        }
     }
 
     /// The namespace of the kubeconfig's context, or of the Pod.
@@ -122,6 +131,11 @@ impl Cluster {
     /// A handle that does not wait for a server which has stopped answering, since a person is waiting for it.
     pub fn impatient(&self) -> Self {
         Self { is_patient: false, ..self.clone() }
+    }
+
+    /// A handle whose every list is [`Query::cached`], for what is only shown.
+    pub fn listing_from_cache(&self) -> Self {
+        Self { lists_from_cache: true, ..self.clone() }
     }
 
     /// The warnings that the server has given on this lane.

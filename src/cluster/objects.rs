@@ -115,7 +115,7 @@ impl Cluster {
         let accept = if T::METADATA_ONLY { METADATA_LIST } else { JSON };
         let (mut kept, mut next, mut restarts) = (Vec::new(), String::new(), 0);
         loop {
-            let version = if query.cached && next.is_empty() { "0" } else { "" };
+            let version = if (query.cached || self.lists_from_cache) && next.is_empty() { "0" } else { "" };
             // A list that keeps expiring is taken in one piece.
             let limit = if restarts < 2 { PAGE.to_string() } else { String::new() };
             let path = query.path(resource, &[("limit", &limit), ("continue", &next), ("resourceVersion", version)]);

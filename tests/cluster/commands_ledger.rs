@@ -55,9 +55,16 @@ fn the_list_reads_present_health_by_kind_long_after_the_pass() {
     let w = two_syncs();
     for (is_up, health) in [(false, "degraded"), (true, "healthy")] {
         w.roll_out("web", is_up);
-        let mark = w.mark();
-        let table = run(&w, &["status"]).ok().out;
-        assert_eq!(listed(&table), ["maps succeeded healthy".into(), format!("web succeeded {health}")]);
+        let rows = ["maps succeeded healthy".into(), format!("web succeeded {health}")];
+        until(health, || listed(&run(&w, &["status"]).ok().out) == rows);
+        let (mark, proxy) = (
+            w.mark(),
+            w.proxy(|call| {
+                let scans_etcd = call.path.contains("/configmaps?") && !call.path.contains("resourceVersion=0");
+                if scans_etcd { Answer::Status(403) } else { Answer::Forward }
+            }),
+        );
+        assert_eq!(listed(&run(&w, &["status", "--kubeconfig", &proxy.kubeconfig]).ok().out), rows);
         assert_eq!(w.requests(mark).iter().filter(|request| request.resource == "configmaps").count(), 1);
         assert_eq!(run(&w, &["status", "-o", "json"]).ok().json()["syncs"][1]["objects"][0]["health"], health);
     }

@@ -42,7 +42,9 @@ pub async fn all<T>(
     concurrency: usize,
     keep: impl Fn(&Owner, Reading) -> T,
 ) -> Result<Vec<T>, Problem> {
-    let read = async |owner: Owner| match in_time(cluster, &owner).await {
+    // Otherwise the server reads a whole namespace from etcd for each kind of each Sync. Its cache lags as a watch does.
+    let cached = cluster.listing_from_cache();
+    let read = async |owner: Owner| match in_time(&cached, &owner).await {
         // It was deleted since the list.
         Err(problem) if problem.code == Code::NotFound => None,
         reading => Some((keep(&owner, reading), owner)),
