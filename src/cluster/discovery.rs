@@ -6,7 +6,6 @@ use crate::model::id::{join_api_version, split_api_version};
 use crate::model::{Catalog, GroupKind, Live, Partial, Problem, Refusal, Resource, Why};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -169,22 +168,12 @@ impl Apis {
         version.resources(group).find(|resource| resource.plural == plural)
     }
 
-    /// The answer to `/apis` in the form that every client reads, with `more` kinds. An API that is down is listed: a
-    /// chart leaves out what it thinks the cluster lacks, and that would be pruned.
-    pub fn group_list(&self, more: &[Resource]) -> Value {
-        let served = self.versions().map(|(group, version)| (group, version.version.as_str()));
-        let mut groups = BTreeMap::<&str, Vec<Value>>::new();
-        for (group, version) in served.chain(more.iter().map(|it| (&*it.group, &*it.version))) {
-            let entry = json!({"groupVersion": join_api_version(group, version), "version": version});
-            let versions = groups.entry(group).or_default();
-            versions.extend((!versions.contains(&entry)).then_some(entry));
-        }
-        groups.remove("");
-        let group = |(name, all): (_, Vec<_>)| json!({"name": name, "preferredVersion": all.first(), "versions": all});
-        json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": groups.into_iter().map(group).collect::<Value>()})
+    pub fn api_versions(&self) -> impl Iterator<Item = String> {
+        self.versions().map(|(group, version)| join_api_version(group, &version.version))
     }
 
-    /// Likewise for one API version. Absent if there is no such version.
+    /// The answer for one API version in the form that every client reads, with `more` kinds. Absent if there is no
+    /// such version.
     pub fn resource_list(&self, api_version: &str, more: &[Resource]) -> Result<Option<Value>, Refusal> {
         let version = self.version(api_version).map(|(_, version)| version);
         if version.is_some_and(Version::is_stale) {

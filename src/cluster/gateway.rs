@@ -4,6 +4,7 @@
 use super::discovery::Apis;
 use super::objects::keys_of;
 use super::{Cluster, Query, locked};
+use crate::model::chart::Hindsight;
 use crate::model::{Code, Live, Problem, Refusal, Resource, Why, limits};
 use axum::extract::State;
 use axum::response::{IntoResponse as _, Response};
@@ -11,7 +12,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use http::{StatusCode, Uri, header};
 use ring::rand::{SystemRandom, generate};
 use serde_json::{Value, json};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
 use subtle::ConstantTimeEq as _;
@@ -25,8 +26,8 @@ pub struct Gateway {
     server: AbortHandle,
 }
 
-/// Gives the JSON to answer with for an object.
-pub type Show = Box<dyn Fn(&Live) -> String + Send + Sync>;
+/// Gives the JSON to answer with for an object, unless it is to seem absent.
+pub type Show = Box<dyn Fn(&Live, &Hindsight) -> Option<String> + Send + Sync>;
 
 struct Shared {
     cluster: Cluster,
@@ -36,6 +37,7 @@ struct Shared {
     apis: Apis,
     /// Kinds to show as served, since they will be.
     announced: Mutex<Vec<Resource>>,
+    hindsight: Mutex<Hindsight>,
     secrets: Mutex<BTreeSet<String>>,
 }
 
@@ -50,8 +52,9 @@ impl Cluster {
         let token = hex::encode(generate::<[u8; 32]>(&SystemRandom::new()).map_err(|error| cannot(&error))?.expose());
         let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(|error| cannot(&error))?;
         let url = format!("http://{}/{token}", listener.local_addr().map_err(|error| cannot(&error))?);
-        let (announced, secrets) = Default::default();
-        let shared = Arc::new(Shared { cluster: self.unheeding(), show, token, version, apis, announced, secrets });
+        let (announced, hindsight, secrets) = Default::default();
+        let shared =
+            Arc::new(Shared { cluster: self.unheeding(), show, token, version, apis, announced, hindsight, secrets });
         let routes = axum::Router::new().fallback_service(axum::routing::get(answer).with_state(shared.clone()));
         let server = tokio::spawn(async move { axum::serve(listener, routes).await }).abort_handle();
         Ok(Gateway { url, shared, server })
@@ -65,6 +68,15 @@ impl Gateway {
         kinds.sort();
         kinds.dedup();
         std::mem::replace(&mut *locked(&self.shared.announced), kinds.clone()) != kinds
+    }
+
+    pub fn look_back(&self, hindsight: Hindsight) {
+        *locked(&self.shared.hindsight) = hindsight;
+    }
+
+    /// The API versions that are served or announced.
+    pub fn apis(&self) -> Vec<String> {
+        self.shared.api_versions()
     }
 
     /// The values of the Secrets that have been read.
@@ -104,12 +116,25 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri) -> Response {
 }
 
 impl Shared {
+    /// An API that is down counts: a chart leaves out what it thinks the cluster lacks, and that would be pruned.
+    fn api_versions(&self) -> Vec<String> {
+        let mut versions: Vec<_> = self.apis.api_versions().collect();
+        for version in locked(&self.announced).iter().map(Resource::api_version) {
+            versions.extend((!versions.contains(&version)).then_some(version));
+        }
+        versions
+    }
+
     async fn read(&self, path: &[&str]) -> Result<Option<String>, Refusal> {
         let announced = locked(&self.announced).clone();
         let (api_version, rest) = match path {
             ["version"] => return Ok(Some(self.version.to_string())),
             ["api"] => return Ok(Some(json!({"kind": "APIVersions", "versions": ["v1"]}).to_string())),
-            ["apis"] => return Ok(Some(self.apis.group_list(&announced).to_string())),
+            ["apis"] => {
+                let (mut versions, then) = (self.api_versions(), locked(&self.hindsight).apis.clone());
+                versions.retain(|version| then.as_ref().is_none_or(|then| then.contains(version)));
+                return Ok(Some(group_list(&versions).to_string()));
+            }
             ["api", "v1", rest @ ..] => ("v1".to_owned(), rest),
             ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
             _ => return Ok(None),
@@ -128,7 +153,7 @@ impl Shared {
             (Some(resource), Some(_)) if resource.namespaced && namespace.is_empty() => Ok(None),
             (Some(resource), Some(name)) => {
                 let live = self.cluster.get::<Live>(&resource, namespace, name).await?;
-                Ok(live.map(|live| self.note(&resource, &live)))
+                Ok(live.and_then(|live| self.note(&resource, &live)))
             }
             (Some(resource), None) => self.list(&resource, namespace).await.map(Some),
             (None, None) => Ok(announced.iter().find(is_asked_for).map(|resource| list_of(resource, &[]))),
@@ -140,7 +165,7 @@ impl Shared {
         let mut bytes = 0;
         let keep = |live: Live| {
             bytes += live.json().len() as u64;
-            (bytes <= limits::LOOKUP_BYTES).then(|| self.note(resource, &live))
+            (bytes <= limits::LOOKUP_BYTES).then(|| self.note(resource, &live))?
         };
         let (items, _) = self.cluster.list_as(resource, &Query::within(namespace), keep).await?;
         if bytes > limits::LOOKUP_BYTES {
@@ -154,13 +179,23 @@ impl Shared {
     }
 
     /// The object's JSON. What a Secret holds is remembered, to be masked.
-    fn note(&self, resource: &Resource, live: &Live) -> String {
+    fn note(&self, resource: &Resource, live: &Live) -> Option<String> {
         if resource.group_kind().is("", "Secret") {
             let text = |bytes: &[u8]| String::from_utf8(bytes.into()).unwrap_or_else(|_| BASE64_STANDARD.encode(bytes));
             locked(&self.secrets).extend(keys_of(resource, &live.value()).iter().map(|(_, bytes)| text(bytes)));
         }
-        self.show.as_ref().map(|show| show(live)).unwrap_or_default()
+        self.show.as_ref()?(live, &locked(&self.hindsight))
     }
+}
+
+/// The answer to `/apis`, in the form that every client reads.
+fn group_list(api_versions: &[String]) -> Value {
+    let mut groups = BTreeMap::<&str, Vec<Value>>::new();
+    for (whole, (group, version)) in api_versions.iter().filter_map(|whole| Some((whole, whole.split_once('/')?))) {
+        groups.entry(group).or_default().push(json!({"groupVersion": whole, "version": version}));
+    }
+    let group = |(name, all): (_, Vec<_>)| json!({"name": name, "preferredVersion": all.first(), "versions": all});
+    json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": groups.into_iter().map(group).collect::<Value>()})
 }
 
 fn list_of(resource: &Resource, items: &[String]) -> String {

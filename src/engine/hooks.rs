@@ -66,7 +66,7 @@ pub async fn run_hooks(
     }
     // Only now, since a later hook may need an earlier one, as a Job its ServiceAccount.
     for want in hooks.iter().rev().filter(|want| want.hook.as_ref().is_some_and(|hook| hook.delete_on_success)) {
-        remove(run, journal, phase, want).await;
+        remove(run, phase, want).await;
     }
     Ok(())
 }
@@ -84,7 +84,7 @@ async fn withdraw(run: &Run<'_>, journal: &mut Journal, phase: Phase, earlier: &
         journal.save(ledger, run).await?;
     }
     for want in earlier.iter().filter(goes) {
-        remove(run, journal, phase, want).await;
+        remove(run, phase, want).await;
     }
     Ok(())
 }
@@ -133,13 +133,13 @@ pub async fn clear(run: &Run<'_>, id: &ObjectId, resource: &Resource) -> Result<
 }
 
 /// A hook that may not or cannot be deleted stays in the ledger, and its next run replaces it.
-async fn remove(run: &Run<'_>, journal: &Journal, phase: Phase, want: &Desired) {
+async fn remove(run: &Run<'_>, phase: Phase, want: &Desired) {
     let removing = async {
         let live = run.cluster.get::<Partial>(&want.resource, &want.id.namespace, &want.id.name).await?;
         let stamp = live.as_ref().and_then(|live| live.metadata.annotation(RUN_ANNOTATION));
-        let own = want.hook.as_ref().zip(journal.root().rollout.as_ref()).map(|(hook, it)| hook.stamp(phase, it));
         // An ordinary object or another hook may have taken its name since.
-        let is_its_own = stamp.is_some() && (stamp == own.as_deref() || !want.is_chart_hook());
+        let is_its_own =
+            stamp.zip(want.hook.as_ref()).is_some_and(|(it, hook)| hook.chart.is_none() || hook.has_stamp(phase, it));
         if is_its_own { clear(run, &want.id, &want.resource).await } else { Ok(()) }
     };
     if let Err(refusal) = run.finishing("", removing).await.unwrap_or(Ok(())) {
@@ -193,7 +193,7 @@ impl Runner<'_, '_> {
             return Ok(Some(verdict));
         }
         if hook.delete_on_failure {
-            remove(run, self.journal, phase, want).await;
+            remove(run, phase, want).await;
         }
         Err(failed(&format!(": {}", verdict.reason)))
     }

@@ -11,6 +11,8 @@ pub struct ChartRecord {
     /// From the Sync's path; empty if the path is the chart, or if the chart is from a chart repository.
     pub folder: String,
     pub name: String,
+    /// The release's namespace and name. With others, the same chart makes other objects, and is installed anew.
+    pub release_id: String,
     /// The newest release that was rolled out in full.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied: Option<ChartRelease>,
@@ -68,6 +70,9 @@ pub struct Inputs {
 pub enum Operation {
     #[default]
     Install,
+    /// Follows an install that wrote objects and then failed. Templates see an upgrade, as under Helm, and the install
+    /// hooks are still owed.
+    Retry,
     Upgrade,
     /// The objects were there already, as the chart renders them.
     Adoption,
@@ -78,8 +83,10 @@ pub enum Operation {
 pub struct Output {
     /// Each has for its file the template's path within the chart, which outlasts a move of the chart's folder.
     pub manifests: Vec<Manifest>,
-    /// The values in them that `lookup` read from Secrets.
+    /// The values of Secrets that objects of other kinds among them quote.
     pub secrets: Vec<String>,
+    /// The API versions that the chart saw.
+    pub apis: Vec<String>,
 }
 
 impl Output {
@@ -93,6 +100,15 @@ impl std::fmt::Debug for Output {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Output({} manifests)", self.manifests.len())
     }
+}
+
+/// Makes the cluster look to a chart as it did at an earlier render.
+#[derive(Clone, Default)]
+pub struct Hindsight {
+    /// The release's own objects seem absent.
+    pub hides_own: bool,
+    /// Only these API versions seem to be served.
+    pub apis: Option<Vec<String>>,
 }
 
 /// What a render knows of the releases before it.
@@ -119,6 +135,8 @@ pub enum Purpose {
 pub struct RenderedChart {
     pub folder: String,
     pub name: String,
+    /// As in its record.
+    pub release_id: String,
     /// The folder that its record has, if it has one.
     pub recorded_as: Option<String>,
     /// Without pieces.

@@ -135,6 +135,12 @@ impl Hook {
         format!("{phase}-{}{}", rollout.run.short(12), self.number())
     }
 
+    /// Whether `stamp` is one that this hook has, in this or another rollout.
+    pub fn has_stamp(&self, phase: Phase, stamp: &str) -> bool {
+        let number = stamp.find('#').map_or("", |at| &stamp[at..]);
+        stamp.starts_with(&format!("{phase}-")) && number == self.number()
+    }
+
     fn number(&self) -> String {
         if self.namesakes == 0 { String::new() } else { format!("#{}", self.namesakes + 1) }
     }

@@ -26,7 +26,7 @@ mod yaml;
 
 pub use cache::Cache;
 pub use layout::Layout;
-pub use options::{Charts, Gateway, Options, Target, Values, Variable};
+pub use options::{ChartCluster, Charts, Gateway, Options, Values, Variable};
 
 use crate::model::chart::RenderedChart;
 use crate::model::tree::Tree;

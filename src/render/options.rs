@@ -1,7 +1,7 @@
 //! What a Sync says about rendering, with every reference already read.
 
 use super::Layout;
-use crate::model::chart::{ChartHistory, ChartRelease, Output};
+use crate::model::chart::{ChartHistory, ChartRelease, Hindsight, Output};
 use crate::model::sync::Helm;
 use crate::model::tree::Repositories;
 use crate::model::{Digest, Keys, Problem, Resource};
@@ -52,11 +52,11 @@ pub struct Variable {
 pub struct Charts {
     pub history: ChartHistory,
     /// Without it, a chart is rendered as for an install, with Helm's own idea of a cluster.
-    pub target: Option<Arc<dyn Target>>,
+    pub cluster: Option<Arc<dyn ChartCluster>>,
 }
 
 /// The cluster that charts are rendered for.
-pub trait Target: Send + Sync {
+pub trait ChartCluster: Send + Sync {
     fn gateway(&self, release_name: &str) -> Result<Box<dyn Gateway>, Problem>;
 
     /// What the ledger holds for a release; absent if that is lost.
@@ -76,6 +76,11 @@ pub trait Gateway {
     /// Shows these kinds as served, in place of those announced before. True if that changes anything.
     fn announce(&self, kinds: Vec<Resource>) -> bool;
 
+    fn look_back(&self, hindsight: Hindsight);
+
+    /// The API versions that are served or announced.
+    fn apis(&self) -> Vec<String>;
+
     /// The values of the Secrets that have been read.
     fn secrets(&self) -> Vec<String>;
 }
@@ -85,8 +90,8 @@ impl Options {
         self.helm.as_ref().and_then(|helm| helm.release_name.as_ref()).unwrap_or(&self.release_name)
     }
 
-    pub(super) fn target(&self) -> Option<&dyn Target> {
-        self.charts.as_ref()?.target.as_deref()
+    pub(super) fn cluster(&self) -> Option<&dyn ChartCluster> {
+        self.charts.as_ref()?.cluster.as_deref()
     }
 
     /// Covers the options that bear on every kind of input.

@@ -3,10 +3,9 @@
 use crate::cluster::ledger::Store;
 use crate::cluster::{Cluster, Gateway, Query, Show};
 use crate::engine::run::all;
-use crate::model::chart::{ChartRelease, Output};
-use crate::model::id::split_api_version;
+use crate::model::chart::{ChartRelease, Hindsight, Output};
 use crate::model::{Code, Live, Partial, Policy, Problem, Refusal, Resource, Why};
-use crate::plan::chart::{adoption, id_as_written};
+use crate::plan::chart::{adoption, id_as_written, version_of};
 use crate::render;
 use serde_json::Value;
 use std::time::Instant;
@@ -21,14 +20,14 @@ pub struct Reader {
     pub ledger: Option<Store>,
 }
 
-pub struct Target {
+pub struct BlockingReader {
     pub reader: Reader,
     pub policy: Policy,
     pub runtime: Handle,
     pub deadline: Instant,
 }
 
-impl Target {
+impl BlockingReader {
     fn wait<T>(&self, answer: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
         let late = |_| Problem::new(Code::Timeout, "timed out while reading the cluster for a chart");
         self.runtime.block_on(async { tokio::time::timeout_at(self.deadline.into(), answer).await.map_err(late)? })
@@ -39,10 +38,10 @@ impl Target {
     }
 }
 
-impl render::Target for Target {
+impl render::ChartCluster for BlockingReader {
     fn gateway(&self, release_name: &str) -> Result<Box<dyn render::Gateway>, Problem> {
         let (policy, name) = (self.policy.clone(), release_name.to_owned());
-        let show: Show = Box::new(move |live| adoption::with_helms_marks(live, &policy, &name));
+        let show: Show = Box::new(move |live, then| adoption::as_looked_up(live, &policy, &name, then.hides_own));
         Ok(Box::new(self.wait(self.reader.cluster.gateway(self.reader.ledger.is_some().then_some(show)))?))
     }
 
@@ -57,7 +56,7 @@ impl render::Target for Target {
             let catalog = &cluster.catalog_since(Instant::now()).await?;
             let read = |at: usize| async move {
                 let id = id_as_written(manifests[at]);
-                let version = split_api_version(manifests[at]["apiVersion"].as_str().unwrap_or_default()).1;
+                let version = version_of(manifests[at]);
                 let Some(resource) = catalog.nearest(&id.group_kind(), version) else { return Ok((at, None)) };
                 let namespace = if id.namespace.is_empty() { &self.policy.default_namespace } else { &id.namespace };
                 match cluster.get::<Live>(resource, namespace, &id.name).await {
@@ -106,6 +105,14 @@ impl render::Gateway for Gateway {
 
     fn announce(&self, kinds: Vec<Resource>) -> bool {
         self.announce(kinds)
+    }
+
+    fn look_back(&self, hindsight: Hindsight) {
+        self.look_back(hindsight);
+    }
+
+    fn apis(&self) -> Vec<String> {
+        self.apis()
     }
 
     fn secrets(&self) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! A Sync's manifests: its source, rendered with its values.
 
-use super::charts::{Reader, Target};
+use super::charts::{BlockingReader, Reader};
 use super::references::{self, named_by};
 use super::{Intake, Standing};
 use crate::cluster::locked;
@@ -83,12 +83,12 @@ impl Offer for SyncOffer {
                 Ok(options) => options,
                 Err(problem) => return Some(Err(problem.into())),
             };
-            let target = self.inputs.reader.clone().map(|reader| -> Arc<dyn render::Target> {
+            let cluster = self.inputs.reader.clone().map(|reader| -> Arc<dyn render::ChartCluster> {
                 let (policy, runtime) =
                     (Policy::of_sync(&self.inputs.standing.sync), tokio::runtime::Handle::current());
-                Arc::new(Target { reader, policy, runtime, deadline })
+                Arc::new(BlockingReader { reader, policy, runtime, deadline })
             });
-            options.charts = history.map(|history| Charts { history, target });
+            options.charts = history.map(|history| Charts { history, cluster });
             let (checkout, cache) = (self.checkout.clone(), self.inputs.standing.memory.rendered.clone());
             let turn = RENDERS.acquire().await;
             let rendering = tokio::task::spawn_blocking(move || {
@@ -98,7 +98,8 @@ impl Offer for SyncOffer {
             match rendering.await {
                 Ok(Ok(rendered)) => Some(Ok(rendered)),
                 Ok(Err(RenderError::Problems(problems))) => Some(Err(problems)),
-                Ok(Err(RenderError::NeedsCharts)) | Err(_) => None,
+                Ok(Err(RenderError::NeedsCharts)) => None,
+                Err(_) => Some(Err(Problem::new(Code::Render, "rendering crashed; please report this").into())),
             }
         }
         .boxed()

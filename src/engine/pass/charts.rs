@@ -4,13 +4,13 @@ use super::{Pass, Round};
 use crate::model::chart::{ChartRecord, RenderedChart};
 use crate::model::ledger::Ledger;
 use crate::model::{Action, ChartPart, ObjectId, ObjectReport, Position, Problem};
-use crate::plan::chart::releases::{self, Progress};
+use crate::plan::chart::releases::{self, Reached};
 use crate::plan::hooks::{Occasion, Occasions};
 use crate::plan::{Desired, chart};
 
 impl Pass<'_> {
     pub(super) fn plan_charts(&mut self, charts: Vec<RenderedChart>, base: &Ledger) {
-        let plan = |chart| releases::plan(&base.root.charts, chart, self.round.is_rollback);
+        let plan = |chart| releases::plan(&base.root, chart, self.round.is_rollback);
         self.round.charts = charts.into_iter().map(plan).collect();
     }
 
@@ -49,7 +49,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn chart_records(&self) -> Vec<ChartRecord> {
-        let progress = Progress { has_written: self.has_written_objects(), is_applied: self.round.is_applied };
+        let progress = Reached { has_written: self.has_written_objects(), is_applied: self.round.is_applied };
         releases::records(&self.journal.root().charts, &self.round.charts, progress)
     }
 }

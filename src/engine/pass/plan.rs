@@ -9,6 +9,7 @@ use crate::engine::{Progress, Trust, hooks, survey};
 use crate::model::ledger::{HoldKind, Ledger};
 use crate::model::revision::short;
 use crate::model::{Health, Outcome, Refusal, Rendered, Why};
+use crate::plan::chart::releases;
 use crate::plan::deferral::{self, Surroundings};
 use crate::plan::desired::{self, Context};
 use crate::plan::guard::Occasion;
@@ -196,7 +197,10 @@ impl Pass<'_> {
             is_rollback: self.round.is_rollback,
             releases_a_chart: self.round.charts.iter().any(|plan| plan.occasion.is_some()),
         };
-        let Some(rollout) = crate::plan::hooks::rollout(&base.root, &change) else { return Ok(()) };
+        let Some(mut rollout) = crate::plan::hooks::rollout(&base.root, &change) else { return Ok(()) };
+        if let Some(earlier) = base.root.rollout.as_ref().filter(|earlier| earlier.rendered != rollout.rendered) {
+            releases::carry_over(&mut rollout, earlier, &desired.hooks, &self.round.charts, &base.entries);
+        }
         let occasions = self.round.occasions(HookOccasion::of(&rollout));
         let is_due = |want: &&Arc<Desired>| want.hook.as_ref().is_some_and(|hook| hook.runs_on_rollout(&occasions));
         let due: Vec<_> = desired.hooks.iter().filter(is_due).cloned().collect();

@@ -5,9 +5,11 @@ use super::id_as_written;
 use crate::model::{Live, Policy};
 use crate::plan::hooks::{ARGO_HOOK, HELM_HOOK};
 use crate::plan::step::is_ours;
+use crate::plan::{body, deployers};
 use serde_json::Value;
 
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 /// What Helm has stored of its newest release. No `Debug`: it holds secret values.
 pub struct HelmRelease {
@@ -40,31 +42,60 @@ fn stem(object: &Value) -> Option<&str> {
 }
 
 /// Helm's Secrets outlast an adoption, and then say nothing true. Its marks on the objects do not.
-pub fn is_managed_by_helm(live: &Value, release_name: &str) -> bool {
-    annotation(live, RELEASE_NAME) == Some(release_name)
+pub fn is_of_release(live: &Value, name: &str, namespace: &str) -> bool {
+    annotation(live, RELEASE_NAME) == Some(name) && annotation(live, RELEASE_NAMESPACE) == Some(namespace)
 }
 
-/// Our object as `lookup` would find it under Helm. Charts tell their own objects by Helm's marks, and leave out others.
-pub fn with_helms_marks(live: &Live, policy: &Policy, release_name: &str) -> String {
-    if !is_ours(&live.metadata, policy) || live.metadata.annotation(HELM_HOOK).is_some() {
-        return live.json().into();
+/// The JSON that `lookup` finds. Ours has Helm's marks, since charts tell their own objects by those and leave out others.
+pub fn as_looked_up(live: &Live, policy: &Policy, release_name: &str, hides_own: bool) -> Option<String> {
+    let (mut object, namespace) = (live.value(), policy.default_namespace.as_str());
+    if is_ours(&live.metadata, policy) && live.metadata.annotation(HELM_HOOK).is_none() {
+        let metadata = &mut object["metadata"];
+        metadata["labels"]["app.kubernetes.io/managed-by"] = "Helm".into();
+        metadata["annotations"][RELEASE_NAME] = release_name.into();
+        metadata["annotations"][RELEASE_NAMESPACE] = namespace.into();
     }
-    let mut object = live.value();
-    let metadata = &mut object["metadata"];
-    metadata["labels"]["app.kubernetes.io/managed-by"] = "Helm".into();
-    metadata["annotations"][RELEASE_NAME] = release_name.into();
-    metadata["annotations"]["meta.helm.sh/release-namespace"] = policy.default_namespace.as_str().into();
-    object.to_string()
+    (!hides_own || !is_of_release(&object, release_name, namespace)).then(|| object.to_string())
 }
 
 pub fn is_hook(manifest: &Value) -> bool {
     annotation(manifest, HELM_HOOK).is_some() || annotation(manifest, ARGO_HOOK).is_some()
 }
 
-/// Whether the chart is installed if this object exists. Others may be shared, or left by an earlier install.
-pub fn proves_an_install(manifest: &Value) -> bool {
+/// Whether it says anything that this object exists. Others may be shared, or left by an earlier install.
+pub fn counts_for_presence(manifest: &Value) -> bool {
     let (id, is_kept) = (id_as_written(manifest), annotation(manifest, "helm.sh/resource-policy") == Some("keep"));
     !(is_hook(manifest) || is_kept || id.is_namespace() || id.is_crd() || id.is_storage())
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Presence {
+    None,
+    /// Made by hand in preparation, or by Kubernetes, as the ServiceAccount `default` is.
+    Few,
+    Installed,
+}
+
+/// `live` has, for each object of a chart that counts, what is in the cluster.
+pub fn presence(live: &[Option<Value>]) -> Presence {
+    let is_claimed = |object: &Value| {
+        body::metadata(object).is_ok_and(|meta| deployers::claimant(&id_as_written(object), &meta).is_some())
+    };
+    match live.iter().flatten().count() {
+        0 => Presence::None,
+        found if found * 2 > live.len() || live.iter().flatten().any(is_claimed) => Presence::Installed,
+        _ => Presence::Few,
+    }
+}
+
+/// For two manifests. With `has_variables`, the first has yet to have them filled in.
+pub fn is_same(manifest: &Value, other: &Value, has_variables: bool) -> bool {
+    let mut other = other.clone();
+    // Flux adds these to all that it has Helm render.
+    if let Some(Value::Object(labels)) = other.pointer_mut("/metadata/labels") {
+        labels.retain(|key, _| !key.starts_with("helm.toolkit.fluxcd.io/"));
+    }
+    is_within(manifest, &other, has_variables) && (has_variables || is_within(&other, manifest, false))
 }
 
 /// Whether `other` has all that `manifest` sets. A live object has more besides, and lacks what is empty.

@@ -41,13 +41,28 @@ pub fn find(pairs: &[Twice]) -> Vec<Generated> {
 /// The manifests of the first render, with the generated values that their counterparts `in_use` have.
 pub fn keep(pairs: &[Twice], in_use: &[Option<Value>]) -> Vec<Value> {
     let mut keeper = Keeper::default();
-    // A value may be needed, as by a hook, before the object that has it in use is reached.
-    let mut round = || {
+    let mut keep_all = || {
         let keep = |(pair, in_use): (&Twice, &Option<Value>)| keeper.object(pair, in_use.as_ref());
-        pairs.iter().zip(in_use).map(keep).collect()
+        pairs.iter().zip(in_use).map(keep).collect::<Vec<_>>()
     };
-    let _: Vec<_> = round();
-    round()
+    // The first round only learns what replaces what: a hook may quote a value before its Secret is reached.
+    keep_all();
+    keep_all()
+}
+
+/// The values of a Secret, as text. None for any other kind.
+pub fn secret_values(object: &Value) -> Vec<String> {
+    let texts = |field: &str| {
+        let values = object[field].as_object().filter(|_| id_as_written(object).is_secret());
+        values.into_iter().flat_map(|values| values.values().filter_map(Value::as_str))
+    };
+    texts("stringData").map(String::from).chain(texts("data").filter_map(decoded)).collect()
+}
+
+/// One render cannot tell which values are generated. This holds of nearly all, and not of names and addresses.
+pub fn looks_generated(value: &str) -> bool {
+    let has = |test: fn(char) -> bool| value.contains(test);
+    value.len() >= SHORTEST_TRACED && has(char::is_uppercase) && has(char::is_lowercase) && !has(char::is_whitespace)
 }
 
 /// `live` as a template would spell it: a Secret's keys are under the field that `manifest` has them in, and with
@@ -136,7 +151,7 @@ impl Keeper {
     /// In a file, only the lines that are generated are kept, so that a change to any other one counts.
     fn lines(&self, first: &str, second: &str, in_use: &str) -> String {
         let [first, second, used] = [first, second, in_use].map(paragraphs);
-        if first.len() == 1 || first.len() != second.len() {
+        if first.len() != second.len() || first.len() == 1 && used.len() > 1 {
             return in_use.into();
         }
         let key = |line: &str| line.split_once([':', '=']).map(|(key, _)| key.to_owned());
@@ -144,12 +159,49 @@ impl Keeper {
             if *line == second[at] {
                 return (*line).to_owned();
             }
-            let is_alike = |other: &&&str| key(other) == key(line) || key(&second[at]) != key(line);
+            let is_alike = |other: &&&str| first.len() == 1 || key(other) == key(line) || key(second[at]) != key(line);
             let place = first[..at].iter().filter(is_alike).count();
-            used.iter().filter(is_alike).nth(place).map_or_else(|| self.traced(line), |line| (*line).to_owned())
+            used.iter()
+                .filter(is_alike)
+                .nth(place)
+                .map_or_else(|| self.traced(line), |used| within_line(line, second[at], used))
         };
         first.iter().enumerate().map(keep).collect()
     }
+}
+
+/// In a line such as a URL, only the generated words are kept, so that a change to the host counts.
+fn within_line(first: &str, second: &str, in_use: &str) -> String {
+    let without_digits = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+    // Two times agree in most of their words, and yet all of a time is generated.
+    if first.contains("-----BEGIN ") || without_digits(first) == without_digits(second) {
+        return in_use.into();
+    }
+    let is_gap = |c: char| "@:/=,;?&\"' \r\n".contains(c);
+    let [ours, others, used] = [first, second, in_use].map(|text| text.split_inclusive(is_gap).collect::<Vec<_>>());
+    if [second, in_use].iter().all(|text| text.matches(is_gap).eq(first.matches(is_gap)))
+        && ours.len() == others.len()
+        && ours.len() == used.len()
+    {
+        // Generated text that holds marks has them in other places each time, so here a shared word is fixed.
+        let is_fixed = |at: usize| ours[at] == others[at];
+        return (0..ours.len()).map(|at| if is_fixed(at) { ours[at] } else { used[at] }).collect();
+    }
+    // The line has another shape now, or the generated part holds such marks itself.
+    let alike = |(a, b): &(&&str, &&str)| a == b;
+    let head: String = ours.iter().zip(&others).take_while(alike).map(|(word, _)| *word).collect();
+    let tail = ours[ours.len() - ours.iter().rev().zip(others.iter().rev()).take_while(alike).count()..].concat();
+    let gap = first[..first.len() - tail.len()].chars().next_back().filter(|gap| is_gap(*gap));
+    let word = in_use.strip_prefix(&head).zip(gap).and_then(|(rest, gap)| rest.split_inclusive(gap).next());
+    match word.filter(|_| is_literal(&head) && is_literal(&tail) && !in_use.ends_with(&tail)) {
+        Some(word) if gap.is_some_and(|gap| word.ends_with(gap)) => [&head, word, &tail].concat(),
+        _ => in_use.into(),
+    }
+}
+
+/// Whether text that two renders share is too long for that to be chance.
+fn is_literal(text: &str) -> bool {
+    text.chars().filter(|c| c.is_alphanumeric()).count() >= 3
 }
 
 /// Lines with their ends. A PEM block counts as one, since its lines match only by chance.

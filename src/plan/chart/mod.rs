@@ -22,6 +22,10 @@ pub fn id_as_written(object: &Value) -> ObjectId {
     }
 }
 
+pub fn version_of(object: &Value) -> &str {
+    split_api_version(object["apiVersion"].as_str().unwrap_or_default()).1
+}
+
 /// Whether `written` is how a manifest could spell `id`.
 pub fn names(written: &ObjectId, id: &ObjectId) -> bool {
     let is_in_place = written.namespace.is_empty() || id.namespace.is_empty() || written.namespace == id.namespace;

@@ -1,18 +1,17 @@
 //! Which release of a chart a render stands for, and how the ledger follows it.
 
 use crate::model::chart::{ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, Purpose, RenderedChart};
-use crate::plan::hooks::Occasion;
+use crate::model::ledger::{Entries, HookState, Rollout, Root};
+use crate::plan::Desired;
+use crate::plan::hooks::{Occasion, Phase};
+use std::sync::Arc;
 
 /// The record that the chart in `folder` goes on with. A chart that has moved takes its record along, unless another
 /// chart, of those in `folders`, is still in that place.
-pub fn record_of<'a>(
-    records: &'a [ChartRecord],
-    folder: &str,
-    name: &str,
-    folders: &[String],
-) -> Option<&'a ChartRecord> {
-    let has_moved = |record: &&ChartRecord| record.name == name && !folders.contains(&record.folder);
-    records.iter().find(|record| record.folder == folder).or_else(|| records.iter().find(has_moved))
+pub fn record_of<'a>(records: &'a [ChartRecord], chart: &RenderedChart, folders: &[String]) -> Option<&'a ChartRecord> {
+    let mut own = records.iter().filter(|record| record.release_id == chart.release_id);
+    let has_moved = |record: &&ChartRecord| record.name == chart.name && !folders.contains(&record.folder);
+    own.clone().find(|record| record.folder == chart.folder).or_else(|| own.find(has_moved))
 }
 
 /// What to do about a chart that has a record.
@@ -37,11 +36,15 @@ pub fn course<'a>(record: &'a ChartRecord, inputs: Inputs, history: &ChartHistor
     }
 }
 
-/// The operation and revision of the release that follows the record's. An install is one until it has succeeded.
+/// The operation and revision of the release that follows the record's.
 pub fn next(record: &ChartRecord) -> (Operation, u64) {
-    let is_installing = record.applied.is_none() && record.releases().all(|it| it.operation == Operation::Install);
-    let revision = record.releases().map(|release| release.revision).max().unwrap_or_default().saturating_add(1);
-    (if is_installing { Operation::Install } else { Operation::Upgrade }, revision)
+    let installs = |release: &ChartRelease| matches!(release.operation, Operation::Install | Operation::Retry);
+    let operation = match record.applied.is_none() && record.releases().all(installs) {
+        true if record.has_written => Operation::Retry,
+        true => Operation::Install,
+        false => Operation::Upgrade,
+    };
+    (operation, record.releases().map(|release| release.revision).max().unwrap_or_default().saturating_add(1))
 }
 
 /// What a pass does with one chart.
@@ -57,10 +60,17 @@ pub struct ChartPlan {
     is_due: bool,
 }
 
-pub fn plan(records: &[ChartRecord], chart: RenderedChart, is_rollback: bool) -> ChartPlan {
-    let in_folder = |folder: &String| records.iter().find(|record| record.folder == *folder);
+pub fn plan(root: &Root, chart: RenderedChart, is_rollback: bool) -> ChartPlan {
+    let own = || root.charts.iter().filter(|record| record.release_id == chart.release_id);
+    let in_folder = |folder: &String| own().find(|record| record.folder == *folder);
     let before = in_folder(&chart.folder).or_else(|| in_folder(chart.recorded_as.as_ref()?));
     let (before, mut release) = (before.cloned().unwrap_or_default(), chart.release.clone());
+    // All the objects of a rollout may be there while it still owes hooks.
+    if let Some(unfinished) =
+        root.rollout.as_ref().filter(|_| root.charts.is_empty() && release.operation == Operation::Adoption)
+    {
+        release.operation = if unfinished.install { Operation::Install } else { Operation::Upgrade };
+    }
     if let Some(stored) = before.releases().find(|it| it.output == release.output && !chart.is_output_lost) {
         release.pieces.clone_from(&stored.pieces);
     }
@@ -68,7 +78,7 @@ pub fn plan(records: &[ChartRecord], chart: RenderedChart, is_rollback: bool) ->
     let occasion = match release.operation {
         _ if !is_due => None,
         Operation::Adoption if before.applied.is_none() => None,
-        Operation::Install if before.applied.is_none() => Some(Occasion::Install),
+        Operation::Install | Operation::Retry if before.applied.is_none() => Some(Occasion::Install),
         _ if is_rollback => Some(Occasion::Rollback),
         _ => Some(Occasion::Upgrade),
     };
@@ -86,25 +96,56 @@ impl ChartPlan {
     }
 }
 
+/// Settles which of the charts' hooks a new rollout need not run again, since they succeeded in the `earlier` one.
+pub fn carry_over(
+    rollout: &mut Rollout,
+    earlier: &Rollout,
+    hooks: &[Arc<Desired>],
+    plans: &[ChartPlan],
+    entries: &Entries,
+) {
+    for want in hooks {
+        let Some((hook, plan)) = want.hook.as_ref().and_then(|it| Some((it, plans.get(it.chart? as usize)?))) else {
+            continue;
+        };
+        let is_resumed = plan.before.pending.as_ref().is_some_and(|it| it.manifests == plan.release.manifests);
+        let has_changed = entries.get(&want.id).is_none_or(|entry| entry.body != Some(want.digest));
+        for phase in [Phase::PreSync, Phase::PostSync] {
+            let key = hook.key(phase, &want.id);
+            // Once workloads run, a password that a pre-install hook has made is in use.
+            let may_change = !plan.before.has_written || phase == Phase::PostSync && !want.is_awaited_hook();
+            if is_resumed && earlier.hooks.get(&key) == Some(&HookState::Succeeded) {
+                rollout.hooks.insert(key, HookState::Succeeded);
+            } else if has_changed && may_change {
+                rollout.hooks.remove(&key);
+            }
+        }
+    }
+}
+
 /// How far a pass has come.
 #[derive(Clone, Copy)]
-pub struct Progress {
+pub struct Reached {
     pub has_written: bool,
     pub is_applied: bool,
 }
 
 /// The ledger's records as things stand. That of a chart which has left the source stays until its objects have.
-pub fn records(recorded: &[ChartRecord], plans: &[ChartPlan], progress: Progress) -> Vec<ChartRecord> {
+pub fn records(recorded: &[ChartRecord], plans: &[ChartPlan], progress: Reached) -> Vec<ChartRecord> {
     let record = |plan: &ChartPlan| {
-        let (folder, name, release) = (plan.chart.folder.clone(), plan.chart.name.clone(), Some(plan.release.clone()));
+        let RenderedChart { folder, name, release_id, .. } = plan.chart.clone();
+        let (named, release) =
+            (ChartRecord { folder, name, release_id, ..ChartRecord::default() }, Some(plan.release.clone()));
         if progress.is_applied || !plan.is_due {
-            return ChartRecord { folder, name, applied: release, pending: None, has_written: false };
+            return ChartRecord { applied: release, ..named };
         }
         let has_written = plan.before.has_written || progress.has_written;
-        ChartRecord { folder, name, applied: plan.before.applied.clone(), pending: release, has_written }
+        ChartRecord { applied: plan.before.applied.clone(), pending: release, has_written, ..named }
     };
     let is_taken = |record: &ChartRecord, plan: &ChartPlan| {
-        plan.chart.folder == record.folder || !plan.is_first() && plan.before.folder == record.folder
+        let is_in_its_place =
+            plan.chart.folder == record.folder || !plan.is_first() && plan.before.folder == record.folder;
+        is_in_its_place && plan.chart.release_id == record.release_id
     };
     let left = recorded.iter().filter(|it| !progress.is_applied && !plans.iter().any(|plan| is_taken(it, plan)));
     plans.iter().map(record).chain(left.cloned()).collect()

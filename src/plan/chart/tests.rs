@@ -1,8 +1,9 @@
 use super::adoption::is_within;
 use super::generated::{Twice, find, keep};
-use super::releases::{self, Course, Progress};
-use crate::model::Digest;
+use super::releases::{self, Course, Reached};
 use crate::model::chart::{ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, RenderedChart};
+use crate::model::ledger::{Ledger, Root};
+use crate::model::{Digest, Owner};
 use crate::plan::hooks::Occasion;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
@@ -25,6 +26,22 @@ fn in_a_file_a_changed_line_counts_and_a_generated_one_is_kept() {
     let new = "port = 2\ndebug = on\n";
     let result = kept(file(new, "a", "same\nA"), file(new, "b", "same\nB"), file("port = 1\n", "old", "O\nL\nD"));
     assert_eq!(result, file(new, "old", "O\nL\nD"));
+}
+
+#[test]
+fn in_a_url_a_changed_host_counts_and_the_password_is_kept() {
+    let url = |word: &str, host: &str| json!(format!("db://app:{word}@{host}"));
+    for (words, old, new) in [
+        (["a", "b", "used"], "old", "new"),
+        (["a", "b", "used"], "old", "new:5432/shop"),
+        (["a/b", "c=", "u/s/ed"], "old", "new"),
+    ] {
+        assert_eq!(kept(url(words[0], new), url(words[1], new), url(words[2], old)), url(words[2], new));
+    }
+    assert_eq!(
+        kept(json!("2027-01-02 10:00:01"), json!("2027-01-02 10:00:02"), json!("2026-12-01 09:30:00")),
+        "2026-12-01 09:30:00"
+    );
 }
 
 #[test]
@@ -87,12 +104,16 @@ fn render(records: &[ChartRecord], chart: u8, generated: u32) -> RenderedChart {
 
 #[test]
 fn whatever_fails_in_between_the_same_inputs_are_rendered_once_and_installed_once() {
-    let mut dice = fastrand::Rng::with_seed(2);
+    let (mut dice, empty) = (fastrand::Rng::with_seed(2), Ledger::empty(&Owner::sync("ops", "shop")).root);
     for _ in 0..300 {
         let (mut records, mut last, mut is_installed) = (Vec::new(), None::<(u8, Digest, bool)>, false);
         for step in 0..20 {
             let commit = dice.u8(..3);
-            let mut plan = releases::plan(&records, render(&records, commit, step), false);
+            let mut plan = releases::plan(
+                &Root { charts: records.clone(), ..empty.clone() },
+                render(&records, commit, step),
+                false,
+            );
             if let Some((earlier, output, was_applied)) = last.filter(|(earlier, ..)| *earlier == commit) {
                 assert!(
                     plan.release.output == output && !plan.release.pieces.is_empty(),
@@ -101,9 +122,9 @@ fn whatever_fails_in_between_the_same_inputs_are_rendered_once_and_installed_onc
                 assert_eq!(plan.occasion.is_none(), was_applied);
             }
             assert_eq!(plan.occasion == Some(Occasion::Install), !is_installed);
-            assert!(is_installed || plan.release.operation == Operation::Install);
+            assert!(is_installed || plan.release.operation != Operation::Upgrade);
             plan.release.pieces = vec!["piece".into()];
-            let progress = Progress { has_written: dice.bool(), is_applied: dice.bool() };
+            let progress = Reached { has_written: dice.bool(), is_applied: dice.bool() };
             records = releases::records(&records, std::slice::from_ref(&plan), progress);
             is_installed |= progress.is_applied;
             last = Some((commit, plan.release.output, progress.is_applied || plan.occasion.is_none()));
@@ -116,7 +137,12 @@ fn a_record_follows_its_chart_and_is_not_taken_from_one_that_stays() {
     let records = [ChartRecord { folder: "old".into(), name: "db".into(), ..ChartRecord::default() }];
     let found = |folders: &[&str]| {
         let folders: Vec<_> = folders.iter().map(|folder| (*folder).to_owned()).collect();
-        releases::record_of(&records, "new", "db", &folders).is_some()
+        releases::record_of(
+            &records,
+            &RenderedChart { folder: "new".into(), name: "db".into(), ..Default::default() },
+            &folders,
+        )
+        .is_some()
     };
     assert!(found(&["new"]) && !found(&["new", "old"]));
 }

@@ -98,6 +98,10 @@ impl<'a> Survey<'a> {
         self.may_call(&["now", "ago"])
     }
 
+    pub fn may_look_up(&self) -> bool {
+        self.may_call(&["lookup"])
+    }
+
     pub fn crd_files(&self) -> impl Iterator<Item = &[u8]> {
         self.files.iter().filter(|(role, ..)| *role == Role::Crd).map(|(.., file)| file.content())
     }

@@ -18,7 +18,7 @@ use super::program::Program;
 use super::scratch::Scratch;
 use super::walk::CHART_FILE;
 use super::{Job, Part, failure, paths, remote, secrets};
-use crate::model::chart::{ChartHistory, Inputs, RenderedChart};
+use crate::model::chart::{ChartHistory, Inputs, Purpose, RenderedChart};
 use crate::model::sync::RemoteChart;
 use crate::model::yaml::to_yaml;
 use crate::model::{Code, Digest, Keys, Problem, limits};
@@ -73,15 +73,17 @@ pub fn render(job: &Job, mut chart: Chart, folders: &[String], beside: &[Arc<Par
     }
     let credentials = options.chart_credentials.as_ref().map(Keys::digest);
     let rest = (options.release_name(), &options.namespace, &chart.folder, &secret_places, &chart.to_pull, credentials);
-    let key = Digest::of([b"chart", chart.copy.digest(job)?.as_ref(), format!("{rest:?}").as_bytes()]);
     let history = options.charts.as_ref().map(|charts| charts.history.clone()).unwrap_or_default();
-    let stands = |part: &Part| part.chart.as_ref().is_some_and(|chart| is_recorded(chart, &history));
+    // No pass applies what a preview has rendered, so that may serve the next preview for a while.
+    let preview = (history.purpose == Purpose::Preview).then_some((&history.records, history.upgrades));
+    let key = Digest::of([b"chart", chart.copy.digest(job)?.as_ref(), format!("{:?}", (rest, preview)).as_bytes()]);
+    let stands = |part: &Part| preview.is_some() || part.chart.as_ref().is_some_and(|it| is_recorded(it, &history));
     job.part_if(key, stands, || load_and_release(job, chart, &secret_places, &history, folders, beside))
 }
 
 /// Whether the ledger has this very render. Any other one may have looked up what has changed since.
 fn is_recorded(chart: &RenderedChart, history: &ChartHistory) -> bool {
-    let (ours, record) = (&chart.release, history.records.iter().find(|record| record.folder == chart.folder));
+    let (ours, record) = (&chart.release, releases::record_of(&history.records, chart, &[]));
     let inputs = Inputs { upgrades: history.upgrades, ..ours.inputs };
     let is_same = |course| {
         matches!(course, Course::Reuse(it)
@@ -122,15 +124,24 @@ fn load_and_release(
         values: &opened.merged,
         one_of_several: (folders.len() > 1).then_some(&name),
     };
-    let record = releases::record_of(&history.records, &folder, &name, folders);
-    let chart = releaser.release(record)?;
+    let release_id = format!("{}/{}", options.namespace, options.release_name());
+    let named = RenderedChart { folder, name: name.clone(), release_id, ..RenderedChart::default() };
+    let record = releases::record_of(&history.records, &named, folders);
+    let (chart, RenderedChart { folder, release_id, .. }) = (releaser.release(record)?, named);
+    let may_change = history.purpose == Purpose::Preview || to_pull.iter().any(|wanted| !wanted.is_exact());
     warnings.extend(renderer.warnings());
     Ok(Part {
         manifests: output::located(&chart.output.manifests, &copy),
         secrets: [&opened.secret[..], &chart.output.secrets].concat(),
         warnings,
-        expires: to_pull.iter().any(|wanted| !wanted.is_exact()).then(|| Instant::now() + remote::FRESH_FOR),
-        chart: Some(RenderedChart { folder, name, recorded_as: record.map(|it| it.folder.clone()), ..chart }),
+        expires: may_change.then(|| Instant::now() + remote::FRESH_FOR),
+        chart: Some(RenderedChart {
+            folder,
+            name,
+            release_id,
+            recorded_as: record.map(|it| it.folder.clone()),
+            ..chart
+        }),
         ..Part::default()
     })
 }

@@ -2,14 +2,15 @@
 
 use super::stored;
 use super::template::Renderer;
-use crate::model::chart::{ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, Output, Purpose, RenderedChart};
-use crate::model::id::split_api_version;
+use crate::model::chart::{
+    ChartHistory, ChartRecord, ChartRelease, Hindsight, Inputs, Operation, Output, Purpose, RenderedChart,
+};
 use crate::model::{ChartPart, Manifest, Problem};
-use crate::plan::chart::adoption::{self, HelmRelease};
+use crate::plan::chart::adoption::{self, HelmRelease, Presence};
 use crate::plan::chart::generated::{self, Twice};
-use crate::plan::chart::id_as_written;
 use crate::plan::chart::releases::{self, Course};
-use crate::render::options::Target;
+use crate::plan::chart::{id_as_written, version_of};
+use crate::render::options::ChartCluster;
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -23,126 +24,154 @@ pub struct Releaser<'a> {
     pub one_of_several: Option<&'a str>,
 }
 
-/// A render, with the same manifests of a second one.
+/// A render, beside a second one that shows what in it is generated.
 struct Trial {
+    release: ChartRelease,
+    hides_own: bool,
     manifests: Vec<Manifest>,
     pairs: Vec<Twice>,
 }
 
+/// For each manifest of a trial, the object that stands for it elsewhere.
+type Counterparts = Vec<Option<Value>>;
+
 impl Releaser<'_> {
     /// The chart without its folder and name.
     pub fn release(&self, record: Option<&ChartRecord>) -> Result<RenderedChart, Problem> {
-        let Some(target) = self.renderer.job.options.target() else {
+        let Some(cluster) = self.renderer.job.options.cluster() else {
             return self.fresh(self.numbered(Operation::Install, 1));
         };
-        let Some(record) = record else { return self.first(target) };
+        let Some(record) = record else { return self.first(cluster) };
         let (operation, revision) = releases::next(record);
         let (next, course) = (self.numbered(operation, revision), releases::course(record, self.inputs, self.history));
         let (Course::Reuse(earlier) | Course::Compare(earlier)) = course else { return self.fresh(next) };
         let same = self.numbered(earlier.operation, earlier.revision);
-        let Some(output) = target.output(earlier)? else {
-            let trial = self.trial(&same)?;
-            let kept = trial.keeping(&self.live(target, &trial)?);
-            return Ok(RenderedChart { is_output_lost: true, ..self.finish(same, trial.with(kept)) });
+        let Some(output) = cluster.output(earlier)? else {
+            return Ok(RenderedChart { is_output_lost: true, ..self.recover(cluster, &[same], next)? });
         };
         if course == Course::Reuse(earlier) || self.history.purpose == Purpose::Recall {
             return Ok(chart_of(same, output));
         }
-        let stored = |trial: &Trial| -> Vec<_> {
+        let stored = |trial: &Trial| -> Counterparts {
             generated::pair(&trial.manifests, &output.manifests).into_iter().map(|pair| Some(pair.second)).collect()
         };
-        let trial = self.trial(&same)?;
-        if trial.with(trial.keeping(&stored(&trial))) == output.manifests {
+        let then = Hindsight { hides_own: same.is_install(), apis: Some(output.apis.clone()) };
+        if let Ok(trial) = self.trial(same.clone(), then)
+            && trial.with(trial.keeping(&stored(&trial))) == output.manifests
+        {
             return Ok(chart_of(same, output));
         }
-        // The cluster may be what has changed, and then nothing has asked for new passwords.
-        let trial = self.trial(&next)?;
-        Ok(self.finish(next, trial.upgrading(&stored(&trial))))
+        // What the chart looks up may be what has changed, and then nothing has asked for new passwords.
+        let trial = self.trial(next, Hindsight::default())?;
+        Ok(self.upgrade(&stored(&trial), trial))
     }
 
     /// For a chart that the ledger has no release of.
-    fn first(&self, target: &dyn Target) -> Result<RenderedChart, Problem> {
-        if let Some(helms) = self.helm_release(target)? {
-            let object = |it: &Value| {
-                (id_as_written(it), split_api_version(it["apiVersion"].as_str().unwrap_or_default()).1.into())
-            };
-            let helm_objects = helms.manifests.iter().filter(|it| !adoption::is_hook(it)).map(object).collect();
-            return Ok(RenderedChart { helm_objects, ..self.adopt_from_helm(target, &helms)? });
+    fn first(&self, cluster: &dyn ChartCluster) -> Result<RenderedChart, Problem> {
+        if let Some(helms) = self.helm_release(cluster)? {
+            let objects = helms.manifests.iter().filter(|it| !adoption::is_hook(it));
+            let helm_objects = objects.map(|it| (id_as_written(it), version_of(it).into())).collect();
+            return Ok(RenderedChart { helm_objects, ..self.adopt_from_helm(cluster, &helms)? });
         }
         let install = self.numbered(Operation::Install, 1);
-        let manifests = self.renderer.once(&install)?;
-        let proofs: Vec<_> = templated(&manifests).map(Manifest::value).filter(adoption::proves_an_install).collect();
-        if target.objects(&proofs.iter().collect::<Vec<_>>())?.iter().all(Option::is_none) {
-            return self.marked(install, manifests);
+        let manifests = self.renderer.once(&install, Hindsight::default())?;
+        let templated = manifests.iter().filter(|manifest| manifest.chart != Some(ChartPart::Crds));
+        let objects: Vec<_> = templated.map(Manifest::value).filter(adoption::counts_for_presence).collect();
+        match adoption::presence(&cluster.objects(&objects.iter().collect::<Vec<_>>())?) {
+            Presence::None => self.marked(install, manifests),
+            Presence::Few => {
+                let trial = self.trial(install, Hindsight::default())?;
+                Ok(self.keep(&self.live(cluster, &trial)?, trial))
+            }
+            Presence::Installed => {
+                let guesses = [1, 2].map(|revision| self.numbered(Operation::Adoption, revision));
+                self.recover(cluster, &guesses, self.numbered(Operation::Upgrade, 2))
+            }
         }
-        // Whatever made the objects has left no record of its values, so no generated one is replaced.
-        let trial = Trial::of(self.renderer.again(&install, &manifests)?, manifests);
-        let live = self.live(target, &trial)?;
-        let kept = trial.keeping(&live);
-        if self.are_equal(&trial, &kept, &live, |manifest| !adoption::is_hook(manifest)) {
-            return Ok(self.finish(self.numbered(Operation::Adoption, 1), trial.with(kept)));
+    }
+
+    /// The first of `guesses` that gives the live objects, or else `next`. No generated value is replaced either way,
+    /// since nothing tells what values the objects were made from.
+    fn recover(
+        &self,
+        cluster: &dyn ChartCluster,
+        guesses: &[ChartRelease],
+        next: ChartRelease,
+    ) -> Result<RenderedChart, Problem> {
+        for trial in guesses.iter().flat_map(|guess| self.attempts(guess)) {
+            let live = self.live(cluster, &trial)?;
+            if self.is_live(&trial, &live) {
+                return Ok(self.keep(&live, trial));
+            }
         }
-        let trial = self.trial(&self.numbered(Operation::Upgrade, 2))?;
-        let live = self.live(target, &trial)?;
-        let kept = trial.keeping(&live);
-        Ok(match self.are_equal(&trial, &kept, &live, |manifest| !adoption::is_hook(manifest)) {
-            true => self.finish(self.numbered(Operation::Adoption, 2), trial.with(kept)),
-            false => self.finish(self.numbered(Operation::Upgrade, 2), trial.upgrading(&live)),
-        })
+        let trial = self.trial(next, Hindsight::default())?;
+        Ok(self.upgrade(&self.live(cluster, &trial)?, trial))
     }
 
     /// Helm's release of this chart, if Helm still manages any of its objects.
-    fn helm_release(&self, target: &dyn Target) -> Result<Option<HelmRelease>, Problem> {
-        let name = self.renderer.job.options.release_name();
-        let found = target.helm_release(name)?.and_then(|stored| stored::decode(&stored));
+    fn helm_release(&self, cluster: &dyn ChartCluster) -> Result<Option<HelmRelease>, Problem> {
+        let options = self.renderer.job.options;
+        let found = cluster.helm_release(options.release_name())?.and_then(|stored| stored::decode(&stored));
         let Some(found) = found.filter(|it| self.one_of_several.is_none_or(|chart| chart == it.chart)) else {
             return Ok(None);
         };
-        let proofs: Vec<_> = found.manifests.iter().filter(|it| !adoption::is_hook(it)).collect();
-        let is_current = target.objects(&proofs)?.iter().flatten().any(|it| adoption::is_managed_by_helm(it, name));
-        Ok(is_current.then_some(found))
+        let objects: Vec<_> = found.manifests.iter().filter(|it| !adoption::is_hook(it)).collect();
+        let is_helms = |live: &Value| adoption::is_of_release(live, options.release_name(), &options.namespace);
+        Ok(cluster.objects(&objects)?.iter().flatten().any(is_helms).then_some(found))
     }
 
-    fn adopt_from_helm(&self, target: &dyn Target, helms: &HelmRelease) -> Result<RenderedChart, Problem> {
-        if helms.is_deployed {
-            let same = self.numbered(Operation::Adoption, helms.revision);
-            let trial = self.trial(&same)?;
-            let theirs: Vec<_> = trial.pairs.iter().map(|pair| helms.counterpart(pair).cloned()).collect();
-            if self.are_equal(&trial, &trial.keeping(&theirs), &theirs, |_| true) {
+    fn adopt_from_helm(&self, cluster: &dyn ChartCluster, helms: &HelmRelease) -> Result<RenderedChart, Problem> {
+        let same = self.numbered(Operation::Adoption, helms.revision);
+        for trial in helms.is_deployed.then(|| self.attempts(&same)).into_iter().flatten() {
+            let theirs: Counterparts = trial.pairs.iter().map(|pair| helms.counterpart(pair).cloned()).collect();
+            let is_same = |ours: &Value, theirs: &Value| adoption::is_same(ours, theirs, self.has_variables());
+            let live = self.live(cluster, &trial)?;
+            // A Secret that `lookup` would have kept must not go back to what it was at the install.
+            let keeps_secrets = |ours: &Value, live: &Value| {
+                !id_as_written(ours).is_secret() || adoption::is_within(ours, live, self.has_variables())
+            };
+            if trial.agrees(&theirs, |_| true, is_same)
+                && (!trial.hides_own || trial.agrees(&live, is_object, keeps_secrets))
+            {
                 // Someone may have changed a password since, and a hook's object may be gone.
-                let in_use = self.live(target, &trial)?.into_iter().zip(theirs).map(|(live, theirs)| live.or(theirs));
-                return Ok(self.finish(same, trial.with(trial.keeping(&in_use.collect::<Vec<_>>()))));
+                let in_use = live.into_iter().zip(theirs).map(|(live, theirs)| live.or(theirs)).collect();
+                return Ok(self.keep(&in_use, trial));
             }
         }
         let upgrade = self.numbered(Operation::Upgrade, helms.revision.saturating_add(1));
         if helms.values != *self.values {
             return self.fresh(upgrade);
         }
-        let trial = self.trial(&upgrade)?;
-        Ok(self.finish(upgrade, trial.upgrading(&self.live(target, &trial)?)))
+        let trial = self.trial(upgrade, Hindsight::default())?;
+        Ok(self.upgrade(&self.live(cluster, &trial)?, trial))
     }
 
-    fn are_equal(&self, trial: &Trial, kept: &[Value], others: &[Option<Value>], counts: fn(&Value) -> bool) -> bool {
-        let has_variables = self.renderer.job.options.variables.is_some();
-        trial.manifests.iter().zip(kept).zip(others).all(|((manifest, kept), other)| match other {
-            // Helm neither records nor upgrades them.
-            _ if manifest.chart == Some(ChartPart::Crds) || !counts(kept) => true,
-            Some(other) => adoption::is_within(kept, other, has_variables),
-            None => false,
-        })
+    /// The ways in which `release` may have been rendered. An install did not find the objects that it then made, and a
+    /// chart may leave out one that it finds. A way that fails is not it.
+    fn attempts(&self, release: &ChartRelease) -> impl Iterator<Item = Trial> {
+        let blind = release.is_install() && self.renderer.survey.may_look_up();
+        let ways = blind.then_some(true).into_iter().chain([false]);
+        ways.filter_map(|hides_own| self.trial(release.clone(), Hindsight { hides_own, apis: None }).ok())
     }
 
-    /// The live counterpart of each templated manifest.
-    fn live(&self, target: &dyn Target, trial: &Trial) -> Result<Vec<Option<Value>>, Problem> {
+    fn is_live(&self, trial: &Trial, live: &Counterparts) -> bool {
+        trial.agrees(live, is_object, |ours, live| adoption::is_within(ours, live, self.has_variables()))
+    }
+
+    fn has_variables(&self) -> bool {
+        self.renderer.job.options.variables.is_some()
+    }
+
+    fn live(&self, cluster: &dyn ChartCluster, trial: &Trial) -> Result<Counterparts, Problem> {
         let manifests: Vec<_> = trial.pairs.iter().map(|pair| &pair.first).collect();
-        let has_variables = self.renderer.job.options.variables.is_some();
-        let as_written =
-            |(live, manifest): (Option<Value>, &&Value)| Some(generated::as_written(live?, manifest, has_variables));
-        Ok(target.objects(&manifests)?.into_iter().zip(&manifests).map(as_written).collect())
+        let as_written = |(live, manifest): (Option<Value>, &&Value)| {
+            Some(generated::as_written(live?, manifest, self.has_variables()))
+        };
+        Ok(cluster.objects(&manifests)?.into_iter().zip(&manifests).map(as_written).collect())
     }
 
     fn fresh(&self, release: ChartRelease) -> Result<RenderedChart, Problem> {
-        let manifests = self.renderer.once(&release)?;
+        let manifests = self.renderer.once(&release, Hindsight::default())?;
         self.marked(release, manifests)
     }
 
@@ -150,38 +179,56 @@ impl Releaser<'_> {
     fn marked(&self, release: ChartRelease, manifests: Vec<Manifest>) -> Result<RenderedChart, Problem> {
         let mut generated = Vec::new();
         if self.history.purpose == Purpose::Preview {
-            generated = generated::find(&generated::pair(&manifests, &self.renderer.again(&release, &manifests)?));
+            let again = self.renderer.again(&release, Hindsight::default(), &manifests)?;
+            generated = generated::find(&generated::pair(&manifests, &again));
         }
-        Ok(RenderedChart { generated, ..self.finish(release, manifests) })
+        Ok(RenderedChart { generated, ..chart_of(release, self.renderer.output(manifests, Vec::new())) })
     }
 
-    fn trial(&self, release: &ChartRelease) -> Result<Trial, Problem> {
-        self.renderer.twice(release).map(|(first, second)| Trial::of(second, first))
+    fn trial(&self, release: ChartRelease, hindsight: Hindsight) -> Result<Trial, Problem> {
+        let manifests = self.renderer.once(&release, hindsight.clone())?;
+        let pairs = generated::pair(&manifests, &self.renderer.again(&release, hindsight.clone(), &manifests)?);
+        Ok(Trial { release, hides_own: hindsight.hides_own, manifests, pairs })
+    }
+
+    /// The trial, with the generated values that are `in_use`.
+    fn keep(&self, in_use: &Counterparts, trial: Trial) -> RenderedChart {
+        self.finish(trial.keeping(in_use), trial)
+    }
+
+    /// Like `keep`, for a release that changes something else.
+    fn upgrade(&self, in_use: &Counterparts, trial: Trial) -> RenderedChart {
+        let mut kept = trial.keeping(in_use);
+        kept.iter_mut().zip(&trial.pairs).for_each(|(kept, pair)| adoption::renew_checksums(kept, &pair.first));
+        self.finish(kept, trial)
+    }
+
+    fn finish(&self, kept: Vec<Value>, trial: Trial) -> RenderedChart {
+        let taken = |(kept, pair): (&Value, &Twice)| {
+            let rendered = generated::secret_values(&pair.first);
+            generated::secret_values(kept).into_iter().filter(move |value| !rendered.contains(value))
+        };
+        let secrets = kept.iter().zip(&trial.pairs).flat_map(taken).collect();
+        chart_of(trial.release.clone(), self.renderer.output(trial.with(kept), secrets))
     }
 
     fn numbered(&self, operation: Operation, revision: u64) -> ChartRelease {
         ChartRelease { inputs: self.inputs, operation, revision, ..ChartRelease::default() }
     }
-
-    fn finish(&self, release: ChartRelease, manifests: Vec<Manifest>) -> RenderedChart {
-        chart_of(release, self.renderer.output(manifests))
-    }
 }
 
 impl Trial {
-    fn of(second: Vec<Manifest>, manifests: Vec<Manifest>) -> Self {
-        Self { pairs: generated::pair(&manifests, &second), manifests }
-    }
-
-    fn keeping(&self, in_use: &[Option<Value>]) -> Vec<Value> {
+    fn keeping(&self, in_use: &Counterparts) -> Vec<Value> {
         generated::keep(&self.pairs, in_use)
     }
 
-    /// For a release that changes something else.
-    fn upgrading(&self, in_use: &[Option<Value>]) -> Vec<Manifest> {
-        let mut kept = self.keeping(in_use);
-        kept.iter_mut().zip(&self.pairs).for_each(|(kept, pair)| adoption::renew_checksums(kept, &pair.first));
-        self.with(kept)
+    /// Whether each manifest that `counts` has a counterpart, and `fits` it once it has its generated values.
+    fn agrees(&self, others: &Counterparts, counts: fn(&Value) -> bool, fits: impl Fn(&Value, &Value) -> bool) -> bool {
+        self.manifests.iter().zip(self.keeping(others)).zip(others).all(|((manifest, kept), other)| {
+            // Helm neither records nor upgrades crds/.
+            let is_exempt = manifest.chart == Some(ChartPart::Crds) || !counts(&kept);
+            is_exempt || other.as_ref().is_some_and(|other| fits(&kept, other))
+        })
     }
 
     fn with(&self, bodies: Vec<Value>) -> Vec<Manifest> {
@@ -193,8 +240,8 @@ impl Trial {
     }
 }
 
-fn templated(manifests: &[Manifest]) -> impl Iterator<Item = &Manifest> {
-    manifests.iter().filter(|manifest| manifest.chart != Some(ChartPart::Crds))
+fn is_object(manifest: &Value) -> bool {
+    !adoption::is_hook(manifest)
 }
 
 fn chart_of(release: ChartRelease, output: Output) -> RenderedChart {

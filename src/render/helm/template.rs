@@ -5,8 +5,9 @@ use super::inputs::Survey;
 use super::output::{self, Names};
 use super::values::Opened;
 use super::{VALUES, helm};
-use crate::model::chart::{ChartRelease, Output};
+use crate::model::chart::{ChartRelease, Hindsight, Output};
 use crate::model::{ChartPart, Manifest, Problem, Resource};
+use crate::plan::chart::{generated, id_as_written};
 use crate::plan::kinds;
 use crate::render::copy::Copy;
 use crate::render::options::Gateway;
@@ -56,14 +57,13 @@ impl<'a> Renderer<'a> {
         self.warnings.take()
     }
 
-    /// Two renders, which differ in what is generated.
-    pub fn twice(&self, release: &ChartRelease) -> Result<(Vec<Manifest>, Vec<Manifest>), Problem> {
-        let first = self.once(release)?;
-        let second = self.again(release, &first)?;
-        Ok((first, second))
-    }
-
-    pub fn again(&self, release: &ChartRelease, first: &[Manifest]) -> Result<Vec<Manifest>, Problem> {
+    /// A second render, which differs from the `first` in what is generated.
+    pub fn again(
+        &self,
+        release: &ChartRelease,
+        hindsight: Hindsight,
+        first: &[Manifest],
+    ) -> Result<Vec<Manifest>, Problem> {
         if !self.survey.may_generate() {
             return Ok(first.into());
         }
@@ -71,15 +71,16 @@ impl<'a> Renderer<'a> {
             let into_the_second = Duration::from_nanos(chrono::Utc::now().timestamp_subsec_nanos().into());
             std::thread::sleep(Duration::from_secs(1).saturating_sub(into_the_second));
         }
-        self.once(release)
+        self.once(release, hindsight)
     }
 
     /// Each manifest's file is its place in the copy.
-    pub fn once(&self, release: &ChartRelease) -> Result<Vec<Manifest>, Problem> {
+    pub fn once(&self, release: &ChartRelease, hindsight: Hindsight) -> Result<Vec<Manifest>, Problem> {
         let session = match self.session.get() {
             Some(session) => session,
             None => self.start().map(|session| self.session.get_or_init(|| session))?,
         };
+        session.gateway.iter().for_each(|gateway| gateway.look_back(hindsight.clone()));
         let manifests = self.run(session, release)?;
         // Helm installs the crds/ of the subcharts that are switched on, and only a render tells which those are.
         let crds = manifests.iter().filter(|manifest| manifest.chart == Some(ChartPart::Crds));
@@ -89,22 +90,27 @@ impl<'a> Renderer<'a> {
         }
     }
 
-    /// With those values of looked-up Secrets that have found their way into the manifests.
-    pub fn output(&self, manifests: Vec<Manifest>) -> Output {
-        let looked_up = self.looked_up();
-        let all = secrets::concealed(&looked_up);
-        let candidates = manifests.iter().filter(|_| !looked_up.is_empty()).map(Manifest::value);
-        let holders: Vec<_> = candidates.filter(|object| all.is_within(object)).collect();
-        let is_used = |secret: &String| {
-            let one = secrets::concealed(std::slice::from_ref(secret));
-            holders.iter().any(|object| one.is_within(object))
-        };
-        Output { secrets: looked_up.into_iter().filter(is_used).collect(), manifests }
+    /// `taken` are values that have been taken from live Secrets.
+    pub fn output(&self, manifests: Vec<Manifest>, taken: Vec<String>) -> Output {
+        let templated = manifests.iter().filter(|it| it.chart != Some(ChartPart::Crds)).map(Manifest::value);
+        let (own, mut others): (Vec<_>, Vec<_>) = templated.partition(|object| id_as_written(object).is_secret());
+        let own = own.iter().flat_map(generated::secret_values).filter(|value| generated::looks_generated(value));
+        let mut values: Vec<_> = own.chain(taken).chain(self.looked_up()).collect();
+        let all = secrets::concealed(&values);
+        others.retain(|object| all.is_within(object));
+        values.retain(|value| {
+            let one = secrets::concealed(std::slice::from_ref(value));
+            others.iter().any(|object| one.is_within(object))
+        });
+        Output { manifests, secrets: values, apis: self.gateway().map(Gateway::apis).unwrap_or_default() }
+    }
+
+    fn gateway(&self) -> Option<&(dyn Gateway + 'static)> {
+        self.session.get()?.gateway.as_deref()
     }
 
     fn looked_up(&self) -> Vec<String> {
-        let gateway = self.session.get().and_then(|session| session.gateway.as_ref());
-        gateway.map(|gateway| gateway.secrets()).unwrap_or_default()
+        self.gateway().map(Gateway::secrets).unwrap_or_default()
     }
 
     fn start(&self) -> Result<Session, Problem> {
@@ -117,7 +123,7 @@ impl<'a> Renderer<'a> {
         args.extend((!options.namespace.is_empty()).then(|| format!("--namespace={}", options.namespace)));
         let values = self.copy.files.keys().filter(|place| paths::within(VALUES, place).is_some());
         args.extend(values.map(|place| format!("--values={place}")));
-        let gateway = options.target().map(|target| target.gateway(options.release_name())).transpose()?;
+        let gateway = options.cluster().map(|cluster| cluster.gateway(options.release_name())).transpose()?;
         if let Some(gateway) = &gateway {
             let locate = lines_of("");
             let files: Vec<_> = self.survey.crd_files().filter_map(|file| objects::read(file, &locate).ok()).collect();
@@ -165,7 +171,21 @@ impl<'a> Renderer<'a> {
         files.iter().try_for_each(|(_, content)| self.opened.refuse_ciphertext(content))?;
         let part = output::read(&files, self.copy)?;
         self.warnings.replace(part.warnings);
-        Ok(part.manifests)
+        Ok(part.manifests.into_iter().map(|manifest| self.shielded(manifest)).collect())
+    }
+
+    /// Escapes each `$` of a looked-up password, which the filling in of variables would otherwise change.
+    fn shielded(&self, manifest: Manifest) -> Manifest {
+        if self.job.options.variables.is_none() || !manifest.json().contains('$') {
+            return manifest;
+        }
+        let mut json = manifest.json().to_owned();
+        for secret in self.looked_up().iter().filter(|secret| secret.contains("$$") || secret.contains("${")) {
+            let quoted = Value::from(secret.as_str()).to_string();
+            let written = &quoted[1..quoted.len() - 1];
+            json = json.replace(written, &written.replace('$', "$$"));
+        }
+        serde_json::from_str(&json).map_or(manifest.clone(), |object| manifest.with_body(&object))
     }
 
     /// `helm template` has no flag for the revision. But all templates share `.Release`, and the deepest runs first.

@@ -103,3 +103,31 @@ fn what_an_earlier_install_has_kept_does_not_make_an_upgrade() {
     w.sync(&[]).ok();
     assert_eq!(w.value("seen"), "true");
 }
+
+#[test]
+fn a_release_that_has_more_than_the_chart_now_renders_is_upgraded() {
+    let w = chart();
+    w.repo.write("templates/step.yaml", hook(config_map("step", "ran"), "pre-upgrade", "before-hook-creation"));
+    w.commit("templates/app.yaml", VALUE.replace("data: {", "data: { {{- if .Values.debug }}debug: 'on', {{ end }}"));
+    helm_into(&w, &tools::path("helm"), &w, &["--set", "debug=true"]).ok();
+    w.sync(&["--adopt"]).ok();
+    assert_eq!(w.value("step"), "ran");
+}
+
+#[test]
+fn a_few_objects_made_beforehand_or_another_release_name_make_an_install() {
+    let w = chart();
+    w.create("secrets", secret("login", json!({"random": "prepared"})));
+    w.repo.write(
+        "templates/app.yaml",
+        printing("{{ .Release.Name }}", ".Release.IsInstall")
+            .replace("{name: {{ .Release.Name }}}", "{name: '{{ .Release.Name }}'}"),
+    );
+    w.repo.write("templates/more.yaml", config_map("more-{{ .Release.Name }}", "1"));
+    w.commit("templates/login.yaml", LOGIN);
+    w.sync(&[]).ok();
+    assert_eq!((w.value("app"), login(&w).1), ("true".into(), base64("prepared").into()));
+    w.repo.remove("templates/login.yaml").commit();
+    w.sync_with(json!({"helm": {"releaseName": "other"}, "maxPrune": "100%"})).ok();
+    assert_eq!(w.value("other"), "true");
+}

@@ -187,3 +187,73 @@ fn output_that_fills_more_than_one_secret_is_kept_whole() {
     w.sync(&[]).ok().did("unchanged", "big-2");
     assert!(pieces(&w).len() > 1 && w.value("big-1") == value);
 }
+
+#[test]
+fn a_secret_that_is_rendered_only_while_absent_outlasts_other_files_a_new_crd_and_a_lost_ledger() {
+    let w = chart();
+    let once = documents(&[secret("once", json!({"word": "w{{ randAlphaNum 20 }}"}))]);
+    w.repo.write(
+        "templates/once.yaml",
+        format!("{{{{ if not (lookup \"v1\" \"Secret\" .Release.Namespace \"once\") }}}}\n{once}{{{{ end }}}}"),
+    );
+    let has = format!(".Capabilities.APIVersions.Has \"{}/v1\"", w.group());
+    w.repo.write("templates/file.yaml", printing("file", ".Files.Get \"a.txt\"")).commit();
+    w.sync(&[]).ok();
+    for selector in ["espalier.dev/ledger-part=piece", "espalier.dev/ledger"] {
+        w.kubectl(&["delete", "secret", "-l", selector]);
+        w.sync(&[]).ok().did("unchanged", "once");
+    }
+    w.run(&["delete", "app", "-n", &w.ns, "--yes"]).ok();
+    w.commit("templates/has.yaml", printing("has", &has));
+    w.sync(&[]).ok();
+    w.kubectl_with(&["apply", "-f", "-"], widget_crd(&w.group(), &["v1"]));
+    w.kubectl(&["wait", "--for=condition=Established", &format!("crd/widgets.{}", w.group())]);
+    w.commit("README.md", "Words.\n");
+    assert_at_rest(&w);
+}
+
+#[test]
+fn after_an_install_that_wrote_and_failed_the_chart_sees_an_upgrade_and_still_owes_its_hooks() {
+    let w = chart();
+    let seed = |image| hook(job("seed", image), "post-install", "before-hook-creation");
+    w.repo.write(
+        "templates/early.yaml",
+        hook(config_map("early", "e{{ randAlphaNum 9 }}"), "pre-install", "before-hook-creation"),
+    );
+    let mut early = None;
+    for (image, succeeds) in [("broken", false), ("fixed", true)] {
+        w.repo
+            .write("templates/seen.yaml", printing("seen", ".Release.IsUpgrade"))
+            .write("templates/seed.yaml", seed(image))
+            .commit();
+        let mut pass = w.pass("app").spawn();
+        until("the hook", || {
+            w.list("jobs").iter().any(|job| job["spec"]["template"]["spec"]["containers"][0]["image"] == image)
+        });
+        w.finish_job("seed", succeeds);
+        pass.finish().exits(i32::from(!succeeds));
+        assert_eq!(
+            (w.value("seen"), w.value("early")),
+            (succeeds.to_string(), early.get_or_insert(w.value("early")).clone())
+        );
+    }
+}
+
+#[test]
+fn a_looked_up_password_passes_the_variables_unchanged_and_a_generated_one_is_masked_where_it_is_quoted() {
+    let w = chart();
+    w.create("secrets", secret("outer", json!({"word": "a$$b${c}"})));
+    let copy =
+        secret("copy", json!({"word": "{{ (lookup `v1` `Secret` .Release.Namespace `outer`).data.word | b64dec }}"}));
+    let pair =
+        documents(&[secret("own", json!({"word": "{{ $word }}"})), config_map("url", "db://app:{{ $word }}@db")]);
+    w.repo
+        .write("templates/copy.yaml", copy)
+        .write("templates/own.yaml", format!("{{{{ $word := randAlphaNum 30 }}}}\n{pair}"))
+        .commit();
+    let spec = json!({"substitute": {"vars": {"unused": "1"}}});
+    w.sync_with(spec.clone()).ok();
+    assert_eq!(w.get("secrets", "copy")["data"], w.get("secrets", "outer")["data"]);
+    w.delete("configmaps", "url");
+    w.run(&["diff", "--config", &w.config(w.document("app", spec))]).exits(1).says("db://app:***@db");
+}

@@ -167,3 +167,25 @@ fn the_first_upgrade_after_an_adoption_replaces_the_job_that_helm_left() {
     w.finish_job("migrate", true);
     pass.finish().ok();
 }
+
+#[test]
+fn the_fix_for_a_failed_hook_reaches_its_helpers_and_runs_no_other_charts_hook_again() {
+    let w = world();
+    for name in ["a", "b"] {
+        w.repo.write(&format!("{name}/Chart.yaml"), format!("apiVersion: v2\nname: {name}\nversion: 1.0.0\n"));
+    }
+    w.repo.write("a/templates/early.yaml", hook(config_map("a-early", "1"), "pre-install,pre-upgrade", REPLACED));
+    let mut early = None;
+    for (script, succeeds) in [("broken", false), ("fixed", true)] {
+        let helpers = [config_map("b-script", script), job("b-work", script)];
+        w.commit("b/templates/work.yaml", helpers.map(|object| hook(object, "pre-install", REPLACED)));
+        let mut pass = w.pass("app").spawn();
+        until("the hook", || {
+            w.list("jobs").iter().any(|job| job["spec"]["template"]["spec"]["containers"][0]["image"] == script)
+        });
+        assert_eq!(w.value("b-script"), script);
+        w.finish_job("b-work", succeeds);
+        pass.finish().exits(i32::from(!succeeds));
+        assert_eq!(*early.get_or_insert(w.uid("configmaps", "a-early")), w.uid("configmaps", "a-early"));
+    }
+}
