@@ -1,10 +1,12 @@
 //! Holds a pass back until the Syncs that it depends on are applied and healthy.
 
 use super::News;
-use super::seat::{Life, Seat, State};
-use crate::engine::{self, Announcer, Job};
+use super::passes::known_answer;
+use super::seat::{Head, Life, Seat, State};
+use crate::engine::{self, Announcer, Job, Offer, Proof, Wanted};
 use crate::model::ledger::Settings;
 use crate::model::{Action, Code, Outcome, Owner, Problem, SyncReport};
+use crate::plan::dependency::UNFINISHED;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,51 +15,69 @@ use tokio::sync::watch;
 /// A shorter wait is not worth showing.
 const NOTICEABLE: Duration = Duration::from_millis(300);
 
-/// Fails at the Sync's timeout, saying what it still lacks.
-pub async fn wait(seat: &Arc<Seat>, job: &Job) -> Result<(), Problem> {
-    let triggers = seat.triggers();
+/// The revision that the dependencies are ready for, if there are any. Fails at the Sync's timeout, saying what it
+/// still lacks.
+pub async fn wait(seat: &Arc<Seat>, job: &Job) -> Result<Option<String>, Problem> {
     let is_exempt = |state: &State| {
         !engine::awaits_dependencies(&job.policy, state.record.controls.as_ref()) || state.record.life != Life::Serving
     };
-    if triggers.depends_on.is_empty() || seat.read(is_exempt) {
-        return Ok(());
+    if seat.triggers().depends_on.is_empty() || seat.read(is_exempt) {
+        return Ok(None);
     }
     if let Some(cycle) = cycle(seat) {
         return Err(cycle);
     }
     let (deadline, lacking) = (Instant::now() + job.policy.timeout, watch::Sender::new(String::new()));
-    let each_ready = async || {
-        for other in &triggers.depends_on {
-            let is_private = triggers.is_tenant && other.namespace != seat.owner.namespace;
-            let announcer = Announcer::of_dependency(job, other);
-            let tell = |lack: &str| {
-                let lack = if is_private { "it is not ready" } else { lack };
-                let words = format!("waiting for the Sync {other}: {lack}");
-                announcer.say(words.clone());
-                lacking.send_if_modified(|before| std::mem::replace(before, words) != *before);
-            };
-            announcer.during(until_ready(seat, job, other, &tell)).await;
-        }
-    };
     let all_ready = async {
-        // The first may have changed while the last was awaited.
-        let mut rounds = triggers.depends_on.len().min(2);
-        while rounds > 0 {
-            let wanted = wanted_since(seat);
-            each_ready().await;
+        loop {
+            let (wanted, asked) = (wanted_since(seat), Instant::now());
+            let proof = Proof::new(job, offer(seat, job).await, deadline);
+            let has_moved =
+                |head: &Head| head.asked > asked && head.answer.as_ref().is_ok_and(|id| *id != proof.revision());
+            tokio::select! {
+                () = each_ready(seat, job, &proof, &lacking) => {}
+                () = seat.until(|state| state.head.as_ref().is_some_and(has_moved)) => continue,
+            }
             // A commit that has come meanwhile may change them too.
-            rounds -= usize::from(wanted == wanted_since(seat));
+            if wanted == wanted_since(seat) {
+                return proof.revision();
+            }
         }
     };
     tokio::select! {
         biased;
-        () = all_ready => Ok(()),
-        () = show(seat, &lacking) => Ok(()),
-        () = async { guard_meanwhile(seat, job).await; seat.until(is_exempt).await } => Ok(()),
+        proved = Box::pin(all_ready) => Ok(Some(proved)),
+        () = show(seat, &lacking) => Ok(None),
+        () = async { guard_meanwhile(seat, job).await; seat.until(is_exempt).await } => Ok(None),
         () = tokio::time::sleep_until(deadline.into()) => {
             let timeout = humantime::format_duration(job.policy.timeout);
             Err(Problem::new(Code::Dependency, format!("after {timeout}, still {}", *lacking.borrow())))
         }
+    }
+}
+
+/// What the next pass will be offered. A source that hangs must leave time for the dependencies.
+async fn offer(seat: &Seat, job: &Job) -> Option<Arc<dyn Offer>> {
+    let deadline = Instant::now() + job.policy.timeout / 2;
+    match seat.read(|state| known_answer(state, state.due?)) {
+        Some(known) => job.supply.at(&known.ok()?, deadline).await.ok(),
+        None => job.supply.head(wanted_since(seat).unwrap_or_else(Instant::now), deadline).await.ok(),
+    }
+}
+
+async fn each_ready(seat: &Arc<Seat>, job: &Job, proof: &Proof<'_>, lacking: &watch::Sender<String>) {
+    let triggers = seat.triggers();
+    // The first may have changed while the last was awaited.
+    for (owner, needs_health) in std::iter::repeat_n(&triggers.depends_on, triggers.depends_on.len().min(2)).flatten() {
+        let is_private = triggers.is_tenant && owner.namespace != seat.owner.namespace;
+        let announcer = Announcer::of_dependency(job, owner);
+        let tell = |lack: &str| {
+            let lack = if is_private { "it is not ready" } else { lack };
+            let words = format!("waiting for the Sync {owner}: {lack}");
+            announcer.say(words.clone());
+            lacking.send_if_modified(|before| std::mem::replace(before, words) != *before);
+        };
+        announcer.during(until_ready(seat, job, Wanted { owner, needs_health: *needs_health, proof }, &tell)).await;
     }
 }
 
@@ -85,6 +105,7 @@ fn wanted_since(seat: &Seat) -> Option<Instant> {
 /// Never returns.
 async fn show(seat: &Seat, lacking: &watch::Sender<String>) {
     let mut changes = lacking.subscribe();
+    let _ = changes.wait_for(|message| !message.is_empty()).await;
     loop {
         tokio::time::sleep(NOTICEABLE).await;
         let message = changes.borrow_and_update().clone();
@@ -108,8 +129,8 @@ fn without_changes(mut report: SyncReport) -> SyncReport {
     report
 }
 
-async fn until_ready(seat: &Seat, job: &Job, other: &Owner, tell: &(impl Fn(&str) + Sync)) {
-    let (mut roll, label) = (seat.shared.roll.subscribe(), other.label());
+async fn until_ready(seat: &Seat, job: &Job, other: Wanted<'_>, tell: &(impl Fn(&str) + Sync)) {
+    let (mut roll, label) = (seat.shared.roll.subscribe(), other.owner.label());
     loop {
         let served = seat.shared.seat(&label);
         let is_served_alike =
@@ -117,7 +138,7 @@ async fn until_ready(seat: &Seat, job: &Job, other: &Owner, tell: &(impl Fn(&str
         let moved = async { while roll.changed().await.is_ok() && is_served_alike(seat.shared.seat(&label)) {} };
         let ready = async {
             match &served {
-                Some(served) => until_ready_here(seat, job, served, tell).await,
+                Some(served) => until_ready_here(seat, job, served, other, tell).await,
                 None => until_ready_by_ledger(seat, job, other, tell).await,
             }
         };
@@ -128,11 +149,16 @@ async fn until_ready(seat: &Seat, job: &Job, other: &Owner, tell: &(impl Fn(&str
     }
 }
 
-async fn until_ready_here(seat: &Seat, job: &Job, other: &Seat, tell: &(impl Fn(&str) + Sync)) {
+async fn until_ready_here(seat: &Seat, job: &Job, other: &Seat, wanted: Wanted<'_>, tell: &(impl Fn(&str) + Sync)) {
     let (ours, theirs) = (seat.triggers(), other.triggers());
     // One commit may change both, and the other's poll may be yet to come.
     if (&ours.repository, &ours.folder) == (&theirs.repository, &theirs.folder) && theirs.schedule.is_none() {
         other.look(wanted_since(seat).unwrap_or_else(Instant::now));
+    }
+    let job_of_other = other.read(|state| state.job.clone());
+    // Only the ledger says that a pass which still waits for health has applied all.
+    if !wanted.needs_health && job_of_other.as_ref().is_none_or(|job| !job.policy.observe) {
+        return until_ready_by_ledger(seat, job_of_other.as_deref().unwrap_or(job), wanted, tell).await;
     }
     let is_skipped = |state: &State| state.last.as_ref().is_some_and(|last| last.outcome == Outcome::Skipped);
     let is_ready = |state: &State| {
@@ -140,22 +166,31 @@ async fn until_ready_here(seat: &Seat, job: &Job, other: &Seat, tell: &(impl Fn(
         let lack = match &state.last {
             Some(last) if last.unready.is_some() => last.unready.as_deref(),
             Some(_) if !is_looking && state.due.is_none() && state.running.is_none() => None,
-            _ => Some("its pass has not finished"),
+            _ => Some(UNFINISHED),
         };
         lack.inspect(|lack| tell(lack)).is_none()
     };
     loop {
         other.until(|state| is_skipped(state) || is_ready(state)).await;
-        let Some(job_of_other) = other.read(|state| is_skipped(state).then(|| state.job.clone())) else { return };
+        let Some(job_of_other) = other.read(|state| is_skipped(state).then(|| state.job.clone())) else {
+            let passes = other.read(|state| state.record.passes);
+            // One that only observes has no ledger, and has just looked.
+            let Some(root) = other.root() else { return };
+            let Some(lack) = Box::pin(wanted.proof.lack(&root)).await else { return };
+            tell(&lack);
+            other.until(|state| state.record.passes != passes).await;
+            continue;
+        };
         // It is paused, and what it applied before may well be running.
         tokio::select! {
-            () = until_ready_by_ledger(seat, job_of_other.as_deref().unwrap_or(job), &other.owner, tell) => return,
+            () = until_ready_by_ledger(seat, job_of_other.as_deref().unwrap_or(job), wanted, tell) => return,
             () = other.until(|state| !is_skipped(state)) => {}
         }
     }
 }
 
-async fn until_ready_by_ledger(seat: &Seat, job: &Job, other: &Owner, tell: &(impl Fn(&str) + Sync)) {
+async fn until_ready_by_ledger(seat: &Seat, job: &Job, wanted: Wanted<'_>, tell: &(impl Fn(&str) + Sync)) {
+    let other = wanted.owner;
     // A tenant can forge a ledger in its own namespace, and must not learn by that what it may not read.
     let is_forgeable = seat.triggers().is_tenant && other.namespace == seat.owner.namespace;
     let reader = |settings: &Settings| match &settings.service_account_name {
@@ -164,19 +199,7 @@ async fn until_ready_by_ledger(seat: &Seat, job: &Job, other: &Owner, tell: &(im
         _ => job.home.clone(),
     };
     tell("its state is being read");
-    Box::pin(engine::until_ready(&job.home, other, reader, tell)).await;
-}
-
-/// Why the Syncs that depend on this report's must wait.
-pub fn lack(report: &SyncReport) -> Option<String> {
-    if report.outcome == Outcome::Failed {
-        return Some("its last pass failed".into());
-    }
-    report.objects.iter().find_map(|object| match object.health {
-        _ if !object.diff.is_empty() => Some(format!("it only observes, and {} differs", object.id())),
-        Some(health) if object.is_unsettled => Some(format!("{} is {health}: {}", object.id(), object.health_reason)),
-        _ => None,
-    })
+    Box::pin(engine::until_ready(&job.home, wanted, reader, tell)).await;
 }
 
 /// A config file with a cycle is refused as a whole, but custom resources arrive one by one.
@@ -184,7 +207,7 @@ fn cycle(seat: &Seat) -> Option<Problem> {
     let (mut paths, mut seen) = (vec![vec![seat.owner.clone()]], HashSet::new());
     while let Some(path) = paths.pop() {
         let Some(last) = path.last().and_then(|last| seat.shared.seat(&last.label())) else { continue };
-        for next in &last.triggers().depends_on {
+        for (next, _) in &last.triggers().depends_on {
             let path = [&path[..], std::slice::from_ref(next)].concat();
             if *next == seat.owner {
                 let is_visible = |owner: &&Owner| !seat.triggers().is_tenant || owner.namespace == seat.owner.namespace;

@@ -47,7 +47,8 @@ pub struct Triggers {
     pub folder: Option<PathBuf>,
     /// Secrets and ConfigMaps, by name, in the owner's namespace of the agent's own cluster.
     pub references: Vec<(Resource, String)>,
-    pub depends_on: Vec<Owner>,
+    /// Each with whether it must be healthy.
+    pub depends_on: Vec<(Owner, bool)>,
     /// A tenant is told nothing about a dependency in another namespace.
     pub is_tenant: bool,
 }
@@ -96,7 +97,7 @@ impl FrontDoor for SyncDoor {
             repository: spec.source.repo.as_deref().map(source::repository_key),
             folder: spec.source.dir.clone().filter(|_| self.tenant.is_none()),
             references: engine::references(&self.sync),
-            depends_on: engine::config::dependencies(&self.sync).collect(),
+            depends_on: engine::config::prerequisites(&self.sync).collect(),
             is_tenant: self.tenant.is_some(),
         }
     }

@@ -10,6 +10,7 @@ use crate::cluster::locked;
 use crate::engine::{self, Job, Options, Progress, Trust};
 use crate::model::schedule::Windows;
 use crate::model::{Code, Outcome, Problem, SyncReport, Time};
+use crate::plan::dependency;
 use chrono::Utc;
 use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
@@ -35,6 +36,8 @@ struct Start {
     generation: u64,
     /// A dependency that is overdue. The pass only records that.
     obstacle: Option<Problem>,
+    /// The revision that the dependencies are ready for.
+    proved: Option<String>,
     turn: Arc<Turn>,
 }
 
@@ -113,12 +116,13 @@ impl Passes<'_> {
             Some(job) => job,
             None => renew_job(seat, generation).await?,
         };
-        let obstacle = dependencies::wait(seat, &job).await.err();
+        let waited = dependencies::wait(seat, &job).await;
+        let (obstacle, proved) = (waited.clone().err(), waited.ok().flatten());
         let turn = seat.shared.gates.enter(&job.target, seat.until(|state| state.is_due(Haste::Prompt))).await;
-        Ok(Start { job, generation, obstacle, turn })
+        Ok(Start { job, generation, obstacle, proved, turn })
     }
 
-    async fn pass(&mut self, Start { job, generation, obstacle, turn }: Start) {
+    async fn pass(&mut self, Start { job, generation, obstacle, proved, turn }: Start) {
         let seat = self.seat;
         let (began, began_at) = (Instant::now(), Utc::now());
         let overdue_at = began + job.policy.timeout * 2 + OVERTIME;
@@ -139,7 +143,7 @@ impl Passes<'_> {
         let (cancel, supply) = (seat.stop.child_token(), job.supply.clone());
         let job = Job {
             supply: Arc::new(Lookout { seat: seat.clone(), generation, turn: turn.clone(), supply, known }),
-            options: Options { trust, asked_since: Some(since), ..Options::default() },
+            options: Options { trust, asked_since: Some(since), proved: proved.clone(), ..Options::default() },
             cancel: cancel.clone(),
             progress: Some(listener(seat.clone(), &job, turn.clone(), was_withheld)),
             ..Job::clone(&job)
@@ -161,7 +165,9 @@ impl Passes<'_> {
         if report.outcome == Outcome::Skipped {
             seat.update(|state| state.withheld_at = Some(began_at));
         }
-        if cancel.is_cancelled() && report.outcome == Outcome::Failed {
+        if proved.is_some_and(|proved| report.is_past(&proved)) {
+            seat.want(Due { haste: Haste::Prompt, ..due }.looking(began));
+        } else if cancel.is_cancelled() && report.outcome == Outcome::Failed {
             self.overtaken += 1;
             seat.want(Due { haste: Haste::Prompt, ..due });
         } else {
@@ -225,7 +231,7 @@ impl Passes<'_> {
         seat.shared.board.publish(&seat.owner, report, took, is_observing);
         // Read back, for the verdicts that have changed since the pass judged them.
         let Some(report) = seat.report() else { return };
-        let (unready, awaiting) = (dependencies::lack(&report), seat.memory.awaiting_status());
+        let (unready, awaiting) = (dependency::lacks_health(&report), seat.memory.awaiting_status());
         seat.update(|state| (state.last, state.follows_health) = (Some(Last { unready, ..last }), true));
         if report.outcome == Outcome::Failed {
             seat.take_up_drift();
@@ -282,7 +288,7 @@ impl Drop for Unfinished<'_> {
 }
 
 /// What the pass is told of the source without a look.
-fn known_answer(state: &State, due: Due) -> Option<Result<String, Problem>> {
+pub fn known_answer(state: &State, due: Due) -> Option<Result<String, Problem>> {
     let Head { since, answer, .. } = state.head.as_ref()?;
     let stands = match answer {
         // The poll has waited for the remote once already.

@@ -5,6 +5,7 @@ use super::Triggers;
 use super::gate::Turn;
 use super::seat::{Due, Haste, Head, Life, Seat, State};
 use crate::engine::{Offer, Offered, Supply};
+use crate::model::release::RenderSettings;
 use crate::model::{Digest, Location, Problem, Revision, Time};
 use chrono::Utc;
 use futures::future::BoxFuture;
@@ -124,6 +125,14 @@ pub struct Lookout {
 impl Supply for Lookout {
     fn location(&self) -> Option<Location> {
         self.supply.location()
+    }
+
+    fn settings(&self) -> Option<RenderSettings> {
+        self.supply.settings()
+    }
+
+    fn under(&self, settings: &RenderSettings) -> Option<Arc<dyn Supply>> {
+        self.supply.under(settings)
     }
 
     fn head(&self, since: Instant, deadline: Instant) -> Offered<'_> {

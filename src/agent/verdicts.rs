@@ -1,10 +1,11 @@
 //! Keeps an owner's health current: it reads only the objects whose status has changed.
 
+use super::News;
 use super::backoff::doubled;
 use super::seat::{Due, Haste, Seat, State};
-use super::{News, dependencies};
 use crate::engine;
 use crate::model::{ObjectId, Outcome};
+use crate::plan::dependency;
 use std::time::Duration;
 use tokio::time::sleep;
 
@@ -55,7 +56,7 @@ async fn end_graces(seat: &Seat) {
 
 pub fn announce(seat: &Seat) {
     let Some(report) = seat.report() else { return };
-    let (unready, is_settled) = (dependencies::lack(&report), report.health().is_settled());
+    let (unready, is_settled) = (dependency::lacks_health(&report), report.health().is_settled());
     // A pass that fails is tried again in any case.
     let has_work = report.outcome != Outcome::Failed && seat.memory.verdicts_call_for_a_pass();
     seat.update(|state| {

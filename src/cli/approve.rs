@@ -53,7 +53,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         }
     }
     // The serial that was read, not the newest: what a pass has held since then was not seen, and stays held.
-    let shown = stored.ledger.root.serial;
+    let (shown, user) = (stored.ledger.root.serial, sync.user(context).await);
     sync.store
         .edit(|root| {
             if root.serial < shown {
@@ -62,6 +62,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
                 )));
             }
             root.controls.approved_through = root.controls.approved_through.max(shown);
+            root.controls.approved_by = Some(user.clone());
             Ok(())
         })
         .await?;

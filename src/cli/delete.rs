@@ -57,7 +57,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         ignore_suspension: args.ignore_suspension,
         ..Options::default()
     };
-    let job = Job { policy: Arc::new(policy), options, ..job };
+    let agent = engine::user_name(&cluster, &job.agent).await.into();
+    let job = Job { policy: Arc::new(policy), options, agent, ..job };
     if let Some(reason) = Store::new(&cluster, &job.policy.owner).root().await?.and_then(|root| job.suspension(&root)) {
         return Err(failed(format!("{reason}, or pass --ignore-suspension")).into());
     }

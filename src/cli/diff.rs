@@ -1,11 +1,13 @@
 //! `diff`: what a pass would do, or how two revisions differ.
 
+use super::exit::usage;
 use super::flags::{PassFlags, PolicyFlags, SourceFlags};
 use super::loader::{Loaded, Loader};
 use super::once::{SYNCS_AT_ONCE, job_for, of_another_class};
 use super::progress::Meter;
 use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format, logging, view};
+use crate::cluster::ledger::Store;
 use crate::engine::{self, Job, Options, Trust};
 use crate::model::sync::Sync;
 use crate::model::{Outcome, Owner, Problem, Report, SyncReport};
@@ -42,6 +44,9 @@ pub struct Args {
     /// Compare with this revision of the source, and use no cluster; dry runs need the right to write
     #[arg(long, env = "ESPALIER_AGAINST", value_name = "REF", conflicts_with_all = NEED_A_CLUSTER)]
     against: Option<String>,
+    /// Show what `rollback` to this release would do; `history` lists them
+    #[arg(long, value_name = "NUMBER", conflicts_with = "against")]
+    release: Option<u64>,
     #[command(flatten)]
     pub source: SourceFlags,
     #[command(flatten)]
@@ -72,11 +77,19 @@ async fn plan(args: Args, context: &Context) -> Result<Report, Vec<Problem>> {
     let loader = Loader::new(context, args.source, args.policy, Default::default());
     let loader = if args.against.is_some() { loader.offline("unnamed") } else { loader };
     let Loaded { chosen, roster } = loader.load_some()?;
+    if args.release.is_some() && chosen.len() > 1 {
+        return Err(usage("each Sync numbers its own releases, so choose one with --name").into());
+    }
     let intake = context.intake();
     intake.set_roster(roster);
     loader.share_config(&intake);
     // No fingerprint shows that admission has changed, and what the server would store is the question here.
-    let options = Options { asked_since: Some(Instant::now()), trust: Trust::Nothing, ..args.pass.options() };
+    let options = Options {
+        asked_since: Some(Instant::now()),
+        trust: Trust::Nothing,
+        release: args.release,
+        ..args.pass.options()
+    };
     let plan_of = async |sync: &Arc<Sync>| {
         if sync.spec.class != loader.class() && !takes_any_class {
             return of_another_class(sync);
@@ -85,12 +98,26 @@ async fn plan(args: Args, context: &Context) -> Result<Report, Vec<Problem>> {
             return intake.compare(sync, against).await;
         }
         let progress = logging::shows_bars().then(|| Arc::new(Meter::new(&sync.name)).listener()).flatten();
-        match job_for(&intake, sync).await {
+        let ready = async {
+            let job = job_for(&intake, sync).await?;
+            if let Some(number) = args.release {
+                summarize(&job, number, context.output).await?;
+            }
+            Ok::<_, Problem>(job)
+        };
+        match ready.await {
             Ok(job) => engine::preview(&Job { options: options.clone(), progress, ..job }).await,
             Err(problem) => SyncReport::failed(&sync.owner(), problem),
         }
     };
     Ok(Report { syncs: stream::iter(chosen.iter().map(plan_of)).buffered(SYNCS_AT_ONCE).collect().await })
+}
+
+async fn summarize(job: &Job, number: u64, format: Format) -> Result<(), Problem> {
+    let store = Store::new(&job.home, &job.policy.owner);
+    let root = store.root().await?.ok_or_else(|| store.absent())?;
+    let release = super::rollback::named(&root, &number.to_string())?;
+    release.map_or(Ok(()), |release| view::release::print_returning(&root, release, format))
 }
 
 fn show(report: &Report, format: Format) -> Result<(), Problem> {

@@ -1,14 +1,16 @@
-//! `history`: the revisions that a Sync has applied.
+//! `history`: a Sync's releases.
 
 use super::recorded::{Named, Recorded};
 use super::terminal::{print, print_json, safe};
 use super::view::{Table, outcome_style, short_id};
 use super::{Context, Exit, Failure, Format, logging};
-use crate::model::ledger::Release;
+use crate::model::Outcome;
+use crate::model::problem::first_few;
+use crate::model::release::Release;
 use chrono::SecondsFormat;
 use serde_json::json;
 
-/// List the revisions that a Sync has applied, newest first
+/// List a Sync's releases, newest first
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   espalier history shop")]
@@ -20,7 +22,8 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let sync = Recorded::open(args.name, context).await?;
     let (root, owner) = (sync.root().await?, &sync.owner);
-    let newest_first: Vec<_> = root.history.iter().rev().collect();
+    // Inline values are not printed.
+    let newest_first: Vec<_> = root.history.iter().rev().map(|it| Release { settings: None, ..it.clone() }).collect();
     if context.output == Format::Json {
         let pinned = &root.controls.pin;
         print_json(
@@ -28,7 +31,11 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         )?;
         return Ok(Exit::Succeeded);
     }
-    let mut table = Table::new(&["REVISION", "TIME", "OUTCOME", "HEALTH", "WRITTEN", "PRUNED", "BY", "SUBJECT"]);
+    let headings = [
+        "RELEASE", "REVISION", "TIME", "OUTCOME", "HEALTH", "CHART", "IMAGES", "WRITTEN", "PRUNED", "BY", "AUTHOR",
+        "SUBJECT",
+    ];
+    let mut table = Table::new(&headings);
     newest_first.iter().for_each(|release| table.push(row(release)));
     print(&table.to_string())?;
     if let Some(pin) = &root.controls.pin {
@@ -38,16 +45,26 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     Ok(Exit::Succeeded)
 }
 
-fn row(release: &Release) -> [String; 8] {
-    let how = if release.rollback { " (rollback)" } else { "" };
+fn row(release: &Release) -> [String; 12] {
+    let outcome = if release.outcome == Outcome::Skipped { "unfinished".into() } else { release.outcome.to_string() };
+    let how = match release.repeats {
+        Some(earlier) if release.rollback => format!(" (rollback to {earlier})"),
+        _ if release.rollback => " (rollback)".into(),
+        _ => String::new(),
+    };
+    let or_dash = |text: String| if text.is_empty() { "-".into() } else { safe(text) };
     [
+        release.number.to_string(),
         short_id(&release.revision.id),
         release.at.to_rfc3339_opts(SecondsFormat::Secs, true),
-        format!("{}{how}", outcome_style(release.outcome).apply_to(release.outcome)),
-        release.healthy.map_or("-", |healthy| if healthy { "healthy" } else { "unhealthy" }).into(),
+        format!("{}{how}{}", outcome_style(release.outcome).apply_to(outcome), if release.bad { ", bad" } else { "" }),
+        release.health().into(),
+        or_dash(first_few(&release.charts, 2)),
+        or_dash(first_few(&release.images, 2)),
         release.written.to_string(),
         release.pruned.to_string(),
-        safe(&release.by),
+        or_dash(release.by.clone()),
+        or_dash(release.revision.author.clone()),
         safe(&release.revision.subject),
     ]
 }

@@ -6,10 +6,11 @@ use super::progress::Meter;
 use super::{Context, Exit, Failure, view};
 use crate::agent::{Board, Notifier};
 use crate::cluster::ledger::Store;
-use crate::engine::{self, Announcer, Intake, Job, Options, Standing, config};
+use crate::engine::{self, Announcer, Intake, Job, Options, Progress, Proof, Standing, Wanted, config};
 use crate::model::schedule::Windows;
 use crate::model::sync::Sync;
 use crate::model::{Code, Outcome, Owner, Problem, Report, SyncReport};
+use crate::plan::dependency;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
@@ -26,8 +27,14 @@ struct Run {
     options: Options,
     cancel: CancellationToken,
     turns: Semaphore,
-    /// How each Sync of this run has ended.
-    outcomes: HashMap<Owner, watch::Sender<Option<Outcome>>>,
+    /// How far each Sync of this run has come.
+    stages: HashMap<Owner, watch::Sender<Stage>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Stage {
+    is_applied: bool,
+    outcome: Option<Outcome>,
 }
 
 pub async fn run(loader: &Loader, options: Options, context: &Context) -> Result<Exit, Failure> {
@@ -45,7 +52,7 @@ pub async fn run(loader: &Loader, options: Options, context: &Context) -> Result
         options: Options { asked_since: Some(Instant::now()), ..options },
         cancel: interruption()?,
         turns: Semaphore::new(SYNCS_AT_ONCE),
-        outcomes: served.map(|sync| (sync.owner(), watch::Sender::new(None))).collect(),
+        stages: served.map(|sync| (sync.owner(), watch::Sender::default())).collect(),
     });
     let passes = chosen.iter().map(async |sync| match is_served(sync) {
         true => run.clone().spawn(sync.clone()).await,
@@ -89,26 +96,40 @@ impl Run {
         let mut report = passed.unwrap_or_else(|problem| SyncReport::failed(&owner, problem));
         report.context = standing.sync.spec.cluster.as_ref().and_then(|cluster| cluster.context.clone());
         self.notifier.passed(&standing, &report);
-        if let Some(outcome) = self.outcomes.get(&owner) {
-            outcome.send_replace(Some(report.outcome));
+        if let Some(stage) = self.stages.get(&owner) {
+            stage.send_modify(|stage| stage.outcome = Some(report.outcome));
         }
         report
     }
 
     async fn pass(&self, sync: &Arc<Sync>) -> Result<SyncReport, Problem> {
-        let meter = Arc::new(Meter::new(&sync.name));
-        let ready = self.cancel.run_until_cancelled(async {
-            let job = job_for(&self.intake, sync).await?;
-            self.notifier.recall(&standing_of(sync), &job).await;
-            if !sync.spec.depends_on.is_empty() && self.must_wait(&job).await? {
-                self.await_dependencies(sync, &job, &meter).await?;
-            }
-            Ok::<_, Problem>((job, self.turns.acquire().await))
+        let (meter, mut options) = (Arc::new(Meter::new(&sync.name)), self.options.clone());
+        let (shown, stage) = (meter.clone().listener(), self.stages.get(&sync.owner()).cloned());
+        let listener = Arc::new(move |progress: Progress<'_>| match progress {
+            Progress::Applied => stage.iter().for_each(|stage| stage.send_modify(|stage| stage.is_applied = true)),
+            progress if let Some(shown) = &shown => shown(progress),
+            _ => {}
         });
-        let interrupted = || Err(Problem::new(Code::Cancelled, "interrupted before the pass began"));
-        let (job, _turn) = ready.await.unwrap_or_else(interrupted)?;
-        let job = Job { options: self.options.clone(), cancel: self.cancel.clone(), progress: meter.listener(), ..job };
-        Ok(engine::sync(&job).await)
+        loop {
+            let ready = self.cancel.run_until_cancelled(async {
+                let job = job_for(&self.intake, sync).await?;
+                self.notifier.recall(&standing_of(sync), &job).await;
+                if !sync.spec.depends_on.is_empty() && self.must_wait(&job).await? {
+                    let since = options.asked_since.unwrap_or_else(Instant::now);
+                    options.proved = Some(Box::pin(self.await_dependencies(sync, &job, since, &meter)).await?);
+                }
+                Ok::<_, Problem>((job, self.turns.acquire().await))
+            });
+            let interrupted = || Err(Problem::new(Code::Cancelled, "interrupted before the pass began"));
+            let (job, _turn) = ready.await.unwrap_or_else(interrupted)?;
+            let (cancel, began) = (self.cancel.clone(), Instant::now());
+            let report =
+                engine::sync(&Job { options: options.clone(), cancel, progress: Some(listener.clone()), ..job }).await;
+            if !options.proved.take().is_some_and(|proved| report.is_past(&proved)) {
+                return Ok(report);
+            }
+            options.asked_since = Some(began);
+        }
     }
 
     /// A closed window ends the run of this Sync, so there is nothing to wait for then either.
@@ -121,26 +142,46 @@ impl Run {
         Ok(engine::awaits_dependencies(policy, root.as_ref().map(|root| &root.controls)))
     }
 
-    async fn await_dependencies(&self, sync: &Sync, job: &Job, meter: &Meter) -> Result<(), Problem> {
-        for other in config::dependencies(sync) {
+    /// The revision that they are ready for.
+    async fn await_dependencies(
+        &self,
+        sync: &Sync,
+        job: &Job,
+        since: Instant,
+        meter: &Meter,
+    ) -> Result<String, Problem> {
+        for (other, needs_health) in config::prerequisites(sync) {
             meter.say(&format!("waiting for Sync {other}"));
-            let Some(outcome) = self.outcomes.get(&other) else { continue };
+            let Some(stage) = self.stages.get(&other) else { continue };
             // That pass has a deadline of its own.
+            let is_enough = |stage: &Stage| stage.is_applied && !needs_health;
             let has_failed = async {
-                outcome.subscribe().wait_for(Option::is_some).await.is_ok_and(|it| *it == Some(Outcome::Failed))
+                let mut stages = stage.subscribe();
+                let reached = stages.wait_for(|stage| stage.outcome.is_some() || is_enough(stage)).await;
+                reached.is_ok_and(|stage| stage.outcome == Some(Outcome::Failed) && needs_health)
             };
             if Announcer::of_dependency(job, &other).during(has_failed).await {
                 return Err(Problem::new(Code::Dependency, format!("it depends on Sync {other}, which failed")));
             }
         }
         let deadline = Instant::now() + sync.spec.timeout();
-        for other in config::dependencies(sync) {
-            let home = match self.roster.iter().find(|known| known.owner() == other) {
+        let proof = &Proof::new(job, Some(job.supply.head(since, deadline).await?), deadline);
+        for (owner, needs_health) in config::prerequisites(sync) {
+            let home = match self.roster.iter().find(|known| known.owner() == owner) {
                 Some(known) if known.spec.cluster != sync.spec.cluster => job_for(&self.intake, known).await?.home,
                 _ => job.home.clone(),
             };
-            Announcer::of_dependency(job, &other).during(engine::await_ready(&home, &other, deadline)).await?;
+            // No later pass of this run will change what one that has ended lacks.
+            let is_over = self.stages.get(&owner).is_some_and(|stage| stage.borrow().outcome.is_some());
+            if is_over && let Some(root) = Store::new(&home, &owner).root().await? {
+                let unapplied = dependency::lacks_apply(&root).filter(|_| !needs_health);
+                if let Some(lack) = proof.lack(&root).await.or(unapplied) {
+                    return Err(Problem::new(Code::Dependency, format!("it depends on Sync {owner}, but {lack}")));
+                }
+            }
+            let ready = engine::await_ready(&home, Wanted { owner: &owner, needs_health, proof }, deadline);
+            Announcer::of_dependency(job, &owner).during(ready).await?;
         }
-        Ok(())
+        Ok(proof.revision())
     }
 }

@@ -57,7 +57,7 @@ impl Meter {
             Progress::Checking { revision, objects } => {
                 self.say(&format!("checking {} at {}", counted(objects, "object"), short(&revision.id)));
             }
-            Progress::Writing { objects: 0 } | Progress::Waiting([]) => {}
+            Progress::Writing { objects: 0 } | Progress::Applied | Progress::Waiting([]) => {}
             Progress::Writing { objects } => {
                 let state = &mut locked(&self.state);
                 (state.done, state.total) = (0, objects);

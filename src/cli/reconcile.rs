@@ -33,7 +33,9 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let sync = Recorded::open(args.name, context).await?;
+    let user = sync.user(context).await;
     let raise = |root: &mut Root| {
+        root.controls.requested_by = Some(user.clone());
         if args.upgrade && root.charts.is_empty() {
             let message = format!("{} has released no chart, so there is nothing to upgrade", root.owner);
             return Err(Problem::new(Code::Config, message));
@@ -77,7 +79,9 @@ fn obstacle(root: &Root) -> Option<String> {
         return Some("it is being deleted".into());
     }
     let paused = root.controls.pause_at(now).map(|pause| format!("it is suspended {}", view::pause(pause)));
-    paused.or_else(|| Some(Windows::new(&root.settings.windows).ok()?.closed(now)?.to_string()))
+    let closed = || Some(Windows::new(&root.settings.windows).ok()?.closed(now)?.to_string());
+    let by_field = root.settings.suspend.then(|| "it is suspended by its `suspend` field".into());
+    paused.or(by_field).or_else(|| closed().filter(|_| !root.owes_a_rollback()))
 }
 
 /// Asks again and again, which needs no right beyond the one that made the request.

@@ -60,6 +60,10 @@ impl Recorded {
         self.store.root().await?.ok_or_else(|| self.store.absent())
     }
 
+    pub async fn user(&self, context: &Context) -> String {
+        engine::user_name(&self.cluster, &context.intake().agent()).await
+    }
+
     /// Ends a command that has edited the controls: with `sentence`, or with the Sync's report as JSON.
     pub async fn confirm(&self, sentence: &str, context: &Context) -> Result<Exit, Failure> {
         let line = format!("{}: {sentence}", self.owner.name);

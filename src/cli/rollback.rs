@@ -1,27 +1,32 @@
-//! `rollback`: pins a Sync to an earlier revision.
+//! `rollback`: pins a Sync to an earlier release.
 
 use super::exit::{failed, usage};
 use super::recorded::{Named, Recorded};
-use super::view::short_id;
+use super::view::{self, short_id};
 use super::{Context, Exit, Failure};
-use crate::model::ledger::{Pin, Release, Root};
-use crate::model::{Outcome, Problem, Revision};
+use crate::model::Problem;
+use crate::model::ledger::{Pin, Root};
+use crate::model::release::Release;
+use crate::model::schedule::Windows;
+use crate::plan::history;
+use chrono::Utc;
 use std::collections::BTreeMap;
 
 /// As in Git.
 const SHORTEST_PREFIX: usize = 4;
 
-/// Pin a Sync to an earlier revision, until --clear
+/// Pin a Sync to an earlier release, until --clear
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   espalier rollback shop
+  espalier rollback shop --to 12
   espalier rollback shop --to 1a2b3c4
   espalier rollback shop --clear")]
 pub struct Args {
     /// The Sync
     name: Named,
-    /// A revision in its history, or any full commit id [default: the last good one before the present]
-    #[arg(long, value_name = "REV", value_parser = revision_prefix)]
+    /// A release's number or commit, or any full commit id [default: the newest earlier release that did not fail]
+    #[arg(long, value_name = "RELEASE", value_parser = number_or_prefix)]
     to: Option<String>,
     /// Remove the pin, and follow the source again
     #[arg(long, conflicts_with = "to")]
@@ -33,113 +38,89 @@ pub fn revision_prefix(text: &str) -> Result<String, String> {
     is_enough.then(|| text.to_ascii_lowercase()).ok_or_else(|| format!("give at least {SHORTEST_PREFIX} of its digits"))
 }
 
+fn number_or_prefix(text: &str) -> Result<String, String> {
+    text.parse::<u64>().map(|_| text.into()).or_else(|_| revision_prefix(text))
+}
+
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let sync = Recorded::open(args.name, context).await?;
     // Chosen once, outside the edit: made again on its own result, it would step back twice.
     let root = sync.root().await?;
     if args.clear {
         sync.store.edit(|root| Ok(root.controls.pin.take())).await?;
-        let sentence = match (&root.controls.pin, &root.fallback) {
-            (Some(pin), _) => {
-                format!("no longer pinned to {}; the next pass follows the source", short_id(&pin.revision))
-            }
-            (None, Some(_)) => "not pinned; rollbackOnFailure keeps it back until the next commit".into(),
-            (None, None) => "not pinned".into(),
-        };
-        return sync.confirm(&sentence, context).await;
+        return sync.confirm(&after_clearing(&root, &sync, context), context).await;
     }
+    let refuse_if_stopped = |root: &Root| match stopped(root, &sync, context) {
+        Some(why) => Err(failed(format!("{} {why}; nothing was pinned", sync.owner))),
+        None => Ok(()),
+    };
+    refuse_if_stopped(&root)?;
+    let none = || failed("there is no earlier release that did not fail, so choose one with --to");
     let target = match &args.to {
-        Some(prefix) => named(&root.history, prefix),
-        None => previous(&root),
+        Some(text) => named(&root, text),
+        None => history::previous(&root).map(Some).ok_or_else(none),
     };
     let history = context.command_for("history", &sync.owner, &[]);
     let target = target.map_err(|problem| Problem { message: format!("{problem}; see `{history}`"), ..problem })?;
-    let pin = Pin { revision: target.id.clone(), by: context.intake().agent().to_string(), since: chrono::Utc::now() };
-    sync.store.edit(|root| Ok(root.controls.pin.replace(pin.clone()))).await?;
-    let subject = if target.subject.is_empty() { String::new() } else { format!(" ({})", target.subject) };
+    target.iter().try_for_each(|release| view::release::print_returning(&root, release, context.output))?;
+    let revision = target.map(|release| release.revision.id.clone()).or(args.to).unwrap_or_default();
+    let pin = Pin { revision, release: target.map(|it| it.number), by: sync.user(context).await, since: Utc::now() };
+    sync.store.edit(|root| refuse_if_stopped(root).map(|()| root.controls.pin.replace(pin.clone()))).await?;
+    let to = target.map_or(short_id(&pin.revision), |release| format!("release {}", release.label()));
+    let window = if is_closed(&root) { ", though its window is closed" } else { "" };
     let clear = context.command_for("rollback", &sync.owner, &["--clear"]);
-    let sentence = format!("pinned to {}{subject} from the next pass on, until `{clear}`", short_id(&target.id));
-    sync.confirm(&sentence, context).await
+    sync.confirm(&format!("pinned to {to} from the next pass on{window}, until `{clear}`"), context).await
 }
 
-/// A folder's uncommitted state cannot be had again.
-fn is_commit(revision: &Revision) -> bool {
-    revision.commit.as_ref() == Some(&revision.id)
+/// Why no pass would apply a pin.
+fn stopped(root: &Root, sync: &Recorded, context: &Context) -> Option<String> {
+    let resume = context.command_for("resume", &sync.owner, &[]);
+    match root.controls.pause_at(Utc::now()) {
+        _ if root.controls.retiring => Some("is being deleted".into()),
+        _ if root.settings.suspend => Some("is suspended by its `suspend` field, so set that to false first".into()),
+        pause => pause.map(|pause| format!("is suspended by {}, so run `{resume}` first", pause.by)),
+    }
 }
 
-/// The newest good revision that came before the one now in force.
-fn previous(root: &Root) -> Result<Revision, Problem> {
-    let history = &root.history;
-    let present = root.controls.pin.as_ref().map(|pin| &pin.revision).or(history.last().map(|it| &it.revision.id));
-    let is_present = |release: &Release| Some(&release.revision.id) == present;
-    // From where it first arrived, so that a second rollback goes further back and not to what the first one left.
-    let arrival = history.iter().rposition(|release| is_present(release) && !release.rollback);
-    let earlier = history.iter().take(arrival.or(history.iter().position(is_present)).unwrap_or(history.len()));
-    let was_unhealthy = |id: &str| history.iter().any(|it| it.revision.id == id && it.healthy == Some(false));
-    let is_good = |release: &&Release| {
-        release.outcome == Outcome::Succeeded && is_commit(&release.revision) && !was_unhealthy(&release.revision.id)
+fn is_closed(root: &Root) -> bool {
+    Windows::new(&root.settings.windows).is_ok_and(|windows| windows.closed(Utc::now()).is_some())
+}
+
+fn after_clearing(root: &Root, sync: &Recorded, context: &Context) -> String {
+    let was = root.controls.pin.as_ref().map(|pin| format!("no longer pinned to {}", short_id(&pin.revision)));
+    let next = match history::fallback(root).filter(|_| root.settings.rollback_on_failure) {
+        Some(fallback) => format!(
+            "rollbackOnFailure keeps {} out until its manifests change, or until `{}`",
+            short_id(&fallback.failed),
+            context.command_for("reconcile", &sync.owner, &[])
+        ),
+        None if was.is_none() => return "not pinned".into(),
+        None if stopped(root, sync, context).is_some() => "it follows the source once it is resumed".into(),
+        None if is_closed(root) => "it follows the source once its window opens".into(),
+        None => "the next pass follows the source".into(),
     };
-    let found = earlier.rev().filter(is_good).find(|release| !is_present(release));
-    found
-        .map(|release| release.revision.clone())
-        .ok_or_else(|| failed("no earlier commit succeeded without being seen unhealthy, so choose one with --to"))
+    format!("{}; {next}", was.as_deref().unwrap_or("not pinned"))
 }
 
-fn named(history: &[Release], prefix: &str) -> Result<Revision, Problem> {
-    let revisions = history.iter().map(|release| &release.revision);
-    let mut matching: BTreeMap<_, _> =
-        revisions.filter(|it| it.id.starts_with(prefix)).map(|it| (&it.id, it)).collect();
-    let is_full = [40, 64].contains(&prefix.len()) && prefix.chars().all(|c| c.is_ascii_hexdigit());
-    let is_plain_folder = !history.is_empty() && history.iter().all(|release| release.revision.commit.is_none());
-    match matching.pop_first() {
-        _ if is_plain_folder => Err(failed("the source is a folder outside Git, so it has no earlier state")),
-        Some(_) if !matching.is_empty() => {
-            Err(usage(format!("several revisions start with {prefix}, so give more of it")))
+/// Absent for a full commit id that no release has.
+pub fn named<'a>(root: &'a Root, text: &str) -> Result<Option<&'a Release>, Problem> {
+    // The newest release of each commit, but not a return to an earlier one where the commit has others.
+    let of_commit = root.history.iter().filter(|release| release.revision.id.starts_with(text));
+    let mut of_commit: Vec<_> = of_commit.filter(|_| text.len() >= SHORTEST_PREFIX).collect();
+    of_commit.sort_by_key(|release| !release.rollback);
+    let of_commit: BTreeMap<_, _> = of_commit.into_iter().map(|release| (&release.revision.id, release)).collect();
+    let of_number = text.parse().ok().and_then(|number| history::numbered(root, number));
+    let is_full = [40, 64].contains(&text.len()) && text.chars().all(|c| c.is_ascii_hexdigit());
+    let is_plain_folder = !root.history.is_empty() && root.history.iter().all(|it| it.revision.commit.is_none());
+    match of_number.or(of_commit.values().next().copied()) {
+        Some(_) if of_number.is_none() && of_commit.len() > 1 => {
+            Err(usage(format!("several revisions start with {text}, so give more of it")))
         }
-        Some((_, revision)) if is_commit(revision) => Ok(revision.clone()),
-        Some(_) => Err(failed(format!("{prefix} had changes that were never committed, so it cannot be had again"))),
-        None if is_full => Ok(Revision { id: prefix.into(), ..Revision::default() }),
-        None => Err(failed(format!("{prefix} is not in the history, so give its full commit id"))),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::Owner;
-    use crate::model::ledger::Ledger;
-
-    /// A letter for each release, then `!` if it failed, `?` if it was unhealthy, or `<` if a rollback brought it.
-    fn root(history: &str) -> Root {
-        let release = |word: &str| Release {
-            revision: Revision { id: word[..1].into(), commit: Some(word[..1].into()), ..Revision::default() },
-            outcome: if word.contains('!') { Outcome::Failed } else { Outcome::Succeeded },
-            healthy: word.contains('?').then_some(false),
-            rollback: word.contains('<'),
-            written: 0,
-            pruned: 0,
-            at: Default::default(),
-            by: String::new(),
-        };
-        Root { history: history.split(' ').map(release).collect(), ..Ledger::empty(&Owner::sync("ops", "shop")).root }
-    }
-
-    #[test]
-    fn the_default_is_the_last_good_revision_before_the_present_one() {
-        let back = |history| previous(&root(history)).map(|revision| revision.id).unwrap_or_default();
-        assert_eq!(back("a b c"), "b");
-        assert_eq!(back("a b c!"), "b");
-        assert_eq!(back("a b! c? d"), "a");
-        assert_eq!(back("a b c b<"), "a");
-        assert_eq!(back("a b c b<? d"), "c");
-        assert_eq!(back("a b a<"), "");
-        assert_eq!(back("a"), "");
-    }
-
-    #[test]
-    fn a_pin_that_no_pass_has_applied_counts_as_present() {
-        let mut root = root("a b c");
-        root.controls.pin = Some(Pin { revision: "b".into(), by: String::new(), since: Default::default() });
-        assert_eq!(previous(&root).unwrap().id, "a");
+        Some(release) if history::is_within_reach(release, root) => Ok(Some(release)),
+        _ if is_plain_folder => Err(failed("the source is a folder outside Git, so it has no earlier state")),
+        Some(_) => Err(failed(format!("{text} had changes that were never committed, so it cannot be had again"))),
+        None if is_full => Ok(None),
+        None if text.len() < SHORTEST_PREFIX => Err(failed(format!("the history has no release {text}"))),
+        None => Err(failed(format!("{text} is not in the history, so give its full commit id"))),
     }
 }

@@ -32,8 +32,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let sync = Recorded::open(args.name, context).await?;
     let since = chrono::Utc::now();
     let until = args.length.map(|length| since + length.0);
-    let pause =
-        Pause { by: context.intake().agent().to_string(), reason: args.reason.unwrap_or_default(), since, until };
+    let pause = Pause { by: sync.user(context).await, reason: args.reason.unwrap_or_default(), since, until };
     let earlier = sync.store.edit(|root| Ok(root.controls.pause.replace(pause.clone()))).await?;
     let mut sentence = match until {
         Some(until) => format!("suspended until {}", view::moment(until)),

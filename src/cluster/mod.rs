@@ -11,6 +11,7 @@ mod objects;
 mod pace;
 mod probe;
 mod request;
+mod user;
 mod watch;
 
 pub use connect::{Access, Target};
@@ -42,6 +43,7 @@ pub struct Cluster {
 struct Server {
     link: connect::Link,
     discovery: discovery::Cache,
+    user: tokio::sync::OnceCell<String>,
     /// Caps the requests in flight over all lanes.
     in_flight: tokio::sync::Semaphore,
     most_in_flight: usize,
@@ -63,6 +65,7 @@ impl Cluster {
         let server = Server {
             link: connect::Link::open(access.clone(), target).await?,
             discovery: discovery::Cache::default(),
+            user: tokio::sync::OnceCell::new(),
             in_flight: tokio::sync::Semaphore::new(most_in_flight),
             most_in_flight,
             answered_at: Mutex::new(Instant::now()),

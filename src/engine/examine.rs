@@ -8,7 +8,7 @@ use crate::model::owner::SYNC_ORIGIN;
 use crate::model::problem::first_few;
 use crate::model::{Live, Partial, Problem, Refusal, Why};
 use crate::plan::step::{self, Approach, Change, Sighting};
-use crate::plan::{Desired, Item, Step, deferral, diff, room, takeover};
+use crate::plan::{Desired, Item, Step, deferral, diff, images, room, takeover};
 use serde_json::Value;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -189,6 +189,7 @@ impl Finding {
             self.item.note = "only the record of who manages its fields changes".into();
         }
         self.fields = diff::changed_fields(&before, &after);
+        self.item.images = images::changes(&before, &after);
         if run.is_preview {
             if self.held_a_secret {
                 diff::mask_what_goes(&mut before, &after);

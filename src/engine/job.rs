@@ -5,9 +5,10 @@ use super::run::Run;
 use super::{AllowPrune, Memory};
 use crate::cluster::Cluster;
 use crate::health::Judge;
-use crate::model::chart::ChartHistory;
-use crate::model::ledger::Settings;
-use crate::model::{Code, Location, ObjectId, ObjectReport, Owner, Policy, Problem, Rendered, Revision, shell};
+use crate::model::chart::{ChartHistory, Purpose};
+use crate::model::ledger::{Root, Settings};
+use crate::model::release::{Release, RenderSettings};
+use crate::model::{Code, Digest, Location, ObjectId, ObjectReport, Owner, Policy, Problem, Rendered, Revision, shell};
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
 use std::sync::Arc;
@@ -53,6 +54,10 @@ pub struct Options {
     pub ignore_suspension: bool,
     /// Accept an answer of the remote as old as this, such as that of the poll which caused the pass.
     pub asked_since: Option<Instant>,
+    /// The revision for which the dependencies were found ready. For any other, the pass ends as `Superseded`.
+    pub proved: Option<String>,
+    /// Preview the return to the release of this number.
+    pub release: Option<u64>,
     /// How long to wait for an operator's finalizers, for a caller that will come back anyway.
     pub linger: Option<Duration>,
 }
@@ -76,6 +81,8 @@ pub enum Progress<'a> {
     Writing { objects: usize },
     /// One of those is done.
     Done(&'a ObjectReport),
+    /// Every write and hook is done and recorded, and only the wait for health is left.
+    Applied,
     /// What a wait is still waiting for, each with its reason.
     Waiting(&'a [(ObjectId, String)]),
 }
@@ -91,6 +98,12 @@ pub trait Offer: Send + Sync {
         let unrendered = || Err(Problem::new(Code::Render, "rendering stopped without a result").into());
         self.try_render(Some(history), deadline).map(move |rendering| rendering.unwrap_or_else(unrendered)).boxed()
     }
+
+    /// Absent if it cannot be rendered.
+    fn identity(&self, deadline: Instant) -> BoxFuture<'_, Option<Digest>> {
+        let history = ChartHistory { purpose: Purpose::Identify, ..ChartHistory::default() };
+        self.render(history, deadline).map(|rendering| Some(rendering.ok()?.identity())).boxed()
+    }
 }
 
 pub type Rendering = Result<Rendered, Vec<Problem>>;
@@ -100,6 +113,16 @@ pub type Offered<'a> = BoxFuture<'a, Result<Arc<dyn Offer>, Problem>>;
 /// Where manifests come from.
 pub trait Supply: Send + Sync {
     fn location(&self) -> Option<Location>;
+
+    /// Absent where there is no Sync to have any.
+    fn settings(&self) -> Option<RenderSettings> {
+        None
+    }
+
+    /// The same source under a release's settings. Absent if those are the present ones.
+    fn under(&self, _: &RenderSettings) -> Option<Arc<dyn Supply>> {
+        None
+    }
 
     /// The newest revision, by an answer that was asked for at or after `asked_since`.
     fn head(&self, asked_since: Instant, deadline: Instant) -> Offered<'_>;
@@ -116,6 +139,14 @@ pub trait Siblings: Send + Sync {
     /// What they declare at the run's revision, or at their own heads where they follow another ref or the run has none.
     /// One that is not read by `deadline` counts as unreadable.
     fn family<'a>(&'a self, run: &'a Run<'a>, deadline: Instant) -> BoxFuture<'a, Family>;
+
+    /// The source of the Sync of `root` at `revision`. Absent unless it follows the same repository and ref.
+    fn in_step<'a>(
+        &'a self,
+        root: &'a Root,
+        revision: &'a Revision,
+        deadline: Instant,
+    ) -> BoxFuture<'a, Option<Result<Arc<dyn Offer>, Problem>>>;
 }
 
 /// For commands that have only the ledger.
@@ -137,6 +168,11 @@ impl Supply for NoSupply {
     fn why_older<'a>(&'a self, _: &'a Revision, _: &'a Revision) -> BoxFuture<'a, Option<String>> {
         async { None }.boxed()
     }
+}
+
+/// The user as the cluster names them. Only if it will not say, the name of this process.
+pub async fn user_name(cluster: &Cluster, agent: &str) -> String {
+    cluster.user().await.ok().filter(|name| !name.is_empty()).unwrap_or_else(|| agent.into())
 }
 
 impl Job {
@@ -170,6 +206,12 @@ impl Job {
     pub(super) fn recorded(cluster: &Cluster, owner: &Owner, settings: &Settings, agent: Arc<str>) -> Self {
         let policy = Policy::recorded(owner.clone(), settings);
         Self::new(policy, cluster.clone(), cluster.clone(), Arc::new(NoSupply), Arc::default(), agent)
+    }
+
+    /// The source as `release` saw it, or as it is today.
+    pub(super) fn supply_of(&self, release: Option<&Release>) -> Arc<dyn Supply> {
+        let then = release.and_then(|release| self.supply.under(release.settings.as_ref()?));
+        then.unwrap_or_else(|| self.supply.clone())
     }
 
     /// What follows the verb in a command about the owner.

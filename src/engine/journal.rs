@@ -168,7 +168,8 @@ pub fn gate(job: &Job, root: &Root) -> Result<(), String> {
         let until = pause.until.map(|until| until.format(" until %Y-%m-%d %H:%M UTC").to_string()).unwrap_or_default();
         return Err(format!("suspended by {}{reason}{until}; `espalier resume {sync}` ends that", pause.by));
     }
-    window(job)
+    // A freeze must not keep a bad release in place.
+    if root.owes_a_rollback() { Ok(()) } else { window(job) }
 }
 
 pub fn window(job: &Job) -> Result<(), String> {

@@ -8,10 +8,11 @@ use crate::cluster::ledger::Stored;
 use crate::cluster::locked;
 use crate::model::Concealed;
 use crate::model::ledger::Entry;
+use crate::model::release::Release;
 use crate::model::{Catalog, Code, Digest, GroupKind, Meta, ObjectId, Policy, Resource, Verdict};
 use crate::plan::intents::Intent;
 use crate::plan::step::{Change, Sighting};
-use crate::plan::{Desired, Item, Step, expiry, fingerprint, immutable};
+use crate::plan::{Desired, Item, Step, expiry, fingerprint, history, immutable};
 use crate::render;
 use locks::{SharedLease, WriteLock};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -195,8 +196,8 @@ impl Memory {
         locked(&self.state).tracked.get(id)?.live.verdict.clone()
     }
 
-    /// Whether the verdicts have come to where a pass has work: the end of a Job to record before that is forgotten, or
-    /// old configuration to prune after its rollout.
+    /// Whether the verdicts have come to where a pass has work: the end of a Job to record before that is forgotten, old
+    /// configuration to prune after its rollout, or the health that the newest release has reached.
     pub fn verdicts_call_for_a_pass(&self) -> bool {
         let state = locked(&self.state);
         let verdict = |id: &ObjectId| state.tracked.get(id)?.live.verdict.as_ref();
@@ -207,7 +208,16 @@ impl Memory {
                 is_waiting && entry.used_by.iter().all(|user| verdict(user).is_none_or(Verdict::is_settled))
             }
         };
-        state.stored.as_ref().is_some_and(|stored| stored.ledger.entries.iter().any(calls))
+        let Some(ledger) = state.stored.as_ref().map(|stored| &stored.ledger) else { return false };
+        let is_sync = state.policy.as_ref().is_some_and(|policy| policy.gardener.is_none());
+        let verdicts = || state.tracked.values().map(|tracked| tracked.live.verdict.as_ref());
+        let has_news = |release: &Release| {
+            release.healthy != Some(true)
+                && verdicts().all(|verdict| verdict.is_some())
+                && history::health_of(verdicts().flatten()) > release.healthy
+        };
+        ledger.entries.iter().any(calls)
+            || ledger.root.history.last().is_some_and(|it| is_sync && it.applied && has_news(it))
     }
 
     /// Whether a watch has told of the object since it was last read or written.

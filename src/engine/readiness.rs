@@ -1,13 +1,13 @@
 //! Waiting, by watch, until a Sync that is served elsewhere is applied and healthy.
 
-use super::Job;
 use super::status::{add_health, last_recorded};
 use super::verdict::STATUS_GRACE;
+use super::{Job, Proof};
 use crate::cluster::{Change, Cluster, Query, locked};
 use crate::model::id::split_api_version;
 use crate::model::ledger::{Controls, Settings};
-use crate::model::problem::first_few;
 use crate::model::{Code, ObjectReport, Outcome, Owner, Partial, Policy, Problem, Resource, SyncReport};
+use crate::plan::dependency::{self, NEVER_APPLIED};
 use futures::FutureExt as _;
 use futures::stream::{BoxStream, SelectAll, StreamExt as _};
 use std::collections::HashSet;
@@ -23,7 +23,15 @@ const POLL: Duration = Duration::from_secs(2);
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// Past this many watches on single namespaces, a kind is watched in all.
 const MOST_WATCHES: usize = 8;
-const NEVER_APPLIED: &str = "it has never been applied";
+
+/// A Sync that is waited for.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    pub owner: &'a Owner,
+    /// Otherwise it need only be applied.
+    pub needs_health: bool,
+    pub proof: &'a Proof<'a>,
+}
 
 /// False for a pass that will write nothing, or is a person's rollback: no dependency may delay or fail those.
 pub fn awaits_dependencies(policy: &Policy, controls: Option<&Controls>) -> bool {
@@ -32,28 +40,40 @@ pub fn awaits_dependencies(policy: &Policy, controls: Option<&Controls>) -> bool
 }
 
 /// As [`until_ready`], with `Code::Dependency` at the deadline.
-pub async fn await_ready(cluster: &Cluster, owner: &Owner, deadline: Instant) -> Result<(), Problem> {
+pub async fn await_ready(cluster: &Cluster, wanted: Wanted<'_>, deadline: Instant) -> Result<(), Problem> {
+    let owner = wanted.owner;
     let lack = Mutex::new("its state could not be read in time".to_owned());
-    let ready = until_ready(cluster, owner, |_| cluster.clone(), |newest| *locked(&lack) = newest.into());
+    let ready = until_ready(cluster, wanted, |_| cluster.clone(), |newest| *locked(&lack) = newest.into());
     let late = |_| Problem::new(Code::Dependency, format!("timed out waiting for Sync {owner}: {}", locked(&lack)));
     timeout_at(deadline.max(Instant::now() + REST).into(), ready).await.map_err(late)
 }
 
 /// `reader` gives the account that reads the objects which the ledger names, and `tell` hears what is lacking.
-pub async fn until_ready(home: &Cluster, owner: &Owner, reader: impl Fn(&Settings) -> Cluster, tell: impl Fn(&str)) {
-    let (mut cues, mut patience) = (Cues::default(), STATUS_GRACE);
+pub async fn until_ready(
+    home: &Cluster,
+    wanted: Wanted<'_>,
+    reader: impl Fn(&Settings) -> Cluster,
+    tell: impl Fn(&str),
+) {
+    let (owner, mut cues, mut patience) = (wanted.owner, Cues::default(), STATUS_GRACE);
     loop {
         let read = async {
             let (mut report, stored) = last_recorded(home, owner).await?;
-            let settings = &stored.ledger.root.settings;
+            let (root, settings) = (&stored.ledger.root, &stored.ledger.root.settings);
+            if let Some(lack) = wanted.proof.lack(root).await {
+                return Ok((Some(lack), report));
+            }
+            if !wanted.needs_health {
+                return Ok((dependency::lacks_apply(root), report));
+            }
             if matches!(report.outcome, Outcome::Succeeded | Outcome::Held) {
                 add_health(&Job::recorded(&reader(settings), owner, settings, "".into()), &stored, &mut report).await?;
             }
-            Ok::<_, Problem>(report)
+            Ok::<_, Problem>((dependency::lacks_health(&report), report))
         };
         match Box::pin(read).await {
-            Ok(report) => {
-                let Some(lack) = lack(&report) else { return };
+            Ok((None, _)) => return,
+            Ok((Some(lack), report)) => {
                 tell(&lack);
                 cues.follow_objects(home, owner, &report).await;
             }
@@ -110,14 +130,4 @@ impl Cues {
 
 fn unwell(report: &SyncReport) -> impl Iterator<Item = &ObjectReport> {
     report.objects.iter().filter(|object| object.is_unsettled)
-}
-
-fn lack(report: &SyncReport) -> Option<String> {
-    let described = unwell(report).map(|object| format!("{} ({})", object.id(), object.health_reason));
-    match report.outcome {
-        Outcome::Failed => Some("its last pass failed".into()),
-        Outcome::Skipped if report.recorded_revision.is_none() => Some(NEVER_APPLIED.into()),
-        Outcome::Skipped => Some("its pass has not finished".into()),
-        _ => Some(first_few(described, 3)).filter(|lack| !lack.is_empty()),
-    }
 }

@@ -7,6 +7,7 @@ use super::wait::{Awaited, Sort};
 use super::{Job, write};
 use crate::model::chart::Purpose;
 use crate::model::ledger::{Entries, Root};
+use crate::model::release::Release;
 use crate::model::{Code, Health, ObjectId, Policy, Position, Problem, Verdict, id::join_api_version};
 use crate::plan::desired::{self, Context};
 use crate::plan::editors::{self, Edit};
@@ -231,8 +232,8 @@ async fn compare(run: &Run<'_>, want: Arc<Desired>, entries: &Entries) -> Option
 async fn recall(run: &Run<'_>, journal: &Journal) {
     let (job, ledger) = (run.job, &journal.stored.ledger);
     let mut is_thorough = true;
-    for revision in revisions(&ledger.root, journal.is_unfinished() && !job.memory.is_own_record()) {
-        let Ok(offer) = job.supply.at(revision, run.deadline).await else {
+    for (revision, release) in revisions(&ledger.root, journal.is_unfinished() && !job.memory.is_own_record()) {
+        let Ok(offer) = job.supply_of(release).at(revision, run.deadline).await else {
             is_thorough = false;
             continue;
         };
@@ -252,14 +253,14 @@ async fn recall(run: &Run<'_>, journal: &Journal) {
 }
 
 /// While another agent's pass is unfinished, only what its revision leaves as it was is safe to restore.
-fn revisions(root: &Root, is_contested: bool) -> Vec<&str> {
-    let attempted = root.attempt.iter().map(|attempt| &attempt.revision);
-    let earlier = root.applied.iter().chain(root.history.iter().rev().take(3).map(|release| &release.revision));
-    let mut revisions: Vec<&str> = Vec::new();
-    for revision in earlier.filter(|_| !is_contested).chain(attempted) {
-        if !revision.id.is_empty() && !revisions.contains(&revision.id.as_str()) {
-            revisions.push(&revision.id);
-        }
+fn revisions(root: &Root, is_contested: bool) -> Vec<(&str, Option<&Release>)> {
+    let attempted = root.attempt.iter().map(|attempt| (&attempt.revision, None));
+    let released = root.history.iter().rev().take(3).map(|release| (&release.revision, Some(release)));
+    let earlier = root.applied.iter().map(|revision| (revision, None)).chain(released);
+    let all = earlier.filter(|_| !is_contested).chain(attempted).filter(|(revision, _)| !revision.id.is_empty());
+    let mut revisions = Vec::new();
+    for next in all.map(|(revision, release)| (revision.id.as_str(), release)) {
+        revisions.extend((!revisions.contains(&next)).then_some(next));
     }
     revisions
 }

@@ -128,6 +128,8 @@ pub enum Purpose {
     Preview,
     /// A repair, which needs what an earlier commit was rendered to.
     Recall,
+    /// Only the identity is wanted, so no chart is rendered.
+    Identify,
 }
 
 /// One chart of a render.
@@ -135,6 +137,9 @@ pub enum Purpose {
 pub struct RenderedChart {
     pub folder: String,
     pub name: String,
+    pub version: String,
+    /// A digest of its inputs and the variables.
+    pub identity: Digest,
     /// As in its record.
     pub release_id: String,
     /// The folder that its record has, if it has one.

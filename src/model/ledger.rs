@@ -1,6 +1,7 @@
 //! The ledger: what a Sync owns, and all that it must remember. Its serialized form is stored, so fields are only ever added.
 
 use super::chart::{ChartHistory, ChartRecord, Purpose};
+use super::release::Release;
 use super::sync::{HealthRule, Window};
 use super::units::MaxPrune;
 use super::{Action, Digest, Location, Manifest, ObjectId, Outcome, Owner, Position, Problem, Revision, Time};
@@ -33,6 +34,8 @@ impl Ledger {
             delete_hooks: Vec::new(),
             plain_delete_hooks: false,
             fallback: None,
+            is_rolled_back: false,
+            applied_pin: None,
             reconciled: 0,
             controls: Controls::default(),
         };
@@ -74,6 +77,12 @@ pub struct Root {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub plain_delete_hooks: bool,
     pub fallback: Option<Fallback>,
+    /// Whether the last pass to apply anything followed a pin or a fallback, and not the source.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rolled_back: bool,
+    /// The `since` of the newest pin that a pass has applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied_pin: Option<Time>,
     /// The newest `controls.reconcile` that a pass has answered.
     pub reconciled: u64,
     pub controls: Controls,
@@ -102,6 +111,11 @@ impl Root {
     /// Whether the last pass to record is still running, or was killed.
     pub fn is_unfinished(&self) -> bool {
         self.attempt.as_ref().is_some_and(|attempt| attempt.outcome.is_none())
+    }
+
+    /// Whether a person has asked for a rollback that no pass has finished.
+    pub fn owes_a_rollback(&self) -> bool {
+        self.controls.pin.as_ref().is_some_and(|pin| self.applied_pin != Some(pin.since))
     }
 
     pub fn chart_history(&self, purpose: Purpose) -> ChartHistory {
@@ -161,6 +175,11 @@ impl std::fmt::Display for Wait {
 #[serde(rename_all = "camelCase", default)]
 pub struct Settings {
     pub location: Option<Location>,
+    /// See `SourceSpec::followed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follows: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rollback_on_failure: bool,
     pub default_namespace: String,
     pub keep_objects: bool,
     /// The last explicit value.
@@ -204,21 +223,6 @@ pub struct Attempt {
     pub by: String,
 }
 
-/// One revision in the history.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Release {
-    pub revision: Revision,
-    pub outcome: Outcome,
-    /// Absent until it was seen to be healthy or to fail.
-    pub healthy: Option<bool>,
-    /// Whether a rollback, not a commit, brought it.
-    pub rollback: bool,
-    pub written: usize,
-    pub pruned: usize,
-    pub at: Time,
-    pub by: String,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rollout {
     /// Tells this rollout's hook objects from those of an earlier one.
@@ -244,11 +248,17 @@ pub enum HookState {
     Failed,
 }
 
-/// Set by `rollbackOnFailure`: `to` is applied for as long as the source offers `failed`.
+/// Set by `rollbackOnFailure`: `to` is applied for as long as the source offers the manifests of `failed`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fallback {
     pub failed: String,
+    /// That of the failed release. Without it, only the very commit counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Digest>,
     pub to: String,
+    /// The number of the release that is returned to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<u64>,
     pub reason: String,
 }
 
@@ -260,8 +270,12 @@ pub struct Controls {
     pub pin: Option<Pin>,
     /// Releases the holds that began at or before this serial.
     pub approved_through: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<String>,
     /// Raised by each request for a pass.
     pub reconcile: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requested_by: Option<String>,
     /// Raised by each request to render the charts afresh.
     #[serde(skip_serializing_if = "is_zero")]
     pub upgrades: u64,
@@ -290,6 +304,9 @@ pub struct Pause {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pin {
     pub revision: String,
+    /// The release whose settings go with it. Absent for a commit that is rendered with the present ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<u64>,
     pub by: String,
     pub since: Time,
 }

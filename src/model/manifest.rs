@@ -1,7 +1,7 @@
 //! An object as it was read from the source.
 
-use super::Concealed;
 use super::chart::RenderedChart;
+use super::{Concealed, Digest};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::fmt;
@@ -84,4 +84,16 @@ pub struct Rendered {
     /// Decrypted or substituted values that must be masked wherever these objects are shown.
     pub concealed: Concealed,
     pub charts: Vec<RenderedChart>,
+}
+
+impl Rendered {
+    pub fn digest(&self) -> Digest {
+        Digest::of(self.manifests.iter().map(Manifest::json))
+    }
+
+    /// The same for renders that mean the same. A chart counts by its inputs, since its output differs each time.
+    pub fn identity(&self) -> Digest {
+        let plain = self.manifests.iter().filter(|it| it.chart.is_none()).map(|it| it.json().as_bytes());
+        Digest::of(plain.chain(self.charts.iter().map(|chart| chart.identity.as_ref())))
+    }
 }

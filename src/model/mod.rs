@@ -15,6 +15,7 @@ pub mod owner;
 pub mod policy;
 pub mod problem;
 pub mod refusal;
+pub mod release;
 pub mod report;
 pub mod revision;
 pub mod schedule;

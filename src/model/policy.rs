@@ -14,6 +14,8 @@ pub struct Policy {
     /// Present for a ManagedResource: Gardener's marks and meanings apply, and no deletion is held.
     pub gardener: Option<Gardener>,
     pub default_namespace: String,
+    /// See `SourceSpec::followed`.
+    pub follows: Option<String>,
     /// Absent: as the ledger recorded.
     pub keep_objects: Option<bool>,
     /// Absent: as the ledger recorded.
@@ -62,6 +64,7 @@ impl Policy {
             owner: sync.owner(),
             gardener: None,
             default_namespace: sync.default_namespace().into(),
+            follows: spec.source.followed(),
             keep_objects: spec.keep_objects,
             prune: spec.prune,
             max_prune: spec.max_prune.unwrap_or_default(),
@@ -105,6 +108,8 @@ impl Policy {
         let prune = self.prune.or(recorded.prune.filter(|prunes| !prunes));
         Settings {
             location,
+            follows: self.follows.clone(),
+            rollback_on_failure: self.rollback_on_failure,
             default_namespace: self.default_namespace.clone(),
             keep_objects: self.keep_objects.unwrap_or(recorded.keep_objects),
             prune,

@@ -67,6 +67,11 @@ impl SyncReport {
         super::shell::place(&self.namespace, self.context.as_deref())
     }
 
+    /// Whether the pass stopped because the source had moved on from the revision that the dependencies had `proved`.
+    pub fn is_past(&self, proved: &str) -> bool {
+        self.revision != proved && self.errors.iter().any(|error| error.code == super::Code::Superseded)
+    }
+
     pub fn count(&self, action: Action) -> usize {
         self.objects.iter().filter(|object| object.action == action).count()
     }

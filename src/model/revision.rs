@@ -16,6 +16,9 @@ pub struct Revision {
     /// The first line of the commit message, cut to 200 characters.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub subject: String,
+    /// The name of the commit's author.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub author: String,
 }
 
 /// The start of a revision's id, as people quote it.

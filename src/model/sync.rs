@@ -277,6 +277,19 @@ pub struct Dependency {
     /// Its namespace. Default: this Sync's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: Option<String>,
+    /// With false, wait only until it is applied. Default: true.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub healthy: Option<bool>,
+}
+
+impl SourceSpec {
+    /// The ref or range of a repository, in one spelling; empty for its default branch. Absent for a folder.
+    pub fn followed(&self) -> Option<String> {
+        let reference = self.reference.as_deref().filter(|name| *name != "HEAD").unwrap_or_default();
+        let reference =
+            reference.strip_prefix("refs/heads/").or(reference.strip_prefix("refs/tags/")).unwrap_or(reference);
+        self.repo.as_ref().map(|_| self.semver.as_ref().map_or(reference.into(), |range| format!("semver {range}")))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -103,7 +103,7 @@ struct Builder<'a> {
 }
 
 pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet, Vec<Problem>> {
-    let digest = Digest::of(rendered.manifests.iter().map(Manifest::json));
+    let digest = rendered.digest();
     let mut set = DesiredSet { rendered: digest, ..DesiredSet::default() };
     let (marks, defined, autoscaled) = (Marks::of(context.policy), Catalog::default(), HashSet::new());
     let (concealed, generated) = (&rendered.concealed, rendered.charts.iter().flat_map(|it| &it.generated).collect());

@@ -4,11 +4,10 @@ use super::intents::Intent;
 use super::prune::{Departure, Fate};
 use super::{Desired, Item, Step, expiry};
 use crate::model::id::split_api_version;
-use crate::model::ledger::{Attempt, Entries, Entry, Ledger, Outlasting, Release, Role, Root, Settings, Undone};
-use crate::model::{Action, ChartPart, ObjectReport, Outcome, Policy, Problem};
+use crate::model::ledger::{Attempt, Entries, Entry, Ledger, Outlasting, Role, Root, Settings, Undone};
+use crate::model::{Action, ChartPart, ObjectReport, Policy, Problem};
 use std::sync::Arc;
 
-const HISTORY: usize = 20;
 const RECORDED_ERRORS: usize = 20;
 /// They are all in the root, which must stay small.
 const RECORDED_UNDONE: usize = 200;
@@ -136,30 +135,4 @@ pub fn undone(reports: impl Iterator<Item = ObjectReport>, mask: impl Fn(ObjectR
     // A refused name may be of any length.
     let fits = |it: &Undone| it.id.to_string().len() + it.source.file.len() <= LONGEST_UNDONE;
     reports.into_iter().take(RECORDED_UNDONE).map(mask).map(undone).filter(fits).collect()
-}
-
-/// Adds a revision to the history, or brings its line up to date if it is the newest already.
-pub fn note_release(root: &mut Root, release: Release) {
-    match root.history.last_mut().filter(|last| last.revision.id == release.revision.id) {
-        Some(last) => {
-            // Drift repairs and later ill health are not part of the release.
-            if last.outcome != Outcome::Succeeded {
-                last.outcome = release.outcome;
-                last.written += release.written;
-                last.pruned += release.pruned;
-            }
-            last.healthy = last.healthy.max(release.healthy);
-        }
-        None => root.history.push(release),
-    }
-    if root.history.len() > HISTORY {
-        // However many bad revisions follow it, the last healthy one stays to return to.
-        let is_last_healthy = root.history.iter().rposition(|release| release.healthy == Some(true)) == Some(0);
-        root.history.remove(usize::from(is_last_healthy));
-    }
-}
-
-/// The revision that `rollbackOnFailure` returns to when `failed` fails. One that has been healthy did not cause it.
-pub fn last_healthy<'a>(root: &'a Root, failed: &str) -> Option<&'a Release> {
-    root.history.iter().rfind(|release| release.healthy == Some(true)).filter(|release| release.revision.id != failed)
 }

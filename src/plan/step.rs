@@ -5,6 +5,7 @@ use super::deferral::Wait;
 use super::deployers;
 use super::intents::{self, Intent};
 use crate::model::owner::{MOVING_TO, SYNC_ORIGIN};
+use crate::model::release::ImageChange;
 use crate::model::{Action, ChartPart, Code, Digest, Meta, ObjectReport, Policy, Problem, Refusal, Verdict, Why};
 use std::sync::Arc;
 
@@ -73,11 +74,13 @@ pub struct Item {
     pub live: Option<Sighting>,
     pub note: String,
     pub diff: String,
+    /// Those that an update changes.
+    pub images: Vec<ImageChange>,
 }
 
 impl Item {
     pub fn new(want: Arc<Desired>, step: Step) -> Self {
-        Self { want, step, live: None, note: String::new(), diff: String::new() }
+        Self { want, step, live: None, note: String::new(), diff: String::new(), images: Vec::new() }
     }
 
     pub fn is_pending(&self) -> bool {

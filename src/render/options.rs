@@ -94,13 +94,17 @@ impl Options {
         self.charts.as_ref()?.cluster.as_deref()
     }
 
-    /// Covers the options that bear on every kind of input.
-    pub(super) fn digest(&self) -> Digest {
+    pub(super) fn variables_digest(&self) -> Digest {
         let variables = self.variables.as_ref().map(|variables| {
             let each = variables.iter().map(|(name, variable)| (name, &variable.value, variable.secret));
             each.collect::<Vec<_>>()
         });
+        Digest::of([format!("{variables:?}")])
+    }
+
+    /// Covers the options that bear on every kind of input.
+    pub(super) fn digest(&self) -> Digest {
         let keys = self.decryption.as_ref().map(Keys::digest);
-        Digest::of([format!("{:?}", (variables, keys, self.layout, self.allow_remote, &self.reach))])
+        Digest::of([format!("{:?}", (self.variables_digest(), keys, self.layout, self.allow_remote, &self.reach))])
     }
 }

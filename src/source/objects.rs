@@ -141,6 +141,7 @@ pub fn revision_of(commit: &git2::Commit) -> Revision {
         commit: Some(commit.id().to_string()),
         committed_at: Time::from_timestamp(commit.time().seconds(), 0),
         subject: one_line(message.lines().next().unwrap_or_default(), 200),
+        author: one_line(&String::from_utf8_lossy(commit.author().name_bytes()), 100),
     }
 }
 

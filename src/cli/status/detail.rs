@@ -121,12 +121,16 @@ impl Page<'_> {
         }
         if let Some(pin) = &root.controls.pin {
             let (to, by, since) = (short_id(&pin.revision), safe(&pin.by), view::relative(pin.since));
+            let to = pin.release.map_or(to.clone(), |number| format!("release {number} ({to})"));
             self.section("Pinned", format_args!("to {to} by {by}, {since}; new commits are not applied"));
             self.next("rollback", &["--clear"]);
         }
         if let Some(fallback) = &root.fallback {
             let (to, failed, reason) = (short_id(&fallback.to), short_id(&fallback.failed), safe(&fallback.reason));
-            self.section("Fallback", format_args!("to {to} until the next commit, because {failed} failed: {reason}"));
+            self.section(
+                "Fallback",
+                format_args!("to {to} until the manifests change, because {failed} failed: {reason}"),
+            );
             self.next("history", &[]);
         }
         if let Some(closed) = Windows::new(&root.settings.windows).ok().and_then(|windows| windows.closed(now)) {

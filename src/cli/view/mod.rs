@@ -4,6 +4,7 @@ pub mod diff;
 mod layout;
 pub mod markdown;
 mod pass;
+pub mod release;
 
 pub use layout::{Facts, Table};
 pub use pass::{object_lines, print_passes, tally, tell_problems};

@@ -2,7 +2,7 @@
 
 use crate::model::chart::Output;
 use crate::model::ledger::{Entries, Entry, Root};
-use crate::model::{Digest, ObjectId, limits};
+use crate::model::{Digest, ObjectId, limits, release};
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -49,7 +49,10 @@ pub fn decode_head(stored: &[u8]) -> Result<Head, Unreadable> {
     }
     let json = unzip(stored, limits::DECOMPRESSED_BYTES)?;
     match parse::<Versioned>(&json)?.format {
-        FORMAT => parse(&json),
+        FORMAT => parse::<Head>(&json).map(|mut head| {
+            release::number(&mut head.root.history, head.root.applied.as_ref());
+            head
+        }),
         0 => Err(Unreadable::Damaged),
         newer => Err(Unreadable::Newer(newer)),
     }

@@ -11,6 +11,11 @@ pub fn dependencies(sync: &Sync) -> impl Iterator<Item = Owner> + '_ {
     each.map(|other| Owner::sync(other.namespace.as_deref().unwrap_or(&sync.namespace), &other.name))
 }
 
+/// The same, each with whether it must be healthy and not only applied.
+pub fn prerequisites(sync: &Sync) -> impl Iterator<Item = (Owner, bool)> + '_ {
+    dependencies(sync).zip(sync.spec.depends_on.iter().map(|other| other.healthy != Some(false)))
+}
+
 /// Syncs that each wait for the next, and the last for the first.
 pub fn cycle(syncs: &[Arc<Sync>]) -> Option<Vec<Owner>> {
     // A Sync leaves this map once it is known to lead to no cycle.

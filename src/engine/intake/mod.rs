@@ -4,6 +4,7 @@ mod candidate;
 mod charts;
 mod compare;
 mod declared;
+mod peers;
 mod references;
 mod roster;
 mod siblings;

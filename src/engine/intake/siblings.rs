@@ -11,11 +11,11 @@ use crate::cluster::{Cluster, Target, locked};
 use crate::engine::job::Siblings;
 use crate::engine::moves::{Family, Member, SpecState};
 use crate::engine::run::{Run, all};
-use crate::engine::{Supply as _, config, first_of};
+use crate::engine::{Offer, Supply as _, config, first_of};
 use crate::model::chart::Purpose;
-use crate::model::ledger::Entries;
+use crate::model::ledger::{Entries, Root};
 use crate::model::sync::{Mode, Sync};
-use crate::model::{Code, Owner, Policy, Problem, Rendered};
+use crate::model::{Code, Owner, Policy, Problem, Rendered, Revision};
 use crate::plan::desired::{self, Context};
 use crate::source::repository_key;
 use futures::FutureExt as _;
@@ -35,6 +35,15 @@ pub struct Search {
 }
 
 impl Siblings for Search {
+    fn in_step<'a>(
+        &'a self,
+        root: &'a Root,
+        revision: &'a Revision,
+        deadline: Instant,
+    ) -> BoxFuture<'a, Option<Result<Arc<dyn Offer>, Problem>>> {
+        self.peer_at(root, revision, deadline).boxed()
+    }
+
     fn family<'a>(&'a self, run: &'a Run<'a>, deadline: Instant) -> BoxFuture<'a, Family> {
         async move {
             let roster = locked(&self.intake.0.roster).clone();

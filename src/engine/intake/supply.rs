@@ -6,7 +6,8 @@ use super::{Intake, Standing};
 use crate::cluster::locked;
 use crate::engine::{Offer, Offered, Rendering, Supply};
 use crate::model::chart::ChartHistory;
-use crate::model::sync::{KeysRef, ValuesFrom};
+use crate::model::release::RenderSettings;
+use crate::model::sync::{KeysRef, Sync, ValuesFrom};
 use crate::model::{Code, Keys, Location, Policy, Problem, Resource, Revision};
 use crate::render::{self, Charts, Layout, Options, RenderError, Values, Variable};
 use crate::source::{Checkout, Request, Source};
@@ -57,6 +58,17 @@ impl SyncSupply {
 impl Supply for SyncSupply {
     fn location(&self) -> Option<Location> {
         locked(&self.0.location).clone()
+    }
+
+    fn settings(&self) -> Option<RenderSettings> {
+        Some(RenderSettings::of(&self.0.standing.sync.spec))
+    }
+
+    fn under(&self, settings: &RenderSettings) -> Option<Arc<dyn Supply>> {
+        let Inputs { intake, standing, reader, .. } = &*self.0;
+        let spec = Some(settings.applied_to(&standing.sync.spec)).filter(|spec| *spec != standing.sync.spec)?;
+        let sync = Arc::new(Sync { spec, ..Sync::clone(&standing.sync) });
+        Some(Arc::new(Self::new(intake, &Standing { sync, ..standing.clone() }, reader.clone())))
     }
 
     fn head(&self, asked_since: Instant, deadline: Instant) -> Offered<'_> {

@@ -1,14 +1,14 @@
 //! Recording a pass, waiting for health, and the report.
 
 use super::Pass;
-use crate::engine::Trust;
 use crate::engine::journal::Stop;
-use crate::model::ledger::{Attempt, Fallback, Ledger, Release, Undone, Wait};
+use crate::engine::{Progress, Trust};
+use crate::model::ledger::{Attempt, Fallback, Ledger, Undone, Wait};
 use crate::model::revision::short;
 use crate::model::{Action, Code, ObjectReport, Outcome, Partial, Problem, Resource, SyncReport};
 use crate::plan::hooks::Phase;
 use crate::plan::prune::{Departure, Fate};
-use crate::plan::{Item, Step, record};
+use crate::plan::{Item, Step, history, record};
 use chrono::Utc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -77,40 +77,39 @@ impl Pass<'_> {
 
     /// The Lease is not held for this wait, which writes nothing.
     async fn await_health(&mut self) -> Result<(), Stop> {
-        if self.journal.has_recorded && !self.is_healthy() {
+        if self.journal.has_recorded && self.round.health() != Some(true) {
             self.record_progress().await?;
             self.journal.unlock(&self.run).await;
+            self.run.job.tell(Progress::Applied);
         }
         let applied = (0..self.round.items.len()).filter(|&at| self.round.items[at].is_applied()).collect();
         self.await_items(applied, Vec::new(), "the objects to be healthy").await
     }
 
-    pub(super) fn is_healthy(&self) -> bool {
-        let verdicts = self.round.items.iter().filter_map(|item| item.live.as_ref()?.verdict.as_ref());
-        verdicts.into_iter().all(|verdict| verdict.is_settled())
-    }
-
     fn has_fallen_back(&self) -> bool {
-        self.round.is_rollback && self.round.tried.as_ref().is_some_and(|tried| tried.id != self.round.applying.id)
+        self.round.fallback.is_some()
     }
 
     fn ending(&self, mut errors: Vec<Problem>, is_skipped: bool) -> Ending {
-        let (root, tried) = (self.journal.root(), self.round.tried.as_ref().map_or("", |tried| &tried.id));
-        let mut fallback = root.fallback.clone().filter(|_| self.has_fallen_back());
-        if let Some(Fallback { failed, to, reason }) = &fallback {
-            let message =
-                format!("{} failed ({reason}), so {} is applied until the next commit", short(failed), short(to));
-            errors.push(Problem::new(Code::RolledBack, message));
-        } else if self.run.job.policy.rollback_on_failure && self.round.is_accepted && !self.round.is_rollback {
-            let is_its_fault =
-                |it: &&Problem| matches!(it.code, Code::Unhealthy | Code::Timeout | Code::Hook | Code::Rejected);
-            let good = record::last_healthy(root, tried).map(|release| &release.revision);
-            let good = good.filter(|good| good.commit.as_ref() == Some(&good.id));
-            fallback = errors.iter().find(is_its_fault).zip(good).map(|(problem, good)| Fallback {
-                failed: tried.into(),
-                to: good.id.clone(),
-                reason: problem.message.clone(),
-            });
+        let (round, mut fallback) = (&self.round, self.round.fallback.clone());
+        let is_its_fault =
+            |it: &&Problem| matches!(it.code, Code::Unhealthy | Code::Timeout | Code::Hook | Code::Rejected);
+        if let Some(Fallback { failed, to, reason, .. }) = &fallback {
+            let to =
+                round.returns_to.as_ref().map_or(short(to).into(), |release| format!("release {}", release.label()));
+            let until = "until the manifests change or `espalier reconcile` is run";
+            errors.push(Problem::new(
+                Code::RolledBack,
+                format!("{} failed ({reason}), so {to} is applied {until}", short(failed)),
+            ));
+        } else if let Some(problem) = errors.iter().find(is_its_fault)
+            && self.run.job.policy.rollback_on_failure
+            && round.is_accepted
+            && !round.is_rollback
+        {
+            let root = self.ledger(None).root;
+            let choice = root.history.last().zip(history::last_healthy(&root));
+            fallback = choice.map(|(failed, to)| history::falling_back(failed, to, problem.message.clone()));
         }
         let outcome = match () {
             () if !errors.is_empty() => Outcome::Failed,
@@ -235,46 +234,21 @@ impl Pass<'_> {
             return Ledger { root, entries: record::protected(&stored.entries, &round.desired.objects) };
         }
         root.settings = round.settings.clone();
+        root.is_rolled_back = round.is_rollback;
         root.charts = self.chart_records();
         root.delete_hooks = round.desired.delete_hooks.clone();
         root.plain_delete_hooks = crate::plan::secret_words::are_plain(&round.desired);
         if round.rollout.as_ref().is_some_and(|new| root.rollout.as_ref().is_none_or(|old| old.run != new.run)) {
             root.rollout = round.rollout.clone();
         }
-        if let Some(last) =
-            root.history.last_mut().filter(|last| round.was_healthy && last.revision.id != round.applying.id)
-        {
-            last.healthy = last.healthy.or((last.outcome != Outcome::Failed).then_some(true));
-        }
         if round.is_applied {
             (root.applied, root.rendered, root.rollout) =
                 (Some(round.applying.clone()), Some(round.desired.rendered), None);
+            root.applied_pin = round.base.as_ref().and_then(|base| Some(base.root.controls.pin.as_ref()?.since));
         }
-        if let Some(ending) = ending.filter(|ending| ending.outcome != Outcome::Skipped) {
-            root.fallback = ending.fallback.clone();
-            let is_unhealthy = |it: &Problem| matches!(it.code, Code::Unhealthy | Code::Timeout);
-            let is_new = root.history.last().is_none_or(|last| last.revision.id != round.applying.id);
-            let is_judged = round.is_applied && (is_new || job.policy.wait);
-            let failed_to_be_healthy = ending.errors.iter().any(is_unhealthy).then_some(false);
-            let is_clean_rollback = self.has_fallen_back() && round.is_applied;
-            record::note_release(
-                &mut root,
-                Release {
-                    revision: round.applying.clone(),
-                    outcome: if is_clean_rollback { Outcome::Succeeded } else { ending.outcome },
-                    healthy: failed_to_be_healthy.or((is_judged && self.is_healthy()).then_some(true)),
-                    rollback: round.is_rollback,
-                    written: round.items.iter().filter(|item| matches!(item.step, Step::Done(_))).count(),
-                    pruned: round
-                        .departures
-                        .iter()
-                        .filter(|it| it.entry.body.is_some() && matches!(it.fate, Fate::Deleted | Fate::Terminating))
-                        .count(),
-                    at,
-                    by,
-                },
-            );
-        }
+        let ending = ending.filter(|ending| ending.outcome != Outcome::Skipped);
+        root.fallback = ending.map_or(&round.fallback, |ending| &ending.fallback).clone();
+        self.note_release(&mut root, ending.map(|ending| (ending.outcome, &ending.errors[..])));
         Ledger { root, entries: record::entries(&stored.entries, &round.items, &round.departures) }
     }
 

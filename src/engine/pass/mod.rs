@@ -6,14 +6,16 @@ mod conclude;
 mod generated;
 mod plan;
 mod read;
+mod release;
 mod turns;
 
 use super::journal::{self, Journal, ROUNDS, Stop};
 use super::moves::Moves;
 use super::run::Run;
 use super::{Job, Progress};
-use crate::model::ledger::{Ledger, Rollout, Settings};
-use crate::model::{Action, Code, ObjectId, ObjectReport, Problem, Revision, SyncReport};
+use crate::model::ledger::{Fallback, Ledger, Rollout, Settings};
+use crate::model::release::Release;
+use crate::model::{Action, Code, Digest, ObjectId, ObjectReport, Problem, Revision, SyncReport};
 use crate::plan::chart::releases::ChartPlan;
 use crate::plan::hooks::{self, Occasion, Phase};
 use crate::plan::order::Level;
@@ -59,6 +61,14 @@ struct Round {
     /// What it applies: the same, unless `rollbackOnFailure` has stepped in.
     applying: Revision,
     is_rollback: bool,
+    /// The release that a rollback returns to, unless it is to a bare commit.
+    returns_to: Option<Release>,
+    /// Set while `rollbackOnFailure` keeps the source's manifests out.
+    fallback: Option<Fallback>,
+    /// That of the manifests that it applies.
+    identity: Digest,
+    /// The release that it makes, unless the newest one has its manifests.
+    release: Release,
     /// The ledger that the plan rests on.
     base: Option<Arc<Ledger>>,
     settings: Settings,
@@ -72,8 +82,8 @@ struct Round {
     moves: Moves,
     strays: Vec<ObjectReport>,
     rollout: Option<Rollout>,
-    /// Whether all was healthy before anything was written.
-    was_healthy: bool,
+    /// What the verdicts proved before anything was written.
+    health_before: Option<bool>,
     /// Whether verdicts have been read again since.
     has_waited: bool,
     /// Whether the plan passed preflight, so that its entries and settings are recorded.
@@ -127,6 +137,9 @@ impl<'a> Pass<'a> {
             self.store_outputs().await?;
         } else if self.round.tried.as_ref() != self.journal.root().applied.as_ref() {
             self.confirm_head().await?;
+        }
+        if self.makes_a_release() {
+            self.name_the_cause().await;
         }
         self.round.is_accepted = true;
         if writes > 0 || self.round.rollout.is_some() {

@@ -30,9 +30,13 @@ impl Pass<'_> {
         self.run.concealed = rendered.concealed.clone();
         job.memory.conceal(&self.run.concealed);
         self.run.revision.clone_from(&self.round.applying.id);
-        self.round.settings = job.policy.settings(&base.root.settings, job.supply.location());
+        let location = job.supply.location().or(base.root.settings.location.clone().filter(|_| self.round.is_rollback));
+        self.round.settings = job.policy.settings(&base.root.settings, location);
+        // Without charts it equals a digest that is worked out anyway.
+        let identity = (!rendered.charts.is_empty()).then(|| rendered.identity());
         self.plan_charts(rendered.charts.clone(), &base);
         self.round.desired = self.prepare(rendered, &base).await?;
+        self.round.identity = identity.unwrap_or(self.round.desired.rendered);
         self.list_helm_leftovers();
         let objects = &self.round.desired.objects;
         self.run.desired = Some(objects.clone());
@@ -46,7 +50,7 @@ impl Pass<'_> {
             self.run.within("the lists of objects", observe(&self.run, objects, &base.entries, trust)).await?;
         self.round.levels = order::levels_of(objects.iter().map(Arc::as_ref)).0;
         self.preflight(&base).await?;
-        self.round.was_healthy = self.round.items.iter().any(|item| item.live.is_some()) && self.is_healthy();
+        self.round.health_before = self.round.health_of_what_runs(&base);
         self.run_again_on_request(&base);
         // What is deleted bears on what the server will accept, and a refusal must be reported even if this fails.
         let planned = self.plan_departures(&base).await;
@@ -66,6 +70,7 @@ impl Pass<'_> {
             }
         }
         planned?;
+        self.draft_release(&base);
         self.plan_hooks(&base).await
     }
 
@@ -183,16 +188,13 @@ impl Pass<'_> {
 
     async fn plan_hooks(&mut self, base: &Ledger) -> Result<(), Stop> {
         let Round { items, departures, desired, .. } = &self.round;
-        let is_from_source = |item: &Item| {
-            let is_new = base.entries.get(&item.want.id).is_none_or(|it| it.body != Some(item.want.digest));
-            is_new && !self.round.only_adopts(&item.want)
-        };
+        let is_from_source =
+            |item: &Item| self.round.is_changed_by_source(item, base) && !self.round.only_adopts(&item.want);
         let is_pruned =
             |it: &Departure| matches!(it.fate, Fate::Delete(_)) && it.entry.role != crate::model::ledger::Role::Hook;
         let change = crate::plan::hooks::Change {
             rendered: desired.rendered,
-            changes_objects: items.iter().any(|item| item.is_pending() && is_from_source(item))
-                || departures.iter().any(is_pruned),
+            changes_objects: items.iter().any(is_from_source) || departures.iter().any(is_pruned),
             adopts: items.iter().any(|item| item.live.is_some() && !order::is_foundation(&item.want)),
             is_rollback: self.round.is_rollback,
             releases_a_chart: self.round.charts.iter().any(|plan| plan.occasion.is_some()),
@@ -219,9 +221,8 @@ impl Round {
     pub(super) fn situation<'a>(&'a self, run: &'a Run<'_>, base: &'a Ledger) -> Situation<'a> {
         let job = run.job;
         let declared = self.desired.objects.iter().chain(&self.desired.hooks);
-        let has_fallen_back = self.tried.as_ref().is_some_and(|tried| tried.id != self.applying.id);
-        let rollback = has_fallen_back
-            .then(|| (HoldKind::Rollback, format!("rolled back to {}, which lacks it", short(&self.applying.id))));
+        let rollback = (self.fallback.as_ref())
+            .map(|_| (HoldKind::Rollback, format!("rolled back to {}, which lacks it", short(&self.applying.id))));
         Situation {
             policy: &job.policy,
             occasion: Occasion::Prune,

@@ -4,7 +4,9 @@ use super::Pass;
 use crate::engine::journal::{self, Stop};
 use crate::engine::{Offer, Rendering};
 use crate::model::chart::Purpose;
+use crate::model::ledger::{Fallback, Root};
 use crate::model::{Code, Problem, Rendered};
+use crate::plan::history;
 use futures::future::{Either, select};
 use std::pin::pin;
 use std::sync::Arc;
@@ -38,18 +40,20 @@ impl Pass<'_> {
             }
             gate => gate.map_err(Stop::Skipped)?,
         }
-        let (offer, rendered) = match (&base.root.controls.pin, read_early) {
-            (Some(pin), _) => self.read_at(&pin.revision).await?,
+        let (offer, rendered) = match (self.pinned(&base.root)?, read_early) {
+            (Some((revision, release)), _) => self.return_to(&revision, release, &base.root).await?,
             (None, Some(read)) => read?,
             (None, None) => self.await_source(head).await?,
         };
         self.round.tried = Some(offer.revision().clone());
-        let fallback = base.root.fallback.as_ref().filter(|fallback| {
-            job.policy.rollback_on_failure && base.root.controls.pin.is_none() && fallback.failed == offer.revision().id
-        });
-        self.round.is_rollback = fallback.is_some() || base.root.controls.pin.is_some();
-        let (offer, rendered) = match fallback {
-            Some(fallback) => self.read_at(&fallback.to).await?,
+        let is_unproved = job.options.proved.as_ref().is_some_and(|proved| *proved != offer.revision().id);
+        if is_unproved && !self.round.is_rollback {
+            let message = "a newer commit has come, which the dependencies have yet to prove";
+            return Err(Stop::Failed(vec![Problem::new(Code::Superseded, message)]));
+        }
+        self.round.fallback = Box::pin(self.fallback_for(&*offer, rendered.as_ref(), &base.root)).await?;
+        let (offer, rendered) = match self.round.fallback.clone() {
+            Some(fallback) => self.return_to(&fallback.to, fallback.release, &base.root).await?,
             None => (offer, rendered),
         };
         self.round.applying = offer.revision().clone();
@@ -63,8 +67,40 @@ impl Pass<'_> {
         .map_err(Stop::Failed)
     }
 
-    async fn read_at(&self, revision: &str) -> Read {
-        let (supply, deadline) = (&self.run.job.supply, self.run.deadline);
+    /// The revision and the release that a person has pinned, or wants to see a return to.
+    fn pinned(&self, root: &Root) -> Result<Option<(String, Option<u64>)>, Problem> {
+        let Some(number) = self.run.job.options.release else {
+            return Ok(root.controls.pin.as_ref().map(|pin| (pin.revision.clone(), pin.release)));
+        };
+        let absent = || Problem::new(Code::NotFound, format!("the history of {} has no release {number}", root.owner));
+        Ok(Some((history::numbered(root, number).ok_or_else(absent)?.revision.id.clone(), Some(number))))
+    }
+
+    /// Present if `offer` has the very manifests that were rolled back from.
+    async fn fallback_for(
+        &self,
+        offer: &dyn Offer,
+        rendered: Option<&Rendering>,
+        root: &Root,
+    ) -> Result<Option<Fallback>, Problem> {
+        let applies = self.run.job.policy.rollback_on_failure && !self.round.is_rollback;
+        let Some(fallback) = history::fallback(root).filter(|_| applies) else { return Ok(None) };
+        let is_same = match (fallback.identity, rendered) {
+            (None, _) => fallback.failed == offer.revision().id,
+            (Some(bad), Some(rendered)) => rendered.as_ref().is_ok_and(|rendered| rendered.identity() == bad),
+            // A chart that cannot be fetched for a moment may be the same when it can.
+            (Some(bad), None) => {
+                let identity = self.await_source(async { Ok(offer.identity(self.run.deadline).await) }).await?;
+                identity.map_or(fallback.failed == offer.revision().id, |identity| identity == bad)
+            }
+        };
+        Ok(is_same.then_some(fallback))
+    }
+
+    async fn return_to(&mut self, revision: &str, release: Option<u64>, root: &Root) -> Read {
+        let release = release.and_then(|number| history::numbered(root, number));
+        (self.round.is_rollback, self.round.returns_to) = (true, release.cloned());
+        let (supply, deadline) = (self.run.job.supply_of(release), self.run.deadline);
         self.await_source(async { render(supply.at(revision, deadline).await, deadline).await }).await
     }
 

@@ -6,6 +6,7 @@ mod leftovers;
 mod manifests;
 mod model;
 mod pruning;
+mod releases;
 
 use super::desired::{self, Context};
 use super::{DesiredSet, body};

@@ -75,7 +75,8 @@ pub fn render(job: &Job, mut chart: Chart, folders: &[String], beside: &[Arc<Par
     let rest = (options.release_name(), &options.namespace, &chart.folder, &secret_places, &chart.to_pull, credentials);
     let history = options.charts.as_ref().map(|charts| charts.history.clone()).unwrap_or_default();
     // No pass applies what a preview has rendered, so that may serve the next preview for a while.
-    let preview = (history.purpose == Purpose::Preview).then_some((&history.records, history.upgrades));
+    let is_unapplied = matches!(history.purpose, Purpose::Preview | Purpose::Identify);
+    let preview = is_unapplied.then_some((history.purpose, &history.records, history.upgrades));
     let key = Digest::of([b"chart", chart.copy.digest(job)?.as_ref(), format!("{:?}", (rest, preview)).as_bytes()]);
     let stands = |part: &Part| preview.is_some() || part.chart.as_ref().is_some_and(|it| is_recorded(it, &history));
     job.part_if(key, stands, || load_and_release(job, chart, &secret_places, &history, folders, beside))
@@ -112,7 +113,7 @@ fn load_and_release(
     let mut warnings = Vec::new();
     schema::check(&mut copy, options, &mut warnings)?;
     let opened = values::open(job, &mut copy, secret_places)?;
-    let name = output::Names::of(&copy).chart_name()?;
+    let (name, version) = output::Names::of(&copy).chart()?;
 
     let survey = Survey::of(&copy, &opened.merged);
     let subject = output::origin(&copy, &paths::join(ROOT, CHART_FILE));
@@ -127,7 +128,10 @@ fn load_and_release(
     let release_id = format!("{}/{}", options.namespace, options.release_name());
     let named = RenderedChart { folder, name: name.clone(), release_id, ..RenderedChart::default() };
     let record = releases::record_of(&history.records, &named, folders);
-    let (chart, RenderedChart { folder, release_id, .. }) = (releaser.release(record)?, named);
+    let chart =
+        if history.purpose == Purpose::Identify { RenderedChart::default() } else { releaser.release(record)? };
+    let (RenderedChart { folder, release_id, .. }, inputs) = (named, releaser.inputs);
+    let identity = Digest::of([inputs.chart, inputs.files, options.variables_digest()]);
     let may_change = history.purpose == Purpose::Preview || to_pull.iter().any(|wanted| !wanted.is_exact());
     warnings.extend(renderer.warnings());
     Ok(Part {
@@ -138,6 +142,8 @@ fn load_and_release(
         chart: Some(RenderedChart {
             folder,
             name,
+            version,
+            identity,
             release_id,
             recorded_as: record.map(|it| it.folder.clone()),
             ..chart

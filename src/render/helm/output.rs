@@ -66,15 +66,15 @@ impl<'a> Names<'a> {
         Self { copy, charts: charts.collect() }
     }
 
-    /// The name of the outermost chart. Helm makes a folder of each name, so one that could lead elsewhere is refused.
-    pub fn chart_name(&self) -> Result<String, Problem> {
+    /// The name and version of the outermost chart. Helm makes a folder of each name, so one that could lead elsewhere is refused.
+    pub fn chart(&self) -> Result<(String, String), Problem> {
         let leads_away = |name: String| name.contains('/') || name == "..";
         match self.charts.iter().find(|(_, about)| leads_away(text(&about["name"]))) {
             Some((folder, _)) => {
                 let file = origin(self.copy, &paths::join(folder, CHART_FILE));
                 Err(failure(format!("{file}: a chart's name may not be a path; rename it")))
             }
-            None => Ok(self.charts.get(ROOT).map(|about| text(&about["name"])).unwrap_or_default()),
+            None => Ok(self.charts.get(ROOT).map(|it| (text(&it["name"]), text(&it["version"]))).unwrap_or_default()),
         }
     }
 

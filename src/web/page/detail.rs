@@ -7,9 +7,10 @@ use super::view::View;
 use crate::agent::board::Row;
 use crate::agent::drift_log::{DriftState, SeenDrift};
 use crate::engine::Unrepaired;
-use crate::model::ledger::{Release, Root};
+use crate::model::ledger::Root;
 use crate::model::owner::OwnerKind;
 use crate::model::problem::first_few;
+use crate::model::release::Release;
 use crate::model::{Outcome, SyncReport};
 use maud::{Markup, html};
 use std::collections::BTreeMap;
@@ -136,15 +137,16 @@ fn messages<'a>(all: impl ExactSizeIterator<Item = &'a str>) -> Markup {
 fn release(release: &Release) -> Markup {
     let (tone, result) = match (release.outcome, release.healthy) {
         (Outcome::Failed, _) => ("bad", "failed"),
+        _ if release.bad => ("bad", "rolled back from"),
         (_, Some(false)) => ("bad", "unhealthy"),
         (Outcome::Held, _) => ("warn", "held"),
-        (Outcome::Skipped, _) => ("idle", "skipped"),
+        (Outcome::Skipped, _) => ("idle", "unfinished"),
         (Outcome::Succeeded, _) if release.rollback => ("busy", "rolled back to"),
         (Outcome::Succeeded, _) => ("good", "applied"),
     };
     html! {
         li.(tone) {
-            p { (revision(&release.revision.id)) " " (release.revision.subject) }
+            p { (release.number) " · " (revision(&release.revision.id)) " " (release.revision.subject) }
             p.faint {
                 (result) " " (ago(release.at))
                 @if release.written > 0 { " · " (grouped(release.written)) " written" }

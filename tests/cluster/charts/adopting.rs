@@ -108,7 +108,10 @@ fn what_an_earlier_install_has_kept_does_not_make_an_upgrade() {
 fn a_release_that_has_more_than_the_chart_now_renders_is_upgraded() {
     let w = chart();
     w.repo.write("templates/step.yaml", hook(config_map("step", "ran"), "pre-upgrade", "before-hook-creation"));
-    w.commit("templates/app.yaml", VALUE.replace("data: {", "data: { {{- if .Values.debug }}debug: 'on', {{ end }}"));
+    w.commit(
+        "templates/app.yaml",
+        VALUE.replace("\ndata: {", "\ndata: { {{ if .Values.debug }}debug: 'on', {{ end }}"),
+    );
     helm_into(&w, &tools::path("helm"), &w, &["--set", "debug=true"]).ok();
     w.sync(&["--adopt"]).ok();
     assert_eq!(w.value("step"), "ran");

@@ -138,10 +138,10 @@ fn a_failed_hook_takes_its_helpers_along_and_the_next_try_has_them_again() {
     let helper = hook(account("migrate"), "pre-install", "hook-succeeded");
     let migrate = hook(job("migrate", "migrate"), "pre-install", REPLACED).annotated("helm.sh/resource-policy", "keep");
     w.commit("templates/migrate.yaml", [helper, migrate]);
-    let mut failed = None;
+    let mut failed = None::<String>;
     for succeeds in [false, true] {
         let mut pass = w.pass("app").spawn();
-        until("the hook", || w.exists("jobs", "migrate") && Some(w.uid("jobs", "migrate")) != failed);
+        until("the hook", || w.list("jobs").iter().any(|job| job["metadata"]["uid"].as_str() != failed.as_deref()));
         assert!(w.exists("serviceaccounts", "migrate"));
         w.finish_job("migrate", succeeds);
         pass.finish().exits(i32::from(!succeeds));

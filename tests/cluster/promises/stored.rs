@@ -47,6 +47,12 @@ fn a_stored_ledger_of_format_1_opens_whole() {
     let status = w.run(&["status", "shop", "-n", space, "-o", "json"]);
     status.did("hold", "c2").says("stocktaking").says(text(&old["controls"]["pin"]["revision"]));
     w.run(&["history", "shop", "-n", space]).ok().says("Open the shop").says("Drop most maps");
+    let releases = w.run(&["history", "shop", "-n", space, "-o", "json"]).json()["history"].clone();
+    let count = old["history"].as_array().unwrap().len();
+    assert_eq!(
+        releases.as_array().unwrap().iter().map(|it| it["number"].clone()).collect::<Value>(),
+        (1..=count).rev().collect::<Value>()
+    );
 
     // Editing one control writes all the rest again, from what was read.
     w.run(&["resume", "shop", "-n", space]).ok();

@@ -6,6 +6,7 @@ mod generated;
 mod hooks;
 mod making_room;
 mod ordering;
+mod releases;
 mod waiting;
 
 use espalier_lab::*;

@@ -67,8 +67,11 @@ pub fn kustomization<'a>(found: &'a Found, sources: &mut Sources<'a, '_>) -> Res
     }
     for item in flux.items("dependsOn") {
         let namespace = flux.text(&format!("{item}.namespace")).map(String::from);
-        spec.depends_on
-            .extend(flux.text(&format!("{item}.name")).map(|name| Dependency { name: name.into(), namespace }));
+        spec.depends_on.extend(flux.text(&format!("{item}.name")).map(|name| Dependency {
+            name: name.into(),
+            namespace,
+            healthy: None,
+        }));
         flux.refuse(&format!("{item}.readyExpr"), "a dependency is ready once it is applied and healthy");
     }
     health(&mut flux, &mut spec);

@@ -1,0 +1,45 @@
+//! What returning to a release would change. `rollback` and `diff --release` print the same.
+
+use super::{Facts, counted, moment};
+use crate::cli::terminal::{print, safe};
+use crate::cli::{Format, logging};
+use crate::model::Problem;
+use crate::model::ledger::Root;
+use crate::model::release::Release;
+use crate::plan::history;
+
+/// Beside JSON or Markdown, it goes to the log.
+pub fn print_returning(root: &Root, target: &Release, format: Format) -> Result<(), Problem> {
+    let summary = returning(root, target);
+    if format == Format::Text {
+        return print(&summary);
+    }
+    summary.lines().for_each(logging::note);
+    Ok(())
+}
+
+fn returning(root: &Root, target: &Release) -> String {
+    let (change, mut facts) = (history::returning(root, target), Facts::default());
+    let headline = |release: &Release| safe(format!("{} {}", release.label(), release.revision.subject).trim_end());
+    facts.add("Release", headline(target));
+    let health = target.healthy.map_or("its health was never seen", |_| target.health());
+    facts
+        .add("", format_args!("{}, {health}{}", moment(target.at), if target.bad { ", rolled back from" } else { "" }));
+    let mut list = |label: &str, lines: Vec<String>| {
+        lines.iter().enumerate().for_each(|(at, line)| facts.add(if at == 0 { label } else { "" }, safe(line)));
+    };
+    let nothing = change.undone.is_empty().then(|| "nothing, since it is the present release".into());
+    list("Undoes", change.undone.iter().map(|release| headline(release)).chain(nothing).collect());
+    let charts = change.undone.first().map(|newest| newest.charts.join(", "));
+    let charts = charts.filter(|now| !target.charts.is_empty() && *now != target.charts.join(", "));
+    list("Chart", charts.iter().map(|now| format!("{now} -> {}", target.charts.join(", "))).collect());
+    list("Images", change.images.iter().map(ToString::to_string).collect());
+    let settings = change.changes_settings.then(|| "its path, helm and substitute settings return too".into());
+    list("Settings", settings.into_iter().collect());
+    let more = change.has_more.then(|| match change.objects.is_empty() {
+        true => counted(change.undone.iter().map(|it| it.written + it.pruned).sum(), "write") + " since",
+        false => "and others".into(),
+    });
+    list("Objects", change.objects.iter().map(|id| (*id).to_owned()).chain(more).collect());
+    facts.to_string()
+}

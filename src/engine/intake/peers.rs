@@ -1,0 +1,71 @@
+//! Finding what a dependency would render at a commit of the Sync that waits for it.
+
+use super::Standing;
+use super::siblings::Search;
+use super::supply::SyncSupply;
+use crate::cluster::locked;
+use crate::engine::{Offer, Supply as _};
+use crate::model::ledger::Root;
+use crate::model::sync::{Sync, SyncSpec};
+use crate::model::{Problem, Revision};
+use crate::source::repository_key;
+use std::sync::Arc;
+use std::time::Instant;
+
+impl Search {
+    /// Absent unless the Sync of `root` follows the same repository and ref.
+    pub(super) async fn peer_at(
+        &self,
+        root: &Root,
+        revision: &Revision,
+        deadline: Instant,
+    ) -> Option<Result<Arc<dyn Offer>, Problem>> {
+        let known = locked(&self.intake.0.roster).known(Vec::new()).remove(&root.owner);
+        let standing = match known {
+            Some(known) => Standing { sync: known.sync, tenant: known.tenant, memory: Arc::default() },
+            None => {
+                Standing { sync: Arc::new(self.as_recorded(root)?), memory: Arc::default(), ..self.standing.clone() }
+            }
+        };
+        let (ours, theirs) = (&self.standing.sync.spec.source, &standing.sync.spec.source);
+        let supply = SyncSupply::new(&self.intake, &standing, None);
+        if ours.dir.is_some() {
+            // A folder's uncommitted state has another name for each path.
+            return if ours.dir == theirs.dir { Some(supply.head(Instant::now(), deadline).await) } else { None };
+        }
+        if ours.repo.as_deref().map(repository_key) != theirs.repo.as_deref().map(repository_key) {
+            return None;
+        }
+        if ours.followed() == theirs.followed() {
+            return Some(supply.at(&revision.id, deadline).await);
+        }
+        // The default branch has a name too.
+        let may_be_one = [ours, theirs].iter().any(|it| it.followed().is_some_and(|followed| followed.is_empty()));
+        let head = if may_be_one { supply.head(Instant::now(), deadline).await.ok() } else { None };
+        head.filter(|head| head.revision().id == revision.id).map(Ok)
+    }
+
+    /// A Sync that another agent runs, as far as its ledger tells and with our own way to the repository. If more than
+    /// that goes into its manifests, they come out otherwise, and it has to reach the commit itself.
+    fn as_recorded(&self, root: &Root) -> Option<Sync> {
+        let (ours, settings) = (&self.standing.sync, &root.settings);
+        let repository = ours.spec.source.repo.as_deref().map(repository_key);
+        let is_ours = settings.location.as_ref().map(|it| &it.repository) == repository.as_ref();
+        if !is_ours || settings.follows.is_none() || settings.follows != ours.spec.source.followed() {
+            return None;
+        }
+        let newest = root.history.iter().rfind(|release| !release.rollback).and_then(|it| it.settings.clone());
+        let spec = SyncSpec {
+            source: ours.spec.source.clone(),
+            default_namespace: Some(settings.default_namespace.clone()),
+            ..SyncSpec::default()
+        };
+        let mut spec = newest.unwrap_or_default().applied_to(&spec);
+        // The names of Secrets mean nothing in our namespace, and must not lead us into another.
+        if root.owner.namespace != ours.namespace {
+            spec.helm.iter_mut().for_each(|helm| helm.values_from.clear());
+            spec.substitute.iter_mut().for_each(|substitute| substitute.from.clear());
+        }
+        Some(Sync { namespace: ours.namespace.clone(), name: root.owner.name.clone(), spec })
+    }
+}

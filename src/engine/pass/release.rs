@@ -1,0 +1,116 @@
+//! A pass's line in the history.
+
+use super::{Pass, Round};
+use crate::engine::user_name;
+use crate::model::ledger::{Ledger, Role, Root};
+use crate::model::release::Release;
+use crate::model::{Code, Digest, Outcome, Problem};
+use crate::plan::history::{self, LISTED, Seen};
+use crate::plan::prune::{Departure, Fate};
+use crate::plan::{Item, Step, images};
+use serde_json::Value;
+
+/// The new objects that are searched for images.
+const SEARCHED: usize = 100;
+
+impl Pass<'_> {
+    /// Describes the release while the plan still says what is about to change.
+    pub(super) fn draft_release(&mut self, base: &Ledger) {
+        let (round, mask) = (&self.round, |text: &str| self.run.concealed.mask(text));
+        let wants = round.desired.objects.iter().chain(&round.desired.hooks);
+        let manifests = wants.fold(0u128, |sum, want| sum.wrapping_add(want.digest.number()));
+        let written: Vec<_> = round.items.iter().filter(|item| round.is_changed_by_source(item, base)).collect();
+        let created = written.iter().filter(|item| item.live.is_none()).take(SEARCHED);
+        let created = created.flat_map(|item| images::changes(&Value::Null, &item.want.value()));
+        let mut images = Vec::new();
+        for mut change in written.iter().flat_map(|item| item.images.clone()).chain(created) {
+            (change.from, change.to) = (change.from.as_deref().map(mask), mask(&change.to));
+            images.extend((images.len() < LISTED && !images.contains(&change)).then_some(change));
+        }
+        let leaving = round.departures.iter().filter(|it| it.entry.role.is_desired()).map(|it| &it.id);
+        let objects = written.iter().map(|item| &item.want.id).chain(leaving);
+        let charts = round.charts.iter().map(|plan| &plan.chart);
+        let settings = round.returns_to.as_ref().and_then(|release| release.settings.clone());
+        let version = charts.clone().next().map(|chart| chart.version.as_str());
+        self.round.release = Release {
+            revision: round.applying.clone(),
+            rollback: round.is_rollback,
+            repeats: round.returns_to.as_ref().map(Release::origin),
+            manifests: Some(Digest::of([manifests.to_le_bytes()])),
+            identity: Some(round.identity),
+            settings: settings.or(self.run.job.supply.settings()).map(|settings| settings.at_chart_version(version)),
+            charts: charts.take(LISTED).map(|chart| format!("{} {}", chart.name, chart.version)).collect(),
+            images,
+            objects: objects.take(LISTED).map(|id| mask(&id.to_string())).collect(),
+            ..Release::default()
+        };
+    }
+
+    pub(super) fn makes_a_release(&self) -> bool {
+        let (release, history) = (&self.round.release, &self.journal.root().history);
+        !history::is_released(history, release.manifests.unwrap_or_default(), !release.objects.is_empty())
+    }
+
+    /// Whoever asked for the release, or else the user that applies it.
+    pub(super) async fn name_the_cause(&mut self) {
+        let (job, Root { controls, reconciled, attempt, .. }) = (self.run.job, self.journal.root());
+        let is_retried = attempt.as_ref().is_some_and(|it| it.revision.id == self.round.applying.id);
+        self.round.release.by = match (&controls.pin, &controls.requested_by) {
+            (Some(pin), _) => pin.by.clone(),
+            _ if self.round.fallback.is_some() => "rollbackOnFailure".into(),
+            (_, Some(user)) if controls.reconcile > *reconciled && is_retried => user.clone(),
+            _ if job.policy.gardener.is_some() => job.agent.to_string(),
+            _ => self
+                .run
+                .within("the user's name", user_name(&job.home, &job.agent))
+                .await
+                .unwrap_or_else(|_| job.agent.to_string()),
+        };
+    }
+
+    /// `ending` is absent while the pass runs.
+    pub(super) fn note_release(&self, root: &mut Root, ending: Option<(Outcome, &[Problem])>) {
+        let round = &self.round;
+        let (outcome, errors) = ending.unwrap_or((Outcome::Skipped, &[]));
+        let failed_to_be_healthy = errors.iter().any(|it| matches!(it.code, Code::Unhealthy | Code::Timeout));
+        let is_pruned = |it: &&Departure| {
+            it.entry.body.is_some()
+                && it.entry.role != Role::Hook
+                && matches!(it.fate, Fate::Deleted | Fate::Terminating)
+        };
+        // The failure that a fallback reports is that of the release before.
+        let is_clean_fallback = round.fallback.is_some() && round.is_applied && outcome == Outcome::Failed;
+        let release = Release {
+            outcome: if is_clean_fallback { Outcome::Succeeded } else { outcome },
+            applied: round.is_applied,
+            healthy: round.health().filter(|_| round.is_applied).or(failed_to_be_healthy.then_some(false)),
+            written: round.items.iter().filter(|item| matches!(item.step, Step::Done(_))).count(),
+            pruned: round.departures.iter().filter(is_pruned).count(),
+            at: chrono::Utc::now(),
+            ..round.release.clone()
+        };
+        let began_with = round.base.as_ref().and_then(|base| base.root.history.last().cloned());
+        let changes_objects = !release.objects.is_empty();
+        history::note(root, Seen { release, changes_objects, health_before: round.health_before, began_with });
+    }
+}
+
+impl Round {
+    /// What the objects' verdicts prove.
+    pub(super) fn health(&self) -> Option<bool> {
+        history::health_of(self.items.iter().filter_map(|item| item.live.as_ref()?.verdict.as_ref()))
+    }
+
+    /// The same before any write. Good health needs every object of the release before to be among those judged.
+    pub(super) fn health_of_what_runs(&self, base: &Ledger) -> Option<bool> {
+        let was_applied = |item: &&Item| base.entries.get(&item.want.id).is_some_and(|it| it.role.is_desired());
+        let judged = self.items.iter().filter(was_applied).filter_map(|item| item.live.as_ref());
+        let is_whole = judged.clone().count() == base.entries.values().filter(|it| it.role.is_desired()).count();
+        history::health_of(judged.filter_map(|live| live.verdict.as_ref())).filter(|is_healthy| is_whole || !is_healthy)
+    }
+
+    /// Whether the source, and not drift, calls for a write.
+    pub(super) fn is_changed_by_source(&self, item: &Item, base: &Ledger) -> bool {
+        item.is_pending() && base.entries.get(&item.want.id).is_none_or(|it| it.body != Some(item.want.digest))
+    }
+}

@@ -1,0 +1,158 @@
+//! A release: one rollout's manifests, and what made them. It is stored, so fields are only ever added.
+
+use super::sync::{Helm, Substitute, SyncSpec};
+use super::{Digest, Outcome, Revision, Time};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Release {
+    /// From 1.
+    pub number: u64,
+    /// The first that gave its manifests.
+    pub revision: Revision,
+    /// `Skipped` until a pass has seen its rollout to an end.
+    pub outcome: Outcome,
+    /// Whether every write and hook is done.
+    pub applied: bool,
+    /// The health that it reached while it was the newest. Absent until it was seen to be healthy or to fail.
+    pub healthy: Option<bool>,
+    /// Whether a rollback, not a commit, brought it.
+    pub rollback: bool,
+    /// The earlier release that it is a return to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<u64>,
+    /// It was rolled back from, and has not been healthy since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub bad: bool,
+    /// A digest of its manifests, in any order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manifests: Option<Digest>,
+    /// See `Rendered::identity`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<RenderSettings>,
+    /// The name and version of each of its first few charts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub charts: Vec<String>,
+    /// The first few that it brought.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<ImageChange>,
+    /// The first few that it set out to write or delete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<String>,
+    pub written: usize,
+    pub pruned: usize,
+    pub at: Time,
+    /// Who asked for it, or else who applied it.
+    pub by: String,
+}
+
+impl Release {
+    /// The number of the release that first had its manifests.
+    pub fn origin(&self) -> u64 {
+        self.repeats.unwrap_or(self.number)
+    }
+
+    pub fn health(&self) -> &'static str {
+        self.healthy.map_or("-", |healthy| if healthy { "healthy" } else { "unhealthy" })
+    }
+
+    /// Such as `3 (1a2b3c4)`.
+    pub fn label(&self) -> String {
+        format!("{} ({})", self.number, super::revision::short(&self.revision.id))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImageChange {
+    /// Absent for a new container.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    pub to: String,
+}
+
+impl std::fmt::Display for ImageChange {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.from.iter().try_for_each(|from| write!(f, "{from} -> "))?;
+        f.write_str(&self.to)
+    }
+}
+
+/// The part of a Sync's spec that decides its manifests. It names Secrets, and holds nothing of them.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RenderSettings {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub helm: Option<Helm>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub substitute: Option<Substitute>,
+}
+
+impl RenderSettings {
+    pub fn of(spec: &SyncSpec) -> Self {
+        let mut helm = spec.helm.clone();
+        if let Some(chart) = helm.as_mut().and_then(|helm| helm.chart.as_mut()) {
+            (chart.repo, chart.credentials) = (without_login(&chart.repo), None);
+        }
+        Self { path: spec.source.path.clone(), helm, substitute: spec.substitute.clone() }
+    }
+
+    /// With a chart's range of versions narrowed to the one that was taken.
+    pub fn at_chart_version(mut self, version: Option<&str>) -> Self {
+        if let Some((chart, version)) = self.helm.as_mut().and_then(|helm| helm.chart.as_mut()).zip(version) {
+            chart.version = version.into();
+        }
+        self
+    }
+
+    /// `spec` as it was. A chart's credentials are today's, and go only to the repository that they are for.
+    pub fn applied_to(&self, spec: &SyncSpec) -> SyncSpec {
+        let (mut then, today) = (spec.clone(), spec.helm.as_ref().and_then(|helm| helm.chart.as_ref()));
+        Self { path: then.source.path, helm: then.helm, substitute: then.substitute } = self.clone();
+        if let Some(chart) = then.helm.as_mut().and_then(|helm| helm.chart.as_mut()) {
+            let today = today.filter(|today| without_login(&today.repo) == chart.repo);
+            chart.credentials = today.and_then(|today| today.credentials.clone());
+            today.iter().for_each(|today| chart.repo.clone_from(&today.repo));
+        }
+        then
+    }
+}
+
+/// Inline values may be private.
+impl std::fmt::Debug for RenderSettings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "RenderSettings({:?})", self.path)
+    }
+}
+
+fn without_login(address: &str) -> String {
+    let Ok(mut url) = url::Url::parse(address) else { return address.into() };
+    let has_login = !url.username().is_empty() || url.password().is_some();
+    _ = (url.set_username(""), url.set_password(None));
+    if has_login { url.into() } else { address.into() }
+}
+
+/// Numbers the lines of a history that has one for each commit. One that changed nothing, or was a rollback, repeats
+/// an earlier one.
+pub fn number(history: &mut [Release], applied: Option<&Revision>) {
+    for at in 0..history.len() {
+        let (earlier, [release, ..]) = history.split_at_mut(at) else { return };
+        if release.number > 0 {
+            continue;
+        }
+        let has_failed = release.outcome == Outcome::Failed;
+        let repeated = match release.rollback {
+            true => earlier.iter().rfind(|it| it.revision.id == release.revision.id),
+            false => earlier
+                .last()
+                .filter(|_| release.written + release.pruned == 0 && release.outcome == Outcome::Succeeded),
+        };
+        release.number = earlier.last().map_or(1, |last| last.number.saturating_add(1));
+        release.repeats = repeated.map(Release::origin);
+        release.applied = !has_failed || applied.is_some_and(|applied| applied.id == release.revision.id);
+    }
+}

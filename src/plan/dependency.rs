@@ -1,0 +1,74 @@
+//! Whether a Sync that another depends on is ready, and if not, why.
+
+use crate::model::ledger::Root;
+use crate::model::problem::first_few;
+use crate::model::release::Release;
+use crate::model::revision::short;
+use crate::model::{Digest, Outcome, Revision, SyncReport, Time};
+
+pub const NEVER_APPLIED: &str = "it has never been applied";
+const FAILED: &str = "its last pass failed";
+pub const UNFINISHED: &str = "its pass has not finished";
+
+/// Why the Sync of this report is not healthy.
+pub fn lacks_health(report: &SyncReport) -> Option<String> {
+    let unwell = report.objects.iter().filter_map(|object| match object.health {
+        _ if !object.diff.is_empty() => Some(format!("it only observes, and {} differs", object.id())),
+        Some(health) if object.is_unsettled => Some(format!("{} is {health}: {}", object.id(), object.health_reason)),
+        _ => None,
+    });
+    match report.outcome {
+        Outcome::Failed => Some(FAILED.into()),
+        Outcome::Skipped if report.recorded_revision.is_none() => Some(NEVER_APPLIED.into()),
+        Outcome::Skipped => Some(UNFINISHED.into()),
+        _ => Some(first_few(unwell, 3)).filter(|lack| !lack.is_empty()),
+    }
+}
+
+/// Why the Sync has not applied what it last tried, whatever the health of that.
+pub fn lacks_apply(root: &Root) -> Option<String> {
+    let Some((applied, attempt)) = root.applied.as_ref().zip(root.attempt.as_ref()) else {
+        return Some(NEVER_APPLIED.into());
+    };
+    let is_applied = root.history.last().is_some_and(|last| last.applied) && root.fallback.is_none();
+    match attempt.outcome {
+        _ if is_applied && attempt.revision.id == applied.id => None,
+        Some(Outcome::Failed) => Some(FAILED.into()),
+        _ => Some(UNFINISHED.into()),
+    }
+}
+
+/// Whether the Sync has applied this very commit. A pin or a fallback may have other settings with it.
+pub fn is_at(root: &Root, commit: &Revision) -> bool {
+    let is_steered = root.controls.pin.is_some() || root.is_rolled_back;
+    !is_steered && root.applied.as_ref().is_some_and(|applied| applied.id == commit.id)
+}
+
+/// Whether the Sync's newest release is applied, and is what a render with this identity gives.
+pub fn has_manifests(root: &Root, identity: Option<Digest>) -> bool {
+    identity.is_some() && root.history.last().is_some_and(|last| last.applied && last.identity == identity)
+}
+
+/// Why a Sync of the same repository and ref has not proved `commit`. `identity` is that of its manifests there, if
+/// they could be rendered.
+pub fn lacks_commit(root: &Root, commit: &Revision, identity: Option<Digest>, now: Time) -> Option<String> {
+    if is_at(root, commit) || has_manifests(root, identity) {
+        return None;
+    }
+    let short = short(&commit.id);
+    let steered = match () {
+        () if root.is_suspended(now) => "suspended",
+        () if root.controls.pin.is_some() => "pinned",
+        () if root.is_rolled_back => "rolled back",
+        () if has_passed(root, commit, identity) => return None,
+        () => return Some(format!("it has not applied {short} yet")),
+    };
+    Some(format!("it is {steered}, and lacks the manifests of {short}"))
+}
+
+/// A dependant on a schedule may come to a commit after its dependency has gone on to the next.
+fn has_passed(root: &Root, commit: &Revision, identity: Option<Digest>) -> bool {
+    let times = root.applied.as_ref().and_then(|applied| applied.committed_at).zip(commit.committed_at);
+    let proves = |it: &Release| identity.is_some() && it.identity == identity && it.healthy == Some(true) && !it.bad;
+    times.is_some_and(|(theirs, ours)| theirs > ours) && root.history.iter().any(proves)
+}

@@ -1,0 +1,203 @@
+//! What is a release, what it has reached, and which one to return to.
+
+use crate::model::ledger::{Fallback, Root};
+use crate::model::release::{ImageChange, Release};
+use crate::model::{Digest, Health, Outcome, Revision};
+
+const KEPT: usize = 20;
+/// As JSON. The root, which holds the history, must fit a Secret once it is compressed.
+const KEPT_BYTES: usize = 2 << 20;
+/// Of one release's objects, images and charts, each.
+pub const LISTED: usize = 10;
+
+/// What a pass has done and seen so far.
+pub struct Seen {
+    /// The release that it makes, unless the newest one has its manifests. Its counts are the pass's own.
+    pub release: Release,
+    /// Whether the source calls for any write or deletion.
+    pub changes_objects: bool,
+    /// Of the release before, where the pass found all of that release's objects as it had left them.
+    pub health_before: Option<bool>,
+    /// The newest release when the pass began.
+    pub began_with: Option<Release>,
+}
+
+/// Whether these manifests are those of the newest release.
+pub fn is_released(history: &[Release], manifests: Digest, changes_objects: bool) -> bool {
+    history.last().is_some_and(|last| last.manifests.map_or(!changes_objects, |own| own == manifests))
+}
+
+/// Adds the pass's release, or brings the newest one up to date.
+pub fn note(root: &mut Root, seen: Seen) {
+    let Seen { mut release, changes_objects, health_before, began_with } = seen;
+    let history = &mut root.history;
+    if !is_released(history, release.manifests.unwrap_or_default(), changes_objects) {
+        if let Some(last) = history.last_mut().filter(|last| last.applied) {
+            last.healthy = last.healthy.max(health_before);
+        }
+        let left = history.last().filter(|last| release.rollback && Some(last.origin()) != release.repeats).cloned();
+        history.iter_mut().for_each(|it| it.bad |= left.as_ref().is_some_and(|left| is_same(it, left)));
+        release.number = history.last().map_or(1, |last| last.number.saturating_add(1));
+        let bad = history.iter().any(|it| it.bad && is_same(it, &release));
+        history.push(Release {
+            bad,
+            outcome: Outcome::Skipped,
+            written: 0,
+            pruned: 0,
+            healthy: None,
+            ..release.clone()
+        });
+    }
+    let Some(last) = history.last_mut() else { return };
+    let before = began_with
+        .filter(|it| it.number == last.number)
+        .unwrap_or(Release { outcome: Outcome::Skipped, ..Release::default() });
+    // Drift repairs and later failures are no part of a release.
+    if before.outcome != Outcome::Succeeded {
+        last.outcome = if release.outcome == Outcome::Skipped { last.outcome } else { release.outcome };
+        last.written = last.written.max(before.written + release.written);
+        last.pruned = last.pruned.max(before.pruned + release.pruned);
+    }
+    if !is_commit(&last.revision) && is_commit(&release.revision) {
+        (last.revision, last.settings) = (release.revision, release.settings.clone());
+    }
+    (last.manifests, last.identity) = (release.manifests, release.identity);
+    last.settings = last.settings.take().or(release.settings);
+    last.applied |= release.applied;
+    last.healthy = last.healthy.max(release.healthy);
+    let healed = Some(last.clone()).filter(|last| last.bad && release.healthy == Some(true));
+    history.iter_mut().for_each(|it| it.bad &= !healed.as_ref().is_some_and(|healed| is_same(it, healed)));
+    trim(root);
+}
+
+/// What `verdicts` prove of a release. One that is still on its way has neither succeeded nor failed.
+pub fn health_of<'a>(verdicts: impl Iterator<Item = &'a crate::model::Verdict> + Clone) -> Option<bool> {
+    let mut unsettled = verdicts.filter(|verdict| !verdict.is_settled());
+    match unsettled.clone().next() {
+        None => Some(true),
+        Some(_) => unsettled.any(|verdict| verdict.health == Health::Degraded).then_some(false),
+    }
+}
+
+/// The oldest go first. However many bad ones follow it, one that may be returned to stays.
+fn trim(root: &mut Root) {
+    let size = |history: &[Release]| serde_json::to_vec(history).map_or(0, |json| json.len());
+    while root.history.len() > KEPT || size(&root.history) > KEPT_BYTES {
+        let needed = [
+            root.history.last().map(|it| it.number),
+            root.history.iter().rfind(|it| it.healthy == Some(true) && !it.bad).map(|it| it.number),
+            root.controls.pin.as_ref().and_then(|pin| pin.release),
+            root.fallback.as_ref().and_then(|fallback| fallback.release),
+        ];
+        let Some(oldest) = root.history.iter().position(|it| !needed.contains(&Some(it.number))) else { return };
+        root.history.remove(oldest);
+    }
+}
+
+fn is_same(one: &Release, other: &Release) -> bool {
+    let has_same_identity = one.identity.is_some() && one.identity == other.identity;
+    has_same_identity || one.origin() == other.origin() || one.manifests.is_some() && one.manifests == other.manifests
+}
+
+fn is_commit(revision: &Revision) -> bool {
+    revision.commit.as_ref() == Some(&revision.id)
+}
+
+/// Whether its files can be had again. A folder's uncommitted ones can only while it still holds them.
+pub fn is_within_reach(release: &Release, root: &Root) -> bool {
+    is_commit(&release.revision) || root.attempt.as_ref().is_some_and(|it| it.revision.id == release.revision.id)
+}
+
+pub fn numbered(root: &Root, number: u64) -> Option<&Release> {
+    root.history.iter().find(|release| release.number == number)
+}
+
+/// The release that is pinned, even if no pass has applied it yet; or else the newest.
+fn present(root: &Root) -> Option<&Release> {
+    let pinned = root.controls.pin.as_ref().and_then(|pin| match pin.release {
+        Some(number) => numbered(root, number),
+        None => root.history.iter().rfind(|release| release.revision.id == pin.revision),
+    });
+    pinned.or(root.history.last())
+}
+
+/// The releases before the present one that differ from it and did not fail, newest first. They count from where the
+/// present one first arrived, so that a second rollback goes further back and not to what the first one left.
+fn candidates(root: &Root) -> impl Iterator<Item = &Release> {
+    let present = present(root);
+    let is_earlier = move |it: &&Release| present.is_some_and(|now| it.number < now.origin() && !is_same(it, now));
+    let has_failed = |release: &Release| {
+        let mut repeats = root.history.iter().rev().filter(|it| it.origin() == release.origin());
+        let is_unhealthy = repeats.find_map(|it| it.healthy) == Some(false);
+        let is_unfinished =
+            release.healthy != Some(true) && matches!(release.outcome, Outcome::Failed | Outcome::Skipped);
+        release.bad || is_unhealthy || is_unfinished
+    };
+    root.history.iter().rev().filter(is_earlier).filter(move |it| !has_failed(it) && is_within_reach(it, root))
+}
+
+/// Where `rollback` returns to.
+pub fn previous(root: &Root) -> Option<&Release> {
+    candidates(root).next()
+}
+
+/// Where `rollbackOnFailure` returns to once the newest release has failed. One that has been healthy did not cause it.
+pub fn last_healthy(root: &Root) -> Option<&Release> {
+    let failed = root.history.last().filter(|last| last.healthy != Some(true) || last.bad)?;
+    let healthy = root.history.iter().rfind(|it| it.healthy == Some(true) && !it.bad && it.number != failed.number);
+    healthy.filter(|it| !is_same(it, failed) && is_within_reach(it, root))
+}
+
+/// What `rollbackOnFailure` keeps out: the manifests that it, or a person, has last rolled back from. `reconcile` asks
+/// for another try.
+pub fn fallback(root: &Root) -> Option<Fallback> {
+    if root.controls.reconcile > root.reconciled {
+        return None;
+    }
+    root.fallback.clone().or_else(|| {
+        let now = root.history.last().filter(|last| last.rollback && root.is_rolled_back)?;
+        let left = root.history.iter().rfind(|release| !release.rollback).filter(|release| release.bad)?;
+        Some(falling_back(left, now, format!("{} rolled it back", now.by)))
+    })
+}
+
+pub fn falling_back(failed: &Release, to: &Release, reason: String) -> Fallback {
+    let (identity, release) = (failed.identity, Some(to.number));
+    Fallback { failed: failed.revision.id.clone(), identity, to: to.revision.id.clone(), release, reason }
+}
+
+/// What returning to a release undoes, as far as the history has it.
+pub struct Return<'a> {
+    /// Newest first.
+    pub undone: Vec<&'a Release>,
+    /// From the present image to the release's.
+    pub images: Vec<ImageChange>,
+    pub objects: Vec<&'a str>,
+    /// Whether there are objects beyond those.
+    pub has_more: bool,
+    pub changes_settings: bool,
+}
+
+pub fn returning<'a>(root: &'a Root, target: &'a Release) -> Return<'a> {
+    // A later return to the same release has undone all before it.
+    let start = root.history.iter().rfind(|it| it.origin() == target.origin()).unwrap_or(target).number;
+    let undone: Vec<_> = root.history.iter().rev().take_while(|it| it.number > start).collect();
+    let (mut images, mut objects) = (Vec::<ImageChange>::new(), Vec::new());
+    for release in &undone {
+        let later = images.len();
+        for (before, after) in release.images.iter().filter_map(|change| Some((change.from.clone()?, &change.to))) {
+            match images[..later].iter_mut().find(|known| known.to == *after) {
+                Some(known) => known.to = before,
+                None => images.push(ImageChange { from: Some(after.clone()), to: before }),
+            }
+        }
+        objects.extend(release.objects.iter().map(String::as_str));
+    }
+    images.retain(|change| change.from.as_ref() != Some(&change.to));
+    objects.sort_unstable();
+    objects.dedup();
+    let has_gaps = undone.first().is_some_and(|newest| newest.number - start != undone.len() as u64);
+    let has_more = has_gaps || undone.iter().any(|it| it.written + it.pruned > it.objects.len());
+    let changes_settings = target.settings.is_some() && undone.first().is_some_and(|it| it.settings != target.settings);
+    Return { undone, images, objects, has_more, changes_settings }
+}

@@ -1,0 +1,28 @@
+//! The container images that a write changes.
+
+use crate::model::release::ImageChange;
+use serde_json::Value;
+
+/// `before` is null for a new object. Containers are looked for at any depth, so custom workloads count too.
+pub fn changes(before: &Value, after: &Value) -> Vec<ImageChange> {
+    let mut found = Vec::new();
+    collect(&before["spec"], &after["spec"], &mut found);
+    found
+}
+
+fn collect(before: &Value, after: &Value, found: &mut Vec<ImageChange>) {
+    match after {
+        Value::Object(fields) => {
+            let from = before["image"].as_str();
+            if let Some(to) = after["image"].as_str().filter(|to| from != Some(to)) {
+                found.push(ImageChange { from: from.map(String::from), to: to.into() });
+            }
+            fields.iter().for_each(|(name, field)| collect(&before[name], field, found));
+        }
+        Value::Array(items) => {
+            let each = items.iter().enumerate();
+            each.for_each(|(at, item)| collect(super::chart::generated::counterpart(item, at, before), item, found));
+        }
+        _ => {}
+    }
+}
