@@ -40,7 +40,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     print(&table.to_string())?;
     if let Some(pin) = &root.controls.pin {
         let clear = context.command_for("rollback", owner, &["--clear"]);
-        logging::note(format_args!("{} is pinned to {} until `{clear}`", owner.name, short_id(&pin.revision)));
+        logging::note(format_args!("{} is pinned to {} until `{clear}`", owner.name, safe(pin.label())));
     }
     Ok(Exit::Succeeded)
 }

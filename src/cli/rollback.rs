@@ -66,7 +66,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let revision = target.map(|release| release.revision.id.clone()).or(args.to).unwrap_or_default();
     let pin = Pin { revision, release: target.map(|it| it.number), by: sync.user(context).await, since: Utc::now() };
     sync.store.edit(|root| refuse_if_stopped(root).map(|()| root.controls.pin.replace(pin.clone()))).await?;
-    let to = target.map_or(short_id(&pin.revision), |release| format!("release {}", release.label()));
+    let to = pin.label();
     let window = if is_closed(&root) { ", though its window is closed" } else { "" };
     let clear = context.command_for("rollback", &sync.owner, &["--clear"]);
     sync.confirm(&format!("pinned to {to} from the next pass on{window}, until `{clear}`"), context).await
@@ -87,7 +87,7 @@ fn is_closed(root: &Root) -> bool {
 }
 
 fn after_clearing(root: &Root, sync: &Recorded, context: &Context) -> String {
-    let was = root.controls.pin.as_ref().map(|pin| format!("no longer pinned to {}", short_id(&pin.revision)));
+    let was = root.controls.pin.as_ref().map(|pin| format!("no longer pinned to {}", pin.label()));
     let next = match history::fallback(root).filter(|_| root.settings.rollback_on_failure) {
         Some(fallback) => format!(
             "rollbackOnFailure keeps {} out until its manifests change, or until `{}`",

@@ -224,7 +224,8 @@ impl Runner<'_, '_> {
                 );
                 return Err(want.problem(Code::Conflict, what).into());
             }
-            if !hooks::runs(&want.id) {
+            // What is in the way by chance is only applied over. What Helm has left of this very hook is replaced.
+            if !hooks::runs(&want.id) && !(want.is_chart_hook() && meta.annotation(hooks::HELM_HOOK).is_some()) {
                 return Ok(());
             }
             let (id, body) = (&want.id, want.value());

@@ -311,6 +311,14 @@ pub struct Pin {
     pub since: Time,
 }
 
+impl Pin {
+    /// Such as `release 3 (1a2b3c4)`.
+    pub fn label(&self) -> String {
+        let commit = super::revision::short(&self.revision);
+        self.release.map_or(commit.into(), |number| format!("release {number} ({commit})"))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     /// The API version last applied, without its group. No part of the identity.

@@ -120,8 +120,7 @@ impl Page<'_> {
             self.section("Suspended", "by its `suspend` field");
         }
         if let Some(pin) = &root.controls.pin {
-            let (to, by, since) = (short_id(&pin.revision), safe(&pin.by), view::relative(pin.since));
-            let to = pin.release.map_or(to.clone(), |number| format!("release {number} ({to})"));
+            let (to, by, since) = (safe(pin.label()), safe(&pin.by), view::relative(pin.since));
             self.section("Pinned", format_args!("to {to} by {by}, {since}; new commits are not applied"));
             self.next("rollback", &["--clear"]);
         }

@@ -79,7 +79,7 @@ impl Synopsis {
         let others = [
             counted(report.count(Action::Hold), "deletion").map(|held| format!("{held} held for approval")),
             counted(differing, "pending difference"),
-            report.pinned.as_ref().map(|pin| format!("pinned to {} by {}", short(&pin.revision), pin.by)),
+            report.pinned.as_ref().map(|pin| format!("pinned to {} by {}", pin.label(), pin.by)),
             closed.map(|closed| closed.to_string()),
             message,
         ];

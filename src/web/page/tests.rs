@@ -76,7 +76,7 @@ fn no_text_becomes_markup() {
         objects: vec![ObjectReport { message: text(), health_reason: text(), diff: text(), ..object }],
         warnings: vec![text()],
         suspended: Some(Pause { by: text(), reason: text(), since: now, until: None }),
-        pinned: Some(Pin { revision: text(), by: text(), since: now }),
+        pinned: Some(Pin { revision: text(), release: None, by: text(), since: now }),
         ..SyncReport::default()
     };
     let board = Board::default();

@@ -18,6 +18,9 @@ data: {value: {{ printf "mode: %s\n%s" .Values.value $ca.Cert | quote }}}
     let mut web = deployment("web", 1, "web:1");
     web["spec"]["template"]["metadata"]["annotations"] =
         json!({"roll": "r{{ randAlphaNum 12 }}", "at": "r{{ .Release.Revision }}"});
+    web["spec"]["template"]["metadata"]["annotations"]["sum"] =
+        "s{{ include `small/templates/word.yaml` . | sha256sum }}".into();
+    w.repo.write("templates/word.yaml", LOGIN.replace("login", "word").split("stringData").next().unwrap());
     web["spec"]["template"]["spec"]["containers"][0]["resources"] =
         json!({"requests": {"cpu": 0.5, "memory": "1024Mi"}});
     w.repo.write("templates/login.yaml", LOGIN).write("templates/tls.yaml", tls).write("templates/web.yaml", web);

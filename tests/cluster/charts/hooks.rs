@@ -152,8 +152,10 @@ fn a_failed_hook_takes_its_helpers_along_and_the_next_try_has_them_again() {
 }
 
 #[test]
-fn the_first_upgrade_after_an_adoption_replaces_the_job_that_helm_left() {
+fn the_first_upgrade_after_an_adoption_replaces_the_hooks_that_helm_left() {
     let w = chart();
+    let fixed = valued("fixed").with(json!({"immutable": true}));
+    w.repo.write("templates/fixed.yaml", hook(fixed, "pre-install,pre-upgrade", REPLACED));
     w.commit("templates/migrate.yaml", hook(job("migrate", "migrate"), "post-install,pre-upgrade", REPLACED));
     let mut install = w.tool("helm", &["install", "app", "repo", "-n", &w.ns]).spawn();
     until("Helm's hook", || w.exists("jobs", "migrate"));
