@@ -2,7 +2,6 @@
 
 use super::{Action, ObjectReport, Outcome, SyncReport};
 use crate::model::ledger::{Root, Wait};
-use crate::model::revision::short;
 use crate::model::schedule::Windows;
 use crate::model::{Health, Time};
 use std::fmt;
