@@ -116,6 +116,9 @@ spec:
                 description: Syncs that must be applied and healthy first.
                 items:
                   properties:
+                    healthy:
+                      description: "With false, wait only until it is applied. Default: true."
+                      type: boolean
                     name:
                       description: The name of the other Sync.
                       type: string
@@ -387,7 +390,7 @@ spec:
                 description: "Delete objects that leave the source. Default: the opposite of keepObjects. Once false, only an explicit true undoes it."
                 type: boolean
               rollbackOnFailure:
-                description: Return to the last healthy revision, until the next commit, when a rollout fails. Implies wait.
+                description: Return to the last healthy release, until the manifests change, when a rollout fails. Implies wait.
                 type: boolean
               schedule:
                 description: When to look for a new revision, as a crontab line in UTC, in place of interval.

@@ -178,7 +178,9 @@ async fn until_ready_here(seat: &Seat, job: &Job, other: &Seat, wanted: Wanted<'
             let Some(root) = other.root() else { return };
             let Some(lack) = Box::pin(wanted.proof.lack(&root)).await else { return };
             tell(&lack);
-            other.until(|state| state.record.passes != passes).await;
+            // No pass of the other Sync need follow when one of its own dependencies catches up.
+            let patience = if root.settings.depends_on.is_empty() { job.policy.timeout } else { engine::POLL };
+            _ = tokio::time::timeout(patience, other.until(|state| state.record.passes != passes)).await;
             continue;
         };
         // It is paused, and what it applied before may well be running.

@@ -139,11 +139,18 @@ impl Passes<'_> {
             less => less,
         };
         let since = due.since.unwrap_or(began);
-        let known = obstacle.map(|problem| (overdue_at, Err(problem))).or(known.map(|answer| (since, answer)));
+        let known = known.map(|answer| (since, answer));
         let (cancel, supply) = (seat.stop.child_token(), job.supply.clone());
         let job = Job {
             supply: Arc::new(Lookout { seat: seat.clone(), generation, turn: turn.clone(), supply, known }),
-            options: Options { trust, asked_since: Some(since), proved: proved.clone(), ..Options::default() },
+            options: Options {
+                trust,
+                asked_since: Some(since),
+                proved: proved.clone(),
+                obstacle,
+                records_health: true,
+                ..Options::default()
+            },
             cancel: cancel.clone(),
             progress: Some(listener(seat.clone(), &job, turn.clone(), was_withheld)),
             ..Job::clone(&job)
@@ -210,7 +217,7 @@ impl Passes<'_> {
             return;
         }
         let has = |code| report.errors.iter().any(|error| error.code == code);
-        // A rollback stands until the next commit.
+        // A rollback stands until the manifests change.
         let is_worth_retrying = report.outcome == Outcome::Failed && !has(Code::RolledBack)
             || report.outcome == Outcome::Held && seat.awaits_a_sibling();
         self.failures = if is_worth_retrying { self.failures.saturating_add(1) } else { 0 };

@@ -178,7 +178,7 @@ pub struct RolloutFlags {
     /// Fail the pass unless the objects become healthy
     #[arg(long, env = "ESPALIER_WAIT")]
     wait: Option<bool>,
-    /// Return to the last healthy revision, until the next commit, when a rollout fails; implies --wait
+    /// Return to the last healthy release, until the manifests change, when a rollout fails; implies --wait
     #[arg(long, env = "ESPALIER_ROLLBACK_ON_FAILURE")]
     rollback_on_failure: Option<bool>,
     /// Apply, or only report differences [default: enforce]

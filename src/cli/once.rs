@@ -116,7 +116,10 @@ impl Run {
                 self.notifier.recall(&standing_of(sync), &job).await;
                 if !sync.spec.depends_on.is_empty() && self.must_wait(&job).await? {
                     let since = options.asked_since.unwrap_or_else(Instant::now);
-                    options.proved = Some(Box::pin(self.await_dependencies(sync, &job, since, &meter)).await?);
+                    match Box::pin(self.await_dependencies(sync, &job, since, &meter)).await {
+                        Ok(proved) => options.proved = Some(proved),
+                        Err(problem) => options.obstacle = Some(problem),
+                    }
                 }
                 Ok::<_, Problem>((job, self.turns.acquire().await))
             });

@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 
 /// As in Git.
 const SHORTEST_PREFIX: usize = 4;
+const PLAIN_FOLDER: &str = "the source is a folder outside Git, so it has no earlier state";
 
 /// Pin a Sync to an earlier release, until --clear
 #[derive(clap::Args)]
@@ -55,21 +56,41 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         None => Ok(()),
     };
     refuse_if_stopped(&root)?;
-    let none = || failed("there is no earlier release that did not fail, so choose one with --to");
+    let none = || match is_plain_folder(&root) {
+        true => failed(PLAIN_FOLDER),
+        false => failed("there is no earlier release that did not fail and that differs, so choose one with --to"),
+    };
     let target = match &args.to {
         Some(text) => named(&root, text),
         None => history::previous(&root).map(Some).ok_or_else(none),
     };
     let history = context.command_for("history", &sync.owner, &[]);
     let target = target.map_err(|problem| Problem { message: format!("{problem}; see `{history}`"), ..problem })?;
+    if let Some((target, now)) = target.zip(root.history.last())
+        && target.origin() != now.origin()
+        && target.manifests != now.manifests
+        && history::changes_nothing(target, now)
+    {
+        let why = match target.settings {
+            Some(_) => "only in values from Secrets or ConfigMaps, which a rollback leaves as they are",
+            None => "only in settings that were not recorded",
+        };
+        let (to, now) = (target.number, now.number);
+        return Err(failed(format!("release {to} differs from release {now} {why}; nothing was pinned")).into());
+    }
     target.iter().try_for_each(|release| view::release::print_returning(&root, release, context.output))?;
     let revision = target.map(|release| release.revision.id.clone()).or(args.to).unwrap_or_default();
     let pin = Pin { revision, release: target.map(|it| it.number), by: sync.user(context).await, since: Utc::now() };
     sync.store.edit(|root| refuse_if_stopped(root).map(|()| root.controls.pin.replace(pin.clone()))).await?;
     let to = pin.label();
+    let unchecked = if target.is_none() { ", if the source has that commit" } else { "" };
     let window = if is_closed(&root) { ", though its window is closed" } else { "" };
     let clear = context.command_for("rollback", &sync.owner, &["--clear"]);
-    sync.confirm(&format!("pinned to {to} from the next pass on{window}, until `{clear}`"), context).await
+    sync.confirm(&format!("pinned to {to} from the next pass on{unchecked}{window}, until `{clear}`"), context).await
+}
+
+fn is_plain_folder(root: &Root) -> bool {
+    !root.history.is_empty() && root.history.iter().all(|it| it.revision.commit.is_none())
 }
 
 /// Why no pass would apply a pin.
@@ -111,13 +132,12 @@ pub fn named<'a>(root: &'a Root, text: &str) -> Result<Option<&'a Release>, Prob
     let of_commit: BTreeMap<_, _> = of_commit.into_iter().map(|release| (&release.revision.id, release)).collect();
     let of_number = text.parse().ok().and_then(|number| history::numbered(root, number));
     let is_full = [40, 64].contains(&text.len()) && text.chars().all(|c| c.is_ascii_hexdigit());
-    let is_plain_folder = !root.history.is_empty() && root.history.iter().all(|it| it.revision.commit.is_none());
     match of_number.or(of_commit.values().next().copied()) {
         Some(_) if of_number.is_none() && of_commit.len() > 1 => {
             Err(usage(format!("several revisions start with {text}, so give more of it")))
         }
         Some(release) if history::is_within_reach(release, root) => Ok(Some(release)),
-        _ if is_plain_folder => Err(failed("the source is a folder outside Git, so it has no earlier state")),
+        _ if is_plain_folder(root) => Err(failed(PLAIN_FOLDER)),
         Some(_) => Err(failed(format!("{text} had changes that were never committed, so it cannot be had again"))),
         None if is_full => Ok(None),
         None if text.len() < SHORTEST_PREFIX => Err(failed(format!("the history has no release {text}"))),

@@ -4,7 +4,7 @@
 use super::discovery::Apis;
 use super::objects::keys_of;
 use super::{Cluster, Query, locked};
-use crate::model::chart::Hindsight;
+use crate::model::chart::OwnObjects;
 use crate::model::{Code, Live, Problem, Refusal, Resource, Why, limits};
 use axum::extract::State;
 use axum::response::{IntoResponse as _, Response};
@@ -27,7 +27,7 @@ pub struct Gateway {
 }
 
 /// Gives the JSON to answer with for an object, unless it is to seem absent.
-pub type Show = Box<dyn Fn(&Live, &Hindsight) -> Option<String> + Send + Sync>;
+pub type Show = Box<dyn Fn(&Live, OwnObjects) -> Option<String> + Send + Sync>;
 
 struct Shared {
     cluster: Cluster,
@@ -37,7 +37,7 @@ struct Shared {
     apis: Apis,
     /// Kinds to show as served, since they will be.
     announced: Mutex<Vec<Resource>>,
-    hindsight: Mutex<Hindsight>,
+    own_objects: Mutex<OwnObjects>,
     secrets: Mutex<BTreeSet<String>>,
 }
 
@@ -52,9 +52,9 @@ impl Cluster {
         let token = hex::encode(generate::<[u8; 32]>(&SystemRandom::new()).map_err(|error| cannot(&error))?.expose());
         let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(|error| cannot(&error))?;
         let url = format!("http://{}/{token}", listener.local_addr().map_err(|error| cannot(&error))?);
-        let (announced, hindsight, secrets) = Default::default();
+        let (announced, own_objects, secrets) = Default::default();
         let shared =
-            Arc::new(Shared { cluster: self.unheeding(), show, token, version, apis, announced, hindsight, secrets });
+            Arc::new(Shared { cluster: self.unheeding(), show, token, version, apis, announced, own_objects, secrets });
         let routes = axum::Router::new().fallback_service(axum::routing::get(answer).with_state(shared.clone()));
         let server = tokio::spawn(async move { axum::serve(listener, routes).await }).abort_handle();
         Ok(Gateway { url, shared, server })
@@ -70,13 +70,8 @@ impl Gateway {
         std::mem::replace(&mut *locked(&self.shared.announced), kinds.clone()) != kinds
     }
 
-    pub fn look_back(&self, hindsight: Hindsight) {
-        *locked(&self.shared.hindsight) = hindsight;
-    }
-
-    /// The API versions that are served or announced.
-    pub fn apis(&self) -> Vec<String> {
-        self.shared.api_versions()
+    pub fn show(&self, own_objects: OwnObjects) {
+        *locked(&self.shared.own_objects) = own_objects;
     }
 
     /// The values of the Secrets that have been read.
@@ -130,11 +125,7 @@ impl Shared {
         let (api_version, rest) = match path {
             ["version"] => return Ok(Some(self.version.to_string())),
             ["api"] => return Ok(Some(json!({"kind": "APIVersions", "versions": ["v1"]}).to_string())),
-            ["apis"] => {
-                let (mut versions, then) = (self.api_versions(), locked(&self.hindsight).apis.clone());
-                versions.retain(|version| then.as_ref().is_none_or(|then| then.contains(version)));
-                return Ok(Some(group_list(&versions).to_string()));
-            }
+            ["apis"] => return Ok(Some(group_list(&self.api_versions()).to_string())),
             ["api", "v1", rest @ ..] => ("v1".to_owned(), rest),
             ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
             _ => return Ok(None),
@@ -184,7 +175,7 @@ impl Shared {
             let text = |bytes: &[u8]| String::from_utf8(bytes.into()).unwrap_or_else(|_| BASE64_STANDARD.encode(bytes));
             locked(&self.secrets).extend(keys_of(resource, &live.value()).iter().map(|(_, bytes)| text(bytes)));
         }
-        self.show.as_ref()?(live, &locked(&self.hindsight))
+        self.show.as_ref()?(live, *locked(&self.own_objects))
     }
 }
 

@@ -56,6 +56,10 @@ pub struct Options {
     pub asked_since: Option<Instant>,
     /// The revision for which the dependencies were found ready. For any other, the pass ends as `Superseded`.
     pub proved: Option<String>,
+    /// Why the dependencies are not ready. The pass records that as its failure, and writes no object.
+    pub obstacle: Option<Problem>,
+    /// Whether a release's health alone is worth a record, as it always is under `wait`.
+    pub records_health: bool,
     /// Preview the return to the release of this number.
     pub release: Option<u64>,
     /// How long to wait for an operator's finalizers, for a caller that will come back anyway.

@@ -34,7 +34,7 @@ pub use memory::Memory;
 pub use notice::{Announcer, waiting_for};
 pub use pass::{preview, sync};
 pub use proof::Proof;
-pub use readiness::{Wanted, await_ready, awaits_dependencies, until_ready};
+pub use readiness::{POLL, Wanted, await_ready, awaits_dependencies, until_ready};
 pub use repair::{Drift, Repaired, Unrepaired, refresh_health, repair, track};
 pub use retire::{Retirement, retire};
 pub use status::{fill_in_health, renew_health, status};

@@ -6,9 +6,13 @@ use crate::cluster::ledger::Store;
 use crate::model::ledger::Root;
 use crate::model::{Digest, Owner};
 use crate::plan::dependency;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 use tokio::sync::OnceCell;
+
+/// How many dependencies of dependencies are followed.
+const MAX_INDIRECT: usize = 256;
 
 /// For one commit. Most often the dependency is at that very commit, and nothing is rendered.
 pub struct Proof<'a> {
@@ -33,9 +37,11 @@ impl<'a> Proof<'a> {
 
     /// Why the Sync whose ledger has this root holds the commit back.
     pub async fn lack(&self, root: &Root) -> Option<String> {
-        let offer = self.offer.as_ref().filter(|offer| !dependency::is_at(root, offer.revision()))?;
-        let identity = (*self.theirs.get(root.owner.clone(), self.identity_in(root, &**offer)).await)?;
-        let lack = dependency::lacks_commit(root, offer.revision(), identity, chrono::Utc::now())?;
+        let offer = self.offer.as_ref()?;
+        let lack = match self.own_lack(root, &**offer).await {
+            Some(lack) => lack,
+            None => self.indirect_lack(root, &**offer).await?,
+        };
         // There is nothing to prove for a commit that leaves this Sync as it is.
         let changes_nothing = self.changes_nothing.get_or_init(async || {
             let own = Store::new(&self.job.home, &self.job.policy.owner).root().await.ok().flatten();
@@ -45,6 +51,40 @@ impl<'a> Proof<'a> {
             }
         });
         (!changes_nothing.await).then_some(lack)
+    }
+
+    async fn own_lack(&self, root: &Root, offer: &dyn Offer) -> Option<String> {
+        if dependency::is_at(root, offer.revision()) {
+            return None;
+        }
+        let identity = (*self.theirs.get(root.owner.clone(), self.identity_in(root, offer)).await)?;
+        dependency::lacks_commit(root, offer.revision(), identity, chrono::Utc::now())
+    }
+
+    /// A commit that changes nothing for the Sync of `root` has passed it unproved, so its own dependencies count too.
+    async fn indirect_lack(&self, root: &Root, offer: &dyn Offer) -> Option<String> {
+        let (mut open, mut seen) = (root.settings.depends_on.clone(), HashSet::from([self.job.policy.owner.clone()]));
+        while let Some(owner) = open.pop().filter(|_| seen.len() <= MAX_INDIRECT) {
+            if !seen.insert(owner.clone()) {
+                continue;
+            }
+            let lack = match Store::new(&self.job.home, &owner).root().await {
+                Ok(None) => None,
+                Ok(Some(theirs)) => {
+                    open.extend(theirs.settings.depends_on.iter().cloned());
+                    self.own_lack(&theirs, offer).await
+                }
+                Err(problem) => Some(problem.message),
+            };
+            match lack {
+                Some(lack) if owner.namespace == self.job.policy.owner.namespace => {
+                    return Some(format!("it depends on the Sync {owner} in turn, and {lack}"));
+                }
+                Some(_) => return Some("it depends on a Sync of another namespace in turn, which is not ready".into()),
+                None => {}
+            }
+        }
+        None
     }
 
     async fn identity_in(&self, root: &Root, ours: &dyn Offer) -> Option<Option<Digest>> {

@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout, timeout_at};
 /// Between two readings, which gathers a burst of events.
 const REST: Duration = Duration::from_millis(100);
 /// How often to read when no watch can say that it is worth it.
-const POLL: Duration = Duration::from_secs(2);
+pub const POLL: Duration = Duration::from_secs(2);
 /// In case an object lacks the label that it is watched by.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// Past this many watches on single namespaces, a kind is watched in all.
@@ -61,6 +61,8 @@ pub async fn until_ready(
             let (mut report, stored) = last_recorded(home, owner).await?;
             let (root, settings) = (&stored.ledger.root, &stored.ledger.root.settings);
             if let Some(lack) = wanted.proof.lack(root).await {
+                // No watch follows the ledgers of its own dependencies.
+                cues.is_unreliable |= !settings.depends_on.is_empty();
                 return Ok((Some(lack), report));
             }
             if !wanted.needs_health {

@@ -2,6 +2,7 @@
 
 use super::{Digest, Manifest, ObjectId};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// What the ledger has of one chart.
@@ -85,13 +86,16 @@ pub struct Output {
     pub manifests: Vec<Manifest>,
     /// The values of Secrets that objects of other kinds among them quote.
     pub secrets: Vec<String>,
-    /// The API versions that the chart saw.
-    pub apis: Vec<String>,
+    /// The files that only `.Files` shows, in base64 by their paths. Absent if they are too large to keep.
+    #[serde(default)]
+    pub files: Option<BTreeMap<String, String>>,
 }
 
 impl Output {
     pub fn digest(&self) -> Digest {
-        Digest::of(self.manifests.iter().flat_map(|manifest| [&manifest.position.file, manifest.json()]))
+        let manifests = self.manifests.iter().flat_map(|manifest| [&manifest.position.file, manifest.json()]);
+        let files = self.files.iter().flatten().flat_map(|(path, content)| [path.as_str(), content]);
+        Digest::of(manifests.chain(files))
     }
 }
 
@@ -102,13 +106,12 @@ impl std::fmt::Debug for Output {
     }
 }
 
-/// Makes the cluster look to a chart as it did at an earlier render.
-#[derive(Clone, Default)]
-pub struct Hindsight {
-    /// The release's own objects seem absent.
-    pub hides_own: bool,
-    /// Only these API versions seem to be served.
-    pub apis: Option<Vec<String>>,
+/// Whether `lookup` finds the release's own objects. An install did not find those that it then made.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum OwnObjects {
+    #[default]
+    Shown,
+    Hidden,
 }
 
 /// What a render knows of the releases before it.
@@ -140,6 +143,8 @@ pub struct RenderedChart {
     pub version: String,
     /// A digest of its inputs and the variables.
     pub identity: Digest,
+    /// A digest of its inputs, without the values that come from Secrets and ConfigMaps.
+    pub basis: Digest,
     /// As in its record.
     pub release_id: String,
     /// The folder that its record has, if it has one.

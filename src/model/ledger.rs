@@ -115,7 +115,18 @@ impl Root {
 
     /// Whether a person has asked for a rollback that no pass has finished.
     pub fn owes_a_rollback(&self) -> bool {
-        self.controls.pin.as_ref().is_some_and(|pin| self.applied_pin != Some(pin.since))
+        let is_there = |pin: &Pin| {
+            pin.release.is_none() && self.applied_pin.is_none() && self.applied.iter().any(|it| it.id == pin.revision)
+        };
+        self.controls.pin.as_ref().is_some_and(|pin| self.applied_pin != Some(pin.since) && !is_there(pin))
+    }
+
+    /// Whether `rollbackOnFailure` has finished its return.
+    pub fn has_fallen_back(&self) -> bool {
+        self.fallback.as_ref().is_some_and(|fallback| {
+            let is_applied = self.applied.as_ref().is_some_and(|applied| applied.id == fallback.to);
+            is_applied && self.history.last().is_none_or(|last| last.rollback && last.applied)
+        })
     }
 
     pub fn chart_history(&self, purpose: Purpose) -> ChartHistory {
@@ -178,6 +189,8 @@ pub struct Settings {
     /// See `SourceSpec::followed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub follows: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<Owner>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rollback_on_failure: bool,
     pub default_namespace: String,

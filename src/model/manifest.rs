@@ -84,6 +84,8 @@ pub struct Rendered {
     /// Decrypted or substituted values that must be masked wherever these objects are shown.
     pub concealed: Concealed,
     pub charts: Vec<RenderedChart>,
+    /// Like `identity`, but without the variables and `helm.valuesFrom`. Absent if there are neither.
+    pub basis: Option<Digest>,
 }
 
 impl Rendered {

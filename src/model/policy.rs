@@ -16,6 +16,7 @@ pub struct Policy {
     pub default_namespace: String,
     /// See `SourceSpec::followed`.
     pub follows: Option<String>,
+    pub depends_on: Vec<Owner>,
     /// Absent: as the ledger recorded.
     pub keep_objects: Option<bool>,
     /// Absent: as the ledger recorded.
@@ -65,6 +66,7 @@ impl Policy {
             gardener: None,
             default_namespace: sync.default_namespace().into(),
             follows: spec.source.followed(),
+            depends_on: sync.dependencies().collect(),
             keep_objects: spec.keep_objects,
             prune: spec.prune,
             max_prune: spec.max_prune.unwrap_or_default(),
@@ -109,6 +111,7 @@ impl Policy {
         Settings {
             location,
             follows: self.follows.clone(),
+            depends_on: self.depends_on.clone(),
             rollback_on_failure: self.rollback_on_failure,
             default_namespace: self.default_namespace.clone(),
             keep_objects: self.keep_objects.unwrap_or(recorded.keep_objects),

@@ -31,6 +31,9 @@ pub struct Release {
     /// See `Rendered::identity`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<Digest>,
+    /// The same for releases that differ only in what they read from Secrets and ConfigMaps, which no rollback undoes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub basis: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<RenderSettings>,
     /// The name and version of each of its first few charts.
@@ -137,10 +140,10 @@ fn without_login(address: &str) -> String {
 }
 
 /// Numbers the lines of a history that has one for each commit. One that changed nothing, or was a rollback, repeats
-/// an earlier one.
-pub fn number(history: &mut [Release], applied: Option<&Revision>) {
+/// an earlier one. `rendered` is the digest of the manifests of `applied`.
+pub fn number(history: &mut [Release], applied: Option<&Revision>, rendered: Option<Digest>) {
     for at in 0..history.len() {
-        let (earlier, [release, ..]) = history.split_at_mut(at) else { return };
+        let (earlier, [release, later @ ..]) = history.split_at_mut(at) else { return };
         if release.number > 0 {
             continue;
         }
@@ -153,6 +156,8 @@ pub fn number(history: &mut [Release], applied: Option<&Revision>) {
         };
         release.number = earlier.last().map_or(1, |last| last.number.saturating_add(1));
         release.repeats = repeated.map(Release::origin);
-        release.applied = !has_failed || applied.is_some_and(|applied| applied.id == release.revision.id);
+        let is_applied = applied.is_some_and(|applied| applied.id == release.revision.id);
+        release.applied = !has_failed || is_applied;
+        release.identity = rendered.filter(|_| is_applied && later.is_empty());
     }
 }

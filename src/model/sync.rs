@@ -24,6 +24,12 @@ impl Sync {
         Owner::sync(&self.namespace, &self.name)
     }
 
+    /// The Syncs that it waits for.
+    pub fn dependencies(&self) -> impl Iterator<Item = Owner> + '_ {
+        let each = self.spec.depends_on.iter();
+        each.map(|other| Owner::sync(other.namespace.as_deref().unwrap_or(&self.namespace), &other.name))
+    }
+
     pub fn default_namespace(&self) -> &str {
         self.spec.default_namespace.as_deref().unwrap_or(&self.namespace)
     }
@@ -109,7 +115,7 @@ pub struct SyncSpec {
     /// The longest a pass may take, fetching and waiting included. Default: 5m.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Option<Span>,
-    /// Return to the last healthy revision, until the next commit, when a rollout fails. Implies wait.
+    /// Return to the last healthy release, until the manifests change, when a rollout fails. Implies wait.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollback_on_failure: bool,
     /// CEL expressions that override the built-in health rules.

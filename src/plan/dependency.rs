@@ -52,7 +52,7 @@ pub fn has_manifests(root: &Root, identity: Option<Digest>) -> bool {
 /// Why a Sync of the same repository and ref has not proved `commit`. `identity` is that of its manifests there, if
 /// they could be rendered.
 pub fn lacks_commit(root: &Root, commit: &Revision, identity: Option<Digest>, now: Time) -> Option<String> {
-    if is_at(root, commit) || has_manifests(root, identity) {
+    if is_at(root, commit) || has_manifests(root, identity) && !root.owes_a_rollback() {
         return None;
     }
     let short = short(&commit.id);

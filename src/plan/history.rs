@@ -32,12 +32,14 @@ pub fn note(root: &mut Root, seen: Seen) {
     let Seen { mut release, changes_objects, health_before, began_with } = seen;
     let history = &mut root.history;
     if !is_released(history, release.manifests.unwrap_or_default(), changes_objects) {
+        release.number = history.last().map_or(1, |last| last.number.saturating_add(1));
         if let Some(last) = history.last_mut().filter(|last| last.applied) {
             last.healthy = last.healthy.max(health_before);
         }
-        let left = history.last().filter(|last| release.rollback && Some(last.origin()) != release.repeats).cloned();
+        let goes_back =
+            |last: &&Release| release.repeats.is_none_or(|to| to < last.origin()) && !is_same(last, &release);
+        let left = history.last().filter(|_| release.rollback).filter(goes_back).cloned();
         history.iter_mut().for_each(|it| it.bad |= left.as_ref().is_some_and(|left| is_same(it, left)));
-        release.number = history.last().map_or(1, |last| last.number.saturating_add(1));
         let bad = history.iter().any(|it| it.bad && is_same(it, &release));
         history.push(Release {
             bad,
@@ -61,7 +63,7 @@ pub fn note(root: &mut Root, seen: Seen) {
     if !is_commit(&last.revision) && is_commit(&release.revision) {
         (last.revision, last.settings) = (release.revision, release.settings.clone());
     }
-    (last.manifests, last.identity) = (release.manifests, release.identity);
+    (last.manifests, last.identity, last.basis) = (release.manifests, release.identity, release.basis);
     last.settings = last.settings.take().or(release.settings);
     last.applied |= release.applied;
     last.healthy = last.healthy.max(release.healthy);
@@ -95,8 +97,13 @@ fn trim(root: &mut Root) {
 }
 
 fn is_same(one: &Release, other: &Release) -> bool {
-    let has_same_identity = one.identity.is_some() && one.identity == other.identity;
-    has_same_identity || one.origin() == other.origin() || one.manifests.is_some() && one.manifests == other.manifests
+    let digests = |release: &Release| [release.manifests, release.identity, release.basis];
+    one.origin() == other.origin() || digests(one).into_iter().zip(digests(other)).any(|(a, b)| a.is_some() && a == b)
+}
+
+/// Whether a return to `target` would leave `now` as it is. One whose settings are not recorded gets the present ones.
+pub fn changes_nothing(target: &Release, now: &Release) -> bool {
+    is_same(target, now) || target.settings.is_none() && target.revision.id == now.revision.id
 }
 
 fn is_commit(revision: &Revision) -> bool {
@@ -125,7 +132,8 @@ fn present(root: &Root) -> Option<&Release> {
 /// present one first arrived, so that a second rollback goes further back and not to what the first one left.
 fn candidates(root: &Root) -> impl Iterator<Item = &Release> {
     let present = present(root);
-    let is_earlier = move |it: &&Release| present.is_some_and(|now| it.number < now.origin() && !is_same(it, now));
+    let is_earlier =
+        move |it: &&Release| present.is_some_and(|now| it.number < now.origin() && !changes_nothing(it, now));
     let has_failed = |release: &Release| {
         let mut repeats = root.history.iter().rev().filter(|it| it.origin() == release.origin());
         let is_unhealthy = repeats.find_map(|it| it.healthy) == Some(false);
@@ -145,7 +153,7 @@ pub fn previous(root: &Root) -> Option<&Release> {
 pub fn last_healthy(root: &Root) -> Option<&Release> {
     let failed = root.history.last().filter(|last| last.healthy != Some(true) || last.bad)?;
     let healthy = root.history.iter().rfind(|it| it.healthy == Some(true) && !it.bad && it.number != failed.number);
-    healthy.filter(|it| !is_same(it, failed) && is_within_reach(it, root))
+    healthy.filter(|it| !changes_nothing(it, failed) && is_within_reach(it, root))
 }
 
 /// What `rollbackOnFailure` keeps out: the manifests that it, or a person, has last rolled back from. `reconcile` asks

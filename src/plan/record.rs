@@ -108,6 +108,15 @@ pub fn is_news(stored: &Ledger, next: &Ledger) -> bool {
         || !stored.entries.iter().zip(&next.entries).all(is_same)
 }
 
+/// Whether `next` says nothing new but the health of the newest release.
+pub fn is_only_health(stored: &Ledger, next: &Ledger) -> bool {
+    let mut without = next.clone();
+    if let Some((last, before)) = without.root.history.last_mut().zip(stored.root.history.last()) {
+        last.healthy = before.healthy;
+    }
+    !is_news(stored, &without)
+}
+
 pub fn note_attempt(root: &mut Root, attempt: Attempt) {
     let errors: Vec<Problem> = attempt.errors.iter().take(RECORDED_ERRORS).cloned().collect();
     (root.attempt, root.undone) = (Some(Attempt { errors, ..attempt }), Vec::new());

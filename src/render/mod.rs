@@ -83,7 +83,11 @@ pub fn render(
     if !matches!(parts, Err(RenderError::NeedsCharts)) {
         cache.sweep();
     }
-    let mut rendered = assemble(&parts?);
+    let parts = parts?;
+    let mut rendered = assemble(&parts);
+    if options.variables.is_some() || !options.helm_values_from.is_empty() {
+        rendered.basis = Some(Digest::of(parts.iter().map(|part| part.basis())));
+    }
     let mut hidden = Vec::new();
     for variable in options.variables.iter().flat_map(|all| all.values()).filter(|variable| variable.secret) {
         secrets::add(&mut hidden, &variable.value);
@@ -120,6 +124,7 @@ impl Job<'_> {
         self.cache.get_or_render(Digest::of([input, self.settings]), stands, || {
             let mut part = render()?;
             if let Some(variables) = &self.options.variables {
+                part.unsubstituted = Some(part.basis());
                 substitute::apply(&mut part, variables, self.options.layout)?;
             }
             Ok(part)
@@ -149,6 +154,16 @@ struct Part {
     /// Set if it depends on something remote, which can change without a commit.
     expires: Option<Instant>,
     chart: Option<RenderedChart>,
+    /// Its `basis`, taken before the variables were filled in.
+    unsubstituted: Option<Digest>,
+}
+
+impl Part {
+    /// See `Rendered::basis`.
+    fn basis(&self) -> Digest {
+        let known = self.unsubstituted.or(self.chart.as_ref().map(|chart| chart.basis));
+        known.unwrap_or_else(|| Digest::of(self.manifests.iter().map(Manifest::json)))
+    }
 }
 
 fn assemble(parts: &[Arc<Part>]) -> Rendered {

@@ -1,7 +1,7 @@
 //! What a Sync says about rendering, with every reference already read.
 
 use super::Layout;
-use crate::model::chart::{ChartHistory, ChartRelease, Hindsight, Output};
+use crate::model::chart::{ChartHistory, ChartRelease, Output, OwnObjects};
 use crate::model::sync::Helm;
 use crate::model::tree::Repositories;
 use crate::model::{Digest, Keys, Problem, Resource};
@@ -76,10 +76,7 @@ pub trait Gateway {
     /// Shows these kinds as served, in place of those announced before. True if that changes anything.
     fn announce(&self, kinds: Vec<Resource>) -> bool;
 
-    fn look_back(&self, hindsight: Hindsight);
-
-    /// The API versions that are served or announced.
-    fn apis(&self) -> Vec<String>;
+    fn show(&self, own_objects: OwnObjects);
 
     /// The values of the Secrets that have been read.
     fn secrets(&self) -> Vec<String>;

@@ -195,7 +195,9 @@ fn each_rollback_steps_further_back_until_it_is_cleared() {
     run(&w, &["rollback", "app", "--to", "main"]).failed().says("not in the history");
     assert_eq!(value_after(run(&w, &["rollback", "app", "--to", &commits[1][..7]])), "2");
     let history = run(&w, &["history", "app"]).ok().says("pinned").out;
-    assert!(history.lines().nth(1).is_some_and(|row| row.starts_with(&commits[1][..7]) && row.contains("(rollback)")));
+    assert!(
+        history.lines().nth(1).is_some_and(|row| row.contains(&commits[1][..7]) && row.contains("(rollback to 2)"))
+    );
     assert_eq!(value_after(follow_advice(&w, "rollback")), "3");
     assert_eq!(run(&w, &["history", "app", "-o", "json"]).ok().json()["history"][0]["revision"]["id"], commits[2]);
 }

@@ -34,8 +34,11 @@ fn returning(root: &Root, target: &Release) -> String {
     let charts = charts.filter(|now| !target.charts.is_empty() && *now != target.charts.join(", "));
     list("Chart", charts.iter().map(|now| format!("{now} -> {}", target.charts.join(", "))).collect());
     list("Images", change.images.iter().map(ToString::to_string).collect());
-    let settings = change.changes_settings.then(|| "its path, helm and substitute settings return too".into());
-    list("Settings", settings.into_iter().collect());
+    let settings = match &target.settings {
+        Some(_) => change.changes_settings.then_some("its path, helm and substitute settings return too"),
+        None => Some("none are recorded for it, so the present ones stay"),
+    };
+    list("Settings", settings.into_iter().map(String::from).collect());
     let more = change.has_more.then(|| match change.objects.is_empty() {
         true => counted(change.undone.iter().map(|it| it.written + it.pruned).sum(), "write") + " since",
         false => "and others".into(),

@@ -50,7 +50,7 @@ pub fn decode_head(stored: &[u8]) -> Result<Head, Unreadable> {
     let json = unzip(stored, limits::DECOMPRESSED_BYTES)?;
     match parse::<Versioned>(&json)?.format {
         FORMAT => parse::<Head>(&json).map(|mut head| {
-            release::number(&mut head.root.history, head.root.applied.as_ref());
+            release::number(&mut head.root.history, head.root.applied.as_ref(), head.root.rendered);
             head
         }),
         0 => Err(Unreadable::Damaged),

@@ -1,6 +1,6 @@
 //! What the types of a Sync cannot say.
 
-use super::{Fault, dependencies, invalid};
+use super::{Fault, invalid};
 use crate::health::Judge;
 use crate::model::Problem;
 use crate::model::schedule::{Schedule, Windows};
@@ -52,7 +52,7 @@ pub(super) fn sync(sync: &Sync) -> Checked {
         name(&format!("{field}.name"), &other.name)?;
         other.namespace.iter().try_for_each(|it| namespace(&format!("{field}.namespace"), it))
     })?;
-    let is_independent = dependencies(sync).all(|other| other != sync.owner());
+    let is_independent = sync.dependencies().all(|other| other != sync.owner());
     require("spec.dependsOn", is_independent, &format!("forms a cycle: {} waits for itself", sync.name))?;
     if !spec.health_rules.is_empty() {
         Judge::new(&spec.health_rules).map_err(|problem| Fault::caused("spec.healthRules", problem))?;

@@ -5,22 +5,16 @@ use crate::model::sync::Sync;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-/// The Syncs that `sync` waits for.
-pub fn dependencies(sync: &Sync) -> impl Iterator<Item = Owner> + '_ {
-    let each = sync.spec.depends_on.iter();
-    each.map(|other| Owner::sync(other.namespace.as_deref().unwrap_or(&sync.namespace), &other.name))
-}
-
-/// The same, each with whether it must be healthy and not only applied.
+/// The Syncs that `sync` waits for, each with whether it must be healthy and not only applied.
 pub fn prerequisites(sync: &Sync) -> impl Iterator<Item = (Owner, bool)> + '_ {
-    dependencies(sync).zip(sync.spec.depends_on.iter().map(|other| other.healthy != Some(false)))
+    sync.dependencies().zip(sync.spec.depends_on.iter().map(|other| other.healthy != Some(false)))
 }
 
 /// Syncs that each wait for the next, and the last for the first.
 pub fn cycle(syncs: &[Arc<Sync>]) -> Option<Vec<Owner>> {
     // A Sync leaves this map once it is known to lead to no cycle.
     let mut unexplored: BTreeMap<_, Vec<_>> =
-        syncs.iter().map(|sync| (sync.owner(), dependencies(sync).collect())).collect();
+        syncs.iter().map(|sync| (sync.owner(), sync.dependencies().collect())).collect();
     while let Some(start) = unexplored.keys().next().cloned() {
         let (mut on_path, mut path) = (BTreeSet::from([start.clone()]), vec![start]);
         while let Some(current) = path.last() {

@@ -3,7 +3,7 @@
 use crate::cluster::ledger::Store;
 use crate::cluster::{Cluster, Gateway, Query, Show};
 use crate::engine::run::all;
-use crate::model::chart::{ChartRelease, Hindsight, Output};
+use crate::model::chart::{ChartRelease, Output, OwnObjects};
 use crate::model::{Code, Live, Partial, Policy, Problem, Refusal, Resource, Why};
 use crate::plan::chart::{adoption, id_as_written, version_of};
 use crate::render;
@@ -41,7 +41,8 @@ impl BlockingReader {
 impl render::ChartCluster for BlockingReader {
     fn gateway(&self, release_name: &str) -> Result<Box<dyn render::Gateway>, Problem> {
         let (policy, name) = (self.policy.clone(), release_name.to_owned());
-        let show: Show = Box::new(move |live, then| adoption::as_looked_up(live, &policy, &name, then.hides_own));
+        let show: Show =
+            Box::new(move |live, own| adoption::as_looked_up(live, &policy, &name, own == OwnObjects::Hidden));
         Ok(Box::new(self.wait(self.reader.cluster.gateway(self.reader.ledger.is_some().then_some(show)))?))
     }
 
@@ -107,12 +108,8 @@ impl render::Gateway for Gateway {
         self.announce(kinds)
     }
 
-    fn look_back(&self, hindsight: Hindsight) {
-        self.look_back(hindsight);
-    }
-
-    fn apis(&self) -> Vec<String> {
-        self.apis()
+    fn show(&self, own_objects: OwnObjects) {
+        self.show(own_objects);
     }
 
     fn secrets(&self) -> Vec<String> {

@@ -6,7 +6,7 @@ use super::supply::SyncSupply;
 use crate::cluster::locked;
 use crate::engine::{Offer, Supply as _};
 use crate::model::ledger::Root;
-use crate::model::sync::{Sync, SyncSpec};
+use crate::model::sync::{Mode, Sync, SyncSpec};
 use crate::model::{Problem, Revision};
 use crate::source::repository_key;
 use std::sync::Arc;
@@ -22,6 +22,8 @@ impl Search {
     ) -> Option<Result<Arc<dyn Offer>, Problem>> {
         let known = locked(&self.intake.0.roster).known(Vec::new()).remove(&root.owner);
         let standing = match known {
+            // It has no manifests in the cluster to compare, and its ledger is from before.
+            Some(known) if known.sync.spec.mode == Mode::Observe => return None,
             Some(known) => Standing { sync: known.sync, tenant: known.tenant, memory: Arc::default() },
             None => {
                 Standing { sync: Arc::new(self.as_recorded(root)?), memory: Arc::default(), ..self.standing.clone() }
@@ -41,8 +43,15 @@ impl Search {
         }
         // The default branch has a name too.
         let may_be_one = [ours, theirs].iter().any(|it| it.followed().is_some_and(|followed| followed.is_empty()));
-        let head = if may_be_one { supply.head(Instant::now(), deadline).await.ok() } else { None };
-        head.filter(|head| head.revision().id == revision.id).map(Ok)
+        if !may_be_one || ours.semver.is_some() || theirs.semver.is_some() {
+            return None;
+        }
+        let own = SyncSupply::new(&self.intake, &self.standing, None);
+        match tokio::try_join!(supply.head(Instant::now(), deadline), own.head(Instant::now(), deadline)) {
+            Ok((theirs, ours)) if ![&ours.revision().id, &revision.id].contains(&&theirs.revision().id) => None,
+            Ok(_) => Some(supply.at(&revision.id, deadline).await),
+            Err(problem) => Some(Err(problem)),
+        }
     }
 
     /// A Sync that another agent runs, as far as its ledger tells and with our own way to the repository. If more than
@@ -51,16 +60,21 @@ impl Search {
         let (ours, settings) = (&self.standing.sync, &root.settings);
         let repository = ours.spec.source.repo.as_deref().map(repository_key);
         let is_ours = settings.location.as_ref().map(|it| &it.repository) == repository.as_ref();
-        if !is_ours || settings.follows.is_none() || settings.follows != ours.spec.source.followed() {
-            return None;
+        let follows = settings.follows.as_ref().filter(|_| is_ours)?;
+        let mut source = ours.spec.source.clone();
+        if source.followed().as_ref() != Some(follows) {
+            // Another range is not in step, and no ref's name has a space.
+            if follows.contains(' ') {
+                return None;
+            }
+            (source.reference, source.semver) = (Some(follows.clone()).filter(|name| !name.is_empty()), None);
         }
         let newest = root.history.iter().rfind(|release| !release.rollback).and_then(|it| it.settings.clone());
-        let spec = SyncSpec {
-            source: ours.spec.source.clone(),
-            default_namespace: Some(settings.default_namespace.clone()),
-            ..SyncSpec::default()
-        };
+        let spec =
+            SyncSpec { source, default_namespace: Some(settings.default_namespace.clone()), ..SyncSpec::default() };
         let mut spec = newest.unwrap_or_default().applied_to(&spec);
+        // Anyone who can write that ledger could otherwise have us fetch from an address of their choice.
+        spec.helm.iter_mut().for_each(|helm| helm.chart = None);
         // The names of Secrets mean nothing in our namespace, and must not lead us into another.
         if root.owner.namespace != ours.namespace {
             spec.helm.iter_mut().for_each(|helm| helm.values_from.clear());

@@ -30,6 +30,10 @@ impl Pass<'_> {
         self.check_what_waited_for_foundation().await?;
         self.await_earlier_hooks().await?;
         self.run_phase(Phase::PreSync).await?;
+        if !self.round.is_writing && !self.round.charts.is_empty() {
+            self.round.is_writing = self.deletions_due() > 0 || self.round.items.iter().any(Item::is_pending);
+            self.record_progress().await?;
+        }
 
         let sync_hooks = self.hooks_of(Phase::Sync);
         let pending = self.select(|item, _| item.is_pending()).into_iter().map(|at| self.round.levels[at]);
@@ -52,6 +56,9 @@ impl Pass<'_> {
             self.restore_endpoints().await?;
             let hooks: Vec<_> =
                 sync_hooks.iter().filter(|hook| level == Level { wave: hook.wave, depth: 0 }).cloned().collect();
+            if !hooks.is_empty() {
+                self.record_progress().await?;
+            }
             hooks::run_hooks(&self.run, &mut self.journal, Phase::Sync, &hooks, &mut self.hook_reports).await?;
         }
         Ok(())
@@ -212,12 +219,8 @@ impl Pass<'_> {
 
     /// Any write may be the repair of another object: a missing Secret, a quota, a migration.
     pub(super) fn has_changed_something(&self) -> bool {
-        !self.hook_reports.is_empty() || self.has_written_objects()
-    }
-
-    /// Hooks apart.
-    pub(super) fn has_written_objects(&self) -> bool {
-        !self.written.is_empty()
+        !self.hook_reports.is_empty()
+            || !self.written.is_empty()
             || self.round.items.iter().any(|item| matches!(item.step, Step::Done(_)))
             || self.round.departures.iter().any(|it| matches!(it.fate, Fate::Deleted | Fate::Terminating))
     }
@@ -249,6 +252,10 @@ impl Pass<'_> {
         // A chart's workload may need its post hook in order to start.
         if phase == Phase::PostSync && due.iter().any(|hook| self.run.job.policy.wait || !hook.is_chart_hook()) {
             self.await_items(self.select(|item, _| item.is_applied()), Vec::new(), "the objects to be healthy").await?;
+        }
+        if phase == Phase::PostSync && !due.is_empty() {
+            // So that status shows the objects as applied while the hooks run.
+            self.record_progress().await?;
         }
         let earlier = self.hook_reports.len();
         let ended = hooks::run_hooks(&self.run, &mut self.journal, phase, &due, &mut self.hook_reports).await;

@@ -49,7 +49,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn chart_records(&self) -> Vec<ChartRecord> {
-        let progress = Reached { has_written: self.has_written_objects(), is_applied: self.round.is_applied };
+        let progress = Reached { has_written: self.round.is_writing, is_applied: self.round.is_applied };
         releases::records(&self.journal.root().charts, &self.round.charts, progress)
     }
 }

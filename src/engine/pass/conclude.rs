@@ -17,6 +17,8 @@ use std::time::{Duration, Instant};
 const CLEAN_UP: Duration = Duration::from_secs(60);
 /// One push cues every Sync of a repository. Those with nothing to write let the others go first.
 const COURTESY: Duration = Duration::from_millis(150);
+/// What the objects get to show their health when a release has used up its time.
+const LAST_LOOK: Duration = Duration::from_secs(1);
 
 struct Ending {
     outcome: Outcome,
@@ -82,8 +84,19 @@ impl Pass<'_> {
             self.journal.unlock(&self.run).await;
             self.run.job.tell(Progress::Applied);
         }
+        self.run.deadline = self.run.deadline.min(self.end_of_probation().unwrap_or(self.run.deadline));
         let applied = (0..self.round.items.len()).filter(|&at| self.round.items[at].is_applied()).collect();
         self.await_items(applied, Vec::new(), "the objects to be healthy").await
+    }
+
+    /// Under `rollbackOnFailure`, a release has one `timeout` to become healthy, however many commits interrupt the wait.
+    fn end_of_probation(&self) -> Option<Instant> {
+        let policy = &self.run.job.policy;
+        let release = self.round.base.as_ref()?.root.history.last().filter(|_| policy.rollback_on_failure)?;
+        let is_awaited = release.applied && release.outcome == Outcome::Skipped && release.healthy.is_none();
+        let waited = (Utc::now() - release.at).to_std().ok()?;
+        let is_ours = release.manifests == self.round.release.manifests && !self.has_changed_something();
+        (is_awaited && is_ours).then(|| Instant::now() + policy.timeout.saturating_sub(waited).max(LAST_LOOK))
     }
 
     fn has_fallen_back(&self) -> bool {
@@ -97,11 +110,12 @@ impl Pass<'_> {
         if let Some(Fallback { failed, to, reason, .. }) = &fallback {
             let to =
                 round.returns_to.as_ref().map_or(short(to).into(), |release| format!("release {}", release.label()));
+            let failure = format!("{} failed ({reason})", short(failed));
             let until = "until the manifests change or `espalier reconcile` is run";
-            errors.push(Problem::new(
-                Code::RolledBack,
-                format!("{} failed ({reason}), so {to} is applied {until}", short(failed)),
-            ));
+            errors.push(match round.is_applied || errors.is_empty() {
+                true => Problem::new(Code::RolledBack, format!("{failure}, so {to} is applied {until}")),
+                false => Problem::new(Code::Other, format!("{failure}, and the return to {to} has failed too")),
+            });
         } else if let Some(problem) = errors.iter().find(is_its_fault)
             && self.run.job.policy.rollback_on_failure
             && round.is_accepted
@@ -128,6 +142,16 @@ impl Pass<'_> {
         if self.journal.has_recorded && !record::is_news(&self.journal.stored.ledger, &ledger) {
             return Ok(());
         }
+        self.save(ledger).await
+    }
+
+    /// In a cluster, the agent's Pod tells more than its account does.
+    async fn save(&mut self, mut ledger: Ledger) -> Result<(), Problem> {
+        let job = self.run.job;
+        let is_by_a_user = |attempt: &&mut Attempt| attempt.by == *job.agent && job.agent_namespace.is_none();
+        if let Some(attempt) = ledger.root.attempt.as_mut().filter(is_by_a_user) {
+            attempt.by = self.user().await;
+        }
         self.journal.save(ledger, &self.run).await
     }
 
@@ -143,7 +167,9 @@ impl Pass<'_> {
         }
         self.journal.take_pen().await;
         let mut ledger = self.ledger(Some(ending));
-        if !record::is_news(&self.journal.stored.ledger, &ledger) {
+        let (job, stored) = (self.run.job, &self.journal.stored.ledger);
+        let minds_health = job.policy.wait || job.options.records_health || self.journal.has_recorded;
+        if !record::is_news(stored, &ledger) || !minds_health && record::is_only_health(stored, &ledger) {
             return Ok(());
         }
         if ending.outcome == Outcome::Skipped && !self.journal.stored.exists() {
@@ -157,7 +183,7 @@ impl Pass<'_> {
         }
         loop {
             let asked = Instant::now();
-            match self.journal.save(ledger, &self.run).await {
+            match self.save(ledger).await {
                 Ok(()) => break self.round.items.iter().for_each(|item| self.run.job.memory.settle_new(item, asked)),
                 // Another agent has passed over the same revision while this one waited for health.
                 Err(problem)
@@ -166,6 +192,7 @@ impl Pass<'_> {
                     self.run.deadline = self.run.deadline.max(Instant::now() + Duration::from_secs(5));
                     self.journal.load(&self.run).await?;
                     if self.journal.is_unfinished()
+                        || self.makes_a_release()
                         || self.journal.root().applied.as_ref() != Some(&self.round.applying)
                     {
                         return Err(problem);

@@ -67,6 +67,8 @@ struct Round {
     fallback: Option<Fallback>,
     /// That of the manifests that it applies.
     identity: Digest,
+    /// See `Rendered::basis`.
+    basis: Option<Digest>,
     /// The release that it makes, unless the newest one has its manifests.
     release: Release,
     /// The ledger that the plan rests on.
@@ -88,6 +90,8 @@ struct Round {
     has_waited: bool,
     /// Whether the plan passed preflight, so that its entries and settings are recorded.
     is_accepted: bool,
+    /// Whether the hooks that come first are done and objects are to be written. It is recorded before they are.
+    is_writing: bool,
     /// Whether every write and hook is done.
     is_applied: bool,
     warnings: Vec<String>,
@@ -144,6 +148,7 @@ impl<'a> Pass<'a> {
         self.round.is_accepted = true;
         if writes > 0 || self.round.rollout.is_some() {
             self.run.job.tell(Progress::Writing { objects: writes });
+            self.round.is_writing = writes > 0 && self.round.due_hooks(Phase::PreSync).is_empty();
             self.record_progress().await?;
             self.apply().await?;
         }

@@ -34,6 +34,7 @@ impl Pass<'_> {
         self.round.settings = job.policy.settings(&base.root.settings, location);
         // Without charts it equals a digest that is worked out anyway.
         let identity = (!rendered.charts.is_empty()).then(|| rendered.identity());
+        self.round.basis = rendered.basis;
         self.plan_charts(rendered.charts.clone(), &base);
         self.round.desired = self.prepare(rendered, &base).await?;
         self.round.identity = identity.unwrap_or(self.round.desired.rendered);

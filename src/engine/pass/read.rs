@@ -46,6 +46,9 @@ impl Pass<'_> {
             (None, None) => self.await_source(head).await?,
         };
         self.round.tried = Some(offer.revision().clone());
+        if let Some(obstacle) = job.options.obstacle.clone().filter(|_| !self.round.is_rollback) {
+            return Err(obstacle.into());
+        }
         let is_unproved = job.options.proved.as_ref().is_some_and(|proved| *proved != offer.revision().id);
         if is_unproved && !self.round.is_rollback {
             let message = "a newer commit has come, which the dependencies have yet to prove";

@@ -23,14 +23,23 @@ impl Pass<'_> {
         let created = written.iter().filter(|item| item.live.is_none()).take(SEARCHED);
         let created = created.flat_map(|item| images::changes(&Value::Null, &item.want.value()));
         let mut images = Vec::new();
-        for mut change in written.iter().flat_map(|item| item.images.clone()).chain(created) {
-            (change.from, change.to) = (change.from.as_deref().map(mask), mask(&change.to));
+        let held_a_secret = |item: &Item| base.entries.get(&item.want.id).is_some_and(|it| it.conceals);
+        let changed = written.iter().flat_map(|item| {
+            item.images.iter().map(|change| (change.clone(), held_a_secret(item) && !item.want.conceals))
+        });
+        for (mut change, was_secret) in changed.chain(created.map(|change| (change, false))) {
+            // The secret that the earlier image held is no longer known, so it cannot be masked by its value.
+            let is_hidden = was_secret || mask(&change.to) != change.to;
+            change.from = change.from.map(|from| if is_hidden { "***".into() } else { mask(&from) });
+            change.to = mask(&change.to);
             images.extend((images.len() < LISTED && !images.contains(&change)).then_some(change));
         }
         let leaving = round.departures.iter().filter(|it| it.entry.role.is_desired()).map(|it| &it.id);
         let objects = written.iter().map(|item| &item.want.id).chain(leaving);
         let charts = round.charts.iter().map(|plan| &plan.chart);
         let settings = round.returns_to.as_ref().and_then(|release| release.settings.clone());
+        let settings = settings.or(self.run.job.supply.settings());
+        let vars = settings.as_ref().and_then(|it| Some(&it.substitute.as_ref()?.vars));
         let version = charts.clone().next().map(|chart| chart.version.as_str());
         self.round.release = Release {
             revision: round.applying.clone(),
@@ -38,7 +47,8 @@ impl Pass<'_> {
             repeats: round.returns_to.as_ref().map(Release::origin),
             manifests: Some(Digest::of([manifests.to_le_bytes()])),
             identity: Some(round.identity),
-            settings: settings.or(self.run.job.supply.settings()).map(|settings| settings.at_chart_version(version)),
+            basis: round.basis.map(|basis| Digest::of([basis.as_ref(), format!("{vars:?}").as_bytes()])),
+            settings: settings.map(|settings| settings.at_chart_version(version)),
             charts: charts.take(LISTED).map(|chart| format!("{} {}", chart.name, chart.version)).collect(),
             images,
             objects: objects.take(LISTED).map(|id| mask(&id.to_string())).collect(),
@@ -60,12 +70,13 @@ impl Pass<'_> {
             _ if self.round.fallback.is_some() => "rollbackOnFailure".into(),
             (_, Some(user)) if controls.reconcile > *reconciled && is_retried => user.clone(),
             _ if job.policy.gardener.is_some() => job.agent.to_string(),
-            _ => self
-                .run
-                .within("the user's name", user_name(&job.home, &job.agent))
-                .await
-                .unwrap_or_else(|_| job.agent.to_string()),
+            _ => self.user().await,
         };
+    }
+
+    pub(super) async fn user(&self) -> String {
+        let job = self.run.job;
+        self.run.within("the user's name", user_name(&job.home, &job.agent)).await.unwrap_or(job.agent.to_string())
     }
 
     /// `ending` is absent while the pass runs.
@@ -80,8 +91,14 @@ impl Pass<'_> {
         };
         // The failure that a fallback reports is that of the release before.
         let is_clean_fallback = round.fallback.is_some() && round.is_applied && outcome == Outcome::Failed;
+        // A wait for health that was cut short goes on in the next pass.
+        let is_cut_short = round.is_applied && errors.iter().any(|it| it.code == Code::Cancelled);
         let release = Release {
-            outcome: if is_clean_fallback { Outcome::Succeeded } else { outcome },
+            outcome: match () {
+                () if is_clean_fallback => Outcome::Succeeded,
+                () if is_cut_short => Outcome::Skipped,
+                () => outcome,
+            },
             applied: round.is_applied,
             healthy: round.health().filter(|_| round.is_applied).or(failed_to_be_healthy.then_some(false)),
             written: round.items.iter().filter(|item| matches!(item.step, Step::Done(_))).count(),
@@ -101,10 +118,15 @@ impl Round {
         history::health_of(self.items.iter().filter_map(|item| item.live.as_ref()?.verdict.as_ref()))
     }
 
-    /// The same before any write. Good health needs every object of the release before to be among those judged.
+    /// The same before any write. An object that may have been edited says nothing of the release before, and good health
+    /// needs every object of that release.
     pub(super) fn health_of_what_runs(&self, base: &Ledger) -> Option<bool> {
-        let was_applied = |item: &&Item| base.entries.get(&item.want.id).is_some_and(|it| it.role.is_desired());
-        let judged = self.items.iter().filter(was_applied).filter_map(|item| item.live.as_ref());
+        let is_as_applied = |item: &&Item| {
+            let Some(entry) = base.entries.get(&item.want.id).filter(|it| it.role.is_desired()) else { return false };
+            let is_untouched = entry.seen.is_some() && entry.seen == item.live.as_ref().and_then(|it| it.fingerprint);
+            is_untouched || item.step == Step::Unchanged && entry.body == Some(item.want.digest)
+        };
+        let judged = self.items.iter().filter(is_as_applied).filter_map(|item| item.live.as_ref());
         let is_whole = judged.clone().count() == base.entries.values().filter(|it| it.role.is_desired()).count();
         history::health_of(judged.filter_map(|live| live.verdict.as_ref())).filter(|is_healthy| is_whole || !is_healthy)
     }

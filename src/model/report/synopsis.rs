@@ -58,7 +58,7 @@ impl Synopsis {
             (Mark::Unfinished, awaited.is_none() && is_unfinished),
             (Mark::Differs, differing > 0),
             (Mark::Pinned, report.pinned.is_some()),
-            (Mark::RolledBack, root.is_some_and(|root| root.fallback.is_some())),
+            (Mark::RolledBack, root.is_some_and(Root::has_fallen_back)),
             (Mark::WindowClosed, closed.is_some()),
         ];
 

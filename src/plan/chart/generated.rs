@@ -1,6 +1,7 @@
 //! Generated values: what differs between two renders of the same chart. Finding them, and keeping those in use.
 
 use super::id_as_written;
+use super::pattern::Pattern;
 use crate::model::Manifest;
 use crate::model::chart::Generated;
 use crate::plan::diff::changed_fields;
@@ -48,6 +49,36 @@ pub fn keep(pairs: &[Twice], in_use: &[Option<Value>]) -> Vec<Value> {
     // The first round only learns what replaces what: a hook may quote a value before its Secret is reached.
     keep_all();
     keep_all()
+}
+
+/// Whether `other` is another render that differs from `first` only in what is generated. `pairs` are those of `first`.
+pub fn is_alike(first: &[Manifest], pairs: &[Twice], other: &[Manifest]) -> bool {
+    let is_alike = |((ours, pair), other): ((&Manifest, &Twice), &Manifest)| {
+        ours.position == other.position && could_be(&pair.first, &pair.second, &other.value())
+    };
+    first.len() == other.len() && first.iter().zip(pairs).zip(other).all(is_alike)
+}
+
+/// Whether what gave `first` and `second` could give `other` too.
+pub fn could_be(first: &Value, second: &Value, other: &Value) -> bool {
+    match (first, second, other) {
+        _ if first == second => first == other,
+        (Value::Object(fields), Value::Object(again), Value::Object(others)) => {
+            let is_alike = |(key, field)| again.get(key).is_none_or(|again| could_be(field, again, &other[key]));
+            fields.len() == others.len() && fields.iter().all(is_alike)
+        }
+        (Value::Array(items), Value::Array(again), Value::Array(others)) if items.len() == again.len() => {
+            let is_alike = |((item, again), other)| could_be(item, again, other);
+            items.len() == others.len() && items.iter().zip(again).zip(others).all(is_alike)
+        }
+        (Value::String(first), Value::String(second), Value::String(other)) => {
+            match [first, second, other].map(|text| decoded(text)) {
+                [Some(first), Some(second), Some(other)] => could_be(&first.into(), &second.into(), &other.into()),
+                _ => Pattern::of(first, second).matches(other).is_some(),
+            }
+        }
+        _ => true,
+    }
 }
 
 /// The values of a Secret, as text. None for any other kind.
@@ -135,12 +166,17 @@ impl Keeper {
                 BASE64_STANDARD.encode(self.text(&first, &second, in_use.and_then(decoded).as_deref()))
             }
             (_, None) => self.traced(first),
-            (_, Some(in_use)) => self.lines(first, second, in_use),
+            (_, Some(in_use)) => self.merged(&Pattern::of(first, second), in_use),
         };
-        if kept != first && first.len() >= SHORTEST_TRACED && !self.replaced.iter().any(|(it, _)| it == first) {
-            self.replaced.push((first.into(), kept.clone()));
-        }
+        self.learn(first, &kept);
         kept
+    }
+
+    fn learn(&mut self, generated: &str, kept: &str) {
+        let is_known = self.replaced.iter().any(|(known, _)| known == generated);
+        if kept != generated && generated.len() >= SHORTEST_TRACED && !is_known {
+            self.replaced.push((generated.into(), kept.into()));
+        }
     }
 
     /// A text that is nowhere in use yet may quote one that is, as a new URL does a password.
@@ -148,71 +184,21 @@ impl Keeper {
         self.replaced.iter().fold(text.into(), |text, (generated, kept)| text.replace(generated, kept))
     }
 
-    /// In a file, only the lines that are generated are kept, so that a change to any other one counts.
-    fn lines(&self, first: &str, second: &str, in_use: &str) -> String {
-        let [first, second, used] = [first, second, in_use].map(paragraphs);
-        if first.len() != second.len() || first.len() == 1 && used.len() > 1 {
+    /// Only the holes are kept, so that a change to the host of a URL or to another line of a file counts.
+    fn merged(&mut self, pattern: &Pattern, in_use: &str) -> String {
+        let found = match pattern.matches(in_use) {
+            Some(found) => found.into_iter().map(Some).collect(),
+            None => pattern.search(in_use),
+        };
+        let holes = || pattern.holes().iter().map(|hole| &hole.first).zip(&found);
+        holes().filter_map(|(hole, used)| Some((hole, (*used)?))).for_each(|(hole, used)| self.learn(hole, used));
+        // A single line with no recognisable part may be a password that someone has set, and is not given up.
+        if in_use.lines().count() == 1 && holes().all(|(hole, used)| used.is_none() && self.traced(hole) == *hole) {
             return in_use.into();
         }
-        let key = |line: &str| line.split_once([':', '=']).map(|(key, _)| key.to_owned());
-        let keep = |(at, line): (usize, &&str)| {
-            if *line == second[at] {
-                return (*line).to_owned();
-            }
-            let is_alike = |other: &&&str| first.len() == 1 || key(other) == key(line) || key(second[at]) != key(line);
-            let place = first[..at].iter().filter(is_alike).count();
-            used.iter()
-                .filter(is_alike)
-                .nth(place)
-                .map_or_else(|| self.traced(line), |used| within_line(line, second[at], used))
-        };
-        first.iter().enumerate().map(keep).collect()
-    }
-}
-
-/// In a line such as a URL, only the generated words are kept, so that a change to the host counts.
-fn within_line(first: &str, second: &str, in_use: &str) -> String {
-    let without_digits = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
-    // Two times agree in most of their words, and yet all of a time is generated.
-    if first.contains("-----BEGIN ") || without_digits(first) == without_digits(second) {
-        return in_use.into();
-    }
-    let is_gap = |c: char| "@:/=,;?&\"' \r\n".contains(c);
-    let [ours, others, used] = [first, second, in_use].map(|text| text.split_inclusive(is_gap).collect::<Vec<_>>());
-    if [second, in_use].iter().all(|text| text.matches(is_gap).eq(first.matches(is_gap)))
-        && ours.len() == others.len()
-        && ours.len() == used.len()
-    {
-        // Generated text that holds marks has them in other places each time, so here a shared word is fixed.
-        let is_fixed = |at: usize| ours[at] == others[at];
-        return (0..ours.len()).map(|at| if is_fixed(at) { ours[at] } else { used[at] }).collect();
-    }
-    // The line has another shape now, or the generated part holds such marks itself.
-    let alike = |(a, b): &(&&str, &&str)| a == b;
-    let head: String = ours.iter().zip(&others).take_while(alike).map(|(word, _)| *word).collect();
-    let tail = ours[ours.len() - ours.iter().rev().zip(others.iter().rev()).take_while(alike).count()..].concat();
-    let gap = first[..first.len() - tail.len()].chars().next_back().filter(|gap| is_gap(*gap));
-    let word = in_use.strip_prefix(&head).zip(gap).and_then(|(rest, gap)| rest.split_inclusive(gap).next());
-    match word.filter(|_| is_literal(&head) && is_literal(&tail) && !in_use.ends_with(&tail)) {
-        Some(word) if gap.is_some_and(|gap| word.ends_with(gap)) => [&head, word, &tail].concat(),
-        _ => in_use.into(),
-    }
-}
-
-/// Whether text that two renders share is too long for that to be chance.
-fn is_literal(text: &str) -> bool {
-    text.chars().filter(|c| c.is_alphanumeric()).count() >= 3
-}
-
-/// Lines with their ends. A PEM block counts as one, since its lines match only by chance.
-fn paragraphs(text: &str) -> Vec<&str> {
-    let (mut found, mut start, mut end, mut is_in_block) = (Vec::new(), 0, 0, false);
-    for line in text.split_inclusive('\n') {
-        end += line.len();
-        is_in_block = (is_in_block || line.contains("-----BEGIN ")) && !line.contains("-----END ");
-        if !is_in_block || end == text.len() {
-            found.push(&text[std::mem::replace(&mut start, end)..end]);
+        match pattern.is_all_generated() {
+            true => in_use.into(),
+            false => pattern.filled(holes().map(|(hole, used)| used.map_or_else(|| self.traced(hole), String::from))),
         }
     }
-    found
 }

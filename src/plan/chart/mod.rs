@@ -2,6 +2,7 @@
 
 pub mod adoption;
 pub mod generated;
+mod pattern;
 pub mod releases;
 
 #[cfg(test)]

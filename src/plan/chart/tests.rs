@@ -1,5 +1,5 @@
 use super::adoption::is_within;
-use super::generated::{Twice, find, keep};
+use super::generated::{Twice, could_be, find, keep};
 use super::releases::{self, Course, Reached};
 use crate::model::chart::{ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, RenderedChart};
 use crate::model::ledger::{Ledger, Root};
@@ -56,17 +56,52 @@ fn an_object_that_is_new_quotes_the_password_in_use() {
 }
 
 #[test]
-fn a_generated_value_of_any_shape_is_kept_exactly() {
-    let mut dice = fastrand::Rng::with_seed(1);
-    for _ in 0..2000 {
-        let (length, alphabet) = (dice.usize(12..40), ["abcXYZ019", "ab+/=", "a:= \"$é"][dice.usize(..3)]);
-        let letters: Vec<char> = alphabet.chars().collect();
-        let is_encoded = dice.bool();
-        let [first, second, in_use] = [(); 3].map(|()| {
-            let word: String = (0..length).map(|_| letters[dice.usize(..letters.len())]).collect();
-            json!({"word": if is_encoded { BASE64_STANDARD.encode(word) } else { word }})
-        });
-        assert_eq!(kept(first, second, in_use.clone()), in_use);
+fn in_a_changed_file_each_password_stays_with_its_user() {
+    let users = |head: &str, users: &[(&str, &str)]| {
+        let each = users.iter().map(|(name, word)| format!("- name: {name}\n  password: {word}\n"));
+        json!(format!("{head}{}", each.collect::<String>()))
+    };
+    let new = |words: [&str; 3]| users("debug\n", &[("cy", words[0]), ("bo", words[1]), ("al", words[2])]);
+    let in_use = users("", &[("al", "alsWord"), ("bo", "bosWord")]);
+    assert_eq!(kept(new(["c1", "b1", "a1"]), new(["c2", "b2", "a2"]), in_use), new(["c1", "bosWord", "alsWord"]));
+}
+
+/// A text with something generated in it, as each of Helm's generators makes it. `{}` in `frame` is its place.
+fn generated(dice: &mut fastrand::Rng, frame: &str) -> [Value; 3] {
+    let printable: String = (' '..='~').collect();
+    let alphanumeric: String = printable.chars().filter(char::is_ascii_alphanumeric).collect();
+    let alphabets = [alphanumeric.clone(), alphanumeric + "+/", printable, "0123456789".into()];
+    let (letters, length) = (alphabets[dice.usize(..4)].as_bytes(), dice.usize(12..40));
+    let (is_encoded, shape) = (dice.bool(), dice.u8(..6));
+    [(); 3].map(|()| {
+        let word: String = (0..length).map(|_| char::from(letters[dice.usize(..letters.len())])).collect();
+        let word = match shape {
+            0 => format!("-----BEGIN X-----\n{}-----END X-----", format!("{word}\n").repeat(dice.usize(1..4))),
+            1 => format!("2027-01-02T10:0{}:{}Z", dice.u8(..2), dice.u8(10..60)),
+            _ => word,
+        };
+        let text = frame.replace("{}", &word);
+        json!({"word": if is_encoded { BASE64_STANDARD.encode(text) } else { text }})
+    })
+}
+
+#[test]
+fn a_generated_value_of_any_shape_is_kept_exactly_and_an_edit_beside_it_is_seen() {
+    let frames = [
+        ("{}", "{}\nmore"),
+        ("db://app:{}@old/shop", "db://app:{}@new/shop"),
+        ("port = 1\nword = {}\nend\n", "port = 1\nword = {}\ndebug\nend\n"),
+        ("first: {}\nsecond: {}\n", "first: {}\nthird: {}\n"),
+    ];
+    for seed in 0..4000 {
+        let (frame, edited) = frames[seed as usize % frames.len()];
+        let [first, second, in_use] = generated(&mut fastrand::Rng::with_seed(seed), frame);
+        let [.., changed] = generated(&mut fastrand::Rng::with_seed(seed), edited);
+        if first != second {
+            assert!(could_be(&first, &second, &in_use), "seed {seed}: {first} {second} {in_use}");
+            assert!(!could_be(&first, &second, &changed), "seed {seed}: {first} {second} {changed}");
+            assert_eq!(kept(first, second, in_use.clone()), in_use, "seed {seed}");
+        }
     }
 }
 

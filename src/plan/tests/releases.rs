@@ -144,6 +144,20 @@ fn a_release_that_was_rolled_back_from_is_bad_until_it_is_healthy_again() {
     assert_eq!(bad(&sync), [false; 4]);
 }
 
+#[test]
+fn going_forward_again_makes_no_release_bad() {
+    let mut sync = Sync::new();
+    for manifests in [1, 2] {
+        sync.commits.push(manifests);
+        sync.pass(false);
+    }
+    for number in [1, 2] {
+        sync.pin(&history::numbered(&sync.root, number).unwrap().clone());
+        sync.pass(false);
+    }
+    assert!(sync.root.history.iter().all(|release| !release.bad));
+}
+
 /// A history with a line for each commit: a letter, then `!` if it failed, `?` if it was unhealthy, `<` if a rollback
 /// brought it, or `=` if it wrote nothing.
 fn by_commits(lines: &str) -> Root {
@@ -156,7 +170,7 @@ fn by_commits(lines: &str) -> Root {
         ..Release::default()
     };
     let mut history: Vec<_> = lines.split(' ').map(line).collect();
-    release::number(&mut history, None);
+    release::number(&mut history, None, None);
     Root { history, ..Sync::new().root }
 }
 
@@ -172,6 +186,7 @@ fn a_history_of_commits_is_read_as_one_of_releases() {
         ("a b c b<", "a"),
         ("a b c b<? d", "c"),
         ("a b a<", ""),
+        ("a b b", "a"),
         ("a", ""),
     ];
     for (lines, expected) in cases {

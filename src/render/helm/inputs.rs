@@ -2,12 +2,17 @@
 
 use super::chart::ROOT;
 use super::within_subcharts;
-use crate::model::Digest;
 use crate::model::chart::Inputs;
+use crate::model::{Digest, Problem};
 use crate::render::copy::{Copy, File};
 use crate::render::walk::CHART_FILE;
 use crate::render::{paths, yaml};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
+use std::collections::BTreeMap;
+
+/// Of a chart's other files, together. Helm itself cannot store a chart with nearly as much.
+const MAX_KEPT_BYTES: usize = 8 << 20;
 
 /// The template functions whose result differs from one render to the next, apart from `now`.
 const GENERATORS: [&str; 20] = [
@@ -45,6 +50,29 @@ enum Role {
     Other,
 }
 
+/// Absent for what is no part of the chart, such as the Sync's values.
+fn role_of(place: &str) -> Option<Role> {
+    Some(match within_subcharts(paths::within(ROOT, place)?) {
+        CHART_FILE | "requirements.yaml" | "values.yaml" => Role::Settings,
+        "templates/NOTES.txt" => Role::Notes,
+        inner if inner.starts_with("templates/") || inner == ".helmignore" => Role::Template,
+        inner if inner.starts_with("crds/") => Role::Crd,
+        _ => Role::Other,
+    })
+}
+
+/// `copy` with `files`, as `Survey::other_files` gave them, in place of its own other files.
+pub fn with_other_files(copy: &Copy, files: &BTreeMap<String, String>) -> Result<Copy, Problem> {
+    let (mut then, is_other) = (Copy::default(), |place: &str| role_of(place) == Some(Role::Other));
+    for (place, file) in copy.files.iter().filter(|(place, _)| !is_other(place)) {
+        then.put(place.clone(), file.origin.clone(), file.content().into())?;
+    }
+    for (place, content) in files.iter().filter(|(place, _)| is_other(place)) {
+        then.put(place.clone(), place.clone(), BASE64_STANDARD.decode(content).unwrap_or_default())?;
+    }
+    Ok(then)
+}
+
 /// A chart's copy, as Helm is about to see it.
 pub struct Survey<'a> {
     files: Vec<(Role, &'a str, &'a File)>,
@@ -54,16 +82,7 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     /// `values` are the Sync's, merged.
     pub fn of(copy: &'a Copy, values: &'a Value) -> Self {
-        let file = |(place, file): (&'a String, &'a File)| {
-            let role = match within_subcharts(paths::within(ROOT, place)?) {
-                CHART_FILE | "requirements.yaml" | "values.yaml" => Role::Settings,
-                "templates/NOTES.txt" => Role::Notes,
-                inner if inner.starts_with("templates/") || inner == ".helmignore" => Role::Template,
-                inner if inner.starts_with("crds/") => Role::Crd,
-                _ => Role::Other,
-            };
-            Some((role, place.as_str(), file))
-        };
+        let file = |(place, file): (&'a String, &'a File)| Some((role_of(place)?, place.as_str(), file));
         Self { files: copy.files.iter().filter_map(file).collect(), values }
     }
 
@@ -87,6 +106,15 @@ impl<'a> Survey<'a> {
             files: if self.reads_files() { of(&[Role::Other]) } else { Digest::default() },
             upgrades,
         }
+    }
+
+    /// For `Output::files`.
+    pub fn other_files(&self) -> Option<BTreeMap<String, String>> {
+        let reads_files = self.reads_files();
+        let files = self.files.iter().filter(|(role, ..)| *role == Role::Other && reads_files);
+        let is_small = files.clone().map(|(.., file)| file.content().len()).sum::<usize>() <= MAX_KEPT_BYTES;
+        is_small
+            .then(|| files.map(|(_, place, file)| ((*place).into(), BASE64_STANDARD.encode(file.content()))).collect())
     }
 
     /// False only if two renders are sure to agree.

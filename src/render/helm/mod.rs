@@ -34,6 +34,13 @@ const REGISTRIES: &str = "settings/registries.json";
 const REPOSITORIES: &str = "settings/repositories.yaml";
 const VALUES: &str = "values";
 
+/// The places of the values that come from Secrets and ConfigMaps.
+#[derive(Debug, Default)]
+struct Referred {
+    all: Vec<String>,
+    secret: Vec<String>,
+}
+
 /// The chart that the Sync itself names.
 pub fn from_repository(job: &Job, chart: &RemoteChart) -> Result<Chart, Problem> {
     let repository = pull::address(&chart.repo)
@@ -60,26 +67,27 @@ pub fn render(job: &Job, mut chart: Chart, folders: &[String], beside: &[Arc<Par
     let options = job.options;
     // Helm is given these in the order of their names, and later ones win.
     let mut places = (0..).map(|index| format!("{VALUES}/{index:06}.yaml"));
-    let mut secret_places = Vec::new();
+    let mut referred = Referred::default();
     for (file, place) in values_files(job)?.into_iter().zip(&mut places) {
         chart.copy.refer(place, file);
     }
     for (values, place) in options.helm_values_from.iter().zip(&mut places) {
-        secret_places.extend(values.secret.then(|| place.clone()));
+        referred.all.push(place.clone());
+        referred.secret.extend(values.secret.then(|| place.clone()));
         chart.copy.put(place, values.origin.clone(), values.text.clone())?;
     }
     for (helm, place) in options.helm.iter().filter(|helm| !helm.values.is_empty()).zip(places) {
         chart.copy.put(place, "helm.values".into(), to_yaml(&helm.values.clone().into()).into())?;
     }
     let credentials = options.chart_credentials.as_ref().map(Keys::digest);
-    let rest = (options.release_name(), &options.namespace, &chart.folder, &secret_places, &chart.to_pull, credentials);
+    let rest = (options.release_name(), &options.namespace, &chart.folder, &referred, &chart.to_pull, credentials);
     let history = options.charts.as_ref().map(|charts| charts.history.clone()).unwrap_or_default();
     // No pass applies what a preview has rendered, so that may serve the next preview for a while.
     let is_unapplied = matches!(history.purpose, Purpose::Preview | Purpose::Identify);
     let preview = is_unapplied.then_some((history.purpose, &history.records, history.upgrades));
     let key = Digest::of([b"chart", chart.copy.digest(job)?.as_ref(), format!("{:?}", (rest, preview)).as_bytes()]);
     let stands = |part: &Part| preview.is_some() || part.chart.as_ref().is_some_and(|it| is_recorded(it, &history));
-    job.part_if(key, stands, || load_and_release(job, chart, &secret_places, &history, folders, beside))
+    job.part_if(key, stands, || load_and_release(job, chart, &referred, &history, folders, beside))
 }
 
 /// Whether the ledger has this very render. Any other one may have looked up what has changed since.
@@ -96,7 +104,7 @@ fn is_recorded(chart: &RenderedChart, history: &ChartHistory) -> bool {
 fn load_and_release(
     job: &Job,
     chart: Chart,
-    secret_places: &[String],
+    referred: &Referred,
     history: &ChartHistory,
     folders: &[String],
     beside: &[Arc<Part>],
@@ -112,7 +120,7 @@ fn load_and_release(
     archive::unpack_all(&mut copy, ROOT)?;
     let mut warnings = Vec::new();
     schema::check(&mut copy, options, &mut warnings)?;
-    let opened = values::open(job, &mut copy, secret_places)?;
+    let opened = values::open(job, &mut copy, &referred.secret)?;
     let (name, version) = output::Names::of(&copy).chart()?;
 
     let survey = Survey::of(&copy, &opened.merged);
@@ -132,6 +140,10 @@ fn load_and_release(
         if history.purpose == Purpose::Identify { RenderedChart::default() } else { releaser.release(record)? };
     let (RenderedChart { folder, release_id, .. }, inputs) = (named, releaser.inputs);
     let identity = Digest::of([inputs.chart, inputs.files, options.variables_digest()]);
+    let own_values =
+        copy.files.iter().filter(|(at, _)| paths::within(VALUES, at).is_some() && !referred.all.contains(at));
+    let bare = Survey::of(&copy, &serde_json::Value::Null).inputs(options.release_name(), &options.namespace, 0);
+    let basis = Digest::of([bare.chart, bare.files, Digest::of(own_values.map(|(_, file)| file.content()))]);
     let may_change = history.purpose == Purpose::Preview || to_pull.iter().any(|wanted| !wanted.is_exact());
     warnings.extend(renderer.warnings());
     Ok(Part {
@@ -144,6 +156,7 @@ fn load_and_release(
             name,
             version,
             identity,
+            basis,
             release_id,
             recorded_as: record.map(|it| it.folder.clone()),
             ..chart

@@ -3,16 +3,20 @@
 use super::stored;
 use super::template::Renderer;
 use crate::model::chart::{
-    ChartHistory, ChartRecord, ChartRelease, Hindsight, Inputs, Operation, Output, Purpose, RenderedChart,
+    ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, Output, OwnObjects, Purpose, RenderedChart,
 };
-use crate::model::{ChartPart, Manifest, Problem};
+use crate::model::{ChartPart, Code, Manifest, Problem};
 use crate::plan::chart::adoption::{self, HelmRelease, Presence};
 use crate::plan::chart::generated::{self, Twice};
 use crate::plan::chart::releases::{self, Course};
 use crate::plan::chart::{id_as_written, version_of};
 use crate::render::options::ChartCluster;
 use serde_json::Value;
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+/// Two renders may agree by chance, as in the order of a map's keys, and then a third seems to differ.
+const COMPARISONS: usize = 3;
 
 pub struct Releaser<'a> {
     pub renderer: &'a Renderer<'a>,
@@ -27,7 +31,7 @@ pub struct Releaser<'a> {
 /// A render, beside a second one that shows what in it is generated.
 struct Trial {
     release: ChartRelease,
-    hides_own: bool,
+    own_objects: OwnObjects,
     manifests: Vec<Manifest>,
     pairs: Vec<Twice>,
 }
@@ -46,24 +50,41 @@ impl Releaser<'_> {
         let (next, course) = (self.numbered(operation, revision), releases::course(record, self.inputs, self.history));
         let (Course::Reuse(earlier) | Course::Compare(earlier)) = course else { return self.fresh(next) };
         let same = self.numbered(earlier.operation, earlier.revision);
+        let is_unchanged = course == Course::Reuse(earlier) || self.history.purpose == Purpose::Recall;
         let Some(output) = cluster.output(earlier)? else {
-            return Ok(RenderedChart { is_output_lost: true, ..self.recover(cluster, &[same], next)? });
+            let found =
+                if is_unchanged { self.restore(cluster, &same)? } else { self.recover(cluster, &[same], next)? };
+            return Ok(RenderedChart { is_output_lost: true, ..found });
         };
-        if course == Course::Reuse(earlier) || self.history.purpose == Purpose::Recall {
-            return Ok(chart_of(same, output));
+        match &output.files {
+            _ if is_unchanged => Ok(chart_of(same, output)),
+            Some(files) if self.is_alike_with(files, &next)? => Ok(chart_of(same, output)),
+            Some(_) => self.fresh(next),
+            None => self.recover(cluster, &[same], next),
         }
-        let stored = |trial: &Trial| -> Counterparts {
-            generated::pair(&trial.manifests, &output.manifests).into_iter().map(|pair| Some(pair.second)).collect()
+    }
+
+    /// Whether it makes no difference that the chart's other files are no longer `files`. Both are rendered now, so that
+    /// what has changed in the cluster does not count.
+    fn is_alike_with(&self, files: &BTreeMap<String, String>, next: &ChartRelease) -> Result<bool, Problem> {
+        for _ in 0..if self.renderer.survey.may_generate() { COMPARISONS } else { 1 } {
+            let trial = self.trial(next.clone(), OwnObjects::Shown)?;
+            match self.renderer.with_files(next, files) {
+                Ok(then) if generated::is_alike(&trial.manifests, &trial.pairs, &then) => return Ok(true),
+                Err(problem) if problem.code != Code::Render => return Err(problem),
+                _ => {}
+            }
+        }
+        Ok(false)
+    }
+
+    /// `release` again, with the generated values that are live. What else differs there is drift.
+    fn restore(&self, cluster: &dyn ChartCluster, release: &ChartRelease) -> Result<RenderedChart, Problem> {
+        let trial = match self.attempts(release).next() {
+            Some(trial) => trial,
+            None => self.trial(release.clone(), OwnObjects::Shown)?,
         };
-        let then = Hindsight { hides_own: same.is_install(), apis: Some(output.apis.clone()) };
-        if let Ok(trial) = self.trial(same.clone(), then)
-            && trial.with(trial.keeping(&stored(&trial))) == output.manifests
-        {
-            return Ok(chart_of(same, output));
-        }
-        // What the chart looks up may be what has changed, and then nothing has asked for new passwords.
-        let trial = self.trial(next, Hindsight::default())?;
-        Ok(self.upgrade(&stored(&trial), trial))
+        Ok(self.keep(&self.live(cluster, &trial)?, trial))
     }
 
     /// For a chart that the ledger has no release of.
@@ -74,13 +95,13 @@ impl Releaser<'_> {
             return Ok(RenderedChart { helm_objects, ..self.adopt_from_helm(cluster, &helms)? });
         }
         let install = self.numbered(Operation::Install, 1);
-        let manifests = self.renderer.once(&install, Hindsight::default())?;
+        let manifests = self.renderer.once(&install, OwnObjects::Shown)?;
         let templated = manifests.iter().filter(|manifest| manifest.chart != Some(ChartPart::Crds));
         let objects: Vec<_> = templated.map(Manifest::value).filter(adoption::counts_for_presence).collect();
         match adoption::presence(&cluster.objects(&objects.iter().collect::<Vec<_>>())?) {
             Presence::None => self.marked(install, manifests),
             Presence::Few => {
-                let trial = self.trial(install, Hindsight::default())?;
+                let trial = self.trial(install, OwnObjects::Shown)?;
                 Ok(self.keep(&self.live(cluster, &trial)?, trial))
             }
             Presence::Installed => {
@@ -104,7 +125,7 @@ impl Releaser<'_> {
                 return Ok(self.keep(&live, trial));
             }
         }
-        let trial = self.trial(next, Hindsight::default())?;
+        let trial = self.trial(next, OwnObjects::Shown)?;
         Ok(self.upgrade(&self.live(cluster, &trial)?, trial))
     }
 
@@ -131,7 +152,7 @@ impl Releaser<'_> {
                 !id_as_written(ours).is_secret() || adoption::is_within(ours, live, self.has_variables())
             };
             if trial.agrees(&theirs, |_| true, is_same)
-                && (!trial.hides_own || trial.agrees(&live, is_object, keeps_secrets))
+                && (trial.own_objects == OwnObjects::Shown || trial.agrees(&live, is_object, keeps_secrets))
             {
                 // Someone may have changed a password since, and a hook's object may be gone.
                 let in_use = live.into_iter().zip(theirs).map(|(live, theirs)| live.or(theirs)).collect();
@@ -142,7 +163,7 @@ impl Releaser<'_> {
         if helms.values != *self.values {
             return self.fresh(upgrade);
         }
-        let trial = self.trial(upgrade, Hindsight::default())?;
+        let trial = self.trial(upgrade, OwnObjects::Shown)?;
         Ok(self.upgrade(&self.live(cluster, &trial)?, trial))
     }
 
@@ -150,8 +171,8 @@ impl Releaser<'_> {
     /// chart may leave out one that it finds. A way that fails is not it.
     fn attempts(&self, release: &ChartRelease) -> impl Iterator<Item = Trial> {
         let blind = release.is_install() && self.renderer.survey.may_look_up();
-        let ways = blind.then_some(true).into_iter().chain([false]);
-        ways.filter_map(|hides_own| self.trial(release.clone(), Hindsight { hides_own, apis: None }).ok())
+        let ways = blind.then_some(OwnObjects::Hidden).into_iter().chain([OwnObjects::Shown]);
+        ways.filter_map(|own_objects| self.trial(release.clone(), own_objects).ok())
     }
 
     fn is_live(&self, trial: &Trial, live: &Counterparts) -> bool {
@@ -171,7 +192,7 @@ impl Releaser<'_> {
     }
 
     fn fresh(&self, release: ChartRelease) -> Result<RenderedChart, Problem> {
-        let manifests = self.renderer.once(&release, Hindsight::default())?;
+        let manifests = self.renderer.once(&release, OwnObjects::Shown)?;
         self.marked(release, manifests)
     }
 
@@ -179,16 +200,16 @@ impl Releaser<'_> {
     fn marked(&self, release: ChartRelease, manifests: Vec<Manifest>) -> Result<RenderedChart, Problem> {
         let mut generated = Vec::new();
         if self.history.purpose == Purpose::Preview {
-            let again = self.renderer.again(&release, Hindsight::default(), &manifests)?;
+            let again = self.renderer.again(&release, OwnObjects::Shown, &manifests)?;
             generated = generated::find(&generated::pair(&manifests, &again));
         }
         Ok(RenderedChart { generated, ..chart_of(release, self.renderer.output(manifests, Vec::new())) })
     }
 
-    fn trial(&self, release: ChartRelease, hindsight: Hindsight) -> Result<Trial, Problem> {
-        let manifests = self.renderer.once(&release, hindsight.clone())?;
-        let pairs = generated::pair(&manifests, &self.renderer.again(&release, hindsight.clone(), &manifests)?);
-        Ok(Trial { release, hides_own: hindsight.hides_own, manifests, pairs })
+    fn trial(&self, release: ChartRelease, own_objects: OwnObjects) -> Result<Trial, Problem> {
+        let manifests = self.renderer.once(&release, own_objects)?;
+        let pairs = generated::pair(&manifests, &self.renderer.again(&release, own_objects, &manifests)?);
+        Ok(Trial { release, own_objects, manifests, pairs })
     }
 
     /// The trial, with the generated values that are `in_use`.

@@ -1,11 +1,11 @@
 //! Runs `helm template` so that the chart sees what it would in an install or an upgrade.
 
 use super::chart::ROOT;
-use super::inputs::Survey;
+use super::inputs::{self, Survey};
 use super::output::{self, Names};
 use super::values::Opened;
 use super::{VALUES, helm};
-use crate::model::chart::{ChartRelease, Hindsight, Output};
+use crate::model::chart::{ChartRelease, Output, OwnObjects};
 use crate::model::{ChartPart, Manifest, Problem, Resource};
 use crate::plan::chart::{generated, id_as_written};
 use crate::plan::kinds;
@@ -15,6 +15,7 @@ use crate::render::scratch::Scratch;
 use crate::render::{Job, Part, failure, lines_of, objects, paths, secrets};
 use serde_json::{Value, json};
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -61,7 +62,7 @@ impl<'a> Renderer<'a> {
     pub fn again(
         &self,
         release: &ChartRelease,
-        hindsight: Hindsight,
+        own_objects: OwnObjects,
         first: &[Manifest],
     ) -> Result<Vec<Manifest>, Problem> {
         if !self.survey.may_generate() {
@@ -71,16 +72,16 @@ impl<'a> Renderer<'a> {
             let into_the_second = Duration::from_nanos(chrono::Utc::now().timestamp_subsec_nanos().into());
             std::thread::sleep(Duration::from_secs(1).saturating_sub(into_the_second));
         }
-        self.once(release, hindsight)
+        self.once(release, own_objects)
     }
 
     /// Each manifest's file is its place in the copy.
-    pub fn once(&self, release: &ChartRelease, hindsight: Hindsight) -> Result<Vec<Manifest>, Problem> {
+    pub fn once(&self, release: &ChartRelease, own_objects: OwnObjects) -> Result<Vec<Manifest>, Problem> {
         let session = match self.session.get() {
             Some(session) => session,
             None => self.start().map(|session| self.session.get_or_init(|| session))?,
         };
-        session.gateway.iter().for_each(|gateway| gateway.look_back(hindsight.clone()));
+        session.gateway.iter().for_each(|gateway| gateway.show(own_objects));
         let manifests = self.run(session, release)?;
         // Helm installs the crds/ of the subcharts that are switched on, and only a render tells which those are.
         let crds = manifests.iter().filter(|manifest| manifest.chart == Some(ChartPart::Crds));
@@ -88,6 +89,17 @@ impl<'a> Renderer<'a> {
             Some(gateway) if gateway.announce(self.kinds_with(crds)) => self.run(session, release),
             _ => Ok(manifests),
         }
+    }
+
+    /// A render with `files`, from an earlier `Output`, in place of the chart's other files.
+    pub fn with_files(
+        &self,
+        release: &ChartRelease,
+        files: &BTreeMap<String, String>,
+    ) -> Result<Vec<Manifest>, Problem> {
+        let copy = inputs::with_other_files(self.copy, files)?;
+        Renderer::new(self.job, self.survey, (&copy, self.opened), self.subject, self.beside)
+            .once(release, OwnObjects::Shown)
     }
 
     /// `taken` are values that have been taken from live Secrets.
@@ -102,7 +114,7 @@ impl<'a> Renderer<'a> {
             let one = secrets::concealed(std::slice::from_ref(value));
             others.iter().any(|object| one.is_within(object))
         });
-        Output { manifests, secrets: values, apis: self.gateway().map(Gateway::apis).unwrap_or_default() }
+        Output { manifests, secrets: values, files: self.survey.other_files() }
     }
 
     fn gateway(&self) -> Option<&(dyn Gateway + 'static)> {

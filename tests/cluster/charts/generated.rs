@@ -93,17 +93,43 @@ fn a_chart_is_rendered_once_for_a_release_and_never_at_rest() {
 }
 
 #[test]
-fn a_file_counts_only_if_a_template_reads_it_and_then_costs_no_password() {
+fn a_file_counts_only_if_a_template_reads_it_whatever_has_changed_in_the_cluster() {
     let w = chart();
-    w.repo.write("templates/file.yaml", printing("file", ".Files.Get \"files/a.txt\"")).write("files/a.txt", "one");
-    w.commit("templates/login.yaml", LOGIN);
+    w.create("configmaps", config_map("source", "first"));
+    let looked_up = r#"(lookup "v1" "ConfigMap" .Release.Namespace "source").data.value"#;
+    let line = r#"printf "word=%s %s" (randAlphaNum 20) (.Files.Get "files/a.txt")"#;
+    w.repo.write("templates/app.yaml", printing("app", looked_up)).write("templates/file.yaml", printing("file", line));
+    w.repo.write("files/a.txt", "one").write("templates/login.yaml", LOGIN).commit();
     w.sync(&[]).ok();
-    let passwords = login(&w);
+    let (kept, random) = login(&w);
+    w.edit("configmaps", "source", json!({"data": {"value": "second"}}));
     w.commit("files/unread.txt", "anything");
     assert_at_rest(&w);
     w.commit("files/a.txt", "two");
     w.sync(&[]).ok();
-    assert_eq!((w.value("file"), login(&w)), ("two".into(), passwords));
+    assert!(w.value("file").ends_with(" two") && w.value("app") == "second");
+    assert!(login(&w).0 == kept && login(&w).1 != random);
+    w.repo.remove("files/unread.txt").commit();
+    assert_at_rest(&w);
+}
+
+#[test]
+fn an_upgrade_that_is_killed_after_its_writes_is_not_taken_back_without_hooks() {
+    let w = chart();
+    let seen = hook(config_map("seen", "r{{ .Release.Revision }}"), "pre-upgrade", "before-hook-creation");
+    w.commit("templates/seen.yaml", seen);
+    w.sync(&[]).ok();
+    w.repo.write("templates/seed.yaml", hook(job("seed", "seed"), "post-upgrade", "before-hook-creation"));
+    w.commit("values.yaml", "value: two\n");
+    let pass = w.pass("app").spawn();
+    until("the hook", || w.exists("jobs", "seed"));
+    w.run(&["status", "app", "-n", &w.ns]).never_says("not applied yet");
+    drop(pass);
+    w.kubectl(&["delete", "lease", "--all"]);
+    w.finish_job("seed", true);
+    w.repo.remove("templates/seed.yaml").write("values.yaml", "value: one\n").commit();
+    w.sync(&[]).ok();
+    assert_eq!((w.value("app"), w.value("seen")), ("one".into(), "r3".into()));
 }
 
 #[test]
@@ -203,6 +229,9 @@ fn a_secret_that_is_rendered_only_while_absent_outlasts_other_files_a_new_crd_an
         w.kubectl(&["delete", "secret", "-l", selector]);
         w.sync(&[]).ok().did("unchanged", "once");
     }
+    w.edit("configmaps", "app", json!({"data": {"value": "edited"}}));
+    w.kubectl(&["delete", "secret", "-l", "espalier.dev/ledger-part=piece"]);
+    w.sync(&[]).ok().did("unchanged", "once").did("update", "app");
     w.run(&["delete", "app", "-n", &w.ns, "--yes"]).ok();
     w.commit("templates/has.yaml", printing("has", &has));
     w.sync(&[]).ok();

@@ -278,3 +278,104 @@ fn a_dependency_that_need_not_be_healthy_is_waited_for_only_until_it_is_applied(
         assert!(w.exists("deployments", "web"));
     }
 }
+
+#[test]
+fn a_commit_waits_for_the_dependency_of_a_dependency_that_it_leaves_unchanged() {
+    let w = world();
+    w.repo.write("middle/a.yaml", config_map("middle", "1"));
+    ship(&w, "1", "1");
+    let after = |name, other| stage(&w, name, json!({"dependsOn": [{"name": other}]}));
+    let config = w.config([stage(&w, "staging", json!({})), after("middle", "staging"), after("prod", "middle")]);
+    let once = || w.run(&["sync", "--once", "--config", &config]);
+    once().ok();
+    w.run(&["suspend", "staging", "-n", &w.ns]).ok();
+    ship(&w, "2", "2");
+    once().failed().says("in turn, and it is suspended");
+    w.run(&["status", "prod", "-n", &w.ns]).says("failed").says("in turn");
+    let daemon = w.daemon(&["--config", &config]);
+    until("the wait", || daemon.state("prod")["message"].as_str().is_some_and(|it| it.contains("in turn")));
+    assert_eq!(w.value("prod"), "1");
+    w.run(&["resume", "staging", "-n", &w.ns]).ok();
+    until("the release", || w.value("prod") == "2");
+}
+
+#[test]
+fn a_dependency_is_in_step_under_either_name_of_the_default_branch_and_not_while_it_owes_a_rollback() {
+    let w = world();
+    let run = |sync: &Value| w.run(&["sync", "--once", "--config", &w.config(sync.clone())]);
+    let staging = w.document("staging", json!({"source": {"path": "staging", "ref": "main"}}));
+    let prod = stage(&w, "prod", json!({"dependsOn": [{"name": "staging"}], "timeout": "4s"}));
+    ship(&w, "1", "1");
+    _ = (run(&staging).ok(), run(&prod).ok());
+    ship(&w, "2", "2");
+    run(&prod).failed().says("it has not applied");
+    run(&staging).ok();
+    w.run(&["rollback", "staging", "-n", &w.ns]).ok();
+    run(&prod).failed().says("it is pinned");
+    assert_eq!(w.value("prod"), "1");
+}
+
+#[test]
+fn a_rollback_passes_over_a_release_that_differs_only_in_a_rotated_secret_and_shows_no_old_one() {
+    let w = world();
+    w.create("secrets", secret("vars", json!({"tag": "first-secret"})));
+    let sync = || w.sync_with(json!({"substitute": {"from": [{"secretRef": {"name": "vars"}}]}})).ok();
+    w.repo.write("web.yaml", deployment("web", 1, "web:${tag}"));
+    for (file, content) in [("a.yaml", config_map("a", "good")), ("a.yaml", config_map("a", "bad"))] {
+        w.commit(file, content);
+        sync();
+    }
+    w.commit("README.md", "Words.\n");
+    w.edit("secrets", "vars", json!({"stringData": {"tag": "second-secret"}}));
+    sync();
+    w.run(&["history", "app", "-n", &w.ns]).ok().never_says("first-secret").never_says("second-secret");
+    rollback(&w, &["--to", "2"]).failed().says("only in values from Secrets");
+    rollback(&w, &[]).ok().says("pinned to release 1");
+    sync();
+    assert_eq!((w.value("a"), image(&w)), ("good".into(), "web:second-secret".into()));
+}
+
+#[test]
+fn a_hand_edit_lends_a_release_no_health() {
+    let w = world();
+    w.commit("web.yaml", deployment("web", 1, "web:broken"));
+    w.sync(&[]).ok();
+    w.kubectl(&["set", "image", "deployment/web", "*=web:by-hand"]);
+    w.roll_out("web", true);
+    w.commit("web.yaml", deployment("web", 1, "web:2"));
+    w.sync(&[]).ok();
+    assert_eq!(column(&w, "healthy"), json!([null, null]));
+}
+
+#[test]
+fn a_stream_of_unrelated_commits_does_not_put_off_rollback_on_failure() {
+    let w = world();
+    w.commit("web.yaml", deployment("web", 1, "web:good"));
+    let config = w.config(w.document("app", json!({"rollbackOnFailure": true, "timeout": "12s"})));
+    let daemon = w.daemon(&["--config", &config]);
+    end_rollout(&w, "web", "web:good", true);
+    daemon.settle("app", "succeeded");
+    w.commit("web.yaml", deployment("web", 1, "web:stuck"));
+    until("the rollout", || image(&w) == "web:stuck");
+    let mut numbers = 0..;
+    until("the return", || {
+        w.commit("README.md", numbers.next().unwrap().to_string());
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        image(&w) == "web:good"
+    });
+}
+
+#[test]
+fn a_return_that_is_rejected_is_not_called_a_rollback() {
+    let w = world();
+    let fixed = |value| config_map("fixed", value).with(json!({"immutable": value == "new"}));
+    let start = || w.pass("app").args(["--rollback-on-failure"]).spawn();
+    for (value, succeeds) in [("old", true), ("new", false)] {
+        w.repo.write("fixed.yaml", fixed(value)).write("web.yaml", deployment("web", 1, value)).commit();
+        let mut pass = start();
+        end_rollout(&w, "web", value, succeeds);
+        let ended = pass.finish().exits(i32::from(!succeeds)).never_says("is applied until");
+        assert_eq!(ended.text().contains("has failed too"), !succeeds);
+    }
+    w.run(&["status", "-n", &w.ns]).says("failed").never_says("rolled back");
+}

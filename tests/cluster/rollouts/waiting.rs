@@ -63,7 +63,7 @@ fn a_failed_rollout_returns_to_the_last_healthy_revision_and_deletes_nothing() {
     assert!(image(&w) == "app:good" && run.report()["revision"] == bad && w.exists("configmaps", "new"));
 
     let mark = w.mark();
-    w.sync(&["--rollback-on-failure"]).failed().says("until the next commit");
+    w.sync(&["--rollback-on-failure"]).failed().says("until the manifests change");
     assert!(w.writes(mark).is_empty(), "{:#?}", w.writes(mark));
     w.commit("web.yaml", deployment("web", 1, "app:next"));
     roll("app:next", true).ok().did("prune", "new");
