@@ -1,20 +1,24 @@
 //! espalier keeps a Kubernetes cluster equal to a Git repository.
 
-mod agent;
+mod api;
 mod cli;
 mod cluster;
+mod controllers;
+mod daemon;
 mod engine;
 mod health;
 mod model;
 mod network;
+mod notify;
 mod plan;
 mod render;
+mod resolve;
 mod source;
 mod web;
 
 fn main() -> std::process::ExitCode {
     // These are process-wide, so they come before any thread. The last fails only if it was done before.
-    agent::heap::tune();
+    daemon::heap::tune();
     source::initialize();
     #[expect(deprecated, reason = "kube is built on this provider")]
     let _ = rustls::crypto::ring::default_provider().install_default();

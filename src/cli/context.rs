@@ -5,9 +5,9 @@ use super::logging::{self, LogFormat, LogLevel};
 use super::recorded::Named;
 use super::terminal::shell_word;
 use crate::cluster::{Access, Cluster, Target};
-use crate::engine::{Intake, config};
 use crate::model::report::Approval;
-use crate::model::{Owner, Problem, SyncReport};
+use crate::model::{Owner, SyncError, SyncReport};
+use crate::resolve::{SyncResolver, config};
 use std::path::PathBuf;
 use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
@@ -63,7 +63,7 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(globals: Globals) -> Result<Self, Problem> {
+    pub fn new(globals: Globals) -> Result<Self, SyncError> {
         let Globals { kubeconfig, context, namespace, cache_dir, output, concurrency, .. } = globals;
         let (cache_dir, scratch) = match cache_dir.or_else(default_cache_dir) {
             Some(folder) => (folder, None),
@@ -77,8 +77,8 @@ impl Context {
     }
 
     /// For a command that runs outside the cluster's own agent.
-    pub fn intake(&self) -> Intake {
-        Intake::new(self.access.clone(), self.cache_dir.clone(), None)
+    pub fn resolver(&self) -> SyncResolver {
+        SyncResolver::new(self.access.clone(), self.cache_dir.clone(), None)
     }
 
     /// A command to suggest, which reaches the cluster that this one did.
@@ -111,7 +111,7 @@ impl Context {
     }
 
     /// The cluster, and the namespace to work in.
-    pub async fn connect(&self) -> Result<(Cluster, String), Problem> {
+    pub async fn connect(&self) -> Result<(Cluster, String), SyncError> {
         let cluster = Cluster::connect(&self.access, Target::Own).await?.impatient();
         let namespace = self.given_namespace.clone().unwrap_or_else(|| cluster.default_namespace());
         Ok((cluster, namespace))
@@ -125,7 +125,7 @@ fn default_cache_dir() -> Option<PathBuf> {
 }
 
 /// Cancelled by the first SIGINT or SIGTERM. The second ends the process, which the ledger is built to survive.
-pub fn interruption() -> Result<CancellationToken, Problem> {
+pub fn interruption() -> Result<CancellationToken, SyncError> {
     let listen = |kind| signal(kind).map_err(|error| failed(format!("cannot listen for signals: {error}")));
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
     let cancel = CancellationToken::new();

@@ -5,10 +5,11 @@ use super::exit::{failed, usage};
 use super::in_cluster::InClusterFlags;
 use super::loader::{Loaded, Loader};
 use super::{Context, Exit, Failure};
-use crate::agent::{Board, Config, Configured, Fleet, serve_cluster, systemd};
-use crate::engine::Intake;
-use crate::model::Problem;
-use crate::model::units::Span;
+use crate::controllers::serve_cluster;
+use crate::daemon::{Config, Configured, Manager, StatusStore, systemd};
+use crate::model::SyncError;
+use crate::model::units::DurationSpec;
+use crate::resolve::SyncResolver;
 use crate::web;
 use futures::future::{OptionFuture, join};
 use std::path::PathBuf;
@@ -56,48 +57,48 @@ pub async fn run(args: Args, loader: Loader, context: &Context) -> Result<Exit, 
         warn!("the config has no Sync of this agent's class yet");
     }
     let own_namespace = pod_namespace().or_else(|| Some(served.as_ref()?.namespace.clone()));
-    let intake = Intake::new(context.access.clone(), context.cache_dir.clone(), own_namespace);
-    loader.share_config(&intake);
-    let fleet = Fleet::new(intake, Board::default(), args.full_interval.unwrap_or(Duration::from_hours(1)));
-    let mut services = listen(&args, &fleet).await?;
-    services.spawn(systemd::keep_alive(fleet.clone()));
+    let resolver = SyncResolver::new(context.access.clone(), context.cache_dir.clone(), own_namespace);
+    loader.share_config(&resolver);
+    let manager = Manager::new(resolver, StatusStore::default(), args.full_interval.unwrap_or(Duration::from_hours(1)));
+    let mut services = listen(&args, &manager).await?;
+    services.spawn(systemd::keep_alive(manager.clone()));
 
-    let config = Config::start(fleet.clone(), first);
+    let config = Config::start(manager.clone(), first);
     let source = loader.config().map(PathBuf::from).map(|path| (path, Arc::new(move || configured(&loader)) as _));
-    let starting = OptionFuture::from(served.map(|served| serve_cluster(&fleet, served)));
+    let starting = OptionFuture::from(served.map(|served| serve_cluster(&manager, served)));
     let controllers = OptionFuture::from(stop.run_until_cancelled(starting).await.flatten().transpose()?);
-    fleet.board().set_ready(true);
+    manager.status_store().set_ready(true);
     systemd::ready();
     stop.run_until_cancelled(config.follow(source, hangups)).await;
 
     systemd::stopping();
-    fleet.board().set_ready(false);
-    if tokio::time::timeout(STOP_TIME, join(fleet.shut_down(), controllers)).await.is_err() {
+    manager.status_store().set_ready(false);
+    if tokio::time::timeout(STOP_TIME, join(manager.shut_down(), controllers)).await.is_err() {
         warn!("a write did not finish in {} s; the next pass will find out whether it landed", STOP_TIME.as_secs());
     }
     Ok(Exit::Succeeded)
 }
 
-fn configured(loader: &Loader) -> Result<Configured, Vec<Problem>> {
+fn configured(loader: &Loader) -> Result<Configured, Vec<SyncError>> {
     let Loaded { mut chosen, roster } = loader.load()?;
     chosen.retain(|sync| sync.spec.class == loader.class());
     Ok(Configured { served: chosen, roster })
 }
 
 /// The routes are served until the result is dropped.
-async fn listen(args: &Args, fleet: &Fleet) -> Result<JoinSet<()>, Problem> {
+async fn listen(args: &Args, manager: &Manager) -> Result<JoinSet<()>, SyncError> {
     let mut services = JoinSet::new();
     if let Some(address) = &args.listen {
-        services.spawn(web::serve(bind("--listen", address).await?, fleet.board().clone()));
+        services.spawn(web::serve(bind("--listen", address).await?, manager.status_store().clone()));
     }
     if let (Some(address), Some(secret)) = (&args.webhook_listen, &args.webhook_secret_file) {
-        let (listener, fleet) = (bind("--webhook-listen", address).await?, fleet.clone());
-        services.spawn(web::serve_hooks(listener, secret.clone(), move |keys| fleet.pushed(&keys))?);
+        let (listener, manager) = (bind("--webhook-listen", address).await?, manager.clone());
+        services.spawn(web::serve_hooks(listener, secret.clone(), move |keys| manager.pushed(&keys))?);
     }
     Ok(services)
 }
 
-async fn bind(flag: &str, address: &str) -> Result<TcpListener, Problem> {
+async fn bind(flag: &str, address: &str) -> Result<TcpListener, SyncError> {
     let cannot = |error| failed(format!("cannot listen on {address}: {error}; give {flag} another address"));
     let listener = TcpListener::bind(address).await.map_err(cannot)?;
     info!("listening on {} for {flag}", listener.local_addr().map_err(cannot)?);
@@ -105,7 +106,7 @@ async fn bind(flag: &str, address: &str) -> Result<TcpListener, Problem> {
 }
 
 /// `:8080` means every interface, as it does to Kubernetes' own programs.
-fn address(text: &str) -> Result<String, Problem> {
+fn address(text: &str) -> Result<String, SyncError> {
     match text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()) {
         Some(("", port)) => Ok(format!("0.0.0.0:{port}")),
         Some(_) => Ok(text.into()),
@@ -113,8 +114,8 @@ fn address(text: &str) -> Result<String, Problem> {
     }
 }
 
-fn full_interval(text: &str) -> Result<Duration, Problem> {
-    let Span(interval) = Span::try_from(text.to_owned()).map_err(|error| usage(error.to_string()))?;
+fn full_interval(text: &str) -> Result<Duration, SyncError> {
+    let DurationSpec(interval) = DurationSpec::try_from(text.to_owned()).map_err(|error| usage(error.to_string()))?;
     let is_sane = (Duration::from_secs(1)..=Duration::from_hours(24 * 365)).contains(&interval);
     is_sane.then_some(interval).ok_or_else(|| usage("give a duration from a second to a year"))
 }

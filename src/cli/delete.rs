@@ -7,9 +7,10 @@ use super::progress::Meter;
 use super::terminal::{ask, can_ask, print, print_json};
 use super::{Context, Exit, Failure, Format, logging, view};
 use crate::cluster::ledger::Store;
-use crate::engine::{self, Job, Options, Retirement, config};
-use crate::model::units::Span;
-use crate::model::{Action, Outcome, Owner, Policy, Problem, Report, SyncReport};
+use crate::engine::{self, Finalization, Options, SyncContext};
+use crate::model::units::DurationSpec;
+use crate::model::{Action, Outcome, Owner, Policy, Report, SyncError, SyncReport};
+use crate::resolve::config;
 use std::sync::Arc;
 
 /// Retire a Sync: delete or release its objects by its recorded keepObjects and prune, then remove its ledger
@@ -40,16 +41,16 @@ pub struct Args {
     ignore_suspension: bool,
     /// The longest it may take [default: 5m]
     #[arg(long, env = "ESPALIER_TIMEOUT", value_name = "DURATION")]
-    timeout: Option<Span>,
+    timeout: Option<DurationSpec>,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let (cluster, namespace) = context.connect().await?;
-    let job = context.intake().recorded_job(&cluster, &Owner::sync(&namespace, &args.name)).await?;
+    let ctx = context.resolver().recorded_job(&cluster, &Owner::sync(&namespace, &args.name)).await?;
     let policy = Policy {
-        keep_objects: args.keep_objects.or(job.policy.keep_objects),
-        timeout: args.timeout.map_or(job.policy.timeout, |timeout| timeout.0),
-        ..(*job.policy).clone()
+        keep_objects: args.keep_objects.or(ctx.policy.keep_objects),
+        timeout: args.timeout.map_or(ctx.policy.timeout, |timeout| timeout.0),
+        ..(*ctx.policy).clone()
     };
     let options = Options {
         allow_prune: Release::allowed(args.allow_prune),
@@ -57,19 +58,19 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         ignore_suspension: args.ignore_suspension,
         ..Options::default()
     };
-    let agent = engine::user_name(&cluster, &job.agent).await.into();
-    let job = Job { policy: Arc::new(policy), options, agent, ..job };
-    if let Some(reason) = Store::new(&cluster, &job.policy.owner).root().await?.and_then(|root| job.suspension(&root)) {
+    let agent = engine::user_name(&cluster, &ctx.agent).await.into();
+    let ctx = SyncContext { policy: Arc::new(policy), options, agent, ..ctx };
+    if let Some(reason) = Store::new(&cluster, &ctx.policy.owner).root().await?.and_then(|root| ctx.suspension(&root)) {
         return Err(failed(format!("{reason}, or pass --ignore-suspension")).into());
     }
     if !args.yes
-        && let Some(exit) = refusal(&job, context.output).await?
+        && let Some(exit) = refusal(&ctx, context.output).await?
     {
         return Ok(exit);
     }
-    let job = Job { cancel: interruption()?, progress: Arc::new(Meter::new(&args.name)).listener(), ..job };
-    let mut retired = engine::retire(&job, Retirement::Now).await;
-    drop(job);
+    let ctx = SyncContext { cancel: interruption()?, progress: Arc::new(Meter::new(&args.name)).listener(), ..ctx };
+    let mut retired = engine::retire(&ctx, Finalization::Now).await;
+    drop(ctx);
     if retired.outcome == Outcome::Succeeded && retired.message.is_empty() {
         retired.message = "the Sync is deleted".into();
     }
@@ -84,8 +85,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
 }
 
 /// Shows the plan and asks. Gives the exit status unless the answer is yes.
-async fn refusal(job: &Job, format: Format) -> Result<Option<Exit>, Problem> {
-    let mut plan = engine::retire(job, Retirement::Preview).await;
+async fn refusal(ctx: &SyncContext, format: Format) -> Result<Option<Exit>, SyncError> {
+    let mut plan = engine::retire(ctx, Finalization::Preview).await;
     plan.objects.iter_mut().for_each(|object| object.diff.clear());
     if format == Format::Text {
         print(&view::object_lines(&plan))?;
@@ -93,14 +94,14 @@ async fn refusal(job: &Job, format: Format) -> Result<Option<Exit>, Problem> {
     let exit = if plan.outcome == Outcome::Failed {
         Exit::Failed
     } else if format == Format::Text && can_ask() {
-        let is_agreed = ask(&format!("Delete Sync {}, which {}? [y/N] ", job.policy.owner, consequence(&plan)))?;
+        let is_agreed = ask(&format!("Delete Sync {}, which {}? [y/N] ", ctx.policy.owner, consequence(&plan)))?;
         if is_agreed {
             return Ok(None);
         }
         logging::note("nothing was deleted");
         Exit::Failed
     } else {
-        let owner = &job.policy.owner;
+        let owner = &ctx.policy.owner;
         plan.errors.push(usage(format!("deleting Sync {owner} {}; pass --yes to go ahead", consequence(&plan))));
         plan.outcome = Outcome::Failed;
         Exit::Usage

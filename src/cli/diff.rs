@@ -7,10 +7,10 @@ use super::once::{SYNCS_AT_ONCE, job_for, of_another_class};
 use super::progress::Meter;
 use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format, logging, view};
+use crate::api::sync::Sync;
 use crate::cluster::ledger::Store;
-use crate::engine::{self, Job, Options, Trust};
-use crate::model::sync::Sync;
-use crate::model::{Outcome, Owner, Problem, Report, SyncReport};
+use crate::engine::{self, ChangeDetection, Options, SyncContext};
+use crate::model::{Outcome, Owner, Report, SyncError, SyncReport};
 use futures::stream::{self, StreamExt as _};
 use std::sync::Arc;
 use std::time::Instant;
@@ -71,7 +71,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     shown.map_err(|problems| Failure { problems, exit: ERROR })
 }
 
-async fn plan(args: Args, context: &Context) -> Result<Report, Vec<Problem>> {
+async fn plan(args: Args, context: &Context) -> Result<Report, Vec<SyncError>> {
     // With no cluster there is no agent, so a pull request shows every class unless it asks for one.
     let takes_any_class = args.against.is_some() && args.policy.class.is_none();
     let loader = Loader::new(context, args.source, args.policy, Default::default());
@@ -80,13 +80,13 @@ async fn plan(args: Args, context: &Context) -> Result<Report, Vec<Problem>> {
     if args.release.is_some() && chosen.len() > 1 {
         return Err(usage("each Sync numbers its own releases, so choose one with --name").into());
     }
-    let intake = context.intake();
-    intake.set_roster(roster);
-    loader.share_config(&intake);
+    let resolver = context.resolver();
+    resolver.set_roster(roster);
+    loader.share_config(&resolver);
     // No fingerprint shows that admission has changed, and what the server would store is the question here.
     let options = Options {
         asked_since: Some(Instant::now()),
-        trust: Trust::Nothing,
+        detection: ChangeDetection::DryRun,
         release: args.release,
         ..args.pass.options()
     };
@@ -95,32 +95,32 @@ async fn plan(args: Args, context: &Context) -> Result<Report, Vec<Problem>> {
             return of_another_class(sync);
         }
         if let Some(against) = &args.against {
-            return intake.compare(sync, against).await;
+            return resolver.compare(sync, against).await;
         }
         let progress = logging::shows_bars().then(|| Arc::new(Meter::new(&sync.name)).listener()).flatten();
         let ready = async {
-            let job = job_for(&intake, sync).await?;
+            let ctx = job_for(&resolver, sync).await?;
             if let Some(number) = args.release {
-                summarize(&job, number, context.output).await?;
+                summarize(&ctx, number, context.output).await?;
             }
-            Ok::<_, Problem>(job)
+            Ok::<_, SyncError>(ctx)
         };
         match ready.await {
-            Ok(job) => engine::preview(&Job { options: options.clone(), progress, ..job }).await,
+            Ok(ctx) => engine::preview(&SyncContext { options: options.clone(), progress, ..ctx }).await,
             Err(problem) => SyncReport::failed(&sync.owner(), problem),
         }
     };
     Ok(Report { syncs: stream::iter(chosen.iter().map(plan_of)).buffered(SYNCS_AT_ONCE).collect().await })
 }
 
-async fn summarize(job: &Job, number: u64, format: Format) -> Result<(), Problem> {
-    let store = Store::new(&job.home, &job.policy.owner);
+async fn summarize(ctx: &SyncContext, number: u64, format: Format) -> Result<(), SyncError> {
+    let store = Store::new(&ctx.home, &ctx.policy.owner);
     let root = store.root().await?.ok_or_else(|| store.absent())?;
     let release = super::rollback::named(&root, &number.to_string())?;
     release.map_or(Ok(()), |release| view::release::print_returning(&root, release, format))
 }
 
-fn show(report: &Report, format: Format) -> Result<(), Problem> {
+fn show(report: &Report, format: Format) -> Result<(), SyncError> {
     for sync in &report.syncs {
         if format == Format::Text {
             print(&view::diff::text(sync))?;

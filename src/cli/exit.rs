@@ -1,7 +1,7 @@
 //! How a command ends.
 
 use super::{logging, terminal};
-use crate::model::{Code, Outcome, Owner, Problem, Report, SyncReport};
+use crate::model::{Code, Outcome, Owner, Report, SyncError, SyncReport};
 
 /// The exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,9 +39,9 @@ impl From<Exit> for std::process::ExitCode {
     }
 }
 
-/// Why a command stopped before it had a result. `?` makes one of a `Problem` or of several.
+/// Why a command stopped before it had a result. `?` makes one of a `SyncError` or of several.
 pub struct Failure {
-    pub problems: Vec<Problem>,
+    pub problems: Vec<SyncError>,
     pub exit: Exit,
 }
 
@@ -56,25 +56,25 @@ impl Failure {
     }
 }
 
-impl From<Vec<Problem>> for Failure {
-    fn from(problems: Vec<Problem>) -> Self {
+impl From<Vec<SyncError>> for Failure {
+    fn from(problems: Vec<SyncError>) -> Self {
         let is_usage = problems.iter().any(|problem| problem.code == Code::Config);
         Self { problems, exit: if is_usage { Exit::Usage } else { Exit::Failed } }
     }
 }
 
-impl From<Problem> for Failure {
-    fn from(problem: Problem) -> Self {
+impl From<SyncError> for Failure {
+    fn from(problem: SyncError) -> Self {
         vec![problem].into()
     }
 }
 
 /// A problem that ends the command with status 2.
-pub fn usage(message: impl Into<String>) -> Problem {
-    Problem::new(Code::Config, message)
+pub fn usage(message: impl Into<String>) -> SyncError {
+    SyncError::new(Code::Config, message)
 }
 
 /// A problem of no particular kind, which ends the command with status 1.
-pub fn failed(message: impl Into<String>) -> Problem {
-    Problem::new(Code::Other, message)
+pub fn failed(message: impl Into<String>) -> SyncError {
+    SyncError::new(Code::Other, message)
 }

@@ -1,8 +1,9 @@
 //! The flags that stand for the fields of a Sync, and those that steer one pass.
 
-use crate::engine::{AllowPrune, Options, Trust, config};
-use crate::model::sync::{Decryption, KeysRef, Mode, NameRef, SourceSpec, SyncSpec, Verify};
-use crate::model::units::{MaxPrune, Span};
+use crate::api::sync::{Decryption, KeysRef, Mode, NameRef, SourceSpec, SyncSpec, Verify};
+use crate::engine::{AllowPrune, ChangeDetection, Options};
+use crate::model::units::{DurationSpec, MaxPrune};
+use crate::resolve::config;
 use clap::builder::{PossibleValuesParser, TypedValueParser as _};
 use std::path::PathBuf;
 
@@ -74,7 +75,7 @@ pub struct SourceFlags {
     default_namespace: Option<String>,
     /// The longest a pass may take, fetching and waiting included [default: 5m]
     #[arg(long, env = "ESPALIER_TIMEOUT", value_name = "DURATION")]
-    timeout: Option<Span>,
+    timeout: Option<DurationSpec>,
 }
 
 impl SourceFlags {
@@ -190,7 +191,7 @@ pub struct RolloutFlags {
     suspend: Option<bool>,
     /// How often the daemon looks for a new revision [default: 30s]
     #[arg(long, env = "ESPALIER_INTERVAL", value_name = "DURATION", conflicts_with = "once")]
-    interval: Option<Span>,
+    interval: Option<DurationSpec>,
     /// When the daemon looks for a new revision, as a crontab line in UTC
     #[arg(long, env = "ESPALIER_SCHEDULE", value_name = "CRON", conflicts_with_all = ["once", "interval"])]
     schedule: Option<String>,
@@ -226,7 +227,7 @@ pub struct PassFlags {
 impl PassFlags {
     pub fn options(&self) -> Options {
         Options {
-            trust: if self.full { Trust::Nothing } else { Trust::Lists },
+            detection: if self.full { ChangeDetection::DryRun } else { ChangeDetection::List },
             allow_prune: Release::allowed(self.allow_prune),
             allow_older: self.allow_older,
             ..Options::default()

@@ -3,11 +3,11 @@
 use super::exit::usage;
 use super::terminal::{print, print_json, safe};
 use super::{Context, Exit, Failure, Format, input, logging};
-use crate::engine::config;
-use crate::health::Judge;
-use crate::model::sync::HealthRule;
-use crate::model::{ObjectId, Problem};
+use crate::api::sync::HealthRule;
+use crate::health::HealthChecker;
+use crate::model::{ObjectId, SyncError};
 use crate::render::read_objects;
+use crate::resolve::config;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
@@ -32,8 +32,8 @@ pub struct Args {
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit, Failure> {
     let judge = match &args.config {
-        Some(path) => Judge::new(&rules(path, args.name.as_deref())?)?,
-        None => Judge::default(),
+        Some(path) => HealthChecker::new(&rules(path, args.name.as_deref())?)?,
+        None => HealthChecker::default(),
     };
     let (name, bytes) = input::read(&args.file)?;
     let read = read_objects(&name, &bytes)?;
@@ -59,7 +59,7 @@ fn label(object: &Value) -> String {
     safe(ObjectId::new("", text("/kind"), text("/metadata/namespace"), text("/metadata/name")))
 }
 
-fn rules(path: &Path, name: Option<&str>) -> Result<Vec<HealthRule>, Vec<Problem>> {
+fn rules(path: &Path, name: Option<&str>) -> Result<Vec<HealthRule>, Vec<SyncError>> {
     let mut syncs = config::load(path, &|_| Ok("default".into()))?;
     syncs.retain(|sync| name.is_none_or(|name| sync.name == name));
     if syncs.is_empty() {

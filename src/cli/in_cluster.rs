@@ -1,11 +1,11 @@
 //! The daemon's flags for serving custom resources.
 
 use super::Context;
-use crate::agent::{Collector, ManagedSettings, Served};
 use crate::cluster::{Access, Target};
-use crate::engine::config;
-use crate::model::Problem;
-use crate::model::units::Span;
+use crate::controllers::{Collector, ControllerConfig, ManagedSettings};
+use crate::model::SyncError;
+use crate::model::units::DurationSpec;
+use crate::resolve::config;
 use std::path::PathBuf;
 
 #[derive(Clone, clap::Args)]
@@ -38,15 +38,15 @@ pub struct InClusterFlags {
     /// How often the collector runs
     #[arg(long, env = "ESPALIER_GARBAGE_COLLECTOR_PERIOD", value_name = "DURATION", default_value = "1h")]
     #[arg(requires = "garbage_collector")]
-    garbage_collector_period: Span,
+    garbage_collector_period: DurationSpec,
     /// How old an object must be to be collected
     #[arg(long, value_name = "DURATION", default_value = "10m", requires = "garbage_collector")]
-    garbage_collector_min_age: Span,
+    garbage_collector_min_age: DurationSpec,
 }
 
 impl InClusterFlags {
     /// Absent if no custom resource is to be served.
-    pub async fn served(self, class: &str, context: &Context) -> Result<Option<Served>, Problem> {
+    pub async fn served(self, class: &str, context: &Context) -> Result<Option<ControllerConfig>, SyncError> {
         if !self.from_cluster && self.managed_resources.is_empty() {
             return Ok(None);
         }
@@ -65,11 +65,17 @@ impl InClusterFlags {
             collector: self.garbage_collector.then_some(collector),
         });
         let class = class.into();
-        Ok(Some(Served { namespace, class, syncs: self.from_cluster, tenant_hosts: self.tenant_hosts, managed }))
+        Ok(Some(ControllerConfig {
+            namespace,
+            class,
+            syncs: self.from_cluster,
+            tenant_hosts: self.tenant_hosts,
+            managed,
+        }))
     }
 }
 
-pub fn namespace_or_all(name: &str) -> Result<String, Problem> {
+pub fn namespace_or_all(name: &str) -> Result<String, SyncError> {
     if name == "*" { Ok(name.into()) } else { config::validate_namespace(name) }
 }
 

@@ -1,12 +1,12 @@
 //! A file named on the command line, or standard input for `-`.
 
 use super::exit::usage;
-use crate::model::{Problem, limits};
+use crate::model::{SyncError, limits};
 use std::io::{IsTerminal as _, Read};
 use std::path::Path;
 
 /// The name to show in messages, and the content.
-pub fn read(path: &Path) -> Result<(String, Vec<u8>), Problem> {
+pub fn read(path: &Path) -> Result<(String, Vec<u8>), SyncError> {
     let is_stdin = path == Path::new("-");
     if is_stdin && std::io::stdin().is_terminal() {
         return Err(usage("there is nothing to read; name a file, or pipe objects in"));

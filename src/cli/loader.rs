@@ -3,12 +3,12 @@
 use super::Context;
 use super::exit::usage;
 use super::flags::{PolicyFlags, RolloutFlags, SourceFlags};
+use crate::api::sync::{Sync, SyncSpec};
 use crate::cluster::{Access, Target, locked};
-use crate::engine::{self, ConfigReader, Intake, config};
-use crate::model::Problem;
+use crate::model::SyncError;
 use crate::model::problem::first_few;
-use crate::model::sync::{Sync, SyncSpec};
 use crate::model::tree::Tree;
+use crate::resolve::{ConfigReader, SyncResolver, config};
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -29,7 +29,7 @@ pub struct Loader {
 pub struct Loaded {
     /// The Syncs that were asked for, of any class.
     pub chosen: Vec<Arc<Sync>>,
-    /// Those and the rest of the config, for `Intake::set_roster`.
+    /// Those and the rest of the config, for `SyncResolver::set_roster`.
     pub roster: Vec<Arc<Sync>>,
 }
 
@@ -59,7 +59,7 @@ impl Loader {
     }
 
     /// It reads files, so it blocks. A config may hold no Sync.
-    pub fn load(&self) -> Result<Loaded, Vec<Problem>> {
+    pub fn load(&self) -> Result<Loaded, Vec<SyncError>> {
         let roster = match self.config() {
             Some(path) => self.read(path, None)?,
             None => vec![self.overridden(self.made_of_flags()?)?],
@@ -68,7 +68,7 @@ impl Loader {
     }
 
     /// For a command that would otherwise succeed at nothing.
-    pub fn load_some(&self) -> Result<Loaded, Vec<Problem>> {
+    pub fn load_some(&self) -> Result<Loaded, Vec<SyncError>> {
         let loaded = self.load()?;
         match self.config().filter(|_| loaded.chosen.is_empty()) {
             Some(path) => Err(usage(format!(
@@ -80,14 +80,14 @@ impl Loader {
         }
     }
 
-    /// Lets `intake` read the config again before it deletes. A pipe can be read only once.
-    pub fn share_config(&self, intake: &Intake) {
+    /// Lets `resolver` read the config again before it deletes. A pipe can be read only once.
+    pub fn share_config(&self, resolver: &SyncResolver) {
         if let Some(path) = self.config().filter(|path| path.is_file() || path.is_dir()) {
-            intake.set_config_reader(path.to_owned(), Arc::new(self.clone()));
+            resolver.set_config_reader(path.to_owned(), Arc::new(self.clone()));
         }
     }
 
-    fn made_of_flags(&self) -> Result<Sync, Problem> {
+    fn made_of_flags(&self) -> Result<Sync, SyncError> {
         if !self.source.names_a_source() {
             return Err(usage("no source is named; pass --config PATH, or --name NAME with --repo URL or --dir DIR"));
         }
@@ -101,7 +101,7 @@ impl Loader {
         Ok(Sync { namespace: self.namespace_for(&spec)?, name: name.into(), spec })
     }
 
-    fn overridden(&self, mut sync: Sync) -> Result<Arc<Sync>, Problem> {
+    fn overridden(&self, mut sync: Sync) -> Result<Arc<Sync>, SyncError> {
         let declared = sync.spec.clone();
         self.source.apply_to(&mut sync.spec);
         self.policy.apply_to(&mut sync.spec);
@@ -112,7 +112,7 @@ impl Loader {
         Ok(Arc::new(sync))
     }
 
-    fn choose(&self, roster: &[Arc<Sync>]) -> Result<Vec<Arc<Sync>>, Problem> {
+    fn choose(&self, roster: &[Arc<Sync>]) -> Result<Vec<Arc<Sync>>, SyncError> {
         let Some(name) = &self.source.name else { return Ok(roster.to_vec()) };
         let mut named: Vec<_> = roster.iter().filter(|sync| sync.name == *name).cloned().collect();
         if named.is_empty() {
@@ -130,7 +130,7 @@ impl Loader {
         Ok(named)
     }
 
-    fn namespace_for(&self, spec: &SyncSpec) -> Result<String, Problem> {
+    fn namespace_for(&self, spec: &SyncSpec) -> Result<String, SyncError> {
         if let Some(given) = &self.given_namespace {
             return Ok(given.clone());
         }
@@ -138,12 +138,12 @@ impl Loader {
             return self.namespace_of_context(spec);
         }
         let sync = Sync { namespace: String::new(), name: String::new(), spec: spec.clone() };
-        let reads_cluster = !engine::references(&sync).is_empty();
+        let reads_cluster = !crate::resolve::references(&sync).is_empty();
         Ok(reads_cluster.then(|| self.namespace_of_context(spec).ok()).flatten().unwrap_or_else(|| "default".into()))
     }
 
     /// A Sync's own context counts, so that `status --context` looks where the pass wrote.
-    fn namespace_of_context(&self, spec: &SyncSpec) -> Result<String, Problem> {
+    fn namespace_of_context(&self, spec: &SyncSpec) -> Result<String, SyncError> {
         let context = spec.cluster.as_ref().and_then(|cluster| cluster.context.clone());
         let target = context.map_or(Target::Own, Target::Context);
         let mut known = locked(&self.namespaces);
@@ -157,7 +157,7 @@ impl Loader {
 }
 
 impl ConfigReader for Loader {
-    fn read(&self, path: &Path, committed: Option<(&dyn Tree, &str)>) -> Result<Vec<Arc<Sync>>, Vec<Problem>> {
+    fn read(&self, path: &Path, committed: Option<(&dyn Tree, &str)>) -> Result<Vec<Arc<Sync>>, Vec<SyncError>> {
         let namespace_for = |spec: &SyncSpec| self.namespace_for(spec);
         let declared = match committed {
             Some((tree, inside)) => config::load_committed(path, tree, inside, &namespace_for)?,

@@ -4,13 +4,15 @@ use super::context::interruption;
 use super::loader::{Loaded, Loader};
 use super::progress::Meter;
 use super::{Context, Exit, Failure, view};
-use crate::agent::{Board, Notifier};
+use crate::api::sync::Sync;
 use crate::cluster::ledger::Store;
-use crate::engine::{self, Announcer, Intake, Job, Options, Progress, Proof, Standing, Wanted, config};
+use crate::daemon::StatusStore;
+use crate::engine::{self, Announcer, Options, Progress, Proof, SyncContext, Wanted};
 use crate::model::schedule::Windows;
-use crate::model::sync::Sync;
-use crate::model::{Code, Outcome, Owner, Problem, Report, SyncReport};
+use crate::model::{Code, Outcome, Owner, Report, SyncError, SyncReport};
+use crate::notify::Notifier;
 use crate::plan::dependency;
+use crate::resolve::{ScopedSync, SyncResolver, config};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
@@ -21,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 pub const SYNCS_AT_ONCE: usize = 32;
 
 struct Run {
-    intake: Intake,
+    resolver: SyncResolver,
     notifier: Notifier,
     roster: Vec<Arc<Sync>>,
     options: Options,
@@ -39,14 +41,14 @@ struct Stage {
 
 pub async fn run(loader: &Loader, options: Options, context: &Context) -> Result<Exit, Failure> {
     let Loaded { chosen, roster } = loader.load_some()?;
-    let intake = context.intake();
-    intake.set_roster(roster.clone());
-    loader.share_config(&intake);
+    let resolver = context.resolver();
+    resolver.set_roster(roster.clone());
+    loader.share_config(&resolver);
     let is_served = |sync: &Sync| sync.spec.class == loader.class();
     let served = chosen.iter().filter(|sync| is_served(sync));
     let run = Arc::new(Run {
-        notifier: Notifier::new(intake.clone(), Board::default()),
-        intake,
+        notifier: Notifier::new(resolver.clone(), StatusStore::default()),
+        resolver,
         roster,
         // Syncs that share a repository share one answer from it, and so one commit.
         options: Options { asked_since: Some(Instant::now()), ..options },
@@ -78,31 +80,31 @@ pub fn of_another_class(sync: &Sync) -> SyncReport {
 }
 
 /// Connects, and reads what the Sync refers to.
-pub async fn job_for(intake: &Intake, sync: &Arc<Sync>) -> Result<Job, Problem> {
-    tokio::time::timeout(sync.spec.timeout(), intake.job(&standing_of(sync))).await.unwrap_or_else(|_| {
-        Err(Problem::new(Code::Timeout, "timed out while connecting to the cluster; check it with `kubectl version`"))
+pub async fn job_for(resolver: &SyncResolver, sync: &Arc<Sync>) -> Result<SyncContext, SyncError> {
+    tokio::time::timeout(sync.spec.timeout(), resolver.context(&standing_of(sync))).await.unwrap_or_else(|_| {
+        Err(SyncError::new(Code::Timeout, "timed out while connecting to the cluster; check it with `kubectl version`"))
     })
 }
 
-fn standing_of(sync: &Arc<Sync>) -> Standing {
-    Standing { sync: sync.clone(), tenant: None, memory: Arc::default() }
+fn standing_of(sync: &Arc<Sync>) -> ScopedSync {
+    ScopedSync { sync: sync.clone(), tenant: None, cache: Arc::default() }
 }
 
 impl Run {
     async fn spawn(self: Arc<Self>, sync: Arc<Sync>) -> SyncReport {
-        let (owner, standing, run) = (sync.owner(), standing_of(&sync), self.clone());
-        let crashed = |_| Err(Problem::new(Code::Other, "the pass crashed; please report this, and run it again"));
+        let (owner, scoped, run) = (sync.owner(), standing_of(&sync), self.clone());
+        let crashed = |_| Err(SyncError::new(Code::Other, "the pass crashed; please report this, and run it again"));
         let passed = tokio::spawn(async move { run.pass(&sync).await }).await.unwrap_or_else(crashed);
         let mut report = passed.unwrap_or_else(|problem| SyncReport::failed(&owner, problem));
-        report.context = standing.sync.spec.cluster.as_ref().and_then(|cluster| cluster.context.clone());
-        self.notifier.passed(&standing, &report);
+        report.context = scoped.sync.spec.cluster.as_ref().and_then(|cluster| cluster.context.clone());
+        self.notifier.passed(&scoped, &report);
         if let Some(stage) = self.stages.get(&owner) {
             stage.send_modify(|stage| stage.outcome = Some(report.outcome));
         }
         report
     }
 
-    async fn pass(&self, sync: &Arc<Sync>) -> Result<SyncReport, Problem> {
+    async fn pass(&self, sync: &Arc<Sync>) -> Result<SyncReport, SyncError> {
         let (meter, mut options) = (Arc::new(Meter::new(&sync.name)), self.options.clone());
         let (shown, stage) = (meter.clone().listener(), self.stages.get(&sync.owner()).cloned());
         let listener = Arc::new(move |progress: Progress<'_>| match progress {
@@ -112,22 +114,27 @@ impl Run {
         });
         loop {
             let ready = self.cancel.run_until_cancelled(async {
-                let job = job_for(&self.intake, sync).await?;
-                self.notifier.recall(&standing_of(sync), &job).await;
-                if !sync.spec.depends_on.is_empty() && self.must_wait(&job).await? {
+                let ctx = job_for(&self.resolver, sync).await?;
+                self.notifier.recall(&standing_of(sync), &ctx).await;
+                if !sync.spec.depends_on.is_empty() && self.must_wait(&ctx).await? {
                     let since = options.asked_since.unwrap_or_else(Instant::now);
-                    match Box::pin(self.await_dependencies(sync, &job, since, &meter)).await {
+                    match Box::pin(self.await_dependencies(sync, &ctx, since, &meter)).await {
                         Ok(proved) => options.proved = Some(proved),
                         Err(problem) => options.obstacle = Some(problem),
                     }
                 }
-                Ok::<_, Problem>((job, self.turns.acquire().await))
+                Ok::<_, SyncError>((ctx, self.turns.acquire().await))
             });
-            let interrupted = || Err(Problem::new(Code::Cancelled, "interrupted before the pass began"));
-            let (job, _turn) = ready.await.unwrap_or_else(interrupted)?;
+            let interrupted = || Err(SyncError::new(Code::Cancelled, "interrupted before the pass began"));
+            let (ctx, _turn) = ready.await.unwrap_or_else(interrupted)?;
             let (cancel, began) = (self.cancel.clone(), Instant::now());
-            let report =
-                engine::sync(&Job { options: options.clone(), cancel, progress: Some(listener.clone()), ..job }).await;
+            let report = engine::sync(&SyncContext {
+                options: options.clone(),
+                cancel,
+                progress: Some(listener.clone()),
+                ..ctx
+            })
+            .await;
             if !options.proved.take().is_some_and(|proved| report.is_past(&proved)) {
                 return Ok(report);
             }
@@ -136,12 +143,12 @@ impl Run {
     }
 
     /// A closed window ends the run of this Sync, so there is nothing to wait for then either.
-    async fn must_wait(&self, job: &Job) -> Result<bool, Problem> {
-        let policy = &job.policy;
+    async fn must_wait(&self, ctx: &SyncContext) -> Result<bool, SyncError> {
+        let policy = &ctx.policy;
         if !self.options.ignore_windows && Windows::new(&policy.windows)?.closed(chrono::Utc::now()).is_some() {
             return Ok(false);
         }
-        let root = Store::new(&job.home, &policy.owner).root().await?;
+        let root = Store::new(&ctx.home, &policy.owner).root().await?;
         Ok(engine::awaits_dependencies(policy, root.as_ref().map(|root| &root.controls)))
     }
 
@@ -149,10 +156,10 @@ impl Run {
     async fn await_dependencies(
         &self,
         sync: &Sync,
-        job: &Job,
+        ctx: &SyncContext,
         since: Instant,
         meter: &Meter,
-    ) -> Result<String, Problem> {
+    ) -> Result<String, SyncError> {
         for (other, needs_health) in config::prerequisites(sync) {
             meter.say(&format!("waiting for Sync {other}"));
             let Some(stage) = self.stages.get(&other) else { continue };
@@ -163,27 +170,27 @@ impl Run {
                 let reached = stages.wait_for(|stage| stage.outcome.is_some() || is_enough(stage)).await;
                 reached.is_ok_and(|stage| stage.outcome == Some(Outcome::Failed) && needs_health)
             };
-            if Announcer::of_dependency(job, &other).during(has_failed).await {
-                return Err(Problem::new(Code::Dependency, format!("it depends on Sync {other}, which failed")));
+            if Announcer::of_dependency(ctx, &other).during(has_failed).await {
+                return Err(SyncError::new(Code::Dependency, format!("it depends on Sync {other}, which failed")));
             }
         }
         let deadline = Instant::now() + sync.spec.timeout();
-        let proof = &Proof::new(job, Some(job.supply.head(since, deadline).await?), deadline);
+        let proof = &Proof::new(ctx, Some(ctx.manifests.head(since, deadline).await?), deadline);
         for (owner, needs_health) in config::prerequisites(sync) {
             let home = match self.roster.iter().find(|known| known.owner() == owner) {
-                Some(known) if known.spec.cluster != sync.spec.cluster => job_for(&self.intake, known).await?.home,
-                _ => job.home.clone(),
+                Some(known) if known.spec.cluster != sync.spec.cluster => job_for(&self.resolver, known).await?.home,
+                _ => ctx.home.clone(),
             };
             // No later pass of this run will change what one that has ended lacks.
             let is_over = self.stages.get(&owner).is_some_and(|stage| stage.borrow().outcome.is_some());
             if is_over && let Some(root) = Store::new(&home, &owner).root().await? {
                 let unapplied = dependency::lacks_apply(&root).filter(|_| !needs_health);
                 if let Some(lack) = proof.lack(&root).await.or(unapplied) {
-                    return Err(Problem::new(Code::Dependency, format!("it depends on Sync {owner}, but {lack}")));
+                    return Err(SyncError::new(Code::Dependency, format!("it depends on Sync {owner}, but {lack}")));
                 }
             }
             let ready = engine::await_ready(&home, Wanted { owner: &owner, needs_health, proof }, deadline);
-            Announcer::of_dependency(job, &owner).during(ready).await?;
+            Announcer::of_dependency(ctx, &owner).during(ready).await?;
         }
         Ok(proof.revision())
     }

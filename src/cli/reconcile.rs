@@ -4,13 +4,13 @@ use super::progress::Meter;
 use super::recorded::{Named, Recorded};
 use super::view::{self, short_id};
 use super::{Context, Exit, Failure, logging};
-use crate::model::ledger::{Attempt, Root};
+use crate::model::ledger::{Attempt, LedgerRoot};
 use crate::model::schedule::Windows;
-use crate::model::units::Span;
-use crate::model::{Code, Outcome, Problem};
+use crate::model::units::DurationSpec;
+use crate::model::{Code, Outcome, SyncError};
 use std::time::Duration;
 
-const LONGEST_GAP: Duration = Duration::from_secs(1);
+const MAX_GAP: Duration = Duration::from_secs(1);
 
 /// Ask the daemon that runs a Sync for a pass now
 #[derive(clap::Args)]
@@ -28,17 +28,17 @@ pub struct Args {
     wait: bool,
     /// How long to wait
     #[arg(long, value_name = "DURATION", default_value = "5m", requires = "wait")]
-    timeout: Span,
+    timeout: DurationSpec,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let sync = Recorded::open(args.name, context).await?;
     let user = sync.user(context).await;
-    let raise = |root: &mut Root| {
+    let raise = |root: &mut LedgerRoot| {
         root.controls.requested_by = Some(user.clone());
         if args.upgrade && root.charts.is_empty() {
             let message = format!("{} has released no chart, so there is nothing to upgrade", root.owner);
-            return Err(Problem::new(Code::Config, message));
+            return Err(SyncError::new(Code::Config, message));
         }
         root.controls.upgrades = root.controls.upgrades.saturating_add(args.upgrade.into());
         root.controls.reconcile = root.controls.reconcile.max(root.reconciled).saturating_add(1);
@@ -58,7 +58,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
              `espalier sync --once`",
             sync.owner, args.timeout
         );
-        return Err(Problem::new(Code::Timeout, message).into());
+        return Err(SyncError::new(Code::Timeout, message).into());
     };
     let (attempt, outcome) = answered?;
     attempt.errors.iter().for_each(logging::error);
@@ -73,7 +73,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     Ok(outcome.into())
 }
 
-fn obstacle(root: &Root) -> Option<String> {
+fn obstacle(root: &LedgerRoot) -> Option<String> {
     let now = chrono::Utc::now();
     if root.controls.retiring {
         return Some("it is being deleted".into());
@@ -85,13 +85,13 @@ fn obstacle(root: &Root) -> Option<String> {
 }
 
 /// Asks again and again, which needs no right beyond the one that made the request.
-async fn answer(sync: &Recorded, request: u64) -> Result<(Attempt, Outcome), Problem> {
+async fn answer(sync: &Recorded, request: u64) -> Result<(Attempt, Outcome), SyncError> {
     let meter = Meter::new(&sync.owner.name);
     meter.say("waiting for a pass");
     let mut gap = Duration::from_millis(50);
     loop {
         tokio::time::sleep(gap).await;
-        gap = LONGEST_GAP.min(gap * 3 / 2);
+        gap = MAX_GAP.min(gap * 3 / 2);
         let root = sync.root().await?;
         if let Some(attempt) = root.attempt.filter(|_| root.reconciled >= request)
             && let Some(outcome) = attempt.outcome

@@ -5,10 +5,11 @@ use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format, logging};
 use crate::cluster::Cluster;
 use crate::cluster::ledger::Store;
-use crate::engine::{self, config};
-use crate::model::ledger::Root;
+use crate::engine;
+use crate::model::ledger::LedgerRoot;
 use crate::model::owner::OwnerKind;
-use crate::model::{Owner, Problem, Report};
+use crate::model::{Owner, Report, SyncError};
+use crate::resolve::config;
 use std::str::FromStr;
 
 /// `NAME`, or `mr/NAME` for a ManagedResource.
@@ -29,9 +30,9 @@ impl Named {
 }
 
 impl FromStr for Named {
-    type Err = Problem;
+    type Err = SyncError;
 
-    fn from_str(text: &str) -> Result<Self, Problem> {
+    fn from_str(text: &str) -> Result<Self, SyncError> {
         let (kind, name) = text.split_once('/').unwrap_or(("sync", text));
         let kind = match kind.to_ascii_lowercase().as_str() {
             "sync" | "syncs" => OwnerKind::Sync,
@@ -50,18 +51,18 @@ pub struct Recorded {
 
 impl Recorded {
     /// Makes no request yet.
-    pub async fn open(named: Named, context: &Context) -> Result<Self, Problem> {
+    pub async fn open(named: Named, context: &Context) -> Result<Self, SyncError> {
         let (cluster, namespace) = context.connect().await?;
         let owner = Owner { kind: named.kind, namespace, name: named.name };
         Ok(Self { store: Store::new(&cluster, &owner), cluster, owner })
     }
 
-    pub async fn root(&self) -> Result<Root, Problem> {
+    pub async fn root(&self) -> Result<LedgerRoot, SyncError> {
         self.store.root().await?.ok_or_else(|| self.store.absent())
     }
 
     pub async fn user(&self, context: &Context) -> String {
-        engine::user_name(&self.cluster, &context.intake().agent()).await
+        engine::user_name(&self.cluster, &context.resolver().agent()).await
     }
 
     /// Ends a command that has edited the controls: with `sentence`, or with the Sync's report as JSON.

@@ -23,11 +23,11 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     // A chart with no release name sees the one that `helm template` would give it.
     let loader = Loader::new(context, args.source, Default::default(), Default::default()).offline("release-name");
-    let intake = context.intake();
+    let resolver = context.resolver();
     // Nothing is printed unless all is read: half a stream could be piped into a prune.
     let mut all = Vec::new();
     for sync in loader.load_some()?.chosen {
-        let (_, rendered) = intake.render(&sync).await?;
+        let (_, rendered) = resolver.render(&sync).await?;
         rendered.warnings.iter().for_each(logging::warn);
         all.push(rendered);
     }
@@ -39,12 +39,12 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     };
     print(start)?;
     let mut masked = 0;
-    let manifests = all.iter().flat_map(|rendered| rendered.manifests.iter().map(move |it| (it, &rendered.concealed)));
-    for (index, (manifest, concealed)) in manifests.enumerate() {
+    let manifests = all.iter().flat_map(|rendered| rendered.manifests.iter().map(move |it| (it, &rendered.redactor)));
+    for (index, (manifest, redactor)) in manifests.enumerate() {
         let plain = manifest.value();
         let mut shown = plain.clone();
         if !args.show_secrets {
-            concealed.mask_within(&mut shown);
+            redactor.mask_within(&mut shown);
         }
         masked += usize::from(shown != plain);
         let text = match is_json {

@@ -4,8 +4,8 @@ use super::exit::{failed, usage};
 use super::recorded::{Named, Recorded};
 use super::view::{self, short_id};
 use super::{Context, Exit, Failure};
-use crate::model::Problem;
-use crate::model::ledger::{Pin, Root};
+use crate::model::SyncError;
+use crate::model::ledger::{LedgerRoot, Pin};
 use crate::model::release::Release;
 use crate::model::schedule::Windows;
 use crate::plan::history;
@@ -13,7 +13,7 @@ use chrono::Utc;
 use std::collections::BTreeMap;
 
 /// As in Git.
-const SHORTEST_PREFIX: usize = 4;
+const MIN_PREFIX: usize = 4;
 const PLAIN_FOLDER: &str = "the source is a folder outside Git, so it has no earlier state";
 
 /// Pin a Sync to an earlier release, until --clear
@@ -35,8 +35,8 @@ pub struct Args {
 }
 
 pub fn revision_prefix(text: &str) -> Result<String, String> {
-    let is_enough = text.len() >= SHORTEST_PREFIX;
-    is_enough.then(|| text.to_ascii_lowercase()).ok_or_else(|| format!("give at least {SHORTEST_PREFIX} of its digits"))
+    let is_enough = text.len() >= MIN_PREFIX;
+    is_enough.then(|| text.to_ascii_lowercase()).ok_or_else(|| format!("give at least {MIN_PREFIX} of its digits"))
 }
 
 fn number_or_prefix(text: &str) -> Result<String, String> {
@@ -51,7 +51,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         sync.store.edit(|root| Ok(root.controls.pin.take())).await?;
         return sync.confirm(&after_clearing(&root, &sync, context), context).await;
     }
-    let refuse_if_stopped = |root: &Root| match stopped(root, &sync, context) {
+    let refuse_if_stopped = |root: &LedgerRoot| match stopped(root, &sync, context) {
         Some(why) => Err(failed(format!("{} {why}; nothing was pinned", sync.owner))),
         None => Ok(()),
     };
@@ -65,7 +65,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         None => history::previous(&root).map(Some).ok_or_else(none),
     };
     let history = context.command_for("history", &sync.owner, &[]);
-    let target = target.map_err(|problem| Problem { message: format!("{problem}; see `{history}`"), ..problem })?;
+    let target = target.map_err(|problem| SyncError { message: format!("{problem}; see `{history}`"), ..problem })?;
     if let Some((target, now)) = target.zip(root.history.last())
         && target.origin() != now.origin()
         && target.manifests != now.manifests
@@ -89,12 +89,12 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     sync.confirm(&format!("pinned to {to} from the next pass on{unchecked}{window}, until `{clear}`"), context).await
 }
 
-fn is_plain_folder(root: &Root) -> bool {
+fn is_plain_folder(root: &LedgerRoot) -> bool {
     !root.history.is_empty() && root.history.iter().all(|it| it.revision.commit.is_none())
 }
 
 /// Why no pass would apply a pin.
-fn stopped(root: &Root, sync: &Recorded, context: &Context) -> Option<String> {
+fn stopped(root: &LedgerRoot, sync: &Recorded, context: &Context) -> Option<String> {
     let resume = context.command_for("resume", &sync.owner, &[]);
     match root.controls.pause_at(Utc::now()) {
         _ if root.controls.retiring => Some("is being deleted".into()),
@@ -103,11 +103,11 @@ fn stopped(root: &Root, sync: &Recorded, context: &Context) -> Option<String> {
     }
 }
 
-fn is_closed(root: &Root) -> bool {
+fn is_closed(root: &LedgerRoot) -> bool {
     Windows::new(&root.settings.windows).is_ok_and(|windows| windows.closed(Utc::now()).is_some())
 }
 
-fn after_clearing(root: &Root, sync: &Recorded, context: &Context) -> String {
+fn after_clearing(root: &LedgerRoot, sync: &Recorded, context: &Context) -> String {
     let was = root.controls.pin.as_ref().map(|pin| format!("no longer pinned to {}", pin.label()));
     let next = match history::fallback(root).filter(|_| root.settings.rollback_on_failure) {
         Some(fallback) => format!(
@@ -124,10 +124,10 @@ fn after_clearing(root: &Root, sync: &Recorded, context: &Context) -> String {
 }
 
 /// Absent for a full commit id that no release has.
-pub fn named<'a>(root: &'a Root, text: &str) -> Result<Option<&'a Release>, Problem> {
+pub fn named<'a>(root: &'a LedgerRoot, text: &str) -> Result<Option<&'a Release>, SyncError> {
     // The newest release of each commit, but not a return to an earlier one where the commit has others.
     let of_commit = root.history.iter().filter(|release| release.revision.id.starts_with(text));
-    let mut of_commit: Vec<_> = of_commit.filter(|_| text.len() >= SHORTEST_PREFIX).collect();
+    let mut of_commit: Vec<_> = of_commit.filter(|_| text.len() >= MIN_PREFIX).collect();
     of_commit.sort_by_key(|release| !release.rollback);
     let of_commit: BTreeMap<_, _> = of_commit.into_iter().map(|release| (&release.revision.id, release)).collect();
     let of_number = text.parse().ok().and_then(|number| history::numbered(root, number));
@@ -140,7 +140,7 @@ pub fn named<'a>(root: &'a Root, text: &str) -> Result<Option<&'a Release>, Prob
         _ if is_plain_folder(root) => Err(failed(PLAIN_FOLDER)),
         Some(_) => Err(failed(format!("{text} had changes that were never committed, so it cannot be had again"))),
         None if is_full => Ok(None),
-        None if text.len() < SHORTEST_PREFIX => Err(failed(format!("the history has no release {text}"))),
+        None if text.len() < MIN_PREFIX => Err(failed(format!("the history has no release {text}"))),
         None => Err(failed(format!("{text} is not in the history, so give its full commit id"))),
     }
 }

@@ -1,7 +1,7 @@
 //! `schema`: the JSON Schema of a Sync document.
 
 use super::{Exit, Failure, terminal};
-use crate::engine::config::Document;
+use crate::resolve::config::Document;
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
 

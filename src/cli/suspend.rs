@@ -2,11 +2,11 @@
 
 use super::recorded::{Named, Recorded};
 use super::{Context, Exit, Failure, view};
-use crate::model::ledger::Pause;
-use crate::model::units::Span;
+use crate::model::ledger::Suspension;
+use crate::model::units::DurationSpec;
 
 /// The reason is stored in the ledger, whose size is bounded.
-const LONGEST_REASON: usize = 1000;
+const MAX_REASON: usize = 1000;
 
 /// Stop all writes for a Sync, drift repair included, whichever agent runs it
 #[derive(clap::Args)]
@@ -17,22 +17,22 @@ pub struct Args {
     name: Named,
     /// Resume by itself after this long [default: not until `espalier resume`]
     #[arg(long = "for", value_name = "DURATION")]
-    length: Option<Span>,
+    length: Option<DurationSpec>,
     /// Why, for whoever looks at its status
     #[arg(long, value_name = "TEXT", value_parser = reason)]
     reason: Option<String>,
 }
 
 fn reason(text: &str) -> Result<String, String> {
-    let fits = text.chars().count() <= LONGEST_REASON;
-    fits.then(|| text.into()).ok_or_else(|| format!("keep it within {LONGEST_REASON} characters"))
+    let fits = text.chars().count() <= MAX_REASON;
+    fits.then(|| text.into()).ok_or_else(|| format!("keep it within {MAX_REASON} characters"))
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let sync = Recorded::open(args.name, context).await?;
     let since = chrono::Utc::now();
     let until = args.length.map(|length| since + length.0);
-    let pause = Pause { by: sync.user(context).await, reason: args.reason.unwrap_or_default(), since, until };
+    let pause = Suspension { by: sync.user(context).await, reason: args.reason.unwrap_or_default(), since, until };
     let earlier = sync.store.edit(|root| Ok(root.controls.pause.replace(pause.clone()))).await?;
     let mut sentence = match until {
         Some(until) => format!("suspended until {}", view::moment(until)),

@@ -1,13 +1,13 @@
 //! Results on standard output, and other people's text made safe to show.
 
 use super::exit::failed;
-use crate::model::Problem;
+use crate::model::SyncError;
 use serde::Serialize;
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal as _, Write as _};
 
 /// Writes `text` as it is. A reader that has left, as `head` does, is no failure; a full disk is.
-pub fn print(text: &str) -> Result<(), Problem> {
+pub fn print(text: &str) -> Result<(), SyncError> {
     let mut out = std::io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(failed(format!("cannot write the result: {error}"))),
@@ -15,7 +15,7 @@ pub fn print(text: &str) -> Result<(), Problem> {
     }
 }
 
-pub fn print_json(value: &impl Serialize) -> Result<(), Problem> {
+pub fn print_json(value: &impl Serialize) -> Result<(), SyncError> {
     let json = serde_json::to_string_pretty(value).map_err(|error| failed(format!("cannot write JSON: {error}")))?;
     print(&(safe_json(json) + "\n"))
 }
@@ -26,7 +26,7 @@ pub fn can_ask() -> bool {
 }
 
 /// True if the answer is yes.
-pub fn ask(question: &str) -> Result<bool, Problem> {
+pub fn ask(question: &str) -> Result<bool, SyncError> {
     let mut answer = String::new();
     let asked = std::io::stderr().write_all(question.as_bytes()).and_then(|()| std::io::stdin().read_line(&mut answer));
     asked.map_err(|error| failed(format!("cannot ask: {error}; pass --yes to go ahead")))?;

@@ -2,7 +2,7 @@
 
 use super::kubeconfig::{self, PLUGIN_FAILED, Settings};
 use super::locked;
-use crate::model::{Code, Problem};
+use crate::model::{Code, SyncError};
 use crate::network::connector::{Connector, root_cause};
 use crate::network::http::USER_AGENT;
 use crate::network::{Proxy, Reach};
@@ -34,7 +34,7 @@ impl Access {
     pub const DEFAULT_CONCURRENCY: usize = 64;
 
     /// The namespace of the context or the Pod, found without running a credential plugin.
-    pub async fn default_namespace(&self, target: &Target) -> Result<String, Problem> {
+    pub async fn default_namespace(&self, target: &Target) -> Result<String, SyncError> {
         Ok(load(self, target)?.config.default_namespace)
     }
 }
@@ -72,7 +72,7 @@ struct TokenFile {
 }
 
 impl Link {
-    pub async fn open(access: Access, target: Target) -> Result<Self, Problem> {
+    pub async fn open(access: Access, target: Target) -> Result<Self, SyncError> {
         let current = Mutex::new(Arc::new(Session::open(&access, &target).await?));
         Ok(Self { access, target, current, reloading: tokio::sync::Mutex::default() })
     }
@@ -101,10 +101,10 @@ impl Link {
 }
 
 impl Session {
-    async fn open(access: &Access, target: &Target) -> Result<Self, Problem> {
+    async fn open(access: &Access, target: &Target) -> Result<Self, SyncError> {
         let mut settings = load(access, target)?;
         let reach = if let Target::Kubeconfig { reach, .. } = target { reach.clone() } else { Reach::Anywhere };
-        reach.admit_name(settings.host()).map_err(|refused| Problem::new(Code::Config, refused.to_string()))?;
+        reach.admit_name(settings.host()).map_err(|refused| SyncError::new(Code::Config, refused.to_string()))?;
         let config = &mut settings.config;
         let (namespace, address) = (config.default_namespace.clone(), address_of(config));
         let token = TokenFile::take_from(&mut config.auth_info)?;
@@ -132,7 +132,7 @@ impl Session {
 
 impl TokenFile {
     /// As for kubectl, the file wins, and a token beside it counts only if the file cannot be read.
-    fn take_from(user: &mut AuthInfo) -> Result<Option<Self>, Problem> {
+    fn take_from(user: &mut AuthInfo) -> Result<Option<Self>, SyncError> {
         match user.token_file.take().map(|path| Self::open(path.into())) {
             Some(Ok(file)) => {
                 user.token = None;
@@ -143,11 +143,11 @@ impl TokenFile {
         }
     }
 
-    fn open(path: PathBuf) -> Result<Self, Problem> {
+    fn open(path: PathBuf) -> Result<Self, SyncError> {
         Ok(Self { header: Mutex::new((Self::read(&path)?, Instant::now())), path })
     }
 
-    fn read(path: &PathBuf) -> Result<HeaderValue, Problem> {
+    fn read(path: &PathBuf) -> Result<HeaderValue, SyncError> {
         let cannot = |cause: &dyn std::fmt::Display| unusable(format!("cannot read the token in {path:?}: {cause}"));
         let token = std::fs::read_to_string(path).map_err(|error| cannot(&error))?;
         if token.trim().is_empty() {
@@ -159,8 +159,8 @@ impl TokenFile {
     }
 }
 
-fn unusable(message: String) -> Problem {
-    Problem::new(Code::Cluster, message)
+fn unusable(message: String) -> SyncError {
+    SyncError::new(Code::Cluster, message)
 }
 
 /// kube's own words for a failed plugin include the plugin's output and environment.
@@ -175,7 +175,7 @@ fn address_of(config: &Config) -> String {
     format!("{scheme}://{host}{port}{}", url.path().trim_end_matches('/'))
 }
 
-fn load(access: &Access, target: &Target) -> Result<Settings, Problem> {
+fn load(access: &Access, target: &Target) -> Result<Settings, SyncError> {
     let (kubeconfig, context) = match target {
         Target::Kubeconfig { text, reach } => (parse(text, *reach == Reach::Anywhere)?, None),
         Target::Context(context) => (read(access)?, Some(context.clone())),
@@ -198,7 +198,7 @@ fn is_in_pod(access: &Access) -> bool {
     is_set("KUBERNETES_SERVICE_HOST") && !is_named && !has_own_file
 }
 
-fn read(access: &Access) -> Result<Kubeconfig, Problem> {
+fn read(access: &Access) -> Result<Kubeconfig, SyncError> {
     use kube::config::KubeconfigError::{FindPath, ReadConfig};
     let advice = "pass --kubeconfig FILE or set KUBECONFIG";
     match kubeconfig::read(access.kubeconfig.as_deref()) {
@@ -212,8 +212,8 @@ fn read(access: &Access) -> Result<Kubeconfig, Problem> {
     }
 }
 
-fn parse(text: &str, trusted: bool) -> Result<Kubeconfig, Problem> {
-    let refused = |why: &str| Problem::new(Code::Reference, format!("the kubeconfig in the Secret {why}"));
+fn parse(text: &str, trusted: bool) -> Result<Kubeconfig, SyncError> {
+    let refused = |why: &str| SyncError::new(Code::Reference, format!("the kubeconfig in the Secret {why}"));
     let kubeconfig = Kubeconfig::from_yaml(text).map_err(|_| refused("is malformed"))?;
     let mut users = kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref());
     let mut clusters = kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());

@@ -3,7 +3,7 @@
 use super::objects::{JSON, group_path};
 use super::{Cluster, Query};
 use crate::model::id::{join_api_version, split_api_version};
-use crate::model::{Catalog, GroupKind, Live, Partial, Problem, Refusal, Resource, Why};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Discovery, GroupKind, Live, Partial, SyncError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use std::time::Instant;
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 #[derive(Default)]
-pub struct Cache(tokio::sync::Mutex<Option<(Arc<Catalog>, Instant)>>);
+pub struct Cache(tokio::sync::Mutex<Option<(Arc<Discovery>, Instant)>>);
 
 #[derive(Deserialize)]
 struct Groups {
@@ -68,24 +68,24 @@ pub(super) struct Apis(Vec<Group>);
 
 impl Cluster {
     /// The last answer, however old.
-    pub async fn catalog(&self) -> Result<Arc<Catalog>, Problem> {
+    pub async fn catalog(&self) -> Result<Arc<Discovery>, SyncError> {
         self.discover(None).await
     }
 
     /// An answer that was asked for at or after `since`. Callers that come together share one.
-    pub async fn catalog_since(&self, since: Instant) -> Result<Arc<Catalog>, Problem> {
+    pub async fn discovery_since(&self, since: Instant) -> Result<Arc<Discovery>, SyncError> {
         self.discover(Some(since)).await
     }
 
-    async fn discover(&self, since: Option<Instant>) -> Result<Arc<Catalog>, Problem> {
+    async fn discover(&self, since: Option<Instant>) -> Result<Arc<Discovery>, SyncError> {
         let mut cached = self.server.discovery.0.lock().await;
         if let Some((catalog, _)) = cached.as_ref().filter(|(_, asked)| Some(*asked) >= since) {
             return Ok(catalog.clone());
         }
         let asked = Instant::now();
         let apis = self.apis().await.map_err(|refusal| match refusal.why {
-            Why::Unreachable if refusal.message.starts_with("cannot reach") => {
-                Problem::new(crate::model::Code::Cluster, refusal.message)
+            ApiErrorKind::Unreachable if refusal.message.starts_with("cannot reach") => {
+                SyncError::new(crate::model::Code::Cluster, refusal.message)
             }
             _ => refusal.problem("cannot learn which kinds the cluster serves (Kubernetes 1.30 or later is needed)"),
         })?;
@@ -94,7 +94,7 @@ impl Cluster {
         Ok(catalog)
     }
 
-    pub(super) async fn apis(&self) -> Result<Apis, Refusal> {
+    pub(super) async fn apis(&self) -> Result<Apis, ApiError> {
         // Discovery is the same for every account, and is shared by them.
         let own = Self { acting_as: None, lane: None, ..self.clone() };
         let groups = async |path: &str| own.fetch(path.into(), AGGREGATED).await?.parse::<Groups>();
@@ -104,9 +104,9 @@ impl Cluster {
 
     /// Whether a kind that the catalog lacks is really gone, and its objects with it. Discovery can lag, so
     /// the kind's own group and the CRDs are asked too.
-    pub async fn is_kind_gone(&self, kind: &GroupKind, version: &str) -> Result<bool, Refusal> {
+    pub async fn is_kind_gone(&self, kind: &GroupKind, version: &str) -> Result<bool, ApiError> {
         match self.fetch(group_path(&kind.group, version), JSON).await {
-            Err(refusal) if refusal.why == Why::NotServed => {}
+            Err(refusal) if refusal.why == ApiErrorKind::NotServed => {}
             reply => {
                 let list: serde_json::Value = reply?.parse()?;
                 if list["resources"].as_array().is_none_or(|all| all.iter().any(|one| one["kind"] == *kind.kind)) {
@@ -114,9 +114,9 @@ impl Cluster {
                 }
             }
         }
-        let crds = Resource::crds();
+        let crds = ApiResource::crds();
         let defined = match self.list::<Partial>(&crds, &Query::default()).await {
-            Err(refusal) if refusal.why == Why::Forbidden => return Ok(true),
+            Err(refusal) if refusal.why == ApiErrorKind::Forbidden => return Ok(true),
             listed => listed?,
         };
         for Partial { metadata } in defined {
@@ -131,14 +131,14 @@ impl Cluster {
     }
 
     /// Whether the server offers `create` for the kind, which it stops doing once the kind's CRD is being deleted.
-    pub async fn offers_create(&self, resource: &Resource) -> Result<bool, Refusal> {
+    pub async fn offers_create(&self, resource: &ApiResource) -> Result<bool, ApiError> {
         let list: serde_json::Value =
             self.fetch(group_path(&resource.group, &resource.version), JSON).await?.parse()?;
         let served = list["resources"].as_array().into_iter().flatten().find(|one| one["name"] == *resource.plural);
         Ok(served.and_then(|one| one["verbs"].as_array()).is_some_and(|verbs| verbs.contains(&"create".into())))
     }
 
-    pub(super) async fn version_info(&self) -> Result<Value, Refusal> {
+    pub(super) async fn version_info(&self) -> Result<Value, ApiError> {
         self.fetch("/version".into(), JSON).await?.parse()
     }
 }
@@ -152,8 +152,8 @@ impl Apis {
         self.versions().find(|(group, version)| (*group, version.version.as_str()) == split_api_version(api_version))
     }
 
-    fn catalog(&self) -> Catalog {
-        let mut catalog = Catalog::default();
+    fn catalog(&self) -> Discovery {
+        let mut catalog = Discovery::default();
         for (group, version) in self.versions() {
             match version.is_stale() {
                 true => catalog.mark_unavailable(group, &version.version),
@@ -163,7 +163,7 @@ impl Apis {
         catalog
     }
 
-    pub fn find(&self, api_version: &str, plural: &str) -> Option<Resource> {
+    pub fn find(&self, api_version: &str, plural: &str) -> Option<ApiResource> {
         let (group, version) = self.version(api_version)?;
         version.resources(group).find(|resource| resource.plural == plural)
     }
@@ -174,10 +174,10 @@ impl Apis {
 
     /// The answer for one API version in the form that every client reads, with `more` kinds. Absent if there is no
     /// such version.
-    pub fn resource_list(&self, api_version: &str, more: &[Resource]) -> Result<Option<Value>, Refusal> {
+    pub fn resource_list(&self, api_version: &str, more: &[ApiResource]) -> Result<Option<Value>, ApiError> {
         let version = self.version(api_version).map(|(_, version)| version);
         if version.is_some_and(Version::is_stale) {
-            return Err(Refusal::new(Why::Busy, format!("the API {api_version} does not answer")));
+            return Err(ApiError::new(ApiErrorKind::Busy, format!("the API {api_version} does not answer")));
         }
         let entry = |name: &str, kind: &str, namespaced: bool| json!({"name": name, "singularName": "", "kind": kind, "namespaced": namespaced, "verbs": ["get", "list"]});
         let more = more.iter().filter(|it| it.api_version() == api_version);
@@ -200,10 +200,10 @@ impl Version {
         self.freshness == "Stale"
     }
 
-    fn resources(&self, group: &str) -> impl Iterator<Item = Resource> {
+    fn resources(&self, group: &str) -> impl Iterator<Item = ApiResource> {
         self.resources.iter().filter_map(move |served| {
             let has_verb = |wanted| served.verbs.iter().flatten().any(|verb| verb == wanted);
-            Some(Resource {
+            Some(ApiResource {
                 group: group.into(),
                 version: self.version.clone(),
                 kind: served.response_kind.as_ref().map(|it| it.kind.clone()).filter(|kind| !kind.is_empty())?,

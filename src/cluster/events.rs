@@ -1,11 +1,11 @@
 //! Kubernetes Events.
 
 use super::{Cluster, Write};
-use crate::model::{ObjectId, Partial, Resource};
+use crate::model::{ApiResource, ObjectId, Partial};
 use chrono::{SecondsFormat, Utc};
 use serde_json::json;
 
-const LONGEST_MESSAGE: usize = 1000;
+const MAX_MESSAGE: usize = 1000;
 
 pub struct Event {
     pub about: ObjectId,
@@ -33,7 +33,7 @@ impl Cluster {
             },
             "type": if event.is_warning { "Warning" } else { "Normal" },
             "reason": event.reason,
-            "message": event.message.chars().take(LONGEST_MESSAGE).collect::<String>(),
+            "message": event.message.chars().take(MAX_MESSAGE).collect::<String>(),
             "source": {"component": "espalier"}, "reportingComponent": "espalier",
             "count": 1, "firstTimestamp": now, "lastTimestamp": now,
         });
@@ -42,7 +42,7 @@ impl Cluster {
             body["eventTime"] = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true).into();
             (body["action"], body["reportingInstance"]) = (event.reason.into(), "espalier".into());
         }
-        let events = Resource::events();
+        let events = ApiResource::events();
         if let Err(refusal) = self.write::<Partial>(&events, &event.namespace, &name, Write::Create(&body)).await {
             tracing::debug!("cannot post an Event about {}: {refusal}", event.about);
         }

@@ -5,7 +5,7 @@ use super::discovery::Apis;
 use super::objects::keys_of;
 use super::{Cluster, Query, locked};
 use crate::model::chart::OwnObjects;
-use crate::model::{Code, Live, Problem, Refusal, Resource, Why, limits};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, SyncError, limits};
 use axum::extract::State;
 use axum::response::{IntoResponse as _, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -36,25 +36,33 @@ struct Shared {
     version: Value,
     apis: Apis,
     /// Kinds to show as served, since they will be.
-    announced: Mutex<Vec<Resource>>,
+    announced: Mutex<Vec<ApiResource>>,
     own_objects: Mutex<OwnObjects>,
     secrets: Mutex<BTreeSet<String>>,
 }
 
 impl Cluster {
     /// Objects are read as this handle's account. Without `show`, the cluster seems to have none.
-    pub async fn gateway(&self, show: Option<Show>) -> Result<Gateway, Problem> {
+    pub async fn gateway(&self, show: Option<Show>) -> Result<Gateway, SyncError> {
         let discovery = tokio::try_join!(self.version_info(), self.apis());
         let (version, apis) = discovery.map_err(|refusal| refusal.problem("cannot learn what the cluster serves"))?;
         let cannot = |why: &dyn std::fmt::Display| {
-            Problem::new(Code::Render, format!("cannot listen on loopback, where Helm is to read the cluster: {why}"))
+            SyncError::new(Code::Render, format!("cannot listen on loopback, where Helm is to read the cluster: {why}"))
         };
         let token = hex::encode(generate::<[u8; 32]>(&SystemRandom::new()).map_err(|error| cannot(&error))?.expose());
         let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(|error| cannot(&error))?;
         let url = format!("http://{}/{token}", listener.local_addr().map_err(|error| cannot(&error))?);
         let (announced, own_objects, secrets) = Default::default();
-        let shared =
-            Arc::new(Shared { cluster: self.unheeding(), show, token, version, apis, announced, own_objects, secrets });
+        let shared = Arc::new(Shared {
+            cluster: self.without_warnings(),
+            show,
+            token,
+            version,
+            apis,
+            announced,
+            own_objects,
+            secrets,
+        });
         let routes = axum::Router::new().fallback_service(axum::routing::get(answer).with_state(shared.clone()));
         let server = tokio::spawn(async move { axum::serve(listener, routes).await }).abort_handle();
         Ok(Gateway { url, shared, server })
@@ -63,7 +71,7 @@ impl Cluster {
 
 impl Gateway {
     /// Shows these kinds as served from now on, in place of those announced before. True if that changes anything.
-    pub fn announce(&self, mut kinds: Vec<Resource>) -> bool {
+    pub fn announce(&self, mut kinds: Vec<ApiResource>) -> bool {
         kinds.retain(|kind| self.shared.apis.find(&kind.api_version(), &kind.plural).is_none());
         kinds.sort();
         kinds.dedup();
@@ -103,7 +111,9 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri) -> Response {
     let (code, body) = match answer {
         Ok(Some(body)) => (StatusCode::OK, body),
         Ok(None) => failure(StatusCode::NOT_FOUND, "NotFound", "the server could not find the requested resource"),
-        Err(refusal) if refusal.why == Why::Forbidden => failure(StatusCode::FORBIDDEN, "Forbidden", &refusal.message),
+        Err(refusal) if refusal.why == ApiErrorKind::Forbidden => {
+            failure(StatusCode::FORBIDDEN, "Forbidden", &refusal.message)
+        }
         // Never as absence, which would have a chart generate its password anew.
         Err(refusal) => failure(StatusCode::BAD_GATEWAY, "InternalError", &refusal.message),
     };
@@ -114,13 +124,13 @@ impl Shared {
     /// An API that is down counts: a chart leaves out what it thinks the cluster lacks, and that would be pruned.
     fn api_versions(&self) -> Vec<String> {
         let mut versions: Vec<_> = self.apis.api_versions().collect();
-        for version in locked(&self.announced).iter().map(Resource::api_version) {
+        for version in locked(&self.announced).iter().map(ApiResource::api_version) {
             versions.extend((!versions.contains(&version)).then_some(version));
         }
         versions
     }
 
-    async fn read(&self, path: &[&str]) -> Result<Option<String>, Refusal> {
+    async fn read(&self, path: &[&str]) -> Result<Option<String>, ApiError> {
         let announced = locked(&self.announced).clone();
         let (api_version, rest) = match path {
             ["version"] => return Ok(Some(self.version.to_string())),
@@ -138,7 +148,7 @@ impl Shared {
             [plural, name] => ("", *plural, Some(*name)),
             _ => return Ok(None),
         };
-        let is_asked_for = |kind: &&Resource| kind.api_version() == api_version && kind.plural == plural;
+        let is_asked_for = |kind: &&ApiResource| kind.api_version() == api_version && kind.plural == plural;
         match (self.apis.find(&api_version, plural), name) {
             (Some(resource), _) if self.show.is_none() => Ok(name.is_none().then(|| list_of(&resource, &[]))),
             (Some(resource), Some(_)) if resource.namespaced && namespace.is_empty() => Ok(None),
@@ -152,7 +162,7 @@ impl Shared {
         }
     }
 
-    async fn list(&self, resource: &Resource, namespace: &str) -> Result<String, Refusal> {
+    async fn list(&self, resource: &ApiResource, namespace: &str) -> Result<String, ApiError> {
         let mut bytes = 0;
         let keep = |live: Live| {
             bytes += live.json().len() as u64;
@@ -161,8 +171,8 @@ impl Shared {
         let (items, _) = self.cluster.list_as(resource, &Query::within(namespace), keep).await?;
         if bytes > limits::LOOKUP_BYTES {
             let what = format!("the list of {} that lookup asks for", resource.plural);
-            return Err(Refusal::new(
-                Why::Invalid,
+            return Err(ApiError::new(
+                ApiErrorKind::Invalid,
                 limits::exceeded(what, limits::mebibytes(limits::LOOKUP_BYTES)).message,
             ));
         }
@@ -170,7 +180,7 @@ impl Shared {
     }
 
     /// The object's JSON. What a Secret holds is remembered, to be masked.
-    fn note(&self, resource: &Resource, live: &Live) -> Option<String> {
+    fn note(&self, resource: &ApiResource, live: &Live) -> Option<String> {
         if resource.group_kind().is("", "Secret") {
             let text = |bytes: &[u8]| String::from_utf8(bytes.into()).unwrap_or_else(|_| BASE64_STANDARD.encode(bytes));
             locked(&self.secrets).extend(keys_of(resource, &live.value()).iter().map(|(_, bytes)| text(bytes)));
@@ -189,7 +199,7 @@ fn group_list(api_versions: &[String]) -> Value {
     json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": groups.into_iter().map(group).collect::<Value>()})
 }
 
-fn list_of(resource: &Resource, items: &[String]) -> String {
+fn list_of(resource: &ApiResource, items: &[String]) -> String {
     let (api_version, kind) = (Value::from(resource.api_version()), Value::from(format!("{}List", resource.kind)));
     format!(r#"{{"apiVersion":{api_version},"kind":{kind},"metadata":{{}},"items":[{}]}}"#, items.join(","))
 }

@@ -1,7 +1,7 @@
 //! The write lock of one owner. It exists only while it is held.
 
 use super::{Cluster, Precondition, Write, locked};
-use crate::model::{Code, Live, Meta, Owner, Partial, Problem, Refusal, Resource, Time, Why};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, Owner, Partial, SyncError, Time};
 use chrono::{SecondsFormat, TimeDelta, Utc};
 use serde_json::{Value, json};
 use std::sync::{Arc, Mutex};
@@ -57,7 +57,7 @@ impl Lease {
         agent: &str,
         deadline: Instant,
         cancel: &CancellationToken,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, SyncError> {
         let holder = format!("{agent} {:08x}", fastrand::u32(..));
         let claim = Claim { cluster: Cluster { lane: None, ..cluster.clone() }, owner: owner.clone(), holder };
         let (held, sent) = claim.take(deadline, cancel).await?;
@@ -68,7 +68,7 @@ impl Lease {
 
     /// Whether an agent has renewed the Lease lately; unknown without the right to read it.
     pub async fn is_held(cluster: &Cluster, owner: &Owner) -> Option<bool> {
-        let lease = cluster.get::<Live>(&Resource::leases(), &owner.namespace, &owner.record_name()).await.ok()?;
+        let lease = cluster.get::<Live>(&ApiResource::leases(), &owner.namespace, &owner.record_name()).await.ok()?;
         let Some(lease) = lease else { return Some(false) };
         let spec = &lease.value()["spec"];
         let renewed: Time = spec["renewTime"].as_str()?.parse().ok()?;
@@ -83,10 +83,10 @@ impl Lease {
 }
 
 impl Claim {
-    async fn take(&self, deadline: Instant, cancel: &CancellationToken) -> Result<(Meta, Instant), Problem> {
-        let cannot = |refusal: Refusal| {
+    async fn take(&self, deadline: Instant, cancel: &CancellationToken) -> Result<(Meta, Instant), SyncError> {
+        let cannot = |refusal: ApiError| {
             let step = format!("cannot take the Lease {}/{}", self.owner.namespace, self.owner.record_name());
-            Problem::new(Code::Lease, format!("{step}: {refusal}"))
+            SyncError::new(Code::Lease, format!("{step}: {refusal}"))
         };
         // The holder's clock is never read: expiry is timed from when this process saw the record change.
         let mut standing: Option<(String, Instant)> = None;
@@ -104,8 +104,10 @@ impl Claim {
                 match self.put(version).await {
                     Ok(held) => return Ok((held, sent)),
                     Err(refusal) => match refusal.why {
-                        Why::MissingNamespace => create_namespace(&self.cluster, &self.owner).await.map_err(cannot)?,
-                        Why::AlreadyExists | Why::Conflict | Why::NotFound => {}
+                        ApiErrorKind::MissingNamespace => {
+                            create_namespace(&self.cluster, &self.owner).await.map_err(cannot)?
+                        }
+                        ApiErrorKind::AlreadyExists | ApiErrorKind::Conflict | ApiErrorKind::NotFound => {}
                         _ => return Err(cannot(refusal)),
                     },
                 }
@@ -114,11 +116,11 @@ impl Claim {
                 pause = (pause * 2).min(Duration::from_millis(400));
             }
             if cancel.is_cancelled() {
-                return Err(Problem::new(Code::Cancelled, "stopped while waiting for the Lease"));
+                return Err(SyncError::new(Code::Cancelled, "stopped while waiting for the Lease"));
             }
             if Instant::now() >= deadline {
                 let message = format!("timed out waiting for the Lease of {}, which {holder:?} holds", self.owner);
-                return Err(Problem::new(Code::Lease, message));
+                return Err(SyncError::new(Code::Lease, message));
             }
             current = self.read().await.map_err(cannot)?;
         }
@@ -143,50 +145,50 @@ impl Claim {
     }
 
     /// Absent if the Lease is no longer this claim's.
-    async fn renew(&self, held: &Meta) -> Result<Option<Meta>, Refusal> {
+    async fn renew(&self, held: &Meta) -> Result<Option<Meta>, ApiError> {
         match self.put(Some(&held.resource_version)).await {
-            Err(refusal) if refusal.why == Why::Conflict => match self.still_held().await? {
+            Err(refusal) if refusal.why == ApiErrorKind::Conflict => match self.still_held().await? {
                 Some(held) => self.put(Some(&held.resource_version)).await.map(Some),
                 None => Ok(None),
             },
-            Err(refusal) if refusal.why == Why::NotFound => Ok(None),
+            Err(refusal) if refusal.why == ApiErrorKind::NotFound => Ok(None),
             // An update recreates a Lease that was deleted, and others may have held it in between.
             renewed => Ok(Some(renewed?).filter(|renewed| renewed.uid == held.uid)),
         }
     }
 
-    async fn give_up(&self, mut held: Meta) -> Result<(), Refusal> {
+    async fn give_up(&self, mut held: Meta) -> Result<(), ApiError> {
         loop {
             let read = Precondition { uid: &held.uid, resource_version: &held.resource_version };
-            let leases = Resource::leases();
+            let leases = ApiResource::leases();
             match self.cluster.delete(&leases, &self.owner.namespace, &held.name, read, "Background").await {
-                Err(refusal) if refusal.why == Why::Conflict => match self.still_held().await? {
+                Err(refusal) if refusal.why == ApiErrorKind::Conflict => match self.still_held().await? {
                     Some(newer) => held = newer,
                     None => return Ok(()),
                 },
-                Err(refusal) if refusal.why == Why::Forbidden => return self.vacate(&held).await,
+                Err(refusal) if refusal.why == ApiErrorKind::Forbidden => return self.vacate(&held).await,
                 deleted => return deleted.map(drop),
             }
         }
     }
 
     /// For an account that may not delete Leases.
-    async fn vacate(&self, held: &Meta) -> Result<(), Refusal> {
+    async fn vacate(&self, held: &Meta) -> Result<(), ApiError> {
         let vacant = Self { cluster: self.cluster.clone(), owner: self.owner.clone(), holder: String::new() };
         vacant.put(Some(&held.resource_version)).await.map(drop)
     }
 
-    async fn read(&self) -> Result<Option<Live>, Refusal> {
-        self.cluster.get(&Resource::leases(), &self.owner.namespace, &self.owner.record_name()).await
+    async fn read(&self) -> Result<Option<Live>, ApiError> {
+        self.cluster.get(&ApiResource::leases(), &self.owner.namespace, &self.owner.record_name()).await
     }
 
-    async fn still_held(&self) -> Result<Option<Meta>, Refusal> {
+    async fn still_held(&self) -> Result<Option<Meta>, ApiError> {
         let is_ours = |lease: &Live| lease.value()["spec"]["holderIdentity"] == *self.holder;
         Ok(self.read().await?.filter(is_ours).map(|lease| lease.metadata))
     }
 
     /// Creates the Lease, or replaces the given version of it.
-    async fn put(&self, version: Option<&str>) -> Result<Meta, Refusal> {
+    async fn put(&self, version: Option<&str>) -> Result<Meta, ApiError> {
         let name = self.owner.record_name();
         let lease = json!({
             "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
@@ -198,17 +200,18 @@ impl Claim {
             },
         });
         let write = if version.is_some() { Write::Replace(&lease) } else { Write::Create(&lease) };
-        let written = self.cluster.write::<Partial>(&Resource::leases(), &self.owner.namespace, &name, write).await?;
+        let written =
+            self.cluster.write::<Partial>(&ApiResource::leases(), &self.owner.namespace, &name, write).await?;
         Ok(written.object.metadata)
     }
 }
 
 /// The namespace of the owner's Lease and ledger.
-pub(super) async fn create_namespace(cluster: &Cluster, owner: &Owner) -> Result<(), Refusal> {
+pub(super) async fn create_namespace(cluster: &Cluster, owner: &Owner) -> Result<(), ApiError> {
     let name = &owner.namespace;
     let namespace: Value = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-    match cluster.write::<Partial>(&Resource::namespaces(), "", name, Write::Create(&namespace)).await {
-        Err(refusal) if refusal.why != Why::AlreadyExists => Err(refusal),
+    match cluster.write::<Partial>(&ApiResource::namespaces(), "", name, Write::Create(&namespace)).await {
+        Err(refusal) if refusal.why != ApiErrorKind::AlreadyExists => Err(refusal),
         _ => Ok(()),
     }
 }

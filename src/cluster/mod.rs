@@ -22,7 +22,7 @@ pub use objects::{Precondition, Query, Write, Written};
 pub use request::request_counts;
 pub use watch::Change;
 
-use crate::model::Problem;
+use crate::model::SyncError;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -53,14 +53,14 @@ struct Server {
 
 /// One pass's share of the server.
 struct Lane {
-    pace: pace::Pace,
+    pace: pace::AdaptiveLimit,
     /// Each warning, and the first object it was given for.
     warnings: Mutex<BTreeMap<String, String>>,
 }
 
 impl Cluster {
     /// Loads credentials. No request is made yet.
-    pub async fn connect(access: &Access, target: Target) -> Result<Self, Problem> {
+    pub async fn connect(access: &Access, target: Target) -> Result<Self, SyncError> {
         let most_in_flight = access.concurrency.max(1);
         let server = Server {
             link: connect::Link::open(access.clone(), target).await?,
@@ -117,7 +117,7 @@ impl Cluster {
     /// A handle whose requests are paced, and whose warnings are collected, apart from all others.
     pub fn lane(&self) -> Self {
         // No lane gets every slot, so that one stuck on a slow webhook does not stall the rest.
-        let pace = pace::Pace::new((self.server.most_in_flight * 3 / 4).max(1));
+        let pace = pace::AdaptiveLimit::new((self.server.most_in_flight * 3 / 4).max(1));
         Self { lane: Some(Arc::new(Lane { pace, warnings: Mutex::default() })), ..self.clone() }
     }
 
@@ -127,7 +127,7 @@ impl Cluster {
     }
 
     /// A handle whose warnings are dropped.
-    pub fn unheeding(&self) -> Self {
+    pub fn without_warnings(&self) -> Self {
         Self { heeds_warnings: false, ..self.clone() }
     }
 

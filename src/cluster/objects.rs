@@ -3,7 +3,7 @@
 use super::Cluster;
 use super::request::{Call, Reply};
 use crate::model::owner::{FIELD_MANAGER, UPDATE_MANAGER};
-use crate::model::{Keys, Live, ObjectId, Partial, Refusal, Resource, View, Why};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, ObjectId, Partial, SecretData, View};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
 use http::Method;
@@ -43,7 +43,7 @@ impl Query {
         Self { fields: format!("metadata.name={name}"), ..Self::within(namespace) }
     }
 
-    pub(super) fn path(&self, resource: &Resource, more: &[(&str, &str)]) -> String {
+    pub(super) fn path(&self, resource: &ApiResource, more: &[(&str, &str)]) -> String {
         let mut query = url::form_urlencoded::Serializer::new(String::new());
         let selectors = [("labelSelector", self.labels.as_str()), ("fieldSelector", self.fields.as_str())];
         query.extend_pairs(selectors.iter().chain(more).filter(|(_, value)| !value.is_empty()));
@@ -92,26 +92,31 @@ struct PageMeta {
 
 impl Cluster {
     /// Absent only if the server says so of this very object.
-    pub async fn get<T: View>(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<T>, Refusal> {
+    pub async fn get<T: View>(
+        &self,
+        resource: &ApiResource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<T>, ApiError> {
         let call = Call::get(member(resource, namespace, name)?, accept::<T>(), &resource.plural);
         match self.call(&call).await {
             Ok(reply) => reply.parse().map(Some),
-            Err(refusal) if matches!(refusal.why, Why::NotFound | Why::MissingNamespace) => Ok(None),
+            Err(refusal) if matches!(refusal.why, ApiErrorKind::NotFound | ApiErrorKind::MissingNamespace) => Ok(None),
             Err(refusal) => Err(refusal),
         }
     }
 
-    pub async fn list<T: View>(&self, resource: &Resource, query: &Query) -> Result<Vec<T>, Refusal> {
+    pub async fn list<T: View>(&self, resource: &ApiResource, query: &Query) -> Result<Vec<T>, ApiError> {
         Ok(self.list_as(resource, query, Some).await?.0)
     }
 
     /// What `keep` makes of each object, a page at a time, and the list's resourceVersion.
     pub async fn list_as<T: View, K>(
         &self,
-        resource: &Resource,
+        resource: &ApiResource,
         query: &Query,
         mut keep: impl FnMut(T) -> Option<K>,
-    ) -> Result<(Vec<K>, String), Refusal> {
+    ) -> Result<(Vec<K>, String), ApiError> {
         let accept = if T::METADATA_ONLY { METADATA_LIST } else { JSON };
         let (mut kept, mut next, mut restarts) = (Vec::new(), String::new(), 0);
         loop {
@@ -121,7 +126,7 @@ impl Cluster {
             let path = query.path(resource, &[("limit", &limit), ("continue", &next), ("resourceVersion", version)]);
             let call = Call { verb: "list", ..Call::get(path, accept, &resource.plural) };
             let page: Page<T> = match self.call(&call).await {
-                Err(refusal) if refusal.why == Why::Expired && restarts < 5 => {
+                Err(refusal) if refusal.why == ApiErrorKind::Expired && restarts < 5 => {
                     (kept, next, restarts) = (Vec::new(), String::new(), restarts + 1);
                     continue;
                 }
@@ -140,32 +145,32 @@ impl Cluster {
 
     pub async fn write<T: View>(
         &self,
-        resource: &Resource,
+        resource: &ApiResource,
         namespace: &str,
         name: &str,
         write: Write<'_>,
-    ) -> Result<Written<T>, Refusal> {
+    ) -> Result<Written<T>, ApiError> {
         self.submit(resource, namespace, name, write, false).await
     }
 
     pub async fn dry_run<T: View>(
         &self,
-        resource: &Resource,
+        resource: &ApiResource,
         namespace: &str,
         name: &str,
         write: Write<'_>,
-    ) -> Result<Written<T>, Refusal> {
+    ) -> Result<Written<T>, ApiError> {
         self.submit(resource, namespace, name, write, true).await
     }
 
     pub async fn submit<T: View>(
         &self,
-        resource: &Resource,
+        resource: &ApiResource,
         namespace: &str,
         name: &str,
         write: Write<'_>,
         dry_run: bool,
-    ) -> Result<Written<T>, Refusal> {
+    ) -> Result<Written<T>, ApiError> {
         const MERGE: &str = "application/merge-patch+json";
         let (method, verb, media, body) = match write {
             Write::Apply(json) => (Method::PATCH, "apply", "application/apply-patch+yaml", safe_as_yaml(json)),
@@ -208,12 +213,12 @@ impl Cluster {
     /// Returns it if it lingers for its finalizers.
     pub async fn delete(
         &self,
-        resource: &Resource,
+        resource: &ApiResource,
         namespace: &str,
         name: &str,
         read: Precondition<'_>,
         propagation: &str,
-    ) -> Result<Option<Partial>, Refusal> {
+    ) -> Result<Option<Partial>, ApiError> {
         let options = json!({
             "apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": propagation,
             "preconditions": {"uid": read.uid, "resourceVersion": read.resource_version},
@@ -226,22 +231,27 @@ impl Cluster {
         };
         match self.call(&call).await {
             Ok(reply) => Ok(Some(reply.parse::<Partial>()?).filter(|object| object.metadata.is_terminating())),
-            Err(refusal) if refusal.why == Why::NotFound => Ok(None),
+            Err(refusal) if refusal.why == ApiErrorKind::NotFound => Ok(None),
             Err(refusal) => Err(refusal),
         }
     }
 
     /// The values of a Secret or a ConfigMap.
-    pub async fn keys(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Keys>, Refusal> {
+    pub async fn keys(
+        &self,
+        resource: &ApiResource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<SecretData>, ApiError> {
         Ok(self.get::<Live>(resource, namespace, name).await?.map(|live| keys_of(resource, &live.value())))
     }
 
-    pub(super) async fn fetch(&self, path: String, accept: &'static str) -> Result<Reply, Refusal> {
+    pub(super) async fn fetch(&self, path: String, accept: &'static str) -> Result<Reply, ApiError> {
         self.call(&Call::get(path, accept, "discovery")).await
     }
 }
 
-pub(super) fn keys_of(resource: &Resource, object: &Value) -> Keys {
+pub(super) fn keys_of(resource: &ApiResource, object: &Value) -> SecretData {
     let under = |field: &str, is_encoded: bool| {
         let values = object[field].as_object().into_iter().flatten();
         values.filter_map(move |(key, value)| {
@@ -265,7 +275,7 @@ fn escaped(part: &str) -> impl std::fmt::Display {
     utf8_percent_encode(part, ESCAPED)
 }
 
-fn collection(resource: &Resource, namespace: &str) -> String {
+fn collection(resource: &ApiResource, namespace: &str) -> String {
     let root = group_path(&resource.group, &resource.version);
     if resource.namespaced && !namespace.is_empty() {
         format!("{root}/namespaces/{}/{}", escaped(namespace), escaped(&resource.plural))
@@ -275,10 +285,13 @@ fn collection(resource: &Resource, namespace: &str) -> String {
 }
 
 /// Refuses a name that would address something else, such as the whole collection.
-fn member(resource: &Resource, namespace: &str, name: &str) -> Result<String, Refusal> {
+fn member(resource: &ApiResource, namespace: &str, name: &str) -> Result<String, ApiError> {
     let is_segment = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['/', '%']);
     if !is_segment(name) || (resource.namespaced && !is_segment(namespace)) {
-        return Err(Refusal::new(Why::Invalid, "a name or namespace may not be empty, `.` or `..`, nor hold / or %"));
+        return Err(ApiError::new(
+            ApiErrorKind::Invalid,
+            "a name or namespace may not be empty, `.` or `..`, nor hold / or %",
+        ));
     }
     Ok(format!("{}/{}", collection(resource, namespace), escaped(name)))
 }

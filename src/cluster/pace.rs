@@ -9,7 +9,7 @@ const OPENING_WIDTH: usize = 16;
 /// Waiting this much longer than the quickest answer means that requests queue inside the server.
 const QUEUEING: Duration = Duration::from_millis(150);
 
-pub struct Pace {
+pub struct AdaptiveLimit {
     slots: Semaphore,
     state: Mutex<State>,
 }
@@ -21,11 +21,11 @@ struct State {
 }
 
 pub struct Slot<'a> {
-    pace: &'a Pace,
+    pace: &'a AdaptiveLimit,
     permit: Option<SemaphorePermit<'a>>,
 }
 
-impl Pace {
+impl AdaptiveLimit {
     pub fn new(widest: usize) -> Self {
         let window = Window::new(widest);
         Self { slots: Semaphore::new(window.width()), state: Mutex::new(State { issued: window.width(), window }) }

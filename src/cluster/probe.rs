@@ -2,7 +2,7 @@
 
 use super::request::Call;
 use super::{Cluster, locked};
-use crate::model::{Code, Problem};
+use crate::model::{Code, SyncError};
 use std::time::Duration;
 
 impl Cluster {
@@ -12,17 +12,17 @@ impl Cluster {
     }
 
     /// One request, with no retry. A refusal is an answer too; only silence and a server error are not.
-    pub async fn probe(&self, patience: Duration) -> Result<(), Problem> {
+    pub async fn probe(&self, patience: Duration) -> Result<(), SyncError> {
         let session = self.server.link.current();
         let call = Call::get("/livez".into(), "*/*", "livez");
         let symptom = match tokio::time::timeout(patience, self.send(&session, &call)).await {
             Ok(Ok(response)) if !response.status().is_server_error() => return Ok(()),
             Ok(Ok(response)) => format!("answers {}", response.status()),
-            Ok(Err(refusal)) => return Err(Problem::new(Code::Cluster, refusal.message)),
+            Ok(Err(refusal)) => return Err(SyncError::new(Code::Cluster, refusal.message)),
             Err(_) => format!("gave no answer in {} s", patience.as_secs()),
         };
         let message =
             format!("the API server at {} {symptom}; check it with `kubectl get --raw /livez`", session.address);
-        Err(Problem::new(Code::Cluster, message))
+        Err(SyncError::new(Code::Cluster, message))
     }
 }

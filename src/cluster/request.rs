@@ -1,7 +1,7 @@
 //! One call to the API server, with its deadline and retries.
 
 use super::{Cluster, connect, locked};
-use crate::model::{Refusal, Why};
+use crate::model::{ApiError, ApiErrorKind};
 use bytes::Bytes;
 use http::{Method, Response, header};
 use kube::client::Body;
@@ -11,10 +11,10 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 const RETRIES: u32 = 7;
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(10);
 /// For telling a request that is stuck from a server that is.
 const PROBE_TIME: Duration = Duration::from_secs(4);
-const MOST_WARNINGS: usize = 100;
+const MAX_WARNINGS: usize = 100;
 
 static COUNTS: Mutex<BTreeMap<(&'static str, u16), u64>> = Mutex::new(BTreeMap::new());
 
@@ -50,17 +50,20 @@ impl<'a> Call<'a> {
 }
 
 impl Reply {
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         // serde's message would quote the reply, which may hold a Secret.
         serde_json::from_slice(&self.body).map_err(|error| {
-            Refusal::new(Why::Unreachable, format!("the server's reply is unreadable at column {}", error.column()))
+            ApiError::new(
+                ApiErrorKind::Unreachable,
+                format!("the server's reply is unreadable at column {}", error.column()),
+            )
         })
     }
 }
 
 impl Cluster {
     /// Retries what may pass. After a lost reply the first try may have landed, so a conflict may be with that.
-    pub(super) async fn call(&self, call: &Call<'_>) -> Result<Reply, Refusal> {
+    pub(super) async fn call(&self, call: &Call<'_>) -> Result<Reply, ApiError> {
         let (mut retries, mut timeouts) = (0, 0);
         loop {
             let session = self.server.link.current();
@@ -73,13 +76,15 @@ impl Cluster {
             };
             let has_timed_out = started.elapsed() >= patience;
             if has_timed_out && !self.is_patient {
-                self.probe(PROBE_TIME).await.map_err(|outage| Refusal::new(Why::Unreachable, outage.message))?;
+                self.probe(PROBE_TIME)
+                    .await
+                    .map_err(|outage| ApiError::new(ApiErrorKind::Unreachable, outage.message))?;
             }
             timeouts += u32::from(has_timed_out);
             let allowed = match refusal.why {
-                Why::Unauthorized => 3,
+                ApiErrorKind::Unauthorized => 3,
                 // A dry run is asked again at the object's turn.
-                Why::WebhookDown if call.dry_run => 0,
+                ApiErrorKind::WebhookDown if call.dry_run => 0,
                 _ if refusal.is_transient() => RETRIES,
                 _ => 0,
             };
@@ -88,9 +93,9 @@ impl Cluster {
             }
             tracing::debug!("{} {} will be tried again: {:?}", call.verb, call.subject, refusal.why);
             let backoff = Duration::from_millis((50 << retries).min(1500)).mul_f64(0.75 + fastrand::f64() / 2.0);
-            tokio::time::sleep(retry_after.map_or(backoff, |asked| asked.clamp(backoff, LONGEST_RETRY_AFTER))).await;
+            tokio::time::sleep(retry_after.map_or(backoff, |asked| asked.clamp(backoff, MAX_RETRY_AFTER))).await;
             // An expired client certificate shows as a failed handshake, not as a 401.
-            if refusal.why == Why::Unauthorized || (refusal.why == Why::Unreachable && retries == 4) {
+            if refusal.why == ApiErrorKind::Unauthorized || (refusal.why == ApiErrorKind::Unreachable && retries == 4) {
                 self.server.link.reload(&session).await;
             }
             retries += 1;
@@ -102,14 +107,17 @@ impl Cluster {
         session: &connect::Session,
         call: &Call<'_>,
         patience: Duration,
-    ) -> Result<Reply, (Refusal, Option<Duration>)> {
+    ) -> Result<Reply, (ApiError, Option<Duration>)> {
         let slots = match &self.lane {
             Some(lane) => Some((lane.pace.enter().await, self.server.in_flight.acquire().await)),
             None => None,
         };
         let writes = call.method != Method::GET && !call.dry_run;
         if writes && self.fence.as_ref().is_some_and(|fence| fence.is_closed()) {
-            return Err((Refusal::new(Why::Fenced, "the Lease was lost, so another agent may be writing"), None));
+            return Err((
+                ApiError::new(ApiErrorKind::Fenced, "the Lease was lost, so another agent may be writing"),
+                None,
+            ));
         }
         let started = Instant::now();
         let exchange = async {
@@ -128,10 +136,10 @@ impl Cluster {
             return Ok(Reply { status: head.status.as_u16(), body });
         }
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Err((Refusal::from_reply(head.status.as_u16(), &body, call.plural), seconds.map(Duration::from_secs)))
+        Err((ApiError::from_reply(head.status.as_u16(), &body, call.plural), seconds.map(Duration::from_secs)))
     }
 
-    pub(super) async fn send(&self, session: &connect::Session, call: &Call<'_>) -> Result<Response<Body>, Refusal> {
+    pub(super) async fn send(&self, session: &connect::Session, call: &Call<'_>) -> Result<Response<Body>, ApiError> {
         let mut request = http::Request::builder().method(&call.method).uri(&call.path);
         request = request.header(header::ACCEPT, call.accept);
         if let Some(user) = &self.acting_as {
@@ -144,7 +152,8 @@ impl Cluster {
             Some((media, body)) => request.header(header::CONTENT_TYPE, *media).body(Body::from(body.clone())),
             None => request.body(Body::empty()),
         };
-        let request = request.map_err(|error| Refusal::new(Why::Invalid, format!("cannot be requested: {error}")))?;
+        let request =
+            request.map_err(|error| ApiError::new(ApiErrorKind::Invalid, format!("cannot be requested: {error}")))?;
         let response = session.client.send(request).await;
         let status = response.as_ref().map_or(0, |response| response.status().as_u16());
         *locked(&COUNTS).entry((call.verb, status)).or_default() += 1;
@@ -165,14 +174,14 @@ impl Cluster {
                 None => warning.to_string(),
             };
             let mut warnings = locked(&lane.warnings);
-            if warnings.len() < MOST_WARNINGS {
+            if warnings.len() < MAX_WARNINGS {
                 warnings.entry(text).or_insert_with(|| call.subject.clone());
             }
         }
     }
 }
 
-fn unreachable(session: &connect::Session, cause: &str) -> Refusal {
+fn unreachable(session: &connect::Session, cause: &str) -> ApiError {
     let message = format!("cannot reach the API server at {} ({cause}); check the kubeconfig", session.address);
-    Refusal::new(Why::Unreachable, message)
+    ApiError::new(ApiErrorKind::Unreachable, message)
 }

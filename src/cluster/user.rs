@@ -1,14 +1,14 @@
 //! Asking the cluster who it takes us for.
 
 use super::{Cluster, Write};
-use crate::model::{Live, Refusal, Resource};
+use crate::model::{ApiError, ApiResource, Live};
 use serde_json::json;
 
 impl Cluster {
     /// The name of the user that the credentials belong to. It is asked for once.
-    pub async fn user(&self) -> Result<String, Refusal> {
+    pub async fn user(&self) -> Result<String, ApiError> {
         let ask = async || {
-            let reviews = Resource::known("authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews");
+            let reviews = ApiResource::known("authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews");
             let review = json!({"apiVersion": reviews.api_version(), "kind": reviews.kind});
             let agent = self.as_agent();
             let answer = agent.write::<Live>(&reviews, "", "", Write::Create(&review)).await?.object.value();

@@ -3,7 +3,7 @@
 use super::objects::accept;
 use super::request::Call;
 use super::{Cluster, Query};
-use crate::model::{Refusal, Resource, View, Why};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, View};
 use futures::stream::{self, BoxStream, StreamExt as _};
 use http_body_util::BodyExt as _;
 use kube::client::Body;
@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 /// The server sends a bookmark every minute, so a longer silence is a dead connection.
 const SILENCE: Duration = Duration::from_secs(75);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const MAX_PAUSE: Duration = Duration::from_secs(10);
 
 pub enum Change<T> {
     /// All that matches now. Whatever was known and is not here is gone or no longer matches.
@@ -23,7 +23,7 @@ pub enum Change<T> {
     /// Deleted, or no longer matching.
     Gone(T),
     /// Changes may be missed until the next `Listed` or `Resumed`. The watch keeps trying.
-    Broken(Refusal),
+    Broken(ApiError),
     /// It goes on from where it broke, with nothing missed.
     Resumed,
 }
@@ -37,7 +37,7 @@ struct Line<'a> {
 
 struct Watch {
     cluster: Cluster,
-    resource: Resource,
+    resource: ApiResource,
     query: Query,
     /// Absent when a list is due.
     version: Option<String>,
@@ -51,14 +51,14 @@ struct Watch {
 
 impl Cluster {
     /// Starts with `Listed`, and never ends. Dropping the stream closes the connection.
-    pub fn watch<T: View>(&self, resource: &Resource, query: Query) -> BoxStream<'static, Change<T>> {
+    pub fn watch<T: View>(&self, resource: &ApiResource, query: Query) -> BoxStream<'static, Change<T>> {
         self.watch_sifting(resource, query, |object| object)
     }
 
     /// `Listed` holds what `sift` leaves of each object, which it is given a page at a time.
     pub fn watch_sifting<T: View>(
         &self,
-        resource: &Resource,
+        resource: &ApiResource,
         query: Query,
         sift: impl Fn(T) -> T + Send + Sync + 'static,
     ) -> BoxStream<'static, Change<T>> {
@@ -86,10 +86,10 @@ impl Watch {
                 Ok(Some(change)) => return change,
                 Err(refusal) => {
                     (self.body, self.failures, self.is_broken) = (None, self.failures + 1, true);
-                    if refusal.why != Why::Unreachable {
+                    if refusal.why != ApiErrorKind::Unreachable {
                         self.version = None;
                     }
-                    if refusal.why != Why::Expired {
+                    if refusal.why != ApiErrorKind::Expired {
                         return Change::Broken(refusal);
                     }
                 }
@@ -97,12 +97,12 @@ impl Watch {
         }
     }
 
-    async fn step<T: View>(&mut self, sift: &impl Fn(T) -> T) -> Result<Option<Change<T>>, Refusal> {
+    async fn step<T: View>(&mut self, sift: &impl Fn(T) -> T) -> Result<Option<Change<T>>, ApiError> {
         if self.body.is_some() {
             return self.read().await;
         }
         if self.failures > 1 {
-            let pause = Duration::from_millis(100 << self.failures.min(8)).min(LONGEST_PAUSE);
+            let pause = Duration::from_millis(100 << self.failures.min(8)).min(MAX_PAUSE);
             tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         }
         let Some(version) = self.version.clone() else {
@@ -114,7 +114,7 @@ impl Watch {
         Ok(std::mem::take(&mut self.is_broken).then_some(Change::Resumed))
     }
 
-    async fn open<T: View>(&mut self, version: &str) -> Result<(), Refusal> {
+    async fn open<T: View>(&mut self, version: &str) -> Result<(), ApiError> {
         let lifetime = fastrand::u32(1200..2400).to_string();
         let options = [
             ("watch", "true"),
@@ -129,13 +129,13 @@ impl Watch {
         let (head, body) = response.into_parts();
         if !head.status.is_success() {
             let body = timeout(Duration::from_secs(15), body.collect_bytes()).await.map_err(cut)?.map_err(cut)?;
-            return Err(Refusal::from_reply(head.status.as_u16(), &body, &self.resource.plural));
+            return Err(ApiError::from_reply(head.status.as_u16(), &body, &self.resource.plural));
         }
         (self.body, self.buffer, self.searched) = (Some((body, Instant::now())), Vec::new(), 0);
         Ok(())
     }
 
-    async fn read<T: View>(&mut self) -> Result<Option<Change<T>>, Refusal> {
+    async fn read<T: View>(&mut self) -> Result<Option<Change<T>>, ApiError> {
         if let Some(end) = self.buffer[self.searched..].iter().position(|&byte| byte == b'\n') {
             let rest = self.buffer.split_off(self.searched + end + 1);
             let line = std::mem::replace(&mut self.buffer, rest);
@@ -156,14 +156,14 @@ impl Watch {
         Ok(None)
     }
 
-    fn interpret<T: View>(&mut self, line: &[u8]) -> Result<Option<Change<T>>, Refusal> {
+    fn interpret<T: View>(&mut self, line: &[u8]) -> Result<Option<Change<T>>, ApiError> {
         // Busy, not Unreachable: only a new list gets past an event that cannot be read.
-        let unreadable = |_| Refusal::new(Why::Busy, "the watch sent an unreadable event");
+        let unreadable = |_| ApiError::new(ApiErrorKind::Busy, "the watch sent an unreadable event");
         let Line { r#type, object } = serde_json::from_slice(line).map_err(unreadable)?;
         if r#type == "ERROR" {
             let status: serde_json::Value = serde_json::from_str(object.get()).map_err(unreadable)?;
             let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
-            return Err(Refusal::from_reply(code, object.get().as_bytes(), &self.resource.plural));
+            return Err(ApiError::from_reply(code, object.get().as_bytes(), &self.resource.plural));
         }
         let object: T = serde_json::from_str(object.get()).map_err(unreadable)?;
         self.version = Some(object.meta().resource_version.clone());
@@ -175,6 +175,6 @@ impl Watch {
     }
 }
 
-fn cut<E>(_: E) -> Refusal {
-    Refusal::new(Why::Unreachable, "the connection to the API server was cut")
+fn cut<E>(_: E) -> ApiError {
+    ApiError::new(ApiErrorKind::Unreachable, "the connection to the API server was cut")
 }

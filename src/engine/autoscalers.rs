@@ -1,8 +1,8 @@
 //! Which workloads leave their replicas to an autoscaler.
 
-use super::run::Run;
+use super::run::OperationContext;
 use crate::cluster::Query;
-use crate::model::{Live, Meta, ObjectId, Refusal, Resource, Why};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, Meta, ObjectId};
 use crate::plan::adjust::{self, Scaling};
 use crate::plan::{Desired, takeover};
 use std::collections::HashSet;
@@ -10,18 +10,18 @@ use std::collections::HashSet;
 /// What the autoscalers of a namespace scale, each with whether its autoscaler outlasts this pass.
 pub type Targets = HashSet<(ObjectId, bool)>;
 
-impl Run<'_> {
+impl OperationContext<'_> {
     /// False for one that this pass deletes, and true for one that may be about to be replaced.
     /// Absent if the autoscalers cannot be listed.
-    pub async fn has_autoscaler(&self, id: &ObjectId) -> Result<Option<bool>, Refusal> {
+    pub async fn has_autoscaler(&self, id: &ObjectId) -> Result<Option<bool>, ApiError> {
         let targets = self.autoscalers.get(id.namespace.clone(), self.scale_targets(&id.namespace)).await;
-        let targets = targets.as_ref().as_ref().map_err(Refusal::clone)?;
-        let may_come_back = self.pruned_autoscalers.is_empty() && self.job.memory.awaits_autoscaler(id);
+        let targets = targets.as_ref().as_ref().map_err(ApiError::clone)?;
+        let may_come_back = self.pruned_autoscalers.is_empty() && self.ctx.cache.awaits_autoscaler(id);
         Ok(targets.as_ref().map(|targets| may_come_back || targets.contains(&(id.clone(), true))))
     }
 
     /// What the autoscalers in the cluster mean for the replicas. The source's own are known without asking.
-    pub async fn scaling(&self, want: &Desired, live: &Meta, replicas: i64) -> Result<Scaling, Refusal> {
+    pub async fn scaling(&self, want: &Desired, live: &Meta, replicas: i64) -> Result<Scaling, ApiError> {
         let id = &want.id;
         if want.ignored.iter().any(|pointer| pointer == adjust::REPLICAS) {
             return Ok(Scaling::Manual);
@@ -31,22 +31,22 @@ impl Run<'_> {
         let targets = self.autoscalers.get(id.namespace.clone(), self.scale_targets(&id.namespace)).await;
         let is_pruned = matches!(&*targets, Ok(Some(targets)) if targets.contains(&(id.clone(), false)));
         // Scaling leaves no record where nobody manages the replicas, so only their number shows a choice made since.
-        let has_ended = is_pruned || self.job.memory.autoscaled(id) == Some(replicas);
+        let has_ended = is_pruned || self.ctx.cache.autoscaled(id) == Some(replicas);
         // Kubernetes' own autoscaler scales under that name. Anyone else who has scaled since knows better.
         let is_chosen = takeover::scalers(live).any(|manager| manager != "kube-controller-manager");
         Ok(if has_ended && !is_chosen { Scaling::Abandoned } else { Scaling::Manual })
     }
 
-    async fn scale_targets(&self, namespace: &str) -> Result<Option<Targets>, Refusal> {
+    async fn scale_targets(&self, namespace: &str) -> Result<Option<Targets>, ApiError> {
         let targets = |autoscaler: Live| {
             let Meta { uid, owner_references, .. } = &autoscaler.metadata;
             let mut uids = owner_references.iter().map(|owner| &owner.uid).chain([uid]);
             let stays = !uids.any(|uid| self.pruned_autoscalers.contains(uid));
-            let targets = adjust::scale_targets(&autoscaler.value()["spec"], namespace, &self.job.policy);
+            let targets = adjust::scale_targets(&autoscaler.value()["spec"], namespace, &self.ctx.policy);
             Some(targets.into_iter().map(move |id| (id, stays)))
         };
-        match self.cluster.list_as(&Resource::autoscalers(), &Query::within(namespace), targets).await {
-            Err(refusal) if matches!(refusal.why, Why::Forbidden | Why::NotServed) => Ok(None),
+        match self.cluster.list_as(&ApiResource::autoscalers(), &Query::within(namespace), targets).await {
+            Err(refusal) if matches!(refusal.why, ApiErrorKind::Forbidden | ApiErrorKind::NotServed) => Ok(None),
             listed => Ok(Some(listed?.0.into_iter().flatten().collect())),
         }
     }

@@ -1,10 +1,10 @@
 //! Reading who owns what, before a deletion.
 
-use super::run::{Run, all};
+use super::run::{OperationContext, all};
 use crate::cluster::{Query, Write};
 use crate::model::id::split_api_version;
 use crate::model::live::OwnerReference;
-use crate::model::{GroupKind, Meta, ObjectId, Partial, Refusal, Resource, Why};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, GroupKind, Meta, ObjectId, Partial};
 use crate::plan::cascade::{Dependant, Lineage};
 use crate::plan::guard::Occasion;
 use serde_json::json;
@@ -16,10 +16,10 @@ const FEW_NAMESPACES: usize = 3;
 /// Numerous, made by controllers, and worth nothing by themselves. Those in a chain of owners are read one by one.
 const CHURNING: [&str; 7] = ["ControllerRevision", "EndpointSlice", "Event", "Lease", "Node", "Pod", "ReplicaSet"];
 
-impl Run<'_> {
+impl OperationContext<'_> {
     /// The dependants that the deletion of `owners` could reach. A kind that we may not list is taken to have none.
-    pub async fn lineage(&self, owners: &[&ObjectId], occasion: Occasion) -> Result<Lineage, Refusal> {
-        let stored = self.job.memory.ledger();
+    pub async fn lineage(&self, owners: &[&ObjectId], occasion: Occasion) -> Result<Lineage, ApiError> {
+        let stored = self.ctx.cache.ledger();
         let recorded = stored.iter().flat_map(|stored| stored.ledger.entries.keys());
         let known: HashSet<&ObjectId> = recorded.chain(self.desired.iter().flatten().map(|want| &want.id)).collect();
         let known_kinds: HashSet<_> = known.iter().map(|id| id.group_kind()).collect();
@@ -27,26 +27,26 @@ impl Run<'_> {
         let is_global = owners.iter().any(|id| id.namespace.is_empty());
         let homes = if is_global { known.iter().copied().collect() } else { owners.to_vec() };
         let namespaces: BTreeSet<_> = homes.iter().map(|id| &*id.namespace).filter(|it| !it.is_empty()).collect();
-        let is_searched = |it: &&Arc<Resource>| {
+        let is_searched = |it: &&Arc<ApiResource>| {
             let matters = !CHURNING.contains(&&*it.kind) || known_kinds.contains(&it.group_kind());
             it.stored && (it.namespaced || is_global) && matters
         };
-        let keep = |resource: &Resource, meta: Meta| {
+        let keep = |resource: &ApiResource, meta: Meta| {
             let id = meta.id(resource);
-            let dependant = Dependant::of(&id, &meta, known.contains(&id), occasion, &self.job.policy)?;
+            let dependant = Dependant::of(&id, &meta, known.contains(&id), occasion, &self.ctx.policy)?;
             Some((dependant, meta.owner_references))
         };
         let (namespaces, keep) = (&namespaces, &keep);
-        let search = |kind: Arc<Resource>| async move {
+        let search = |kind: Arc<ApiResource>| async move {
             let mut listed = Ok(Vec::new());
             // The version that is stored can be listed even while the conversion webhook is down.
             for resource in self.catalog.versions(&kind.group_kind()) {
                 listed = self.search_kind(resource, namespaces, is_global, |meta| keep(resource, meta)).await;
-                if !listed.as_ref().is_err_and(|refusal| refusal.why == Why::WebhookDown) {
+                if !listed.as_ref().is_err_and(|refusal| refusal.why == ApiErrorKind::WebhookDown) {
                     break;
                 }
             }
-            listed.map_err(|it| Refusal::new(it.why, format!("cannot list the {} that it may own: {it}", kind.plural)))
+            listed.map_err(|it| ApiError::new(it.why, format!("cannot list the {} that it may own: {it}", kind.plural)))
         };
         let mut lineage = Lineage::default();
         let mut unread = Vec::new();
@@ -64,14 +64,14 @@ impl Run<'_> {
 
     async fn search_kind<K>(
         &self,
-        resource: &Resource,
+        resource: &ApiResource,
         namespaces: &BTreeSet<&str>,
         is_global: bool,
         keep: impl Fn(Meta) -> Option<K>,
-    ) -> Result<Vec<K>, Refusal> {
+    ) -> Result<Vec<K>, ApiError> {
         // A deprecated kind's warning would blame the user for a list that they never asked for.
-        let (cluster, keep) = (self.cluster.unheeding(), |Partial { metadata }: Partial| keep(metadata));
-        let is_barred = |refusal: &Refusal| matches!(refusal.why, Why::Forbidden | Why::NotServed);
+        let (cluster, keep) = (self.cluster.without_warnings(), |Partial { metadata }: Partial| keep(metadata));
+        let is_barred = |refusal: &ApiError| matches!(refusal.why, ApiErrorKind::Forbidden | ApiErrorKind::NotServed);
         if is_global || namespaces.len() > FEW_NAMESPACES {
             match cluster.list_as(resource, &Query::default(), &keep).await {
                 Err(refusal) if is_barred(&refusal) => {}
@@ -93,7 +93,7 @@ impl Run<'_> {
         &self,
         lineage: &mut Lineage,
         mut unread: Vec<(String, OwnerReference)>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), ApiError> {
         let mut asked = HashSet::new();
         loop {
             unread.retain(|(_, owner)| !lineage.owners.contains_key(&owner.uid) && asked.insert(owner.uid.clone()));
@@ -120,7 +120,7 @@ impl Run<'_> {
     }
 
     /// Frees the dependants of worth from an object that is deleted only to be created again.
-    pub async fn detach_dependants(&self, id: &ObjectId, live: &Meta) -> Result<(), Refusal> {
+    pub async fn detach_dependants(&self, id: &ObjectId, live: &Meta) -> Result<(), ApiError> {
         let lineage = self.lineage(&[id], Occasion::Prune).await?;
         for Dependant { id: dependant, uid, .. } in lineage.nearest(&live.uid) {
             let Some(resource) = self.catalog.versions(&dependant.group_kind()).first() else { continue };
@@ -132,10 +132,13 @@ impl Run<'_> {
                 Write::MergePatch(&patch),
             );
             match patch.await {
-                Ok(_) => tracing::info!(sync = %self.job.policy.owner, "{dependant} no longer depends on {id}"),
-                Err(refusal) if refusal.why == Why::NotFound => {}
+                Ok(_) => tracing::info!(sync = %self.ctx.policy.owner, "{dependant} no longer depends on {id}"),
+                Err(refusal) if refusal.why == ApiErrorKind::NotFound => {}
                 Err(refusal) => {
-                    return Err(Refusal::new(refusal.why, format!("replacing it would delete {dependant}: {refusal}")));
+                    return Err(ApiError::new(
+                        refusal.why,
+                        format!("replacing it would delete {dependant}: {refusal}"),
+                    ));
                 }
             }
         }

@@ -2,12 +2,12 @@
 
 use super::foresee::{How, Outlook, foresee};
 use super::observe::by_kind;
-use super::run::{Run, all, each};
+use super::run::{OperationContext, all, each};
 use crate::model::ledger::Entries;
 use crate::model::owner::SYNC_ORIGIN;
 use crate::model::problem::first_few;
-use crate::model::{Live, Partial, Problem, Refusal, Why};
-use crate::plan::step::{self, Approach, Change, Sighting};
+use crate::model::{ApiError, ApiErrorKind, Live, Partial, SyncError};
+use crate::plan::step::{self, Change, LiveState, Ownership};
 use crate::plan::{Desired, Item, Step, deferral, diff, images, room, takeover};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 /// From this many objects of a kind, one list is cheaper than reading each.
 const MANY: usize = 40;
-const RACES: usize = 3;
+const MAX_CONFLICT_RETRIES: usize = 3;
 
 /// What a dry run showed.
 pub struct Finding {
@@ -40,11 +40,11 @@ pub enum Prior {
 
 /// Settles the step of each chosen item, or marks it `Refused`.
 pub async fn examine_all(
-    run: &Run<'_>,
+    run: &OperationContext<'_>,
     items: &mut [Item],
     chosen: Vec<usize>,
     entries: &Entries,
-) -> Result<(), Problem> {
+) -> Result<(), SyncError> {
     let wants: Vec<_> = chosen.iter().map(|&at| items[at].want.clone()).collect();
     let was_applied = |want: &Desired| entries.get(&want.id).is_some_and(|entry| entry.body.is_some());
     let known = wants.iter().enumerate().filter(|(_, want)| was_applied(want) && run.serves(want));
@@ -67,7 +67,7 @@ pub async fn examine_all(
     run.within("the server's dry runs", work).await
 }
 
-pub async fn examine(run: &Run<'_>, want: Arc<Desired>, prior: Prior, entries: &Entries) -> Finding {
+pub async fn examine(run: &OperationContext<'_>, want: Arc<Desired>, prior: Prior, entries: &Entries) -> Finding {
     let held_a_secret = entries.get(&want.id).is_some_and(|entry| entry.conceals);
     let is_same_manifest = entries.get(&want.id).is_some_and(|entry| entry.body == Some(want.digest));
     let item = Item::new(want.clone(), Step::Unchecked);
@@ -75,14 +75,15 @@ pub async fn examine(run: &Run<'_>, want: Arc<Desired>, prior: Prior, entries: &
     finding.item.step = match Box::pin(finding.ask(run, &want, prior)).await {
         Ok(step) => step,
         // Only the write itself can tell.
-        Err(refusal) if refusal.why == Why::NoDryRun => match finding.item.live {
+        Err(refusal) if refusal.why == ApiErrorKind::NoDryRun => match finding.item.live {
             Some(_) => Step::Write(Change::UpdateLive { is_remedial: false }),
             None => Step::Write(Change::Create),
         },
         // The server allocates before it validates, and no old Service must go for one that is wrong anyway.
-        Err(refusal) if refusal.why == Why::Allocated => {
+        Err(refusal) if refusal.why == ApiErrorKind::Allocated => {
             let modest = room::without_allocations(want.value(), &[]).to_string();
-            let other = run.create::<Partial>(&want, &modest, true).await.err().filter(|it| it.why != Why::Allocated);
+            let other =
+                run.create::<Partial>(&want, &modest, true).await.err().filter(|it| it.why != ApiErrorKind::Allocated);
             Step::Refused(Box::new(other.unwrap_or(refusal)))
         }
         Err(refusal) => Step::Refused(Box::new(refusal)),
@@ -91,7 +92,7 @@ pub async fn examine(run: &Run<'_>, want: Arc<Desired>, prior: Prior, entries: &
     // The TTL controller deletes in the foreground, so an expired Job stays until its Pods are gone.
     let is_going = finding.live.as_ref().is_some_and(|live| live.metadata.is_terminating());
     if has_run && (is_going || finding.item.step == Step::Write(Change::Create)) {
-        let live = Some(Sighting { verdict: Some(run.verdict_after_expiry(&want.id).await), ..Sighting::default() });
+        let live = Some(LiveState { verdict: Some(run.verdict_after_expiry(&want.id).await), ..LiveState::default() });
         let note = "it has run and removed itself; it runs again when its manifest changes".into();
         finding.item = Item { note, live, ..Item::new(want, Step::Unchanged) };
     }
@@ -99,7 +100,7 @@ pub async fn examine(run: &Run<'_>, want: Arc<Desired>, prior: Prior, entries: &
 }
 
 impl Finding {
-    async fn ask(&mut self, run: &Run<'_>, want: &Desired, prior: Prior) -> Result<Step, Refusal> {
+    async fn ask(&mut self, run: &OperationContext<'_>, want: &Desired, prior: Prior) -> Result<Step, ApiError> {
         if !run.serves(want) {
             return Err(deferral::not_served(want, &run.catalog));
         }
@@ -111,25 +112,29 @@ impl Finding {
             Prior::ProbablyAbsent => match self.try_creating(run, want).await {
                 Ok(true) => return Ok(Step::Write(Change::Create)),
                 Ok(false) => read().await?,
-                Err(refusal) if refusal.is_transient() && refusal.why != Why::WebhookDown => return Err(refusal),
-                Err(refusal) if refusal.why == Why::MissingNamespace => return Err(refusal),
+                Err(refusal) if refusal.is_transient() && refusal.why != ApiErrorKind::WebhookDown => {
+                    return Err(refusal);
+                }
+                Err(refusal) if refusal.why == ApiErrorKind::MissingNamespace => return Err(refusal),
                 Err(refusal) => Some(read().await.ok().flatten().ok_or(refusal)?),
             },
         };
         let live = match live {
             Some(live) => live,
             None if self.try_creating(run, want).await? => return Ok(Step::Write(Change::Create)),
-            None => read().await?.ok_or_else(|| Refusal::new(Why::Busy, "it keeps appearing and disappearing"))?,
+            None => {
+                read().await?.ok_or_else(|| ApiError::new(ApiErrorKind::Busy, "it keeps appearing and disappearing"))?
+            }
         };
         let live = self.live.insert(Arc::new(live)).clone();
         self.item.live = Some(run.sighting(want, &live.metadata, Some(&*live)));
-        self.item.note = match step::approach(want, &live.metadata, &run.job.policy) {
-            Approach::Compare(note) => note,
-            Approach::Settled(step, note) => {
+        self.item.note = match step::approach(want, &live.metadata, &run.ctx.policy) {
+            Ownership::Compare(note) => note,
+            Ownership::Settled(step, note) => {
                 self.item.note = note;
                 return Ok(step);
             }
-            Approach::Claimed(problem) => match run.is_given_up(&want.id, &live.metadata).await {
+            Ownership::Claimed(problem) => match run.is_given_up(&want.id, &live.metadata).await {
                 true => format!("moved from Sync {}", live.metadata.annotation(SYNC_ORIGIN).unwrap_or_default()),
                 false if run.is_preview => problem.message,
                 false => return Ok(Step::rejected(problem)),
@@ -140,7 +145,11 @@ impl Finding {
             let outlook = foresee(run, want, &live, self.is_same_manifest).await?;
             // A controller's write between the read and the dry run would look like a change of ours.
             let is_outrun = outlook.after["metadata"]["resourceVersion"] != *live.metadata.resource_version;
-            let newer = if is_outrun && races < RACES && outlook.changes(&live, want) { read().await? } else { None };
+            let newer = if is_outrun && races < MAX_CONFLICT_RETRIES && outlook.changes(&live, want) {
+                read().await?
+            } else {
+                None
+            };
             let Some(newer) = newer.filter(|it| it.metadata.uid == live.metadata.uid) else {
                 return Ok(self.compare(run, want, &live, outlook));
             };
@@ -150,20 +159,20 @@ impl Finding {
     }
 
     /// True if the object does not exist and could be created.
-    async fn try_creating(&mut self, run: &Run<'_>, want: &Desired) -> Result<bool, Refusal> {
+    async fn try_creating(&mut self, run: &OperationContext<'_>, want: &Desired) -> Result<bool, ApiError> {
         if !run.is_preview {
             return Ok(run.create::<Partial>(want, &want.body, true).await?.created);
         }
         let written = run.create::<Live>(want, &want.body, true).await?;
         if written.created {
             let after = diff::content(written.object.value(), &want.resource);
-            self.item.diff = diff::marked(&want.id, Value::Null, after, &run.concealed, &want.generated);
+            self.item.diff = diff::marked(&want.id, Value::Null, after, &run.redactor, &want.generated);
         }
         Ok(written.created)
     }
 
-    fn compare(&mut self, run: &Run<'_>, want: &Desired, live: &Live, outlook: Outlook) -> Step {
-        let (id, resource, policy) = (&want.id, &want.resource, &*run.job.policy);
+    fn compare(&mut self, run: &OperationContext<'_>, want: &Desired, live: &Live, outlook: Outlook) -> Step {
+        let (id, resource, policy) = (&want.id, &want.resource, &*run.ctx.policy);
         let Outlook { fitted, after, how, manager, refusal } = outlook;
         self.manager = manager;
         self.item.live.iter_mut().for_each(|live| live.autoscaled = fitted.autoscaled);
@@ -199,7 +208,7 @@ impl Finding {
                 let gap = if self.item.note.is_empty() { "" } else { "; " };
                 self.item.note += &format!("{gap}the chart generates anew {anew}");
             }
-            self.item.diff = diff::marked(id, before, after, &run.concealed, &want.generated);
+            self.item.diff = diff::marked(id, before, after, &run.redactor, &want.generated);
         }
         Step::Write(change)
     }

@@ -1,19 +1,19 @@
 //! Finding out how a Job ended that has removed itself.
 
-use super::run::Run;
+use super::run::OperationContext;
 use crate::cluster::Query;
-use crate::model::{Live, ObjectId, Owner, Resource, Verdict};
+use crate::model::{ApiResource, Live, ObjectId, Owner, Verdict};
 use crate::plan::expiry;
 
-impl Run<'_> {
+impl OperationContext<'_> {
     /// By the ledger, by what this process saw last, or by the Job's Events, which last an hour.
     pub async fn verdict_after_expiry(&self, id: &ObjectId) -> Verdict {
-        let (memory, Owner { name, namespace, .. }) = (&self.job.memory, &self.job.policy.owner);
-        let run = memory.ledger().and_then(|stored| stored.ledger.entries.get(id)?.job.clone());
+        let (cache, Owner { name, namespace, .. }) = (&self.ctx.cache, &self.ctx.policy.owner);
+        let run = cache.ledger().and_then(|stored| stored.ledger.entries.get(id)?.job.clone());
         let succeeded = match run {
             // An earlier release applied it, and took it for a success.
             None => Some(true),
-            Some(run) => match run.succeeded.or(memory.verdict(id).as_ref().and_then(expiry::end_by_verdict)) {
+            Some(run) => match run.succeeded.or(cache.verdict(id).as_ref().and_then(expiry::end_by_verdict)) {
                 None => self.end_by_events(id, &run.uid).await,
                 known => known,
             },
@@ -24,6 +24,6 @@ impl Run<'_> {
     async fn end_by_events(&self, id: &ObjectId, uid: &str) -> Option<bool> {
         let query = Query { fields: format!("involvedObject.uid={uid}"), ..Query::within(&id.namespace) };
         let end = |event: Live| expiry::end_by_event(&event.value());
-        self.cluster.list_as(&Resource::events(), &query, end).await.ok()?.0.into_iter().min()
+        self.cluster.list_as(&ApiResource::events(), &query, end).await.ok()?.0.into_iter().min()
     }
 }

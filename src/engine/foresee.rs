@@ -3,12 +3,12 @@
 //! An apply alone does not: it keeps a dropped field that another manager shares, and a default that the server derived
 //! from a field that has since changed.
 
-use super::run::Run;
+use super::run::OperationContext;
 use crate::cluster::{Write, Written};
-use crate::model::{Digest, Live, Partial, Refusal, Why};
+use crate::model::{ApiError, ApiErrorKind, Digest, Live, Partial};
 use crate::plan::adjust::{self, Fitted, Scaling};
+use crate::plan::directives::Directive;
 use crate::plan::fields::Field;
-use crate::plan::intents::Intent;
 use crate::plan::leftovers::{self, Leftovers, Owners, without};
 use crate::plan::takeover::{self, Rules, Takeover};
 use crate::plan::{Desired, diff, overlay, step};
@@ -25,7 +25,7 @@ pub struct Outlook {
     /// Whose fields the update takes back.
     pub manager: Option<String>,
     /// Why a plain apply does not do.
-    pub refusal: Option<Refusal>,
+    pub refusal: Option<ApiError>,
 }
 
 impl Outlook {
@@ -45,11 +45,16 @@ pub enum How {
 }
 
 /// With `may_be_mutated`, a difference from the manifest may be what an admission webhook made of it at creation.
-pub async fn foresee(run: &Run<'_>, want: &Desired, live: &Live, may_be_mutated: bool) -> Result<Outlook, Refusal> {
+pub async fn foresee(
+    run: &OperationContext<'_>,
+    want: &Desired,
+    live: &Live,
+    may_be_mutated: bool,
+) -> Result<Outlook, ApiError> {
     let current = live.value();
     let fitted = run.fit(want, live, &current).await?;
     let outlook = Update::new(run, want, live, &current, &fitted).foresee().await?;
-    let is_immutable = outlook.refusal.as_ref().is_some_and(|refusal| refusal.why == Why::Immutable);
+    let is_immutable = outlook.refusal.as_ref().is_some_and(|refusal| refusal.why == ApiErrorKind::Immutable);
     if !is_immutable && (!may_be_mutated || outlook.manager.is_some()) {
         return Ok(outlook);
     }
@@ -68,22 +73,22 @@ pub async fn foresee(run: &Run<'_>, want: &Desired, live: &Live, may_be_mutated:
 }
 
 /// What the server would make of `body` under another name.
-async fn create_afresh(run: &Run<'_>, want: &Desired, body: &Value) -> Option<Value> {
+async fn create_afresh(run: &OperationContext<'_>, want: &Desired, body: &Value) -> Option<Value> {
     let (id, mut body) = (&want.id, body.clone());
     let name = format!("{}x{}", id.name.chars().take(40).collect::<String>(), Digest::of([&id.name]).short(6));
     body["metadata"]["name"] = name.as_str().into();
-    let cluster = run.cluster.unheeding();
+    let cluster = run.cluster.without_warnings();
     let created = cluster.dry_run::<Live>(&want.resource, &id.namespace, &name, Write::Create(&body)).await;
     Some(created.ok()?.object.value())
 }
 
-impl Run<'_> {
-    pub async fn fit(&self, want: &Desired, live: &Live, current: &Value) -> Result<Fitted, Refusal> {
+impl OperationContext<'_> {
+    pub async fn fit(&self, want: &Desired, live: &Live, current: &Value) -> Result<Fitted, ApiError> {
         let scaling = match current["spec"]["replicas"].as_i64() {
             Some(replicas) => self.scaling(want, &live.metadata, replicas).await?,
             None => Scaling::Manual,
         };
-        let (policy, stored) = (&self.job.policy, self.job.memory.ledger());
+        let (policy, stored) = (&self.ctx.policy, self.ctx.cache.ledger());
         let injected = stored.iter().flat_map(|stored| &stored.ledger.root.settings.injected_labels);
         let injected: Vec<_> = injected.chain(policy.inject_labels.keys()).collect();
         Ok(adjust::fit(want, &live.metadata, current, scaling, &injected))
@@ -92,7 +97,7 @@ impl Run<'_> {
 
 /// One body over one live object.
 pub struct Update<'a> {
-    run: &'a Run<'a>,
+    run: &'a OperationContext<'a>,
     live: &'a Live,
     current: &'a Value,
     fitted: &'a Fitted,
@@ -106,8 +111,14 @@ pub struct Update<'a> {
 }
 
 impl<'a> Update<'a> {
-    pub fn new(run: &'a Run<'a>, want: &'a Desired, live: &'a Live, current: &'a Value, fitted: &'a Fitted) -> Self {
-        let policy = &*run.job.policy;
+    pub fn new(
+        run: &'a OperationContext<'a>,
+        want: &'a Desired,
+        live: &'a Live,
+        current: &'a Value,
+        fitted: &'a Fitted,
+    ) -> Self {
+        let policy = &*run.ctx.policy;
         let is_new_to_us = !step::is_ours(&live.metadata, policy);
         let rules = Rules { desired: want, body: &fitted.body, policy, is_new_to_us };
         let owners = Owners::of(&live.metadata, &want.resource.api_version());
@@ -124,7 +135,7 @@ impl<'a> Update<'a> {
         }
     }
 
-    async fn foresee(mut self) -> Result<Outlook, Refusal> {
+    async fn foresee(mut self) -> Result<Outlook, ApiError> {
         let (Desired { id, resource, .. }, body) = (self.rules.desired, self.rules.body.to_string());
         let refusal =
             match self.run.cluster.dry_run::<Live>(resource, &id.namespace, &id.name, Write::Apply(&body)).await {
@@ -133,25 +144,32 @@ impl<'a> Update<'a> {
                     self.applied = Some((applied, value));
                     adjust::silently_kept(self.rules.desired, self.current, || self.sketch(&[]))
                 }
-                Err(refusal) if matches!(refusal.why, Why::Immutable | Why::Invalid | Why::Unmergeable) => {
+                Err(refusal)
+                    if matches!(
+                        refusal.why,
+                        ApiErrorKind::Immutable | ApiErrorKind::Invalid | ApiErrorKind::Unmergeable
+                    ) =>
+                {
                     Some(self.if_creatable(refusal).await?)
                 }
                 Err(refusal) => return Err(refusal),
             };
-        self.is_patched = refusal.as_ref().is_some_and(|refusal| refusal.why == Why::Unmergeable);
+        self.is_patched = refusal.as_ref().is_some_and(|refusal| refusal.why == ApiErrorKind::Unmergeable);
         let is_to_be_replaced =
-            self.rules.policy.gardener.is_some() && self.rules.desired.intents.has(Intent::Recreate);
+            self.rules.policy.gardener.is_some() && self.rules.desired.directives.has(Directive::Recreate);
         let settled = match &refusal {
-            Some(it) if it.why == Why::Immutable || it.why == Why::Invalid && is_to_be_replaced => Err(it.clone()),
+            Some(it) if it.why == ApiErrorKind::Immutable || it.why == ApiErrorKind::Invalid && is_to_be_replaced => {
+                Err(it.clone())
+            }
             _ => match self.settle().await {
                 // The answer to the apply may hold what the server derived from a field that is to go.
-                Err(last) if last.why == Why::Invalid && self.applied.take().is_some() => self.settle().await,
+                Err(last) if last.why == ApiErrorKind::Invalid && self.applied.take().is_some() => self.settle().await,
                 settled => settled,
             },
         };
         let (stale, mut after) = match settled {
             Ok(settled) => settled,
-            Err(last) if !matches!(last.why, Why::Immutable | Why::Invalid) => return Err(last),
+            Err(last) if !matches!(last.why, ApiErrorKind::Immutable | ApiErrorKind::Invalid) => return Err(last),
             Err(last) => {
                 let (fitted, after) = (self.fitted.clone(), self.sketch(&[]));
                 return Ok(Outlook { fitted, after, how: How::Never, manager: None, refusal: Some(last) });
@@ -159,7 +177,8 @@ impl<'a> Update<'a> {
         };
         let takeover = self.takeover(&stale);
         let mut sent = self.sketch(&stale);
-        let mut needs_patch = refusal.as_ref().is_some_and(|it| it.why != Why::Invalid || !takeover.may_unblock());
+        let mut needs_patch =
+            refusal.as_ref().is_some_and(|it| it.why != ApiErrorKind::Invalid || !takeover.may_unblock());
         if !needs_patch && leftovers::empties(&self.owners, self.rules.body, &after) {
             // Without its key, an item that the apply has added to a list would be added again.
             let mut shape = self.owners.all.clone();
@@ -186,29 +205,36 @@ impl<'a> Update<'a> {
     }
 
     /// A manifest that could not even be created is simply wrong, whatever else the refusal says.
-    async fn if_creatable(&self, refusal: Refusal) -> Result<Refusal, Refusal> {
+    async fn if_creatable(&self, refusal: ApiError) -> Result<ApiError, ApiError> {
         let (Desired { id, resource, .. }, create) = (self.rules.desired, Write::Create(self.rules.body));
         match self.run.cluster.dry_run::<Partial>(resource, &id.namespace, &id.name, create).await {
             // The live object itself holds the name, and perhaps the port and the quota.
-            Err(creation) if matches!(creation.why, Why::AlreadyExists | Why::Allocated | Why::OverQuota) => {
+            Err(creation)
+                if matches!(
+                    creation.why,
+                    ApiErrorKind::AlreadyExists | ApiErrorKind::Allocated | ApiErrorKind::OverQuota
+                ) =>
+            {
                 Ok(refusal)
             }
             // Those say nothing against the manifest, as a webhook's objection to a second object with the same host.
-            Err(creation) if refusal.why == Why::Unmergeable && creation.fields.is_empty() => Ok(refusal),
-            Err(creation) if refusal.why == Why::Unmergeable => Err(creation),
+            Err(creation) if refusal.why == ApiErrorKind::Unmergeable && creation.fields.is_empty() => Ok(refusal),
+            Err(creation) if refusal.why == ApiErrorKind::Unmergeable => Err(creation),
             _ => Err(refusal),
         }
     }
 
     /// The fields that must go besides the dropped ones, and the object without them.
-    async fn settle(&self) -> Result<(Vec<Field>, Value), Refusal> {
+    async fn settle(&self) -> Result<(Vec<Field>, Value), ApiError> {
         let sketch = self.sketch(&[]);
         let plain = match &self.applied {
             Some((_, applied)) if !self.takeover(&[]).is_needed() => Ok(applied.clone()),
             _ => self.picture(&sketch).await,
         };
         let plain = match plain {
-            Err(refusal) if !matches!(refusal.why, Why::Immutable | Why::Invalid) => return Err(refusal),
+            Err(refusal) if !matches!(refusal.why, ApiErrorKind::Immutable | ApiErrorKind::Invalid) => {
+                return Err(refusal);
+            }
             plain => plain,
         };
         if let Some(plain) = plain.as_ref().ok().filter(|plain| self.only_relabels(plain)) {
@@ -217,7 +243,7 @@ impl<'a> Update<'a> {
         let (defaults, unproven) = self.defaults(plain.as_ref().unwrap_or(&sketch)).await;
         let (mut stale, mut after) = match plain {
             Ok(plain) => (Vec::new(), plain),
-            Err(refusal) if refusal.why == Why::Immutable => return Err(refusal),
+            Err(refusal) if refusal.why == ApiErrorKind::Immutable => return Err(refusal),
             Err(refusal) => self.unblock(refusal).await?,
         };
         if defaults.is_empty() {
@@ -321,19 +347,19 @@ impl<'a> Update<'a> {
     }
 
     /// Finds the undeclared fields that make the update invalid, such as the old source of a volume.
-    async fn unblock(&self, first: Refusal) -> Result<(Vec<Field>, Value), Refusal> {
+    async fn unblock(&self, first: ApiError) -> Result<(Vec<Field>, Value), ApiError> {
         let candidates = [&self.leftovers.unowned[..], &self.leftovers.foreign].concat();
         let (mut stale, mut outcome) = (Vec::new(), Err(first.clone()));
         for _ in 0..ATTEMPTS {
             let Err(refusal) = &outcome else { break };
             let blamed = leftovers::blamed(&candidates, &self.sketch(&stale), &refusal.fields);
-            if blamed.is_empty() || refusal.why != Why::Invalid {
+            if blamed.is_empty() || refusal.why != ApiErrorKind::Invalid {
                 break;
             }
             stale.extend(blamed);
             outcome = self.picture(&self.sketch(&stale)).await;
         }
-        let mut after = outcome.map_err(|last| if last.why == Why::Invalid { first } else { last })?;
+        let mut after = outcome.map_err(|last| if last.why == ApiErrorKind::Invalid { first } else { last })?;
         // Each is put back in turn, so that only what is really in the way goes.
         for field in stale.clone() {
             let fewer: Vec<_> = stale.iter().filter(|other| **other != field).cloned().collect();
@@ -357,8 +383,8 @@ impl<'a> Update<'a> {
     }
 
     /// What the server would store, were it handed `object`.
-    async fn picture(&self, object: &Value) -> Result<Value, Refusal> {
-        let (Desired { id, resource, .. }, cluster) = (self.rules.desired, self.run.cluster.unheeding());
+    async fn picture(&self, object: &Value) -> Result<Value, ApiError> {
+        let (Desired { id, resource, .. }, cluster) = (self.rules.desired, self.run.cluster.without_warnings());
         let patch = overlay::patch(self.current, object, resource.has_status).into();
         Ok(cluster.dry_run::<Live>(resource, &id.namespace, &id.name, Write::JsonPatch(&patch)).await?.object.value())
     }

@@ -1,15 +1,15 @@
 //! Running hooks. Each is recorded before it is created and after it ends, so that a crash neither skips nor repeats it.
 
 use super::Progress;
-use super::journal::{Journal, Stop};
-use super::run::Run;
-use super::wait::{self, Awaited, Sort};
+use super::run::OperationContext;
+use super::session::{LedgerSession, Stop};
+use super::wait::{self, WaitKind, WaitTarget};
 use super::write::clear_the_way;
 use crate::cluster::{Query, Write};
 use crate::health;
 use crate::model::ledger::{Entry, HookState, Ledger};
 use crate::model::{
-    Action, Code, Live, Meta, ObjectId, ObjectReport, Partial, Problem, Refusal, Resource, Verdict, Why,
+    Action, ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, ObjectId, ObjectReport, Partial, SyncError, Verdict,
 };
 use crate::plan::hooks::{self, Hook, Phase, RUN_ANNOTATION};
 use crate::plan::{Desired, deferral, deployers, guard, record, step};
@@ -21,30 +21,30 @@ use std::time::Duration;
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 
 /// The server's objection to a hook, where that cannot depend on anything else.
-pub async fn objection(run: &Run<'_>, want: &Desired) -> Option<Problem> {
+pub async fn objection(run: &OperationContext<'_>, want: &Desired) -> Option<SyncError> {
     let (id, body) = (&want.id, run.serves(want).then(|| want.value())?);
     let refusal =
         run.cluster.dry_run::<Partial>(&want.resource, &id.namespace, &id.name, Write::Create(&body)).await.err()?;
-    (refusal.why == Why::Invalid && !refusal.message.contains("admission"))
+    (refusal.why == ApiErrorKind::Invalid && !refusal.message.contains("admission"))
         .then(|| want.problem(Code::Rejected, refusal))
 }
 
 /// Runs these hooks one after another, as part of the rollout that the ledger names.
 pub async fn run_hooks(
-    run: &Run<'_>,
-    journal: &mut Journal,
+    run: &OperationContext<'_>,
+    session: &mut LedgerSession,
     phase: Phase,
     hooks: &[Arc<Desired>],
     reports: &mut Vec<ObjectReport>,
 ) -> Result<(), Stop> {
-    let states = journal.root().rollout.as_ref().map(|rollout| rollout.hooks.clone()).unwrap_or_default();
+    let states = session.root().rollout.as_ref().map(|rollout| rollout.hooks.clone()).unwrap_or_default();
     let has_failed = |want: &Arc<Desired>| {
         want.hook.as_ref().is_some_and(|hook| states.get(&hook.key(phase, &want.id)) == Some(&HookState::Failed))
     };
     // Nothing is set up again for a hook that is not tried again.
     for (at, want) in hooks.iter().enumerate().skip(hooks.iter().position(has_failed).unwrap_or_default()) {
         let Some(hook) = &want.hook else { continue };
-        let mut runner = Runner { run, journal: &mut *journal, want, key: hook.key(phase, &want.id) };
+        let mut runner = Runner { run, session: &mut *session, want, key: hook.key(phase, &want.id) };
         let ended = Box::pin(runner.see_through(hook, phase)).await;
         let mut report = ObjectReport::new(&want.id, &want.resource.version, &want.source, Action::Create);
         report.message = format!("{phase} hook");
@@ -56,11 +56,11 @@ pub async fn run_hooks(
             }
             Err(_) => return ended.map(drop),
         }
-        run.job.tell(Progress::Done(&report));
+        run.ctx.tell(Progress::Done(&report));
         reports.push(report);
-        let state = journal.root().rollout.as_ref().and_then(|rollout| rollout.hooks.get(&hook.key(phase, &want.id)));
+        let state = session.root().rollout.as_ref().and_then(|rollout| rollout.hooks.get(&hook.key(phase, &want.id)));
         if hook.chart.is_some() && state == Some(&HookState::Failed) && !has_failed(want) {
-            withdraw(run, journal, phase, &hooks[..at]).await?;
+            withdraw(run, session, phase, &hooks[..at]).await?;
         }
         ended?;
     }
@@ -72,16 +72,21 @@ pub async fn run_hooks(
 }
 
 /// After a failure, Helm deletes the hooks that came before as if all had succeeded. The next try needs them again.
-async fn withdraw(run: &Run<'_>, journal: &mut Journal, phase: Phase, earlier: &[Arc<Desired>]) -> Result<(), Problem> {
+async fn withdraw(
+    run: &OperationContext<'_>,
+    session: &mut LedgerSession,
+    phase: Phase,
+    earlier: &[Arc<Desired>],
+) -> Result<(), SyncError> {
     let goes = |want: &&Arc<Desired>| want.hook.as_ref().is_some_and(|it| it.chart.is_some() && it.delete_on_success);
-    let mut ledger = Ledger::clone(&journal.stored.ledger);
+    let mut ledger = Ledger::clone(&session.stored.ledger);
     for want in earlier.iter().filter(goes).filter(|want| !want.is_awaited_hook()) {
         if let Some((rollout, hook)) = ledger.root.rollout.as_mut().zip(want.hook.as_ref()) {
             rollout.hooks.remove(&hook.key(phase, &want.id));
         }
     }
-    if ledger != *journal.stored.ledger {
-        journal.save(ledger, run).await?;
+    if ledger != *session.stored.ledger {
+        session.save(ledger, run).await?;
     }
     for want in earlier.iter().filter(goes) {
         remove(run, phase, want).await;
@@ -97,7 +102,7 @@ pub enum Earlier {
 }
 
 /// Waits for the hook of an earlier rollout, which must not run beside this one's.
-pub async fn await_earlier(run: &Run<'_>, hook: Awaited) -> Result<Earlier, Problem> {
+pub async fn await_earlier(run: &OperationContext<'_>, hook: WaitTarget) -> Result<Earlier, SyncError> {
     let (id, resource, mut awaited) = (hook.id.clone(), hook.resource.clone(), [hook]);
     let until_stuck = async {
         while cannot_start(run, &id, &resource).await != Some(true) {
@@ -114,26 +119,26 @@ pub async fn await_earlier(run: &Run<'_>, hook: Awaited) -> Result<Earlier, Prob
 }
 
 /// Absent if that cannot be told.
-async fn cannot_start(run: &Run<'_>, id: &ObjectId, resource: &Resource) -> Option<bool> {
+async fn cannot_start(run: &OperationContext<'_>, id: &ObjectId, resource: &ApiResource) -> Option<bool> {
     let hook = run.cluster.get::<Live>(resource, &id.namespace, &id.name).await.ok()??.value();
     if id.is("", "Pod") {
         return Some(health::cannot_start(&hook, std::slice::from_ref(&hook), Utc::now()));
     }
     let query = Query::labelled(&id.namespace, health::pod_selector(&hook)?);
-    let (pods, _) = run.cluster.list_as(&Resource::pods(), &query, |pod: Live| Some(pod.value())).await.ok()?;
+    let (pods, _) = run.cluster.list_as(&ApiResource::pods(), &query, |pod: Live| Some(pod.value())).await.ok()?;
     Some(health::cannot_start(&hook, &pods, Utc::now()))
 }
 
-pub async fn clear(run: &Run<'_>, id: &ObjectId, resource: &Resource) -> Result<(), Refusal> {
+pub async fn clear(run: &OperationContext<'_>, id: &ObjectId, resource: &ApiResource) -> Result<(), ApiError> {
     match clear_the_way(run, id, resource, "Background").await {
         // Some kind cannot be searched for its dependants. That must not stop every release, so they all stay.
-        Err(refusal) if refusal.why == Why::WebhookDown => clear_the_way(run, id, resource, "Orphan").await,
+        Err(refusal) if refusal.why == ApiErrorKind::WebhookDown => clear_the_way(run, id, resource, "Orphan").await,
         cleared => cleared,
     }
 }
 
 /// A hook that may not or cannot be deleted stays in the ledger, and its next run replaces it.
-async fn remove(run: &Run<'_>, phase: Phase, want: &Desired) {
+async fn remove(run: &OperationContext<'_>, phase: Phase, want: &Desired) {
     let removing = async {
         let live = run.cluster.get::<Partial>(&want.resource, &want.id.namespace, &want.id.name).await?;
         let stamp = live.as_ref().and_then(|live| live.metadata.annotation(RUN_ANNOTATION));
@@ -143,13 +148,13 @@ async fn remove(run: &Run<'_>, phase: Phase, want: &Desired) {
         if is_its_own { clear(run, &want.id, &want.resource).await } else { Ok(()) }
     };
     if let Err(refusal) = run.finishing("", removing).await.unwrap_or(Ok(())) {
-        tracing::warn!("the hook {} stays: {}", want.id, run.concealed.mask(&refusal.message));
+        tracing::warn!("the hook {} stays: {}", want.id, run.redactor.mask(&refusal.message));
     }
 }
 
 struct Runner<'a, 'r> {
-    run: &'a Run<'r>,
-    journal: &'a mut Journal,
+    run: &'a OperationContext<'r>,
+    session: &'a mut LedgerSession,
     want: &'a Desired,
     key: String,
 }
@@ -158,9 +163,9 @@ impl Runner<'_, '_> {
     /// Absent if it succeeded in an earlier pass.
     async fn see_through(&mut self, hook: &Hook, phase: Phase) -> Result<Option<Verdict>, Stop> {
         let (run, want) = (self.run, self.want);
-        let Some(rollout) = &self.journal.root().rollout else { return Ok(None) };
+        let Some(rollout) = &self.session.root().rollout else { return Ok(None) };
         let (stamp, state) = (hook.stamp(phase, rollout), rollout.hooks.get(&self.key).copied());
-        let owner = &run.job.policy.owner;
+        let owner = &run.ctx.policy.owner;
         let advice =
             format!("a new commit or `espalier reconcile {} -n {}` runs it again", owner.name, owner.namespace);
         let failed =
@@ -199,7 +204,7 @@ impl Runner<'_, '_> {
     }
 
     /// Tries again while the hook's CRD or a webhook of the same revision is starting.
-    async fn create(&self, body: &str) -> Result<(), Problem> {
+    async fn create(&self, body: &str) -> Result<(), SyncError> {
         let (run, want, declared) = (self.run, self.want, self.run.desired.as_deref().unwrap_or_default());
         loop {
             match run.finishing(&format!("the hook {}", want.id), run.create::<Partial>(want, body, false)).await? {
@@ -213,7 +218,7 @@ impl Runner<'_, '_> {
 
     /// Removes what an earlier run left, once that has ended or cannot start. What may not be deleted is updated in place.
     async fn make_room(&mut self, earlier: &Live) -> Result<(), Stop> {
-        let (run, want, policy) = (self.run, self.want, &self.run.job.policy);
+        let (run, want, policy) = (self.run, self.want, &self.run.ctx.policy);
         let mut meta = earlier.metadata.clone();
         if !step::is_ours(&meta, policy) {
             let claimant = deployers::claimant(&want.id, &meta).map(|claimant| claimant.name);
@@ -238,8 +243,8 @@ impl Runner<'_, '_> {
             meta = self.ask(marking).await?.object.metadata;
         }
         if hooks::runs(&want.id) && !meta.is_terminating() {
-            let ended = await_earlier(run, Awaited::new(&want.id, &want.resource, Sort::Hook));
-            self.journal.meanwhile(run, ended).await??;
+            let ended = await_earlier(run, WaitTarget::new(&want.id, &want.resource, WaitKind::Hook));
+            self.session.meanwhile(run, ended).await??;
         }
         if hooks::runs(&want.id) || guard::permit_recreation(&want.id, &meta, policy).is_ok() {
             self.ask(clear(run, &want.id, &want.resource)).await?;
@@ -253,35 +258,35 @@ impl Runner<'_, '_> {
         let is_declared = self.run.desired.iter().flatten().any(|object| object.id == self.want.id);
         // What Helm has left of a chart's hooks is met only by the first upgrade after an adoption.
         let is_helms = self.want.chart.is_some() && (!is_claimed || deployers::is_helms(live));
-        is_hook && is_helms || self.run.job.policy.adopt && (is_hook || is_declared)
+        is_hook && is_helms || self.run.ctx.policy.adopt && (is_hook || is_declared)
     }
 
     /// The last verdict, which is final if the hook failed.
     async fn await_end(&mut self) -> Result<Verdict, Stop> {
         let (run, want) = (self.run, self.want);
-        let mut awaited = [Awaited::new(&want.id, &want.resource, Sort::Hook)];
+        let mut awaited = [WaitTarget::new(&want.id, &want.resource, WaitKind::Hook)];
         // A claim may bind only once the Job that follows it runs.
-        if !want.is_awaited_hook() && (want.is_chart_hook() || !want.is_judged || want.id.is_storage()) {
+        if !want.is_awaited_hook() && (want.is_chart_hook() || !want.has_health_check || want.id.is_storage()) {
             return Ok(Verdict::new(crate::model::Health::Healthy, ""));
         }
-        match self.journal.meanwhile(run, wait::until_healthy(run, &mut awaited, "a hook")).await? {
+        match self.session.meanwhile(run, wait::until_healthy(run, &mut awaited, "a hook")).await? {
             Err(problem) if problem.code != Code::Unhealthy => Err(problem.into()),
             _ => Ok(awaited[0].verdict.clone()),
         }
     }
 
-    async fn record(&mut self, state: HookState) -> Result<(), Problem> {
-        let mut ledger = Ledger::clone(&self.journal.stored.ledger);
+    async fn record(&mut self, state: HookState) -> Result<(), SyncError> {
+        let mut ledger = Ledger::clone(&self.session.stored.ledger);
         if let Some(rollout) = &mut ledger.root.rollout {
             rollout.hooks.insert(self.key.clone(), state);
         }
         ledger
             .entries
             .insert(self.want.id.clone(), Entry { body: Some(self.want.digest), ..record::entry_for(self.want) });
-        self.journal.save(ledger, self.run).await
+        self.session.save(ledger, self.run).await
     }
 
-    async fn ask<T>(&self, request: impl Future<Output = Result<T, Refusal>>) -> Result<T, Problem> {
+    async fn ask<T>(&self, request: impl Future<Output = Result<T, ApiError>>) -> Result<T, SyncError> {
         let answer = self.run.finishing(&format!("the hook {}", self.want.id), request).await?;
         answer.map_err(|refusal| self.want.problem(Code::Hook, refusal))
     }

@@ -1,6 +1,6 @@
 //! Objects that move between two Syncs.
 
-use super::run::Run;
+use super::run::OperationContext;
 use crate::model::ledger::HoldKind;
 use crate::model::owner::SYNC_ORIGIN;
 use crate::model::{Meta, ObjectId, Owner};
@@ -79,10 +79,10 @@ impl Family {
     }
 }
 
-impl Run<'_> {
+impl OperationContext<'_> {
     /// A Sync that takes longer than `patience` to read counts as unreadable.
     pub async fn moves(&self, patience: Duration) -> Moves {
-        self.family(patience).await.moves(&self.job.policy.owner)
+        self.family(patience).await.moves(&self.ctx.policy.owner)
     }
 
     /// Whether the object is another Sync's, and that Sync no longer desires it.
@@ -90,14 +90,14 @@ impl Run<'_> {
         let Some((namespace, name)) = live.annotation(SYNC_ORIGIN).and_then(|it| it.split_once('/')) else {
             return false;
         };
-        let policy = &self.job.policy;
+        let policy = &self.ctx.policy;
         self.family(policy.timeout / 2).await.is_given_up(id, &Owner::sync(namespace, name), &policy.owner)
     }
 
     async fn family(&self, patience: Duration) -> &Family {
         let read = || async {
             let deadline = self.deadline.min(Instant::now() + patience);
-            match &self.job.siblings {
+            match &self.ctx.siblings {
                 Some(siblings) => siblings.family(self, deadline).await,
                 None => Family::default(),
             }

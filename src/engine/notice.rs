@@ -1,11 +1,11 @@
 //! Telling `status`, through the ledger, what this process waits for.
 
-use super::run::Run;
-use super::{Job, Progress};
+use super::run::OperationContext;
+use super::{Progress, SyncContext};
 use crate::cluster::ledger::Store;
-use crate::model::ledger::{Ledger, Notice, Root, Wait};
+use crate::model::ledger::{Ledger, LedgerRoot, Notice, Wait};
 use crate::model::problem::first_few;
-use crate::model::{Code, ObjectId, Owner, Problem};
+use crate::model::{Code, ObjectId, Owner, SyncError};
 use crate::plan::record;
 use chrono::Utc;
 use std::sync::atomic::Ordering;
@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 /// A shorter wait is not worth a write of the ledger.
 const DELAY: Duration = Duration::from_secs(2);
 /// The reasons of a long wait are written no more often than this.
-const LONGEST_REST: Duration = Duration::from_secs(10);
+const MAX_REST: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(30);
 /// Leaves room for a missed renewal, and for clocks that differ.
 const LIFETIME: Duration = Duration::from_secs(90);
@@ -31,20 +31,20 @@ pub fn waiting_for(pending: &[(ObjectId, String)]) -> String {
 
 /// Keeps the notice of one wait in the ledger. A notice that cannot be written fails nothing.
 pub struct Announcer<'a> {
-    job: &'a Job,
+    ctx: &'a SyncContext,
     /// Absent for a wait within a pass.
     dependency: Option<&'a Owner>,
     message: watch::Sender<String>,
 }
 
 impl<'a> Announcer<'a> {
-    pub fn of_pass(job: &'a Job) -> Self {
-        Self { job, dependency: None, message: watch::Sender::default() }
+    pub fn of_pass(ctx: &'a SyncContext) -> Self {
+        Self { ctx, dependency: None, message: watch::Sender::default() }
     }
 
-    pub fn of_dependency(job: &'a Job, other: &'a Owner) -> Self {
+    pub fn of_dependency(ctx: &'a SyncContext, other: &'a Owner) -> Self {
         let message = watch::Sender::new(Wait::Dependency(other.clone()).to_string());
-        Self { job, dependency: Some(other), message }
+        Self { ctx, dependency: Some(other), message }
     }
 
     pub fn say(&self, message: String) {
@@ -52,9 +52,13 @@ impl<'a> Announcer<'a> {
     }
 
     /// Also tells the job's listener. Each object comes with its reason.
-    pub(super) fn say_pending(&self, run: &Run<'_>, pending: impl IntoIterator<Item = (ObjectId, String)>) {
-        let pending: Vec<_> = pending.into_iter().map(|(id, reason)| (id, run.concealed.mask(&reason))).collect();
-        self.job.tell(Progress::Waiting(&pending));
+    pub(super) fn say_pending(
+        &self,
+        run: &OperationContext<'_>,
+        pending: impl IntoIterator<Item = (ObjectId, String)>,
+    ) {
+        let pending: Vec<_> = pending.into_iter().map(|(id, reason)| (id, run.redactor.mask(&reason))).collect();
+        self.ctx.tell(Progress::Waiting(&pending));
         if !pending.is_empty() {
             self.say(waiting_for(&pending));
         }
@@ -76,23 +80,23 @@ impl<'a> Announcer<'a> {
 
     async fn keep_posted(&self, ended: &CancellationToken) {
         let (started, mut messages, mut posted) = (Instant::now(), self.message.subscribe(), None);
-        while ended.run_until_cancelled(sleep((started.elapsed() / 4).clamp(DELAY, LONGEST_REST))).await.is_some() {
+        while ended.run_until_cancelled(sleep((started.elapsed() / 4).clamp(DELAY, MAX_REST))).await.is_some() {
             let message = messages.borrow_and_update().clone();
             if !message.is_empty() {
-                let is_unchecked = !self.job.memory.has_checked.load(Ordering::Relaxed);
+                let is_unchecked = !self.ctx.cache.has_checked.load(Ordering::Relaxed);
                 let notice = posted.insert(Notice { message, expires: Utc::now() + LIFETIME, is_unchecked });
                 self.try_to(self.post(notice)).await;
             }
-            ended.run_until_cancelled(timeout(RENEWAL - LONGEST_REST, messages.changed())).await;
+            ended.run_until_cancelled(timeout(RENEWAL - MAX_REST, messages.changed())).await;
         }
         if let Some(posted) = posted {
             self.try_to(self.withdraw(&posted)).await;
         }
     }
 
-    async fn post(&self, notice: &Notice) -> Result<(), Problem> {
-        let known = self.job.memory.ledger().map(|stored| stored.ledger.root.serial);
-        let note = |root: &mut Root| {
+    async fn post(&self, notice: &Notice) -> Result<(), SyncError> {
+        let known = self.ctx.cache.ledger().map(|stored| stored.ledger.root.serial);
+        let note = |root: &mut LedgerRoot| {
             let mut errors = root.attempt.iter().flat_map(|attempt| &attempt.errors);
             match self.dependency {
                 // Once the wait is overdue, the recorded failure names it.
@@ -108,8 +112,8 @@ impl<'a> Announcer<'a> {
         let store = self.store();
         match store.edit(note).await {
             Err(problem) if problem.code == Code::NotFound && self.dependency.is_some() => {
-                let mut first = Ledger::empty(&self.job.policy.owner);
-                record::note_protections(&mut first.root.settings, &self.job.policy);
+                let mut first = Ledger::empty(&self.ctx.policy.owner);
+                record::note_protections(&mut first.root.settings, &self.ctx.policy);
                 note(&mut first.root)?;
                 store.save(&store.nothing(), first).await.map(drop)
             }
@@ -117,8 +121,8 @@ impl<'a> Announcer<'a> {
         }
     }
 
-    async fn withdraw(&self, posted: &Notice) -> Result<(), Problem> {
-        let remove = |root: &mut Root| {
+    async fn withdraw(&self, posted: &Notice) -> Result<(), SyncError> {
+        let remove = |root: &mut LedgerRoot| {
             if root.notice.take_if(|notice| notice == posted).is_some() {
                 root.waiting.take_if(|wait| matches!(wait, Wait::Dependency(_)));
             }
@@ -127,13 +131,13 @@ impl<'a> Announcer<'a> {
         self.store().edit(remove).await
     }
 
-    async fn try_to(&self, write: impl Future<Output = Result<(), Problem>>) {
+    async fn try_to(&self, write: impl Future<Output = Result<(), SyncError>>) {
         if let Ok(Err(problem)) = timeout(WRITING_TIME, write).await {
-            tracing::debug!(sync = %self.job.policy.owner, "the wait is not recorded: {problem}");
+            tracing::debug!(sync = %self.ctx.policy.owner, "the wait is not recorded: {problem}");
         }
     }
 
     fn store(&self) -> Store {
-        Store::new(&self.job.home, &self.job.policy.owner)
+        Store::new(&self.ctx.home, &self.ctx.policy.owner)
     }
 }

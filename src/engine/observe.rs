@@ -1,18 +1,18 @@
 //! Finding, with one list for each kind, the objects that nobody has touched.
 
-use super::Trust;
-use super::run::{Run, all};
+use super::ChangeDetection;
+use super::run::{OperationContext, all};
 use crate::model::ledger::Entries;
-use crate::model::{Live, Meta, ObjectId, Partial, Refusal, Resource};
-use crate::plan::intents::Intent;
-use crate::plan::step::Sighting;
+use crate::model::{ApiError, ApiResource, Live, Meta, ObjectId, Partial};
+use crate::plan::directives::Directive;
+use crate::plan::step::LiveState;
 use crate::plan::{Desired, Item, Step};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 /// The items of one kind, by namespace and name.
 pub struct Kind<'a> {
-    pub resource: Arc<Resource>,
+    pub resource: Arc<ApiResource>,
     pub members: HashMap<(&'a str, &'a str), usize>,
 }
 
@@ -28,8 +28,8 @@ impl Kind<'_> {
     }
 }
 
-pub fn by_kind<'a>(objects: impl Iterator<Item = (usize, &'a ObjectId, &'a Arc<Resource>)>) -> Vec<Kind<'a>> {
-    let mut kinds = BTreeMap::<&Arc<Resource>, HashMap<_, _>>::new();
+pub fn by_kind<'a>(objects: impl Iterator<Item = (usize, &'a ObjectId, &'a Arc<ApiResource>)>) -> Vec<Kind<'a>> {
+    let mut kinds = BTreeMap::<&Arc<ApiResource>, HashMap<_, _>>::new();
     for (at, id, resource) in objects {
         kinds.entry(resource).or_default().insert((id.namespace.as_str(), id.name.as_str()), at);
     }
@@ -37,12 +37,17 @@ pub fn by_kind<'a>(objects: impl Iterator<Item = (usize, &'a ObjectId, &'a Arc<R
 }
 
 /// An item for each desired object: unchanged if its fingerprint says so, else still to be checked.
-pub async fn observe(run: &Run<'_>, objects: &[Arc<Desired>], entries: &Entries, trust: Trust) -> Vec<Item> {
+pub async fn observe(
+    run: &OperationContext<'_>,
+    objects: &[Arc<Desired>],
+    entries: &Entries,
+    detection: ChangeDetection,
+) -> Vec<Item> {
     run.prepare_for_claims(objects).await;
-    let memory = &run.job.memory;
-    let first_step = |want: &Arc<Desired>| match want.intents.has(Intent::Skip) {
+    let cache = &run.ctx.cache;
+    let first_step = |want: &Arc<Desired>| match want.directives.has(Directive::Skip) {
         true => Item { note: "its manifest asks to leave it alone".into(), ..Item::new(want.clone(), Step::Skip) },
-        false => match memory.vouch(want).filter(|_| trust == Trust::Watches) {
+        false => match cache.vouch(want).filter(|_| detection == ChangeDetection::WatchCache) {
             Some(live) => Item { live: Some(live), ..Item::new(want.clone(), Step::Unchanged) },
             None => Item::new(want.clone(), Step::Unchecked),
         },
@@ -51,16 +56,16 @@ pub async fn observe(run: &Run<'_>, objects: &[Arc<Desired>], entries: &Entries,
     // A list can vouch only for what has a fingerprint for this very body.
     let is_listed = |(at, want): &(usize, &Arc<Desired>)| {
         let is_known = items[*at].step == Step::Unchecked && entries.contains_key(&want.id);
-        trust != Trust::Nothing && is_known && run.serves(want) && memory.fingerprint(want).is_some()
+        detection != ChangeDetection::DryRun && is_known && run.serves(want) && cache.fingerprint(want).is_some()
     };
     let kinds = by_kind(objects.iter().enumerate().filter(is_listed).map(|(at, want)| (at, &want.id, &want.resource)));
     let lists = all((0..kinds.len()).collect(), |at| sight(run, &kinds[at], objects)).await;
     // A list that fails only means that the server is asked about each object.
     for (at, live) in lists.into_iter().flatten().flatten() {
-        if live.fingerprint == memory.fingerprint(&objects[at]) {
+        if live.fingerprint == cache.fingerprint(&objects[at]) {
             items[at].step = Step::Unchanged;
         }
-        items[at].live = Some(Sighting { autoscaled: memory.autoscaled(&objects[at].id), ..live });
+        items[at].live = Some(LiveState { autoscaled: cache.autoscaled(&objects[at].id), ..live });
     }
     // Deleting an autoscaler leaves no trace on its target.
     let autoscaled = (0..items.len()).filter(|&at| items[at].step == Step::Unchanged && items[at].is_autoscaled());
@@ -71,20 +76,24 @@ pub async fn observe(run: &Run<'_>, objects: &[Arc<Desired>], entries: &Entries,
     items
 }
 
-async fn sight(run: &Run<'_>, kind: &Kind<'_>, objects: &[Arc<Desired>]) -> Result<Vec<(usize, Sighting)>, Refusal> {
+async fn sight(
+    run: &OperationContext<'_>,
+    kind: &Kind<'_>,
+    objects: &[Arc<Desired>],
+) -> Result<Vec<(usize, LiveState)>, ApiError> {
     let sighting =
         |meta: &Meta, whole: Option<&Live>| kind.find(meta).map(|at| (at, run.sighting(&objects[at], meta, whole)));
     let (resource, namespaces) = (&kind.resource, kind.namespaces());
     // Where health needs the status, the same one read serves for that too. No wait may rest on the server's cache.
-    if kind.members.values().any(|&at| objects[at].is_judged) {
+    if kind.members.values().any(|&at| objects[at].has_health_check) {
         run.list_owned(resource, &namespaces, false, |live: Live| sighting(&live.metadata, Some(&live))).await
     } else {
-        let cached = !run.job.policy.wait;
+        let cached = !run.ctx.policy.wait;
         run.list_owned(resource, &namespaces, cached, |partial: Partial| sighting(&partial.metadata, None)).await
     }
 }
 
-impl Run<'_> {
+impl OperationContext<'_> {
     pub fn serves(&self, want: &Desired) -> bool {
         self.catalog.exact(&want.id.group_kind(), &want.resource.version).is_some()
     }

@@ -2,11 +2,11 @@
 
 use super::status::{add_health, last_recorded};
 use super::verdict::STATUS_GRACE;
-use super::{Job, Proof};
+use super::{Proof, SyncContext};
 use crate::cluster::{Change, Cluster, Query, locked};
 use crate::model::id::split_api_version;
 use crate::model::ledger::{Controls, Settings};
-use crate::model::{Code, ObjectReport, Outcome, Owner, Partial, Policy, Problem, Resource, SyncReport};
+use crate::model::{ApiResource, Code, ObjectReport, Outcome, Owner, Partial, Policy, SyncError, SyncReport};
 use crate::plan::dependency::{self, NEVER_APPLIED};
 use futures::FutureExt as _;
 use futures::stream::{BoxStream, SelectAll, StreamExt as _};
@@ -20,9 +20,9 @@ const REST: Duration = Duration::from_millis(100);
 /// How often to read when no watch can say that it is worth it.
 pub const POLL: Duration = Duration::from_secs(2);
 /// In case an object lacks the label that it is watched by.
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+const MAX_SILENCE: Duration = Duration::from_secs(60);
 /// Past this many watches on single namespaces, a kind is watched in all.
-const MOST_WATCHES: usize = 8;
+const MAX_WATCHES: usize = 8;
 
 /// A Sync that is waited for.
 #[derive(Clone, Copy)]
@@ -40,11 +40,11 @@ pub fn awaits_dependencies(policy: &Policy, controls: Option<&Controls>) -> bool
 }
 
 /// As [`until_ready`], with `Code::Dependency` at the deadline.
-pub async fn await_ready(cluster: &Cluster, wanted: Wanted<'_>, deadline: Instant) -> Result<(), Problem> {
+pub async fn await_ready(cluster: &Cluster, wanted: Wanted<'_>, deadline: Instant) -> Result<(), SyncError> {
     let owner = wanted.owner;
     let lack = Mutex::new("its state could not be read in time".to_owned());
     let ready = until_ready(cluster, wanted, |_| cluster.clone(), |newest| *locked(&lack) = newest.into());
-    let late = |_| Problem::new(Code::Dependency, format!("timed out waiting for Sync {owner}: {}", locked(&lack)));
+    let late = |_| SyncError::new(Code::Dependency, format!("timed out waiting for Sync {owner}: {}", locked(&lack)));
     timeout_at(deadline.max(Instant::now() + REST).into(), ready).await.map_err(late)
 }
 
@@ -69,9 +69,10 @@ pub async fn until_ready(
                 return Ok((dependency::lacks_apply(root), report));
             }
             if matches!(report.outcome, Outcome::Succeeded | Outcome::Held) {
-                add_health(&Job::recorded(&reader(settings), owner, settings, "".into()), &stored, &mut report).await?;
+                add_health(&SyncContext::recorded(&reader(settings), owner, settings, "".into()), &stored, &mut report)
+                    .await?;
             }
-            Ok::<_, Problem>((dependency::lacks_health(&report), report))
+            Ok::<_, SyncError>((dependency::lacks_health(&report), report))
         };
         match Box::pin(read).await {
             Ok((None, _)) => return,
@@ -85,22 +86,22 @@ pub async fn until_ready(
                 patience = POLL;
             }
         }
-        cues.follow(home, &Resource::secrets(), Query::named(&owner.namespace, &owner.record_name()));
+        cues.follow(home, &ApiResource::secrets(), Query::named(&owner.namespace, &owner.record_name()));
         // No event ends the grace of an object that has no status.
-        patience = if cues.next(patience).await { STATUS_GRACE } else { LONGEST_SILENCE };
+        patience = if cues.next(patience).await { STATUS_GRACE } else { MAX_SILENCE };
     }
 }
 
 /// Watches on whatever is lacking. Each begins with a list, which covers what changed since the reading.
 #[derive(Default)]
 struct Cues {
-    followed: HashSet<(Resource, Query)>,
+    followed: HashSet<(ApiResource, Query)>,
     changes: SelectAll<BoxStream<'static, Change<Partial>>>,
     is_unreliable: bool,
 }
 
 impl Cues {
-    fn follow(&mut self, cluster: &Cluster, resource: &Resource, query: Query) {
+    fn follow(&mut self, cluster: &Cluster, resource: &ApiResource, query: Query) {
         if self.followed.insert((resource.clone(), query.clone())) {
             self.changes.push(cluster.watch(resource, query));
         }
@@ -109,7 +110,7 @@ impl Cues {
     async fn follow_objects(&mut self, cluster: &Cluster, owner: &Owner, report: &SyncReport) {
         let catalog = cluster.catalog().await.unwrap_or_default();
         for object in unwell(report) {
-            let namespace = if self.followed.len() < MOST_WATCHES { &object.namespace } else { "" };
+            let namespace = if self.followed.len() < MAX_WATCHES { &object.namespace } else { "" };
             match catalog.nearest(&object.id().group_kind(), split_api_version(&object.api_version).1) {
                 Some(resource) => self.follow(cluster, resource, Query::labelled(namespace, owner.selector())),
                 None => self.is_unreliable = true,

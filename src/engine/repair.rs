@@ -1,14 +1,14 @@
 //! Undoing drift, one object at a time, to what was last applied.
 
 use super::examine::{Finding, Prior, examine};
-use super::journal::{self, Journal};
-use super::run::{AT_ONCE, Run, all, each};
-use super::wait::{Awaited, Sort};
-use super::{Job, write};
+use super::run::{AT_ONCE, OperationContext, all, each};
+use super::session::{self, LedgerSession};
+use super::wait::{WaitKind, WaitTarget};
+use super::{SyncContext, write};
 use crate::model::chart::Purpose;
-use crate::model::ledger::{Entries, Root};
+use crate::model::ledger::{Entries, LedgerRoot};
 use crate::model::release::Release;
-use crate::model::{Code, Health, ObjectId, Policy, Position, Problem, Verdict, id::join_api_version};
+use crate::model::{Code, Health, ObjectId, Policy, Position, SyncError, Verdict, id::join_api_version};
 use crate::plan::desired::{self, Context};
 use crate::plan::editors::{self, Edit};
 use crate::plan::step::Change;
@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-const LONGEST_REPAIR: Duration = Duration::from_secs(120);
+const MAX_REPAIR: Duration = Duration::from_secs(120);
 /// How long drift that is ready to be undone waits for the next dry run, which may be stuck on a webhook.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -41,7 +41,7 @@ pub enum Unrepaired {
     Withheld(String),
     /// It was deleted to make way for a newer manifest, which only a pass may apply.
     Superseded,
-    Failed(Problem),
+    Failed(SyncError),
 }
 
 impl std::fmt::Display for Unrepaired {
@@ -72,53 +72,58 @@ struct Difference {
 /// Undoes drift of these objects. It runs beside the repairs of other objects, and while a pass of the same owner
 /// fetches or waits; it stops early for a pass that needs to write. Objects that turn out to be unchanged yield
 /// nothing. While paused, outside a window or in observe mode it only reports. It starts no write once it is cancelled.
-pub async fn repair(job: &Job, suspects: &[ObjectId]) -> Result<Repaired, Problem> {
+pub async fn repair(ctx: &SyncContext, suspects: &[ObjectId]) -> Result<Repaired, SyncError> {
     // Taking an object from another owner is for a pass to decide.
-    let policy = Policy { adopt: job.policy.gardener.is_some(), timeout: LONGEST_REPAIR, ..Policy::clone(&job.policy) };
-    let job = &Job { policy: Arc::new(policy), siblings: None, cancel: job.cancel.child_token(), ..job.clone() };
+    let policy = Policy { adopt: ctx.policy.gardener.is_some(), timeout: MAX_REPAIR, ..Policy::clone(&ctx.policy) };
+    let ctx =
+        &SyncContext { policy: Arc::new(policy), siblings: None, cancel: ctx.cancel.child_token(), ..ctx.clone() };
     let untouched = || Repaired { drifts: Vec::new(), unfinished: suspects.iter().cloned().collect() };
-    let Some(mut lock) = job.cancel.run_until_cancelled(job.memory.write_lock.shared()).await else {
+    let Some(mut lock) = ctx.cancel.run_until_cancelled(ctx.cache.write_lock.shared()).await else {
         return Ok(untouched());
     };
-    if job.memory.drifted(suspects).is_empty() {
+    if ctx.cache.drifted(suspects).is_empty() {
         return Ok(Repaired::default());
     }
-    let (mut run, mut journal) = (Run::new(job, false), Journal::new(job));
+    let (mut run, mut session) = (OperationContext::new(ctx, false), LedgerSession::new(ctx));
     let give_way = async {
         lock.preempted().await;
-        job.cancel.cancel();
+        ctx.cancel.cancel();
         std::future::pending().await
     };
     let repaired = tokio::select! {
-        repaired = Box::pin(repair_with(&mut run, &mut journal, suspects)) => repaired,
+        repaired = Box::pin(repair_with(&mut run, &mut session, suspects)) => repaired,
         never = give_way => never,
     };
-    journal.release_lease(&run).await;
+    session.release_lease(&run).await;
     repaired.or_else(|problem| if problem.code == Code::Cancelled { Ok(untouched()) } else { Err(problem) })
 }
 
-async fn repair_with(run: &mut Run<'_>, journal: &mut Journal, suspects: &[ObjectId]) -> Result<Repaired, Problem> {
-    let job = run.job;
+async fn repair_with(
+    run: &mut OperationContext<'_>,
+    session: &mut LedgerSession,
+    suspects: &[ObjectId],
+) -> Result<Repaired, SyncError> {
+    let ctx = run.ctx;
     run.catalog = run.within("discovery", run.cluster.catalog()).await??;
-    run.concealed = job.memory.concealed();
+    run.redactor = ctx.cache.redactor();
     loop {
         let asked = Instant::now();
-        let (differences, mut repaired) = find(run, journal, suspects).await?;
+        let (differences, mut repaired) = find(run, session, suspects).await?;
         if differences.is_empty() && repaired.drifts.is_empty() {
             return Ok(repaired);
         }
         let writes = differences.iter().any(|difference| !difference.is_superseded);
-        let needs_lease = |journal: &Journal| writes && !journal.is_locked() && allowed(job, journal).is_ok();
+        let needs_lease = |session: &LedgerSession| writes && !session.is_locked() && allowed(ctx, session).is_ok();
         // The Lease is a write too, so it is taken only if the last news was that writes are allowed.
-        if needs_lease(journal) {
+        if needs_lease(session) {
             run.may_go_on("the Lease")?;
-            journal.lock(run).await?;
+            session.lock(run).await?;
         }
         // Another agent may have made this very change, for a newer revision.
-        if !journal.load(run).await? || needs_lease(journal) {
+        if !session.load(run).await? || needs_lease(session) {
             continue;
         }
-        let (run, withheld) = (&*run, allowed(job, journal).err());
+        let (run, withheld) = (&*run, allowed(ctx, session).err());
         repaired.unfinished.extend(differences.iter().map(|difference| difference.item.want.id.clone()));
         let take = |drift: Option<Drift>| {
             drift.iter().for_each(|drift| _ = repaired.unfinished.remove(&drift.id));
@@ -132,19 +137,26 @@ async fn repair_with(run: &mut Run<'_>, journal: &mut Journal, suspects: &[Objec
 }
 
 /// Absent if the run has ended before the object's turn.
-async fn restore(run: &Run<'_>, difference: Difference, withheld: Option<&str>, asked: Instant) -> Option<Drift> {
-    let (Difference { mut item, edits, is_superseded }, memory) = (difference, &run.job.memory);
+async fn restore(
+    run: &OperationContext<'_>,
+    difference: Difference,
+    withheld: Option<&str>,
+    asked: Instant,
+) -> Option<Drift> {
+    let (Difference { mut item, edits, is_superseded }, cache) = (difference, &run.ctx.cache);
     let (was_deleted, want) = (item.step == Step::Write(Change::Create), item.want.clone());
     run.may_go_on("").ok()?;
     if withheld.is_none() && !is_superseded {
         item = write::write(run, item).await;
-        memory.mark_applied(&item, asked);
+        cache.mark_applied(&item, asked);
     }
     let repaired = match (withheld, item.problem()) {
         (Some(reason), _) => Err(Unrepaired::Withheld(reason.into())),
         _ if is_superseded => Err(Unrepaired::Superseded),
         (_, Some(problem)) if problem.code == Code::Conflict => Err(Unrepaired::Withheld(problem.message.clone())),
-        (_, Some(problem)) => Err(Unrepaired::Failed(Problem::new(problem.code, run.concealed.mask(&problem.message)))),
+        (_, Some(problem)) => {
+            Err(Unrepaired::Failed(SyncError::new(problem.code, run.redactor.mask(&problem.message))))
+        }
         (None, None) => Ok(()),
     };
     let verdict = match &item.live {
@@ -152,29 +164,33 @@ async fn restore(run: &Run<'_>, difference: Difference, withheld: Option<&str>, 
         None => was_deleted.then(|| Verdict::new(Health::Progressing, "it does not exist")),
     };
     if let Some(verdict) = verdict.filter(|_| repaired.is_err()) {
-        memory.set_verdict(&want.id, verdict);
+        cache.set_verdict(&want.id, verdict);
     }
     let (id, api_version, source) = (want.id.clone(), want.resource.api_version(), want.source.clone());
     let uid = item.live.map(|live| live.uid).unwrap_or_default();
     Some(Drift { id, api_version, uid, source, was_deleted, edits, repaired })
 }
 
-fn allowed(job: &Job, journal: &Journal) -> Result<(), String> {
+fn allowed(ctx: &SyncContext, session: &LedgerSession) -> Result<(), String> {
     match () {
-        () if job.policy.observe => Err("it only observes".into()),
-        () if !journal.stored.exists() => Err("its ledger is gone".into()),
-        () => journal::gate(job, journal.root()),
+        () if ctx.policy.observe => Err("it only observes".into()),
+        () if !session.stored.exists() => Err("its ledger is gone".into()),
+        () => session::gate(ctx, session.root()),
     }
 }
 
 /// The objects that really differ; reports on those whose manifest cannot be had; and those that were too slow to tell.
-async fn find(run: &Run<'_>, journal: &Journal, suspects: &[ObjectId]) -> Result<(Vec<Difference>, Repaired), Problem> {
-    let (memory, entries) = (&run.job.memory, &journal.stored.ledger.entries);
-    if memory.drifted(suspects).iter().any(|(_, want)| want.is_none()) && !memory.has_recalled() {
-        run.within("the source", recall(run, journal)).await?;
+async fn find(
+    run: &OperationContext<'_>,
+    session: &LedgerSession,
+    suspects: &[ObjectId],
+) -> Result<(Vec<Difference>, Repaired), SyncError> {
+    let (cache, entries) = (&run.ctx.cache, &session.stored.ledger.entries);
+    if cache.drifted(suspects).iter().any(|(_, want)| want.is_none()) && !cache.has_recalled() {
+        run.within("the source", recall(run, session)).await?;
     }
     let (mut wants, mut drifts) = (Vec::new(), Vec::new());
-    for (id, want) in memory.drifted(suspects) {
+    for (id, want) in cache.drifted(suspects) {
         match (want, entries.get(&id)) {
             (Some(want), _) => wants.push(want),
             (None, None) => {}
@@ -197,7 +213,7 @@ async fn find(run: &Run<'_>, journal: &Journal, suspects: &[ObjectId]) -> Result
         let compare = |want: Arc<Desired>| async move { (want.id.clone(), compare(run, want, entries).await) };
         let mut compared = stream::iter(wants).map(compare).buffer_unordered(AT_ONCE);
         loop {
-            let patience = if differences.is_empty() { LONGEST_REPAIR } else { PATIENCE };
+            let patience = if differences.is_empty() { MAX_REPAIR } else { PATIENCE };
             let Ok(Some((id, difference))) = tokio::time::timeout(patience, compared.next()).await else { break };
             unfinished.remove(&id);
             differences.extend(difference);
@@ -207,17 +223,17 @@ async fn find(run: &Run<'_>, journal: &Journal, suspects: &[ObjectId]) -> Result
     Ok((differences, Repaired { drifts, unfinished }))
 }
 
-async fn compare(run: &Run<'_>, want: Arc<Desired>, entries: &Entries) -> Option<Difference> {
-    let (memory, asked) = (&run.job.memory, Instant::now());
+async fn compare(run: &OperationContext<'_>, want: Arc<Desired>, entries: &Entries) -> Option<Difference> {
+    let (cache, asked) = (&run.ctx.cache, Instant::now());
     let Finding { mut item, fields, manager, live, .. } = examine(run, want, Prior::ProbablyPresent, entries).await;
-    memory.mark_applied(&item, asked);
+    cache.mark_applied(&item, asked);
     match &item.step {
         Step::Unchanged | Step::Skip => return None,
         Step::Refused(refusal) => item.step = Step::refused(&item.want, refusal, false),
         _ => {}
     }
     // The old object would only block the newer manifest again, unless that is wrong in itself.
-    let is_superseded = match memory.successor(&item.want.id).filter(|_| item.step == Step::Write(Change::Create)) {
+    let is_superseded = match cache.successor(&item.want.id).filter(|_| item.step == Step::Write(Change::Create)) {
         Some(newer) => match examine(run, newer, Prior::ProbablyAbsent, entries).await.item.step {
             Step::Refused(refusal) => refusal.is_transient(),
             step => step == item.step,
@@ -229,31 +245,31 @@ async fn compare(run: &Run<'_>, want: Arc<Desired>, entries: &Entries) -> Option
 }
 
 /// Renders the recorded revisions again, for the manifests that a restart or another agent's pass left unknown.
-async fn recall(run: &Run<'_>, journal: &Journal) {
-    let (job, ledger) = (run.job, &journal.stored.ledger);
+async fn recall(run: &OperationContext<'_>, session: &LedgerSession) {
+    let (ctx, ledger) = (run.ctx, &session.stored.ledger);
     let mut is_thorough = true;
-    for (revision, release) in revisions(&ledger.root, journal.is_unfinished() && !job.memory.is_own_record()) {
-        let Ok(offer) = job.supply_of(release).at(revision, run.deadline).await else {
+    for (revision, release) in revisions(&ledger.root, session.is_unfinished() && !ctx.cache.is_own_record()) {
+        let Ok(artifact) = ctx.source_of(release).at(revision, run.deadline).await else {
             is_thorough = false;
             continue;
         };
         let context =
-            Context { policy: &job.policy, catalog: &run.catalog, entries: &Default::default(), judge: &run.judge };
-        let Ok(rendered) = offer.render(ledger.root.chart_history(Purpose::Recall), run.deadline).await else {
+            Context { policy: &ctx.policy, catalog: &run.catalog, entries: &Default::default(), judge: &run.judge };
+        let Ok(rendered) = artifact.render(ledger.root.chart_history(Purpose::Recall), run.deadline).await else {
             continue;
         };
-        job.memory.conceal(&rendered.concealed);
-        if desired::prepare(&rendered, &context).is_ok_and(|set| job.memory.recall(&set.objects)) {
+        ctx.cache.conceal(&rendered.redactor);
+        if desired::prepare(&rendered, &context).is_ok_and(|set| ctx.cache.recall(&set.objects)) {
             break;
         }
     }
     if is_thorough {
-        job.memory.end_recall();
+        ctx.cache.end_recall();
     }
 }
 
 /// While another agent's pass is unfinished, only what its revision leaves as it was is safe to restore.
-fn revisions(root: &Root, is_contested: bool) -> Vec<(&str, Option<&Release>)> {
+fn revisions(root: &LedgerRoot, is_contested: bool) -> Vec<(&str, Option<&Release>)> {
     let attempted = root.attempt.iter().map(|attempt| (&attempt.revision, None));
     let released = root.history.iter().rev().take(3).map(|release| (&release.revision, Some(release)));
     let earlier = root.applied.iter().map(|revision| (revision, None)).chain(released);
@@ -266,30 +282,34 @@ fn revisions(root: &Root, is_contested: bool) -> Vec<(&str, Option<&Release>)> {
 }
 
 /// Reads the ledger into the job's memory, so that drift can be repaired before any pass has run.
-pub async fn track(job: &Job) -> Result<(), Problem> {
-    let (mut run, mut journal) = (Run::new(job, false), Journal::new(job));
+pub async fn track(ctx: &SyncContext) -> Result<(), SyncError> {
+    let (mut run, mut session) = (OperationContext::new(ctx, false), LedgerSession::new(ctx));
     run.catalog = run.within("discovery", run.cluster.catalog()).await??;
-    journal.take_pen().await;
-    journal.load(&run).await.map(drop)
+    session.lock_writes().await;
+    session.load(&run).await.map(drop)
 }
 
 /// Reads these objects and stores their verdicts in the job's memory. True if a verdict changed.
-pub async fn refresh_health(job: &Job, objects: &[ObjectId]) -> bool {
-    let (run, memory) = (&Run::new(job, false), &job.memory);
-    let concealed = &memory.concealed();
+pub async fn refresh_health(ctx: &SyncContext, objects: &[ObjectId]) -> bool {
+    let (run, cache) = (&OperationContext::new(ctx, false), &ctx.cache);
+    let redactor = &cache.redactor();
     let awaited = |id: &ObjectId| {
-        Some(Awaited::new(id, &memory.resource(id)?, if memory.expires(id) { Sort::Expiring } else { Sort::Ordinary }))
+        Some(WaitTarget::new(
+            id,
+            &cache.resource(id)?,
+            if cache.expires(id) { WaitKind::Expiring } else { WaitKind::Ordinary },
+        ))
     };
-    let refresh = |awaited: Awaited| async move {
-        if !memory.begin_judging(&awaited.id) {
+    let refresh = |awaited: WaitTarget| async move {
+        if !cache.begin_judging(&awaited.id) {
             return false;
         }
         let Ok(mut verdict) = awaited.read(run, true).await else {
-            memory.fail_judging(&awaited.id);
+            cache.fail_judging(&awaited.id);
             return false;
         };
-        verdict.reason = concealed.mask(&verdict.reason);
-        memory.set_verdict(&awaited.id, verdict)
+        verdict.reason = redactor.mask(&verdict.reason);
+        cache.set_verdict(&awaited.id, verdict)
     };
     let changes = run.within("", all(objects.iter().filter_map(awaited).collect(), refresh)).await;
     changes.is_ok_and(|changes| changes.contains(&true))

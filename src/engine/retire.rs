@@ -1,20 +1,20 @@
 //! Retiring an owner: its objects are deleted or released, and its ledger goes last.
 
-use super::journal::{self, Journal, ROUNDS, Stop};
 use super::moves::Moves;
-use super::run::{Run, all};
-use super::{Job, Progress, delete, hooks, survey};
+use super::run::{OperationContext, all};
+use super::session::{self, LedgerSession, ROUNDS, Stop};
+use super::{Progress, SyncContext, delete, hooks, survey};
 use crate::cluster::ledger::Store;
-use crate::model::ledger::{Attempt, Ledger, Role, Rollout, Root, Settings};
+use crate::model::ledger::{Attempt, Ledger, LedgerRoot, Role, Rollout, Settings};
 use crate::model::owner::SYNC_ORIGIN;
 use crate::model::{
-    Code, Digest, Live, ObjectId, ObjectReport, Outcome, Owner, Partial, Policy, Problem, Rendered, Resource,
+    ApiResource, Code, Digest, Live, ObjectId, ObjectReport, Outcome, Owner, Partial, Policy, Rendered, SyncError,
     SyncReport,
 };
 use crate::plan::desired::{self, Context};
 use crate::plan::guard::{self, Occasion};
 use crate::plan::hooks::{Occasions, Phase, due};
-use crate::plan::prune::{self, Departure, Fate, Situation};
+use crate::plan::prune::{self, PruneAction, PruneCandidate, PruneContext};
 use crate::plan::{record, secret_words};
 use chrono::Utc;
 use serde_json::Value;
@@ -26,7 +26,7 @@ const OWN_FINALIZERS: Duration = Duration::from_secs(10);
 const SIBLING_TIME: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Retirement {
+pub enum Finalization {
     Now,
     /// Only say what it would do.
     Preview,
@@ -34,15 +34,15 @@ pub enum Retirement {
 
 /// Deletes or releases the objects, as the policy and the ledger say. `succeeded` means that the ledger is gone; `held`
 /// and `failed` leave it, retiring, and the call may be repeated. A suspension or a window skips it. It needs no source.
-pub async fn retire(job: &Job, how: Retirement) -> SyncReport {
-    let job = &Job { is_retiring: true, ..job.clone() };
-    let (run, journal) = (Run::new(job, how == Retirement::Preview), Journal::new(job));
-    let mut retiree = Retiree {
+pub async fn retire(ctx: &SyncContext, how: Finalization) -> SyncReport {
+    let ctx = &SyncContext { is_retiring: true, ..ctx.clone() };
+    let (run, session) = (OperationContext::new(ctx, how == Finalization::Preview), LedgerSession::new(ctx));
+    let mut retiree = Finalizer {
         run,
-        journal,
+        session,
         settings: Settings::default(),
         moves: Moves::default(),
-        departures: Vec::new(),
+        candidates: Vec::new(),
         ancestors: HashSet::new(),
         settled: Vec::new(),
     };
@@ -53,37 +53,37 @@ pub async fn retire(job: &Job, how: Retirement) -> SyncReport {
             ended = Box::pin(retiree.retire()).await;
         }
     }
-    let mut report = SyncReport::new(&job.policy.owner);
+    let mut report = SyncReport::new(&ctx.policy.owner);
     match ended {
         Ok(()) => {}
         Err(Stop::Skipped(reason)) => (report.outcome, report.message) = (Outcome::Skipped, reason),
         Err(Stop::Failed(problems)) => report.errors = problems,
         Err(Stop::Again) => {
-            report.errors.push(Problem::new(Code::Superseded, "another agent wrote the ledger; run again"))
+            report.errors.push(SyncError::new(Code::Superseded, "another agent wrote the ledger; run again"))
         }
     }
-    report.errors.splice(0..0, retiree.departures.iter().filter_map(Departure::problem).cloned());
+    report.errors.splice(0..0, retiree.candidates.iter().filter_map(PruneCandidate::problem).cloned());
     retiree.conceal_what_failed().await;
-    report.errors.iter_mut().for_each(|problem| problem.message = retiree.run.concealed.mask(&problem.message));
+    report.errors.iter_mut().for_each(|problem| problem.message = retiree.run.redactor.mask(&problem.message));
     if !report.errors.is_empty() {
         report.outcome = Outcome::Failed;
-    } else if retiree.departures.iter().any(|departure| matches!(departure.fate, Fate::Hold(_))) {
+    } else if retiree.candidates.iter().any(|candidate| matches!(candidate.fate, PruneAction::Hold(_))) {
         report.outcome = Outcome::Held;
     }
-    if report.outcome != Outcome::Succeeded && retiree.journal.is_locked() {
+    if report.outcome != Outcome::Succeeded && retiree.session.is_locked() {
         let _ = retiree.record(Some(report.outcome), report.errors.clone()).await;
     }
-    retiree.journal.unlock(&retiree.run).await;
-    report.revision = retiree.journal.root().applied.as_ref().map(|applied| applied.id.clone()).unwrap_or_default();
-    let Retiree { run, settled, departures, .. } = retiree;
-    let departed = departures.iter().filter_map(|departure| departure.report(run.is_preview));
+    retiree.session.unlock(&retiree.run).await;
+    report.revision = retiree.session.root().applied.as_ref().map(|applied| applied.id.clone()).unwrap_or_default();
+    let Finalizer { run, settled, candidates, .. } = retiree;
+    let departed = candidates.iter().filter_map(|candidate| candidate.report(run.is_preview));
     report.objects = settled.into_iter().chain(departed).map(|object| run.masked(object)).collect();
-    SyncReport { finished_at: Some(Utc::now()), context: job.home.context(), ..report }
+    SyncReport { finished_at: Some(Utc::now()), context: ctx.home.context(), ..report }
 }
 
-impl Job {
+impl SyncContext {
     /// Why the owner may not be retired now, if it is suspended.
-    pub fn suspension(&self, root: &Root) -> Option<String> {
+    pub fn suspension(&self, root: &LedgerRoot) -> Option<String> {
         if self.options.ignore_suspension {
             return None;
         }
@@ -100,7 +100,7 @@ impl Job {
 }
 
 /// Whether `object` is a Sync whose deletion would leave its objects, by its spec and by what its ledger recorded.
-pub async fn spares_its_objects(run: &Run<'_>, id: &ObjectId, object: &Value) -> bool {
+pub async fn spares_its_objects(run: &OperationContext<'_>, id: &ObjectId, object: &Value) -> bool {
     if !is_sync(id) {
         return false;
     }
@@ -120,50 +120,52 @@ fn is_sync(id: &ObjectId) -> bool {
 }
 
 /// A Sync's finalizer waits for the Syncs that it delivers, so waiting for one of its `ancestors` would never end.
-fn stop_waiting_for(ancestors: &HashSet<ObjectId>, departures: &mut [Departure]) {
-    for departure in departures.iter_mut().filter(|it| it.fate == Fate::Terminating && ancestors.contains(&it.id)) {
-        departure.fate = Fate::Deleted;
+fn stop_waiting_for(ancestors: &HashSet<ObjectId>, candidates: &mut [PruneCandidate]) {
+    for candidate in
+        candidates.iter_mut().filter(|it| it.fate == PruneAction::Terminating && ancestors.contains(&it.id))
+    {
+        candidate.fate = PruneAction::Deleted;
     }
 }
 
-struct Retiree<'a> {
-    run: Run<'a>,
-    journal: Journal,
+struct Finalizer<'a> {
+    run: OperationContext<'a>,
+    session: LedgerSession,
     settings: Settings,
     moves: Moves,
-    departures: Vec<Departure>,
+    candidates: Vec<PruneCandidate>,
     /// The Sync's own resource, the Sync that delivers that, and so on. Only read if it delivers Syncs itself.
     ancestors: HashSet<ObjectId>,
     /// Reports on hooks, and on objects that went before the last hooks ran.
     settled: Vec<ObjectReport>,
 }
 
-impl Retiree<'_> {
+impl Finalizer<'_> {
     async fn retire(&mut self) -> Result<(), Stop> {
-        let job = self.run.job;
-        self.journal.take_pen().await;
-        if job.policy.gardener.is_none() || job.policy.keep_objects != Some(true) {
-            self.run.refresh_catalog(self.run.started).await?;
+        let ctx = self.run.ctx;
+        self.session.lock_writes().await;
+        if ctx.policy.gardener.is_none() || ctx.policy.keep_objects != Some(true) {
+            self.run.refresh_discovery(self.run.started).await?;
         }
-        self.journal.load(&self.run).await?;
-        if !self.journal.stored.exists() && job.inherited.is_empty() {
-            return Err(self.journal.store().absent().into());
+        self.session.load(&self.run).await?;
+        if !self.session.stored.exists() && ctx.inherited.is_empty() {
+            return Err(self.session.store().absent().into());
         }
         self.stop_if_suspended()?;
         if !self.run.is_preview {
             if !self.has_never_run() {
-                journal::window(job).map_err(Stop::Skipped)?;
+                session::window(ctx).map_err(Stop::Skipped)?;
             }
             self.stop_the_daemons().await?;
-            if let Err(problem) = self.journal.lock(&mut self.run).await
+            if let Err(problem) = self.session.lock(&mut self.run).await
                 && !self.has_lost_its_home().await
             {
                 return Err(problem.into());
             }
-            self.journal.load(&self.run).await?;
+            self.session.load(&self.run).await?;
         }
-        let recorded = &self.journal.root().settings;
-        self.settings = Settings { keep_objects: job.policy.keeps_on_delete(recorded), ..recorded.clone() };
+        let recorded = &self.session.root().settings;
+        self.settings = Settings { keep_objects: ctx.policy.keeps_on_delete(recorded), ..recorded.clone() };
         self.conceal_the_hooks();
         self.plan().await?;
         if self.run.is_preview {
@@ -177,35 +179,35 @@ impl Retiree<'_> {
         if self.is_held() {
             return Ok(());
         }
-        if !self.journal.is_locked() {
+        if !self.session.is_locked() {
             return Ok(());
         }
         self.record(None, Vec::new()).await?;
         if self.run_hooks(Phase::PostDelete).await? {
-            let departures = std::mem::take(&mut self.departures);
-            self.settled.extend(departures.iter().filter_map(|departure| departure.report(false)));
+            let candidates = std::mem::take(&mut self.candidates);
+            self.settled.extend(candidates.iter().filter_map(|candidate| candidate.report(false)));
             self.plan().await?;
             self.remove_objects().await?;
         }
         if !self.is_held() {
-            self.run.finishing("the ledger", self.journal.store().remove(&self.journal.stored)).await??;
+            self.run.finishing("the ledger", self.session.store().remove(&self.session.stored)).await??;
         }
         Ok(())
     }
 
     fn stop_if_suspended(&self) -> Result<(), Stop> {
-        let suspension = self.run.job.suspension(self.journal.root()).filter(|_| !self.has_never_run());
+        let suspension = self.run.ctx.suspension(self.session.root()).filter(|_| !self.has_never_run());
         suspension.map_or(Ok(()), |reason| Err(Stop::Skipped(reason)))
     }
 
     /// Its ledger only says why, so there is nothing for a suspension or a window to protect.
     fn has_never_run(&self) -> bool {
-        self.journal.root().attempt.is_none() && self.journal.stored.ledger.entries.is_empty()
+        self.session.root().attempt.is_none() && self.session.stored.ledger.entries.is_empty()
     }
 
     /// The ledger does not say which parts of a hook are secret, so all that may be are masked.
     fn conceal_the_hooks(&mut self) {
-        let root = self.journal.root();
+        let root = self.session.root();
         if !root.plain_delete_hooks {
             self.conceal(root.delete_hooks.iter().map(|hook| hook.value()).collect());
         }
@@ -213,11 +215,11 @@ impl Retiree<'_> {
 
     /// A policy that refuses a deletion may quote the object.
     async fn conceal_what_failed(&mut self) {
-        let (run, departures) = (&self.run, &self.departures);
+        let (run, candidates) = (&self.run, &self.candidates);
         let failed =
-            (0..departures.len()).filter(|&at| departures[at].problem().is_some() && departures[at].entry.conceals);
+            (0..candidates.len()).filter(|&at| candidates[at].problem().is_some() && candidates[at].entry.conceals);
         let reads = all(failed.collect(), |at: usize| async move {
-            let Departure { id, resource, .. } = &departures[at];
+            let PruneCandidate { id, resource, .. } = &candidates[at];
             Some(run.cluster.get::<Live>(resource.as_ref()?, &id.namespace, &id.name).await.ok()??.value())
         });
         let objects = run.finishing("the objects", reads).await.unwrap_or_default();
@@ -225,27 +227,27 @@ impl Retiree<'_> {
     }
 
     fn conceal(&mut self, objects: Vec<Value>) {
-        let words = secret_words::of(&objects, &self.journal.stored.ledger);
-        self.run.concealed.extend(words.iter().map(String::as_str));
+        let words = secret_words::of(&objects, &self.session.stored.ledger);
+        self.run.redactor.extend(words.iter().map(String::as_str));
     }
 
     /// A ManagedResource's objects go with it even when its namespace is being deleted. No Lease or ledger can be
     /// made there any more, by anyone, so it goes on without.
     async fn has_lost_its_home(&self) -> bool {
-        let (job, namespaces) = (self.run.job, Resource::namespaces());
-        let home = job.home.get::<Partial>(&namespaces, "", &job.policy.owner.namespace);
-        job.policy.gardener.is_some() && matches!(home.await, Ok(Some(home)) if home.metadata.is_terminating())
+        let (ctx, namespaces) = (self.run.ctx, ApiResource::namespaces());
+        let home = ctx.home.get::<Partial>(&namespaces, "", &ctx.policy.owner.namespace);
+        ctx.policy.gardener.is_some() && matches!(home.await, Ok(Some(home)) if home.metadata.is_terminating())
     }
 
     fn is_held(&self) -> bool {
-        self.departures.iter().any(|departure| matches!(departure.fate, Fate::Hold(_)))
+        self.candidates.iter().any(|candidate| matches!(candidate.fate, PruneAction::Hold(_)))
     }
 
     /// A request to keep the objects is recorded in the same write, so that a rerun without it deletes nothing.
-    async fn stop_the_daemons(&mut self) -> Result<(), Problem> {
-        let policy = &self.run.job.policy;
+    async fn stop_the_daemons(&mut self) -> Result<(), SyncError> {
+        let policy = &self.run.ctx.policy;
         let (keeps, prune) = (policy.keep_objects == Some(true), policy.prune.filter(|prunes| !prunes));
-        let marking = self.journal.store().edit(|root| {
+        let marking = self.session.store().edit(|root| {
             (root.controls.retiring, root.waiting, root.settings.suspend) = (true, None, policy.suspend);
             root.settings.keep_objects |= keeps;
             root.settings.prune = prune.or(root.settings.prune);
@@ -253,52 +255,54 @@ impl Retiree<'_> {
         });
         match self.run.finishing("the ledger", marking).await? {
             // Its namespace may be taking the ledger at this very moment; what is inherited still has to go.
-            Err(problem) if problem.code == Code::NotFound && !self.run.job.inherited.is_empty() => Ok(()),
+            Err(problem) if problem.code == Code::NotFound && !self.run.ctx.inherited.is_empty() => Ok(()),
             marked => marked,
         }
     }
 
-    async fn plan(&mut self) -> Result<(), Problem> {
-        let ledger = self.journal.stored.ledger.clone();
+    async fn plan(&mut self) -> Result<(), SyncError> {
+        let ledger = self.session.stored.ledger.clone();
         if !self.settings.keep_objects {
             // Retiring must work with the source gone, so a sibling that cannot be read holds nothing back.
             self.moves = self.run.within("the other Syncs of the repository", self.run.moves(SIBLING_TIME)).await?;
         }
-        if self.run.job.policy.gardener.is_none() && ledger.entries.keys().any(is_sync) {
+        if self.run.ctx.policy.gardener.is_none() && ledger.entries.keys().any(is_sync) {
             self.ancestors = self.run.within("the Syncs that deliver this one", self.read_ancestors()).await?;
         }
         let situation = situation(&self.run, &ledger, &self.settings, &self.moves);
-        let mut departures = prune::departures(&situation);
+        let mut candidates = prune::candidates(&situation);
         // Nothing is written to them, so a ManagedResource can let go even of a target that is gone.
-        if self.run.job.policy.gardener.is_some() && self.settings.keep_objects {
-            departures.iter_mut().for_each(|departure| departure.fate = Fate::Left("keepObjects is set".into()));
+        if self.run.ctx.policy.gardener.is_some() && self.settings.keep_objects {
+            candidates.iter_mut().for_each(|candidate| candidate.fate = PruneAction::Left("keepObjects is set".into()));
         }
-        self.run.within("the objects", survey::survey(&self.run, &mut departures, &situation)).await?;
-        prune::decide(&mut departures, &situation);
-        for departure in departures.iter_mut().filter(|it| matches!(it.fate, Fate::Keep(_))) {
-            departure.fate = Fate::Release("this hook is still running".into());
+        self.run.within("the objects", survey::survey(&self.run, &mut candidates, &situation)).await?;
+        prune::decide(&mut candidates, &situation);
+        for candidate in candidates.iter_mut().filter(|it| matches!(it.fate, PruneAction::Keep(_))) {
+            candidate.fate = PruneAction::Release("this hook is still running".into());
         }
-        if self.settings.keep_objects && self.run.job.policy.gardener.is_none() {
-            let is_explicit = self.run.job.policy.keep_objects == Some(true) || ledger.root.settings.keep_objects;
-            for departure in &mut departures {
-                match &mut departure.fate {
-                    Fate::Terminating => departure.fate = Fate::Left("it is being deleted already".into()),
-                    Fate::Release(reason) if !is_explicit => *reason = "prune is false".into(),
+        if self.settings.keep_objects && self.run.ctx.policy.gardener.is_none() {
+            let is_explicit = self.run.ctx.policy.keep_objects == Some(true) || ledger.root.settings.keep_objects;
+            for candidate in &mut candidates {
+                match &mut candidate.fate {
+                    PruneAction::Terminating => {
+                        candidate.fate = PruneAction::Left("it is being deleted already".into())
+                    }
+                    PruneAction::Release(reason) if !is_explicit => *reason = "prune is false".into(),
                     _ => {}
                 }
             }
         }
-        stop_waiting_for(&self.ancestors, &mut departures);
-        self.departures = departures;
+        stop_waiting_for(&self.ancestors, &mut candidates);
+        self.candidates = candidates;
         Ok(())
     }
 
     async fn read_ancestors(&self) -> HashSet<ObjectId> {
-        let (job, syncs) = (self.run.job, Resource::known("espalier.dev", "v1alpha1", "Sync", "syncs"));
+        let (ctx, syncs) = (self.run.ctx, ApiResource::known("espalier.dev", "v1alpha1", "Sync", "syncs"));
         let named = |namespace: &str, name: &str| ObjectId::new(&syncs.group, &syncs.kind, namespace, name);
-        let (mut ancestors, mut id) = (HashSet::new(), named(&job.policy.owner.namespace, &job.policy.owner.name));
+        let (mut ancestors, mut id) = (HashSet::new(), named(&ctx.policy.owner.namespace, &ctx.policy.owner.name));
         while ancestors.insert(id.clone())
-            && let Ok(Some(sync)) = job.home.get::<Partial>(&syncs, &id.namespace, &id.name).await
+            && let Ok(Some(sync)) = ctx.home.get::<Partial>(&syncs, &id.namespace, &id.name).await
             && let Some((namespace, name)) = sync.metadata.annotation(SYNC_ORIGIN).and_then(|it| it.split_once('/'))
         {
             id = named(namespace, name);
@@ -309,29 +313,30 @@ impl Retiree<'_> {
     async fn remove_objects(&mut self) -> Result<(), Stop> {
         // A hook may have run for long enough for someone to suspend the Sync.
         self.stop_if_suspended()?;
-        let (run, ledger) = (&self.run, self.journal.stored.ledger.clone());
-        let (situation, departures) = (situation(run, &ledger, &self.settings, &self.moves), &mut self.departures);
-        let is_gardener = run.job.policy.gardener.is_some();
-        let patience = if is_gardener { Duration::ZERO } else { run.job.options.linger.unwrap_or(Duration::MAX) };
-        run.job.tell(Progress::Writing { objects: departures.iter().filter(|it| it.needs_write()).count() });
-        for stage in delete::stages(run, departures) {
-            if departures.iter().any(|departure| departure.problem().is_some()) {
+        let (run, ledger) = (&self.run, self.session.stored.ledger.clone());
+        let (situation, candidates) = (situation(run, &ledger, &self.settings, &self.moves), &mut self.candidates);
+        let is_gardener = run.ctx.policy.gardener.is_some();
+        let patience =
+            if is_gardener { Duration::ZERO } else { run.ctx.options.finalizer_timeout.unwrap_or(Duration::MAX) };
+        run.ctx.tell(Progress::Writing { objects: candidates.iter().filter(|it| it.needs_write()).count() });
+        for stage in delete::stages(run, candidates) {
+            if candidates.iter().any(|candidate| candidate.problem().is_some()) {
                 break;
             }
-            if !is_gardener && delete::lingers(departures, &stage) {
-                delete::await_gone(run, departures, guard::awaits_an_operator, patience).await?;
+            if !is_gardener && delete::lingers(candidates, &stage) {
+                delete::await_gone(run, candidates, guard::awaits_an_operator, patience).await?;
             }
-            delete::carry_out(run, departures, &stage, &situation).await?;
-            stop_waiting_for(&self.ancestors, departures);
+            delete::carry_out(run, candidates, &stage, &situation).await?;
+            stop_waiting_for(&self.ancestors, candidates);
         }
-        if departures.iter().any(|departure| departure.problem().is_some()) {
+        if candidates.iter().any(|candidate| candidate.problem().is_some()) {
             return Err(Stop::Failed(Vec::new()));
         }
         if is_gardener {
-            return Ok(delete::await_gone(run, departures, |_| true, patience).await?);
+            return Ok(delete::await_gone(run, candidates, |_| true, patience).await?);
         }
-        delete::await_gone(run, departures, guard::awaits_an_operator, patience).await?;
-        let _ = delete::await_gone(run, departures, |_| true, patience.min(OWN_FINALIZERS)).await;
+        delete::await_gone(run, candidates, guard::awaits_an_operator, patience).await?;
+        let _ = delete::await_gone(run, candidates, |_| true, patience.min(OWN_FINALIZERS)).await;
         Ok(())
     }
 
@@ -340,16 +345,16 @@ impl Retiree<'_> {
         if self.settings.keep_objects {
             return Ok(false);
         }
-        let (run, root) = (&self.run, self.journal.root());
+        let (run, root) = (&self.run, self.session.root());
         let rendered = Rendered { manifests: root.delete_hooks.clone(), ..Rendered::default() };
         let context =
-            Context { policy: &run.job.policy, catalog: &run.catalog, entries: &Default::default(), judge: &run.judge };
+            Context { policy: &run.ctx.policy, catalog: &run.catalog, entries: &Default::default(), judge: &run.judge };
         let due =
             due(&desired::prepare(&rendered, &context).map_err(Stop::Failed)?.hooks, phase, &Occasions::default());
         if due.is_empty() {
             return Ok(false);
         }
-        let mut ledger = Ledger::clone(&self.journal.stored.ledger);
+        let mut ledger = Ledger::clone(&self.session.stored.ledger);
         let retirement = Digest::of(["retirement"]);
         let earlier = ledger.root.rollout.take().filter(|rollout| rollout.rendered == retirement);
         let run_id = Digest::of([ledger.root.serial.to_le_bytes()]);
@@ -365,37 +370,43 @@ impl Retiree<'_> {
             (rollout.run, ledger.root.reconciled) = (run_id, ledger.root.controls.reconcile);
         }
         ledger.root.rollout = Some(rollout);
-        self.journal.save(ledger, run).await?;
-        hooks::run_hooks(run, &mut self.journal, phase, &due, &mut self.settled).await?;
+        self.session.save(ledger, run).await?;
+        hooks::run_hooks(run, &mut self.session, phase, &due, &mut self.settled).await?;
         Ok(true)
     }
 
-    async fn record(&mut self, outcome: Option<Outcome>, errors: Vec<Problem>) -> Result<(), Problem> {
-        let stored = &self.journal.stored.ledger;
+    async fn record(&mut self, outcome: Option<Outcome>, errors: Vec<SyncError>) -> Result<(), SyncError> {
+        let stored = &self.session.stored.ledger;
         let mut root = stored.root.clone();
-        root.settings.keep_objects |= self.run.job.policy.keep_objects == Some(true);
-        let (revision, by) = (root.applied.clone().unwrap_or_default(), self.run.job.agent.to_string());
+        root.settings.keep_objects |= self.run.ctx.policy.keep_objects == Some(true);
+        let (revision, by) = (root.applied.clone().unwrap_or_default(), self.run.ctx.agent.to_string());
         record::note_attempt(&mut root, Attempt { revision, outcome, errors, at: Utc::now(), by });
         // What is merely not deleted yet is still desired, should the retirement be called off.
-        let is_settled =
-            |it: &&Departure| it.entry.role != Role::Desired || !(it.needs_write() || it.fate == Fate::Open);
-        let settled: Vec<_> = self.departures.iter().filter(is_settled).cloned().collect();
+        let is_settled = |it: &&PruneCandidate| {
+            it.entry.role != Role::Desired || !(it.needs_write() || it.fate == PruneAction::Open)
+        };
+        let settled: Vec<_> = self.candidates.iter().filter(is_settled).cloned().collect();
         let ledger = Ledger { root, entries: record::entries(&stored.entries, &[], &settled) };
-        if record::is_news(stored, &ledger) { self.journal.save(ledger, &self.run).await } else { Ok(()) }
+        if record::is_news(stored, &ledger) { self.session.save(ledger, &self.run).await } else { Ok(()) }
     }
 }
 
-fn situation<'a>(run: &'a Run<'_>, ledger: &'a Ledger, settings: &'a Settings, moves: &'a Moves) -> Situation<'a> {
-    Situation {
-        policy: &run.job.policy,
+fn situation<'a>(
+    run: &'a OperationContext<'_>,
+    ledger: &'a Ledger,
+    settings: &'a Settings,
+    moves: &'a Moves,
+) -> PruneContext<'a> {
+    PruneContext {
+        policy: &run.ctx.policy,
         occasion: Occasion::Retire,
         ledger,
         settings,
-        allow: run.job.options.allow_prune,
+        allow: run.ctx.options.allow_prune,
         declared: HashMap::new(),
         desired_uids: HashSet::new(),
         moved: &moves.claims,
         caution: None,
-        agent_namespace: run.job.agent_namespace.as_deref(),
+        agent_namespace: run.ctx.agent_namespace.as_deref(),
     }
 }

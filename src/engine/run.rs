@@ -1,10 +1,10 @@
 //! What every step of a pass, repair or retirement works with.
 
-use super::Job;
+use super::SyncContext;
 use crate::cluster::{Cluster, Query, locked};
-use crate::health::Judge;
-use crate::model::Concealed;
-use crate::model::{Action, Catalog, Code, ObjectReport, Problem, Refusal, Resource, View, Why};
+use crate::health::HealthChecker;
+use crate::model::Redactor;
+use crate::model::{Action, ApiError, ApiErrorKind, ApiResource, Code, Discovery, ObjectReport, SyncError, View};
 use crate::plan::secret_words::is_object_name;
 use futures::stream::{self, StreamExt as _};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -18,20 +18,20 @@ use tokio::sync::OnceCell;
 pub const AT_ONCE: usize = 64;
 const CATALOG_AGE: Duration = Duration::from_secs(300);
 
-pub struct Run<'a> {
-    pub job: &'a Job,
+pub struct OperationContext<'a> {
+    pub ctx: &'a SyncContext,
     /// The target, on a lane of its own.
     pub cluster: Cluster,
-    pub judge: Judge,
-    pub catalog: Arc<Catalog>,
+    pub judge: HealthChecker,
+    pub catalog: Arc<Discovery>,
     pub started: Instant,
     pub deadline: Instant,
     pub is_preview: bool,
-    pub concealed: Concealed,
+    pub redactor: Redactor,
     /// The revision that siblings are asked about.
     pub revision: String,
     /// The targets of each namespace's autoscalers. Absent if those cannot be listed.
-    pub autoscalers: Memo<String, Result<Option<super::autoscalers::Targets>, Refusal>>,
+    pub autoscalers: Memo<String, Result<Option<super::autoscalers::Targets>, ApiError>>,
     /// The UIDs of the autoscalers that this pass deletes, which so no longer count.
     pub pruned_autoscalers: HashSet<String>,
     /// What the source declares at that revision, once a pass has rendered it.
@@ -56,18 +56,18 @@ impl<K: Hash + Eq, V> Memo<K, V> {
     }
 }
 
-impl<'a> Run<'a> {
-    pub fn new(job: &'a Job, is_preview: bool) -> Self {
+impl<'a> OperationContext<'a> {
+    pub fn new(ctx: &'a SyncContext, is_preview: bool) -> Self {
         let started = Instant::now();
         Self {
-            job,
-            cluster: job.target.lane(),
-            judge: job.judge.clone(),
+            ctx,
+            cluster: ctx.target.lane(),
+            judge: ctx.judge.clone(),
             catalog: Arc::default(),
             started,
-            deadline: started + job.policy.timeout,
+            deadline: started + ctx.policy.timeout,
             is_preview,
-            concealed: Concealed::default(),
+            redactor: Redactor::default(),
             revision: String::new(),
             autoscalers: Memo::default(),
             pruned_autoscalers: HashSet::new(),
@@ -77,43 +77,43 @@ impl<'a> Run<'a> {
     }
 
     /// A catalog that is recent enough to start with.
-    pub async fn usual_catalog(&self) -> Result<Arc<Catalog>, Problem> {
-        let is_doubted = self.job.memory.doubts_catalog.swap(false, Ordering::Relaxed);
+    pub async fn cached_discovery(&self) -> Result<Arc<Discovery>, SyncError> {
+        let is_doubted = self.ctx.cache.is_discovery_stale.swap(false, Ordering::Relaxed);
         match self.started.checked_sub(if is_doubted { Duration::ZERO } else { CATALOG_AGE }) {
-            Some(since) => self.cluster.catalog_since(since).await,
+            Some(since) => self.cluster.discovery_since(since).await,
             None => self.cluster.catalog().await,
         }
     }
 
-    pub async fn refresh_catalog(&mut self, since: Instant) -> Result<(), Problem> {
-        self.catalog = self.within("discovery", self.cluster.catalog_since(since)).await??;
+    pub async fn refresh_discovery(&mut self, since: Instant) -> Result<(), SyncError> {
+        self.catalog = self.within("discovery", self.cluster.discovery_since(since)).await??;
         Ok(())
     }
 
     /// Fails once the run is cancelled or out of time.
-    pub fn may_go_on(&self, waiting_for: &str) -> Result<(), Problem> {
-        if self.job.cancel.is_cancelled() || Instant::now() >= self.deadline {
+    pub fn may_go_on(&self, waiting_for: &str) -> Result<(), SyncError> {
+        if self.ctx.cancel.is_cancelled() || Instant::now() >= self.deadline {
             Err(self.stopped(waiting_for))
         } else {
             Ok(())
         }
     }
 
-    pub fn stopped(&self, waiting_for: &str) -> Problem {
-        if self.job.cancel.is_cancelled() {
-            return Problem::new(Code::Cancelled, format!("stopped while waiting for {waiting_for}"));
+    pub fn stopped(&self, waiting_for: &str) -> SyncError {
+        if self.ctx.cancel.is_cancelled() {
+            return SyncError::new(Code::Cancelled, format!("stopped while waiting for {waiting_for}"));
         }
-        let timeout = crate::model::units::Span(self.job.policy.timeout);
-        Problem::new(Code::Timeout, format!("timed out after {timeout}, waiting for {waiting_for}"))
+        let timeout = crate::model::units::DurationSpec(self.ctx.policy.timeout);
+        SyncError::new(Code::Timeout, format!("timed out after {timeout}, waiting for {waiting_for}"))
     }
 
     /// Gives `work` up when the run is cancelled or out of time.
-    pub async fn within<T>(&self, waiting_for: &str, work: impl Future<Output = T>) -> Result<T, Problem> {
+    pub async fn within<T>(&self, waiting_for: &str, work: impl Future<Output = T>) -> Result<T, SyncError> {
         self.with_grace(Duration::ZERO, waiting_for, work).await
     }
 
     /// For writes in hand, which get a little longer.
-    pub async fn finishing<T>(&self, waiting_for: &str, work: impl Future<Output = T>) -> Result<T, Problem> {
+    pub async fn finishing<T>(&self, waiting_for: &str, work: impl Future<Output = T>) -> Result<T, SyncError> {
         self.with_grace(Duration::from_secs(3), waiting_for, work).await
     }
 
@@ -122,9 +122,9 @@ impl<'a> Run<'a> {
         grace: Duration,
         waiting_for: &str,
         work: impl Future<Output = T>,
-    ) -> Result<T, Problem> {
+    ) -> Result<T, SyncError> {
         let end = async {
-            self.job.cancel.run_until_cancelled(tokio::time::sleep_until(self.deadline.into())).await;
+            self.ctx.cancel.run_until_cancelled(tokio::time::sleep_until(self.deadline.into())).await;
             tokio::time::sleep(grace).await;
         };
         tokio::select! {
@@ -134,23 +134,23 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub async fn pause(&self, length: Duration, waiting_for: &str) -> Result<(), Problem> {
+    pub async fn pause(&self, length: Duration, waiting_for: &str) -> Result<(), SyncError> {
         self.within(waiting_for, tokio::time::sleep(length)).await
     }
 
     /// Our objects of one kind in these namespaces: by one list if the rights allow, else by one for each namespace.
     pub async fn list_owned<T: View, K>(
         &self,
-        resource: &Resource,
+        resource: &ApiResource,
         namespaces: &BTreeSet<&str>,
         cached: bool,
         keep: impl Fn(T) -> Option<K>,
-    ) -> Result<Vec<K>, Refusal> {
-        let selector = self.job.policy.owner.selector();
+    ) -> Result<Vec<K>, ApiError> {
+        let selector = self.ctx.policy.owner.selector();
         let query = |namespace: &str| Query { cached, ..Query::labelled(namespace, selector.clone()) };
         if namespaces.len() > 1 {
             match self.cluster.list_as(resource, &query(""), &keep).await {
-                Err(refusal) if refusal.why == Why::Forbidden => {}
+                Err(refusal) if refusal.why == ApiErrorKind::Forbidden => {}
                 listed => return Ok(listed?.0),
             }
         }
@@ -166,11 +166,10 @@ impl<'a> Run<'a> {
         // A name that was refused is on no object, where others could read it.
         for part in [&mut report.namespace, &mut report.name] {
             if report.action == Action::Fail && !is_object_name(part) {
-                *part = self.concealed.mask(part);
+                *part = self.redactor.mask(part);
             }
         }
-        let (message, health_reason) =
-            (self.concealed.mask(&report.message), self.concealed.mask(&report.health_reason));
+        let (message, health_reason) = (self.redactor.mask(&report.message), self.redactor.mask(&report.health_reason));
         ObjectReport { message, health_reason, ..report }
     }
 }

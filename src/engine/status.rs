@@ -1,19 +1,19 @@
 //! The state of an owner, from its ledger, whichever way it is run.
 
-use super::run::Run;
-use super::wait::{self, Awaited, Sort};
-use super::{Job, journal};
+use super::run::OperationContext;
+use super::wait::{self, WaitKind, WaitTarget};
+use super::{SyncContext, session};
 use crate::cluster::ledger::{Store, Stored};
 use crate::cluster::{Cluster, Lease};
 use crate::model::ledger::Entry;
 use crate::model::report::Known;
-use crate::model::{Code, Health, ObjectId, Outcome, Owner, Problem, SyncReport, Verdict};
+use crate::model::{Code, Health, ObjectId, Outcome, Owner, SyncError, SyncReport, Verdict};
 use chrono::Utc;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 /// The state as a daemon would show it. With `live`, each object's present health too.
-pub async fn status(cluster: &Cluster, owner: &Owner, live: bool) -> Result<(SyncReport, Stored), Problem> {
+pub async fn status(cluster: &Cluster, owner: &Owner, live: bool) -> Result<(SyncReport, Stored), SyncError> {
     let mut stored = load(cluster, owner).await?;
     let root = &stored.ledger.root;
     // This wait is one that holds the Lease, which expires sooner than the notice does.
@@ -24,8 +24,9 @@ pub async fn status(cluster: &Cluster, owner: &Owner, live: bool) -> Result<(Syn
     let (root, known) = (&stored.ledger.root, known(owner, &stored));
     let unchecked = root.notice_at(known.now).filter(|notice| notice.is_unchecked);
     let mut report = Known { waiting: unchecked.map(|notice| &*notice.message), ..known }.shown();
-    let (job, is_suspended) = (Job::recorded(cluster, owner, &root.settings, "".into()), root.is_suspended(known.now));
-    if let Err(reason) = journal::gate(&job, root)
+    let (ctx, is_suspended) =
+        (SyncContext::recorded(cluster, owner, &root.settings, "".into()), root.is_suspended(known.now));
+    if let Err(reason) = session::gate(&ctx, root)
         && (is_suspended || root.controls.retiring)
     {
         report.message = reason;
@@ -34,7 +35,7 @@ pub async fn status(cluster: &Cluster, owner: &Owner, live: bool) -> Result<(Syn
         report.outcome = Outcome::Skipped;
     }
     if live {
-        match add_health(&job, &stored, &mut report).await {
+        match add_health(&ctx, &stored, &mut report).await {
             // The ledger alone still says much.
             Err(problem) if matches!(problem.code, Code::Cluster | Code::Timeout) => {
                 report.warnings.push(format!("health is left out: {problem}"));
@@ -46,12 +47,12 @@ pub async fn status(cluster: &Cluster, owner: &Owner, live: bool) -> Result<(Syn
 }
 
 /// The last recorded pass, whatever has suspended the Sync since.
-pub(super) async fn last_recorded(cluster: &Cluster, owner: &Owner) -> Result<(SyncReport, Stored), Problem> {
+pub(super) async fn last_recorded(cluster: &Cluster, owner: &Owner) -> Result<(SyncReport, Stored), SyncError> {
     let stored = load(cluster, owner).await?;
     Ok((known(owner, &stored).report(), stored))
 }
 
-async fn load(cluster: &Cluster, owner: &Owner) -> Result<Stored, Problem> {
+async fn load(cluster: &Cluster, owner: &Owner) -> Result<Stored, SyncError> {
     let store = Store::new(cluster, owner);
     Some(store.load(None).await?).filter(Stored::exists).ok_or_else(|| store.absent())
 }
@@ -61,11 +62,11 @@ fn known<'a>(owner: &'a Owner, stored: &'a Stored) -> Known<'a> {
     Known { owner, ledger, verdict: &|_| None, last_pass: None, waiting: None, outage: None, now }
 }
 
-pub(super) async fn add_health(job: &Job, stored: &Stored, report: &mut SyncReport) -> Result<(), Problem> {
-    let mut run = Run::new(job, false);
-    run.catalog = run.usual_catalog().await?;
+pub(super) async fn add_health(ctx: &SyncContext, stored: &Stored, report: &mut SyncReport) -> Result<(), SyncError> {
+    let mut run = OperationContext::new(ctx, false);
+    run.catalog = run.cached_discovery().await?;
     // The ledger says which objects hold secret values, and so whose messages must be hidden.
-    job.memory.follow(stored, false, &run.catalog, &job.policy);
+    ctx.cache.follow(stored, false, &run.catalog, &ctx.policy);
     let verdicts = read_verdicts(&run, stored.ledger.entries.iter().collect()).await?;
     for object in &mut report.objects {
         if let Some(verdict) = verdicts.get(&object.id()) {
@@ -77,38 +78,38 @@ pub(super) async fn add_health(job: &Job, stored: &Stored, report: &mut SyncRepo
 
 /// Reads the health of the applied objects that have no verdict in the job's memory, as `status` would. No pass gives
 /// them one while the Sync is suspended, waits or cannot read its source.
-pub async fn fill_in_health(job: &Job) -> Result<(), Problem> {
-    remember_health(job, |id| job.memory.verdict(id).is_none()).await
+pub async fn fill_in_health(ctx: &SyncContext) -> Result<(), SyncError> {
+    remember_health(ctx, |id| ctx.cache.verdict(id).is_none()).await
 }
 
 /// Reads the health of every applied object into the job's memory, for an owner that no watch follows.
-pub async fn renew_health(job: &Job) -> Result<(), Problem> {
-    remember_health(job, |_| true).await
+pub async fn renew_health(ctx: &SyncContext) -> Result<(), SyncError> {
+    remember_health(ctx, |_| true).await
 }
 
-async fn remember_health(job: &Job, is_due: impl Fn(&ObjectId) -> bool) -> Result<(), Problem> {
-    let (mut run, memory) = (Run::new(job, false), &job.memory);
-    let Some(stored) = memory.ledger() else { return Ok(()) };
+async fn remember_health(ctx: &SyncContext, is_due: impl Fn(&ObjectId) -> bool) -> Result<(), SyncError> {
+    let (mut run, cache) = (OperationContext::new(ctx, false), &ctx.cache);
+    let Some(stored) = cache.ledger() else { return Ok(()) };
     run.catalog = run.within("discovery", run.cluster.catalog()).await??;
     let due = stored.ledger.entries.iter().filter(|(id, _)| is_due(id)).collect();
     let verdicts = read_verdicts(&run, due).await?;
     for (id, verdict) in verdicts.into_iter().filter(|(id, _)| is_due(id)) {
-        memory.set_verdict(&id, verdict);
+        cache.set_verdict(&id, verdict);
     }
     Ok(())
 }
 
 async fn read_verdicts(
-    run: &Run<'_>,
+    run: &OperationContext<'_>,
     entries: Vec<(&ObjectId, &Entry)>,
-) -> Result<HashMap<ObjectId, Verdict>, Problem> {
+) -> Result<HashMap<ObjectId, Verdict>, SyncError> {
     let (mut verdicts, mut awaited) = (HashMap::new(), Vec::new());
     for (id, entry) in entries.into_iter().filter(|(_, entry)| entry.role.is_desired() && entry.body.is_some()) {
         match run.catalog.nearest(&id.group_kind(), &entry.version) {
             Some(resource) => {
                 // Absence is a Job's normal end if it removes itself, which the ledger does not record.
-                let sort = if id.is("batch", "Job") { Sort::Expiring } else { Sort::Ordinary };
-                awaited.push(Awaited::new(id, resource, sort));
+                let sort = if id.is("batch", "Job") { WaitKind::Expiring } else { WaitKind::Ordinary };
+                awaited.push(WaitTarget::new(id, resource, sort));
             }
             None => {
                 verdicts.insert(id.clone(), Verdict::new(Health::Degraded, "the cluster does not serve its kind"));

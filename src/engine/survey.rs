@@ -1,14 +1,14 @@
 //! Reading what is about to be deleted, and all that would go with it.
 
 use super::observe::by_kind;
-use super::run::{Run, all};
+use super::run::{OperationContext, all};
 use crate::cluster::Query;
 use crate::model::owner::SYNC_ORIGIN;
 use crate::model::{
-    Action, Code, Live, Meta, ObjectId, ObjectReport, Partial, Position, Problem, Refusal, Resource, Why,
+    Action, ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, ObjectId, ObjectReport, Partial, Position, SyncError,
 };
 use crate::model::{Health, ledger::Role};
-use crate::plan::prune::{Departure, Fate, Situation};
+use crate::plan::prune::{PruneAction, PruneCandidate, PruneContext};
 use crate::plan::residents::Contents;
 use crate::plan::{adjust, diff, guard, hooks, step};
 use serde_json::Value;
@@ -19,65 +19,74 @@ use std::sync::Arc;
 const MANY: usize = 10;
 
 /// Reads every departure whose fate is open. One that cannot be read fails; it is never taken for gone.
-pub async fn survey(run: &Run<'_>, departures: &mut [Departure], situation: &Situation<'_>) {
-    let open: Vec<_> = (0..departures.len()).filter(|&at| departures[at].fate == Fate::Open).collect();
+pub async fn survey(run: &OperationContext<'_>, candidates: &mut [PruneCandidate], situation: &PruneContext<'_>) {
+    let open: Vec<_> = (0..candidates.len()).filter(|&at| candidates[at].fate == PruneAction::Open).collect();
     for &at in &open {
-        let departure = &mut departures[at];
-        departure.resource = run.catalog.nearest(&departure.id.group_kind(), &departure.entry.version).cloned();
+        let candidate = &mut candidates[at];
+        candidate.resource = run.catalog.nearest(&candidate.id.group_kind(), &candidate.entry.version).cloned();
     }
-    let mut listed = list_the_many(run, departures, &open).await;
+    let mut listed = list_the_many(run, candidates, &open).await;
     let read = |at: usize| {
-        let (mut departure, listed) = (departures[at].clone(), listed.remove(&at));
+        let (mut candidate, listed) = (candidates[at].clone(), listed.remove(&at));
         async move {
-            departure.live = listed;
-            inspect(run, &mut departure, situation).await;
-            (at, departure)
+            candidate.live = listed;
+            inspect(run, &mut candidate, situation).await;
+            (at, candidate)
         }
     };
-    for (at, departure) in all(open, read).await {
-        departures[at] = departure;
+    for (at, candidate) in all(open, read).await {
+        candidates[at] = candidate;
     }
-    find_dependants(run, departures, situation).await;
+    find_dependants(run, candidates, situation).await;
 }
 
 /// Reads what the garbage collector would take along with each object that may be deleted.
-pub async fn find_dependants(run: &Run<'_>, departures: &mut [Departure], situation: &Situation<'_>) {
-    let may_go = |it: &Departure| matches!(it.fate, Fate::Open | Fate::Delete(_)) && situation.permits(it);
-    let going: Vec<_> = (0..departures.len()).filter(|&at| may_go(&departures[at])).collect();
+pub async fn find_dependants(
+    run: &OperationContext<'_>,
+    candidates: &mut [PruneCandidate],
+    situation: &PruneContext<'_>,
+) {
+    let may_go =
+        |it: &PruneCandidate| matches!(it.fate, PruneAction::Open | PruneAction::Delete(_)) && situation.permits(it);
+    let going: Vec<_> = (0..candidates.len()).filter(|&at| may_go(&candidates[at])).collect();
     if going.is_empty() {
         return;
     }
-    let ids: Vec<_> = going.iter().map(|&at| &departures[at].id).collect();
+    let ids: Vec<_> = going.iter().map(|&at| &candidates[at].id).collect();
     let lineage = match run.lineage(&ids, situation.occasion).await {
         Ok(lineage) => lineage,
         Err(refusal) => {
-            return going.iter().for_each(|&at| departures[at].fate = unreadable(&departures[at], &refusal));
+            return going.iter().for_each(|&at| candidates[at].fate = unreadable(&candidates[at], &refusal));
         }
     };
     // The objects in a Namespace, or of a CRD, go with it and take their own dependants along.
-    let uids_of = |it: &Departure| -> Vec<String> {
+    let uids_of = |it: &PruneCandidate| -> Vec<String> {
         let residents = it.contents.iter().flat_map(|contents| &contents.residents).map(|(_, meta)| meta);
         it.live.iter().chain(residents).map(|meta| meta.uid.clone()).collect()
     };
-    let uids: Vec<_> = going.iter().map(|&at| uids_of(&departures[at])).collect();
+    let uids: Vec<_> = going.iter().map(|&at| uids_of(&candidates[at])).collect();
     let taken = lineage.taken_along(&uids.iter().flatten().map(String::as_str).collect());
     for (&at, uids) in going.iter().zip(&uids) {
         let dependants = uids.iter().filter_map(|uid| taken.get(uid.as_str())).flatten();
         let outside = dependants.filter(|dependant| !uids.contains(&dependant.uid));
         let by_id: BTreeMap<_, _> = outside.map(|dependant| (&dependant.id, *dependant)).collect();
-        departures[at].dependants = by_id.into_values().cloned().collect();
+        candidates[at].dependants = by_id.into_values().cloned().collect();
     }
 }
 
-fn unreadable(Departure { id, entry, .. }: &Departure, refusal: &Refusal) -> Fate {
-    Fate::Fail(Problem::new(
+fn unreadable(PruneCandidate { id, entry, .. }: &PruneCandidate, refusal: &ApiError) -> PruneAction {
+    PruneAction::Fail(SyncError::new(
         Code::Prune,
         format!("{id} ({}): cannot tell whether to delete it: {refusal}", entry.source),
     ))
 }
 
-async fn list_the_many(run: &Run<'_>, departures: &[Departure], open: &[usize]) -> HashMap<usize, Meta> {
-    let served = open.iter().filter_map(|&at| Some((at, &departures[at].id, departures[at].resource.as_ref()?)));
+async fn list_the_many(
+    run: &OperationContext<'_>,
+    candidates: &[PruneCandidate],
+    open: &[usize],
+) -> HashMap<usize, Meta> {
+    let served = open.iter().filter_map(|&at| Some((at, &candidates[at].id, candidates[at].resource.as_ref()?)));
     let mut kinds = by_kind(served);
     kinds.retain(|kind| kind.members.len() >= MANY);
     let lists = all((0..kinds.len()).collect(), |at| {
@@ -89,21 +98,25 @@ async fn list_the_many(run: &Run<'_>, departures: &[Departure], open: &[usize]) 
 }
 
 /// Reads the object, unless `departure.live` is there already, and what its deletion would take along.
-pub async fn inspect(run: &Run<'_>, departure: &mut Departure, situation: &Situation<'_>) {
-    let read = Box::pin(read(run, departure, situation)).await;
-    departure.fate = read.unwrap_or_else(|refusal| unreadable(departure, &refusal));
+pub async fn inspect(run: &OperationContext<'_>, candidate: &mut PruneCandidate, situation: &PruneContext<'_>) {
+    let read = Box::pin(read(run, candidate, situation)).await;
+    candidate.fate = read.unwrap_or_else(|refusal| unreadable(candidate, &refusal));
 }
 
-async fn read(run: &Run<'_>, departure: &mut Departure, situation: &Situation<'_>) -> Result<Fate, Refusal> {
-    let id = departure.id.clone();
-    let Some(mut resource) = departure.resource.clone() else { return kind_is_gone(run, departure).await };
+async fn read(
+    run: &OperationContext<'_>,
+    candidate: &mut PruneCandidate,
+    situation: &PruneContext<'_>,
+) -> Result<PruneAction, ApiError> {
+    let id = candidate.id.clone();
+    let Some(mut resource) = candidate.resource.clone() else { return kind_is_gone(run, candidate).await };
     // Recorded while its scope was a guess, so it was never created.
     if resource.namespaced == id.namespace.is_empty() {
-        return Ok(Fate::Absent);
+        return Ok(PruneAction::Absent);
     }
     let is_stateful_set = id.is("apps", "StatefulSet");
-    let has_claims = is_stateful_set && run.job.policy.delete_persistent_volume_claims;
-    let is_hook = departure.entry.role == Role::Hook;
+    let has_claims = is_stateful_set && run.ctx.policy.delete_persistent_volume_claims;
+    let is_hook = candidate.entry.role == Role::Hook;
     let mut object = Value::Null;
     let may_go_early = id.is("", "Service") || adjust::is_autoscaler(&id);
     if run.is_preview
@@ -111,73 +124,73 @@ async fn read(run: &Run<'_>, departure: &mut Departure, situation: &Situation<'_
         || may_go_early
         || is_hook
         || guard::is_owner_kind(&id)
-        || departure.live.is_none()
+        || candidate.live.is_none()
     {
         // This very pass may have retired the version that it was applied at.
         let mut versions = run.catalog.versions(&id.group_kind()).to_vec();
         let live = loop {
             match run.cluster.get::<Live>(&resource, &id.namespace, &id.name).await {
-                Err(refusal) if refusal.why == Why::NotServed => versions.retain(|other| *other != resource),
+                Err(refusal) if refusal.why == ApiErrorKind::NotServed => versions.retain(|other| *other != resource),
                 live => break live?,
             }
-            let Some(other) = versions.first() else { return kind_is_gone(run, departure).await };
-            resource = departure.resource.insert(other.clone()).clone();
+            let Some(other) = versions.first() else { return kind_is_gone(run, candidate).await };
+            resource = candidate.resource.insert(other.clone()).clone();
         };
-        let Some(live) = live else { return Ok(Fate::Absent) };
+        let Some(live) = live else { return Ok(PruneAction::Absent) };
         object = live.value();
         if may_go_early {
-            departure.spec = object["spec"].clone();
+            candidate.spec = object["spec"].clone();
         }
         let is_running = || hooks::verdict(&object, run.verdict(&live, &resource)).health == Health::Progressing;
         if is_hook && !live.metadata.is_terminating() && hooks::runs(&id) && is_running() {
-            departure.live = Some(live.metadata);
-            return Ok(Fate::Keep("this hook is still running".into()));
+            candidate.live = Some(live.metadata);
+            return Ok(PruneAction::Keep("this hook is still running".into()));
         }
-        departure.live = Some(live.metadata);
+        candidate.live = Some(live.metadata);
     }
     // Held in memory for the whole pass, and of no use to the guard.
-    departure.live.iter_mut().for_each(|live| live.managed_fields = Vec::new());
-    if !situation.permits(departure) {
-        return Ok(Fate::Open);
+    candidate.live.iter_mut().for_each(|live| live.managed_fields = Vec::new());
+    if !situation.permits(candidate) {
+        return Ok(PruneAction::Open);
     }
-    departure.contents = match id.is_namespace() || id.is_crd() {
+    candidate.contents = match id.is_namespace() || id.is_crd() {
         true => Some(contents(run, &id).await),
         false if super::retire::spares_its_objects(run, &id, &object).await => Some(Contents::default()),
-        false => Contents::declared_by(&id, &object, &run.job.policy),
+        false => Contents::declared_by(&id, &object, &run.ctx.policy),
     };
     if has_claims {
-        let claims = Resource::known("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+        let claims = ApiResource::known("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
         let permit = |Partial { metadata: claim }: Partial| {
-            Some((claim.id(&claims), guard::permit_claim(&claim, &object, situation.occasion, &run.job.policy)?))
+            Some((claim.id(&claims), guard::permit_claim(&claim, &object, situation.occasion, &run.ctx.policy)?))
         };
-        departure.claims = run.cluster.list_as(&claims, &Query::within(&id.namespace), permit).await?.0;
+        candidate.claims = run.cluster.list_as(&claims, &Query::within(&id.namespace), permit).await?.0;
     }
     if run.is_preview {
         let mut before = diff::content(object, &resource);
-        if departure.entry.conceals {
+        if candidate.entry.conceals {
             diff::mask_what_goes(&mut before, &Value::Null);
         }
-        departure.diff = diff::unified(&id, before, Value::Null, &run.concealed);
+        candidate.diff = diff::unified(&id, before, Value::Null, &run.redactor);
     }
-    Ok(Fate::Open)
+    Ok(PruneAction::Open)
 }
 
-async fn kind_is_gone(run: &Run<'_>, departure: &Departure) -> Result<Fate, Refusal> {
-    let kind = departure.id.group_kind();
+async fn kind_is_gone(run: &OperationContext<'_>, candidate: &PruneCandidate) -> Result<PruneAction, ApiError> {
+    let kind = candidate.id.group_kind();
     // An entry that is still there at another version of its kind would have been found in the catalog.
-    if !run.catalog.is_unavailable(&kind.group) && run.cluster.is_kind_gone(&kind, &departure.entry.version).await? {
-        return Ok(Fate::Absent);
+    if !run.catalog.is_unavailable(&kind.group) && run.cluster.is_kind_gone(&kind, &candidate.entry.version).await? {
+        return Ok(PruneAction::Absent);
     }
-    Err(Refusal::new(Why::NotServed, format!("the cluster does not serve {kind} at the moment")))
+    Err(ApiError::new(ApiErrorKind::NotServed, format!("the cluster does not serve {kind} at the moment")))
 }
 
-async fn contents(run: &Run<'_>, id: &ObjectId) -> Contents {
+async fn contents(run: &OperationContext<'_>, id: &ObjectId) -> Contents {
     let mut contents = Contents::default();
-    let kinds: Vec<Arc<Resource>> = if id.is_namespace() {
+    let kinds: Vec<Arc<ApiResource>> = if id.is_namespace() {
         contents.unlisted.extend(run.catalog.unavailable_versions().map(|version| format!("objects of {version}")));
         run.catalog.preferred().filter(|it| it.namespaced && it.stored && it.kind != "Event").cloned().collect()
     } else {
-        let is_defined = |it: &&Arc<Resource>| id.name == format!("{}.{}", it.plural, it.group);
+        let is_defined = |it: &&Arc<ApiResource>| id.name == format!("{}.{}", it.plural, it.group);
         let defined = run.catalog.preferred().find(is_defined).cloned();
         contents.unlisted.extend(defined.is_none().then(|| "objects, since no version is served".into()));
         defined.into_iter().collect()
@@ -189,7 +202,8 @@ async fn contents(run: &Run<'_>, id: &ObjectId) -> Contents {
         match listed {
             Ok(residents) => contents.residents.extend(residents),
             // Its CRD went, in this very pass perhaps, after discovery.
-            Err(refusal) if refusal.why == Why::NotServed && id.is_namespace() && is_gone(run, &resource).await => {}
+            Err(refusal)
+                if refusal.why == ApiErrorKind::NotServed && id.is_namespace() && is_gone(run, &resource).await => {}
             Err(_) => contents.unlisted.push(resource.plural.clone()),
         }
     }
@@ -197,23 +211,27 @@ async fn contents(run: &Run<'_>, id: &ObjectId) -> Contents {
     contents
 }
 
-async fn is_gone(run: &Run<'_>, resource: &Resource) -> bool {
+async fn is_gone(run: &OperationContext<'_>, resource: &ApiResource) -> bool {
     run.cluster.is_kind_gone(&resource.group_kind(), &resource.version).await.unwrap_or(false)
 }
 
-async fn list(run: &Run<'_>, resource: Arc<Resource>, query: &Query) -> Result<Vec<(ObjectId, Meta)>, Refusal> {
+async fn list(
+    run: &OperationContext<'_>,
+    resource: Arc<ApiResource>,
+    query: &Query,
+) -> Result<Vec<(ObjectId, Meta)>, ApiError> {
     let slim =
         |Partial { metadata }: Partial| Some((metadata.id(&resource), Meta { managed_fields: Vec::new(), ..metadata }));
     // A deprecated kind's warning would blame the user for a list that they never asked for.
-    Ok(run.cluster.unheeding().list_as(&resource, query, slim).await?.0)
+    Ok(run.cluster.without_warnings().list_as(&resource, query, slim).await?.0)
 }
 
 /// After a ledger was lost: the objects that carry our marks, and that the source no longer has.
-pub async fn strays(run: &Run<'_>, situation: &Situation<'_>) -> Vec<ObjectReport> {
-    let policy = &run.job.policy;
+pub async fn strays(run: &OperationContext<'_>, situation: &PruneContext<'_>) -> Vec<ObjectReport> {
+    let policy = &run.ctx.policy;
     let kinds: Vec<_> = run.catalog.preferred().filter(|it| it.stored && it.kind != "Event").cloned().collect();
     let selector = &policy.owner.selector();
-    let search = |resource: Arc<Resource>| async move {
+    let search = |resource: Arc<ApiResource>| async move {
         let mut found = list(run, resource.clone(), &Query::labelled("", selector)).await;
         if found.is_err() && resource.namespaced {
             found = list(run, resource.clone(), &Query::labelled(&policy.default_namespace, selector)).await;

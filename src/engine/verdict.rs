@@ -1,10 +1,10 @@
 //! The health of a live object, as a run sees it.
 
-use super::run::Run;
+use super::run::OperationContext;
 use crate::cluster::{Query, locked};
 use crate::health::{StorageClass, StorageClasses, may_report, pod_cause, with_messages};
-use crate::model::{Concealed, Health, Live, Meta, ObjectId, Owner, Resource, Verdict, Why};
-use crate::plan::step::{self, Sighting};
+use crate::model::{ApiErrorKind, ApiResource, Health, Live, Meta, ObjectId, Owner, Redactor, Verdict};
+use crate::plan::step::{self, LiveState};
 use crate::plan::{Desired, fingerprint};
 use chrono::Utc;
 use serde_json::Value;
@@ -18,54 +18,54 @@ pub const STATUS_GRACE: Duration = Duration::from_secs(6);
 const CLAIM_GRACE: Duration = Duration::from_secs(2);
 const HIDDEN: &str = "(message hidden, because it may contain Secret data)";
 
-impl Run<'_> {
-    pub fn verdict(&self, live: &Live, resource: &Resource) -> Verdict {
+impl OperationContext<'_> {
+    pub fn verdict(&self, live: &Live, resource: &ApiResource) -> Verdict {
         let (object, id) = (live.value(), live.metadata.id(resource));
         if let Some(verdict) = self.circular(&id, &object) {
             return verdict;
         }
-        let classes = locked(&self.job.memory.storage_classes).clone();
+        let classes = locked(&self.ctx.cache.storage_classes).clone();
         let judge = |object: &Value| self.judge.verdict_with(object, Some(resource.has_status), &classes);
-        let (mut verdict, concealed) = (judge(&object), self.secret_values());
+        let (mut verdict, redactor) = (judge(&object), self.secret_values());
         // Messages are masked before they are shortened, which could cut a value in two.
-        if let Some(masked) = self.with_masked_messages(&id, &object, &concealed) {
+        if let Some(masked) = self.with_masked_messages(&id, &object, &redactor) {
             verdict.reason = judge(&masked).reason;
         }
-        verdict.reason = concealed.mask(&verdict.reason);
+        verdict.reason = redactor.mask(&verdict.reason);
         let age = live.metadata.creation_timestamp.and_then(|created| (Utc::now() - created).to_std().ok());
         if age > Some(grace(&id)) { after_grace(&id, verdict) } else { verdict }
     }
 
     /// What the Pods of the workload `id` say about why it is stuck, with secret values masked.
     pub fn cause(&self, id: &ObjectId, pods: Vec<Value>) -> Option<String> {
-        let concealed = self.secret_values();
-        let masked = pods.into_iter().map(|pod| self.with_masked_messages(id, &pod, &concealed).unwrap_or(pod));
-        pod_cause(&masked.collect::<Vec<_>>()).map(|cause| concealed.mask(&cause))
+        let redactor = self.secret_values();
+        let masked = pods.into_iter().map(|pod| self.with_masked_messages(id, &pod, &redactor).unwrap_or(pod));
+        pod_cause(&masked.collect::<Vec<_>>()).map(|cause| redactor.mask(&cause))
     }
 
     /// Those of this run's render, or else of the last render in this process.
-    fn secret_values(&self) -> Cow<'_, Concealed> {
-        match self.concealed.values().next() {
-            Some(_) => Cow::Borrowed(&self.concealed),
-            None => Cow::Owned(self.job.memory.concealed()),
+    fn secret_values(&self) -> Cow<'_, Redactor> {
+        match self.redactor.values().next() {
+            Some(_) => Cow::Borrowed(&self.redactor),
+            None => Cow::Owned(self.ctx.cache.redactor()),
         }
     }
 
     /// A process that has rendered nothing knows from the ledger that `id` holds a secret value, but not the value.
-    fn with_masked_messages(&self, id: &ObjectId, object: &Value, concealed: &Concealed) -> Option<Value> {
-        if concealed.values().next().is_some() {
-            return with_messages(object, &|message| concealed.mask(message));
+    fn with_masked_messages(&self, id: &ObjectId, object: &Value, redactor: &Redactor) -> Option<Value> {
+        if redactor.values().next().is_some() {
+            return with_messages(object, &|message| redactor.mask(message));
         }
-        let holds_secret = self.job.memory.ledger()?.ledger.entries.get(id)?.conceals;
+        let holds_secret = self.ctx.cache.ledger()?.ledger.entries.get(id)?.conceals;
         holds_secret.then(|| with_messages(object, &|_| HIDDEN.into()))?
     }
 
     /// The verdict on a resource whose status waits for this very owner, which must not wait for it in turn.
     fn circular(&self, id: &ObjectId, object: &Value) -> Option<Verdict> {
-        let Owner { namespace, name, .. } = &self.job.policy.owner;
-        let kind = self.job.policy.owner.kind_name();
+        let Owner { namespace, name, .. } = &self.ctx.policy.owner;
+        let kind = self.ctx.policy.owner.kind_name();
         let is_same_kind = id.kind == kind && matches!(&*id.group, "espalier.dev" | "resources.gardener.cloud");
-        if !is_same_kind || self.job.home.address() != self.job.target.address() {
+        if !is_same_kind || self.ctx.home.address() != self.ctx.target.address() {
             return None;
         }
         if (&id.namespace, &id.name) == (namespace, name) {
@@ -79,8 +79,8 @@ impl Run<'_> {
     }
 
     /// Without the whole object, only what is healthy by existing gets a verdict.
-    pub fn sighting(&self, want: &Desired, meta: &Meta, whole: Option<&Live>) -> Sighting {
-        let verdict = match whole.filter(|_| want.is_judged || meta.is_terminating()) {
+    pub fn sighting(&self, want: &Desired, meta: &Meta, whole: Option<&Live>) -> LiveState {
+        let verdict = match whole.filter(|_| want.has_health_check || meta.is_terminating()) {
             Some(live) => {
                 let mut verdict = self.verdict(live, &want.resource);
                 if verdict.setback.is_none() && !verdict.is_settled() {
@@ -88,13 +88,13 @@ impl Run<'_> {
                 }
                 Some(verdict)
             }
-            None => (!want.is_judged).then(|| Verdict::new(Health::Healthy, "")),
+            None => (!want.has_health_check).then(|| Verdict::new(Health::Healthy, "")),
         };
-        Sighting {
+        LiveState {
             uid: meta.uid.clone(),
             resource_version: meta.resource_version.clone(),
-            fingerprint: Some(fingerprint::of(meta, &want.resource, &self.job.policy)),
-            is_ours: step::is_ours(meta, &self.job.policy),
+            fingerprint: Some(fingerprint::of(meta, &want.resource, &self.ctx.policy)),
+            is_ours: step::is_ours(meta, &self.ctx.policy),
             autoscaled: None,
             verdict,
         }
@@ -102,7 +102,7 @@ impl Run<'_> {
 
     /// Reads the StorageClasses before a pass judges its claims, unless each claim is known to be settled.
     pub async fn prepare_for_claims(&self, objects: &[Arc<Desired>]) {
-        let is_settled = |want| self.job.memory.vouch(want).and_then(|it| it.verdict).is_some_and(|it| it.is_settled());
+        let is_settled = |want| self.ctx.cache.vouch(want).and_then(|it| it.verdict).is_some_and(|it| it.is_settled());
         if objects.iter().any(|want| is_claim(&want.id) && !is_settled(want)) {
             let declared = objects.iter().filter(|want| want.id.is("storage.k8s.io", "StorageClass"));
             self.read_storage_classes(declared.map(|want| StorageClass::of(&want.value())).collect()).await;
@@ -111,21 +111,21 @@ impl Run<'_> {
 
     /// `declared` are those that the pass is about to apply. After a passing failure, the last answer stands.
     pub async fn read_storage_classes(&self, declared: Vec<StorageClass>) {
-        let known = Resource::known("storage.k8s.io", "v1", "StorageClass", "storageclasses");
-        let (resource, query) = (Resource { namespaced: false, ..known }, Query::default());
+        let known = ApiResource::known("storage.k8s.io", "v1", "StorageClass", "storageclasses");
+        let (resource, query) = (ApiResource { namespaced: false, ..known }, Query::default());
         let listed = self.cluster.list_as(&resource, &query, |class: Live| Some(StorageClass::of(&class.value())));
         let classes = match listed.await {
             Ok((listed, _)) => StorageClasses::Listed([declared, listed].concat()),
-            Err(refusal) if refusal.why == Why::Forbidden => StorageClasses::Forbidden,
+            Err(refusal) if refusal.why == ApiErrorKind::Forbidden => StorageClasses::Forbidden,
             Err(_) => return,
         };
-        *locked(&self.job.memory.storage_classes) = Arc::new(classes);
+        *locked(&self.ctx.cache.storage_classes) = Arc::new(classes);
     }
 
     /// True if the kind's CRD leaves no room for a status that says anything about health.
-    pub async fn never_reports(&self, resource: &Resource) -> bool {
+    pub async fn never_reports(&self, resource: &ApiResource) -> bool {
         let name = format!("{}.{}", resource.plural, resource.group);
-        let crd = self.cluster.get::<Live>(&Resource::crds(), "", &name).await;
+        let crd = self.cluster.get::<Live>(&ApiResource::crds(), "", &name).await;
         crd.ok().flatten().is_some_and(|crd| !may_report(&crd.value(), &resource.version))
     }
 }

@@ -2,13 +2,13 @@
 
 use super::notice::Announcer;
 use super::observe::by_kind;
-use super::run::{Run, all};
+use super::run::{OperationContext, all};
 use super::verdict::{after_grace, grace, is_claim};
 use crate::cluster::{Change, Query};
 use crate::health::pod_selector;
 use crate::model::problem::first_few;
 use crate::model::verdict::Setback;
-use crate::model::{Code, Health, Live, ObjectId, Problem, Resource, Verdict};
+use crate::model::{ApiResource, Code, Health, Live, ObjectId, SyncError, Verdict};
 use crate::plan::hooks;
 use futures::stream::{StreamExt as _, select_all};
 use std::collections::BTreeSet;
@@ -19,30 +19,30 @@ use std::time::{Duration, Instant};
 const FEW_NAMESPACES: usize = 4;
 const TICK: Duration = Duration::from_secs(1);
 /// The most workloads whose Pods are looked at in one go.
-const MOST_CAUSES: usize = 10;
+const MAX_CAUSES: usize = 10;
 /// How long a controller gets to clear an earlier failure that has no date, and so cannot be told from a new one.
 const UNDATED_SETBACK: Duration = Duration::from_secs(10);
 const UNREAD: &str = "not read yet";
 
-pub struct Awaited {
+pub struct WaitTarget {
     pub id: ObjectId,
-    pub resource: Arc<Resource>,
-    pub sort: Sort,
+    pub resource: Arc<ApiResource>,
+    pub sort: WaitKind,
     pub verdict: Verdict,
     /// A failure from before this pass's writes, which may well repair it, and when the wait for that began.
     earlier: Option<(Setback, Instant)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sort {
+pub enum WaitKind {
     Ordinary,
     /// A Job that removes itself.
     Expiring,
     Hook,
 }
 
-impl Awaited {
-    pub fn new(id: &ObjectId, resource: &Arc<Resource>, sort: Sort) -> Self {
+impl WaitTarget {
+    pub fn new(id: &ObjectId, resource: &Arc<ApiResource>, sort: WaitKind) -> Self {
         let verdict = Verdict::new(Health::Progressing, UNREAD);
         Self { id: id.clone(), resource: resource.clone(), sort, verdict, earlier: None }
     }
@@ -63,8 +63,8 @@ impl Awaited {
     /// Why it is still waited for.
     fn lack(&self) -> String {
         match (self.sort, self.verdict.reason.as_str()) {
-            (Sort::Hook, "" | UNREAD) => "a hook".into(),
-            (Sort::Hook, reason) => format!("a hook: {reason}"),
+            (WaitKind::Hook, "" | UNREAD) => "a hook".into(),
+            (WaitKind::Hook, reason) => format!("a hook: {reason}"),
             (_, reason) => reason.into(),
         }
     }
@@ -73,25 +73,25 @@ impl Awaited {
         is_claim(&self.id) && !self.verdict.is_settled()
     }
 
-    fn judge(&self, run: &Run<'_>, live: &Live) -> Verdict {
+    fn judge(&self, run: &OperationContext<'_>, live: &Live) -> Verdict {
         match self.sort {
-            Sort::Ordinary => run.verdict(live, &self.resource),
+            WaitKind::Ordinary => run.verdict(live, &self.resource),
             _ => hooks::verdict(&live.value(), run.verdict(live, &self.resource)),
         }
     }
 
-    async fn judge_absence(&self, run: &Run<'_>) -> Verdict {
+    async fn judge_absence(&self, run: &OperationContext<'_>) -> Verdict {
         match self.sort {
-            Sort::Ordinary => Verdict::new(Health::Progressing, "it does not exist"),
-            Sort::Expiring => run.verdict_after_expiry(&self.id).await,
-            Sort::Hook => {
+            WaitKind::Ordinary => Verdict::new(Health::Progressing, "it does not exist"),
+            WaitKind::Expiring => run.verdict_after_expiry(&self.id).await,
+            WaitKind::Hook => {
                 Verdict { is_final: true, ..Verdict::new(Health::Degraded, "it was deleted before it ended") }
             }
         }
     }
 
     /// The verdict now, with the cause from its Pods if it is a stuck workload and `explains`.
-    pub async fn read(&self, run: &Run<'_>, explains: bool) -> Result<Verdict, crate::model::Refusal> {
+    pub async fn read(&self, run: &OperationContext<'_>, explains: bool) -> Result<Verdict, crate::model::ApiError> {
         let live = run.cluster.get::<Live>(&self.resource, &self.id.namespace, &self.id.name).await?;
         let Some(live) = live else { return Ok(self.judge_absence(run).await) };
         let mut verdict = self.judge(run, &live);
@@ -103,7 +103,7 @@ impl Awaited {
             Some(live).filter(|_| explains && !verdict.is_settled()).and_then(|live| pod_selector(&live.value()));
         if let Some(selector) = selector {
             let query = Query { cached: true, ..Query::labelled(&self.id.namespace, selector) };
-            let pods = run.cluster.list_as(&Resource::pods(), &query, |pod: Live| Some(pod.value())).await;
+            let pods = run.cluster.list_as(&ApiResource::pods(), &query, |pod: Live| Some(pod.value())).await;
             if let Some(cause) = pods.ok().and_then(|(pods, _)| run.cause(&self.id, pods)) {
                 verdict.reason = format!("{}; {cause}", verdict.reason);
             }
@@ -114,11 +114,11 @@ impl Awaited {
 
 /// Reads every verdict once: by a list for each kind, and one by one for what the list lacks.
 /// The lists bypass the server's cache, which may still show the healthy state before a rollout.
-pub async fn read_health(run: &Run<'_>, awaited: &mut [Awaited]) {
-    if awaited.iter().any(Awaited::is_unbound_claim) {
+pub async fn read_health(run: &OperationContext<'_>, awaited: &mut [WaitTarget]) {
+    if awaited.iter().any(WaitTarget::is_unbound_claim) {
         run.read_storage_classes(Vec::new()).await;
     }
-    let known: &[Awaited] = awaited;
+    let known: &[WaitTarget] = awaited;
     let kinds = by_kind(known.iter().enumerate().map(|(at, it)| (at, &it.id, &it.resource)));
     let lists = all((0..kinds.len()).collect(), |at| {
         let kind = &kinds[at];
@@ -135,8 +135,8 @@ pub async fn read_health(run: &Run<'_>, awaited: &mut [Awaited]) {
     add_causes(run, awaited).await;
 }
 
-async fn poll(run: &Run<'_>, awaited: &mut [Awaited], chosen: Vec<usize>, explains: bool) {
-    let known: &[Awaited] = awaited;
+async fn poll(run: &OperationContext<'_>, awaited: &mut [WaitTarget], chosen: Vec<usize>, explains: bool) {
+    let known: &[WaitTarget] = awaited;
     for (at, read) in all(chosen, |at| async move { (at, known[at].read(run, explains).await) }).await {
         match read {
             Ok(verdict) => awaited[at].verdict = verdict,
@@ -148,19 +148,24 @@ async fn poll(run: &Run<'_>, awaited: &mut [Awaited], chosen: Vec<usize>, explai
     }
 }
 
-async fn add_causes(run: &Run<'_>, awaited: &mut [Awaited]) {
-    let is_stuck =
-        |it: &Awaited| it.is_unbound_claim() || !it.verdict.is_settled() && matches!(&*it.id.group, "apps" | "batch");
-    let stuck: Vec<_> = (0..awaited.len()).filter(|&at| is_stuck(&awaited[at])).take(MOST_CAUSES).collect();
+async fn add_causes(run: &OperationContext<'_>, awaited: &mut [WaitTarget]) {
+    let is_stuck = |it: &WaitTarget| {
+        it.is_unbound_claim() || !it.verdict.is_settled() && matches!(&*it.id.group, "apps" | "batch")
+    };
+    let stuck: Vec<_> = (0..awaited.len()).filter(|&at| is_stuck(&awaited[at])).take(MAX_CAUSES).collect();
     let _ = tokio::time::timeout(Duration::from_secs(2), poll(run, awaited, stuck, true)).await;
 }
 
 /// Waits until every object has settled, one has failed for good, or the run ends. `what` names them as a whole.
-pub async fn until_healthy(run: &Run<'_>, awaited: &mut [Awaited], what: &str) -> Result<(), Problem> {
+pub async fn until_healthy(
+    run: &OperationContext<'_>,
+    awaited: &mut [WaitTarget],
+    what: &str,
+) -> Result<(), SyncError> {
     if awaited.iter().all(|it| it.verdict.is_settled()) {
         return Ok(());
     }
-    let announcer = Announcer::of_pass(run.job);
+    let announcer = Announcer::of_pass(run.ctx);
     let ended = announcer.during(run.within(what, follow(run, awaited, &announcer))).await;
     if ended.as_ref().is_err_and(|problem| problem.code == Code::Cancelled) {
         return ended;
@@ -184,19 +189,19 @@ pub async fn until_healthy(run: &Run<'_>, awaited: &mut [Awaited], what: &str) -
         .iter()
         .map(|&at| &awaited[at])
         .map(|it| format!("{} is {} ({})", it.id, it.verdict.health, it.verdict.reason));
-    let described = first_few(described, MOST_CAUSES);
+    let described = first_few(described, MAX_CAUSES);
     Err(match ended {
-        Ok(()) => Problem::new(Code::Unhealthy, described),
-        Err(timeout) => Problem::new(Code::Timeout, format!("{timeout}: {described}")),
+        Ok(()) => SyncError::new(Code::Unhealthy, described),
+        Err(timeout) => SyncError::new(Code::Timeout, format!("{timeout}: {described}")),
     })
 }
 
 /// The kinds for which no status is to be expected, among those with an object that awaits one. Either the CRD has no
 /// room for a status, or an older object of the kind never got one and none did.
-async fn silent_kinds(run: &Run<'_>, awaited: &[Awaited]) -> BTreeSet<Arc<Resource>> {
+async fn silent_kinds(run: &OperationContext<'_>, awaited: &[WaitTarget]) -> BTreeSet<Arc<ApiResource>> {
     let expectant = awaited.iter().filter(|it| it.verdict.awaits_status && !is_claim(&it.id));
     let kinds: BTreeSet<_> = expectant.map(|it| it.resource.clone()).collect();
-    let if_silent = |kind: Arc<Resource>| async move {
+    let if_silent = |kind: Arc<ApiResource>| async move {
         let peers = || awaited.iter().filter(|it| it.resource == kind).map(|it| &it.verdict);
         let has_precedent = peers().any(|it| it.health == Health::Unknown)
             && peers().all(|it| it.health == Health::Unknown || it.awaits_status);
@@ -205,8 +210,8 @@ async fn silent_kinds(run: &Run<'_>, awaited: &[Awaited]) -> BTreeSet<Arc<Resour
     all(kinds.into_iter().collect(), if_silent).await.into_iter().flatten().collect()
 }
 
-async fn follow(run: &Run<'_>, awaited: &mut [Awaited], announcer: &Announcer<'_>) {
-    if awaited.iter().any(Awaited::is_unbound_claim) {
+async fn follow(run: &OperationContext<'_>, awaited: &mut [WaitTarget], announcer: &Announcer<'_>) {
+    if awaited.iter().any(WaitTarget::is_unbound_claim) {
         run.read_storage_classes(Vec::new()).await;
     }
     let without_status = silent_kinds(run, awaited).await;
@@ -217,7 +222,7 @@ async fn follow(run: &Run<'_>, awaited: &mut [Awaited], announcer: &Announcer<'_
     for kind in &kinds {
         let namespaces = Some(kind.namespaces()).filter(|all| all.len() <= FEW_NAMESPACES).unwrap_or([""].into());
         for namespace in namespaces {
-            let (scope, query) = (scopes.len(), Query::labelled(namespace, run.job.policy.owner.selector()));
+            let (scope, query) = (scopes.len(), Query::labelled(namespace, run.ctx.policy.owner.selector()));
             watches.push(run.cluster.watch::<Live>(&kind.resource, query).map(move |change| (scope, change)).boxed());
             let members = kind.members.iter().filter(|((home, _), _)| namespace.is_empty() || *home == namespace);
             scopes.push((kind, members.map(|(_, at)| *at).collect::<Vec<_>>()));
@@ -248,7 +253,7 @@ async fn follow(run: &Run<'_>, awaited: &mut [Awaited], announcer: &Announcer<'_
                 };
                 for (at, live) in objects.iter().filter_map(|live| Some((kind.find(&live.metadata)?, live))) {
                     let last = awaited[at].judge(run, live);
-                    let has_ended = awaited[at].sort != Sort::Ordinary && (last.is_final || last.health.is_settled());
+                    let has_ended = awaited[at].sort != WaitKind::Ordinary && (last.is_final || last.health.is_settled());
                     let is_missing = is_gone && !has_ended;
                     awaited[at].verdict = if is_missing { Verdict::new(Health::Progressing, "it does not exist") } else { last };
                     if is_missing { unwatched.insert(at) } else { unwatched.remove(&at) };
@@ -271,7 +276,7 @@ async fn follow(run: &Run<'_>, awaited: &mut [Awaited], announcer: &Announcer<'_
             }
         }
         // A verdict from before the watches began may be out of date.
-        let is_over = awaited.iter().all(|it| it.verdict.is_settled()) || awaited.iter().any(Awaited::has_failed);
+        let is_over = awaited.iter().all(|it| it.verdict.is_settled()) || awaited.iter().any(WaitTarget::has_failed);
         if silent == 0 && is_over {
             return;
         }

@@ -1,22 +1,22 @@
 //! Writing one object.
 
 use super::foresee::{How, Outlook, Update, foresee};
-use super::run::Run;
+use super::run::OperationContext;
 use crate::cluster::{Write, Written};
-use crate::model::{Live, ObjectId, Partial, Refusal, Resource, View, Why};
-use crate::plan::step::{self, Approach, Change, Sighting};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, ObjectId, Partial, View};
+use crate::plan::step::{self, Change, LiveState, Ownership};
 use crate::plan::takeover::{self, Rules, Takeover};
 use crate::plan::{Desired, Item, Step, guard, residents};
 use serde_json::Value;
 use std::time::{Duration, Instant};
 
 /// Each retry follows another writer's change to the object.
-const RACES: usize = 8;
+const MAX_CONFLICT_RETRIES: usize = 8;
 const DELETION_TIME: Duration = Duration::from_secs(60);
 const PROPAGATION: &str = "resources.gardener.cloud/deletion-propagation-on-invalid-update";
 
 /// Carries out an item's change.
-pub async fn write(run: &Run<'_>, item: Item) -> Item {
+pub async fn write(run: &OperationContext<'_>, item: Item) -> Item {
     let mut item = try_write(run, item, false).await;
     if let Some((want, refusal)) = item.refused() {
         item.step = Step::refused(want, refusal, true);
@@ -25,9 +25,9 @@ pub async fn write(run: &Run<'_>, item: Item) -> Item {
 }
 
 /// Leaves the item `Refused` if the refusal may pass. With `is_kind_new`, the server may need a moment for its schema.
-pub async fn try_write(run: &Run<'_>, mut item: Item, is_kind_new: bool) -> Item {
+pub async fn try_write(run: &OperationContext<'_>, mut item: Item, is_kind_new: bool) -> Item {
     let (Step::Write(change), want) = (item.step.clone(), item.want.clone()) else { return item };
-    run.job.memory.doubt(&want.id);
+    run.ctx.cache.doubt(&want.id);
     let started = Instant::now();
     let written = loop {
         let written = match change {
@@ -36,7 +36,9 @@ pub async fn try_write(run: &Run<'_>, mut item: Item, is_kind_new: bool) -> Item
             Change::UpdateLive { is_remedial } => Box::pin(update_live(run, &item, is_remedial)).await,
             Change::Recreate => Box::pin(recreate(run, &want)).await,
         };
-        let may_pass = written.as_ref().is_err_and(|refusal| matches!(refusal.why, Why::NotServed | Why::Invalid));
+        let may_pass = written
+            .as_ref()
+            .is_err_and(|refusal| matches!(refusal.why, ApiErrorKind::NotServed | ApiErrorKind::Invalid));
         if !(is_kind_new && may_pass && started.elapsed() < Duration::from_secs(3)) {
             break written;
         }
@@ -44,7 +46,12 @@ pub async fn try_write(run: &Run<'_>, mut item: Item, is_kind_new: bool) -> Item
     };
     match written {
         Ok(live) => (item.step, item.live) = (Step::Done(change.action()), Some(live)),
-        Err(refusal) if matches!(refusal.why, Why::NotServed | Why::WebhookDown | Why::Allocated | Why::OverQuota) => {
+        Err(refusal)
+            if matches!(
+                refusal.why,
+                ApiErrorKind::NotServed | ApiErrorKind::WebhookDown | ApiErrorKind::Allocated | ApiErrorKind::OverQuota
+            ) =>
+        {
             item.step = Step::Refused(Box::new(refusal));
         }
         Err(refusal) => item.step = Step::refused(&want, &refusal, true),
@@ -52,13 +59,13 @@ pub async fn try_write(run: &Run<'_>, mut item: Item, is_kind_new: bool) -> Item
     item
 }
 
-impl Run<'_> {
+impl OperationContext<'_> {
     /// Applies `body`. What server-side apply cannot express is created as `kubectl create` would, unless it exists.
-    pub async fn create<T: View>(&self, want: &Desired, body: &str, is_dry_run: bool) -> Result<Written<T>, Refusal> {
+    pub async fn create<T: View>(&self, want: &Desired, body: &str, is_dry_run: bool) -> Result<Written<T>, ApiError> {
         let Desired { id, resource, .. } = want;
         let send = |write| self.cluster.submit::<T>(resource, &id.namespace, &id.name, write, is_dry_run);
         match send(Write::Apply(body)).await {
-            Err(refusal) if refusal.why == Why::Unmergeable => {
+            Err(refusal) if refusal.why == ApiErrorKind::Unmergeable => {
                 let object = serde_json::from_str(body).unwrap_or_default();
                 self.cluster.submit(resource, &id.namespace, &id.name, Write::Post(&object), is_dry_run).await
             }
@@ -66,13 +73,13 @@ impl Run<'_> {
         }
     }
 
-    async fn send<T: View>(&self, want: &Desired, write: Write<'_>) -> Result<T, Refusal> {
+    async fn send<T: View>(&self, want: &Desired, write: Write<'_>) -> Result<T, ApiError> {
         Ok(self.cluster.write(&want.resource, &want.id.namespace, &want.id.name, write).await?.object)
     }
 }
 
-async fn create(run: &Run<'_>, want: &Desired) -> Result<Sighting, Refusal> {
-    let (mut sighting, is_alone) = if want.is_judged {
+async fn create(run: &OperationContext<'_>, want: &Desired) -> Result<LiveState, ApiError> {
+    let (mut sighting, is_alone) = if want.has_health_check {
         let live = run.create::<Live>(want, &want.body, false).await?.object;
         (run.sighting(want, &live.metadata, Some(&live)), !takeover::has_hand_edits(&live.metadata))
     } else {
@@ -84,12 +91,12 @@ async fn create(run: &Run<'_>, want: &Desired) -> Result<Sighting, Refusal> {
     Ok(sighting)
 }
 
-async fn update(run: &Run<'_>, item: &Item) -> Result<Sighting, Refusal> {
+async fn update(run: &OperationContext<'_>, item: &Item) -> Result<LiveState, ApiError> {
     let want = &*item.want;
     let live = run.send::<Live>(want, Write::Apply(&want.body)).await?;
     // An edit since the dry run must not slip into the fingerprint.
     if takeover::has_hand_edits(&live.metadata) {
-        let rules = Rules { desired: want, body: &want.value(), policy: &run.job.policy, is_new_to_us: false };
+        let rules = Rules { desired: want, body: &want.value(), policy: &run.ctx.policy, is_new_to_us: false };
         if Takeover::of(&live.metadata, &live.value(), &rules, &[]).is_needed() {
             return Box::pin(update_live(run, item, false)).await;
         }
@@ -97,15 +104,15 @@ async fn update(run: &Run<'_>, item: &Item) -> Result<Sighting, Refusal> {
     Ok(run.sighting(want, &live.metadata, Some(&live)))
 }
 
-async fn update_live(run: &Run<'_>, item: &Item, is_remedial: bool) -> Result<Sighting, Refusal> {
-    let (want, id, policy) = (&*item.want, &item.want.id, &*run.job.policy);
+async fn update_live(run: &OperationContext<'_>, item: &Item, is_remedial: bool) -> Result<LiveState, ApiError> {
+    let (want, id, policy) = (&*item.want, &item.want.id, &*run.ctx.policy);
     let was_ours = item.live.as_ref().is_some_and(|live| live.is_ours);
-    for _ in 0..RACES {
+    for _ in 0..MAX_CONFLICT_RETRIES {
         let Some(live) = run.cluster.get::<Live>(&want.resource, &id.namespace, &id.name).await? else {
             return create(run, want).await;
         };
-        if was_ours && matches!(step::approach(want, &live.metadata, policy), Approach::Claimed(_)) {
-            return Err(Refusal::new(Why::Conflict, "another owner took it during this pass"));
+        if was_ours && matches!(step::approach(want, &live.metadata, policy), Ownership::Claimed(_)) {
+            return Err(ApiError::new(ApiErrorKind::Conflict, "another owner took it during this pass"));
         }
         let outlook = match is_remedial {
             true => foresee(run, want, &live, true).await?,
@@ -116,9 +123,11 @@ async fn update_live(run: &Run<'_>, item: &Item, is_remedial: bool) -> Result<Si
         };
         let unblocks = outlook.refusal.is_some() && matches!(outlook.how, How::TakeOver(_));
         let written = match carry_out(run, want, &live, &outlook).await {
-            Err(refusal) if refusal.why == Why::Conflict => continue,
+            Err(refusal) if refusal.why == ApiErrorKind::Conflict => continue,
             // The takeover was not enough, so the next round sends a patch.
-            Err(refusal) if unblocks && matches!(refusal.why, Why::Invalid | Why::Unmergeable) => continue,
+            Err(refusal) if unblocks && matches!(refusal.why, ApiErrorKind::Invalid | ApiErrorKind::Unmergeable) => {
+                continue;
+            }
             written => written?,
         };
         let rules = Rules { desired: want, body: &outlook.fitted.body, policy, is_new_to_us: false };
@@ -129,13 +138,18 @@ async fn update_live(run: &Run<'_>, item: &Item, is_remedial: bool) -> Result<Si
         }
         let mut sighting = run.sighting(want, &written.metadata, Some(&written));
         sighting.fingerprint.take_if(|_| is_edited);
-        return Ok(Sighting { autoscaled: outlook.fitted.autoscaled, ..sighting });
+        return Ok(LiveState { autoscaled: outlook.fitted.autoscaled, ..sighting });
     }
-    Err(Refusal::new(Why::Conflict, "something else keeps changing it"))
+    Err(ApiError::new(ApiErrorKind::Conflict, "something else keeps changing it"))
 }
 
 /// Fails with a conflict if the object is no longer `live`, where that matters.
-async fn carry_out(run: &Run<'_>, want: &Desired, live: &Live, outlook: &Outlook) -> Result<Live, Refusal> {
+async fn carry_out(
+    run: &OperationContext<'_>,
+    want: &Desired,
+    live: &Live,
+    outlook: &Outlook,
+) -> Result<Live, ApiError> {
     let Outlook { fitted, how, refusal, .. } = outlook;
     let stale = match (how, refusal) {
         (How::Patch(patch), _) => return run.send(want, Write::JsonPatch(patch)).await,
@@ -156,11 +170,14 @@ async fn carry_out(run: &Run<'_>, want: &Desired, live: &Live, outlook: &Outlook
     run.send(want, Write::Apply(&body.to_string())).await
 }
 
-async fn recreate(run: &Run<'_>, want: &Desired) -> Result<Sighting, Refusal> {
+async fn recreate(run: &OperationContext<'_>, want: &Desired) -> Result<LiveState, ApiError> {
     let annotations = &want.value()["metadata"]["annotations"];
     let propagation = annotations[PROPAGATION].as_str().unwrap_or("Background");
     if !["Background", "Foreground", "Orphan"].contains(&propagation) {
-        return Err(Refusal::new(Why::Invalid, format!("{PROPAGATION} must be Background, Foreground or Orphan")));
+        return Err(ApiError::new(
+            ApiErrorKind::Invalid,
+            format!("{PROPAGATION} must be Background, Foreground or Orphan"),
+        ));
     }
     clear_the_way(run, &want.id, &want.resource, propagation).await?;
     create(run, want).await
@@ -168,19 +185,19 @@ async fn recreate(run: &Run<'_>, want: &Desired) -> Result<Sighting, Refusal> {
 
 /// Deletes our object so that it can be created again, and waits until it is gone.
 pub async fn clear_the_way(
-    run: &Run<'_>,
+    run: &OperationContext<'_>,
     id: &ObjectId,
-    resource: &Resource,
+    resource: &ApiResource,
     propagation: &str,
-) -> Result<(), Refusal> {
+) -> Result<(), ApiError> {
     let started = Instant::now();
     while let Some(live) = run.cluster.get::<Live>(resource, &id.namespace, &id.name).await? {
         // Its successor adopts the claims, which would otherwise go with it.
         let propagation = if residents::takes_its_claims(id, &live.value()) { "Orphan" } else { propagation };
         let live = live.metadata;
         if started.elapsed() > DELETION_TIME || run.may_go_on("").is_err() {
-            return Err(Refusal::new(
-                Why::Conflict,
+            return Err(ApiError::new(
+                ApiErrorKind::Conflict,
                 format!("the old object is not gone yet{}", guard::finalizers(&live)),
             ));
         }
@@ -188,14 +205,14 @@ pub async fn clear_the_way(
             tokio::time::sleep(Duration::from_millis(200)).await;
             continue;
         }
-        let permit = guard::permit_recreation(id, &live, &run.job.policy)
-            .map_err(|why| Refusal::new(Why::Forbidden, format!("it cannot be replaced, as {why}")))?;
+        let permit = guard::permit_recreation(id, &live, &run.ctx.policy)
+            .map_err(|why| ApiError::new(ApiErrorKind::Forbidden, format!("it cannot be replaced, as {why}")))?;
         if propagation != "Orphan" {
             run.detach_dependants(id, &live).await?;
         }
         match run.delete(resource, id, &permit, propagation).await {
             Ok(None) => break,
-            Err(refusal) if refusal.why != Why::Conflict => return Err(refusal),
+            Err(refusal) if refusal.why != ApiErrorKind::Conflict => return Err(refusal),
             _ => {}
         }
     }

@@ -21,9 +21,9 @@ pub use conventions::may_report;
 pub use pods::{cannot_start, pod_cause, pod_selector};
 pub use prose::with_messages;
 
-use crate::model::sync::HealthRule;
+use crate::api::sync::HealthRule;
 use crate::model::verdict::Setback;
-use crate::model::{Code, Digest, GroupKind, Health, Problem, Verdict};
+use crate::model::{Code, Digest, GroupKind, Health, SyncError, Verdict};
 use object::{Condition, Object};
 use rules::Rule;
 use serde_json::Value;
@@ -32,16 +32,16 @@ use std::sync::Arc;
 
 /// The rules of one Sync, over those that are built in.
 #[derive(Clone, Default)]
-pub struct Judge {
+pub struct HealthChecker {
     rules: Arc<BTreeMap<GroupKind, Rule>>,
 }
 
-impl Judge {
-    pub fn new(rules: &[HealthRule]) -> Result<Self, Problem> {
+impl HealthChecker {
+    pub fn new(rules: &[HealthRule]) -> Result<Self, SyncError> {
         let mut compiled = BTreeMap::new();
         for rule in rules {
             let kind = GroupKind::new(&rule.group, &rule.kind);
-            let refuse = |why| Problem::new(Code::Config, format!("healthRules for {kind}: {why}"));
+            let refuse = |why| SyncError::new(Code::Config, format!("healthRules for {kind}: {why}"));
             if rule.kind.is_empty() || rule.group.contains('/') {
                 return Err(refuse("name a kind, and its API group without a version".into()));
             }

@@ -28,7 +28,7 @@ fn summary(verdict: &Verdict) -> String {
 
 /// Each case is the expected health, perhaps followed by a part of the reason, and an object.
 #[track_caller]
-fn expect_of(judge: &Judge, head: &str, cases: &[(&str, &str)]) {
+fn expect_of(judge: &HealthChecker, head: &str, cases: &[(&str, &str)]) {
     for (expected, rest) in cases {
         let got = summary(&judge.verdict(&object(head, rest), Some(true)));
         let (health, part) = expected.split_once(' ').unwrap_or((expected, ""));
@@ -41,7 +41,7 @@ fn expect_of(judge: &Judge, head: &str, cases: &[(&str, &str)]) {
 
 #[track_caller]
 fn expect(head: &str, cases: &[(&str, &str)]) {
-    expect_of(&Judge::default(), head, cases);
+    expect_of(&HealthChecker::default(), head, cases);
 }
 
 /// `Ready=False/Reason` and so on, as a status with these conditions and the fields in `more`.
@@ -75,7 +75,7 @@ fn an_annotation_exempts_an_object() {
     ] {
         let rest = format!("metadata: {{annotations: {{{annotation}}}}}");
         expect("apps/v1 Deployment", &[("healthy not checked", &rest)]);
-        assert!(Judge::default().is_healthy_by_existing(&object("apps/v1 Deployment", &rest)));
+        assert!(HealthChecker::default().is_healthy_by_existing(&object("apps/v1 Deployment", &rest)));
     }
     expect(
         "v1 Pod",
@@ -94,7 +94,7 @@ fn a_message_is_edited_and_a_one_word_reason_is_not() {
 
 #[test]
 fn only_objects_whose_status_matters_are_read() {
-    let judge = Judge::default();
+    let judge = HealthChecker::default();
     let needs = |group, kind, has_status| judge.needs_body(&GroupKind::new(group, kind), has_status);
     assert!(
         !needs("", "ConfigMap", false) && !needs("", "ResourceQuota", true) && !needs("example.com", "Widget", false)
@@ -112,7 +112,8 @@ fn only_objects_whose_status_matters_are_read() {
 #[test]
 fn a_reason_is_one_short_printable_line() {
     let status = json!({"phase": "Failed", "message": format!("a\n\u{1b}[2Jb{}", "é".repeat(900))});
-    let reason = Judge::default().verdict(&json!({"apiVersion": "a.b/v1", "kind": "C", "status": status}), None).reason;
+    let reason =
+        HealthChecker::default().verdict(&json!({"apiVersion": "a.b/v1", "kind": "C", "status": status}), None).reason;
     assert!(
         reason.starts_with("phase is Failed: a [2Jbé") && reason.ends_with('…') && reason.chars().count() == 301,
         "{reason}"
@@ -145,7 +146,7 @@ fn an_object_of_any_shape_gets_a_consistent_verdict() {
         let head = *rng.choice(&heads).unwrap();
         let mut object = object(head, "");
         (object["spec"], object["status"]) = (random_value(&mut rng, 3), random_value(&mut rng, 4));
-        let verdict = Judge::default().verdict(&object, None);
+        let verdict = HealthChecker::default().verdict(&object, None);
         assert!(!verdict.reason.is_empty() && !verdict.reason.contains(char::is_control), "{object}");
         assert!(!verdict.is_final || verdict.health == Health::Degraded, "{object}");
         assert!(!verdict.awaits_status || verdict.health == Health::Progressing && head.starts_with("a.b"), "{object}");

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 /// One kind at one version.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Resource {
+pub struct ApiResource {
     pub group: String,
     pub version: String,
     pub kind: String,
@@ -19,7 +19,7 @@ pub struct Resource {
     pub short_names: Vec<String>,
 }
 
-impl Resource {
+impl ApiResource {
     /// A namespaced resource that is known without asking.
     pub fn known(group: &str, version: &str, kind: &str, plural: &str) -> Self {
         Self {
@@ -77,15 +77,15 @@ impl Resource {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Catalog {
+pub struct Discovery {
     /// The preferred version comes first.
-    kinds: HashMap<GroupKind, Vec<Arc<Resource>>>,
+    kinds: HashMap<GroupKind, Vec<Arc<ApiResource>>>,
     /// The API versions that exist but did not say what they serve.
     unavailable: BTreeSet<String>,
 }
 
-impl Catalog {
-    pub fn add(&mut self, resource: Resource) {
+impl Discovery {
+    pub fn add(&mut self, resource: ApiResource) {
         self.kinds.entry(resource.group_kind()).or_default().push(Arc::new(resource));
     }
 
@@ -101,25 +101,25 @@ impl Catalog {
         self.unavailable.iter().map(String::as_str)
     }
 
-    pub fn versions(&self, kind: &GroupKind) -> &[Arc<Resource>] {
+    pub fn versions(&self, kind: &GroupKind) -> &[Arc<ApiResource>] {
         self.kinds.get(kind).map_or(&[], Vec::as_slice)
     }
 
-    pub fn exact(&self, kind: &GroupKind, version: &str) -> Option<&Arc<Resource>> {
+    pub fn exact(&self, kind: &GroupKind, version: &str) -> Option<&Arc<ApiResource>> {
         self.versions(kind).iter().find(|resource| resource.version == version)
     }
 
     /// The kind at `version` if that is still served, else at its preferred version.
-    pub fn nearest(&self, kind: &GroupKind, version: &str) -> Option<&Arc<Resource>> {
+    pub fn nearest(&self, kind: &GroupKind, version: &str) -> Option<&Arc<ApiResource>> {
         self.exact(kind, version).or(self.versions(kind).first())
     }
 
     /// Every kind at its preferred version, in no order.
-    pub fn preferred(&self) -> impl Iterator<Item = &Arc<Resource>> {
+    pub fn preferred(&self) -> impl Iterator<Item = &Arc<ApiResource>> {
         self.kinds.values().filter_map(|versions| versions.first())
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Arc<Resource>> {
+    pub fn all(&self) -> impl Iterator<Item = &Arc<ApiResource>> {
         self.kinds.values().flatten()
     }
 }

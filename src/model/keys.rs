@@ -6,9 +6,9 @@ use std::fmt;
 
 /// Named values that may be secret. `Debug` shows the names alone.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Keys(BTreeMap<String, Vec<u8>>);
+pub struct SecretData(BTreeMap<String, Vec<u8>>);
 
-impl Keys {
+impl SecretData {
     pub fn get(&self, name: &str) -> Option<&[u8]> {
         self.0.get(name).map(Vec::as_slice)
     }
@@ -27,13 +27,13 @@ impl Keys {
     }
 }
 
-impl FromIterator<(String, Vec<u8>)> for Keys {
+impl FromIterator<(String, Vec<u8>)> for SecretData {
     fn from_iter<T: IntoIterator<Item = (String, Vec<u8>)>>(pairs: T) -> Self {
         Self(pairs.into_iter().collect())
     }
 }
 
-impl fmt::Debug for Keys {
+impl fmt::Debug for SecretData {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
     }

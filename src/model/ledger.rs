@@ -2,9 +2,9 @@
 
 use super::chart::{ChartHistory, ChartRecord, Purpose};
 use super::release::Release;
-use super::sync::{HealthRule, Window};
 use super::units::MaxPrune;
-use super::{Action, Digest, Location, Manifest, ObjectId, Outcome, Owner, Position, Problem, Revision, Time};
+use super::{Action, Digest, Location, Manifest, ObjectId, Outcome, Owner, Position, Revision, SyncError, Time};
+use crate::api::sync::{HealthRule, Window};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,13 +12,13 @@ pub type Entries = BTreeMap<ObjectId, Entry>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ledger {
-    pub root: Root,
+    pub root: LedgerRoot,
     pub entries: Entries,
 }
 
 impl Ledger {
     pub fn empty(owner: &Owner) -> Self {
-        let root = Root {
+        let root = LedgerRoot {
             owner: owner.clone(),
             serial: 0,
             settings: Settings::default(),
@@ -45,7 +45,7 @@ impl Ledger {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Root {
+pub struct LedgerRoot {
     pub owner: Owner,
     /// Rises with every record of a pass, and not with an edit of `controls`. 0 before the first.
     pub serial: u64,
@@ -88,7 +88,7 @@ pub struct Root {
     pub controls: Controls,
 }
 
-impl Root {
+impl LedgerRoot {
     /// A wait that has outlasted its deadline or its notice was interrupted.
     pub fn wait_at(&self, now: Time) -> Option<&Wait> {
         let has_lapsed = self.notice.is_some() && self.notice_at(now).is_none();
@@ -231,7 +231,7 @@ pub struct Attempt {
     /// Absent while the pass runs, and after it was killed.
     pub outcome: Option<Outcome>,
     /// The first few. While a revision is tried again, those of the try before.
-    pub errors: Vec<Problem>,
+    pub errors: Vec<SyncError>,
     pub at: Time,
     pub by: String,
 }
@@ -279,7 +279,7 @@ pub struct Fallback {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Controls {
-    pub pause: Option<Pause>,
+    pub pause: Option<Suspension>,
     pub pin: Option<Pin>,
     /// Releases the holds that began at or before this serial.
     pub approved_through: u64,
@@ -301,13 +301,13 @@ fn is_zero(count: &u64) -> bool {
 }
 
 impl Controls {
-    pub fn pause_at(&self, now: Time) -> Option<&Pause> {
+    pub fn pause_at(&self, now: Time) -> Option<&Suspension> {
         self.pause.as_ref().filter(|pause| pause.until.is_none_or(|until| now < until))
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pause {
+pub struct Suspension {
     pub by: String,
     pub reason: String,
     pub since: Time,

@@ -1,6 +1,6 @@
 //! How much input is accepted. Each limit is far above real use; `docs/limits.md` lists them.
 
-use super::{Code, Problem};
+use super::{Code, SyncError};
 use std::fmt::Display;
 
 const MIB: u64 = 1 << 20;
@@ -48,6 +48,6 @@ pub fn mebibytes(bytes: u64) -> String {
 }
 
 /// The refusal of `what`, which is past the limit `limit`.
-pub fn exceeded(what: impl Display, limit: impl Display) -> Problem {
-    Problem::new(Code::Limit, format!("{what} is past the limit of {limit}"))
+pub fn exceeded(what: impl Display, limit: impl Display) -> SyncError {
+    SyncError::new(Code::Limit, format!("{what} is past the limit of {limit}"))
 }

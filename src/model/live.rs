@@ -1,7 +1,7 @@
 //! An object as the API server has it.
 
 use super::owner::{FIELD_MANAGER, UPDATE_MANAGER};
-use super::{ObjectId, Resource, Time};
+use super::{ApiResource, ObjectId, Time};
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -25,7 +25,7 @@ pub struct Meta {
 }
 
 impl Meta {
-    pub fn id(&self, resource: &Resource) -> ObjectId {
+    pub fn id(&self, resource: &ApiResource) -> ObjectId {
         ObjectId::new(&resource.group, &resource.kind, &self.namespace, &self.name)
     }
 
@@ -117,7 +117,7 @@ pub trait View: serde::de::DeserializeOwned + Send + 'static {
     fn meta(&self) -> &Meta;
 
     /// The items of a built-in kind's list come without `apiVersion` and `kind`.
-    fn name_kind(&mut self, _: &Resource) {}
+    fn name_kind(&mut self, _: &ApiResource) {}
 }
 
 impl View for Partial {
@@ -131,7 +131,7 @@ impl View for Partial {
 impl View for Live {
     const METADATA_ONLY: bool = false;
 
-    fn name_kind(&mut self, resource: &Resource) {
+    fn name_kind(&mut self, resource: &ApiResource) {
         // Where the item names them itself, its own come later and so win.
         if let Some(fields) = self.json.strip_prefix('{') {
             let (api_version, kind) = (Value::from(resource.api_version()), Value::from(resource.kind.as_str()));

@@ -1,7 +1,7 @@
 //! An object as it was read from the source.
 
 use super::chart::RenderedChart;
-use super::{Concealed, Digest};
+use super::{Digest, Redactor};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::fmt;
@@ -82,7 +82,7 @@ pub struct Rendered {
     pub skipped: Vec<Position>,
     pub warnings: Vec<String>,
     /// Decrypted or substituted values that must be masked wherever these objects are shown.
-    pub concealed: Concealed,
+    pub redactor: Redactor,
     pub charts: Vec<RenderedChart>,
     /// Like `identity`, but without the variables and `helm.valuesFrom`. Absent if there are neither.
     pub basis: Option<Digest>,

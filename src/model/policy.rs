@@ -2,9 +2,9 @@
 
 use super::ledger::Settings;
 use super::owner::{GARDENER_ORIGIN, OwnerKind, SYNC_ORIGIN};
-use super::sync::{Deployer, HealthRule, IgnoreFields, Mode, Sync, Window};
 use super::units::MaxPrune;
 use super::{GroupKind, Location, Owner};
+use crate::api::sync::{Deployer, HealthRule, IgnoreFields, Mode, Sync, Window};
 use std::collections::BTreeMap;
 use std::time::Duration;
 

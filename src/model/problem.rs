@@ -55,19 +55,19 @@ pub enum Code {
 /// One sentence that names what failed and what to do. It never holds a secret value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
-pub struct Problem {
+pub struct SyncError {
     pub code: Code,
     pub message: String,
 }
 
-impl Problem {
+impl SyncError {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }
     }
 }
 
-impl From<Problem> for Vec<Problem> {
-    fn from(problem: Problem) -> Self {
+impl From<SyncError> for Vec<SyncError> {
+    fn from(problem: SyncError) -> Self {
         vec![problem]
     }
 }

@@ -1,11 +1,11 @@
 //! Why the API server did not do what it was asked.
 
-use super::{Code, Problem, secret};
+use super::{Code, SyncError, secret};
 use serde::Deserialize;
 use std::fmt::Display;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Why {
+pub enum ApiErrorKind {
     /// No usable answer. The request may or may not have taken effect.
     Unreachable,
     /// 429, or a 5xx that may pass.
@@ -39,8 +39,8 @@ pub enum Why {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct Refusal {
-    pub why: Why,
+pub struct ApiError {
+    pub why: ApiErrorKind,
     pub message: String,
     /// The fields that the server blames.
     pub fields: Vec<String>,
@@ -106,10 +106,10 @@ const MAY_NOT_CHANGE: [&str; 9] = [
     "may not be updated",
 ];
 
-const LONGEST_MESSAGE: usize = 1500;
+const MAX_MESSAGE: usize = 1500;
 
-impl Refusal {
-    pub fn new(why: Why, message: impl Into<String>) -> Self {
+impl ApiError {
+    pub fn new(why: ApiErrorKind, message: impl Into<String>) -> Self {
         Self { why, message: message.into(), fields: Vec::new(), excess: Vec::new() }
     }
 
@@ -128,23 +128,23 @@ impl Refusal {
         } else {
             abridge(&status.message)
         };
-        let excess = if why == Why::OverQuota { excess(&status.message) } else { Vec::new() };
+        let excess = if why == ApiErrorKind::OverQuota { excess(&status.message) } else { Vec::new() };
         Self { why, message, fields, excess }
     }
 
     /// Whether the same request may succeed later, with nothing changed.
     pub fn is_transient(&self) -> bool {
-        matches!(self.why, Why::Unreachable | Why::Busy | Why::WebhookDown)
+        matches!(self.why, ApiErrorKind::Unreachable | ApiErrorKind::Busy | ApiErrorKind::WebhookDown)
     }
 
     /// As the failure of `step`, such as "cannot list Pods".
-    pub fn problem(&self, step: impl Display) -> Problem {
-        let code = if self.why == Why::Fenced { Code::Lease } else { Code::Cluster };
-        Problem::new(code, format!("{step}: {self}"))
+    pub fn problem(&self, step: impl Display) -> SyncError {
+        let code = if self.why == ApiErrorKind::Fenced { Code::Lease } else { Code::Cluster };
+        SyncError::new(code, format!("{step}: {self}"))
     }
 }
 
-fn classify(code: u16, status: &Status, plural: &str) -> Why {
+fn classify(code: u16, status: &Status, plural: &str) -> ApiErrorKind {
     let says = |words: &str| status.message.contains(words);
     let causes = &status.details.causes;
     let may_not_change = |cause: &Cause| {
@@ -154,25 +154,27 @@ fn classify(code: u16, status: &Status, plural: &str) -> Why {
         MAY_NOT_CHANGE.iter().any(|words| verdict.contains(words))
     };
     match code {
-        401 => Why::Unauthorized,
-        403 if causes.iter().any(|cause| cause.reason == "NamespaceTerminating") => Why::NamespaceTerminating,
-        403 if says("exceeded quota: ") => Why::OverQuota,
-        403 => Why::Forbidden,
-        404 if status.details.kind == "namespaces" && plural != "namespaces" => Why::MissingNamespace,
-        404 if !status.details.name.is_empty() => Why::NotFound,
-        404 => Why::NotServed,
-        409 if status.reason == "AlreadyExists" => Why::AlreadyExists,
-        409 => Why::Conflict,
-        410 => Why::Expired,
-        422 if !causes.is_empty() && causes.iter().all(may_not_change) => Why::Immutable,
-        422 if !causes.is_empty() && causes.iter().all(|it| it.message.contains("already allocated")) => Why::Allocated,
-        422 | 500 if UNMERGEABLE.iter().any(|words| says(words)) => Why::Unmergeable,
-        400 if says("does not support dry run") => Why::NoDryRun,
-        408 | 429 => Why::Busy,
-        500.. if MALFORMED.iter().any(|words| says(words)) => Why::Invalid,
-        500.. if says("failed calling webhook") || says("conversion webhook") => Why::WebhookDown,
-        500.. => Why::Busy,
-        _ => Why::Invalid,
+        401 => ApiErrorKind::Unauthorized,
+        403 if causes.iter().any(|cause| cause.reason == "NamespaceTerminating") => ApiErrorKind::NamespaceTerminating,
+        403 if says("exceeded quota: ") => ApiErrorKind::OverQuota,
+        403 => ApiErrorKind::Forbidden,
+        404 if status.details.kind == "namespaces" && plural != "namespaces" => ApiErrorKind::MissingNamespace,
+        404 if !status.details.name.is_empty() => ApiErrorKind::NotFound,
+        404 => ApiErrorKind::NotServed,
+        409 if status.reason == "AlreadyExists" => ApiErrorKind::AlreadyExists,
+        409 => ApiErrorKind::Conflict,
+        410 => ApiErrorKind::Expired,
+        422 if !causes.is_empty() && causes.iter().all(may_not_change) => ApiErrorKind::Immutable,
+        422 if !causes.is_empty() && causes.iter().all(|it| it.message.contains("already allocated")) => {
+            ApiErrorKind::Allocated
+        }
+        422 | 500 if UNMERGEABLE.iter().any(|words| says(words)) => ApiErrorKind::Unmergeable,
+        400 if says("does not support dry run") => ApiErrorKind::NoDryRun,
+        408 | 429 => ApiErrorKind::Busy,
+        500.. if MALFORMED.iter().any(|words| says(words)) => ApiErrorKind::Invalid,
+        500.. if says("failed calling webhook") || says("conversion webhook") => ApiErrorKind::WebhookDown,
+        500.. => ApiErrorKind::Busy,
+        _ => ApiErrorKind::Invalid,
     }
 }
 
@@ -205,23 +207,23 @@ fn undeclared_field(message: &str) -> Option<String> {
     path.chars().all(|c| c.is_ascii_alphanumeric() || c == '.').then(|| path.to_owned())
 }
 
-fn about_a_secret(code: u16, why: Why, status: &Status, fields: &[String]) -> String {
+fn about_a_secret(code: u16, why: ApiErrorKind, status: &Status, fields: &[String]) -> String {
     let verb = ["get", "list", "watch", "create", "update", "patch", "delete"]
         .into_iter()
         .find(|verb| status.message.contains(&format!("cannot {verb} resource \"secrets\"")));
     let gist = match (why, verb) {
-        (Why::Forbidden, Some(verb)) => {
+        (ApiErrorKind::Forbidden, Some(verb)) => {
             return format!("this account may not {verb} Secrets there; grant it that right");
         }
-        (Why::NotFound, _) => return "there is no such Secret".into(),
-        (Why::MissingNamespace, _) => return "its namespace does not exist".into(),
-        (Why::NamespaceTerminating, _) => return "its namespace is terminating".into(),
-        (Why::Unauthorized, _) => return "the server does not accept these credentials".into(),
-        (Why::OverQuota, _) => "it would exceed a quota",
-        (Why::Forbidden, None) => "a quota, policy or webhook forbids it",
-        (Why::Immutable, _) => "a field is immutable",
-        (Why::Invalid | Why::Unmergeable, _) => "the server finds it invalid",
-        (Why::WebhookDown, _) => "an admission webhook does not answer",
+        (ApiErrorKind::NotFound, _) => return "there is no such Secret".into(),
+        (ApiErrorKind::MissingNamespace, _) => return "its namespace does not exist".into(),
+        (ApiErrorKind::NamespaceTerminating, _) => return "its namespace is terminating".into(),
+        (ApiErrorKind::Unauthorized, _) => return "the server does not accept these credentials".into(),
+        (ApiErrorKind::OverQuota, _) => "it would exceed a quota",
+        (ApiErrorKind::Forbidden, None) => "a quota, policy or webhook forbids it",
+        (ApiErrorKind::Immutable, _) => "a field is immutable",
+        (ApiErrorKind::Invalid | ApiErrorKind::Unmergeable, _) => "the server finds it invalid",
+        (ApiErrorKind::WebhookDown, _) => "an admission webhook does not answer",
         _ => "the server refused",
     };
     let blamed = if fields.is_empty() { String::new() } else { format!(" at {}", fields.join(", ")) };
@@ -231,10 +233,10 @@ fn about_a_secret(code: u16, why: Why, status: &Status, fields: &[String]) -> St
 /// The server quotes whole values, and gives its verdict after them.
 fn abridge(message: &str) -> String {
     let characters: Vec<char> = message.chars().map(|c| if c.is_control() { ' ' } else { c }).collect();
-    if characters.len() <= LONGEST_MESSAGE {
+    if characters.len() <= MAX_MESSAGE {
         return characters.into_iter().collect();
     }
-    let (head, tail) = (&characters[..LONGEST_MESSAGE / 3], &characters[characters.len() - LONGEST_MESSAGE / 3..]);
+    let (head, tail) = (&characters[..MAX_MESSAGE / 3], &characters[characters.len() - MAX_MESSAGE / 3..]);
     // Part of a secret value would not be masked, so the cuts fall between values where they can, or else between words.
     let (head, tail) = (String::from_iter(head), String::from_iter(tail));
     let head = head.rfind('"').or(head.rfind(' ')).map_or("", |end| &head[..end]);
@@ -247,32 +249,32 @@ mod tests {
     use super::*;
     use serde_json::json;
 
-    fn invalid(causes: &[&str]) -> Why {
+    fn invalid(causes: &[&str]) -> ApiErrorKind {
         let causes: Vec<_> = causes.iter().map(|message| json!({"field": "spec", "message": message})).collect();
-        Refusal::from_reply(422, json!({"details": {"causes": causes}}).to_string().as_bytes(), "jobs").why
+        ApiError::from_reply(422, json!({"details": {"causes": causes}}).to_string().as_bytes(), "jobs").why
     }
 
     #[test]
     fn only_a_reply_whose_causes_all_forbid_change_is_immutable() {
-        assert_eq!(invalid(&["Invalid value: {\"a\":1}: field is immutable"]), Why::Immutable);
-        assert_eq!(invalid(&["Invalid value: {}: field is immutable", "Required value"]), Why::Invalid);
-        assert_eq!(invalid(&["Invalid value: \"immutable\": must be a number"]), Why::Invalid);
-        assert_eq!(invalid(&[]), Why::Invalid);
+        assert_eq!(invalid(&["Invalid value: {\"a\":1}: field is immutable"]), ApiErrorKind::Immutable);
+        assert_eq!(invalid(&["Invalid value: {}: field is immutable", "Required value"]), ApiErrorKind::Invalid);
+        assert_eq!(invalid(&["Invalid value: \"immutable\": must be a number"]), ApiErrorKind::Invalid);
+        assert_eq!(invalid(&[]), ApiErrorKind::Invalid);
     }
 
     #[test]
     fn a_404_proves_absence_only_when_it_names_the_object() {
-        let why = |body: &str| Refusal::from_reply(404, body.as_bytes(), "widgets").why;
-        assert_eq!(why(r#"{"details": {"name": "w", "kind": "widgets"}}"#), Why::NotFound);
-        assert_eq!(why(r#"{"reason": "NotFound", "details": {}}"#), Why::NotServed);
-        assert_eq!(why("404 page not found"), Why::NotServed);
+        let why = |body: &str| ApiError::from_reply(404, body.as_bytes(), "widgets").why;
+        assert_eq!(why(r#"{"details": {"name": "w", "kind": "widgets"}}"#), ApiErrorKind::NotFound);
+        assert_eq!(why(r#"{"reason": "NotFound", "details": {}}"#), ApiErrorKind::NotServed);
+        assert_eq!(why("404 page not found"), ApiErrorKind::NotServed);
     }
 
     #[test]
     fn a_key_that_may_hold_a_value_is_not_named() {
         let causes = ["data[pin:8675309]", "data[tls.key]", "pin is 8675309"].map(|field| json!({"field": field}));
         let refusal =
-            Refusal::from_reply(422, json!({"details": {"causes": causes}}).to_string().as_bytes(), "secrets");
+            ApiError::from_reply(422, json!({"details": {"causes": causes}}).to_string().as_bytes(), "secrets");
         assert!(refusal.message.contains("at data[***], data[tls.key], *** ("), "{refusal}");
     }
 
@@ -285,7 +287,7 @@ mod tests {
     #[test]
     fn words_about_a_secret_are_withheld() {
         let body = json!({"message": "failed to create typed patch object: .data.pin: got 8675309"}).to_string();
-        let refusal = Refusal::from_reply(500, body.as_bytes(), "secrets");
-        assert!(refusal.why == Why::Invalid && !refusal.message.contains("8675309"));
+        let refusal = ApiError::from_reply(500, body.as_bytes(), "secrets");
+        assert!(refusal.why == ApiErrorKind::Invalid && !refusal.message.contains("8675309"));
     }
 }

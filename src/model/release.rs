@@ -1,7 +1,7 @@
 //! A release: one rollout's manifests, and what made them. It is stored, so fields are only ever added.
 
-use super::sync::{Helm, Substitute, SyncSpec};
 use super::{Digest, Outcome, Revision, Time};
+use crate::api::sync::{Helm, Substitute, SyncSpec};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

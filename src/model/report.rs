@@ -11,8 +11,8 @@ pub use current::{Known, LastPass};
 pub use synopsis::{Mark, Synopsis};
 
 use super::id::split_api_version;
-use super::ledger::{Pause, Pin};
-use super::{Health, ObjectId, Owner, Position, Problem, Time, Verdict};
+use super::ledger::{Pin, Suspension};
+use super::{Health, ObjectId, Owner, Position, SyncError, Time, Verdict};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -29,7 +29,7 @@ pub struct SyncReport {
     /// The commit that the pass tried; empty if it never learnt one.
     pub revision: String,
     pub outcome: Outcome,
-    pub errors: Vec<Problem>,
+    pub errors: Vec<SyncError>,
     pub objects: Vec<ObjectReport>,
     /// Why the pass was skipped, or another remark on the whole.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -42,7 +42,7 @@ pub struct SyncReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub suspended: Option<Pause>,
+    pub suspended: Option<Suspension>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pinned: Option<Pin>,
     /// That of the last pass in the ledger, where the report is made from one. `approve` checks it.
@@ -58,7 +58,7 @@ impl SyncReport {
         Self { name: owner.name.clone(), namespace: owner.namespace.clone(), ..Self::default() }
     }
 
-    pub fn failed(owner: &Owner, errors: impl Into<Vec<Problem>>) -> Self {
+    pub fn failed(owner: &Owner, errors: impl Into<Vec<SyncError>>) -> Self {
         Self { outcome: Outcome::Failed, errors: errors.into(), ..Self::new(owner) }
     }
 

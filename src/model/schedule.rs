@@ -1,7 +1,7 @@
 //! Crontab lines, and the windows that they open and close.
 
-use super::sync::{Window, WindowKind};
-use super::{Code, Problem, Time};
+use super::{Code, SyncError, Time};
+use crate::api::sync::{Window, WindowKind};
 use chrono::{NaiveDateTime, Offset, SecondsFormat, TimeDelta, TimeZone};
 use chrono_tz::{GapInfo, Tz};
 use std::collections::BTreeSet;
@@ -21,12 +21,15 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn parse(line: &str, time_zone: Option<&str>) -> Result<Self, Problem> {
+    pub fn parse(line: &str, time_zone: Option<&str>) -> Result<Self, SyncError> {
         let zone = time_zone.unwrap_or("UTC");
         let zone = zone.parse().map_err(|_| {
-            Problem::new(Code::Config, format!("{zone:?} is not a time zone; write an IANA name such as Europe/Berlin"))
+            SyncError::new(
+                Code::Config,
+                format!("{zone:?} is not a time zone; write an IANA name such as Europe/Berlin"),
+            )
         })?;
-        Self::translate(line, zone).map_err(|why| Problem::new(Code::Config, format!("the schedule {line:?} {why}")))
+        Self::translate(line, zone).map_err(|why| SyncError::new(Code::Config, format!("the schedule {line:?} {why}")))
     }
 
     fn translate(line: &str, zone: Tz) -> Result<Self, String> {
@@ -185,10 +188,10 @@ impl Period {
 
 impl Windows {
     /// Windows can close a Sync for good, so the search for an opening has to end.
-    const MOST_STEPS: usize = 5000;
+    const MAX_STEPS: usize = 5000;
     const HORIZON: TimeDelta = TimeDelta::days(400);
 
-    pub fn new(windows: &[Window]) -> Result<Self, Problem> {
+    pub fn new(windows: &[Window]) -> Result<Self, SyncError> {
         let mut parsed = Self::default();
         for Window { kind, schedule, duration, time_zone } in windows {
             let period = Period {
@@ -208,7 +211,7 @@ impl Windows {
     pub fn closed(&self, now: Time) -> Option<Closed> {
         let (denied_by, mut until) = self.obstacle(now)?;
         let denied_by = denied_by.map(|period| period.label.clone());
-        for _ in 0..Self::MOST_STEPS {
+        for _ in 0..Self::MAX_STEPS {
             match until.and_then(|time| self.obstacle(time)) {
                 Some((_, later)) => until = later.filter(|later| *later - now < Self::HORIZON),
                 None => return Some(Closed { opens_at: until, denied_by }),

@@ -1,6 +1,6 @@
 //! The files of one revision, as a source offers them and a renderer reads them.
 
-use super::{Digest, Problem};
+use super::{Digest, SyncError};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -17,13 +17,13 @@ pub enum Node {
 /// No method follows a link, in any part of a path: that is the caller's to do, inside the tree. Every call may block.
 pub trait Tree: Send + Sync {
     /// What is at `path`, if anything.
-    fn node(&self, path: &str) -> Result<Option<Node>, Problem>;
+    fn node(&self, path: &str) -> Result<Option<Node>, SyncError>;
 
     /// The names in a folder, sorted, without `.git`.
-    fn list(&self, folder: &str) -> Result<Vec<(String, Node)>, Problem>;
+    fn list(&self, folder: &str) -> Result<Vec<(String, Node)>, SyncError>;
 
     /// A file's content. One larger than `limit` bytes is refused unread.
-    fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, Problem>;
+    fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, SyncError>;
 
     /// A digest of all that is at `path`, file or folder, if that is known without reading it.
     fn content_id(&self, path: &str) -> Option<Digest>;
@@ -32,5 +32,5 @@ pub trait Tree: Send + Sync {
 /// Other Git repositories, for a renderer whose files name them.
 pub trait Repositories: Send + Sync {
     /// The files at a branch, tag or commit, or else at the remote's HEAD. It blocks, so not on a runtime's own thread.
-    fn tree(&self, url: &str, reference: Option<&str>, deadline: Instant) -> Result<Arc<dyn Tree>, Problem>;
+    fn tree(&self, url: &str, reference: Option<&str>, deadline: Instant) -> Result<Arc<dyn Tree>, SyncError>;
 }

@@ -10,14 +10,14 @@ use std::time::Duration;
 /// A duration above zero, such as `30s` or `1h30m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Span(pub Duration);
+pub struct DurationSpec(pub Duration);
 
-impl Span {
+impl DurationSpec {
     /// Keeps every sum of a clock reading and a span in range.
     const LONGEST: Duration = Duration::from_secs(10 * 366 * 86_400);
 }
 
-impl FromStr for Span {
+impl FromStr for DurationSpec {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -29,7 +29,7 @@ impl FromStr for Span {
     }
 }
 
-impl TryFrom<String> for Span {
+impl TryFrom<String> for DurationSpec {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -37,19 +37,19 @@ impl TryFrom<String> for Span {
     }
 }
 
-impl From<Span> for String {
-    fn from(span: Span) -> Self {
+impl From<DurationSpec> for String {
+    fn from(span: DurationSpec) -> Self {
         span.to_string()
     }
 }
 
-impl fmt::Display for Span {
+impl fmt::Display for DurationSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&humantime::format_duration(self.0).to_string().replace(' ', ""))
     }
 }
 
-impl JsonSchema for Span {
+impl JsonSchema for DurationSpec {
     fn schema_name() -> Cow<'static, str> {
         "Span".into()
     }
@@ -156,8 +156,8 @@ mod tests {
             assert!(text.parse::<MaxPrune>().is_err(), "{text}");
         }
         for text in ["0s", "30", "soon", "900000y"] {
-            assert!(text.parse::<Span>().is_err(), "{text}");
+            assert!(text.parse::<DurationSpec>().is_err(), "{text}");
         }
-        assert_eq!("90m".parse::<Span>().unwrap().to_string(), "1h30m");
+        assert_eq!("90m".parse::<DurationSpec>().unwrap().to_string(), "1h30m");
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Map, Number, Value};
 use std::fmt::Write;
 
 /// A longer key must be introduced with `?`: parsers look only 1,024 characters ahead for the colon.
-const LONGEST_PLAIN_KEY: usize = 1000;
+const MAX_PLAIN_KEY: usize = 1000;
 
 /// The meaning of a scalar that has neither quotes nor a tag.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -119,7 +119,7 @@ fn write_map(out: &mut String, map: &Map<String, Value>, indent: usize) {
         pad(out, if index == 0 { 0 } else { indent });
         let start = out.len();
         write_string(out, key);
-        if out.len() - start > LONGEST_PLAIN_KEY {
+        if out.len() - start > MAX_PLAIN_KEY {
             out.insert_str(start, "? ");
             out.push('\n');
             pad(out, indent);

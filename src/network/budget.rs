@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Debug)]
-pub struct Budget(Arc<State>);
+pub struct Deadline(Arc<State>);
 
 #[derive(Debug)]
 struct State {
@@ -17,7 +17,7 @@ struct State {
     socket: Mutex<Weak<TcpStream>>,
 }
 
-impl Budget {
+impl Deadline {
     pub fn until(deadline: Instant) -> Self {
         Self(Arc::new(State { deadline, abandoned: AtomicBool::new(false), socket: Mutex::default() }))
     }

@@ -2,7 +2,7 @@
 
 use super::proxy::{Protocol, Proxy, authority};
 use super::tcp::CONNECTING;
-use super::{Budget, Reach, tls};
+use super::{Deadline, Reach, tls};
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
 use http::{HeaderValue, Uri};
@@ -67,7 +67,7 @@ impl Server {
     async fn connect_through(&self, proxy: &Proxy) -> io::Result<Box<dyn Io>> {
         if !self.reach.trusts(&self.host) {
             let (reach, host) = (self.reach.clone(), self.host.clone());
-            let budget = Budget::until(Instant::now() + CONNECTING);
+            let budget = Deadline::until(Instant::now() + CONNECTING);
             tokio::task::spawn_blocking(move || reach.admit_behind_proxy(&host, &budget)).await??;
         }
         let connecting = async {

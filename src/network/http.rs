@@ -1,7 +1,7 @@
 //! HTTP requests, spoken by ureq over a connection that a [`Route`] has made.
 
 use super::proxy::Protocol;
-use super::{Budget, Reach, Route, tls, unbracketed};
+use super::{Deadline, Reach, Route, tls, unbracketed};
 use rustls::ClientConfig;
 use std::fmt;
 use std::io::{self, ErrorKind, Read, Write};
@@ -11,7 +11,7 @@ use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, LazyBu
 use url::Url;
 
 pub const USER_AGENT: &str = concat!("espalier/", env!("CARGO_PKG_VERSION"));
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 
 pub type Response = http::Response<ureq::Body>;
 
@@ -28,7 +28,7 @@ pub struct Request<'a> {
 
 impl Request<'_> {
     /// Follows no redirect, and takes no status for an error.
-    pub fn send(&self, route: &Route, tls: &Arc<ClientConfig>, budget: &Budget) -> io::Result<Response> {
+    pub fn send(&self, route: &Route, tls: &Arc<ClientConfig>, budget: &Deadline) -> io::Result<Response> {
         let (host, port) = match (self.url.scheme(), self.url.host_str(), self.url.port_or_known_default()) {
             ("http" | "https", Some(host), Some(port)) => (unbracketed(host), port),
             _ => return Err(io::Error::new(ErrorKind::InvalidInput, "its address is not an http or https URL")),
@@ -73,14 +73,14 @@ impl Request<'_> {
 pub struct Downloader {
     pub reach: Reach,
     pub tls: Arc<ClientConfig>,
-    pub budget: Budget,
+    pub budget: Deadline,
 }
 
 impl Downloader {
     /// A GET that follows redirects, and checks each host. `authorization` goes only to the site of `first`.
     pub fn get(&self, first: &Url, accept: &str, authorization: Option<&str>) -> io::Result<Response> {
         let mut url = first.clone();
-        for _ in 0..MOST_REDIRECTS {
+        for _ in 0..MAX_REDIRECTS {
             let mut headers = vec![("accept", accept)];
             headers.extend(authorization.filter(|_| url.origin() == first.origin()).map(|it| ("authorization", it)));
             let route = Route::to(&url, self.reach.clone())?;

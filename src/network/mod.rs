@@ -9,7 +9,7 @@ mod route;
 mod tcp;
 pub mod tls;
 
-pub use budget::Budget;
+pub use budget::Deadline;
 pub use proxy::Proxy;
 pub use reach::{ANY_PUBLIC, Reach, Refused};
 pub use route::Route;

@@ -1,8 +1,8 @@
 //! Connects to a host that may be reached, directly or through a proxy's tunnel.
 
 use super::proxy::{Convention, Protocol, Proxy, authority};
-use super::tcp::{Wire, resolve};
-use super::{Budget, Reach, one_line};
+use super::tcp::{TcpConnection, resolve};
+use super::{Deadline, Reach, one_line};
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -40,7 +40,7 @@ impl Route {
     }
 
     /// A plain socket that leads to the host.
-    pub fn connect(&self, host: &str, port: u16, budget: &Budget) -> io::Result<Wire> {
+    pub fn connect(&self, host: &str, port: u16, budget: &Deadline) -> io::Result<TcpConnection> {
         if self.proxy().is_some_and(|proxy| proxy.protocol == Protocol::Https) {
             return Err(io::Error::other("an https:// proxy carries only HTTP; use an http:// or socks5:// proxy"));
         }
@@ -50,20 +50,22 @@ impl Route {
     }
 
     /// A connection to the proxy if there is one, or else to the host.
-    pub(super) fn first_hop(&self, host: &str, port: u16, budget: &Budget) -> io::Result<Wire> {
-        let Some((proxy, proxy_reach)) = &self.proxy else { return Wire::connect(host, port, &self.reach, budget) };
+    pub(super) fn first_hop(&self, host: &str, port: u16, budget: &Deadline) -> io::Result<TcpConnection> {
+        let Some((proxy, proxy_reach)) = &self.proxy else {
+            return TcpConnection::connect(host, port, &self.reach, budget);
+        };
         self.reach.admit_behind_proxy(host, budget)?;
-        Wire::connect(&proxy.host, proxy.port, proxy_reach, budget)
+        TcpConnection::connect(&proxy.host, proxy.port, proxy_reach, budget)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot use the proxy: {error}")))
     }
 }
 
 impl Reach {
     /// A proxy is given the name, since its own rules go by names. One that does not resolve here is left to it.
-    pub fn admit_behind_proxy(&self, host: &str, budget: &Budget) -> io::Result<()> {
+    pub fn admit_behind_proxy(&self, host: &str, budget: &Deadline) -> io::Result<()> {
         self.admit_name(host)?;
         if !self.trusts(host) {
-            let brief = Budget::until(Instant::now() + budget.remaining()?.min(RESOLVING_BEHIND_A_PROXY));
+            let brief = Deadline::until(Instant::now() + budget.remaining()?.min(RESOLVING_BEHIND_A_PROXY));
             self.admit_proxied(host, resolve(host, 0, &brief).unwrap_or_default().iter().map(SocketAddr::ip))?;
         }
         Ok(())

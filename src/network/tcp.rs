@@ -1,6 +1,6 @@
 //! A TCP connection on which every wait is bounded.
 
-use super::{Budget, Reach};
+use super::{Deadline, Reach};
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::{Arc, mpsc};
@@ -13,14 +13,14 @@ const SILENCE: Duration = Duration::from_mins(1);
 const GLANCE: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
-pub struct Wire {
+pub struct TcpConnection {
     pub socket: Arc<TcpStream>,
-    budget: Budget,
+    budget: Deadline,
 }
 
-impl Wire {
+impl TcpConnection {
     /// Resolves the name once, so that the addresses which were checked are the ones connected to.
-    pub(super) fn connect(host: &str, port: u16, reach: &Reach, budget: &Budget) -> io::Result<Self> {
+    pub(super) fn connect(host: &str, port: u16, reach: &Reach, budget: &Deadline) -> io::Result<Self> {
         reach.admit_name(host)?;
         let addresses = resolve(host, port, budget)?;
         reach.admit_addresses(host, addresses.iter().map(SocketAddr::ip))?;
@@ -42,11 +42,11 @@ impl Wire {
 }
 
 /// How long the next wait may take.
-pub fn patience(budget: &Budget) -> io::Result<Duration> {
+pub fn patience(budget: &Deadline) -> io::Result<Duration> {
     Ok(budget.remaining()?.min(SILENCE))
 }
 
-pub fn resolve(host: &str, port: u16, budget: &Budget) -> io::Result<Vec<SocketAddr>> {
+pub fn resolve(host: &str, port: u16, budget: &Deadline) -> io::Result<Vec<SocketAddr>> {
     if let Ok(address) = host.parse::<IpAddr>() {
         return Ok(vec![SocketAddr::new(address, port)]);
     }
@@ -58,7 +58,7 @@ pub fn resolve(host: &str, port: u16, budget: &Budget) -> io::Result<Vec<SocketA
 }
 
 /// Runs a call that nothing can interrupt on a thread of its own, which holds up neither the caller nor the exit.
-fn detached<T: Send + 'static>(budget: &Budget, call: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+fn detached<T: Send + 'static>(budget: &Deadline, call: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
     let (sender, receiver) = mpsc::channel();
     std::thread::Builder::new().spawn(move || drop(sender.send(call())))?;
     loop {
@@ -77,7 +77,7 @@ fn explain(error: io::Error) -> io::Error {
     }
 }
 
-impl Read for Wire {
+impl Read for TcpConnection {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             self.socket.set_read_timeout(Some(patience(&self.budget)?))?;
@@ -90,7 +90,7 @@ impl Read for Wire {
     }
 }
 
-impl Write for Wire {
+impl Write for TcpConnection {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.socket.set_write_timeout(Some(patience(&self.budget)?))?;
         self.socket.as_ref().write(bytes).map_err(explain)

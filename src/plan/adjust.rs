@@ -6,7 +6,7 @@ use super::fields::Field;
 use super::leftovers::without;
 use super::{Desired, blanks, ip_families, kinds, takeover};
 use crate::model::id::split_api_version;
-use crate::model::{Meta, ObjectId, Policy, Refusal, Why};
+use crate::model::{ApiError, ApiErrorKind, Meta, ObjectId, Policy};
 use serde_json::Value;
 
 pub const REPLICAS: &str = "/spec/replicas";
@@ -119,11 +119,14 @@ pub fn fit(want: &Desired, meta: &Meta, live: &Value, scaling: Scaling, injected
 }
 
 /// A Service stays headless when an update leaves `clusterIP` out, and the server says nothing.
-pub fn silently_kept(want: &Desired, live: &Value, sent: impl FnOnce() -> Value) -> Option<Refusal> {
+pub fn silently_kept(want: &Desired, live: &Value, sent: impl FnOnce() -> Value) -> Option<ApiError> {
     let spec = (want.id.is("", "Service") && live["spec"]["clusterIP"] == "None").then(|| sent()["spec"].take())?;
     (spec["clusterIP"].is_null() && spec["type"] != "ExternalName" && want.value()["spec"]["clusterIPs"].is_null())
         .then(|| {
-            Refusal::new(Why::Immutable, "spec.clusterIP is immutable, so a headless Service cannot get an address")
+            ApiError::new(
+                ApiErrorKind::Immutable,
+                "spec.clusterIP is immutable, so a headless Service cannot get an address",
+            )
         })
 }
 

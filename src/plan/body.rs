@@ -2,7 +2,7 @@
 
 use super::kinds::RBAC;
 use crate::model::owner::{MOVING_TO, SYNC_LABEL, SYNC_ORIGIN};
-use crate::model::{Meta, ObjectId, Policy, Resource};
+use crate::model::{ApiResource, Meta, ObjectId, Policy};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
@@ -48,7 +48,7 @@ pub fn metadata(object: &Value) -> Result<Meta, String> {
 }
 
 /// Drops what the server owns, and writes what it would rewrite in the form that it stores.
-pub fn tidy(object: &mut Value, id: &ObjectId, resource: &Resource) -> Result<(), String> {
+pub fn tidy(object: &mut Value, id: &ObjectId, resource: &ApiResource) -> Result<(), String> {
     let Some(object) = object.as_object_mut() else { return Ok(()) };
     if resource.has_status {
         object.remove("status");

@@ -1,8 +1,8 @@
 //! What the garbage collector would take along with an object, through any chain of owners.
 
+use super::directives::{self, Directive};
 use super::guard::Occasion;
-use super::intents::{self, Intent};
-use super::residents::{self, Impact, Neighbours};
+use super::residents::{self, Impact, OtherCandidates};
 use super::step::is_ours;
 use crate::model::ledger::HoldKind;
 use crate::model::problem::first_few;
@@ -30,7 +30,7 @@ pub enum Worth {
 impl Dependant {
     /// Absent for what a controller made, and would make again. `is_known` says that our ledger or source names it.
     pub fn of(id: &ObjectId, meta: &Meta, is_known: bool, occasion: Occasion, policy: &Policy) -> Option<Self> {
-        let is_marked = |intent| intents::spelling(meta, intent).is_some();
+        let is_marked = |intent| directives::spelling(meta, intent).is_some();
         // Controllers copy labels and annotations to what they make, so only the field manager proves a declaration.
         let is_declared = meta.managed_fields.iter().any(|managed| managed.is_ours());
         let is_anothers = is_declared && !is_ours(meta, policy) && super::deployers::claimant(id, meta).is_some();
@@ -38,7 +38,7 @@ impl Dependant {
         let holds_data = id.is_storage() && !is_scratch_volume && !policy.delete_persistent_volume_claims;
         let worth = match () {
             () if meta.owner_references.is_empty() || meta.is_terminating() => return None,
-            () if is_anothers || is_marked(Intent::KeepOnPrune) && is_marked(Intent::KeepOnDelete) => Worth::Kept,
+            () if is_anothers || is_marked(Directive::KeepOnPrune) && is_marked(Directive::KeepOnDelete) => Worth::Kept,
             // Argo CD's users put half a keep mark on what an operator makes, to hide that from Argo CD.
             () if holds_data || residents::has_contents(id) || is_marked(occasion.keep()) => Worth::Data,
             () if is_known => Worth::Ours,
@@ -96,7 +96,7 @@ impl Lineage {
 }
 
 /// All that stands against deleting an object that has these dependants.
-pub fn impacts(dependants: &[Dependant], around: &Neighbours<'_>, policy: &Policy) -> Vec<Impact> {
+pub fn impacts(dependants: &[Dependant], around: &OtherCandidates<'_>, policy: &Policy) -> Vec<Impact> {
     let (mut impacts, mut data) = (Vec::new(), Vec::new());
     for Dependant { id, worth, .. } in dependants.iter().filter(|it| !around.going.contains(it.uid.as_str())) {
         if *worth == Worth::Kept || around.staying.contains(id) {

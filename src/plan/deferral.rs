@@ -2,10 +2,10 @@
 
 use super::kinds::{self, ADMISSION, RBAC};
 use super::order::{self, Level};
-use super::prune::Departure;
+use super::prune::PruneCandidate;
 use super::step::Change;
 use super::{Desired, Item, Step, room};
-use crate::model::{GroupKind, ObjectId, Refusal, Resource, Why};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, GroupKind, ObjectId};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -28,18 +28,18 @@ pub struct Upcoming {
     runs_hooks: bool,
 }
 
-pub struct Surroundings<'a> {
+pub struct DeferralContext<'a> {
     pub defined: &'a HashMap<GroupKind, ObjectId>,
     /// Created with the Lease if it is missing.
     pub ledger_namespace: Option<&'a str>,
     pub has_hooks: bool,
     /// The hooks that run before or among the objects.
     pub hooks: Vec<Arc<Desired>>,
-    pub departures: &'a [Departure],
+    pub candidates: &'a [PruneCandidate],
 }
 
 /// Turns every `Refused` into a wait or a failure. `levels` has the level of each item.
-pub fn sort_out(items: &mut [Item], levels: &[Level], around: &Surroundings<'_>) {
+pub fn sort_out(items: &mut [Item], levels: &[Level], around: &DeferralContext<'_>) {
     let mut upcoming = Upcoming { runs_hooks: around.has_hooks, ..Upcoming::default() };
     let is_written = |item: &Item| item.is_pending() || matches!(item.step, Step::Done(_));
     let may_be_written = |item: &Item| is_written(item) || item.step == Step::Unchecked;
@@ -48,7 +48,7 @@ pub fn sort_out(items: &mut [Item], levels: &[Level], around: &Surroundings<'_>)
         upcoming.kinds.insert(id.group_kind());
         upcoming.first_level = Some(upcoming.first_level.map_or(*level, |first| first.min(*level)));
         if id.is_namespace() || id.is_crd() {
-            let is_first = order::is_foundation(&item.want) && matches!(item.step, Step::Write(_));
+            let is_first = order::is_prerequisite(&item.want) && matches!(item.step, Step::Write(_));
             if is_first {
                 upcoming.foundation.insert(id.clone());
             } else if item.is_pending() {
@@ -58,9 +58,9 @@ pub fn sort_out(items: &mut [Item], levels: &[Level], around: &Surroundings<'_>)
     }
     upcoming.later.extend(around.hooks.iter().map(|it| it.id.clone()).filter(|id| id.is_namespace() || id.is_crd()));
     let may_be_held = |item: &Item| {
-        item.refused().filter(|_| !around.departures.is_empty()).is_some_and(|(want, refusal)| {
+        item.refused().filter(|_| !around.candidates.is_empty()).is_some_and(|(want, refusal)| {
             let rivals = room::rivals(want, items.iter().filter_map(Item::refused));
-            !room::holders(want, refusal, rivals, around.departures).is_empty()
+            !room::holders(want, refusal, rivals, around.candidates).is_empty()
         })
     };
     let needs_room: Vec<_> = items.iter().map(may_be_held).collect();
@@ -76,19 +76,20 @@ pub fn sort_out(items: &mut [Item], levels: &[Level], around: &Surroundings<'_>)
 }
 
 impl Upcoming {
-    fn wait_for(&self, want: &Desired, level: Level, refusal: &Refusal, around: &Surroundings<'_>) -> Option<Wait> {
+    fn wait_for(&self, want: &Desired, level: Level, refusal: &ApiError, around: &DeferralContext<'_>) -> Option<Wait> {
         let says = |words: &str| refusal.message.contains(words);
-        let is_denied = matches!(refusal.why, Why::Forbidden | Why::OverQuota)
+        let is_denied = matches!(refusal.why, ApiErrorKind::Forbidden | ApiErrorKind::OverQuota)
             || says("admission webhook")
             || says("AdmissionPolicy");
         let namespace = Some(ObjectId::of_namespace(&want.id.namespace));
-        let namespace = namespace.filter(|_| refusal.why == Why::MissingNamespace || is_denied);
+        let namespace = namespace.filter(|_| refusal.why == ApiErrorKind::MissingNamespace || is_denied);
         let needs = || namespace.iter().chain(around.defined.get(&want.id.group_kind()));
         if needs().any(|id| self.later.contains(id)) {
             return Some(Wait::Turn);
         }
         // The ledger's Namespace is made bare, so its coming lifts no denial.
-        let awaits_home = refusal.why == Why::MissingNamespace && around.ledger_namespace == Some(&want.id.namespace);
+        let awaits_home =
+            refusal.why == ApiErrorKind::MissingNamespace && around.ledger_namespace == Some(&want.id.namespace);
         if awaits_home || needs().any(|id| self.foundation.contains(id)) {
             return Some(Wait::Foundation);
         }
@@ -102,14 +103,18 @@ impl Upcoming {
         let follows_others =
             self.runs_hooks || !want.depends_on.is_empty() || self.first_level.is_some_and(|it| it < level);
         let depends = match refusal.why {
-            Why::WebhookDown => true,
-            Why::NotServed if around.defined.contains_key(&want.id.group_kind()) => !want.resource.plural.is_empty(),
+            ApiErrorKind::WebhookDown => true,
+            ApiErrorKind::NotServed if around.defined.contains_key(&want.id.group_kind()) => {
+                !want.resource.plural.is_empty()
+            }
             // Another Service may give the port up.
-            Why::Allocated => changes("", "Service"),
-            Why::NotServed => !kinds::is_built_in_group(&want.id.group) && (follows_others || says(GROUP_ABSENT)),
-            Why::MissingNamespace => follows_others,
+            ApiErrorKind::Allocated => changes("", "Service"),
+            ApiErrorKind::NotServed => {
+                !kinds::is_built_in_group(&want.id.group) && (follows_others || says(GROUP_ABSENT))
+            }
+            ApiErrorKind::MissingNamespace => follows_others,
             // A binding to a role that does not exist yet.
-            Why::NotFound => follows_others || changes_group(RBAC),
+            ApiErrorKind::NotFound => follows_others || changes_group(RBAC),
             _ if !is_denied => false,
             _ if follows_others => true,
             _ if says("admission webhook") || says("AdmissionPolicy") => changes_policy,
@@ -124,16 +129,16 @@ impl Upcoming {
 }
 
 /// Whether the object is refused for a CRD, an API or a webhook that its own revision brings. Those can take minutes.
-pub fn is_on_its_way(want: &Desired, refusal: &Refusal, declared: &[Arc<Desired>]) -> bool {
-    let Resource { group, version, plural, .. } = &*want.resource;
+pub fn is_on_its_way(want: &Desired, refusal: &ApiError, declared: &[Arc<Desired>]) -> bool {
+    let ApiResource { group, version, plural, .. } = &*want.resource;
     let brings = |it: &Arc<Desired>| match (refusal.why, &*it.id.kind) {
-        (Why::NotServed | Why::WebhookDown, "CustomResourceDefinition")
+        (ApiErrorKind::NotServed | ApiErrorKind::WebhookDown, "CustomResourceDefinition")
             if it.id.name == format!("{plural}.{group}") =>
         {
-            refusal.why == Why::NotServed || it.body.contains("\"conversionReviewVersions\"")
+            refusal.why == ApiErrorKind::NotServed || it.body.contains("\"conversionReviewVersions\"")
         }
-        (Why::NotServed | Why::Busy, "APIService") => it.id.name == format!("{version}.{group}"),
-        (Why::WebhookDown, kind) => it.id.group == ADMISSION && kind.ends_with("WebhookConfiguration"),
+        (ApiErrorKind::NotServed | ApiErrorKind::Busy, "APIService") => it.id.name == format!("{version}.{group}"),
+        (ApiErrorKind::WebhookDown, kind) => it.id.group == ADMISSION && kind.ends_with("WebhookConfiguration"),
         _ => false,
     };
     declared.iter().any(brings)
@@ -142,7 +147,7 @@ pub fn is_on_its_way(want: &Desired, refusal: &Refusal, declared: &[Arc<Desired>
 const GROUP_ABSENT: &str = "does not serve the API group";
 
 /// Why a kind cannot be sent to the server.
-pub fn not_served(want: &Desired, catalog: &crate::model::Catalog) -> Refusal {
+pub fn not_served(want: &Desired, catalog: &crate::model::Discovery) -> ApiError {
     let (kind, group) = (want.id.group_kind(), &want.id.group);
     let served: Vec<_> = catalog.versions(&kind).iter().map(|resource| resource.api_version()).collect();
     let message = if catalog.is_unavailable(group) {
@@ -159,7 +164,7 @@ pub fn not_served(want: &Desired, catalog: &crate::model::Catalog) -> Refusal {
     } else {
         format!("the cluster {GROUP_ABSENT} {group}; check the apiVersion, or add its CRD")
     };
-    Refusal::new(Why::NotServed, message)
+    ApiError::new(ApiErrorKind::NotServed, message)
 }
 
 /// Whether all that is left is to create objects inside Namespaces that this pass made, where a write can harm

@@ -1,6 +1,6 @@
 //! Whether a Sync that another depends on is ready, and if not, why.
 
-use crate::model::ledger::Root;
+use crate::model::ledger::LedgerRoot;
 use crate::model::problem::first_few;
 use crate::model::release::Release;
 use crate::model::revision::short;
@@ -26,7 +26,7 @@ pub fn lacks_health(report: &SyncReport) -> Option<String> {
 }
 
 /// Why the Sync has not applied what it last tried, whatever the health of that.
-pub fn lacks_apply(root: &Root) -> Option<String> {
+pub fn lacks_apply(root: &LedgerRoot) -> Option<String> {
     let Some((applied, attempt)) = root.applied.as_ref().zip(root.attempt.as_ref()) else {
         return Some(NEVER_APPLIED.into());
     };
@@ -39,19 +39,19 @@ pub fn lacks_apply(root: &Root) -> Option<String> {
 }
 
 /// Whether the Sync has applied this very commit. A pin or a fallback may have other settings with it.
-pub fn is_at(root: &Root, commit: &Revision) -> bool {
+pub fn is_at(root: &LedgerRoot, commit: &Revision) -> bool {
     let is_steered = root.controls.pin.is_some() || root.is_rolled_back;
     !is_steered && root.applied.as_ref().is_some_and(|applied| applied.id == commit.id)
 }
 
 /// Whether the Sync's newest release is applied, and is what a render with this identity gives.
-pub fn has_manifests(root: &Root, identity: Option<Digest>) -> bool {
+pub fn has_manifests(root: &LedgerRoot, identity: Option<Digest>) -> bool {
     identity.is_some() && root.history.last().is_some_and(|last| last.applied && last.identity == identity)
 }
 
 /// Why a Sync of the same repository and ref has not proved `commit`. `identity` is that of its manifests there, if
 /// they could be rendered.
-pub fn lacks_commit(root: &Root, commit: &Revision, identity: Option<Digest>, now: Time) -> Option<String> {
+pub fn lacks_commit(root: &LedgerRoot, commit: &Revision, identity: Option<Digest>, now: Time) -> Option<String> {
     if is_at(root, commit) || has_manifests(root, identity) && !root.owes_a_rollback() {
         return None;
     }
@@ -67,7 +67,7 @@ pub fn lacks_commit(root: &Root, commit: &Revision, identity: Option<Digest>, no
 }
 
 /// A dependant on a schedule may come to a commit after its dependency has gone on to the next.
-fn has_passed(root: &Root, commit: &Revision, identity: Option<Digest>) -> bool {
+fn has_passed(root: &LedgerRoot, commit: &Revision, identity: Option<Digest>) -> bool {
     let times = root.applied.as_ref().and_then(|applied| applied.committed_at).zip(commit.committed_at);
     let proves = |it: &Release| identity.is_some() && it.identity == identity && it.healthy == Some(true) && !it.bad;
     times.is_some_and(|(theirs, ours)| theirs > ours) && root.history.iter().any(proves)

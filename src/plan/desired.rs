@@ -1,36 +1,36 @@
 //! The objects that a revision asks for, each with its identity and the body to send.
 
 use super::body::{self, Marks};
+use super::directives::{self, Directive, Directives};
 use super::hooks::{self, Hook};
-use super::intents::{self, Intent, Intents};
 use super::{adjust, blanks, chart, kinds, order};
-use crate::health::Judge;
-use crate::model::Concealed;
+use crate::health::HealthChecker;
+use crate::model::Redactor;
 use crate::model::chart::Generated;
 use crate::model::id::split_api_version;
 use crate::model::ledger::Entries;
 use crate::model::{
-    Catalog, ChartPart, Code, Digest, GroupKind, Manifest, Meta, ObjectId, Policy, Position, Problem, Rendered,
-    Resource,
+    ApiResource, ChartPart, Code, Digest, Discovery, GroupKind, Manifest, Meta, ObjectId, Policy, Position, Rendered,
+    SyncError,
 };
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-const MOST_PROBLEMS: usize = 200;
+const MAX_PROBLEMS: usize = 200;
 
 /// No `Debug`: the body may be a Secret's.
 #[derive(Clone)]
 pub struct Desired {
     pub id: ObjectId,
     /// If the kind is not served and no CRD of the revision defines it, a guess with no plural.
-    pub resource: Arc<Resource>,
+    pub resource: Arc<ApiResource>,
     pub source: Position,
     /// JSON, with the marks.
     pub body: Box<str>,
     /// Covers the body and the settings that change how it is applied.
     pub digest: Digest,
-    pub intents: Intents,
+    pub directives: Directives,
     pub wave: i32,
     pub depends_on: Vec<ObjectId>,
     pub hook: Option<Box<Hook>>,
@@ -42,7 +42,7 @@ pub struct Desired {
     /// JSON pointers to the nulls and placeholders that were taken out of the body.
     pub blanked: Vec<String>,
     /// Whether its health depends on its status.
-    pub is_judged: bool,
+    pub has_health_check: bool,
     /// A Job that removes itself when it is done.
     pub expires: bool,
     /// Whether it is no Secret and yet holds a secret value.
@@ -65,8 +65,8 @@ impl Desired {
     }
 
     /// Names the object and its place.
-    pub fn problem(&self, code: Code, what: impl std::fmt::Display) -> Problem {
-        Problem::new(code, format!("{} ({}): {what}", self.id, self.source))
+    pub fn problem(&self, code: Code, what: impl std::fmt::Display) -> SyncError {
+        SyncError::new(code, format!("{} ({}): {what}", self.id, self.source))
     }
 }
 
@@ -86,28 +86,28 @@ pub struct DesiredSet {
 pub struct Context<'a> {
     pub policy: &'a Policy,
     /// Empty when there is no cluster to ask.
-    pub catalog: &'a Catalog,
+    pub catalog: &'a Discovery,
     pub entries: &'a Entries,
-    pub judge: &'a Judge,
+    pub judge: &'a HealthChecker,
 }
 
 struct Builder<'a> {
     context: &'a Context<'a>,
     marks: Marks,
-    concealed: &'a Concealed,
+    redactor: &'a Redactor,
     generated: Vec<&'a Generated>,
-    defined: Catalog,
+    defined: Discovery,
     /// The workloads that an autoscaler of the revision targets.
     autoscaled: HashSet<ObjectId>,
     rendered: Digest,
 }
 
-pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet, Vec<Problem>> {
+pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet, Vec<SyncError>> {
     let digest = rendered.digest();
     let mut set = DesiredSet { rendered: digest, ..DesiredSet::default() };
-    let (marks, defined, autoscaled) = (Marks::of(context.policy), Catalog::default(), HashSet::new());
-    let (concealed, generated) = (&rendered.concealed, rendered.charts.iter().flat_map(|it| &it.generated).collect());
-    let mut builder = Builder { context, marks, concealed, generated, defined, autoscaled, rendered: digest };
+    let (marks, defined, autoscaled) = (Marks::of(context.policy), Discovery::default(), HashSet::new());
+    let (redactor, generated) = (&rendered.redactor, rendered.charts.iter().flat_map(|it| &it.generated).collect());
+    let mut builder = Builder { context, marks, redactor, generated, defined, autoscaled, rendered: digest };
     builder.read_ahead(rendered, &mut set);
     let (mut problems, mut places) = (Vec::new(), HashMap::<ObjectId, Position>::new());
     for manifest in &rendered.manifests {
@@ -121,7 +121,7 @@ pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet,
         problems.extend(emptied_files(rendered, context.entries, &places));
         problems.extend(order::check(&set.objects).err());
     }
-    problems.truncate(MOST_PROBLEMS);
+    problems.truncate(MAX_PROBLEMS);
     if problems.is_empty() { Ok(set) } else { Err(problems) }
 }
 
@@ -132,7 +132,7 @@ impl DesiredSet {
         mut desired: Desired,
         manifest: &Manifest,
         places: &mut HashMap<ObjectId, Position>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), SyncError> {
         if !desired.is_chart_hook()
             && let Some(first) = places.insert(desired.id.clone(), desired.source.clone())
         {
@@ -169,13 +169,13 @@ impl DesiredSet {
 }
 
 /// A document that is no manifest, where an owned object used to be, is more likely damage than a values file.
-fn emptied_files(rendered: &Rendered, entries: &Entries, desired: &HashMap<ObjectId, Position>) -> Vec<Problem> {
+fn emptied_files(rendered: &Rendered, entries: &Entries, desired: &HashMap<ObjectId, Position>) -> Vec<SyncError> {
     let skipped: BTreeMap<_, _> = rendered.skipped.iter().map(|place| (&place.file, place)).collect();
     let lost = entries.iter().filter(|(id, entry)| entry.role.is_desired() && !desired.contains_key(id));
     let blamed: BTreeMap<_, _> = lost.filter_map(|(id, entry)| Some((*skipped.get(&entry.source.file)?, id))).collect();
     let problem = |(place, id)| {
         let advice = "restore the manifest, or remove the document to prune the object";
-        Problem::new(Code::Manifest, format!("{place} is no manifest, yet this file used to declare {id}; {advice}"))
+        SyncError::new(Code::Manifest, format!("{place} is no manifest, yet this file used to declare {id}; {advice}"))
     };
     blamed.into_iter().map(problem).collect()
 }
@@ -190,7 +190,7 @@ impl Builder<'_> {
             let Ok(meta) = body::metadata(&object) else { continue };
             let (group, _) = split_api_version(object["apiVersion"].as_str().unwrap_or_default());
             let id = ObjectId::new(group, object["kind"].as_str().unwrap_or_default(), "", &meta.name);
-            if Intents::of(&meta).has(Intent::Skip) {
+            if Directives::of(&meta).has(Directive::Skip) {
                 continue;
             } else if id.is_crd() {
                 for resource in kinds::defined_by(&object) {
@@ -205,12 +205,12 @@ impl Builder<'_> {
         }
     }
 
-    fn build(&self, manifest: &Manifest) -> Result<Desired, Problem> {
+    fn build(&self, manifest: &Manifest) -> Result<Desired, SyncError> {
         let mut object = manifest.value();
         let kind = object["kind"].as_str().unwrap_or("object").to_owned();
         let named = object["metadata"]["name"].as_str().map(|name| format!("{kind}/{name}")).unwrap_or(kind);
         self.build_from(&mut object, manifest)
-            .map_err(|what| Problem::new(Code::Manifest, format!("{named} ({}): {what}", manifest.position)))
+            .map_err(|what| SyncError::new(Code::Manifest, format!("{named} ({}): {what}", manifest.position)))
     }
 
     fn build_from(&self, object: &mut Value, manifest: &Manifest) -> Result<Desired, String> {
@@ -225,28 +225,28 @@ impl Builder<'_> {
         if template.is_some() {
             hooks::read_as_helm(&mut meta, policy.reads_as_argo);
         }
-        intents::check_own(&meta.annotations)?;
-        let (intents, hook, wave, depends_on) = match policy.gardener {
-            Some(_) => (Intents::of_gardener(&meta), None, 0, Vec::new()),
-            None => (Intents::of(&meta), Hook::of(&meta, template)?, order::wave(&meta)?, order::depends_on(&meta)?),
+        directives::check_own(&meta.annotations)?;
+        let (directives, hook, wave, depends_on) = match policy.gardener {
+            Some(_) => (Directives::of_gardener(&meta), None, 0, Vec::new()),
+            None => (Directives::of(&meta), Hook::of(&meta, template)?, order::wave(&meta)?, order::depends_on(&meta)?),
         };
-        let hook = hook.filter(|_| !intents.has(Intent::Skip));
+        let hook = hook.filter(|_| !directives.has(Directive::Skip));
         let resource = self.resource(&kind, version, &meta);
-        let id = self.identity(&resource, &meta, object, hook.is_some() || intents.has(Intent::Skip))?;
+        let id = self.identity(&resource, &meta, object, hook.is_some() || directives.has(Directive::Skip))?;
         let mut ignored = adjust::ignored_fields(&id, &meta, object, policy);
         ignored.extend(self.autoscaled.contains(&id).then(|| adjust::REPLICAS.into()));
         body::tidy(object, &id, &resource)?;
         if template.is_some() {
             blanks::empty_null_labels(object, &id);
         }
-        match intents::is_ignored_by_gardener(&meta, policy) {
+        match directives::is_ignored_by_gardener(&meta, policy) {
             true => self.marks.put_label_on(object),
             false => self.marks.put_on(object),
         }
         let judge = self.context.judge;
-        let is_judged = judge.needs_body(&kind, resource.has_status) && !judge.is_healthy_by_existing(object);
+        let has_health_check = judge.needs_body(&kind, resource.has_status) && !judge.is_healthy_by_existing(object);
         let expires = id.is("batch", "Job") && object["spec"]["ttlSecondsAfterFinished"].is_number();
-        let conceals = !id.is_secret() && self.concealed.is_within(object);
+        let conceals = !id.is_secret() && self.redactor.is_within(object);
         let body = object.to_string().into_boxed_str();
         let overwrites = [u8::from(policy.force_overwrite_labels), u8::from(policy.force_overwrite_annotations)];
         let digest = Digest::of([body.as_bytes(), &overwrites].into_iter().chain(ignored.iter().map(String::as_bytes)));
@@ -262,7 +262,7 @@ impl Builder<'_> {
             source,
             body,
             digest,
-            intents,
+            directives,
             wave,
             depends_on,
             hook,
@@ -270,13 +270,13 @@ impl Builder<'_> {
             generated,
             ignored,
             blanked,
-            is_judged,
+            has_health_check,
             expires,
             conceals,
         })
     }
 
-    fn resource(&self, kind: &GroupKind, version: &str, meta: &Meta) -> Arc<Resource> {
+    fn resource(&self, kind: &GroupKind, version: &str, meta: &Meta) -> Arc<ApiResource> {
         let catalog = self.context.catalog;
         if let Some(known) = self.defined.exact(kind, version).or(catalog.exact(kind, version)) {
             return known.clone();
@@ -287,12 +287,12 @@ impl Builder<'_> {
             Some(other_version) => other_version.namespaced,
             None => !kinds::is_built_in_cluster_scoped(kind) && !was_cluster_scoped,
         };
-        Arc::new(Resource { namespaced, ..Resource::known(&kind.group, version, &kind.kind, "") })
+        Arc::new(ApiResource { namespaced, ..ApiResource::known(&kind.group, version, &kind.kind, "") })
     }
 
     fn identity(
         &self,
-        resource: &Resource,
+        resource: &ApiResource,
         meta: &Meta,
         object: &Value,
         may_be_nameless: bool,

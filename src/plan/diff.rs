@@ -1,9 +1,9 @@
 //! Comparing two states of an object, and showing the difference with no secret in it.
 
-use crate::model::concealed::{Concealed, rename_keys};
 use crate::model::owner::{GARDENER_ORIGIN, SYNC_ORIGIN};
+use crate::model::redactor::{Redactor, rename_keys};
 use crate::model::yaml::to_yaml;
-use crate::model::{ObjectId, Resource, secret};
+use crate::model::{ApiResource, ObjectId, secret};
 use serde_json::Value;
 use similar::{Algorithm, TextDiff};
 use std::time::Duration;
@@ -14,7 +14,7 @@ pub const GENERATED: &str = "*** (generated)";
 const ANEW: &str = "*** (generated anew)";
 
 /// The object without what changes by itself.
-pub fn content(mut object: Value, resource: &Resource) -> Value {
+pub fn content(mut object: Value, resource: &ApiResource) -> Value {
     if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
         for field in ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"] {
             metadata.remove(field);
@@ -28,28 +28,22 @@ pub fn content(mut object: Value, resource: &Resource) -> Value {
 }
 
 /// A unified diff without file headers. Null stands for an absent object.
-pub fn unified(id: &ObjectId, before: Value, after: Value, concealed: &Concealed) -> String {
-    marked(id, before, after, concealed, &[])
+pub fn unified(id: &ObjectId, before: Value, after: Value, redactor: &Redactor) -> String {
+    marked(id, before, after, redactor, &[])
 }
 
 /// Like `unified`. `generated` points to values of `after` that the pass which applies it will make up anew.
-pub fn marked(
-    id: &ObjectId,
-    mut before: Value,
-    mut after: Value,
-    concealed: &Concealed,
-    generated: &[String],
-) -> String {
+pub fn marked(id: &ObjectId, mut before: Value, mut after: Value, redactor: &Redactor, generated: &[String]) -> String {
     if id.is_secret() || secret::is_meant(&before) || secret::is_meant(&after) {
         (before, after) = (masked_secret(&before, &after, BEFORE), masked_secret(&after, &before, AFTER));
     }
-    mask_replaced(&mut before, &mut after, concealed);
+    mask_replaced(&mut before, &mut after, redactor);
     for field in generated {
         let replaces = before.pointer_mut(field).map(|old| *old = BEFORE.into()).is_some();
         after.pointer_mut(field).into_iter().for_each(|new| *new = if replaces { ANEW } else { GENERATED }.into());
     }
     let [before, after] = [before, after].map(|mut object| {
-        concealed.mask_within(&mut object);
+        redactor.mask_within(&mut object);
         if object.is_null() { String::new() } else { to_yaml(&object) }
     });
     let diff = TextDiff::configure()
@@ -102,17 +96,17 @@ fn mask_value(value: &mut Value, other: &Value, changed: &str) {
 }
 
 /// Where a secret value replaces another, the old one was most likely the same secret before it was rotated.
-fn mask_replaced(before: &mut Value, after: &mut Value, concealed: &Concealed) {
+fn mask_replaced(before: &mut Value, after: &mut Value, redactor: &Redactor) {
     match (&mut *before, &mut *after) {
         (Value::Object(old), Value::Object(new)) => {
             for (key, new) in new {
-                old.get_mut(key).into_iter().for_each(|old| mask_replaced(old, new, concealed));
+                old.get_mut(key).into_iter().for_each(|old| mask_replaced(old, new, redactor));
             }
         }
         (Value::Array(old), Value::Array(new)) => {
-            old.iter_mut().zip(new).for_each(|(old, new)| mask_replaced(old, new, concealed));
+            old.iter_mut().zip(new).for_each(|(old, new)| mask_replaced(old, new, redactor));
         }
-        (Value::String(old), Value::String(new)) if old != new && concealed.is_in(new) => {
+        (Value::String(old), Value::String(new)) if old != new && redactor.is_in(new) => {
             (*before, *after) = (BEFORE.into(), AFTER.into());
         }
         _ => {}

@@ -2,11 +2,11 @@
 
 use super::takeover::is_by_hand;
 use crate::model::owner::{FIELD_MANAGER, UPDATE_MANAGER};
-use crate::model::{Digest, Meta, Policy, Resource};
+use crate::model::{ApiResource, Digest, Meta, Policy};
 
 /// Our own field set changes when anyone edits or removes a field that we own. It misses added fields and
 /// reordered lists, which raise the generation; failing that, the other field sets or the resourceVersion stand in.
-pub fn of(live: &Meta, resource: &Resource, policy: &Policy) -> Digest {
+pub fn of(live: &Meta, resource: &ApiResource, policy: &Policy) -> Digest {
     let generation = live.generation.filter(|generation| *generation > 0);
     let progress = match generation {
         Some(generation) => generation.to_string(),

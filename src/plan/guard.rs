@@ -1,7 +1,7 @@
 //! The one guard that every deletion passes. Only it can make the value that deleting takes.
 
+use super::directives::{self, Directive};
 use super::hooks;
-use super::intents::{self, Intent};
 use super::step::is_ours;
 use crate::model::ledger::{Entry, HoldKind, Outlasting};
 use crate::model::owner::MOVING_TO;
@@ -39,17 +39,17 @@ pub enum Occasion {
 }
 
 impl Occasion {
-    pub fn keep(self) -> Intent {
-        if self == Self::Prune { Intent::KeepOnPrune } else { Intent::KeepOnDelete }
+    pub fn keep(self) -> Directive {
+        if self == Self::Prune { Directive::KeepOnPrune } else { Directive::KeepOnDelete }
     }
 
-    fn confirm(self) -> Intent {
-        if self == Self::Prune { Intent::ConfirmPrune } else { Intent::ConfirmDelete }
+    fn confirm(self) -> Directive {
+        if self == Self::Prune { Directive::ConfirmPrune } else { Directive::ConfirmDelete }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Ruling {
+pub enum GuardDecision {
     /// It may go, once the hold, if there is one, is released.
     Permit(Permit, Option<(HoldKind, String)>),
     /// Not ours: it leaves the ledger untouched.
@@ -63,55 +63,55 @@ pub enum Ruling {
     Terminating,
 }
 
-pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: Occasion, policy: &Policy) -> Ruling {
+pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: Occasion, policy: &Policy) -> GuardDecision {
     if !is_ours(live, policy) {
-        return Ruling::Foreign(match super::deployers::claimant(id, live) {
+        return GuardDecision::Foreign(match super::deployers::claimant(id, live) {
             Some(claimant) => format!("it belongs to {} now", claimant.name),
             None => "it does not carry this owner's origin".into(),
         });
     }
     if live.is_terminating() {
-        return Ruling::Terminating;
+        return GuardDecision::Terminating;
     }
     match entry.chart {
-        Some(Outlasting::Crd) => return Ruling::Release("a chart's crds/ are never deleted".into()),
+        Some(Outlasting::Crd) => return GuardDecision::Release("a chart's crds/ are never deleted".into()),
         // Charts keep passwords in hooks for this very reason.
         Some(Outlasting::Hook) if occasion == Occasion::Prune || !hooks::runs(id) => {
-            return Ruling::Release("as under Helm, a hook's object outlasts its chart".into());
+            return GuardDecision::Release("as under Helm, a hook's object outlasts its chart".into());
         }
         _ => {}
     }
-    let kept_by = |intent| intents::spelling(live, intent).or(entry.keep.then_some("keep in its manifest"));
+    let kept_by = |intent| directives::spelling(live, intent).or(entry.keep.then_some("keep in its manifest"));
     if let Some(key) = kept_by(occasion.keep()) {
         let reason = format!("it is marked {key}");
-        return match kept_by(Intent::KeepOnDelete) {
+        return match kept_by(Directive::KeepOnDelete) {
             // Gardener leaves the marks on.
-            Some(_) if policy.gardener.is_some() => Ruling::Foreign(reason),
-            Some(_) => Ruling::Release(reason),
-            None => Ruling::Keep(reason),
+            Some(_) if policy.gardener.is_some() => GuardDecision::Foreign(reason),
+            Some(_) => GuardDecision::Release(reason),
+            None => GuardDecision::Keep(reason),
         };
     }
     if let Some(heir) = live.annotation(MOVING_TO).filter(|_| occasion == Occasion::Retire) {
-        return Ruling::Release(format!("it is moving to Sync {heir}"));
+        return GuardDecision::Release(format!("it is moving to Sync {heir}"));
     }
     if id.is_namespace() && SYSTEM_NAMESPACES.contains(&id.name.as_str()) {
-        return Ruling::Release("Kubernetes needs it".into());
+        return GuardDecision::Release("Kubernetes needs it".into());
     }
     if let Some(gardener) = &policy.gardener {
         let label = live.label("resources.gardener.cloud/garbage-collectable-reference");
-        let is_collected = label.is_some_and(intents::is_truthy) && (id.is_secret() || id.is("", "ConfigMap"));
+        let is_collected = label.is_some_and(directives::is_truthy) && (id.is_secret() || id.is("", "ConfigMap"));
         return match gardener.collector && is_collected {
-            true => Ruling::Foreign("it is left to the garbage collector".into()),
-            false => Ruling::Permit(Permit::for_read(live), None),
+            true => GuardDecision::Foreign("it is left to the garbage collector".into()),
+            false => GuardDecision::Permit(Permit::for_read(live), None),
         };
     }
     let hold = if id.is_storage() && !policy.delete_persistent_volume_claims {
         Some((HoldKind::Data, "it may hold data".into()))
     } else {
-        intents::spelling(live, occasion.confirm())
+        directives::spelling(live, occasion.confirm())
             .map(|key| (HoldKind::Confirm, format!("{key} asks for confirmation")))
     };
-    Ruling::Permit(Permit::for_read(live), hold)
+    GuardDecision::Permit(Permit::for_read(live), hold)
 }
 
 /// For an object that is about to be created again, or a hook that has run.
@@ -124,8 +124,8 @@ pub fn permit_recreation(id: &ObjectId, live: &Meta, policy: &Policy) -> Result<
     if !is_ours(live, policy) && !is_unclaimed {
         return Err("it is not this owner's yet; delete it by hand".into());
     }
-    let kept_by = intents::spelling(live, Intent::KeepOnPrune)
-        .filter(|_| intents::spelling(live, Intent::KeepOnDelete).is_some());
+    let kept_by = directives::spelling(live, Directive::KeepOnPrune)
+        .filter(|_| directives::spelling(live, Directive::KeepOnDelete).is_some());
     // A hook that does work cannot run again in place, and Helm replaces it whatever its resource policy.
     let is_rerun = hooks::runs(id) && live.annotation(hooks::HELM_HOOK).is_some();
     match kept_by.filter(|key| policy.gardener.is_none() && !(is_rerun && key.starts_with("helm.sh/"))) {
@@ -153,7 +153,7 @@ pub fn permit_claim(
     // Gardener goes by the labels alone.
     let is_gardeners = policy.gardener.is_some() && labels.is_some_and(|labels| !labels.is_empty());
     let is_declared = claim.label(crate::model::owner::SYNC_LABEL).is_some();
-    let is_kept = intents::spelling(claim, occasion.keep()).is_some();
+    let is_kept = directives::spelling(claim, occasion.keep()).is_some();
     let goes = is_selected && (is_gardeners || templates.iter().any(is_named_by)) && !is_declared && !is_kept;
     (policy.delete_persistent_volume_claims && goes).then(|| Permit::for_read(claim))
 }
@@ -161,7 +161,7 @@ pub fn permit_claim(
 /// For a ConfigMap or Secret that Gardener's garbage collector has found unused.
 pub fn permit_collection(live: &Meta) -> Option<Permit> {
     let is_collectable = live.label("resources.gardener.cloud/garbage-collectable-reference") == Some("true");
-    (is_collectable && intents::spelling(live, Intent::KeepOnDelete).is_none()).then(|| Permit::for_read(live))
+    (is_collectable && directives::spelling(live, Directive::KeepOnDelete).is_none()).then(|| Permit::for_read(live))
 }
 
 /// A Sync or a ManagedResource, whose deletion may take its own objects along.

@@ -1,6 +1,6 @@
 //! What is a release, what it has reached, and which one to return to.
 
-use crate::model::ledger::{Fallback, Root};
+use crate::model::ledger::{Fallback, LedgerRoot};
 use crate::model::release::{ImageChange, Release};
 use crate::model::{Digest, Health, Outcome, Revision};
 
@@ -28,7 +28,7 @@ pub fn is_released(history: &[Release], manifests: Digest, changes_objects: bool
 }
 
 /// Adds the pass's release, or brings the newest one up to date.
-pub fn note(root: &mut Root, seen: Seen) {
+pub fn note(root: &mut LedgerRoot, seen: Seen) {
     let Seen { mut release, changes_objects, health_before, began_with } = seen;
     let history = &mut root.history;
     if !is_released(history, release.manifests.unwrap_or_default(), changes_objects) {
@@ -82,7 +82,7 @@ pub fn health_of<'a>(verdicts: impl Iterator<Item = &'a crate::model::Verdict> +
 }
 
 /// The oldest go first. However many bad ones follow it, one that may be returned to stays.
-fn trim(root: &mut Root) {
+fn trim(root: &mut LedgerRoot) {
     let size = |history: &[Release]| serde_json::to_vec(history).map_or(0, |json| json.len());
     while root.history.len() > KEPT || size(&root.history) > KEPT_BYTES {
         let needed = [
@@ -111,16 +111,16 @@ fn is_commit(revision: &Revision) -> bool {
 }
 
 /// Whether its files can be had again. A folder's uncommitted ones can only while it still holds them.
-pub fn is_within_reach(release: &Release, root: &Root) -> bool {
+pub fn is_within_reach(release: &Release, root: &LedgerRoot) -> bool {
     is_commit(&release.revision) || root.attempt.as_ref().is_some_and(|it| it.revision.id == release.revision.id)
 }
 
-pub fn numbered(root: &Root, number: u64) -> Option<&Release> {
+pub fn numbered(root: &LedgerRoot, number: u64) -> Option<&Release> {
     root.history.iter().find(|release| release.number == number)
 }
 
 /// The release that is pinned, even if no pass has applied it yet; or else the newest.
-fn present(root: &Root) -> Option<&Release> {
+fn present(root: &LedgerRoot) -> Option<&Release> {
     let pinned = root.controls.pin.as_ref().and_then(|pin| match pin.release {
         Some(number) => numbered(root, number),
         None => root.history.iter().rfind(|release| release.revision.id == pin.revision),
@@ -130,7 +130,7 @@ fn present(root: &Root) -> Option<&Release> {
 
 /// The releases before the present one that differ from it and did not fail, newest first. They count from where the
 /// present one first arrived, so that a second rollback goes further back and not to what the first one left.
-fn candidates(root: &Root) -> impl Iterator<Item = &Release> {
+fn candidates(root: &LedgerRoot) -> impl Iterator<Item = &Release> {
     let present = present(root);
     let is_earlier =
         move |it: &&Release| present.is_some_and(|now| it.number < now.origin() && !changes_nothing(it, now));
@@ -145,12 +145,12 @@ fn candidates(root: &Root) -> impl Iterator<Item = &Release> {
 }
 
 /// Where `rollback` returns to.
-pub fn previous(root: &Root) -> Option<&Release> {
+pub fn previous(root: &LedgerRoot) -> Option<&Release> {
     candidates(root).next()
 }
 
 /// Where `rollbackOnFailure` returns to once the newest release has failed. One that has been healthy did not cause it.
-pub fn last_healthy(root: &Root) -> Option<&Release> {
+pub fn last_healthy(root: &LedgerRoot) -> Option<&Release> {
     let failed = root.history.last().filter(|last| last.healthy != Some(true) || last.bad)?;
     let healthy = root.history.iter().rfind(|it| it.healthy == Some(true) && !it.bad && it.number != failed.number);
     healthy.filter(|it| !changes_nothing(it, failed) && is_within_reach(it, root))
@@ -158,7 +158,7 @@ pub fn last_healthy(root: &Root) -> Option<&Release> {
 
 /// What `rollbackOnFailure` keeps out: the manifests that it, or a person, has last rolled back from. `reconcile` asks
 /// for another try.
-pub fn fallback(root: &Root) -> Option<Fallback> {
+pub fn fallback(root: &LedgerRoot) -> Option<Fallback> {
     if root.controls.reconcile > root.reconciled {
         return None;
     }
@@ -186,7 +186,7 @@ pub struct Return<'a> {
     pub changes_settings: bool,
 }
 
-pub fn returning<'a>(root: &'a Root, target: &'a Release) -> Return<'a> {
+pub fn returning<'a>(root: &'a LedgerRoot, target: &'a Release) -> Return<'a> {
     // A later return to the same release has undone all before it.
     let start = root.history.iter().rfind(|it| it.origin() == target.origin()).unwrap_or(target).number;
     let undone: Vec<_> = root.history.iter().rev().take_while(|it| it.number > start).collect();

@@ -1,7 +1,7 @@
 //! Argo CD's and Helm's hooks.
 
 use super::{Desired, order};
-use crate::model::ledger::{HookState, Rollout, Root};
+use crate::model::ledger::{HookState, LedgerRoot, Rollout};
 use crate::model::{Digest, Health, Meta, ObjectId, Verdict};
 use serde_json::Value;
 use std::fmt;
@@ -185,7 +185,7 @@ pub struct Change {
 }
 
 /// The rollout that this pass starts or goes on with.
-pub fn rollout(root: &Root, change: &Change) -> Option<Rollout> {
+pub fn rollout(root: &LedgerRoot, change: &Change) -> Option<Rollout> {
     if change.is_rollback && !change.releases_a_chart {
         return None;
     }

@@ -1,7 +1,7 @@
 //! A Service's IP families, which the server derives when it creates the Service and never again.
 
+use super::directives::Directive;
 use super::fields::FieldSet;
-use super::intents::Intent;
 use super::{Desired, takeover};
 use crate::model::Meta;
 use crate::model::live::Managed;
@@ -44,7 +44,7 @@ fn new_default(want: &Desired, spec: &Value, meta: &Meta, live: &Value) -> Optio
     let managers = |name: &'static str| {
         meta.managed_fields.iter().filter(move |it| FieldSet::parse(it.fields_json()).has(&["spec", name]))
     };
-    let yields = |it: &Managed| it.is_ours() || takeover::deploys(it) && !want.intents.has(Intent::Merge);
+    let yields = |it: &Managed| it.is_ours() || takeover::deploys(it) && !want.directives.has(Directive::Merge);
     let was_bare = is_headless_without_selector(live);
     // Another tool's selector stays.
     let is_bare = is_headless_without_selector(spec)

@@ -1,6 +1,6 @@
 //! What is known of kinds without asking a server.
 
-use crate::model::{GroupKind, ObjectId, Resource};
+use crate::model::{ApiResource, GroupKind, ObjectId};
 use serde_json::Value;
 
 const CLUSTER_SCOPED: &[(&str, &[&str])] = &[
@@ -31,11 +31,11 @@ pub fn is_built_in_group(group: &str) -> bool {
 }
 
 /// The resources that a CRD will serve.
-pub fn defined_by(crd: &Value) -> impl Iterator<Item = Resource> {
+pub fn defined_by(crd: &Value) -> impl Iterator<Item = ApiResource> {
     let spec = &crd["spec"];
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let served = spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
-    served.map(move |version| Resource {
+    served.map(move |version| ApiResource {
         group: text(&spec["group"]),
         version: text(&version["name"]),
         kind: text(&spec["names"]["kind"]),

@@ -1,23 +1,23 @@
 //! What going from one revision to another would do, as far as their manifests alone can tell.
 
+use super::directives::Directive;
 use super::guard::Occasion;
-use super::intents::Intent;
-use super::prune::{self, AllowPrune, Fate, Situation};
+use super::prune::{self, AllowPrune, PruneAction, PruneContext};
 use super::residents::{self, Contents};
 use super::{Desired, DesiredSet, body, diff, record};
-use crate::model::Concealed;
+use crate::model::Redactor;
 use crate::model::ledger::{Entry, Ledger};
 use crate::model::{Action, Meta, ObjectId, ObjectReport, Policy};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
 /// The cluster is taken to hold exactly `old`, and the same planner decides what becomes of that.
-pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, concealed: &Concealed) -> Vec<ObjectReport> {
-    let applied = || old.objects.iter().chain(&old.hooks).filter(|want| !want.intents.has(Intent::Skip));
+pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, redactor: &Redactor) -> Vec<ObjectReport> {
+    let applied = || old.objects.iter().chain(&old.hooks).filter(|want| !want.directives.has(Directive::Skip));
     let before: HashMap<&ObjectId, &Desired> = applied().map(|want| (&want.id, &**want)).collect();
     let shown = |id, was: Option<&Desired>, is: Option<&Desired>| {
         let [was, is] = [was, is].map(|side| side.map_or(Value::Null, without_generated));
-        diff::unified(id, was, is, concealed)
+        diff::unified(id, was, is, redactor)
     };
     let mut reports = Vec::new();
     for want in
@@ -25,9 +25,9 @@ pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, concealed: &
     {
         let was = before.get(&want.id).copied();
         let action = match was {
-            _ if want.intents.has(Intent::Skip) => Action::Skip,
+            _ if want.directives.has(Directive::Skip) => Action::Skip,
             None => Action::Create,
-            Some(was) if is_same(was, want) || want.intents.has(Intent::CreateOnly) => Action::Unchanged,
+            Some(was) if is_same(was, want) || want.directives.has(Directive::CreateOnly) => Action::Unchanged,
             Some(_) => Action::Update,
         };
         let diff = if action.is_change() { shown(&want.id, was, Some(want)) } else { String::new() };
@@ -39,32 +39,37 @@ pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, concealed: &
     ledger
         .entries
         .extend(applied().map(|want| (want.id.clone(), Entry { body: Some(want.digest), ..record::entry_for(want) })));
-    let situation = Situation {
+    let situation = PruneContext {
         policy,
         occasion: Occasion::Prune,
         ledger: &ledger,
         settings: &policy.settings(&ledger.root.settings, None),
         allow: AllowPrune::No,
-        declared: new.objects.iter().chain(&new.hooks).map(|want| (&want.id, want.intents.has(Intent::Skip))).collect(),
+        declared: new
+            .objects
+            .iter()
+            .chain(&new.hooks)
+            .map(|want| (&want.id, want.directives.has(Directive::Skip)))
+            .collect(),
         desired_uids: HashSet::new(),
         moved: &HashMap::new(),
         caution: None,
         agent_namespace: None,
     };
     let live = |want: &Desired| Meta { uid: want.id.to_string(), ..body::metadata(&want.value()).unwrap_or_default() };
-    let mut departures = prune::departures(&situation);
-    for departure in departures.iter_mut().filter(|departure| departure.fate == Fate::Open) {
-        let (id, Some(&was)) = (&departure.id, before.get(&departure.id)) else { continue };
+    let mut candidates = prune::candidates(&situation);
+    for candidate in candidates.iter_mut().filter(|candidate| candidate.fate == PruneAction::Open) {
+        let (id, Some(&was)) = (&candidate.id, before.get(&candidate.id)) else { continue };
         let is_inside = |other: &&Desired| {
             id.is_namespace() && other.id.namespace == id.name || old.defined.get(&other.id.group_kind()) == Some(id)
         };
         let inside = || before.values().copied().filter(is_inside).map(|it| (it.id.clone(), live(it))).collect();
-        departure.contents = Contents::declared_by(id, &was.value(), policy)
+        candidate.contents = Contents::declared_by(id, &was.value(), policy)
             .or_else(|| residents::has_contents(id).then(|| Contents { residents: inside(), ..Contents::default() }));
-        (departure.diff, departure.live) = (shown(&was.id, Some(was), None), Some(live(was)));
+        (candidate.diff, candidate.live) = (shown(&was.id, Some(was), None), Some(live(was)));
     }
-    prune::decide(&mut departures, &situation);
-    reports.extend(departures.iter().filter_map(|departure| departure.report(true)));
+    prune::decide(&mut candidates, &situation);
+    reports.extend(candidates.iter().filter_map(|candidate| candidate.report(true)));
     reports
 }
 

@@ -3,7 +3,7 @@
 use super::Desired;
 use super::kinds::{self, ADMISSION, RBAC};
 use crate::model::problem::first_few;
-use crate::model::{Code, Meta, ObjectId, Problem};
+use crate::model::{Code, Meta, ObjectId, SyncError};
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -46,7 +46,7 @@ pub fn helm_rank(kind: &str) -> usize {
 }
 
 /// Written before everything else, unless its manifest asks to wait.
-pub fn is_foundation(desired: &Desired) -> bool {
+pub fn is_prerequisite(desired: &Desired) -> bool {
     rank(&desired.id) <= Rank::Definition && desired.wave <= 0 && desired.depends_on.is_empty()
 }
 
@@ -114,11 +114,11 @@ pub fn levels_of<'a>(objects: impl Iterator<Item = &'a Desired>) -> (Vec<Level>,
     levels(&objects.map(|it| Node { id: &it.id, wave: it.wave, depends_on: &it.depends_on }).collect::<Vec<_>>())
 }
 
-pub fn check(objects: &[Arc<Desired>]) -> Result<(), Problem> {
+pub fn check(objects: &[Arc<Desired>]) -> Result<(), SyncError> {
     let (_, stuck) = levels_of(objects.iter().map(Arc::as_ref));
     let named = stuck.iter().map(|&at| format!("{} ({})", objects[at].id, objects[at].source));
     match stuck.is_empty() {
         true => Ok(()),
-        false => Err(Problem::new(Code::Manifest, format!("{DEPENDS_ON} has a cycle among {}", first_few(named, 6)))),
+        false => Err(SyncError::new(Code::Manifest, format!("{DEPENDS_ON} has a cycle among {}", first_few(named, 6)))),
     }
 }

@@ -1,18 +1,18 @@
 //! The fate of each object that is in the ledger and no longer desired.
 
 use super::cascade::{self, Dependant};
-use super::guard::{self, Occasion, Permit, Ruling};
-use super::residents::{self, Contents, Impact, Neighbours};
+use super::guard::{self, GuardDecision, Occasion, Permit};
+use super::residents::{self, Contents, Impact, OtherCandidates};
 use super::{generated, kinds, step};
 use crate::model::ledger::{Entry, Hold, HoldKind, Ledger, Role, Settings};
 use crate::model::owner::MOVING_TO;
-use crate::model::{Action, Meta, ObjectId, ObjectReport, Owner, Policy, Problem, Resource};
+use crate::model::{Action, ApiResource, Meta, ObjectId, ObjectReport, Owner, Policy, SyncError};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 /// Of deletions that each bear on the next. An owner knows all its dependants, so only a Namespace or CRD adds a link.
-const LONGEST_CHAIN: usize = 8;
+const MAX_CHAIN: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum AllowPrune {
@@ -25,7 +25,7 @@ pub enum AllowPrune {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fate {
+pub enum PruneAction {
     /// Not decided yet.
     Open,
     Delete(Permit),
@@ -36,7 +36,7 @@ pub enum Fate {
     Release(String),
     /// It is to be marked for this Sync to take, and kept until then.
     HandOver(Owner),
-    Fail(Problem),
+    Fail(SyncError),
     /// Deleted, and not gone yet. It stays in the ledger.
     Terminating,
     /// It stays, and is out of the ledger.
@@ -47,10 +47,10 @@ pub enum Fate {
 }
 
 #[derive(Clone)]
-pub struct Departure {
+pub struct PruneCandidate {
     pub id: ObjectId,
     pub entry: Entry,
-    pub resource: Option<Arc<Resource>>,
+    pub resource: Option<Arc<ApiResource>>,
     /// Present whenever the fate is open or rests on a read.
     pub live: Option<Meta>,
     /// For a Namespace, CRD, Sync or ManagedResource.
@@ -63,12 +63,12 @@ pub struct Departure {
     pub in_use: Option<String>,
     /// For a Service, with the ports and addresses that it holds, and for an autoscaler, with its target.
     pub spec: Value,
-    pub fate: Fate,
+    pub fate: PruneAction,
     pub diff: String,
 }
 
-impl Departure {
-    pub fn new(id: &ObjectId, entry: &Entry, fate: Fate) -> Self {
+impl PruneCandidate {
+    pub fn new(id: &ObjectId, entry: &Entry, fate: PruneAction) -> Self {
         let (id, entry) = (id.clone(), entry.clone());
         Self {
             id,
@@ -85,28 +85,32 @@ impl Departure {
         }
     }
 
-    pub fn problem(&self) -> Option<&Problem> {
-        if let Fate::Fail(problem) = &self.fate { Some(problem) } else { None }
+    pub fn problem(&self) -> Option<&SyncError> {
+        if let PruneAction::Fail(problem) = &self.fate { Some(problem) } else { None }
     }
 
     pub fn needs_write(&self) -> bool {
-        matches!(self.fate, Fate::Delete(_) | Fate::Release(_) | Fate::HandOver(_))
+        matches!(self.fate, PruneAction::Delete(_) | PruneAction::Release(_) | PruneAction::HandOver(_))
     }
 
     /// Absent for an object that was never created, or whose deletion was reported before.
     pub fn report(&self, is_preview: bool) -> Option<ObjectReport> {
         let (action, message) = match &self.fate {
-            Fate::Delete(_) if is_preview => (Action::Prune, self.with_claims()),
-            Fate::Deleted => (Action::Prune, String::new()),
-            Fate::Absent => (Action::Prune, self.entry.body.map(|_| "it was gone already".into())?),
-            Fate::Terminating => {
+            PruneAction::Delete(_) if is_preview => (Action::Prune, self.with_claims()),
+            PruneAction::Deleted => (Action::Prune, String::new()),
+            PruneAction::Absent => (Action::Prune, self.entry.body.map(|_| "it was gone already".into())?),
+            PruneAction::Terminating => {
                 (Action::Prune, format!("terminating{}", self.live.as_ref().map(guard::finalizers).unwrap_or_default()))
             }
-            Fate::Hold(hold) => (Action::Hold, hold.reason.clone()),
-            Fate::Keep(reason) | Fate::Left(reason) | Fate::Release(reason) => (Action::Keep, reason.clone()),
-            Fate::HandOver(heir) => (Action::Keep, moving_to(heir)),
-            Fate::Fail(problem) => (Action::Fail, problem.message.clone()),
-            Fate::Open | Fate::Delete(_) => (Action::Skip, "not deleted, because the pass stopped first".into()),
+            PruneAction::Hold(hold) => (Action::Hold, hold.reason.clone()),
+            PruneAction::Keep(reason) | PruneAction::Left(reason) | PruneAction::Release(reason) => {
+                (Action::Keep, reason.clone())
+            }
+            PruneAction::HandOver(heir) => (Action::Keep, moving_to(heir)),
+            PruneAction::Fail(problem) => (Action::Fail, problem.message.clone()),
+            PruneAction::Open | PruneAction::Delete(_) => {
+                (Action::Skip, "not deleted, because the pass stopped first".into())
+            }
         };
         let report = ObjectReport::new(&self.id, &self.entry.version, &self.entry.source, action);
         Some(ObjectReport {
@@ -127,7 +131,7 @@ pub fn moving_to(heir: &Owner) -> String {
 }
 
 /// All that the fates depend on, apart from the objects themselves.
-pub struct Situation<'a> {
+pub struct PruneContext<'a> {
     pub policy: &'a Policy,
     pub occasion: Occasion,
     /// As it was before this pass.
@@ -147,51 +151,53 @@ pub struct Situation<'a> {
 }
 
 /// The ledger's entries that the source does not ask for. With pruning off they need not even be read.
-pub fn departures(situation: &Situation<'_>) -> Vec<Departure> {
+pub fn candidates(situation: &PruneContext<'_>) -> Vec<PruneCandidate> {
     let keeps = situation.occasion == Occasion::Prune && !situation.settings.prunes();
     let source_change = situation.source_change().filter(|_| situation.occasion == Occasion::Prune);
     let replaced = generated::replaced(&situation.ledger.entries, &situation.declared);
-    let departure = |(id, entry): (&ObjectId, &Entry)| {
-        let mut departure = match situation.declared.get(id) {
+    let candidate = |(id, entry): (&ObjectId, &Entry)| {
+        let mut candidate = match situation.declared.get(id) {
             Some(false) => return None,
-            None if keeps && entry.body.is_some() => Departure::new(id, entry, Fate::Keep("pruning is off".into())),
-            _ => Departure::new(id, entry, Fate::Open),
+            None if keeps && entry.body.is_some() => {
+                PruneCandidate::new(id, entry, PruneAction::Keep("pruning is off".into()))
+            }
+            _ => PruneCandidate::new(id, entry, PruneAction::Open),
         };
-        departure.entry.replaced |= replaced.contains(id);
+        candidate.entry.replaced |= replaced.contains(id);
         // Its release may not be reached before the manifest goes altogether.
-        departure.entry.keep |= situation.declared.contains_key(id);
+        candidate.entry.keep |= situation.declared.contains_key(id);
         // Noted whatever its fate now: the next pass will no longer see that the source has changed.
         if let Some(why) = &source_change {
-            departure.entry.hold = Some(situation.begin(why.clone()));
+            candidate.entry.hold = Some(situation.begin(why.clone()));
         }
-        Some(departure)
+        Some(candidate)
     };
-    situation.ledger.entries.iter().filter_map(departure).collect()
+    situation.ledger.entries.iter().filter_map(candidate).collect()
 }
 
 /// Settles every open fate. What others would take along is decided last, from what happens to the rest.
-pub fn decide(departures: &mut [Departure], situation: &Situation<'_>) {
-    let rule = |departure: &Departure| situation.rule(departure).filter(|_| departure.fate == Fate::Open);
-    let rulings: Vec<_> = departures.iter().map(rule).collect();
-    let would_go = |(departure, ruling): &(&Departure, &Option<Ruling>)| {
-        let entry = &departure.entry;
+pub fn decide(candidates: &mut [PruneCandidate], situation: &PruneContext<'_>) {
+    let rule = |candidate: &PruneCandidate| situation.rule(candidate).filter(|_| candidate.fate == PruneAction::Open);
+    let rulings: Vec<_> = candidates.iter().map(rule).collect();
+    let would_go = |(candidate, ruling): &(&PruneCandidate, &Option<GuardDecision>)| {
+        let entry = &candidate.entry;
         let is_routine = entry.role == Role::Hook || entry.replaced;
-        matches!(ruling, Some(Ruling::Permit(..))) && !situation.is_approved(entry) && !is_routine
+        matches!(ruling, Some(GuardDecision::Permit(..))) && !situation.is_approved(entry) && !is_routine
     };
-    let approved = departures.iter().filter(|departure| situation.is_approved(&departure.entry)).count();
-    let mass = situation.mass_hold(departures.iter().zip(&rulings).filter(would_go).count(), approved);
+    let approved = candidates.iter().filter(|candidate| situation.is_approved(&candidate.entry)).count();
+    let mass = situation.mass_hold(candidates.iter().zip(&rulings).filter(would_go).count(), approved);
     let mut rulings: Vec<_> = rulings.into_iter().enumerate().filter_map(|(at, ruling)| Some((at, ruling?))).collect();
     rulings.sort_by_key(|(at, _)| {
-        (departures[*at].id.is_namespace(), departures[*at].id.is_crd(), departures[*at].contents.is_some())
+        (candidates[*at].id.is_namespace(), candidates[*at].id.is_crd(), candidates[*at].contents.is_some())
     });
     // An owner's fate rests on its dependants', and theirs may rest on others in turn.
-    let has_dependants = departures.iter().any(|departure| !departure.dependants.is_empty());
-    for _ in 0..if has_dependants { LONGEST_CHAIN } else { 1 } {
+    let has_dependants = candidates.iter().any(|candidate| !candidate.dependants.is_empty());
+    for _ in 0..if has_dependants { MAX_CHAIN } else { 1 } {
         let mut is_changed = false;
         for (at, ruling) in &rulings {
-            let mass = mass.clone().filter(|(kind, _)| *kind != HoldKind::TooMany || !departures[*at].entry.replaced);
-            let fate = situation.fate(&departures[*at], ruling.clone(), departures, mass);
-            is_changed |= std::mem::replace(&mut departures[*at].fate, fate) != departures[*at].fate;
+            let mass = mass.clone().filter(|(kind, _)| *kind != HoldKind::TooMany || !candidates[*at].entry.replaced);
+            let fate = situation.fate(&candidates[*at], ruling.clone(), candidates, mass);
+            is_changed |= std::mem::replace(&mut candidates[*at].fate, fate) != candidates[*at].fate;
         }
         if !is_changed {
             break;
@@ -200,57 +206,59 @@ pub fn decide(departures: &mut [Departure], situation: &Situation<'_>) {
 }
 
 /// Judges the deletions again, after their dependants were read again. It may spare an object, and never doom one.
-pub fn spare(departures: &mut [Departure], situation: &Situation<'_>) {
-    for _ in 0..LONGEST_CHAIN {
-        for at in 0..departures.len() {
-            let has_more = !departures[at].dependants.is_empty() || departures[at].contents.is_some();
-            if has_more && matches!(departures[at].fate, Fate::Delete(_)) {
-                departures[at].fate = reconsider(&departures[at], departures, situation);
+pub fn spare(candidates: &mut [PruneCandidate], situation: &PruneContext<'_>) {
+    for _ in 0..MAX_CHAIN {
+        for at in 0..candidates.len() {
+            let has_more = !candidates[at].dependants.is_empty() || candidates[at].contents.is_some();
+            if has_more && matches!(candidates[at].fate, PruneAction::Delete(_)) {
+                candidates[at].fate = reconsider(&candidates[at], candidates, situation);
             }
         }
     }
 }
 
 /// The fate of one object that was read again just before its deletion.
-pub fn reconsider(departure: &Departure, all: &[Departure], situation: &Situation<'_>) -> Fate {
-    situation.rule(departure).map_or(Fate::Absent, |ruling| situation.fate(departure, ruling, all, None))
+pub fn reconsider(candidate: &PruneCandidate, all: &[PruneCandidate], situation: &PruneContext<'_>) -> PruneAction {
+    situation.rule(candidate).map_or(PruneAction::Absent, |ruling| situation.fate(candidate, ruling, all, None))
 }
 
-impl Situation<'_> {
+impl PruneContext<'_> {
     /// Whether the object would be deleted, were it not for what it holds or the number of deletions.
-    pub fn permits(&self, departure: &Departure) -> bool {
-        matches!(self.rule(departure), Some(Ruling::Permit(..)))
+    pub fn permits(&self, candidate: &PruneCandidate) -> bool {
+        matches!(self.rule(candidate), Some(GuardDecision::Permit(..)))
     }
 
-    fn rule(&self, departure: &Departure) -> Option<Ruling> {
-        let (id, live) = (&departure.id, departure.live.as_ref()?);
+    fn rule(&self, candidate: &PruneCandidate) -> Option<GuardDecision> {
+        let (id, live) = (&candidate.id, candidate.live.as_ref()?);
         if self.desired_uids.contains(live.uid.as_str()) {
-            return Some(Ruling::Foreign("it is now declared under another API group".into()));
+            return Some(GuardDecision::Foreign("it is now declared under another API group".into()));
         }
         if self.declared.contains_key(id) && step::is_ours(live, self.policy) {
-            return Some(Ruling::Release("its manifest asks to leave it alone".into()));
+            return Some(GuardDecision::Release("its manifest asks to leave it alone".into()));
         }
-        let ruling = guard::rule(id, &departure.entry, live, self.occasion, self.policy);
+        let ruling = guard::rule(id, &candidate.entry, live, self.occasion, self.policy);
         let is_equivalent = |other: &&ObjectId| *other != id && self.declared.contains_key(other);
         Some(match ruling {
-            Ruling::Foreign(_) | Ruling::Terminating => ruling,
+            GuardDecision::Foreign(_) | GuardDecision::Terminating => ruling,
             _ if self.occasion == Occasion::Retire && self.settings.keep_objects => match self.policy.gardener {
-                Some(_) => Ruling::Foreign("keepObjects is set".into()),
-                None => Ruling::Release("keepObjects is set".into()),
+                Some(_) => GuardDecision::Foreign("keepObjects is set".into()),
+                None => GuardDecision::Release("keepObjects is set".into()),
             },
-            _ if let Some(owner) = self.moved.get(id) => Ruling::HandOver(owner.clone()),
+            _ if let Some(owner) = self.moved.get(id) => GuardDecision::HandOver(owner.clone()),
             _ if let Some(other) = kinds::equivalents(id, &self.policy.equivalences).iter().find(is_equivalent) => {
-                Ruling::Release(format!("it is equivalent to {}", other.group_kind()))
+                GuardDecision::Release(format!("it is equivalent to {}", other.group_kind()))
             }
-            _ if self.occasion == Occasion::Prune && !self.settings.prunes() => Ruling::Keep("pruning is off".into()),
-            Ruling::Permit(..) if let Some(reason) = self.use_of(departure) => Ruling::Keep(reason),
+            _ if self.occasion == Occasion::Prune && !self.settings.prunes() => {
+                GuardDecision::Keep("pruning is off".into())
+            }
+            GuardDecision::Permit(..) if let Some(reason) = self.use_of(candidate) => GuardDecision::Keep(reason),
             _ => ruling,
         })
     }
 
     /// Why the object is still needed, as far as that shows without listing what it holds.
-    fn use_of(&self, departure: &Departure) -> Option<String> {
-        let Some(id) = Some(&departure.id).filter(|id| id.is_namespace()) else { return departure.in_use.clone() };
+    fn use_of(&self, candidate: &PruneCandidate) -> Option<String> {
+        let Some(id) = Some(&candidate.id).filter(|id| id.is_namespace()) else { return candidate.in_use.clone() };
         if self.agent_namespace == Some(&id.name) {
             return Some("the agent runs in it".into());
         }
@@ -261,26 +269,34 @@ impl Situation<'_> {
         residents::is_in_use(id, self.declared.keys().copied().chain(self.moved.keys()))
     }
 
-    fn fate(&self, departure: &Departure, ruling: Ruling, all: &[Departure], mass: Option<(HoldKind, String)>) -> Fate {
-        let keep = |reason| if self.occasion == Occasion::Retire { Fate::Release(reason) } else { Fate::Keep(reason) };
+    fn fate(
+        &self,
+        candidate: &PruneCandidate,
+        ruling: GuardDecision,
+        all: &[PruneCandidate],
+        mass: Option<(HoldKind, String)>,
+    ) -> PruneAction {
+        let keep = |reason| {
+            if self.occasion == Occasion::Retire { PruneAction::Release(reason) } else { PruneAction::Keep(reason) }
+        };
         let (permit, mut own) = match ruling {
-            Ruling::Permit(permit, hold) => (permit, hold),
-            Ruling::Foreign(reason) => return Fate::Left(reason),
-            Ruling::Release(reason) => return Fate::Release(reason),
-            Ruling::Keep(reason) => return keep(reason),
-            Ruling::HandOver(heir) => {
+            GuardDecision::Permit(permit, hold) => (permit, hold),
+            GuardDecision::Foreign(reason) => return PruneAction::Left(reason),
+            GuardDecision::Release(reason) => return PruneAction::Release(reason),
+            GuardDecision::Keep(reason) => return keep(reason),
+            GuardDecision::HandOver(heir) => {
                 let is_marked =
-                    departure.live.as_ref().is_some_and(|live| live.annotation(MOVING_TO) == Some(&heir.to_string()));
+                    candidate.live.as_ref().is_some_and(|live| live.annotation(MOVING_TO) == Some(&heir.to_string()));
                 return if is_marked || self.occasion == Occasion::Retire {
                     keep(moving_to(&heir))
                 } else {
-                    Fate::HandOver(heir)
+                    PruneAction::HandOver(heir)
                 };
             }
-            Ruling::Terminating => return Fate::Terminating,
+            GuardDecision::Terminating => return PruneAction::Terminating,
         };
         let mut inherited = None;
-        for impact in self.impacts(departure, all) {
+        for impact in self.impacts(candidate, all) {
             match impact {
                 Impact::Never(reason) => return keep(reason),
                 Impact::Hold(kind, reason) => own = Some((kind, reason)),
@@ -289,29 +305,29 @@ impl Situation<'_> {
             }
         }
         // No approval lets an object take along one whose own deletion is still held.
-        let reason = self.unreleased(&departure.entry, own, mass).or(inherited);
-        match (reason, &departure.entry.hold) {
-            (None, _) => Fate::Delete(permit),
-            (Some((kind, reason)), Some(earlier)) if earlier.kind == kind && !self.is_approved(&departure.entry) => {
-                Fate::Hold(Hold { kind, reason, since: earlier.since })
+        let reason = self.unreleased(&candidate.entry, own, mass).or(inherited);
+        match (reason, &candidate.entry.hold) {
+            (None, _) => PruneAction::Delete(permit),
+            (Some((kind, reason)), Some(earlier)) if earlier.kind == kind && !self.is_approved(&candidate.entry) => {
+                PruneAction::Hold(Hold { kind, reason, since: earlier.since })
             }
-            (Some(why), _) => Fate::Hold(self.begin(why)),
+            (Some(why), _) => PruneAction::Hold(self.begin(why)),
         }
     }
 
     /// What the deletion would do to the objects inside, and to those that depend on it.
-    fn impacts(&self, departure: &Departure, all: &[Departure]) -> Vec<Impact> {
-        let has_contents = residents::has_contents(&departure.id) || departure.contents.is_some();
-        if !has_contents && departure.dependants.is_empty() {
+    fn impacts(&self, candidate: &PruneCandidate, all: &[PruneCandidate]) -> Vec<Impact> {
+        let has_contents = residents::has_contents(&candidate.id) || candidate.contents.is_some();
+        if !has_contents && candidate.dependants.is_empty() {
             return Vec::new();
         }
         let mut around = self.neighbours(all);
-        around.going.extend(departure.claims.iter().map(|(_, permit)| permit.uid()));
-        let mut impacts = cascade::impacts(&departure.dependants, &around, self.policy);
+        around.going.extend(candidate.claims.iter().map(|(_, permit)| permit.uid()));
+        let mut impacts = cascade::impacts(&candidate.dependants, &around, self.policy);
         if has_contents {
-            impacts.extend(residents::is_in_use(&departure.id, around.staying.iter().copied()).map(Impact::Never));
+            impacts.extend(residents::is_in_use(&candidate.id, around.staying.iter().copied()).map(Impact::Never));
             let unread = Contents { unlisted: vec!["contents".into()], ..Contents::default() };
-            let contents = departure.contents.as_ref().unwrap_or(&unread);
+            let contents = candidate.contents.as_ref().unwrap_or(&unread);
             impacts.push(residents::impact(contents, &around, self.occasion, self.policy));
         }
         impacts
@@ -371,19 +387,21 @@ impl Situation<'_> {
         Some((HoldKind::SourceChanged, format!("the {what} was {was:?} and is now {is:?}")))
     }
 
-    fn neighbours<'a>(&'a self, all: &'a [Departure]) -> Neighbours<'a> {
-        let mut around = Neighbours::default();
+    fn neighbours<'a>(&'a self, all: &'a [PruneCandidate]) -> OtherCandidates<'a> {
+        let mut around = OtherCandidates::default();
         around.staying.extend(self.declared.keys().copied().chain(self.moved.keys()));
-        for departure in all {
-            match &departure.fate {
-                Fate::Keep(_) | Fate::Release(_) | Fate::HandOver(_) => _ = around.staying.insert(&departure.id),
-                Fate::Hold(hold) => _ = around.held.insert(&departure.id, hold.kind),
-                Fate::Delete(_) | Fate::Deleted | Fate::Terminating | Fate::Absent => {
-                    around.going_ids.insert(&departure.id);
-                    around.going.extend(departure.live.as_ref().map(|live| live.uid.as_str()));
-                    around.going.extend(departure.claims.iter().map(|(_, permit)| permit.uid()));
+        for candidate in all {
+            match &candidate.fate {
+                PruneAction::Keep(_) | PruneAction::Release(_) | PruneAction::HandOver(_) => {
+                    _ = around.staying.insert(&candidate.id)
                 }
-                Fate::Open | Fate::Fail(_) | Fate::Left(_) => {}
+                PruneAction::Hold(hold) => _ = around.held.insert(&candidate.id, hold.kind),
+                PruneAction::Delete(_) | PruneAction::Deleted | PruneAction::Terminating | PruneAction::Absent => {
+                    around.going_ids.insert(&candidate.id);
+                    around.going.extend(candidate.live.as_ref().map(|live| live.uid.as_str()));
+                    around.going.extend(candidate.claims.iter().map(|(_, permit)| permit.uid()));
+                }
+                PruneAction::Open | PruneAction::Fail(_) | PruneAction::Left(_) => {}
             }
         }
         around

@@ -1,23 +1,23 @@
 //! What the ledger says at each point of a pass.
 
-use super::intents::Intent;
-use super::prune::{Departure, Fate};
+use super::directives::Directive;
+use super::prune::{PruneAction, PruneCandidate};
 use super::{Desired, Item, Step, expiry};
 use crate::model::id::split_api_version;
-use crate::model::ledger::{Attempt, Entries, Entry, Ledger, Outlasting, Role, Root, Settings, Undone};
-use crate::model::{Action, ChartPart, ObjectReport, Policy, Problem};
+use crate::model::ledger::{Attempt, Entries, Entry, Ledger, LedgerRoot, Outlasting, Role, Settings, Undone};
+use crate::model::{Action, ChartPart, ObjectReport, Policy, SyncError};
 use std::sync::Arc;
 
 const RECORDED_ERRORS: usize = 20;
 /// They are all in the root, which must stay small.
 const RECORDED_UNDONE: usize = 200;
-const LONGEST_UNDONE: usize = 1024;
+const MAX_UNDONE: usize = 1024;
 
 /// The entries as things stand. Before the first write this names all that may be created; an entry leaves only
 /// once its object is gone or released.
-pub fn entries(before: &Entries, items: &[Item], departures: &[Departure]) -> Entries {
+pub fn entries(before: &Entries, items: &[Item], candidates: &[PruneCandidate]) -> Entries {
     let mut entries = before.clone();
-    for item in items.iter().filter(|item| !item.want.intents.has(Intent::Skip)) {
+    for item in items.iter().filter(|item| !item.want.directives.has(Directive::Skip)) {
         let (want, known) = (&item.want, before.get(&item.want.id));
         let (body, seen) = match &item.step {
             Step::Unchanged | Step::Done(_) => {
@@ -48,13 +48,15 @@ pub fn entries(before: &Entries, items: &[Item], departures: &[Departure]) -> En
         }
         entries.insert(want.id.clone(), entry);
     }
-    for Departure { id, entry, fate, .. } in departures {
+    for PruneCandidate { id, entry, fate, .. } in candidates {
         let role = if entry.role == Role::Hook { Role::Hook } else { Role::Leaving };
         let leaving = Entry { role, ..entry.clone() };
         match fate {
-            Fate::Deleted | Fate::Absent | Fate::Left(_) => entries.remove(id),
-            Fate::Terminating => entries.insert(id.clone(), Entry { body: None, seen: None, hold: None, ..leaving }),
-            Fate::Hold(hold) => entries.insert(id.clone(), Entry { hold: Some(hold.clone()), ..leaving }),
+            PruneAction::Deleted | PruneAction::Absent | PruneAction::Left(_) => entries.remove(id),
+            PruneAction::Terminating => {
+                entries.insert(id.clone(), Entry { body: None, seen: None, hold: None, ..leaving })
+            }
+            PruneAction::Hold(hold) => entries.insert(id.clone(), Entry { hold: Some(hold.clone()), ..leaving }),
             _ => entries.insert(id.clone(), leaving),
         };
     }
@@ -65,7 +67,7 @@ pub fn entries(before: &Entries, items: &[Item], departures: &[Departure]) -> En
 /// remove the manifest, trusting it.
 pub fn protected(before: &Entries, desired: &[Arc<Desired>]) -> Entries {
     let mut entries = before.clone();
-    for want in desired.iter().filter(|want| is_kept(want) || want.intents.has(Intent::Skip)) {
+    for want in desired.iter().filter(|want| is_kept(want) || want.directives.has(Directive::Skip)) {
         if let Some(entry) = entries.get_mut(&want.id).filter(|entry| entry.body != Some(want.digest)) {
             entry.keep = true;
         }
@@ -74,7 +76,7 @@ pub fn protected(before: &Entries, desired: &[Arc<Desired>]) -> Entries {
 }
 
 fn is_kept(want: &Desired) -> bool {
-    want.intents.has(Intent::KeepOnPrune) || want.intents.has(Intent::KeepOnDelete)
+    want.directives.has(Directive::KeepOnPrune) || want.directives.has(Directive::KeepOnDelete)
 }
 
 pub fn entry_for(want: &Desired) -> Entry {
@@ -82,7 +84,7 @@ pub fn entry_for(want: &Desired) -> Entry {
         version: want.resource.version.clone(),
         source: want.source.clone(),
         role: if want.hook.is_some() { Role::Hook } else { Role::Desired },
-        keep: is_kept(want) && want.intents.has(Intent::CreateOnly),
+        keep: is_kept(want) && want.directives.has(Directive::CreateOnly),
         chart: match want.chart {
             Some(ChartPart::Crds) => Some(Outlasting::Crd),
             _ => want.is_chart_hook().then_some(Outlasting::Hook),
@@ -94,9 +96,9 @@ pub fn entry_for(want: &Desired) -> Entry {
 
 /// Whether `next` says anything that `stored` does not. A cleared fingerprint or a later time is not worth a write.
 pub fn is_news(stored: &Ledger, next: &Ledger) -> bool {
-    let gist = |root: &Root| {
+    let gist = |root: &LedgerRoot| {
         let attempt = root.attempt.as_ref().map(|it| (it.revision.clone(), it.outcome, it.errors.clone()));
-        (attempt, Root { attempt: None, ..root.clone() })
+        (attempt, LedgerRoot { attempt: None, ..root.clone() })
     };
     let is_same = |((id, entry), (next_id, next)): ((_, &Entry), (_, &Entry))| {
         let is_first_fingerprint = entry.seen.is_none() && next.seen.is_some();
@@ -117,8 +119,8 @@ pub fn is_only_health(stored: &Ledger, next: &Ledger) -> bool {
     !is_news(stored, &without)
 }
 
-pub fn note_attempt(root: &mut Root, attempt: Attempt) {
-    let errors: Vec<Problem> = attempt.errors.iter().take(RECORDED_ERRORS).cloned().collect();
+pub fn note_attempt(root: &mut LedgerRoot, attempt: Attempt) {
+    let errors: Vec<SyncError> = attempt.errors.iter().take(RECORDED_ERRORS).cloned().collect();
     (root.attempt, root.undone) = (Some(Attempt { errors, ..attempt }), Vec::new());
 }
 
@@ -142,6 +144,6 @@ pub fn undone(reports: impl Iterator<Item = ObjectReport>, mask: impl Fn(ObjectR
         action: report.action,
     };
     // A refused name may be of any length.
-    let fits = |it: &Undone| it.id.to_string().len() + it.source.file.len() <= LONGEST_UNDONE;
+    let fits = |it: &Undone| it.id.to_string().len() + it.source.file.len() <= MAX_UNDONE;
     reports.into_iter().take(RECORDED_UNDONE).map(mask).map(undone).filter(fits).collect()
 }

@@ -1,7 +1,7 @@
 //! What deleting a Namespace, a CRD, a Sync or a ManagedResource would take along.
 
+use super::directives;
 use super::guard::{self, Occasion};
-use super::intents;
 use crate::model::ledger::HoldKind;
 use crate::model::problem::first_few;
 use crate::model::{Meta, ObjectId, Policy};
@@ -45,7 +45,7 @@ pub fn takes_its_claims(id: &ObjectId, object: &Value) -> bool {
 
 /// What else happens in this pass.
 #[derive(Default)]
-pub struct Neighbours<'a> {
+pub struct OtherCandidates<'a> {
     /// Our objects that remain: desired, kept or released.
     pub staying: HashSet<&'a ObjectId>,
     pub held: HashMap<&'a ObjectId, HoldKind>,
@@ -75,14 +75,14 @@ pub fn is_in_use<'a>(namespace: &ObjectId, staying: impl Iterator<Item = &'a Obj
         .map(|id| format!("it holds {id}, which stays"))
 }
 
-pub fn impact(contents: &Contents, around: &Neighbours<'_>, occasion: Occasion, policy: &Policy) -> Impact {
+pub fn impact(contents: &Contents, around: &OtherCandidates<'_>, occasion: Occasion, policy: &Policy) -> Impact {
     let residents: Vec<_> = contents.residents.iter().filter(|(_, meta)| !meta.is_terminating()).collect();
     for (id, meta) in &residents {
         if id.is_secret() && meta.labels.contains_key("espalier.dev/ledger") {
             return Impact::Never(format!("it holds the ledger {}", id.name));
         }
         // Controllers copy annotations to the objects that they make, keep marks included.
-        let is_kept = meta.owner_references.is_empty() && intents::spelling(meta, occasion.keep()).is_some();
+        let is_kept = meta.owner_references.is_empty() && directives::spelling(meta, occasion.keep()).is_some();
         if is_kept || around.staying.contains(id) {
             return Impact::Never(format!("it holds {id}, which stays"));
         }
@@ -97,7 +97,7 @@ pub fn impact(contents: &Contents, around: &Neighbours<'_>, occasion: Occasion, 
     let is_precious = |(id, meta): &&&(ObjectId, Meta)| {
         let is_going = around.going.contains(meta.uid.as_str());
         let holds_data = id.is_storage() && !policy.delete_persistent_volume_claims || guard::is_owner_kind(id);
-        !is_going && (holds_data || !ours.contains(meta.uid.as_str()) && !is_furniture(id, meta, around))
+        !is_going && (holds_data || !ours.contains(meta.uid.as_str()) && !is_auto_created(id, meta, around))
     };
     let mut precious: Vec<_> = residents.iter().filter(is_precious).map(|(id, _)| id).collect();
     precious.sort();
@@ -115,7 +115,7 @@ pub fn impact(contents: &Contents, around: &Neighbours<'_>, occasion: Occasion, 
 fn with_dependants<'a>(
     residents: &[&'a (ObjectId, Meta)],
     cleared: &'a HashSet<String>,
-    around: &Neighbours<'a>,
+    around: &OtherCandidates<'a>,
 ) -> HashSet<&'a str> {
     let held = residents.iter().filter(|(id, _)| around.held.contains_key(id)).map(|(_, meta)| meta.uid.as_str());
     let mut uids: HashSet<_> =
@@ -135,7 +135,7 @@ fn with_dependants<'a>(
 }
 
 /// What Kubernetes puts into a Namespace by itself.
-fn is_furniture(id: &ObjectId, meta: &Meta, around: &Neighbours<'_>) -> bool {
+fn is_auto_created(id: &ObjectId, meta: &Meta, around: &OtherCandidates<'_>) -> bool {
     let leaves = |kind: &str, name: &str| {
         let id = ObjectId::new("", kind, &id.namespace, name);
         around.going_ids.contains(&id) || around.held.contains_key(&id)

@@ -1,9 +1,9 @@
 //! A renamed object may need the port, the quota or the host name that its old self still has.
 
 use super::Desired;
-use super::prune::{Departure, Fate};
+use super::prune::{PruneAction, PruneCandidate};
 use crate::model::refusal::Excess;
-use crate::model::{Refusal, Why};
+use crate::model::{ApiError, ApiErrorKind};
 use serde_json::Value;
 
 const USUAL_NODE_PORTS: std::ops::RangeInclusive<u64> = 30000..=32767;
@@ -20,12 +20,12 @@ fn allocations(spec: &Value) -> Vec<&Value> {
     single.chain(node_ports(spec)).filter(|value| *value != "None").collect()
 }
 
-fn is_held(allocation: &Value, holders: &[&Departure]) -> bool {
+fn is_held(allocation: &Value, holders: &[&PruneCandidate]) -> bool {
     holders.iter().any(|it| allocations(&it.spec).contains(&allocation))
 }
 
 /// A Service that does not ask for the ports and addresses that `holders` have, or for any if there are none.
-pub fn without_allocations(mut service: Value, holders: &[&Departure]) -> Value {
+pub fn without_allocations(mut service: Value, holders: &[&PruneCandidate]) -> Value {
     let goes =
         |value: &Value| value != "None" && (holders.is_empty() || is_held(value.get(0).unwrap_or(value), holders));
     if let Some(Value::Object(spec)) = service.get_mut("spec") {
@@ -40,14 +40,14 @@ pub fn without_allocations(mut service: Value, holders: &[&Departure]) -> Value 
 
 /// Whether a dry run can vouch for all that the Service asks for besides what `holders` have. It checks that a node port
 /// is free and not that it is in range, and it does not look at an address.
-fn is_checkable(spec: &Value, holders: &[&Departure]) -> bool {
+fn is_checkable(spec: &Value, holders: &[&PruneCandidate]) -> bool {
     allocations(spec)
         .into_iter()
         .all(|it| is_held(it, holders) || it.as_u64().is_some_and(|it| USUAL_NODE_PORTS.contains(&it)))
 }
 
 /// The server names only the first quota that is exceeded, so a Service must take no more of any than `holders` free.
-fn takes_no_more(spec: &Value, holders: &[&Departure]) -> bool {
+fn takes_no_more(spec: &Value, holders: &[&PruneCandidate]) -> bool {
     let freed = |resource| holders.iter().map(|it| usage(it, resource)).sum::<usize>();
     let has_node_ports = spec["type"] == "NodePort" || spec["type"] == "LoadBalancer";
     let ports = spec["ports"].as_array().filter(|_| has_node_ports && spec["allocateLoadBalancerNodePorts"] != false);
@@ -56,50 +56,52 @@ fn takes_no_more(spec: &Value, holders: &[&Departure]) -> bool {
 }
 
 /// How much of a quota's resource the object takes. Only quotas on numbers of objects are understood.
-fn usage(departure: &Departure, resource: &str) -> usize {
+fn usage(candidate: &PruneCandidate, resource: &str) -> usize {
     let counted = resource.strip_prefix("count/").and_then(|it| it.split('.').next()).unwrap_or(resource);
     match resource {
-        "services.loadbalancers" => usize::from(departure.spec["type"] == "LoadBalancer"),
-        "services.nodeports" => node_ports(&departure.spec).count(),
-        _ => usize::from(departure.resource.as_ref().is_some_and(|it| it.plural == counted)),
+        "services.loadbalancers" => usize::from(candidate.spec["type"] == "LoadBalancer"),
+        "services.nodeports" => node_ports(&candidate.spec).count(),
+        _ => usize::from(candidate.resource.as_ref().is_some_and(|it| it.plural == counted)),
     }
 }
 
 /// The deletions of this pass that must be over if `want` is to be accepted. `rivals` is how many objects of its kind
 /// and namespace are over a quota: the old ones go early only if that makes room for all of them.
-pub fn holders(want: &Desired, refusal: &Refusal, rivals: usize, departures: &[Departure]) -> Vec<usize> {
+pub fn holders(want: &Desired, refusal: &ApiError, rivals: usize, candidates: &[PruneCandidate]) -> Vec<usize> {
     let manifest = if want.id.is("", "Service") { want.value() } else { Value::Null };
     let wanted = allocations(&manifest["spec"]);
-    let holds = |it: &Departure| match refusal.why {
-        Why::Allocated => allocations(&it.spec).iter().any(|value| wanted.contains(value)),
-        Why::OverQuota => {
+    let holds = |it: &PruneCandidate| match refusal.why {
+        ApiErrorKind::Allocated => allocations(&it.spec).iter().any(|value| wanted.contains(value)),
+        ApiErrorKind::OverQuota => {
             it.id.namespace == want.id.namespace && refusal.excess.iter().any(|over| usage(it, &over.resource) > 0)
         }
         // An ingress controller's webhook names the Ingress that has the host.
-        Why::Forbidden | Why::Invalid => {
+        ApiErrorKind::Forbidden | ApiErrorKind::Invalid => {
             let mut words = refusal.message.split(|c: char| !c.is_ascii_alphanumeric() && !"-./".contains(c));
             words.any(|word| word.trim_end_matches('.').split_once('/') == Some((&it.id.namespace, &it.id.name)))
         }
         _ => false,
     };
     // No claim goes before the rest of the commit is known to be applied.
-    let may_go = |it: &Departure| matches!(it.fate, Fate::Delete(_) | Fate::Terminating) && !it.id.is_storage();
-    let is_holder = |it: &Departure| may_go(it) && it.id.is(&want.id.group, &want.id.kind) && holds(it);
-    let holders: Vec<_> = (0..departures.len()).filter(|&at| is_holder(&departures[at])).collect();
+    let may_go = |it: &PruneCandidate| {
+        matches!(it.fate, PruneAction::Delete(_) | PruneAction::Terminating) && !it.id.is_storage()
+    };
+    let is_holder = |it: &PruneCandidate| may_go(it) && it.id.is(&want.id.group, &want.id.kind) && holds(it);
+    let holders: Vec<_> = (0..candidates.len()).filter(|&at| is_holder(&candidates[at])).collect();
     let is_cured = |Excess { resource, amounts }: &Excess| {
-        let freed: usize = holders.iter().map(|&at| usage(&departures[at], resource)).sum();
+        let freed: usize = holders.iter().map(|&at| usage(&candidates[at], resource)).sum();
         amounts.is_some_and(|[requested, used, limit]| {
             used.saturating_add(requested.saturating_mul(rivals)) <= limit.saturating_add(freed)
         })
     };
-    let (spec, going) = (&manifest["spec"], holders.iter().map(|&at| &departures[at]).collect::<Vec<_>>());
+    let (spec, going) = (&manifest["spec"], holders.iter().map(|&at| &candidates[at]).collect::<Vec<_>>());
     let fits = is_checkable(spec, &going) && (refusal.excess.is_empty() || takes_no_more(spec, &going));
     if fits && refusal.excess.iter().all(is_cured) { holders } else { Vec::new() }
 }
 
 /// How many of these refused objects are over the same quota as `want`.
-pub fn rivals<'a>(want: &Desired, refused: impl Iterator<Item = (&'a Desired, &'a Refusal)>) -> usize {
+pub fn rivals<'a>(want: &Desired, refused: impl Iterator<Item = (&'a Desired, &'a ApiError)>) -> usize {
     let is_alike =
         |other: &Desired| other.id.is(&want.id.group, &want.id.kind) && other.id.namespace == want.id.namespace;
-    refused.filter(|(other, refusal)| refusal.why == Why::OverQuota && is_alike(other)).count()
+    refused.filter(|(other, refusal)| refusal.why == ApiErrorKind::OverQuota && is_alike(other)).count()
 }

@@ -79,13 +79,13 @@ fn add(text: &str, words: &mut BTreeSet<String>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Concealed, Owner};
+    use crate::model::{Owner, Redactor};
     use serde_json::json;
 
     fn masked(object: Value, message: &str) -> String {
-        let mut concealed = Concealed::default();
-        concealed.extend(of(&[object], &Ledger::empty(&Owner::sync("shop", "till"))).iter().map(String::as_str));
-        concealed.mask(message)
+        let mut redactor = Redactor::default();
+        redactor.extend(of(&[object], &Ledger::empty(&Owner::sync("shop", "till"))).iter().map(String::as_str));
+        redactor.mask(message)
     }
 
     #[test]

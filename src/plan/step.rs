@@ -3,10 +3,12 @@
 use super::Desired;
 use super::deferral::Wait;
 use super::deployers;
-use super::intents::{self, Intent};
+use super::directives::{self, Directive};
 use crate::model::owner::{MOVING_TO, SYNC_ORIGIN};
 use crate::model::release::ImageChange;
-use crate::model::{Action, ChartPart, Code, Digest, Meta, ObjectReport, Policy, Problem, Refusal, Verdict, Why};
+use crate::model::{
+    Action, ApiError, ApiErrorKind, ChartPart, Code, Digest, Meta, ObjectReport, Policy, SyncError, Verdict,
+};
 use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,12 +20,12 @@ pub enum Step {
     Skip,
     Write(Change),
     /// The dry run was refused, and it is not yet known whether that is the last word.
-    Refused(Box<Refusal>),
+    Refused(Box<ApiError>),
     /// To be asked again once this pass has written what it may depend on.
-    Waits(Wait, Box<Refusal>),
+    Waits(Wait, Box<ApiError>),
     /// `blocks` stops the pass before any write. `was_sent` means that a write may have landed.
     Failed {
-        problem: Box<Problem>,
+        problem: Box<SyncError>,
         blocks: bool,
         was_sent: bool,
     },
@@ -55,7 +57,7 @@ impl Change {
 
 /// What was last seen of a live object.
 #[derive(Clone, Debug, Default)]
-pub struct Sighting {
+pub struct LiveState {
     pub uid: String,
     pub resource_version: String,
     /// Absent if the object may have been edited since it was compared.
@@ -71,7 +73,7 @@ pub struct Item {
     pub want: Arc<Desired>,
     pub step: Step,
     /// Absent if the object does not exist, or was not looked at.
-    pub live: Option<Sighting>,
+    pub live: Option<LiveState>,
     pub note: String,
     pub diff: String,
     /// Those that an update changes.
@@ -92,7 +94,7 @@ impl Item {
     }
 
     /// The refusal that is not yet known to be the last word.
-    pub fn refused(&self) -> Option<(&Desired, &Refusal)> {
+    pub fn refused(&self) -> Option<(&Desired, &ApiError)> {
         if let Step::Refused(refusal) = &self.step { Some((&self.want, refusal)) } else { None }
     }
 
@@ -100,7 +102,7 @@ impl Item {
         self.live.as_ref().is_some_and(|live| live.autoscaled.is_some())
     }
 
-    pub fn problem(&self) -> Option<&Problem> {
+    pub fn problem(&self) -> Option<&SyncError> {
         match &self.step {
             Step::Failed { problem, .. } => Some(problem),
             _ => None,
@@ -131,21 +133,21 @@ impl Item {
 }
 
 impl Step {
-    pub fn rejected(problem: Problem) -> Self {
+    pub fn rejected(problem: SyncError) -> Self {
         Self::Failed { problem: Box::new(problem), blocks: true, was_sent: false }
     }
 
     /// The server's last word on an object.
-    pub fn refused(want: &Desired, refusal: &Refusal, was_sent: bool) -> Self {
+    pub fn refused(want: &Desired, refusal: &ApiError, was_sent: bool) -> Self {
         let (code, hint) = match refusal.why {
-            Why::Fenced => (Code::Lease, ""),
-            Why::Unreachable | Why::Busy | Why::Unauthorized => (Code::Cluster, ""),
-            Why::MissingNamespace => (Code::Rejected, "; add that Namespace to the source, or create it"),
-            Why::NamespaceTerminating => (Code::Rejected, "; it will be created once the Namespace is back"),
+            ApiErrorKind::Fenced => (Code::Lease, ""),
+            ApiErrorKind::Unreachable | ApiErrorKind::Busy | ApiErrorKind::Unauthorized => (Code::Cluster, ""),
+            ApiErrorKind::MissingNamespace => (Code::Rejected, "; add that Namespace to the source, or create it"),
+            ApiErrorKind::NamespaceTerminating => (Code::Rejected, "; it will be created once the Namespace is back"),
             _ => (Code::Rejected, ""),
         };
         let problem = Box::new(want.problem(code, format_args!("{refusal}{hint}")));
-        Self::Failed { problem, blocks: refusal.why != Why::NamespaceTerminating, was_sent }
+        Self::Failed { problem, blocks: refusal.why != ApiErrorKind::NamespaceTerminating, was_sent }
     }
 }
 
@@ -153,64 +155,65 @@ pub fn is_ours(live: &Meta, policy: &Policy) -> bool {
     match live.annotation(policy.origin_key()) {
         Some(origin) => origin == policy.origin(),
         // Gardener gives such an object no origin, and prunes it all the same.
-        None => intents::is_ignored_by_gardener(live, policy) && live.annotation(SYNC_ORIGIN).is_none(),
+        None => directives::is_ignored_by_gardener(live, policy) && live.annotation(SYNC_ORIGIN).is_none(),
     }
 }
 
 /// How an object that exists may be treated.
-pub enum Approach {
+pub enum Ownership {
     /// Ask the server what an apply would change. The note names an owner that it is taken from.
     Compare(String),
     Settled(Step, String),
     /// It takes `adopt`, or that owner's consent.
-    Claimed(Problem),
+    Claimed(SyncError),
 }
 
-pub fn approach(want: &Desired, live: &Meta, policy: &Policy) -> Approach {
-    if let Some(key) = intents::spelling(live, Intent::Freeze).filter(|_| policy.gardener.is_none()) {
-        return Approach::Settled(Step::Skip, format!("the live object is marked {key}"));
+pub fn approach(want: &Desired, live: &Meta, policy: &Policy) -> Ownership {
+    if let Some(key) = directives::spelling(live, Directive::Freeze).filter(|_| policy.gardener.is_none()) {
+        return Ownership::Settled(Step::Skip, format!("the live object is marked {key}"));
     }
     if live.is_terminating() {
         let waits_for = super::guard::finalizers(live);
         let what = format!("it is terminating{waits_for}; it will be created again once it is gone");
         let problem = Box::new(want.problem(Code::Rejected, what));
-        return Approach::Settled(Step::Failed { problem, blocks: false, was_sent: false }, String::new());
+        return Ownership::Settled(Step::Failed { problem, blocks: false, was_sent: false }, String::new());
     }
-    if want.intents.has(Intent::CreateOnly) {
-        return Approach::Settled(Step::Unchanged, String::new());
+    if want.directives.has(Directive::CreateOnly) {
+        return Ownership::Settled(Step::Unchanged, String::new());
     }
     match deployers::claimant(&want.id, live).filter(|_| !is_ours(live, policy)) {
-        None => Approach::Compare(String::new()),
+        None => Ownership::Compare(String::new()),
         Some(claimant)
             if policy.gardener.is_none() && live.annotation(MOVING_TO) == Some(&policy.owner.to_string()) =>
         {
-            Approach::Compare(format!("moved from {}", claimant.name))
+            Ownership::Compare(format!("moved from {}", claimant.name))
         }
         // Every release of a chart brings the same ones.
         Some(claimant)
             if want.chart == Some(ChartPart::Crds) && (!policy.adopt || live.annotation(SYNC_ORIGIN).is_some()) =>
         {
-            Approach::Settled(Step::Skip, format!("it is of the chart's crds/, and {} has brought it", claimant.name))
+            Ownership::Settled(Step::Skip, format!("it is of the chart's crds/, and {} has brought it", claimant.name))
         }
-        Some(claimant) if policy.adopt => Approach::Compare(format!("adopted from {}", claimant.name)),
+        Some(claimant) if policy.adopt => Ownership::Compare(format!("adopted from {}", claimant.name)),
         Some(claimant) => {
             let (name, release) = (claimant.name, claimant.release);
             let what = format!("it is managed by {name}; to take it over, {release}, and sync with --adopt");
-            Approach::Claimed(want.problem(Code::Conflict, what))
+            Ownership::Claimed(want.problem(Code::Conflict, what))
         }
     }
 }
 
 /// What follows when an update is refused although the manifest could be created as it is.
-pub fn after_refused_update(want: &Desired, live: &Meta, refusal: &Refusal, policy: &Policy) -> Step {
+pub fn after_refused_update(want: &Desired, live: &Meta, refusal: &ApiError, policy: &Policy) -> Step {
     let is_gardener = policy.gardener.is_some();
-    if refusal.why != Why::Immutable && !(is_gardener && want.intents.has(Intent::Recreate)) {
+    if refusal.why != ApiErrorKind::Immutable && !(is_gardener && want.directives.has(Directive::Recreate)) {
         return Step::Refused(Box::new(refusal.clone()));
     }
     let is_implied = is_gardener && (want.id.is_secret() || want.id.is("", "ConfigMap"));
-    let as_flux_reads_it = intents::spelling(live, Intent::Recreate).is_some_and(|key| key.starts_with("kustomize."));
+    let as_flux_reads_it =
+        directives::spelling(live, Directive::Recreate).is_some_and(|key| key.starts_with("kustomize."));
     let advice = match super::guard::permit_recreation(&want.id, live, policy) {
-        Ok(_) if want.intents.has(Intent::Recreate) || is_implied || as_flux_reads_it => {
+        Ok(_) if want.directives.has(Directive::Recreate) || is_implied || as_flux_reads_it => {
             return Step::Write(Change::Recreate);
         }
         Ok(_) => "to have it deleted and created again, annotate it espalier.dev/recreate: \"true\"".into(),

@@ -1,8 +1,8 @@
 //! Making other managers' fields ours, so that the next apply removes those that the source lacks.
 
 use super::body::LAST_APPLIED;
+use super::directives::{self, Directive, Directives};
 use super::fields::{Field, FieldSet};
-use super::intents::{self, Intent, Intents};
 use super::{Desired, adjust, deployers, overlay};
 use crate::model::live::Managed;
 use crate::model::owner::{FIELD_MANAGER, MOVING_TO};
@@ -83,7 +83,7 @@ impl Takeover {
             is_outdated: meta.managed_fields.iter().any(|it| it.api_version != rules.desired.resource.api_version()),
             from: Vec::new(),
         };
-        let merges = rules.desired.intents.has(Intent::Merge) || Intents::of(meta).has(Intent::Merge);
+        let merges = rules.desired.directives.has(Directive::Merge) || Directives::of(meta).has(Directive::Merge);
         for managed in &meta.managed_fields {
             let mut fields = FieldSet::parse(managed.fields_json());
             if managed.is_ours() {
@@ -125,8 +125,8 @@ impl Rules<'_> {
             let is_old_reference =
                 self.policy.gardener.is_some() && key.starts_with("reference.resources.gardener.cloud/");
             let is_needed =
-                SYSTEM_KEYS.iter().any(|known| key.starts_with(known)) || intents::is_protection(key, value);
-            let is_last_applied = *key == LAST_APPLIED && !self.desired.intents.has(Intent::Merge);
+                SYSTEM_KEYS.iter().any(|known| key.starts_with(known)) || directives::is_protection(key, value);
+            let is_last_applied = *key == LAST_APPLIED && !self.desired.directives.has(Directive::Merge);
             self.body["metadata"][field].get(key).is_none()
                 && (is_last_applied || *key == MOVING_TO || is_old_mark || is_old_reference || overwrites && !is_needed)
                 && !self.is_ignored(&["metadata", field, key])
@@ -164,7 +164,7 @@ impl Rules<'_> {
             _ if self.is_protected(path) => true,
             ["metadata", field @ ("labels" | "annotations"), key] => {
                 let value = live["metadata"][field][key].as_str().unwrap_or_default();
-                key != LAST_APPLIED && (!is_deployer || intents::is_protection(key, value))
+                key != LAST_APPLIED && (!is_deployer || directives::is_protection(key, value))
             }
             ["data", _] => self.desired.id.is_secret() && !is_deployer,
             _ => false,

@@ -1,6 +1,6 @@
 //! Recognises what SOPS has encrypted, so that it is never applied.
 
-use crate::model::{Code, Problem};
+use crate::model::{Code, SyncError};
 use std::fmt::Display;
 
 /// How every encrypted value starts.
@@ -20,7 +20,7 @@ pub fn is_in_object(json: &str, kind: &str) -> bool {
         })
 }
 
-pub fn needs_keys(what: impl Display) -> Problem {
+pub fn needs_keys(what: impl Display) -> SyncError {
     let advice = "set decryption.credentials to a folder or Secret that holds its age key as *.agekey";
-    Problem::new(Code::Render, format!("{what} is encrypted with SOPS; {advice}"))
+    SyncError::new(Code::Render, format!("{what} is encrypted with SOPS; {advice}"))
 }

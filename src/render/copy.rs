@@ -1,8 +1,8 @@
 //! The files that a program is to see. It gets these and no others, and never a link.
 
 use super::scratch::Scratch;
-use super::{Job, paths};
-use crate::model::{Digest, Problem, limits};
+use super::{RenderContext, paths};
+use crate::model::{Digest, SyncError, limits};
 use std::collections::BTreeMap;
 
 /// Files by their place in the scratch folder.
@@ -35,7 +35,7 @@ impl Copy {
         self.files.entry(place).or_insert(File { origin: path, content: None });
     }
 
-    pub fn put(&mut self, place: String, origin: String, content: Vec<u8>) -> Result<(), Problem> {
+    pub fn put(&mut self, place: String, origin: String, content: Vec<u8>) -> Result<(), SyncError> {
         charge(&mut self.bytes, &origin, &content)?;
         if self.files.len() >= limits::FILES {
             return Err(limits::exceeded(format!("with {origin}, the copy"), format!("{} files", limits::FILES)));
@@ -45,38 +45,38 @@ impl Copy {
     }
 
     /// Changes whenever a file does.
-    pub fn digest(&mut self, job: &Job) -> Result<Digest, Problem> {
+    pub fn digest(&mut self, ctx: &RenderContext) -> Result<Digest, SyncError> {
         let mut digests = Vec::with_capacity(self.files.len());
         for (place, file) in &mut self.files {
-            let content = match file.content.is_none().then(|| job.tree.content_id(&file.origin)).flatten() {
+            let content = match file.content.is_none().then(|| ctx.tree.content_id(&file.origin)).flatten() {
                 Some(id) => id,
-                None => Digest::of([load(job, file, &mut self.bytes)?]),
+                None => Digest::of([load(ctx, file, &mut self.bytes)?]),
             };
             digests.push(Digest::of([place.as_bytes(), file.origin.as_bytes(), content.as_ref()]));
         }
         Ok(Digest::of(digests))
     }
 
-    pub fn load(&mut self, job: &Job) -> Result<(), Problem> {
-        self.files.values_mut().try_for_each(|file| load(job, file, &mut self.bytes).map(drop))
+    pub fn load(&mut self, ctx: &RenderContext) -> Result<(), SyncError> {
+        self.files.values_mut().try_for_each(|file| load(ctx, file, &mut self.bytes).map(drop))
     }
 
-    pub fn write(&self, scratch: &Scratch) -> Result<(), Problem> {
+    pub fn write(&self, scratch: &Scratch) -> Result<(), SyncError> {
         self.files.iter().try_for_each(|(place, file)| scratch.write(place, file.content()).map(drop))
     }
 }
 
-fn load<'a>(job: &Job, file: &'a mut File, total: &mut u64) -> Result<&'a [u8], Problem> {
+fn load<'a>(ctx: &RenderContext, file: &'a mut File, total: &mut u64) -> Result<&'a [u8], SyncError> {
     if file.content.is_none() {
-        job.check_deadline(&file.origin)?;
-        let content = paths::read(job.tree, &file.origin)?;
+        ctx.check_deadline(&file.origin)?;
+        let content = paths::read(ctx.tree, &file.origin)?;
         charge(total, &file.origin, &content)?;
         file.content = Some(content);
     }
     Ok(file.content())
 }
 
-fn charge(total: &mut u64, origin: &str, content: &[u8]) -> Result<(), Problem> {
+fn charge(total: &mut u64, origin: &str, content: &[u8]) -> Result<(), SyncError> {
     *total += content.len() as u64;
     if *total > limits::RENDERER_INPUT_BYTES {
         let what = format!("with {origin}, the input of the kustomization or chart");

@@ -4,8 +4,8 @@
 //! above it. So an exception can bring back a file of an ignored folder.
 
 use super::glob::Glob;
-use super::{Job, Layout, failure, paths};
-use crate::model::Problem;
+use super::{Layout, RenderContext, failure, paths};
+use crate::model::SyncError;
 use std::sync::Arc;
 
 pub const FILE: &str = ".sourceignore";
@@ -39,11 +39,11 @@ struct Step {
 
 impl Ignored {
     /// The rules of the folders above `path`.
-    pub fn above(job: &Job, path: &str) -> Result<Self, Problem> {
+    pub fn above(ctx: &RenderContext, path: &str) -> Result<Self, SyncError> {
         let mut rules = Self::default();
         if !path.is_empty() {
             for folder in std::iter::once("").chain(path.match_indices('/').map(|(at, _)| &path[..at])) {
-                rules.read(job, folder, folder)?;
+                rules.read(ctx, folder, folder)?;
             }
         }
         Ok(rules)
@@ -55,19 +55,19 @@ impl Ignored {
     }
 
     /// Adds the rules of the folder `real`, which was reached as `folder`.
-    pub fn read(&mut self, job: &Job, folder: &str, real: &str) -> Result<(), Problem> {
-        if job.options.layout.is_argo() {
+    pub fn read(&mut self, ctx: &RenderContext, folder: &str, real: &str) -> Result<(), SyncError> {
+        if ctx.options.layout.is_argo() {
             return Ok(());
         }
-        match paths::resolve(job.tree, &paths::join(real, FILE))? {
+        match paths::resolve(ctx.tree, &paths::join(real, FILE))? {
             Some(file) if !file.is_folder => {
-                self.add(folder, &file.path, &paths::read(job.tree, &file.path)?, job.options.layout)
+                self.add(folder, &file.path, &paths::read(ctx.tree, &file.path)?, ctx.options.layout)
             }
             _ => Ok(()),
         }
     }
 
-    pub fn add(&mut self, folder: &str, file: &str, content: &[u8], layout: Layout) -> Result<(), Problem> {
+    pub fn add(&mut self, folder: &str, file: &str, content: &[u8], layout: Layout) -> Result<(), SyncError> {
         let text =
             str::from_utf8(content).map_err(|_| failure(format!("{file} is not UTF-8 text; save it as UTF-8")))?;
         let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());

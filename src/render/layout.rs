@@ -1,8 +1,8 @@
 //! Which files of a folder count. Flux, Argo CD and espalier each have rules of their own.
 
 use super::walk::{CHART_FILE, KUSTOMIZATION_FILES, is_manifest};
+use crate::api::sync::{Deployer, SourceSpec};
 use crate::model::Manifest;
-use crate::model::sync::{Deployer, SourceSpec};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {

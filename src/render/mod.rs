@@ -30,36 +30,36 @@ pub use options::{ChartCluster, Charts, Gateway, Options, Values, Variable};
 
 use crate::model::chart::RenderedChart;
 use crate::model::tree::Tree;
-use crate::model::{ChartPart, Code, Digest, Manifest, Position, Problem, Rendered};
+use crate::model::{ChartPart, Code, Digest, Manifest, Position, Rendered, SyncError};
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::Instant;
 
 /// Problems, and warnings of one kind, that are reported in full.
-const MOST_PROBLEMS: usize = 20;
+const MAX_PROBLEMS: usize = 20;
 
 #[derive(Debug)]
 pub enum RenderError {
-    Problems(Vec<Problem>),
+    Problems(Vec<SyncError>),
     /// There is a chart, so the call must be repeated with `Options::charts`.
     NeedsCharts,
 }
 
-impl From<Problem> for RenderError {
-    fn from(problem: Problem) -> Self {
+impl From<SyncError> for RenderError {
+    fn from(problem: SyncError) -> Self {
         Self::Problems(vec![problem])
     }
 }
 
 /// Every document that is not null, with lists left whole and nothing required of it.
-pub fn read_documents(file: &str, bytes: &[u8]) -> Result<Vec<(Position, Value)>, Problem> {
+pub fn read_documents(file: &str, bytes: &[u8]) -> Result<Vec<(Position, Value)>, SyncError> {
     let locate = lines_of(file);
     let documents = yaml::values(bytes).map_err(|fault| fault.in_file(file))?;
     Ok(documents.into_iter().map(|(line, value)| (locate(line), value)).collect())
 }
 
 /// The objects in one file.
-pub fn read_objects(file: &str, bytes: &[u8]) -> Result<Rendered, Problem> {
+pub fn read_objects(file: &str, bytes: &[u8]) -> Result<Rendered, SyncError> {
     let locate = lines_of(file);
     let part = objects::read(bytes, &locate).map_err(|stop| stop.into_problem(&locate))?;
     Ok(assemble(&[Arc::new(part)]))
@@ -76,10 +76,10 @@ pub fn render(
     let path = paths::follow("", path.trim_start_matches('/'))
         .ok_or_else(|| failure(format!("the path {path} leaves the repository")))?;
     let start = paths::resolve(tree, &path)?
-        .ok_or_else(|| Problem::new(Code::PathNotFound, format!("the source has no path {path}")))?;
+        .ok_or_else(|| SyncError::new(Code::PathNotFound, format!("the source has no path {path}")))?;
     let folder = if start.is_folder { &start.path } else { paths::split(&start.path).0 };
-    let job = Job { tree, folder, options, settings: options.digest(), cache, deadline };
-    let parts = units::render(&job, &path, &start);
+    let ctx = RenderContext { tree, folder, options, settings: options.digest(), cache, deadline };
+    let parts = units::render(&ctx, &path, &start);
     if !matches!(parts, Err(RenderError::NeedsCharts)) {
         cache.sweep();
     }
@@ -92,12 +92,12 @@ pub fn render(
     for variable in options.variables.iter().flat_map(|all| all.values()).filter(|variable| variable.secret) {
         secrets::add(&mut hidden, &variable.value);
     }
-    rendered.concealed.extend(hidden.iter().map(String::as_str));
+    rendered.redactor.extend(hidden.iter().map(String::as_str));
     Ok(rendered)
 }
 
 /// One call of `render`.
-struct Job<'a> {
+struct RenderContext<'a> {
     tree: &'a dyn Tree,
     /// The real folder that the Sync's path names.
     folder: &'a str,
@@ -108,9 +108,9 @@ struct Job<'a> {
     deadline: Instant,
 }
 
-impl Job<'_> {
+impl RenderContext<'_> {
     /// The part for the input whose digest is `input`, with variables filled in. It is rendered only if it is new.
-    fn part(&self, input: Digest, render: impl FnOnce() -> Result<Part, Problem>) -> Result<Arc<Part>, Problem> {
+    fn part(&self, input: Digest, render: impl FnOnce() -> Result<Part, SyncError>) -> Result<Arc<Part>, SyncError> {
         self.part_if(input, |_| true, render)
     }
 
@@ -119,8 +119,8 @@ impl Job<'_> {
         &self,
         input: Digest,
         stands: impl FnOnce(&Part) -> bool,
-        render: impl FnOnce() -> Result<Part, Problem>,
-    ) -> Result<Arc<Part>, Problem> {
+        render: impl FnOnce() -> Result<Part, SyncError>,
+    ) -> Result<Arc<Part>, SyncError> {
         self.cache.get_or_render(Digest::of([input, self.settings]), stands, || {
             let mut part = render()?;
             if let Some(variables) = &self.options.variables {
@@ -131,11 +131,11 @@ impl Job<'_> {
         })
     }
 
-    fn check_deadline(&self, path: &str) -> Result<(), Problem> {
+    fn check_deadline(&self, path: &str) -> Result<(), SyncError> {
         if Instant::now() < self.deadline {
             return Ok(());
         }
-        Err(Problem::new(Code::Timeout, format!("timed out while reading {}", paths::shown(path))))
+        Err(SyncError::new(Code::Timeout, format!("timed out while reading {}", paths::shown(path))))
     }
 }
 
@@ -180,7 +180,7 @@ fn assemble(parts: &[Arc<Part>]) -> Rendered {
         }
         all.skipped.extend_from_slice(&part.skipped);
     }
-    all.concealed.extend(parts.iter().flat_map(|part| &part.secrets).map(String::as_str));
+    all.redactor.extend(parts.iter().flat_map(|part| &part.secrets).map(String::as_str));
     let skipped = all.skipped.iter().map(|at| format!("{at}: skipped a document with no apiVersion, kind or metadata"));
     all.warnings = at_most(skipped, "documents were skipped");
     all.warnings.extend(at_most(parts.iter().flat_map(|part| part.warnings.iter().cloned()), "warnings are not shown"));
@@ -188,7 +188,7 @@ fn assemble(parts: &[Arc<Part>]) -> Rendered {
 }
 
 fn at_most(mut warnings: impl Iterator<Item = String>, rest: &str) -> Vec<String> {
-    let mut shown: Vec<_> = warnings.by_ref().take(5 * MOST_PROBLEMS).collect();
+    let mut shown: Vec<_> = warnings.by_ref().take(5 * MAX_PROBLEMS).collect();
     shown.extend(Some(warnings.count()).filter(|more| *more > 0).map(|more| format!("{more} more {rest}")));
     shown
 }
@@ -198,6 +198,6 @@ fn lines_of(file: &str) -> impl Fn(u32) -> Position + use<> {
     move |line| Position { file: file.clone(), line }
 }
 
-fn failure(message: impl Into<String>) -> Problem {
-    Problem::new(Code::Render, message)
+fn failure(message: impl Into<String>) -> SyncError {
+    SyncError::new(Code::Render, message)
 }

@@ -2,7 +2,7 @@
 
 use super::yaml::{self, Document, Fault};
 use super::{Part, ciphertext};
-use crate::model::{Code, Manifest, Position, Problem, limits};
+use crate::model::{Code, Manifest, Position, SyncError, limits};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -39,7 +39,7 @@ impl<'a> Head<'a> {
 /// Why reading stopped.
 pub enum Stop {
     Unreadable(Fault),
-    Refused(Problem),
+    Refused(SyncError),
     /// The document here has to be decrypted first.
     Encrypted(Position),
 }
@@ -51,7 +51,7 @@ impl From<Fault> for Stop {
 }
 
 impl Stop {
-    pub fn into_problem(self, locate: impl Fn(u32) -> Position) -> Problem {
+    pub fn into_problem(self, locate: impl Fn(u32) -> Position) -> SyncError {
         match self {
             Self::Unreadable(fault) => {
                 let position = locate(fault.line);
@@ -199,7 +199,7 @@ impl Reader<'_> {
     }
 
     fn refuse(&self, line: u32, reason: &str) -> Stop {
-        Stop::Refused(Problem::new(Code::Manifest, format!("{}: {reason}", (self.locate)(line))))
+        Stop::Refused(SyncError::new(Code::Manifest, format!("{}: {reason}", (self.locate)(line))))
     }
 }
 

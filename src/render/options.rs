@@ -1,10 +1,10 @@
 //! What a Sync says about rendering, with every reference already read.
 
 use super::Layout;
+use crate::api::sync::Helm;
 use crate::model::chart::{ChartHistory, ChartRelease, Output, OwnObjects};
-use crate::model::sync::Helm;
 use crate::model::tree::Repositories;
-use crate::model::{Digest, Keys, Problem, Resource};
+use crate::model::{ApiResource, Digest, SecretData, SyncError};
 use crate::network::Reach;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -20,11 +20,11 @@ pub struct Options {
     pub helm: Option<Helm>,
     /// The content of `helm.valuesFrom`, in order.
     pub helm_values_from: Vec<Values>,
-    pub chart_credentials: Option<Keys>,
+    pub chart_credentials: Option<SecretData>,
     pub charts: Option<Charts>,
     /// None turns substitution off.
     pub variables: Option<BTreeMap<String, Variable>>,
-    pub decryption: Option<Keys>,
+    pub decryption: Option<SecretData>,
     /// Whether files in the source may name remote bases and chart dependencies.
     pub allow_remote: bool,
     /// The hosts that anything may be fetched from.
@@ -57,16 +57,16 @@ pub struct Charts {
 
 /// The cluster that charts are rendered for.
 pub trait ChartCluster: Send + Sync {
-    fn gateway(&self, release_name: &str) -> Result<Box<dyn Gateway>, Problem>;
+    fn gateway(&self, release_name: &str) -> Result<Box<dyn Gateway>, SyncError>;
 
     /// What the ledger holds for a release; absent if that is lost.
-    fn output(&self, release: &ChartRelease) -> Result<Option<Output>, Problem>;
+    fn output(&self, release: &ChartRelease) -> Result<Option<Output>, SyncError>;
 
     /// For each manifest, the live object if there is one.
-    fn objects(&self, manifests: &[&Value]) -> Result<Vec<Option<Value>>, Problem>;
+    fn objects(&self, manifests: &[&Value]) -> Result<Vec<Option<Value>>, SyncError>;
 
     /// The newest revision of Helm's own release of this name, as Helm has stored it.
-    fn helm_release(&self, name: &str) -> Result<Option<Vec<u8>>, Problem>;
+    fn helm_release(&self, name: &str) -> Result<Option<Vec<u8>>, SyncError>;
 }
 
 /// An address at which Helm can read the cluster, until this is dropped.
@@ -74,7 +74,7 @@ pub trait Gateway {
     fn url(&self) -> &str;
 
     /// Shows these kinds as served, in place of those announced before. True if that changes anything.
-    fn announce(&self, kinds: Vec<Resource>) -> bool;
+    fn announce(&self, kinds: Vec<ApiResource>) -> bool;
 
     fn show(&self, own_objects: OwnObjects);
 
@@ -101,7 +101,7 @@ impl Options {
 
     /// Covers the options that bear on every kind of input.
     pub(super) fn digest(&self) -> Digest {
-        let keys = self.decryption.as_ref().map(Keys::digest);
+        let keys = self.decryption.as_ref().map(SecretData::digest);
         Digest::of([format!("{:?}", (self.variables_digest(), keys, self.layout, self.allow_remote, &self.reach))])
     }
 }

@@ -2,7 +2,7 @@
 
 use super::failure;
 use crate::model::tree::{Node, Tree};
-use crate::model::{Problem, limits};
+use crate::model::{SyncError, limits};
 
 pub fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
@@ -47,7 +47,7 @@ pub struct Real {
 }
 
 /// Follows every link in `path`. None if nothing is there; a link that leads nowhere is an error.
-pub fn resolve(tree: &dyn Tree, path: &str) -> Result<Option<Real>, Problem> {
+pub fn resolve(tree: &dyn Tree, path: &str) -> Result<Option<Real>, SyncError> {
     // Each part that is still to be followed, last first, with the link that it came from.
     let mut ahead: Vec<(String, Option<String>)> = path.rsplit('/').map(|part| (part.into(), None)).collect();
     let mut real = Real { path: String::new(), is_folder: true };
@@ -84,7 +84,7 @@ pub fn resolve(tree: &dyn Tree, path: &str) -> Result<Option<Real>, Problem> {
 }
 
 /// What an entry of a folder's listing really is.
-pub fn resolve_entry(tree: &dyn Tree, path: String, node: &Node) -> Result<Real, Problem> {
+pub fn resolve_entry(tree: &dyn Tree, path: String, node: &Node) -> Result<Real, SyncError> {
     match node {
         Node::Link(_) => resolve(tree, &path)?.ok_or_else(|| failure(format!("{path} went away while it was read"))),
         _ => Ok(Real { path, is_folder: *node == Node::Folder }),
@@ -92,7 +92,7 @@ pub fn resolve_entry(tree: &dyn Tree, path: String, node: &Node) -> Result<Real,
 }
 
 /// A file's content, unless it only stands in for the content.
-pub fn read(tree: &dyn Tree, path: &str) -> Result<Vec<u8>, Problem> {
+pub fn read(tree: &dyn Tree, path: &str) -> Result<Vec<u8>, SyncError> {
     let bytes = tree.read(path, limits::FILE_BYTES)?;
     if bytes.starts_with(b"version https://git-lfs.github.com/spec/") {
         return Err(failure(format!("{path} is a Git LFS pointer, not the file itself; commit the file without LFS")));

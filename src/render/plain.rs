@@ -1,26 +1,26 @@
 //! Renders one manifest file, decrypting it first if SOPS has encrypted it.
 
 use super::objects::{self, Stop};
-use super::{Job, Layout, Part, failure, lines_of, paths, sops, yaml};
-use crate::model::{Digest, Problem};
+use super::{Layout, Part, RenderContext, failure, lines_of, paths, sops, yaml};
+use crate::model::{Digest, SyncError};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub fn render(job: &Job, file: &str) -> Result<Arc<Part>, Problem> {
-    job.check_deadline(file)?;
-    let (id, content) = match job.tree.content_id(file) {
+pub fn render(ctx: &RenderContext, file: &str) -> Result<Arc<Part>, SyncError> {
+    ctx.check_deadline(file)?;
+    let (id, content) = match ctx.tree.content_id(file) {
         Some(id) => (id, None),
-        None => paths::read(job.tree, file).map(|content| (Digest::of([&content]), Some(content)))?,
+        None => paths::read(ctx.tree, file).map(|content| (Digest::of([&content]), Some(content)))?,
     };
-    job.part(Digest::of([b"file", file.as_bytes(), id.as_ref()]), || {
-        let content = content.map_or_else(|| paths::read(job.tree, file), Ok)?;
-        let layout = job.options.layout;
+    ctx.part(Digest::of([b"file", file.as_bytes(), id.as_ref()]), || {
+        let content = content.map_or_else(|| paths::read(ctx.tree, file), Ok)?;
+        let layout = ctx.options.layout;
         if layout.skips_file(&content) {
             return Ok(Part::default());
         }
         let locate = lines_of(file);
         let mut part = match objects::read(&content, &locate) {
-            Err(Stop::Encrypted(_)) => decrypt(job, file, &content)?,
+            Err(Stop::Encrypted(_)) => decrypt(ctx, file, &content)?,
             outcome => outcome.map_err(|stop| stop.into_problem(&locate))?,
         };
         refuse_kustomizations(&part, layout)?;
@@ -29,9 +29,9 @@ pub fn render(job: &Job, file: &str) -> Result<Arc<Part>, Problem> {
     })
 }
 
-fn decrypt(job: &Job, file: &str, sealed: &[u8]) -> Result<Part, Problem> {
+fn decrypt(ctx: &RenderContext, file: &str, sealed: &[u8]) -> Result<Part, SyncError> {
     let mut secrets = Vec::new();
-    let plain = sops::decrypt(job, file, sealed, &mut secrets)?
+    let plain = sops::decrypt(ctx, file, sealed, &mut secrets)?
         .ok_or_else(|| failure(format!("{file} has SOPS metadata that is damaged; encrypt it again")))?;
     // The metadata takes up lines in the file, so each object is given the line that it has there.
     let lines: HashMap<u32, u32> = first_lines(&plain).into_iter().zip(first_lines(sealed)).collect();
@@ -52,7 +52,7 @@ fn first_lines(content: &[u8]) -> Vec<u32> {
 }
 
 /// Under a name that kustomize does not know, one would be applied as an object and its folder read unbuilt.
-fn refuse_kustomizations(part: &Part, layout: Layout) -> Result<(), Problem> {
+fn refuse_kustomizations(part: &Part, layout: Layout) -> Result<(), SyncError> {
     match part
         .manifests
         .iter()

@@ -2,7 +2,7 @@
 
 use super::failure;
 use super::scratch::Scratch;
-use crate::model::{Code, Problem, limits};
+use crate::model::{Code, SyncError, limits};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::ffi::OsStr;
 use std::fs::File;
@@ -47,7 +47,7 @@ impl Program {
         Self { name, command }
     }
 
-    pub fn missing(name: &str, needed_by: &str, address: &str) -> Problem {
+    pub fn missing(name: &str, needed_by: &str, address: &str) -> SyncError {
         failure(format!("{needed_by} needs the program {name}, which is not on PATH; install it from {address}"))
     }
 
@@ -61,7 +61,7 @@ impl Program {
         self
     }
 
-    pub fn stdin(mut self, file: &Path) -> Result<Self, Problem> {
+    pub fn stdin(mut self, file: &Path) -> Result<Self, SyncError> {
         self.command.stdin(File::open(file).map_err(|error| failure(format!("cannot run {}: {error}", self.name)))?);
         Ok(self)
     }
@@ -72,10 +72,10 @@ impl Program {
     }
 
     /// `subject` is what it works on, for messages.
-    pub fn run(mut self, subject: &str, deadline: Instant) -> Result<Outcome, Problem> {
+    pub fn run(mut self, subject: &str, deadline: Instant) -> Result<Outcome, SyncError> {
         let name = self.name;
         let broken = |error: io::Error| failure(format!("cannot run {name} for {subject}: {error}"));
-        let late = || Problem::new(Code::Timeout, format!("timed out waiting for {name} to finish with {subject}"));
+        let late = || SyncError::new(Code::Timeout, format!("timed out waiting for {name} to finish with {subject}"));
         let left = || deadline.saturating_duration_since(Instant::now());
         let mut running = Running(self.command.spawn().map_err(broken)?);
         running.restrain(left());
@@ -185,7 +185,7 @@ impl Drop for Running {
 mod tests {
     use super::*;
 
-    fn shell(script: &str, time: Duration) -> Result<Outcome, Problem> {
+    fn shell(script: &str, time: Duration) -> Result<Outcome, SyncError> {
         let scratch = Scratch::new(false).unwrap();
         Program::find("sh", &scratch).unwrap().args(["-c", script]).run("apps", Instant::now() + time)
     }
@@ -201,12 +201,12 @@ mod tests {
     #[test]
     fn a_program_is_stopped_at_the_deadline() {
         let problem = shell("sleep 100; echo", Duration::from_millis(100)).unwrap_err();
-        assert_eq!(problem, Problem::new(Code::Timeout, "timed out waiting for sh to finish with apps"));
+        assert_eq!(problem, SyncError::new(Code::Timeout, "timed out waiting for sh to finish with apps"));
     }
 
     #[test]
     fn endless_output_is_refused() {
         let problem = shell("cat /dev/zero", Duration::from_secs(60)).unwrap_err();
-        assert_eq!(problem, Problem::new(Code::Limit, "the output of sh for apps is past the limit of 128 MiB"));
+        assert_eq!(problem, SyncError::new(Code::Limit, "the output of sh for apps is past the limit of 128 MiB"));
     }
 }

@@ -1,9 +1,9 @@
 //! What may be fetched from the network, and the fetching of single files.
 
-use super::{Job, Options, failure};
+use super::{Options, RenderContext, failure};
 use crate::model::tree::Tree;
-use crate::model::{Code, Problem, limits};
-use crate::network::Budget;
+use crate::model::{Code, SyncError, limits};
+use crate::network::Deadline;
 use crate::network::http::{self, Downloader};
 use crate::network::tls::{self, Trust};
 use std::io;
@@ -20,7 +20,7 @@ pub fn shown(url: &Url) -> String {
 }
 
 /// Whether `file`, which is in the source, may have `url` fetched.
-pub fn permit(options: &Options, file: &str, url: &Url) -> Result<(), Problem> {
+pub fn permit(options: &Options, file: &str, url: &Url) -> Result<(), SyncError> {
     if !options.allow_remote {
         let advice = "copy it into the repository, or set source.allowRemoteBases: true";
         return Err(failure(format!(
@@ -32,7 +32,7 @@ pub fn permit(options: &Options, file: &str, url: &Url) -> Result<(), Problem> {
 }
 
 /// Checks the host's name. What it resolves to is checked at each connection.
-pub fn permit_host(options: &Options, named_by: &str, url: &Url) -> Result<(), Problem> {
+pub fn permit_host(options: &Options, named_by: &str, url: &Url) -> Result<(), SyncError> {
     options
         .reach
         .admit_name(url.host_str().unwrap_or_default())
@@ -40,32 +40,37 @@ pub fn permit_host(options: &Options, named_by: &str, url: &Url) -> Result<(), P
 }
 
 /// A base is fetched here rather than by kustomize, so that its references are checked too.
-pub fn repository(job: &Job, file: &str, url: &Url, reference: Option<&str>) -> Result<Arc<dyn Tree>, Problem> {
-    let repositories = job.options.repositories.as_ref();
+pub fn repository(
+    ctx: &RenderContext,
+    file: &str,
+    url: &Url,
+    reference: Option<&str>,
+) -> Result<Arc<dyn Tree>, SyncError> {
+    let repositories = ctx.options.repositories.as_ref();
     let repositories =
         repositories.ok_or_else(|| failure(format!("{file} names a remote base, which cannot be fetched here")))?;
-    repositories.tree(url.as_str(), reference, job.deadline).map_err(|problem| {
+    repositories.tree(url.as_str(), reference, ctx.deadline).map_err(|problem| {
         let code = if problem.code == Code::Timeout { Code::Timeout } else { Code::Render };
-        Problem::new(code, format!("{file} names a base, which is fetched without credentials: {problem}"))
+        SyncError::new(code, format!("{file} names a base, which is fetched without credentials: {problem}"))
     })
 }
 
-pub fn download(job: &Job, file: &str, url: &Url) -> Result<Vec<u8>, Problem> {
-    permit(job.options, file, url)?;
+pub fn download(ctx: &RenderContext, file: &str, url: &Url) -> Result<Vec<u8>, SyncError> {
+    permit(ctx.options, file, url)?;
     let fetch = || {
         let tls = tls::config(Trust::SystemAnd(Vec::new()), None)?;
-        let downloader = Downloader { reach: job.options.reach.clone(), tls, budget: Budget::until(job.deadline) };
+        let downloader = Downloader { reach: ctx.options.reach.clone(), tls, budget: Deadline::until(ctx.deadline) };
         http::content(downloader.get(url, "*/*", None)?, limits::FILE_BYTES)
     };
-    fetch().map_err(|error| explain(job, &format!("{} for {file}", shown(url)), &error))
+    fetch().map_err(|error| explain(ctx, &format!("{} for {file}", shown(url)), &error))
 }
 
 /// Why `subject` could not be downloaded.
-pub fn explain(job: &Job, subject: &str, error: &io::Error) -> Problem {
+pub fn explain(ctx: &RenderContext, subject: &str, error: &io::Error) -> SyncError {
     if error.kind() == io::ErrorKind::FileTooLarge {
         limits::exceeded(subject, limits::mebibytes(limits::FILE_BYTES))
-    } else if Instant::now() >= job.deadline {
-        Problem::new(Code::Timeout, format!("timed out while fetching {subject}"))
+    } else if Instant::now() >= ctx.deadline {
+        SyncError::new(Code::Timeout, format!("timed out while fetching {subject}"))
     } else {
         failure(format!("cannot fetch {subject}: {error}"))
     }

@@ -1,7 +1,7 @@
 //! A private folder for one run of a program, which is gone afterwards however the run ends.
 
 use super::failure;
-use crate::model::{Problem, limits};
+use crate::model::{SyncError, limits};
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -21,7 +21,7 @@ pub struct Scratch {
 
 impl Scratch {
     /// What `holds_secrets` is kept in memory if it can be. The rest is not, since containers have little room there.
-    pub fn new(holds_secrets: bool) -> Result<Self, Problem> {
+    pub fn new(holds_secrets: bool) -> Result<Self, SyncError> {
         let (memory, disk) = (PathBuf::from(IN_MEMORY), std::env::temp_dir());
         let (first, second) = if holds_secrets { (&memory, &disk) } else { (&disk, &memory) };
         sweep(first);
@@ -55,7 +55,7 @@ impl Scratch {
     }
 
     /// `place` is relative to the folder.
-    pub fn write(&self, place: &str, content: &[u8]) -> Result<PathBuf, Problem> {
+    pub fn write(&self, place: &str, content: &[u8]) -> Result<PathBuf, SyncError> {
         if place.split('/').any(|part| matches!(part, "" | "." | "..")) {
             return Err(failure(format!("{place:?} is not a path that a file can have")));
         }
@@ -67,7 +67,7 @@ impl Scratch {
     }
 
     /// Removes the folder at `place`, and returns the files that a program wrote there for `subject`, by their paths.
-    pub fn take(&self, place: &str, subject: &str) -> Result<Vec<(String, Vec<u8>)>, Problem> {
+    pub fn take(&self, place: &str, subject: &str) -> Result<Vec<(String, Vec<u8>)>, SyncError> {
         let root = self.path.join(place);
         let unreadable =
             |error: &dyn std::fmt::Display| failure(format!("cannot read the output for {subject}: {error}"));

@@ -1,11 +1,11 @@
 //! Keeps secret values, and source text that might be one, out of messages.
 
 use super::scratch::Scratch;
-use crate::model::Concealed;
+use crate::model::Redactor;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-const LONGEST_MESSAGE: usize = 1200;
+const MAX_MESSAGE: usize = 1200;
 
 /// Adds `value`, and the text that it encodes if it is base64, since a template may decode it.
 pub fn add(secrets: &mut Vec<String>, value: &str) {
@@ -31,22 +31,22 @@ pub fn add_all(secrets: &mut Vec<String>, value: &Value) {
     }
 }
 
-pub fn concealed(secrets: &[String]) -> Concealed {
-    let mut concealed = Concealed::default();
-    concealed.extend(secrets.iter().map(String::as_str));
-    concealed
+pub fn redactor(secrets: &[String]) -> Redactor {
+    let mut redactor = Redactor::default();
+    redactor.extend(secrets.iter().map(String::as_str));
+    redactor
 }
 
 /// What a program said, on one line, with `secrets` masked and with the objects that it printed left out.
 pub fn retell(said: &str, scratch: &Scratch, secrets: &[String]) -> String {
     let folder = scratch.path().to_string_lossy();
     let said = said.replace(&format!("{folder}/source/"), "").replace(&format!("{folder}/source"), ".");
-    let said = concealed(secrets).mask(&said.replace(&format!("{folder}/"), ""));
+    let said = redactor(secrets).mask(&said.replace(&format!("{folder}/"), ""));
     let words = without_dumps(&said);
     let words = words.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
     let text = words.map(without_password).collect::<Vec<_>>().join(" ");
     let text = text.trim_start_matches("Error: ").trim_start_matches("error: ");
-    match text.char_indices().nth(LONGEST_MESSAGE) {
+    match text.char_indices().nth(MAX_MESSAGE) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }

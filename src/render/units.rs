@@ -2,8 +2,8 @@
 
 use super::paths::{self, Real};
 use super::walk::{self, Unit};
-use super::{Job, MOST_PROBLEMS, Part, RenderError, failure, helm, kustomize, plain};
-use crate::model::{Code, Problem, limits};
+use super::{MAX_PROBLEMS, Part, RenderContext, RenderError, failure, helm, kustomize, plain};
+use crate::model::{Code, SyncError, limits};
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -16,11 +16,11 @@ enum Task {
     Chart(helm::Chart),
 }
 
-pub fn render(job: &Job, path: &str, start: &Real) -> Result<Vec<Arc<Part>>, RenderError> {
+pub fn render(ctx: &RenderContext, path: &str, start: &Real) -> Result<Vec<Arc<Part>>, RenderError> {
     let (mut problems, mut notes) = (Vec::new(), Part::default());
-    let tasks = match job.options.helm.as_ref().and_then(|helm| helm.chart.as_ref()) {
-        Some(chart) => vec![Task::Chart(helm::from_repository(job, chart)?)],
-        None => tasks(job, path, start, &mut problems, &mut notes.warnings),
+    let tasks = match ctx.options.helm.as_ref().and_then(|helm| helm.chart.as_ref()) {
+        Some(chart) => vec![Task::Chart(helm::from_repository(ctx, chart)?)],
+        None => tasks(ctx, path, start, &mut problems, &mut notes.warnings),
     };
     let (mut charts, mut others) = (Vec::new(), Vec::new());
     for task in tasks {
@@ -29,7 +29,7 @@ pub fn render(job: &Job, path: &str, start: &Real) -> Result<Vec<Arc<Part>>, Ren
             other => others.push(other),
         }
     }
-    if !charts.is_empty() && job.options.charts.is_none() {
+    if !charts.is_empty() && ctx.options.charts.is_none() {
         return Err(RenderError::NeedsCharts);
     }
     let folders: Vec<_> = charts.iter().map(|chart| chart.folder.clone()).collect();
@@ -37,9 +37,9 @@ pub fn render(job: &Job, path: &str, start: &Real) -> Result<Vec<Arc<Part>>, Ren
     // Charts come last, since they see the kinds that the rest defines.
     for tasks in [others, charts.into_iter().map(Task::Chart).collect()] {
         let outcomes = side_by_side(tasks, &totals, |task| match task {
-            Task::File(file) => plain::render(job, &file),
-            Task::Kustomization(folder, inputs) => kustomize::render(job, &folder, *inputs),
-            Task::Chart(chart) => helm::render(job, chart, &folders, &parts),
+            Task::File(file) => plain::render(ctx, &file),
+            Task::Kustomization(folder, inputs) => kustomize::render(ctx, &folder, *inputs),
+            Task::Chart(chart) => helm::render(ctx, chart, &folders, &parts),
         });
         for outcome in outcomes {
             match outcome {
@@ -54,28 +54,34 @@ pub fn render(job: &Job, path: &str, start: &Real) -> Result<Vec<Arc<Part>>, Ren
     // A broken base fails every overlay in the same words.
     let mut said = HashSet::new();
     problems.retain(|problem| said.insert(problem.message.clone()));
-    if problems.len() > MOST_PROBLEMS {
-        problems.truncate(MOST_PROBLEMS);
-        problems.push(failure(format!("stopped after {MOST_PROBLEMS} problems; there are more")));
+    if problems.len() > MAX_PROBLEMS {
+        problems.truncate(MAX_PROBLEMS);
+        problems.push(failure(format!("stopped after {MAX_PROBLEMS} problems; there are more")));
     }
     Err(RenderError::Problems(problems))
 }
 
 /// What is under `path`, less what a kustomization or chart under it already includes.
-fn tasks(job: &Job, path: &str, start: &Real, problems: &mut Vec<Problem>, warnings: &mut Vec<String>) -> Vec<Task> {
-    let (units, unreadable) = walk::units(job, path, start);
+fn tasks(
+    ctx: &RenderContext,
+    path: &str,
+    start: &Real,
+    problems: &mut Vec<SyncError>,
+    warnings: &mut Vec<String>,
+) -> Vec<Task> {
+    let (units, unreadable) = walk::units(ctx, path, start);
     problems.extend(unreadable);
     let (mut inspected, mut included) = (Vec::new(), HashSet::new());
     for unit in units {
         let task = match &unit {
             Unit::File(file) => Ok(Task::File(file.clone())),
-            Unit::Kustomization(folder) => kustomize::inspect(job, folder).map(|mut inputs| {
+            Unit::Kustomization(folder) => kustomize::inspect(ctx, folder).map(|mut inputs| {
                 included.extend(inputs.includes.drain());
                 Task::Kustomization(folder.clone(), Box::new(inputs))
             }),
-            Unit::Chart(folder) => helm::inspect(job, folder).and_then(|mut chart| {
+            Unit::Chart(folder) => helm::inspect(ctx, folder).and_then(|mut chart| {
                 included.extend(chart.includes.drain(..).map(Unit::Chart));
-                included.extend(helm::values_files(job)?.into_iter().map(Unit::File));
+                included.extend(helm::values_files(ctx)?.into_iter().map(Unit::File));
                 Ok(Task::Chart(chart))
             }),
         };
@@ -84,25 +90,25 @@ fn tasks(job: &Job, path: &str, start: &Real, problems: &mut Vec<Problem>, warni
             Err(problem) => problems.push(problem),
         }
     }
-    if job.options.helm.is_some() && !inspected.iter().any(|(unit, _)| matches!(unit, Unit::Chart(_))) {
+    if ctx.options.helm.is_some() && !inspected.iter().any(|(unit, _)| matches!(unit, Unit::Chart(_))) {
         warnings.push(format!("the helm settings have no effect, since there is no chart in {}", paths::shown(path)));
     }
     inspected.retain(|(unit, task)| match (unit, task) {
         // Flux applies a base beside its overlay, if both are in the folder.
-        _ if included.contains(unit) && !job.options.layout.is_flux() => false,
+        _ if included.contains(unit) && !ctx.options.layout.is_flux() => false,
         (Unit::Kustomization(folder), Task::Kustomization(_, inputs))
-            if inputs.is_component && folder != job.folder =>
+            if inputs.is_component && folder != ctx.folder =>
         {
             warnings.push(format!("{}: skipped a component that no kustomization includes", inputs.file));
             false
         }
-        (Unit::Chart(folder), Task::Chart(chart)) => !chart.is_library || folder == job.folder,
+        (Unit::Chart(folder), Task::Chart(chart)) => !chart.is_library || folder == ctx.folder,
         _ => true,
     });
     inspected.into_iter().map(|(_, task)| task).collect()
 }
 
-type Outcome = Result<Arc<Part>, Problem>;
+type Outcome = Result<Arc<Part>, SyncError>;
 
 /// The outcomes in order, from two threads. Some are missing only if others are failures.
 fn side_by_side(tasks: Vec<Task>, totals: &Totals, render: impl Fn(Task) -> Outcome + Sync) -> Vec<Outcome> {
@@ -118,7 +124,7 @@ fn side_by_side(tasks: Vec<Task>, totals: &Totals, render: impl Fn(Task) -> Outc
             let outcome = render(task)
                 .and_then(|part| totals.add(&part).map(|()| part).inspect_err(|_| stop.store(true, Relaxed)));
             failures += usize::from(outcome.is_err());
-            if failures > MOST_PROBLEMS || outcome.as_ref().is_err_and(|problem| problem.code == Code::Timeout) {
+            if failures > MAX_PROBLEMS || outcome.as_ref().is_err_and(|problem| problem.code == Code::Timeout) {
                 stop.store(true, Relaxed);
             }
             done.push((index, outcome));
@@ -146,7 +152,7 @@ struct Totals {
 }
 
 impl Totals {
-    fn add(&self, part: &Part) -> Result<(), Problem> {
+    fn add(&self, part: &Part) -> Result<(), SyncError> {
         let past = |total: &AtomicU64, more: u64, limit: u64| total.fetch_add(more, Relaxed) + more > limit;
         let bytes = part.manifests.iter().map(|manifest| manifest.json().len() as u64).sum();
         let limit = if past(&self.objects, (part.manifests.len() + part.skipped.len()) as u64, limits::OBJECTS as u64) {

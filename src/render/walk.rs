@@ -2,9 +2,9 @@
 
 use super::ignored::{self, Ignored};
 use super::paths::{self, Real};
-use super::{Job, failure};
+use super::{RenderContext, failure};
 use crate::model::tree::Node;
-use crate::model::{Problem, limits};
+use crate::model::{SyncError, limits};
 use std::collections::HashSet;
 
 pub const KUSTOMIZATION_FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -19,24 +19,24 @@ pub enum Unit {
 }
 
 /// The units at `path`, which is really `start`, in the order of their names, and all that stood in the way.
-pub fn units(job: &Job, path: &str, start: &Real) -> (Vec<Unit>, Vec<Problem>) {
+pub fn units(ctx: &RenderContext, path: &str, start: &Real) -> (Vec<Unit>, Vec<SyncError>) {
     if !start.is_folder {
         let (folder, name) = paths::split(&start.path);
         return (vec![built_by(name, folder).unwrap_or_else(|| Unit::File(start.path.clone()))], Vec::new());
     }
     let mut walk = Walk {
-        job,
+        ctx,
         units: Vec::new(),
         problems: Vec::new(),
         open: Vec::new(),
         seen: HashSet::new(),
         entries: 0,
         submodules: HashSet::new(),
-        defaults: job.options.layout.is_flux().then(Ignored::flux_defaults).unwrap_or_default(),
+        defaults: ctx.options.layout.is_flux().then(Ignored::flux_defaults).unwrap_or_default(),
         has_rules: None,
     };
-    let walked = Ignored::above(job, path).and_then(|rules| {
-        walk.submodules = submodules(job)?;
+    let walked = Ignored::above(ctx, path).and_then(|rules| {
+        walk.submodules = submodules(ctx)?;
         walk.folder(path, &start.path, rules.clone())?;
         if walk.units.is_empty() && rules.covers(path, true) {
             return Err(failure(format!("a {} file leaves out all of {path}; change it or the path", ignored::FILE)));
@@ -60,9 +60,9 @@ pub fn is_manifest(name: &str) -> bool {
 }
 
 /// The folders that `.gitmodules` names.
-fn submodules(job: &Job) -> Result<HashSet<String>, Problem> {
+fn submodules(ctx: &RenderContext) -> Result<HashSet<String>, SyncError> {
     const FILE: &str = ".gitmodules";
-    let content = if job.tree.node(FILE)? == Some(Node::File) { paths::read(job.tree, FILE)? } else { Vec::new() };
+    let content = if ctx.tree.node(FILE)? == Some(Node::File) { paths::read(ctx.tree, FILE)? } else { Vec::new() };
     let text = String::from_utf8_lossy(&content);
     let settings = text.lines().filter_map(|line| line.split_once('=')).filter(|(name, _)| name.trim() == "path");
     Ok(settings.filter_map(|(_, path)| paths::follow("", path.trim().trim_matches('"'))).collect())
@@ -78,9 +78,9 @@ fn overrides_application(file: &str, name: &str) -> bool {
 }
 
 struct Walk<'a> {
-    job: &'a Job<'a>,
+    ctx: &'a RenderContext<'a>,
     units: Vec<Unit>,
-    problems: Vec<Problem>,
+    problems: Vec<SyncError>,
     /// The real paths of the folders that are being read.
     open: Vec<String>,
     /// What links lead to a second time is still rendered once.
@@ -94,7 +94,7 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn folder(&mut self, path: &str, real: &str, mut rules: Ignored) -> Result<(), Problem> {
+    fn folder(&mut self, path: &str, real: &str, mut rules: Ignored) -> Result<(), SyncError> {
         if self.open.iter().any(|open| open == real) {
             return Err(failure(format!(
                 "{path} is a loop of symbolic links back to {}; remove the link",
@@ -104,17 +104,17 @@ impl Walk<'_> {
         if self.open.len() >= limits::FOLDER_DEPTH {
             return Err(limits::exceeded(path, format!("{} nested folders", limits::FOLDER_DEPTH)));
         }
-        self.job.check_deadline(path)?;
-        let entries = self.job.tree.list(real)?;
+        self.ctx.check_deadline(path)?;
+        let entries = self.ctx.tree.list(real)?;
         self.entries += entries.len();
         if self.entries > limits::FILES {
             return Err(limits::exceeded(paths::shown(path), format!("{} files", limits::FILES)));
         }
         let has = |name: &str| entries.iter().any(|(entry, node)| entry == name && *node != Node::Folder);
         if has(ignored::FILE) {
-            rules.read(self.job, path, real)?;
+            rules.read(self.ctx, path, real)?;
         }
-        let options = self.job.options;
+        let options = self.ctx.options;
         if options.layout.is_argo()
             && self.open.is_empty()
             && let Some((name, _)) = entries.iter().find(|(name, _)| overrides_application(name, &options.release_name))
@@ -133,7 +133,7 @@ impl Walk<'_> {
         }
         self.open.push(real.into());
         for (name, node) in entries.iter().filter(|(name, _)| !options.layout.hides(name)) {
-            if self.problems.len() > super::MOST_PROBLEMS {
+            if self.problems.len() > super::MAX_PROBLEMS {
                 break;
             }
             if let Err(problem) = self.entry(&paths::join(path, name), paths::join(real, name), node, &rules) {
@@ -144,14 +144,14 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn entry(&mut self, path: &str, stored: String, node: &Node, rules: &Ignored) -> Result<(), Problem> {
-        let (layout, is_link) = (self.job.options.layout, matches!(node, Node::Link(_)));
+    fn entry(&mut self, path: &str, stored: String, node: &Node, rules: &Ignored) -> Result<(), SyncError> {
+        let (layout, is_link) = (self.ctx.options.layout, matches!(node, Node::Link(_)));
         // Flux follows no link, and Argo CD only one to a manifest.
         if is_link && (layout.is_flux() || layout.is_argo() && !layout.is_manifest(path) && !path.ends_with(".jsonnet"))
         {
             return Ok(());
         }
-        let real = match paths::resolve_entry(self.job.tree, stored, node) {
+        let real = match paths::resolve_entry(self.ctx.tree, stored, node) {
             Err(_) if rules.covers(path, true) => return Ok(()),
             real => real?,
         };
@@ -169,8 +169,8 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn enters(&mut self, path: &str, real: &str, is_link: bool, rules: &Ignored) -> Result<bool, Problem> {
-        let (layout, is_submodule) = (self.job.options.layout, self.submodules.contains(real));
+    fn enters(&mut self, path: &str, real: &str, is_link: bool, rules: &Ignored) -> Result<bool, SyncError> {
+        let (layout, is_submodule) = (self.ctx.options.layout, self.submodules.contains(real));
         if !layout.recurses || is_submodule && !layout.reads_submodules || is_link && layout.is_argo() {
             return Ok(false);
         }
@@ -183,12 +183,12 @@ impl Walk<'_> {
         })
     }
 
-    fn has_own_rules(&self, folder: &str) -> Result<bool, Problem> {
+    fn has_own_rules(&self, folder: &str) -> Result<bool, SyncError> {
         let mut own = Ignored::default();
-        own.read(self.job, folder, folder).map(|()| !own.is_empty())
+        own.read(self.ctx, folder, folder).map(|()| !own.is_empty())
     }
 
-    fn is_ignored_by_default(&mut self, path: &str, is_folder: bool) -> Result<bool, Problem> {
+    fn is_ignored_by_default(&mut self, path: &str, is_folder: bool) -> Result<bool, SyncError> {
         if !self.defaults.covers(path, is_folder) {
             return Ok(false);
         }
@@ -196,11 +196,11 @@ impl Walk<'_> {
         Ok(!*self.has_rules.insert(has_rules))
     }
 
-    fn repository_has_rules(&self) -> Result<bool, Problem> {
+    fn repository_has_rules(&self) -> Result<bool, SyncError> {
         let mut ahead = vec![String::new()];
         while let Some(folder) = ahead.pop() {
-            self.job.check_deadline(&folder)?;
-            for (name, node) in self.job.tree.list(&folder)? {
+            self.ctx.check_deadline(&folder)?;
+            for (name, node) in self.ctx.tree.list(&folder)? {
                 if name == ignored::FILE && self.has_own_rules(&folder)? {
                     return Ok(true);
                 }

@@ -3,7 +3,7 @@
 use super::address::{Address, Endpoint};
 use super::failure;
 use super::spec::invalid;
-use crate::model::{Digest, Keys, Problem};
+use crate::model::{Digest, SecretData, SyncError};
 use crate::network::Reach;
 
 /// The owner of a Sync who must not get the agent's files, credentials or reach.
@@ -23,14 +23,14 @@ impl Tenant {
 /// Passed on unchanged to submodules and redirects, so each use says which site it is for.
 #[derive(Clone)]
 pub struct Access {
-    keys: Keys,
+    keys: SecretData,
     /// The one site that may be shown the secrets among `keys`.
     site: Option<String>,
     pub tenant: Option<Tenant>,
 }
 
 impl Access {
-    pub fn new(address: &Address, credentials: Option<Keys>, tenant: Option<Tenant>) -> Self {
+    pub fn new(address: &Address, credentials: Option<SecretData>, tenant: Option<Tenant>) -> Self {
         let site = if let Address::Remote(endpoint) = address { Some(endpoint.site()) } else { None };
         Self { keys: credentials.unwrap_or_default(), site, tenant }
     }
@@ -44,11 +44,11 @@ impl Access {
     }
 
     /// For what is no secret and holds for every host: CAs, host keys and the proxy.
-    pub fn settings(&self) -> &Keys {
+    pub fn settings(&self) -> &SecretData {
         &self.keys
     }
 
-    pub fn secrets_for(&self, endpoint: &Endpoint) -> Option<&Keys> {
+    pub fn secrets_for(&self, endpoint: &Endpoint) -> Option<&SecretData> {
         (self.site.as_ref() == Some(&endpoint.site())).then_some(&self.keys)
     }
 
@@ -62,7 +62,7 @@ impl Access {
     }
 
     /// What a name resolves to is checked at each connection.
-    pub fn admit(&self, address: &Address) -> Result<(), Problem> {
+    pub fn admit(&self, address: &Address) -> Result<(), SyncError> {
         match address {
             Address::Local(_) if self.tenant.is_some() => {
                 Err(invalid("a tenant's Sync cannot read the agent's local files; use a remote repo"))

@@ -2,7 +2,7 @@
 
 use super::folder::absolute;
 use super::spec::invalid;
-use crate::model::{Digest, Problem};
+use crate::model::{Digest, SyncError};
 use percent_encoding::percent_decode_str;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -63,7 +63,7 @@ pub fn github_api(site: &str) -> String {
 
 impl Address {
     /// No error repeats the URL, which may hold a password.
-    pub fn parse(url: &str) -> Result<Self, Problem> {
+    pub fn parse(url: &str) -> Result<Self, SyncError> {
         let url = url.trim();
         if url.is_empty() || url.contains(char::is_control) {
             return Err(invalid("the repository's URL is empty or has a control character"));
@@ -128,7 +128,7 @@ impl Scheme {
 
 impl Endpoint {
     /// Reads what follows `://`. People paste passwords unescaped, so one may hold `@`, `/`, `#` or `?`.
-    pub fn parse(scheme: Scheme, text: &str) -> Result<Self, Problem> {
+    pub fn parse(scheme: Scheme, text: &str) -> Result<Self, SyncError> {
         let first = text.split('/').next().unwrap_or_default();
         let is_host =
             |text| host_and_port(text).is_some_and(|(host, _)| host.contains(['.', ':']) || host == "localhost");
@@ -152,7 +152,7 @@ impl Endpoint {
         Ok(Self { scheme, host, port: port.unwrap_or(scheme.name_and_port().1), path: path.to_owned(), user, password })
     }
 
-    fn scp(text: &str) -> Result<Self, Problem> {
+    fn scp(text: &str) -> Result<Self, SyncError> {
         let malformed = || invalid("the repository's URL has no scheme, such as https://, and is not user@host:path");
         let colon = text.find("]:").map(|at| at + 1).or_else(|| text.find(':')).ok_or_else(malformed)?;
         let (login, path) = (&text[..colon], &text[colon + 1..]);

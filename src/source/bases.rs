@@ -1,8 +1,8 @@
 //! The repositories that a source's own files name, such as kustomize's remote bases.
 
 use super::{Request, Sources, Tenant};
-use crate::model::Problem;
-use crate::model::sync::SourceSpec;
+use crate::api::sync::SourceSpec;
+use crate::model::SyncError;
 use crate::model::tree::{Repositories, Tree};
 use crate::network::Reach;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ impl Sources {
 }
 
 impl Repositories for Bases {
-    fn tree(&self, url: &str, reference: Option<&str>, deadline: Instant) -> Result<Arc<dyn Tree>, Problem> {
+    fn tree(&self, url: &str, reference: Option<&str>, deadline: Instant) -> Result<Arc<dyn Tree>, SyncError> {
         let spec = SourceSpec { repo: Some(url.into()), reference: reference.map(Into::into), ..SourceSpec::default() };
         let request = Request { spec, credentials: None, signers: None, tenant: Some(self.tenant.clone()) };
         let source = self.sources.open(request)?;

@@ -1,11 +1,11 @@
 //! Runs blocking work so that it ends at its deadline, or as soon as nobody waits for it.
 
 use super::failure;
-use crate::model::{Code, Problem};
-use crate::network::Budget;
+use crate::model::{Code, SyncError};
+use crate::network::Deadline;
 use std::time::Instant;
 
-struct AbandonOnDrop(Budget);
+struct AbandonOnDrop(Deadline);
 
 impl Drop for AbandonOnDrop {
     fn drop(&mut self) {
@@ -17,9 +17,9 @@ impl Drop for AbandonOnDrop {
 pub async fn run<T: Send + 'static>(
     subject: &(impl std::fmt::Display + Sync),
     deadline: Instant,
-    work: impl FnOnce(&Budget) -> Result<T, Problem> + Send + 'static,
-) -> Result<T, Problem> {
-    let budget = Budget::until(deadline);
+    work: impl FnOnce(&Deadline) -> Result<T, SyncError> + Send + 'static,
+) -> Result<T, SyncError> {
+    let budget = Deadline::until(deadline);
     let _abandon = AbandonOnDrop(budget.clone());
     match within(subject, deadline, tokio::task::spawn_blocking(move || work(&budget))).await? {
         Ok(Err(_)) if Instant::now() >= deadline => Err(timed_out(subject)),
@@ -32,21 +32,21 @@ pub async fn within<T>(
     subject: &(impl std::fmt::Display + Sync),
     deadline: Instant,
     future: impl Future<Output = T>,
-) -> Result<T, Problem> {
+) -> Result<T, SyncError> {
     tokio::time::timeout_at(deadline.into(), future).await.map_err(|_| timed_out(subject))
 }
 
 /// Runs `future` as a task that ends when this is dropped. For one that queues on a lock: if its caller set it aside
 /// unpolled, it would be handed the lock in its turn and keep it from everyone else.
 pub async fn driven<T: Send + 'static>(
-    future: impl Future<Output = Result<T, Problem>> + Send + 'static,
-) -> Result<T, Problem> {
+    future: impl Future<Output = Result<T, SyncError>> + Send + 'static,
+) -> Result<T, SyncError> {
     let mut task = tokio::task::JoinSet::new();
     task.spawn(future);
-    let stopped = || Err(Problem::new(Code::Cancelled, "reading the source was interrupted"));
+    let stopped = || Err(SyncError::new(Code::Cancelled, "reading the source was interrupted"));
     task.join_next().await.and_then(Result::ok).unwrap_or_else(stopped)
 }
 
-pub fn timed_out(subject: &impl std::fmt::Display) -> Problem {
-    Problem::new(Code::Timeout, format!("timed out waiting for {subject}"))
+pub fn timed_out(subject: &impl std::fmt::Display) -> SyncError {
+    SyncError::new(Code::Timeout, format!("timed out waiting for {subject}"))
 }

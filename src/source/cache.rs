@@ -8,8 +8,8 @@ use super::address::{Address, Endpoint};
 use super::budget::timed_out;
 use super::objects::{Objects, reason};
 use super::{failure, locked, repack};
-use crate::model::{Digest, Problem};
-use crate::network::Budget;
+use crate::model::{Digest, SyncError};
+use crate::network::Deadline;
 use git2::{Oid, Repository, RepositoryInitOptions};
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File, TryLockError};
@@ -23,7 +23,7 @@ use tempfile::TempDir;
 const KEPT: usize = 32;
 /// libgit2 offers 20 commits to a round of negotiation, and one round is enough.
 const OFFERED: usize = 16;
-const MOST_PACKS: usize = 40;
+const MAX_PACKS: usize = 40;
 /// How much the packs may hold beyond twice what the last repack left, or twice the largest of them.
 const SLACK: u64 = 64 << 20;
 const PACKS: &str = "objects/pack";
@@ -63,7 +63,7 @@ impl Cache {
         self.repository_path().join(PACKS)
     }
 
-    pub fn open(&self, budget: &Budget) -> Result<Repository, Problem> {
+    pub fn open(&self, budget: &Deadline) -> Result<Repository, SyncError> {
         let open =
             || Repository::open_bare(self.repository_path()).and_then(|found| found.odb().map(drop).and(Ok(found)));
         if let Ok(repository) = open() {
@@ -73,7 +73,7 @@ impl Cache {
         open().or_else(|_| writer.reset())
     }
 
-    pub fn lock(&self, budget: &Budget) -> Result<Writer<'_>, Problem> {
+    pub fn lock(&self, budget: &Deadline) -> Result<Writer<'_>, SyncError> {
         let is_new = !self.folder.is_dir();
         make_folder(&self.folder).map_err(|error| self.unusable(error))?;
         let lock = File::create(self.folder.join("lock")).map_err(|error| self.unusable(error))?;
@@ -129,7 +129,7 @@ impl Cache {
         }
     }
 
-    fn unusable(&self, error: impl std::fmt::Display) -> Problem {
+    fn unusable(&self, error: impl std::fmt::Display) -> SyncError {
         let folder = self.folder.display();
         failure(format!("cannot write the Git cache {folder}: {error}; fix that, or choose another --cache-dir"))
     }
@@ -137,27 +137,27 @@ impl Cache {
 
 impl Writer<'_> {
     /// Starts again with an empty repository.
-    pub fn reset(&self) -> Result<Repository, Problem> {
+    pub fn reset(&self) -> Result<Repository, SyncError> {
         let kept = self.cache.folder.join("kept");
         [&kept, &self.cache.repository_path()].into_iter().for_each(|path| remove(path));
         fs::create_dir(kept).map_err(|error| self.cache.unusable(error))?;
         self.create(&self.cache.repository_path())
     }
 
-    pub fn scratch(&self) -> Result<(TempDir, Repository), Problem> {
+    pub fn scratch(&self) -> Result<(TempDir, Repository), SyncError> {
         let folder =
             TempDir::with_prefix_in("scratch", &self.cache.folder).map_err(|error| self.cache.unusable(error))?;
         let repository = self.create(folder.path())?;
         Ok((folder, repository))
     }
 
-    fn create(&self, path: &Path) -> Result<Repository, Problem> {
+    fn create(&self, path: &Path) -> Result<Repository, SyncError> {
         let created = Repository::init_opts(path, RepositoryInitOptions::new().bare(true).external_template(false));
         created.map_err(|error| self.cache.unusable(reason(&error)))
     }
 
     /// Sets what the next fetch tells the server it has, so that only the difference is sent.
-    pub fn offer(&self, objects: &Objects) -> Result<(), Problem> {
+    pub fn offer(&self, objects: &Objects) -> Result<(), SyncError> {
         let kept = self.cache.kept().into_iter().filter_map(|id| objects.commit(id).ok());
         let commits: BTreeSet<Oid> = kept.take(OFFERED).map(|commit| commit.id).collect();
         let refs: String = commits.iter().map(|id| format!("{id} refs/kept/{id}\n")).collect();
@@ -172,17 +172,17 @@ impl Writer<'_> {
     }
 
     /// Writes a commit or tag of `from`, with its files, as one pack.
-    pub fn copy(&self, from: &Repository, id: Oid, budget: &Budget) -> Result<(), Problem> {
+    pub fn copy(&self, from: &Repository, id: Oid, budget: &Deadline) -> Result<(), SyncError> {
         let copied = repack::copy(from, &packs_in(&from.path().join(PACKS)), &[id], &self.cache.packs(), budget);
         copied.map(drop).map_err(|error| self.cache.unusable(error))
     }
 
     /// Each fetch adds a pack. Past a threshold, they are merged, and what is no longer wanted goes.
-    pub fn tidy(&self, objects: &Objects, budget: &Budget) {
+    pub fn tidy(&self, objects: &Objects, budget: &Deadline) {
         let note = self.cache.repository_path().join("repacked-size");
         let (packs, left) = (packs_in(&self.cache.packs()), fs::read_to_string(&note).unwrap_or_default());
         let baseline = sizes(&packs).chain(left.parse().ok()).max().unwrap_or(0);
-        if packs.len() <= MOST_PACKS && sizes(&packs).sum::<u64>().saturating_sub(SLACK) / 2 <= baseline {
+        if packs.len() <= MAX_PACKS && sizes(&packs).sum::<u64>().saturating_sub(SLACK) / 2 <= baseline {
             return;
         }
         match self.repack(&packs, objects, budget) {
@@ -193,7 +193,7 @@ impl Writer<'_> {
     }
 
     /// Returns the packs that are left.
-    fn repack(&self, packs: &[PathBuf], objects: &Objects, budget: &Budget) -> Result<Vec<PathBuf>, Problem> {
+    fn repack(&self, packs: &[PathBuf], objects: &Objects, budget: &Deadline) -> Result<Vec<PathBuf>, SyncError> {
         let mut followed = locked(&self.cache.followed);
         followed.retain(|_, (asked, _)| asked.elapsed() < DAY);
         let followed_now: BTreeSet<Oid> = followed.values().map(|(_, id)| *id).collect();

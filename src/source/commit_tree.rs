@@ -4,8 +4,8 @@ use super::objects::{Commit, Entry, Objects, reason};
 use super::origin::Origin;
 use super::{Sources, failure, join, locked, submodule, too_large};
 use crate::model::tree::{Node, Tree};
-use crate::model::{Code, Digest, Problem};
-use crate::network::Budget;
+use crate::model::{Code, Digest, SyncError};
+use crate::network::Deadline;
 use git2::{ErrorCode, Oid};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -24,7 +24,7 @@ pub struct CommitTree {
     root: String,
     deadline: Instant,
     /// By path. A failure is remembered too, or each read below it would ask the remote again.
-    submodules: Mutex<HashMap<String, Result<Module, Problem>>>,
+    submodules: Mutex<HashMap<String, Result<Module, SyncError>>>,
 }
 
 /// The commit of the repository itself, or of a submodule.
@@ -44,9 +44,9 @@ impl CommitTree {
         Self { sources, top, root: root.to_owned(), deadline, submodules: Mutex::default() }
     }
 
-    fn budget(&self) -> Budget {
+    fn budget(&self) -> Deadline {
         let now = Instant::now();
-        Budget::until(if now < self.deadline { self.deadline } else { now + LATE_FETCH })
+        Deadline::until(if now < self.deadline { self.deadline } else { now + LATE_FETCH })
     }
 
     /// Reads from a module, and fetches it again if the cache turns out to be damaged.
@@ -55,7 +55,7 @@ impl CommitTree {
         module: &Module,
         path: &str,
         read: impl Fn(&Objects) -> Result<T, git2::Error>,
-    ) -> Result<T, Problem> {
+    ) -> Result<T, SyncError> {
         let Module { origin, commit, .. } = module;
         let again = |error: git2::Error| {
             if error.code() != ErrorCode::User {
@@ -68,7 +68,7 @@ impl CommitTree {
         read(&origin.objects).or_else(again)
     }
 
-    fn find(&self, path: &str) -> Result<Option<(Module, Entry)>, Problem> {
+    fn find(&self, path: &str) -> Result<Option<(Module, Entry)>, SyncError> {
         let (mut module, mut entry, mut reached) = (self.top.clone(), Entry::Folder(self.top.tree), String::new());
         for name in self.root.split('/').chain(path.split('/')).filter(|name| !name.is_empty()) {
             let Some(folder) = self.enter(&mut module, entry, &reached)? else { return Ok(None) };
@@ -80,25 +80,25 @@ impl CommitTree {
     }
 
     /// The folder that `entry` is, if any. Entering a submodule makes it the `module`.
-    fn enter(&self, module: &mut Module, entry: Entry, path: &str) -> Result<Option<Oid>, Problem> {
+    fn enter(&self, module: &mut Module, entry: Entry, path: &str) -> Result<Option<Oid>, SyncError> {
         match entry {
             Entry::Folder(id) => Ok(Some(id)),
             Entry::File(_) | Entry::Link(_) => Ok(None),
             Entry::Submodule(commit) => {
                 let mut known = locked(&self.submodules);
                 let fetched = known.entry(path.to_owned()).or_insert_with(|| self.submodule(module, path, commit));
-                *module = fetched.clone().map_err(|Problem { code, message }| {
+                *module = fetched.clone().map_err(|SyncError { code, message }| {
                     let code = if code == Code::Config { Code::Source } else { code };
-                    Problem::new(code, format!("cannot read the submodule {path}: {message}"))
+                    SyncError::new(code, format!("cannot read the submodule {path}: {message}"))
                 })?;
                 Ok(Some(module.tree))
             }
         }
     }
 
-    fn submodule(&self, parent: &Module, path: &str, commit: Oid) -> Result<Module, Problem> {
+    fn submodule(&self, parent: &Module, path: &str, commit: Oid) -> Result<Module, SyncError> {
         if parent.depth >= DEEPEST_SUBMODULE {
-            return Err(Problem::new(
+            return Err(SyncError::new(
                 Code::Limit,
                 format!("submodules may be nested {DEEPEST_SUBMODULE} deep at most"),
             ));
@@ -115,15 +115,15 @@ impl CommitTree {
         Ok(Module { origin, commit, tree, path: path.to_owned(), depth: parent.depth + 1 })
     }
 
-    fn blob(&self, module: &Module, path: &str, id: Oid, limit: u64) -> Result<Vec<u8>, Problem> {
+    fn blob(&self, module: &Module, path: &str, id: Oid, limit: u64) -> Result<Vec<u8>, SyncError> {
         self.load(module, path, |objects| objects.blob(id, limit))?.map_err(|size| too_large(path, size, limit))
     }
 
-    fn text(&self, module: &Module, path: &str, id: Oid) -> Result<String, Problem> {
+    fn text(&self, module: &Module, path: &str, id: Oid) -> Result<String, SyncError> {
         Ok(String::from_utf8_lossy(&self.blob(module, path, id, SMALL_FILE)?).into_owned())
     }
 
-    fn describe(&self, module: &Module, path: &str, entry: Entry) -> Result<Node, Problem> {
+    fn describe(&self, module: &Module, path: &str, entry: Entry) -> Result<Node, SyncError> {
         match entry {
             Entry::File(_) => Ok(Node::File),
             Entry::Folder(_) | Entry::Submodule(_) => Ok(Node::Folder),
@@ -133,23 +133,23 @@ impl CommitTree {
 }
 
 impl Tree for CommitTree {
-    fn node(&self, path: &str) -> Result<Option<Node>, Problem> {
+    fn node(&self, path: &str) -> Result<Option<Node>, SyncError> {
         self.find(path)?.map(|(module, entry)| self.describe(&module, path, entry)).transpose()
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<(String, Node)>, Problem> {
+    fn list(&self, folder: &str) -> Result<Vec<(String, Node)>, SyncError> {
         let absent =
-            || Problem::new(Code::PathNotFound, format!("there is no folder {folder} at {:.7}", self.top.commit));
+            || SyncError::new(Code::PathNotFound, format!("there is no folder {folder} at {:.7}", self.top.commit));
         let (mut module, entry) = self.find(folder)?.ok_or_else(absent)?;
         let id = self.enter(&mut module, entry, &join(&self.root, folder))?.ok_or_else(absent)?;
         let entries = self.load(&module, folder, |objects| objects.folder(id))?;
         entries.iter().map(|(name, entry)| Ok((name.clone(), self.describe(&module, name, *entry)?))).collect()
     }
 
-    fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, Problem> {
+    fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, SyncError> {
         match self.find(path)? {
             Some((module, Entry::File(id))) => self.blob(&module, path, id, limit),
-            _ => Err(Problem::new(Code::PathNotFound, format!("there is no file {path} at {:.7}", self.top.commit))),
+            _ => Err(SyncError::new(Code::PathNotFound, format!("there is no file {path} at {:.7}", self.top.commit))),
         }
     }
 

@@ -7,8 +7,8 @@ use super::failure;
 use super::objects::{Objects, reason};
 use super::selector::{Pick, Refs, Selector, is_short_id};
 use super::transport::{Remote, Session};
-use crate::model::Problem;
-use crate::network::Budget;
+use crate::model::SyncError;
+use crate::network::Deadline;
 use git2::{ErrorClass, Oid, Repository};
 use std::collections::HashMap;
 use std::path::Path;
@@ -37,7 +37,7 @@ pub struct Target {
 pub struct Listing {
     pub refs: Refs,
     /// How asking went in this round; `None` until somebody has asked.
-    outcome: Option<Result<(), Problem>>,
+    outcome: Option<Result<(), SyncError>>,
     /// What searches of the history found. Until a ref moves, they would find the same.
     searches: HashMap<String, Option<Oid>>,
 }
@@ -54,7 +54,7 @@ impl Listing {
 }
 
 /// Why a fetch straight into the cache did not bring the commit.
-enum Detour {
+enum FetchFallback {
     /// The server does not give it out alone.
     History,
     /// What the cache had is to blame, if a fetch into an empty repository succeeds.
@@ -68,7 +68,7 @@ impl Fetcher {
         Self { remote: Arc::new(Remote::new(endpoint, access)), cache, objects }
     }
 
-    pub fn obtain(&self, listing: &mut Listing, selector: &Selector, budget: &Budget) -> Result<Target, Problem> {
+    pub fn obtain(&self, listing: &mut Listing, selector: &Selector, budget: &Deadline) -> Result<Target, SyncError> {
         let known = match listing.outcome.clone().transpose()? {
             Some(()) => self.cached(listing, &self.pick(listing, selector)?)?,
             None => None,
@@ -84,21 +84,21 @@ impl Fetcher {
         Ok(target)
     }
 
-    pub fn repair(&self, listing: &mut Listing, commit: Oid, budget: &Budget) -> Result<(), Problem> {
+    pub fn repair(&self, listing: &mut Listing, commit: Oid, budget: &Deadline) -> Result<(), SyncError> {
         let selector = Selector::Commit(commit);
         // A commit that is wholly gone was only evicted, and the rest of the cache is sound.
         if self.objects.commit(commit).is_err() {
             return self.obtain(listing, &selector, budget).map(drop);
         }
-        self.fetch_aside(listing, &selector, Detour::Damage, budget).map(drop)
+        self.fetch_aside(listing, &selector, FetchFallback::Damage, budget).map(drop)
     }
 
     fn fetch_directly(
         &self,
         listing: &mut Listing,
         selector: &Selector,
-        budget: &Budget,
-    ) -> Result<Result<Target, Detour>, Problem> {
+        budget: &Deadline,
+    ) -> Result<Result<Target, FetchFallback>, SyncError> {
         let repository = self.cache.open(budget)?;
         let mut session = self.connect(&repository, listing, budget)?;
         let pick = self.pick(listing, selector)?;
@@ -108,7 +108,7 @@ impl Fetcher {
         let (wanted, target) = match &pick {
             Pick::Ref { name, id } => (name.clone(), Target { id: *id, name: Some(name.clone()) }),
             Pick::Commit(id) => (id.to_string(), Target { id: *id, name: None }),
-            Pick::Search(_) => return Ok(Err(Detour::History)),
+            Pick::Search(_) => return Ok(Err(FetchFallback::History)),
         };
         let writer = self.cache.lock(budget)?;
         // Another process may have fetched it while this one waited.
@@ -128,10 +128,10 @@ impl Fetcher {
                 Ok(Ok(target))
             }
             Err(error) if error.class() == ErrorClass::Os || budget.is_spent() => Err(self.cannot_fetch(&error)),
-            _ if target.name.is_none() => Ok(Err(Detour::History)),
-            Err(error) if lacks_shallow(&error) => Ok(Err(Detour::History)),
+            _ if target.name.is_none() => Ok(Err(FetchFallback::History)),
+            Err(error) if lacks_shallow(&error) => Ok(Err(FetchFallback::History)),
             Err(error) if error.class() == ErrorClass::Net => Err(self.cannot_fetch(&error)),
-            _ => Ok(Err(Detour::Damage)),
+            _ => Ok(Err(FetchFallback::Damage)),
         }
     }
 
@@ -140,11 +140,11 @@ impl Fetcher {
         &self,
         listing: &mut Listing,
         selector: &Selector,
-        detour: Detour,
-        budget: &Budget,
-    ) -> Result<Target, Problem> {
+        detour: FetchFallback,
+        budget: &Deadline,
+    ) -> Result<Target, SyncError> {
         let writer = self.cache.lock(budget)?;
-        let depths = if matches!(detour, Detour::Damage) { [1, RECENT, ALL].as_slice() } else { &[RECENT, ALL] };
+        let depths = if matches!(detour, FetchFallback::Damage) { [1, RECENT, ALL].as_slice() } else { &[RECENT, ALL] };
         for &depth in depths {
             let (_folder, scratch) = writer.scratch()?;
             let mut session = self.connect(&scratch, listing, budget)?;
@@ -160,10 +160,10 @@ impl Fetcher {
             }
             let Some(target) = locate(&scratch, &listing.refs, &pick) else { continue };
             self.objects.close();
-            if matches!(detour, Detour::History) {
+            if matches!(detour, FetchFallback::History) {
                 writer.copy(&scratch, target.id, budget)?;
             }
-            if matches!(detour, Detour::Damage) || self.objects.commit(target.id).is_err() {
+            if matches!(detour, FetchFallback::Damage) || self.objects.commit(target.id).is_err() {
                 tracing::warn!("the cache of {} was damaged, and is rebuilt", self.remote.endpoint);
                 writer.reset()?;
                 writer.copy(&scratch, target.id, budget)?;
@@ -184,11 +184,11 @@ impl Fetcher {
         &self,
         into: &'a Repository,
         listing: &mut Listing,
-        budget: &Budget,
-    ) -> Result<Session<'a>, Problem> {
+        budget: &Deadline,
+    ) -> Result<Session<'a>, SyncError> {
         let connected = self.remote.connect(into, budget).map_err(|error| self.cannot_fetch(&error));
         if connected.is_ok() || !budget.is_spent() {
-            listing.outcome = Some(connected.as_ref().map(drop).map_err(Problem::clone));
+            listing.outcome = Some(connected.as_ref().map(drop).map_err(SyncError::clone));
         }
         let (session, refs) = connected?;
         if refs != listing.refs {
@@ -198,12 +198,12 @@ impl Fetcher {
         Ok(session)
     }
 
-    fn pick(&self, listing: &Listing, selector: &Selector) -> Result<Pick, Problem> {
+    fn pick(&self, listing: &Listing, selector: &Selector) -> Result<Pick, SyncError> {
         selector.pick(&listing.refs).map_err(|lack| failure(format!("{} {lack}", self.remote.endpoint)))
     }
 
     /// The pick if the cache has it; an error if a search has shown that the remote has not.
-    fn cached(&self, listing: &Listing, pick: &Pick) -> Result<Option<Target>, Problem> {
+    fn cached(&self, listing: &Listing, pick: &Pick) -> Result<Option<Target>, SyncError> {
         let searched = |text: &str| match listing.searches.get(&text.to_lowercase()) {
             Some(None) => Err(self.no_commit(text)),
             _ => Ok(listing.searches.get(text).copied().flatten()),
@@ -220,13 +220,13 @@ impl Fetcher {
         Ok(id.filter(|id| self.objects.commit(*id).is_ok()).map(|id| Target { id, name }))
     }
 
-    fn cannot_fetch(&self, error: &git2::Error) -> Problem {
+    fn cannot_fetch(&self, error: &git2::Error) -> SyncError {
         let advice =
             if error.class() == ErrorClass::Os { "; free some space, or choose another --cache-dir" } else { "" };
         failure(format!("cannot fetch {}: {}{advice}", self.remote.endpoint, reason(error)))
     }
 
-    fn no_commit(&self, name: &str) -> Problem {
+    fn no_commit(&self, name: &str) -> SyncError {
         failure(format!("{} has no commit {name} on any branch or tag", self.remote.endpoint))
     }
 }

@@ -4,8 +4,8 @@ use super::address::Address;
 use super::budget;
 use super::objects::revision_of;
 use super::{failure, join};
-use crate::model::{Digest, Location, Problem, Revision};
-use crate::network::Budget;
+use crate::model::{Digest, Location, Revision, SyncError};
+use crate::network::Deadline;
 use git2::{Oid, Repository, StatusOptions};
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
@@ -70,11 +70,11 @@ impl Folder {
         Location { repository: upstream(&repository).unwrap_or_else(top).key(), path: join(&inside, path) }
     }
 
-    pub async fn revision(self: &Arc<Self>, path: &str, since: Instant, end: Instant) -> Result<Revision, Problem> {
+    pub async fn revision(self: &Arc<Self>, path: &str, since: Instant, end: Instant) -> Result<Revision, SyncError> {
         budget::driven(self.clone().take_turn(path.to_owned(), since, end)).await
     }
 
-    async fn take_turn(self: Arc<Self>, path: String, since: Instant, end: Instant) -> Result<Revision, Problem> {
+    async fn take_turn(self: Arc<Self>, path: String, since: Instant, end: Instant) -> Result<Revision, SyncError> {
         let name = self.root.display().to_string();
         let mut last = budget::within(&name, end, self.last.clone().lock_owned()).await?;
         let is_fresh = last.as_ref().is_some_and(|scan| scan.began >= Some(since));
@@ -94,7 +94,7 @@ impl Folder {
         .await
     }
 
-    fn scan(&self, earlier: HashMap<Digest, Digest>, budget: &Budget) -> Result<Scan, Problem> {
+    fn scan(&self, earlier: HashMap<Digest, Digest>, budget: &Deadline) -> Result<Scan, SyncError> {
         let mut scan = Scan { began: Some(Instant::now()), earlier, ..Scan::default() };
         fs::read_dir(&self.root).map_err(|error| failure(format!("cannot read {}: {error}", self.root.display())))?;
         let mut changed = vec![PathBuf::new()];
@@ -130,7 +130,7 @@ impl Folder {
 }
 
 impl Scan {
-    fn revision(&mut self, root: &Path, path: &str, budget: &Budget) -> Result<Revision, Problem> {
+    fn revision(&mut self, root: &Path, path: &str, budget: &Deadline) -> Result<Revision, SyncError> {
         let (mut own, path) = (BTreeMap::new(), Path::new(path));
         let below =
             |ignored: &&PathBuf| ignored.strip_prefix(path).is_ok_and(|rest| !is_hidden(&root.join(ignored), rest));
@@ -156,8 +156,8 @@ impl Scan {
         root: &Path,
         start: &Path,
         found: &mut BTreeMap<PathBuf, Digest>,
-        budget: &Budget,
-    ) -> Result<(), Problem> {
+        budget: &Deadline,
+    ) -> Result<(), SyncError> {
         let real_root = root.canonicalize().unwrap_or_default();
         let (mut pending, mut linked) = (vec![start.to_owned()], std::collections::HashSet::new());
         while let Some(path) = pending.pop() {

@@ -2,7 +2,7 @@
 
 use super::{failure, too_large};
 use crate::model::tree::{Node, Tree};
-use crate::model::{Code, Digest, Problem};
+use crate::model::{Code, Digest, SyncError};
 use git2::{FileMode, Repository};
 use std::fs::{self, File, FileType};
 use std::io::{self, ErrorKind, Read};
@@ -19,7 +19,7 @@ impl FolderTree {
     }
 
     /// What is at `path`, reached through real folders only.
-    fn find(&self, path: &str) -> Result<Option<(PathBuf, fs::Metadata)>, Problem> {
+    fn find(&self, path: &str) -> Result<Option<(PathBuf, fs::Metadata)>, SyncError> {
         let mut file = self.root.clone();
         let mut metadata = fs::metadata(&file).map_err(|error| self.unreadable("", &error))?;
         for name in path.split('/').filter(|name| !name.is_empty()) {
@@ -35,22 +35,22 @@ impl FolderTree {
         Ok(Some((file, metadata)))
     }
 
-    fn unreadable(&self, path: &str, error: &io::Error) -> Problem {
+    fn unreadable(&self, path: &str, error: &io::Error) -> SyncError {
         failure(format!("cannot read {}: {error}", self.root.join(path).display()))
     }
 
-    fn absent(&self, what: &str, path: &str) -> Problem {
-        Problem::new(Code::PathNotFound, format!("there is no {what} {path} in {}", self.root.display()))
+    fn absent(&self, what: &str, path: &str) -> SyncError {
+        SyncError::new(Code::PathNotFound, format!("there is no {what} {path} in {}", self.root.display()))
     }
 }
 
 impl Tree for FolderTree {
-    fn node(&self, path: &str) -> Result<Option<Node>, Problem> {
+    fn node(&self, path: &str) -> Result<Option<Node>, SyncError> {
         let node = self.find(path)?.map(|(file, metadata)| describe(&file, metadata.file_type()));
         node.transpose().map_err(|error| self.unreadable(path, &error))
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<(String, Node)>, Problem> {
+    fn list(&self, folder: &str) -> Result<Vec<(String, Node)>, SyncError> {
         let found = self.find(folder)?.filter(|(_, metadata)| metadata.is_dir());
         let (path, _) = found.ok_or_else(|| self.absent("folder", folder))?;
         let mut names = entries(&path).map_err(|error| self.unreadable(folder, &error))?;
@@ -62,7 +62,7 @@ impl Tree for FolderTree {
         Ok(names)
     }
 
-    fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, Problem> {
+    fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, SyncError> {
         // Opening a pipe or a device could wait for ever.
         let found = self.find(path)?.filter(|(_, metadata)| metadata.is_file());
         let (file, metadata) = found.ok_or_else(|| self.absent("regular file", path))?;

@@ -1,21 +1,21 @@
 //! Reads a folder with a file for each key: a mounted Secret, or systemd's credentials.
 
-use crate::model::{Code, Keys, Problem};
+use crate::model::{Code, SecretData, SyncError};
 use std::path::Path;
 use std::{fs, io};
 
 /// The most that a Secret can hold.
 const LARGEST_KEY: u64 = 1 << 20;
 
-pub fn read_keys(dir: &Path) -> Result<Keys, Problem> {
+pub fn read_keys(dir: &Path) -> Result<SecretData, SyncError> {
     // The kubelet swaps `..data` at once. Reading through one target keeps a user name with its password.
     let snapshot = fs::canonicalize(dir.join("..data")).ok().and_then(|snapshot| read_folder(&snapshot).ok());
     snapshot.map_or_else(|| read_folder(dir), Ok)
 }
 
-fn read_folder(dir: &Path) -> Result<Keys, Problem> {
+fn read_folder(dir: &Path) -> Result<SecretData, SyncError> {
     let unreadable = |path: &Path, error: io::Error| {
-        Problem::new(Code::Reference, format!("cannot read {}: {error}", path.display()))
+        SyncError::new(Code::Reference, format!("cannot read {}: {error}", path.display()))
     };
     let mut keys = Vec::new();
     for entry in fs::read_dir(dir).map_err(|error| unreadable(dir, error))? {

@@ -34,10 +34,10 @@ pub use libgit2::initialize;
 pub use range::is_range;
 pub use spec::validate;
 
+use crate::api::sync::SourceSpec;
 use crate::model::revision::short;
-use crate::model::sync::SourceSpec;
 use crate::model::tree::Tree;
-use crate::model::{Code, Digest, Keys, Location, Problem, Revision};
+use crate::model::{Code, Digest, Location, Revision, SecretData, SyncError};
 use crate::network::one_line;
 use access::Access;
 use address::Address;
@@ -61,8 +61,8 @@ pub struct Sources {
 
 pub struct Request {
     pub spec: SourceSpec,
-    pub credentials: Option<Keys>,
-    pub signers: Option<Keys>,
+    pub credentials: Option<SecretData>,
+    pub signers: Option<SecretData>,
     pub tenant: Option<Tenant>,
 }
 
@@ -76,7 +76,7 @@ pub struct Source {
 
 #[derive(Clone)]
 enum Kind {
-    Repository { origin: Arc<Origin>, selector: Selector, signers: Option<Keys> },
+    Repository { origin: Arc<Origin>, selector: Selector, signers: Option<SecretData> },
     Folder(Arc<Folder>),
 }
 
@@ -94,7 +94,7 @@ impl Sources {
     }
 
     /// Cheap, and without any use of the network.
-    pub fn open(&self, request: Request) -> Result<Source, Problem> {
+    pub fn open(&self, request: Request) -> Result<Source, SyncError> {
         let Request { spec, credentials, signers, tenant } = request;
         validate(&spec)?;
         let path = spec::path(&spec)?;
@@ -106,7 +106,7 @@ impl Sources {
             Kind::Folder(self.folders.get(key, || Folder::new(root)))
         } else {
             if spec.verify.is_some() && signers.is_none() {
-                return Err(Problem::new(Code::Untrusted, "source.verify is set, but no signers were read"));
+                return Err(SyncError::new(Code::Untrusted, "source.verify is set, but no signers were read"));
             }
             let address = Address::parse(spec.repo.as_deref().unwrap_or_default())?;
             let access = Access::new(&address, credentials, tenant);
@@ -115,7 +115,7 @@ impl Sources {
         Ok(Source { sources: self.clone(), kind, path })
     }
 
-    fn origin(&self, address: Address, access: Access) -> Result<Arc<Origin>, Problem> {
+    fn origin(&self, address: Address, access: Access) -> Result<Arc<Origin>, SyncError> {
         access.admit(&address)?;
         let key = Digest::of([address.digest(), access.digest()]);
         Ok(self.origins.get(key, || Origin::new(address, access, &self.cache_dir)))
@@ -131,7 +131,7 @@ impl Source {
     }
 
     /// The newest revision, by an answer that was asked for at or after `asked_since`.
-    pub async fn head(&self, asked_since: Instant, deadline: Instant) -> Result<Checkout, Problem> {
+    pub async fn head(&self, asked_since: Instant, deadline: Instant) -> Result<Checkout, SyncError> {
         match &self.kind {
             Kind::Repository { origin, selector, signers } => {
                 let question = Question { selector: selector.clone(), signers: signers.clone() };
@@ -147,7 +147,7 @@ impl Source {
     }
 
     /// A commit, by its id (with no network if it is cached), a short id or any ref.
-    pub async fn at(&self, revision: &str, deadline: Instant) -> Result<Checkout, Problem> {
+    pub async fn at(&self, revision: &str, deadline: Instant) -> Result<Checkout, SyncError> {
         let (origin, signers, root) = match &self.kind {
             Kind::Repository { origin, signers, .. } => (origin.clone(), signers.clone(), String::new()),
             Kind::Folder(folder) => {
@@ -236,13 +236,13 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn failure(message: impl Into<String>) -> Problem {
-    Problem::new(Code::Source, message)
+fn failure(message: impl Into<String>) -> SyncError {
+    SyncError::new(Code::Source, message)
 }
 
-fn too_large(path: &str, size: u64, limit: u64) -> Problem {
+fn too_large(path: &str, size: u64, limit: u64) -> SyncError {
     let [size, limit] = [size, limit].map(indicatif::HumanBytes);
-    Problem::new(Code::Limit, format!("{path} is {size}, past the file size limit of {limit}"))
+    SyncError::new(Code::Limit, format!("{path} is {size}, past the file size limit of {limit}"))
 }
 
 fn join(folder: &str, name: &str) -> String {

@@ -7,8 +7,8 @@ use super::fetch::{Fetcher, Listing, Target};
 use super::objects::{Commit, Objects, reason};
 use super::selector::{Pick, Refs, Selector};
 use super::{failure, locked, signature};
-use crate::model::{Digest, Keys, Problem};
-use crate::network::Budget;
+use crate::model::{Digest, SecretData, SyncError};
+use crate::network::Deadline;
 use git2::{ErrorCode, Oid};
 use std::collections::HashMap;
 use std::path::Path;
@@ -32,7 +32,7 @@ pub struct Origin {
 #[derive(Clone)]
 pub struct Question {
     pub selector: Selector,
-    pub signers: Option<Keys>,
+    pub signers: Option<SecretData>,
 }
 
 /// One listing of the refs, and all that was concluded from it.
@@ -40,12 +40,12 @@ pub struct Question {
 struct Round {
     began: Option<Instant>,
     listing: Listing,
-    answers: HashMap<Digest, Result<Commit, Problem>>,
+    answers: HashMap<Digest, Result<Commit, SyncError>>,
 }
 
 impl Question {
     fn digest(&self) -> Digest {
-        Digest::of([format!("{:?} {:?}", self.selector, self.signers.as_ref().map(Keys::digest))])
+        Digest::of([format!("{:?} {:?}", self.selector, self.signers.as_ref().map(SecretData::digest))])
     }
 }
 
@@ -70,14 +70,19 @@ impl Origin {
     }
 
     /// As `find`, for what a Sync follows: that stays in the cache however long ago it was fetched.
-    pub async fn follow(self: &Arc<Self>, question: Question, since: Instant, end: Instant) -> Result<Commit, Problem> {
+    pub async fn follow(
+        self: &Arc<Self>,
+        question: Question,
+        since: Instant,
+        end: Instant,
+    ) -> Result<Commit, SyncError> {
         let key = question.digest();
         let commit = self.find(question, since, end).await?;
         self.fetcher.iter().for_each(|fetcher| fetcher.cache.follow(key, commit.id));
         Ok(commit)
     }
 
-    pub async fn find(self: &Arc<Self>, question: Question, since: Instant, end: Instant) -> Result<Commit, Problem> {
+    pub async fn find(self: &Arc<Self>, question: Question, since: Instant, end: Instant) -> Result<Commit, SyncError> {
         // A commit that is here already does not queue behind a remote that hangs.
         if matches!(question.selector, Selector::Commit(_)) {
             let (origin, question) = (self.clone(), question.clone());
@@ -88,7 +93,7 @@ impl Origin {
         budget::driven(self.clone().take_turn(question, since, end)).await
     }
 
-    async fn take_turn(self: Arc<Self>, question: Question, since: Instant, end: Instant) -> Result<Commit, Problem> {
+    async fn take_turn(self: Arc<Self>, question: Question, since: Instant, end: Instant) -> Result<Commit, SyncError> {
         let mut round = budget::within(&self.address, end, self.round.clone().lock_owned()).await?;
         let key = question.digest();
         if round.began.is_none_or(|began| began < since) {
@@ -115,7 +120,7 @@ impl Origin {
     }
 
     /// Makes sure of a commit on the calling thread, for a submodule.
-    pub fn find_blocking(&self, id: Oid, budget: &Budget) -> Result<Commit, Problem> {
+    pub fn find_blocking(&self, id: Oid, budget: &Deadline) -> Result<Commit, SyncError> {
         let question = Question { selector: Selector::Commit(id), signers: None };
         if let Some(commit) = self.at_hand(&question) {
             return Ok(commit);
@@ -124,13 +129,13 @@ impl Origin {
     }
 
     /// Fetches a commit again after part of it could not be read, unless `is_whole` finds that somebody has.
-    pub fn repair(&self, id: Oid, budget: &Budget, is_whole: impl Fn() -> bool) -> Result<(), Problem> {
+    pub fn repair(&self, id: Oid, budget: &Deadline, is_whole: impl Fn() -> bool) -> Result<(), SyncError> {
         let Some(fetcher) = &self.fetcher else { return Ok(()) };
         let mut round = self.begin_blocking(budget)?;
         if is_whole() { Ok(()) } else { fetcher.repair(&mut round.listing, id, budget) }
     }
 
-    fn begin_blocking(&self, budget: &Budget) -> Result<tokio::sync::MutexGuard<'_, Round>, Problem> {
+    fn begin_blocking(&self, budget: &Deadline) -> Result<tokio::sync::MutexGuard<'_, Round>, SyncError> {
         // Polling keeps this future's place in the queue, which trying the lock again and again would not.
         let mut turn = std::pin::pin!(tokio::task::unconstrained(self.round.lock()));
         let ready = || futures::FutureExt::now_or_never(turn.as_mut());
@@ -159,7 +164,7 @@ impl Origin {
         ids.into_iter().filter(move |id| *id != commit && self.objects.commit(*id).is_ok_and(|to| to.id == commit))
     }
 
-    fn answer(&self, listing: &mut Listing, question: &Question, budget: &Budget) -> Result<Commit, Problem> {
+    fn answer(&self, listing: &mut Listing, question: &Question, budget: &Deadline) -> Result<Commit, SyncError> {
         self.objects.close();
         let target = self.obtain_newest(listing, &question.selector, budget)?;
         let commit = self.objects.commit(target.id).map_err(|error| self.unreadable(&question.selector, &error))?;
@@ -182,7 +187,12 @@ impl Origin {
     }
 
     /// As in Flux, the newest commit wins among tags of the same version.
-    fn obtain_newest(&self, listing: &mut Listing, selector: &Selector, budget: &Budget) -> Result<Target, Problem> {
+    fn obtain_newest(
+        &self,
+        listing: &mut Listing,
+        selector: &Selector,
+        budget: &Deadline,
+    ) -> Result<Target, SyncError> {
         let target = self.obtain(listing, selector, budget)?;
         if !matches!(selector, Selector::Range(_)) {
             return Ok(target);
@@ -198,7 +208,7 @@ impl Origin {
         Ok(rivals.into_iter().max_by_key(committed).unwrap_or(target))
     }
 
-    fn obtain(&self, listing: &mut Listing, selector: &Selector, budget: &Budget) -> Result<Target, Problem> {
+    fn obtain(&self, listing: &mut Listing, selector: &Selector, budget: &Deadline) -> Result<Target, SyncError> {
         if let Some(fetcher) = &self.fetcher {
             return fetcher.obtain(listing, selector, budget);
         }
@@ -219,14 +229,14 @@ impl Origin {
         }
     }
 
-    fn lacking(&self, lack: &str) -> Problem {
+    fn lacking(&self, lack: &str) -> SyncError {
         let is_shallow =
             self.fetcher.is_none() && self.objects.with(|repository| Ok(repository.is_shallow())) == Ok(true);
         let advice = if is_shallow { "; it is a shallow clone, so fetch that first" } else { "" };
         failure(format!("{} {lack}{advice}", self.address))
     }
 
-    fn unreadable(&self, selector: &Selector, error: &git2::Error) -> Problem {
+    fn unreadable(&self, selector: &Selector, error: &git2::Error) -> SyncError {
         match error.code() {
             ErrorCode::NotFound => self.lacking(&format!("has no commit {selector}")),
             _ => failure(format!("cannot read {selector} of {}: {}", self.address, reason(error))),

@@ -1,6 +1,6 @@
 //! Version ranges and tags as Flux, Argo CD and Helm read them. The `semver` crate speaks Cargo's dialect, so it only orders.
 
-use crate::model::sync::Deployer;
+use crate::api::sync::Deployer;
 use semver::{BuildMetadata, Prerelease, Version};
 
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! Rewrites packs to hold only some commits and their files, at a cost that follows what changed.
 
 use super::pack::{Builder, Pack};
-use crate::network::Budget;
+use crate::network::Deadline;
 use git2::{ObjectType, Oid, Repository};
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -10,10 +10,16 @@ use std::path::{Path, PathBuf};
 
 /// A pack with less than this in use is not worth leaving alone.
 const LARGE: u64 = 1 << 20;
-const MOST_LEFT_ALONE: usize = 8;
+const MAX_LEFT_ALONE: usize = 8;
 
 /// Writes the commits and tags `roots`, with their files, from `packs` of the repository `from` to one new pack.
-pub fn copy(from: &Repository, packs: &[PathBuf], roots: &[Oid], into: &Path, budget: &Budget) -> io::Result<PathBuf> {
+pub fn copy(
+    from: &Repository,
+    packs: &[PathBuf],
+    roots: &[Oid],
+    into: &Path,
+    budget: &Deadline,
+) -> io::Result<PathBuf> {
     let mut wanted = HashSet::new();
     add_with_files(from, roots.to_vec(), &mut wanted, budget)?;
     write(from, packs, &wanted, into, budget)
@@ -26,7 +32,7 @@ pub fn merge(
     packs: &[PathBuf],
     roots: &[Oid],
     into: &Path,
-    budget: &Budget,
+    budget: &Deadline,
 ) -> io::Result<Vec<PathBuf>> {
     let mut wanted = HashSet::new();
     add_with_files(repository, roots.to_vec(), &mut wanted, budget)?;
@@ -37,7 +43,7 @@ pub fn merge(
         let entries = Pack::open(&path)?.entries;
         let in_use = entries.iter().filter(|entry| wanted.contains(&entry.id) && !left_alone.contains(&entry.id));
         let in_use: u64 = in_use.map(|entry| entry.size()).sum();
-        if needed.len() < MOST_LEFT_ALONE && in_use >= LARGE.max(path.metadata()?.len() / 2) {
+        if needed.len() < MAX_LEFT_ALONE && in_use >= LARGE.max(path.metadata()?.len() / 2) {
             left_alone.extend(entries.iter().map(|entry| entry.id));
             needed.push(path);
         }
@@ -56,7 +62,12 @@ pub fn merge(
 }
 
 /// Reads no file's content. What cannot be read is damage, which is repaired when a Sync needs that object.
-fn add_with_files(from: &Repository, mut queue: Vec<Oid>, found: &mut HashSet<Oid>, budget: &Budget) -> io::Result<()> {
+fn add_with_files(
+    from: &Repository,
+    mut queue: Vec<Oid>,
+    found: &mut HashSet<Oid>,
+    budget: &Deadline,
+) -> io::Result<()> {
     while let Some(id) = queue.pop() {
         budget.remaining()?;
         let Some(Ok(object)) = found.insert(id).then(|| from.find_object(id, None)) else { continue };
@@ -79,7 +90,7 @@ fn write(
     packs: &[PathBuf],
     wanted: &HashSet<Oid>,
     into: &Path,
-    budget: &Budget,
+    budget: &Deadline,
 ) -> io::Result<PathBuf> {
     let (mut builder, database) = (Builder::new(into)?, from.odb().map_err(io::Error::other)?);
     for path in packs {

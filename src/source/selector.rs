@@ -2,9 +2,9 @@
 
 use super::range::Range;
 use super::spec::invalid;
-use crate::model::Problem;
+use crate::api::sync::{Deployer, SourceSpec};
+use crate::model::SyncError;
 use crate::model::problem::first_few;
-use crate::model::sync::{Deployer, SourceSpec};
 use git2::Oid;
 use semver::Version;
 use std::collections::BTreeMap;
@@ -14,7 +14,7 @@ use std::fmt;
 pub type Refs = BTreeMap<String, Oid>;
 
 /// Each costs a fetch, and some repositories tag every build.
-const MOST_RIVALS: usize = 16;
+const MAX_RIVALS: usize = 16;
 
 #[derive(Clone, Debug)]
 pub enum Selector {
@@ -38,7 +38,7 @@ pub enum Pick {
 }
 
 impl Selector {
-    pub fn of(spec: &SourceSpec) -> Result<Self, Problem> {
+    pub fn of(spec: &SourceSpec) -> Result<Self, SyncError> {
         match (spec.reference.as_deref().map(str::trim), &spec.semver) {
             (Some(_), Some(_)) => Err(invalid("the source has both ref and semver; keep one")),
             (None, Some(text)) => Range::parse(text, spec.read_as).map(Self::Range).ok_or_else(|| {
@@ -120,7 +120,7 @@ fn highest_tags<'a>(range: &Range, refs: &'a Refs) -> Vec<&'a str> {
     tags.sort();
     let is_highest =
         |version: &Version| tags.last().is_some_and(|(highest, _)| highest.cmp_precedence(version).is_eq());
-    let last = &tags[tags.len().saturating_sub(MOST_RIVALS)..];
+    let last = &tags[tags.len().saturating_sub(MAX_RIVALS)..];
     last.iter().filter(|(version, _)| is_highest(version)).map(|(_, name)| *name).collect()
 }
 

@@ -2,10 +2,10 @@
 
 use super::address::Address;
 use super::selector::Selector;
-use crate::model::sync::SourceSpec;
-use crate::model::{Code, Problem};
+use crate::api::sync::SourceSpec;
+use crate::model::{Code, SyncError};
 
-pub fn validate(spec: &SourceSpec) -> Result<(), Problem> {
+pub fn validate(spec: &SourceSpec) -> Result<(), SyncError> {
     match (&spec.repo, &spec.dir) {
         (None, None) => return Err(invalid("the source needs a repo (--repo) or a dir (--dir)")),
         (Some(_), Some(_)) => return Err(invalid("the source has both a repo and a dir; keep one")),
@@ -29,7 +29,7 @@ pub fn validate(spec: &SourceSpec) -> Result<(), Problem> {
 }
 
 /// The path with no empty, `.` or `..` parts.
-pub fn path(spec: &SourceSpec) -> Result<String, Problem> {
+pub fn path(spec: &SourceSpec) -> Result<String, SyncError> {
     let written = spec.path.as_deref().unwrap_or_default();
     let mut parts = Vec::new();
     for part in written.split('/') {
@@ -43,8 +43,8 @@ pub fn path(spec: &SourceSpec) -> Result<String, Problem> {
     Ok(parts.join("/"))
 }
 
-pub fn invalid(message: impl Into<String>) -> Problem {
-    Problem::new(Code::Config, message)
+pub fn invalid(message: impl Into<String>) -> SyncError {
+    SyncError::new(Code::Config, message)
 }
 
 #[cfg(test)]

@@ -6,11 +6,11 @@ use super::failure;
 use super::folder::{absolute, upstream};
 use super::objects::Objects;
 use super::origin::Origin;
-use crate::model::Problem;
+use crate::model::SyncError;
 use git2::Oid;
 
 /// `declarations` is the parent's `.gitmodules`.
-pub fn locate(parent: &Origin, declarations: &str, path: &str, commit: Oid) -> Result<(Address, Access), Problem> {
+pub fn locate(parent: &Origin, declarations: &str, path: &str, commit: Oid) -> Result<(Address, Access), SyncError> {
     let mut base = parent.address.clone();
     if let Address::Local(folder) = &parent.address {
         let checked_out = folder.join(path);
@@ -28,7 +28,7 @@ pub fn locate(parent: &Origin, declarations: &str, path: &str, commit: Oid) -> R
     Ok((address, parent.access.clone().or_for(&base)))
 }
 
-fn resolve(base: &Address, url: &str) -> Result<Address, Problem> {
+fn resolve(base: &Address, url: &str) -> Result<Address, SyncError> {
     let is_relative = url.starts_with("./") || url.starts_with("../");
     match base {
         Address::Local(folder) if is_relative => Ok(Address::Local(absolute(&folder.join(url)))),

@@ -6,8 +6,8 @@ mod page;
 
 pub use hooks::serve_hooks;
 
-use crate::agent::board::Board;
-use crate::agent::metrics;
+use crate::daemon::metrics;
+use crate::daemon::status_store::StatusStore;
 use axum::Router;
 use axum::extract::{RawQuery, State};
 use axum::response::{IntoResponse, Response};
@@ -22,41 +22,45 @@ use tokio::sync::Semaphore;
 static BUILDING: Semaphore = Semaphore::const_new(1);
 
 /// Serves the read-only routes until dropped.
-pub async fn serve(listener: TcpListener, board: Board) {
+pub async fn serve(listener: TcpListener, status_store: StatusStore) {
     let routes = Router::new()
         .route("/", get(show_page))
         .route("/healthz", get(healthz))
         .route("/readyz", get(readyz))
         .route("/metrics", get(scrape))
         .route("/api/v1/syncs", get(syncs));
-    listen::serve(listener, routes.with_state(board)).await;
+    listen::serve(listener, routes.with_state(status_store)).await;
 }
 
-async fn show_page(State(board): State<Board>, RawQuery(query): RawQuery) -> Response {
-    board.check_servers().await;
-    built(move || page::answer(&board, &query.unwrap_or_default())).await
+async fn show_page(State(status_store): State<StatusStore>, RawQuery(query): RawQuery) -> Response {
+    status_store.check_servers().await;
+    built(move || page::answer(&status_store, &query.unwrap_or_default())).await
 }
 
-async fn healthz(State(board): State<Board>) -> Response {
-    match board.stuck_for(Instant::now()) {
+async fn healthz(State(status_store): State<StatusStore>) -> Response {
+    match status_store.stuck_for(Instant::now()) {
         None => "ok\n".into_response(),
         Some(span) => unavailable(format!("the agent's loop has been stuck for {} seconds\n", span.as_secs())),
     }
 }
 
-async fn readyz(State(board): State<Board>) -> Response {
-    if board.is_ready() { "ok\n".into_response() } else { unavailable("the agent is starting or stopping\n".into()) }
+async fn readyz(State(status_store): State<StatusStore>) -> Response {
+    if status_store.is_ready() {
+        "ok\n".into_response()
+    } else {
+        unavailable("the agent is starting or stopping\n".into())
+    }
 }
 
-async fn scrape(State(board): State<Board>) -> Response {
-    board.check_servers().await;
-    built(move || ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::scrape(&board))).await
+async fn scrape(State(status_store): State<StatusStore>) -> Response {
+    status_store.check_servers().await;
+    built(move || ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::scrape(&status_store))).await
 }
 
-async fn syncs(State(board): State<Board>) -> Response {
-    board.check_servers().await;
+async fn syncs(State(status_store): State<StatusStore>) -> Response {
+    status_store.check_servers().await;
     built(move || {
-        let json = serde_json::to_vec(&board.report()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+        let json = serde_json::to_vec(&status_store.report()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
         json.map(|json| ([(CONTENT_TYPE, "application/json")], json))
     })
     .await

@@ -2,8 +2,8 @@
 
 use super::settings::{Found, Note, Settings};
 use super::{argo, flux};
-use crate::engine::config;
-use crate::model::sync::{API_VERSION, KeysRef, Mode, NameRef, Sync, SyncSpec};
+use crate::api::sync::{API_VERSION, KeysRef, Mode, NameRef, Sync, SyncSpec};
+use crate::resolve::config;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 

@@ -5,7 +5,7 @@ use crate::cli::exit::{failed, usage};
 use crate::cli::{Context, input};
 use crate::cluster::Query;
 use crate::model::live::Live;
-use crate::model::{GroupKind, Problem};
+use crate::model::{GroupKind, SyncError};
 use crate::render::read_documents;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ fn is_of_interest(GroupKind { group, kind }: &GroupKind) -> bool {
 }
 
 /// `namespace` is for objects that name none.
-pub fn from_paths(paths: &[PathBuf], namespace: Option<&str>) -> Result<Gathered, Problem> {
+pub fn from_paths(paths: &[PathBuf], namespace: Option<&str>) -> Result<Gathered, SyncError> {
     let (mut found, mut unread) = Gathered::default();
     for path in paths {
         for file in files(path)? {
@@ -40,7 +40,7 @@ pub fn from_paths(paths: &[PathBuf], namespace: Option<&str>) -> Result<Gathered
     Ok((found, unread))
 }
 
-fn files(path: &Path) -> Result<Vec<PathBuf>, Problem> {
+fn files(path: &Path) -> Result<Vec<PathBuf>, SyncError> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -55,7 +55,7 @@ fn files(path: &Path) -> Result<Vec<PathBuf>, Problem> {
 }
 
 /// Lenient, unlike a sync: the other documents of a file, encrypted or partial, are no concern here.
-pub fn objects(file: &str, bytes: &[u8], namespace: Option<&str>) -> Result<Vec<Found>, Problem> {
+pub fn objects(file: &str, bytes: &[u8], namespace: Option<&str>) -> Result<Vec<Found>, SyncError> {
     let documents = read_documents(file, bytes)?.into_iter().flat_map(|(position, mut document)| {
         let items = match document.get_mut("items") {
             Some(Value::Array(items)) => std::mem::take(items),
@@ -66,7 +66,7 @@ pub fn objects(file: &str, bytes: &[u8], namespace: Option<&str>) -> Result<Vec<
     Ok(documents.filter(|found| found.is_overlay() || is_of_interest(&found.id.group_kind())).collect())
 }
 
-pub async fn from_cluster(context: &Context) -> Result<Gathered, Problem> {
+pub async fn from_cluster(context: &Context) -> Result<Gathered, SyncError> {
     let (cluster, _) = context.connect().await?;
     let catalog = cluster.catalog().await?;
     let mut unavailable = catalog.unavailable_versions().map(|version| crate::model::id::split_api_version(version).0);

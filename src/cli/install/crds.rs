@@ -1,8 +1,8 @@
 //! The two CustomResourceDefinitions, generated from the types that the agent reads.
 
-use crate::model::managed_resource::{self, ManagedResourceSpec, ManagedResourceStatus};
-use crate::model::status::{APPLIED, HEALTHY, PROGRESSING, READY, SyncStatus};
-use crate::model::sync::{self, SyncSpec};
+use crate::api::managed_resource::{self, ManagedResourceSpec, ManagedResourceStatus};
+use crate::api::status::{APPLIED, HEALTHY, PROGRESSING, READY, SyncStatus};
+use crate::api::sync::{self, SyncSpec};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};

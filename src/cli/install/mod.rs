@@ -5,7 +5,7 @@ mod crds;
 use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format};
 use crate::model::yaml::to_yaml;
-use crate::model::{Code, Problem};
+use crate::model::{Code, SyncError};
 use crate::render::read_documents;
 use serde_json::{Value, json};
 
@@ -50,7 +50,7 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit, Failure> {
     Ok(Exit::Succeeded)
 }
 
-fn manifests(args: &Args, namespace: Option<&str>) -> Result<Vec<Value>, Problem> {
+fn manifests(args: &Args, namespace: Option<&str>) -> Result<Vec<Value>, SyncError> {
     if args.crds_only {
         return Ok(crds::all().into());
     }
@@ -72,7 +72,7 @@ fn manifests(args: &Args, namespace: Option<&str>) -> Result<Vec<Value>, Problem
     Ok(objects)
 }
 
-fn read(files: &[&str]) -> Result<Vec<Value>, Problem> {
+fn read(files: &[&str]) -> Result<Vec<Value>, SyncError> {
     let documents = files.iter().map(|text| read_documents("config", text.as_bytes()));
     Ok(documents.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().map(|(_, object)| object).collect())
 }
@@ -93,7 +93,7 @@ fn move_to(namespace: &str, object: &mut Value) {
     }
 }
 
-fn configure(deployment: &mut Value, args: &Args) -> Result<(), Problem> {
+fn configure(deployment: &mut Value, args: &Args) -> Result<(), SyncError> {
     const CONTAINER: &str = "/spec/template/spec/containers/0";
     let mut patch = vec![json!({"path": format!("{CONTAINER}/image"), "value": args.image})];
     if args.namespaced {
@@ -109,7 +109,7 @@ fn configure(deployment: &mut Value, args: &Args) -> Result<(), Problem> {
         match deployment.pointer_mut(path.trim_end_matches("/-")) {
             Some(Value::Array(list)) if path.ends_with("/-") => list.push(value),
             Some(field) => *field = value,
-            None => return Err(Problem::new(Code::Other, format!("the built-in Deployment has no {path}"))),
+            None => return Err(SyncError::new(Code::Other, format!("the built-in Deployment has no {path}"))),
         }
     }
     Ok(())

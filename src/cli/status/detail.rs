@@ -6,7 +6,7 @@ use crate::cli::recorded::Recorded;
 use crate::cli::terminal::safe;
 use crate::cli::view::{self, Facts, counted, health_style, short_id};
 use crate::cluster::Lease;
-use crate::model::ledger::{Root, Wait};
+use crate::model::ledger::{LedgerRoot, Wait};
 use crate::model::schedule::Windows;
 use crate::model::{Action, Health, ObjectReport, SyncReport};
 use chrono::Utc;
@@ -14,15 +14,15 @@ use console::style;
 use std::collections::BTreeMap;
 
 /// Of each sort of object that needs attention. The JSON report has all.
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 struct Page<'a> {
     facts: Facts,
-    root: &'a Root,
+    root: &'a LedgerRoot,
     context: &'a Context,
 }
 
-pub async fn describe(sync: &Recorded, report: &SyncReport, root: &Root, context: &Context) -> String {
+pub async fn describe(sync: &Recorded, report: &SyncReport, root: &LedgerRoot, context: &Context) -> String {
     let mut page = Page { facts: Facts::default(), root, context };
     page.overview(report);
     match root.awaited(Utc::now()) {
@@ -160,7 +160,7 @@ impl Page<'_> {
     fn unwell(&mut self, report: &SyncReport) {
         let mut unwell: Vec<_> = report.objects.iter().filter(|it| it.health >= Some(Health::Unknown)).collect();
         unwell.sort_by_key(|object| std::cmp::Reverse(object.health));
-        for (index, object) in unwell.iter().take(MOST_LISTED).enumerate() {
+        for (index, object) in unwell.iter().take(MAX_LISTED).enumerate() {
             let health = object.health.unwrap_or(Health::Unknown);
             let about = safe(format_args!("{} ({}): {}", object.id(), object.source, object.health_reason));
             let line = format!("{} {about}", health_style(health).apply_to(health));
@@ -172,7 +172,7 @@ impl Page<'_> {
             self.facts
                 .next(&self.context.suggestion(&["kubectl", "describe", &for_kubectl(object)], &object.namespace));
         }
-        self.more(unwell.len().saturating_sub(MOST_LISTED));
+        self.more(unwell.len().saturating_sub(MAX_LISTED));
     }
 
     /// Lists the objects that have `action`, under the reason for it.
@@ -185,8 +185,8 @@ impl Page<'_> {
             return;
         }
         self.section(label, counted(report.count(action), noun));
-        let mut room = MOST_LISTED;
-        for (reason, ids) in by_reason.iter().take(MOST_LISTED) {
+        let mut room = MAX_LISTED;
+        for (reason, ids) in by_reason.iter().take(MAX_LISTED) {
             self.facts.add("", format_args!("{}:", style(safe(reason)).yellow()));
             // A long list must not hide another reason, such as that data would go.
             let shown = ids.len().min(room.max(1));
@@ -194,7 +194,7 @@ impl Page<'_> {
             self.more(ids.len() - shown);
             room = room.saturating_sub(shown);
         }
-        self.more(by_reason.values().skip(MOST_LISTED).map(Vec::len).sum());
+        self.more(by_reason.values().skip(MAX_LISTED).map(Vec::len).sum());
     }
 }
 

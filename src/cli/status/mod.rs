@@ -7,7 +7,7 @@ mod table;
 use super::recorded::{Named, Recorded};
 use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format, logging};
-use crate::model::{Owner, Problem, Report, SyncReport};
+use crate::model::{Owner, Report, SyncError, SyncReport};
 use reading::Reading;
 
 /// Show the Syncs with their live health, or one Sync and what to do next
@@ -33,7 +33,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     Ok(Exit::Succeeded)
 }
 
-async fn one(sync: &Recorded, context: &Context) -> Result<(), Problem> {
+async fn one(sync: &Recorded, context: &Context) -> Result<(), SyncError> {
     let (report, stored) = reading::one(&sync.cluster, &sync.owner).await?;
     if context.output == Format::Json {
         return print_json(&Report { syncs: vec![report] });
@@ -42,7 +42,7 @@ async fn one(sync: &Recorded, context: &Context) -> Result<(), Problem> {
     print(&detail::describe(sync, &report, &stored.ledger.root, context).await)
 }
 
-async fn all(everywhere: bool, context: &Context) -> Result<(), Problem> {
+async fn all(everywhere: bool, context: &Context) -> Result<(), SyncError> {
     let (cluster, namespace) = context.connect().await?;
     let scope = if everywhere { "" } else { &namespace };
     let concurrency = context.access.concurrency;

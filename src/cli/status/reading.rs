@@ -4,16 +4,16 @@ use crate::cluster::Cluster;
 use crate::cluster::ledger::{Stored, list_owners};
 use crate::engine;
 use crate::model::owner::OwnerKind;
-use crate::model::{Code, Health, Owner, Problem, SyncReport, Verdict};
+use crate::model::{Code, Health, Owner, SyncError, SyncReport, Verdict};
 use futures::stream::{self, StreamExt as _};
 use std::time::Duration;
 
 /// One Sync whose objects do not answer must not keep the others from being shown.
 const HEALTH_TIME: Duration = Duration::from_secs(10);
 /// Each reads its kinds at once. With more, they would spend their time queueing behind one another.
-const MOST_SYNCS_AT_ONCE: usize = 32;
+const MAX_SYNCS_AT_ONCE: usize = 32;
 
-pub type Reading = Result<(SyncReport, Stored), Problem>;
+pub type Reading = Result<(SyncReport, Stored), SyncError>;
 
 pub async fn one(cluster: &Cluster, owner: &Owner) -> Reading {
     let (mut report, stored) = engine::status(cluster, owner, true).await?;
@@ -41,7 +41,7 @@ pub async fn all<T>(
     namespace: &str,
     concurrency: usize,
     keep: impl Fn(&Owner, Reading) -> T,
-) -> Result<Vec<T>, Problem> {
+) -> Result<Vec<T>, SyncError> {
     // Otherwise the server reads a whole namespace from etcd for each kind of each Sync. Its cache lags as a watch does.
     let cached = cluster.listing_from_cache();
     let read = async |owner: Owner| match in_time(&cached, &owner).await {
@@ -50,7 +50,7 @@ pub async fn all<T>(
         reading => Some((keep(&owner, reading), owner)),
     };
     let owners = stream::iter(list_owners(cluster, namespace).await?);
-    let kept = owners.map(read).buffer_unordered(concurrency.min(MOST_SYNCS_AT_ONCE));
+    let kept = owners.map(read).buffer_unordered(concurrency.min(MAX_SYNCS_AT_ONCE));
     let mut kept: Vec<_> = kept.filter_map(std::future::ready).collect().await;
     kept.sort_by(|a, b| a.1.cmp(&b.1));
     Ok(kept.into_iter().map(|(kept, _)| kept).collect())

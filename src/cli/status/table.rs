@@ -4,13 +4,13 @@ use super::reading::Reading;
 use crate::cli::recorded::Named;
 use crate::cli::terminal::safe;
 use crate::cli::view::{self, Table, health_style, outcome_style, short_id};
-use crate::model::ledger::Root;
+use crate::model::ledger::LedgerRoot;
 use crate::model::report::Synopsis;
 use crate::model::{Health, Owner, SyncReport};
 use console::{style, truncate_str};
 
 /// Leaves room for an object's name, its verdict and what its Pod says.
-const LONGEST_DETAIL: usize = 200;
+const MAX_DETAIL: usize = 200;
 
 pub type Row = [String; 7];
 
@@ -38,11 +38,11 @@ pub fn row(owner: &Owner, reading: Reading) -> Row {
         health.map_or("-".into(), |health| health_style(health).apply_to(health).to_string()),
         attempt.map(|attempt| short_id(&attempt.revision.id)).filter(|id| !id.is_empty()).unwrap_or("-".into()),
         attempt.map_or("-".into(), |attempt| view::relative(attempt.at)),
-        truncate_str(&safe(detail), LONGEST_DETAIL, "…").into(),
+        truncate_str(&safe(detail), MAX_DETAIL, "…").into(),
     ]
 }
 
-pub fn synopsis(report: &SyncReport, root: &Root) -> Synopsis {
+pub fn synopsis(report: &SyncReport, root: &LedgerRoot) -> Synopsis {
     let now = chrono::Utc::now();
     Synopsis::of(report, Some(root), root.awaited(now).as_deref(), now)
 }

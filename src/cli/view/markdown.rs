@@ -6,10 +6,10 @@ use crate::cli::terminal::{safe, safe_lines};
 use crate::model::{Action, ObjectReport, Outcome, Report, SyncReport};
 
 /// GitHub takes 65,536 characters, and a CI job may add a few lines of its own.
-const MOST_BYTES: usize = 60_000;
+const MAX_BYTES: usize = 60_000;
 /// So that one large object does not crowd out the rest.
-const MOST_DIFF_BYTES: usize = 8_000;
-const MOST_TEXT_CHARS: usize = 1_000;
+const MAX_DIFF_BYTES: usize = 8_000;
+const MAX_TEXT_CHARS: usize = 1_000;
 /// What a reviewer must not miss comes first, and so is the last to be left out.
 const ORDER: [Action; 8] = [
     Action::Fail,
@@ -35,7 +35,7 @@ pub fn comment(report: &Report) -> String {
     let blocks: Vec<_> = report.syncs.iter().flat_map(blocks).collect();
     let mut by_rank: Vec<_> = blocks.iter().map(|block| (block, None)).enumerate().collect();
     by_rank.sort_by_key(|(_, (block, _))| block.rank);
-    let (mut room, mut left_out, mut cut) = (MOST_BYTES, 0, 0);
+    let (mut room, mut left_out, mut cut) = (MAX_BYTES, 0, 0);
     for (_, (block, shown)) in &mut by_rank {
         match room.checked_sub(block.brief.len()).filter(|_| left_out == 0) {
             Some(rest) => (room, *shown) = (rest, Some(&block.brief)),
@@ -93,7 +93,7 @@ fn title(object: &ObjectReport) -> String {
 /// Text that can start no markup, link or mention, in Markdown or inside an HTML block.
 fn code(text: &str) -> String {
     let mut escaped = String::new();
-    for c in safe(text).chars().take(MOST_TEXT_CHARS) {
+    for c in safe(text).chars().take(MAX_TEXT_CHARS) {
         if "&<>`*_[]|\\~@#$".contains(c) { escaped += &format!("&#{};", u32::from(c)) } else { escaped.push(c) }
     }
     format!("<code>{}</code>", escaped.replace("://", "&#58;//").replace("www.", "www&#46;"))
@@ -101,7 +101,7 @@ fn code(text: &str) -> String {
 
 fn fenced(diff: &str) -> String {
     let diff = safe_lines(diff);
-    let mut shown = &diff[..diff.floor_char_boundary(MOST_DIFF_BYTES)];
+    let mut shown = &diff[..diff.floor_char_boundary(MAX_DIFF_BYTES)];
     let mut rest = String::new();
     if shown.len() < diff.len() {
         shown = shown.rsplit_once('\n').map_or(shown, |(whole_lines, _)| whole_lines);

@@ -10,7 +10,7 @@ pub use layout::{Facts, Table};
 pub use pass::{object_lines, print_passes, tally, tell_problems};
 
 use super::terminal::safe;
-use crate::model::ledger::Pause;
+use crate::model::ledger::Suspension;
 use crate::model::revision::short;
 use crate::model::{Action, Health, Location, Outcome, Revision, Time};
 use chrono::{SecondsFormat, Utc};
@@ -44,7 +44,7 @@ pub fn revision(revision: &Revision) -> String {
 }
 
 /// Continues `suspended`. Not yet safe to print.
-pub fn pause(pause: &Pause) -> String {
+pub fn pause(pause: &Suspension) -> String {
     let until = pause.until.map(|until| format!(", until {}", moment(until))).unwrap_or_default();
     let reason = if pause.reason.is_empty() { String::new() } else { format!(": {}", pause.reason) };
     format!("by {}, {}{until}{reason}", pause.by, relative(pause.since))

@@ -4,7 +4,7 @@ use super::{action_style, counted, outcome_style};
 use crate::cli::terminal::{print, print_json, safe};
 use crate::cli::{Format, logging};
 use crate::model::revision::short;
-use crate::model::{Action, ObjectReport, Outcome, Problem, Report, SyncReport};
+use crate::model::{Action, ObjectReport, Outcome, Report, SyncError, SyncReport};
 
 /// Each action as done, and as planned.
 const WORDS: [(Action, &str, &str); 9] = [
@@ -24,7 +24,7 @@ pub fn print_passes(
     report: &Report,
     format: Format,
     how_to_release: &dyn Fn(&SyncReport) -> String,
-) -> Result<(), Problem> {
+) -> Result<(), SyncError> {
     let is_many = report.syncs.len() > 1;
     let say = |line: String| match format {
         Format::Text => print(&(line + "\n")),

@@ -3,13 +3,13 @@
 use super::{Facts, counted, moment};
 use crate::cli::terminal::{print, safe};
 use crate::cli::{Format, logging};
-use crate::model::Problem;
-use crate::model::ledger::Root;
+use crate::model::SyncError;
+use crate::model::ledger::LedgerRoot;
 use crate::model::release::Release;
 use crate::plan::history;
 
 /// Beside JSON or Markdown, it goes to the log.
-pub fn print_returning(root: &Root, target: &Release, format: Format) -> Result<(), Problem> {
+pub fn print_returning(root: &LedgerRoot, target: &Release, format: Format) -> Result<(), SyncError> {
     let summary = returning(root, target);
     if format == Format::Text {
         return print(&summary);
@@ -18,7 +18,7 @@ pub fn print_returning(root: &Root, target: &Release, format: Format) -> Result<
     Ok(())
 }
 
-fn returning(root: &Root, target: &Release) -> String {
+fn returning(root: &LedgerRoot, target: &Release) -> String {
     let (change, mut facts) = (history::returning(root, target), Facts::default());
     let headline = |release: &Release| safe(format!("{} {}", release.label(), release.revision.subject).trim_end());
     facts.add("Release", headline(target));

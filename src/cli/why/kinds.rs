@@ -2,14 +2,14 @@
 
 use crate::cli::exit::usage;
 use crate::model::problem::first_few;
-use crate::model::{Catalog, Problem, Resource};
+use crate::model::{ApiResource, Discovery, SyncError};
 use std::sync::Arc;
 
 /// `typed` is a kind, plural or short name, alone or followed by `.group` or `.version.group`.
-pub fn resolve(catalog: &Catalog, typed: &str) -> Result<Arc<Resource>, Problem> {
+pub fn resolve(catalog: &Discovery, typed: &str) -> Result<Arc<ApiResource>, SyncError> {
     let lower = typed.to_ascii_lowercase();
     let (word, group) = lower.split_once('.').unwrap_or((&lower, ""));
-    let in_group = |resource: &Resource| {
+    let in_group = |resource: &ApiResource| {
         let names = |group: &str| resource.group == group || resource.group.starts_with(&format!("{group}."));
         let versioned =
             group.split_once('.').filter(|(version, _)| catalog.exact(&resource.group_kind(), version).is_some());
@@ -18,7 +18,7 @@ pub fn resolve(catalog: &Catalog, typed: &str) -> Result<Arc<Resource>, Problem>
     let stored = || catalog.preferred().filter(|resource| resource.stored);
     let mut found: Vec<_> = stored().filter(|it| in_group(it) && spellings(it).any(|name| name == word)).collect();
     // As in kubectl, Kubernetes' own kinds come first.
-    let rank = |it: &Resource| (it.group != group, it.group.contains('.') && !it.group.ends_with(".k8s.io"));
+    let rank = |it: &ApiResource| (it.group != group, it.group.contains('.') && !it.group.ends_with(".k8s.io"));
     found.sort_by_key(|resource| (rank(resource), resource.group.clone()));
     match found.as_slice() {
         [first, second, ..] if rank(first) == rank(second) => {
@@ -38,7 +38,7 @@ pub fn resolve(catalog: &Catalog, typed: &str) -> Result<Arc<Resource>, Problem>
     }
 }
 
-fn spellings(resource: &Resource) -> impl Iterator<Item = String> + '_ {
+fn spellings(resource: &ApiResource) -> impl Iterator<Item = String> + '_ {
     [resource.kind.to_ascii_lowercase(), resource.plural.clone()]
         .into_iter()
         .chain(resource.short_names.iter().cloned())
@@ -50,16 +50,16 @@ mod tests {
 
     #[test]
     fn kinds_are_named_as_kubectl_names_them() {
-        let mut catalog = Catalog::default();
-        catalog.add(Resource {
+        let mut catalog = Discovery::default();
+        catalog.add(ApiResource {
             short_names: vec!["deploy".into()],
-            ..Resource::known("apps", "v1", "Deployment", "deployments")
+            ..ApiResource::known("apps", "v1", "Deployment", "deployments")
         });
         for group in ["", "serving.knative.dev"] {
-            catalog.add(Resource::known(group, "v1", "Service", "services"));
+            catalog.add(ApiResource::known(group, "v1", "Service", "services"));
         }
         for group in ["a.example", "b.example"] {
-            catalog.add(Resource::known(group, "v1", "Widget", "widgets"));
+            catalog.add(ApiResource::known(group, "v1", "Widget", "widgets"));
         }
         let named = |typed| resolve(&catalog, typed).map_or_else(|it| it.message, |it| it.group_kind().to_string());
         for typed in ["deploy", "Deployment", "deployments.apps", "deployment.v1.apps"] {

@@ -9,7 +9,7 @@ use super::terminal::{print, print_json, safe};
 use super::view::{self, Facts};
 use super::{Context, Exit, Failure, Format};
 use crate::model::ledger::Role;
-use crate::model::{ObjectId, Problem};
+use crate::model::{ObjectId, SyncError};
 use trace::{Claim, Trace};
 
 /// Say which Sync, commit, file and line made an object, and who last edited it
@@ -40,7 +40,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     Ok(Exit::Succeeded)
 }
 
-fn split(typed: &str) -> Result<(&str, Option<&str>, &str), Problem> {
+fn split(typed: &str) -> Result<(&str, Option<&str>, &str), SyncError> {
     let parts: Vec<_> = typed.split('/').collect();
     match *parts.as_slice() {
         [kind, name] if !parts.contains(&"") => Ok((kind, None, name)),

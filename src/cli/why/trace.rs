@@ -6,14 +6,14 @@ use crate::model::id::split_api_version;
 use crate::model::ledger::{Ledger, Role};
 use crate::model::owner::{FIELD_MANAGER, GARDENER_ORIGIN, OwnerKind, SYNC_ORIGIN};
 use crate::model::{
-    Code, GroupKind, Live, Location, Meta, ObjectId, Owner, Position, Problem, Resource, Revision, Time,
+    ApiResource, Code, GroupKind, Live, Location, Meta, ObjectId, Owner, Position, Revision, SyncError, Time,
 };
 use crate::plan::deployers;
 use futures::stream::{self, StreamExt as _};
 use serde::Serialize;
 
 /// Owner references may form a loop.
-const MOST_PARENTS: usize = 6;
+const MAX_PARENTS: usize = 6;
 const LEDGERS_AT_ONCE: usize = 16;
 
 #[derive(Serialize)]
@@ -49,7 +49,7 @@ pub struct Editor {
     pub at: Option<Time>,
 }
 
-pub async fn of(cluster: &Cluster, resource: &Resource, object: ObjectId) -> Result<Trace, Problem> {
+pub async fn of(cluster: &Cluster, resource: &ApiResource, object: ObjectId) -> Result<Trace, SyncError> {
     let read = cluster.get::<Live>(resource, &object.namespace, &object.name).await;
     let read = read.map_err(|refusal| refusal.problem(format_args!("cannot read {object}")))?;
     let mut trace = Trace {
@@ -63,7 +63,7 @@ pub async fn of(cluster: &Cluster, resource: &Resource, object: ObjectId) -> Res
     };
     let Some(mut live) = read else {
         let advice = if resource.namespaced { "check its name, and its namespace (-n)" } else { "check its name" };
-        let absent = Problem::new(Code::NotFound, format!("there is no {object}; {advice}"));
+        let absent = SyncError::new(Code::NotFound, format!("there is no {object}; {advice}"));
         return Ok(Trace { sync: Some(search(cluster, &object).await.ok_or(absent)?), ..trace });
     };
     let mut id = object;
@@ -73,7 +73,7 @@ pub async fn of(cluster: &Cluster, resource: &Resource, object: ObjectId) -> Res
             Ok(claim) => (trace.sync, trace.unconfirmed_origin) = (claim, None),
             Err(doubt) => trace.unconfirmed_origin = Some(doubt),
         }
-        let is_done = trace.sync.is_some() || trace.made_by.len() >= MOST_PARENTS;
+        let is_done = trace.sync.is_some() || trace.made_by.len() >= MAX_PARENTS;
         let Some(found) = (if is_done { None } else { parent(cluster, &live).await }) else { break };
         (id, live) = found;
         trace.made_by.push(id.clone());

@@ -1,7 +1,7 @@
 //! The ledger's stored form. docs/ledger.md describes it; every later release must read what this writes.
 
 use crate::model::chart::Output;
-use crate::model::ledger::{Entries, Entry, Root};
+use crate::model::ledger::{Entries, Entry, LedgerRoot};
 use crate::model::{Digest, ObjectId, limits, release};
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 use serde::de::DeserializeOwned;
@@ -23,7 +23,7 @@ pub struct Head {
     /// Differs for every record, so that a writer knows its own after a lost reply.
     pub token: String,
     #[serde(flatten)]
-    pub root: Root,
+    pub root: LedgerRoot,
     /// The entries, unless there are pieces.
     pub entries: Rows,
     /// The Secrets that hold the entries; an entry's place follows from its identity.

@@ -2,7 +2,7 @@
 
 use super::{Store, Stored, format};
 use crate::model::chart::{ChartRelease, Output};
-use crate::model::{Problem, Why};
+use crate::model::{ApiErrorKind, SyncError};
 use futures::future::try_join_all;
 
 /// A Secret holds 1 MiB.
@@ -10,14 +10,14 @@ const PIECE_BYTES: usize = 768 << 10;
 
 impl Store {
     /// The names of its pieces, which the next record after `base` must list if they are to stay.
-    pub async fn write_output(&self, base: &Stored, output: &Output) -> Result<Vec<String>, Problem> {
+    pub async fn write_output(&self, base: &Stored, output: &Output) -> Result<Vec<String>, SyncError> {
         let stored = super::write::encoded(output)?;
         let record = format!("{}.{:016x}", base.ledger.root.serial.saturating_add(1), fastrand::u64(..));
         let mut names = Vec::new();
         for (place, piece) in stored.chunks(PIECE_BYTES).enumerate() {
             let name = format!("{}.{record}.chart-{place}", self.owner.record_name());
             match self.put(&name, "piece", piece, false, None).await {
-                Err(refusal) if refusal.why != Why::AlreadyExists => return Err(self.cannot_write(&refusal)),
+                Err(refusal) if refusal.why != ApiErrorKind::AlreadyExists => return Err(self.cannot_write(&refusal)),
                 _ => names.push(name),
             }
         }
@@ -25,7 +25,7 @@ impl Store {
     }
 
     /// Absent if a piece is missing or damaged.
-    pub async fn read_output(&self, release: &ChartRelease) -> Result<Option<Output>, Problem> {
+    pub async fn read_output(&self, release: &ChartRelease) -> Result<Option<Output>, SyncError> {
         let own = release.pieces.iter().filter(|name| name.starts_with(&self.owner.record_name()));
         let pieces = try_join_all(own.map(|name| self.secret(name))).await?;
         let stored: Vec<u8> = pieces.iter().flatten().flat_map(super::read::content).collect();

@@ -4,9 +4,9 @@ use super::format::{self, Head, Rows, Unreadable};
 use super::{DATA_KEY, LEDGER_LABEL, OWNER_ANNOTATION, ROOTS, Store, Stored, Version};
 use crate::cluster::objects::keys_of;
 use crate::cluster::{Cluster, Query};
-use crate::model::ledger::{Entries, Ledger, Root};
+use crate::model::ledger::{Entries, Ledger, LedgerRoot};
 use crate::model::owner::OwnerKind;
-use crate::model::{Code, Live, Meta, Owner, Partial, Problem, Refusal, Resource, Why, limits};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, Owner, Partial, SyncError, limits};
 use futures::stream::{self, StreamExt as _, TryStreamExt as _};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,8 +15,8 @@ use std::sync::Arc;
 const FEW_PIECES: usize = 8;
 
 /// The owners that have a ledger in `namespace`, or anywhere if that is empty.
-pub async fn list_owners(cluster: &Cluster, namespace: &str) -> Result<Vec<Owner>, Problem> {
-    let roots = cluster.list::<Partial>(&Resource::secrets(), &Query::labelled(namespace, ROOTS)).await;
+pub async fn list_owners(cluster: &Cluster, namespace: &str) -> Result<Vec<Owner>, SyncError> {
+    let roots = cluster.list::<Partial>(&ApiResource::secrets(), &Query::labelled(namespace, ROOTS)).await;
     let roots = roots.map_err(|refusal| refusal.problem("cannot list the ledgers"))?;
     let mut owners: Vec<_> = roots.iter().filter_map(|root| owner_of(&root.metadata)).collect();
     owners.sort();
@@ -32,7 +32,7 @@ fn owner_of(root: &Meta) -> Option<Owner> {
 
 impl Store {
     /// The ledger now; an empty one if there is none. `known` saves reading the entries again if they stand.
-    pub async fn load(&self, known: Option<&Stored>) -> Result<Stored, Problem> {
+    pub async fn load(&self, known: Option<&Stored>) -> Result<Stored, SyncError> {
         let mut incomplete = None;
         loop {
             let Some((head, version)) = self.head().await? else {
@@ -58,16 +58,16 @@ impl Store {
     }
 
     /// The root alone.
-    pub async fn root(&self) -> Result<Option<Root>, Problem> {
+    pub async fn root(&self) -> Result<Option<LedgerRoot>, SyncError> {
         Ok(self.head().await?.map(|(head, _)| head.root))
     }
 
-    pub(super) async fn head(&self) -> Result<Option<(Head, Version)>, Problem> {
+    pub(super) async fn head(&self) -> Result<Option<(Head, Version)>, SyncError> {
         let Some(secret) = self.secret(&self.owner.record_name()).await? else { return Ok(None) };
         Ok(Some((self.decode(&secret)?, Version::of(&secret.metadata))))
     }
 
-    fn decode(&self, root: &Live) -> Result<Head, Problem> {
+    fn decode(&self, root: &Live) -> Result<Head, SyncError> {
         let head = format::decode_head(&content(root)).map_err(|why| self.unreadable(&why))?;
         if head.root.owner != self.owner {
             return Err(self.unreadable(&Unreadable::Damaged));
@@ -76,13 +76,13 @@ impl Store {
     }
 
     /// Absent if a piece is missing.
-    async fn read_pieces(&self, names: &[String]) -> Result<Option<Entries>, Problem> {
+    async fn read_pieces(&self, names: &[String]) -> Result<Option<Entries>, SyncError> {
         let mut listed = HashMap::new();
         if names.len() > FEW_PIECES {
             let query = Query::labelled(&self.owner.namespace, self.pieces_selector());
             let keep = |secret: Live| Some((secret.metadata.name.clone(), content(&secret)));
-            match self.cluster.list_as(&Resource::secrets(), &query, keep).await {
-                Err(refusal) if refusal.why == Why::Forbidden => {}
+            match self.cluster.list_as(&ApiResource::secrets(), &query, keep).await {
+                Err(refusal) if refusal.why == ApiErrorKind::Forbidden => {}
                 pieces => listed.extend(pieces.map_err(|refusal| self.cannot_read(&refusal))?.0),
             }
         }
@@ -99,7 +99,7 @@ impl Store {
         Ok(Some(entries))
     }
 
-    async fn read_piece(&self, name: &str, listed: Option<Vec<u8>>) -> Result<Option<Rows>, Problem> {
+    async fn read_piece(&self, name: &str, listed: Option<Vec<u8>>) -> Result<Option<Rows>, SyncError> {
         if !name.starts_with(&self.owner.record_name()) {
             return Err(self.unreadable(&Unreadable::Damaged));
         }
@@ -110,16 +110,16 @@ impl Store {
         stored.map(|stored| format::decode_piece(&stored).map_err(|why| self.unreadable(&why))).transpose()
     }
 
-    pub(super) async fn secret(&self, name: &str) -> Result<Option<Live>, Problem> {
-        let secret = self.cluster.get(&Resource::secrets(), &self.owner.namespace, name).await;
+    pub(super) async fn secret(&self, name: &str) -> Result<Option<Live>, SyncError> {
+        let secret = self.cluster.get(&ApiResource::secrets(), &self.owner.namespace, name).await;
         secret.map_err(|refusal| self.cannot_read(&refusal))
     }
 
-    fn cannot_read(&self, refusal: &Refusal) -> Problem {
+    fn cannot_read(&self, refusal: &ApiError) -> SyncError {
         refusal.problem(format_args!("cannot read the ledger of {}", self.owner))
     }
 
-    fn unreadable(&self, why: &Unreadable) -> Problem {
+    fn unreadable(&self, why: &Unreadable) -> SyncError {
         let (owner, format) = (&self.owner, format::FORMAT);
         let message = match why {
             Unreadable::Newer(newer) => format!(
@@ -134,10 +134,10 @@ impl Store {
                 owner.label(),
             ),
         };
-        Problem::new(Code::Ledger, message)
+        SyncError::new(Code::Ledger, message)
     }
 }
 
 pub(super) fn content(secret: &Live) -> Vec<u8> {
-    keys_of(&Resource::secrets(), &secret.value()).get(DATA_KEY).unwrap_or_default().to_vec()
+    keys_of(&ApiResource::secrets(), &secret.value()).get(DATA_KEY).unwrap_or_default().to_vec()
 }

@@ -4,8 +4,8 @@ use super::format::{self, FORMAT, Head};
 use super::{DATA_KEY, LEDGER_LABEL, OWNER_ANNOTATION, PART_LABEL, RETIRING_ANNOTATION, Store, Stored, Version};
 use crate::cluster::lease::create_namespace;
 use crate::cluster::{Precondition, Query, Write};
-use crate::model::ledger::{Entries, Ledger, Root};
-use crate::model::{Code, Meta, Partial, Problem, Refusal, Resource, Why};
+use crate::model::ledger::{Entries, Ledger, LedgerRoot};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Meta, Partial, SyncError};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use futures::stream::{self, StreamExt as _, TryStreamExt as _};
 use serde::Serialize;
@@ -14,12 +14,12 @@ use std::sync::Arc;
 
 const PIECES_AT_ONCE: usize = 8;
 /// Each lost race means that another writer got through.
-const RACES: usize = 20;
+const MAX_CONFLICT_RETRIES: usize = 20;
 
 impl Store {
     /// Records `ledger` in place of `base`, with the next serial and the newest controls.
     /// Fails as `Superseded` if another pass has recorded since `base`.
-    pub async fn save(&self, base: &Stored, mut ledger: Ledger) -> Result<Stored, Problem> {
+    pub async fn save(&self, base: &Stored, mut ledger: Ledger) -> Result<Stored, SyncError> {
         ledger.root.serial = base.ledger.root.serial.saturating_add(1);
         ledger.root.controls = base.ledger.root.controls.clone();
         if base.exists() && base.pieces.is_empty() && format::piece_count(ledger.entries.len(), 0) > 0 {
@@ -30,7 +30,7 @@ impl Store {
         let entries = if pieces.is_empty() { ledger.entries.clone().into_iter().collect() } else { Vec::new() };
         let mut head = Head { format: FORMAT, token, root: ledger.root.clone(), entries, pieces };
         let mut expected = base.version.clone();
-        for _ in 0..RACES {
+        for _ in 0..MAX_CONFLICT_RETRIES {
             let version = match self.swap(&head, expected.as_ref()).await? {
                 Some(version) => version,
                 None => match self.head().await? {
@@ -57,8 +57,8 @@ impl Store {
     }
 
     /// Changes the controls, without the Lease. `edit` may be called again, also on its own result.
-    pub async fn edit<T>(&self, mut edit: impl FnMut(&mut Root) -> Result<T, Problem>) -> Result<T, Problem> {
-        for _ in 0..RACES {
+    pub async fn edit<T>(&self, mut edit: impl FnMut(&mut LedgerRoot) -> Result<T, SyncError>) -> Result<T, SyncError> {
+        for _ in 0..MAX_CONFLICT_RETRIES {
             let (mut head, version) = self.head().await?.ok_or_else(|| self.absent())?;
             let before = head.root.clone();
             let result = edit(&mut head.root)?;
@@ -70,7 +70,7 @@ impl Store {
     }
 
     /// Deletes the pieces that `current` has replaced, and those that a killed pass left.
-    pub async fn sweep(&self, current: &Stored) -> Result<(), Problem> {
+    pub async fn sweep(&self, current: &Stored) -> Result<(), SyncError> {
         let prefix = format!("{}.", self.owner.record_name());
         // A later serial is a successor's, which may be about to commit it.
         let is_stale = |name: &String| {
@@ -82,37 +82,37 @@ impl Store {
     }
 
     /// Removes a ledger that has no entries left.
-    pub async fn remove(&self, current: &Stored) -> Result<(), Problem> {
+    pub async fn remove(&self, current: &Stored) -> Result<(), SyncError> {
         // The root goes last and names no piece by then, so a kill leaves a readable ledger or none.
-        let root = Root { charts: Vec::new(), ..current.ledger.root.clone() };
+        let root = LedgerRoot { charts: Vec::new(), ..current.ledger.root.clone() };
         let current = match current.has_pieces() {
             true => self.save(current, Ledger { root, entries: Entries::new() }).await?,
             false => current.clone(),
         };
         self.delete_pieces(|_| true).await?;
-        for _ in 0..RACES {
+        for _ in 0..MAX_CONFLICT_RETRIES {
             let Some((head, Version { uid, resource_version })) = self.head().await? else { return Ok(()) };
             if head.token != current.token {
                 break;
             }
             let root = Meta { name: self.owner.record_name(), uid, resource_version, ..Meta::default() };
             match self.delete(&root).await {
-                Err(refusal) if refusal.why == Why::Conflict => {}
+                Err(refusal) if refusal.why == ApiErrorKind::Conflict => {}
                 deleted => return deleted.map_err(|refusal| self.cannot_write(&refusal)),
             }
         }
         Err(self.superseded())
     }
 
-    pub fn absent(&self) -> Problem {
+    pub fn absent(&self) -> SyncError {
         let (name, namespace) = (&self.owner.name, &self.owner.namespace);
         let message = format!("there is no Sync {name:?} in namespace {namespace:?}; `espalier status -A` lists them");
-        Problem::new(Code::NotFound, message)
+        SyncError::new(Code::NotFound, message)
     }
 
     /// Before the first pieces are written: after a kill, nothing else would tell the next pass to look for them.
-    async fn mark_unfinished(&self, serial: u64) -> Result<(), Problem> {
-        let mark = move |root: &mut Root| -> Result<(), Problem> {
+    async fn mark_unfinished(&self, serial: u64) -> Result<(), SyncError> {
+        let mark = move |root: &mut LedgerRoot| -> Result<(), SyncError> {
             if root.serial == serial
                 && let Some(attempt) = &mut root.attempt
             {
@@ -123,7 +123,7 @@ impl Store {
         self.edit(mark).await
     }
 
-    async fn write_pieces(&self, base: &Stored, entries: &Entries, record: &str) -> Result<Vec<String>, Problem> {
+    async fn write_pieces(&self, base: &Stored, entries: &Entries, record: &str) -> Result<Vec<String>, SyncError> {
         let count = format::piece_count(format::weight(entries), base.pieces.len());
         let before = format::split(&base.ledger.entries, if count == base.pieces.len() { count } else { 0 });
         let writes: Vec<_> = (format::split(entries, count).into_iter().enumerate())
@@ -136,7 +136,7 @@ impl Store {
                     let name = format!("{}.{record}.{place}", self.owner.record_name());
                     match self.put(&name, "piece", &encoded(&rows)?, false, None).await {
                         // The name is this record's alone, so it can only be a retry that finds it there.
-                        Err(refusal) if refusal.why != Why::AlreadyExists => Err(self.cannot_write(&refusal)),
+                        Err(refusal) if refusal.why != ApiErrorKind::AlreadyExists => Err(self.cannot_write(&refusal)),
                         _ => Ok(name),
                     }
                 }
@@ -146,18 +146,25 @@ impl Store {
     }
 
     /// Absent if the root is not as expected.
-    async fn swap(&self, head: &Head, expected: Option<&Version>) -> Result<Option<Version>, Problem> {
+    async fn swap(&self, head: &Head, expected: Option<&Version>) -> Result<Option<Version>, SyncError> {
         let (name, stored) = (self.owner.record_name(), encoded(head)?);
         let put = || self.put(&name, "root", &stored, head.root.controls.retiring, expected);
         let mut written = put().await;
         // A first pass that fails or waits has taken no Lease, which would have created the namespace.
-        if expected.is_none() && written.as_ref().is_err_and(|refusal| refusal.why == Why::MissingNamespace) {
+        if expected.is_none() && written.as_ref().is_err_and(|refusal| refusal.why == ApiErrorKind::MissingNamespace) {
             create_namespace(&self.cluster, &self.owner).await.map_err(|refusal| self.cannot_write(&refusal))?;
             written = put().await;
         }
         match written {
             Ok(root) => Ok(Some(Version::of(&root))),
-            Err(refusal) if matches!(refusal.why, Why::Conflict | Why::AlreadyExists | Why::NotFound) => Ok(None),
+            Err(refusal)
+                if matches!(
+                    refusal.why,
+                    ApiErrorKind::Conflict | ApiErrorKind::AlreadyExists | ApiErrorKind::NotFound
+                ) =>
+            {
+                Ok(None)
+            }
             Err(refusal) => Err(self.cannot_write(&refusal)),
         }
     }
@@ -169,7 +176,7 @@ impl Store {
         stored: &[u8],
         is_retiring: bool,
         replaces: Option<&Version>,
-    ) -> Result<Meta, Refusal> {
+    ) -> Result<Meta, ApiError> {
         let mut secret = json!({
             "apiVersion": "v1", "kind": "Secret", "type": "espalier.dev/ledger", "immutable": part == "piece",
             "metadata": {
@@ -186,15 +193,15 @@ impl Store {
         let write = if replaces.is_some() { Write::Replace(&secret) } else { Write::Create(&secret) };
         Ok(self
             .cluster
-            .write::<Partial>(&Resource::secrets(), &self.owner.namespace, name, write)
+            .write::<Partial>(&ApiResource::secrets(), &self.owner.namespace, name, write)
             .await?
             .object
             .metadata)
     }
 
-    async fn delete_pieces(&self, is_due: impl Fn(&String) -> bool) -> Result<(), Problem> {
+    async fn delete_pieces(&self, is_due: impl Fn(&String) -> bool) -> Result<(), SyncError> {
         let query = Query::labelled(&self.owner.namespace, self.pieces_selector());
-        let pieces = self.cluster.list::<Partial>(&Resource::secrets(), &query).await;
+        let pieces = self.cluster.list::<Partial>(&ApiResource::secrets(), &query).await;
         let pieces = pieces.map_err(|refusal| self.cannot_write(&refusal))?;
         let due = pieces.iter().map(|piece| &piece.metadata).filter(|piece| is_due(&piece.name));
         let deletions: Vec<_> = due.map(|piece| self.delete(piece)).collect();
@@ -202,23 +209,23 @@ impl Store {
         deleted.map_err(|refusal| self.cannot_write(&refusal))
     }
 
-    async fn delete(&self, secret: &Meta) -> Result<(), Refusal> {
+    async fn delete(&self, secret: &Meta) -> Result<(), ApiError> {
         let read = Precondition { uid: &secret.uid, resource_version: &secret.resource_version };
         self.cluster
-            .delete(&Resource::secrets(), &self.owner.namespace, &secret.name, read, "Background")
+            .delete(&ApiResource::secrets(), &self.owner.namespace, &secret.name, read, "Background")
             .await
             .map(drop)
     }
 
-    pub(super) fn cannot_write(&self, refusal: &Refusal) -> Problem {
+    pub(super) fn cannot_write(&self, refusal: &ApiError) -> SyncError {
         refusal.problem(format_args!("cannot write the ledger of {}", self.owner))
     }
 
-    fn superseded(&self) -> Problem {
-        Problem::new(Code::Superseded, format!("another agent wrote the ledger of {} first; run again", self.owner))
+    fn superseded(&self) -> SyncError {
+        SyncError::new(Code::Superseded, format!("another agent wrote the ledger of {} first; run again", self.owner))
     }
 }
 
-pub(super) fn encoded(content: &impl Serialize) -> Result<Vec<u8>, Problem> {
-    format::encode(content).map_err(|error| Problem::new(Code::Ledger, format!("cannot encode the ledger: {error}")))
+pub(super) fn encoded(content: &impl Serialize) -> Result<Vec<u8>, SyncError> {
+    format::encode(content).map_err(|error| SyncError::new(Code::Ledger, format!("cannot encode the ledger: {error}")))
 }

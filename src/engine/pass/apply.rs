@@ -3,16 +3,16 @@
 use super::Pass;
 use crate::engine::examine::examine_all;
 use crate::engine::hooks::Earlier;
-use crate::engine::journal::Stop;
 use crate::engine::run::each;
-use crate::engine::wait::{self, Awaited, Sort};
+use crate::engine::session::Stop;
+use crate::engine::wait::{self, WaitKind, WaitTarget};
 use crate::engine::{Progress, delete, hooks, survey, write};
 use crate::model::ledger::Role;
-use crate::model::{Action, Code, ObjectId, ObjectReport, Problem};
+use crate::model::{Action, Code, ObjectId, ObjectReport, SyncError};
 use crate::plan::deferral::Wait;
 use crate::plan::hooks::Phase;
 use crate::plan::order::{self, Level};
-use crate::plan::prune::{self, Departure, Fate};
+use crate::plan::prune::{self, PruneAction, PruneCandidate};
 use crate::plan::step::Change;
 use crate::plan::{Desired, Item, Step, guard};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -26,7 +26,7 @@ const FINALIZING: Duration = Duration::from_secs(30);
 
 impl Pass<'_> {
     pub(super) async fn apply(&mut self) -> Result<(), Stop> {
-        self.write_or_defer(self.select(|item, _| order::is_foundation(&item.want))).await?;
+        self.write_or_defer(self.select(|item, _| order::is_prerequisite(&item.want))).await?;
         self.check_what_waited_for_foundation().await?;
         self.await_earlier_hooks().await?;
         self.run_phase(Phase::PreSync).await?;
@@ -59,7 +59,7 @@ impl Pass<'_> {
             if !hooks.is_empty() {
                 self.record_progress().await?;
             }
-            hooks::run_hooks(&self.run, &mut self.journal, Phase::Sync, &hooks, &mut self.hook_reports).await?;
+            hooks::run_hooks(&self.run, &mut self.session, Phase::Sync, &hooks, &mut self.hook_reports).await?;
         }
         Ok(())
     }
@@ -70,7 +70,7 @@ impl Pass<'_> {
 
     /// Writes, all at once, those of the chosen items that are ready. One failure does not stop the others.
     /// An item ends as `Refused` if the refusal may pass.
-    pub(super) async fn write(&mut self, mut chosen: Vec<usize>) -> Result<(), Problem> {
+    pub(super) async fn write(&mut self, mut chosen: Vec<usize>) -> Result<(), SyncError> {
         chosen.retain(|&at| matches!(self.round.items[at].step, Step::Write(_)));
         let (run, new_kinds, asked) = (&self.run, &self.new_kinds(), Instant::now());
         let items = &mut self.round.items;
@@ -80,9 +80,9 @@ impl Pass<'_> {
             (at, if run.may_go_on("").is_ok() { write::try_write(run, item, is_kind_new).await } else { item })
         };
         let take = |(at, item): (usize, Item)| {
-            run.job.memory.settle(&item, asked);
+            run.ctx.cache.settle(&item, asked);
             if !item.is_pending() && item.refused().is_none() {
-                run.job.tell(Progress::Done(&run.masked(item.report(false))));
+                run.ctx.tell(Progress::Done(&run.masked(item.report(false))));
             }
             items[at] = item;
         };
@@ -94,7 +94,7 @@ impl Pass<'_> {
     }
 
     /// Like `write`. What the server refuses only for now is left for its turn.
-    async fn write_or_defer(&mut self, chosen: Vec<usize>) -> Result<(), Problem> {
+    async fn write_or_defer(&mut self, chosen: Vec<usize>) -> Result<(), SyncError> {
         let written = self.write(chosen).await;
         for item in &mut self.round.items {
             if let Step::Refused(refusal) = &item.step {
@@ -108,7 +108,7 @@ impl Pass<'_> {
     async fn restore_endpoints(&mut self) -> Result<(), Stop> {
         let recreated =
             self.round.items.iter().filter(|it| it.step == Step::Done(Action::Recreate)).map(|it| &it.want.id);
-        let pruned = self.round.departures.iter().filter(|it| it.fate == Fate::Deleted).map(|it| &it.id);
+        let pruned = self.round.candidates.iter().filter(|it| it.fate == PruneAction::Deleted).map(|it| &it.id);
         let services = recreated.chain(pruned).filter(|id| id.is("", "Service"));
         let lost: HashSet<_> = services.map(|id| ObjectId { kind: "Endpoints".into(), ..id.clone() }).collect();
         let lost = self.select(|item, _| item.is_applied() && lost.contains(&item.want.id));
@@ -121,7 +121,7 @@ impl Pass<'_> {
             return Ok(());
         }
         let mut items: Vec<_> = chosen.iter().map(|&at| self.round.items[at].clone()).collect();
-        examine_all(&self.run, &mut items, (0..chosen.len()).collect(), &self.journal.stored.ledger.entries).await?;
+        examine_all(&self.run, &mut items, (0..chosen.len()).collect(), &self.session.stored.ledger.entries).await?;
         for (&at, item) in chosen.iter().zip(items).filter(|(_, item)| item.step != Step::Unchanged) {
             self.round.items[at] = item;
         }
@@ -157,10 +157,10 @@ impl Pass<'_> {
         for id in needed {
             match (index.get(id), self.run.catalog.versions(&id.group_kind()).first()) {
                 (Some(&at), _) => own.push(at),
-                (None, Some(resource)) => foreign.push(Awaited::new(id, resource, Sort::Ordinary)),
+                (None, Some(resource)) => foreign.push(WaitTarget::new(id, resource, WaitKind::Ordinary)),
                 (None, None) => {
                     let message = format!("depends-on names {id}, but the cluster does not serve {}", id.group_kind());
-                    return Err(Problem::new(Code::Manifest, message).into());
+                    return Err(SyncError::new(Code::Manifest, message).into());
                 }
             }
         }
@@ -174,15 +174,15 @@ impl Pass<'_> {
     pub(super) async fn await_items(
         &mut self,
         mut chosen: Vec<usize>,
-        foreign: Vec<Awaited>,
+        foreign: Vec<WaitTarget>,
         what: &str,
     ) -> Result<(), Stop> {
-        chosen.retain(|&at| self.round.items[at].want.is_judged && self.round.items[at].live.is_some());
+        chosen.retain(|&at| self.round.items[at].want.has_health_check && self.round.items[at].live.is_some());
         let awaited = |item: &Item| {
-            let mut awaited = Awaited::new(
+            let mut awaited = WaitTarget::new(
                 &item.want.id,
                 &item.want.resource,
-                if item.want.expires { Sort::Expiring } else { Sort::Ordinary },
+                if item.want.expires { WaitKind::Expiring } else { WaitKind::Ordinary },
             );
             awaited.verdict = item.live.as_ref().and_then(|live| live.verdict.clone()).unwrap_or(awaited.verdict);
             awaited
@@ -193,25 +193,25 @@ impl Pass<'_> {
         }
         self.round.has_waited = true;
         // An earlier pass may have written the repair without waiting for it.
-        let release = self.journal.root().history.last().filter(|it| it.written > 0 && it.healthy.is_none());
-        let is_older = |it: &Awaited| {
+        let release = self.session.root().history.last().filter(|it| it.written > 0 && it.healthy.is_none());
+        let is_older = |it: &WaitTarget| {
             let reported = it.verdict.setback.and_then(|setback| setback.reported);
             reported.zip(release).is_some_and(|(reported, release)| reported.timestamp() < release.at.timestamp())
         };
         let has_changed = self.has_changed_something();
-        awaited.iter_mut().filter(|it| has_changed || is_older(it)).for_each(Awaited::expect_recovery);
-        let ended = if self.journal.is_locked() {
+        awaited.iter_mut().filter(|it| has_changed || is_older(it)).for_each(WaitTarget::expect_recovery);
+        let ended = if self.session.is_locked() {
             // So that others, and repairs after a restart, know what has been written so far.
             self.record_progress().await?;
-            self.journal.meanwhile(&self.run, wait::until_healthy(&self.run, &mut awaited, what)).await
+            self.session.meanwhile(&self.run, wait::until_healthy(&self.run, &mut awaited, what)).await
         } else {
-            self.journal.lend_pen();
+            self.session.unlock_writes();
             let ended = wait::until_healthy(&self.run, &mut awaited, what).await;
-            self.journal.take_pen().await;
+            self.session.lock_writes().await;
             Ok(ended)
         };
-        for (at, Awaited { id, verdict, .. }) in chosen.into_iter().zip(awaited) {
-            self.run.job.memory.set_verdict(&id, verdict.clone());
+        for (at, WaitTarget { id, verdict, .. }) in chosen.into_iter().zip(awaited) {
+            self.run.ctx.cache.set_verdict(&id, verdict.clone());
             self.round.items[at].live.iter_mut().for_each(|live| live.verdict = Some(verdict.clone()));
         }
         Ok(ended??)
@@ -222,35 +222,36 @@ impl Pass<'_> {
         !self.hook_reports.is_empty()
             || !self.written.is_empty()
             || self.round.items.iter().any(|item| matches!(item.step, Step::Done(_)))
-            || self.round.departures.iter().any(|it| matches!(it.fate, Fate::Deleted | Fate::Terminating))
+            || self.round.candidates.iter().any(|it| matches!(it.fate, PruneAction::Deleted | PruneAction::Terminating))
     }
 
     /// A hook with a generated name is another object in each revision, and must not run beside its predecessor.
     async fn await_earlier_hooks(&mut self) -> Result<(), Stop> {
-        let is_running = |it: &&mut Departure| {
-            it.entry.role == Role::Hook && matches!(it.fate, Fate::Keep(_)) && crate::plan::hooks::runs(&it.id)
+        let is_running = |it: &&mut PruneCandidate| {
+            it.entry.role == Role::Hook && matches!(it.fate, PruneAction::Keep(_)) && crate::plan::hooks::runs(&it.id)
         };
-        for hook in self.round.departures.iter_mut().filter(is_running).filter(|_| self.round.rollout.is_some()) {
+        for hook in self.round.candidates.iter_mut().filter(is_running).filter(|_| self.round.rollout.is_some()) {
             let Some(resource) = &hook.resource else { continue };
-            let ended = hooks::await_earlier(&self.run, Awaited::new(&hook.id, resource, Sort::Expiring));
-            if self.journal.meanwhile(&self.run, ended).await?? == Earlier::CannotStart {
+            let ended = hooks::await_earlier(&self.run, WaitTarget::new(&hook.id, resource, WaitKind::Expiring));
+            if self.session.meanwhile(&self.run, ended).await?? == Earlier::CannotStart {
                 let deleted = hooks::clear(&self.run, &hook.id, resource);
                 let deleted = self.run.finishing("an earlier hook", deleted).await?;
-                deleted.map_err(|refusal| Problem::new(Code::Hook, format!("cannot delete {}: {refusal}", hook.id)))?;
-                hook.fate = Fate::Deleted;
+                deleted
+                    .map_err(|refusal| SyncError::new(Code::Hook, format!("cannot delete {}: {refusal}", hook.id)))?;
+                hook.fate = PruneAction::Deleted;
             }
         }
         Ok(())
     }
 
     fn hooks_of(&self, phase: Phase) -> Vec<Arc<Desired>> {
-        if self.journal.is_locked() { self.round.due_hooks(phase) } else { Vec::new() }
+        if self.session.is_locked() { self.round.due_hooks(phase) } else { Vec::new() }
     }
 
     pub(super) async fn run_phase(&mut self, phase: Phase) -> Result<(), Stop> {
         let due = self.hooks_of(phase);
         // A chart's workload may need its post hook in order to start.
-        if phase == Phase::PostSync && due.iter().any(|hook| self.run.job.policy.wait || !hook.is_chart_hook()) {
+        if phase == Phase::PostSync && due.iter().any(|hook| self.run.ctx.policy.wait || !hook.is_chart_hook()) {
             self.await_items(self.select(|item, _| item.is_applied()), Vec::new(), "the objects to be healthy").await?;
         }
         if phase == Phase::PostSync && !due.is_empty() {
@@ -258,7 +259,7 @@ impl Pass<'_> {
             self.record_progress().await?;
         }
         let earlier = self.hook_reports.len();
-        let ended = hooks::run_hooks(&self.run, &mut self.journal, phase, &due, &mut self.hook_reports).await;
+        let ended = hooks::run_hooks(&self.run, &mut self.session, phase, &due, &mut self.hook_reports).await;
         // A chart's hook may have taken the place of an ordinary object, which must then be written again.
         let taken: HashSet<_> = self.hook_reports[earlier..].iter().map(ObjectReport::id).collect();
         let displaced =
@@ -277,33 +278,34 @@ impl Pass<'_> {
 
     pub(super) async fn prune(&mut self) -> Result<(), Stop> {
         let Some(base) = self.round.base.clone().filter(|_| self.deletions_due() > 0) else { return Ok(()) };
-        let mut departures = std::mem::take(&mut self.round.departures);
+        let mut candidates = std::mem::take(&mut self.round.candidates);
         let situation = self.round.situation(&self.run, &base);
-        let patience = self.run.job.options.linger.unwrap_or(FINALIZING);
+        let patience = self.run.ctx.options.finalizer_timeout.unwrap_or(FINALIZING);
         let is_outdated = self.round.surveyed.is_some_and(|surveyed| surveyed.elapsed() > RECENT);
         let pruned = async {
             if is_outdated {
-                let reading = survey::find_dependants(&self.run, &mut departures, &situation);
+                let reading = survey::find_dependants(&self.run, &mut candidates, &situation);
                 self.run.within("the dependants of what left the source", reading).await?;
-                prune::spare(&mut departures, &situation);
+                prune::spare(&mut candidates, &situation);
             }
-            for stage in delete::stages(&self.run, &departures) {
+            for stage in delete::stages(&self.run, &candidates) {
                 // An operator must outlive the objects that it has yet to finalize.
-                let deletes = stage.iter().any(|&at| matches!(departures[at].fate, Fate::Delete(_)));
-                if deletes && self.run.job.policy.gardener.is_none() && delete::lingers(&departures, &stage) {
-                    let gone = delete::await_gone(&self.run, &mut departures, guard::awaits_an_operator, patience);
-                    self.journal.meanwhile(&self.run, gone).await??;
+                let deletes = stage.iter().any(|&at| matches!(candidates[at].fate, PruneAction::Delete(_)));
+                if deletes && self.run.ctx.policy.gardener.is_none() && delete::lingers(&candidates, &stage) {
+                    let gone = delete::await_gone(&self.run, &mut candidates, guard::awaits_an_operator, patience);
+                    self.session.meanwhile(&self.run, gone).await??;
                 }
-                delete::carry_out(&self.run, &mut departures, &stage, &situation).await?;
-                if departures.iter().any(|departure| departure.problem().is_some()) {
+                delete::carry_out(&self.run, &mut candidates, &stage, &situation).await?;
+                if candidates.iter().any(|candidate| candidate.problem().is_some()) {
                     break;
                 }
             }
             Ok(())
         };
         let pruned = pruned.await;
-        self.round.departures = departures;
-        let autoscaled = self.forget_autoscalers(|fate| matches!(fate, Fate::Deleted | Fate::Terminating));
+        self.round.candidates = candidates;
+        let autoscaled =
+            self.forget_autoscalers(|fate| matches!(fate, PruneAction::Deleted | PruneAction::Terminating));
         pruned.and(self.restore_endpoints().await).and(self.revisit(autoscaled).await)
     }
 }

@@ -3,7 +3,7 @@
 use super::{Pass, Round};
 use crate::model::chart::{ChartRecord, RenderedChart};
 use crate::model::ledger::Ledger;
-use crate::model::{Action, ChartPart, ObjectId, ObjectReport, Position, Problem};
+use crate::model::{Action, ChartPart, ObjectId, ObjectReport, Position, SyncError};
 use crate::plan::chart::releases::{self, Reached};
 use crate::plan::hooks::{Occasion, Occasions};
 use crate::plan::{Desired, chart};
@@ -16,7 +16,7 @@ impl Pass<'_> {
 
     /// Helm's objects that the chart no longer has. They were never this Sync's, so it does not prune them.
     pub(super) fn list_helm_leftovers(&mut self) {
-        let (round, namespace) = (&mut self.round, &self.run.job.policy.default_namespace);
+        let (round, namespace) = (&mut self.round, &self.run.ctx.policy.default_namespace);
         let declared = || round.desired.objects.iter().chain(&round.desired.hooks);
         let helms = round.charts.iter().filter(|plan| plan.is_first()).flat_map(|plan| &plan.chart.helm_objects);
         for (written, version) in helms {
@@ -40,9 +40,9 @@ impl Pass<'_> {
     }
 
     /// Before anything is written, so that whoever goes on after a crash has the same passwords.
-    pub(super) async fn store_outputs(&mut self) -> Result<(), Problem> {
+    pub(super) async fn store_outputs(&mut self) -> Result<(), SyncError> {
         for plan in self.round.charts.iter_mut().filter(|plan| plan.release.pieces.is_empty()) {
-            let writing = self.journal.store().write_output(&self.journal.stored, &plan.chart.output);
+            let writing = self.session.store().write_output(&self.session.stored, &plan.chart.output);
             plan.release.pieces = self.run.finishing("the ledger", writing).await??;
         }
         Ok(())
@@ -50,7 +50,7 @@ impl Pass<'_> {
 
     pub(super) fn chart_records(&self) -> Vec<ChartRecord> {
         let progress = Reached { has_written: self.round.is_writing, is_applied: self.round.is_applied };
-        releases::records(&self.journal.root().charts, &self.round.charts, progress)
+        releases::records(&self.session.root().charts, &self.round.charts, progress)
     }
 }
 

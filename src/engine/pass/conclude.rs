@@ -1,13 +1,13 @@
 //! Recording a pass, waiting for health, and the report.
 
 use super::Pass;
-use crate::engine::journal::Stop;
-use crate::engine::{Progress, Trust};
+use crate::engine::session::Stop;
+use crate::engine::{ChangeDetection, Progress};
 use crate::model::ledger::{Attempt, Fallback, Ledger, Undone, Wait};
 use crate::model::revision::short;
-use crate::model::{Action, Code, ObjectReport, Outcome, Partial, Problem, Resource, SyncReport};
+use crate::model::{Action, ApiResource, Code, ObjectReport, Outcome, Partial, SyncError, SyncReport};
 use crate::plan::hooks::Phase;
-use crate::plan::prune::{Departure, Fate};
+use crate::plan::prune::{PruneAction, PruneCandidate};
 use crate::plan::{Item, Step, history, record};
 use chrono::Utc;
 use std::sync::atomic::Ordering;
@@ -22,14 +22,14 @@ const LAST_LOOK: Duration = Duration::from_secs(1);
 
 struct Ending {
     outcome: Outcome,
-    errors: Vec<Problem>,
+    errors: Vec<SyncError>,
     fallback: Option<Fallback>,
 }
 
 impl Pass<'_> {
     /// The report, and whether a rollback is to follow. Absent if the pass must start over.
     pub(super) async fn conclude(&mut self, mut ended: Result<(), Stop>) -> Option<(SyncReport, bool)> {
-        let policy = &self.run.job.policy;
+        let policy = &self.run.ctx.policy;
         if ended.is_ok() && policy.wait && !self.run.is_preview && !self.has_fallen_back() {
             ended = self.await_health().await;
         }
@@ -51,38 +51,38 @@ impl Pass<'_> {
                 errors.extend(problems);
             }
         }
-        errors.iter_mut().for_each(|problem| problem.message = self.run.concealed.mask(&problem.message));
+        errors.iter_mut().for_each(|problem| problem.message = self.run.redactor.mask(&problem.message));
         let mut ending = self.ending(errors, message.is_some());
         let mut falls_back = ending.fallback.is_some() && !self.has_fallen_back();
         if !self.run.is_preview {
             match self.record_end(&ending).await {
                 Ok(()) => {}
                 Err(problem)
-                    if problem.code == Code::Superseded && !self.journal.has_recorded && ending.errors.is_empty() =>
+                    if problem.code == Code::Superseded && !self.session.has_recorded && ending.errors.is_empty() =>
                 {
                     return None;
                 }
                 Err(problem) => {
                     falls_back = false;
                     // Having lost the ledger to a newer pass is no failure of this one, unless it was still writing.
-                    if ending.errors.is_empty() && (problem.code != Code::Superseded || self.journal.is_locked()) {
+                    if ending.errors.is_empty() && (problem.code != Code::Superseded || self.session.is_locked()) {
                         (ending.outcome, ending.errors) = (Outcome::Failed, vec![problem]);
                     }
                 }
             }
-            self.journal.unlock(&self.run).await;
+            self.session.unlock(&self.run).await;
         }
-        self.run.job.memory.doubts_catalog.fetch_or(ending.outcome == Outcome::Failed, Ordering::Relaxed);
-        self.run.job.memory.has_checked.store(ending.outcome != Outcome::Skipped, Ordering::Relaxed);
+        self.run.ctx.cache.is_discovery_stale.fetch_or(ending.outcome == Outcome::Failed, Ordering::Relaxed);
+        self.run.ctx.cache.has_checked.store(ending.outcome != Outcome::Skipped, Ordering::Relaxed);
         Some((self.report(ending, message.unwrap_or_default()), falls_back))
     }
 
     /// The Lease is not held for this wait, which writes nothing.
     async fn await_health(&mut self) -> Result<(), Stop> {
-        if self.journal.has_recorded && self.round.health() != Some(true) {
+        if self.session.has_recorded && self.round.health() != Some(true) {
             self.record_progress().await?;
-            self.journal.unlock(&self.run).await;
-            self.run.job.tell(Progress::Applied);
+            self.session.unlock(&self.run).await;
+            self.run.ctx.tell(Progress::Applied);
         }
         self.run.deadline = self.run.deadline.min(self.end_of_probation().unwrap_or(self.run.deadline));
         let applied = (0..self.round.items.len()).filter(|&at| self.round.items[at].is_applied()).collect();
@@ -91,7 +91,7 @@ impl Pass<'_> {
 
     /// Under `rollbackOnFailure`, a release has one `timeout` to become healthy, however many commits interrupt the wait.
     fn end_of_probation(&self) -> Option<Instant> {
-        let policy = &self.run.job.policy;
+        let policy = &self.run.ctx.policy;
         let release = self.round.base.as_ref()?.root.history.last().filter(|_| policy.rollback_on_failure)?;
         let is_awaited = release.applied && release.outcome == Outcome::Skipped && release.healthy.is_none();
         let waited = (Utc::now() - release.at).to_std().ok()?;
@@ -103,21 +103,21 @@ impl Pass<'_> {
         self.round.fallback.is_some()
     }
 
-    fn ending(&self, mut errors: Vec<Problem>, is_skipped: bool) -> Ending {
+    fn ending(&self, mut errors: Vec<SyncError>, is_skipped: bool) -> Ending {
         let (round, mut fallback) = (&self.round, self.round.fallback.clone());
         let is_its_fault =
-            |it: &&Problem| matches!(it.code, Code::Unhealthy | Code::Timeout | Code::Hook | Code::Rejected);
+            |it: &&SyncError| matches!(it.code, Code::Unhealthy | Code::Timeout | Code::Hook | Code::Rejected);
         if let Some(Fallback { failed, to, reason, .. }) = &fallback {
             let to =
                 round.returns_to.as_ref().map_or(short(to).into(), |release| format!("release {}", release.label()));
             let failure = format!("{} failed ({reason})", short(failed));
             let until = "until the manifests change or `espalier reconcile` is run";
             errors.push(match round.is_applied || errors.is_empty() {
-                true => Problem::new(Code::RolledBack, format!("{failure}, so {to} is applied {until}")),
-                false => Problem::new(Code::Other, format!("{failure}, and the return to {to} has failed too")),
+                true => SyncError::new(Code::RolledBack, format!("{failure}, so {to} is applied {until}")),
+                false => SyncError::new(Code::Other, format!("{failure}, and the return to {to} has failed too")),
             });
         } else if let Some(problem) = errors.iter().find(is_its_fault)
-            && self.run.job.policy.rollback_on_failure
+            && self.run.ctx.policy.rollback_on_failure
             && round.is_accepted
             && !round.is_rollback
         {
@@ -128,7 +128,7 @@ impl Pass<'_> {
         let outcome = match () {
             () if !errors.is_empty() => Outcome::Failed,
             () if is_skipped => Outcome::Skipped,
-            () if self.round.departures.iter().any(|departure| matches!(departure.fate, Fate::Hold(_))) => {
+            () if self.round.candidates.iter().any(|candidate| matches!(candidate.fate, PruneAction::Hold(_))) => {
                 Outcome::Held
             }
             () => Outcome::Succeeded,
@@ -137,68 +137,71 @@ impl Pass<'_> {
     }
 
     /// Records the plan, and as much of it as is done.
-    pub(super) async fn record_progress(&mut self) -> Result<(), Problem> {
+    pub(super) async fn record_progress(&mut self) -> Result<(), SyncError> {
         let ledger = self.ledger(None);
-        if self.journal.has_recorded && !record::is_news(&self.journal.stored.ledger, &ledger) {
+        if self.session.has_recorded && !record::is_news(&self.session.stored.ledger, &ledger) {
             return Ok(());
         }
         self.save(ledger).await
     }
 
     /// In a cluster, the agent's Pod tells more than its account does.
-    async fn save(&mut self, mut ledger: Ledger) -> Result<(), Problem> {
-        let job = self.run.job;
-        let is_by_a_user = |attempt: &&mut Attempt| attempt.by == *job.agent && job.agent_namespace.is_none();
+    async fn save(&mut self, mut ledger: Ledger) -> Result<(), SyncError> {
+        let ctx = self.run.ctx;
+        let is_by_a_user = |attempt: &&mut Attempt| attempt.by == *ctx.agent && ctx.agent_namespace.is_none();
         if let Some(attempt) = ledger.root.attempt.as_mut().filter(is_by_a_user) {
             attempt.by = self.user().await;
         }
-        self.journal.save(ledger, &self.run).await
+        self.session.save(ledger, &self.run).await
     }
 
-    async fn record_end(&mut self, ending: &Ending) -> Result<(), Problem> {
+    async fn record_end(&mut self, ending: &Ending) -> Result<(), SyncError> {
         // These say nothing about the Sync, or mean that the ledger is not ours to write.
-        let is_unrecorded = |it: &Problem| {
+        let is_unrecorded = |it: &SyncError| {
             matches!(it.code, Code::Older | Code::Lease | Code::Ledger | Code::Superseded | Code::Cancelled)
         };
         let may_note =
-            !ending.errors.iter().any(is_unrecorded) && (self.journal.is_locked() || !self.journal.is_unfinished());
+            !ending.errors.iter().any(is_unrecorded) && (self.session.is_locked() || !self.session.is_unfinished());
         if self.round.base.is_none() || !(self.round.is_accepted || may_note) {
             return Ok(());
         }
-        self.journal.take_pen().await;
+        self.session.lock_writes().await;
         let mut ledger = self.ledger(Some(ending));
-        let (job, stored) = (self.run.job, &self.journal.stored.ledger);
-        let minds_health = job.policy.wait || job.options.records_health || self.journal.has_recorded;
+        let (ctx, stored) = (self.run.ctx, &self.session.stored.ledger);
+        let minds_health = ctx.policy.wait || ctx.options.records_health || self.session.has_recorded;
         if !record::is_news(stored, &ledger) || !minds_health && record::is_only_health(stored, &ledger) {
             return Ok(());
         }
-        if ending.outcome == Outcome::Skipped && !self.journal.stored.exists() {
+        if ending.outcome == Outcome::Skipped && !self.session.stored.exists() {
             self.record_first_skip(ledger).await;
             return Ok(());
         }
-        if self.run.job.options.trust == Trust::Watches && !self.journal.has_recorded && !self.journal.is_locked() {
-            self.journal.lend_pen();
+        if self.run.ctx.options.detection == ChangeDetection::WatchCache
+            && !self.session.has_recorded
+            && !self.session.is_locked()
+        {
+            self.session.unlock_writes();
             tokio::time::sleep(COURTESY).await;
-            self.journal.take_pen().await;
+            self.session.lock_writes().await;
         }
         loop {
             let asked = Instant::now();
             match self.save(ledger).await {
-                Ok(()) => break self.round.items.iter().for_each(|item| self.run.job.memory.settle_new(item, asked)),
+                Ok(()) => break self.round.items.iter().for_each(|item| self.run.ctx.cache.settle_new(item, asked)),
                 // Another agent has passed over the same revision while this one waited for health.
                 Err(problem)
-                    if problem.code == Code::Superseded && self.journal.has_recorded && !self.journal.is_locked() =>
+                    if problem.code == Code::Superseded && self.session.has_recorded && !self.session.is_locked() =>
                 {
                     self.run.deadline = self.run.deadline.max(Instant::now() + Duration::from_secs(5));
-                    self.journal.load(&self.run).await?;
-                    if self.journal.is_unfinished()
+                    self.session.load(&self.run).await?;
+                    if self.session.is_unfinished()
                         || self.makes_a_release()
-                        || self.journal.root().applied.as_ref() != Some(&self.round.applying)
+                        || self.session.root().applied.as_ref() != Some(&self.round.applying)
                     {
                         return Err(problem);
                     }
                     ledger =
-                        Ledger { entries: self.journal.stored.ledger.entries.clone(), ..self.ledger(Some(ending)) };
+                        Ledger { entries: self.session.stored.ledger.entries.clone(), ..self.ledger(Some(ending)) };
                 }
                 Err(problem) => return Err(problem),
             }
@@ -208,15 +211,15 @@ impl Pass<'_> {
 
     /// Lets `status` show a Sync that may not write yet. For that reason, its namespace is not created.
     async fn record_first_skip(&mut self, ledger: Ledger) {
-        let (job, namespaces) = (self.run.job, Resource::namespaces());
-        if job.policy.gardener.is_some() {
+        let (ctx, namespaces) = (self.run.ctx, ApiResource::namespaces());
+        if ctx.policy.gardener.is_some() {
             return;
         }
-        let home = job.home.get::<Partial>(&namespaces, "", &job.policy.owner.namespace);
+        let home = ctx.home.get::<Partial>(&namespaces, "", &ctx.policy.owner.namespace);
         if !matches!(self.run.within("the ledger", home).await, Ok(Ok(None)) | Err(_))
-            && let Err(problem) = self.journal.save(ledger, &self.run).await
+            && let Err(problem) = self.session.save(ledger, &self.run).await
         {
-            tracing::debug!(sync = %job.policy.owner, "the skipped pass is not recorded: {problem}");
+            tracing::debug!(sync = %ctx.policy.owner, "the skipped pass is not recorded: {problem}");
         }
     }
 
@@ -228,18 +231,18 @@ impl Pass<'_> {
     /// A rejected plan records no new hold, so there is none that anyone could approve.
     fn departure_reports(&self, prunes: bool) -> impl Iterator<Item = ObjectReport> {
         let is_rejected = !self.run.is_preview && !self.round.is_accepted;
-        self.round.departures.iter().filter_map(move |departure| match departure.fate {
-            Fate::Hold(_) if is_rejected && departure.entry.hold.is_none() => {
-                Departure { fate: Fate::Open, ..departure.clone() }.report(prunes)
+        self.round.candidates.iter().filter_map(move |candidate| match candidate.fate {
+            PruneAction::Hold(_) if is_rejected && candidate.entry.hold.is_none() => {
+                PruneCandidate { fate: PruneAction::Open, ..candidate.clone() }.report(prunes)
             }
-            _ => departure.report(prunes),
+            _ => candidate.report(prunes),
         })
     }
 
     /// The ledger as things stand; `ending` is absent while the pass runs.
     fn ledger(&self, ending: Option<&Ending>) -> Ledger {
-        let (job, round, stored) = (self.run.job, &self.round, &self.journal.stored.ledger);
-        let (mut root, at, by) = (stored.root.clone(), Utc::now(), job.agent.to_string());
+        let (ctx, round, stored) = (self.run.ctx, &self.round, &self.session.stored.ledger);
+        let (mut root, at, by) = (stored.root.clone(), Utc::now(), ctx.agent.to_string());
         let outcome = ending.map(|it| it.outcome);
         let time_left = self.run.deadline.saturating_duration_since(Instant::now());
         let until = chrono::TimeDelta::from_std(time_left).ok().and_then(|left| at.checked_add_signed(left));
@@ -257,7 +260,7 @@ impl Pass<'_> {
             root.reconciled = round.base.as_ref().map_or(0, |base| base.root.controls.reconcile).max(root.reconciled);
         }
         if !round.is_accepted {
-            record::note_protections(&mut root.settings, &job.policy);
+            record::note_protections(&mut root.settings, &ctx.policy);
             return Ledger { root, entries: record::protected(&stored.entries, &round.desired.objects) };
         }
         root.settings = round.settings.clone();
@@ -276,11 +279,11 @@ impl Pass<'_> {
         let ending = ending.filter(|ending| ending.outcome != Outcome::Skipped);
         root.fallback = ending.map_or(&round.fallback, |ending| &ending.fallback).clone();
         self.note_release(&mut root, ending.map(|ending| (ending.outcome, &ending.errors[..])));
-        Ledger { root, entries: record::entries(&stored.entries, &round.items, &round.departures) }
+        Ledger { root, entries: record::entries(&stored.entries, &round.items, &round.candidates) }
     }
 
     fn report(&mut self, ending: Ending, message: String) -> SyncReport {
-        let (run, root, is_preview) = (&self.run, self.journal.root(), self.run.is_preview);
+        let (run, root, is_preview) = (&self.run, self.session.root(), self.run.is_preview);
         // A preview shows what a pass would do, and a pass with a rejection does nothing else.
         let prunes = is_preview && ending.outcome != Outcome::Failed;
         let report = |item: &Item| {
@@ -307,12 +310,12 @@ impl Pass<'_> {
             errors: ending.errors,
             objects: objects.into_iter().map(|object| run.masked(object)).collect(),
             message,
-            warnings: warnings.map(|warning| run.concealed.mask(&warning)).collect(),
+            warnings: warnings.map(|warning| run.redactor.mask(&warning)).collect(),
             applied_revision: root.applied.as_ref().map(|applied| applied.id.clone()),
             finished_at: Some(Utc::now()),
             suspended: root.controls.pause_at(Utc::now()).cloned(),
             pinned: root.controls.pin.clone(),
-            ..SyncReport::new(&run.job.policy.owner)
+            ..SyncReport::new(&run.ctx.policy.owner)
         }
     }
 }

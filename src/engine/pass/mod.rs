@@ -9,30 +9,30 @@ mod read;
 mod release;
 mod turns;
 
-use super::journal::{self, Journal, ROUNDS, Stop};
 use super::moves::Moves;
-use super::run::Run;
-use super::{Job, Progress};
+use super::run::OperationContext;
+use super::session::{self, LedgerSession, ROUNDS, Stop};
+use super::{Progress, SyncContext};
 use crate::model::ledger::{Fallback, Ledger, Rollout, Settings};
 use crate::model::release::Release;
-use crate::model::{Action, Code, Digest, ObjectId, ObjectReport, Problem, Revision, SyncReport};
+use crate::model::{Action, Code, Digest, ObjectId, ObjectReport, Revision, SyncError, SyncReport};
 use crate::plan::chart::releases::ChartPlan;
 use crate::plan::hooks::{self, Occasion, Phase};
 use crate::plan::order::Level;
-use crate::plan::prune::Departure;
+use crate::plan::prune::PruneCandidate;
 use crate::plan::{Desired, DesiredSet, Item, Step};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 /// One pass. It never fails: the report says how it ended.
-pub async fn sync(job: &Job) -> SyncReport {
-    if job.policy.observe {
-        return preview(job).await;
+pub async fn sync(ctx: &SyncContext) -> SyncReport {
+    if ctx.policy.observe {
+        return preview(ctx).await;
     }
-    let (mut report, falls_back) = Box::pin(Pass::new(job, false).run()).await;
+    let (mut report, falls_back) = Box::pin(Pass::new(ctx, false).run()).await;
     if falls_back {
-        let (rollback, _) = Box::pin(Pass::new(job, false).run()).await;
+        let (rollback, _) = Box::pin(Pass::new(ctx, false).run()).await;
         report.errors.extend(rollback.errors);
         report = SyncReport { errors: report.errors, ..rollback };
     }
@@ -40,13 +40,13 @@ pub async fn sync(job: &Job) -> SyncReport {
 }
 
 /// What `sync` would do, with diffs, and no write.
-pub async fn preview(job: &Job) -> SyncReport {
-    Box::pin(Pass::new(job, true).run()).await.0
+pub async fn preview(ctx: &SyncContext) -> SyncReport {
+    Box::pin(Pass::new(ctx, true).run()).await.0
 }
 
 struct Pass<'a> {
-    run: Run<'a>,
-    journal: Journal,
+    run: OperationContext<'a>,
+    session: LedgerSession,
     round: Round,
     /// What earlier rounds wrote, which later ones find unchanged.
     written: HashMap<ObjectId, Action>,
@@ -78,7 +78,7 @@ struct Round {
     charts: Vec<ChartPlan>,
     items: Vec<Item>,
     levels: Vec<Level>,
-    departures: Vec<Departure>,
+    candidates: Vec<PruneCandidate>,
     /// When they were read.
     surveyed: Option<Instant>,
     moves: Moves,
@@ -98,17 +98,17 @@ struct Round {
 }
 
 impl<'a> Pass<'a> {
-    fn new(job: &'a Job, is_preview: bool) -> Self {
-        let (run, journal) = (Run::new(job, is_preview), Journal::new(job));
-        Self { run, journal, round: Round::default(), written: HashMap::new(), hook_reports: Vec::new() }
+    fn new(ctx: &'a SyncContext, is_preview: bool) -> Self {
+        let (run, session) = (OperationContext::new(ctx, is_preview), LedgerSession::new(ctx));
+        Self { run, session, round: Round::default(), written: HashMap::new(), hook_reports: Vec::new() }
     }
 
     /// The report, and whether a rollback is to follow.
     async fn run(mut self) -> (SyncReport, bool) {
-        let mut asked_since = self.run.job.options.asked_since.unwrap_or(self.run.started);
+        let mut asked_since = self.run.ctx.options.asked_since.unwrap_or(self.run.started);
         for round in 1.. {
             let ended = match self.converge(asked_since).await {
-                Err(Stop::Again) if round >= ROUNDS => Err(Stop::Failed(vec![Problem::new(
+                Err(Stop::Again) if round >= ROUNDS => Err(Stop::Failed(vec![SyncError::new(
                     Code::Superseded,
                     "other agents keep writing the ledger; run again",
                 )])),
@@ -129,7 +129,7 @@ impl<'a> Pass<'a> {
 
     async fn converge(&mut self, asked_since: Instant) -> Result<(), Stop> {
         let rendered = self.read(asked_since).await?;
-        self.journal.take_pen().await;
+        self.session.lock_writes().await;
         self.plan(rendered).await?;
         if self.run.is_preview {
             return Ok(());
@@ -139,7 +139,7 @@ impl<'a> Pass<'a> {
         if writes > 0 || self.round.rollout.is_some() || self.has_unstored_output() || self.needs_lease_to_record() {
             self.lock().await?;
             self.store_outputs().await?;
-        } else if self.round.tried.as_ref() != self.journal.root().applied.as_ref() {
+        } else if self.round.tried.as_ref() != self.session.root().applied.as_ref() {
             self.confirm_head().await?;
         }
         if self.makes_a_release() {
@@ -147,7 +147,7 @@ impl<'a> Pass<'a> {
         }
         self.round.is_accepted = true;
         if writes > 0 || self.round.rollout.is_some() {
-            self.run.job.tell(Progress::Writing { objects: writes });
+            self.run.ctx.tell(Progress::Writing { objects: writes });
             self.round.is_writing = writes > 0 && self.round.due_hooks(Phase::PreSync).is_empty();
             self.record_progress().await?;
             self.apply().await?;
@@ -162,28 +162,28 @@ impl<'a> Pass<'a> {
 
     /// Takes the Lease, and makes sure that what was planned is still what should be done.
     async fn lock(&mut self) -> Result<(), Stop> {
-        if !self.journal.is_locked() {
-            self.journal.lock(&mut self.run).await?;
+        if !self.session.is_locked() {
+            self.session.lock(&mut self.run).await?;
         }
-        if !self.journal.load(&self.run).await? || self.controls_have_changed() {
+        if !self.session.load(&self.run).await? || self.controls_have_changed() {
             return Err(Stop::Again);
         }
-        journal::gate(self.run.job, self.journal.root()).map_err(Stop::Skipped)?;
+        session::gate(self.run.ctx, self.session.root()).map_err(Stop::Skipped)?;
         self.confirm_head().await
     }
 
     fn controls_have_changed(&self) -> bool {
-        self.round.base.as_ref().is_some_and(|base| base.root.controls != self.journal.root().controls)
+        self.round.base.as_ref().is_some_and(|base| base.root.controls != self.session.root().controls)
     }
 
     /// A record without the Lease would cut short a pass that is still running.
     fn needs_lease_to_record(&self) -> bool {
-        self.journal.is_unfinished() || !self.journal.stored.exists()
+        self.session.is_unfinished() || !self.session.stored.exists()
     }
 
     fn stop_if_rejected(&self) -> Result<(), Stop> {
         let blocks = |item: &Item| matches!(item.step, Step::Failed { blocks: true, .. });
-        let is_rejected = self.round.items.iter().any(blocks) && !self.run.job.policy.continue_on_error;
+        let is_rejected = self.round.items.iter().any(blocks) && !self.run.ctx.policy.continue_on_error;
         if is_rejected { Err(Stop::Failed(Vec::new())) } else { Ok(()) }
     }
 
@@ -193,10 +193,10 @@ impl<'a> Pass<'a> {
 
     /// None after a failure, since nothing is pruned then.
     fn deletions_due(&self) -> usize {
-        let is_overdue = |it: &Departure| {
-            self.run.job.policy.gardener.is_some() && it.live.as_ref().is_some_and(super::delete::is_overdue)
+        let is_overdue = |it: &PruneCandidate| {
+            self.run.ctx.policy.gardener.is_some() && it.live.as_ref().is_some_and(super::delete::is_overdue)
         };
-        let due = self.round.departures.iter().filter(|it| it.needs_write() || is_overdue(it));
+        let due = self.round.candidates.iter().filter(|it| it.needs_write() || is_overdue(it));
         if self.stop_if_failed().is_ok() { due.count() } else { 0 }
     }
 }
@@ -208,7 +208,7 @@ impl Round {
     }
 
     /// The failures of single objects.
-    fn problems(&self) -> impl Iterator<Item = &Problem> {
-        self.items.iter().filter_map(Item::problem).chain(self.departures.iter().filter_map(Departure::problem))
+    fn problems(&self) -> impl Iterator<Item = &SyncError> {
+        self.items.iter().filter_map(Item::problem).chain(self.candidates.iter().filter_map(PruneCandidate::problem))
     }
 }

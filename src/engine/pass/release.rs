@@ -2,11 +2,11 @@
 
 use super::{Pass, Round};
 use crate::engine::user_name;
-use crate::model::ledger::{Ledger, Role, Root};
+use crate::model::ledger::{Ledger, LedgerRoot, Role};
 use crate::model::release::Release;
-use crate::model::{Code, Digest, Outcome, Problem};
+use crate::model::{Code, Digest, Outcome, SyncError};
 use crate::plan::history::{self, LISTED, Seen};
-use crate::plan::prune::{Departure, Fate};
+use crate::plan::prune::{PruneAction, PruneCandidate};
 use crate::plan::{Item, Step, images};
 use serde_json::Value;
 
@@ -16,7 +16,7 @@ const SEARCHED: usize = 100;
 impl Pass<'_> {
     /// Describes the release while the plan still says what is about to change.
     pub(super) fn draft_release(&mut self, base: &Ledger) {
-        let (round, mask) = (&self.round, |text: &str| self.run.concealed.mask(text));
+        let (round, mask) = (&self.round, |text: &str| self.run.redactor.mask(text));
         let wants = round.desired.objects.iter().chain(&round.desired.hooks);
         let manifests = wants.fold(0u128, |sum, want| sum.wrapping_add(want.digest.number()));
         let written: Vec<_> = round.items.iter().filter(|item| round.is_changed_by_source(item, base)).collect();
@@ -34,11 +34,11 @@ impl Pass<'_> {
             change.to = mask(&change.to);
             images.extend((images.len() < LISTED && !images.contains(&change)).then_some(change));
         }
-        let leaving = round.departures.iter().filter(|it| it.entry.role.is_desired()).map(|it| &it.id);
+        let leaving = round.candidates.iter().filter(|it| it.entry.role.is_desired()).map(|it| &it.id);
         let objects = written.iter().map(|item| &item.want.id).chain(leaving);
         let charts = round.charts.iter().map(|plan| &plan.chart);
         let settings = round.returns_to.as_ref().and_then(|release| release.settings.clone());
-        let settings = settings.or(self.run.job.supply.settings());
+        let settings = settings.or(self.run.ctx.manifests.settings());
         let vars = settings.as_ref().and_then(|it| Some(&it.substitute.as_ref()?.vars));
         let version = charts.clone().next().map(|chart| chart.version.as_str());
         self.round.release = Release {
@@ -57,37 +57,37 @@ impl Pass<'_> {
     }
 
     pub(super) fn makes_a_release(&self) -> bool {
-        let (release, history) = (&self.round.release, &self.journal.root().history);
+        let (release, history) = (&self.round.release, &self.session.root().history);
         !history::is_released(history, release.manifests.unwrap_or_default(), !release.objects.is_empty())
     }
 
     /// Whoever asked for the release, or else the user that applies it.
     pub(super) async fn name_the_cause(&mut self) {
-        let (job, Root { controls, reconciled, attempt, .. }) = (self.run.job, self.journal.root());
+        let (ctx, LedgerRoot { controls, reconciled, attempt, .. }) = (self.run.ctx, self.session.root());
         let is_retried = attempt.as_ref().is_some_and(|it| it.revision.id == self.round.applying.id);
         self.round.release.by = match (&controls.pin, &controls.requested_by) {
             (Some(pin), _) => pin.by.clone(),
             _ if self.round.fallback.is_some() => "rollbackOnFailure".into(),
             (_, Some(user)) if controls.reconcile > *reconciled && is_retried => user.clone(),
-            _ if job.policy.gardener.is_some() => job.agent.to_string(),
+            _ if ctx.policy.gardener.is_some() => ctx.agent.to_string(),
             _ => self.user().await,
         };
     }
 
     pub(super) async fn user(&self) -> String {
-        let job = self.run.job;
-        self.run.within("the user's name", user_name(&job.home, &job.agent)).await.unwrap_or(job.agent.to_string())
+        let ctx = self.run.ctx;
+        self.run.within("the user's name", user_name(&ctx.home, &ctx.agent)).await.unwrap_or(ctx.agent.to_string())
     }
 
     /// `ending` is absent while the pass runs.
-    pub(super) fn note_release(&self, root: &mut Root, ending: Option<(Outcome, &[Problem])>) {
+    pub(super) fn note_release(&self, root: &mut LedgerRoot, ending: Option<(Outcome, &[SyncError])>) {
         let round = &self.round;
         let (outcome, errors) = ending.unwrap_or((Outcome::Skipped, &[]));
         let failed_to_be_healthy = errors.iter().any(|it| matches!(it.code, Code::Unhealthy | Code::Timeout));
-        let is_pruned = |it: &&Departure| {
+        let is_pruned = |it: &&PruneCandidate| {
             it.entry.body.is_some()
                 && it.entry.role != Role::Hook
-                && matches!(it.fate, Fate::Deleted | Fate::Terminating)
+                && matches!(it.fate, PruneAction::Deleted | PruneAction::Terminating)
         };
         // The failure that a fallback reports is that of the release before.
         let is_clean_fallback = round.fallback.is_some() && round.is_applied && outcome == Outcome::Failed;
@@ -102,7 +102,7 @@ impl Pass<'_> {
             applied: round.is_applied,
             healthy: round.health().filter(|_| round.is_applied).or(failed_to_be_healthy.then_some(false)),
             written: round.items.iter().filter(|item| matches!(item.step, Step::Done(_))).count(),
-            pruned: round.departures.iter().filter(is_pruned).count(),
+            pruned: round.candidates.iter().filter(is_pruned).count(),
             at: chrono::Utc::now(),
             ..round.release.clone()
         };

@@ -3,12 +3,12 @@
 use super::{Pass, Round};
 use crate::engine::delete;
 use crate::engine::examine::examine_all;
-use crate::engine::journal::Stop;
 use crate::engine::notice::Announcer;
-use crate::engine::wait::{Awaited, Sort};
-use crate::model::{Action, GroupKind, Health, Partial, Problem, Refusal, Resource, Why};
+use crate::engine::session::Stop;
+use crate::engine::wait::{WaitKind, WaitTarget};
+use crate::model::{Action, ApiError, ApiErrorKind, ApiResource, GroupKind, Health, Partial, SyncError};
 use crate::plan::deferral::{self, Wait};
-use crate::plan::prune::{Departure, Fate};
+use crate::plan::prune::{PruneAction, PruneCandidate};
 use crate::plan::step::Change;
 use crate::plan::{Desired, DesiredSet, Item, Step, adjust, room};
 use std::collections::{BTreeSet, HashMap};
@@ -20,7 +20,7 @@ const SETTLING: Duration = Duration::from_secs(10);
 /// How long it may go on judging by a CRD's old schema, which cannot be told from a mistake in the object.
 const NEW_SCHEMA: Duration = Duration::from_secs(3);
 const CHANGED_SCHEMA: Duration = Duration::from_secs(15);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
 
 impl Pass<'_> {
     /// The kinds whose CRDs this pass has written, and how.
@@ -51,11 +51,11 @@ impl Pass<'_> {
                 Some(_) => CHANGED_SCHEMA,
                 None => Duration::ZERO,
             };
-            matches!(&item.step, Step::Refused(it) if matches!(it.why, Why::NotServed | Why::Invalid))
+            matches!(&item.step, Step::Refused(it) if matches!(it.why, ApiErrorKind::NotServed | ApiErrorKind::Invalid))
                 && started.elapsed() < patience
         };
         while !waiting.is_empty() {
-            examine_all(&self.run, &mut self.round.items, waiting.clone(), &self.journal.stored.ledger.entries).await?;
+            examine_all(&self.run, &mut self.round.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
             waiting.retain(|&at| may_pass(&self.round.items[at]));
             if !waiting.is_empty() {
                 self.run.pause(pause_after(started), "the new CRDs to be served").await?;
@@ -70,20 +70,20 @@ impl Pass<'_> {
         let started = Instant::now();
         loop {
             wants.retain(|want| !want.resource.plural.is_empty() && !self.run.serves(want));
-            if started.elapsed() > LONGEST_PAUSE {
+            if started.elapsed() > MAX_PAUSE {
                 self.drop_rejected_kinds(&mut wants).await?;
             }
             let Some(first) = wants.first() else { return Ok(()) };
             let waiting_for = format!("the cluster to serve the new kind {}", first.id.group_kind());
-            self.journal.meanwhile(&self.run, self.run.pause(pause_after(started), &waiting_for)).await??;
+            self.session.meanwhile(&self.run, self.run.pause(pause_after(started), &waiting_for)).await??;
             self.learn_kinds().await?;
         }
     }
 
-    async fn drop_rejected_kinds(&self, wants: &mut Vec<Arc<Desired>>) -> Result<(), Problem> {
+    async fn drop_rejected_kinds(&self, wants: &mut Vec<Arc<Desired>>) -> Result<(), SyncError> {
         let crd_of = |want: &Arc<Desired>| self.round.desired.defined.get(&want.id.group_kind());
         for crd in wants.iter().filter_map(crd_of).collect::<BTreeSet<_>>() {
-            let awaited = Awaited::new(crd, &Arc::new(Resource::crds()), Sort::Ordinary);
+            let awaited = WaitTarget::new(crd, &Arc::new(ApiResource::crds()), WaitKind::Ordinary);
             let verdict = self.run.within("the new CRDs", awaited.read(&self.run, false)).await?;
             if verdict.is_ok_and(|verdict| verdict.health == Health::Degraded) {
                 wants.retain(|want| crd_of(want) != Some(crd));
@@ -93,16 +93,16 @@ impl Pass<'_> {
     }
 
     /// Asks again which kinds are served, so that objects of the new ones are sent and tracked.
-    async fn learn_kinds(&mut self) -> Result<(), Problem> {
-        self.run.refresh_catalog(Instant::now()).await?;
-        self.journal.accept(self.journal.stored.clone(), &self.run);
+    async fn learn_kinds(&mut self) -> Result<(), SyncError> {
+        self.run.refresh_discovery(Instant::now()).await?;
+        self.session.accept(self.session.stored.clone(), &self.run);
         Ok(())
     }
 
     /// Asks again about what was refused for something that this pass may have changed, and writes what passes.
     pub(super) async fn give_turns(&mut self, mut waiting: Vec<usize>) -> Result<(), Stop> {
         waiting.retain(|&at| matches!(self.round.items[at].step, Step::Waits(..)));
-        let announcer = Announcer::of_pass(self.run.job);
+        let announcer = Announcer::of_pass(self.run.ctx);
         announcer.during(self.retry_refused(waiting, &announcer)).await
     }
 
@@ -113,7 +113,7 @@ impl Pass<'_> {
                 self.learn_kinds().await?;
                 self.replace_guesses(&waiting).await?;
             }
-            examine_all(&self.run, &mut self.round.items, waiting.clone(), &self.journal.stored.ledger.entries).await?;
+            examine_all(&self.run, &mut self.round.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
             self.write(waiting.clone()).await?;
             if self.make_room().await? {
                 last_change = Instant::now();
@@ -121,7 +121,7 @@ impl Pass<'_> {
             let is_coming = |item: &&Item| item.refused().is_some_and(|(want, refusal)| self.is_coming(want, refusal));
             let mut coming: Vec<_> = self.round.items.iter().filter(is_coming).map(|it| it.want.clone()).collect();
             self.drop_rejected_kinds(&mut coming).await?;
-            let has_time = self.has_changed_something() && Instant::now() + 2 * LONGEST_PAUSE < self.run.deadline;
+            let has_time = self.has_changed_something() && Instant::now() + 2 * MAX_PAUSE < self.run.deadline;
             for item in &mut self.round.items {
                 if let Step::Refused(refusal) = &item.step {
                     let may_pass = last_change.elapsed() < SETTLING || coming.iter().any(|it| it.id == item.want.id);
@@ -133,7 +133,7 @@ impl Pass<'_> {
             }
             waiting.retain(|&at| self.round.items[at].is_pending());
             if !waiting.is_empty() {
-                if started.elapsed() > LONGEST_PAUSE {
+                if started.elapsed() > MAX_PAUSE {
                     let refused = |item: &Item| match &item.step {
                         Step::Waits(_, refusal) => Some((item.want.id.clone(), format!("refused for now: {refusal}"))),
                         _ => None,
@@ -141,15 +141,15 @@ impl Pass<'_> {
                     announcer.say_pending(&self.run, waiting.iter().filter_map(|&at| refused(&self.round.items[at])));
                 }
                 let pause = self.run.pause(pause_after(started), "the server to accept what it refused");
-                self.journal.meanwhile(&self.run, pause).await??;
+                self.session.meanwhile(&self.run, pause).await??;
             }
         }
         Ok(())
     }
 
-    fn holders(&self, want: &Desired, refusal: &Refusal) -> Vec<usize> {
+    fn holders(&self, want: &Desired, refusal: &ApiError) -> Vec<usize> {
         let rivals = room::rivals(want, self.round.items.iter().filter_map(Item::refused));
-        room::holders(want, refusal, rivals, &self.round.departures)
+        room::holders(want, refusal, rivals, &self.round.candidates)
     }
 
     /// The holders of a refused item, unless it is a Service that also asks for a port which it could not get anyway.
@@ -159,23 +159,23 @@ impl Pass<'_> {
         if holders.is_empty() || !want.id.is("", "Service") {
             return holders;
         }
-        let departures: Vec<_> = holders.iter().map(|&at| &self.round.departures[at]).collect();
-        let modest = room::without_allocations(want.value(), &departures).to_string();
+        let candidates: Vec<_> = holders.iter().map(|&at| &self.round.candidates[at]).collect();
+        let modest = room::without_allocations(want.value(), &candidates).to_string();
         match self.run.create::<Partial>(want, &modest, true).await {
-            Err(other) if other.why != refusal.why || other.why == Why::Allocated => Vec::new(),
+            Err(other) if other.why != refusal.why || other.why == ApiErrorKind::Allocated => Vec::new(),
             _ => holders,
         }
     }
 
     /// Whether what the object waits for is under way, and may take minutes.
-    fn is_coming(&self, want: &Desired, refusal: &Refusal) -> bool {
+    fn is_coming(&self, want: &Desired, refusal: &ApiError) -> bool {
         // A cloud takes its time over a load balancer.
-        if self.holders(want, refusal).iter().any(|&at| self.round.departures[at].fate == Fate::Terminating) {
+        if self.holders(want, refusal).iter().any(|&at| self.round.candidates[at].fate == PruneAction::Terminating) {
             return true;
         }
         let DesiredSet { objects, hooks, defined, .. } = &self.round.desired;
         // A kind whose CRD was there before is not late, but broken.
-        let crd = defined.get(&want.id.group_kind()).filter(|_| refusal.why == Why::NotServed);
+        let crd = defined.get(&want.id.group_kind()).filter(|_| refusal.why == ApiErrorKind::NotServed);
         let is_old = self.round.items.iter().any(|item| Some(&item.want.id) == crd && item.step == Step::Unchanged);
         !is_old && [objects, hooks].iter().any(|declared| deferral::is_on_its_way(want, refusal, declared))
     }
@@ -192,17 +192,17 @@ impl Pass<'_> {
     /// Deletes the autoscalers that this pass prunes and that scale one of the `awaited` workloads which is not ready:
     /// it may never get as many Pods as its autoscaler asked for. Returns those workloads.
     pub(super) async fn end_autoscaling(&mut self, awaited: &[usize]) -> Result<Vec<usize>, Stop> {
-        let Round { items, departures, .. } = &self.round;
+        let Round { items, candidates, .. } = &self.round;
         let is_unready = |item: &Item| item.live.iter().flat_map(|live| &live.verdict).any(|it| !it.is_settled());
         let (mut autoscalers, mut workloads) = (BTreeSet::new(), BTreeSet::new());
         for &at in awaited.iter().filter(|&&at| items[at].is_autoscaled() && is_unready(&items[at])) {
-            let scales_it = |it: &Departure| {
-                matches!(it.fate, Fate::Delete(_))
+            let scales_it = |it: &PruneCandidate| {
+                matches!(it.fate, PruneAction::Delete(_))
                     && adjust::is_autoscaler(&it.id)
-                    && adjust::scale_targets(&it.spec, &it.id.namespace, &self.run.job.policy)
+                    && adjust::scale_targets(&it.spec, &it.id.namespace, &self.run.ctx.policy)
                         .contains(&items[at].want.id)
             };
-            for autoscaler in (0..departures.len()).filter(|&it| scales_it(&departures[it])) {
+            for autoscaler in (0..candidates.len()).filter(|&it| scales_it(&candidates[it])) {
                 autoscalers.insert(autoscaler);
                 workloads.insert(at);
             }
@@ -210,21 +210,21 @@ impl Pass<'_> {
         if !self.delete_early(autoscalers.into_iter().collect()).await? {
             return Ok(Vec::new());
         }
-        let mut freed = self.forget_autoscalers(|fate| matches!(fate, Fate::Deleted | Fate::Terminating));
+        let mut freed = self.forget_autoscalers(|fate| matches!(fate, PruneAction::Deleted | PruneAction::Terminating));
         freed.retain(|at| workloads.contains(at));
         Ok(freed)
     }
 
     /// False if none of these departures is left to delete, or if the pass has failed.
     async fn delete_early(&mut self, mut chosen: Vec<usize>) -> Result<bool, Stop> {
-        chosen.retain(|&at| self.round.departures[at].needs_write());
+        chosen.retain(|&at| self.round.candidates[at].needs_write());
         let Some(base) = self.round.base.clone().filter(|_| !chosen.is_empty() && self.stop_if_failed().is_ok()) else {
             return Ok(false);
         };
-        let mut departures = std::mem::take(&mut self.round.departures);
+        let mut candidates = std::mem::take(&mut self.round.candidates);
         let deleted =
-            delete::carry_out(&self.run, &mut departures, &chosen, &self.round.situation(&self.run, &base)).await;
-        self.round.departures = departures;
+            delete::carry_out(&self.run, &mut candidates, &chosen, &self.round.situation(&self.run, &base)).await;
+        self.round.candidates = candidates;
         Ok(deleted.map(|()| true)?)
     }
 
@@ -239,13 +239,13 @@ impl Pass<'_> {
                 self.record_progress().await?;
                 return Err(Stop::Again);
             }
-            let is_judged = self.run.judge.needs_body(&want.id.group_kind(), resource.has_status);
-            self.round.items[at].want = Arc::new(Desired { resource, is_judged, ..Desired::clone(&want) });
+            let has_health_check = self.run.judge.needs_body(&want.id.group_kind(), resource.has_status);
+            self.round.items[at].want = Arc::new(Desired { resource, has_health_check, ..Desired::clone(&want) });
         }
         Ok(())
     }
 }
 
 fn pause_after(started: Instant) -> Duration {
-    (started.elapsed() / 4).clamp(Duration::from_millis(25), LONGEST_PAUSE)
+    (started.elapsed() / 4).clamp(Duration::from_millis(25), MAX_PAUSE)
 }

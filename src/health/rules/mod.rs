@@ -4,8 +4,8 @@ mod meter;
 
 use super::object::{Condition, Object};
 use super::{degraded, healthy, one_line, progressing, stalled};
+use crate::api::sync::HealthRule;
 use crate::model::Verdict;
-use crate::model::sync::HealthRule;
 use cel::{Context, Env, ExecutionError, IdedExpr};
 use meter::Meter;
 use serde_json::Value;

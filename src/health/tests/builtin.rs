@@ -40,7 +40,7 @@ fn a_failure_keeps_its_identity_across_generations_until_it_is_reported_again() 
         let condition = format!("{{type: Progressing, reason: ProgressDeadlineExceeded, lastUpdateTime: '{time}'}}");
         object("apps/v1 Deployment", &format!("status: {{observedGeneration: {seen}, conditions: [{condition}]}}"))
     };
-    let judge = Judge::default();
+    let judge = HealthChecker::default();
     let earlier = judge.earlier_setback(timed_out(1, "2026-01-01T12:00:00Z"));
     assert!(earlier.is_some_and(|it| it.reported.is_some()));
     assert_eq!(judge.verdict(&timed_out(2, "2026-01-01T12:00:00Z"), None).setback, earlier);
@@ -73,7 +73,8 @@ fn only_a_claim_that_waits_for_a_consumer_may_stay_unbound() {
         (&StorageClasses::Forbidden, late, "progressing? "),
         (&StorageClasses::Forbidden, &marked("storage-provisioner"), "progressing "),
     ] {
-        let got = summary(&Judge::default().verdict_with(&object("v1 PersistentVolumeClaim", rest), None, classes));
+        let got =
+            summary(&HealthChecker::default().verdict_with(&object("v1 PersistentVolumeClaim", rest), None, classes));
         assert!(got.starts_with(expected), "{rest}: {got}");
     }
 }

@@ -366,7 +366,7 @@ fn a_kind_that_stays_silent_cannot_hang_a_wait() {
     expect(WIDGET, &[("progressing?", ""), ("progressing? does not say", "status: {url: x}")]);
     expect("cert-manager.io/v1 Certificate", &[("progressing", "")]);
     expect("argoproj.io/v1alpha1 CronWorkflow", &[("healthy", ""), ("degraded", &with("SpecError=True", ""))]);
-    let health = |head, has_status| Judge::default().verdict(&object(head, ""), has_status).health;
+    let health = |head, has_status| HealthChecker::default().verdict(&object(head, ""), has_status).health;
     assert_eq!(health(WIDGET, Some(false)), Health::Healthy);
     assert_eq!(health(WIDGET, None), Health::Progressing);
     assert_eq!(health("monitoring.coreos.com/v1 ServiceMonitor", Some(true)), Health::Healthy);

@@ -11,13 +11,13 @@ fn rule(healthy: &str, degraded: Option<&str>) -> HealthRule {
     }
 }
 
-fn judge(healthy: &str) -> Judge {
-    Judge::new(&[rule(healthy, None)]).unwrap()
+fn judge(healthy: &str) -> HealthChecker {
+    HealthChecker::new(&[rule(healthy, None)]).unwrap()
 }
 
 #[test]
 fn a_rule_overrides_the_conventions_and_a_missing_field_means_not_yet() {
-    let judge = Judge::new(&[rule("status.pool.up >= spec.size - 1", Some("status.pool.lost > 0"))]).unwrap();
+    let judge = HealthChecker::new(&[rule("status.pool.up >= spec.size - 1", Some("status.pool.lost > 0"))]).unwrap();
     expect_of(
         &judge,
         WIDGET,
@@ -55,7 +55,8 @@ fn the_usual_idioms_work() {
 
 #[test]
 fn a_rule_that_cannot_work_is_a_config_error() {
-    let refusal = |rules: &[HealthRule]| Judge::new(rules).err().filter(|it| it.code == Code::Config).unwrap().message;
+    let refusal =
+        |rules: &[HealthRule]| HealthChecker::new(rules).err().filter(|it| it.code == Code::Config).unwrap().message;
     for (source, cause) in [
         ("status.phase ==", "`healthy` does not compile at 1:"),
         ("", "does not compile"),
@@ -79,7 +80,7 @@ fn the_deepest_rule_that_is_accepted_fits_a_threads_stack() {
     for (before, after) in [("(", ") == true"), ("[", "].all(x, x)"), ("string(", ").matches('t')"), ("{'a': ", "}.a")]
     {
         let sources = (1..40).map(|depth| format!("{}{path}{}", before.repeat(depth), after.repeat(depth)));
-        let judges: Vec<_> = sources.map_while(|source| Judge::new(&[rule(&source, None)]).ok()).collect();
+        let judges: Vec<_> = sources.map_while(|source| HealthChecker::new(&[rule(&source, None)]).ok()).collect();
         assert!((5..39).contains(&judges.len()), "{before} {}", judges.len());
         expect_of(judges.last().unwrap(), WIDGET, &[("progressing waits", "")]);
     }
@@ -125,7 +126,7 @@ fn a_damaged_rule_is_refused_or_gives_a_verdict() {
         let index = rng.usize(..letters.len() - 3);
         letters.splice(index..index + rng.usize(..4), rng.choice(&noise).copied());
         let source = String::from_iter(letters);
-        match Judge::new(&[rule(&source, None)]) {
+        match HealthChecker::new(&[rule(&source, None)]) {
             Ok(judge) => {
                 let verdict = judge.verdict(&object(WIDGET, "status: {conditions: [{type: é}]}"), None);
                 assert!(verdict.reason.starts_with("the healthy rule") && !verdict.awaits_status, "{source}");

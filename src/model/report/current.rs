@@ -1,9 +1,9 @@
 //! The present state of a Sync. `status`, the page, the API, the metrics and a Sync resource all show this one report.
 
 use super::{Action, ObjectReport, Outcome, SyncReport};
-use crate::model::ledger::{Attempt, Entry, Ledger, Role, Root, Undone};
+use crate::model::ledger::{Attempt, Entry, Ledger, LedgerRoot, Role, Undone};
 use crate::model::schedule::Windows;
-use crate::model::{Code, Health, ObjectId, Owner, Problem, Time, Verdict};
+use crate::model::{Code, Health, ObjectId, Owner, SyncError, Time, Verdict};
 use std::collections::HashSet;
 
 /// All that is known of one Sync. A command has the ledger and the verdicts; the daemon has the rest too.
@@ -15,7 +15,7 @@ pub struct Known<'a> {
     /// What the running or the next pass waits for.
     pub waiting: Option<&'a str>,
     /// Why the API server cannot be reached.
-    pub outage: Option<&'a Problem>,
+    pub outage: Option<&'a SyncError>,
     pub now: Time,
 }
 
@@ -80,7 +80,7 @@ impl Known<'_> {
         report
     }
 
-    fn root(&self) -> Option<&Root> {
+    fn root(&self) -> Option<&LedgerRoot> {
         self.ledger.map(|ledger| &ledger.root)
     }
 
@@ -133,7 +133,7 @@ impl Known<'_> {
     }
 
     /// Every object of the ledger, with what the last pass did to it if that pass is the newest record.
-    fn objects(&self, errors: &[Problem]) -> Vec<ObjectReport> {
+    fn objects(&self, errors: &[SyncError]) -> Vec<ObjectReport> {
         let pass = self.last_pass.filter(|pass| pass.only_observed || self.is_newest(pass));
         let mut objects = pass.map(|pass| pass.report.objects.clone()).unwrap_or_default();
         let is_observed = pass.is_some_and(|pass| pass.only_observed) && !objects.is_empty();
@@ -171,28 +171,28 @@ impl Known<'_> {
 }
 
 /// The entry's hold counts unless pruning is off, or the last pass found nothing to hold.
-fn has_hold(entry: &Entry, root: &Root) -> bool {
+fn has_hold(entry: &Entry, root: &LedgerRoot) -> bool {
     let has_succeeded = root.attempt.as_ref().is_some_and(|attempt| attempt.outcome == Some(Outcome::Succeeded));
     entry.hold.is_some() && (root.settings.prunes() || root.controls.retiring) && !has_succeeded
 }
 
-fn is_held(entry: &Entry, root: &Root) -> bool {
+fn is_held(entry: &Entry, root: &LedgerRoot) -> bool {
     has_hold(entry, root) && entry.hold.as_ref().is_some_and(|hold| hold.since > root.controls.approved_through)
 }
 
-fn error_about<'a>(id: &ObjectId, errors: &'a [Problem]) -> Option<&'a Problem> {
+fn error_about<'a>(id: &ObjectId, errors: &'a [SyncError]) -> Option<&'a SyncError> {
     let subject = (!errors.is_empty()).then(|| format!("{id} ("))?;
     errors.iter().find(|error| error.message.starts_with(&subject))
 }
 
-fn describe_undone(Undone { id, version, source, action, message }: &Undone, errors: &[Problem]) -> ObjectReport {
+fn describe_undone(Undone { id, version, source, action, message }: &Undone, errors: &[SyncError]) -> ObjectReport {
     let error = error_about(id, errors).filter(|_| *action == Action::Fail);
     let message = error.map_or(message, |error| &error.message).clone();
     ObjectReport { message, is_from_ledger: true, ..ObjectReport::new(id, version, source, *action) }
 }
 
 /// An object as the ledger has it. Absent for a hook that needs no attention.
-fn describe(id: &ObjectId, entry: &Entry, root: &Root, errors: &[Problem]) -> Option<ObjectReport> {
+fn describe(id: &ObjectId, entry: &Entry, root: &LedgerRoot, errors: &[SyncError]) -> Option<ObjectReport> {
     let (action, message) = match (entry.role, &entry.hold, error_about(id, errors)) {
         (_, Some(hold), _) if is_held(entry, root) => (Action::Hold, hold.reason.as_str()),
         (_, _, Some(error)) => (Action::Fail, error.message.as_str()),
@@ -211,7 +211,7 @@ fn describe(id: &ObjectId, entry: &Entry, root: &Root, errors: &[Problem]) -> Op
 }
 
 /// Bad news stays on show, but nothing counts as healthy that cannot be checked.
-fn show_outage(report: &mut SyncReport, outage: &Problem) {
+fn show_outage(report: &mut SyncReport, outage: &SyncError) {
     report.outcome = Outcome::Failed;
     if report.errors.iter().all(|error| error.code != Code::Cluster) {
         report.errors.insert(0, outage.clone());

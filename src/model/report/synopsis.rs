@@ -1,7 +1,7 @@
 //! What a list says of a Sync. The table of `status`, `kubectl get syncs` and the page's list all show this.
 
 use super::{Action, ObjectReport, Outcome, SyncReport};
-use crate::model::ledger::{Root, Wait};
+use crate::model::ledger::{LedgerRoot, Wait};
 use crate::model::schedule::Windows;
 use crate::model::{Health, Time};
 use std::fmt;
@@ -35,7 +35,7 @@ pub enum Mark {
 
 impl Synopsis {
     /// `awaited` is what the running or the next pass waits for.
-    pub fn of(report: &SyncReport, root: Option<&Root>, awaited: Option<&str>, now: Time) -> Self {
+    pub fn of(report: &SyncReport, root: Option<&LedgerRoot>, awaited: Option<&str>, now: Time) -> Self {
         let attempt = root.and_then(|root| root.attempt.as_ref());
         let outcome = match report.outcome {
             _ if !report.errors.is_empty() => Some(Outcome::Failed),
@@ -46,7 +46,7 @@ impl Synopsis {
         // The failure of a wait that is overdue names that wait already.
         let awaited = awaited.filter(|wait| report.errors.iter().all(|error| !error.message.contains(wait)));
         let has_ended = report.finished_at.is_some();
-        let is_unfinished = root.is_some_and(Root::is_unfinished) && (outcome.is_none() || !has_ended);
+        let is_unfinished = root.is_some_and(LedgerRoot::is_unfinished) && (outcome.is_none() || !has_ended);
         let suspension = suspension(report, root);
         let closed = root.and_then(|root| Windows::new(&root.settings.windows).ok()?.closed(now));
         let differing = report.objects.iter().filter(|object| !object.diff.is_empty()).count();
@@ -58,7 +58,7 @@ impl Synopsis {
             (Mark::Unfinished, awaited.is_none() && is_unfinished),
             (Mark::Differs, differing > 0),
             (Mark::Pinned, report.pinned.is_some()),
-            (Mark::RolledBack, root.is_some_and(Root::has_fallen_back)),
+            (Mark::RolledBack, root.is_some_and(LedgerRoot::has_fallen_back)),
             (Mark::WindowClosed, closed.is_some()),
         ];
 
@@ -99,7 +99,7 @@ impl Synopsis {
     }
 }
 
-fn suspension(report: &SyncReport, root: Option<&Root>) -> Option<String> {
+fn suspension(report: &SyncReport, root: Option<&LedgerRoot>) -> Option<String> {
     match &report.suspended {
         Some(pause) if pause.reason.is_empty() => Some(format!("suspended by {}", pause.by)),
         Some(pause) => Some(format!("suspended by {} ({})", pause.by, pause.reason)),
@@ -133,7 +133,7 @@ impl fmt::Display for Mark {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Code, ObjectId, Owner, Position, Problem};
+    use crate::model::{Code, ObjectId, Owner, Position, SyncError};
 
     fn report(verdicts: &[(Option<Health>, &str)]) -> SyncReport {
         let object = |(number, &(health, reason)): (usize, &(_, &str))| {
@@ -170,7 +170,7 @@ mod tests {
         assert_eq!(told(&rolling, "waiting for Pod/x/p0 (starting)"), ["waiting", "waiting for Pod/x/p0 (starting)"]);
         assert_eq!(told(&rolling, "waiting for db"), ["waiting", "waiting for db; Pod/x/p0: starting"]);
         let overdue =
-            SyncReport::failed(&Owner::sync("x", "app"), Problem::new(Code::Dependency, "still waiting for db"));
+            SyncReport::failed(&Owner::sync("x", "app"), SyncError::new(Code::Dependency, "still waiting for db"));
         assert_eq!(told(&overdue, "waiting for db"), ["failed", "still waiting for db"]);
     }
 }

@@ -38,7 +38,7 @@ fn pass(outcome: Outcome, objects: &[(&str, Action)]) -> SyncReport {
     SyncReport { revision: "aaaaaaaaaa".into(), outcome, objects, ..SyncReport::new(&owner()) }
 }
 
-fn shown(ledger: &Ledger, pass: Option<&SyncReport>, waiting: Option<&str>, outage: Option<&Problem>) -> SyncReport {
+fn shown(ledger: &Ledger, pass: Option<&SyncReport>, waiting: Option<&str>, outage: Option<&SyncError>) -> SyncReport {
     let verdict = |id: &ObjectId| match &*id.name {
         "good" => Some(Verdict::new(Health::Healthy, "")),
         "sick" => Some(Verdict::new(Health::Degraded, "it crashes")),
@@ -137,7 +137,7 @@ fn only_a_recorded_hold_that_nobody_has_approved_is_shown_as_held() {
 
 #[test]
 fn nothing_is_healthy_during_an_outage_and_bad_news_stays() {
-    let outage = Problem::new(Code::Cluster, "no answer");
+    let outage = SyncError::new(Code::Cluster, "no answer");
     let report = shown(&ledger(), Some(&pass(Outcome::Succeeded, &[])), None, Some(&outage));
     assert_eq!(lines(&report), ["good unchanged unknown", "orders hold -", "sick unchanged degraded"]);
     assert_eq!((report.outcome, report.errors), (Outcome::Failed, vec![outage]));

@@ -42,12 +42,12 @@ const SCHEMES: [Scheme; 10] = [
 ];
 
 /// Go's lower limit.
-const SHORTEST_RSA_KEY: u32 = 1024;
+const MIN_RSA_KEY: u32 = 1024;
 
 impl Scheme {
     fn suits(self, key: &PKey<impl HasPublic>, version: ProtocolVersion) -> bool {
         let is_old = version == ProtocolVersion::TLSv1_2;
-        let is_rsa = key.id() == Id::RSA && key.bits() >= SHORTEST_RSA_KEY;
+        let is_rsa = key.id() == Id::RSA && key.bits() >= MIN_RSA_KEY;
         match self.1 {
             // TLS 1.2 does not tie the digest to the curve.
             Method::Ecdsa(bits) => key.id() == Id::EC && (key.bits() == bits || (is_old && key.bits() >= 256)),

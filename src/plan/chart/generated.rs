@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
 /// A shorter generated value could turn up in other text by chance.
-const SHORTEST_TRACED: usize = 8;
+const MIN_TRACED: usize = 8;
 
 /// One manifest as two renders gave it.
 pub struct Twice {
@@ -93,7 +93,7 @@ pub fn secret_values(object: &Value) -> Vec<String> {
 /// One render cannot tell which values are generated. This holds of nearly all, and not of names and addresses.
 pub fn looks_generated(value: &str) -> bool {
     let has = |test: fn(char) -> bool| value.contains(test);
-    value.len() >= SHORTEST_TRACED && has(char::is_uppercase) && has(char::is_lowercase) && !has(char::is_whitespace)
+    value.len() >= MIN_TRACED && has(char::is_uppercase) && has(char::is_lowercase) && !has(char::is_whitespace)
 }
 
 /// `live` as a template would spell it: a Secret's keys are under the field that `manifest` has them in, and with
@@ -174,7 +174,7 @@ impl Keeper {
 
     fn learn(&mut self, generated: &str, kept: &str) {
         let is_known = self.replaced.iter().any(|(known, _)| known == generated);
-        if kept != generated && generated.len() >= SHORTEST_TRACED && !is_known {
+        if kept != generated && generated.len() >= MIN_TRACED && !is_known {
             self.replaced.push((generated.into(), kept.into()));
         }
     }

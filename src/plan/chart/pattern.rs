@@ -2,10 +2,10 @@
 
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-/// Two random texts share fewer characters at their start or end, and fewer than `SHORTEST_INNER` elsewhere.
-const SHORTEST_OUTER: usize = 3;
-const SHORTEST_INNER: usize = 5;
-const SHORTEST_FRAME: usize = 8;
+/// Two random texts share fewer characters at their start or end, and fewer than `MIN_INNER` elsewhere.
+const MIN_OUTER: usize = 3;
+const MIN_INNER: usize = 5;
+const MIN_FRAME: usize = 8;
 /// A stretch that differs in more words than this is one hole, which bounds the time to compare it.
 const MAX_WORDS: usize = 2000;
 const PEM_BEGIN: &str = "-----BEGIN ";
@@ -55,7 +55,7 @@ impl Pattern {
 
     /// Whether too little is fixed to tell a changed text from another password.
     pub fn is_all_generated(&self) -> bool {
-        self.head.trim().len() + self.holes.iter().map(|hole| hole.after.trim().len()).sum::<usize>() < SHORTEST_FRAME
+        self.head.trim().len() + self.holes.iter().map(|hole| hole.after.trim().len()).sum::<usize>() < MIN_FRAME
     }
 
     /// What `text` has in each hole, if a third render could have given it.
@@ -121,18 +121,18 @@ impl Pattern {
         let head = head - usize::from(has_marks && head > 1 && are_marks(&ours[head - 2..head]));
         let tail = tail - usize::from(has_marks && tail > 1 && are_marks(&ours[ours.len() - tail..][..2]));
         let [our_middle, other_middle] = [&ours, &others].map(|words| &words[head..words.len() - tail]);
-        self.add_shared(&ours[..head].concat(), SHORTEST_OUTER);
+        self.add_shared(&ours[..head].concat(), MIN_OUTER);
         if our_middle.len().max(other_middle.len()) > MAX_WORDS {
             self.add_hole(&our_middle.concat(), &other_middle.concat());
         } else {
             for step in capture_diff_slices(Algorithm::Myers, our_middle, other_middle) {
                 match step.as_tag_tuple() {
-                    (DiffTag::Equal, own, _) => self.add_shared(&our_middle[own].concat(), SHORTEST_INNER),
+                    (DiffTag::Equal, own, _) => self.add_shared(&our_middle[own].concat(), MIN_INNER),
                     (_, own, other) => self.add_hole(&our_middle[own].concat(), &other_middle[other].concat()),
                 }
             }
         }
-        self.add_shared(&ours[ours.len() - tail..].concat(), SHORTEST_OUTER);
+        self.add_shared(&ours[ours.len() - tail..].concat(), MIN_OUTER);
     }
 
     fn add_shared(&mut self, text: &str, shortest: usize) {

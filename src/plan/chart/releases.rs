@@ -1,7 +1,7 @@
 //! Which release of a chart a render stands for, and how the ledger follows it.
 
 use crate::model::chart::{ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, Purpose, RenderedChart};
-use crate::model::ledger::{Entries, HookState, Rollout, Root};
+use crate::model::ledger::{Entries, HookState, LedgerRoot, Rollout};
 use crate::plan::Desired;
 use crate::plan::hooks::{Occasion, Phase};
 use std::sync::Arc;
@@ -60,7 +60,7 @@ pub struct ChartPlan {
     is_due: bool,
 }
 
-pub fn plan(root: &Root, chart: RenderedChart, is_rollback: bool) -> ChartPlan {
+pub fn plan(root: &LedgerRoot, chart: RenderedChart, is_rollback: bool) -> ChartPlan {
     let own = || root.charts.iter().filter(|record| record.release_id == chart.release_id);
     let in_folder = |folder: &String| own().find(|record| record.folder == *folder);
     let before = in_folder(&chart.folder).or_else(|| in_folder(chart.recorded_as.as_ref()?));

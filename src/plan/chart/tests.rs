@@ -2,7 +2,7 @@ use super::adoption::is_within;
 use super::generated::{Twice, could_be, find, keep};
 use super::releases::{self, Course, Reached};
 use crate::model::chart::{ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, RenderedChart};
-use crate::model::ledger::{Ledger, Root};
+use crate::model::ledger::{Ledger, LedgerRoot};
 use crate::model::{Digest, Owner};
 use crate::plan::hooks::Occasion;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -145,7 +145,7 @@ fn whatever_fails_in_between_the_same_inputs_are_rendered_once_and_installed_onc
         for step in 0..20 {
             let commit = dice.u8(..3);
             let mut plan = releases::plan(
-                &Root { charts: records.clone(), ..empty.clone() },
+                &LedgerRoot { charts: records.clone(), ..empty.clone() },
                 render(&records, commit, step),
                 false,
             );

@@ -7,7 +7,7 @@ use crate::model::live::OwnerReference;
 use crate::model::units::MaxPrune;
 use crate::plan::cascade::{Dependant, Lineage};
 use crate::plan::guard::Occasion;
-use crate::plan::prune::{self, AllowPrune, Fate, Situation};
+use crate::plan::prune::{self, AllowPrune, PruneAction, PruneContext};
 use std::collections::{HashMap, HashSet};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,7 +52,7 @@ fn no_random_web_of_owners_loses_an_object_that_is_not_deleted_itself() {
         let mut ledger = Ledger::empty(&policy.owner);
         let entry = Entry { body: Some(Default::default()), ..Entry::default() };
         ledger.entries.extend(web.iter().filter(|it| is_ours(&it.0)).map(|it| (it.1.clone(), entry.clone())));
-        let situation = Situation {
+        let situation = PruneContext {
             policy: &policy,
             occasion: Occasion::Prune,
             ledger: &ledger,
@@ -70,16 +70,16 @@ fn no_random_web_of_owners_loses_an_object_that_is_not_deleted_itself() {
             dependants: web.iter().filter_map(dependant).collect(),
             owners: web.iter().map(|(_, _, meta)| (meta.uid.clone(), owners(meta))).collect(),
         };
-        let mut departures = prune::departures(&situation);
-        departures.iter_mut().for_each(|it| it.live = Some(web[it.id.name.parse::<usize>().unwrap()].2.clone()));
-        let going: Vec<_> = departures.iter().filter(|it| situation.permits(it)).map(|it| it.id.name.clone()).collect();
+        let mut candidates = prune::candidates(&situation);
+        candidates.iter_mut().for_each(|it| it.live = Some(web[it.id.name.parse::<usize>().unwrap()].2.clone()));
+        let going: Vec<_> = candidates.iter().filter(|it| situation.permits(it)).map(|it| it.id.name.clone()).collect();
         let taken = lineage.taken_along(&going.iter().map(String::as_str).collect());
-        for departure in &mut departures {
-            departure.dependants = taken.get(&*departure.id.name).into_iter().flatten().copied().cloned().collect();
+        for candidate in &mut candidates {
+            candidate.dependants = taken.get(&*candidate.id.name).into_iter().flatten().copied().cloned().collect();
         }
-        prune::decide(&mut departures, &situation);
+        prune::decide(&mut candidates, &situation);
 
-        let deleted = departures.iter().filter(|it| matches!(it.fate, Fate::Delete(_)));
+        let deleted = candidates.iter().filter(|it| matches!(it.fate, PruneAction::Delete(_)));
         let mut gone: HashSet<_> = deleted.map(|it| it.id.name.clone()).collect();
         (deletions, spared) = (deletions + gone.len(), spared + going.len() - gone.len());
         let is_collected = |meta: &Meta, gone: &HashSet<String>| {

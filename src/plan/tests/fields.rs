@@ -1,8 +1,8 @@
 //! Fingerprints, ignored fields and takeovers.
 
 use super::*;
-use crate::model::sync::IgnoreFields;
-use crate::model::{Live, Resource};
+use crate::api::sync::IgnoreFields;
+use crate::model::{ApiResource, Live};
 use crate::plan::takeover::{Rules, Takeover};
 use crate::plan::{adjust, fingerprint};
 
@@ -33,7 +33,7 @@ fn after_takeover(manifest: Value, object: &Live, policy: &Policy) -> Option<Val
 
 #[test]
 fn a_status_update_leaves_the_fingerprint_and_an_edit_does_not() {
-    let services = Resource { has_status: true, ..Resource::known("", "v1", "Service", "services") };
+    let services = ApiResource { has_status: true, ..ApiResource::known("", "v1", "Service", "services") };
     let ours = ("espalier", "", json!({"f:spec": {"f:type": {}}}));
     let print = |version: &str, managers: &[_]| {
         fingerprint::of(

@@ -3,8 +3,8 @@
 use super::*;
 use crate::model::Digest;
 use crate::model::ledger::{HookState, Ledger};
+use crate::plan::directives::{Directive, Directives};
 use crate::plan::hooks::{self, Change, Phase};
-use crate::plan::intents::{Intent, Intents};
 use crate::plan::{diff, order};
 
 fn refusal(objects: &[Value]) -> String {
@@ -46,10 +46,12 @@ fn the_source_cannot_declare_its_own_ledger() {
 #[test]
 fn argo_cd_keeps_on_prune_and_on_delete_separately() {
     let of =
-        |options| Intents::of(&applied(&annotated(config_map("a"), "argocd.argoproj.io/sync-options", options), ""));
-    assert!(of("Validate=true, Prune=false").has(Intent::KeepOnPrune) && !of("Prune=false").has(Intent::KeepOnDelete));
-    assert!(of("Delete=false").has(Intent::KeepOnDelete) && !of("Delete=false").has(Intent::KeepOnPrune));
-    assert!(!of("Replace=true").has(Intent::Recreate) && of("Force=true,Replace=true").has(Intent::Recreate));
+        |options| Directives::of(&applied(&annotated(config_map("a"), "argocd.argoproj.io/sync-options", options), ""));
+    assert!(
+        of("Validate=true, Prune=false").has(Directive::KeepOnPrune) && !of("Prune=false").has(Directive::KeepOnDelete)
+    );
+    assert!(of("Delete=false").has(Directive::KeepOnDelete) && !of("Delete=false").has(Directive::KeepOnPrune));
+    assert!(!of("Replace=true").has(Directive::Recreate) && of("Force=true,Replace=true").has(Directive::Recreate));
 }
 
 #[test]
@@ -116,10 +118,10 @@ fn a_diff_shows_that_a_secret_changed_and_not_how() {
 
 #[test]
 fn a_diff_hides_the_value_that_a_substituted_secret_replaces() {
-    let mut concealed = crate::model::Concealed::default();
-    concealed.extend(["new-password"]);
+    let mut redactor = crate::model::Redactor::default();
+    redactor.extend(["new-password"]);
     let with = |word: &str| json!({"data": {"url": format!("db://app:{word}@db")}});
     let id = crate::model::ObjectId::new("", "ConfigMap", "shop", "c");
-    let shown = diff::unified(&id, with("old-password"), with("new-password"), &concealed);
+    let shown = diff::unified(&id, with("old-password"), with("new-password"), &redactor);
     assert!(shown.contains("url") && !shown.contains("password"), "{shown}");
 }

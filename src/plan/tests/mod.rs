@@ -10,9 +10,9 @@ mod releases;
 
 use super::desired::{self, Context};
 use super::{DesiredSet, body};
-use crate::health::Judge;
+use crate::health::HealthChecker;
 use crate::model::ledger::Entries;
-use crate::model::{Catalog, Manifest, Meta, Owner, Policy, Position, Problem, Rendered};
+use crate::model::{Discovery, Manifest, Meta, Owner, Policy, Position, Rendered, SyncError};
 use serde_json::{Value, json};
 
 fn policy() -> Policy {
@@ -32,10 +32,11 @@ fn annotated(mut object: Value, key: &str, value: &str) -> Value {
     object
 }
 
-fn try_prepare(objects: &[Value], policy: &Policy) -> Result<DesiredSet, Vec<Problem>> {
+fn try_prepare(objects: &[Value], policy: &Policy) -> Result<DesiredSet, Vec<SyncError>> {
     let manifest = |(at, object)| Manifest::new(object, Position { file: "all.yaml".into(), line: at as u32 + 1 });
     let rendered = Rendered { manifests: objects.iter().enumerate().map(manifest).collect(), ..Rendered::default() };
-    let context = Context { policy, catalog: &Catalog::default(), entries: &Entries::new(), judge: &Judge::default() };
+    let context =
+        Context { policy, catalog: &Discovery::default(), entries: &Entries::new(), judge: &HealthChecker::default() };
     desired::prepare(&rendered, &context)
 }
 

@@ -7,8 +7,8 @@ use crate::model::owner::{SYNC_LABEL, SYNC_ORIGIN};
 use crate::model::units::MaxPrune;
 use crate::model::{Action, Location, ObjectId};
 use crate::plan::guard::Occasion;
-use crate::plan::prune::{self, AllowPrune, Departure, Fate, Situation};
-use crate::plan::step::{self, Approach, Change};
+use crate::plan::prune::{self, AllowPrune, PruneAction, PruneCandidate, PruneContext};
+use crate::plan::step::{self, Change, Ownership};
 use crate::plan::{Item, Step, record};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -137,13 +137,13 @@ impl World {
         let moved = moved.map(|name| (id_of(*name), other.policy.owner.clone())).collect();
         let step_for =
             |id: &ObjectId, want| match self.cluster.get(id).map(|live| (live, step::approach(want, live, &policy))) {
-                Some((live, Approach::Compare(_))) if step::is_ours(live, &policy) => Step::Unchanged,
+                Some((live, Ownership::Compare(_))) if step::is_ours(live, &policy) => Step::Unchanged,
                 Some(_) => Step::Write(Change::Update),
                 None => Step::Write(Change::Create),
             };
         let mut items: Vec<_> =
             set.objects.iter().map(|want| Item::new(want.clone(), step_for(&want.id, want))).collect();
-        let situation = Situation {
+        let situation = PruneContext {
             policy: &policy,
             occasion: Occasion::Prune,
             ledger: &base,
@@ -155,21 +155,24 @@ impl World {
             caution: None,
             agent_namespace: None,
         };
-        let mut departures = prune::departures(&situation);
-        departures.iter_mut().filter(|it| it.fate == Fate::Open).for_each(|departure| self.read(departure, &policy));
-        prune::decide(&mut departures, &situation);
+        let mut candidates = prune::candidates(&situation);
+        candidates
+            .iter_mut()
+            .filter(|it| it.fate == PruneAction::Open)
+            .for_each(|candidate| self.read(candidate, &policy));
+        prune::decide(&mut candidates, &situation);
 
-        let record = |world: &mut Self, items: &[Item], departures: &[Departure]| {
+        let record = |world: &mut Self, items: &[Item], candidates: &[PruneCandidate]| {
             world.spend()?;
             let Side { ledger, keeps, never_prunes, .. } = &mut world.sides[which];
-            ledger.entries = record::entries(&ledger.entries, items, departures);
+            ledger.entries = record::entries(&ledger.entries, items, candidates);
             (ledger.root.settings, ledger.root.serial) = (settings.clone(), ledger.root.serial + 1);
             (*keeps, *never_prunes) =
                 (policy.keep_objects.unwrap_or(*keeps), policy.prune.map_or(*never_prunes, |it| !it));
             Ok(())
         };
         let unrecorded = self.sabotage == Sabotage::NoFirstRecord;
-        record(self, if unrecorded { &[] } else { &items }, &departures)?;
+        record(self, if unrecorded { &[] } else { &items }, &candidates)?;
         for item in items.iter_mut().filter(|item| item.is_pending()) {
             self.spend()?;
             let live = self
@@ -180,24 +183,24 @@ impl World {
             self.applied_by.insert(item.want.id.clone(), which);
             item.step = Step::Done(Action::Create);
         }
-        let unasked = |it: &&Departure| {
-            matches!(it.fate, Fate::Delete(_)) && !is_approved(&it.entry, &base) && allow == AllowPrune::No
+        let unasked = |it: &&PruneCandidate| {
+            matches!(it.fate, PruneAction::Delete(_)) && !is_approved(&it.entry, &base) && allow == AllowPrune::No
         };
-        let going = departures.iter().filter(unasked).count();
-        for departure in &mut departures {
-            self.carry_out(which, departure, (going, allow), &base)?;
+        let going = candidates.iter().filter(unasked).count();
+        for candidate in &mut candidates {
+            self.carry_out(which, candidate, (going, allow), &base)?;
         }
-        record(self, &items, &departures)?;
+        record(self, &items, &candidates)?;
         match set.objects.iter().find(|want| self.applied_by.get(&want.id) != Some(&which)) {
             Some(want) => Err(Halt::Broken(format!("{} is desired and not applied", want.id))),
             None => Ok(()),
         }
     }
 
-    fn read(&self, departure: &mut Departure, policy: &Policy) {
-        departure.live = self.cluster.get(&departure.id).cloned();
-        match (&mut departure.live, self.sabotage) {
-            (None, _) => departure.fate = Fate::Absent,
+    fn read(&self, candidate: &mut PruneCandidate, policy: &Policy) {
+        candidate.live = self.cluster.get(&candidate.id).cloned();
+        match (&mut candidate.live, self.sabotage) {
+            (None, _) => candidate.fate = PruneAction::Absent,
             (Some(live), Sabotage::BlindToOrigin) => drop(live.annotations.insert(SYNC_ORIGIN.into(), policy.origin())),
             (Some(live), Sabotage::BlindToKeepMarks) => drop(live.annotations.remove(KEEP)),
             _ => {}
@@ -207,20 +210,20 @@ impl World {
     fn carry_out(
         &mut self,
         which: usize,
-        departure: &mut Departure,
+        candidate: &mut PruneCandidate,
         (going, allow): (usize, AllowPrune),
         base: &Ledger,
     ) -> Result<(), Halt> {
-        let id = &departure.id;
-        departure.fate = match &departure.fate {
-            Fate::Release(reason) => {
+        let id = &candidate.id;
+        candidate.fate = match &candidate.fate {
+            PruneAction::Release(reason) => {
                 self.spend()?;
                 self.cluster.get_mut(id).unwrap().annotations.remove(SYNC_ORIGIN);
-                Fate::Left(reason.clone())
+                PruneAction::Left(reason.clone())
             }
-            Fate::Delete(_) => {
+            PruneAction::Delete(_) => {
                 self.spend()?;
-                let (side, is_approved) = (&self.sides[which], is_approved(&departure.entry, base));
+                let (side, is_approved) = (&self.sides[which], is_approved(&candidate.entry, base));
                 let is_asked_for = is_approved || allow > AllowPrune::No;
                 let has_moved_house = base.root.settings.location.as_ref().is_some_and(|was| was.path != side.path);
                 let objections = [
@@ -243,7 +246,7 @@ impl World {
                 }
                 self.cluster.remove(id);
                 self.deletions += 1;
-                Fate::Deleted
+                PruneAction::Deleted
             }
             _ => return Ok(()),
         };

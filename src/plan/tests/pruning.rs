@@ -5,7 +5,7 @@ use crate::model::ledger::{Entry, HoldKind, Ledger, Settings};
 use crate::model::units::MaxPrune;
 use crate::model::{Location, ObjectId};
 use crate::plan::guard::{self, Occasion};
-use crate::plan::prune::{self, AllowPrune, Fate, Situation};
+use crate::plan::prune::{self, AllowPrune, PruneAction, PruneContext};
 use crate::plan::record;
 use crate::plan::residents::Contents;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -49,7 +49,7 @@ impl Scenario {
         let set = prepare(objects, &self.policy);
         let location = Location { repository: "example.com/shop".into(), path: self.path.into() };
         let settings: Settings = self.policy.settings(&self.ledger.root.settings, Some(location));
-        let situation = Situation {
+        let situation = PruneContext {
             policy: &self.policy,
             occasion: Occasion::Prune,
             ledger: &self.ledger,
@@ -61,24 +61,24 @@ impl Scenario {
             caution: None,
             agent_namespace: Some("agents"),
         };
-        let mut departures = prune::departures(&situation);
-        for departure in &mut departures {
-            let residents = self.live.iter().filter(|(id, _)| id.namespace == departure.id.name);
+        let mut candidates = prune::candidates(&situation);
+        for candidate in &mut candidates {
+            let residents = self.live.iter().filter(|(id, _)| id.namespace == candidate.id.name);
             let residents = residents.map(|(id, meta)| (id.clone(), meta.clone())).collect();
-            departure.contents = departure.id.is_namespace().then(|| Contents { residents, ..Contents::default() });
-            departure.live = self.live.get(&departure.id).cloned();
+            candidate.contents = candidate.id.is_namespace().then(|| Contents { residents, ..Contents::default() });
+            candidate.live = self.live.get(&candidate.id).cloned();
         }
-        prune::decide(&mut departures, &situation);
-        let describe = |fate: &Fate| match fate {
-            Fate::Hold(hold) => format!("{:?}", hold.kind),
+        prune::decide(&mut candidates, &situation);
+        let describe = |fate: &PruneAction| match fate {
+            PruneAction::Hold(hold) => format!("{:?}", hold.kind),
             fate => format!("{fate:?}").split('(').next().unwrap().to_owned(),
         };
-        let fates = departures.iter().map(|it| (it.id.name.clone(), describe(&it.fate))).collect();
-        for departure in departures.iter_mut().filter(|it| matches!(it.fate, Fate::Delete(_))) {
-            self.live.remove(&departure.id);
-            departure.fate = Fate::Deleted;
+        let fates = candidates.iter().map(|it| (it.id.name.clone(), describe(&it.fate))).collect();
+        for candidate in candidates.iter_mut().filter(|it| matches!(it.fate, PruneAction::Delete(_))) {
+            self.live.remove(&candidate.id);
+            candidate.fate = PruneAction::Deleted;
         }
-        self.ledger.entries = record::entries(&self.ledger.entries, &[], &departures);
+        self.ledger.entries = record::entries(&self.ledger.entries, &[], &candidates);
         for want in &set.objects {
             self.ledger.entries.insert(want.id.clone(), Entry { body: Some(want.digest), ..record::entry_for(want) });
             self.live.insert(want.id.clone(), applied(&want.value(), &want.id.name));

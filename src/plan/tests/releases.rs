@@ -1,7 +1,7 @@
 //! The history, rollbacks and dependencies, beside a model that knows what really ran.
 
 use super::policy;
-use crate::model::ledger::{Attempt, Ledger, Pin, Root};
+use crate::model::ledger::{Attempt, Ledger, LedgerRoot, Pin};
 use crate::model::release::{self, ImageChange, Release};
 use crate::model::{Digest, Outcome, Revision, Time};
 use crate::plan::dependency;
@@ -27,7 +27,7 @@ fn commit(number: usize) -> Revision {
 }
 
 struct Sync {
-    root: Root,
+    root: LedgerRoot,
     /// The manifests of each commit.
     commits: Vec<u32>,
     /// The model: what was rolled out, in order, and whether it was seen to be healthy.
@@ -160,7 +160,7 @@ fn going_forward_again_makes_no_release_bad() {
 
 /// A history with a line for each commit: a letter, then `!` if it failed, `?` if it was unhealthy, `<` if a rollback
 /// brought it, or `=` if it wrote nothing.
-fn by_commits(lines: &str) -> Root {
+fn by_commits(lines: &str) -> LedgerRoot {
     let line = |word: &str| Release {
         revision: Revision { id: word[..1].into(), commit: Some(word[..1].into()), ..Revision::default() },
         outcome: if word.contains('!') { Outcome::Failed } else { Outcome::Succeeded },
@@ -171,7 +171,7 @@ fn by_commits(lines: &str) -> Root {
     };
     let mut history: Vec<_> = lines.split(' ').map(line).collect();
     release::number(&mut history, None, None);
-    Root { history, ..Sync::new().root }
+    LedgerRoot { history, ..Sync::new().root }
 }
 
 #[test]

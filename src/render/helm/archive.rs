@@ -1,13 +1,13 @@
 //! Unpacks chart archives into the copy, so that Helm sees only files that have been checked.
 
-use crate::model::{Problem, limits};
+use crate::model::{SyncError, limits};
 use crate::render::copy::Copy;
 use crate::render::{failure, paths};
 use flate2::read::MultiGzDecoder;
 use std::io::{self, Read};
 
 /// Unpacks every archive in a `charts/` folder, and those within them.
-pub fn unpack_all(copy: &mut Copy, root: &str) -> Result<(), Problem> {
+pub fn unpack_all(copy: &mut Copy, root: &str) -> Result<(), SyncError> {
     let is_archive = |place: &&String| {
         let inner = paths::within(root, place).unwrap_or_default();
         inner.ends_with(".tgz")
@@ -29,7 +29,7 @@ pub fn unpack_all(copy: &mut Copy, root: &str) -> Result<(), Problem> {
 }
 
 /// Puts the chart in `archive` at `place`. `left` is how much may still be decompressed.
-pub fn unpack(copy: &mut Copy, place: &str, origin: &str, archive: &[u8], left: &mut u64) -> Result<(), Problem> {
+pub fn unpack(copy: &mut Copy, place: &str, origin: &str, archive: &[u8], left: &mut u64) -> Result<(), SyncError> {
     // Measured first, so that too large an archive is refused before any of it is held.
     let damaged = |_: io::Error| failure(format!("{origin} is not a chart archive, or is damaged"));
     let size = io::copy(&mut MultiGzDecoder::new(archive).take(*left + 1), &mut io::sink()).map_err(damaged)?;

@@ -1,11 +1,11 @@
 //! Gathers a chart's files, and those of the charts that it depends on.
 
 use crate::model::tree::Node;
-use crate::model::{Problem, limits};
+use crate::model::{SyncError, limits};
 use crate::render::copy::Copy;
 use crate::render::ignored::{self, Ignored};
 use crate::render::walk::CHART_FILE;
-use crate::render::{Job, failure, paths, remote, yaml};
+use crate::render::{RenderContext, failure, paths, remote, yaml};
 use serde_json::Value;
 use url::Url;
 
@@ -36,10 +36,10 @@ pub struct Wanted {
 }
 
 /// Finds and checks what the chart in `folder` is made of, without running or fetching anything.
-pub fn gather(job: &Job, folder: &str) -> Result<Chart, Problem> {
-    let mut gatherer = Gatherer { job, chart: Chart::default(), open: Vec::new(), entries: 0 };
+pub fn gather(ctx: &RenderContext, folder: &str) -> Result<Chart, SyncError> {
+    let mut gatherer = Gatherer { ctx, chart: Chart::default(), open: Vec::new(), entries: 0 };
     gatherer.chart(folder, ROOT)?;
-    Ok(Chart { folder: paths::within(job.folder, folder).unwrap_or_default().into(), ..gatherer.chart })
+    Ok(Chart { folder: paths::within(ctx.folder, folder).unwrap_or_default().into(), ..gatherer.chart })
 }
 
 /// A field that Helm takes as text even if it is written as a number.
@@ -56,7 +56,7 @@ pub fn dependencies(document: &Value) -> impl Iterator<Item = &Value> {
 }
 
 struct Gatherer<'a> {
-    job: &'a Job<'a>,
+    ctx: &'a RenderContext<'a>,
     chart: Chart,
     /// The real folders that are being read.
     open: Vec<String>,
@@ -64,7 +64,7 @@ struct Gatherer<'a> {
 }
 
 impl Gatherer<'_> {
-    fn chart(&mut self, folder: &str, place: &str) -> Result<(), Problem> {
+    fn chart(&mut self, folder: &str, place: &str) -> Result<(), SyncError> {
         let mut own_rules = Ignored::default();
         let helmignore = self.read(folder, IGNORE_FILE)?;
         // These are the patterns that Helm and Git read alike. With any others, the file is left to Helm.
@@ -73,9 +73,9 @@ impl Gatherer<'_> {
             !text.lines().any(|line| !line.starts_with('#') && (line.contains(['!', '{', '\\']) || line.contains("**")))
         });
         if let Some((file, content)) = &understood {
-            own_rules.add(place, file, content, self.job.options.layout)?;
+            own_rules.add(place, file, content, self.ctx.options.layout)?;
         }
-        self.folder(folder, place, Ignored::above(self.job, folder)?, &own_rules)?;
+        self.folder(folder, place, Ignored::above(self.ctx, folder)?, &own_rules)?;
         if let Some((file, _)) = understood {
             // Otherwise it would also apply to the archives that are unpacked in the copy.
             self.chart.copy.put(paths::join(place, IGNORE_FILE), file, Vec::new())?;
@@ -112,7 +112,7 @@ impl Gatherer<'_> {
             if let Some(path) = repository.strip_prefix("file://") {
                 let path = paths::follow(folder, path).ok_or_else(|| refuse("is outside the repository"))?;
                 if !is_there {
-                    let real = paths::resolve(self.job.tree, &path)?.filter(|real| real.is_folder);
+                    let real = paths::resolve(self.ctx.tree, &path)?.filter(|real| real.is_folder);
                     let real = real.ok_or_else(|| refuse(&format!("is not in {path}")))?;
                     self.chart(&real.path, &place)?;
                     self.chart.includes.push(real.path);
@@ -120,7 +120,7 @@ impl Gatherer<'_> {
             } else if !is_there {
                 let repository = super::pull::address(&repository)
                     .ok_or_else(|| refuse("is not in charts/, and has no https://, oci:// or file:// repository"))?;
-                remote::permit(self.job.options, &file, &repository)?;
+                remote::permit(self.ctx.options, &file, &repository)?;
                 self.chart.to_pull.push(Wanted { place, repository, name, version });
             }
         }
@@ -128,22 +128,22 @@ impl Gatherer<'_> {
         Ok(())
     }
 
-    fn folder(&mut self, folder: &str, place: &str, mut rules: Ignored, own_rules: &Ignored) -> Result<(), Problem> {
-        self.job.check_deadline(folder)?;
+    fn folder(&mut self, folder: &str, place: &str, mut rules: Ignored, own_rules: &Ignored) -> Result<(), SyncError> {
+        self.ctx.check_deadline(folder)?;
         if self.open.iter().any(|open| open == folder) {
             return Err(failure(format!(
                 "{} contains itself, through a symbolic link or a dependency",
                 paths::shown(folder)
             )));
         }
-        let entries = self.job.tree.list(folder)?;
+        let entries = self.ctx.tree.list(folder)?;
         self.entries += entries.len();
         if self.entries > limits::FILES || self.open.len() >= limits::FOLDER_DEPTH {
             let limit = format!("{} files or {} nested folders", limits::FILES, limits::FOLDER_DEPTH);
             return Err(limits::exceeded(format!("with {}, the chart", paths::shown(folder)), limit));
         }
         if entries.iter().any(|(name, _)| name == ignored::FILE) {
-            rules.read(self.job, folder, folder)?;
+            rules.read(self.ctx, folder, folder)?;
         }
         self.open.push(folder.into());
         for (name, node) in entries {
@@ -153,7 +153,7 @@ impl Gatherer<'_> {
             if is_ignored || own_rules.covers(&place, is_folder) {
                 continue;
             }
-            match paths::resolve_entry(self.job.tree, path, &node)? {
+            match paths::resolve_entry(self.ctx.tree, path, &node)? {
                 real if real.is_folder => self.folder(&real.path, &place, rules.clone(), own_rules)?,
                 real => self.chart.copy.refer(place, real.path),
             }
@@ -163,7 +163,7 @@ impl Gatherer<'_> {
     }
 
     /// The names of the charts in the `charts/` of the chart at `place`; for archives, their file names.
-    fn vendored(&self, place: &str) -> Result<Vec<String>, Problem> {
+    fn vendored(&self, place: &str) -> Result<Vec<String>, SyncError> {
         let (folder, mut names) = (format!("{place}/charts"), Vec::new());
         for (place, file) in &self.chart.copy.files {
             match paths::within(&folder, place).map(paths::split) {
@@ -178,12 +178,12 @@ impl Gatherer<'_> {
         Ok(names)
     }
 
-    fn read(&self, folder: &str, name: &str) -> Result<Option<(String, Vec<u8>)>, Problem> {
-        let file = paths::resolve(self.job.tree, &paths::join(folder, name))?.filter(|real| !real.is_folder);
-        file.map(|file| paths::read(self.job.tree, &file.path).map(|content| (file.path, content))).transpose()
+    fn read(&self, folder: &str, name: &str) -> Result<Option<(String, Vec<u8>)>, SyncError> {
+        let file = paths::resolve(self.ctx.tree, &paths::join(folder, name))?.filter(|real| !real.is_folder);
+        file.map(|file| paths::read(self.ctx.tree, &file.path).map(|content| (file.path, content))).transpose()
     }
 
-    fn document(&self, folder: &str, name: &str) -> Result<Option<(String, Value)>, Problem> {
+    fn document(&self, folder: &str, name: &str) -> Result<Option<(String, Value)>, SyncError> {
         let Some((file, content)) = self.read(folder, name)? else { return Ok(None) };
         let first = yaml::values(&content).map_err(|fault| fault.in_file(&file))?.into_iter().next();
         Ok(Some((file, first.unwrap_or_default().1)))

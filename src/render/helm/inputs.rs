@@ -3,7 +3,7 @@
 use super::chart::ROOT;
 use super::within_subcharts;
 use crate::model::chart::Inputs;
-use crate::model::{Digest, Problem};
+use crate::model::{Digest, SyncError};
 use crate::render::copy::{Copy, File};
 use crate::render::walk::CHART_FILE;
 use crate::render::{paths, yaml};
@@ -62,7 +62,7 @@ fn role_of(place: &str) -> Option<Role> {
 }
 
 /// `copy` with `files`, as `Survey::other_files` gave them, in place of its own other files.
-pub fn with_other_files(copy: &Copy, files: &BTreeMap<String, String>) -> Result<Copy, Problem> {
+pub fn with_other_files(copy: &Copy, files: &BTreeMap<String, String>) -> Result<Copy, SyncError> {
     let (mut then, is_other) = (Copy::default(), |place: &str| role_of(place) == Some(Role::Other));
     for (place, file) in copy.files.iter().filter(|(place, _)| !is_other(place)) {
         then.put(place.clone(), file.origin.clone(), file.content().into())?;

@@ -17,11 +17,11 @@ pub use chart::{Chart, gather as inspect};
 use super::program::Program;
 use super::scratch::Scratch;
 use super::walk::CHART_FILE;
-use super::{Job, Part, failure, paths, remote, secrets};
+use super::{Part, RenderContext, failure, paths, remote, secrets};
+use crate::api::sync::RemoteChart;
 use crate::model::chart::{ChartHistory, Inputs, Purpose, RenderedChart};
-use crate::model::sync::RemoteChart;
 use crate::model::yaml::to_yaml;
-use crate::model::{Code, Digest, Keys, Problem, limits};
+use crate::model::{Code, Digest, SecretData, SyncError, limits};
 use crate::plan::chart::releases::{self, Course};
 use chart::{ROOT, Wanted};
 use inputs::Survey;
@@ -42,33 +42,39 @@ struct Referred {
 }
 
 /// The chart that the Sync itself names.
-pub fn from_repository(job: &Job, chart: &RemoteChart) -> Result<Chart, Problem> {
-    let repository = pull::address(&chart.repo)
-        .ok_or_else(|| Problem::new(Code::Config, "helm.chart.repo must be an https://, http:// or oci:// address"))?;
-    remote::permit_host(job.options, "helm.chart", &repository)?;
+pub fn from_repository(ctx: &RenderContext, chart: &RemoteChart) -> Result<Chart, SyncError> {
+    let repository = pull::address(&chart.repo).ok_or_else(|| {
+        SyncError::new(Code::Config, "helm.chart.repo must be an https://, http:// or oci:// address")
+    })?;
+    remote::permit_host(ctx.options, "helm.chart", &repository)?;
     let wanted = Wanted { place: ROOT.into(), repository, name: chart.name.clone(), version: chart.version.clone() };
     Ok(Chart { to_pull: vec![wanted], ..Chart::default() })
 }
 
 /// The real paths of the Sync's values files.
-pub fn values_files(job: &Job) -> Result<Vec<String>, Problem> {
+pub fn values_files(ctx: &RenderContext) -> Result<Vec<String>, SyncError> {
     let find = |name: &String| {
         let refuse = |why: &str| failure(format!("the values file {} {why}", secrets::without_password(name)));
-        let path = paths::follow(job.folder, name).filter(|_| !name.contains("://"));
+        let path = paths::follow(ctx.folder, name).filter(|_| !name.contains("://"));
         let path = path.ok_or_else(|| refuse("is outside the repository"))?;
-        let file = paths::resolve(job.tree, &path)?.filter(|real| !real.is_folder);
+        let file = paths::resolve(ctx.tree, &path)?.filter(|real| !real.is_folder);
         Ok(file.ok_or_else(|| refuse(&format!("is not in the source, at {path}")))?.path)
     };
-    job.options.helm.iter().flat_map(|helm| &helm.values_files).map(find).collect()
+    ctx.options.helm.iter().flat_map(|helm| &helm.values_files).map(find).collect()
 }
 
 /// `folders` are those of all the Sync's charts, and `beside` is the rest of its source.
-pub fn render(job: &Job, mut chart: Chart, folders: &[String], beside: &[Arc<Part>]) -> Result<Arc<Part>, Problem> {
-    let options = job.options;
+pub fn render(
+    ctx: &RenderContext,
+    mut chart: Chart,
+    folders: &[String],
+    beside: &[Arc<Part>],
+) -> Result<Arc<Part>, SyncError> {
+    let options = ctx.options;
     // Helm is given these in the order of their names, and later ones win.
     let mut places = (0..).map(|index| format!("{VALUES}/{index:06}.yaml"));
     let mut referred = Referred::default();
-    for (file, place) in values_files(job)?.into_iter().zip(&mut places) {
+    for (file, place) in values_files(ctx)?.into_iter().zip(&mut places) {
         chart.copy.refer(place, file);
     }
     for (values, place) in options.helm_values_from.iter().zip(&mut places) {
@@ -79,15 +85,15 @@ pub fn render(job: &Job, mut chart: Chart, folders: &[String], beside: &[Arc<Par
     for (helm, place) in options.helm.iter().filter(|helm| !helm.values.is_empty()).zip(places) {
         chart.copy.put(place, "helm.values".into(), to_yaml(&helm.values.clone().into()).into())?;
     }
-    let credentials = options.chart_credentials.as_ref().map(Keys::digest);
+    let credentials = options.chart_credentials.as_ref().map(SecretData::digest);
     let rest = (options.release_name(), &options.namespace, &chart.folder, &referred, &chart.to_pull, credentials);
     let history = options.charts.as_ref().map(|charts| charts.history.clone()).unwrap_or_default();
     // No pass applies what a preview has rendered, so that may serve the next preview for a while.
     let is_unapplied = matches!(history.purpose, Purpose::Preview | Purpose::Identify);
     let preview = is_unapplied.then_some((history.purpose, &history.records, history.upgrades));
-    let key = Digest::of([b"chart", chart.copy.digest(job)?.as_ref(), format!("{:?}", (rest, preview)).as_bytes()]);
+    let key = Digest::of([b"chart", chart.copy.digest(ctx)?.as_ref(), format!("{:?}", (rest, preview)).as_bytes()]);
     let stands = |part: &Part| preview.is_some() || part.chart.as_ref().is_some_and(|it| is_recorded(it, &history));
-    job.part_if(key, stands, || load_and_release(job, chart, &referred, &history, folders, beside))
+    ctx.part_if(key, stands, || load_and_release(ctx, chart, &referred, &history, folders, beside))
 }
 
 /// Whether the ledger has this very render. Any other one may have looked up what has changed since.
@@ -102,30 +108,30 @@ fn is_recorded(chart: &RenderedChart, history: &ChartHistory) -> bool {
 }
 
 fn load_and_release(
-    job: &Job,
+    ctx: &RenderContext,
     chart: Chart,
     referred: &Referred,
     history: &ChartHistory,
     folders: &[String],
     beside: &[Arc<Part>],
-) -> Result<Part, Problem> {
-    let (Chart { folder, mut copy, to_pull, .. }, options) = (chart, job.options);
-    copy.load(job)?;
+) -> Result<Part, SyncError> {
+    let (Chart { folder, mut copy, to_pull, .. }, options) = (chart, ctx.options);
+    copy.load(ctx)?;
     let mut left = limits::DECOMPRESSED_BYTES;
     for wanted in &to_pull {
         // The credentials are for the Sync's own chart, never for a repository that a file names.
         let credentials = options.chart_credentials.as_ref().filter(|_| wanted.place == ROOT);
-        archive::unpack(&mut copy, &wanted.place, &wanted.shown(), &pull::pull(job, wanted, credentials)?, &mut left)?;
+        archive::unpack(&mut copy, &wanted.place, &wanted.shown(), &pull::pull(ctx, wanted, credentials)?, &mut left)?;
     }
     archive::unpack_all(&mut copy, ROOT)?;
     let mut warnings = Vec::new();
     schema::check(&mut copy, options, &mut warnings)?;
-    let opened = values::open(job, &mut copy, &referred.secret)?;
+    let opened = values::open(ctx, &mut copy, &referred.secret)?;
     let (name, version) = output::Names::of(&copy).chart()?;
 
     let survey = Survey::of(&copy, &opened.merged);
     let subject = output::origin(&copy, &paths::join(ROOT, CHART_FILE));
-    let renderer = Renderer::new(job, &survey, (&copy, &opened), subject, beside);
+    let renderer = Renderer::new(ctx, &survey, (&copy, &opened), subject, beside);
     let releaser = Releaser {
         renderer: &renderer,
         history,
@@ -165,7 +171,7 @@ fn load_and_release(
     })
 }
 
-fn helm(scratch: &Scratch, subject: &str) -> Result<Program, Problem> {
+fn helm(scratch: &Scratch, subject: &str) -> Result<Program, SyncError> {
     let helm = Program::find("helm", scratch).ok_or_else(|| Program::missing("helm", subject, "https://helm.sh"))?;
     Ok(helm
         .env("HELM_NO_PLUGINS", "1")

@@ -2,7 +2,7 @@
 
 use super::chart::{ROOT, dependencies, text};
 use super::within_subcharts;
-use crate::model::{ChartPart, Manifest, Problem};
+use crate::model::{ChartPart, Manifest, SyncError};
 use crate::plan::hooks::HELM_HOOK;
 use crate::plan::order;
 use crate::render::copy::Copy;
@@ -12,7 +12,7 @@ use serde_json::Value;
 use std::collections::HashMap;
 
 /// `files` are by Helm's names for the templates. Each manifest's file is its template's place in the copy.
-pub fn read(files: &[(String, Vec<u8>)], copy: &Copy) -> Result<Part, Problem> {
+pub fn read(files: &[(String, Vec<u8>)], copy: &Copy) -> Result<Part, SyncError> {
     let (names, mut all) = (Names::of(copy), Part::default());
     for (name, content) in files {
         let place = names.place(name).unwrap_or_else(|| paths::join(ROOT, CHART_FILE));
@@ -67,7 +67,7 @@ impl<'a> Names<'a> {
     }
 
     /// The name and version of the outermost chart. Helm makes a folder of each name, so one that could lead elsewhere is refused.
-    pub fn chart(&self) -> Result<(String, String), Problem> {
+    pub fn chart(&self) -> Result<(String, String), SyncError> {
         let leads_away = |name: String| name.contains('/') || name == "..";
         match self.charts.iter().find(|(_, about)| leads_away(text(&about["name"]))) {
             Some((folder, _)) => {

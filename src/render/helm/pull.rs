@@ -7,12 +7,12 @@ mod index;
 mod registry;
 
 use super::chart::Wanted;
-use crate::model::{Keys, Problem, limits};
+use crate::model::{SecretData, SyncError, limits};
 use crate::network::http::Downloader;
 use crate::network::tls::{self, Trust};
-use crate::network::{Budget, Reach};
+use crate::network::{Deadline, Reach};
 use crate::render::scratch::Scratch;
-use crate::render::{Job, failure, remote, secrets};
+use crate::render::{RenderContext, failure, remote, secrets};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use std::{fs, io};
@@ -34,7 +34,7 @@ impl Wanted {
 }
 
 /// The chart's archive.
-pub fn pull(job: &Job, wanted: &Wanted, credentials: Option<&Keys>) -> Result<Vec<u8>, Problem> {
+pub fn pull(ctx: &RenderContext, wanted: &Wanted, credentials: Option<&SecretData>) -> Result<Vec<u8>, SyncError> {
     let is_word = |part: &str| {
         part.starts_with(char::is_alphanumeric) && part.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
     };
@@ -48,9 +48,9 @@ pub fn pull(job: &Job, wanted: &Wanted, credentials: Option<&Keys>) -> Result<Ve
     let password = key("password").unwrap_or_else(|| decoded(url.password().unwrap_or_default()));
     _ = (url.set_username(""), url.set_password(None));
     let repository = Repository { url, user, password, authority: credentials.and_then(|keys| keys.get("ca.crt")) };
-    match job.options.reach.clone() {
-        Reach::Anywhere => pull_with_helm(job, wanted, &repository),
-        limited => download(job, wanted, &repository, limited.or_public()),
+    match ctx.options.reach.clone() {
+        Reach::Anywhere => pull_with_helm(ctx, wanted, &repository),
+        limited => download(ctx, wanted, &repository, limited.or_public()),
     }
 }
 
@@ -82,27 +82,27 @@ impl Repository<'_> {
     }
 }
 
-fn download(job: &Job, wanted: &Wanted, repository: &Repository, reach: Reach) -> Result<Vec<u8>, Problem> {
-    let explain = |error: io::Error| remote::explain(job, &format!("the chart {}", wanted.shown()), &error);
+fn download(ctx: &RenderContext, wanted: &Wanted, repository: &Repository, reach: Reach) -> Result<Vec<u8>, SyncError> {
+    let explain = |error: io::Error| remote::explain(ctx, &format!("the chart {}", wanted.shown()), &error);
     let authorities = repository.authority.map(|pem| tls::certificates("ca.crt", pem)).transpose().map_err(explain)?;
     let tls = tls::config(Trust::SystemAnd(authorities.unwrap_or_default()), None).map_err(explain)?;
-    let downloader = Downloader { reach, tls, budget: Budget::until(job.deadline) };
+    let downloader = Downloader { reach, tls, budget: Deadline::until(ctx.deadline) };
     if repository.url.scheme() == "oci" {
         let mut registry = registry::Registry::new(&downloader, repository, &wanted.name).map_err(explain)?;
         let version = if semver::Version::parse(&wanted.version).is_ok() {
             wanted.version.clone()
         } else {
-            choose_version(job, wanted, &registry.versions().map_err(explain)?)?
+            choose_version(ctx, wanted, &registry.versions().map_err(explain)?)?
         };
         registry.chart(&version).map_err(explain)
     } else {
         let index = index::Index::fetch(&downloader, repository, &wanted.name).map_err(explain)?;
-        index.chart(&choose_version(job, wanted, &index.versions())?).map_err(explain)
+        index.chart(&choose_version(ctx, wanted, &index.versions())?).map_err(explain)
     }
 }
 
 /// Has Helm pick from an index on disk, so that a range means the same for every Sync. It uses no network.
-fn choose_version(job: &Job, wanted: &Wanted, versions: &[String]) -> Result<String, Problem> {
+fn choose_version(ctx: &RenderContext, wanted: &Wanted, versions: &[String]) -> Result<String, SyncError> {
     if versions.contains(&wanted.version) {
         return Ok(wanted.version.clone());
     }
@@ -114,13 +114,13 @@ fn choose_version(job: &Job, wanted: &Wanted, versions: &[String]) -> Result<Str
     let search =
         ["search", "repo", "--repository-cache=cache", "--output=json", &format!("--version={}", wanted.version)];
     let cannot = |why: &str| failure(format!("cannot fetch the chart {shown}: {why}"));
-    let found = super::helm(&scratch, &shown)?.args(search).run(&shown, job.deadline)?;
+    let found = super::helm(&scratch, &shown)?.args(search).run(&shown, ctx.deadline)?;
     let found = found.map_err(|said| cannot(&secrets::retell(&said, &scratch, &[])))?;
     let found: Value = serde_json::from_slice(&found).unwrap_or_default();
     found[0]["version"].as_str().map(str::to_owned).ok_or_else(|| cannot("the repository has no such version"))
 }
 
-fn pull_with_helm(job: &Job, wanted: &Wanted, repository: &Repository) -> Result<Vec<u8>, Problem> {
+fn pull_with_helm(ctx: &RenderContext, wanted: &Wanted, repository: &Repository) -> Result<Vec<u8>, SyncError> {
     let Repository { url, user, password, authority } = repository;
     let shown = wanted.shown();
     let login = repository.login();
@@ -131,7 +131,7 @@ fn pull_with_helm(job: &Job, wanted: &Wanted, repository: &Repository) -> Result
     let scratch = Scratch::new(repository.has_login())?;
     let authority = authority.map(|pem| scratch.write("settings/ca.crt", pem)).transpose()?;
     let authority = authority.map(|file| format!("--ca-file={}", file.display()));
-    let run = |args: &[&str]| super::helm(&scratch, &shown)?.with_network().args(args).run(&shown, job.deadline);
+    let run = |args: &[&str]| super::helm(&scratch, &shown)?.with_network().args(args).run(&shown, ctx.deadline);
     let version = format!("--version={}", wanted.version);
     let outcome = if url.scheme() == "oci" {
         // With no entry at all, Helm would ask the machine's credential helpers.
@@ -157,7 +157,7 @@ fn pull_with_helm(job: &Job, wanted: &Wanted, repository: &Repository) -> Result
                 .args([&format!("--username={user}"), "--password-stdin"])
                 .stdin(&scratch.write("settings/password", password.as_bytes())?)?;
         }
-        match add.run(&shown, job.deadline)? {
+        match add.run(&shown, ctx.deadline)? {
             Ok(_) => run(&["pull", &format!("repository/{}", wanted.name), &version])?,
             failed => failed,
         }

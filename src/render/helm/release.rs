@@ -5,7 +5,7 @@ use super::template::Renderer;
 use crate::model::chart::{
     ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, Output, OwnObjects, Purpose, RenderedChart,
 };
-use crate::model::{ChartPart, Code, Manifest, Problem};
+use crate::model::{ChartPart, Code, Manifest, SyncError};
 use crate::plan::chart::adoption::{self, HelmRelease, Presence};
 use crate::plan::chart::generated::{self, Twice};
 use crate::plan::chart::releases::{self, Course};
@@ -41,8 +41,8 @@ type Counterparts = Vec<Option<Value>>;
 
 impl Releaser<'_> {
     /// The chart without its folder and name.
-    pub fn release(&self, record: Option<&ChartRecord>) -> Result<RenderedChart, Problem> {
-        let Some(cluster) = self.renderer.job.options.cluster() else {
+    pub fn release(&self, record: Option<&ChartRecord>) -> Result<RenderedChart, SyncError> {
+        let Some(cluster) = self.renderer.ctx.options.cluster() else {
             return self.fresh(self.numbered(Operation::Install, 1));
         };
         let Some(record) = record else { return self.first(cluster) };
@@ -66,7 +66,7 @@ impl Releaser<'_> {
 
     /// Whether it makes no difference that the chart's other files are no longer `files`. Both are rendered now, so that
     /// what has changed in the cluster does not count.
-    fn is_alike_with(&self, files: &BTreeMap<String, String>, next: &ChartRelease) -> Result<bool, Problem> {
+    fn is_alike_with(&self, files: &BTreeMap<String, String>, next: &ChartRelease) -> Result<bool, SyncError> {
         for _ in 0..if self.renderer.survey.may_generate() { COMPARISONS } else { 1 } {
             let trial = self.trial(next.clone(), OwnObjects::Shown)?;
             match self.renderer.with_files(next, files) {
@@ -79,7 +79,7 @@ impl Releaser<'_> {
     }
 
     /// `release` again, with the generated values that are live. What else differs there is drift.
-    fn restore(&self, cluster: &dyn ChartCluster, release: &ChartRelease) -> Result<RenderedChart, Problem> {
+    fn restore(&self, cluster: &dyn ChartCluster, release: &ChartRelease) -> Result<RenderedChart, SyncError> {
         let trial = match self.attempts(release).next() {
             Some(trial) => trial,
             None => self.trial(release.clone(), OwnObjects::Shown)?,
@@ -88,7 +88,7 @@ impl Releaser<'_> {
     }
 
     /// For a chart that the ledger has no release of.
-    fn first(&self, cluster: &dyn ChartCluster) -> Result<RenderedChart, Problem> {
+    fn first(&self, cluster: &dyn ChartCluster) -> Result<RenderedChart, SyncError> {
         if let Some(helms) = self.helm_release(cluster)? {
             let objects = helms.manifests.iter().filter(|it| !adoption::is_hook(it));
             let helm_objects = objects.map(|it| (id_as_written(it), version_of(it).into())).collect();
@@ -118,7 +118,7 @@ impl Releaser<'_> {
         cluster: &dyn ChartCluster,
         guesses: &[ChartRelease],
         next: ChartRelease,
-    ) -> Result<RenderedChart, Problem> {
+    ) -> Result<RenderedChart, SyncError> {
         for trial in guesses.iter().flat_map(|guess| self.attempts(guess)) {
             let live = self.live(cluster, &trial)?;
             if self.is_live(&trial, &live) {
@@ -130,8 +130,8 @@ impl Releaser<'_> {
     }
 
     /// Helm's release of this chart, if Helm still manages any of its objects.
-    fn helm_release(&self, cluster: &dyn ChartCluster) -> Result<Option<HelmRelease>, Problem> {
-        let options = self.renderer.job.options;
+    fn helm_release(&self, cluster: &dyn ChartCluster) -> Result<Option<HelmRelease>, SyncError> {
+        let options = self.renderer.ctx.options;
         let found = cluster.helm_release(options.release_name())?.and_then(|stored| stored::decode(&stored));
         let Some(found) = found.filter(|it| self.one_of_several.is_none_or(|chart| chart == it.chart)) else {
             return Ok(None);
@@ -141,7 +141,7 @@ impl Releaser<'_> {
         Ok(cluster.objects(&objects)?.iter().flatten().any(is_helms).then_some(found))
     }
 
-    fn adopt_from_helm(&self, cluster: &dyn ChartCluster, helms: &HelmRelease) -> Result<RenderedChart, Problem> {
+    fn adopt_from_helm(&self, cluster: &dyn ChartCluster, helms: &HelmRelease) -> Result<RenderedChart, SyncError> {
         let same = self.numbered(Operation::Adoption, helms.revision);
         for trial in helms.is_deployed.then(|| self.attempts(&same)).into_iter().flatten() {
             let theirs: Counterparts = trial.pairs.iter().map(|pair| helms.counterpart(pair).cloned()).collect();
@@ -180,10 +180,10 @@ impl Releaser<'_> {
     }
 
     fn has_variables(&self) -> bool {
-        self.renderer.job.options.variables.is_some()
+        self.renderer.ctx.options.variables.is_some()
     }
 
-    fn live(&self, cluster: &dyn ChartCluster, trial: &Trial) -> Result<Counterparts, Problem> {
+    fn live(&self, cluster: &dyn ChartCluster, trial: &Trial) -> Result<Counterparts, SyncError> {
         let manifests: Vec<_> = trial.pairs.iter().map(|pair| &pair.first).collect();
         let as_written = |(live, manifest): (Option<Value>, &&Value)| {
             Some(generated::as_written(live?, manifest, self.has_variables()))
@@ -191,13 +191,13 @@ impl Releaser<'_> {
         Ok(cluster.objects(&manifests)?.into_iter().zip(&manifests).map(as_written).collect())
     }
 
-    fn fresh(&self, release: ChartRelease) -> Result<RenderedChart, Problem> {
+    fn fresh(&self, release: ChartRelease) -> Result<RenderedChart, SyncError> {
         let manifests = self.renderer.once(&release, OwnObjects::Shown)?;
         self.marked(release, manifests)
     }
 
     /// Only a preview needs to know which values are generated.
-    fn marked(&self, release: ChartRelease, manifests: Vec<Manifest>) -> Result<RenderedChart, Problem> {
+    fn marked(&self, release: ChartRelease, manifests: Vec<Manifest>) -> Result<RenderedChart, SyncError> {
         let mut generated = Vec::new();
         if self.history.purpose == Purpose::Preview {
             let again = self.renderer.again(&release, OwnObjects::Shown, &manifests)?;
@@ -206,7 +206,7 @@ impl Releaser<'_> {
         Ok(RenderedChart { generated, ..chart_of(release, self.renderer.output(manifests, Vec::new())) })
     }
 
-    fn trial(&self, release: ChartRelease, own_objects: OwnObjects) -> Result<Trial, Problem> {
+    fn trial(&self, release: ChartRelease, own_objects: OwnObjects) -> Result<Trial, SyncError> {
         let manifests = self.renderer.once(&release, own_objects)?;
         let pairs = generated::pair(&manifests, &self.renderer.again(&release, own_objects, &manifests)?);
         Ok(Trial { release, own_objects, manifests, pairs })

@@ -1,6 +1,6 @@
 //! Keeps Helm from following a values schema to a file or an address of the chart's choosing.
 
-use crate::model::Problem;
+use crate::model::SyncError;
 use crate::render::copy::Copy;
 use crate::render::{Options, failure, remote};
 use serde_json::Value;
@@ -13,7 +13,7 @@ const DRAFTS: [&str; 6] =
 
 /// Refuses schemas that refer to files. One that refers to the web is taken out, with a warning, since what it
 /// would fetch could in turn refer to a file; schemas only validate, so the output is the same.
-pub fn check(copy: &mut Copy, options: &Options, warnings: &mut Vec<String>) -> Result<(), Problem> {
+pub fn check(copy: &mut Copy, options: &Options, warnings: &mut Vec<String>) -> Result<(), SyncError> {
     let mut taken_out = Vec::new();
     for (place, file) in &copy.files {
         let inner = place.split_once('/').unwrap_or_default().1;

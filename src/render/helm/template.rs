@@ -6,13 +6,13 @@ use super::output::{self, Names};
 use super::values::Opened;
 use super::{VALUES, helm};
 use crate::model::chart::{ChartRelease, Output, OwnObjects};
-use crate::model::{ChartPart, Manifest, Problem, Resource};
+use crate::model::{ApiResource, ChartPart, Manifest, SyncError};
 use crate::plan::chart::{generated, id_as_written};
 use crate::plan::kinds;
 use crate::render::copy::Copy;
 use crate::render::options::Gateway;
 use crate::render::scratch::Scratch;
-use crate::render::{Job, Part, failure, lines_of, objects, paths, secrets};
+use crate::render::{Part, RenderContext, failure, lines_of, objects, paths, secrets};
 use serde_json::{Value, json};
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -24,7 +24,7 @@ const OUTPUT: &str = "output/of/helm";
 
 /// One chart, ready to be rendered any number of times. Nothing is written or started before the first.
 pub struct Renderer<'a> {
-    pub job: &'a Job<'a>,
+    pub ctx: &'a RenderContext<'a>,
     pub survey: &'a Survey<'a>,
     copy: &'a Copy,
     opened: &'a Opened,
@@ -44,13 +44,13 @@ struct Session {
 
 impl<'a> Renderer<'a> {
     pub fn new(
-        job: &'a Job<'a>,
+        ctx: &'a RenderContext<'a>,
         survey: &'a Survey<'a>,
         (copy, opened): (&'a Copy, &'a Opened),
         subject: &'a str,
         beside: &'a [Arc<Part>],
     ) -> Self {
-        Self { job, survey, copy, opened, subject, beside, session: OnceCell::new(), warnings: RefCell::default() }
+        Self { ctx, survey, copy, opened, subject, beside, session: OnceCell::new(), warnings: RefCell::default() }
     }
 
     /// Those of the last render.
@@ -64,7 +64,7 @@ impl<'a> Renderer<'a> {
         release: &ChartRelease,
         own_objects: OwnObjects,
         first: &[Manifest],
-    ) -> Result<Vec<Manifest>, Problem> {
+    ) -> Result<Vec<Manifest>, SyncError> {
         if !self.survey.may_generate() {
             return Ok(first.into());
         }
@@ -76,7 +76,7 @@ impl<'a> Renderer<'a> {
     }
 
     /// Each manifest's file is its place in the copy.
-    pub fn once(&self, release: &ChartRelease, own_objects: OwnObjects) -> Result<Vec<Manifest>, Problem> {
+    pub fn once(&self, release: &ChartRelease, own_objects: OwnObjects) -> Result<Vec<Manifest>, SyncError> {
         let session = match self.session.get() {
             Some(session) => session,
             None => self.start().map(|session| self.session.get_or_init(|| session))?,
@@ -96,9 +96,9 @@ impl<'a> Renderer<'a> {
         &self,
         release: &ChartRelease,
         files: &BTreeMap<String, String>,
-    ) -> Result<Vec<Manifest>, Problem> {
+    ) -> Result<Vec<Manifest>, SyncError> {
         let copy = inputs::with_other_files(self.copy, files)?;
-        Renderer::new(self.job, self.survey, (&copy, self.opened), self.subject, self.beside)
+        Renderer::new(self.ctx, self.survey, (&copy, self.opened), self.subject, self.beside)
             .once(release, OwnObjects::Shown)
     }
 
@@ -108,10 +108,10 @@ impl<'a> Renderer<'a> {
         let (own, mut others): (Vec<_>, Vec<_>) = templated.partition(|object| id_as_written(object).is_secret());
         let own = own.iter().flat_map(generated::secret_values).filter(|value| generated::looks_generated(value));
         let mut values: Vec<_> = own.chain(taken).chain(self.looked_up()).collect();
-        let all = secrets::concealed(&values);
+        let all = secrets::redactor(&values);
         others.retain(|object| all.is_within(object));
         values.retain(|value| {
-            let one = secrets::concealed(std::slice::from_ref(value));
+            let one = secrets::redactor(std::slice::from_ref(value));
             others.iter().any(|object| one.is_within(object))
         });
         Output { manifests, secrets: values, files: self.survey.other_files() }
@@ -125,8 +125,8 @@ impl<'a> Renderer<'a> {
         self.gateway().map(Gateway::secrets).unwrap_or_default()
     }
 
-    fn start(&self) -> Result<Session, Problem> {
-        let options = self.job.options;
+    fn start(&self) -> Result<Session, SyncError> {
+        let options = self.ctx.options;
         // Helm writes what it renders there, generated passwords included.
         let scratch = Scratch::new(true)?;
         self.copy.write(&scratch)?;
@@ -148,13 +148,13 @@ impl<'a> Renderer<'a> {
         Ok(Session { scratch, gateway, args })
     }
 
-    fn is_helm_3(&self, scratch: &Scratch) -> Result<bool, Problem> {
+    fn is_helm_3(&self, scratch: &Scratch) -> Result<bool, SyncError> {
         let helm = helm(scratch, self.subject)?.args(["version", "--template={{.Version}}"]);
-        Ok(helm.run(self.subject, self.job.deadline)?.is_ok_and(|version| version.starts_with(b"v3.")))
+        Ok(helm.run(self.subject, self.ctx.deadline)?.is_ok_and(|version| version.starts_with(b"v3.")))
     }
 
     /// The kinds that `crds` and the rest of the source define.
-    fn kinds_with<'m>(&self, crds: impl Iterator<Item = &'m Manifest>) -> Vec<Resource>
+    fn kinds_with<'m>(&self, crds: impl Iterator<Item = &'m Manifest>) -> Vec<ApiResource>
     where
         'a: 'm,
     {
@@ -164,10 +164,10 @@ impl<'a> Renderer<'a> {
         crds.flat_map(|crd| kinds::defined_by(&crd).collect::<Vec<_>>()).collect()
     }
 
-    fn run(&self, session: &Session, release: &ChartRelease) -> Result<Vec<Manifest>, Problem> {
+    fn run(&self, session: &Session, release: &ChartRelease) -> Result<Vec<Manifest>, SyncError> {
         let (scratch, subject) = (&session.scratch, self.subject);
         self.set_revision(scratch, release.revision)?;
-        let name = self.job.options.release_name();
+        let name = self.ctx.options.release_name();
         let outcome = helm(scratch, subject)?
             .env("KUBECONFIG", scratch.path().join(KUBECONFIG))
             // Discovery takes a request for each API, and none of them leaves this machine.
@@ -177,7 +177,7 @@ impl<'a> Renderer<'a> {
             .args((!release.is_install()).then_some("--is-upgrade"))
             .args(["--"].into_iter().chain((!name.is_empty()).then_some(name)))
             .args([format!("./{ROOT}")])
-            .run(subject, self.job.deadline)?;
+            .run(subject, self.ctx.deadline)?;
         outcome.map_err(|said| failure(format!("Helm cannot render {subject}: {}", self.explain(&said, session))))?;
         let files = scratch.take(OUTPUT, subject)?;
         files.iter().try_for_each(|(_, content)| self.opened.refuse_ciphertext(content))?;
@@ -188,7 +188,7 @@ impl<'a> Renderer<'a> {
 
     /// Escapes each `$` of a looked-up password, which the filling in of variables would otherwise change.
     fn shielded(&self, manifest: Manifest) -> Manifest {
-        if self.job.options.variables.is_none() || !manifest.json().contains('$') {
+        if self.ctx.options.variables.is_none() || !manifest.json().contains('$') {
             return manifest;
         }
         let mut json = manifest.json().to_owned();
@@ -201,7 +201,7 @@ impl<'a> Renderer<'a> {
     }
 
     /// `helm template` has no flag for the revision. But all templates share `.Release`, and the deepest runs first.
-    fn set_revision(&self, scratch: &Scratch, revision: u64) -> Result<(), Problem> {
+    fn set_revision(&self, scratch: &Scratch, revision: u64) -> Result<(), SyncError> {
         let depth = self.copy.files.keys().map(|place| place.matches('/').count()).max().unwrap_or_default();
         let place = format!("{ROOT}/templates/{}revision.yaml", "espalier/".repeat(depth));
         scratch.write(&place, format!("{{{{ $_ := set .Release \"Revision\" {revision} }}}}").as_bytes()).map(drop)

@@ -2,9 +2,9 @@
 
 use super::chart::ROOT;
 use super::within_subcharts;
-use crate::model::{Code, Problem};
+use crate::model::{Code, SyncError};
 use crate::render::copy::Copy;
-use crate::render::{Job, ciphertext, failure, paths, secrets, sops, yaml};
+use crate::render::{RenderContext, ciphertext, failure, paths, secrets, sops, yaml};
 use serde_json::{Value, json};
 
 #[derive(Default)]
@@ -16,17 +16,17 @@ pub struct Opened {
     /// All of the Sync's values, as Helm merges them.
     pub merged: Value,
     /// The text of each file that is still encrypted, and why it is.
-    sealed: Vec<(String, Problem)>,
+    sealed: Vec<(String, SyncError)>,
 }
 
-pub fn open(job: &Job, copy: &mut Copy, secret_places: &[String]) -> Result<Opened, Problem> {
+pub fn open(ctx: &RenderContext, copy: &mut Copy, secret_places: &[String]) -> Result<Opened, SyncError> {
     let mut opened = Opened { merged: json!({}), ..Opened::default() };
     for (place, file) in &mut copy.files {
         let inner = paths::within(ROOT, place).map(within_subcharts);
         let helm_reads_it = inner.is_none_or(|inner| {
             inner == "values.yaml" || inner.starts_with("templates/") || inner.starts_with("crds/")
         });
-        match sops::decrypt(job, &file.origin, file.content(), &mut opened.secret) {
+        match sops::decrypt(ctx, &file.origin, file.content(), &mut opened.secret) {
             Ok(Some(plain)) => file.replace(plain),
             Ok(None) => {}
             Err(problem) if helm_reads_it || problem.code == Code::Timeout => return Err(problem),
@@ -61,7 +61,7 @@ fn merge(base: &mut Value, over: Value) {
 }
 
 impl Opened {
-    pub fn refuse_ciphertext(&self, output: &[u8]) -> Result<(), Problem> {
+    pub fn refuse_ciphertext(&self, output: &[u8]) -> Result<(), SyncError> {
         let output = String::from_utf8_lossy(output);
         for printed in output.split(ciphertext::MARK).skip(1).filter_map(|rest| rest.split(']').next()) {
             if let Some((_, problem)) = self.sealed.iter().find(|(text, _)| text.contains(printed)) {

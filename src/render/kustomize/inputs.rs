@@ -8,11 +8,11 @@ use super::fields::{self, Role};
 use super::reference::{Place, Reference, SOURCE, relative};
 
 use crate::model::yaml::to_yaml;
-use crate::model::{Problem, limits};
+use crate::model::{SyncError, limits};
 use crate::render::copy::Copy;
 use crate::render::paths::{self, Real};
 use crate::render::walk::{KUSTOMIZATION_FILES, Unit, is_manifest};
-use crate::render::{Job, ciphertext, failure, lines_of, objects, remote, secrets, yaml};
+use crate::render::{RenderContext, ciphertext, failure, lines_of, objects, remote, secrets, yaml};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -41,8 +41,8 @@ pub struct Inputs {
 }
 
 /// Unless it `fetches`, remote references are only checked, and the result is good only for its digest.
-pub fn gather(job: &Job, folder: &str, fetches: bool) -> Result<Inputs, Problem> {
-    let mut gatherer = Gatherer { job, fetches, inputs: Inputs::default(), open: Vec::new(), bases: HashMap::new() };
+pub fn gather(ctx: &RenderContext, folder: &str, fetches: bool) -> Result<Inputs, SyncError> {
+    let mut gatherer = Gatherer { ctx, fetches, inputs: Inputs::default(), open: Vec::new(), bases: HashMap::new() };
     let root = Place { base: None, path: folder.into() };
     gatherer.inputs.root = root.in_copy();
     gatherer.kustomization(&root)?;
@@ -50,7 +50,7 @@ pub fn gather(job: &Job, folder: &str, fetches: bool) -> Result<Inputs, Problem>
 }
 
 struct Gatherer<'a> {
-    job: &'a Job<'a>,
+    ctx: &'a RenderContext<'a>,
     fetches: bool,
     inputs: Inputs,
     /// The folders that are being followed, outermost first.
@@ -66,7 +66,7 @@ struct Referrer<'a> {
 }
 
 impl Gatherer<'_> {
-    fn kustomization(&mut self, folder: &Place) -> Result<(), Problem> {
+    fn kustomization(&mut self, folder: &Place) -> Result<(), SyncError> {
         let place = format!("{}/{}", folder.in_copy(), KUSTOMIZATION_FILES[0]);
         if self.inputs.copy.files.contains_key(&place) && !self.inputs.roles.contains_key(&place) {
             return Ok(());
@@ -84,9 +84,9 @@ impl Gatherer<'_> {
     }
 
     /// Reads the kustomization of `folder`, which stays open until the caller closes it.
-    fn enter(&mut self, folder: &Place) -> Result<(String, Value), Problem> {
+    fn enter(&mut self, folder: &Place) -> Result<(String, Value), SyncError> {
         let name = folder.shown();
-        self.job.check_deadline(&name)?;
+        self.ctx.check_deadline(&name)?;
         if self.open.contains(&name) {
             return Err(failure(format!(
                 "the kustomization in {name} includes itself: {} > {name}",
@@ -96,7 +96,7 @@ impl Gatherer<'_> {
         if self.open.len() >= limits::FOLDER_DEPTH {
             return Err(limits::exceeded(name, format!("{} nested bases", limits::FOLDER_DEPTH)));
         }
-        let tree = folder.tree(self.job.tree);
+        let tree = folder.tree(self.ctx.tree);
         let found = KUSTOMIZATION_FILES
             .iter()
             .filter_map(|it| paths::resolve(tree, &paths::join(&folder.path, it)).transpose());
@@ -129,7 +129,7 @@ impl Gatherer<'_> {
         Ok((shown, kustomization))
     }
 
-    fn rewrite(&mut self, document: &mut Value, table: &[(&[&str], Role)], from: Referrer) -> Result<(), Problem> {
+    fn rewrite(&mut self, document: &mut Value, table: &[(&[&str], Role)], from: Referrer) -> Result<(), SyncError> {
         for keys in [&["secretgenerator", "literals"][..], &["literals"]] {
             for literal in texts(document, keys).iter().filter_map(|literal| literal.as_str()) {
                 secrets::add(&mut self.inputs.literals, literal);
@@ -150,7 +150,7 @@ impl Gatherer<'_> {
     }
 
     /// Gathers what `text` refers to, and returns what to write in its place.
-    fn follow(&mut self, text: &str, role: Role, from: Referrer) -> Result<String, Problem> {
+    fn follow(&mut self, text: &str, role: Role, from: Referrer) -> Result<String, SyncError> {
         let (key, text) = match text.split_once('=') {
             Some(keyed) if role == Role::Keyed => keyed,
             _ => (paths::split(text.trim_end_matches('/')).1, text),
@@ -164,7 +164,9 @@ impl Gatherer<'_> {
             Reference::Inline(text) => self.add_made(from, from.file.into(), text.into(), Role::Patch)?,
             Reference::Local(text) => match self.locate(text, from)? {
                 (file, false) => self.add_file(&file, role, from)?,
-                (folder, true) if role == Role::Resource => self.kustomization(&folder).map(|()| folder.in_copy())?,
+                (folder, true) if role == Role::ApiResource => {
+                    self.kustomization(&folder).map(|()| folder.in_copy())?
+                }
                 (folder, true) => {
                     return Err(failure(format!(
                         "{} needs a file where it names the folder {}",
@@ -191,14 +193,14 @@ impl Gatherer<'_> {
     }
 
     /// What a path leads to, and whether that is a folder.
-    fn locate(&self, text: &str, from: Referrer) -> Result<(Place, bool), Problem> {
+    fn locate(&self, text: &str, from: Referrer) -> Result<(Place, bool), SyncError> {
         let refuse = |why: &str| failure(format!("{} refers to {text}, which {why}", from.file));
         let path = paths::follow(&from.folder.path, text).ok_or_else(|| refuse("is outside the repository"))?;
-        let real = paths::resolve(from.folder.tree(self.job.tree), &path)?.ok_or_else(|| refuse("does not exist"))?;
+        let real = paths::resolve(from.folder.tree(self.ctx.tree), &path)?.ok_or_else(|| refuse("does not exist"))?;
         Ok((from.folder.beside(&real.path), real.is_folder))
     }
 
-    fn add_file(&mut self, file: &Place, role: Role, from: Referrer) -> Result<String, Problem> {
+    fn add_file(&mut self, file: &Place, role: Role, from: Referrer) -> Result<String, SyncError> {
         let place = file.in_copy();
         self.inputs.reaches_aside |= paths::within(&from.folder.in_copy(), &place).is_none();
         if file.base.is_none() && !matches!(role, Role::Keyed | Role::Data) {
@@ -206,25 +208,25 @@ impl Gatherer<'_> {
         }
         if KUSTOMIZATION_FILES.contains(&paths::split(&file.path).1) {
             // That place is for the rewritten one; kustomize must never find a kustomization that was not checked.
-            let content = paths::read(file.tree(self.job.tree), &file.path)?;
+            let content = paths::read(file.tree(self.ctx.tree), &file.path)?;
             return self.add_made(from, file.shown(), content, role);
         }
         match &file.base {
             _ if self.inputs.roles.contains_key(&place) => {}
             None => self.inputs.copy.refer(place.clone(), file.path.clone()),
             Some(_) => {
-                self.inputs.copy.put(place.clone(), file.shown(), paths::read(file.tree(self.job.tree), &file.path)?)?
+                self.inputs.copy.put(place.clone(), file.shown(), paths::read(file.tree(self.ctx.tree), &file.path)?)?
             }
         }
         let known = self.inputs.roles.entry(place.clone()).or_insert(role);
-        if role == Role::Resource {
+        if role == Role::ApiResource {
             *known = role;
         }
         Ok(place)
     }
 
     /// Adds a file that is not in the source, beside the kustomization that uses it.
-    fn add_made(&mut self, from: Referrer, origin: String, content: Vec<u8>, role: Role) -> Result<String, Problem> {
+    fn add_made(&mut self, from: Referrer, origin: String, content: Vec<u8>, role: Role) -> Result<String, SyncError> {
         let digest = crate::model::Digest::of([origin.as_bytes(), &content]);
         let place = format!("{}/.input-{}", from.folder.in_copy(), digest.short(16));
         self.inputs.roles.insert(place.clone(), role);
@@ -233,17 +235,23 @@ impl Gatherer<'_> {
     }
 
     /// Appends the plugin configurations at `reference` to `out`. Their own paths start from `user`.
-    fn plugins(&mut self, reference: Reference, from: Referrer, user: &Place, out: &mut String) -> Result<(), Problem> {
+    fn plugins(
+        &mut self,
+        reference: Reference,
+        from: Referrer,
+        user: &Place,
+        out: &mut String,
+    ) -> Result<(), SyncError> {
         let (file, content) = match reference {
             Reference::Inline(text) => (from.file.to_owned(), text.into()),
             Reference::Local(text) => match self.locate(text, from)? {
                 (folder, true) => return self.plugin_folder(&folder, user, out),
                 (file, false) => {
                     self.inputs.includes.extend(file.base.is_none().then(|| Unit::File(file.path.clone())));
-                    (file.shown(), paths::read(file.tree(self.job.tree), &file.path)?)
+                    (file.shown(), paths::read(file.tree(self.ctx.tree), &file.path)?)
                 }
             },
-            Reference::Remote(url) => match self.fetch(&url, Role::Resource, from)? {
+            Reference::Remote(url) => match self.fetch(&url, Role::ApiResource, from)? {
                 Fetched::Nothing => {
                     out.push_str(url.as_str());
                     return Ok(());
@@ -276,7 +284,7 @@ impl Gatherer<'_> {
     }
 
     /// Such a folder may only list its files: a patch could give a plugin any path, after it was checked.
-    fn plugin_folder(&mut self, folder: &Place, user: &Place, out: &mut String) -> Result<(), Problem> {
+    fn plugin_folder(&mut self, folder: &Place, user: &Place, out: &mut String) -> Result<(), SyncError> {
         let (file, mut kustomization) = self.enter(folder)?;
         let only_lists =
             |name: &String| ["apiversion", "kind", "metadata", "resources"].contains(&fields::fold(name).as_str());
@@ -286,26 +294,26 @@ impl Gatherer<'_> {
             )));
         }
         for entry in texts(&mut kustomization, &["resources"]) {
-            let reference = Reference::of(entry.as_str().unwrap_or_default(), Role::Resource, &file)?;
+            let reference = Reference::of(entry.as_str().unwrap_or_default(), Role::ApiResource, &file)?;
             self.plugins(reference, Referrer { file: &file, folder }, user, out)?;
         }
         self.open.pop();
         Ok(())
     }
 
-    fn fetch(&mut self, url: &Url, role: Role, from: Referrer) -> Result<Fetched, Problem> {
-        remote::permit(self.job.options, from.file, url)?;
+    fn fetch(&mut self, url: &Url, role: Role, from: Referrer) -> Result<Fetched, SyncError> {
+        remote::permit(self.ctx.options, from.file, url)?;
         self.inputs.has_remote = true;
         if !self.fetches {
             return Ok(Fetched::Nothing);
         }
         let address = Address::of(url);
-        if role != Role::Resource || is_manifest(url.path()) {
-            return remote::download(self.job, from.file, url).map(Fetched::File);
+        if role != Role::ApiResource || is_manifest(url.path()) {
+            return remote::download(self.ctx, from.file, url).map(Fetched::File);
         }
         // As in kustomize, an address that could be either is a file if it answers with objects.
         if !address.is_marked
-            && let Ok(content) = remote::download(self.job, from.file, url)
+            && let Ok(content) = remote::download(self.ctx, from.file, url)
             && objects::read(&content, &lines_of("")).is_ok_and(|part| !part.manifests.is_empty())
         {
             return Ok(Fetched::File(content));
@@ -315,7 +323,7 @@ impl Gatherer<'_> {
             Some(root) => root.clone(),
             None => {
                 let reference = address.reference.as_deref();
-                let tree = remote::repository(self.job, from.file, &address.repository, reference)?;
+                let tree = remote::repository(self.ctx, from.file, &address.repository, reference)?;
                 let name = format!("{}@{}", remote::shown(&address.repository), reference.unwrap_or("HEAD"));
                 let root = Place::remote(tree, format!("remote-{SOURCE}-{}", self.bases.len()), name);
                 self.bases.entry(key).or_insert(root).clone()
@@ -323,7 +331,7 @@ impl Gatherer<'_> {
         };
         match self.locate(&format!("./{}", address.folder), Referrer { file: from.file, folder: &root })? {
             (folder, true) => Ok(Fetched::Folder(folder)),
-            (file, false) => paths::read(file.tree(self.job.tree), &file.path).map(Fetched::File),
+            (file, false) => paths::read(file.tree(self.ctx.tree), &file.path).map(Fetched::File),
         }
     }
 }
@@ -340,7 +348,7 @@ fn texts<'a>(document: &'a mut Value, keys: &[&str]) -> Vec<&'a mut Value> {
     found
 }
 
-fn documents(file: &str, content: &[u8]) -> Result<Vec<Value>, Problem> {
+fn documents(file: &str, content: &[u8]) -> Result<Vec<Value>, SyncError> {
     let mut all = Vec::new();
     yaml::each_document(content, |document| {
         // kustomize would take the last `resources` alone, and what the first one lists would be pruned.

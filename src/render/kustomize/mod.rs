@@ -10,31 +10,31 @@ pub use inputs::Inputs;
 
 use super::program::Program;
 use super::scratch::Scratch;
-use super::{Job, Part, failure, lines_of, objects, remote, secrets, sops, yaml};
-use crate::model::{Code, Digest, Problem, secret};
+use super::{Part, RenderContext, failure, lines_of, objects, remote, secrets, sops, yaml};
+use crate::model::{Code, Digest, SyncError, secret};
 use fields::Role;
 use origins::Origins;
 use std::sync::Arc;
 use std::time::Instant;
 
 /// Finds and checks what the kustomization in `folder` is made of, without running or fetching anything.
-pub fn inspect(job: &Job, folder: &str) -> Result<Inputs, Problem> {
-    inputs::gather(job, folder, false)
+pub fn inspect(ctx: &RenderContext, folder: &str) -> Result<Inputs, SyncError> {
+    inputs::gather(ctx, folder, false)
 }
 
-pub fn render(job: &Job, folder: &str, mut inputs: Inputs) -> Result<Arc<Part>, Problem> {
-    let key = Digest::of([b"kustomization", folder.as_bytes(), inputs.copy.digest(job)?.as_ref()]);
-    job.part(key, || build(job, if inputs.has_remote { inputs::gather(job, folder, true)? } else { inputs }))
+pub fn render(ctx: &RenderContext, folder: &str, mut inputs: Inputs) -> Result<Arc<Part>, SyncError> {
+    let key = Digest::of([b"kustomization", folder.as_bytes(), inputs.copy.digest(ctx)?.as_ref()]);
+    ctx.part(key, || build(ctx, if inputs.has_remote { inputs::gather(ctx, folder, true)? } else { inputs }))
 }
 
-fn build(job: &Job, mut inputs: Inputs) -> Result<Part, Problem> {
-    inputs.copy.load(job)?;
+fn build(ctx: &RenderContext, mut inputs: Inputs) -> Result<Part, SyncError> {
+    inputs.copy.load(ctx)?;
     let (mut origins, mut found, mut broken) = (Origins::default(), Vec::new(), None);
     for (place, role) in &inputs.roles {
         let Some(file) = inputs.copy.files.get_mut(place) else { continue };
         let sealed = file.content();
         // Afterwards would be too late: kustomize reorders and renames, which breaks the MAC.
-        let plain = sops::decrypt(job, &file.origin, sealed, &mut found)?;
+        let plain = sops::decrypt(ctx, &file.origin, sealed, &mut found)?;
         if !matches!(role, Role::Keyed | Role::Data) {
             match origins.learn(place, &file.origin, sealed, plain.as_deref()) {
                 Err(problem) if problem.code == Code::Limit => return Err(problem),
@@ -55,7 +55,7 @@ fn build(job: &Job, mut inputs: Inputs) -> Result<Part, Problem> {
         .or_else(|| Program::find("kubectl", &scratch).map(|kubectl| kubectl.args(["kustomize"])))
         .ok_or_else(|| Program::missing("kustomize (or kubectl)", &inputs.file, "https://kustomize.io"))?
         .args(["--load-restrictor", restrictor, &format!("./{}", inputs.root)])
-        .run(&inputs.file, job.deadline)?;
+        .run(&inputs.file, ctx.deadline)?;
     let output = outcome.map_err(|said| broken.unwrap_or_else(|| explain(&said, &inputs, &scratch, &found)))?;
     drop(scratch);
     let whole = lines_of(&inputs.file)(0);
@@ -68,7 +68,7 @@ fn build(job: &Job, mut inputs: Inputs) -> Result<Part, Problem> {
     Ok(part)
 }
 
-fn explain(said: &str, inputs: &Inputs, scratch: &Scratch, decrypted: &[String]) -> Problem {
+fn explain(said: &str, inputs: &Inputs, scratch: &Scratch, decrypted: &[String]) -> SyncError {
     let mut hidden = [decrypted, &inputs.literals].concat();
     let mut said = cause(said);
     for (place, role) in &inputs.roles {

@@ -1,7 +1,7 @@
 //! Traces each object that kustomize prints back to its file and line.
 
 use super::Inputs;
-use crate::model::{Manifest, Position, Problem};
+use crate::model::{Manifest, Position, SyncError};
 use crate::render::{lines_of, paths, yaml};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -24,7 +24,7 @@ fn text(value: &Value) -> String {
 
 impl Origins {
     /// Notes the objects in `content`. If that is encrypted, their names are in `plain`.
-    pub fn learn(&mut self, place: &str, file: &str, content: &[u8], plain: Option<&[u8]>) -> Result<(), Problem> {
+    pub fn learn(&mut self, place: &str, file: &str, content: &[u8], plain: Option<&[u8]>) -> Result<(), SyncError> {
         let mut plain = plain.and_then(|plain| yaml::values(plain).ok()).unwrap_or_default().into_iter();
         yaml::each_document(content, |document| {
             if let Some(line) = document.repeated_at_top {

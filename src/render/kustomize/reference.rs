@@ -1,7 +1,7 @@
 //! What the text of a reference means, and where its target goes in the copy.
 
 use super::fields::Role;
-use crate::model::Problem;
+use crate::model::SyncError;
 use crate::model::tree::Tree;
 use crate::render::{failure, paths, secrets};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ pub enum Reference<'a> {
 }
 
 impl<'a> Reference<'a> {
-    pub fn of(text: &'a str, role: Role, file: &str) -> Result<Self, Problem> {
+    pub fn of(text: &'a str, role: Role, file: &str) -> Result<Self, SyncError> {
         if text.contains('\n') || text.trim_start().starts_with('{') {
             return match role {
                 Role::InlineOrPatch | Role::Plugin => Ok(Self::Inline(text)),

@@ -4,16 +4,21 @@ mod format;
 
 use super::program::Program;
 use super::scratch::Scratch;
-use super::{Job, ciphertext, failure, secrets, yaml};
-use crate::model::{Keys, Problem};
+use super::{RenderContext, ciphertext, failure, secrets, yaml};
+use crate::model::{SecretData, SyncError};
 use format::Format;
 use serde_json::Value;
 
 /// The plaintext of `file`, or None if SOPS has not encrypted it. What was encrypted is added to `found`.
-pub fn decrypt(job: &Job, file: &str, content: &[u8], found: &mut Vec<String>) -> Result<Option<Vec<u8>>, Problem> {
+pub fn decrypt(
+    ctx: &RenderContext,
+    file: &str,
+    content: &[u8],
+    found: &mut Vec<String>,
+) -> Result<Option<Vec<u8>>, SyncError> {
     let Ok(text) = str::from_utf8(content).map(|text| text.trim_start_matches('\u{feff}')) else { return Ok(None) };
     let Some(format) = Format::of(file, text) else { return Ok(None) };
-    let keys = age_keys(job.options.decryption.as_ref().ok_or_else(|| ciphertext::needs_keys(file))?);
+    let keys = age_keys(ctx.options.decryption.as_ref().ok_or_else(|| ciphertext::needs_keys(file))?);
     if keys.is_empty() {
         return Err(failure(format!(
             "{file} is encrypted with SOPS, but decryption.credentials has no age key in a *.agekey"
@@ -30,14 +35,14 @@ pub fn decrypt(job: &Job, file: &str, content: &[u8], found: &mut Vec<String>) -
         .args([input])
         .env("SOPS_AGE_KEY", keys)
         .env("SOPS_DISABLE_VERSION_CHECK", "true")
-        .run(file, job.deadline)?
+        .run(file, ctx.deadline)?
         .map_err(|said| failure(format!("sops cannot decrypt {file}: {}", cause(&said))))?;
     note_secrets(format, text, &plain, found);
     Ok(Some(plain))
 }
 
 /// Plain keys alone: a plugin's identity would have sops run that plugin.
-fn age_keys(keys: &Keys) -> String {
+fn age_keys(keys: &SecretData) -> String {
     let files = keys.iter().filter(|(name, _)| name.ends_with(".agekey"));
     let text = files.map(|(_, content)| String::from_utf8_lossy(content)).collect::<Vec<_>>().join("\n");
     let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());

@@ -5,7 +5,7 @@ mod fields;
 
 use super::{Layout, Part, Variable, failure, objects, secrets, yaml};
 use crate::model::yaml::{Plain, needs_no_quotes};
-use crate::model::{Manifest, Problem, limits};
+use crate::model::{Manifest, SyncError, limits};
 use expand::{Expander, Mistake};
 use fields::Fields;
 use serde_json::{Map, Value};
@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 /// As a label or an annotation with the value `disabled`, these leave an object as it is.
 const OPT_OUTS: [&str; 2] = ["espalier.dev/substitute", "kustomize.toolkit.fluxcd.io/substitute"];
 
-pub fn apply(part: &mut Part, variables: &BTreeMap<String, Variable>, layout: Layout) -> Result<(), Problem> {
+pub fn apply(part: &mut Part, variables: &BTreeMap<String, Variable>, layout: Layout) -> Result<(), SyncError> {
     let mut manifests = Vec::with_capacity(part.manifests.len());
     for manifest in std::mem::take(&mut part.manifests) {
         let mut object = if manifest.json().contains('$') { manifest.value() } else { Value::Null };
@@ -25,7 +25,7 @@ pub fn apply(part: &mut Part, variables: &BTreeMap<String, Variable>, layout: La
         let fields = Fields::of(&object);
         let mut filler = Filler { expander: Expander::new(variables, layout), keys: Vec::new(), fields, layout };
         if let Err((mistake, text)) = filler.fill(&mut object, false) {
-            let is_secret = secrets::concealed(&part.secrets).is_in(&text);
+            let is_secret = secrets::redactor(&part.secrets).is_in(&text);
             return Err(explain(&manifest, &mistake, is_secret));
         }
         part.secrets.append(&mut filler.expander.secrets);
@@ -52,7 +52,7 @@ fn opts_out(object: &Value) -> bool {
     places.iter().any(|place| OPT_OUTS.iter().any(|name| place[name] == "disabled"))
 }
 
-fn explain(manifest: &Manifest, mistake: &Mistake, in_secret_text: bool) -> Problem {
+fn explain(manifest: &Manifest, mistake: &Mistake, in_secret_text: bool) -> SyncError {
     let at = &manifest.position;
     let escape = "write $${…} for a literal ${…}";
     match mistake {

@@ -21,7 +21,7 @@ fn a_folder_is_read_recursively_without_its_clutter() {
 #[test]
 fn a_missing_path_is_an_error_of_its_own() {
     let error = render(&Files::of(&[("a.yaml", "")]), "apps", &Options::default(), &Cache::default(), Instant::now());
-    let expected = [Problem::new(Code::PathNotFound, "the source has no path apps")];
+    let expected = [SyncError::new(Code::PathNotFound, "the source has no path apps")];
     assert!(matches!(error, Err(RenderError::Problems(problems)) if problems == expected));
 }
 
@@ -37,7 +37,7 @@ fn all_broken_files_are_reported_up_to_a_bound() {
         |count| Files { files: (0..count).map(|n| (format!("{n:03}.yaml"), "[".into())).collect(), ..Files::default() };
     let message = broken(3).refusal("");
     assert_eq!(message.lines().map(|line| &line[..10]).collect::<Vec<_>>(), ["000.yaml:1", "001.yaml:1", "002.yaml:1"]);
-    assert_eq!(broken(500).refusal("").lines().count(), MOST_PROBLEMS + 1);
+    assert_eq!(broken(500).refusal("").lines().count(), MAX_PROBLEMS + 1);
 }
 
 #[test]

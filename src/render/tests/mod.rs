@@ -30,7 +30,7 @@ impl Files {
 
     fn render(&self, path: &str, options: &Options, cache: &Cache) -> Result<Rendered, String> {
         render(self, path, options, cache, Instant::now() + Duration::from_secs(60)).map_err(|error| match error {
-            RenderError::Problems(problems) => problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"),
+            RenderError::Problems(problems) => problems.iter().map(SyncError::to_string).collect::<Vec<_>>().join("\n"),
             RenderError::NeedsCharts => "needs charts".into(),
         })
     }
@@ -45,20 +45,20 @@ impl Files {
 }
 
 impl Tree for Files {
-    fn node(&self, path: &str) -> Result<Option<Node>, Problem> {
+    fn node(&self, path: &str) -> Result<Option<Node>, SyncError> {
         Ok(match self.files.get(path) {
             Some(content) => Some(content.strip_prefix("-> ").map_or(Node::File, |target| Node::Link(target.into()))),
             None => self.files.keys().any(|file| paths::within(path, file).is_some()).then_some(Node::Folder),
         })
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<(String, Node)>, Problem> {
+    fn list(&self, folder: &str) -> Result<Vec<(String, Node)>, SyncError> {
         let names = self.files.keys().filter_map(|file| paths::within(folder, file)?.split('/').next());
         let nodes = names.map(|name| (name.to_owned(), self.node(&paths::join(folder, name)).unwrap().unwrap()));
         Ok(nodes.collect::<BTreeMap<_, _>>().into_iter().collect())
     }
 
-    fn read(&self, path: &str, _: u64) -> Result<Vec<u8>, Problem> {
+    fn read(&self, path: &str, _: u64) -> Result<Vec<u8>, SyncError> {
         self.reads.lock().unwrap().push(path.into());
         Ok(self.files[path].clone().into())
     }

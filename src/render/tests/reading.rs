@@ -8,7 +8,7 @@ fn read(text: &str) -> Rendered {
     read_objects("a.yaml", text.as_bytes()).unwrap()
 }
 
-fn refusal(text: impl AsRef<[u8]>) -> Problem {
+fn refusal(text: impl AsRef<[u8]>) -> SyncError {
     read_objects("a.yaml", text.as_ref()).unwrap_err()
 }
 

@@ -1,7 +1,7 @@
 //! References that are refused before any program runs.
 
 use super::*;
-use crate::model::sync::Helm;
+use crate::api::sync::Helm;
 
 /// Every way to name a file in a kustomization, with `@` for the reference.
 const FIELDS: [&str; 26] = [

@@ -113,7 +113,7 @@ fn an_object_can_opt_out() {
 #[test]
 fn secret_variables_and_what_is_made_of_them_are_concealed() {
     let rendered = filled("v: ${word^^}-${v}").unwrap();
-    assert_eq!(rendered.concealed.mask("marker MARKER bWFya2Vy shop.eu.example"), "*** *** *** shop.eu.example");
+    assert_eq!(rendered.redactor.mask("marker MARKER bWFya2Vy shop.eu.example"), "*** *** *** shop.eu.example");
 }
 
 #[test]
@@ -128,6 +128,6 @@ fn only_when_read_as_flux_is_a_value_cut_at_what_yaml_takes_for_a_comment() {
         let options = Options { variables: variables.clone(), ..laid_out(source) };
         let rendered = files.render("", &options, &Cache::default()).unwrap();
         assert_eq!(rendered.manifests[0].value()["spec"], expected);
-        assert!(expected.as_array().unwrap().iter().all(|value| rendered.concealed.is_within(value)));
+        assert!(expected.as_array().unwrap().iter().all(|value| rendered.redactor.is_within(value)));
     }
 }

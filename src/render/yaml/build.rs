@@ -13,15 +13,15 @@ const COLLECTION_AS_KEY: &str =
     "a map or list is used as a key; if this is a {{ template }}, quote it or render it first";
 
 /// Each one parses the document again.
-const MOST_REPAIRS: usize = 32;
+const MAX_REPAIRS: usize = 32;
 /// More than YAML's own 1,024 characters, since JSON has no such limit.
-const LONGEST_KEY: usize = 16 << 10;
+const MAX_KEY: usize = 16 << 10;
 
 /// The one document in `text`, which starts at `first_line` of its file.
 pub fn document(text: &str, first_line: u32) -> Result<Option<Document>, Fault> {
     let mut text = Cow::Borrowed(text);
     // kubectl takes `"text"# comment`, and the parser wants a space there.
-    for _ in 0..MOST_REPAIRS {
+    for _ in 0..MAX_REPAIRS {
         match parse(&text, first_line) {
             Err(Fault { lacks_space_at: Some(at), .. }) if text.as_bytes().get(at) == Some(&b'#') => {
                 text.to_mut().insert(at, ' ');
@@ -33,7 +33,8 @@ pub fn document(text: &str, first_line: u32) -> Result<Option<Document>, Fault> 
 }
 
 fn parse(text: &str, first_line: u32) -> Result<Option<Document>, Fault> {
-    let options = granit_parser::options! { emit_comments: false, disallow_directives: true, simple_key_max_lookahead: LONGEST_KEY };
+    let options =
+        granit_parser::options! { emit_comments: false, disallow_directives: true, simple_key_max_lookahead: MAX_KEY };
     let mut builder = Builder {
         parser: Parser::new_from_str_with_options(text, options),
         first_line,

@@ -3,7 +3,7 @@
 mod build;
 mod scalar;
 
-use crate::model::{Code, Position, Problem, limits};
+use crate::model::{Code, Position, SyncError, limits};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::borrow::Cow;
@@ -72,11 +72,11 @@ impl Fault {
         self
     }
 
-    pub fn at(self, position: &Position) -> Problem {
-        Problem::new(self.code, format!("{position}: {}", self.reason))
+    pub fn at(self, position: &Position) -> SyncError {
+        SyncError::new(self.code, format!("{position}: {}", self.reason))
     }
 
-    pub fn in_file(self, file: &str) -> Problem {
+    pub fn in_file(self, file: &str) -> SyncError {
         let position = Position { file: file.into(), line: self.line };
         self.at(&position)
     }

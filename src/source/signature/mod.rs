@@ -6,7 +6,7 @@ mod openpgp;
 
 use super::objects::{Objects, reason};
 use super::{failure, one_line};
-use crate::model::{Code, Keys, Problem};
+use crate::model::{Code, SecretData, SyncError};
 use git2::{ObjectType, Oid};
 
 /// A signature, and the bytes that it is over.
@@ -16,7 +16,7 @@ struct Signed {
 }
 
 /// `id` is a commit, or a tag: then the signature of either will do. `name` is what the tag must call itself.
-pub fn verify(objects: &Objects, id: Oid, name: Option<&str>, signers: &Keys) -> Result<(), Problem> {
+pub fn verify(objects: &Objects, id: Oid, name: Option<&str>, signers: &SecretData) -> Result<(), SyncError> {
     let unreadable = |error| failure(format!("cannot read {id}: {}", reason(&error)));
     let commit = objects.commit(id).map_err(unreadable)?.id;
     let signed = objects.with(|repository| Ok(repository.extract_signature(&commit, None).ok())).map_err(unreadable)?;
@@ -38,11 +38,11 @@ pub fn verify(objects: &Objects, id: Oid, name: Option<&str>, signers: &Keys) ->
         };
         message = format!("{message}, and its tag {own_name} {fault}");
     }
-    Err(Problem::new(Code::Untrusted, format!("{message}; only a trusted signature is accepted under source.verify")))
+    Err(SyncError::new(Code::Untrusted, format!("{message}; only a trusted signature is accepted under source.verify")))
 }
 
 /// An error is the end of a sentence that begins with the commit or tag.
-fn check(signed: Option<Signed>, signers: &Keys) -> Result<(), String> {
+fn check(signed: Option<Signed>, signers: &SecretData) -> Result<(), String> {
     let signed = signed.ok_or("is not signed")?;
     match signed.signature.lines().next() {
         Some("-----BEGIN SSH SIGNATURE-----") => {

@@ -1,7 +1,7 @@
 //! OpenPGP signatures. The crate checks the mathematics; revocation, expiry and key flags are checked here.
 
 use super::Signed;
-use crate::model::Keys;
+use crate::model::SecretData;
 use pgp::composed::{Deserializable, DetachedSignature, SignedPublicKey, SignedPublicSubKey};
 use pgp::crypto::hash::HashAlgorithm;
 use pgp::packet::{Signature, SignatureType};
@@ -9,7 +9,7 @@ use pgp::types::{ExpirationDuration, KeyDetails, Tag, Timestamp};
 
 const BLOCK: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 
-pub fn check(signers: &Keys, signed: &Signed) -> Result<(), String> {
+pub fn check(signers: &SecretData, signed: &Signed) -> Result<(), String> {
     let (DetachedSignature { signature }, _) = DetachedSignature::from_string(&signed.signature)
         .map_err(|_| "has an OpenPGP signature that cannot be read")?;
     if !matches!(signature.typ(), Some(SignatureType::Binary | SignatureType::Text))
@@ -46,7 +46,7 @@ const EXPIRED: &str = "has expired";
 const NOT_FOR_SIGNING: &str = "is not meant for signing";
 
 /// The keys of every `*.asc`, and the name of one that holds something else.
-fn read_keys(signers: &Keys) -> (Vec<SignedPublicKey>, Option<&str>) {
+fn read_keys(signers: &SecretData) -> (Vec<SignedPublicKey>, Option<&str>) {
     let (mut keys, mut unreadable) = (Vec::new(), None);
     for (name, content) in signers.iter().filter(|(name, _)| name.to_ascii_lowercase().ends_with(".asc")) {
         let count = keys.len();

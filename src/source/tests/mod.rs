@@ -54,11 +54,11 @@ impl Scene {
         self.sources.open(self.request(spec)).unwrap()
     }
 
-    async fn head(&self, spec: Value) -> Result<Checkout, Problem> {
+    async fn head(&self, spec: Value) -> Result<Checkout, SyncError> {
         self.open(spec).head(Instant::now(), soon()).await
     }
 
-    async fn at(&self, revision: &str) -> Result<Checkout, Problem> {
+    async fn at(&self, revision: &str) -> Result<Checkout, SyncError> {
         self.open(json!({})).at(revision, soon()).await
     }
 
@@ -80,12 +80,12 @@ fn text(checkout: &Checkout, path: &str) -> String {
 }
 
 #[track_caller]
-fn assert_refused<T>(result: Result<T, Problem>, words: &str) {
+fn assert_refused<T>(result: Result<T, SyncError>, words: &str) {
     let message = result.err().map(|problem| problem.message).unwrap_or_default();
     assert!(message.contains(words), "expected a refusal with {words:?}, got {message:?}");
 }
 
-fn keys(pairs: &[(&str, &str)]) -> Option<Keys> {
+fn keys(pairs: &[(&str, &str)]) -> Option<SecretData> {
     Some(pairs.iter().map(|(name, value)| ((*name).to_owned(), value.as_bytes().to_vec())).collect())
 }
 

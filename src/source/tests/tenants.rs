@@ -4,7 +4,12 @@ use super::*;
 use crate::network::Reach;
 use espalier_lab::{Certificates, Reply};
 
-async fn as_tenant(scene: &Scene, spec: Value, name: &str, credentials: Option<Keys>) -> Result<Checkout, Problem> {
+async fn as_tenant(
+    scene: &Scene,
+    spec: Value,
+    name: &str,
+    credentials: Option<SecretData>,
+) -> Result<Checkout, SyncError> {
     let tenant = Some(Tenant { namespace: name.into(), reach: Reach::of_tenant(Some(&["127.0.0.1".into()])) });
     scene.sources.open(Request { tenant, credentials, ..scene.request(spec) })?.head(Instant::now(), soon()).await
 }

@@ -1,7 +1,7 @@
 //! One HTTP request to a forge, with a Sync's proxy and certificates.
 
 use super::{proxy, refusal, tls};
-use crate::network::Budget;
+use crate::network::Deadline;
 use crate::network::http::{Request, Response};
 use crate::source::access::Access;
 use crate::source::address::Endpoint;
@@ -24,7 +24,7 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     /// Follows no redirect, and takes no status for an error.
-    pub fn send(&self, access: &Access, budget: &Budget) -> io::Result<Response> {
+    pub fn send(&self, access: &Access, budget: &Deadline) -> io::Result<Response> {
         let path = utf8_percent_encode(self.base.path.trim_end_matches('/'), ESCAPED);
         let url = format!("{}{path}{}", self.base.site(), self.rest);
         let url = url.parse().map_err(|_| refusal("the URL is not valid"))?;

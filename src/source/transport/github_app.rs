@@ -3,8 +3,8 @@
 use super::client::Call;
 use super::login::{Login, TOKEN_USER, line};
 use super::refusal;
-use crate::model::Keys;
-use crate::network::Budget;
+use crate::model::SecretData;
+use crate::network::Deadline;
 use crate::source::access::Access;
 use crate::source::address::{Address, Endpoint, Scheme, github_api};
 use crate::source::one_line;
@@ -17,11 +17,11 @@ use std::io::{self, Read};
 
 pub const ID: &str = "githubAppID";
 
-pub fn keys<'a>(target: &Endpoint, access: &'a Access) -> Option<&'a Keys> {
+pub fn keys<'a>(target: &Endpoint, access: &'a Access) -> Option<&'a SecretData> {
     access.secrets_for(target).filter(|keys| keys.get(ID).is_some())
 }
 
-pub fn login(keys: &Keys, target: &Endpoint, access: &Access, budget: &Budget) -> io::Result<Login> {
+pub fn login(keys: &SecretData, target: &Endpoint, access: &Access, budget: &Deadline) -> io::Result<Login> {
     let base = line(keys, "githubAppBaseURL").unwrap_or_else(|| github_api(&target.site()));
     let Ok(Address::Remote(base @ Endpoint { scheme: Scheme::Http | Scheme::Https, .. })) = Address::parse(&base)
     else {
@@ -52,7 +52,7 @@ pub fn login(keys: &Keys, target: &Endpoint, access: &Access, budget: &Budget) -
 }
 
 /// A JWT that is dated back a minute, for clocks that differ, and lasts under GitHub's ten.
-fn signed_claim(keys: &Keys) -> io::Result<String> {
+fn signed_claim(keys: &SecretData) -> io::Result<String> {
     let key = match PrivateKeyDer::from_pem_slice(keys.get("githubAppPrivateKey").unwrap_or_default()) {
         Ok(PrivateKeyDer::Pkcs1(key)) => RsaKeyPair::from_der(key.secret_pkcs1_der()).ok(),
         Ok(PrivateKeyDer::Pkcs8(key)) => RsaKeyPair::from_pkcs8(key.secret_pkcs8_der()).ok(),

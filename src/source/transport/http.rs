@@ -3,7 +3,7 @@
 use super::client::Call;
 use super::login::Login;
 use super::{Remote, Stream, refusal};
-use crate::network::Budget;
+use crate::network::Deadline;
 use crate::network::http::{Response, header};
 use crate::source::address::{Address, Endpoint, Scheme};
 use crate::source::{locked, one_line};
@@ -11,12 +11,12 @@ use std::io::{self, Read, Write};
 use std::sync::{Arc, Mutex};
 
 const LISTING: &str = "/info/refs?service=git-upload-pack";
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
 #[derive(Clone)]
 pub struct Conversation {
     remote: Arc<Remote>,
-    budget: Budget,
+    budget: Deadline,
     /// Where the listing was found after redirects, and the login that got it.
     settled: Arc<Mutex<(Endpoint, Option<Login>)>>,
 }
@@ -29,14 +29,14 @@ pub struct Exchange {
 }
 
 impl Conversation {
-    pub fn new(remote: Arc<Remote>, budget: Budget) -> Self {
+    pub fn new(remote: Arc<Remote>, budget: Deadline) -> Self {
         let settled = Arc::new(Mutex::new((remote.endpoint.clone(), None)));
         Self { remote, budget, settled }
     }
 
     pub fn list(&self) -> io::Result<Stream> {
         let mut base = self.remote.endpoint.clone();
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let (response, login) = self.ask_for_listing(&base)?;
             if let Some(location) = header(&response, "location").filter(|_| response.status().is_redirection()) {
                 base = redirected(&base, location)?;
@@ -52,7 +52,7 @@ impl Conversation {
             *locked(&self.settled) = (base, login);
             return Ok(Box::new(Exchange { response: Some(response.into_body().into_reader()), ..self.upload() }));
         }
-        Err(refusal(format!("the server redirects more than {MOST_REDIRECTS} times")))
+        Err(refusal(format!("the server redirects more than {MAX_REDIRECTS} times")))
     }
 
     /// Each login is offered once.

@@ -1,9 +1,9 @@
 //! Finds what to put in an HTTP request's `Authorization`.
 
 use super::{github_app, refusal};
-use crate::model::Keys;
+use crate::model::SecretData;
 use crate::model::problem::first_few;
-use crate::network::{Budget, variable};
+use crate::network::{Deadline, variable};
 use crate::source::access::Access;
 use crate::source::address::Endpoint;
 use crate::source::locked;
@@ -51,7 +51,7 @@ pub struct Login {
 pub struct Logins(Mutex<HashMap<String, (Instant, Login)>>);
 
 /// A folder or Secret with none of the known names is a mistake, not a wish to fetch anonymously.
-pub fn check_names(keys: &Keys) -> io::Result<()> {
+pub fn check_names(keys: &SecretData) -> io::Result<()> {
     let names = || keys.iter().map(|(name, _)| name);
     if names().next().is_none() || names().any(|name| KNOWN_KEYS.contains(&name)) {
         return Ok(());
@@ -84,7 +84,7 @@ impl Login {
 
 impl Logins {
     /// What to send unasked: what served last time, or what the Sync was given.
-    pub fn first(&self, target: &Endpoint, access: &Access, budget: &Budget) -> io::Result<Option<Login>> {
+    pub fn first(&self, target: &Endpoint, access: &Access, budget: &Deadline) -> io::Result<Option<Login>> {
         let fresh = |(since, login): &(Instant, Login)| (since.elapsed() < REMEMBERED_FOR).then(|| login.clone());
         let known = locked(&self.0).get(&target.site()).and_then(fresh);
         let known = known.or_else(|| given(target, access).into_iter().next());
@@ -95,7 +95,7 @@ impl Logins {
     }
 
     /// What to try after a 401. The user's own logins never stand in for credentials that were given and rejected.
-    pub fn further(&self, target: &Endpoint, access: &Access, budget: &Budget) -> io::Result<Vec<Login>> {
+    pub fn further(&self, target: &Endpoint, access: &Access, budget: &Deadline) -> io::Result<Vec<Login>> {
         let given = given(target, access);
         if !given.is_empty() {
             return Ok(given);
@@ -126,7 +126,7 @@ impl Logins {
 }
 
 /// A one-line key, without what editors add around it.
-pub fn line(keys: &Keys, name: &str) -> Option<String> {
+pub fn line(keys: &SecretData, name: &str) -> Option<String> {
     keys.line(name).map(|value| value.trim_start_matches('\u{feff}').to_owned()).filter(|value| !value.is_empty())
 }
 
@@ -158,7 +158,7 @@ fn given(target: &Endpoint, access: &Access) -> Vec<Login> {
 }
 
 /// Asks the user's credential helpers through Git itself, which knows all the ways to configure them.
-fn ask_helper(target: &Endpoint, budget: &Budget) -> io::Result<Option<Login>> {
+fn ask_helper(target: &Endpoint, budget: &Deadline) -> io::Result<Option<Login>> {
     let (mut ours, theirs) = UnixStream::pair()?;
     let mut git = Command::new("git");
     git.args(["credential", "fill"]).envs([

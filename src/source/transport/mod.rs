@@ -16,7 +16,7 @@ use super::access::Access;
 use super::address::{Endpoint, Scheme};
 use super::one_line;
 use super::selector::Refs;
-use crate::network::Budget;
+use crate::network::Deadline;
 use git2::transport::{Service, SmartSubtransport, SmartSubtransportStream, Transport};
 use git2::{AutotagOption, Direction, ErrorClass, ErrorCode, FetchOptions, RemoteCallbacks, Repository};
 use std::cell::RefCell;
@@ -41,7 +41,7 @@ pub struct Remote {
 /// A connection whose refs have been listed.
 pub struct Session<'a> {
     remote: git2::Remote<'a>,
-    budget: Budget,
+    budget: Deadline,
 }
 
 thread_local! {
@@ -51,7 +51,7 @@ thread_local! {
 
 struct Dialer {
     remote: Arc<Remote>,
-    budget: Budget,
+    budget: Deadline,
     /// Set for HTTP, where each step is a request of its own.
     http: Option<http::Conversation>,
 }
@@ -69,7 +69,7 @@ impl Remote {
     pub fn connect<'a>(
         self: &Arc<Self>,
         into: &'a Repository,
-        budget: &Budget,
+        budget: &Deadline,
     ) -> Result<(Session<'a>, Refs), git2::Error> {
         login::check_names(self.access.settings()).map_err(network_error)?;
         if self.endpoint.plain_path().contains(char::is_control) {
@@ -119,7 +119,7 @@ impl SmartSubtransport for Dialer {
     }
 }
 
-fn connect_to_daemon(remote: &Remote, budget: &Budget) -> io::Result<Stream> {
+fn connect_to_daemon(remote: &Remote, budget: &Deadline) -> io::Result<Stream> {
     let endpoint = &remote.endpoint;
     let mut wire = proxy::route(endpoint, &remote.access)?.connect(&endpoint.host, endpoint.port, budget)?;
     let request = format!("git-upload-pack {}\0host={}\0", endpoint.plain_path(), endpoint.authority());

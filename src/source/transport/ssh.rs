@@ -3,13 +3,13 @@
 use super::known_hosts::KnownHost;
 use super::login::line;
 use super::{Remote, Stream, proxy, refusal};
-use crate::network::{Budget, patience, variable};
+use crate::network::{Deadline, patience, variable};
 use crate::source::one_line;
 use ssh2::{Channel, MethodType, Session};
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
-pub fn connect(remote: &Remote, budget: &Budget) -> io::Result<Stream> {
+pub fn connect(remote: &Remote, budget: &Deadline) -> io::Result<Stream> {
     let endpoint = &remote.endpoint;
     let known = KnownHost::find(&known_hosts(remote), &endpoint.host, endpoint.port);
     let mut session = Session::new()?;
@@ -34,7 +34,7 @@ pub fn connect(remote: &Remote, budget: &Budget) -> io::Result<Stream> {
     Ok(Box::new(Command { channel, session, budget: budget.clone() }))
 }
 
-fn limit(session: &Session, budget: &Budget) -> io::Result<()> {
+fn limit(session: &Session, budget: &Deadline) -> io::Result<()> {
     // libssh2 also waits as it closes a session, so leave it no patience once the time is up.
     session.set_timeout(1);
     // Its clock is coarse, and must not run out just before the deadline does.
@@ -59,7 +59,7 @@ fn known_hosts(remote: &Remote) -> String {
 }
 
 /// Each credential is offered once. The user's own keys never stand in for one that was given and rejected.
-fn log_in(session: &Session, remote: &Remote, budget: &Budget) -> io::Result<()> {
+fn log_in(session: &Session, remote: &Remote, budget: &Deadline) -> io::Result<()> {
     let Remote { endpoint, access, .. } = remote;
     let key = |name| line(access.secrets_for(endpoint)?, name);
     let user = endpoint.user.clone().or_else(|| key("username")).unwrap_or_else(|| "git".to_owned());
@@ -92,7 +92,7 @@ fn is_unreadable_key(error: &ssh2::Error) -> bool {
     matches!(error.code(), ssh2::ErrorCode::Session(-1 | -16 | -48))
 }
 
-fn offer_own_keys(session: &Session, user: &str, budget: &Budget) -> io::Result<()> {
+fn offer_own_keys(session: &Session, user: &str, budget: &Deadline) -> io::Result<()> {
     let mut agent = session.agent()?;
     if variable(&["SSH_AUTH_SOCK"]).is_some() && agent.connect().and_then(|()| agent.list_identities()).is_ok() {
         for identity in agent.identities()? {
@@ -115,7 +115,7 @@ fn offer_own_keys(session: &Session, user: &str, budget: &Budget) -> io::Result<
 struct Command {
     channel: Channel,
     session: Session,
-    budget: Budget,
+    budget: Deadline,
 }
 
 impl Read for Command {

@@ -9,7 +9,7 @@ mod tests;
 use super::listen;
 use crate::cluster::locked;
 use crate::model::limits::{self, WEBHOOK_BODY_BYTES, WEBHOOK_RATE};
-use crate::model::{Code, Problem};
+use crate::model::{Code, SyncError};
 use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::extract::State;
@@ -43,7 +43,7 @@ pub fn serve_hooks<F: Fn(Vec<String>) + Send + Sync + 'static>(
     listener: TcpListener,
     secret_file: PathBuf,
     on_push: F,
-) -> Result<impl Future<Output = ()> + Send + 'static, Problem> {
+) -> Result<impl Future<Output = ()> + Send + 'static, SyncError> {
     read_secret(&secret_file)?;
     let allowance = Mutex::new(Allowance::full(Instant::now()));
     let hooks = Hooks { secret_file, secret_is_broken: false.into(), allowance, on_push: Box::new(on_push) };
@@ -101,8 +101,9 @@ impl Hooks {
     }
 }
 
-fn read_secret(file: &Path) -> Result<Vec<u8>, Problem> {
-    let refused = |why: String| Problem::new(Code::Config, format!("the webhook secret file {} {why}", file.display()));
+fn read_secret(file: &Path) -> Result<Vec<u8>, SyncError> {
+    let refused =
+        |why: String| SyncError::new(Code::Config, format!("the webhook secret file {} {why}", file.display()));
     let content = std::fs::read(file).map_err(|error| refused(format!("cannot be read: {error}")))?;
     match content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content).trim_ascii() {
         [] => Err(refused("is empty; put the secret that the forge signs with in it".into())),

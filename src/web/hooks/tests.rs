@@ -16,7 +16,7 @@ struct Socket {
 }
 
 impl Socket {
-    fn open(secret_text: &str) -> Result<Self, Problem> {
+    fn open(secret_text: &str) -> Result<Self, SyncError> {
         let (runtime, secret) = (tokio::runtime::Runtime::new().unwrap(), tempfile::NamedTempFile::new().unwrap());
         std::fs::write(&secret, secret_text).unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();

@@ -4,10 +4,10 @@ use super::glance::Glance;
 use super::objects;
 use super::parts::{ago, bar, clipped, counted, grouped, moment, revision};
 use super::view::View;
-use crate::agent::board::Row;
-use crate::agent::drift_log::{DriftState, SeenDrift};
+use crate::daemon::drift_log::{DriftState, SeenDrift};
+use crate::daemon::status_store::SyncState;
 use crate::engine::Unrepaired;
-use crate::model::ledger::Root;
+use crate::model::ledger::LedgerRoot;
 use crate::model::owner::OwnerKind;
 use crate::model::problem::first_few;
 use crate::model::release::Release;
@@ -15,11 +15,11 @@ use crate::model::{Outcome, SyncReport};
 use maud::{Markup, html};
 use std::collections::BTreeMap;
 
-const MOST_MESSAGES: usize = 10;
+const MAX_MESSAGES: usize = 10;
 const MESSAGE_CHARACTERS: usize = 2000;
-const MOST_RELEASES: usize = 10;
+const MAX_RELEASES: usize = 10;
 
-pub fn of(row: &Row, view: &View) -> Markup {
+pub fn of(row: &SyncState, view: &View) -> Markup {
     let (report, ledger, drifts) = (row.report(), row.ledger(), row.drifts());
     let root = ledger.as_ref().map(|ledger| &ledger.root);
     let history = root.map_or(&[][..], |root| &root.history);
@@ -35,7 +35,7 @@ pub fn of(row: &Row, view: &View) -> Markup {
             aside {
                 h2 { "Revisions" }
                 ol.card.timeline {
-                    @for entry in history.iter().rev().take(MOST_RELEASES) { (release(entry)) }
+                    @for entry in history.iter().rev().take(MAX_RELEASES) { (release(entry)) }
                     @if history.is_empty() { li.none { "None is recorded." } }
                 }
                 h2 { "Recent drift" }
@@ -48,7 +48,7 @@ pub fn of(row: &Row, view: &View) -> Markup {
     }
 }
 
-fn facts(row: &Row, report: &SyncReport, root: Option<&Root>) -> Markup {
+fn facts(row: &SyncState, report: &SyncReport, root: Option<&LedgerRoot>) -> Markup {
     let applied = root.and_then(|root| root.applied.as_ref());
     let applied_id = applied.map(|applied| &applied.id).or(report.applied_revision.as_ref());
     html! {
@@ -74,7 +74,7 @@ fn facts(row: &Row, report: &SyncReport, root: Option<&Root>) -> Markup {
     }
 }
 
-fn notices(row: &Row, report: &SyncReport, view: &View) -> Markup {
+fn notices(row: &SyncState, report: &SyncReport, view: &View) -> Markup {
     let owner = &row.owner;
     let failure = if row.outage().is_some() { "The cluster cannot be reached" } else { "The last pass failed" };
     // The commands know Syncs alone.
@@ -127,9 +127,9 @@ fn notices(row: &Row, report: &SyncReport, view: &View) -> Markup {
 }
 
 fn messages<'a>(all: impl ExactSizeIterator<Item = &'a str>) -> Markup {
-    let more = all.len().saturating_sub(MOST_MESSAGES);
+    let more = all.len().saturating_sub(MAX_MESSAGES);
     html! {
-        @for message in all.take(MOST_MESSAGES) { p { (clipped(message, MESSAGE_CHARACTERS)) } }
+        @for message in all.take(MAX_MESSAGES) { p { (clipped(message, MESSAGE_CHARACTERS)) } }
         @if more > 0 { p.faint { "and " (grouped(more)) " more" } }
     }
 }

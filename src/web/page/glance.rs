@@ -1,6 +1,6 @@
 //! The one word, and its colour, that sums up a Sync or an object.
 
-use crate::agent::board::Row;
+use crate::daemon::status_store::SyncState;
 use crate::model::report::{Mark, Synopsis};
 use crate::model::{Action, Health, ObjectReport, Outcome, SyncReport};
 use maud::{Markup, Render, html};
@@ -28,7 +28,7 @@ pub enum Glance {
 }
 
 impl Glance {
-    pub fn of_sync(row: &Row, report: &SyncReport) -> Self {
+    pub fn of_sync(row: &SyncState, report: &SyncReport) -> Self {
         Self::of_synopsis(&row.synopsis(report)).0
     }
 

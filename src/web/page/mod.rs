@@ -10,17 +10,17 @@ mod parts;
 mod tests;
 mod view;
 
-use crate::agent::Board;
+use crate::daemon::StatusStore;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
 use maud::html;
 use view::View;
 
-pub fn answer(board: &Board, query: &str) -> Response {
+pub fn answer(status_store: &StatusStore, query: &str) -> Response {
     let view = View::parse(query);
-    let (status, content) = match view.owner.as_ref().map(|owner| (owner, board.row(owner))) {
-        None => (StatusCode::OK, overview::of(&board.rows(), &view)),
+    let (status, content) = match view.owner.as_ref().map(|owner| (owner, status_store.row(owner))) {
+        None => (StatusCode::OK, overview::of(&status_store.rows(), &view)),
         Some((_, Some(row))) => (StatusCode::OK, detail::of(&row, &view)),
         Some((owner, None)) => {
             let missing = html! { p.empty { "This agent does not serve " (owner) ". " a href="?" { "All Syncs" } } };
@@ -32,5 +32,5 @@ pub fn answer(board: &Board, query: &str) -> Response {
         (CONTENT_SECURITY_POLICY, frame::POLICY.as_str()),
         (REFERRER_POLICY, "no-referrer"),
     ];
-    (status, headers, frame::around(content, &view, board.config_error()).into_string()).into_response()
+    (status, headers, frame::around(content, &view, status_store.config_error()).into_string()).into_response()
 }

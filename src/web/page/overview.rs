@@ -3,12 +3,12 @@
 use super::glance::Glance;
 use super::parts::{ago, bar, clipped, counted, grouped, listing, revision};
 use super::view::View;
-use crate::agent::board::Row;
+use crate::daemon::status_store::SyncState;
 use crate::model::SyncReport;
 use crate::model::owner::OwnerKind;
 use maud::{Markup, html};
 
-pub fn of(rows: &[Row], view: &View) -> Markup {
+pub fn of(rows: &[SyncState], view: &View) -> Markup {
     let (mut found, mut objects, mut troubled, mut unsettled) = (Vec::new(), 0, 0, 0);
     for row in rows {
         let report = row.report();
@@ -43,7 +43,7 @@ pub fn of(rows: &[Row], view: &View) -> Markup {
     }
 }
 
-fn cells(row: &Row, report: &SyncReport, others: &[Glance], remarks: &[String]) -> Markup {
+fn cells(row: &SyncState, report: &SyncReport, others: &[Glance], remarks: &[String]) -> Markup {
     let ledger = row.ledger();
     let tried = ledger.as_ref().and_then(|ledger| ledger.root.attempt.as_ref()).map(|attempt| &attempt.revision);
     let subject = tried.filter(|tried| tried.id == report.revision).map_or("", |tried| &tried.subject);

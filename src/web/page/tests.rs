@@ -2,14 +2,14 @@
 
 use super::{View, *};
 use crate::engine::{Drift, Unrepaired};
-use crate::model::ledger::{Pause, Pin};
+use crate::model::ledger::{Pin, Suspension};
 use crate::model::*;
 use crate::plan::editors::Edit;
 use http_body_util::BodyExt;
 use std::time::Duration;
 
-fn page(board: &Board, query: &str) -> String {
-    let body = futures::executor::block_on(answer(board, query).into_body().collect()).unwrap();
+fn page(status_store: &StatusStore, query: &str) -> String {
+    let body = futures::executor::block_on(answer(status_store, query).into_body().collect()).unwrap();
     String::from_utf8(body.to_bytes().into()).unwrap()
 }
 
@@ -19,10 +19,10 @@ fn object(name: &str, action: Action, health: Health) -> ObjectReport {
     ObjectReport { health: Some(health), ..object }
 }
 
-fn publish(board: &Board, name: &str, report: SyncReport) -> Owner {
+fn publish(status_store: &StatusStore, name: &str, report: SyncReport) -> Owner {
     let owner = Owner::sync("espalier", name);
-    board.register(&owner, Default::default());
-    board.publish(
+    status_store.register(&owner, Default::default());
+    status_store.publish(
         &owner,
         SyncReport { name: name.into(), namespace: "espalier".into(), ..report },
         Duration::ZERO,
@@ -37,18 +37,18 @@ fn names(page: &str) -> Vec<&str> {
 
 #[test]
 fn a_thousand_syncs_come_in_pages_with_the_troubled_first() {
-    let board = Board::default();
+    let status_store = StatusStore::default();
     for number in 0..1000 {
         let outcome = if number == 777 { Outcome::Failed } else { Outcome::Succeeded };
-        publish(&board, &format!("app-{number:03}"), SyncReport { outcome, ..SyncReport::default() });
+        publish(&status_store, &format!("app-{number:03}"), SyncReport { outcome, ..SyncReport::default() });
     }
-    let first = page(&board, "");
+    let first = page(&status_store, "");
     assert_eq!((&names(&first)[..2], names(&first).len()), (&["app-777", "app-000"][..], 100));
     assert!(first.contains("1 to 100 of 1,000") && first.contains("href=\"?page=10\"") && first.len() < 60_000);
-    assert_eq!(names(&page(&board, "page=18446744073709551615")).last(), Some(&"app-999"));
-    assert_eq!(names(&page(&board, "show=failed&page=x")), ["app-777"]);
-    assert_eq!(names(&page(&board, "find=espalier+APP-123")), ["app-123"]);
-    assert!(page(&board, "find=nothing").contains("No Syncs match"));
+    assert_eq!(names(&page(&status_store, "page=18446744073709551615")).last(), Some(&"app-999"));
+    assert_eq!(names(&page(&status_store, "show=failed&page=x")), ["app-777"]);
+    assert_eq!(names(&page(&status_store, "find=espalier+APP-123")), ["app-123"]);
+    assert!(page(&status_store, "find=nothing").contains("No Syncs match"));
 }
 
 #[test]
@@ -57,12 +57,12 @@ fn twenty_thousand_objects_come_in_pages_with_the_troubled_first() {
         (0..20_000).map(|n| object(&format!("m{n}"), Action::Unchanged, Health::Healthy)).collect();
     objects[15_000].health = Some(Health::Degraded);
     objects[19_000].action = Action::Hold;
-    let board = Board::default();
-    let link = View::of(&publish(&board, "big", SyncReport { objects, ..SyncReport::default() })).href();
-    let first = page(&board, &link[1..]);
+    let status_store = StatusStore::default();
+    let link = View::of(&publish(&status_store, "big", SyncReport { objects, ..SyncReport::default() })).href();
+    let first = page(&status_store, &link[1..]);
     assert_eq!(names(&first)[..3], ["m15000", "m19000", "m0"]);
     assert!(first.contains("all.yaml:7") && first.contains("espalier approve big -n espalier") && first.len() < 60_000);
-    assert_eq!(names(&page(&board, &format!("{}&find=configmap/shop/m12345", &link[1..]))), ["m12345"]);
+    assert_eq!(names(&page(&status_store, &format!("{}&find=configmap/shop/m12345", &link[1..]))), ["m12345"]);
 }
 
 #[test]
@@ -72,25 +72,25 @@ fn no_text_becomes_markup() {
     let object = ObjectReport::new(&id, &text(), &source, Action::Hold);
     let report = SyncReport {
         revision: text(),
-        errors: Problem::new(Code::Render, text()).into(),
+        errors: SyncError::new(Code::Render, text()).into(),
         objects: vec![ObjectReport { message: text(), health_reason: text(), diff: text(), ..object }],
         warnings: vec![text()],
-        suspended: Some(Pause { by: text(), reason: text(), since: now, until: None }),
+        suspended: Some(Suspension { by: text(), reason: text(), since: now, until: None }),
         pinned: Some(Pin { revision: text(), release: None, by: text(), since: now }),
         ..SyncReport::default()
     };
-    let board = Board::default();
-    let owner = publish(&board, &text(), report);
-    board.set_config_error(Some(text()));
+    let status_store = StatusStore::default();
+    let owner = publish(&status_store, &text(), report);
+    status_store.set_config_error(Some(text()));
     let (edits, repaired) =
         (vec![Edit { manager: Some(text()), fields: vec![text()] }], Err(Unrepaired::Withheld(text())));
     let drift = Drift { id, api_version: text(), uid: text(), source, was_deleted: false, edits, repaired };
-    board.record_drift(&owner, &drift, true);
+    status_store.record_drift(&owner, &drift, true);
     for owner in [None, Some(owner), Some(Owner::sync(&text(), "absent"))] {
         for (show, paused) in [(String::new(), false), (text(), true)] {
             let view = View { owner: owner.clone(), show, find: text(), page: 0, paused };
             assert_eq!(View::parse(&view.href()[1..]), view);
-            let page = page(&board, &view.href()[1..]);
+            let page = page(&status_store, &view.href()[1..]);
             assert!(page.contains("&lt;img src=x&gt;") && !page.contains("<img") && !page.contains("\"'"), "{page}");
         }
     }
@@ -98,9 +98,9 @@ fn no_text_becomes_markup() {
 
 #[test]
 fn it_refreshes_except_while_someone_types() {
-    let board = Board::default();
-    publish(&board, "shop", SyncReport::default());
-    let has = |query| ["http-equiv=\"refresh\"", "<input"].map(|part| page(&board, query).contains(part));
+    let status_store = StatusStore::default();
+    publish(&status_store, "shop", SyncReport::default());
+    let has = |query| ["http-equiv=\"refresh\"", "<input"].map(|part| page(&status_store, query).contains(part));
     assert_eq!([has(""), has("paused=1")], [[true, false], [false, true]]);
-    assert_eq!(answer(&board, "name=absent").status(), StatusCode::NOT_FOUND);
+    assert_eq!(answer(&status_store, "name=absent").status(), StatusCode::NOT_FOUND);
 }

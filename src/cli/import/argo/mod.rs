@@ -5,7 +5,7 @@ mod source;
 
 use super::convert::Converted;
 use super::settings::{Found, Settings};
-use crate::model::sync::{ClusterRef, IgnoreFields, SyncSpec};
+use crate::api::sync::{ClusterRef, IgnoreFields, SyncSpec};
 use serde_json::Value;
 
 /// Sync options that ask for what espalier always does.

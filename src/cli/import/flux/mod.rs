@@ -6,10 +6,10 @@ pub use source::Sources;
 
 use super::convert::{Converted, in_secret, name_ref};
 use super::settings::{Found, Settings};
-use crate::health::Judge;
+use crate::api::sync::{ClusterRef, Decryption, Dependency, Deployer, HealthRule, Substitute, SyncSpec, ValuesFrom};
+use crate::health::HealthChecker;
 use crate::model::id::split_api_version;
-use crate::model::sync::{ClusterRef, Decryption, Dependency, Deployer, HealthRule, Substitute, SyncSpec, ValuesFrom};
-use crate::model::units::Span;
+use crate::model::units::DurationSpec;
 use serde_json::Value;
 use std::time::Duration;
 
@@ -48,7 +48,7 @@ pub fn kustomization<'a>(found: &'a Found, sources: &mut Sources<'a, '_>) -> Res
         flux.block("targetNamespace", message);
     }
     // Unless told otherwise, Flux gives a rollout nearly a whole interval.
-    let implied = span(flux.peek("interval")).map(|it| Span(it.0.saturating_sub(Duration::from_secs(30))));
+    let implied = span(flux.peek("interval")).map(|it| DurationSpec(it.0.saturating_sub(Duration::from_secs(30))));
     spec.timeout = flux.take("timeout", span).or(implied.filter(|implied| implied.0 > spec.timeout()));
     match spec.interval {
         Some(_) => flux.waive("interval", "drift is watched for, so only the GitRepository's interval is used"),
@@ -81,7 +81,7 @@ pub fn kustomization<'a>(found: &'a Found, sources: &mut Sources<'a, '_>) -> Res
     Ok(Converted { from: found, spec, notes: [flux.finish(sources.all), source_notes].concat() })
 }
 
-fn span(value: &Value) -> Option<Span> {
+fn span(value: &Value) -> Option<DurationSpec> {
     value.as_str()?.parse().ok()
 }
 
@@ -103,7 +103,7 @@ fn health(flux: &mut Settings, spec: &mut SyncSpec) {
             healthy: text("current").map(settled).unwrap_or_default(),
             degraded: text("failed").map(settled),
         });
-        match Judge::new(&spec.health_rules) {
+        match HealthChecker::new(&spec.health_rules) {
             Ok(_) => ["apiVersion", "kind", "current", "failed", "inProgress"]
                 .iter()
                 .for_each(|name| _ = flux.text(&format!("{item}.{name}"))),

@@ -1,9 +1,9 @@
 //! The Git repository and folder behind a Kustomization's `sourceRef`.
 
 use super::span;
+use crate::api::sync::{SyncSpec, Verify};
 use crate::cli::import::convert::{Choices, in_secret, public_url, without_login};
 use crate::cli::import::settings::{Found, Note, Settings};
-use crate::model::sync::{SyncSpec, Verify};
 use serde_json::Value;
 use std::path::Path;
 

@@ -7,7 +7,7 @@ use granit_parser::{Event, Parser};
 use std::io;
 use url::Url;
 
-const MOST_VERSIONS: usize = 100_000;
+const MAX_VERSIONS: usize = 100_000;
 
 pub struct Index<'a> {
     downloader: &'a Downloader,
@@ -106,7 +106,7 @@ fn releases(index: &str, name: &str) -> io::Result<Vec<Release>> {
         if let (Some(text), Some(Map(key))) = (finished, path.last_mut()) {
             *key = key.is_none().then_some(text);
         }
-        if path.len() > limits::NESTING || releases.len() > MOST_VERSIONS {
+        if path.len() > limits::NESTING || releases.len() > MAX_VERSIONS {
             return Err(io::Error::other("its index.yaml is nested too deeply, or lists too many versions"));
         }
     }

@@ -14,7 +14,7 @@ const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 /// Helm's media type for a chart's archive, and the one that it used before 3.7.
 const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
 const JSON_BYTES: u64 = 4 << 20;
-const MOST_PAGES: usize = 100;
+const MAX_PAGES: usize = 100;
 
 pub struct Registry<'a> {
     downloader: &'a Downloader,
@@ -76,7 +76,7 @@ impl<'a> Registry<'a> {
     /// The tags that are versions. A tag has `_` in place of a version's `+`.
     pub fn versions(&mut self) -> io::Result<Vec<String>> {
         let (mut versions, mut url) = (Vec::new(), self.url("tags/list")?);
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let response = self.get(&url, "application/json")?;
             let next = header(&response, "link").and_then(|link| url.join(link.split(['<', '>']).nth(1)?).ok());
             let tags = json::<Tags>(response)?.tags.into_iter().flatten().map(|tag| tag.replace('_', "+"));

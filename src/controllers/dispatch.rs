@@ -1,0 +1,172 @@
+//! Watches one kind of custom resource, and gives each its own task, so that none can hold up another.
+
+use super::subject::ResourceHandle;
+use crate::cluster::{Change, Cluster, Query};
+use crate::daemon::Manager;
+use crate::daemon::sharding::Shard;
+use crate::model::owner::OwnerKind;
+use crate::model::{ApiErrorKind, ApiResource, Live, Meta, Owner};
+use futures::{StreamExt as _, stream};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+pub trait Controller: Send + Sync + 'static {
+    const KIND: OwnerKind;
+
+    /// All about a resource that decides what to do with it, apart from its generation.
+    type ReconcileKey: Copy + PartialEq + Send + Sync;
+
+    /// Absent for a resource that is to be left alone.
+    fn stance(&self, live: &Live) -> Option<Self::ReconcileKey>;
+
+    /// Does what `stance` calls for. `cancel` says that it is out of date. The owner is in the fleet if the
+    /// last call left it there, and is taken out once there is no stance.
+    fn act(
+        &self,
+        subject: &Arc<ResourceHandle>,
+        stance: Self::ReconcileKey,
+        cancel: &CancellationToken,
+    ) -> impl Future<Output = ()> + Send;
+
+    /// Told of changes to any replica's resources, before they are acted on. `None` is a deletion.
+    fn note(&self, _changes: &[(Owner, Option<&Live>)]) {}
+}
+
+pub struct Dispatcher<C> {
+    pub controller: Arc<C>,
+    pub manager: Manager,
+    pub cluster: Cluster,
+    pub resource: ApiResource,
+    pub share: watch::Receiver<Shard>,
+}
+
+struct Tended {
+    subject: Arc<ResourceHandle>,
+    gone: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+impl<C: Controller> Dispatcher<C> {
+    /// Runs until the fleet stops. An empty namespace stands for all.
+    pub async fn run(self, namespaces: BTreeSet<String>) {
+        let watches = namespaces.iter().map(|namespace| {
+            self.cluster.watch::<Live>(&self.resource, Query::within(namespace)).map(move |change| (namespace, change))
+        });
+        let (mut changes, stop) = (stream::select_all(watches), self.manager.stopping());
+        let (mut tended, mut broken) = (BTreeMap::new(), BTreeSet::new());
+        while let Some(Some((namespace, change))) = stop.run_until_cancelled(changes.next()).await {
+            let is_listed = matches!(change, Change::Listed(_));
+            let (present, gone): (_, Vec<Owner>) = match change {
+                Change::Listed(all) => {
+                    broken.remove(namespace);
+                    let listed: BTreeSet<_> = all.iter().map(|live| owner_of::<C>(&live.metadata)).collect();
+                    let known = tended.keys().filter(|it: &&Owner| namespace.is_empty() || it.namespace == *namespace);
+                    (all, known.filter(|owner| !listed.contains(owner)).cloned().collect())
+                }
+                Change::Put(live) => (vec![live], Vec::new()),
+                Change::Gone(live) => (Vec::new(), vec![owner_of::<C>(&live.metadata)]),
+                Change::Broken(refusal) if broken.insert(namespace) => {
+                    let advice = "; `espalier install --crds-only` prints the definition";
+                    let advice = if refusal.why == ApiErrorKind::NotServed { advice } else { "" };
+                    tracing::warn!("cannot watch {} for now: {refusal}{advice}", self.resource.plural);
+                    continue;
+                }
+                Change::Broken(_) | Change::Resumed => continue,
+            };
+            let noted = present.iter().map(|live| (owner_of::<C>(&live.metadata), Some(live)));
+            self.controller.note(&noted.chain(gone.iter().map(|owner| (owner.clone(), None))).collect::<Vec<_>>());
+            for live in present {
+                self.put(&mut tended, live, is_listed);
+            }
+            if !gone.is_empty() {
+                gone.iter().filter_map(|owner| tended.get(owner)).for_each(|it| it.gone.cancel());
+                tended.retain(|_, it| !it.task.is_finished());
+            }
+        }
+        for Tended { task, .. } in tended.into_values() {
+            let _ = task.await;
+        }
+    }
+
+    fn put(&self, tended: &mut BTreeMap<Owner, Tended>, live: Live, is_listed: bool) {
+        let owner = owner_of::<C>(&live.metadata);
+        let is_same = |it: &&Tended| !it.gone.is_cancelled() && it.subject.live().metadata.uid == live.metadata.uid;
+        match tended.get(&owner).filter(is_same).inspect(|known| known.subject.note_deletion(&live)) {
+            // After etcd was restored, the truth has a lower version than what is known.
+            Some(known) if is_listed => drop(known.subject.latest.send_replace(Arc::new(live))),
+            Some(known) => known.subject.saw(live),
+            None => {
+                let subject =
+                    Arc::new(ResourceHandle::new(owner.clone(), self.cluster.clone(), self.resource.clone(), live));
+                let (gone, namesake) = (self.manager.stopping(), tended.remove(&owner));
+                let work = tend(
+                    self.controller.clone(),
+                    self.manager.clone(),
+                    subject.clone(),
+                    self.share.clone(),
+                    gone.clone(),
+                );
+                let task = tokio::spawn(async move {
+                    // The fleet knows an owner by name, so an earlier resource of that name must have left it.
+                    if let Some(namesake) = namesake {
+                        namesake.gone.cancel();
+                        let _ = namesake.task.await;
+                    }
+                    work.await;
+                });
+                tended.insert(owner, Tended { subject, gone, task });
+            }
+        }
+    }
+}
+
+fn owner_of<C: Controller>(metadata: &Meta) -> Owner {
+    Owner { kind: C::KIND, namespace: metadata.namespace.clone(), name: metadata.name.clone() }
+}
+
+/// Acts on the resource, and starts over whenever its stance, its generation or its replica changes.
+/// The stance also depends on the config.
+async fn tend<C: Controller>(
+    controller: Arc<C>,
+    manager: Manager,
+    subject: Arc<ResourceHandle>,
+    mut share: watch::Receiver<Shard>,
+    gone: CancellationToken,
+) {
+    let (mut changes, mut has_acted) = (subject.latest.subscribe(), false);
+    let mut config = manager.config_changes();
+    let stance_by = |share: &watch::Receiver<Shard>| {
+        let live = Some(subject.live()).filter(|_| share.borrow().includes(&subject.owner))?;
+        Some((controller.stance(&live)?, live.metadata.generation))
+    };
+    while !gone.is_cancelled() {
+        let (stance, cancel) = (stance_by(&share), gone.child_token());
+        let acting = async {
+            match stance {
+                Some((stance, _)) => controller.act(&subject, stance, &cancel).await,
+                None if has_acted => manager.remove(&subject.owner).await,
+                None => {}
+            }
+        };
+        let outdating = async {
+            while stance_by(&share) == stance && !gone.is_cancelled() {
+                tokio::select! {
+                    _ = changes.changed() => {}
+                    Ok(()) = share.changed() => {}
+                    Ok(()) = config.changed() => {}
+                    () = gone.cancelled() => {}
+                }
+            }
+            cancel.cancel();
+        };
+        // Boxed, so that a resource which another replica serves costs little memory.
+        tokio::join!(Box::pin(acting), outdating);
+        has_acted = stance.is_some();
+    }
+    if has_acted {
+        manager.remove(&subject.owner).await;
+    }
+}

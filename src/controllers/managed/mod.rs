@@ -1,0 +1,202 @@
+//! Serves Gardener's ManagedResources.
+
+mod adapter;
+mod bundle;
+mod checks;
+mod pods;
+mod source;
+mod status;
+
+use super::dispatch::Controller;
+use super::subject::{Pause, ResourceHandle, spec_of};
+use super::sweep;
+use crate::api::managed_resource::{Class, ClassAction, ManagedResourceSpec, ManagedResourceStatus, OPERATION};
+use crate::api::status::State;
+use crate::cluster::Cluster;
+use crate::cluster::ledger::Stored;
+use crate::daemon::Manager;
+use crate::engine::{self, Finalization, ManifestSource, ObjectCache, SyncContext};
+use crate::model::owner::OwnerKind;
+use crate::model::policy::Gardener;
+use crate::model::{Code, Digest, Live, Outcome, Policy, SyncReport};
+use adapter::Door;
+use pods::PodWatches;
+use source::{Fixed, Secrets};
+use status::{Ending, Situation};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio_util::sync::CancellationToken;
+
+pub struct ManagedResources {
+    class: Class,
+    setting: Arc<Setting>,
+}
+
+/// What all of an agent's ManagedResources have in common.
+struct Setting {
+    manager: Manager,
+    target: Cluster,
+    gardener: Gardener,
+    pods: PodWatches,
+    /// Absent if the target is another cluster.
+    agent_namespace: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct ReconcileKey {
+    duty: ClassAction,
+    has_finalizer: bool,
+    /// Any change of the operation annotation starts a pass.
+    operation: Option<Digest>,
+}
+
+impl Controller for ManagedResources {
+    const KIND: OwnerKind = OwnerKind::ManagedResource;
+    type ReconcileKey = ReconcileKey;
+
+    fn stance(&self, live: &Live) -> Option<ReconcileKey> {
+        let duty = self.class.duty(&live.metadata, spec_of(live)["class"].as_str().unwrap_or_default());
+        let has_finalizer = live.metadata.finalizers.contains(&self.class.finalizer());
+        let operation = live.metadata.annotation(OPERATION).map(|operation| Digest::of([operation]));
+        (duty != ClassAction::Leave).then_some(ReconcileKey { duty, has_finalizer, operation })
+    }
+
+    async fn act(&self, subject: &Arc<ResourceHandle>, stance: ReconcileKey, cancel: &CancellationToken) {
+        let live = subject.live();
+        // Each of these two writes changes the stance, and so leads back here.
+        if stance.operation == Some(Digest::of(["reconcile"])) {
+            cancel.run_until_cancelled(subject.drop_annotation(OPERATION, "reconcile")).await;
+            return;
+        }
+        if stance.duty == ClassAction::Apply && !stance.has_finalizer {
+            cancel.run_until_cancelled(subject.add_finalizer(&self.class.finalizer())).await;
+            return;
+        }
+        let spec = serde_path_to_error::deserialize::<_, ManagedResourceSpec>(spec_of(&live));
+        let remembered = self.setting.manager.cache(&subject.owner).and_then(|cache| cache.ledger());
+        if stance.duty != ClassAction::Apply || spec.is_err() {
+            self.setting.manager.remove(&subject.owner).await;
+        }
+        match (stance.duty, spec) {
+            (ClassAction::Apply, Ok(spec)) => {
+                let adapter = Arc::new(Door::new(&self.setting, subject, spec, live.metadata.generation));
+                self.setting.manager.put(subject.owner.clone(), adapter.clone());
+                cancel.run_until_cancelled(adapter.report()).await;
+            }
+            (ClassAction::Retire, Ok(spec)) => self.retire(subject, &spec, remembered, cancel).await,
+            (ClassAction::Apply | ClassAction::Retire, Err(error)) => {
+                let message = &format!("the spec cannot be read at {error}");
+                let invalid = Situation::Unapplied { state: State::False, reason: "InvalidSpec", message };
+                cancel.run_until_cancelled(show(subject, &invalid)).await;
+            }
+            (ClassAction::Ignore, _) => _ = cancel.run_until_cancelled(show(subject, &Situation::Ignored)).await,
+            (ClassAction::Leave, _) => {}
+        }
+    }
+}
+
+impl ManagedResources {
+    pub fn new(
+        manager: &Manager,
+        class: Class,
+        target: Cluster,
+        gardener: Gardener,
+        agent_namespace: Option<String>,
+    ) -> Self {
+        let pods = PodWatches::new(&target);
+        Self { class, setting: Arc::new(Setting { manager: manager.clone(), target, gardener, pods, agent_namespace }) }
+    }
+
+    async fn retire(
+        &self,
+        subject: &ResourceHandle,
+        spec: &ManagedResourceSpec,
+        remembered: Option<Stored>,
+        cancel: &CancellationToken,
+    ) {
+        let retiring = Situation::Retiring { keeps_objects: spec.keep_objects };
+        cancel.run_until_cancelled(show(subject, &retiring)).await;
+        let ctx = self.setting.context(
+            subject,
+            spec,
+            true,
+            Arc::new(Fixed::empty(Secrets::of(subject, spec))),
+            Arc::default(),
+        );
+        // A namespace's deletion may take the ledger first, and the status lacks what a failed pass created.
+        let entries = remembered.iter().flat_map(|stored| &stored.ledger.entries);
+        let inherited =
+            ctx.inherited.iter().cloned().chain(entries.map(|(id, it)| (id.clone(), it.version.clone()))).collect();
+        let (ctx, mut pause) = (SyncContext { cancel: cancel.clone(), inherited, ..ctx }, Pause::default());
+        let row = self.setting.manager.status_store().register_retiring(&subject.owner, ctx.cache.clone());
+        while !cancel.is_cancelled() {
+            let began = Instant::now();
+            let report = match cancel.run_until_cancelled(sweep::crd(subject)).await {
+                None => return,
+                Some(Ok(None)) => engine::retire(&ctx, Finalization::Now).await,
+                Some(Ok(Some(crd))) => {
+                    let owner = &subject.owner;
+                    tracing::warn!(
+                        "ManagedResource {owner} is gone and has deleted nothing, since {crd} is being deleted"
+                    );
+                    cancel.run_until_cancelled(subject.drop_finalizer(&self.class.finalizer())).await;
+                    return;
+                }
+                Some(Err(problem)) => SyncReport::failed(&subject.owner, problem),
+            };
+            let had_nothing = report.errors.iter().any(|error| error.code == Code::NotFound);
+            if report.outcome == Outcome::Succeeded || had_nothing {
+                cancel.run_until_cancelled(subject.drop_finalizer(&self.class.finalizer())).await;
+                return;
+            }
+            row.publish(report.clone(), began.elapsed());
+            let waiting = async {
+                let message = match Ending::of(&report, |_| false) {
+                    Ending::Deleting(lingering) => adapter::pending(&self.setting, &lingering).await,
+                    Ending::Skipped(message) | Ending::Failed { message, .. } => message,
+                    Ending::Applied => report.message.clone(),
+                };
+                show(subject, &Situation::deleting(&message)).await;
+                pause.take(Duration::from_secs(5)).await;
+            };
+            cancel.run_until_cancelled(waiting).await;
+        }
+    }
+}
+
+impl Setting {
+    fn context(
+        &self,
+        subject: &ResourceHandle,
+        spec: &ManagedResourceSpec,
+        prunes: bool,
+        manifests: Arc<dyn ManifestSource>,
+        cache: Arc<ObjectCache>,
+    ) -> SyncContext {
+        let policy = Policy {
+            gardener: Some(self.gardener.clone()),
+            default_namespace: bundle::DEFAULT_NAMESPACE.into(),
+            keep_objects: Some(spec.keep_objects),
+            prune: Some(prunes),
+            inject_labels: spec.inject_labels.clone(),
+            force_overwrite_labels: spec.force_overwrite_labels,
+            force_overwrite_annotations: spec.force_overwrite_annotations,
+            equivalences: spec.equivalences.clone(),
+            delete_persistent_volume_claims: spec.delete_persistent_volume_claims,
+            adopt: true,
+            ..Policy::new(subject.owner.clone())
+        };
+        let listed = subject.status::<ManagedResourceStatus>().resources;
+        let inherited = listed.iter().map(|entry| (entry.id(), entry.version().to_owned())).collect();
+        let agent = self.manager.resolver().agent();
+        SyncContext {
+            inherited,
+            agent_namespace: self.agent_namespace.clone(),
+            ..SyncContext::new(policy, self.target.clone(), subject.cluster.clone(), manifests, cache, agent)
+        }
+    }
+}
+
+async fn show(subject: &ResourceHandle, situation: &Situation<'_>) {
+    subject.edit_status(|status| situation.write(status, chrono::Utc::now())).await;
+}

@@ -1,0 +1,122 @@
+//! Sync and ManagedResource as custom resources: two front doors to the fleet, shared out among the replicas.
+
+mod collector;
+mod dispatch;
+mod managed;
+mod subject;
+mod sweep;
+mod sync;
+
+pub use collector::Collector;
+
+use crate::api::managed_resource::{self, Class};
+use crate::cluster::{Access, Cluster, Query, Target};
+use crate::daemon::Manager;
+use crate::daemon::sharding::{Member, Shard};
+use crate::model::policy::Gardener;
+use crate::model::{ApiErrorKind, ApiResource, Code, Digest, Partial, SyncError};
+use dispatch::Dispatcher;
+use futures::FutureExt as _;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use tokio::sync::watch;
+
+/// What an agent serves from its cluster.
+pub struct ControllerConfig {
+    /// The agent's own, which holds its replicas' Leases. Syncs elsewhere are tenants'.
+    pub namespace: String,
+    pub class: String,
+    pub syncs: bool,
+    /// Absent: any.
+    pub tenant_hosts: Option<Vec<String>>,
+    pub managed: Option<ManagedSettings>,
+}
+
+pub struct ManagedSettings {
+    /// `*` stands for all.
+    pub namespaces: BTreeSet<String>,
+    /// Absent: the agent's own cluster.
+    pub target: Option<Access>,
+    /// As given: empty, a literal, `<cluster>` or `<default>`.
+    pub cluster_id: String,
+    pub managed_by: String,
+    pub collector: Option<Collector>,
+}
+
+/// Connects, and returns the work, which ends once the fleet is stopping and this replica has handed over.
+pub async fn serve_cluster(
+    manager: &Manager,
+    served: ControllerConfig,
+) -> Result<impl Future<Output = ()> + use<>, SyncError> {
+    let cluster = manager.resolver().cluster(&Target::Own).await?;
+    let (sender, share) = watch::channel(Shard::default());
+    let (mut work, mut identity) = (Vec::new(), vec![served.class.clone()]);
+    if served.syncs {
+        let resource = ApiResource::known("espalier.dev", "v1alpha1", "Sync", "syncs");
+        let namespace = sync_namespace(&cluster, &resource, &served.namespace).await;
+        identity.push(format!("syncs in {namespace}"));
+        let controller = Arc::new(sync::Syncs::new(manager, &served));
+        let (manager, cluster, share) = (manager.clone(), cluster.clone(), share.clone());
+        work.push(Dispatcher { controller, manager, cluster, resource, share }.run([namespace].into()).boxed());
+    }
+    if let Some(settings) = served.managed {
+        let target = match &settings.target {
+            Some(access) => Cluster::connect(access, Target::Own).await?,
+            None => cluster.clone(),
+        };
+        let namespaces = if settings.namespaces.contains("*") { [String::new()].into() } else { settings.namespaces };
+        identity.extend(namespaces.iter().map(|namespace| format!("managed resources in {namespace}")));
+        let own = settings.target.is_none().then(|| served.namespace.clone());
+        identity.extend(settings.target.map(|_| target.address()));
+        let gardener = Gardener {
+            cluster_id: cluster_id(&cluster, &settings.cluster_id).await?,
+            managed_by: settings.managed_by,
+            collector: settings.collector.is_some(),
+        };
+        if let Some(collector) = settings.collector {
+            let collecting = manager.stopping().run_until_cancelled_owned(collector.run(target.clone(), share.clone()));
+            work.push(collecting.map(drop).boxed());
+        }
+        let controller =
+            Arc::new(managed::ManagedResources::new(manager, Class::new(&served.class), target, gardener, own));
+        let resource = ApiResource::known(
+            managed_resource::GROUP,
+            managed_resource::VERSION,
+            "ManagedResource",
+            "managedresources",
+        );
+        let (manager, cluster) = (manager.clone(), cluster.clone());
+        work.push(Dispatcher { controller, manager, cluster, resource, share }.run(namespaces).boxed());
+    }
+    let member = Member::new(&cluster, &served.namespace, Digest::of(identity), &manager.resolver().agent());
+    work.push(member.run(sender, manager.stopping()).boxed());
+    Ok(futures::future::join_all(work.into_iter().map(tokio::spawn)).map(drop))
+}
+
+/// All namespaces, unless the agent's rights end at its own.
+async fn sync_namespace(cluster: &Cluster, syncs: &ApiResource, own: &str) -> String {
+    let is_refused = async |namespace| {
+        let listed = cluster.list::<Partial>(syncs, &Query::named(namespace, "espalier")).await;
+        listed.is_err_and(|refusal| refusal.why == ApiErrorKind::Forbidden)
+    };
+    if is_refused("").await && !is_refused(own).await {
+        tracing::warn!("may not list Syncs in all namespaces, so only those in {own} are served until a restart");
+        return own.into();
+    }
+    String::new()
+}
+
+async fn cluster_id(source: &Cluster, setting: &str) -> Result<Option<String>, SyncError> {
+    const NAME: &str = "cluster-identity";
+    if !matches!(setting, "<cluster>" | "<default>") {
+        return Ok(Some(setting.to_owned()).filter(|id| !id.is_empty()));
+    }
+    let keys = source.keys(&ApiResource::config_maps(), "kube-system", NAME).await;
+    let keys = keys.map_err(|refusal| refusal.problem(format!("cannot read ConfigMap/kube-system/{NAME}")))?;
+    let id = keys.and_then(|keys| keys.line(NAME)).filter(|id| !id.is_empty());
+    if id.is_none() && setting == "<cluster>" {
+        let message = format!("--cluster-id <cluster> needs the key {NAME} in ConfigMap/kube-system/{NAME}");
+        return Err(SyncError::new(Code::Reference, message));
+    }
+    Ok(id)
+}

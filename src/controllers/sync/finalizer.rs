@@ -1,0 +1,222 @@
+//! What happens to a Sync's objects when the Sync is deleted.
+
+use super::status::{self, Finding};
+use super::{FINALIZER, Syncs, parse, publish};
+use crate::api::status::{ObjectReference, State, SyncStatus};
+use crate::api::sync::{Mode, Sync, SyncSpec};
+use crate::cluster::Event;
+use crate::cluster::ledger::Store;
+use crate::controllers::subject::{Pause, ResourceHandle, spec_of};
+use crate::controllers::sweep;
+use crate::engine::{self, Finalization, Options, SyncContext};
+use crate::model::ledger::{LedgerRoot, Settings, Wait};
+use crate::model::problem::first_few;
+use crate::model::report::{Mark, Synopsis};
+use crate::model::{Code, ObjectId, Outcome, Owner, Policy, SyncError, SyncReport};
+use crate::resolve::ScopedSync;
+use chrono::Utc;
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio_util::sync::CancellationToken;
+
+/// Remembers `--cascade=orphan` for another replica, or for after a restart.
+const ORPHANING: &str = "espalier.dev/orphaning";
+
+/// How often to try to take the marks off objects that are kept, before they are left as they are.
+const RELEASE_TRIES: u32 = 4;
+
+/// How long an object may take to go before the status names it.
+const LINGER: Duration = Duration::from_secs(3);
+
+/// Nothing tells the finalizer of `espalier resume` or `espalier approve`, so it asks again at least this often.
+const MAX_PAUSE: Duration = Duration::from_secs(5);
+
+/// While the deletion waits, the objects' health is read about once a minute.
+const TRIES_PER_HEALTH: u32 = 12;
+
+enum Step {
+    Done,
+    /// Let go without retiring, for this reason.
+    Abandon(String),
+    Blocked(Box<SyncReport>),
+}
+
+impl Syncs {
+    pub(super) async fn finalize(&self, subject: &ResourceHandle, cancel: &CancellationToken) {
+        // A namespace's deletion may take the ledger before it reaches the Sync.
+        let remembered = self.manager.cache(&subject.owner).and_then(|cache| cache.ledger());
+        self.manager.remove(&subject.owner).await;
+        let generation = subject.live().metadata.generation;
+        let sync = Arc::new(for_retiring(subject));
+        let mut scoped = ScopedSync { sync, tenant: self.tenancy.of(&subject.owner.namespace), cache: Arc::default() };
+        let row = self.manager.status_store().register_retiring(&subject.owner, scoped.cache.clone());
+        let (mut pause, mut logged) = (Pause::default(), String::new());
+        for tries in 1.. {
+            let began = Instant::now();
+            // A deletion that is held up may be asked for again, in the other way.
+            match cancel.run_until_cancelled(orphans_its_objects(subject)).await {
+                Some(true) => Arc::make_mut(&mut scoped.sync).spec.keep_objects = Some(true),
+                Some(false) => {}
+                None => return,
+            }
+            let step = self.step(subject, &scoped, tries, cancel).await;
+            let is_over = async {
+                match step {
+                    Step::Done => {}
+                    Step::Abandon(why) => {
+                        let known = remembered.iter().flat_map(|stored| stored.ledger.entries.keys().cloned());
+                        self.name_what_is_left(subject, &why, known.collect()).await;
+                    }
+                    Step::Blocked(report) => {
+                        let finding = obstacle(&report);
+                        row.publish(*report, began.elapsed());
+                        if std::mem::replace(&mut logged, finding.message.clone()) != logged {
+                            tracing::warn!(sync = %subject.owner, "its deletion waits: {logged}");
+                        }
+                        // The finding says more than the remarks, such as how to go on.
+                        let mut synopsis = self.synopsis(&subject.owner);
+                        if let Some(Synopsis { marks, remarks, .. }) = &mut synopsis {
+                            remarks.clear();
+                            marks.extend((!marks.contains(&Mark::Deleting)).then_some(Mark::Deleting));
+                        }
+                        let write = |status: &mut SyncStatus| {
+                            status.observed_generation = generation;
+                            finding.write_unapplied(status, Utc::now());
+                            synopsis.iter().for_each(|synopsis| status.set_synopsis(synopsis));
+                        };
+                        publish(subject, &finding, write).await;
+                        pause.take(MAX_PAUSE).await;
+                        return false;
+                    }
+                }
+                subject.drop_finalizer(FINALIZER).await;
+                true
+            };
+            if cancel.run_until_cancelled(is_over).await != Some(false) {
+                return;
+            }
+        }
+    }
+
+    async fn step(
+        &self,
+        subject: &ResourceHandle,
+        scoped: &ScopedSync,
+        tries: u32,
+        cancel: &CancellationToken,
+    ) -> Step {
+        let spec = &scoped.sync.spec;
+        let failed = |problems: &[SyncError]| {
+            if Policy::of_sync(&scoped.sync).keeps_on_delete(&Settings::default()) && tries >= RELEASE_TRIES {
+                return Step::Abandon(format!("they could not be released: {}", first_few(problems, 3)));
+            }
+            Step::Blocked(Box::new(SyncReport::failed(&subject.owner, problems)))
+        };
+        if spec.mode == Mode::Observe {
+            return Step::Done;
+        }
+        match cancel.run_until_cancelled(sweep::namespace_or_crd(subject)).await {
+            Some(Ok(None)) => {}
+            Some(Ok(Some(cause))) => return Step::Abandon(format!("{cause} is being deleted")),
+            Some(Err(problem)) => return failed(&[problem]),
+            None => return failed(&[]),
+        }
+        let ctx = match self.manager.resolver().context(scoped).await {
+            Ok(ctx) => SyncContext {
+                cancel: cancel.clone(),
+                options: Options { finalizer_timeout: Some(LINGER), ..ctx.options },
+                ..ctx
+            },
+            // It was refused from the start, such as for a kubeconfig that it may not use.
+            Err(problem) if problem.code != Code::Cluster && subject.status::<SyncStatus>().revision.is_none() => {
+                return Step::Done;
+            }
+            Err(problem) => return failed(&[problem]),
+        };
+        let report = engine::retire(&ctx, Finalization::Now).await;
+        match report.outcome {
+            Outcome::Succeeded => Step::Done,
+            Outcome::Failed if report.errors.iter().any(|error| error.code == Code::NotFound) => Step::Done,
+            Outcome::Failed => failed(&report.errors),
+            Outcome::Held => Step::Blocked(Box::new(report)),
+            Outcome::Skipped => {
+                cancel.run_until_cancelled(Box::pin(note_the_wait(&ctx, tries))).await;
+                Step::Blocked(Box::new(report))
+            }
+        }
+    }
+
+    async fn name_what_is_left(&self, subject: &ResourceHandle, why: &str, mut left: BTreeSet<ObjectId>) {
+        let owner = &subject.owner;
+        if let Ok(stored) = Store::new(&subject.cluster, owner).load(None).await {
+            left.extend(stored.ledger.entries.keys().cloned());
+        }
+        let SyncStatus { resources, resource_count, .. } = subject.status();
+        left.extend(resources.iter().map(ObjectReference::id));
+        let count = resource_count.and_then(|count| count.try_into().ok()).unwrap_or(0).max(left.len());
+        // Those elsewhere first: they outlive the namespace.
+        let (near, far): (Vec<_>, Vec<_>) = left.iter().partition(|id| id.namespace == owner.namespace);
+        let naming = |most| {
+            let named = first_few(far.iter().chain(&near), most);
+            format!("Sync {owner} is gone and has deleted none of its {count} objects, since {why}: {named}")
+        };
+        tracing::warn!("{}", naming(1000));
+        let event =
+            Event { namespace: self.tenancy.namespace.clone(), ..subject.event(true, "ObjectsLeft", naming(12)) };
+        subject.cluster.post(&event).await;
+    }
+}
+
+async fn orphans_its_objects(subject: &ResourceHandle) -> bool {
+    if subject.is_orphaning().await {
+        subject.annotate(ORPHANING, "true").await;
+    }
+    subject.live().metadata.annotation(ORPHANING) == Some("true")
+}
+
+fn obstacle(report: &SyncReport) -> Finding {
+    let (reason, message) = match report.outcome {
+        Outcome::Held => ("DeletionsHeld", format!("{}, or set keepObjects: true", status::held(report))),
+        Outcome::Skipped => ("DeletionPending", report.message.clone()),
+        _ => {
+            let why = first_few(&report.errors, 3);
+            ("DeletionFailed", format!("{why}. To leave the objects running instead, set keepObjects: true"))
+        }
+    };
+    Finding::new(State::False, reason, message)
+}
+
+/// No pass runs any more, so this tells the commands of the wait and of a new `suspend`, and the page of the health.
+async fn note_the_wait(ctx: &SyncContext, tries: u32) {
+    let (waiting, suspend) = (Some(Wait::Deletion), ctx.policy.suspend);
+    let is_noted = |root: &LedgerRoot| (&root.waiting, root.settings.suspend) == (&waiting, suspend);
+    let note = |root: &mut LedgerRoot| {
+        (root.waiting, root.settings.suspend) = (waiting.clone(), suspend);
+        Ok(())
+    };
+    let noting = async {
+        if ctx.cache.ledger().is_some_and(|stored| !is_noted(&stored.ledger.root)) {
+            Store::new(&ctx.home, &ctx.policy.owner).edit(note).await?;
+        }
+        if tries % TRIES_PER_HEALTH == 1 { engine::renew_health(ctx).await } else { Ok(()) }
+    };
+    if let Err(problem) = noting.await {
+        tracing::debug!(sync = %ctx.policy.owner, "the wait is not shown in full: {problem}");
+    }
+}
+
+/// The Sync; or, if it is invalid, those of its fields that decide a deletion.
+fn for_retiring(subject: &ResourceHandle) -> Sync {
+    const FIELDS: [&str; 7] =
+        ["cluster", "serviceAccountName", "keepObjects", "prune", "deletePersistentVolumeClaims", "mode", "suspend"];
+    let (live, Owner { namespace, name, .. }) = (subject.live(), subject.owner.clone());
+    parse(&subject.owner, &live).unwrap_or_else(|_| {
+        let spec = spec_of(&live);
+        let fields = FIELDS.into_iter().filter_map(|field| Some((field, spec.get(field)?.clone())));
+        let spec = serde_json::from_value(Value::from_iter(fields.chain([("source", json!({}))])));
+        // With not even these readable, nothing may be touched.
+        Sync { namespace, name, spec: spec.unwrap_or(SyncSpec { mode: Mode::Observe, ..SyncSpec::default() }) }
+    })
+}

@@ -1,0 +1,290 @@
+//! Serves Sync resources.
+
+mod finalizer;
+mod status;
+
+use super::ControllerConfig;
+use super::dispatch::Controller;
+use super::subject::{ResourceHandle, spec_of};
+use crate::api::status::{APPLIED, State, SyncStatus};
+use crate::api::sync::{Mode, Sync};
+use crate::cluster::locked;
+use crate::daemon::{Adapter, Manager, SyncAdapter, SyncEvent, Triggers};
+use crate::engine::{ObjectCache, Progress, SyncContext};
+use crate::model::owner::{OwnerKind, SYNC_ORIGIN};
+use crate::model::report::Synopsis;
+use crate::model::revision::short;
+use crate::model::{Live, Outcome, Owner, SyncError};
+use crate::network::Reach;
+use crate::source::Tenant;
+use chrono::Utc;
+use futures::future::BoxFuture;
+use status::{Finding, Summary};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+const FINALIZER: &str = "espalier.dev/finalizer";
+/// Windows open and close by the minute, and no pass need follow.
+const WINDOW_CHECK: Duration = Duration::from_secs(60);
+
+pub struct Syncs {
+    manager: Manager,
+    tenancy: Tenancy,
+    class: String,
+    roster: Mutex<BTreeMap<Owner, Enrolled>>,
+}
+
+/// What makes a Sync a tenant's.
+#[derive(Clone)]
+struct Tenancy {
+    /// The agent's own.
+    namespace: String,
+    reach: Reach,
+}
+
+impl Tenancy {
+    fn of(&self, namespace: &str) -> Option<Tenant> {
+        let tenant = || Tenant { namespace: namespace.into(), reach: self.reach.clone() };
+        (namespace != self.namespace).then(tenant)
+    }
+}
+
+struct Enrolled {
+    /// The resource's UID and generation.
+    version: (String, Option<i64>),
+    /// Absent if its spec is invalid.
+    sync: Option<Arc<Sync>>,
+    /// The Sync that delivers it.
+    parent: Option<Owner>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ReconcileKey {
+    /// The finalizer is part of it, so that one which was removed by hand comes back.
+    Serve {
+        has_finalizer: bool,
+    },
+    Retire,
+    /// The config has a Sync of the same name, which is served in its place.
+    Shadowed {
+        is_deleted: bool,
+    },
+}
+
+impl Controller for Syncs {
+    const KIND: OwnerKind = OwnerKind::Sync;
+    type ReconcileKey = ReconcileKey;
+
+    fn stance(&self, live: &Live) -> Option<ReconcileKey> {
+        let has_finalizer = live.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER);
+        let is_ours = self.class == "*" || spec_of(live)["class"].as_str().unwrap_or_default() == self.class;
+        let is_shadowed = self.manager.is_in_config(&Owner::sync(&live.metadata.namespace, &live.metadata.name));
+        match live.metadata.is_terminating() {
+            is_deleted if is_shadowed => is_ours.then_some(ReconcileKey::Shadowed { is_deleted }),
+            true => (is_ours && has_finalizer).then_some(ReconcileKey::Retire),
+            false => is_ours.then_some(ReconcileKey::Serve { has_finalizer }),
+        }
+    }
+
+    async fn act(&self, subject: &Arc<ResourceHandle>, stance: ReconcileKey, cancel: &CancellationToken) {
+        let has_finalizer = match stance {
+            ReconcileKey::Serve { has_finalizer } => has_finalizer,
+            ReconcileKey::Retire => return self.finalize(subject, cancel).await,
+            ReconcileKey::Shadowed { is_deleted } => {
+                self.manager.remove(&subject.owner).await;
+                cancel.run_until_cancelled(yield_to_the_config(subject, is_deleted)).await;
+                return;
+            }
+        };
+        let live = subject.live();
+        let generation = live.metadata.generation;
+        match parse(&subject.owner, &live) {
+            Ok(sync) if has_finalizer || sync.spec.mode == Mode::Observe => {
+                cancel.run_until_cancelled(self.serve(subject, sync, generation)).await;
+            }
+            Ok(_) => _ = cancel.run_until_cancelled(subject.add_finalizer(FINALIZER)).await,
+            Err(problem) => {
+                self.manager.remove(&subject.owner).await;
+                let invalid = Finding::new(State::False, "InvalidSpec", problem.message);
+                let write = |status: &mut SyncStatus| {
+                    status.observed_generation = generation;
+                    invalid.write_unserved(Outcome::Failed, status, Utc::now());
+                };
+                cancel.run_until_cancelled(publish(subject, &invalid, write)).await;
+            }
+        }
+    }
+
+    fn note(&self, changes: &[(Owner, Option<&Live>)]) {
+        let (mut roster, mut has_changed) = (locked(&self.roster), false);
+        for (owner, live) in changes {
+            let Some(live) = live.filter(|live| !live.metadata.is_terminating()) else {
+                has_changed |= roster.remove(owner).is_some();
+                continue;
+            };
+            let version = (live.metadata.uid.clone(), live.metadata.generation);
+            let origin = live.metadata.annotation(SYNC_ORIGIN).and_then(|origin| origin.split_once('/'));
+            let parent = origin.map(|(namespace, name)| Owner::sync(namespace, name));
+            if roster.get(owner).is_none_or(|known| known.version != version || known.parent != parent) {
+                roster.insert(owner.clone(), Enrolled { version, sync: parse(owner, live).ok().map(Arc::new), parent });
+                has_changed = true;
+            }
+        }
+        if has_changed {
+            let valid = roster.values().filter_map(|it| Some((it.sync.clone()?, it.parent.clone())));
+            self.manager.resolver().set_sync_resources(valid.collect());
+        }
+    }
+}
+
+impl Syncs {
+    pub fn new(manager: &Manager, served: &ControllerConfig) -> Self {
+        let tenancy =
+            Tenancy { namespace: served.namespace.clone(), reach: Reach::of_tenant(served.tenant_hosts.as_deref()) };
+        let rules = tenancy.clone();
+        manager.resolver().set_tenancy(move |namespace| rules.of(namespace));
+        Self { manager: manager.clone(), tenancy, class: served.class.clone(), roster: Mutex::default() }
+    }
+
+    /// Puts the Sync into the fleet, and keeps its status current for as long as it is polled.
+    async fn serve(&self, subject: &ResourceHandle, sync: Sync, generation: Option<i64>) {
+        let (observes, (news, mut heard)) = (sync.spec.mode == Mode::Observe, watch::channel(Heard::default()));
+        let inner = self.manager.sync_adapter(Arc::new(sync), self.tenancy.of(&subject.owner.namespace));
+        self.manager.put(subject.owner.clone(), Arc::new(Door { inner, observes, news: news.clone() }));
+        // Most passes end within this, and so cost one write of the status.
+        if tokio::time::timeout(Duration::from_secs(1), heard.wait_for(|it| it.summary.is_some())).await.is_err() {
+            let pending = Finding::new(State::Progressing, "ApplyProgressing", "A pass with this spec is under way.");
+            let synopsis = self.synopsis(&subject.owner);
+            let write = |status: &mut SyncStatus| {
+                if status.observed_generation != generation {
+                    pending.write_unapplied(status, Utc::now());
+                    synopsis.iter().for_each(|synopsis| status.set_synopsis(synopsis));
+                }
+            };
+            subject.edit_status(write).await;
+        }
+        heard.mark_changed();
+        loop {
+            tokio::select! {
+                _ = heard.changed() => {}
+                () = tokio::time::sleep(WINDOW_CHECK), if self.has_windows(&subject.owner) => {}
+            }
+            let (mut summary, mut changes, mut has_waited) = (None, Vec::new(), false);
+            news.send_if_modified(|heard| {
+                (summary, changes) = (heard.summary.clone(), std::mem::take(&mut heard.changes));
+                has_waited = heard.has_waited;
+                false
+            });
+            // After a restart, the status stands until there is something to tell.
+            if summary.is_none() && !has_waited {
+                continue;
+            }
+            let synopsis = self.synopsis(&subject.owner);
+            for message in changes {
+                subject.cluster.post(&subject.event(false, "Applied", message)).await;
+            }
+            let write = |status: &mut SyncStatus| {
+                summary.iter().for_each(|summary| summary.write(status, generation, Utc::now()));
+                synopsis.iter().for_each(|synopsis| status.set_synopsis(synopsis));
+            };
+            match &summary {
+                Some(summary) => publish(subject, &summary.applied, write).await,
+                None => _ = subject.edit_status(write).await,
+            }
+            // A rollout of many workloads changes some verdict all the time.
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    fn synopsis(&self, owner: &Owner) -> Option<Synopsis> {
+        self.manager.status_store().row(owner).map(|row| row.synopsis(&row.as_passed()))
+    }
+
+    fn has_windows(&self, owner: &Owner) -> bool {
+        let ledger = self.manager.status_store().row(owner).and_then(|row| row.ledger());
+        ledger.is_some_and(|ledger| !ledger.root.settings.windows.is_empty())
+    }
+}
+
+/// The objects belong to the config's Sync, so deleting the resource deletes none of them.
+async fn yield_to_the_config(subject: &ResourceHandle, is_deleted: bool) {
+    if is_deleted {
+        return subject.drop_finalizer(FINALIZER).await;
+    }
+    let message = "The agent's config has a Sync of this name, which is served in place of this resource.";
+    let skipped = Finding::new(State::Unknown, "Skipped", message);
+    // Only an earlier status is corrected. A new one would make a Sync that delivers this resource wait for it.
+    let write = |status: &mut SyncStatus| {
+        if status.conditions.get(APPLIED).is_some() {
+            skipped.write_unserved(Outcome::Skipped, status, Utc::now());
+        }
+    };
+    subject.edit_status(write).await;
+}
+
+fn parse(owner: &Owner, live: &Live) -> Result<Sync, SyncError> {
+    let spec = crate::resolve::config::parse_spec(&spec_of(live))?;
+    let sync = Sync { namespace: owner.namespace.clone(), name: owner.name.clone(), spec };
+    crate::resolve::config::validate(&sync)?;
+    Ok(sync)
+}
+
+/// Writes the status, and a warning Event if `applied` is a failure that it did not show yet.
+async fn publish(subject: &ResourceHandle, applied: &Finding, write: impl Fn(&mut SyncStatus)) {
+    let shown = || subject.status::<SyncStatus>().conditions.get(APPLIED).map(|it| (it.status, it.message.clone()));
+    let before = shown();
+    if subject.edit_status(write).await && applied.state == State::False && shown() != before {
+        let reason = if applied.reason == "DeletionsHeld" { "DeletionsHeld" } else { "NotApplied" };
+        subject.cluster.post(&subject.event(true, reason, applied.message.clone())).await;
+    }
+}
+
+#[derive(Default)]
+struct Heard {
+    summary: Option<Summary>,
+    /// What passes have changed since this was last emptied.
+    changes: Vec<String>,
+    /// Whether a pass has come to wait for an object.
+    has_waited: bool,
+}
+
+struct Door {
+    inner: SyncAdapter,
+    observes: bool,
+    news: watch::Sender<Heard>,
+}
+
+impl Adapter for Door {
+    fn triggers(&self) -> Triggers {
+        self.inner.triggers()
+    }
+
+    fn context(&self, cache: Arc<ObjectCache>) -> BoxFuture<'_, Result<SyncContext, SyncError>> {
+        let news = self.news.clone();
+        let listener = move |progress: Progress<'_>| {
+            if matches!(progress, Progress::Waiting([_, ..])) {
+                news.send_modify(|heard| heard.has_waited = true);
+            }
+        };
+        Box::pin(
+            async move { Ok(SyncContext { progress: Some(Arc::new(listener)), ..self.inner.context(cache).await? }) },
+        )
+    }
+
+    fn tell(&self, news: SyncEvent<'_>) {
+        self.inner.tell(news);
+        let (SyncEvent::Passed(report) | SyncEvent::Health(report)) = news else { return };
+        let has_written = matches!(news, SyncEvent::Passed(_)) && !self.observes;
+        let changes = has_written.then(|| status::changes(report)).flatten();
+        let summary = Some(Summary::of(report, self.observes));
+        // The same summary may come with another synopsis, as after a pin.
+        self.news.send_modify(|heard| {
+            let changes = changes.filter(|_| heard.changes.len() < 10);
+            heard.changes.extend(changes.map(|changes| format!("{}: {changes}", short(&report.revision))));
+            heard.summary = summary;
+        });
+    }
+}

@@ -1,0 +1,242 @@
+//! A pass's report as a Sync's status.
+
+use crate::api::status::{APPLIED, HEALTHY, ObjectReference, PROGRESSING, READY, State, SyncStatus};
+use crate::model::problem::first_few;
+use crate::model::report::Synopsis;
+use crate::model::revision::short;
+use crate::model::{Action, Code, Health, ObjectReport, Outcome, SyncReport, Time};
+
+const MAX_RESOURCES: usize = 200;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub state: State,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Finding {
+    pub fn new(state: State, reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { state, reason: reason.into(), message: message.into() }
+    }
+
+    fn write(&self, status: &mut SyncStatus, condition: &str, now: Time) {
+        status.conditions.set(condition, self.state, &self.reason, &self.message, now);
+    }
+
+    /// For a resource that no pass serves, so that nothing follows the health of its objects.
+    pub fn write_unserved(&self, outcome: Outcome, status: &mut SyncStatus, now: Time) {
+        self.write_unapplied(status, now);
+        let health = status.resource_count.map(|_| Health::Unknown);
+        status.set_synopsis(&Synopsis { outcome: Some(outcome), marks: Vec::new(), health, remarks: Vec::new() });
+    }
+
+    /// For a Sync that is not applied, and so not ready for the same reason.
+    pub fn write_unapplied(&self, status: &mut SyncStatus, now: Time) {
+        self.write(status, APPLIED, now);
+        let state = if self.state == State::False { State::False } else { State::Unknown };
+        Self { state, ..self.clone() }.write(status, READY, now);
+        for condition in [HEALTHY, PROGRESSING] {
+            if status.conditions.get(condition).is_none() {
+                Self::new(State::Unknown, "ChecksPending", "Nothing is applied yet.").write(status, condition, now);
+            }
+        }
+    }
+}
+
+/// As much of a report as the status shows.
+#[derive(Clone, PartialEq)]
+pub struct Summary {
+    revision: Option<String>,
+    applied_revision: Option<String>,
+    pub applied: Finding,
+    /// Absent while nothing is known of their health.
+    objects: Option<Objects>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Objects {
+    count: usize,
+    listed: Vec<ObjectReference>,
+    healthy: Finding,
+    progressing: Finding,
+}
+
+impl Summary {
+    pub fn of(report: &SyncReport, observes: bool) -> Self {
+        let has_health_check = |object: &ObjectReport| !object.is_from_ledger || object.health.is_some();
+        let is_known = report.objects.iter().any(has_health_check) || report.outcome == Outcome::Succeeded;
+        Self {
+            revision: Some(report.revision.clone()).filter(|revision| !revision.is_empty()),
+            applied_revision: report.applied_revision.clone(),
+            applied: applied(report, observes),
+            objects: is_known.then(|| objects(report)),
+        }
+    }
+
+    pub fn write(&self, status: &mut SyncStatus, generation: Option<i64>, now: Time) {
+        // A pause or a window undoes nothing: what was applied still is, as long as nothing newer is waiting.
+        let stands = self.applied.state == State::Unknown
+            && status.conditions.state(APPLIED) == Some(State::True)
+            && status.observed_generation == generation
+            && (self.revision.is_none() || self.revision == status.applied_revision);
+        status.observed_generation = generation;
+        status.revision = self.revision.clone().or(status.revision.take());
+        status.applied_revision = self.applied_revision.clone().or(status.applied_revision.take());
+        if let Some(objects) = &self.objects {
+            (status.resource_count, status.resources) = (objects.count.try_into().ok(), objects.listed.clone());
+            objects.healthy.write(status, HEALTHY, now);
+            objects.progressing.write(status, PROGRESSING, now);
+        }
+        let applied = Finding { state: if stands { State::True } else { self.applied.state }, ..self.applied.clone() };
+        if applied.state != State::True {
+            return applied.write_unapplied(status, now);
+        }
+        applied.write(status, APPLIED, now);
+        let unhealthy = status.conditions.get(HEALTHY).filter(|healthy| healthy.status != State::True);
+        let ready = unhealthy.map_or(applied, |it| {
+            let has_failed = it.reason.ends_with("Unhealthy");
+            Finding::new(if has_failed { State::False } else { State::Unknown }, &it.reason, &it.message)
+        });
+        ready.write(status, READY, now);
+    }
+}
+
+fn applied(report: &SyncReport, observes: bool) -> Finding {
+    let revision = short(&report.revision);
+    match (report.outcome, report.errors.first()) {
+        (Outcome::Skipped, _) => Finding::new(State::Unknown, "Skipped", &report.message),
+        (Outcome::Failed, first) => {
+            let reason = first.map_or("ApplyFailed", |first| reason_for(first.code));
+            Finding::new(State::False, reason, first_few(&report.errors, 3))
+        }
+        _ if observes => match changes(report) {
+            Some(changes) => Finding::new(State::False, "Differs", format!("Enforcing {revision} would {changes}")),
+            None => Finding::new(State::True, "NoDifferences", format!("The cluster matches {revision}")),
+        },
+        (Outcome::Held, _) => Finding::new(State::False, "DeletionsHeld", held(report)),
+        (Outcome::Succeeded, _) => Finding::new(State::True, "ApplySucceeded", format!("Applied {revision}")),
+    }
+}
+
+fn reason_for(code: Code) -> &'static str {
+    match code {
+        Code::Config => "InvalidSpec",
+        Code::Source | Code::PathNotFound | Code::Untrusted | Code::Older => "SourceFailed",
+        Code::Render | Code::Manifest => "RenderFailed",
+        Code::Limit => "TooLarge",
+        Code::Reference => "CannotReadReference",
+        Code::Dependency => "DependencyNotReady",
+        Code::Prune => "DeletionFailed",
+        Code::Hook | Code::Unhealthy | Code::RolledBack => "RolloutFailed",
+        _ => "ApplyFailed",
+    }
+}
+
+pub fn held(report: &SyncReport) -> String {
+    let Some(approval) = report.approval() else {
+        return "The held deletions are approved, and about to be made".into();
+    };
+    let named = first_few(report.held().map(|object| format!("{} ({})", object.id(), object.message)), 3);
+    format!("Deletions are held: {named}; to release them, run `{}`", approval.command())
+}
+
+/// Such as `create A, B; prune C`. Absent if nothing changes.
+pub fn changes(report: &SyncReport) -> Option<String> {
+    let told = [Action::Create, Action::Update, Action::Recreate, Action::Prune].into_iter().filter_map(|action| {
+        let ids = report.changes().filter(|object| object.action == action).map(ObjectReport::id);
+        Some(first_few(ids, 5)).filter(|ids| !ids.is_empty()).map(|ids| format!("{action} {ids}"))
+    });
+    Some(told.collect::<Vec<_>>().join("; ")).filter(|told| !told.is_empty())
+}
+
+fn objects(report: &SyncReport) -> Objects {
+    let needs_attention = |object: &ObjectReport| {
+        matches!(object.action, Action::Fail | Action::Hold) || object.health.is_some_and(|it| !it.is_settled())
+    };
+    let mut owned: Vec<_> = report.objects.iter().filter(|it| it.action != Action::Prune).collect();
+    // By name within each half, since the order of a report follows what its pass did.
+    owned.sort_by_key(|it| (!needs_attention(it), &it.kind, &it.namespace, &it.name, &it.api_version));
+    let first = |health, state, word| {
+        let object = owned.iter().find(|object| object.health == Some(health))?;
+        Some(Finding::new(
+            state,
+            format!("{}{word}", object.kind),
+            format!("{}: {}", object.id(), object.health_reason),
+        ))
+    };
+    let healthy = first(Health::Degraded, State::False, "Unhealthy")
+        .or_else(|| first(Health::Progressing, State::False, "Progressing"))
+        .unwrap_or_else(|| Finding::new(State::True, "ResourcesHealthy", "All resources are healthy."));
+    let progressing = first(Health::Progressing, State::True, "Progressing")
+        .unwrap_or_else(|| Finding::new(State::False, "ResourcesRolledOut", "No rollout is under way."));
+    let mut listed: Vec<_> =
+        owned.iter().take(MAX_RESOURCES).map(|it| ObjectReference::new(&it.id(), &it.api_version)).collect();
+    listed.sort_by_cached_key(ObjectReference::id);
+    Objects { count: owned.len(), listed, healthy, progressing }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{ObjectId, Owner, Position, SyncError};
+
+    fn report(count: usize, action: Action) -> SyncReport {
+        let object = |number| ObjectReport {
+            health: Some(Health::Healthy),
+            ..ObjectReport::new(
+                &ObjectId::new("", "Pod", "x", &format!("p{number:04}")),
+                "v1",
+                &Position::default(),
+                action,
+            )
+        };
+        let (revision, applied_revision) = ("abc".into(), Some("abc".into()));
+        SyncReport { revision, applied_revision, objects: (0..count).map(object).collect(), ..SyncReport::default() }
+    }
+
+    fn status_after(reports: &[SyncReport]) -> SyncStatus {
+        let mut status = SyncStatus::default();
+        for (second, report) in (0..).zip(reports) {
+            Summary::of(report, false).write(&mut status, Some(1), Time::from_timestamp(second, 0).unwrap());
+        }
+        status
+    }
+
+    fn ready(status: &SyncStatus) -> (State, &str) {
+        (status.conditions.state(READY).unwrap(), status.conditions.reason(READY))
+    }
+
+    #[test]
+    fn a_pass_that_changes_nothing_leaves_the_status_as_it_is() {
+        let mut again = report(3, Action::Unchanged);
+        again.objects.reverse();
+        assert_eq!(status_after(&[report(3, Action::Create), again]), status_after(&[report(3, Action::Create)]));
+    }
+
+    #[test]
+    fn a_long_list_is_cut_but_keeps_what_needs_attention() {
+        let mut long = report(5000, Action::Unchanged);
+        long.objects[4999].health = Some(Health::Degraded);
+        let status = status_after(&[long]);
+        assert_eq!((status.resources.len(), status.resource_count), (MAX_RESOURCES, Some(5000)));
+        assert_eq!(status.resources.last().unwrap().name, "p4999");
+        assert_eq!(ready(&status), (State::False, "PodUnhealthy"));
+    }
+
+    #[test]
+    fn a_failing_source_keeps_the_revision_and_the_objects() {
+        let failed = SyncReport::failed(&Owner::sync("x", "app"), SyncError::new(Code::Source, "it is down"));
+        let status = status_after(&[report(2, Action::Create), failed]);
+        assert_eq!((status.revision.as_deref(), status.resources.len()), (Some("abc"), 2));
+        assert_eq!(ready(&status), (State::False, "SourceFailed"));
+    }
+
+    #[test]
+    fn a_pause_leaves_it_ready_until_a_newer_commit_waits() {
+        let skipped =
+            |revision: &str| SyncReport { revision: revision.into(), outcome: Outcome::Skipped, ..Default::default() };
+        assert_eq!(ready(&status_after(&[report(1, Action::Create), skipped("")])), (State::True, "Skipped"));
+        assert_eq!(ready(&status_after(&[report(1, Action::Create), skipped("def")])), (State::Unknown, "Skipped"));
+    }
+}

@@ -1,0 +1,442 @@
+//! What the process remembers of one owner between passes: no live object, only digests and verdicts.
+
+mod locks;
+
+pub(super) use locks::Exclusive;
+
+use crate::cluster::ledger::Stored;
+use crate::cluster::locked;
+use crate::model::Redactor;
+use crate::model::ledger::Entry;
+use crate::model::release::Release;
+use crate::model::{ApiResource, Code, Digest, Discovery, GroupKind, Meta, ObjectId, Policy, Verdict};
+use crate::plan::directives::Directive;
+use crate::plan::step::{Change, LiveState};
+use crate::plan::{Desired, Item, Step, expiry, fingerprint, history, immutable};
+use crate::render;
+use locks::{SharedLease, WriteLock};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+use tokio::sync::Notify;
+
+#[derive(Default)]
+pub struct ObjectCache {
+    state: Mutex<State>,
+    scopes_changed: Notify,
+    /// Repairs run only while a pass fetches or waits.
+    pub(super) write_lock: WriteLock,
+    pub(super) lease: SharedLease,
+    /// Set after a failure, which an outdated catalog may have caused.
+    pub(super) is_discovery_stale: AtomicBool,
+    /// Whether a pass has ended here, and the last one was not skipped.
+    pub(super) has_checked: AtomicBool,
+    pub rendered: Arc<render::Cache>,
+    /// As last read, for judging claims that are not bound.
+    pub(super) storage_classes: Mutex<Arc<crate::health::StorageClasses>>,
+}
+
+#[derive(Default)]
+struct State {
+    stored: Option<Stored>,
+    /// Whether this process wrote that record.
+    is_own_record: bool,
+    /// Whether the revisions of that record have been searched for missing manifests.
+    has_recalled: bool,
+    policy: Option<Arc<Policy>>,
+    redactor: Redactor,
+    tracked: HashMap<ObjectId, Tracked>,
+    /// By namespace, until when an autoscaler that is gone may come back.
+    autoscaler_graces: HashMap<String, Instant>,
+}
+
+struct Tracked {
+    resource: Arc<ApiResource>,
+    /// The digest of the body last applied.
+    body: Option<Digest>,
+    /// That body, once a pass or a recall has rendered it.
+    want: Option<Arc<Desired>>,
+    /// A newer manifest that could not be applied over the live object, and so may be what it gets deleted for.
+    successor: Option<Arc<Desired>>,
+    live: LiveState,
+    /// What a watch has said since.
+    news: Option<News>,
+    /// Whether the object has changed since its verdict was reached.
+    is_unjudged: bool,
+}
+
+enum News {
+    Changed { fingerprint: Digest, version: Option<u64> },
+    Gone { at: Instant },
+}
+
+/// What a watch event calls for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cue {
+    /// Pass the object to [`super::repair`].
+    pub drift: bool,
+    /// Pass it, after a short pause, to [`super::refresh_health`].
+    pub health: bool,
+}
+
+impl News {
+    fn version(&self) -> Option<u64> {
+        if let Self::Changed { version, .. } = self { *version } else { None }
+    }
+}
+
+impl Tracked {
+    /// A create-only object that was there first is never written, so it lacks the label that watches select by.
+    fn is_unlabelled(&self) -> bool {
+        let is_create_only = self.want.as_ref().is_some_and(|want| want.directives.has(Directive::CreateOnly));
+        is_create_only && !self.live.uid.is_empty() && !self.live.is_ours
+    }
+
+    fn is_gone(&self) -> bool {
+        self.body.is_some() && matches!(self.news, Some(News::Gone { .. }))
+    }
+
+    /// Whether a pass has found that the applied object stands, or stood, in the way of the item's manifest.
+    fn is_in_the_way_of(&self, item: &Item) -> bool {
+        let is_refused =
+            matches!(item.step, Step::Waits(..)) || item.problem().is_some_and(|it| it.code == Code::Rejected);
+        let is_creatable = matches!(item.step, Step::Waits(..) | Step::Write(Change::Create));
+        let needs_deletion = || self.successor.is_some() || immutable::needs_deletion(self.want.as_deref(), &item.want);
+        self.body.is_some_and(|body| body != item.want.digest)
+            && if item.live.is_some() { is_refused } else { is_creatable && needs_deletion() }
+    }
+
+    fn has_drifted(&self) -> bool {
+        match self.news {
+            None => false,
+            Some(News::Gone { .. }) => true,
+            Some(News::Changed { fingerprint, .. }) => Some(fingerprint) != self.live.fingerprint,
+        }
+    }
+}
+
+impl ObjectCache {
+    /// Takes in a watch event; `None` for an object that is gone or has lost its label. The echo of our own write
+    /// gives an empty cue, unless it outruns the reply; `repair` then drops it without a request.
+    pub fn notice(&self, id: &ObjectId, live: Option<&Meta>) -> Cue {
+        let State { policy: Some(policy), tracked, .. } = &mut *locked(&self.state) else { return Cue::default() };
+        let Some(tracked) = tracked.get_mut(id) else { return Cue::default() };
+        let heard = tracked.news.as_ref().map(News::version);
+        tracked.news = match live {
+            Some(live) if live.resource_version == tracked.live.resource_version => None,
+            Some(live) => Some(News::Changed {
+                fingerprint: fingerprint::of(live, &tracked.resource, policy),
+                version: live.resource_version.parse().ok(),
+            }),
+            None => Some(News::Gone { at: Instant::now() }),
+        };
+        let has_health_check = tracked.want.as_ref().map_or(tracked.resource.has_status, |want| want.has_health_check);
+        // A new list tells again what was heard before.
+        let is_new =
+            tracked.news.as_ref().is_some_and(|news| heard.flatten().is_none() || heard != Some(news.version()));
+        tracked.is_unjudged |= has_health_check && is_new;
+        Cue { drift: tracked.has_drifted(), health: tracked.is_unjudged }
+    }
+
+    /// The kinds to watch, each with the namespaces of its objects; the empty one stands for cluster scope.
+    pub fn scopes(&self) -> BTreeMap<Arc<ApiResource>, BTreeSet<String>> {
+        let state = locked(&self.state);
+        let mut kinds = HashMap::<(&str, &str), (&Arc<ApiResource>, BTreeSet<&str>)>::new();
+        for (id, Tracked { resource, .. }) in &state.tracked {
+            let (chosen, namespaces) = kinds.entry((&id.group, &id.kind)).or_insert((resource, BTreeSet::new()));
+            *chosen = resource.max(chosen);
+            namespaces.insert(&id.namespace);
+        }
+        let owned = |namespaces: BTreeSet<&str>| namespaces.into_iter().map(String::from).collect();
+        kinds.into_values().map(|(resource, namespaces)| (resource.clone(), owned(namespaces))).collect()
+    }
+
+    /// The objects that no watch by label shows, by kind and namespace.
+    pub fn unlabelled(&self) -> BTreeMap<(Arc<ApiResource>, String), Vec<String>> {
+        let mut names = BTreeMap::<_, Vec<_>>::new();
+        for (id, tracked) in locked(&self.state).tracked.iter().filter(|(_, tracked)| tracked.is_unlabelled()) {
+            names.entry((tracked.resource.clone(), id.namespace.clone())).or_default().push(id.name.clone());
+        }
+        names
+    }
+
+    pub fn autoscaled_namespaces(&self) -> BTreeSet<String> {
+        let state = locked(&self.state);
+        state
+            .tracked
+            .iter()
+            .filter(|(_, it)| it.live.autoscaled.is_some())
+            .map(|(id, _)| id.namespace.clone())
+            .collect()
+    }
+
+    /// Resolves when any of those three may have changed since this last resolved. For one listener.
+    pub async fn scopes_changed(&self) {
+        self.scopes_changed.notified().await;
+    }
+
+    /// The tracked objects of a kind, for finding what a relist lacks.
+    pub fn tracked(&self, kind: &GroupKind) -> Vec<ObjectId> {
+        locked(&self.state).tracked.keys().filter(|id| id.is(&kind.group, &kind.kind)).cloned().collect()
+    }
+
+    /// Objects whose verdict turns to `unknown` if they still have no status a few seconds from now.
+    pub fn awaiting_status(&self) -> Vec<ObjectId> {
+        let awaits = |tracked: &Tracked| tracked.live.verdict.as_ref().is_some_and(|verdict| verdict.awaits_status);
+        locked(&self.state).tracked.iter().filter(|(_, tracked)| awaits(tracked)).map(|(id, _)| id.clone()).collect()
+    }
+
+    /// The ledger as last read or written.
+    pub fn ledger(&self) -> Option<Stored> {
+        locked(&self.state).stored.clone()
+    }
+
+    pub fn verdict(&self, id: &ObjectId) -> Option<Verdict> {
+        locked(&self.state).tracked.get(id)?.live.verdict.clone()
+    }
+
+    /// Whether the verdicts have come to where a pass has work: the end of a Job to record before that is forgotten, old
+    /// configuration to prune after its rollout, or the health that the newest release has reached.
+    pub fn verdicts_call_for_a_pass(&self) -> bool {
+        let state = locked(&self.state);
+        let verdict = |id: &ObjectId| state.tracked.get(id)?.live.verdict.as_ref();
+        let calls = |(id, entry): (&ObjectId, &Entry)| match &entry.job {
+            Some(job) => job.succeeded.is_none() && verdict(id).and_then(expiry::end_by_verdict).is_some(),
+            None => {
+                let is_waiting = !entry.used_by.is_empty() && entry.hold.is_none();
+                is_waiting && entry.used_by.iter().all(|user| verdict(user).is_none_or(Verdict::is_settled))
+            }
+        };
+        let Some(ledger) = state.stored.as_ref().map(|stored| &stored.ledger) else { return false };
+        let is_sync = state.policy.as_ref().is_some_and(|policy| policy.gardener.is_none());
+        let verdicts = || state.tracked.values().map(|tracked| tracked.live.verdict.as_ref());
+        let has_news = |release: &Release| {
+            release.healthy != Some(true)
+                && verdicts().all(|verdict| verdict.is_some())
+                && history::health_of(verdicts().flatten()) > release.healthy
+        };
+        ledger.entries.iter().any(calls)
+            || ledger.root.history.last().is_some_and(|it| is_sync && it.applied && has_news(it))
+    }
+
+    /// Whether a watch has told of the object since it was last read or written.
+    pub fn has_news(&self, id: &ObjectId) -> bool {
+        locked(&self.state).tracked.get(id).is_some_and(|tracked| tracked.news.is_some())
+    }
+
+    /// Whether the object may still differ from what was last applied.
+    pub fn has_drifted(&self, id: &ObjectId) -> bool {
+        locked(&self.state).tracked.get(id).is_some_and(Tracked::has_drifted)
+    }
+
+    /// The objects that have drifted, apart from deleted ones that a newer manifest is to replace.
+    pub fn restorable(&self) -> Vec<ObjectId> {
+        let is_restorable = |tracked: &Tracked| {
+            tracked.body.is_some() && tracked.has_drifted() && !(tracked.is_gone() && tracked.successor.is_some())
+        };
+        locked(&self.state).tracked.iter().filter(|(_, it)| is_restorable(it)).map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Whether the object is one that people delete along with pushing a change to it, and is gone.
+    pub fn may_have_made_way(&self, id: &ObjectId) -> bool {
+        let state = locked(&self.state);
+        let Some(tracked) = state.tracked.get(id).filter(|tracked| tracked.is_gone()) else { return false };
+        let want = tracked.want.as_deref();
+        immutable::may_need_deletion(id, want) && !want.is_some_and(|want| want.expires)
+    }
+
+    /// Tracks the entries of a ledger that was just read, or `is_own` and just written. What another process has
+    /// recorded replaces what is remembered.
+    pub(super) fn follow(&self, stored: &Stored, is_own: bool, catalog: &Discovery, policy: &Arc<Policy>) {
+        let state = &mut *locked(&self.state);
+        let is_known = state.stored.as_ref().is_some_and(|known| known.is_same_record(stored));
+        (state.stored, state.policy) = (Some(stored.clone()), Some(policy.clone()));
+        let entries = &stored.ledger.entries;
+        let desired = || entries.iter().filter(|(_, entry)| entry.role.is_desired());
+        if is_known && desired().count() == state.tracked.len() {
+            return;
+        }
+        if !is_known {
+            (state.is_own_record, state.has_recalled) = (is_own, false);
+        }
+        // A pass that did not finish may have written newer bodies than its entries name.
+        let is_contested =
+            !state.is_own_record && stored.ledger.root.attempt.as_ref().is_some_and(|it| it.outcome.is_none());
+        state.tracked.retain(|id, _| entries.get(id).is_some_and(|entry| entry.role.is_desired()));
+        for (id, entry) in desired() {
+            let live = || LiveState { fingerprint: entry.seen, autoscaled: entry.autoscaled, ..LiveState::default() };
+            match state.tracked.get_mut(id) {
+                Some(_) if is_own || is_known => {}
+                Some(tracked) => {
+                    tracked.want.take_if(|want| is_contested || Some(want.digest) != entry.body);
+                    (tracked.body, tracked.live) =
+                        (entry.body, LiveState { verdict: tracked.live.verdict.take(), ..live() });
+                }
+                None => {
+                    let Some(resource) = catalog.nearest(&id.group_kind(), &entry.version).cloned() else { continue };
+                    let tracked = Tracked {
+                        resource,
+                        body: entry.body,
+                        want: None,
+                        successor: None,
+                        live: live(),
+                        news: None,
+                        is_unjudged: false,
+                    };
+                    state.tracked.insert(id.clone(), tracked);
+                }
+            }
+        }
+        self.scopes_changed.notify_one();
+    }
+
+    /// Remembers what a pass has found or done, by a request made at or after `asked`.
+    pub(super) fn settle(&self, item: &Item, asked: Instant) {
+        if let Some(tracked) = locked(&self.state).tracked.get_mut(&item.want.id) {
+            tracked.successor = tracked.is_in_the_way_of(item).then(|| item.want.clone());
+        }
+        self.mark_applied(item, asked);
+    }
+
+    /// Remembers that an item is applied, if it is, by a request made at or after `asked`.
+    pub(super) fn mark_applied(&self, item: &Item, asked: Instant) {
+        let mut state = locked(&self.state);
+        let Some(tracked) = state.tracked.get_mut(&item.want.id).filter(|_| item.is_applied()) else { return };
+        let watched_by = |tracked: &Tracked| (tracked.is_unlabelled(), tracked.live.autoscaled.is_some());
+        let was_watched_by = watched_by(tracked);
+        (tracked.body, tracked.want) = (Some(item.want.digest), Some(item.want.clone()));
+        tracked.live = item.live.clone().unwrap_or_default();
+        let settled = tracked.live.resource_version.parse::<u64>().ok();
+        tracked.news.take_if(|news| match news {
+            News::Changed { version, .. } => version.is_some() && *version <= settled,
+            News::Gone { at } => *at < asked,
+        });
+        tracked.is_unjudged &= tracked.news.is_some() || tracked.live.verdict.is_none();
+        if tracked.resource != item.want.resource || watched_by(tracked) != was_watched_by {
+            tracked.resource = item.want.resource.clone();
+            self.scopes_changed.notify_one();
+        }
+    }
+
+    /// Like `settle`, for an item that the ledger has only now taken in. Others may have been repaired since.
+    pub(super) fn settle_new(&self, item: &Item, asked: Instant) {
+        if locked(&self.state).tracked.get(&item.want.id).is_some_and(|tracked| tracked.want.is_none()) {
+            self.settle(item, asked);
+        }
+    }
+
+    /// The secret values in the manifests that repairs restore.
+    pub(super) fn redactor(&self) -> Redactor {
+        locked(&self.state).redactor.clone()
+    }
+
+    pub(super) fn conceal(&self, values: &Redactor) {
+        locked(&self.state).redactor.extend(values.values());
+    }
+
+    /// Called before a write, whose reply may never come.
+    pub(super) fn doubt(&self, id: &ObjectId) {
+        if let Some(tracked) = locked(&self.state).tracked.get_mut(id) {
+            tracked.live.fingerprint = None;
+        }
+    }
+
+    /// The fingerprint that the object has if it still matches `want`.
+    pub(super) fn fingerprint(&self, want: &Desired) -> Option<Digest> {
+        locked(&self.state).tracked.get(&want.id).filter(|it| it.body == Some(want.digest))?.live.fingerprint
+    }
+
+    pub(super) fn autoscaled(&self, id: &ObjectId) -> Option<i64> {
+        locked(&self.state).tracked.get(id)?.live.autoscaled
+    }
+
+    /// Until then, the workloads of the namespace that had an autoscaler count as having one.
+    pub fn await_autoscalers(&self, namespace: &str, until: Instant) {
+        let graces = &mut locked(&self.state).autoscaler_graces;
+        graces.retain(|_, until| *until > Instant::now());
+        graces.insert(namespace.into(), until);
+    }
+
+    pub(super) fn awaits_autoscaler(&self, id: &ObjectId) -> bool {
+        self.autoscaled(id).is_some()
+            && locked(&self.state).autoscaler_graces.get(&id.namespace).is_some_and(|until| *until > Instant::now())
+    }
+
+    /// The object as last seen, if it matches `want` and no watch has said otherwise.
+    pub(super) fn vouch(&self, want: &Desired) -> Option<LiveState> {
+        let state = locked(&self.state);
+        let tracked = state.tracked.get(&want.id).filter(|it| it.body == Some(want.digest) && !it.has_drifted())?;
+        Some(tracked.live.clone()).filter(|live| live.fingerprint.is_some() && !live.uid.is_empty())
+    }
+
+    /// Those of `suspects` that have been applied and differ now, each with its manifest if that is at hand.
+    pub(super) fn drifted(&self, suspects: &[ObjectId]) -> Vec<(ObjectId, Option<Arc<Desired>>)> {
+        let state = locked(&self.state);
+        let drifted = |id: &ObjectId| {
+            let tracked = state.tracked.get(id).filter(|tracked| tracked.body.is_some() && tracked.has_drifted())?;
+            Some((id.clone(), tracked.want.clone()))
+        };
+        suspects.iter().filter_map(drifted).collect()
+    }
+
+    pub(super) fn successor(&self, id: &ObjectId) -> Option<Arc<Desired>> {
+        locked(&self.state).tracked.get(id)?.successor.clone()
+    }
+
+    pub(super) fn is_own_record(&self) -> bool {
+        locked(&self.state).is_own_record
+    }
+
+    pub(super) fn has_recalled(&self) -> bool {
+        locked(&self.state).has_recalled
+    }
+
+    /// Takes, of manifests rendered again, those that are the very ones last applied. True if none is missing now.
+    pub(super) fn recall(&self, rendered: &[Arc<Desired>]) -> bool {
+        let mut state = locked(&self.state);
+        for want in rendered {
+            if let Some(tracked) = state.tracked.get_mut(&want.id).filter(|it| it.body == Some(want.digest)) {
+                tracked.want = Some(want.clone());
+            }
+        }
+        state.tracked.values().all(|tracked| tracked.want.is_some() || tracked.body.is_none())
+    }
+
+    pub(super) fn end_recall(&self) {
+        locked(&self.state).has_recalled = true;
+    }
+
+    pub(super) fn resource(&self, id: &ObjectId) -> Option<Arc<ApiResource>> {
+        Some(locked(&self.state).tracked.get(id)?.resource.clone())
+    }
+
+    pub(super) fn expires(&self, id: &ObjectId) -> bool {
+        locked(&self.state).tracked.get(id).and_then(|it| it.want.as_ref()).is_some_and(|want| want.expires)
+    }
+
+    /// Those of `objects` whose verdict is still out of date, as after a read that failed.
+    pub fn unjudged(&self, mut objects: Vec<ObjectId>) -> Vec<ObjectId> {
+        let state = locked(&self.state);
+        objects.retain(|id| state.tracked.get(id).is_some_and(|tracked| tracked.is_unjudged));
+        objects
+    }
+
+    /// Whether the object must be read for its verdict; a pass may have done so since the cue. If so, the caller does.
+    pub(super) fn begin_judging(&self, id: &ObjectId) -> bool {
+        locked(&self.state).tracked.get_mut(id).is_some_and(|tracked| {
+            std::mem::take(&mut tracked.is_unjudged) || tracked.live.verdict.as_ref().is_some_and(|it| it.awaits_status)
+        })
+    }
+
+    pub(super) fn fail_judging(&self, id: &ObjectId) {
+        locked(&self.state).tracked.get_mut(id).into_iter().for_each(|tracked| tracked.is_unjudged = true);
+    }
+
+    /// True if that changes the verdict.
+    pub(super) fn set_verdict(&self, id: &ObjectId, verdict: Verdict) -> bool {
+        let mut state = locked(&self.state);
+        let Some(tracked) = state.tracked.get_mut(id) else { return false };
+        tracked.live.verdict.replace(verdict) != tracked.live.verdict
+    }
+}

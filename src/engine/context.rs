@@ -1,0 +1,234 @@
+//! The one input of the engine, whichever front door it came through.
+
+use super::moves::Family;
+use super::run::OperationContext;
+use super::{AllowPrune, ObjectCache};
+use crate::cluster::Cluster;
+use crate::health::HealthChecker;
+use crate::model::chart::{ChartHistory, Purpose};
+use crate::model::ledger::{LedgerRoot, Settings};
+use crate::model::release::{Release, RenderSettings};
+use crate::model::{
+    Code, Digest, Location, ObjectId, ObjectReport, Owner, Policy, Rendered, Revision, SyncError, shell,
+};
+use futures::FutureExt as _;
+use futures::future::BoxFuture;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio_util::sync::CancellationToken;
+
+#[derive(Clone)]
+pub struct SyncContext {
+    pub policy: Arc<Policy>,
+    /// Where the objects are, as the account that may write them.
+    pub target: Cluster,
+    /// Where the ledger and the Lease are, as the agent itself.
+    pub home: Cluster,
+    pub manifests: Arc<dyn ManifestSource>,
+    pub siblings: Option<Arc<dyn Siblings>>,
+    /// Shared by every pass and repair of this owner in this process.
+    pub cache: Arc<ObjectCache>,
+    /// Names this process in the Lease and the history.
+    pub agent: Arc<str>,
+    /// The namespace that the agent runs in, which is never deleted.
+    pub agent_namespace: Option<String>,
+    /// Objects and their API versions that start the ledger if there is none: what Gardener left.
+    pub inherited: Arc<[(ObjectId, String)]>,
+    pub options: Options,
+    pub judge: HealthChecker,
+    /// Set by `retire`, which no pause stops.
+    pub is_retiring: bool,
+    /// Ends waits at once. The writes in hand finish and are recorded, and the Lease is released.
+    pub cancel: CancellationToken,
+    pub progress: Option<Listener>,
+}
+
+pub type Listener = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
+
+/// What varies from one pass to the next.
+#[derive(Clone, Default)]
+pub struct Options {
+    pub detection: ChangeDetection,
+    pub allow_prune: AllowPrune,
+    pub allow_older: bool,
+    pub ignore_windows: bool,
+    /// Retire the owner even if it is suspended.
+    pub ignore_suspension: bool,
+    /// Accept an answer of the remote as old as this, such as that of the poll which caused the pass.
+    pub asked_since: Option<Instant>,
+    /// The revision for which the dependencies were found ready. For any other, the pass ends as `Superseded`.
+    pub proved: Option<String>,
+    /// Why the dependencies are not ready. The pass records that as its failure, and writes no object.
+    pub obstacle: Option<SyncError>,
+    /// Whether a release's health alone is worth a record, as it always is under `wait`.
+    pub records_health: bool,
+    /// Preview the return to the release of this number.
+    pub release: Option<u64>,
+    /// How long to wait for an operator's finalizers, for a caller that will come back anyway.
+    pub finalizer_timeout: Option<Duration>,
+}
+
+/// What shows that an object is unchanged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ChangeDetection {
+    /// Only a dry run.
+    DryRun,
+    /// Its fingerprint, from one list for each kind.
+    #[default]
+    List,
+    /// Its fingerprint as last told to [`ObjectCache::notice`]. For an agent whose watches are all in step.
+    WatchCache,
+}
+
+pub enum Progress<'a> {
+    /// The revision is read, and this many objects are being checked.
+    Checking { revision: &'a Revision, objects: usize },
+    /// This many objects are about to be written or deleted.
+    Writing { objects: usize },
+    /// One of those is done.
+    Done(&'a ObjectReport),
+    /// Every write and hook is done and recorded, and only the wait for health is left.
+    Applied,
+    /// What a wait is still waiting for, each with its reason.
+    Waiting(&'a [(ObjectId, String)]),
+}
+
+/// One revision, not rendered yet.
+pub trait Artifact: Send + Sync {
+    fn revision(&self) -> &Revision;
+
+    /// Absent if there is a chart, and no `history` to render it by.
+    fn try_render(&self, history: Option<ChartHistory>, deadline: Instant) -> BoxFuture<'_, Option<Rendering>>;
+
+    fn render(&self, history: ChartHistory, deadline: Instant) -> BoxFuture<'_, Rendering> {
+        let unrendered = || Err(SyncError::new(Code::Render, "rendering stopped without a result").into());
+        self.try_render(Some(history), deadline).map(move |rendering| rendering.unwrap_or_else(unrendered)).boxed()
+    }
+
+    /// Absent if it cannot be rendered.
+    fn identity(&self, deadline: Instant) -> BoxFuture<'_, Option<Digest>> {
+        let history = ChartHistory { purpose: Purpose::Identify, ..ChartHistory::default() };
+        self.render(history, deadline).map(|rendering| Some(rendering.ok()?.identity())).boxed()
+    }
+}
+
+pub type Rendering = Result<Rendered, Vec<SyncError>>;
+
+pub type ArtifactFuture<'a> = BoxFuture<'a, Result<Arc<dyn Artifact>, SyncError>>;
+
+/// Where manifests come from.
+pub trait ManifestSource: Send + Sync {
+    fn location(&self) -> Option<Location>;
+
+    /// Absent where there is no Sync to have any.
+    fn settings(&self) -> Option<RenderSettings> {
+        None
+    }
+
+    /// The same source under a release's settings. Absent if those are the present ones.
+    fn under(&self, _: &RenderSettings) -> Option<Arc<dyn ManifestSource>> {
+        None
+    }
+
+    /// The newest revision, by an answer that was asked for at or after `asked_since`.
+    fn head(&self, asked_since: Instant, deadline: Instant) -> ArtifactFuture<'_>;
+
+    /// An earlier revision.
+    fn at<'a>(&'a self, revision: &'a str, deadline: Instant) -> ArtifactFuture<'a>;
+
+    /// Why applying `offered` would go back in time from `applied` without anyone having asked for that, if it would.
+    fn why_older<'a>(&'a self, offered: &'a Revision, applied: &'a Revision) -> BoxFuture<'a, Option<String>>;
+}
+
+/// The other Syncs that an object can move to or from.
+pub trait Siblings: Send + Sync {
+    /// What they declare at the run's revision, or at their own heads where they follow another ref or the run has none.
+    /// One that is not read by `deadline` counts as unreadable.
+    fn family<'a>(&'a self, run: &'a OperationContext<'a>, deadline: Instant) -> BoxFuture<'a, Family>;
+
+    /// The source of the Sync of `root` at `revision`. Absent unless it follows the same repository and ref.
+    fn in_step<'a>(
+        &'a self,
+        root: &'a LedgerRoot,
+        revision: &'a Revision,
+        deadline: Instant,
+    ) -> BoxFuture<'a, Option<Result<Arc<dyn Artifact>, SyncError>>>;
+}
+
+/// For commands that have only the ledger.
+struct NoSource;
+
+impl ManifestSource for NoSource {
+    fn location(&self) -> Option<Location> {
+        None
+    }
+
+    fn head(&self, _: Instant, _: Instant) -> ArtifactFuture<'_> {
+        async { Err(SyncError::new(Code::Source, "the ledger does not record how to reach the source")) }.boxed()
+    }
+
+    fn at<'a>(&'a self, _: &'a str, deadline: Instant) -> ArtifactFuture<'a> {
+        self.head(deadline, deadline)
+    }
+
+    fn why_older<'a>(&'a self, _: &'a Revision, _: &'a Revision) -> BoxFuture<'a, Option<String>> {
+        async { None }.boxed()
+    }
+}
+
+/// The user as the cluster names them. Only if it will not say, the name of this process.
+pub async fn user_name(cluster: &Cluster, agent: &str) -> String {
+    cluster.user().await.ok().filter(|name| !name.is_empty()).unwrap_or_else(|| agent.into())
+}
+
+impl SyncContext {
+    /// A job with default options, no siblings and nothing inherited. Its health rules have been validated.
+    pub fn new(
+        policy: Policy,
+        target: Cluster,
+        home: Cluster,
+        manifests: Arc<dyn ManifestSource>,
+        cache: Arc<ObjectCache>,
+        agent: Arc<str>,
+    ) -> Self {
+        Self {
+            judge: HealthChecker::new(&policy.health_rules).unwrap_or_default(),
+            policy: Arc::new(policy),
+            target,
+            home,
+            manifests,
+            siblings: None,
+            cache,
+            agent,
+            agent_namespace: None,
+            inherited: Arc::default(),
+            options: Options::default(),
+            is_retiring: false,
+            cancel: CancellationToken::new(),
+            progress: None,
+        }
+    }
+
+    pub fn recorded(cluster: &Cluster, owner: &Owner, settings: &Settings, agent: Arc<str>) -> Self {
+        let policy = Policy::recorded(owner.clone(), settings);
+        Self::new(policy, cluster.clone(), cluster.clone(), Arc::new(NoSource), Arc::default(), agent)
+    }
+
+    /// The source as `release` saw it, or as it is today.
+    pub fn source_of(&self, release: Option<&Release>) -> Arc<dyn ManifestSource> {
+        let then = release.and_then(|release| self.manifests.under(release.settings.as_ref()?));
+        then.unwrap_or_else(|| self.manifests.clone())
+    }
+
+    /// What follows the verb in a command about the owner.
+    pub fn as_arguments(&self) -> String {
+        let Owner { namespace, name, .. } = &self.policy.owner;
+        format!("{name} {}", shell::place(namespace, self.home.context().as_deref()))
+    }
+
+    pub fn tell(&self, progress: Progress<'_>) {
+        if let Some(listener) = &self.progress {
+            listener(progress);
+        }
+    }
+}

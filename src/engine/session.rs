@@ -1,0 +1,181 @@
+//! One run's hold on the ledger and the Lease.
+
+use super::cache::Exclusive;
+use super::run::OperationContext;
+use super::{ObjectCache, SyncContext};
+use crate::cluster::Lease;
+use crate::cluster::ledger::{Store, Stored};
+use crate::model::ledger::{Entry, Ledger, LedgerRoot};
+use crate::model::schedule::Windows;
+use crate::model::{Code, SyncError};
+use chrono::Utc;
+use std::sync::Arc;
+
+/// Each new round follows another agent's record, or a change in what the cluster serves.
+pub const ROUNDS: usize = 10;
+
+/// Why a run ends early.
+pub enum Stop {
+    /// What it planned on is out of date, so it starts over.
+    Again,
+    Skipped(String),
+    /// The objects' own failures are not repeated here, so this may be empty.
+    Failed(Vec<SyncError>),
+}
+
+impl From<SyncError> for Stop {
+    fn from(problem: SyncError) -> Self {
+        if problem.code == Code::Superseded { Self::Again } else { Self::Failed(vec![problem]) }
+    }
+}
+
+pub struct LedgerSession {
+    store: Store,
+    cache: Arc<ObjectCache>,
+    pub stored: Stored,
+    lease: Option<Arc<Lease>>,
+    pen: Option<Exclusive>,
+    /// Whether this run has recorded anything.
+    pub has_recorded: bool,
+    /// Whether to look for ledger pieces that this run has replaced, or that a killed run has left.
+    may_have_litter: bool,
+}
+
+impl LedgerSession {
+    pub fn new(ctx: &SyncContext) -> Self {
+        let store = Store::new(&ctx.home, &ctx.policy.owner);
+        let stored = ctx.cache.ledger().unwrap_or_else(|| store.nothing());
+        let cache = ctx.cache.clone();
+        Self { store, cache, stored, lease: None, pen: None, has_recorded: false, may_have_litter: false }
+    }
+
+    pub fn root(&self) -> &LedgerRoot {
+        &self.stored.ledger.root
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Reads the ledger. False if another pass has recorded since it was last read.
+    pub async fn load(&mut self, run: &OperationContext<'_>) -> Result<bool, SyncError> {
+        let stored = run.within("the ledger", self.store.load(Some(&self.stored))).await??;
+        Ok(self.accept(stored, run))
+    }
+
+    pub fn accept(&mut self, mut stored: Stored, run: &OperationContext<'_>) -> bool {
+        if !stored.exists() && !run.ctx.inherited.is_empty() {
+            let entry = |version: &str| {
+                let version = crate::model::id::split_api_version(version).1.into();
+                Entry { version, ..Entry::default() }
+            };
+            let entries = run.ctx.inherited.iter().map(|(id, version)| (id.clone(), entry(version))).collect();
+            stored.ledger = Arc::new(Ledger { entries, root: stored.ledger.root.clone() });
+        }
+        let is_same = stored.is_same_record(&self.stored);
+        self.stored = stored;
+        self.cache.follow(&self.stored, false, &run.catalog, &run.ctx.policy);
+        is_same
+    }
+
+    pub async fn save(&mut self, ledger: Ledger, run: &OperationContext<'_>) -> Result<(), SyncError> {
+        self.may_have_litter |= self.stored.has_pieces() || self.is_locked();
+        self.stored = run.finishing("the ledger", self.store.save(&self.stored, ledger)).await??;
+        self.has_recorded = true;
+        self.cache.follow(&self.stored, true, &run.catalog, &run.ctx.policy);
+        Ok(())
+    }
+
+    pub fn is_unfinished(&self) -> bool {
+        self.root().is_unfinished()
+    }
+
+    pub fn is_locked(&self) -> bool {
+        self.lease.is_some()
+    }
+
+    /// Takes the Lease, or shares it with this process's other runs, and fences every write of the run with it.
+    pub async fn lock(&mut self, run: &mut OperationContext<'_>) -> Result<(), SyncError> {
+        let ctx = run.ctx;
+        let taking = Lease::acquire(&ctx.home, &ctx.policy.owner, &ctx.agent, run.deadline, &ctx.cancel);
+        let lease = run.finishing("the Lease", self.cache.lease.join_or(taking)).await??;
+        let fence = self.lease.insert(lease).fence.clone();
+        run.cluster = run.cluster.fenced(fence.clone());
+        self.store = Store::new(&ctx.home.fenced(fence), &ctx.policy.owner);
+        Ok(())
+    }
+
+    pub async fn unlock(&mut self, run: &OperationContext<'_>) {
+        self.lock_writes().await;
+        if std::mem::take(&mut self.may_have_litter) && self.has_recorded && self.stored.exists() {
+            let swept = run.finishing("the ledger", self.store.sweep(&self.stored)).await;
+            if let Err(problem) = swept.flatten() {
+                tracing::debug!("replaced ledger pieces stay until the next write: {problem}");
+            }
+        }
+        self.release_lease(run).await;
+    }
+
+    /// The Lease itself is released by the last run that shares it.
+    pub async fn release_lease(&mut self, run: &OperationContext<'_>) {
+        let Some(lease) = self.lease.take() else { return };
+        self.store = Store::new(&run.ctx.home, &run.ctx.policy.owner);
+        if let Some(lease) = Arc::into_inner(lease) {
+            lease.release().await;
+        }
+    }
+
+    pub async fn lock_writes(&mut self) {
+        if self.pen.is_none() {
+            self.pen = Some(self.cache.write_lock.exclusive().await);
+        }
+    }
+
+    /// Lets drift be repaired while the run waits.
+    pub fn unlock_writes(&mut self) {
+        self.pen = None;
+    }
+
+    /// Waits for `wait` with the pen lent, then makes sure that the run may still write.
+    pub async fn meanwhile<T>(&mut self, run: &OperationContext<'_>, wait: impl Future<Output = T>) -> Result<T, Stop> {
+        self.unlock_writes();
+        let result = wait.await;
+        self.lock_writes().await;
+        // Out of time, the caller's own account of what it waited for is the better one.
+        if run.may_go_on("").is_ok() {
+            if !self.load(run).await? {
+                return Err(Stop::Again);
+            }
+            if !run.ctx.is_retiring {
+                gate(run.ctx, self.root()).map_err(Stop::Skipped)?;
+            }
+        }
+        Ok(result)
+    }
+}
+
+/// Why nothing may be written now.
+pub fn gate(ctx: &SyncContext, root: &LedgerRoot) -> Result<(), String> {
+    let sync = ctx.as_arguments();
+    if root.controls.retiring {
+        return Err(format!("it is being deleted; `espalier delete {sync}` finishes that, and `resume` stops it"));
+    }
+    if ctx.policy.suspend {
+        return Err("suspended by its `suspend` field".into());
+    }
+    if let Some(pause) = root.controls.pause_at(Utc::now()) {
+        let reason = if pause.reason.is_empty() { String::new() } else { format!(" ({})", pause.reason) };
+        let until = pause.until.map(|until| until.format(" until %Y-%m-%d %H:%M UTC").to_string()).unwrap_or_default();
+        return Err(format!("suspended by {}{reason}{until}; `espalier resume {sync}` ends that", pause.by));
+    }
+    // A freeze must not keep a bad release in place.
+    if root.owes_a_rollback() { Ok(()) } else { window(ctx) }
+}
+
+pub fn window(ctx: &SyncContext) -> Result<(), String> {
+    if ctx.options.ignore_windows {
+        return Ok(());
+    }
+    let windows = Windows::new(&ctx.policy.windows).map_err(|problem| problem.message)?;
+    windows.closed(Utc::now()).map_or(Ok(()), |closed| Err(closed.to_string()))
+}

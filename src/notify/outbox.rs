@@ -1,0 +1,222 @@
+//! Delivery: a short queue for each receiver of each Sync, drained in order by a task that lives while it has work.
+
+use super::news::{Change, Drifts, Mark};
+use super::post::{Post, Undelivered};
+use super::{chat, forge};
+use crate::api::sync::{CommitStatus, KeysRef, Notify};
+use crate::cluster::{Target, locked};
+use crate::daemon::status_store::StatusStore;
+use crate::model::{ApiErrorKind, ApiResource, Code, Digest, Owner, Partial};
+use crate::resolve::{ScopedSync, SyncResolver};
+use serde_json::Value;
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+const QUEUE_LENGTH: usize = 16;
+const REQUESTS_PER_SITE: usize = 4;
+/// Drift comes in bursts, which make one message.
+const GATHER_DRIFT: Duration = Duration::from_millis(500);
+const RETRY_SECONDS: [u64; 5] = [1, 4, 15, 60, 240];
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub enum Notification {
+    Change(Change),
+    Drift(Drifts),
+    Mark(Mark),
+}
+
+/// A Sync, and a position in its `notify`.
+type Lane = (Owner, usize);
+
+struct Delivery {
+    scoped: ScopedSync,
+    receiver: Notify,
+    letter: Notification,
+}
+
+#[derive(Clone)]
+pub struct Outbox {
+    resolver: SyncResolver,
+    status_store: StatusStore,
+    /// A lane is here exactly while its task runs.
+    lanes: watch::Sender<HashMap<Lane, VecDeque<Delivery>>>,
+    sites: Arc<Mutex<HashMap<url::Origin, Arc<Semaphore>>>>,
+    closing: CancellationToken,
+}
+
+impl Outbox {
+    pub fn new(resolver: SyncResolver, status_store: StatusStore) -> Self {
+        Self {
+            resolver,
+            status_store,
+            lanes: Default::default(),
+            sites: Arc::default(),
+            closing: CancellationToken::new(),
+        }
+    }
+
+    /// Queues the letter for each of the Sync's receivers that takes its kind.
+    pub fn send(&self, scoped: &ScopedSync, letter: &Notification) {
+        for (position, receiver) in scoped.sync.spec.notify.iter().enumerate() {
+            let takes_it = match letter {
+                Notification::Mark(_) => receiver.commit_status.is_some(),
+                Notification::Change(_) | Notification::Drift(_) => receiver.webhook.is_some(),
+            };
+            if takes_it {
+                let parcel = Delivery { scoped: scoped.clone(), receiver: receiver.clone(), letter: letter.clone() };
+                self.enqueue((scoped.sync.owner(), position), parcel);
+            }
+        }
+    }
+
+    pub async fn flush(&self) {
+        self.closing.cancel();
+        if timeout(FLUSH_TIMEOUT, self.lanes.subscribe().wait_for(HashMap::is_empty)).await.is_err() {
+            for lane in self.lanes.borrow().keys() {
+                self.give_up(lane, &format!("it did not answer in {} seconds", FLUSH_TIMEOUT.as_secs()));
+            }
+        }
+    }
+
+    fn enqueue(&self, lane: Lane, parcel: Delivery) {
+        self.lanes.send_modify(|lanes| {
+            let queue = lanes.entry(lane.clone()).or_insert_with(|| {
+                let gather = matches!(parcel.letter, Notification::Drift(_)).then_some(GATHER_DRIFT);
+                tokio::spawn(self.clone().drain(lane.clone(), gather));
+                VecDeque::new()
+            });
+            match (queue.back_mut().map(|last| &mut last.letter), &parcel.letter) {
+                (Some(Notification::Drift(earlier)), Notification::Drift(later)) => earlier.absorb(later),
+                _ => queue.push_back(parcel),
+            }
+            if queue.len() > QUEUE_LENGTH {
+                queue.pop_front();
+                self.give_up(&lane, "too many messages wait for it, so the oldest was dropped");
+            }
+        });
+    }
+
+    async fn drain(self, lane: Lane, gather: Option<Duration>) {
+        if let Some(pause) = gather {
+            self.closing.run_until_cancelled(sleep(pause)).await;
+        }
+        while let Some(parcel) = self.next(&lane) {
+            match self.deliver(&parcel).await {
+                Ok(()) => self.status_store.totals().count_notification(true),
+                Err(failure) => self.give_up(&lane, &failure.reason),
+            }
+        }
+    }
+
+    fn next(&self, lane: &Lane) -> Option<Delivery> {
+        let mut next = None;
+        self.lanes.send_modify(|lanes| {
+            next = lanes.get_mut(lane).and_then(VecDeque::pop_front);
+            if next.is_none() {
+                lanes.remove(lane);
+            }
+        });
+        next
+    }
+
+    fn give_up(&self, (owner, position): &Lane, reason: &str) {
+        self.status_store.totals().count_notification(false);
+        tracing::warn!(sync = %owner, "cannot notify the receiver in notify[{position}]: {reason}");
+    }
+
+    async fn deliver(&self, parcel: &Delivery) -> Result<(), Undelivered> {
+        for seconds in RETRY_SECONDS {
+            let failure = match self.attempt(parcel).await {
+                Err(failure) if failure.may_pass => failure,
+                settled => return settled,
+            };
+            // A process that is ending has time for the first retry alone.
+            let pause = failure.retry_after.unwrap_or_default().clamp(Duration::from_secs(seconds), MAX_RETRY_AFTER);
+            if pause <= Duration::from_secs(1) {
+                sleep(pause).await;
+            } else if self.closing.run_until_cancelled(sleep(pause)).await.is_none() {
+                return Err(failure);
+            }
+        }
+        self.attempt(parcel).await
+    }
+
+    async fn attempt(&self, parcel: &Delivery) -> Result<(), Undelivered> {
+        let Some(post) = self.address(parcel).await? else { return Ok(()) };
+        let site = {
+            let mut sites = locked(&self.sites);
+            sites.retain(|_, site| Arc::strong_count(site) > 1);
+            sites.entry(post.url.origin()).or_insert_with(|| Semaphore::new(REQUESTS_PER_SITE).into()).clone()
+        };
+        let _turn = site.acquire().await;
+        post.send(parcel.scoped.reach()).await
+    }
+
+    /// URLs and tokens are read for each attempt, so a rotated one is used at once.
+    async fn address(&self, Delivery { scoped, receiver, letter }: &Delivery) -> Result<Option<Post>, Undelivered> {
+        let owner = scoped.sync.owner();
+        let post = match (letter, &receiver.webhook, &receiver.commit_status) {
+            (Notification::Change(change), Some(hook), _) => {
+                self.to_chat(scoped, &hook.url_from, chat::of_change(&owner, change)).await?
+            }
+            (Notification::Drift(drifts), Some(hook), _) => {
+                self.to_chat(scoped, &hook.url_from, chat::of_drifts(&owner, drifts)).await?
+            }
+            (Notification::Mark(mark), _, Some(settings)) => self.to_forge(scoped, settings, mark).await?,
+            _ => return Ok(None),
+        };
+        Ok(Some(post))
+    }
+
+    async fn to_chat(&self, scoped: &ScopedSync, from: &KeysRef, body: Value) -> Result<Post, Undelivered> {
+        let url = Url::parse(&self.secret(scoped, from, "url").await?);
+        Ok(Post { url: url.map_err(|_| NOT_HTTP.to_owned())?, headers: Vec::new(), body })
+    }
+
+    async fn to_forge(&self, scoped: &ScopedSync, settings: &CommitStatus, mark: &Mark) -> Result<Post, Undelivered> {
+        let token = self.secret(scoped, &settings.token_from, "token").await?;
+        let context = match &settings.context {
+            Some(context) => context.clone(),
+            None => format!("espalier/{}/{}", self.cluster_name(scoped).await?, scoped.sync.owner()),
+        };
+        Ok(forge::request(settings, scoped.sync.spec.source.repo.as_deref(), &token, &context, mark)?)
+    }
+
+    async fn secret(&self, scoped: &ScopedSync, from: &KeysRef, key: &str) -> Result<String, Undelivered> {
+        let keys = self
+            .resolver
+            .keys(scoped, from)
+            .await
+            .map_err(|problem| Undelivered { may_pass: problem.code != Code::Config, ..problem.message.into() })?;
+        let value = keys.line(key).map(|line| line.trim_start_matches('\u{feff}').trim().to_owned());
+        Ok(value.filter(|value| !value.is_empty()).ok_or_else(|| format!("its key `{key}` is missing or empty"))?)
+    }
+
+    /// Keeps clusters that follow one repository from overwriting each other's status.
+    async fn cluster_name(&self, scoped: &ScopedSync) -> Result<String, Undelivered> {
+        let named = scoped.sync.spec.cluster.clone();
+        if let Some(name) = named.and_then(|cluster| cluster.context.or(cluster.secret_ref.map(|secret| secret.name))) {
+            return Ok(name);
+        }
+        let cluster =
+            self.resolver.cluster(&Target::Own).await.map_err(|problem| Undelivered::for_now(problem.message))?;
+        // In a Pod, every cluster has much the same address; this UID is the usual stand-in for a name.
+        let identity = match cluster.get::<Partial>(&ApiResource::namespaces(), "", "kube-system").await {
+            Ok(Some(namespace)) => namespace.metadata.uid,
+            Err(refusal) if refusal.why != ApiErrorKind::Forbidden => {
+                return Err(Undelivered::for_now(refusal.message));
+            }
+            Ok(None) | Err(_) => cluster.address(),
+        };
+        Ok(Digest::of([identity]).short(8))
+    }
+}
+
+const NOT_HTTP: &str = "its address is not an http or https URL";

@@ -1,0 +1,123 @@
+//! A spec that is rendered to see whether an object moves there, and what it may use if only Git declares it so far.
+
+use super::references;
+use super::roster::Roster;
+use crate::api::sync::{SourceSpec, Sync, SyncSpec};
+use crate::model::{Code, Owner, SyncError};
+use crate::resolve::config;
+use crate::source::{Tenant, repository_key, web_address};
+use serde_json::Value;
+use std::sync::Arc;
+
+/// The cluster that a Sync writes to.
+#[derive(Clone, PartialEq)]
+pub enum Place {
+    Own,
+    Context(String),
+    Secret(Owner),
+}
+
+impl Place {
+    pub fn of(sync: &Sync) -> Self {
+        let cluster = sync.spec.cluster.clone().unwrap_or_default();
+        let secret = cluster.secret_ref.map(|secret| Self::Secret(Owner::sync(&sync.namespace, &secret.name)));
+        cluster.context.map(Self::Context).or(secret).unwrap_or(Self::Own)
+    }
+}
+
+/// The repository of the Sync that asks.
+pub struct Repository {
+    /// Absent for a folder.
+    pub key: Option<String>,
+    /// For a folder, the repository that it is a checkout of.
+    pub upstream: Option<String>,
+}
+
+impl Repository {
+    /// Folders are told apart by their checkout, which their paths do not show; one too many costs only a render.
+    pub fn holds(&self, source: &SourceSpec) -> bool {
+        let key = source.repo.as_deref().map(repository_key);
+        key == self.key || key.is_some() && key == self.upstream
+    }
+}
+
+#[derive(Clone)]
+pub struct Candidate {
+    pub sync: Arc<Sync>,
+    pub tenant: Option<Tenant>,
+    pub place: Place,
+    pub is_in_force: bool,
+    /// Why it may not be rendered.
+    pub refusal: Option<SyncError>,
+}
+
+impl Candidate {
+    pub fn in_force(sync: &Arc<Sync>, tenant: &Option<Tenant>) -> Self {
+        Self { sync: sync.clone(), tenant: tenant.clone(), place: Place::of(sync), is_in_force: true, refusal: None }
+    }
+
+    /// A Sync that `self` delivers.
+    pub fn child(&self, child: &Owner, spec: &Value, roster: &Roster, repository: &Repository) -> Self {
+        let named = |spec| Sync { namespace: child.namespace.clone(), name: child.name.clone(), spec };
+        let parsed = config::parse_spec(spec).map(named).and_then(|sync| config::validate(&sync).map(|()| sync));
+        let invalid = parsed.as_ref().err().map(|problem| SyncError::new(Code::Manifest, problem.message.clone()));
+        let sync = parsed.unwrap_or_else(|_| {
+            let repo = spec["source"]["repo"].as_str().map(String::from);
+            named(SyncSpec { source: SourceSpec { repo, ..SourceSpec::default() }, ..SyncSpec::default() })
+        });
+        let place = Some(Place::of(&sync)).filter(|place| *place != Place::Own).unwrap_or(self.place.clone());
+        let tenant = roster.tenant(&sync.namespace).or(self.tenant.clone());
+        // A bastion or CI job reaches the repository in its own way, and the agent's folders may not exist there.
+        let is_for_another_agent = tenant.is_none() && !roster.serves_resources();
+        let sync = if is_for_another_agent { self.lend_access(sync, repository) } else { sync };
+
+        // The child gets nothing that its parent could not read. In another cluster, its references are read there.
+        let is_at_home = sync.namespace == self.sync.namespace;
+        let is_confined = self.tenant.is_some() && !is_at_home
+            || self.sync.spec.service_account_name.is_some()
+            || self.place != Place::Own;
+        let own_references = references(&self.sync);
+        let needs_more = references(&sync).iter().any(|it| !is_at_home || !own_references.contains(it));
+        let is_withheld = is_confined && needs_more || self.sends_credentials(&sync, tenant.is_none(), repository);
+        Self {
+            sync: Arc::new(sync),
+            tenant,
+            place,
+            is_in_force: false,
+            refusal: invalid.or(is_withheld.then(withheld)),
+        }
+    }
+
+    /// A Sync of the config that `self` has found at its revision.
+    pub fn configured(&self, sync: Sync, repository: &Repository) -> Self {
+        let sync = self.lend_access(sync, repository);
+        let refusal = self.sends_credentials(&sync, true, repository).then(withheld);
+        Self { place: Place::of(&sync), sync: Arc::new(sync), tenant: None, is_in_force: false, refusal }
+    }
+
+    /// Makes `sync` reach the repository by the address and credentials of `self`, if both read it.
+    fn lend_access(&self, mut sync: Sync, repository: &Repository) -> Sync {
+        let ours = &self.sync.spec.source;
+        let needs_a_secret = ours.credentials.as_ref().is_some_and(|keys| keys.secret_ref.is_some());
+        let can_lend = ours.repo.is_some() && (sync.namespace == self.sync.namespace || !needs_a_secret);
+        if can_lend && repository.holds(ours) && repository.holds(&sync.spec.source) {
+            sync.spec.source.repo.clone_from(&ours.repo);
+            sync.spec.source.credentials.clone_from(&ours.credentials);
+        }
+        sync
+    }
+
+    /// A spec that is not in force may come from a pull request or a tenant, so no credential goes to an address that it
+    /// chose. With `has_our_logins`, that includes the agent's own, which go to whatever site a Sync names.
+    fn sends_credentials(&self, sync: &Sync, has_our_logins: bool, repository: &Repository) -> bool {
+        let (source, chart) = (&sync.spec.source, sync.spec.helm.as_ref().and_then(|helm| helm.chart.as_ref()));
+        let site = |source: &SourceSpec| Some(web_address(source.repo.as_deref()?)?.0);
+        let is_elsewhere = site(source).is_some_and(|theirs| site(&self.sync.spec.source) != Some(theirs));
+        chart.is_some_and(|chart| chart.credentials.is_some())
+            || !repository.holds(source) && (source.credentials.is_some() || has_our_logins && is_elsewhere)
+    }
+}
+
+fn withheld() -> SyncError {
+    SyncError::new(Code::Reference, "its references are not read until it is applied")
+}

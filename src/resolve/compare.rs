@@ -1,0 +1,60 @@
+//! Two revisions side by side, with no cluster.
+
+use super::SyncResolver;
+use crate::api::sync::Sync;
+use crate::engine::{Artifact, ManifestSource as _};
+use crate::health::HealthChecker;
+use crate::model::chart::{ChartHistory, Purpose};
+use crate::model::{Code, Outcome, Policy, Rendered, SyncError, SyncReport};
+use crate::plan::desired::{self, Context};
+use crate::plan::offline;
+use std::sync::Arc;
+use std::time::Instant;
+
+impl SyncResolver {
+    /// The Sync's revision beside `against`.
+    pub async fn compare(&self, sync: &Arc<Sync>, against: &str) -> SyncReport {
+        let mut report = SyncReport::new(&sync.owner());
+        if let Err(errors) = self.compare_into(&mut report, sync, against).await {
+            (report.outcome, report.errors) = (Outcome::Failed, errors);
+        }
+        report
+    }
+
+    async fn compare_into(
+        &self,
+        report: &mut SyncReport,
+        sync: &Arc<Sync>,
+        against: &str,
+    ) -> Result<(), Vec<SyncError>> {
+        let (manifests, policy, now) = (self.offline_source(sync), Policy::of_sync(sync), Instant::now());
+        let deadline = now + sync.spec.timeout();
+        let history = ChartHistory { purpose: Purpose::Preview, ..ChartHistory::default() };
+        let head: Arc<dyn Artifact> = manifests.head(now, deadline).await?;
+        report.revision = head.revision().id.clone();
+        let after = head.render(history.clone(), deadline).await?;
+        let before = match manifests.at(against, deadline).await?.render(history, deadline).await {
+            Err(problems) if problems.iter().all(|problem| problem.code == Code::PathNotFound) => Rendered::default(),
+            before => before.map_err(|problems| in_revision(against, problems))?,
+        };
+        let context = Context {
+            policy: &policy,
+            catalog: &Default::default(),
+            entries: &Default::default(),
+            judge: &HealthChecker::default(),
+        };
+        let mut redactor = after.redactor.clone();
+        redactor.extend(before.redactor.values());
+        let masked = |problems: Vec<SyncError>| -> Vec<_> {
+            problems.iter().map(|problem| SyncError::new(problem.code, redactor.mask(&problem.message))).collect()
+        };
+        let old = desired::prepare(&before, &context).map_err(|problems| in_revision(against, masked(problems)))?;
+        let new = desired::prepare(&after, &context).map_err(masked)?;
+        (report.objects, report.warnings) = (offline::compare(&old, &new, &policy, &redactor), after.warnings);
+        Ok(())
+    }
+}
+
+fn in_revision(revision: &str, problems: Vec<SyncError>) -> Vec<SyncError> {
+    problems.into_iter().map(|problem| SyncError::new(problem.code, format!("at {revision}: {problem}"))).collect()
+}

@@ -1,0 +1,182 @@
+//! What the types of a Sync cannot say.
+
+use super::{FieldError, invalid};
+use crate::api::sync::{Helm, IgnoreFields, KeysRef, Notify, Substitute, Sync, SyncSpec, ValuesFrom};
+use crate::health::HealthChecker;
+use crate::model::SyncError;
+use crate::model::schedule::{Schedule, Windows};
+use crate::source;
+
+type Checked = Result<(), FieldError>;
+
+const NAME_RULE: &str = "lower-case letters, digits, - and ., with a letter or digit at each end (at most 253)";
+const NAMESPACE_RULE: &str = "lower-case letters, digits and -, with a letter or digit at each end (at most 63)";
+const LABEL_RULE: &str = "letters, digits, -, _ and ., with a letter or digit at each end (at most 63)";
+
+/// Everything that can be checked without a cluster or a repository.
+pub fn validate(sync: &Sync) -> Result<(), SyncError> {
+    Ok(self::sync(sync)?)
+}
+
+pub fn validate_name(name: &str) -> Result<String, SyncError> {
+    is_name(name).then(|| name.into()).ok_or_else(|| invalid(format!("a name is made of {NAME_RULE}")))
+}
+
+pub fn validate_namespace(name: &str) -> Result<String, SyncError> {
+    is_namespace(name).then(|| name.into()).ok_or_else(|| invalid(format!("a namespace is made of {NAMESPACE_RULE}")))
+}
+
+pub(super) fn sync(sync: &Sync) -> Checked {
+    let spec = &sync.spec;
+    name("metadata.name", &sync.name)?;
+    namespace("metadata.namespace", &sync.namespace)?;
+    source::validate(&spec.source)
+        .map_err(|problem| FieldError { field: "spec.source".into(), message: problem.message })?;
+    spec.source.credentials.iter().try_for_each(|it| keys("spec.source.credentials", it))?;
+    spec.source.verify.iter().try_for_each(|it| keys("spec.source.verify.allowedSigners", &it.allowed_signers))?;
+    spec.decryption.iter().try_for_each(|it| keys("spec.decryption.credentials", &it.credentials))?;
+    spec.default_namespace.iter().try_for_each(|it| namespace("spec.defaultNamespace", it))?;
+    spec.service_account_name.iter().try_for_each(|it| name("spec.serviceAccountName", it))?;
+    if let Some(cluster) = &spec.cluster {
+        let has_context = cluster.context.as_ref().is_some_and(|context| !context.is_empty());
+        one_of("spec.cluster", ("context", has_context), ("secretRef", cluster.secret_ref.is_some()))?;
+        cluster.secret_ref.iter().try_for_each(|it| name("spec.cluster.secretRef.name", &it.name))?;
+    }
+    spec.inject_labels.iter().try_for_each(|(key, value)| label(key, value))?;
+    each("spec.equivalences", &spec.equivalences, |field, kinds| {
+        require(field, kinds.iter().all(|kind| !kind.kind.is_empty()), "has an empty kind")
+    })?;
+    each("spec.ignoreFields", &spec.ignore_fields, ignored)?;
+    timing(spec)?;
+    each("spec.dependsOn", &spec.depends_on, |field, other| {
+        name(&format!("{field}.name"), &other.name)?;
+        other.namespace.iter().try_for_each(|it| namespace(&format!("{field}.namespace"), it))
+    })?;
+    let is_independent = sync.dependencies().all(|other| other != sync.owner());
+    require("spec.dependsOn", is_independent, &format!("forms a cycle: {} waits for itself", sync.name))?;
+    if !spec.health_rules.is_empty() {
+        HealthChecker::new(&spec.health_rules).map_err(|problem| FieldError::caused("spec.healthRules", problem))?;
+    }
+    spec.helm.iter().try_for_each(helm)?;
+    spec.substitute.iter().try_for_each(substitute)?;
+    each("spec.notify", &spec.notify, receiver)
+}
+
+fn timing(spec: &SyncSpec) -> Checked {
+    if let Some(line) = &spec.schedule {
+        require("spec.schedule", spec.interval.is_none(), "takes the place of spec.interval; keep one")?;
+        Schedule::parse(line, None).map_err(|problem| FieldError::caused("spec.schedule", problem))?;
+    }
+    each("spec.windows", &spec.windows, |field, window| {
+        Windows::new(std::slice::from_ref(window)).map(drop).map_err(|problem| FieldError::caused(field, problem))
+    })
+}
+
+fn label(key: &str, value: &str) -> Checked {
+    let field = format!("spec.injectLabels.{key}");
+    let (prefix, word) = key.split_once('/').map_or((None, key), |(prefix, word)| (Some(prefix), word));
+    let is_key = prefix.is_none_or(is_name) && is_label_word(word);
+    require(&field, is_key, &format!("is not a label's key: after any prefix/ come {LABEL_RULE}"))?;
+    require(&field, prefix != Some("espalier.dev"), "is espalier's own; choose another prefix")?;
+    require(&field, value.is_empty() || is_label_word(value), &format!("must be made of {LABEL_RULE}"))
+}
+
+fn ignored(field: &str, rule: &IgnoreFields) -> Checked {
+    const IDENTITY: [&str; 5] = ["/apiVersion", "/kind", "/metadata", "/metadata/name", "/metadata/namespace"];
+    let field = format!("{field}.paths");
+    require(&field, !rule.paths.is_empty(), "is empty; list JSON pointers such as /spec/replicas")?;
+    each(&field, &rule.paths, |field, path| {
+        let is_escaped = path.split('~').skip(1).all(|after| after.starts_with(['0', '1']));
+        let is_pointer = path.starts_with('/') && !path.ends_with('/') && is_escaped;
+        require(field, is_pointer, "must be a JSON pointer such as /spec/replicas, with ~1 for a / inside a key")?;
+        require(field, !IDENTITY.contains(&path.as_str()), "identifies the object, so it cannot be ignored")
+    })
+}
+
+fn helm(helm: &Helm) -> Checked {
+    if let Some(release) = &helm.release_name {
+        name("spec.helm.releaseName", release)?;
+        require("spec.helm.releaseName", release.len() <= 53, "is longer than the 53 characters that Helm allows")?;
+    }
+    if let Some(chart) = &helm.chart {
+        let is_url = ["https://", "http://", "oci://"].iter().any(|scheme| chart.repo.starts_with(scheme));
+        require("spec.helm.chart.repo", is_url, "must start with https://, http:// or oci://")?;
+        require("spec.helm.chart.name", !chart.name.is_empty(), "is empty")?;
+        require("spec.helm.chart.version", !chart.version.is_empty(), "is empty")?;
+        chart.credentials.iter().try_for_each(|it| keys("spec.helm.chart.credentials", it))?;
+    }
+    each("spec.helm.valuesFiles", &helm.values_files, |field, file| require(field, !file.is_empty(), "is empty"))?;
+    each("spec.helm.valuesFrom", &helm.values_from, values_from)
+}
+
+fn substitute(substitute: &Substitute) -> Checked {
+    for name in substitute.vars.keys() {
+        let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_variable = is_word && name.starts_with(|c: char| !c.is_ascii_digit());
+        let complaint = "is not a variable's name; use letters, digits and _, with no digit first";
+        require(&format!("spec.substitute.vars.{name}"), is_variable, complaint)?;
+    }
+    each("spec.substitute.from", &substitute.from, values_from)
+}
+
+fn receiver(field: &str, receiver: &Notify) -> Checked {
+    one_of(field, ("webhook", receiver.webhook.is_some()), ("commitStatus", receiver.commit_status.is_some()))?;
+    receiver.webhook.iter().try_for_each(|it| keys(&format!("{field}.webhook.urlFrom"), &it.url_from))?;
+    let Some(status) = &receiver.commit_status else { return Ok(()) };
+    let is_web = |url: &String| url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+    require(&format!("{field}.commitStatus.apiUrl"), status.api_url.iter().all(is_web), "must be an http(s) URL")?;
+    keys(&format!("{field}.commitStatus.tokenFrom"), &status.token_from)
+}
+
+fn keys(field: &str, keys: &KeysRef) -> Checked {
+    one_of(field, ("dir", keys.dir.is_some()), ("secretRef", keys.secret_ref.is_some()))?;
+    require(&format!("{field}.dir"), keys.dir.iter().all(|dir| !dir.as_os_str().is_empty()), "is empty")?;
+    keys.secret_ref.iter().try_for_each(|it| name(&format!("{field}.secretRef.name"), &it.name))
+}
+
+fn values_from(field: &str, from: &ValuesFrom) -> Checked {
+    one_of(field, ("configMapRef", from.config_map_ref.is_some()), ("secretRef", from.secret_ref.is_some()))?;
+    from.config_map_ref.iter().try_for_each(|it| name(&format!("{field}.configMapRef.name"), &it.name))?;
+    from.secret_ref.iter().try_for_each(|it| name(&format!("{field}.secretRef.name"), &it.name))
+}
+
+fn each<T>(field: &str, items: &[T], check: impl Fn(&str, &T) -> Checked) -> Checked {
+    items.iter().enumerate().try_for_each(|(n, item)| check(&format!("{field}[{n}]"), item))
+}
+
+fn require(field: &str, holds: bool, complaint: &str) -> Checked {
+    if holds { Ok(()) } else { Err(FieldError::new(field, complaint)) }
+}
+
+fn one_of(field: &str, (first, has_first): (&str, bool), (second, has_second): (&str, bool)) -> Checked {
+    require(field, has_first != has_second, &format!("needs exactly one of {first} and {second}"))
+}
+
+fn name(field: &str, text: &str) -> Checked {
+    require(field, is_name(text), &format!("must be made of {NAME_RULE}"))
+}
+
+fn namespace(field: &str, text: &str) -> Checked {
+    require(field, is_namespace(text), &format!("must be made of {NAMESPACE_RULE}"))
+}
+
+fn is_name(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_dns_word)
+}
+
+fn is_namespace(text: &str) -> bool {
+    text.len() <= 63 && is_dns_word(text)
+}
+
+fn is_dns_word(text: &str) -> bool {
+    is_word(text, "-") && !text.contains(|c: char| c.is_ascii_uppercase())
+}
+
+fn is_label_word(text: &str) -> bool {
+    text.len() <= 63 && is_word(text, "-_.")
+}
+
+fn is_word(text: &str, inner: &str) -> bool {
+    let is_edge = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(|c| is_edge(c) || inner.contains(c))
+}

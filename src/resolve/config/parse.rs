@@ -1,0 +1,175 @@
+//! Turns a value into a Sync document, and serde's complaints into advice that quotes no value.
+
+use super::FieldError;
+use crate::api::sync::{API_VERSION, SyncSpec};
+use crate::model::SyncError;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use serde_path_to_error::{Path, Segment};
+
+/// Keeps a Kubernetes cluster equal to a folder of a Git repository.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(title = "Sync")]
+pub struct Document {
+    /// Always `espalier.dev/v1alpha1`.
+    #[schemars(extend("const" = API_VERSION))]
+    api_version: String,
+    /// Always `Sync`.
+    #[schemars(extend("const" = "Sync"))]
+    kind: String,
+    /// What identifies the Sync. Labels, annotations and the like are accepted too.
+    pub metadata: Metadata,
+    pub spec: SyncSpec,
+    /// Written by the agent, and ignored in a config file.
+    #[serde(default, rename = "status")]
+    _status: Option<Map<String, Value>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Metadata {
+    /// With the namespace, it identifies the ledger. A new name is a new Sync.
+    pub name: String,
+    /// Holds the ledger and the Lease. Default: `-n`, else the kubeconfig context's.
+    #[serde(default)]
+    pub namespace: Option<String>,
+}
+
+/// The fields of Kubernetes' ObjectMeta.
+const METADATA: [&str; 15] = [
+    "name",
+    "namespace",
+    "labels",
+    "annotations",
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "finalizers",
+    "generateName",
+    "generation",
+    "managedFields",
+    "ownerReferences",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+
+/// The `spec` of a Sync resource.
+pub fn parse_spec(value: &Value) -> Result<SyncSpec, SyncError> {
+    #[derive(Deserialize)]
+    struct Holder {
+        spec: SyncSpec,
+    }
+    Ok(typed::<Holder>(serde_json::json!({"spec": value}))?.spec)
+}
+
+pub(super) fn document(value: &Value) -> Result<Document, FieldError> {
+    let not_a_sync = |field: &str| FieldError {
+        field: field.into(),
+        message: format!("this document is not a Sync; a config holds only `apiVersion: {API_VERSION}`, `kind: Sync`"),
+    };
+    if value["kind"] != "Sync" {
+        return Err(not_a_sync("kind"));
+    }
+    let mut names = value["metadata"].as_object().into_iter().flat_map(Map::keys);
+    if let Some(name) = names.find(|name| !METADATA.contains(&name.as_str())) {
+        return Err(unknown_field("metadata", name, &METADATA));
+    }
+    let document: Document = typed(value.clone())?;
+    if (document.api_version.as_str(), document.kind.as_str()) != (API_VERSION, "Sync") {
+        return Err(FieldError::new("apiVersion", format_args!("must be {API_VERSION}")));
+    }
+    Ok(document)
+}
+
+fn typed<T: DeserializeOwned>(mut value: Value) -> Result<T, FieldError> {
+    loop {
+        let error = match serde_path_to_error::deserialize(&value) {
+            Ok(parsed) => return Ok(parsed),
+            Err(error) => error,
+        };
+        let complaint = error.inner().to_string();
+        // The API server reads a field with no value as absent, and so does this.
+        if !(complaint.starts_with("invalid type: null") && remove_field(&mut value, error.path())) {
+            return Err(explain(error.path(), &complaint));
+        }
+    }
+}
+
+/// Labels and variables are not fields: one without a value is a mistake.
+fn remove_field(value: &mut Value, path: &Path) -> bool {
+    let segments: Vec<_> = path.iter().collect();
+    let Some((Segment::Map { key }, parents)) = segments.split_last() else { return false };
+    if matches!(parents.last(), Some(Segment::Map { key }) if key == "vars" || key == "injectLabels") {
+        return false;
+    }
+    let parent = parents.iter().try_fold(value, |value, segment| match segment {
+        Segment::Map { key } => value.get_mut(key),
+        Segment::Seq { index } => value.get_mut(index),
+        _ => None,
+    });
+    parent.and_then(Value::as_object_mut).and_then(|fields| fields.remove(key)).is_some()
+}
+
+fn explain(path: &Path, complaint: &str) -> FieldError {
+    let field = path.to_string();
+    let (found, expected) = complaint.rsplit_once(", expected ").unwrap_or((complaint, ""));
+    let choices: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+    if complaint.starts_with("unknown field") {
+        let name = path.iter().next_back().map(Segment::to_string).unwrap_or_default();
+        return unknown_field(field.strip_suffix(&name).unwrap_or_default().trim_end_matches('.'), &name, &choices);
+    }
+    if let Some(name) = complaint.strip_prefix("missing field ") {
+        let missing = format!("{field}.{}", name.trim_matches('`'));
+        return FieldError::new(missing.trim_start_matches('.'), "is missing");
+    }
+    if complaint.starts_with("unknown variant") {
+        return FieldError::new(&field, format_args!("must be one of {}", choices.join(", ")));
+    }
+    if !complaint.starts_with("invalid ") {
+        return FieldError::caused(&field, complaint);
+    }
+    let is_scalar = ["integer", "floating", "boolean", "null"]
+        .iter()
+        .any(|kind| found.strip_prefix("invalid type: ").is_some_and(|found| found.starts_with(kind)));
+    let is_duration = ["interval", "timeout", "duration"].iter().any(|name| field.ends_with(&format!(".{name}")));
+    let wanted = match expected {
+        "a string" if is_duration && !field.contains(".vars.") => "a duration with its unit, such as 30s or 5m",
+        "a string" | "path string" if is_scalar => "text; put the value in quotes",
+        "a string" | "path string" => "text",
+        "a boolean" => "true or false, without quotes",
+        "a sequence" => "a list",
+        "string or map" => "one word",
+        _ => "a map of fields",
+    };
+    FieldError::new(&field, format_args!("must be {wanted}"))
+}
+
+fn unknown_field(parent: &str, name: &str, known: &[&str]) -> FieldError {
+    let plain = |text: &str| text.to_ascii_lowercase().replace(['-', '_'], "");
+    let scored = known.iter().map(|known| (strsim::jaro_winkler(&plain(name), &plain(known)), known));
+    let advice = match scored.filter(|(score, _)| *score > 0.82).max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((_, nearest)) => format!("did you mean {nearest}?"),
+        None if parent == "spec"
+            && ["repo", "dir", "ref", "semver", "path", "credentials", "verify", "readAs", "recurse"]
+                .contains(&name) =>
+        {
+            "it belongs under spec.source".into()
+        }
+        None if known.len() > 12 => "`espalier schema` lists the fields".into(),
+        None => format!("the fields there are {}", known.join(", ")),
+    };
+    let holder = if parent.is_empty() { "a Sync" } else { parent };
+    FieldError {
+        field: format!("{parent}.{name}").trim_start_matches('.').into(),
+        message: format!("{holder} has the unknown field {}; {advice}", quotable(name)),
+    }
+}
+
+/// A slip in YAML can turn part of a URL, password included, into a key.
+pub(super) fn quotable(key: &str) -> &str {
+    let is_word = key.len() <= 40 && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if is_word { key } else { "on this line" }
+}

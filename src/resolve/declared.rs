@@ -1,0 +1,55 @@
+//! What a Sync renders to, as far as moves care: which objects, and which Syncs among them.
+
+use crate::model::{ObjectId, Owner};
+use crate::plan::Desired;
+use crate::plan::directives::Directive;
+use crate::render;
+use serde_json::Value;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// `install --namespaced` mounts the ConfigMap of this name as the config. kustomize may add a hash to it.
+const CONFIG_MAP: &str = "espalier";
+
+#[derive(Default)]
+pub struct Declared {
+    pub ids: BTreeSet<ObjectId>,
+    pub syncs: Vec<Delivered>,
+}
+
+/// A Sync that another one delivers.
+pub struct Delivered {
+    pub owner: Owner,
+    pub spec: Value,
+    /// Otherwise it is in an agent's ConfigMap.
+    pub is_resource: bool,
+}
+
+impl Declared {
+    pub fn of(objects: &[Arc<Desired>]) -> Self {
+        let mut declared = Self::default();
+        for want in objects.iter().filter(|want| !want.directives.has(Directive::Skip)) {
+            let id = &want.id;
+            if id.is("espalier.dev", "Sync") {
+                let (owner, spec) = (Owner::sync(&id.namespace, &id.name), want.value()["spec"].take());
+                declared.syncs.push(Delivered { owner, spec, is_resource: true });
+            } else if id.is("", "ConfigMap") && id.name.starts_with(CONFIG_MAP) {
+                declared.syncs.extend(configured_by(&want.value(), &id.namespace));
+            }
+            declared.ids.insert(id.clone());
+        }
+        declared
+    }
+}
+
+fn configured_by(config_map: &Value, namespace: &str) -> Vec<Delivered> {
+    let files = config_map["data"].as_object().into_iter().flatten();
+    let documents = files.filter_map(|(name, text)| render::read_documents(name, text.as_str()?.as_bytes()).ok());
+    let sync = |(_, document): (_, Value)| {
+        let is_sync = document["kind"] == "Sync" && document["apiVersion"].as_str()?.starts_with("espalier.dev/");
+        let metadata = &document["metadata"];
+        let owner = Owner::sync(metadata["namespace"].as_str().unwrap_or(namespace), metadata["name"].as_str()?);
+        is_sync.then(|| Delivered { owner, spec: document["spec"].clone(), is_resource: false })
+    };
+    documents.flatten().filter_map(sync).collect()
+}

@@ -1,0 +1,167 @@
+//! Turning a Sync into the engine's input. The tenant rules are enforced here.
+
+mod candidate;
+mod charts;
+mod compare;
+pub mod config;
+mod declared;
+mod peers;
+mod references;
+mod roster;
+mod siblings;
+mod source;
+
+pub use references::references;
+pub use roster::ConfigReader;
+
+use crate::api::sync::Sync;
+use crate::cluster::ledger::Store;
+use crate::cluster::{Access, Cluster, Target, locked};
+use crate::engine::{ManifestSource as _, ObjectCache, SyncContext};
+use crate::model::chart::ChartHistory;
+use crate::model::{ApiResource, Code, Owner, Policy, Rendered, Revision, SyncError};
+use crate::network::Reach;
+use crate::source::{Sources, Tenant};
+use charts::Reader;
+use source::SyncSource;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Instant;
+use tokio::sync::OnceCell;
+
+/// Past this many, connections for kubeconfigs that have since been rotated are dropped.
+const MAX_CLUSTERS: usize = 256;
+
+/// One for the process; cheap to clone. It connects to a cluster only when one is needed.
+#[derive(Clone)]
+pub struct SyncResolver(Arc<Shared>);
+
+struct Shared {
+    access: Access,
+    sources: Sources,
+    agent: Arc<str>,
+    agent_namespace: Option<String>,
+    clusters: Mutex<HashMap<Target, Arc<OnceCell<Cluster>>>>,
+    roster: Mutex<roster::Roster>,
+    /// So that asking what a sibling declares does not render it again.
+    caches: Mutex<HashMap<Owner, Weak<ObjectCache>>>,
+}
+
+/// Who a Sync belongs to, and what is remembered of it.
+#[derive(Clone)]
+pub struct ScopedSync {
+    pub sync: Arc<Sync>,
+    /// Present for a Sync outside the agent's namespace: the tenant rules apply.
+    pub tenant: Option<Tenant>,
+    pub cache: Arc<ObjectCache>,
+}
+
+impl ScopedSync {
+    /// Where the agent may connect on the Sync's behalf.
+    pub fn reach(&self) -> Reach {
+        Tenant::reach_of(self.tenant.as_ref())
+    }
+
+    /// The ServiceAccount that the Sync acts as.
+    fn account(&self) -> Option<String> {
+        // A tenant's own kubeconfig gives it nothing of the agent's, so it needs no account to confine it.
+        let has_kubeconfig = self.sync.spec.cluster.as_ref().is_some_and(|cluster| cluster.secret_ref.is_some());
+        let confines = self.tenant.is_some() && !has_kubeconfig;
+        self.sync.spec.service_account_name.clone().or(confines.then(|| "default".into()))
+    }
+}
+
+impl SyncResolver {
+    /// `agent_namespace` is given by an agent that runs in the cluster.
+    pub fn new(access: Access, cache_dir: PathBuf, agent_namespace: Option<String>) -> Self {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+        let user =
+            user.or_else(|| agent_namespace.is_none().then(|| format!("uid-{}", rustix::process::getuid().as_raw())));
+        let agent = user.map(|user| format!("{user}@{host}")).unwrap_or(host).into();
+        let (sources, clusters, roster) = (Sources::new(cache_dir), Mutex::default(), Mutex::default());
+        Self(Arc::new(Shared { access, sources, agent, agent_namespace, clusters, roster, caches: Mutex::default() }))
+    }
+
+    /// `user@host`, or the Pod's name.
+    pub fn agent(&self) -> Arc<str> {
+        self.0.agent.clone()
+    }
+
+    /// Connections are shared.
+    pub async fn cluster(&self, target: &Target) -> Result<Cluster, SyncError> {
+        let cell = {
+            let mut clusters = locked(&self.0.clusters);
+            if clusters.len() > MAX_CLUSTERS {
+                clusters.retain(|target, _| !matches!(target, Target::Kubeconfig { .. }));
+            }
+            clusters.entry(target.clone()).or_default().clone()
+        };
+        cell.get_or_try_init(|| Cluster::connect(&self.0.access, target.clone())).await.cloned()
+    }
+
+    /// Secrets and ConfigMaps are read once, on first use, so a daemon keeps the job for its polls and builds a new one
+    /// when one of them changes. Folders are read again on each use.
+    pub async fn context(&self, scoped: &ScopedSync) -> Result<SyncContext, SyncError> {
+        let (sync, cluster) = (&scoped.sync, scoped.sync.spec.cluster.clone().unwrap_or_default());
+        let (home, target) = self.connect(scoped).await?;
+        let policy = Policy { service_account_name: scoped.account(), ..Policy::of_sync(sync) };
+        locked(&self.0.caches).insert(sync.owner(), Arc::downgrade(&scoped.cache));
+        let reader = Reader { cluster: target.clone(), ledger: Some(Store::new(&home, &sync.owner())) };
+        let manifests = Arc::new(SyncSource::new(self, scoped, Some(reader)));
+        let siblings =
+            Arc::new(siblings::Search { resolver: self.clone(), scoped: scoped.clone(), target: target.clone() });
+        let is_own_cluster = cluster.context.is_none() && cluster.secret_ref.is_none();
+        let agent_namespace = self.0.agent_namespace.clone().filter(|_| is_own_cluster);
+        let ctx = SyncContext::new(policy, target, home, manifests, scoped.cache.clone(), self.agent());
+        Ok(SyncContext { siblings: Some(siblings), agent_namespace, ..ctx })
+    }
+
+    /// The Sync's cluster as the agent, and as the Sync's account.
+    async fn connect(&self, scoped: &ScopedSync) -> Result<(Cluster, Cluster), SyncError> {
+        let (sync, cluster) = (&scoped.sync, scoped.sync.spec.cluster.clone().unwrap_or_default());
+        let home = match (&cluster.context, &cluster.secret_ref, &scoped.tenant) {
+            (Some(_), _, Some(_)) => return Err(references::for_the_agent_only("cluster.context")),
+            (Some(context), ..) => self.cluster(&Target::Context(context.clone())).await?,
+            (_, Some(secret), _) => self.remote_cluster(scoped, &secret.name).await?,
+            _ => self.cluster(&Target::Own).await?,
+        };
+        let target = scoped.account().map(|account| home.as_service_account(&sync.namespace, &account));
+        Ok((home.clone(), target.unwrap_or(home)))
+    }
+
+    async fn remote_cluster(&self, scoped: &ScopedSync, secret: &str) -> Result<Cluster, SyncError> {
+        let keys = self.required(&ApiResource::secrets(), &scoped.sync.namespace, secret).await?;
+        let text =
+            ["kubeconfig", "value", "value.yaml"].into_iter().find_map(|key| keys.line(key)).ok_or_else(|| {
+                SyncError::new(
+                    Code::Reference,
+                    format!("the Secret {secret:?} has no key kubeconfig, value or value.yaml"),
+                )
+            })?;
+        self.cluster(&Target::Kubeconfig { text, reach: scoped.reach() }).await
+    }
+
+    /// A job for `retire` from the ledger alone, with its recorded settings and account.
+    pub async fn recorded_job(&self, cluster: &Cluster, owner: &Owner) -> Result<SyncContext, SyncError> {
+        let store = Store::new(cluster, owner);
+        let root = store.root().await?.ok_or_else(|| store.absent())?;
+        let mut ctx = SyncContext::recorded(cluster, owner, &root.settings, self.agent());
+        if let Some(account) = &root.settings.service_account_name {
+            ctx.target = cluster.as_service_account(&owner.namespace, account);
+        }
+        Ok(ctx)
+    }
+
+    /// The manifests as read. Needs a cluster only if the Sync refers to Secrets or ConfigMaps.
+    pub async fn render(&self, sync: &Arc<Sync>) -> Result<(Revision, Rendered), Vec<SyncError>> {
+        let (now, manifests) = (Instant::now(), self.offline_source(sync));
+        let artifact = manifests.head(now, now + sync.spec.timeout()).await?;
+        Ok((artifact.revision().clone(), artifact.render(ChartHistory::default(), now + sync.spec.timeout()).await?))
+    }
+
+    fn offline_source(&self, sync: &Arc<Sync>) -> SyncSource {
+        SyncSource::new(self, &ScopedSync { sync: sync.clone(), tenant: None, cache: Arc::default() }, None)
+    }
+}

@@ -1,0 +1,85 @@
+//! Finding what a dependency would render at a commit of the Sync that waits for it.
+
+use super::ScopedSync;
+use super::siblings::Search;
+use super::source::SyncSource;
+use crate::api::sync::{Mode, Sync, SyncSpec};
+use crate::cluster::locked;
+use crate::engine::{Artifact, ManifestSource as _};
+use crate::model::ledger::LedgerRoot;
+use crate::model::{Revision, SyncError};
+use crate::source::repository_key;
+use std::sync::Arc;
+use std::time::Instant;
+
+impl Search {
+    /// Absent unless the Sync of `root` follows the same repository and ref.
+    pub(super) async fn peer_at(
+        &self,
+        root: &LedgerRoot,
+        revision: &Revision,
+        deadline: Instant,
+    ) -> Option<Result<Arc<dyn Artifact>, SyncError>> {
+        let known = locked(&self.resolver.0.roster).known(Vec::new()).remove(&root.owner);
+        let scoped = match known {
+            // It has no manifests in the cluster to compare, and its ledger is from before.
+            Some(known) if known.sync.spec.mode == Mode::Observe => return None,
+            Some(known) => ScopedSync { sync: known.sync, tenant: known.tenant, cache: Arc::default() },
+            None => {
+                ScopedSync { sync: Arc::new(self.as_recorded(root)?), cache: Arc::default(), ..self.scoped.clone() }
+            }
+        };
+        let (ours, theirs) = (&self.scoped.sync.spec.source, &scoped.sync.spec.source);
+        let manifests = SyncSource::new(&self.resolver, &scoped, None);
+        if ours.dir.is_some() {
+            // A folder's uncommitted state has another name for each path.
+            return if ours.dir == theirs.dir { Some(manifests.head(Instant::now(), deadline).await) } else { None };
+        }
+        if ours.repo.as_deref().map(repository_key) != theirs.repo.as_deref().map(repository_key) {
+            return None;
+        }
+        if ours.followed() == theirs.followed() {
+            return Some(manifests.at(&revision.id, deadline).await);
+        }
+        // The default branch has a name too.
+        let may_be_one = [ours, theirs].iter().any(|it| it.followed().is_some_and(|followed| followed.is_empty()));
+        if !may_be_one || ours.semver.is_some() || theirs.semver.is_some() {
+            return None;
+        }
+        let own = SyncSource::new(&self.resolver, &self.scoped, None);
+        match tokio::try_join!(manifests.head(Instant::now(), deadline), own.head(Instant::now(), deadline)) {
+            Ok((theirs, ours)) if ![&ours.revision().id, &revision.id].contains(&&theirs.revision().id) => None,
+            Ok(_) => Some(manifests.at(&revision.id, deadline).await),
+            Err(problem) => Some(Err(problem)),
+        }
+    }
+
+    /// A Sync that another agent runs, as far as its ledger tells and with our own way to the repository. If more than
+    /// that goes into its manifests, they come out otherwise, and it has to reach the commit itself.
+    fn as_recorded(&self, root: &LedgerRoot) -> Option<Sync> {
+        let (ours, settings) = (&self.scoped.sync, &root.settings);
+        let repository = ours.spec.source.repo.as_deref().map(repository_key);
+        let is_ours = settings.location.as_ref().map(|it| &it.repository) == repository.as_ref();
+        let follows = settings.follows.as_ref().filter(|_| is_ours)?;
+        let mut source = ours.spec.source.clone();
+        if source.followed().as_ref() != Some(follows) {
+            // Another range is not in step, and no ref's name has a space.
+            if follows.contains(' ') {
+                return None;
+            }
+            (source.reference, source.semver) = (Some(follows.clone()).filter(|name| !name.is_empty()), None);
+        }
+        let newest = root.history.iter().rfind(|release| !release.rollback).and_then(|it| it.settings.clone());
+        let spec =
+            SyncSpec { source, default_namespace: Some(settings.default_namespace.clone()), ..SyncSpec::default() };
+        let mut spec = newest.unwrap_or_default().applied_to(&spec);
+        // Anyone who can write that ledger could otherwise have us fetch from an address of their choice.
+        spec.helm.iter_mut().for_each(|helm| helm.chart = None);
+        // The names of Secrets mean nothing in our namespace, and must not lead us into another.
+        if root.owner.namespace != ours.namespace {
+            spec.helm.iter_mut().for_each(|helm| helm.values_from.clear());
+            spec.substitute.iter_mut().for_each(|substitute| substitute.from.clear());
+        }
+        Some(Sync { namespace: ours.namespace.clone(), name: root.owner.name.clone(), spec })
+    }
+}

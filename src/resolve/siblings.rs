@@ -1,0 +1,286 @@
+//! Finding the Syncs that an object can move to or from: those of the same repository, and all that they deliver.
+
+use super::candidate::{Candidate, Place, Repository};
+use super::charts::Reader;
+use super::declared::{Declared, Delivered};
+use super::roster::{Known, Roster};
+use super::source::SyncSource;
+use super::{ScopedSync, SyncResolver};
+use crate::api::sync::{Mode, Sync};
+use crate::cluster::ledger::Store;
+use crate::cluster::{Cluster, Target, locked};
+use crate::engine::context::Siblings;
+use crate::engine::moves::{Family, Member, SpecState};
+use crate::engine::run::{OperationContext, all};
+use crate::engine::{Artifact, ManifestSource as _, first_of};
+use crate::model::chart::Purpose;
+use crate::model::ledger::{Entries, LedgerRoot};
+use crate::model::{Code, Owner, Policy, Rendered, Revision, SyncError};
+use crate::plan::desired::{self, Context};
+use crate::resolve::config;
+use crate::source::repository_key;
+use futures::FutureExt as _;
+use futures::future::BoxFuture;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+/// Past this many Syncs that are not in force yet, the rest count as unreadable. A chart can deliver Syncs without end.
+const MAX_UPCOMING: usize = 1000;
+
+/// The Sync that asks.
+pub struct Search {
+    pub resolver: SyncResolver,
+    pub scoped: ScopedSync,
+    pub target: Cluster,
+}
+
+impl Siblings for Search {
+    fn in_step<'a>(
+        &'a self,
+        root: &'a LedgerRoot,
+        revision: &'a Revision,
+        deadline: Instant,
+    ) -> BoxFuture<'a, Option<Result<Arc<dyn Artifact>, SyncError>>> {
+        self.peer_at(root, revision, deadline).boxed()
+    }
+
+    fn family<'a>(&'a self, run: &'a OperationContext<'a>, deadline: Instant) -> BoxFuture<'a, Family> {
+        async move {
+            let roster = locked(&self.resolver.0.roster).clone();
+            let repository = Repository {
+                key: self.scoped.sync.spec.source.repo.as_deref().map(repository_key),
+                upstream: run.ctx.manifests.location().map(|location| location.repository),
+            };
+            let config = self.read_config(&roster, &repository, &run.revision, deadline).await;
+            let known = roster.known(config.on_disk);
+            let own = Candidate::in_force(&self.scoped.sync, &self.scoped.tenant);
+            let walk = Walk { search: self, run, deadline, roster, repository, known, own };
+            Family { members: walk.members(config.upcoming).await, lacks_the_config: config.is_unread }
+        }
+        .boxed()
+    }
+}
+
+#[derive(Default)]
+struct ConfigReading {
+    on_disk: Vec<Arc<Sync>>,
+    /// The config at the pass's revision, if the one on disk is from an earlier commit of that repository.
+    upcoming: Vec<Arc<Sync>>,
+    /// The repository holds the config, and the newest version of it is invalid.
+    is_unread: bool,
+}
+
+impl Search {
+    async fn read_config(
+        &self,
+        roster: &Roster,
+        repository: &Repository,
+        revision: &str,
+        deadline: Instant,
+    ) -> ConfigReading {
+        let Some(config) = &roster.config else { return ConfigReading::default() };
+        // Read last, so that an update of the checkout in between is not missed.
+        let on_disk = config.on_disk();
+        let upstream = repository.upstream.as_deref().filter(|_| self.scoped.tenant.is_none());
+        let Some(checkout) = upstream.and_then(|upstream| config.checkout_of(&self.resolver, upstream)) else {
+            return ConfigReading { on_disk: on_disk.await.unwrap_or_default(), ..ConfigReading::default() };
+        };
+        let upcoming = if repository.key.is_some() && !revision.is_empty() {
+            let manifests = SyncSource::new(&self.resolver, &self.scoped, None);
+            config.upcoming(checkout, &manifests, revision, deadline).await
+        } else {
+            Ok(Vec::new())
+        };
+        let on_disk = on_disk.await;
+        let is_unread = upcoming.as_ref().map_or(true, |upcoming| upcoming.is_empty() && on_disk.is_err());
+        ConfigReading { on_disk: on_disk.unwrap_or_default(), upcoming: upcoming.unwrap_or_default(), is_unread }
+    }
+}
+
+enum Reading {
+    Rendered(Declared),
+    /// Deletions must wait for the Sync.
+    Unreadable,
+    /// No object moves there by this revision.
+    Irrelevant,
+}
+
+struct Walk<'a> {
+    search: &'a Search,
+    run: &'a OperationContext<'a>,
+    deadline: Instant,
+    roster: Roster,
+    repository: Repository,
+    known: BTreeMap<Owner, Known>,
+    own: Candidate,
+}
+
+impl Walk<'_> {
+    /// Renders the first candidates, then the Syncs that they deliver, and so on.
+    async fn members(&self, upcoming_config: Vec<Arc<Sync>>) -> Vec<Member> {
+        let mut due = self.first_candidates(upcoming_config);
+        let mut seen: BTreeSet<_> = due.iter().map(|it| (it.sync.owner(), it.is_in_force)).collect();
+        let (mut members, mut rendered, mut upcoming) = (Vec::new(), BTreeSet::new(), 0);
+        // The Syncs that the revision delivers with the spec that is in force.
+        let mut unchanged = BTreeSet::new();
+        while !due.is_empty() {
+            let readings = all(std::mem::take(&mut due), |it: Candidate| async move { (self.read(&it).await, it) });
+            for (reading, candidate) in readings.await {
+                let owner = candidate.sync.owner();
+                let state = if candidate.is_in_force { SpecState::Current } else { SpecState::Upcoming };
+                let declared = match reading {
+                    Reading::Rendered(declared) => declared,
+                    Reading::Unreadable => {
+                        members.push(Member { owner, state, desires: None });
+                        continue;
+                    }
+                    Reading::Irrelevant => continue,
+                };
+                for delivered in &declared.syncs {
+                    let child = &delivered.owner;
+                    let mut next = self.delivered_by(&candidate, delivered);
+                    if next.is_in_force {
+                        unchanged.insert(child.clone());
+                    } else {
+                        upcoming += 1;
+                        if upcoming > MAX_UPCOMING {
+                            next.refusal = Some(SyncError::new(Code::Render, "too many Syncs are delivered"));
+                        }
+                    }
+                    // The spec in force is read too, since it runs until the new one is applied.
+                    let running = self.known.get(child).map(|it| Candidate::in_force(&it.sync, &it.tenant));
+                    let counts = |it: &Candidate| self.matters(it) && seen.insert((child.clone(), it.is_in_force));
+                    due.extend([next].into_iter().chain(running).filter(counts));
+                }
+                rendered.insert(owner.clone());
+                if candidate.place == self.own.place {
+                    members.push(Member { owner, state, desires: Some(declared.ids) });
+                }
+            }
+        }
+        for member in members.iter_mut().filter(|member| member.state == SpecState::Current) {
+            let parent = self.known.get(&member.owner).and_then(|known| known.parent.as_ref());
+            if parent.is_some_and(|parent| rendered.contains(parent)) && !unchanged.contains(&member.owner) {
+                member.state = SpecState::Outdated;
+            }
+        }
+        members
+    }
+
+    /// The Sync itself and those of its repository. A tenant in another namespace counts only once one of these delivers
+    /// it: otherwise anyone could stop a deletion, by declaring the object or by failing to render.
+    fn first_candidates(&self, upcoming_config: Vec<Arc<Sync>>) -> Vec<Candidate> {
+        let own = self.own.sync.owner();
+        let parent = |owner: &Owner| self.known.get(owner)?.parent.clone();
+        let ancestors: Vec<_> = std::iter::successors(parent(&own), parent).take(self.known.len()).collect();
+        let is_sibling = |(owner, known): &(&Owner, &Known)| {
+            let is_trusted = known.tenant.is_none() || owner.namespace == own.namespace || ancestors.contains(owner);
+            is_trusted && **owner != own && self.repository.holds(&known.sync.spec.source)
+        };
+        let siblings = self.known.iter().filter(is_sibling).map(|(_, it)| Candidate::in_force(&it.sync, &it.tenant));
+        let is_new = |sync: &Arc<Sync>| self.known.get(&sync.owner()).is_none_or(|known| known.sync != *sync);
+        let upcoming = upcoming_config.into_iter().filter(is_new);
+        let upcoming = upcoming.map(|sync| self.own.configured(Arc::unwrap_or_clone(sync), &self.repository));
+        siblings.chain(upcoming).filter(|it| self.matters(it)).chain([self.own.clone()]).collect()
+    }
+
+    /// Whether the Sync writes to the asking Sync's cluster, or may deliver one that does.
+    fn matters(&self, candidate: &Candidate) -> bool {
+        let may_deliver = candidate.place == Place::Own && self.roster.serves_resources();
+        candidate.sync.spec.mode == Mode::Enforce && (candidate.place == self.own.place || may_deliver)
+    }
+
+    fn delivered_by(&self, parent: &Candidate, delivered: &Delivered) -> Candidate {
+        let Delivered { owner: child, spec, is_resource } = delivered;
+        // A resource in another cluster is served by an agent there.
+        let known = self.known.get(child).filter(|_| parent.place == Place::Own);
+        let is_in_force = |known: &&Known| {
+            known.is_configured && *is_resource || config::parse_spec(spec).is_ok_and(|spec| spec == known.sync.spec)
+        };
+        match known.filter(is_in_force) {
+            Some(known) => Candidate::in_force(&known.sync, &known.tenant),
+            None => parent.child(child, spec, &self.roster, &self.repository),
+        }
+    }
+
+    async fn read(&self, candidate: &Candidate) -> Reading {
+        let owner = candidate.sync.owner();
+        // Only a pass has rendered the asking Sync. When it is being deleted, its source may be gone.
+        if owner == self.run.ctx.policy.owner {
+            match &self.run.desired {
+                None => return Reading::Irrelevant,
+                Some(objects) if candidate.is_in_force => return Reading::Rendered(Declared::of(objects)),
+                Some(_) => {}
+            }
+        }
+        let store = Store::new(&self.run.ctx.home, &owner);
+        // No commit here changes what another repository declares. Such a Sync counts only until it is first applied.
+        let is_foreign = !self.repository.holds(&candidate.sync.spec.source);
+        let was_applied = async { store.root().await.ok().flatten().is_some_and(|root| root.applied.is_some()) };
+        if is_foreign && (candidate.place != self.own.place || was_applied.await) {
+            return Reading::Irrelevant;
+        }
+        let declared = tokio::time::timeout_at(self.deadline.into(), self.declared(candidate)).await;
+        let problem = match declared.unwrap_or_else(|_| Err(SyncError::new(Code::Timeout, "it takes too long"))) {
+            Ok(declared) => return Reading::Rendered(declared),
+            Err(problem) => problem,
+        };
+        tracing::debug!("Sync {owner} cannot be read: {problem}");
+        // Another agent may serve it with rights that this one lacks. That alone must not hold deletions for ever.
+        let is_served_here = candidate.is_in_force || self.roster.serves_resources();
+        let is_broken = is_served_here || matches!(problem.code, Code::Render | Code::Manifest);
+        let has_run = async { store.root().await.ok().flatten().is_some_and(|root| root.attempt.is_some()) };
+        let holds = is_broken && !is_foreign || !has_run.await;
+        if holds { Reading::Unreadable } else { Reading::Irrelevant }
+    }
+
+    async fn declared(&self, candidate: &Candidate) -> Result<Declared, SyncError> {
+        let rendered = match self.render(candidate).await {
+            Err(problem) if problem.code == Code::PathNotFound => return Ok(Declared::default()),
+            rendered => rendered?,
+        };
+        let (policy, entries) = (&Policy::of_sync(&candidate.sync), &Entries::new());
+        let context = Context { policy, catalog: &self.run.catalog, entries, judge: &self.run.judge };
+        Ok(Declared::of(&desired::prepare(&rendered, &context).map_err(first_of)?.objects))
+    }
+
+    async fn render(&self, candidate: &Candidate) -> Result<Rendered, SyncError> {
+        let Search { resolver, target, .. } = self.search;
+        let Candidate { sync, tenant, place, is_in_force, refusal } = candidate.clone();
+        if let Some(refusal) = refusal {
+            return Err(refusal);
+        }
+        let (theirs, ours) = (&sync.spec.source, &self.own.sync.spec.source);
+        let is_in_step = theirs.repo.is_some()
+            && theirs.repo.as_deref().map(repository_key) == self.repository.key
+            && (&theirs.reference, &theirs.semver) == (&ours.reference, &ours.semver);
+        let cache = locked(&resolver.0.caches).get(&sync.owner()).and_then(Weak::upgrade);
+        let scoped = ScopedSync { sync, tenant, cache: cache.filter(|_| is_in_force).unwrap_or_default() };
+        // A chart looks things up as its own Sync, or not at all.
+        let reader = match is_in_force {
+            true => {
+                let (home, cluster) = resolver.connect(&scoped).await?;
+                Reader { cluster, ledger: Some(Store::new(&home, &scoped.sync.owner())) }
+            }
+            false if place == self.own.place => Reader { cluster: target.clone(), ledger: None },
+            false => Reader { cluster: resolver.cluster(&Target::Own).await?, ledger: None },
+        };
+        let manifests = SyncSource::new(resolver, &scoped, Some(reader.clone()));
+        let artifact = if is_in_step && !self.run.revision.is_empty() {
+            manifests.at(&self.run.revision, self.deadline)
+        } else {
+            manifests.head(Instant::now(), self.deadline)
+        };
+        let artifact = artifact.await?;
+        if let Some(rendering) = artifact.try_render(None, self.deadline).await {
+            return rendering.map_err(first_of);
+        }
+        let root = match &reader.ledger {
+            Some(ledger) => ledger.root().await?,
+            None => None,
+        };
+        let history = root.map(|root| root.chart_history(Purpose::Apply)).unwrap_or_default();
+        artifact.render(history, self.deadline).await.map_err(first_of)
+    }
+}

@@ -1,0 +1,218 @@
+//! A Sync's manifests: its source, rendered with its values.
+
+use super::charts::{BlockingReader, Reader};
+use super::references::{self, named_by};
+use super::{ScopedSync, SyncResolver};
+use crate::api::sync::{KeysRef, Sync, ValuesFrom};
+use crate::cluster::locked;
+use crate::engine::{Artifact, ArtifactFuture, ManifestSource, Rendering};
+use crate::model::chart::ChartHistory;
+use crate::model::release::RenderSettings;
+use crate::model::{ApiResource, Code, Location, Policy, Revision, SecretData, SyncError};
+use crate::render::{self, Charts, Layout, Options, RenderError, Values, Variable};
+use crate::source::{Checkout, Request, Source};
+use futures::FutureExt as _;
+use futures::future::BoxFuture;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+use tokio::sync::Semaphore;
+
+/// Renders run programs and hold whole files, so only a few run at once.
+static RENDERS: Semaphore = Semaphore::const_new(8);
+
+#[derive(Clone)]
+pub struct SyncSource(Arc<Inputs>);
+
+struct Inputs {
+    resolver: SyncResolver,
+    scoped: ScopedSync,
+    /// Absent when rendering with no cluster.
+    reader: Option<Reader>,
+    /// Each Secret and ConfigMap as first read.
+    read: Mutex<HashMap<(ApiResource, String), Option<SecretData>>>,
+    location: Mutex<Option<Location>>,
+}
+
+struct SyncArtifact {
+    inputs: Arc<Inputs>,
+    checkout: Checkout,
+}
+
+impl SyncSource {
+    pub fn new(resolver: &SyncResolver, scoped: &ScopedSync, reader: Option<Reader>) -> Self {
+        let (resolver, scoped) = (resolver.clone(), scoped.clone());
+        Self(Arc::new(Inputs { resolver, scoped, reader, read: Mutex::default(), location: Mutex::default() }))
+    }
+
+    /// The files of a revision, unrendered.
+    pub async fn checkout(&self, revision: &str, deadline: Instant) -> Result<Checkout, SyncError> {
+        self.0.source().await?.at(revision, deadline).await
+    }
+
+    fn artifact(&self, checkout: Checkout) -> Arc<dyn Artifact> {
+        Arc::new(SyncArtifact { inputs: self.0.clone(), checkout })
+    }
+}
+
+impl ManifestSource for SyncSource {
+    fn location(&self) -> Option<Location> {
+        locked(&self.0.location).clone()
+    }
+
+    fn settings(&self) -> Option<RenderSettings> {
+        Some(RenderSettings::of(&self.0.scoped.sync.spec))
+    }
+
+    fn under(&self, settings: &RenderSettings) -> Option<Arc<dyn ManifestSource>> {
+        let Inputs { resolver, scoped, reader, .. } = &*self.0;
+        let spec = Some(settings.applied_to(&scoped.sync.spec)).filter(|spec| *spec != scoped.sync.spec)?;
+        let sync = Arc::new(Sync { spec, ..Sync::clone(&scoped.sync) });
+        Some(Arc::new(Self::new(resolver, &ScopedSync { sync, ..scoped.clone() }, reader.clone())))
+    }
+
+    fn head(&self, asked_since: Instant, deadline: Instant) -> ArtifactFuture<'_> {
+        async move { Ok(self.artifact(self.0.source().await?.head(asked_since, deadline).await?)) }.boxed()
+    }
+
+    fn at<'a>(&'a self, revision: &'a str, deadline: Instant) -> ArtifactFuture<'a> {
+        async move { Ok(self.artifact(self.checkout(revision, deadline).await?)) }.boxed()
+    }
+
+    fn why_older<'a>(&'a self, offered: &'a Revision, applied: &'a Revision) -> BoxFuture<'a, Option<String>> {
+        async move { self.0.source().await.ok()?.why_older(offered, applied).await }.boxed()
+    }
+}
+
+impl Artifact for SyncArtifact {
+    fn revision(&self) -> &Revision {
+        &self.checkout.revision
+    }
+
+    fn try_render(&self, history: Option<ChartHistory>, deadline: Instant) -> BoxFuture<'_, Option<Rendering>> {
+        async move {
+            let mut options = match self.inputs.options().await {
+                Ok(options) => options,
+                Err(problem) => return Some(Err(problem.into())),
+            };
+            let cluster = self.inputs.reader.clone().map(|reader| -> Arc<dyn render::ChartCluster> {
+                let (policy, runtime) = (Policy::of_sync(&self.inputs.scoped.sync), tokio::runtime::Handle::current());
+                Arc::new(BlockingReader { reader, policy, runtime, deadline })
+            });
+            options.charts = history.map(|history| Charts { history, cluster });
+            let (checkout, cache) = (self.checkout.clone(), self.inputs.scoped.cache.rendered.clone());
+            let turn = RENDERS.acquire().await;
+            let rendering = tokio::task::spawn_blocking(move || {
+                let _turn = turn;
+                render::render(&*checkout.tree, &checkout.path, &options, &cache, deadline)
+            });
+            match rendering.await {
+                Ok(Ok(rendered)) => Some(Ok(rendered)),
+                Ok(Err(RenderError::Problems(problems))) => Some(Err(problems)),
+                Ok(Err(RenderError::NeedsCharts)) => None,
+                Err(_) => Some(Err(SyncError::new(Code::Render, "rendering crashed; please report this").into())),
+            }
+        }
+        .boxed()
+    }
+}
+
+impl Inputs {
+    async fn source(&self) -> Result<Source, SyncError> {
+        let spec = &self.scoped.sync.spec.source;
+        let source = self.resolver.0.sources.open(Request {
+            spec: spec.clone(),
+            credentials: self.keys(spec.credentials.as_ref()).await?,
+            signers: self.keys(spec.verify.as_ref().map(|verify| &verify.allowed_signers)).await?,
+            tenant: self.scoped.tenant.clone(),
+        })?;
+        *locked(&self.location) = Some(source.location());
+        Ok(source)
+    }
+
+    async fn options(&self) -> Result<Options, SyncError> {
+        let ScopedSync { sync, tenant, .. } = &self.scoped;
+        let spec = &sync.spec;
+        let mut helm_values_from = Vec::new();
+        for from in spec.helm.iter().flat_map(|helm| &helm.values_from) {
+            let key = from.key.as_deref().unwrap_or("values.yaml");
+            helm_values_from.extend(self.values(from, Some(key)).await?.into_iter().map(|(_, values)| values));
+        }
+        let mut variables = spec.substitute.as_ref().map(|_| BTreeMap::new());
+        if let Some((substitute, variables)) = spec.substitute.as_ref().zip(variables.as_mut()) {
+            for from in &substitute.from {
+                for (name, Values { text, secret, .. }) in self.values(from, from.key.as_deref()).await? {
+                    variables.insert(name, Variable { value: String::from_utf8_lossy(&text).into(), secret });
+                }
+            }
+            variables.extend(
+                substitute
+                    .vars
+                    .iter()
+                    .map(|(name, value)| (name.clone(), Variable { value: value.clone(), secret: false })),
+            );
+        }
+        // Where its sources give it no variable, Flux leaves every expression as it is written.
+        let has_sources = spec.substitute.as_ref().is_some_and(|substitute| !substitute.from.is_empty());
+        variables.take_if(|found| found.is_empty() && has_sources && Layout::of(&spec.source).is_flux());
+        Ok(Options {
+            namespace: sync.default_namespace().into(),
+            release_name: sync.name.clone(),
+            layout: Layout::of(&spec.source),
+            helm: spec.helm.clone(),
+            helm_values_from,
+            chart_credentials: self
+                .keys(spec.helm.as_ref().and_then(|helm| helm.chart.as_ref()?.credentials.as_ref()))
+                .await?,
+            charts: None,
+            variables,
+            decryption: self.keys(spec.decryption.as_ref().map(|decryption| &decryption.credentials)).await?,
+            allow_remote: spec.source.allow_remote_bases.unwrap_or(tenant.is_none() && spec.source.verify.is_none()),
+            reach: self.scoped.reach(),
+            repositories: Some(self.resolver.0.sources.bases(tenant.clone())),
+        })
+    }
+
+    /// The value under `key`, or every value.
+    async fn values(&self, from: &ValuesFrom, key: Option<&str>) -> Result<Vec<(String, Values)>, SyncError> {
+        let Some((resource, name)) = named_by(from) else { return Ok(Vec::new()) };
+        let keys = match self.object(&resource, &name).await? {
+            Some(keys) => keys,
+            None if from.optional => return Ok(Vec::new()),
+            None => return Err(references::absent(&resource, &self.scoped.sync.namespace, &name)),
+        };
+        if let Some(key) = key.filter(|key| keys.get(key).is_none() && !from.optional) {
+            return Err(SyncError::new(
+                Code::Reference,
+                format!("the {} {name:?} has no key {key:?}; add it, or set `key`", resource.kind),
+            ));
+        }
+        let values = |(key, text): (&str, &[u8])| {
+            let origin = format!("{}/{name} key {key}", resource.kind);
+            (key.to_owned(), Values { origin, text: text.into(), secret: resource.kind == "Secret" })
+        };
+        Ok(keys.iter().filter(|(name, _)| key.is_none_or(|key| key == *name)).map(values).collect())
+    }
+
+    async fn keys(&self, reference: Option<&KeysRef>) -> Result<Option<SecretData>, SyncError> {
+        let secrets = ApiResource::secrets();
+        match reference {
+            None => Ok(None),
+            Some(KeysRef { dir: None, secret_ref: Some(secret) }) => {
+                let absent = || references::absent(&secrets, &self.scoped.sync.namespace, &secret.name);
+                self.object(&secrets, &secret.name).await?.ok_or_else(absent).map(Some)
+            }
+            Some(reference) => self.resolver.keys(&self.scoped, reference).await.map(Some),
+        }
+    }
+
+    async fn object(&self, resource: &ApiResource, name: &str) -> Result<Option<SecretData>, SyncError> {
+        let key = (resource.clone(), name.to_owned());
+        if let Some(known) = locked(&self.read).get(&key) {
+            return Ok(known.clone());
+        }
+        let keys = self.resolver.optional(resource, &self.scoped.sync.namespace, name).await?;
+        locked(&self.read).insert(key, keys.clone());
+        Ok(keys)
+    }
+}
