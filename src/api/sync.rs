@@ -1,5 +1,6 @@
 //! The Sync document. These types yield the parser, the CRD and the JSON Schema, so their comments are for users.
 
+use crate::model::Prerequisite;
 use crate::model::units::{DurationSpec, MaxPrune};
 use crate::model::{GroupKind, Owner};
 use schemars::JsonSchema;
@@ -25,9 +26,11 @@ impl Sync {
     }
 
     /// The Syncs that it waits for.
-    pub fn dependencies(&self) -> impl Iterator<Item = Owner> + '_ {
-        let each = self.spec.depends_on.iter();
-        each.map(|other| Owner::sync(other.namespace.as_deref().unwrap_or(&self.namespace), &other.name))
+    pub fn dependencies(&self) -> impl Iterator<Item = Prerequisite> + '_ {
+        self.spec.depends_on.iter().map(|other| Prerequisite {
+            owner: Owner::sync(other.namespace.as_deref().unwrap_or(&self.namespace), &other.name),
+            needs_health: other.healthy != Some(false),
+        })
     }
 
     pub fn default_namespace(&self) -> &str {

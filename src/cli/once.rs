@@ -9,10 +9,10 @@ use crate::cluster::ledger::Store;
 use crate::daemon::StatusStore;
 use crate::engine::{self, Announcer, Options, Progress, Proof, SyncContext, Wanted};
 use crate::model::schedule::Windows;
-use crate::model::{Code, Outcome, Owner, Report, SyncError, SyncReport};
+use crate::model::{Code, Outcome, Owner, Prerequisite, Report, SyncError, SyncReport};
 use crate::notify::Notifier;
 use crate::plan::dependency;
-use crate::resolve::{ScopedSync, SyncResolver, config};
+use crate::resolve::{ScopedSync, SyncResolver};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
@@ -160,7 +160,7 @@ impl Run {
         since: Instant,
         meter: &Meter,
     ) -> Result<String, SyncError> {
-        for (other, needs_health) in config::prerequisites(sync) {
+        for Prerequisite { owner: other, needs_health } in sync.dependencies() {
             meter.say(&format!("waiting for Sync {other}"));
             let Some(stage) = self.stages.get(&other) else { continue };
             // That pass has a deadline of its own.
@@ -176,20 +176,20 @@ impl Run {
         }
         let deadline = Instant::now() + sync.spec.timeout();
         let proof = &Proof::new(ctx, Some(ctx.manifests.head(since, deadline).await?), deadline);
-        for (owner, needs_health) in config::prerequisites(sync) {
-            let home = match self.roster.iter().find(|known| known.owner() == owner) {
-                Some(known) if known.spec.cluster != sync.spec.cluster => job_for(&self.resolver, known).await?.home,
-                _ => ctx.home.clone(),
+        for Prerequisite { owner, needs_health } in sync.dependencies() {
+            let theirs = match self.roster.iter().find(|known| known.owner() == owner) {
+                Some(known) if known.spec.cluster != sync.spec.cluster => job_for(&self.resolver, known).await?,
+                _ => ctx.clone(),
             };
             // No later pass of this run will change what one that has ended lacks.
             let is_over = self.stages.get(&owner).is_some_and(|stage| stage.borrow().outcome.is_some());
-            if is_over && let Some(root) = Store::new(&home, &owner).root().await? {
+            if is_over && let Some(root) = Store::new(&theirs.home, &owner).root().await? {
                 let unapplied = dependency::lacks_apply(&root).filter(|_| !needs_health);
                 if let Some(lack) = proof.lack(&root).await.or(unapplied) {
                     return Err(SyncError::new(Code::Dependency, format!("it depends on Sync {owner}, but {lack}")));
                 }
             }
-            let ready = engine::await_ready(&home, Wanted { owner: &owner, needs_health, proof }, deadline);
+            let ready = engine::await_ready(&theirs, Wanted { owner: &owner, needs_health, proof }, deadline);
             Announcer::of_dependency(ctx, &owner).during(ready).await?;
         }
         Ok(proof.revision())

@@ -3,7 +3,7 @@
 use crate::api::sync::Sync;
 use crate::engine::{Drift, ObjectCache, SyncContext};
 use crate::model::schedule::Schedule;
-use crate::model::{ApiResource, ObjectId, Owner, SyncError, SyncReport};
+use crate::model::{ApiResource, ObjectId, Prerequisite, SyncError, SyncReport};
 use crate::notify::Notifier;
 use crate::resolve::{ScopedSync, SyncResolver};
 use crate::source::{self, Tenant};
@@ -48,8 +48,7 @@ pub struct Triggers {
     pub folder: Option<PathBuf>,
     /// Secrets and ConfigMaps, by name, in the owner's namespace of the agent's own cluster.
     pub references: Vec<(ApiResource, String)>,
-    /// Each with whether it must be healthy.
-    pub depends_on: Vec<(Owner, bool)>,
+    pub depends_on: Vec<Prerequisite>,
     /// A tenant is told nothing about a dependency in another namespace.
     pub is_tenant: bool,
 }
@@ -98,7 +97,7 @@ impl Adapter for SyncAdapter {
             repository: spec.source.repo.as_deref().map(source::repository_key),
             folder: spec.source.dir.clone().filter(|_| self.tenant.is_none()),
             references: crate::resolve::references(&self.sync),
-            depends_on: crate::resolve::config::prerequisites(&self.sync).collect(),
+            depends_on: self.sync.dependencies().collect(),
             is_tenant: self.tenant.is_some(),
         }
     }

@@ -4,8 +4,7 @@ use super::SyncEvent;
 use super::passes::known_answer;
 use super::seat::{Head, Life, Seat, State};
 use crate::engine::{self, Announcer, Artifact, Proof, SyncContext, Wanted};
-use crate::model::ledger::Settings;
-use crate::model::{Action, Code, Outcome, Owner, SyncError, SyncReport};
+use crate::model::{Action, Code, Outcome, Owner, Prerequisite, SyncError, SyncReport};
 use crate::plan::dependency::UNFINISHED;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -68,7 +67,9 @@ async fn artifact(seat: &Seat, ctx: &SyncContext) -> Option<Arc<dyn Artifact>> {
 async fn each_ready(seat: &Arc<Seat>, ctx: &SyncContext, proof: &Proof<'_>, lacking: &watch::Sender<String>) {
     let triggers = seat.triggers();
     // The first may have changed while the last was awaited.
-    for (owner, needs_health) in std::iter::repeat_n(&triggers.depends_on, triggers.depends_on.len().min(2)).flatten() {
+    for Prerequisite { owner, needs_health } in
+        std::iter::repeat_n(&triggers.depends_on, triggers.depends_on.len().min(2)).flatten()
+    {
         let is_private = triggers.is_tenant && owner.namespace != seat.owner.namespace;
         let announcer = Announcer::of_dependency(ctx, owner);
         let tell = |lack: &str| {
@@ -144,7 +145,7 @@ async fn until_ready(seat: &Seat, ctx: &SyncContext, other: Wanted<'_>, tell: &(
         let ready = async {
             match &served {
                 Some(served) => until_ready_here(seat, ctx, served, other, tell).await,
-                None => until_ready_by_ledger(seat, ctx, other, tell).await,
+                None => until_ready_by_ledger(ctx, other, tell).await,
             }
         };
         tokio::select! {
@@ -169,7 +170,7 @@ async fn until_ready_here(
     let job_of_other = other.read(|state| state.ctx.clone());
     // Only the ledger says that a pass which still waits for health has applied all.
     if !wanted.needs_health && job_of_other.as_ref().is_none_or(|ctx| !ctx.policy.observe) {
-        return until_ready_by_ledger(seat, job_of_other.as_deref().unwrap_or(ctx), wanted, tell).await;
+        return until_ready_by_ledger(job_of_other.as_deref().unwrap_or(ctx), wanted, tell).await;
     }
     let is_skipped = |state: &State| state.last.as_ref().is_some_and(|last| last.outcome == Outcome::Skipped);
     let is_ready = |state: &State| {
@@ -196,23 +197,15 @@ async fn until_ready_here(
         };
         // It is paused, and what it applied before may well be running.
         tokio::select! {
-            () = until_ready_by_ledger(seat, job_of_other.as_deref().unwrap_or(ctx), wanted, tell) => return,
+            () = until_ready_by_ledger(job_of_other.as_deref().unwrap_or(ctx), wanted, tell) => return,
             () = other.until(|state| !is_skipped(state)) => {}
         }
     }
 }
 
-async fn until_ready_by_ledger(seat: &Seat, ctx: &SyncContext, wanted: Wanted<'_>, tell: &(impl Fn(&str) + Sync)) {
-    let other = wanted.owner;
-    // A tenant can forge a ledger in its own namespace, and must not learn by that what it may not read.
-    let is_forgeable = seat.triggers().is_tenant && other.namespace == seat.owner.namespace;
-    let reader = |settings: &Settings| match &settings.service_account_name {
-        Some(account) if is_forgeable => ctx.home.as_service_account(&other.namespace, account),
-        None if is_forgeable => ctx.target.clone(),
-        _ => ctx.home.clone(),
-    };
+async fn until_ready_by_ledger(ctx: &SyncContext, wanted: Wanted<'_>, tell: &(impl Fn(&str) + Sync)) {
     tell("its state is being read");
-    Box::pin(engine::until_ready(&ctx.home, wanted, reader, tell)).await;
+    Box::pin(engine::until_ready(ctx, wanted, tell)).await;
 }
 
 /// A config file with a cycle is refused as a whole, but custom resources arrive one by one.
@@ -220,7 +213,7 @@ fn cycle(seat: &Seat) -> Option<SyncError> {
     let (mut paths, mut seen) = (vec![vec![seat.owner.clone()]], HashSet::new());
     while let Some(path) = paths.pop() {
         let Some(last) = path.last().and_then(|last| seat.shared.seat(&last.label())) else { continue };
-        for (next, _) in &last.triggers().depends_on {
+        for Prerequisite { owner: next, .. } in &last.triggers().depends_on {
             let path = [&path[..], std::slice::from_ref(next)].concat();
             if *next == seat.owner {
                 let is_visible = |owner: &&Owner| !seat.triggers().is_tenant || owner.namespace == seat.owner.namespace;

@@ -32,6 +32,8 @@ pub struct SyncContext {
     pub agent: Arc<str>,
     /// The namespace that the agent runs in, which is never deleted.
     pub agent_namespace: Option<String>,
+    /// Whether the owner is a tenant's, and so may learn nothing that its own account could not.
+    pub is_tenant: bool,
     /// Objects and their API versions that start the ledger if there is none: what Gardener left.
     pub inherited: Arc<[(ObjectId, String)]>,
     pub options: Options,
@@ -146,6 +148,9 @@ pub trait Siblings: Send + Sync {
     /// One that is not read by `deadline` counts as unreadable.
     fn family<'a>(&'a self, run: &'a OperationContext<'a>, deadline: Instant) -> BoxFuture<'a, Family>;
 
+    /// Absent for a Sync that this agent does not know, or that has the same cluster.
+    fn in_other_cluster<'a>(&'a self, owner: &'a Owner) -> BoxFuture<'a, Result<Option<SyncContext>, SyncError>>;
+
     /// The source of the Sync of `root` at `revision`. Absent unless it follows the same repository and ref.
     fn in_step<'a>(
         &'a self,
@@ -201,6 +206,7 @@ impl SyncContext {
             cache,
             agent,
             agent_namespace: None,
+            is_tenant: false,
             inherited: Arc::default(),
             options: Options::default(),
             is_retiring: false,

@@ -230,7 +230,8 @@ impl Runner<'_, '_> {
                 return Err(want.problem(Code::Conflict, what).into());
             }
             // What is in the way by chance is only applied over. What Helm has left of this very hook is replaced.
-            if !hooks::runs(&want.id) && !(want.is_chart_hook() && meta.annotation(hooks::HELM_HOOK).is_some()) {
+            let is_from_helm = want.is_chart_hook() && meta.annotation(hooks::HELM_HOOK).is_some();
+            if !hooks::runs(&want.id) && !is_from_helm {
                 return Ok(());
             }
             let (id, body) = (&want.id, want.value());

@@ -1,10 +1,14 @@
 //! Asks of each dependency that follows the same repository and ref whether it has proved the commit at hand.
 
 use super::run::Memo;
+use super::status::{add_health, last_recorded};
 use super::{Artifact, SyncContext};
-use crate::cluster::ledger::Store;
+use crate::cluster::Cluster;
+use crate::cluster::ledger::{Store, Stored};
 use crate::model::ledger::LedgerRoot;
-use crate::model::{Digest, Owner};
+use crate::model::{
+    ApiErrorKind, ApiResource, Code, Digest, Outcome, Owner, Partial, Prerequisite, SyncError, SyncReport,
+};
 use crate::plan::dependency;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -61,30 +65,75 @@ impl<'a> Proof<'a> {
         dependency::lacks_commit(root, artifact.revision(), identity, chrono::Utc::now())
     }
 
+    /// Why the objects of this ledger, in the cluster of `there`, are not healthy. Their verdicts are added to `report`.
+    pub(super) async fn lack_of_health(
+        &self,
+        there: &SyncContext,
+        stored: &Stored,
+        report: &mut SyncReport,
+    ) -> Result<Option<String>, SyncError> {
+        let LedgerRoot { owner, settings, .. } = &stored.ledger.root;
+        // A tenant can forge a ledger in its own namespace, and must not learn by that what it may not read.
+        let is_forgeable = self.ctx.is_tenant && owner.namespace == self.ctx.policy.owner.namespace;
+        let reader = match &settings.service_account_name {
+            Some(account) if is_forgeable => there.home.as_service_account(&owner.namespace, account),
+            None if is_forgeable => there.target.clone(),
+            _ => there.home.clone(),
+        };
+        if matches!(report.outcome, Outcome::Succeeded | Outcome::Held) {
+            add_health(&SyncContext::recorded(&reader, owner, settings, "".into()), stored, report).await?;
+        }
+        Ok(dependency::lacks_health(report))
+    }
+
     /// A commit that changes nothing for the Sync of `root` has passed it unproved, so its own dependencies count too.
     async fn indirect_lack(&self, root: &LedgerRoot, artifact: &dyn Artifact) -> Option<String> {
-        let (mut open, mut seen) = (root.settings.depends_on.clone(), HashSet::from([self.ctx.policy.owner.clone()]));
-        while let Some(owner) = open.pop().filter(|_| seen.len() <= MAX_INDIRECT) {
-            if !seen.insert(owner.clone()) {
+        let own = &self.ctx.policy.owner;
+        let mut open = root.settings.depends_on.clone();
+        let mut seen = HashSet::from([own.clone()]);
+        while let Some(next) = open.pop().filter(|_| seen.len() <= MAX_INDIRECT) {
+            if !seen.insert(next.owner.clone()) {
                 continue;
             }
-            let lack = match Store::new(&self.ctx.home, &owner).root().await {
-                Ok(None) => None,
-                Ok(Some(theirs)) => {
-                    open.extend(theirs.settings.depends_on.iter().cloned());
-                    self.own_lack(&theirs, artifact).await
-                }
-                Err(problem) => Some(problem.message),
-            };
-            match lack {
-                Some(lack) if owner.namespace == self.ctx.policy.owner.namespace => {
-                    return Some(format!("it depends on the Sync {owner} in turn, and {lack}"));
+            let lack = Box::pin(self.lack_in_turn(&next, artifact, &mut open)).await;
+            match lack.unwrap_or_else(|problem| Some(problem.message)) {
+                Some(lack) if next.owner.namespace == own.namespace => {
+                    return Some(format!("it depends on the Sync {} in turn, and {lack}", next.owner));
                 }
                 Some(_) => return Some("it depends on a Sync of another namespace in turn, which is not ready".into()),
                 None => {}
             }
         }
         None
+    }
+
+    /// The dependencies of `other` are added to `open`.
+    async fn lack_in_turn(
+        &self,
+        other: &Prerequisite,
+        artifact: &dyn Artifact,
+        open: &mut Vec<Prerequisite>,
+    ) -> Result<Option<String>, SyncError> {
+        let Some(siblings) = &self.ctx.siblings else { return Ok(None) };
+        let elsewhere = siblings.in_other_cluster(&other.owner).await?;
+        let there = elsewhere.as_ref().unwrap_or(self.ctx);
+        let (mut report, stored) = match last_recorded(&there.home, &other.owner).await {
+            Err(problem) if problem.code == Code::NotFound || is_forbidden(&there.home, &other.owner).await => {
+                return Ok(None);
+            }
+            read => read?,
+        };
+        let root = &stored.ledger.root;
+        open.extend(root.settings.depends_on.iter().cloned());
+        let lack = self.own_lack(root, artifact).await;
+        let is_in_step = || async {
+            dependency::is_at(root, artifact.revision())
+                || self.theirs.get(root.owner.clone(), self.identity_in(root, artifact)).await.is_some()
+        };
+        match lack.is_none() && other.needs_health && is_in_step().await {
+            true => self.lack_of_health(there, &stored, &mut report).await,
+            false => Ok(lack),
+        }
     }
 
     async fn identity_in(&self, root: &LedgerRoot, ours: &dyn Artifact) -> Option<Option<Digest>> {
@@ -94,4 +143,10 @@ impl<'a> Proof<'a> {
             Err(_) => None,
         })
     }
+}
+
+/// A Sync whose ledger this account may not read is left to the Sync that depends on it directly.
+async fn is_forbidden(home: &Cluster, owner: &Owner) -> bool {
+    let read = home.get::<Partial>(&ApiResource::secrets(), &owner.namespace, &owner.record_name()).await;
+    read.is_err_and(|refusal| refusal.why == ApiErrorKind::Forbidden)
 }

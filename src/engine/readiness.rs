@@ -1,12 +1,12 @@
 //! Waiting, by watch, until a Sync that is served elsewhere is applied and healthy.
 
-use super::status::{add_health, last_recorded};
+use super::status::last_recorded;
 use super::verdict::STATUS_GRACE;
 use super::{Proof, SyncContext};
 use crate::cluster::{Change, Cluster, Query, locked};
 use crate::model::id::split_api_version;
-use crate::model::ledger::{Controls, Settings};
-use crate::model::{ApiResource, Code, ObjectReport, Outcome, Owner, Partial, Policy, SyncError, SyncReport};
+use crate::model::ledger::Controls;
+use crate::model::{ApiResource, Code, ObjectReport, Owner, Partial, Policy, SyncError, SyncReport};
 use crate::plan::dependency::{self, NEVER_APPLIED};
 use futures::FutureExt as _;
 use futures::stream::{BoxStream, SelectAll, StreamExt as _};
@@ -40,21 +40,17 @@ pub fn awaits_dependencies(policy: &Policy, controls: Option<&Controls>) -> bool
 }
 
 /// As [`until_ready`], with `Code::Dependency` at the deadline.
-pub async fn await_ready(cluster: &Cluster, wanted: Wanted<'_>, deadline: Instant) -> Result<(), SyncError> {
+pub async fn await_ready(ctx: &SyncContext, wanted: Wanted<'_>, deadline: Instant) -> Result<(), SyncError> {
     let owner = wanted.owner;
     let lack = Mutex::new("its state could not be read in time".to_owned());
-    let ready = until_ready(cluster, wanted, |_| cluster.clone(), |newest| *locked(&lack) = newest.into());
+    let ready = until_ready(ctx, wanted, |newest| *locked(&lack) = newest.into());
     let late = |_| SyncError::new(Code::Dependency, format!("timed out waiting for Sync {owner}: {}", locked(&lack)));
     timeout_at(deadline.max(Instant::now() + REST).into(), ready).await.map_err(late)
 }
 
-/// `reader` gives the account that reads the objects which the ledger names, and `tell` hears what is lacking.
-pub async fn until_ready(
-    home: &Cluster,
-    wanted: Wanted<'_>,
-    reader: impl Fn(&Settings) -> Cluster,
-    tell: impl Fn(&str),
-) {
+/// `ctx` leads to the wanted Sync's cluster, and `tell` hears what is lacking.
+pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&str)) {
+    let home = &ctx.home;
     let (owner, mut cues, mut patience) = (wanted.owner, Cues::default(), STATUS_GRACE);
     loop {
         let read = async {
@@ -68,11 +64,8 @@ pub async fn until_ready(
             if !wanted.needs_health {
                 return Ok((dependency::lacks_apply(root), report));
             }
-            if matches!(report.outcome, Outcome::Succeeded | Outcome::Held) {
-                add_health(&SyncContext::recorded(&reader(settings), owner, settings, "".into()), &stored, &mut report)
-                    .await?;
-            }
-            Ok::<_, SyncError>((dependency::lacks_health(&report), report))
+            let lack = wanted.proof.lack_of_health(ctx, &stored, &mut report).await?;
+            Ok::<_, SyncError>((lack, report))
         };
         match Box::pin(read).await {
             Ok((None, _)) => return,

@@ -190,7 +190,7 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub follows: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub depends_on: Vec<Owner>,
+    pub depends_on: Vec<super::Prerequisite>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rollback_on_failure: bool,
     pub default_namespace: String,

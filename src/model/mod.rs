@@ -31,7 +31,7 @@ pub use id::{GroupKind, ObjectId};
 pub use keys::SecretData;
 pub use live::{Live, Meta, Partial, View};
 pub use manifest::{ChartPart, Manifest, Position, Rendered};
-pub use owner::Owner;
+pub use owner::{Owner, Prerequisite};
 pub use policy::Policy;
 pub use problem::{Code, SyncError};
 pub use redactor::Redactor;

@@ -20,6 +20,17 @@ pub enum OwnerKind {
     ManagedResource,
 }
 
+/// A Sync that another waits for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Prerequisite {
+    #[serde(flatten)]
+    pub owner: Owner,
+    /// Otherwise it need only be applied.
+    #[serde(default)]
+    pub needs_health: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Owner {
     pub kind: OwnerKind,

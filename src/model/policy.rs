@@ -16,7 +16,7 @@ pub struct Policy {
     pub default_namespace: String,
     /// See `SourceSpec::followed`.
     pub follows: Option<String>,
-    pub depends_on: Vec<Owner>,
+    pub depends_on: Vec<super::Prerequisite>,
     /// Absent: as the ledger recorded.
     pub keep_objects: Option<bool>,
     /// Absent: as the ledger recorded.

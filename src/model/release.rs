@@ -104,6 +104,12 @@ impl RenderSettings {
         Self { path: spec.source.path.clone(), helm, substitute: spec.substitute.clone() }
     }
 
+    /// A digest of the inline variables, and of the names of the Secrets and ConfigMaps that are read.
+    pub fn references(&self) -> Digest {
+        let values_from = self.helm.as_ref().map(|helm| &helm.values_from).filter(|from| !from.is_empty());
+        Digest::of([serde_json::json!([self.substitute, values_from]).to_string()])
+    }
+
     /// With a chart's range of versions narrowed to the one that was taken.
     pub fn at_chart_version(mut self, version: Option<&str>) -> Self {
         if let Some((chart, version)) = self.helm.as_mut().and_then(|helm| helm.chart.as_mut()).zip(version) {

@@ -17,6 +17,8 @@ pub struct File {
     pub origin: String,
     /// None until it has been read from the source.
     content: Option<Vec<u8>>,
+    /// Present once the content has been decrypted.
+    ciphertext: Option<Vec<u8>>,
 }
 
 impl File {
@@ -24,15 +26,20 @@ impl File {
         self.content.as_deref().unwrap_or_default()
     }
 
-    pub fn replace(&mut self, content: Vec<u8>) {
-        self.content = Some(content);
+    /// The content as the source has it.
+    pub fn as_committed(&self) -> &[u8] {
+        self.ciphertext.as_deref().unwrap_or(self.content())
+    }
+
+    pub fn set_plaintext(&mut self, plaintext: Vec<u8>) {
+        self.ciphertext = self.content.replace(plaintext);
     }
 }
 
 impl Copy {
     /// Adds the file `path` of the source, to be read only if the program has to run.
     pub fn refer(&mut self, place: String, path: String) {
-        self.files.entry(place).or_insert(File { origin: path, content: None });
+        self.files.entry(place).or_insert(File { origin: path, content: None, ciphertext: None });
     }
 
     pub fn put(&mut self, place: String, origin: String, content: Vec<u8>) -> Result<(), SyncError> {
@@ -40,7 +47,7 @@ impl Copy {
         if self.files.len() >= limits::FILES {
             return Err(limits::exceeded(format!("with {origin}, the copy"), format!("{} files", limits::FILES)));
         }
-        self.files.insert(place, File { origin, content: Some(content) });
+        self.files.insert(place, File { origin, content: Some(content), ciphertext: None });
         Ok(())
     }
 

@@ -104,10 +104,16 @@ impl SyncResolver {
     /// Secrets and ConfigMaps are read once, on first use, so a daemon keeps the job for its polls and builds a new one
     /// when one of them changes. Folders are read again on each use.
     pub async fn context(&self, scoped: &ScopedSync) -> Result<SyncContext, SyncError> {
+        let ctx = self.unregistered(scoped).await?;
+        locked(&self.0.caches).insert(scoped.sync.owner(), Arc::downgrade(&scoped.cache));
+        Ok(ctx)
+    }
+
+    /// As `context`, without offering the Sync's cache to its siblings.
+    async fn unregistered(&self, scoped: &ScopedSync) -> Result<SyncContext, SyncError> {
         let (sync, cluster) = (&scoped.sync, scoped.sync.spec.cluster.clone().unwrap_or_default());
         let (home, target) = self.connect(scoped).await?;
         let policy = Policy { service_account_name: scoped.account(), ..Policy::of_sync(sync) };
-        locked(&self.0.caches).insert(sync.owner(), Arc::downgrade(&scoped.cache));
         let reader = Reader { cluster: target.clone(), ledger: Some(Store::new(&home, &sync.owner())) };
         let manifests = Arc::new(SyncSource::new(self, scoped, Some(reader)));
         let siblings =
@@ -115,7 +121,7 @@ impl SyncResolver {
         let is_own_cluster = cluster.context.is_none() && cluster.secret_ref.is_none();
         let agent_namespace = self.0.agent_namespace.clone().filter(|_| is_own_cluster);
         let ctx = SyncContext::new(policy, target, home, manifests, scoped.cache.clone(), self.agent());
-        Ok(SyncContext { siblings: Some(siblings), agent_namespace, ..ctx })
+        Ok(SyncContext { siblings: Some(siblings), agent_namespace, is_tenant: scoped.tenant.is_some(), ..ctx })
     }
 
     /// The Sync's cluster as the agent, and as the Sync's account.

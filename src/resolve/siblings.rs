@@ -12,7 +12,7 @@ use crate::cluster::{Cluster, Target, locked};
 use crate::engine::context::Siblings;
 use crate::engine::moves::{Family, Member, SpecState};
 use crate::engine::run::{OperationContext, all};
-use crate::engine::{Artifact, ManifestSource as _, first_of};
+use crate::engine::{Artifact, ManifestSource as _, SyncContext, first_of};
 use crate::model::chart::Purpose;
 use crate::model::ledger::{Entries, LedgerRoot};
 use crate::model::{Code, Owner, Policy, Rendered, Revision, SyncError};
@@ -36,6 +36,19 @@ pub struct Search {
 }
 
 impl Siblings for Search {
+    fn in_other_cluster<'a>(&'a self, owner: &'a Owner) -> BoxFuture<'a, Result<Option<SyncContext>, SyncError>> {
+        let known = locked(&self.resolver.0.roster).known(Vec::new()).remove(owner);
+        async move {
+            match known.filter(|known| known.sync.spec.cluster != self.scoped.sync.spec.cluster) {
+                Some(Known { sync, tenant, .. }) => {
+                    self.resolver.unregistered(&ScopedSync { sync, tenant, cache: Arc::default() }).await.map(Some)
+                }
+                None => Ok(None),
+            }
+        }
+        .boxed()
+    }
+
     fn in_step<'a>(
         &'a self,
         root: &'a LedgerRoot,

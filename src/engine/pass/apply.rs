@@ -200,9 +200,13 @@ impl Pass<'_> {
         };
         let has_changed = self.has_changed_something();
         awaited.iter_mut().filter(|it| has_changed || is_older(it)).for_each(WaitTarget::expect_recovery);
-        let ended = if self.session.is_locked() {
+        if self.session.is_locked() {
             // So that others, and repairs after a restart, know what has been written so far.
             self.record_progress().await?;
+        }
+        let deadline = self.run.deadline;
+        self.run.deadline = deadline.min(self.end_of_probation().unwrap_or(deadline));
+        let ended = if self.session.is_locked() {
             self.session.meanwhile(&self.run, wait::until_healthy(&self.run, &mut awaited, what)).await
         } else {
             self.session.unlock_writes();
@@ -210,6 +214,7 @@ impl Pass<'_> {
             self.session.lock_writes().await;
             Ok(ended)
         };
+        self.run.deadline = deadline;
         for (at, WaitTarget { id, verdict, .. }) in chosen.into_iter().zip(awaited) {
             self.run.ctx.cache.set_verdict(&id, verdict.clone());
             self.round.items[at].live.iter_mut().for_each(|live| live.verdict = Some(verdict.clone()));

@@ -84,16 +84,15 @@ impl Pass<'_> {
             self.session.unlock(&self.run).await;
             self.run.ctx.tell(Progress::Applied);
         }
-        self.run.deadline = self.run.deadline.min(self.end_of_probation().unwrap_or(self.run.deadline));
         let applied = (0..self.round.items.len()).filter(|&at| self.round.items[at].is_applied()).collect();
         self.await_items(applied, Vec::new(), "the objects to be healthy").await
     }
 
     /// Under `rollbackOnFailure`, a release has one `timeout` to become healthy, however many commits interrupt the wait.
-    fn end_of_probation(&self) -> Option<Instant> {
+    pub(super) fn end_of_probation(&self) -> Option<Instant> {
         let policy = &self.run.ctx.policy;
         let release = self.round.base.as_ref()?.root.history.last().filter(|_| policy.rollback_on_failure)?;
-        let is_awaited = release.applied && release.outcome == Outcome::Skipped && release.healthy.is_none();
+        let is_awaited = release.outcome == Outcome::Skipped && release.healthy.is_none();
         let waited = (Utc::now() - release.at).to_std().ok()?;
         let is_ours = release.manifests == self.round.release.manifests && !self.has_changed_something();
         (is_awaited && is_ours).then(|| Instant::now() + policy.timeout.saturating_sub(waited).max(LAST_LOOK))

@@ -3,7 +3,7 @@
 use super::{Pass, Round};
 use crate::engine::user_name;
 use crate::model::ledger::{Ledger, LedgerRoot, Role};
-use crate::model::release::Release;
+use crate::model::release::{Release, RenderSettings};
 use crate::model::{Code, Digest, Outcome, SyncError};
 use crate::plan::history::{self, LISTED, Seen};
 use crate::plan::prune::{PruneAction, PruneCandidate};
@@ -24,13 +24,13 @@ impl Pass<'_> {
         let created = created.flat_map(|item| images::changes(&Value::Null, &item.want.value()));
         let mut images = Vec::new();
         let held_a_secret = |item: &Item| base.entries.get(&item.want.id).is_some_and(|it| it.conceals);
-        let changed = written.iter().flat_map(|item| {
-            item.images.iter().map(|change| (change.clone(), held_a_secret(item) && !item.want.conceals))
-        });
+        let changed = written.iter().flat_map(|item| item.images.iter().map(|it| (it.clone(), held_a_secret(item))));
+        let was_shown = |image: &String| base.root.history.iter().flat_map(|it| &it.images).any(|it| it.to == *image);
         for (mut change, was_secret) in changed.chain(created.map(|change| (change, false))) {
             // The secret that the earlier image held is no longer known, so it cannot be masked by its value.
             let is_hidden = was_secret || mask(&change.to) != change.to;
-            change.from = change.from.map(|from| if is_hidden { "***".into() } else { mask(&from) });
+            change.from =
+                change.from.map(|from| if is_hidden && !was_shown(&from) { "***".into() } else { mask(&from) });
             change.to = mask(&change.to);
             images.extend((images.len() < LISTED && !images.contains(&change)).then_some(change));
         }
@@ -39,7 +39,7 @@ impl Pass<'_> {
         let charts = round.charts.iter().map(|plan| &plan.chart);
         let settings = round.returns_to.as_ref().and_then(|release| release.settings.clone());
         let settings = settings.or(self.run.ctx.manifests.settings());
-        let vars = settings.as_ref().and_then(|it| Some(&it.substitute.as_ref()?.vars));
+        let references = settings.as_ref().map(RenderSettings::references).unwrap_or_default();
         let version = charts.clone().next().map(|chart| chart.version.as_str());
         self.round.release = Release {
             revision: round.applying.clone(),
@@ -47,7 +47,7 @@ impl Pass<'_> {
             repeats: round.returns_to.as_ref().map(Release::origin),
             manifests: Some(Digest::of([manifests.to_le_bytes()])),
             identity: Some(round.identity),
-            basis: round.basis.map(|basis| Digest::of([basis.as_ref(), format!("{vars:?}").as_bytes()])),
+            basis: round.basis.map(|basis| Digest::of([basis, references])),
             settings: settings.map(|settings| settings.at_chart_version(version)),
             charts: charts.take(LISTED).map(|chart| format!("{} {}", chart.name, chart.version)).collect(),
             images,
@@ -91,8 +91,8 @@ impl Pass<'_> {
         };
         // The failure that a fallback reports is that of the release before.
         let is_clean_fallback = round.fallback.is_some() && round.is_applied && outcome == Outcome::Failed;
-        // A wait for health that was cut short goes on in the next pass.
-        let is_cut_short = round.is_applied && errors.iter().any(|it| it.code == Code::Cancelled);
+        // A rollout that was cut short goes on in the next pass.
+        let is_cut_short = errors.iter().any(|it| it.code == Code::Cancelled);
         let release = Release {
             outcome: match () {
                 () if is_clean_fallback => Outcome::Succeeded,

@@ -1,41 +1,45 @@
 //! What a chart's output depends on. Only a change to that starts a release, and so generates anything anew.
 
 use super::chart::ROOT;
-use super::within_subcharts;
+use super::{archive, schema, within_subcharts};
 use crate::model::chart::Inputs;
 use crate::model::{Digest, SyncError};
 use crate::render::copy::{Copy, File};
 use crate::render::walk::CHART_FILE;
-use crate::render::{paths, yaml};
+use crate::render::{RenderContext, paths, sops, yaml};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 /// Of a chart's other files, together. Helm itself cannot store a chart with nearly as much.
 const MAX_KEPT_BYTES: usize = 8 << 20;
 
-/// The template functions whose result differs from one render to the next, apart from `now`.
-const GENERATORS: [&str; 20] = [
+/// With `DERIVERS` and `now`, the template functions whose result differs from one render to the next.
+const GENERATORS: [&str; 10] = [
     "randAlpha",
     "randAlphaNum",
     "randAscii",
     "randBytes",
     "randInt",
     "randNumeric",
-    "shuffle",
     "uuidv4",
+    "genPrivateKey",
+    "keys",
+    "values",
+];
+/// These make a new result from a text, so no render shows whether that text has changed.
+const DERIVERS: [&str; 10] = [
+    "shuffle",
     "bcrypt",
     "htpasswd",
     "encryptAES",
     "genCA",
     "genCAWithKey",
-    "genPrivateKey",
     "genSelfSignedCert",
     "genSelfSignedCertWithKey",
     "genSignedCert",
     "genSignedCertWithKey",
-    "keys",
-    "values",
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,15 +66,39 @@ fn role_of(place: &str) -> Option<Role> {
 }
 
 /// `copy` with `files`, as `Survey::other_files` gave them, in place of its own other files.
-pub fn with_other_files(copy: &Copy, files: &BTreeMap<String, String>) -> Result<Copy, SyncError> {
-    let (mut then, is_other) = (Copy::default(), |place: &str| role_of(place) == Some(Role::Other));
+pub fn with_other_files(ctx: &RenderContext, copy: &Copy, files: &BTreeMap<String, String>) -> Result<Copy, SyncError> {
+    let is_other = |place: &str| role_of(place) == Some(Role::Other);
+    let mut then = Copy::default();
     for (place, file) in copy.files.iter().filter(|(place, _)| !is_other(place)) {
         then.put(place.clone(), file.origin.clone(), file.content().into())?;
     }
     for (place, content) in files.iter().filter(|(place, _)| is_other(place)) {
-        then.put(place.clone(), place.clone(), BASE64_STANDARD.decode(content).unwrap_or_default())?;
+        let content = BASE64_STANDARD.decode(content).unwrap_or_default();
+        let plaintext = sops::decrypt(ctx, place, &content, &mut Vec::new()).ok().flatten();
+        then.put(place.clone(), place.clone(), plaintext.unwrap_or(content))?;
     }
+    // Whoever may write the ledger chooses these files, so they get the checks that the source's do.
+    archive::unpack_all(&mut then, ROOT)?;
+    schema::check(&mut then, ctx.options, &mut Vec::new())?;
     Ok(then)
+}
+
+/// Whether `text`, a path or a pattern in a template, may name the file at `path`.
+fn may_name(text: &str, path: &str) -> bool {
+    const WILDCARDS: [char; 7] = ['*', '?', '{', '}', '[', ']', '%'];
+    match (text.split_once(WILDCARDS), text.rsplit_once(WILDCARDS)) {
+        (Some((start, _)), _) if !start.is_empty() => path.starts_with(start),
+        (_, Some((_, end))) => !end.is_empty() && path.ends_with(end),
+        _ => text == path,
+    }
+}
+
+/// A file of settings as JSON, and any other as it is.
+fn meaning(role: Role, file: &File) -> Cow<'_, [u8]> {
+    match (role == Role::Settings).then(|| yaml::values(file.content())) {
+        Some(Ok(all)) => all.into_iter().map(|(_, value)| value).collect::<Value>().to_string().into_bytes().into(),
+        _ => file.content().into(),
+    }
 }
 
 /// A chart's copy, as Helm is about to see it.
@@ -87,12 +115,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn inputs(&self, release_name: &str, namespace: &str, upgrades: u64) -> Inputs {
-        let digest = |(role, place, file): &(Role, &str, &File)| {
-            let documents =
-                Some(file.content()).filter(|_| *role == Role::Settings).and_then(|it| yaml::values(it).ok());
-            let meaning = documents.map(|all| all.into_iter().map(|(_, value)| value).collect::<Value>().to_string());
-            Digest::of([place.as_bytes(), meaning.as_ref().map_or(file.content(), String::as_bytes)])
-        };
+        let digest = |(role, place, file): &(Role, &str, &File)| Digest::of([place.as_bytes(), &meaning(*role, file)]);
         // An empty file, such as an ignore file that has been applied already, changes nothing.
         let of = |roles: &[Role]| {
             let counts = |(role, _, file): &&(Role, &str, &File)| {
@@ -108,18 +131,33 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// For `Output::files`.
+    /// For `Output::files`. An encrypted file stays so, since it may be meant for another cluster.
     pub fn other_files(&self) -> Option<BTreeMap<String, String>> {
         let reads_files = self.reads_files();
         let files = self.files.iter().filter(|(role, ..)| *role == Role::Other && reads_files);
         let is_small = files.clone().map(|(.., file)| file.content().len()).sum::<usize>() <= MAX_KEPT_BYTES;
-        is_small
-            .then(|| files.map(|(_, place, file)| ((*place).into(), BASE64_STANDARD.encode(file.content()))).collect())
+        is_small.then(|| {
+            files.map(|(_, place, file)| ((*place).into(), BASE64_STANDARD.encode(file.as_committed()))).collect()
+        })
+    }
+
+    /// Whether a file that differs from `earlier` is named by the chart, and may go into a value that is generated.
+    pub fn may_derive_from_change(&self, earlier: &BTreeMap<String, String>) -> bool {
+        let Some(now) = self.other_files().filter(|_| self.may_call(&DERIVERS)) else { return false };
+        let changed = now.keys().chain(earlier.keys()).filter(|place| now.get(*place) != earlier.get(*place));
+        let changed: Vec<_> = changed.filter_map(|place| paths::within(ROOT, place)).map(within_subcharts).collect();
+        let files = self.files.iter().filter(|(role, ..)| matches!(role, Role::Settings | Role::Template));
+        let mut texts =
+            files.map(|(role, _, file)| meaning(*role, file)).chain([self.values.to_string().into_bytes().into()]);
+        texts.any(|text| {
+            let text = String::from_utf8_lossy(&text);
+            text.split(['"', '`']).any(|quoted| changed.iter().any(|path| may_name(quoted, path)))
+        })
     }
 
     /// False only if two renders are sure to agree.
     pub fn may_generate(&self) -> bool {
-        self.may_tell_the_time() || self.may_call(&GENERATORS)
+        self.may_tell_the_time() || self.may_call(&[GENERATORS, DERIVERS].concat())
     }
 
     pub fn may_tell_the_time(&self) -> bool {
@@ -149,5 +187,18 @@ impl<'a> Survey<'a> {
         let files = self.files.iter().filter(|(role, ..)| roles.contains(role)).map(|(.., file)| file.content());
         let mut found = files.chain([values.as_bytes()]).flat_map(|text| text.split(|it| !it.is_ascii_alphanumeric()));
         found.any(|found| words.iter().any(|word| word.as_bytes() == found))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::may_name;
+
+    #[test]
+    fn a_file_is_named_by_its_path_or_by_a_pattern_that_is_more_than_a_wildcard() {
+        for text in ["files/a.txt", "files/*", "files/%s.txt", "**.txt", "files/{a,b}.txt"] {
+            assert!(may_name(text, "files/a.txt") && !may_name(text, "README.md"), "{text}");
+        }
+        assert!(["*", "", "%s", "a.txt"].iter().all(|text| !may_name(text, "files/a.txt")));
     }
 }

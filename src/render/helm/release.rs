@@ -58,8 +58,14 @@ impl Releaser<'_> {
         };
         match &output.files {
             _ if is_unchanged => Ok(chart_of(same, output)),
-            Some(files) if self.is_alike_with(files, &next)? => Ok(chart_of(same, output)),
-            Some(_) => self.fresh(next),
+            Some(files) if self.renderer.survey.may_derive_from_change(files) => self.fresh(next),
+            Some(files) => match self.is_alike_with(files, &next) {
+                Ok(true) => Ok(chart_of(same, output)),
+                Ok(false) => self.fresh(next),
+                // A chart may refuse any upgrade, as for want of a password.
+                Err(_) if self.is_alike_with(files, &same) == Ok(true) => Ok(chart_of(same, output)),
+                Err(problem) => Err(problem),
+            },
             None => self.recover(cluster, &[same], next),
         }
     }

@@ -97,7 +97,7 @@ impl<'a> Renderer<'a> {
         release: &ChartRelease,
         files: &BTreeMap<String, String>,
     ) -> Result<Vec<Manifest>, SyncError> {
-        let copy = inputs::with_other_files(self.copy, files)?;
+        let copy = inputs::with_other_files(self.ctx, self.copy, files)?;
         Renderer::new(self.ctx, self.survey, (&copy, self.opened), self.subject, self.beside)
             .once(release, OwnObjects::Shown)
     }

@@ -27,7 +27,7 @@ pub fn open(ctx: &RenderContext, copy: &mut Copy, secret_places: &[String]) -> R
             inner == "values.yaml" || inner.starts_with("templates/") || inner.starts_with("crds/")
         });
         match sops::decrypt(ctx, &file.origin, file.content(), &mut opened.secret) {
-            Ok(Some(plain)) => file.replace(plain),
+            Ok(Some(plain)) => file.set_plaintext(plain),
             Ok(None) => {}
             Err(problem) if helm_reads_it || problem.code == Code::Timeout => return Err(problem),
             // It may be meant for another cluster's key, so it matters only if a template prints it.

@@ -44,7 +44,7 @@ fn build(ctx: &RenderContext, mut inputs: Inputs) -> Result<Part, SyncError> {
             }
         }
         if let Some(plain) = plain {
-            file.replace(plain);
+            file.set_plaintext(plain);
         }
     }
     let scratch = Scratch::new(!found.is_empty())?;

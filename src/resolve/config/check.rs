@@ -52,7 +52,7 @@ pub(super) fn sync(sync: &Sync) -> Checked {
         name(&format!("{field}.name"), &other.name)?;
         other.namespace.iter().try_for_each(|it| namespace(&format!("{field}.namespace"), it))
     })?;
-    let is_independent = sync.dependencies().all(|other| other != sync.owner());
+    let is_independent = sync.dependencies().all(|other| other.owner != sync.owner());
     require("spec.dependsOn", is_independent, &format!("forms a cycle: {} waits for itself", sync.name))?;
     if !spec.health_rules.is_empty() {
         HealthChecker::new(&spec.health_rules).map_err(|problem| FieldError::caused("spec.healthRules", problem))?;

@@ -8,7 +8,7 @@ mod parse;
 mod tests;
 
 pub use check::{validate, validate_name, validate_namespace};
-pub use order::{cycle, prerequisites};
+pub use order::cycle;
 pub use parse::{Document, parse_spec};
 
 use crate::api::sync::{Sync, SyncSpec};

@@ -5,16 +5,11 @@ use crate::model::Owner;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-/// The Syncs that `sync` waits for, each with whether it must be healthy and not only applied.
-pub fn prerequisites(sync: &Sync) -> impl Iterator<Item = (Owner, bool)> + '_ {
-    sync.dependencies().zip(sync.spec.depends_on.iter().map(|other| other.healthy != Some(false)))
-}
-
 /// Syncs that each wait for the next, and the last for the first.
 pub fn cycle(syncs: &[Arc<Sync>]) -> Option<Vec<Owner>> {
     // A Sync leaves this map once it is known to lead to no cycle.
     let mut unexplored: BTreeMap<_, Vec<_>> =
-        syncs.iter().map(|sync| (sync.owner(), sync.dependencies().collect())).collect();
+        syncs.iter().map(|sync| (sync.owner(), sync.dependencies().map(|it| it.owner).collect())).collect();
     while let Some(start) = unexplored.keys().next().cloned() {
         let (mut on_path, mut path) = (BTreeSet::from([start.clone()]), vec![start]);
         while let Some(current) = path.last() {

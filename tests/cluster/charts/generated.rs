@@ -286,3 +286,29 @@ fn a_looked_up_password_passes_the_variables_unchanged_and_a_generated_one_is_ma
     w.delete("configmaps", "url");
     w.run(&["diff", "--config", &w.config(w.document("app", spec))]).exits(1).says("db://app:***@db");
 }
+
+#[test]
+fn a_file_that_goes_only_into_a_hash_starts_an_upgrade() {
+    let w = chart();
+    w.repo.write("templates/hash.yaml", printing("hash", r#"htpasswd "admin" (.Files.Get "password.txt")"#));
+    w.commit("password.txt", "first");
+    w.sync(&[]).ok();
+    let first = w.value("hash");
+    w.commit("README.md", "Words.\n");
+    assert_at_rest(&w);
+    w.commit("password.txt", "second");
+    w.sync(&[]).ok();
+    assert_ne!(w.value("hash"), first);
+}
+
+#[test]
+fn an_unread_file_changes_nothing_for_a_chart_that_refuses_upgrades() {
+    let w = chart();
+    w.repo.write("templates/guard.yaml", "{{ if .Release.IsUpgrade }}{{ fail \"give the password\" }}{{ end }}");
+    w.repo.write("templates/file.yaml", printing("file", ".Files.Get \"a.txt\"")).write("a.txt", "one").commit();
+    w.sync(&[]).ok();
+    w.commit("README.md", "Words.\n");
+    assert_at_rest(&w);
+    w.commit("a.txt", "two");
+    w.sync(&[]).failed().says("give the password");
+}

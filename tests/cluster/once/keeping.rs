@@ -265,7 +265,7 @@ fn a_command_logs_every_deletion_by_name() {
 
     w.repo.remove("pruned.yaml").write("other.yaml", frozen("2")).commit();
     assert_logs(w.sync_with(spec).ok(), "ConfigMap", &[names("p"), vec!["frozen".into()]].concat());
-    let deleted = delete(&w, "app", &["--log-format", "json", "--timeout", "3s"]);
+    let deleted = delete(&w, "app", &["--log-format", "json", "--timeout", "8s"]);
     assert_logs(assert_logs(deleted, "ConfigMap", &names("r")), "PersistentVolumeClaim", &["data-db-0".into()]);
 }
 

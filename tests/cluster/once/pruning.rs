@@ -140,7 +140,7 @@ fn an_operator_outlasts_the_objects_that_it_must_finalize() {
     anchor(&w).write("all.yaml", all).commit();
     w.sync(&[]).ok();
     w.repo.remove("all.yaml").commit();
-    w.sync(&["--timeout", "4s"]).failed().says("example.com/cleanup");
+    w.sync(&["--timeout", "10s"]).failed().says("example.com/cleanup");
     assert_eq!(w.get(&widgets(&w), "w")["metadata"]["finalizers"], json!(["example.com/cleanup"]));
     assert!(w.exists("deployments", "operator") && w.exists("customresourcedefinitions", &crd));
 

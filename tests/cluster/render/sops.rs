@@ -1,7 +1,9 @@
 //! Files that SOPS has encrypted.
 
 use super::*;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use espalier_lab::{Content, Reply, Server, config_map, secret, unbase64};
+use std::io::Read as _;
 
 /// Makes an age key in the folder `name`, and returns the Sync's setting for it.
 fn new_key(w: &World, name: &str) -> Value {
@@ -105,4 +107,26 @@ fn sops_asks_no_key_service_that_a_file_lists() {
     // sops on its own does ask.
     w.tool("sops", &["decrypt", "repo/s.yaml"]).run().exits(128);
     assert!(!vault.requests().is_empty());
+}
+
+#[test]
+fn a_charts_encrypted_files_are_stored_as_they_are_committed() {
+    let w = world();
+    let spec = json!({"source": {"path": "web"}, "decryption": new_key(&w, "keys")});
+    helm::chart(&w, "web", "", "{{ .Files.Get \"read.yaml\" | sha256sum }}-{{ randAlphaNum 20 }}");
+    seal(&w, "web/read.yaml", "word: marker-read\n", &[]);
+    let sealed = seal(&w, "web/prod.yaml", "word: marker-prod\n", &[]);
+    w.repo.commit();
+    w.sync_with(spec.clone()).ok();
+    let pieces = w.list("secrets").into_iter().flat_map(|it| it["data"].as_object().cloned().unwrap_or_default());
+    let mut stored = String::new();
+    for (_, piece) in pieces {
+        _ = flate2::read::GzDecoder::new(&unbase64(&piece)[..]).read_to_string(&mut stored);
+    }
+    assert!(stored.contains(&BASE64_STANDARD.encode(sealed)));
+    assert!(!stored.contains(&BASE64_STANDARD.encode("word: marker-prod\n")));
+    w.commit("web/README.md", "Words.\n");
+    let mark = w.mark();
+    w.sync_with(spec).ok();
+    assert!(w.object_writes(mark).is_empty());
 }

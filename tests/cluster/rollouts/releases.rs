@@ -300,6 +300,52 @@ fn a_commit_waits_for_the_dependency_of_a_dependency_that_it_leaves_unchanged() 
 }
 
 #[test]
+fn a_commit_waits_for_the_health_of_a_dependency_behind_one_that_has_not_run() {
+    let w = world();
+    w.repo.write("middle/a.yaml", config_map("middle", "1"));
+    ship(&w, "1", "1");
+    let after = |name, other| stage(&w, name, json!({"dependsOn": [{"name": other}], "timeout": "6s"}));
+    let run = |sync: &Value| w.run(&["sync", "--once", "--config", &w.config(sync.clone())]);
+    let (staging, prod) = (stage(&w, "staging", json!({})), after("prod", "middle"));
+    _ = (run(&staging).ok(), run(&after("middle", "staging")).ok(), run(&prod).ok());
+    w.repo.write("staging/web.yaml", deployment("web", 1, "web:2"));
+    ship(&w, "2", "2");
+    run(&staging).ok();
+    run(&prod).failed().says("in turn, and").says("Deployment");
+    assert_eq!(w.value("prod"), "1");
+    w.roll_out("web", true);
+    run(&prod).ok();
+    assert_eq!(w.value("prod"), "2");
+}
+
+#[test]
+fn a_rollback_returns_to_the_secret_that_a_release_named() {
+    let w = world();
+    w.commit("a.yaml", config_map("a", "${word}"));
+    let sync = |name| w.sync_with(json!({"substitute": {"from": [{"secretRef": {"name": name}}]}})).ok();
+    for name in ["good-vars", "bad-vars"] {
+        w.create("secrets", secret(name, json!({"word": format!("from {name}")})));
+        sync(name);
+    }
+    rollback(&w, &[]).ok().says("pinned to release 1");
+    sync("bad-vars");
+    assert_eq!(w.value("a"), "from good-vars");
+}
+
+#[test]
+fn an_image_that_held_a_secret_is_not_shown_once_that_has_left_the_variables() {
+    let w = world();
+    let spec = json!({"substitute": {"from": [{"secretRef": {"name": "vars"}}]}});
+    w.create("secrets", secret("vars", json!({"tag": "first-secret", "word": "other-secret"})));
+    for image in ["web:${tag}", "web:plain"] {
+        w.commit("web.yaml", deployment("web", 1, image).annotated("example.com/word", "${word}"));
+        w.sync_with(spec.clone()).ok();
+        w.edit("secrets", "vars", json!({"data": {"tag": null}}));
+    }
+    w.run(&["history", "app", "-n", &w.ns]).ok().says("web:plain").never_says("first-secret");
+}
+
+#[test]
 fn a_dependency_is_in_step_under_either_name_of_the_default_branch_and_not_while_it_owes_a_rollback() {
     let w = world();
     let run = |sync: &Value| w.run(&["sync", "--once", "--config", &w.config(sync.clone())]);
@@ -349,19 +395,32 @@ fn a_hand_edit_lends_a_release_no_health() {
 
 #[test]
 fn a_stream_of_unrelated_commits_does_not_put_off_rollback_on_failure() {
+    assert_falls_back_under_commits(&world());
+}
+
+#[test]
+fn a_stream_of_unrelated_commits_does_not_put_off_rollback_on_failure_between_waves() {
     let w = world();
+    w.repo.write("later.yaml", config_map("later", "1").annotated("espalier.dev/wave", "1"));
+    assert_falls_back_under_commits(&w);
+}
+
+fn assert_falls_back_under_commits(w: &World) {
     w.commit("web.yaml", deployment("web", 1, "web:good"));
     let config = w.config(w.document("app", json!({"rollbackOnFailure": true, "timeout": "12s"})));
     let daemon = w.daemon(&["--config", &config]);
-    end_rollout(&w, "web", "web:good", true);
+    end_rollout(w, "web", "web:good", true);
     daemon.settle("app", "succeeded");
+    if w.exists("configmaps", "later") {
+        w.repo.write("later.yaml", config_map("later", "2").annotated("espalier.dev/wave", "1"));
+    }
     w.commit("web.yaml", deployment("web", 1, "web:stuck"));
-    until("the rollout", || image(&w) == "web:stuck");
+    until("the rollout", || image(w) == "web:stuck");
     let mut numbers = 0..;
     until("the return", || {
         w.commit("README.md", numbers.next().unwrap().to_string());
         std::thread::sleep(std::time::Duration::from_secs(1));
-        image(&w) == "web:good"
+        image(w) == "web:good"
     });
 }
 
