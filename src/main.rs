@@ -10,6 +10,7 @@ mod health;
 mod model;
 mod network;
 mod notify;
+mod ops;
 mod plan;
 mod render;
 mod resolve;

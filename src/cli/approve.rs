@@ -5,8 +5,8 @@ use super::recorded::{Named, Recorded};
 use super::terminal::{ask, can_ask, print, safe};
 use super::view::{counted, short_id};
 use super::{Context, Exit, Failure, Format};
-use crate::engine;
 use crate::model::report::Approval;
+use crate::{engine, ops};
 
 /// Release, once, exactly the deletions that are held now
 #[derive(clap::Args)]
@@ -52,20 +52,11 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
             return Err(failed("nothing was approved").into());
         }
     }
-    // The serial that was read, not the newest: what a pass has held since then was not seen, and stays held.
-    let (shown, user) = (stored.ledger.root.serial, sync.user(context).await);
-    sync.store
-        .edit(|root| {
-            if root.serial < shown {
-                return Err(failed(format!(
-                    "the ledger of {owner} was replaced, so nothing was approved; see `{status}`"
-                )));
-            }
-            root.controls.approved_through = root.controls.approved_through.max(shown);
-            root.controls.approved_by = Some(user.clone());
-            Ok(())
-        })
-        .await?;
+    if !ops::approve(&sync.store, sync.user(context).await, stored.ledger.root.serial).await? {
+        return Err(
+            failed(format!("the ledger of {owner} was replaced, so nothing was approved; see `{status}`")).into()
+        );
+    }
     if context.output == Format::Text {
         print(&lines("approve"))?;
     }

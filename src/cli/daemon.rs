@@ -6,7 +6,7 @@ use super::in_cluster::InClusterFlags;
 use super::loader::{Loaded, Loader};
 use super::{Context, Exit, Failure};
 use crate::controllers::serve_cluster;
-use crate::daemon::{Config, Configured, Manager, StatusStore, systemd};
+use crate::daemon::{Config, Configured, Manager, Mode, systemd};
 use crate::model::SyncError;
 use crate::model::units::DurationSpec;
 use crate::resolve::SyncResolver;
@@ -59,7 +59,8 @@ pub async fn run(args: Args, loader: Loader, context: &Context) -> Result<Exit, 
     let own_namespace = pod_namespace().or_else(|| Some(served.as_ref()?.namespace.clone()));
     let resolver = SyncResolver::new(context.access.clone(), context.cache_dir.clone(), own_namespace);
     loader.share_config(&resolver);
-    let manager = Manager::new(resolver, StatusStore::default(), args.full_interval.unwrap_or(Duration::from_hours(1)));
+    let manager =
+        Manager::new(resolver, Mode::Daemon { full_interval: args.full_interval.unwrap_or(Duration::from_hours(1)) });
     let mut services = listen(&args, &manager).await?;
     services.spawn(systemd::keep_alive(manager.clone()));
 

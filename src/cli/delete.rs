@@ -69,7 +69,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         return Ok(exit);
     }
     let ctx = SyncContext { cancel: interruption()?, progress: Arc::new(Meter::new(&args.name)).listener(), ..ctx };
-    let mut retired = engine::retire(&ctx, Finalization::Now).await;
+    let mut retired = engine::retire(&ctx, Finalization::Now).await.into_inner();
     drop(ctx);
     if retired.outcome == Outcome::Succeeded && retired.message.is_empty() {
         retired.message = "the Sync is deleted".into();
@@ -86,7 +86,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
 
 /// Shows the plan and asks. Gives the exit status unless the answer is yes.
 async fn refusal(ctx: &SyncContext, format: Format) -> Result<Option<Exit>, SyncError> {
-    let mut plan = engine::retire(ctx, Finalization::Preview).await;
+    let mut plan = engine::retire(ctx, Finalization::Preview).await.into_inner();
     plan.objects.iter_mut().for_each(|object| object.diff.clear());
     if format == Format::Text {
         print(&view::object_lines(&plan))?;

@@ -3,7 +3,7 @@
 use super::exit::usage;
 use super::flags::{PassFlags, PolicyFlags, SourceFlags};
 use super::loader::{Loaded, Loader};
-use super::once::{SYNCS_AT_ONCE, job_for, of_another_class};
+use super::once::{connect, of_another_class};
 use super::progress::Meter;
 use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format, logging, view};
@@ -11,9 +11,13 @@ use crate::api::sync::Sync;
 use crate::cluster::ledger::Store;
 use crate::engine::{self, ChangeDetection, Options, SyncContext};
 use crate::model::{Outcome, Owner, Report, SyncError, SyncReport};
+use crate::resolve::ScopedSync;
 use futures::stream::{self, StreamExt as _};
 use std::sync::Arc;
 use std::time::Instant;
+
+/// Each preview holds its manifests in memory.
+const SYNCS_AT_ONCE: usize = 32;
 
 /// kubectl's exit statuses for `diff`.
 const DIFFERS: Exit = Exit::Failed;
@@ -99,14 +103,15 @@ async fn plan(args: Args, context: &Context) -> Result<Report, Vec<SyncError>> {
         }
         let progress = logging::shows_bars().then(|| Arc::new(Meter::new(&sync.name)).listener()).flatten();
         let ready = async {
-            let ctx = job_for(&resolver, sync).await?;
+            let scoped = ScopedSync { sync: sync.clone(), tenant: None, cache: Default::default() };
+            let ctx = connect(sync, resolver.context(&scoped)).await?;
             if let Some(number) = args.release {
                 summarize(&ctx, number, context.output).await?;
             }
             Ok::<_, SyncError>(ctx)
         };
         match ready.await {
-            Ok(ctx) => engine::preview(&SyncContext { options: options.clone(), progress, ..ctx }).await,
+            Ok(ctx) => engine::preview(&SyncContext { options: options.clone(), progress, ..ctx }).await.into_inner(),
             Err(problem) => SyncReport::failed(&sync.owner(), problem),
         }
     };
@@ -116,7 +121,7 @@ async fn plan(args: Args, context: &Context) -> Result<Report, Vec<SyncError>> {
 async fn summarize(ctx: &SyncContext, number: u64, format: Format) -> Result<(), SyncError> {
     let store = Store::new(&ctx.home, &ctx.policy.owner);
     let root = store.root().await?.ok_or_else(|| store.absent())?;
-    let release = super::rollback::named(&root, &number.to_string())?;
+    let release = crate::ops::rollback::named(&root, &number.to_string())?;
     release.map_or(Ok(()), |release| view::release::print_returning(&root, release, format))
 }
 

@@ -4,7 +4,7 @@ use super::logging::{self, BARS};
 use super::terminal::safe;
 use super::view::counted;
 use crate::cluster::locked;
-use crate::engine::Progress;
+use crate::engine::{Listener, Progress};
 use crate::model::ObjectId;
 use crate::model::revision::short;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -15,8 +15,6 @@ use std::time::{Duration, Instant};
 const NAMED: usize = 5;
 /// Plain lines about a long step are at least this far apart.
 const LINE_GAP: Duration = Duration::from_secs(3);
-
-pub type Listener = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
 
 pub struct Meter {
     name: String,
@@ -38,7 +36,7 @@ impl Meter {
         Self { name: name.into(), state: Mutex::default() }
     }
 
-    /// For `Job::progress`.
+    /// For `SyncContext::progress`.
     pub fn listener(self: Arc<Self>) -> Option<Listener> {
         self.spin(&mut locked(&self.state), "reading");
         Some(Arc::new(move |progress| self.show(progress)))
@@ -54,10 +52,12 @@ impl Meter {
 
     fn show(&self, progress: Progress<'_>) {
         match progress {
+            Progress::AwaitsSync(other) => self.say(&format!("waiting for Sync {other}")),
             Progress::Checking { revision, objects } => {
                 self.say(&format!("checking {} at {}", counted(objects, "object"), short(&revision.id)));
             }
-            Progress::Writing { objects: 0 } | Progress::Applied | Progress::Waiting([]) => {}
+            Progress::Writing { objects: 0 } | Progress::Applied => {}
+            Progress::Waiting(pending) if pending.is_empty() => {}
             Progress::Writing { objects } => {
                 let state = &mut locked(&self.state);
                 (state.done, state.total) = (0, objects);

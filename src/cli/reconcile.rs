@@ -4,10 +4,11 @@ use super::progress::Meter;
 use super::recorded::{Named, Recorded};
 use super::view::{self, short_id};
 use super::{Context, Exit, Failure, logging};
-use crate::model::ledger::{Attempt, LedgerRoot};
-use crate::model::schedule::Windows;
+use crate::model::ledger::Attempt;
 use crate::model::units::DurationSpec;
 use crate::model::{Code, Outcome, SyncError};
+use crate::ops;
+use crate::plan::permission::WriteBlock;
 use std::time::Duration;
 
 const MAX_GAP: Duration = Duration::from_secs(1);
@@ -33,19 +34,14 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let sync = Recorded::open(args.name, context).await?;
-    let user = sync.user(context).await;
-    let raise = |root: &mut LedgerRoot| {
-        root.controls.requested_by = Some(user.clone());
-        if args.upgrade && root.charts.is_empty() {
-            let message = format!("{} has released no chart, so there is nothing to upgrade", root.owner);
-            return Err(SyncError::new(Code::Config, message));
-        }
-        root.controls.upgrades = root.controls.upgrades.saturating_add(args.upgrade.into());
-        root.controls.reconcile = root.controls.reconcile.max(root.reconciled).saturating_add(1);
-        Ok((root.controls.reconcile, obstacle(root)))
-    };
-    let (request, obstacle) = sync.store.edit(raise).await?;
-    if let Some(obstacle) = obstacle {
+    let (request, block) = ops::reconcile(&sync.store, sync.user(context).await, args.upgrade).await?;
+    if let Some(block) = block {
+        let obstacle = match block {
+            WriteBlock::Deleting => "it is being deleted".into(),
+            WriteBlock::SuspendField => "it is suspended by its `suspend` field".into(),
+            WriteBlock::Suspended(pause) => format!("it is suspended {}", view::pause(&pause)),
+            window => window.explain(""),
+        };
         sync.confirm(&format!("a pass is requested, but cannot run yet: {obstacle}"), context).await?;
         return Ok(if args.wait { Exit::Skipped } else { Exit::Succeeded });
     }
@@ -71,17 +67,6 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     }
     sync.confirm(&sentence, context).await?;
     Ok(outcome.into())
-}
-
-fn obstacle(root: &LedgerRoot) -> Option<String> {
-    let now = chrono::Utc::now();
-    if root.controls.retiring {
-        return Some("it is being deleted".into());
-    }
-    let paused = root.controls.pause_at(now).map(|pause| format!("it is suspended {}", view::pause(pause)));
-    let closed = || Some(Windows::new(&root.settings.windows).ok()?.closed(now)?.to_string());
-    let by_field = root.settings.suspend.then(|| "it is suspended by its `suspend` field".into());
-    paused.or(by_field).or_else(|| closed().filter(|_| !root.owes_a_rollback()))
 }
 
 /// Asks again and again, which needs no right beyond the one that made the request.

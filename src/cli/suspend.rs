@@ -2,8 +2,8 @@
 
 use super::recorded::{Named, Recorded};
 use super::{Context, Exit, Failure, view};
-use crate::model::ledger::Suspension;
 use crate::model::units::DurationSpec;
+use crate::ops;
 
 /// The reason is stored in the ledger, whose size is bounded.
 const MAX_REASON: usize = 1000;
@@ -30,15 +30,14 @@ fn reason(text: &str) -> Result<String, String> {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let sync = Recorded::open(args.name, context).await?;
-    let since = chrono::Utc::now();
-    let until = args.length.map(|length| since + length.0);
-    let pause = Suspension { by: sync.user(context).await, reason: args.reason.unwrap_or_default(), since, until };
-    let earlier = sync.store.edit(|root| Ok(root.controls.pause.replace(pause.clone()))).await?;
-    let mut sentence = match until {
+    let length = args.length.map(|length| length.0);
+    let (pause, earlier) =
+        ops::suspend(&sync.store, sync.user(context).await, args.reason.unwrap_or_default(), length).await?;
+    let mut sentence = match pause.until {
         Some(until) => format!("suspended until {}", view::moment(until)),
         None => format!("suspended until `{}`", context.command_for("resume", &sync.owner, &[])),
     };
-    if let Some(earlier) = earlier.filter(|it| *it != pause && it.until.is_none_or(|until| since < until)) {
+    if let Some(earlier) = earlier {
         sentence += &format!("; this replaces the suspension by {}", earlier.by);
     }
     sync.confirm(&sentence, context).await

@@ -84,9 +84,7 @@ impl Cluster {
         }
         let asked = Instant::now();
         let apis = self.apis().await.map_err(|refusal| match refusal.why {
-            ApiErrorKind::Unreachable if refusal.message.starts_with("cannot reach") => {
-                SyncError::new(crate::model::Code::Cluster, refusal.message)
-            }
+            ApiErrorKind::Unreachable => SyncError::new(crate::model::Code::Cluster, refusal.message),
             _ => refusal.problem("cannot learn which kinds the cluster serves (Kubernetes 1.30 or later is needed)"),
         })?;
         let catalog = Arc::new(apis.catalog());

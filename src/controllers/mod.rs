@@ -13,7 +13,7 @@ use crate::api::managed_resource::{self, Class};
 use crate::cluster::{Access, Cluster, Query, Target};
 use crate::daemon::Manager;
 use crate::daemon::sharding::{Member, Shard};
-use crate::model::policy::Gardener;
+use crate::model::profile::Gardener;
 use crate::model::{ApiErrorKind, ApiResource, Code, Digest, Partial, SyncError};
 use dispatch::Dispatcher;
 use futures::FutureExt as _;

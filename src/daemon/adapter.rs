@@ -1,5 +1,6 @@
 //! How an owner reaches the daemon: from the config, as a Sync resource or as a ManagedResource.
 
+use super::machine::Timing;
 use crate::api::sync::Sync;
 use crate::engine::{Drift, ObjectCache, SyncContext};
 use crate::model::schedule::Schedule;
@@ -12,19 +13,20 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+/// What a worker needs from one kind of owner.
 pub trait Adapter: Send + std::marker::Sync {
-    /// Asked once, when the door is put into the fleet.
+    /// Called once, when the adapter is given to the manager.
     fn triggers(&self) -> Triggers;
 
-    /// Asked before the first pass, and again after a failure, a cue or a change to one of the references.
-    /// The daemon sets the job's `options` and `cancel`; a `progress` listener is kept.
+    /// Called before the first pass, and again after a failure, a forced reconcile or a change to a reference.
+    /// The worker sets the context's `options` and `cancel`, and keeps its `progress` listener.
     fn context(&self, cache: Arc<ObjectCache>) -> BoxFuture<'_, Result<SyncContext, SyncError>>;
 
-    /// Must not block. A pass that was pre-empted or stopped makes no news.
-    fn tell(&self, news: SyncEvent<'_>);
+    /// Must not block. In the daemon, a pass that was pre-empted or stopped causes no event.
+    fn on_event(&self, event: SyncEvent<'_>);
 
-    /// A watch has shown one of the owner's objects, for a door that judges them by rules of its own. Must not block.
-    fn touched(&self, _id: &ObjectId, _is_gone: bool) {}
+    /// A watch has shown one of the owner's objects. For an adapter with health rules of its own. Must not block.
+    fn on_object(&self, _id: &ObjectId, _is_gone: bool) {}
 }
 
 #[derive(Clone, Copy)]
@@ -36,10 +38,10 @@ pub enum SyncEvent<'a> {
     Drifted(&'a [Drift]),
 }
 
-/// What starts a pass, apart from the ledger and the windows of the job's policy.
+/// What starts a pass, apart from the ledger and the windows of the policy.
 #[derive(Clone)]
 pub struct Triggers {
-    /// How often to ask the supply for its head. A pass follows only if that has moved, or nothing can be watched.
+    /// How often to ask the source for its head. A pass follows only if that has moved, or nothing can be watched.
     pub interval: Duration,
     /// In place of `interval`.
     pub schedule: Option<Schedule>,
@@ -49,8 +51,6 @@ pub struct Triggers {
     /// Secrets and ConfigMaps, by name, in the owner's namespace of the agent's own cluster.
     pub references: Vec<(ApiResource, String)>,
     pub depends_on: Vec<Prerequisite>,
-    /// A tenant is told nothing about a dependency in another namespace.
-    pub is_tenant: bool,
 }
 
 impl Triggers {
@@ -62,19 +62,22 @@ impl Triggers {
             folder: None,
             references: Vec::new(),
             depends_on: Vec::new(),
-            is_tenant: false,
         }
+    }
+
+    pub(super) fn timing(&self) -> Timing {
+        Timing { interval: self.interval, is_scheduled: self.schedule.is_some() }
     }
 }
 
-/// The front door of a valid Sync. It also sends the Sync's notifications.
+/// The adapter of a valid Sync. It also sends the Sync's notifications.
 #[derive(Clone)]
 pub struct SyncAdapter {
     resolver: SyncResolver,
     notifier: Notifier,
     sync: Arc<Sync>,
     tenant: Option<Tenant>,
-    /// The owner's, once a job has been asked for.
+    /// The worker's cache, once it has asked for a context.
     cache: OnceLock<Arc<ObjectCache>>,
 }
 
@@ -98,7 +101,6 @@ impl Adapter for SyncAdapter {
             folder: spec.source.dir.clone().filter(|_| self.tenant.is_none()),
             references: crate::resolve::references(&self.sync),
             depends_on: self.sync.dependencies().collect(),
-            is_tenant: self.tenant.is_some(),
         }
     }
 
@@ -112,11 +114,10 @@ impl Adapter for SyncAdapter {
         })
     }
 
-    fn tell(&self, news: SyncEvent<'_>) {
+    fn on_event(&self, news: SyncEvent<'_>) {
         let scoped = self.scoped(self.cache.get().cloned().unwrap_or_default());
         match news {
-            SyncEvent::Passed(report) => self.notifier.passed(&scoped, report),
-            SyncEvent::Health(report) => self.notifier.health_changed(&scoped, report),
+            SyncEvent::Passed(report) | SyncEvent::Health(report) => self.notifier.passed(&scoped, report),
             SyncEvent::Drifted(drifts) => self.notifier.drifted(&scoped, drifts),
         }
     }

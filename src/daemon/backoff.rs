@@ -2,12 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-/// Moves that are answered at once.
-const FREE_MOVES: u32 = 5;
+const IMMEDIATE_ANSWERS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const MAX_PAUSE: Duration = Duration::from_secs(30);
-/// This much quiet ends a fight.
-const PEACE: Duration = Duration::from_secs(60);
+const RESET_AFTER: Duration = Duration::from_secs(60);
 
 /// The wait before the next try of a pass that has failed this often in a row. `chance` is from 0 to 1.
 pub fn retry_after(failures: u32, interval: Duration, chance: f64) -> Duration {
@@ -19,23 +17,23 @@ pub fn doubled(first: Duration, times: u32) -> Duration {
     first.saturating_mul(1 << times.min(20))
 }
 
-/// Our answers to one rival, or over one object.
+/// Slows down the answers to another writer of one object or ledger, so that two writers never loop at full speed.
 #[derive(Clone, Copy)]
-pub struct Fight {
+pub struct ConflictBackoff {
     answers: u32,
     last: Instant,
 }
 
-impl Fight {
+impl ConflictBackoff {
     /// `earlier` with one more answer, given at `now`.
     pub fn answered(earlier: Option<Self>, now: Instant) -> Self {
-        let before = earlier.filter(|fight| !fight.is_over(now)).map_or(0, |fight| fight.answers);
+        let before = earlier.filter(|backoff| !backoff.has_reset(now)).map_or(0, |backoff| backoff.answers);
         Self { answers: before.saturating_add(1), last: now }
     }
 
     /// The least time between the last answer and the next.
     pub fn pause(self) -> Duration {
-        let beyond = self.answers.checked_sub(FREE_MOVES);
+        let beyond = self.answers.checked_sub(IMMEDIATE_ANSWERS);
         beyond.map_or(Duration::ZERO, |times| doubled(FIRST_PAUSE, times).min(MAX_PAUSE))
     }
 
@@ -43,16 +41,8 @@ impl Fight {
         self.last + self.pause()
     }
 
-    pub fn is_over(self, now: Instant) -> bool {
-        now.saturating_duration_since(self.last) > PEACE
-    }
-}
-
-/// Sleeps until `moment`, or for ever if there is none.
-pub async fn sleep_until(moment: Option<Instant>) {
-    match moment {
-        Some(moment) => tokio::time::sleep_until(moment.into()).await,
-        None => std::future::pending().await,
+    pub fn has_reset(self, now: Instant) -> bool {
+        now.saturating_duration_since(self.last) > RESET_AFTER
     }
 }
 
@@ -62,14 +52,14 @@ mod tests {
 
     #[test]
     fn the_first_repairs_are_immediate_and_then_the_pause_doubles_up_to_30_seconds() {
-        let (mut fight, mut now, mut pauses) = (None, Instant::now(), Vec::new());
+        let (mut backoff, mut now, mut pauses) = (None, Instant::now(), Vec::new());
         for _ in 0..13 {
-            let next = Fight::answered(fight, now);
+            let next = ConflictBackoff::answered(backoff, now);
             pauses.push(next.pause().as_millis());
-            (fight, now) = (Some(next), next.next_at());
+            (backoff, now) = (Some(next), next.next_at());
         }
         assert_eq!(pauses, [0, 0, 0, 0, 500, 1000, 2000, 4000, 8000, 16_000, 30_000, 30_000, 30_000]);
-        assert_eq!(Fight::answered(fight, now + PEACE).pause(), Duration::ZERO);
+        assert_eq!(ConflictBackoff::answered(backoff, now + RESET_AFTER).pause(), Duration::ZERO);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Keeps the fleet equal to the config. A bad config changes nothing, and a Sync that leaves it deletes nothing.
+//! Keeps the workers equal to the config. A bad config changes nothing, and a Sync that leaves it deletes nothing.
 
 use super::files::Changes;
 use super::{Adapter, Manager, systemd};
@@ -61,7 +61,7 @@ impl Config {
                 self.reload(load.clone()).await;
             }
             if was_asked {
-                self.manager.nudge();
+                self.manager.poll_all();
                 systemd::ready();
             }
         }

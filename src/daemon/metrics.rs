@@ -1,82 +1,21 @@
-//! Prometheus metrics. They are built from the board at each scrape, so a Sync's series leave with it.
+//! Prometheus metrics. They are built from the status store at each scrape, so a Sync's series leave with it.
 //! No label holds a revision or an object's name: the series grow with the Syncs alone.
 
+use super::counters::{Counters, Labels, OUTCOMES};
 use super::status_store::{StatusStore, SyncState};
 use crate::cluster::request_counts;
-use crate::model::{Action, Health, Outcome, Time};
-use prometheus_client::metrics::counter::Counter;
+use crate::model::{Action, Health};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 use std::sync::atomic::AtomicU64;
-use std::time::Duration;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-const OUTCOMES: [Outcome; 4] = [Outcome::Succeeded, Outcome::Failed, Outcome::Held, Outcome::Skipped];
 const HEALTHS: [Health; 5] =
     [Health::Healthy, Health::Progressing, Health::Degraded, Health::Suspended, Health::Unknown];
-const PASS_SECONDS: [f64; 11] = [0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 300.0];
 
-type Labels = Vec<(&'static str, String)>;
-type Counters = Family<Labels, Counter>;
 type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
-
-/// The counts of one owner.
-#[derive(Clone, Copy, Default)]
-pub struct SyncCounters {
-    /// In the order of `OUTCOMES`.
-    passes: [u64; 4],
-    repaired: u64,
-    unrepaired: u64,
-    last_success: Option<Time>,
-    pub last_duration: Duration,
-}
-
-impl SyncCounters {
-    pub(super) fn count_pass(&mut self, outcome: Outcome, finished: Time, took: Duration) {
-        for (count, counted) in self.passes.iter_mut().zip(OUTCOMES) {
-            *count += u64::from(counted == outcome);
-        }
-        if outcome == Outcome::Succeeded {
-            self.last_success = Some(finished);
-        }
-        self.last_duration = took;
-    }
-
-    pub(super) fn count_drift(&mut self, repaired: bool) {
-        *(if repaired { &mut self.repaired } else { &mut self.unrepaired }) += 1;
-    }
-}
-
-/// The counts of the whole process.
-pub struct Totals {
-    pass_seconds: Histogram,
-    notifications: Counters,
-}
-
-impl Default for Totals {
-    fn default() -> Self {
-        let totals = Self { pass_seconds: Histogram::new(PASS_SECONDS), notifications: Counters::default() };
-        // A series that first appears at 1 shows no increase.
-        for result in ["delivered", "failed"] {
-            totals.notifications.get_or_create(&vec![("result", result.into())]).inc_by(0);
-        }
-        totals
-    }
-}
-
-impl Totals {
-    pub(super) fn pass_took(&self, took: Duration) {
-        self.pass_seconds.observe(took.as_secs_f64());
-    }
-
-    pub fn count_notification(&self, delivered: bool) {
-        let result = if delivered { "delivered" } else { "failed" };
-        self.notifications.get_or_create(&vec![("result", result.into())]).inc();
-    }
-}
 
 /// Every metric, as OpenMetrics text.
 pub fn scrape(status_store: &StatusStore) -> String {
@@ -145,7 +84,7 @@ impl PerSync {
     }
 
     fn add(&self, row: &SyncState) {
-        let (report, tally) = (row.report(), &row.tally);
+        let (report, counters) = (row.report(), &row.counters);
         // Prometheus gives `namespace` to the agent's own Pod.
         let sync: Labels = vec![
             ("kind", row.owner.kind_name().into()),
@@ -155,7 +94,7 @@ impl PerSync {
         let with = |label, value: String| [sync.as_slice(), &[(label, value)]].concat();
 
         let waits = row.is_waiting(&report);
-        for (outcome, count) in OUTCOMES.into_iter().zip(tally.passes) {
+        for (outcome, count) in OUTCOMES.into_iter().zip(counters.passes) {
             let labels = with("outcome", outcome.to_string());
             self.passes.get_or_create(&labels).inc_by(count);
             self.outcome.get_or_create(&labels).set((!waits && report.outcome == outcome).into());
@@ -165,11 +104,11 @@ impl PerSync {
             let count = report.objects.iter().filter(|object| object.health == Some(health)).count();
             self.objects.get_or_create(&with("health", health.to_string())).set(count as f64);
         }
-        self.last_duration.get_or_create(&sync).set(tally.last_duration.as_secs_f64());
-        self.last_success.get_or_create(&sync).set(tally.last_success.map_or(0, |at| at.timestamp()) as f64);
+        self.last_duration.get_or_create(&sync).set(counters.last_duration.as_secs_f64());
+        self.last_success.get_or_create(&sync).set(counters.last_success.map_or(0, |at| at.timestamp()) as f64);
         self.holds.get_or_create(&sync).set(report.count(Action::Hold) as f64);
         self.pending.get_or_create(&sync).set(report.objects.iter().filter(|o| !o.diff.is_empty()).count() as f64);
-        self.repairs.get_or_create(&sync).inc_by(tally.repaired);
-        self.unrepaired.get_or_create(&sync).inc_by(tally.unrepaired);
+        self.repairs.get_or_create(&sync).inc_by(counters.repaired);
+        self.unrepaired.get_or_create(&sync).inc_by(counters.unrepaired);
     }
 }

@@ -1,35 +1,31 @@
-//! The daemon: it keeps any number of owners converged, each by its own triggers.
+//! The daemon: it keeps any number of owners converged, each by its own triggers. `sync --once` runs on it too.
 //!
-//! A front door puts an owner into the [`Manager`], which gives it a seat. Five loops share the seat's state and wake
-//! one another through it: `polls` looks at the source, `controls` at the ledger, `passes` runs the engine, `repairs`
-//! undoes drift and `verdicts` keeps health current. The fleet's `watches` feed them all.
+//! The [`Manager`] starts a worker for each owner. A worker's `machine` decides what happens next, from the events that
+//! watches, timers and its own finished work send it. The `worker` task carries out what the machine decides.
 
 mod adapter;
 mod backoff;
 mod config;
-mod controls;
-mod coverage;
-mod dependencies;
+mod counters;
 pub mod drift_log;
 mod files;
-mod gate;
+mod handle;
 pub mod heap;
+mod limiter;
+mod machine;
 mod manager;
 pub mod metrics;
-mod pass_logger;
-mod passes;
-mod polls;
 mod reachability;
-mod repairs;
 mod routing;
-mod seat;
 pub mod sharding;
 pub mod status_store;
 pub mod systemd;
-mod verdicts;
+mod watch_set;
 mod watches;
+mod worker;
 
 pub use adapter::{Adapter, SyncAdapter, SyncEvent, Triggers};
 pub use config::{Config, Configured};
 pub use manager::Manager;
 pub use status_store::StatusStore;
+pub use worker::Mode;

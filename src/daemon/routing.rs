@@ -1,178 +1,211 @@
-//! Hands each watch event to the owners that it concerns. Nothing of an object is kept.
+//! Hands each watch event to the workers that it concerns. Nothing of an object is kept.
 
-use super::manager::Shared;
-use super::seat::{Due, Haste, Life, Seat, Sighting};
-use super::watches::Watch;
+use super::handle::{Handle, Workers};
+use super::machine::{Event, Priority, Request};
 use crate::cluster::ledger::{LEDGER_LABEL, RETIRING_ANNOTATION};
-use crate::cluster::{Change, Query};
-use crate::model::ledger::{HoldKind, Role};
+use crate::cluster::{Change, Query, locked};
+use crate::model::ledger::Role;
 use crate::model::owner::SYNC_LABEL;
-use crate::model::{Meta, ObjectId, Partial};
+use crate::model::{ApiResource, Meta, ObjectId, Partial};
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 /// An autoscaler may be deleted only to be created again.
 const AUTOSCALER_GRACE: Duration = Duration::from_secs(20);
 
-pub fn objects(shared: &Shared, watch: &Watch, change: Change<Partial>) {
-    let resource = &watch.topic.resource;
-    match change {
-        Change::Put(Partial { metadata }) => {
-            let id = metadata.id(resource);
-            deliver(shared, watch, &id, &metadata, true);
-            watch.members().iter().for_each(|seat| notice_move(seat, &id, &metadata));
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    /// The objects that owners manage.
+    Objects,
+    Ledgers,
+    /// One Secret or ConfigMap that owners refer to.
+    Reference,
+    /// The autoscalers of a namespace where one scales an owner's workload.
+    Autoscalers,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct WatchKey {
+    pub purpose: Purpose,
+    pub connection: usize,
+    pub resource: Arc<ApiResource>,
+    pub query: Query,
+}
+
+/// Routes the events of one watch.
+pub struct Router {
+    pub key: WatchKey,
+    pub subscribers: Mutex<HashMap<u64, Weak<Handle>>>,
+    workers: Workers,
+    /// The resourceVersion that a reference last had; empty if there was no such object.
+    reference_version: Mutex<Option<String>>,
+}
+
+impl Router {
+    pub fn new(key: WatchKey, workers: Workers) -> Self {
+        Self { key, subscribers: Mutex::default(), workers, reference_version: Mutex::default() }
+    }
+
+    pub fn subscribers(&self) -> Vec<Arc<Handle>> {
+        locked(&self.subscribers).values().filter_map(Weak::upgrade).collect()
+    }
+
+    pub fn route(&self, change: Change<Partial>) {
+        match self.key.purpose {
+            Purpose::Objects => self.route_object(change),
+            Purpose::Autoscalers => self.route_autoscaler(&change),
+            Purpose::Ledgers => self.route_ledger(change),
+            Purpose::Reference => self.route_reference(change),
         }
-        Change::Gone(Partial { metadata }) => deliver(shared, watch, &metadata.id(resource), &metadata, false),
-        Change::Listed(objects) => {
-            let present = objects.into_iter().map(|object| object.metadata.id(resource)).collect();
-            watch.members().iter().for_each(|seat| notice_absent(seat, watch, &present));
+    }
+
+    /// Delivers an object as its page of a list arrives, and leaves only its name for the list's end.
+    pub fn route_listed(&self, object: Partial) -> Partial {
+        if self.key.purpose != Purpose::Objects {
+            return object;
         }
-        Change::Broken(_) | Change::Resumed => {}
+        self.deliver(&object.metadata, true);
+        let Meta { name, namespace, .. } = object.metadata;
+        Partial { metadata: Meta { name, namespace, ..Meta::default() } }
     }
-}
 
-/// Delivers an object as its page of a list arrives, and leaves only its name for the list's end.
-pub fn listed(shared: &Shared, watch: &Watch, Partial { metadata }: Partial) -> Partial {
-    deliver(shared, watch, &metadata.id(&watch.topic.resource), &metadata, true);
-    Partial { metadata: Meta { name: metadata.name, namespace: metadata.namespace, ..Meta::default() } }
-}
+    fn worker(&self, label: Option<&str>) -> Option<Arc<Handle>> {
+        self.workers.borrow().get(label?).cloned()
+    }
 
-/// The label leads to its owner even before that has joined the watch, so a joiner misses nothing.
-fn deliver(shared: &Shared, watch: &Watch, id: &ObjectId, meta: &Meta, is_there: bool) {
-    let live = is_there.then_some(meta);
-    let labelled = meta.label(SYNC_LABEL).and_then(|label| shared.seat(label));
-    if let Some(seat) = labelled.filter(|seat| seat.targets(watch.topic.connection)) {
-        notice(&seat, id, live);
-        if seat.role_of(id).is_some() {
-            return;
+    fn route_object(&self, change: Change<Partial>) {
+        let resource = &self.key.resource;
+        match change {
+            Change::Put(Partial { metadata }) => {
+                self.deliver(&metadata, true);
+                let id = metadata.id(resource);
+                self.subscribers().iter().for_each(|worker| send_move(worker, &id, &metadata));
+            }
+            Change::Gone(Partial { metadata }) => self.deliver(&metadata, false),
+            Change::Listed(objects) => {
+                let present = objects.into_iter().map(|object| object.metadata.id(resource)).collect();
+                self.subscribers().iter().for_each(|worker| send_absent(worker, &self.key, &present));
+            }
+            Change::Broken(_) | Change::Resumed => {}
         }
     }
-    // The label may be what was tampered with.
-    watch.members().iter().for_each(|seat| notice(seat, id, live));
-}
 
-/// An object that another Sync has taken leaves its old owner's ledger, as one that was deleted does.
-fn notice_move(seat: &Seat, id: &ObjectId, live: &Meta) {
-    let is_anothers = live.label(SYNC_LABEL).is_some_and(|label| label != seat.label);
-    // With pruning off, a pass does not read what has left the source, and so would change nothing.
-    let prunes = || seat.cache.ledger().is_some_and(|stored| stored.ledger.root.settings.prunes());
-    if is_anothers && seat.role_of(id) == Some(Role::Leaving) && prunes() {
-        seat.update(|state| state.departed.push(id.clone()));
+    /// The label leads to its owner even before that has subscribed, so a new subscriber misses nothing.
+    fn deliver(&self, meta: &Meta, exists: bool) {
+        let id = &meta.id(&self.key.resource);
+        let live = exists.then_some(meta);
+        if let Some(worker) = self.worker(meta.label(SYNC_LABEL)).filter(|it| it.targets(self.key.connection)) {
+            send_object(&worker, id, live);
+            if worker.role_of(id).is_some() {
+                return;
+            }
+        }
+        // The label may be what was tampered with.
+        self.subscribers().iter().for_each(|worker| send_object(worker, id, live));
+    }
+
+    /// A workload gets its manifest's replicas back when its autoscaler goes, which leaves no trace on the workload.
+    fn route_autoscaler(&self, change: &Change<Partial>) {
+        if matches!(change, Change::Gone(_) | Change::Listed(_)) {
+            let until = Instant::now() + AUTOSCALER_GRACE;
+            let workers = self.subscribers();
+            workers.iter().for_each(|worker| worker.cache.await_autoscalers(&self.key.query.namespace, until));
+            let workers: Vec<_> = workers.iter().map(Arc::downgrade).collect();
+            tokio::spawn(async move {
+                tokio::time::sleep_until(until.into()).await;
+                for worker in workers.iter().filter_map(Weak::upgrade) {
+                    worker.send(Event::Requested(Request::new(Priority::Routine)));
+                }
+            });
+        }
+    }
+
+    fn route_ledger(&self, change: Change<Partial>) {
+        let seen = |root: &Meta| {
+            let version =
+                Meta { uid: root.uid.clone(), resource_version: root.resource_version.clone(), ..Meta::default() };
+            Event::LedgerSeen {
+                version: Arc::new(version),
+                is_deleting: root.annotation(RETIRING_ANNOTATION).is_some(),
+            }
+        };
+        // A Secret elsewhere can carry any label.
+        let owner_of = |root: &Meta| {
+            let worker = self.worker(root.label(LEDGER_LABEL))?;
+            let is_its_own = worker.owner.namespace == root.namespace && worker.owner.record_name() == root.name;
+            let is_subscribed = locked(&self.subscribers).values().any(|it| it.as_ptr() == Arc::as_ptr(&worker));
+            (is_its_own && is_subscribed).then_some(worker)
+        };
+        match change {
+            Change::Put(Partial { metadata }) => owner_of(&metadata).iter().for_each(|it| it.send(seen(&metadata))),
+            Change::Gone(Partial { metadata }) => owner_of(&metadata).iter().for_each(|worker| {
+                worker.send(seen(&metadata));
+                worker.send(Event::LedgerGone);
+            }),
+            Change::Listed(roots) => {
+                let roots: HashMap<_, _> = roots.iter().map(|root| (&root.metadata.name, &root.metadata)).collect();
+                for worker in self.subscribers() {
+                    worker.send(roots.get(&worker.owner.record_name()).map_or(Event::LedgerGone, |root| seen(root)));
+                }
+            }
+            Change::Broken(_) | Change::Resumed => {}
+        }
+    }
+
+    fn route_reference(&self, change: Change<Partial>) {
+        let version = match change {
+            Change::Put(object) => object.metadata.resource_version,
+            Change::Listed(mut objects) => objects.pop().map(|one| one.metadata.resource_version).unwrap_or_default(),
+            Change::Gone(_) => String::new(),
+            Change::Broken(_) | Change::Resumed => return,
+        };
+        let before = locked(&self.reference_version).replace(version.clone());
+        if before != Some(version) {
+            self.subscribers()
+                .iter()
+                .for_each(|it| it.send(Event::ReferenceChanged { is_first_list: before.is_none() }));
+        }
     }
 }
 
-impl Seat {
-    /// Whether a deletion is held for a Sync that cannot be read. No event says when that Sync can be read again.
-    pub fn awaits_a_sibling(&self) -> bool {
-        let Some(stored) = self.cache.ledger() else { return false };
-        stored.ledger.entries.values().flat_map(|entry| &entry.hold).any(|hold| hold.kind == HoldKind::UnreadSibling)
+/// `live` is absent for an object that is gone.
+pub fn send_object(worker: &Handle, id: &ObjectId, live: Option<&Meta>) {
+    let stale = worker.cache.notice(id, live);
+    let role = worker.role_of(id);
+    if role.is_some() {
+        worker.adapter().on_object(id, live.is_none());
+    }
+    let has_departed = live.is_none() && role == Some(Role::Leaving);
+    if stale.drift || stale.health || has_departed {
+        let id = id.clone();
+        worker.send(Event::ObjectChanged {
+            id,
+            may_have_drifted: stale.drift,
+            is_health_stale: stale.health,
+            has_departed,
+        });
     }
 }
 
-/// Tells `seat` of those of its objects that a list for `watch` should have held.
-pub fn notice_absent(seat: &Seat, watch: &Watch, present: &HashSet<ObjectId>) {
-    let query = &watch.topic.query;
-    let tracked = seat.cache.tracked(&watch.topic.resource.group_kind());
+/// Tells `worker` of those of its objects that a list for `key` should have held.
+pub fn send_absent(worker: &Handle, key: &WatchKey, present: &HashSet<ObjectId>) {
+    let query = &key.query;
+    let tracked = worker.cache.tracked(&key.resource.group_kind());
     let in_scope = tracked.iter().filter(|id| match query.fields.is_empty() {
         true => query.namespace.is_empty() || id.namespace == query.namespace,
         false => *query == Query::named(&id.namespace, &id.name),
     });
-    in_scope.filter(|id| !present.contains(id)).for_each(|id| notice(seat, id, None));
+    in_scope.filter(|id| !present.contains(id)).for_each(|id| send_object(worker, id, None));
 }
 
-pub fn notice(seat: &Seat, id: &ObjectId, live: Option<&Meta>) {
-    let cue = seat.cache.notice(id, live);
-    let role = seat.role_of(id);
-    if role.is_some() {
-        seat.read(|state| state.adapter.clone()).touched(id, live.is_none());
-    }
-    let has_departed = live.is_none() && role == Some(Role::Leaving);
-    if cue.drift || cue.health || has_departed {
-        seat.update(|state| {
-            state.suspects.extend(cue.drift.then(|| id.clone()));
-            state.unjudged.extend(cue.health.then(|| id.clone()));
-            state.departed.extend(has_departed.then(|| id.clone()));
-        });
-    }
-}
-
-/// A workload gets its manifest's replicas back when its autoscaler goes, which leaves no trace on the workload.
-pub fn autoscalers(watch: &Watch, change: &Change<Partial>) {
-    if matches!(change, Change::Gone(_) | Change::Listed(_)) {
-        let (members, until) = (watch.members(), Instant::now() + AUTOSCALER_GRACE);
-        members.iter().for_each(|seat| seat.cache.await_autoscalers(&watch.topic.query.namespace, until));
-        let seats: Vec<_> = members.iter().map(Arc::downgrade).collect();
-        tokio::spawn(async move {
-            tokio::time::sleep_until(until.into()).await;
-            seats.iter().filter_map(Weak::upgrade).for_each(|seat| seat.update(|state| state.want(Due::routine())));
-        });
-    }
-}
-
-pub fn ledgers(shared: &Shared, watch: &Watch, change: Change<Partial>) {
-    // A Secret elsewhere can carry any label.
-    let owner_of = |root: &Meta| {
-        let seat = shared.seat(root.label(LEDGER_LABEL)?)?;
-        let is_its_own = seat.owner.namespace == root.namespace && seat.owner.record_name() == root.name;
-        (is_its_own && seat.keeps_ledger_by(watch)).then_some(seat)
-    };
-    match change {
-        Change::Put(Partial { metadata }) => owner_of(&metadata).iter().for_each(|seat| sight(seat, &metadata)),
-        Change::Gone(Partial { metadata }) => owner_of(&metadata).iter().for_each(|seat| {
-            sight(seat, &metadata);
-            miss(seat);
-        }),
-        Change::Listed(roots) => {
-            let roots: HashMap<_, _> = roots.iter().map(|root| (&root.metadata.name, &root.metadata)).collect();
-            for seat in watch.members() {
-                roots.get(&seat.owner.record_name()).map_or_else(|| miss(&seat), |root| sight(&seat, root));
-            }
-        }
-        Change::Broken(_) | Change::Resumed => {}
-    }
-}
-
-/// Retiring is taken from the event itself: by the time that the ledger could be read, it may be gone.
-fn sight(seat: &Seat, root: &Meta) {
-    let is_retiring = root.annotation(RETIRING_ANNOTATION).is_some();
-    let version = Meta { uid: root.uid.clone(), resource_version: root.resource_version.clone(), ..Meta::default() };
-    seat.update(|state| {
-        state.record.sighting = Some(Sighting::Present(Arc::new(version)));
-        match state.record.life {
-            Life::Serving if is_retiring => {
-                state.record.life = Life::Retiring;
-                state.want(Due::new(Haste::Interrupt));
-            }
-            Life::Retiring if !is_retiring => state.want(Due::new(Haste::Prompt)),
-            _ => {}
-        }
-    });
-}
-
-fn miss(seat: &Seat) {
-    seat.update(|state| {
-        state.record.sighting = Some(Sighting::Absent);
-        if state.record.life == Life::Retiring {
-            state.record.life = Life::Retired;
-            state.want(Due::new(Haste::Interrupt));
-        }
-    });
-}
-
-/// `known` is the resourceVersion last seen; empty if there was no such object.
-pub fn reference(watch: &Watch, known: &mut Option<String>, change: Change<Partial>) {
-    let version = match change {
-        Change::Put(object) => object.metadata.resource_version,
-        Change::Listed(mut objects) => objects.pop().map(|one| one.metadata.resource_version).unwrap_or_default(),
-        Change::Gone(_) => String::new(),
-        Change::Broken(_) | Change::Resumed => return,
-    };
-    let before = known.replace(version);
-    for seat in watch.members().iter().filter(|_| before != *known) {
-        // The first list is news only to an owner that did not wait for it.
-        if before.is_some() || seat.read(|state| !state.is_stale) {
-            seat.renew(Due::new(Haste::Overtake));
-        }
+/// An object that another Sync has taken leaves its old owner's ledger, as one that was deleted does.
+fn send_move(worker: &Handle, id: &ObjectId, live: &Meta) {
+    let is_anothers = live.label(SYNC_LABEL).is_some_and(|label| label != worker.label);
+    // With pruning off, a pass does not read what has left the source, and so would change nothing.
+    let prunes = || worker.cache.ledger().is_some_and(|stored| stored.ledger.root.settings.prunes());
+    if is_anothers && worker.role_of(id) == Some(Role::Leaving) && prunes() {
+        let id = id.clone();
+        worker.send(Event::ObjectChanged { id, may_have_drifted: false, is_health_stale: false, has_departed: true });
     }
 }

@@ -1,14 +1,14 @@
 //! What the daemon knows of each owner, for the routes to show. Writers swap a pointer; readers do the work.
 
+use super::counters::{SyncCounters, Totals};
 use super::drift_log::DriftLog;
-use super::metrics::{SyncCounters, Totals};
 use super::reachability::Reachability;
 use crate::cluster::ledger::Stored;
 use crate::cluster::{Cluster, locked};
 use crate::engine::{Drift, ObjectCache};
 use crate::model::ledger::Ledger;
 use crate::model::report::{Known, LastPass, Synopsis};
-use crate::model::{Code, Outcome, Owner, Report, SyncError, SyncReport};
+use crate::model::{Outcome, Owner, Report, SyncError, SyncReport};
 use chrono::Utc;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, Weak};
@@ -24,7 +24,7 @@ pub struct StatusStore(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    rows: Mutex<BTreeMap<Owner, SyncState>>,
+    rows: Mutex<BTreeMap<Owner, Arc<Mutex<SyncState>>>>,
     process: Mutex<Process>,
     totals: Totals,
     /// By connection.
@@ -45,7 +45,7 @@ pub struct SyncState {
     /// What the next pass waits for.
     waiting: Option<String>,
     drifts: DriftLog,
-    pub tally: SyncCounters,
+    pub counters: SyncCounters,
     last_pass: Option<Arc<Published>>,
     cache: Arc<ObjectCache>,
     /// The API servers that have its objects and its ledger.
@@ -54,11 +54,11 @@ pub struct SyncState {
     context: Option<String>,
 }
 
-/// Keeps the row of a resource that is being deleted, which no worker serves any more, until it is dropped.
-pub struct Retiring {
-    status_store: StatusStore,
+/// One owner's state, as its worker or its finalizer holds it. The store shows it until this is dropped.
+pub struct StatusWriter {
+    store: StatusStore,
     owner: Owner,
-    cache: Arc<ObjectCache>,
+    state: Arc<Mutex<SyncState>>,
 }
 
 struct Published {
@@ -68,72 +68,29 @@ struct Published {
     only_observed: bool,
 }
 
-/// Writing. A call about an owner that is not registered does nothing.
+/// Writing.
 impl StatusStore {
-    /// Adds an owner. One that is there already keeps its report and counts.
-    pub fn register(&self, owner: &Owner, cache: Arc<ObjectCache>) {
-        let mut rows = locked(&self.0.rows);
-        rows.entry(owner.clone()).or_insert_with(|| SyncState::new(owner, &cache)).cache = cache.clone();
+    /// Shows an owner, in place of any earlier one of its name.
+    pub fn register(&self, owner: &Owner, cache: Arc<ObjectCache>) -> StatusWriter {
+        let writer = self.writer(SyncState::new(owner, cache));
+        locked(&self.0.rows).insert(owner.clone(), writer.state.clone());
+        writer
     }
 
-    /// Adds an owner that is being deleted, unless a Sync of the config has taken its name.
-    pub fn register_retiring(&self, owner: &Owner, cache: Arc<ObjectCache>) -> Retiring {
-        let row = || SyncState { waiting: Some(BEING_DELETED.into()), ..SyncState::new(owner, &cache) };
-        locked(&self.0.rows).entry(owner.clone()).or_insert_with(row);
-        Retiring { status_store: self.clone(), owner: owner.clone(), cache }
+    /// Shows an owner that is being deleted, unless a Sync of the config has taken its name.
+    pub fn register_deleting(&self, owner: &Owner, cache: Arc<ObjectCache>) -> StatusWriter {
+        let writer = self.writer(SyncState { waiting: Some(BEING_DELETED.into()), ..SyncState::new(owner, cache) });
+        locked(&self.0.rows).entry(owner.clone()).or_insert(writer.state.clone());
+        writer
+    }
+
+    fn writer(&self, state: SyncState) -> StatusWriter {
+        StatusWriter { store: self.clone(), owner: state.owner.clone(), state: Arc::new(Mutex::new(state)) }
     }
 
     /// Removes an owner, and its metrics with it.
     pub fn forget(&self, owner: &Owner) {
         locked(&self.0.rows).remove(owner);
-    }
-
-    /// Shows how a pass ended, and ends a wait. A pass that was cut short leaves the one before on show.
-    pub fn publish(&self, owner: &Owner, mut report: SyncReport, took: Duration, only_observed: bool) {
-        if was_cut_short(&report) {
-            return;
-        }
-        let finished = *report.finished_at.get_or_insert_with(Utc::now);
-        report.objects.shrink_to_fit();
-        self.0.totals.pass_took(took);
-        // The old report is freed after the lock is released.
-        let _replaced = self.edit(owner, |row| {
-            row.tally.count_pass(report.outcome, finished, took);
-            row.waiting = None;
-            row.drifts = row.drifts();
-            let serial = row.ledger().map_or(0, |ledger| ledger.root.serial);
-            row.last_pass.replace(Arc::new(Published { report, serial, only_observed }))
-        });
-    }
-
-    /// Only drift that `is_news` is counted.
-    pub fn record_drift(&self, owner: &Owner, drift: &Drift, is_news: bool) {
-        self.edit(owner, |row| {
-            if is_news {
-                row.tally.count_drift(drift.repaired.is_ok());
-            }
-            row.drifts.record(drift, Utc::now());
-        });
-    }
-
-    /// Says which API servers the owner's state depends on.
-    pub fn set_clusters(&self, owner: &Owner, clusters: [&Cluster; 2]) {
-        let mut known = locked(&self.0.servers);
-        known.retain(|_, server| server.strong_count() > 0);
-        let servers = clusters.map(|cluster| {
-            known.get(&cluster.connection()).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let server = Arc::new(Reachability::new(cluster));
-                known.insert(cluster.connection(), Arc::downgrade(&server));
-                server
-            })
-        });
-        drop(known);
-        self.edit(owner, |row| (row.servers, row.context) = (servers.into(), clusters[0].context()));
-    }
-
-    /// Says what the next pass waits for, as in `waiting for espalier/operators`, until a pass is published.
-    pub fn set_waiting(&self, owner: &Owner, reason: impl Into<String>) {
-        self.edit(owner, |row| row.waiting = Some(reason.into()));
     }
 
     pub fn set_ready(&self, ready: bool) {
@@ -148,10 +105,6 @@ impl StatusStore {
     /// Why the newest config was refused; `None` once one is accepted.
     pub fn set_config_error(&self, error: Option<String>) {
         locked(&self.0.process).config_error = error;
-    }
-
-    fn edit<T>(&self, owner: &Owner, change: impl FnOnce(&mut SyncState) -> T) -> Option<T> {
-        locked(&self.0.rows).get_mut(owner).map(change)
     }
 }
 
@@ -178,11 +131,11 @@ impl StatusStore {
     }
 
     pub fn rows(&self) -> Vec<SyncState> {
-        locked(&self.0.rows).values().cloned().collect()
+        locked(&self.0.rows).values().map(|state| locked(state).clone()).collect()
     }
 
     pub fn row(&self, owner: &Owner) -> Option<SyncState> {
-        locked(&self.0.rows).get(owner).cloned()
+        locked(&self.0.rows).get(owner).map(|state| locked(state).clone())
     }
 
     pub fn report(&self) -> Report {
@@ -194,40 +147,86 @@ impl StatusStore {
     }
 }
 
-impl Retiring {
+impl StatusWriter {
+    /// Shows how a pass ended, and ends a wait. A pass that was cut short leaves the one before on show.
+    pub fn publish(&self, mut report: SyncReport, took: Duration, only_observed: bool) {
+        if report.was_cut_short() {
+            return;
+        }
+        let finished = *report.finished_at.get_or_insert_with(Utc::now);
+        report.objects.shrink_to_fit();
+        self.store.0.totals.pass_took(took);
+        let mut state = locked(&self.state);
+        state.counters.count_pass(report.outcome, finished, took);
+        state.waiting = None;
+        state.drifts = state.drifts();
+        let serial = state.ledger().map_or(0, |ledger| ledger.root.serial);
+        state.last_pass = Some(Arc::new(Published { report, serial, only_observed }));
+    }
+
     /// Shows a try that has not ended the deletion.
-    pub fn publish(&self, mut report: SyncReport, took: Duration) {
+    pub fn publish_deleting(&self, mut report: SyncReport, took: Duration) {
         if report.message.is_empty() {
             report.message = BEING_DELETED.into();
         }
-        if self.status_store.row(&self.owner).is_some_and(|row| self.owns(&row)) {
-            self.status_store.publish(&self.owner, report, took, false);
-        }
+        self.publish(report, took, false);
     }
 
-    fn owns(&self, row: &SyncState) -> bool {
-        Arc::ptr_eq(&row.cache, &self.cache)
+    /// Only drift that `is_news` is counted.
+    pub fn record_drift(&self, drift: &Drift, is_news: bool) {
+        let mut state = locked(&self.state);
+        if is_news {
+            state.counters.count_drift(drift.repaired.is_ok());
+        }
+        state.drifts.record(drift, Utc::now());
+    }
+
+    /// Says which API servers the owner's state depends on.
+    pub fn set_clusters(&self, clusters: [&Cluster; 2]) {
+        let mut known = locked(&self.store.0.servers);
+        known.retain(|_, server| server.strong_count() > 0);
+        let servers = clusters.map(|cluster| {
+            known.get(&cluster.connection()).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let server = Arc::new(Reachability::new(cluster));
+                known.insert(cluster.connection(), Arc::downgrade(&server));
+                server
+            })
+        });
+        let mut state = locked(&self.state);
+        state.servers = servers.into();
+        state.context = clusters[0].context();
+    }
+
+    /// Says what the next pass waits for, as in `waiting for espalier/operators`, until a pass is published.
+    pub fn set_waiting(&self, reason: impl Into<String>) {
+        locked(&self.state).waiting = Some(reason.into());
+    }
+
+    /// The last report, with the present verdicts. Absent until a pass has ended.
+    pub fn report(&self) -> Option<SyncReport> {
+        let state = locked(&self.state).clone();
+        state.last_pass.is_some().then(|| state.as_passed())
     }
 }
 
-impl Drop for Retiring {
+impl Drop for StatusWriter {
     fn drop(&mut self) {
-        let mut rows = locked(&self.status_store.0.rows);
-        if rows.get(&self.owner).is_some_and(|row| self.owns(row)) {
+        let mut rows = locked(&self.store.0.rows);
+        if rows.get(&self.owner).is_some_and(|state| Arc::ptr_eq(state, &self.state)) {
             rows.remove(&self.owner);
         }
     }
 }
 
 impl SyncState {
-    fn new(owner: &Owner, cache: &Arc<ObjectCache>) -> Self {
+    fn new(owner: &Owner, cache: Arc<ObjectCache>) -> Self {
         Self {
             owner: owner.clone(),
             waiting: None,
             drifts: DriftLog::default(),
-            tally: SyncCounters::default(),
+            counters: SyncCounters::default(),
             last_pass: None,
-            cache: cache.clone(),
+            cache,
             servers: Vec::new(),
             context: None,
         }
@@ -297,58 +296,48 @@ impl SyncState {
     }
 }
 
-/// Whether a newer commit, another agent or a shutdown ended the pass, so that it says nothing about the Sync.
-pub fn was_cut_short(report: &SyncReport) -> bool {
-    let is_interruption = |code| matches!(code, Code::Cancelled | Code::Superseded);
-    !report.errors.is_empty() && report.errors.iter().all(|error| is_interruption(error.code))
-}
-
 #[cfg(test)]
 mod tests {
     use super::super::metrics::scrape;
     use super::*;
+    use crate::model::Code;
 
-    fn board_of_one() -> (StatusStore, Owner) {
-        let (status_store, owner) = (StatusStore::default(), Owner::sync("espalier", "shop"));
-        status_store.register(&owner, Arc::default());
-        (status_store, owner)
+    fn store_of_one() -> (StatusStore, StatusWriter, Owner) {
+        let (store, owner) = (StatusStore::default(), Owner::sync("espalier", "shop"));
+        let writer = store.register(&owner, Arc::default());
+        (store, writer, owner)
     }
 
     #[test]
     fn only_a_finished_pass_is_shown_as_an_outcome() {
-        let (status_store, owner) = board_of_one();
-        let shown = || status_store.report().syncs.pop().map(|report| (report.outcome, report.message)).unwrap();
-        status_store.set_waiting(&owner, "waiting for operators");
+        let (store, writer, owner) = store_of_one();
+        let shown = || store.report().syncs.pop().map(|report| (report.outcome, report.message)).unwrap();
+        writer.set_waiting("waiting for operators");
         assert_eq!(shown(), (Outcome::Skipped, "waiting for operators".into()));
-        status_store.publish(&owner, SyncReport::new(&owner), Duration::ZERO, false);
-        status_store.publish(
-            &owner,
-            SyncReport::failed(&owner, SyncError::new(Code::Cancelled, "")),
-            Duration::ZERO,
-            false,
-        );
+        writer.publish(SyncReport::new(&owner), Duration::ZERO, false);
+        writer.publish(SyncReport::failed(&owner, SyncError::new(Code::Cancelled, "")), Duration::ZERO, false);
         assert_eq!(shown(), (Outcome::Succeeded, String::new()));
     }
 
     #[test]
     fn a_late_pass_does_not_bring_back_a_forgotten_sync_or_its_series() {
-        let (status_store, owner) = board_of_one();
-        assert!(scrape(&status_store).contains("name=\"shop\""));
-        status_store.forget(&owner);
-        status_store.publish(&owner, SyncReport::new(&owner), Duration::ZERO, false);
-        assert!(status_store.rows().is_empty() && !scrape(&status_store).contains("shop"));
+        let (store, writer, owner) = store_of_one();
+        assert!(scrape(&store).contains("name=\"shop\""));
+        store.forget(&owner);
+        writer.publish(SyncReport::new(&owner), Duration::ZERO, false);
+        assert!(store.rows().is_empty() && !scrape(&store).contains("shop"));
     }
 
     #[test]
     fn the_end_of_a_deletion_leaves_the_row_of_a_namesake_alone() {
-        let (status_store, owner) = (StatusStore::default(), Owner::sync("espalier", "shop"));
-        drop(status_store.register_retiring(&owner, Arc::default()));
-        assert!(status_store.rows().is_empty());
-        let retiring = status_store.register_retiring(&owner, Arc::default());
-        status_store.register(&owner, Arc::default());
-        retiring.publish(SyncReport::new(&owner), Duration::ZERO);
-        drop(retiring);
-        assert!(status_store.row(&owner).unwrap().last_pass().is_none());
+        let (store, owner) = (StatusStore::default(), Owner::sync("espalier", "shop"));
+        drop(store.register_deleting(&owner, Arc::default()));
+        assert!(store.rows().is_empty());
+        let deleting = store.register_deleting(&owner, Arc::default());
+        let _namesake = store.register(&owner, Arc::default());
+        deleting.publish_deleting(SyncReport::new(&owner), Duration::ZERO);
+        drop(deleting);
+        assert!(store.row(&owner).unwrap().last_pass().is_none());
     }
 
     #[test]

@@ -176,6 +176,10 @@ impl ObjectCache {
         self.scopes_changed.notified().await;
     }
 
+    pub fn signal_scopes(&self) {
+        self.scopes_changed.notify_one();
+    }
+
     /// The tracked objects of a kind, for finding what a relist lacks.
     pub fn tracked(&self, kind: &GroupKind) -> Vec<ObjectId> {
         locked(&self.state).tracked.keys().filter(|id| id.is(&kind.group, &kind.kind)).cloned().collect()
@@ -209,7 +213,7 @@ impl ObjectCache {
             }
         };
         let Some(ledger) = state.stored.as_ref().map(|stored| &stored.ledger) else { return false };
-        let is_sync = state.policy.as_ref().is_some_and(|policy| policy.gardener.is_none());
+        let keeps_history = state.policy.as_ref().is_some_and(|policy| policy.profile.keeps_history);
         let verdicts = || state.tracked.values().map(|tracked| tracked.live.verdict.as_ref());
         let has_news = |release: &Release| {
             release.healthy != Some(true)
@@ -217,7 +221,7 @@ impl ObjectCache {
                 && history::health_of(verdicts().flatten()) > release.healthy
         };
         ledger.entries.iter().any(calls)
-            || ledger.root.history.last().is_some_and(|it| is_sync && it.applied && has_news(it))
+            || ledger.root.history.last().is_some_and(|it| keeps_history && it.applied && has_news(it))
     }
 
     /// Whether a watch has told of the object since it was last read or written.

@@ -3,6 +3,7 @@
 use super::moves::Family;
 use super::run::OperationContext;
 use super::{AllowPrune, ObjectCache};
+use crate::api::sync::Window;
 use crate::cluster::Cluster;
 use crate::health::HealthChecker;
 use crate::model::chart::{ChartHistory, Purpose};
@@ -11,6 +12,7 @@ use crate::model::release::{Release, RenderSettings};
 use crate::model::{
     Code, Digest, Location, ObjectId, ObjectReport, Owner, Policy, Rendered, Revision, SyncError, shell,
 };
+use crate::plan::redaction::Redacted;
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
 use std::sync::Arc;
@@ -64,14 +66,16 @@ pub struct Options {
     pub obstacle: Option<SyncError>,
     /// Whether a release's health alone is worth a record, as it always is under `wait`.
     pub records_health: bool,
+    /// How long a pass that has written nothing waits before it records.
+    pub record_delay: Option<Duration>,
     /// Preview the return to the release of this number.
     pub release: Option<u64>,
     /// How long to wait for an operator's finalizers, for a caller that will come back anyway.
     pub finalizer_timeout: Option<Duration>,
 }
 
-/// What shows that an object is unchanged.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// What shows that an object is unchanged, from the most thorough to the cheapest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ChangeDetection {
     /// Only a dry run.
     DryRun,
@@ -83,16 +87,18 @@ pub enum ChangeDetection {
 }
 
 pub enum Progress<'a> {
+    /// The pass waits for this Sync before it starts.
+    AwaitsSync(&'a Owner),
     /// The revision is read, and this many objects are being checked.
     Checking { revision: &'a Revision, objects: usize },
     /// This many objects are about to be written or deleted.
     Writing { objects: usize },
     /// One of those is done.
-    Done(&'a ObjectReport),
+    Done(&'a Redacted<ObjectReport>),
     /// Every write and hook is done and recorded, and only the wait for health is left.
     Applied,
     /// What a wait is still waiting for, each with its reason.
-    Waiting(&'a [(ObjectId, String)]),
+    Waiting(&'a Redacted<Vec<(ObjectId, String)>>),
 }
 
 /// One revision, not rendered yet.
@@ -224,6 +230,24 @@ impl SyncContext {
     pub fn source_of(&self, release: Option<&Release>) -> Arc<dyn ManifestSource> {
         let then = release.and_then(|release| self.manifests.under(release.settings.as_ref()?));
         then.unwrap_or_else(|| self.manifests.clone())
+    }
+
+    /// The windows that apply to this operation.
+    pub fn windows(&self) -> &[Window] {
+        if self.options.ignore_windows { &[] } else { &self.policy.windows }
+    }
+
+    /// A tenant is told nothing about a Sync of another namespace.
+    pub fn may_learn_of(&self, other: &Owner) -> bool {
+        !self.is_tenant || other.namespace == self.policy.owner.namespace
+    }
+
+    /// The context of `other`, if this agent knows that Sync and it has another cluster.
+    pub async fn of_other_cluster(&self, other: &Owner) -> Result<Option<Self>, SyncError> {
+        match &self.siblings {
+            Some(siblings) => siblings.in_other_cluster(other).await,
+            None => Ok(None),
+        }
     }
 
     /// What follows the verb in a command about the owner.

@@ -3,11 +3,13 @@
 use super::Progress;
 use super::notice::Announcer;
 use super::run::{OperationContext, all};
+use super::session::{LedgerSession, Stop};
 use super::survey;
 use crate::cluster::{Precondition, Write};
 use crate::model::owner::{MOVING_TO, SYNC_LABEL};
 use crate::model::problem::first_few;
-use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Meta, ObjectId, Partial, SyncError};
+use crate::model::profile::{Annotations, Deletion};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Meta, ObjectId, Partial, Policy, SyncError};
 use crate::plan::directives::{Directive, Directives};
 use crate::plan::guard::{self, Permit};
 use crate::plan::order::{self, Node};
@@ -16,7 +18,7 @@ use crate::plan::residents;
 use chrono::Utc;
 use serde_json::json;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 /// Each retry follows another writer's change to the object.
@@ -38,8 +40,39 @@ impl OperationContext<'_> {
     }
 }
 
-/// The departures that need a write or are terminating, in stages. A ManagedResource's go all at once.
-pub fn stages(run: &OperationContext<'_>, candidates: &[PruneCandidate]) -> Vec<Vec<usize>> {
+/// Deletes and releases in stages, up to the first failure. An operator gets `patience` to finalize its objects before
+/// the next stage, which may hold the operator itself. The objects in `unawaited` count as gone once they terminate.
+pub async fn in_stages(
+    run: &OperationContext<'_>,
+    session: &mut LedgerSession,
+    candidates: &mut [PruneCandidate],
+    situation: &PruneContext<'_>,
+    patience: Duration,
+    unawaited: &HashSet<ObjectId>,
+) -> Result<(), Stop> {
+    for stage in stages(run, candidates) {
+        if candidates.iter().any(|candidate| candidate.problem().is_some()) {
+            break;
+        }
+        let deletes = stage.iter().any(|&at| matches!(candidates[at].fate, PruneAction::Delete(_)));
+        if deletes && run.ctx.policy.profile.deletion == Deletion::Staged && lingers(candidates, &stage) {
+            session.meanwhile(run, await_gone(run, candidates, guard::awaits_an_operator, patience)).await??;
+        }
+        carry_out(run, candidates, &stage, situation).await?;
+        stop_waiting_for(unawaited, candidates);
+    }
+    Ok(())
+}
+
+pub fn stop_waiting_for(objects: &HashSet<ObjectId>, candidates: &mut [PruneCandidate]) {
+    for candidate in candidates.iter_mut().filter(|it| it.fate == PruneAction::Terminating && objects.contains(&it.id))
+    {
+        candidate.fate = PruneAction::Deleted;
+    }
+}
+
+/// The candidates that need a write or are terminating, in stages.
+fn stages(run: &OperationContext<'_>, candidates: &[PruneCandidate]) -> Vec<Vec<usize>> {
     let is_due = |candidate: &PruneCandidate| candidate.needs_write() || candidate.fate == PruneAction::Terminating;
     let due: Vec<_> = (0..candidates.len()).filter(|&at| is_due(&candidates[at])).collect();
     let absent = Meta::default();
@@ -59,9 +92,9 @@ pub fn stages(run: &OperationContext<'_>, candidates: &[PruneCandidate]) -> Vec<
             (!matches!(candidate.fate, PruneAction::Release(_) | PruneAction::HandOver(_)), order::rank(&candidate.id));
         let (is_container, is_last) =
             (rank <= order::Rank::Definition, Directives::of(live(at)).has(Directive::PruneLast));
-        let place = match run.ctx.policy.gardener {
-            Some(_) => (is_deletion, is_container, None),
-            None => (is_deletion, is_container, Some((is_last, Reverse(level), Reverse(rank)))),
+        let place = match run.ctx.policy.profile.deletion {
+            Deletion::AllAtOnce => (is_deletion, is_container, None),
+            Deletion::Staged => (is_deletion, is_container, Some((is_last, Reverse(level), Reverse(rank)))),
         };
         stages.entry(place).or_default().push(at);
     }
@@ -82,7 +115,9 @@ pub async fn carry_out(
         if run.may_go_on("").is_ok() {
             let was_due = candidate.needs_write();
             Box::pin(settle(run, &mut candidate, before, situation)).await;
-            candidate.report(false).iter().filter(|_| was_due).for_each(|report| run.ctx.tell(Progress::Done(report)));
+            if let Some(report) = candidate.report(false).filter(|_| was_due) {
+                run.ctx.tell(Progress::Done(&run.redact(report)));
+            }
         }
         (at, candidate)
     };
@@ -114,7 +149,7 @@ async fn settle(
             }
             if candidate.fate == PruneAction::Open {
                 candidate.fate = match (planned, prune::reconsider(candidate, others, situation)) {
-                    // A second look may spare an object, and never doom one.
+                    // Reading again may cancel a deletion, but never turns a release into one.
                     (spared @ (PruneAction::Release(_) | PruneAction::HandOver(_)), PruneAction::Delete(_)) => spared,
                     (_, fate) => fate,
                 };
@@ -133,7 +168,7 @@ async fn settle(
     let verb =
         if matches!(candidate.fate, PruneAction::Release(_) | PruneAction::HandOver(_)) { "release" } else { "delete" };
     candidate.fate =
-        PruneAction::Fail(SyncError::new(Code::Prune, format!("{id} ({source}): cannot {verb} it: {refusal}")));
+        PruneAction::Fail(SyncError::about(id, source, Code::Prune, format!("cannot {verb} it: {refusal}")));
 }
 
 async fn attempt(run: &OperationContext<'_>, candidate: &mut PruneCandidate) -> Result<PruneAction, ApiError> {
@@ -168,7 +203,8 @@ async fn attempt(run: &OperationContext<'_>, candidate: &mut PruneCandidate) -> 
             for (claim, permit) in &candidate.claims {
                 run.delete(&claims, claim, permit, "Background").await?;
             }
-            let waits_for_pods = policy.gardener.is_some() && matches!(id.group.as_str(), "apps" | "batch");
+            let waits_for_pods =
+                policy.profile.deletion == Deletion::AllAtOnce && matches!(id.group.as_str(), "apps" | "batch");
             let lingering =
                 run.delete(resource, id, permit, if waits_for_pods { "Foreground" } else { "Background" }).await?;
             Ok(lingering.map_or(PruneAction::Deleted, |live| {
@@ -176,7 +212,7 @@ async fn attempt(run: &OperationContext<'_>, candidate: &mut PruneCandidate) -> 
                 PruneAction::Terminating
             }))
         }
-        PruneAction::Terminating if policy.gardener.is_some() && is_overdue(live) => {
+        PruneAction::Terminating if is_overdue(live, policy) => {
             patch(json!({"resourceVersion": live.resource_version, "finalizers": null})).await?;
             Ok(PruneAction::Terminating)
         }
@@ -185,15 +221,17 @@ async fn attempt(run: &OperationContext<'_>, candidate: &mut PruneCandidate) -> 
 }
 
 /// Whether the object has asked, in Gardener's way, to lose its finalizers by now.
-pub fn is_overdue(live: &Meta) -> bool {
+pub fn is_overdue(live: &Meta, policy: &Policy) -> bool {
     let allowed = live.annotation("resources.gardener.cloud/finalize-deletion-after");
     let allowed = allowed.and_then(|text| humantime::parse_duration(text).ok()).filter(|time| !time.is_zero());
     let waited = live.deletion_timestamp.and_then(|since| (Utc::now() - since).to_std().ok());
-    !live.finalizers.is_empty() && allowed.zip(waited).is_some_and(|(allowed, waited)| waited >= allowed)
+    policy.profile.annotations == Annotations::Gardener
+        && !live.finalizers.is_empty()
+        && allowed.zip(waited).is_some_and(|(allowed, waited)| waited >= allowed)
 }
 
 /// Whether something outside `stage` waits for an operator to finalize it.
-pub fn lingers(candidates: &[PruneCandidate], stage: &[usize]) -> bool {
+fn lingers(candidates: &[PruneCandidate], stage: &[usize]) -> bool {
     let awaits = |it: &PruneCandidate| {
         it.fate == PruneAction::Terminating && it.live.as_ref().is_some_and(guard::awaits_an_operator)
     };

@@ -156,7 +156,7 @@ impl<'a> Update<'a> {
             };
         self.is_patched = refusal.as_ref().is_some_and(|refusal| refusal.why == ApiErrorKind::Unmergeable);
         let is_to_be_replaced =
-            self.rules.policy.gardener.is_some() && self.rules.desired.directives.has(Directive::Recreate);
+            self.rules.policy.profile.recreates_eagerly && self.rules.desired.directives.has(Directive::Recreate);
         let settled = match &refusal {
             Some(it) if it.why == ApiErrorKind::Immutable || it.why == ApiErrorKind::Invalid && is_to_be_replaced => {
                 Err(it.clone())

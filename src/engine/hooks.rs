@@ -25,7 +25,7 @@ pub async fn objection(run: &OperationContext<'_>, want: &Desired) -> Option<Syn
     let (id, body) = (&want.id, run.serves(want).then(|| want.value())?);
     let refusal =
         run.cluster.dry_run::<Partial>(&want.resource, &id.namespace, &id.name, Write::Create(&body)).await.err()?;
-    (refusal.why == ApiErrorKind::Invalid && !refusal.message.contains("admission"))
+    (refusal.why == ApiErrorKind::Invalid && refusal.objector != Some(crate::model::Objector::Webhook))
         .then(|| want.problem(Code::Rejected, refusal))
 }
 
@@ -56,7 +56,7 @@ pub async fn run_hooks(
             }
             Err(_) => return ended.map(drop),
         }
-        run.ctx.tell(Progress::Done(&report));
+        run.ctx.tell(Progress::Done(&run.redact(report.clone())));
         reports.push(report);
         let state = session.root().rollout.as_ref().and_then(|rollout| rollout.hooks.get(&hook.key(phase, &want.id)));
         if hook.chart.is_some() && state == Some(&HookState::Failed) && !has_failed(want) {

@@ -28,12 +28,13 @@ mod write;
 pub use crate::plan::prune::AllowPrune;
 pub use cache::ObjectCache;
 pub use context::{
-    Artifact, ArtifactFuture, ChangeDetection, ManifestSource, Options, Progress, Rendering, SyncContext, user_name,
+    Artifact, ArtifactFuture, ChangeDetection, Listener, ManifestSource, Options, Progress, Rendering, SyncContext,
+    user_name,
 };
 pub use notice::{Announcer, waiting_for};
 pub use pass::{preview, sync};
 pub use proof::Proof;
-pub use readiness::{POLL, Wanted, await_ready, awaits_dependencies, until_ready};
+pub use readiness::{POLL, Wanted, await_ready, until_ready};
 pub use repair::{Drift, Repaired, Unrepaired, refresh_health, repair, track};
 pub use retire::{Finalization, retire};
 pub use status::{fill_in_health, renew_health, status};

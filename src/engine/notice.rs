@@ -57,7 +57,7 @@ impl<'a> Announcer<'a> {
         run: &OperationContext<'_>,
         pending: impl IntoIterator<Item = (ObjectId, String)>,
     ) {
-        let pending: Vec<_> = pending.into_iter().map(|(id, reason)| (id, run.redactor.mask(&reason))).collect();
+        let pending = run.redact(pending.into_iter().collect::<Vec<_>>());
         self.ctx.tell(Progress::Waiting(&pending));
         if !pending.is_empty() {
             self.say(waiting_for(&pending));

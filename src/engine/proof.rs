@@ -114,8 +114,7 @@ impl<'a> Proof<'a> {
         artifact: &dyn Artifact,
         open: &mut Vec<Prerequisite>,
     ) -> Result<Option<String>, SyncError> {
-        let Some(siblings) = &self.ctx.siblings else { return Ok(None) };
-        let elsewhere = siblings.in_other_cluster(&other.owner).await?;
+        let elsewhere = self.ctx.of_other_cluster(&other.owner).await?;
         let there = elsewhere.as_ref().unwrap_or(self.ctx);
         let (mut report, stored) = match last_recorded(&there.home, &other.owner).await {
             Err(problem) if problem.code == Code::NotFound || is_forbidden(&there.home, &other.owner).await => {

@@ -5,8 +5,7 @@ use super::verdict::STATUS_GRACE;
 use super::{Proof, SyncContext};
 use crate::cluster::{Change, Cluster, Query, locked};
 use crate::model::id::split_api_version;
-use crate::model::ledger::Controls;
-use crate::model::{ApiResource, Code, ObjectReport, Owner, Partial, Policy, SyncError, SyncReport};
+use crate::model::{ApiResource, Code, ObjectReport, Owner, Partial, SyncError, SyncReport};
 use crate::plan::dependency::{self, NEVER_APPLIED};
 use futures::FutureExt as _;
 use futures::stream::{BoxStream, SelectAll, StreamExt as _};
@@ -31,12 +30,6 @@ pub struct Wanted<'a> {
     /// Otherwise it need only be applied.
     pub needs_health: bool,
     pub proof: &'a Proof<'a>,
-}
-
-/// False for a pass that will write nothing, or is a person's rollback: no dependency may delay or fail those.
-pub fn awaits_dependencies(policy: &Policy, controls: Option<&Controls>) -> bool {
-    let is_steered = |it: &Controls| it.pin.is_some() || it.retiring || it.pause_at(chrono::Utc::now()).is_some();
-    !policy.observe && !policy.suspend && !controls.is_some_and(is_steered)
 }
 
 /// As [`until_ready`], with `Code::Dependency` at the deadline.

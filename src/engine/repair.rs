@@ -35,6 +35,17 @@ pub struct Drift {
     pub repaired: Result<(), Unrepaired>,
 }
 
+impl std::fmt::Display for Drift {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let edits: Vec<_> = self.edits.iter().map(Edit::to_string).collect();
+        match edits.is_empty() {
+            _ if self.was_deleted => write!(f, "{} was deleted", self.id),
+            true => write!(f, "{} was changed", self.id),
+            false => write!(f, "{} was changed {}", self.id, edits.join(", and ")),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Unrepaired {
     /// Paused, outside a window, observing, or the manifest cannot be had. Trying again at once is useless.
@@ -74,7 +85,8 @@ struct Difference {
 /// nothing. While paused, outside a window or in observe mode it only reports. It starts no write once it is cancelled.
 pub async fn repair(ctx: &SyncContext, suspects: &[ObjectId]) -> Result<Repaired, SyncError> {
     // Taking an object from another owner is for a pass to decide.
-    let policy = Policy { adopt: ctx.policy.gardener.is_some(), timeout: MAX_REPAIR, ..Policy::clone(&ctx.policy) };
+    let policy =
+        Policy { adopt: ctx.policy.profile.takes_over_by_name, timeout: MAX_REPAIR, ..Policy::clone(&ctx.policy) };
     let ctx =
         &SyncContext { policy: Arc::new(policy), siblings: None, cancel: ctx.cancel.child_token(), ..ctx.clone() };
     let untouched = || Repaired { drifts: Vec::new(), unfinished: suspects.iter().cloned().collect() };
@@ -153,10 +165,10 @@ async fn restore(
     let repaired = match (withheld, item.problem()) {
         (Some(reason), _) => Err(Unrepaired::Withheld(reason.into())),
         _ if is_superseded => Err(Unrepaired::Superseded),
-        (_, Some(problem)) if problem.code == Code::Conflict => Err(Unrepaired::Withheld(problem.message.clone())),
-        (_, Some(problem)) => {
-            Err(Unrepaired::Failed(SyncError::new(problem.code, run.redactor.mask(&problem.message))))
-        }
+        (_, Some(problem)) => match run.redact(problem.clone()).into_inner() {
+            SyncError { code: Code::Conflict, message, .. } => Err(Unrepaired::Withheld(message)),
+            problem => Err(Unrepaired::Failed(problem)),
+        },
         (None, None) => Ok(()),
     };
     let verdict = match &item.live {

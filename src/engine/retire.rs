@@ -2,19 +2,20 @@
 
 use super::moves::Moves;
 use super::run::{OperationContext, all};
-use super::session::{self, LedgerSession, ROUNDS, Stop};
+use super::session::{LedgerSession, MAX_ATTEMPTS, Stop};
 use super::{Progress, SyncContext, delete, hooks, survey};
-use crate::cluster::ledger::Store;
 use crate::model::ledger::{Attempt, Ledger, LedgerRoot, Role, Rollout, Settings};
 use crate::model::owner::SYNC_ORIGIN;
+use crate::model::profile::Deletion;
 use crate::model::{
-    ApiResource, Code, Digest, Live, ObjectId, ObjectReport, Outcome, Owner, Partial, Policy, Rendered, SyncError,
-    SyncReport,
+    ApiResource, Code, Digest, Live, ObjectId, ObjectReport, Outcome, Partial, Rendered, SyncError, SyncReport,
 };
 use crate::plan::desired::{self, Context};
 use crate::plan::guard::{self, Occasion};
 use crate::plan::hooks::{Occasions, Phase, due};
+use crate::plan::permission::WriteBlock;
 use crate::plan::prune::{self, PruneAction, PruneCandidate, PruneContext};
+use crate::plan::redaction::Redacted;
 use crate::plan::{record, secret_words};
 use chrono::Utc;
 use serde_json::Value;
@@ -34,10 +35,10 @@ pub enum Finalization {
 
 /// Deletes or releases the objects, as the policy and the ledger say. `succeeded` means that the ledger is gone; `held`
 /// and `failed` leave it, retiring, and the call may be repeated. A suspension or a window skips it. It needs no source.
-pub async fn retire(ctx: &SyncContext, how: Finalization) -> SyncReport {
+pub async fn retire(ctx: &SyncContext, how: Finalization) -> Redacted<SyncReport> {
     let ctx = &SyncContext { is_retiring: true, ..ctx.clone() };
     let (run, session) = (OperationContext::new(ctx, how == Finalization::Preview), LedgerSession::new(ctx));
-    let mut retiree = Finalizer {
+    let mut finalizer = Finalizer {
         run,
         session,
         settings: Settings::default(),
@@ -48,9 +49,9 @@ pub async fn retire(ctx: &SyncContext, how: Finalization) -> SyncReport {
     };
     let mut ended = Err(Stop::Again);
     // A pass that is being stopped may yet record its end, which it does without the Lease.
-    for _ in 0..ROUNDS {
+    for _ in 0..MAX_ATTEMPTS {
         if matches!(ended, Err(Stop::Again)) {
-            ended = Box::pin(retiree.retire()).await;
+            ended = Box::pin(finalizer.retire()).await;
         }
     }
     let mut report = SyncReport::new(&ctx.policy.owner);
@@ -62,69 +63,36 @@ pub async fn retire(ctx: &SyncContext, how: Finalization) -> SyncReport {
             report.errors.push(SyncError::new(Code::Superseded, "another agent wrote the ledger; run again"))
         }
     }
-    report.errors.splice(0..0, retiree.candidates.iter().filter_map(PruneCandidate::problem).cloned());
-    retiree.conceal_what_failed().await;
-    report.errors.iter_mut().for_each(|problem| problem.message = retiree.run.redactor.mask(&problem.message));
+    report.errors.splice(0..0, finalizer.candidates.iter().filter_map(PruneCandidate::problem).cloned());
+    finalizer.conceal_what_failed().await;
     if !report.errors.is_empty() {
         report.outcome = Outcome::Failed;
-    } else if retiree.candidates.iter().any(|candidate| matches!(candidate.fate, PruneAction::Hold(_))) {
+    } else if finalizer.candidates.iter().any(|candidate| matches!(candidate.fate, PruneAction::Hold(_))) {
         report.outcome = Outcome::Held;
     }
-    if report.outcome != Outcome::Succeeded && retiree.session.is_locked() {
-        let _ = retiree.record(Some(report.outcome), report.errors.clone()).await;
+    if report.outcome != Outcome::Succeeded && finalizer.session.is_locked() {
+        let _ = finalizer.record(Some(report.outcome), report.errors.clone()).await;
     }
-    retiree.session.unlock(&retiree.run).await;
-    report.revision = retiree.session.root().applied.as_ref().map(|applied| applied.id.clone()).unwrap_or_default();
-    let Finalizer { run, settled, candidates, .. } = retiree;
+    finalizer.session.unlock(&finalizer.run).await;
+    report.revision = finalizer.session.root().applied.as_ref().map(|applied| applied.id.clone()).unwrap_or_default();
+    let Finalizer { run, settled, candidates, .. } = finalizer;
     let departed = candidates.iter().filter_map(|candidate| candidate.report(run.is_preview));
-    report.objects = settled.into_iter().chain(departed).map(|object| run.masked(object)).collect();
-    SyncReport { finished_at: Some(Utc::now()), context: ctx.home.context(), ..report }
+    report.objects = settled.into_iter().chain(departed).collect();
+    run.redact(SyncReport { finished_at: Some(Utc::now()), context: ctx.home.context(), ..report })
 }
 
 impl SyncContext {
     /// Why the owner may not be retired now, if it is suspended.
     pub fn suspension(&self, root: &LedgerRoot) -> Option<String> {
-        if self.options.ignore_suspension {
-            return None;
-        }
-        if self.policy.suspend {
+        let block = WriteBlock::by_suspension(self.policy.suspend, Some(&root.controls), Utc::now());
+        let WriteBlock::Suspended(pause) = block.filter(|_| !self.options.ignore_suspension)? else {
             return Some(
                 "the Sync is suspended by its `suspend` field, so nothing is deleted; set that to false".into(),
             );
-        }
-        let pause = root.controls.pause_at(Utc::now())?;
+        };
         let reason = if pause.reason.is_empty() { String::new() } else { format!(" ({})", pause.reason) };
         let (by, sync) = (&pause.by, self.as_arguments());
         Some(format!("the Sync is suspended by {by}{reason}, so nothing is deleted; run `espalier resume {sync}`"))
-    }
-}
-
-/// Whether `object` is a Sync whose deletion would leave its objects, by its spec and by what its ledger recorded.
-pub async fn spares_its_objects(run: &OperationContext<'_>, id: &ObjectId, object: &Value) -> bool {
-    if !is_sync(id) {
-        return false;
-    }
-    let (owner, spec) = (Owner::sync(&id.namespace, &id.name), &object["spec"]);
-    // The ledger of a Sync for another cluster is out of reach. Unread, it protects nothing.
-    let root = match spec["cluster"].is_null() {
-        true => Store::new(&run.cluster, &owner).root().await.ok().flatten(),
-        false => None,
-    };
-    let policy =
-        Policy { keep_objects: spec["keepObjects"].as_bool(), prune: spec["prune"].as_bool(), ..Policy::new(owner) };
-    spec["mode"] == "observe" || policy.keeps_on_delete(&root.map(|root| root.settings).unwrap_or_default())
-}
-
-fn is_sync(id: &ObjectId) -> bool {
-    id.is("espalier.dev", "Sync")
-}
-
-/// A Sync's finalizer waits for the Syncs that it delivers, so waiting for one of its `ancestors` would never end.
-fn stop_waiting_for(ancestors: &HashSet<ObjectId>, candidates: &mut [PruneCandidate]) {
-    for candidate in
-        candidates.iter_mut().filter(|it| it.fate == PruneAction::Terminating && ancestors.contains(&it.id))
-    {
-        candidate.fate = PruneAction::Deleted;
     }
 }
 
@@ -134,7 +102,8 @@ struct Finalizer<'a> {
     settings: Settings,
     moves: Moves,
     candidates: Vec<PruneCandidate>,
-    /// The Sync's own resource, the Sync that delivers that, and so on. Only read if it delivers Syncs itself.
+    /// The Sync's own resource, the Sync that delivers that, and so on. Their finalizers wait for this one, so
+    /// waiting for them would never end.
     ancestors: HashSet<ObjectId>,
     /// Reports on hooks, and on objects that went before the last hooks ran.
     settled: Vec<ObjectReport>,
@@ -144,7 +113,7 @@ impl Finalizer<'_> {
     async fn retire(&mut self) -> Result<(), Stop> {
         let ctx = self.run.ctx;
         self.session.lock_writes().await;
-        if ctx.policy.gardener.is_none() || ctx.policy.keep_objects != Some(true) {
+        if ctx.policy.profile.releases_kept_objects || ctx.policy.keep_objects != Some(true) {
             self.run.refresh_discovery(self.run.started).await?;
         }
         self.session.load(&self.run).await?;
@@ -153,8 +122,8 @@ impl Finalizer<'_> {
         }
         self.stop_if_suspended()?;
         if !self.run.is_preview {
-            if !self.has_never_run() {
-                session::window(ctx).map_err(Stop::Skipped)?;
+            if let Some(block) = WriteBlock::by_window(ctx.windows(), Utc::now()).filter(|_| !self.has_never_run()) {
+                return Err(Stop::Skipped(block.explain(&ctx.as_arguments())));
             }
             self.stop_the_daemons().await?;
             if let Err(problem) = self.session.lock(&mut self.run).await
@@ -176,10 +145,7 @@ impl Finalizer<'_> {
             self.plan().await?;
         }
         self.remove_objects().await?;
-        if self.is_held() {
-            return Ok(());
-        }
-        if !self.session.is_locked() {
+        if self.is_held() || !self.session.is_locked() {
             return Ok(());
         }
         self.record(None, Vec::new()).await?;
@@ -236,7 +202,7 @@ impl Finalizer<'_> {
     async fn has_lost_its_home(&self) -> bool {
         let (ctx, namespaces) = (self.run.ctx, ApiResource::namespaces());
         let home = ctx.home.get::<Partial>(&namespaces, "", &ctx.policy.owner.namespace);
-        ctx.policy.gardener.is_some() && matches!(home.await, Ok(Some(home)) if home.metadata.is_terminating())
+        ctx.policy.profile.has_detached_ledger && matches!(home.await, Ok(Some(home)) if home.metadata.is_terminating())
     }
 
     fn is_held(&self) -> bool {
@@ -266,13 +232,13 @@ impl Finalizer<'_> {
             // Retiring must work with the source gone, so a sibling that cannot be read holds nothing back.
             self.moves = self.run.within("the other Syncs of the repository", self.run.moves(SIBLING_TIME)).await?;
         }
-        if self.run.ctx.policy.gardener.is_none() && ledger.entries.keys().any(is_sync) {
+        if self.run.ctx.policy.profile.deletion == Deletion::Staged && ledger.entries.keys().any(survey::is_sync) {
             self.ancestors = self.run.within("the Syncs that deliver this one", self.read_ancestors()).await?;
         }
         let situation = situation(&self.run, &ledger, &self.settings, &self.moves);
         let mut candidates = prune::candidates(&situation);
         // Nothing is written to them, so a ManagedResource can let go even of a target that is gone.
-        if self.run.ctx.policy.gardener.is_some() && self.settings.keep_objects {
+        if !self.run.ctx.policy.profile.releases_kept_objects && self.settings.keep_objects {
             candidates.iter_mut().for_each(|candidate| candidate.fate = PruneAction::Left("keepObjects is set".into()));
         }
         self.run.within("the objects", survey::survey(&self.run, &mut candidates, &situation)).await?;
@@ -280,7 +246,7 @@ impl Finalizer<'_> {
         for candidate in candidates.iter_mut().filter(|it| matches!(it.fate, PruneAction::Keep(_))) {
             candidate.fate = PruneAction::Release("this hook is still running".into());
         }
-        if self.settings.keep_objects && self.run.ctx.policy.gardener.is_none() {
+        if self.settings.keep_objects && self.run.ctx.policy.profile.releases_kept_objects {
             let is_explicit = self.run.ctx.policy.keep_objects == Some(true) || ledger.root.settings.keep_objects;
             for candidate in &mut candidates {
                 match &mut candidate.fate {
@@ -292,7 +258,7 @@ impl Finalizer<'_> {
                 }
             }
         }
-        stop_waiting_for(&self.ancestors, &mut candidates);
+        delete::stop_waiting_for(&self.ancestors, &mut candidates);
         self.candidates = candidates;
         Ok(())
     }
@@ -315,24 +281,15 @@ impl Finalizer<'_> {
         self.stop_if_suspended()?;
         let (run, ledger) = (&self.run, self.session.stored.ledger.clone());
         let (situation, candidates) = (situation(run, &ledger, &self.settings, &self.moves), &mut self.candidates);
-        let is_gardener = run.ctx.policy.gardener.is_some();
+        let is_at_once = run.ctx.policy.profile.deletion == Deletion::AllAtOnce;
         let patience =
-            if is_gardener { Duration::ZERO } else { run.ctx.options.finalizer_timeout.unwrap_or(Duration::MAX) };
+            if is_at_once { Duration::ZERO } else { run.ctx.options.finalizer_timeout.unwrap_or(Duration::MAX) };
         run.ctx.tell(Progress::Writing { objects: candidates.iter().filter(|it| it.needs_write()).count() });
-        for stage in delete::stages(run, candidates) {
-            if candidates.iter().any(|candidate| candidate.problem().is_some()) {
-                break;
-            }
-            if !is_gardener && delete::lingers(candidates, &stage) {
-                delete::await_gone(run, candidates, guard::awaits_an_operator, patience).await?;
-            }
-            delete::carry_out(run, candidates, &stage, &situation).await?;
-            stop_waiting_for(&self.ancestors, candidates);
-        }
+        delete::in_stages(run, &mut self.session, candidates, &situation, patience, &self.ancestors).await?;
         if candidates.iter().any(|candidate| candidate.problem().is_some()) {
             return Err(Stop::Failed(Vec::new()));
         }
-        if is_gardener {
+        if is_at_once {
             return Ok(delete::await_gone(run, candidates, |_| true, patience).await?);
         }
         delete::await_gone(run, candidates, guard::awaits_an_operator, patience).await?;
@@ -380,7 +337,7 @@ impl Finalizer<'_> {
         let mut root = stored.root.clone();
         root.settings.keep_objects |= self.run.ctx.policy.keep_objects == Some(true);
         let (revision, by) = (root.applied.clone().unwrap_or_default(), self.run.ctx.agent.to_string());
-        record::note_attempt(&mut root, Attempt { revision, outcome, errors, at: Utc::now(), by });
+        record::note_attempt(&mut root, self.run.redact(Attempt { revision, outcome, errors, at: Utc::now(), by }));
         // What is merely not deleted yet is still desired, should the retirement be called off.
         let is_settled = |it: &&PruneCandidate| {
             it.entry.role != Role::Desired || !(it.needs_write() || it.fate == PruneAction::Open)

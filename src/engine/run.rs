@@ -4,8 +4,8 @@ use super::SyncContext;
 use crate::cluster::{Cluster, Query, locked};
 use crate::health::HealthChecker;
 use crate::model::Redactor;
-use crate::model::{Action, ApiError, ApiErrorKind, ApiResource, Code, Discovery, ObjectReport, SyncError, View};
-use crate::plan::secret_words::is_object_name;
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Discovery, SyncError, View};
+use crate::plan::redaction::{Redact, Redacted};
 use futures::stream::{self, StreamExt as _};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
@@ -162,15 +162,8 @@ impl<'a> OperationContext<'a> {
         Ok(kept)
     }
 
-    pub fn masked(&self, mut report: ObjectReport) -> ObjectReport {
-        // A name that was refused is on no object, where others could read it.
-        for part in [&mut report.namespace, &mut report.name] {
-            if report.action == Action::Fail && !is_object_name(part) {
-                *part = self.redactor.mask(part);
-            }
-        }
-        let (message, health_reason) = (self.redactor.mask(&report.message), self.redactor.mask(&report.health_reason));
-        ObjectReport { message, health_reason, ..report }
+    pub fn redact<T: Redact>(&self, value: T) -> Redacted<T> {
+        Redacted::new(value, &self.redactor)
     }
 }
 

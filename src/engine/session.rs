@@ -6,13 +6,13 @@ use super::{ObjectCache, SyncContext};
 use crate::cluster::Lease;
 use crate::cluster::ledger::{Store, Stored};
 use crate::model::ledger::{Entry, Ledger, LedgerRoot};
-use crate::model::schedule::Windows;
 use crate::model::{Code, SyncError};
+use crate::plan::permission::WriteBlock;
 use chrono::Utc;
 use std::sync::Arc;
 
-/// Each new round follows another agent's record, or a change in what the cluster serves.
-pub const ROUNDS: usize = 10;
+/// Each new attempt follows another agent's record, or a change in what the cluster serves.
+pub const MAX_ATTEMPTS: usize = 10;
 
 /// Why a run ends early.
 pub enum Stop {
@@ -34,11 +34,11 @@ pub struct LedgerSession {
     cache: Arc<ObjectCache>,
     pub stored: Stored,
     lease: Option<Arc<Lease>>,
-    pen: Option<Exclusive>,
+    write_guard: Option<Exclusive>,
     /// Whether this run has recorded anything.
     pub has_recorded: bool,
     /// Whether to look for ledger pieces that this run has replaced, or that a killed run has left.
-    may_have_litter: bool,
+    needs_piece_cleanup: bool,
 }
 
 impl LedgerSession {
@@ -46,7 +46,7 @@ impl LedgerSession {
         let store = Store::new(&ctx.home, &ctx.policy.owner);
         let stored = ctx.cache.ledger().unwrap_or_else(|| store.nothing());
         let cache = ctx.cache.clone();
-        Self { store, cache, stored, lease: None, pen: None, has_recorded: false, may_have_litter: false }
+        Self { store, cache, stored, lease: None, write_guard: None, has_recorded: false, needs_piece_cleanup: false }
     }
 
     pub fn root(&self) -> &LedgerRoot {
@@ -79,7 +79,7 @@ impl LedgerSession {
     }
 
     pub async fn save(&mut self, ledger: Ledger, run: &OperationContext<'_>) -> Result<(), SyncError> {
-        self.may_have_litter |= self.stored.has_pieces() || self.is_locked();
+        self.needs_piece_cleanup |= self.stored.has_pieces() || self.is_locked();
         self.stored = run.finishing("the ledger", self.store.save(&self.stored, ledger)).await??;
         self.has_recorded = true;
         self.cache.follow(&self.stored, true, &run.catalog, &run.ctx.policy);
@@ -107,7 +107,7 @@ impl LedgerSession {
 
     pub async fn unlock(&mut self, run: &OperationContext<'_>) {
         self.lock_writes().await;
-        if std::mem::take(&mut self.may_have_litter) && self.has_recorded && self.stored.exists() {
+        if std::mem::take(&mut self.needs_piece_cleanup) && self.has_recorded && self.stored.exists() {
             let swept = run.finishing("the ledger", self.store.sweep(&self.stored)).await;
             if let Err(problem) = swept.flatten() {
                 tracing::debug!("replaced ledger pieces stay until the next write: {problem}");
@@ -126,21 +126,27 @@ impl LedgerSession {
     }
 
     pub async fn lock_writes(&mut self) {
-        if self.pen.is_none() {
-            self.pen = Some(self.cache.write_lock.exclusive().await);
+        if self.write_guard.is_none() {
+            self.write_guard = Some(self.cache.write_lock.exclusive().await);
         }
     }
 
     /// Lets drift be repaired while the run waits.
     pub fn unlock_writes(&mut self) {
-        self.pen = None;
+        self.write_guard = None;
     }
 
-    /// Waits for `wait` with the pen lent, then makes sure that the run may still write.
-    pub async fn meanwhile<T>(&mut self, run: &OperationContext<'_>, wait: impl Future<Output = T>) -> Result<T, Stop> {
+    /// Releases the write lock while waiting, so that repairs can run.
+    pub async fn unlocked<T>(&mut self, wait: impl Future<Output = T>) -> T {
         self.unlock_writes();
         let result = wait.await;
         self.lock_writes().await;
+        result
+    }
+
+    /// As `unlocked`, and then makes sure that the run may still write.
+    pub async fn meanwhile<T>(&mut self, run: &OperationContext<'_>, wait: impl Future<Output = T>) -> Result<T, Stop> {
+        let result = self.unlocked(wait).await;
         // Out of time, the caller's own account of what it waited for is the better one.
         if run.may_go_on("").is_ok() {
             if !self.load(run).await? {
@@ -156,26 +162,6 @@ impl LedgerSession {
 
 /// Why nothing may be written now.
 pub fn gate(ctx: &SyncContext, root: &LedgerRoot) -> Result<(), String> {
-    let sync = ctx.as_arguments();
-    if root.controls.retiring {
-        return Err(format!("it is being deleted; `espalier delete {sync}` finishes that, and `resume` stops it"));
-    }
-    if ctx.policy.suspend {
-        return Err("suspended by its `suspend` field".into());
-    }
-    if let Some(pause) = root.controls.pause_at(Utc::now()) {
-        let reason = if pause.reason.is_empty() { String::new() } else { format!(" ({})", pause.reason) };
-        let until = pause.until.map(|until| until.format(" until %Y-%m-%d %H:%M UTC").to_string()).unwrap_or_default();
-        return Err(format!("suspended by {}{reason}{until}; `espalier resume {sync}` ends that", pause.by));
-    }
-    // A freeze must not keep a bad release in place.
-    if root.owes_a_rollback() { Ok(()) } else { window(ctx) }
-}
-
-pub fn window(ctx: &SyncContext) -> Result<(), String> {
-    if ctx.options.ignore_windows {
-        return Ok(());
-    }
-    let windows = Windows::new(&ctx.policy.windows).map_err(|problem| problem.message)?;
-    windows.closed(Utc::now()).map_or(Ok(()), |closed| Err(closed.to_string()))
+    let block = WriteBlock::of(ctx.policy.suspend, ctx.windows(), root, Utc::now());
+    block.map_or(Ok(()), |block| Err(block.explain(&ctx.as_arguments())))
 }

@@ -3,11 +3,13 @@
 use super::observe::by_kind;
 use super::run::{OperationContext, all};
 use crate::cluster::Query;
+use crate::cluster::ledger::Store;
 use crate::model::owner::SYNC_ORIGIN;
 use crate::model::{
     Action, ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, ObjectId, ObjectReport, Partial, Position, SyncError,
 };
 use crate::model::{Health, ledger::Role};
+use crate::model::{Owner, Policy};
 use crate::plan::prune::{PruneAction, PruneCandidate, PruneContext};
 use crate::plan::residents::Contents;
 use crate::plan::{adjust, diff, guard, hooks, step};
@@ -75,9 +77,11 @@ pub async fn find_dependants(
 }
 
 fn unreadable(PruneCandidate { id, entry, .. }: &PruneCandidate, refusal: &ApiError) -> PruneAction {
-    PruneAction::Fail(SyncError::new(
+    PruneAction::Fail(SyncError::about(
+        id,
+        &entry.source,
         Code::Prune,
-        format!("{id} ({}): cannot tell whether to delete it: {refusal}", entry.source),
+        format!("cannot tell whether to delete it: {refusal}"),
     ))
 }
 
@@ -155,7 +159,7 @@ async fn read(
     }
     candidate.contents = match id.is_namespace() || id.is_crd() {
         true => Some(contents(run, &id).await),
-        false if super::retire::spares_its_objects(run, &id, &object).await => Some(Contents::default()),
+        false if spares_its_objects(run, &id, &object).await => Some(Contents::default()),
         false => Contents::declared_by(&id, &object, &run.ctx.policy),
     };
     if has_claims {
@@ -250,4 +254,24 @@ pub async fn strays(run: &OperationContext<'_>, situation: &PruneContext<'_>) ->
     let mut strays: Vec<_> = all(kinds, search).await.into_iter().flatten().collect();
     strays.sort_by_key(ObjectReport::id);
     strays
+}
+
+/// Whether `object` is a Sync whose deletion would leave its objects, by its spec and by what its ledger recorded.
+async fn spares_its_objects(run: &OperationContext<'_>, id: &ObjectId, object: &Value) -> bool {
+    if !is_sync(id) {
+        return false;
+    }
+    let (owner, spec) = (Owner::sync(&id.namespace, &id.name), &object["spec"]);
+    // The ledger of a Sync for another cluster is out of reach. Unread, it protects nothing.
+    let root = match spec["cluster"].is_null() {
+        true => Store::new(&run.cluster, &owner).root().await.ok().flatten(),
+        false => None,
+    };
+    let policy =
+        Policy { keep_objects: spec["keepObjects"].as_bool(), prune: spec["prune"].as_bool(), ..Policy::new(owner) };
+    spec["mode"] == "observe" || policy.keeps_on_delete(&root.map(|root| root.settings).unwrap_or_default())
+}
+
+pub fn is_sync(id: &ObjectId) -> bool {
+    id.is("espalier.dev", "Sync")
 }

@@ -142,7 +142,10 @@ async fn poll(run: &OperationContext<'_>, awaited: &mut [WaitTarget], chosen: Ve
             Ok(verdict) => awaited[at].verdict = verdict,
             Err(_) if explains => {}
             Err(refusal) => {
-                awaited[at].verdict = Verdict::new(Health::Progressing, format!("cannot read it: {refusal}"))
+                awaited[at].verdict = Verdict {
+                    is_unreadable: true,
+                    ..Verdict::new(Health::Progressing, format!("cannot read it: {refusal}"))
+                }
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use super::ledger::Settings;
 use super::owner::{GARDENER_ORIGIN, OwnerKind, SYNC_ORIGIN};
+use super::profile::Profile;
 use super::units::MaxPrune;
 use super::{GroupKind, Location, Owner};
 use crate::api::sync::{Deployer, HealthRule, IgnoreFields, Mode, Sync, Window};
@@ -11,8 +12,7 @@ use std::time::Duration;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub owner: Owner,
-    /// Present for a ManagedResource: Gardener's marks and meanings apply, and no deletion is held.
-    pub gardener: Option<Gardener>,
+    pub profile: Profile,
     pub default_namespace: String,
     /// See `SourceSpec::followed`.
     pub follows: Option<String>,
@@ -42,16 +42,6 @@ pub struct Policy {
     pub service_account_name: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Gardener {
-    /// Goes before the origin, with a colon.
-    pub cluster_id: Option<String>,
-    /// The value of the `managed-by` label.
-    pub managed_by: String,
-    /// Whether the garbage collector runs, so that what it collects is not pruned.
-    pub collector: bool,
-}
-
 impl Policy {
     /// The defaults of a Sync.
     pub fn new(owner: Owner) -> Self {
@@ -63,7 +53,7 @@ impl Policy {
         let spec = &sync.spec;
         Self {
             owner: sync.owner(),
-            gardener: None,
+            profile: Profile::SYNC,
             default_namespace: sync.default_namespace().into(),
             follows: spec.source.followed(),
             depends_on: sync.dependencies().collect(),
@@ -140,7 +130,7 @@ impl Policy {
     }
 
     pub fn origin(&self) -> String {
-        match self.gardener.as_ref().and_then(|gardener| gardener.cluster_id.as_ref()) {
+        match self.profile.gardener_marks.as_ref().and_then(|gardener| gardener.cluster_id.as_ref()) {
             Some(cluster) => format!("{cluster}:{}", self.owner),
             None => self.owner.to_string(),
         }

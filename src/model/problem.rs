@@ -1,6 +1,8 @@
 //! A failure as the user reads it.
 
+use super::ObjectId;
 use serde::{Deserialize, Serialize};
+use std::fmt::Display;
 
 /// The stable part of an error, for scripts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -58,11 +60,23 @@ pub enum Code {
 pub struct SyncError {
     pub code: Code,
     pub message: String,
+    /// The one object that failed. The message starts with its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<Box<ObjectId>>,
 }
 
 impl SyncError {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code, message: message.into(), object: None }
+    }
+
+    /// Names the object, and its place in the source.
+    pub fn about(id: &ObjectId, place: impl Display, code: Code, what: impl Display) -> Self {
+        Self { code, message: format!("{id} ({place}): {what}"), object: Some(Box::new(id.clone())) }
+    }
+
+    pub fn is_about(&self, id: &ObjectId) -> bool {
+        self.object.as_deref() == Some(id)
     }
 }
 
@@ -73,7 +87,7 @@ impl From<SyncError> for Vec<SyncError> {
 }
 
 /// The first few of `items`, and how many more there are.
-pub fn first_few<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+pub fn first_few<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
     let shown = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
     match items.count() {

@@ -44,9 +44,36 @@ pub struct ApiError {
     pub message: String,
     /// The fields that the server blames.
     pub fields: Vec<String>,
+    pub objector: Option<Objector>,
     /// For `OverQuota`.
     pub excess: Vec<Excess>,
 }
+
+/// What stands in the way of a refused request. The server says that only in words, which are read once, here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Objector {
+    Webhook,
+    /// An admission policy.
+    Policy,
+    ServiceAccount,
+    PriorityClass,
+    RuntimeClass,
+    Rbac,
+    /// The cluster serves nothing of the API group.
+    AbsentGroup,
+}
+
+/// The first match counts.
+const OBJECTORS: [(&str, Objector); 8] = [
+    ("admission webhook", Objector::Webhook),
+    ("AdmissionPolicy", Objector::Policy),
+    ("service account", Objector::ServiceAccount),
+    ("PriorityClass", Objector::PriorityClass),
+    ("RuntimeClass", Objector::RuntimeClass),
+    ("cannot ", Objector::Rbac),
+    ("may not ", Objector::Rbac),
+    ("RBAC", Objector::Rbac),
+];
 
 /// A resource of a quota that a request would overdraw.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,7 +137,7 @@ const MAX_MESSAGE: usize = 1500;
 
 impl ApiError {
     pub fn new(why: ApiErrorKind, message: impl Into<String>) -> Self {
-        Self { why, message: message.into(), fields: Vec::new(), excess: Vec::new() }
+        Self { why, message: message.into(), fields: Vec::new(), objector: None, excess: Vec::new() }
     }
 
     /// Reads an error reply to a request about the resource `plural`. What the server says of a Secret is not kept.
@@ -129,7 +156,9 @@ impl ApiError {
             abridge(&status.message)
         };
         let excess = if why == ApiErrorKind::OverQuota { excess(&status.message) } else { Vec::new() };
-        Self { why, message, fields, excess }
+        let objector =
+            OBJECTORS.iter().find(|(words, _)| status.message.contains(words)).map(|(_, objector)| *objector);
+        Self { why, message, fields, objector, excess }
     }
 
     /// Whether the same request may succeed later, with nothing changed.
@@ -227,7 +256,7 @@ fn about_a_secret(code: u16, why: ApiErrorKind, status: &Status, fields: &[Strin
         _ => "the server refused",
     };
     let blamed = if fields.is_empty() { String::new() } else { format!(" at {}", fields.join(", ")) };
-    format!("{gist}{blamed} (status {code}; its words about a Secret are withheld)")
+    format!("{gist}{blamed} (status {code}; the server's message is hidden, because it may contain Secret data)")
 }
 
 /// The server quotes whole values, and gives its verdict after them.

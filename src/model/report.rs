@@ -12,7 +12,7 @@ pub use synopsis::{Mark, Synopsis};
 
 use super::id::split_api_version;
 use super::ledger::{Pin, Suspension};
-use super::{Health, ObjectId, Owner, Position, SyncError, Time, Verdict};
+use super::{Code, Health, ObjectId, Owner, Position, SyncError, Time, Verdict};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -29,6 +29,7 @@ pub struct SyncReport {
     /// The commit that the pass tried; empty if it never learnt one.
     pub revision: String,
     pub outcome: Outcome,
+    #[serde(serialize_with = "codes_and_messages")]
     pub errors: Vec<SyncError>,
     pub objects: Vec<ObjectReport>,
     /// Why the pass was skipped, or another remark on the whole.
@@ -53,6 +54,10 @@ pub struct SyncReport {
     pub context: Option<String>,
 }
 
+fn codes_and_messages<S: serde::Serializer>(errors: &[SyncError], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(errors.iter().map(|error| SyncError::new(error.code, &error.message)))
+}
+
 impl SyncReport {
     pub fn new(owner: &Owner) -> Self {
         Self { name: owner.name.clone(), namespace: owner.namespace.clone(), ..Self::default() }
@@ -62,6 +67,19 @@ impl SyncReport {
         Self { outcome: Outcome::Failed, errors: errors.into(), ..Self::new(owner) }
     }
 
+    pub fn skipped(owner: &Owner, message: impl Into<String>) -> Self {
+        Self { outcome: Outcome::Skipped, message: message.into(), ..Self::new(owner) }
+    }
+
+    pub fn has_error(&self, code: Code) -> bool {
+        self.errors.iter().any(|error| error.code == code)
+    }
+
+    /// Whether a newer commit, another agent or a shutdown ended the pass, so that it says nothing about the Sync.
+    pub fn was_cut_short(&self) -> bool {
+        !self.errors.is_empty() && self.errors.iter().all(|it| matches!(it.code, Code::Cancelled | Code::Superseded))
+    }
+
     /// The flags that lead a command to this Sync.
     pub fn place(&self) -> String {
         super::shell::place(&self.namespace, self.context.as_deref())
@@ -69,7 +87,7 @@ impl SyncReport {
 
     /// Whether the pass stopped because the source had moved on from the revision that the dependencies had `proved`.
     pub fn is_past(&self, proved: &str) -> bool {
-        self.revision != proved && self.errors.iter().any(|error| error.code == super::Code::Superseded)
+        self.revision != proved && self.has_error(Code::Superseded)
     }
 
     pub fn count(&self, action: Action) -> usize {
@@ -114,6 +132,12 @@ pub struct ObjectReport {
     /// Whether its health is a reason to wait, or to give up waiting.
     #[serde(skip)]
     pub is_unsettled: bool,
+    /// Whether the server refused to show it. A wait counts that as progress, so as to go on.
+    #[serde(skip)]
+    pub is_unreadable: bool,
+    /// Deleted, and not gone yet.
+    #[serde(skip)]
+    pub is_terminating: bool,
 }
 
 impl ObjectReport {
@@ -131,6 +155,8 @@ impl ObjectReport {
             diff: String::new(),
             is_from_ledger: false,
             is_unsettled: false,
+            is_unreadable: false,
+            is_terminating: false,
         }
     }
 
@@ -138,21 +164,14 @@ impl ObjectReport {
         ObjectId::new(split_api_version(&self.api_version).0, &self.kind, &self.namespace, &self.name)
     }
 
-    /// Deleted, and not gone yet.
-    pub fn is_terminating(&self) -> bool {
-        self.action == Action::Prune && self.message.starts_with("terminating")
-    }
-
-    /// Applied, and of a health that nobody has seen. A wait counts a refused read as progress, so as to go on.
+    /// Applied, and of a health that nobody has seen.
     pub fn is_unread(&self) -> bool {
-        match self.health {
-            Some(health) => health == Health::Progressing && self.health_reason.starts_with("cannot read it"),
-            None => self.is_from_ledger && self.action == Action::Unchanged,
-        }
+        self.is_unreadable || self.health.is_none() && self.is_from_ledger && self.action == Action::Unchanged
     }
 
     pub fn set_verdict(&mut self, verdict: &Verdict) {
         (self.health, self.is_unsettled) = (Some(verdict.health), !verdict.is_settled());
+        self.is_unreadable = verdict.is_unreadable;
         self.health_reason.clone_from(&verdict.reason);
     }
 }

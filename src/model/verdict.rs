@@ -32,6 +32,9 @@ pub struct Verdict {
     /// Progressing only because no controller has written a status yet: `unknown` once the grace has passed.
     #[serde(skip)]
     pub awaits_status: bool,
+    /// Progressing only because the server refused to show the object.
+    #[serde(skip)]
+    pub is_unreadable: bool,
     /// The failure that the status shows, of whichever generation, if its controller may yet clear it.
     #[serde(skip)]
     pub setback: Option<Setback>,
@@ -47,7 +50,14 @@ pub struct Setback {
 
 impl Verdict {
     pub fn new(health: Health, reason: impl Into<String>) -> Self {
-        Self { health, reason: reason.into(), is_final: false, awaits_status: false, setback: None }
+        Self {
+            health,
+            reason: reason.into(),
+            is_final: false,
+            awaits_status: false,
+            is_unreadable: false,
+            setback: None,
+        }
     }
 
     /// Whether a wait for the object is over.

@@ -11,7 +11,6 @@ mod tests;
 use crate::api::sync::Mode;
 use crate::cluster::ledger::Store;
 use crate::cluster::locked;
-use crate::daemon::status_store::{StatusStore, was_cut_short};
 use crate::engine::{Drift, SyncContext};
 use crate::model::{Owner, SyncReport};
 use crate::resolve::{ScopedSync, SyncResolver};
@@ -26,15 +25,16 @@ const RECALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// Clones share one state. Every call is free for a Sync with no `notify`.
 #[derive(Clone)]
 pub struct Notifier {
-    status_store: StatusStore,
+    follows_health: bool,
     told: Arc<Mutex<HashMap<Owner, NotifiedState>>>,
     outbox: Outbox,
 }
 
 impl Notifier {
-    /// Health is announced only for the owners on `status_store`: a single pass cannot see it change.
-    pub fn new(resolver: SyncResolver, status_store: StatusStore) -> Self {
-        Self { outbox: Outbox::new(resolver, status_store.clone()), status_store, told: Arc::default() }
+    /// A single pass cannot see health change, so it sets `follows_health` to false. `count` hears whether each
+    /// notification was delivered.
+    pub fn new(resolver: SyncResolver, follows_health: bool, count: impl Fn(bool) + Send + Sync + 'static) -> Self {
+        Self { outbox: Outbox::new(resolver, Arc::new(count)), follows_health, told: Arc::default() }
     }
 
     /// Call before a pass. Before the first, it learns from the ledger what an earlier process has announced.
@@ -50,23 +50,18 @@ impl Notifier {
         }
     }
 
-    /// Call after each pass, and when one could not start.
+    /// Call after each pass, when one could not start, and when a verdict in the last report has changed.
     pub fn passed(&self, scoped: &ScopedSync, report: &SyncReport) {
-        if scoped.sync.spec.notify.is_empty() || was_cut_short(report) {
+        if scoped.sync.spec.notify.is_empty() || report.was_cut_short() {
             return;
         }
-        let follows_health = self.status_store.row(&scoped.sync.owner()).is_some();
+        let follows_health = self.follows_health;
         let marks_commits = scoped.sync.spec.mode == Mode::Enforce;
         self.tell(scoped, |told| {
             let change = told.change(report, follows_health).map(Notification::Change);
             let mark = marks_commits.then(|| told.mark(report, follows_health)).flatten().map(Notification::Mark);
             change.into_iter().chain(mark).collect()
         });
-    }
-
-    /// Call with the last report, after a verdict in it has changed.
-    pub fn health_changed(&self, scoped: &ScopedSync, report: &SyncReport) {
-        self.passed(scoped, report);
     }
 
     pub fn drifted(&self, scoped: &ScopedSync, drifts: &[Drift]) {

@@ -5,7 +5,6 @@ use super::post::{Post, Undelivered};
 use super::{chat, forge};
 use crate::api::sync::{CommitStatus, KeysRef, Notify};
 use crate::cluster::{Target, locked};
-use crate::daemon::status_store::StatusStore;
 use crate::model::{ApiErrorKind, ApiResource, Code, Digest, Owner, Partial};
 use crate::resolve::{ScopedSync, SyncResolver};
 use serde_json::Value;
@@ -44,7 +43,7 @@ struct Delivery {
 #[derive(Clone)]
 pub struct Outbox {
     resolver: SyncResolver,
-    status_store: StatusStore,
+    count: Arc<dyn Fn(bool) + Send + Sync>,
     /// A lane is here exactly while its task runs.
     lanes: watch::Sender<HashMap<Lane, VecDeque<Delivery>>>,
     sites: Arc<Mutex<HashMap<url::Origin, Arc<Semaphore>>>>,
@@ -52,14 +51,8 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(resolver: SyncResolver, status_store: StatusStore) -> Self {
-        Self {
-            resolver,
-            status_store,
-            lanes: Default::default(),
-            sites: Arc::default(),
-            closing: CancellationToken::new(),
-        }
+    pub fn new(resolver: SyncResolver, count: Arc<dyn Fn(bool) + Send + Sync>) -> Self {
+        Self { resolver, count, lanes: Default::default(), sites: Arc::default(), closing: CancellationToken::new() }
     }
 
     /// Queues the letter for each of the Sync's receivers that takes its kind.
@@ -109,7 +102,7 @@ impl Outbox {
         }
         while let Some(parcel) = self.next(&lane) {
             match self.deliver(&parcel).await {
-                Ok(()) => self.status_store.totals().count_notification(true),
+                Ok(()) => (self.count)(true),
                 Err(failure) => self.give_up(&lane, &failure.reason),
             }
         }
@@ -127,7 +120,7 @@ impl Outbox {
     }
 
     fn give_up(&self, (owner, position): &Lane, reason: &str) {
-        self.status_store.totals().count_notification(false);
+        (self.count)(false);
         tracing::warn!(sync = %owner, "cannot notify the receiver in notify[{position}]: {reason}");
     }
 

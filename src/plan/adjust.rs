@@ -30,15 +30,18 @@ pub fn ignored_fields(id: &ObjectId, meta: &Meta, object: &Value, policy: &Polic
         let amounts = ["requests/cpu", "requests/memory", "limits/cpu", "limits/memory"];
         pointers.extend(amounts.map(|amount| format!("{job}/spec/template/spec/containers/*/resources/{amount}")));
     }
-    if policy.gardener.is_some() && id.is("apps", "StatefulSet") && object["spec"]["volumeClaimTemplates"].is_array() {
+    if policy.profile.preserves_live_fields
+        && id.is("apps", "StatefulSet")
+        && object["spec"]["volumeClaimTemplates"].is_array()
+    {
         pointers.push("/spec/volumeClaimTemplates".into());
     }
     // Gardener leaves the replicas alone when the manifest names none.
-    if policy.gardener.is_some() && id.group == "apps" && object["spec"]["replicas"].is_null() {
+    if policy.profile.preserves_live_fields && id.group == "apps" && object["spec"]["replicas"].is_null() {
         pointers.push(REPLICAS.into());
     }
     // To Gardener, these count only when the object is created.
-    if policy.gardener.is_some() && id.is("", "ServiceAccount") {
+    if policy.profile.preserves_live_fields && id.is("", "ServiceAccount") {
         pointers.extend(["/secrets".into(), "/imagePullSecrets".into()]);
     }
     pointers

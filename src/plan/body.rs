@@ -117,11 +117,11 @@ impl Marks {
     pub fn of(policy: &Policy) -> Self {
         let mut injected: Map<_, _> =
             policy.inject_labels.iter().map(|(key, value)| (key.clone(), value.as_str().into())).collect();
-        if let Some(gardener) = &policy.gardener {
+        if let Some(gardener) = &policy.profile.gardener_marks {
             injected.insert(GARDENER_MANAGED_BY.into(), gardener.managed_by.as_str().into());
         }
         let origin = (policy.origin_key(), policy.origin());
-        Self { injected, label: policy.owner.label(), origin, is_gardener: policy.gardener.is_some() }
+        Self { injected, label: policy.owner.label(), origin, is_gardener: policy.profile.gardener_marks.is_some() }
     }
 
     /// Injected labels reach pod and claim templates. The marks stay on the object itself, so that nothing restarts.

@@ -105,7 +105,7 @@ pub fn impacts(dependants: &[Dependant], around: &OtherCandidates<'_>, policy: &
             impacts.push(Impact::Never(format!("it owns {id}, and {reason}")));
         } else if let Some(kind) = around.held.get(id) {
             impacts.push(Impact::Waits(*kind, format!("it owns {id}, whose deletion is held")));
-        } else if *worth == Worth::Data && policy.gardener.is_none() {
+        } else if *worth == Worth::Data && policy.profile.holds_deletions {
             data.push(id);
         }
     }

@@ -5,7 +5,7 @@ use super::order::{self, Level};
 use super::prune::PruneCandidate;
 use super::step::Change;
 use super::{Desired, Item, Step, room};
-use crate::model::{ApiError, ApiErrorKind, ApiResource, GroupKind, ObjectId};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, GroupKind, ObjectId, Objector};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -39,7 +39,7 @@ pub struct DeferralContext<'a> {
 }
 
 /// Turns every `Refused` into a wait or a failure. `levels` has the level of each item.
-pub fn sort_out(items: &mut [Item], levels: &[Level], around: &DeferralContext<'_>) {
+pub fn classify_rejections(items: &mut [Item], levels: &[Level], around: &DeferralContext<'_>) {
     let mut upcoming = Upcoming { runs_hooks: around.has_hooks, ..Upcoming::default() };
     let is_written = |item: &Item| item.is_pending() || matches!(item.step, Step::Done(_));
     let may_be_written = |item: &Item| is_written(item) || item.step == Step::Unchecked;
@@ -77,17 +77,15 @@ pub fn sort_out(items: &mut [Item], levels: &[Level], around: &DeferralContext<'
 
 impl Upcoming {
     fn wait_for(&self, want: &Desired, level: Level, refusal: &ApiError, around: &DeferralContext<'_>) -> Option<Wait> {
-        let says = |words: &str| refusal.message.contains(words);
         let is_denied = matches!(refusal.why, ApiErrorKind::Forbidden | ApiErrorKind::OverQuota)
-            || says("admission webhook")
-            || says("AdmissionPolicy");
+            || matches!(refusal.objector, Some(Objector::Webhook | Objector::Policy));
         let namespace = Some(ObjectId::of_namespace(&want.id.namespace));
         let namespace = namespace.filter(|_| refusal.why == ApiErrorKind::MissingNamespace || is_denied);
         let needs = || namespace.iter().chain(around.defined.get(&want.id.group_kind()));
         if needs().any(|id| self.later.contains(id)) {
             return Some(Wait::Turn);
         }
-        // The ledger's Namespace is made bare, so its coming lifts no denial.
+        // The ledger's Namespace is created without labels, so creating it cannot satisfy an admission policy.
         let awaits_home =
             refusal.why == ApiErrorKind::MissingNamespace && around.ledger_namespace == Some(&want.id.namespace);
         if awaits_home || needs().any(|id| self.foundation.contains(id)) {
@@ -110,19 +108,22 @@ impl Upcoming {
             // Another Service may give the port up.
             ApiErrorKind::Allocated => changes("", "Service"),
             ApiErrorKind::NotServed => {
-                !kinds::is_built_in_group(&want.id.group) && (follows_others || says(GROUP_ABSENT))
+                !kinds::is_built_in_group(&want.id.group)
+                    && (follows_others || refusal.objector == Some(Objector::AbsentGroup))
             }
             ApiErrorKind::MissingNamespace => follows_others,
             // A binding to a role that does not exist yet.
             ApiErrorKind::NotFound => follows_others || changes_group(RBAC),
             _ if !is_denied => false,
             _ if follows_others => true,
-            _ if says("admission webhook") || says("AdmissionPolicy") => changes_policy,
-            _ if says("service account") => changes("", "ServiceAccount"),
-            _ if says("PriorityClass") => changes("scheduling.k8s.io", "PriorityClass"),
-            _ if says("RuntimeClass") => changes("node.k8s.io", "RuntimeClass"),
-            _ if says("cannot ") || says("may not ") || says("RBAC") => changes_group(RBAC),
-            _ => changes("", "ResourceQuota") || changes("", "LimitRange") || want.id.is_secret() && changes_policy,
+            _ => match refusal.objector {
+                Some(Objector::Webhook | Objector::Policy) => changes_policy,
+                Some(Objector::ServiceAccount) => changes("", "ServiceAccount"),
+                Some(Objector::PriorityClass) => changes("scheduling.k8s.io", "PriorityClass"),
+                Some(Objector::RuntimeClass) => changes("node.k8s.io", "RuntimeClass"),
+                Some(Objector::Rbac) => changes_group(RBAC),
+                _ => changes("", "ResourceQuota") || changes("", "LimitRange"),
+            },
         };
         depends.then_some(Wait::Turn)
     }
@@ -144,14 +145,13 @@ pub fn is_on_its_way(want: &Desired, refusal: &ApiError, declared: &[Arc<Desired
     declared.iter().any(brings)
 }
 
-const GROUP_ABSENT: &str = "does not serve the API group";
-
 /// Why a kind cannot be sent to the server.
 pub fn not_served(want: &Desired, catalog: &crate::model::Discovery) -> ApiError {
     let (kind, group) = (want.id.group_kind(), &want.id.group);
     let served: Vec<_> = catalog.versions(&kind).iter().map(|resource| resource.api_version()).collect();
+    let is_group_absent = catalog.is_unavailable(group) || catalog.all().all(|resource| resource.group != *group);
     let message = if catalog.is_unavailable(group) {
-        format!("the cluster {GROUP_ABSENT} {group} at the moment; check its APIService")
+        format!("the cluster does not serve the API group {group} at the moment; check its APIService")
     } else if !served.is_empty() {
         format!(
             "the cluster does not serve {} as {}; use {}",
@@ -159,12 +159,15 @@ pub fn not_served(want: &Desired, catalog: &crate::model::Discovery) -> ApiError
             want.resource.api_version(),
             served.join(" or ")
         )
-    } else if catalog.all().any(|resource| resource.group == *group) {
+    } else if !is_group_absent {
         format!("the cluster has no kind {kind}; check the spelling, or add its CRD")
     } else {
-        format!("the cluster {GROUP_ABSENT} {group}; check the apiVersion, or add its CRD")
+        format!("the cluster does not serve the API group {group}; check the apiVersion, or add its CRD")
     };
-    ApiError::new(ApiErrorKind::NotServed, message)
+    ApiError {
+        objector: is_group_absent.then_some(Objector::AbsentGroup),
+        ..ApiError::new(ApiErrorKind::NotServed, message)
+    }
 }
 
 /// Whether all that is left is to create objects inside Namespaces that this pass made, where a write can harm

@@ -1,14 +1,55 @@
 //! Whether a Sync that another depends on is ready, and if not, why.
 
-use crate::model::ledger::LedgerRoot;
+use super::permission::WriteBlock;
+use crate::model::ledger::{Controls, LedgerRoot};
 use crate::model::problem::first_few;
 use crate::model::release::Release;
 use crate::model::revision::short;
-use crate::model::{Digest, Outcome, Revision, SyncReport, Time};
+use crate::model::{Digest, Outcome, Owner, Policy, Prerequisite, Revision, SyncReport, Time};
+use std::collections::HashMap;
 
 pub const NEVER_APPLIED: &str = "it has never been applied";
 const FAILED: &str = "its last pass failed";
 pub const UNFINISHED: &str = "its pass has not finished";
+
+/// False for a pass that will write nothing, or is a person's rollback: no dependency may delay or fail those.
+pub fn is_awaited(policy: &Policy, controls: Option<&Controls>, now: Time) -> bool {
+    let is_pinned = controls.is_some_and(|controls| controls.pin.is_some());
+    !policy.observe && !is_pinned && WriteBlock::by_hand(policy.suspend, controls, now).is_none()
+}
+
+/// A cycle that can be reached from `starts`, and that closes at an owner that `counts`. It ends with its first owner.
+pub fn cycle(
+    starts: impl IntoIterator<Item = Owner>,
+    depends_on: impl Fn(&Owner) -> Option<Vec<Prerequisite>>,
+    counts: impl Fn(&Owner) -> bool,
+) -> Option<Vec<Owner>> {
+    // False once an owner has left the path.
+    let mut is_on_path = HashMap::new();
+    let mut path: Vec<(Owner, Vec<Prerequisite>)> = Vec::new();
+    let mut starts = starts.into_iter();
+    loop {
+        let next = match path.last_mut().map(|(_, open)| open.pop()) {
+            None => starts.next()?,
+            Some(Some(next)) => next.owner,
+            Some(None) => {
+                is_on_path.extend(path.pop().map(|(done, _)| (done, false)));
+                continue;
+            }
+        };
+        match is_on_path.get(&next) {
+            Some(true) if counts(&next) => {
+                let owners = path.into_iter().map(|(owner, _)| owner).skip_while(|owner| *owner != next);
+                return Some(owners.chain([next.clone()]).collect());
+            }
+            Some(_) => {}
+            None => {
+                is_on_path.insert(next.clone(), true);
+                path.push((next.clone(), depends_on(&next).unwrap_or_default()));
+            }
+        }
+    }
+}
 
 /// Why the Sync of this report is not healthy.
 pub fn lacks_health(report: &SyncReport) -> Option<String> {

@@ -9,6 +9,7 @@ use crate::model::Redactor;
 use crate::model::chart::Generated;
 use crate::model::id::split_api_version;
 use crate::model::ledger::Entries;
+use crate::model::profile::Annotations;
 use crate::model::{
     ApiResource, ChartPart, Code, Digest, Discovery, GroupKind, Manifest, Meta, ObjectId, Policy, Position, Rendered,
     SyncError,
@@ -66,7 +67,7 @@ impl Desired {
 
     /// Names the object and its place.
     pub fn problem(&self, code: Code, what: impl std::fmt::Display) -> SyncError {
-        SyncError::new(code, format!("{} ({}): {what}", self.id, self.source))
+        SyncError::about(&self.id, &self.source, code, what)
     }
 }
 
@@ -226,9 +227,11 @@ impl Builder<'_> {
             hooks::read_as_helm(&mut meta, policy.reads_as_argo);
         }
         directives::check_own(&meta.annotations)?;
-        let (directives, hook, wave, depends_on) = match policy.gardener {
-            Some(_) => (Directives::of_gardener(&meta), None, 0, Vec::new()),
-            None => (Directives::of(&meta), Hook::of(&meta, template)?, order::wave(&meta)?, order::depends_on(&meta)?),
+        let (directives, hook, wave, depends_on) = match policy.profile.annotations {
+            Annotations::Gardener => (Directives::of_gardener(&meta), None, 0, Vec::new()),
+            Annotations::Deployers => {
+                (Directives::of(&meta), Hook::of(&meta, template)?, order::wave(&meta)?, order::depends_on(&meta)?)
+            }
         };
         let hook = hook.filter(|_| !directives.has(Directive::Skip));
         let resource = self.resource(&kind, version, &meta);

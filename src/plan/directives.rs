@@ -1,6 +1,7 @@
 //! What annotations ask for, in every deployer's spelling.
 
 use crate::model::Meta;
+use crate::model::profile::Annotations;
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,5 +161,6 @@ pub fn check_own(annotations: &BTreeMap<String, String>) -> Result<(), String> {
 
 /// Whether a ManagedResource creates the object as it is written, and never updates it.
 pub fn is_ignored_by_gardener(meta: &Meta, policy: &crate::model::Policy) -> bool {
-    policy.gardener.is_some() && meta.annotation("resources.gardener.cloud/ignore").is_some_and(is_truthy)
+    policy.profile.annotations == Annotations::Gardener
+        && meta.annotation("resources.gardener.cloud/ignore").is_some_and(is_truthy)
 }

@@ -5,6 +5,7 @@ use super::hooks;
 use super::step::is_ours;
 use crate::model::ledger::{Entry, HoldKind, Outlasting};
 use crate::model::owner::MOVING_TO;
+use crate::model::profile::Annotations;
 use crate::model::{Meta, ObjectId, Owner, Policy};
 
 const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
@@ -85,8 +86,7 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: Occasion, polic
     if let Some(key) = kept_by(occasion.keep()) {
         let reason = format!("it is marked {key}");
         return match kept_by(Directive::KeepOnDelete) {
-            // Gardener leaves the marks on.
-            Some(_) if policy.gardener.is_some() => GuardDecision::Foreign(reason),
+            Some(_) if !policy.profile.releases_kept_objects => GuardDecision::Foreign(reason),
             Some(_) => GuardDecision::Release(reason),
             None => GuardDecision::Keep(reason),
         };
@@ -97,7 +97,7 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: Occasion, polic
     if id.is_namespace() && SYSTEM_NAMESPACES.contains(&id.name.as_str()) {
         return GuardDecision::Release("Kubernetes needs it".into());
     }
-    if let Some(gardener) = &policy.gardener {
+    if let Some(gardener) = &policy.profile.gardener_marks {
         let label = live.label("resources.gardener.cloud/garbage-collectable-reference");
         let is_collected = label.is_some_and(directives::is_truthy) && (id.is_secret() || id.is("", "ConfigMap"));
         return match gardener.collector && is_collected {
@@ -120,7 +120,7 @@ pub fn permit_recreation(id: &ObjectId, live: &Meta, policy: &Policy) -> Result<
         return Err(format!("a {} is never recreated", id.kind));
     }
     // A ManagedResource takes over whatever has the name, which here can only mean replacing it.
-    let is_unclaimed = policy.gardener.is_some() && super::deployers::claimant(id, live).is_none();
+    let is_unclaimed = policy.profile.takes_over_by_name && super::deployers::claimant(id, live).is_none();
     if !is_ours(live, policy) && !is_unclaimed {
         return Err("it is not this owner's yet; delete it by hand".into());
     }
@@ -128,7 +128,9 @@ pub fn permit_recreation(id: &ObjectId, live: &Meta, policy: &Policy) -> Result<
         .filter(|_| directives::spelling(live, Directive::KeepOnDelete).is_some());
     // A hook that does work cannot run again in place, and Helm replaces it whatever its resource policy.
     let is_rerun = hooks::runs(id) && live.annotation(hooks::HELM_HOOK).is_some();
-    match kept_by.filter(|key| policy.gardener.is_none() && !(is_rerun && key.starts_with("helm.sh/"))) {
+    match kept_by.filter(|key| {
+        policy.profile.annotations == Annotations::Deployers && !(is_rerun && key.starts_with("helm.sh/"))
+    }) {
         Some(key) => Err(format!("it is marked {key}")),
         None => Ok(Permit::for_read(live)),
     }
@@ -150,11 +152,10 @@ pub fn permit_claim(
     let labels = stateful_set["spec"]["selector"]["matchLabels"].as_object();
     let is_selected = labels.into_iter().flatten().all(|(key, value)| claim.label(key) == value.as_str());
     let templates = stateful_set["spec"]["volumeClaimTemplates"].as_array().filter(|all| !all.is_empty())?;
-    // Gardener goes by the labels alone.
-    let is_gardeners = policy.gardener.is_some() && labels.is_some_and(|labels| !labels.is_empty());
+    let has_its_labels = policy.profile.finds_claims_by_label && labels.is_some_and(|labels| !labels.is_empty());
     let is_declared = claim.label(crate::model::owner::SYNC_LABEL).is_some();
     let is_kept = directives::spelling(claim, occasion.keep()).is_some();
-    let goes = is_selected && (is_gardeners || templates.iter().any(is_named_by)) && !is_declared && !is_kept;
+    let goes = is_selected && (has_its_labels || templates.iter().any(is_named_by)) && !is_declared && !is_kept;
     (policy.delete_persistent_volume_claims && goes).then(|| Permit::for_read(claim))
 }
 

@@ -115,6 +115,7 @@ impl PruneCandidate {
         let report = ObjectReport::new(&self.id, &self.entry.version, &self.entry.source, action);
         Some(ObjectReport {
             message,
+            is_terminating: self.fate == PruneAction::Terminating,
             diff: if action == Action::Prune { self.diff.clone() } else { String::new() },
             ..report
         })
@@ -240,10 +241,12 @@ impl PruneContext<'_> {
         let is_equivalent = |other: &&ObjectId| *other != id && self.declared.contains_key(other);
         Some(match ruling {
             GuardDecision::Foreign(_) | GuardDecision::Terminating => ruling,
-            _ if self.occasion == Occasion::Retire && self.settings.keep_objects => match self.policy.gardener {
-                Some(_) => GuardDecision::Foreign("keepObjects is set".into()),
-                None => GuardDecision::Release("keepObjects is set".into()),
-            },
+            _ if self.occasion == Occasion::Retire && self.settings.keep_objects => {
+                match self.policy.profile.releases_kept_objects {
+                    false => GuardDecision::Foreign("keepObjects is set".into()),
+                    true => GuardDecision::Release("keepObjects is set".into()),
+                }
+            }
             _ if let Some(owner) = self.moved.get(id) => GuardDecision::HandOver(owner.clone()),
             _ if let Some(other) = kinds::equivalents(id, &self.policy.equivalences).iter().find(is_equivalent) => {
                 GuardDecision::Release(format!("it is equivalent to {}", other.group_kind()))
@@ -263,7 +266,7 @@ impl PruneContext<'_> {
             return Some("the agent runs in it".into());
         }
         // A ManagedResource's ledger may be in another cluster, so there only the listing can tell.
-        if self.policy.gardener.is_none() && self.policy.owner.namespace == id.name {
+        if !self.policy.profile.has_detached_ledger && self.policy.owner.namespace == id.name {
             return Some("it holds the ledger".into());
         }
         residents::is_in_use(id, self.declared.keys().copied().chain(self.moved.keys()))
@@ -363,7 +366,7 @@ impl PruneContext<'_> {
     }
 
     fn mass_hold(&self, going: usize, approved: usize) -> Option<(HoldKind, String)> {
-        if self.occasion == Occasion::Retire || self.policy.gardener.is_some() {
+        if self.occasion == Occasion::Retire || !self.policy.profile.holds_deletions {
             return None;
         }
         let applied = self.ledger.entries.values().filter(|entry| entry.body.is_some() && !entry.replaced).count();

@@ -2,7 +2,9 @@
 
 use super::directives::Directive;
 use super::prune::{PruneAction, PruneCandidate};
+use super::redaction::Redacted;
 use super::{Desired, Item, Step, expiry};
+use crate::model::Redactor;
 use crate::model::id::split_api_version;
 use crate::model::ledger::{Attempt, Entries, Entry, Ledger, LedgerRoot, Outlasting, Role, Settings, Undone};
 use crate::model::{Action, ChartPart, ObjectReport, Policy, SyncError};
@@ -119,7 +121,8 @@ pub fn is_only_health(stored: &Ledger, next: &Ledger) -> bool {
     !is_news(stored, &without)
 }
 
-pub fn note_attempt(root: &mut LedgerRoot, attempt: Attempt) {
+pub fn note_attempt(root: &mut LedgerRoot, attempt: Redacted<Attempt>) {
+    let attempt = attempt.into_inner();
     let errors: Vec<SyncError> = attempt.errors.iter().take(RECORDED_ERRORS).cloned().collect();
     (root.attempt, root.undone) = (Some(Attempt { errors, ..attempt }), Vec::new());
 }
@@ -133,7 +136,7 @@ pub fn note_protections(settings: &mut Settings, policy: &Policy) {
 }
 
 /// Those of a pass's reports that say it failed at the object or skipped it, failures first.
-pub fn undone(reports: impl Iterator<Item = ObjectReport>, mask: impl Fn(ObjectReport) -> ObjectReport) -> Vec<Undone> {
+pub fn undone(reports: impl Iterator<Item = ObjectReport>, redactor: &Redactor) -> Vec<Undone> {
     let mut reports: Vec<_> = reports.filter(|report| matches!(report.action, Action::Fail | Action::Skip)).collect();
     reports.sort_by_key(|report| report.action != Action::Fail);
     let undone = |report: ObjectReport| Undone {
@@ -145,5 +148,11 @@ pub fn undone(reports: impl Iterator<Item = ObjectReport>, mask: impl Fn(ObjectR
     };
     // A refused name may be of any length.
     let fits = |it: &Undone| it.id.to_string().len() + it.source.file.len() <= MAX_UNDONE;
-    reports.into_iter().take(RECORDED_UNDONE).map(mask).map(undone).filter(fits).collect()
+    reports
+        .into_iter()
+        .take(RECORDED_UNDONE)
+        .map(|report| Redacted::new(report, redactor).into_inner())
+        .map(undone)
+        .filter(fits)
+        .collect()
 }

@@ -87,7 +87,7 @@ pub fn impact(contents: &Contents, around: &OtherCandidates<'_>, occasion: Occas
             return Impact::Never(format!("it holds {id}, which stays"));
         }
     }
-    if policy.gardener.is_some() {
+    if !policy.profile.holds_deletions {
         return Impact::Harmless;
     }
     if let Some(what) = contents.takes_along {

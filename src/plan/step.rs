@@ -5,6 +5,7 @@ use super::deferral::Wait;
 use super::deployers;
 use super::directives::{self, Directive};
 use crate::model::owner::{MOVING_TO, SYNC_ORIGIN};
+use crate::model::profile::Annotations;
 use crate::model::release::ImageChange;
 use crate::model::{
     Action, ApiError, ApiErrorKind, ChartPart, Code, Digest, Meta, ObjectReport, Policy, SyncError, Verdict,
@@ -169,7 +170,9 @@ pub enum Ownership {
 }
 
 pub fn approach(want: &Desired, live: &Meta, policy: &Policy) -> Ownership {
-    if let Some(key) = directives::spelling(live, Directive::Freeze).filter(|_| policy.gardener.is_none()) {
+    if let Some(key) =
+        directives::spelling(live, Directive::Freeze).filter(|_| policy.profile.annotations == Annotations::Deployers)
+    {
         return Ownership::Settled(Step::Skip, format!("the live object is marked {key}"));
     }
     if live.is_terminating() {
@@ -184,7 +187,7 @@ pub fn approach(want: &Desired, live: &Meta, policy: &Policy) -> Ownership {
     match deployers::claimant(&want.id, live).filter(|_| !is_ours(live, policy)) {
         None => Ownership::Compare(String::new()),
         Some(claimant)
-            if policy.gardener.is_none() && live.annotation(MOVING_TO) == Some(&policy.owner.to_string()) =>
+            if !policy.profile.takes_over_by_name && live.annotation(MOVING_TO) == Some(&policy.owner.to_string()) =>
         {
             Ownership::Compare(format!("moved from {}", claimant.name))
         }
@@ -205,11 +208,11 @@ pub fn approach(want: &Desired, live: &Meta, policy: &Policy) -> Ownership {
 
 /// What follows when an update is refused although the manifest could be created as it is.
 pub fn after_refused_update(want: &Desired, live: &Meta, refusal: &ApiError, policy: &Policy) -> Step {
-    let is_gardener = policy.gardener.is_some();
-    if refusal.why != ApiErrorKind::Immutable && !(is_gardener && want.directives.has(Directive::Recreate)) {
+    let is_eager = policy.profile.recreates_eagerly;
+    if refusal.why != ApiErrorKind::Immutable && !(is_eager && want.directives.has(Directive::Recreate)) {
         return Step::Refused(Box::new(refusal.clone()));
     }
-    let is_implied = is_gardener && (want.id.is_secret() || want.id.is("", "ConfigMap"));
+    let is_implied = is_eager && (want.id.is_secret() || want.id.is("", "ConfigMap"));
     let as_flux_reads_it =
         directives::spelling(live, Directive::Recreate).is_some_and(|key| key.starts_with("kustomize."));
     let advice = match super::guard::permit_recreation(&want.id, live, policy) {

@@ -91,7 +91,7 @@ impl Takeover {
                 continue;
             }
             let is_deployer = rules.is_new_to_us && deployers::MANAGERS.contains(&managed.manager.as_str())
-                || rules.policy.gardener.is_some() && managed.manager == "gardener-resource-manager";
+                || rules.policy.profile.gardener_marks.is_some() && managed.manager == "gardener-resource-manager";
             if managed.subresource.is_empty() && (is_deployer || is_by_hand(&managed.manager) && !merges) {
                 let spared = fields.split_off(object, &|path| rules.is_spared(path, object, is_deployer));
                 takeover.from.extend((!fields.is_empty()).then(|| managed.manager.clone()));
@@ -123,7 +123,7 @@ impl Rules<'_> {
         let goes = |(key, value): &(&String, &String)| {
             let is_old_mark = self.is_new_to_us && deployers::MARKS.contains(&key.as_str());
             let is_old_reference =
-                self.policy.gardener.is_some() && key.starts_with("reference.resources.gardener.cloud/");
+                self.policy.profile.gardener_marks.is_some() && key.starts_with("reference.resources.gardener.cloud/");
             let is_needed =
                 SYSTEM_KEYS.iter().any(|known| key.starts_with(known)) || directives::is_protection(key, value);
             let is_last_applied = *key == LAST_APPLIED && !self.desired.directives.has(Directive::Merge);

@@ -87,7 +87,7 @@ impl CommitTree {
             Entry::Submodule(commit) => {
                 let mut known = locked(&self.submodules);
                 let fetched = known.entry(path.to_owned()).or_insert_with(|| self.submodule(module, path, commit));
-                *module = fetched.clone().map_err(|SyncError { code, message }| {
+                *module = fetched.clone().map_err(|SyncError { code, message, .. }| {
                     let code = if code == Code::Config { Code::Source } else { code };
                     SyncError::new(code, format!("cannot read the submodule {path}: {message}"))
                 })?;

@@ -17,7 +17,8 @@ fn render_trusting(w: &World, signers: &[(&str, &str)], mut source: Value) -> Ru
 #[test]
 fn a_commit_needs_an_ssh_signature_by_a_listed_key_of_any_kind() {
     let w = world_with_a_commit();
-    let keys = ["ed25519", "ecdsa", "rsa"].map(|kind| ssh_key(&w, kind, &["-t", kind]));
+    let kinds = [("ed25519", "256"), ("ecdsa", "256"), ("ecdsa", "521"), ("rsa", "4608")];
+    let keys = kinds.map(|(kind, bits)| ssh_key(&w, &format!("{kind}{bits}"), &["-t", kind, "-b", bits]));
     let listed: String = keys.iter().map(|key| format!("team@example.com {}", key.public)).collect();
     let check = || render_trusting(&w, &[("allowed_signers", &listed)], json!({}));
     check().failed().says("is not signed").never_says("from-git");

@@ -46,7 +46,7 @@ impl Adapter for Door {
         Box::pin(self.new_job(cache))
     }
 
-    fn tell(&self, news: SyncEvent<'_>) {
+    fn on_event(&self, news: SyncEvent<'_>) {
         match news {
             SyncEvent::Passed(report) if report.errors.iter().any(|error| error.code == Code::Superseded) => {}
             SyncEvent::Passed(report) => {
@@ -58,7 +58,7 @@ impl Adapter for Door {
         }
     }
 
-    fn touched(&self, id: &ObjectId, is_gone: bool) {
+    fn on_object(&self, id: &ObjectId, is_gone: bool) {
         self.suspects.add(id, is_gone);
     }
 }
@@ -95,7 +95,8 @@ impl Door {
         }
         let (manager, owner) = (self.setting.manager.clone(), self.subject.owner.clone());
         let prunes = content.bundle.problems.is_empty();
-        let manifests = Fixed { secrets, content, read_at, outdated: Box::new(move || manager.cue(&owner)) };
+        let manifests =
+            Fixed { secrets, content, read_at, outdated: Box::new(move || manager.force_reconcile(&owner)) };
         Ok(self.setting.context(&self.subject, &self.spec, prunes, Arc::new(manifests), cache))
     }
 
@@ -134,16 +135,16 @@ impl Door {
                 () = sleep(Duration::from_secs(30)), if checks.has_unwatched() => checks.suspect_unwatched(),
                 () = sleep(retry.unwrap_or_default()), if retry.is_some() => {
                     retry = None;
-                    self.setting.manager.cue(&self.subject.owner);
+                    self.setting.manager.force_reconcile(&self.subject.owner);
                 }
             }
             let Some(content) = &applied else { continue };
             let findings = checks.run().await;
             self.show_if_current(Some(content), &Situation::Checked(&findings)).await;
             // Repair has not brought it back, so let a pass try, and say why it cannot.
-            let is_missing = findings.unhealthy.is_some_and(|(reason, _)| reason.ends_with("Missing"));
+            let is_missing = findings.is_missing;
             if !std::mem::replace(&mut was_missing, is_missing) && is_missing {
-                self.setting.manager.cue(&self.subject.owner);
+                self.setting.manager.force_reconcile(&self.subject.owner);
             }
         }
     }
@@ -196,7 +197,7 @@ impl Door {
         let store = Store::new(cluster, owner);
         let is_called_off = store.edit(|root| Ok(std::mem::take(&mut root.controls.retiring))).await == Ok(true);
         if is_called_off {
-            manager.cue(owner);
+            manager.force_reconcile(owner);
         }
         is_called_off
     }

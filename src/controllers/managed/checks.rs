@@ -91,13 +91,14 @@ impl Checks {
             let found = self.examined.iter().filter_map(|(id, it)| Some((id, finding(&it.findings).as_ref()?)));
             found.min_by_key(|(id, _)| sort_key(id)).map(|(_, finding)| finding.clone())
         };
-        Findings { unhealthy: first(|it| &it.unhealthy), progressing: first(|it| &it.progressing) }
+        let is_missing = self.examined.values().any(|it| it.findings.is_missing);
+        Findings { unhealthy: first(|it| &it.unhealthy), progressing: first(|it| &it.progressing), is_missing }
     }
 }
 
 async fn examine(target: Cluster, id: ObjectId, version: String) -> (ObjectId, Examined) {
     let examined = try_to_examine(&target, &id, &version).await.unwrap_or_else(|problem| Examined {
-        findings: Findings { unhealthy: Some(("HealthCheckError".into(), problem.message)), progressing: None },
+        findings: Findings { unhealthy: Some(("HealthCheckError".into(), problem.message)), ..Findings::default() },
         pods: None,
         is_unwatched: true,
     });
@@ -109,6 +110,7 @@ async fn try_to_examine(target: &Cluster, id: &ObjectId, version: &str) -> Resul
     let mut examined = Examined::default();
     let Some((is_labelled, object)) = read(target, id, version).await? else {
         examined.findings.unhealthy = Some(finding("Missing", format!("{id} is missing")));
+        examined.findings.is_missing = true;
         return Ok(examined);
     };
     examined.is_unwatched = !is_labelled;

@@ -17,7 +17,7 @@ use crate::cluster::ledger::Stored;
 use crate::daemon::Manager;
 use crate::engine::{self, Finalization, ManifestSource, ObjectCache, SyncContext};
 use crate::model::owner::OwnerKind;
-use crate::model::policy::Gardener;
+use crate::model::profile::{Gardener, Profile};
 use crate::model::{Code, Digest, Live, Outcome, Policy, SyncReport};
 use adapter::Door;
 use pods::PodWatches;
@@ -128,12 +128,12 @@ impl ManagedResources {
         let inherited =
             ctx.inherited.iter().cloned().chain(entries.map(|(id, it)| (id.clone(), it.version.clone()))).collect();
         let (ctx, mut pause) = (SyncContext { cancel: cancel.clone(), inherited, ..ctx }, Pause::default());
-        let row = self.setting.manager.status_store().register_retiring(&subject.owner, ctx.cache.clone());
+        let row = self.setting.manager.status_store().register_deleting(&subject.owner, ctx.cache.clone());
         while !cancel.is_cancelled() {
             let began = Instant::now();
             let report = match cancel.run_until_cancelled(sweep::crd(subject)).await {
                 None => return,
-                Some(Ok(None)) => engine::retire(&ctx, Finalization::Now).await,
+                Some(Ok(None)) => engine::retire(&ctx, Finalization::Now).await.into_inner(),
                 Some(Ok(Some(crd))) => {
                     let owner = &subject.owner;
                     tracing::warn!(
@@ -149,7 +149,7 @@ impl ManagedResources {
                 cancel.run_until_cancelled(subject.drop_finalizer(&self.class.finalizer())).await;
                 return;
             }
-            row.publish(report.clone(), began.elapsed());
+            row.publish_deleting(report.clone(), began.elapsed());
             let waiting = async {
                 let message = match Ending::of(&report, |_| false) {
                     Ending::Deleting(lingering) => adapter::pending(&self.setting, &lingering).await,
@@ -174,7 +174,7 @@ impl Setting {
         cache: Arc<ObjectCache>,
     ) -> SyncContext {
         let policy = Policy {
-            gardener: Some(self.gardener.clone()),
+            profile: Profile::gardener(self.gardener.clone()),
             default_namespace: bundle::DEFAULT_NAMESPACE.into(),
             keep_objects: Some(spec.keep_objects),
             prune: Some(prunes),

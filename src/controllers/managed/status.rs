@@ -64,7 +64,7 @@ impl Ending {
         let failed = |reason| Self::Failed { reason, message: first_few(&report.errors, 3) };
         let mut failures = report.objects.iter().filter(|object| object.action == Action::Fail).peekable();
         let only_releases = failures.peek().is_some() && failures.all(|object| is_released(&object.id()));
-        let lingering = report.objects.iter().filter(|object| object.action == Action::Fail || object.is_terminating());
+        let lingering = report.objects.iter().filter(|object| object.action == Action::Fail || object.is_terminating);
         let lingering: Vec<_> = lingering.map(|object| (object.id(), object.message.clone())).collect();
         match report.errors.iter().map(|error| error.code).find(|code| *code != Code::Prune) {
             _ if report.outcome == Outcome::Skipped => Self::Skipped(report.message.clone()),
@@ -84,6 +84,8 @@ impl Ending {
 pub struct Findings {
     pub unhealthy: Option<(String, String)>,
     pub progressing: Option<(String, String)>,
+    /// Whether an object does not exist.
+    pub is_missing: bool,
 }
 
 pub enum Situation<'a> {
@@ -151,7 +153,7 @@ impl<'a> Situation<'a> {
             }
             Self::Unapplied { state, reason, message } => set(APPLIED, state, reason, message),
             Self::Checked(_) if applied.status != State::True => {}
-            Self::Checked(Findings { unhealthy, progressing }) => {
+            Self::Checked(Findings { unhealthy, progressing, .. }) => {
                 match unhealthy {
                     Some((reason, message)) => set(HEALTHY, State::False, reason, message),
                     None => set(HEALTHY, State::True, "ResourcesHealthy", "All resources are healthy."),

@@ -51,7 +51,7 @@ impl Syncs {
         let generation = subject.live().metadata.generation;
         let sync = Arc::new(for_retiring(subject));
         let mut scoped = ScopedSync { sync, tenant: self.tenancy.of(&subject.owner.namespace), cache: Arc::default() };
-        let row = self.manager.status_store().register_retiring(&subject.owner, scoped.cache.clone());
+        let row = self.manager.status_store().register_deleting(&subject.owner, scoped.cache.clone());
         let (mut pause, mut logged) = (Pause::default(), String::new());
         for tries in 1.. {
             let began = Instant::now();
@@ -71,7 +71,7 @@ impl Syncs {
                     }
                     Step::Blocked(report) => {
                         let finding = obstacle(&report);
-                        row.publish(*report, began.elapsed());
+                        row.publish_deleting(*report, began.elapsed());
                         if std::mem::replace(&mut logged, finding.message.clone()) != logged {
                             tracing::warn!(sync = %subject.owner, "its deletion waits: {logged}");
                         }
@@ -135,7 +135,7 @@ impl Syncs {
             }
             Err(problem) => return failed(&[problem]),
         };
-        let report = engine::retire(&ctx, Finalization::Now).await;
+        let report = engine::retire(&ctx, Finalization::Now).await.into_inner();
         match report.outcome {
             Outcome::Succeeded => Step::Done,
             Outcome::Failed if report.errors.iter().any(|error| error.code == Code::NotFound) => Step::Done,

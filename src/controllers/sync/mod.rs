@@ -265,7 +265,7 @@ impl Adapter for Door {
     fn context(&self, cache: Arc<ObjectCache>) -> BoxFuture<'_, Result<SyncContext, SyncError>> {
         let news = self.news.clone();
         let listener = move |progress: Progress<'_>| {
-            if matches!(progress, Progress::Waiting([_, ..])) {
+            if matches!(progress, Progress::Waiting(pending) if !pending.is_empty()) {
                 news.send_modify(|heard| heard.has_waited = true);
             }
         };
@@ -274,8 +274,8 @@ impl Adapter for Door {
         )
     }
 
-    fn tell(&self, news: SyncEvent<'_>) {
-        self.inner.tell(news);
+    fn on_event(&self, news: SyncEvent<'_>) {
+        self.inner.on_event(news);
         let (SyncEvent::Passed(report) | SyncEvent::Health(report)) = news else { return };
         let has_written = matches!(news, SyncEvent::Passed(_)) && !self.observes;
         let changes = has_written.then(|| status::changes(report)).flatten();

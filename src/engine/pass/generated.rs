@@ -1,13 +1,11 @@
 //! Keeping a ConfigMap or Secret that left the source until the workloads that used it have rolled out.
 
-use super::Pass;
 use crate::cluster::Query;
+use crate::engine::run::OperationContext;
 use crate::engine::run::all;
-use crate::engine::session::Stop;
-use crate::engine::survey;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, ObjectId};
 use crate::plan::directives::{self, Directive};
-use crate::plan::prune::{self, PruneAction, PruneCandidate};
+use crate::plan::prune::{PruneAction, PruneCandidate};
 use crate::plan::{Item, Step, generated, order};
 use std::collections::{BTreeSet, HashMap};
 
@@ -15,96 +13,72 @@ fn is_open_config(candidate: &PruneCandidate) -> bool {
     candidate.fate == PruneAction::Open && generated::is_config(&candidate.id)
 }
 
-impl Pass<'_> {
-    /// Notes which workloads this pass takes off each of them. Afterwards, nothing but their Pods would tell.
-    pub(super) async fn note_users(&self, candidates: &mut [PruneCandidate]) -> Result<(), ApiError> {
-        let homes: BTreeSet<_> = candidates.iter().filter(|it| is_open_config(it)).map(|it| &it.id.namespace).collect();
-        let may_move = |item: &&Item| {
-            let is_workload = matches!(order::rank(&item.want.id), order::Rank::Workload | order::Rank::Custom);
-            let changes = item.live.is_some() && !matches!(item.step, Step::Unchanged | Step::Skip);
-            is_workload && changes && homes.contains(&item.want.id.namespace)
-        };
-        let wants: Vec<_> = self.round.items.iter().filter(may_move).map(|item| item.want.clone()).collect();
-        let read = |want: std::sync::Arc<crate::plan::Desired>| async move {
-            let live = self.run.cluster.get::<Live>(&want.resource, &want.id.namespace, &want.id.name).await?;
-            Ok::<_, ApiError>(live.map(|live| (want, live)))
-        };
-        for read in all(wants, read).await {
-            let Some((want, live)) = read? else { continue };
-            let (live, manifest) = (live.value(), want.value());
-            for config in candidates.iter_mut().filter(|it| is_open_config(it) && it.id.namespace == want.id.namespace)
-            {
-                if generated::moves_off(&live, &manifest, &config.id) && !config.entry.used_by.contains(&want.id) {
-                    config.entry.used_by.push(want.id.clone());
-                    config.entry.used_by.sort();
-                }
+/// Notes which workloads this pass takes off each such object. Afterwards, nothing but their Pods would tell.
+pub async fn note_users(
+    run: &OperationContext<'_>,
+    items: &[Item],
+    candidates: &mut [PruneCandidate],
+) -> Result<(), ApiError> {
+    let homes: BTreeSet<_> = candidates.iter().filter(|it| is_open_config(it)).map(|it| &it.id.namespace).collect();
+    let may_move = |item: &&Item| {
+        let is_workload = matches!(order::rank(&item.want.id), order::Rank::Workload | order::Rank::Custom);
+        let changes = item.live.is_some() && !matches!(item.step, Step::Unchanged | Step::Skip);
+        is_workload && changes && homes.contains(&item.want.id.namespace)
+    };
+    let wants: Vec<_> = items.iter().filter(may_move).map(|item| item.want.clone()).collect();
+    let read = |want: std::sync::Arc<crate::plan::Desired>| async move {
+        let live = run.cluster.get::<Live>(&want.resource, &want.id.namespace, &want.id.name).await?;
+        Ok::<_, ApiError>(live.map(|live| (want, live)))
+    };
+    for read in all(wants, read).await {
+        let Some((want, live)) = read? else { continue };
+        let (live, manifest) = (live.value(), want.value());
+        for config in candidates.iter_mut().filter(|it| is_open_config(it) && it.id.namespace == want.id.namespace) {
+            if generated::moves_off(&live, &manifest, &config.id) && !config.entry.used_by.contains(&want.id) {
+                config.entry.used_by.push(want.id.clone());
+                config.entry.used_by.sort();
             }
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    /// Says of each why it is still needed, if it is.
-    pub(super) async fn find_uses(&self, candidates: &mut [PruneCandidate]) -> Result<(), ApiError> {
-        let may_be_used =
-            |it: &PruneCandidate| is_open_config(it) && (it.entry.replaced || !it.entry.used_by.is_empty());
-        for config in candidates.iter_mut().filter(|it| may_be_used(it)) {
-            let user = generated::unfinished(&config.entry.used_by, &self.round.items);
-            config.in_use = user.map(|user| format!("the old Pods of {user} need it until the rollout is done"));
-        }
-        let unclaimed = candidates.iter().filter(|it| may_be_used(it) && it.in_use.is_none());
-        let configs: Vec<_> = unclaimed.map(|it| it.id.clone()).collect();
-        let mut users = HashMap::<ObjectId, String>::new();
-        let leaving: BTreeSet<_> = candidates.iter().filter(|it| !it.entry.keep).map(|it| &it.id).collect();
-        // Between two tries, a CronJob's Job has no Pod.
-        let kinds = [ApiResource::known("batch", "v1", "Job", "jobs"), ApiResource::pods()];
-        let namespaces: BTreeSet<_> = configs.iter().map(|id| &id.namespace).collect();
-        let searches: Vec<_> = namespaces.into_iter().flat_map(|it| kinds.iter().map(move |kind| (it, kind))).collect();
-        for (namespace, kind) in searches {
-            let used_by = |live: Live| {
-                let is_kept = directives::spelling(&live.metadata, Directive::KeepOnPrune).is_some();
-                let user = Some(live.metadata.id(kind)).filter(|user| is_kept || !leaving.contains(user))?;
-                let object = Some(live.value()).filter(generated::is_running)?;
-                let used = configs.iter().filter(|id| id.namespace == *namespace && generated::refers_to(&object, id));
-                Some(used.map(|id| (id.clone(), user.to_string())).collect::<Vec<_>>())
-            };
-            match self.run.cluster.list_as(kind, &Query::within(namespace), used_by).await {
-                Err(refusal) if refusal.why == ApiErrorKind::Forbidden => {}
-                listed => users.extend(listed?.0.into_iter().flatten()),
-            }
-        }
-        for config in candidates.iter_mut() {
-            if let Some(user) = users.get(&config.id) {
-                config.in_use = Some(format!("{user} still uses it"));
-            }
-        }
-        Ok(())
+/// Notes for each such object why it is still needed, if it is.
+pub async fn find_uses(
+    run: &OperationContext<'_>,
+    items: &[Item],
+    candidates: &mut [PruneCandidate],
+) -> Result<(), ApiError> {
+    let may_be_used = |it: &PruneCandidate| is_open_config(it) && (it.entry.replaced || !it.entry.used_by.is_empty());
+    for config in candidates.iter_mut().filter(|it| may_be_used(it)) {
+        let user = generated::unfinished(&config.entry.used_by, items);
+        config.in_use = user.map(|user| format!("the old Pods of {user} need it until the rollout is done"));
     }
-
-    /// Prunes those whose rollout has ended while this pass waited.
-    pub(super) async fn prune_after_rollout(&mut self) -> Result<(), Stop> {
-        let is_free = |it: &PruneCandidate| {
-            let is_kept =
-                matches!(it.fate, PruneAction::Keep(_)) && it.in_use.is_some() && !it.entry.used_by.is_empty();
-            is_kept && generated::unfinished(&it.entry.used_by, &self.round.items).is_none()
+    let unclaimed = candidates.iter().filter(|it| may_be_used(it) && it.in_use.is_none());
+    let configs: Vec<_> = unclaimed.map(|it| it.id.clone()).collect();
+    let mut users = HashMap::<ObjectId, String>::new();
+    let leaving: BTreeSet<_> = candidates.iter().filter(|it| !it.entry.keep).map(|it| &it.id).collect();
+    // Between two tries, a CronJob's Job has no Pod.
+    let kinds = [ApiResource::known("batch", "v1", "Job", "jobs"), ApiResource::pods()];
+    let namespaces: BTreeSet<_> = configs.iter().map(|id| &id.namespace).collect();
+    let searches: Vec<_> = namespaces.into_iter().flat_map(|it| kinds.iter().map(move |kind| (it, kind))).collect();
+    for (namespace, kind) in searches {
+        let used_by = |live: Live| {
+            let is_kept = directives::spelling(&live.metadata, Directive::KeepOnPrune).is_some();
+            let user = Some(live.metadata.id(kind)).filter(|user| is_kept || !leaving.contains(user))?;
+            let object = Some(live.value()).filter(generated::is_running)?;
+            let used = configs.iter().filter(|id| id.namespace == *namespace && generated::refers_to(&object, id));
+            Some(used.map(|id| (id.clone(), user.to_string())).collect::<Vec<_>>())
         };
-        let Some(base) = self.round.base.clone() else { return Ok(()) };
-        let mut candidates = self.round.candidates.clone();
-        candidates.iter_mut().filter(|it| is_free(it)).for_each(|it| (it.fate, it.live) = (PruneAction::Open, None));
-        if candidates.iter().all(|it| it.fate != PruneAction::Open) {
-            return Ok(());
+        match run.cluster.list_as(kind, &Query::within(namespace), used_by).await {
+            Err(refusal) if refusal.why == ApiErrorKind::Forbidden => {}
+            listed => users.extend(listed?.0.into_iter().flatten()),
         }
-        let uses = self.run.within("the Pods", self.find_uses(&mut candidates)).await?;
-        uses.map_err(|refusal| refusal.problem("cannot tell which Pods use the old configuration"))?;
-        let situation = self.round.situation(&self.run, &base);
-        self.run
-            .within("the objects that left the source", survey::survey(&self.run, &mut candidates, &situation))
-            .await?;
-        prune::decide(&mut candidates, &situation);
-        self.round.candidates = candidates;
-        if self.deletions_due() > 0 {
-            self.lock().await?;
-            self.prune().await?;
-        }
-        self.stop_if_failed()
     }
+    for config in candidates.iter_mut() {
+        if let Some(user) = users.get(&config.id) {
+            config.in_use = Some(format!("{user} still uses it"));
+        }
+    }
+    Ok(())
 }

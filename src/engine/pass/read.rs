@@ -1,7 +1,8 @@
-//! The first step: the ledger, the catalog and the revision, all at once.
+//! The first step: the ledger, discovery and the revision, all at once.
 
-use super::Pass;
-use crate::engine::session::{self, Stop};
+use super::values::Input;
+use crate::engine::run::OperationContext;
+use crate::engine::session::{self, LedgerSession, Stop};
 use crate::engine::{Artifact, Rendering};
 use crate::model::chart::Purpose;
 use crate::model::ledger::{Fallback, LedgerRoot};
@@ -15,13 +16,30 @@ use std::time::{Duration, Instant};
 /// Without its manifests if it has a chart, which waits for the ledger.
 type Read = Result<(Arc<dyn Artifact>, Option<Rendering>), SyncError>;
 
-impl Pass<'_> {
-    pub(super) async fn read(&mut self, asked_since: Instant) -> Result<Rendered, Stop> {
+struct Reader<'a, 'r> {
+    run: &'a mut OperationContext<'r>,
+    session: &'a mut LedgerSession,
+    input: Input,
+}
+
+/// Repairs go on during this step.
+pub async fn read(
+    run: &mut OperationContext<'_>,
+    session: &mut LedgerSession,
+    asked_since: Instant,
+) -> (Input, Result<Rendered, Stop>) {
+    session.unlock_writes();
+    let mut reader = Reader { run, session, input: Input::default() };
+    let rendered = reader.read(asked_since).await;
+    (reader.input, rendered)
+}
+
+impl Reader<'_, '_> {
+    async fn read(&mut self, asked_since: Instant) -> Result<Rendered, Stop> {
         let (ctx, deadline) = (self.run.ctx, self.run.deadline);
-        self.session.unlock_writes();
         let mut head = pin!(async { render(ctx.manifests.head(asked_since, deadline).await, deadline).await });
         let (state, read_early) = {
-            let (run, session) = (&self.run, &self.session);
+            let (run, session) = (&*self.run, &*self.session);
             let state = async { tokio::join!(session.store().load(Some(&session.stored)), run.cached_discovery()) };
             // The source is not waited for here: it may hang, and the ledger may say that it is not needed.
             match select(pin!(run.within("the ledger", state)), head.as_mut()).await {
@@ -29,14 +47,14 @@ impl Pass<'_> {
                 Either::Right((read, state)) => (state.await, Some(read)),
             }
         };
-        self.round.tried = read_early.iter().flatten().map(|(artifact, _)| artifact.revision().clone()).next();
+        self.input.tried = read_early.iter().flatten().map(|(artifact, _)| artifact.revision().clone()).next();
         let (stored, catalog) = state?;
         self.run.catalog = catalog?;
-        self.session.accept(stored?, &self.run);
-        let base = self.round.base.insert(self.session.stored.ledger.clone()).clone();
+        self.session.accept(stored?, self.run);
+        let base = self.input.base.insert(self.session.stored.ledger.clone()).clone();
         match session::gate(ctx, &base.root) {
             Err(reason) if self.run.is_preview => {
-                self.round.warnings.push(format!("a pass would be skipped now: {reason}"))
+                self.input.warnings.push(format!("a pass would be skipped now: {reason}"))
             }
             gate => gate.map_err(Stop::Skipped)?,
         }
@@ -45,21 +63,21 @@ impl Pass<'_> {
             (None, Some(read)) => read?,
             (None, None) => self.await_source(head).await?,
         };
-        self.round.tried = Some(artifact.revision().clone());
-        if let Some(obstacle) = ctx.options.obstacle.clone().filter(|_| !self.round.is_rollback) {
+        self.input.tried = Some(artifact.revision().clone());
+        if let Some(obstacle) = ctx.options.obstacle.clone().filter(|_| !self.input.is_rollback) {
             return Err(obstacle.into());
         }
         let is_unproved = ctx.options.proved.as_ref().is_some_and(|proved| *proved != artifact.revision().id);
-        if is_unproved && !self.round.is_rollback {
+        if is_unproved && !self.input.is_rollback {
             let message = "a newer commit has come, which the dependencies have yet to prove";
             return Err(Stop::Failed(vec![SyncError::new(Code::Superseded, message)]));
         }
-        self.round.fallback = Box::pin(self.fallback_for(&*artifact, rendered.as_ref(), &base.root)).await?;
-        let (artifact, rendered) = match self.round.fallback.clone() {
+        self.input.fallback = Box::pin(self.fallback_for(&*artifact, rendered.as_ref(), &base.root)).await?;
+        let (artifact, rendered) = match self.input.fallback.clone() {
             Some(fallback) => self.return_to(&fallback.to, fallback.release, &base.root).await?,
             None => (artifact, rendered),
         };
-        self.round.applying = artifact.revision().clone();
+        self.input.applying = artifact.revision().clone();
         self.refuse_if_older().await?;
         let purpose = if self.run.is_preview { Purpose::Preview } else { Purpose::Apply };
         let with_charts = async { Ok(artifact.render(base.root.chart_history(purpose), deadline).await) };
@@ -87,7 +105,7 @@ impl Pass<'_> {
         rendered: Option<&Rendering>,
         root: &LedgerRoot,
     ) -> Result<Option<Fallback>, SyncError> {
-        let applies = self.run.ctx.policy.rollback_on_failure && !self.round.is_rollback;
+        let applies = self.run.ctx.policy.rollback_on_failure && !self.input.is_rollback;
         let Some(fallback) = history::fallback(root).filter(|_| applies) else { return Ok(None) };
         let is_same = match (fallback.identity, rendered) {
             (None, _) => fallback.failed == artifact.revision().id,
@@ -103,7 +121,7 @@ impl Pass<'_> {
 
     async fn return_to(&mut self, revision: &str, release: Option<u64>, root: &LedgerRoot) -> Read {
         let release = release.and_then(|number| history::numbered(root, number));
-        (self.round.is_rollback, self.round.returns_to) = (true, release.cloned());
+        (self.input.is_rollback, self.input.returns_to) = (true, release.cloned());
         let (manifests, deadline) = (self.run.ctx.source_of(release), self.run.deadline);
         self.await_source(async { render(manifests.at(revision, deadline).await, deadline).await }).await
     }
@@ -118,8 +136,8 @@ impl Pass<'_> {
     }
 
     async fn refuse_if_older(&self) -> Result<(), SyncError> {
-        let (ctx, root, offered) = (self.run.ctx, self.session.root(), &self.round.applying);
-        if ctx.options.allow_older || self.round.is_rollback {
+        let (ctx, root, offered) = (self.run.ctx, self.session.root(), &self.input.applying);
+        if ctx.options.allow_older || self.input.is_rollback {
             return Ok(());
         }
         // A pass that failed or stopped part-way has written its revision too.
@@ -133,18 +151,6 @@ impl Pass<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Asks the remote again if another agent has recorded another revision: ours may be the older of the two.
-    pub(super) async fn confirm_head(&mut self) -> Result<(), Stop> {
-        let (ctx, Some(tried)) = (self.run.ctx, &self.round.tried) else { return Ok(()) };
-        let recorded = self.session.root().attempt.as_ref().map(|attempt| &attempt.revision.id);
-        if ctx.cache.is_own_record() || self.round.is_rollback || recorded.is_none_or(|recorded| *recorded == tried.id)
-        {
-            return Ok(());
-        }
-        let head = self.run.within("the source", ctx.manifests.head(Instant::now(), self.run.deadline)).await??;
-        if head.revision().id == tried.id { Ok(()) } else { Err(Stop::Again) }
     }
 }
 

@@ -181,8 +181,7 @@ fn is_held(entry: &Entry, root: &LedgerRoot) -> bool {
 }
 
 fn error_about<'a>(id: &ObjectId, errors: &'a [SyncError]) -> Option<&'a SyncError> {
-    let subject = (!errors.is_empty()).then(|| format!("{id} ("))?;
-    errors.iter().find(|error| error.message.starts_with(&subject))
+    errors.iter().find(|error| error.is_about(id))
 }
 
 fn describe_undone(Undone { id, version, source, action, message }: &Undone, errors: &[SyncError]) -> ObjectReport {

@@ -139,7 +139,13 @@ mod tests {
         let object = |(number, &(health, reason)): (usize, &(_, &str))| {
             let id = ObjectId::new("", "Pod", "x", &format!("p{number}"));
             let object = ObjectReport::new(&id, "v1", &Position::default(), Action::Unchanged);
-            ObjectReport { health, health_reason: reason.into(), is_from_ledger: true, ..object }
+            ObjectReport {
+                health,
+                health_reason: reason.into(),
+                is_from_ledger: true,
+                is_unreadable: reason.starts_with("cannot read"),
+                ..object
+            }
         };
         SyncReport { objects: verdicts.iter().enumerate().map(object).collect(), ..SyncReport::default() }
     }

@@ -166,7 +166,11 @@ fn only_a_stateful_sets_own_claims_go_with_it() {
     let set = json!({"metadata": {"name": "db"}, "spec": {
         "selector": {"matchExpressions": []}, "volumeClaimTemplates": [{"metadata": {"name": "data"}}],
     }});
-    let policy = Policy { delete_persistent_volume_claims: true, gardener: Some(Default::default()), ..policy() };
+    let policy = Policy {
+        delete_persistent_volume_claims: true,
+        profile: crate::model::profile::Profile::gardener(Default::default()),
+        ..policy()
+    };
     let goes = |name: &str| {
         guard::permit_claim(&Meta { name: name.into(), ..Meta::default() }, &set, Occasion::Prune, &policy).is_some()
     };

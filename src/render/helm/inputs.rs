@@ -1,6 +1,7 @@
 //! What a chart's output depends on. Only a change to that starts a release, and so generates anything anew.
 
 use super::chart::ROOT;
+use super::reads::{Reads, is_documentation};
 use super::{archive, schema, within_subcharts};
 use crate::model::chart::Inputs;
 use crate::model::{Digest, SyncError};
@@ -83,16 +84,6 @@ pub fn with_other_files(ctx: &RenderContext, copy: &Copy, files: &BTreeMap<Strin
     Ok(then)
 }
 
-/// Whether `text`, a path or a pattern in a template, may name the file at `path`.
-fn may_name(text: &str, path: &str) -> bool {
-    const WILDCARDS: [char; 7] = ['*', '?', '{', '}', '[', ']', '%'];
-    match (text.split_once(WILDCARDS), text.rsplit_once(WILDCARDS)) {
-        (Some((start, _)), _) if !start.is_empty() => path.starts_with(start),
-        (_, Some((_, end))) => !end.is_empty() && path.ends_with(end),
-        _ => text == path,
-    }
-}
-
 /// A file of settings as JSON, and any other as it is.
 fn meaning(role: Role, file: &File) -> Cow<'_, [u8]> {
     match (role == Role::Settings).then(|| yaml::values(file.content())) {
@@ -141,18 +132,28 @@ impl<'a> Survey<'a> {
         })
     }
 
-    /// Whether a file that differs from `earlier` is named by the chart, and may go into a value that is generated.
+    /// Whether a file that differs from `earlier` may go into a hash or a certificate.
     pub fn may_derive_from_change(&self, earlier: &BTreeMap<String, String>) -> bool {
         let Some(now) = self.other_files().filter(|_| self.may_call(&DERIVERS)) else { return false };
-        let changed = now.keys().chain(earlier.keys()).filter(|place| now.get(*place) != earlier.get(*place));
-        let changed: Vec<_> = changed.filter_map(|place| paths::within(ROOT, place)).map(within_subcharts).collect();
-        let files = self.files.iter().filter(|(role, ..)| matches!(role, Role::Settings | Role::Template));
-        let mut texts =
-            files.map(|(role, _, file)| meaning(*role, file)).chain([self.values.to_string().into_bytes().into()]);
-        texts.any(|text| {
-            let text = String::from_utf8_lossy(&text);
-            text.split(['"', '`']).any(|quoted| changed.iter().any(|path| may_name(quoted, path)))
-        })
+        let reads = Reads::of(self.texts(), |text| has_word(text.as_bytes(), &DERIVERS));
+        now.keys().chain(earlier.keys()).any(|place| now.get(place) != earlier.get(place) && reads.may_read(place))
+    }
+
+    /// A digest of the other files that a template may read. Unlike `Inputs::files`, a README does not change it.
+    pub fn readable_files(&self) -> Digest {
+        let reads = if self.reads_files() { Reads::of(self.texts(), |_| true) } else { Reads::default() };
+        let read = self.files.iter().filter(|(role, place, _)| *role == Role::Other && reads.may_read(place));
+        Digest::of(read.flat_map(|(_, place, file)| [place.as_bytes(), file.content()]))
+    }
+
+    /// All that may be run as a template. `tpl` makes one of any value, and of any file that is read.
+    fn texts(&self) -> impl Iterator<Item = String> {
+        let may_run = |(role, place, file): &&(Role, &str, &File)| match role {
+            Role::Other => !is_documentation(place) && has_word(file.content(), &["Files"]),
+            role => matches!(role, Role::Settings | Role::Template),
+        };
+        let files = self.files.iter().filter(may_run).map(|(role, _, file)| meaning(*role, file));
+        files.map(|text| String::from_utf8_lossy(&text).into()).chain([self.values.to_string()])
     }
 
     /// False only if two renders are sure to agree.
@@ -185,20 +186,10 @@ impl<'a> Survey<'a> {
     fn mentions(&self, words: &[&str], roles: &[Role]) -> bool {
         let values = self.values.to_string();
         let files = self.files.iter().filter(|(role, ..)| roles.contains(role)).map(|(.., file)| file.content());
-        let mut found = files.chain([values.as_bytes()]).flat_map(|text| text.split(|it| !it.is_ascii_alphanumeric()));
-        found.any(|found| words.iter().any(|word| word.as_bytes() == found))
+        files.chain([values.as_bytes()]).any(|text| has_word(text, words))
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::may_name;
-
-    #[test]
-    fn a_file_is_named_by_its_path_or_by_a_pattern_that_is_more_than_a_wildcard() {
-        for text in ["files/a.txt", "files/*", "files/%s.txt", "**.txt", "files/{a,b}.txt"] {
-            assert!(may_name(text, "files/a.txt") && !may_name(text, "README.md"), "{text}");
-        }
-        assert!(["*", "", "%s", "a.txt"].iter().all(|text| !may_name(text, "files/a.txt")));
-    }
+fn has_word(text: &[u8], words: &[&str]) -> bool {
+    text.split(|it| !it.is_ascii_alphanumeric()).any(|found| words.iter().any(|word| word.as_bytes() == found))
 }

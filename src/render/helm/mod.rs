@@ -6,6 +6,7 @@ mod inputs;
 mod lock;
 mod output;
 mod pull;
+mod reads;
 mod release;
 mod schema;
 mod stored;
@@ -145,11 +146,12 @@ fn load_and_release(
     let chart =
         if history.purpose == Purpose::Identify { RenderedChart::default() } else { releaser.release(record)? };
     let (RenderedChart { folder, release_id, .. }, inputs) = (named, releaser.inputs);
-    let identity = Digest::of([inputs.chart, inputs.files, options.variables_digest()]);
+    let files = survey.readable_files();
+    let identity = Digest::of([inputs.chart, files, options.variables_digest()]);
     let own_values =
         copy.files.iter().filter(|(at, _)| paths::within(VALUES, at).is_some() && !referred.all.contains(at));
     let bare = Survey::of(&copy, &serde_json::Value::Null).inputs(options.release_name(), &options.namespace, 0);
-    let basis = Digest::of([bare.chart, bare.files, Digest::of(own_values.map(|(_, file)| file.content()))]);
+    let basis = Digest::of([bare.chart, files, Digest::of(own_values.map(|(_, file)| file.content()))]);
     let may_change = history.purpose == Purpose::Preview || to_pull.iter().any(|wanted| !wanted.is_exact());
     warnings.extend(renderer.warnings());
     Ok(Part {

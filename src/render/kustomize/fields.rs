@@ -6,7 +6,7 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// A file of objects, or a folder with a kustomization.
-    ApiResource,
+    Resource,
     Patch,
     /// A patch, written in place or in a file.
     InlineOrPatch,
@@ -22,9 +22,9 @@ pub enum Role {
 type Table = &'static [(&'static [&'static str], Role)];
 
 pub const OF_KUSTOMIZATION: Table = &[
-    (&["resources"], Role::ApiResource),
-    (&["bases"], Role::ApiResource),
-    (&["components"], Role::ApiResource),
+    (&["resources"], Role::Resource),
+    (&["bases"], Role::Resource),
+    (&["components"], Role::Resource),
     (&["crds"], Role::Data),
     (&["openapi", "path"], Role::Data),
     (&["configurations"], Role::Patch),

@@ -164,9 +164,7 @@ impl Gatherer<'_> {
             Reference::Inline(text) => self.add_made(from, from.file.into(), text.into(), Role::Patch)?,
             Reference::Local(text) => match self.locate(text, from)? {
                 (file, false) => self.add_file(&file, role, from)?,
-                (folder, true) if role == Role::ApiResource => {
-                    self.kustomization(&folder).map(|()| folder.in_copy())?
-                }
+                (folder, true) if role == Role::Resource => self.kustomization(&folder).map(|()| folder.in_copy())?,
                 (folder, true) => {
                     return Err(failure(format!(
                         "{} needs a file where it names the folder {}",
@@ -219,7 +217,7 @@ impl Gatherer<'_> {
             }
         }
         let known = self.inputs.roles.entry(place.clone()).or_insert(role);
-        if role == Role::ApiResource {
+        if role == Role::Resource {
             *known = role;
         }
         Ok(place)
@@ -251,7 +249,7 @@ impl Gatherer<'_> {
                     (file.shown(), paths::read(file.tree(self.ctx.tree), &file.path)?)
                 }
             },
-            Reference::Remote(url) => match self.fetch(&url, Role::ApiResource, from)? {
+            Reference::Remote(url) => match self.fetch(&url, Role::Resource, from)? {
                 Fetched::Nothing => {
                     out.push_str(url.as_str());
                     return Ok(());
@@ -294,7 +292,7 @@ impl Gatherer<'_> {
             )));
         }
         for entry in texts(&mut kustomization, &["resources"]) {
-            let reference = Reference::of(entry.as_str().unwrap_or_default(), Role::ApiResource, &file)?;
+            let reference = Reference::of(entry.as_str().unwrap_or_default(), Role::Resource, &file)?;
             self.plugins(reference, Referrer { file: &file, folder }, user, out)?;
         }
         self.open.pop();
@@ -308,7 +306,7 @@ impl Gatherer<'_> {
             return Ok(Fetched::Nothing);
         }
         let address = Address::of(url);
-        if role != Role::ApiResource || is_manifest(url.path()) {
+        if role != Role::Resource || is_manifest(url.path()) {
             return remote::download(self.ctx, from.file, url).map(Fetched::File);
         }
         // As in kustomize, an address that could be either is a file if it answers with objects.

@@ -1,14 +1,12 @@
 //! Reads Sync documents from a file or folder, and checks all that can be checked without a cluster.
 
 mod check;
-mod order;
 mod outline;
 mod parse;
 #[cfg(test)]
 mod tests;
 
 pub use check::{validate, validate_name, validate_namespace};
-pub use order::cycle;
 pub use parse::{Document, parse_spec};
 
 use crate::api::sync::{Sync, SyncSpec};
@@ -98,9 +96,10 @@ fn read_files(
             }
         }
     }
-    if let Some(owners) = cycle(&syncs) {
+    let links: BTreeMap<_, Vec<_>> = syncs.iter().map(|sync| (sync.owner(), sync.dependencies().collect())).collect();
+    if let Some(owners) = crate::plan::dependency::cycle(links.keys().cloned(), |it| links.get(it).cloned(), |_| true) {
         let start = owners.first().and_then(|owner| declared.get(owner)).cloned().unwrap_or_default();
-        let names: Vec<_> = owners.iter().chain(owners.first()).map(Owner::to_string).collect();
+        let names: Vec<_> = owners.iter().map(Owner::to_string).collect();
         problems.push(invalid(format!("{start}: dependsOn forms a cycle, {}; remove one link", names.join(" -> "))));
     }
     if problems.is_empty() { Ok(syncs.into_iter().map(Arc::unwrap_or_clone).collect()) } else { Err(problems) }

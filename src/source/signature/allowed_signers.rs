@@ -3,8 +3,9 @@
 use super::Signed;
 use crate::source::pattern::list_matches;
 use chrono::NaiveDateTime;
+use ring::signature::{RSA_PKCS1_2048_8192_SHA256, RSA_PKCS1_2048_8192_SHA512, RsaPublicKeyComponents};
 use ssh_key::public::KeyData;
-use ssh_key::{HashAlg, PublicKey, SshSig};
+use ssh_key::{Algorithm, HashAlg, PublicKey, SshSig};
 
 const NAMESPACE: &str = "git";
 
@@ -32,8 +33,21 @@ pub fn check(file: &str, signed: &Signed) -> Result<(), String> {
     if !listed.iter().any(|signer| signer.is_valid_at(signed.made_at())) {
         return Err(format!("is signed by {print} outside the dates that allowed_signers gives it"));
     }
-    let verdict = PublicKey::from(key.clone()).verify(NAMESPACE, &signed.payload, &signature);
-    verdict.map_err(|_| format!("does not match its signature by {print}"))
+    verifies(&signature, &signed.payload)
+        .then_some(())
+        .ok_or_else(|| format!("does not match its signature by {print}"))
+}
+
+/// ring checks RSA, since ssh-key refuses keys of more than 4096 bits.
+fn verifies(signature: &SshSig, payload: &[u8]) -> bool {
+    let (KeyData::Rsa(key), Algorithm::Rsa { hash: Some(hash) }) = (signature.public_key(), signature.algorithm())
+    else {
+        return PublicKey::from(signature.public_key().clone()).verify(NAMESPACE, payload, signature).is_ok();
+    };
+    let scheme = if hash == HashAlg::Sha256 { &RSA_PKCS1_2048_8192_SHA256 } else { &RSA_PKCS1_2048_8192_SHA512 };
+    let [n, e] = [&key.n, &key.e].map(|number| number.as_positive_bytes().unwrap_or_default());
+    SshSig::signed_data(NAMESPACE, signature.hash_alg(), payload)
+        .is_ok_and(|data| RsaPublicKeyComponents { n, e }.verify(scheme, &data, signature.signature_bytes()).is_ok())
 }
 
 impl Signer {

@@ -65,7 +65,7 @@ fn facts(row: &SyncState, report: &SyncReport, root: Option<&LedgerRoot>) -> Mar
                     dt { "Last pass" }
                     dd {
                         (last.outcome) @if !last.revision.is_empty() { " at " (revision(&last.revision)) }
-                        p.faint { (ago(*at)) ", in " (format!("{:.2}", row.tally.last_duration.as_secs_f64())) " s" }
+                        p.faint { (ago(*at)) ", in " (format!("{:.2}", row.counters.last_duration.as_secs_f64())) " s" }
                     }
                 }
             }

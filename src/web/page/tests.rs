@@ -1,6 +1,7 @@
 //! The page over made-up reports. A browser reads the real one in the cluster tests.
 
 use super::{View, *};
+use crate::daemon::status_store::StatusWriter;
 use crate::engine::{Drift, Unrepaired};
 use crate::model::ledger::{Pin, Suspension};
 use crate::model::*;
@@ -19,16 +20,11 @@ fn object(name: &str, action: Action, health: Health) -> ObjectReport {
     ObjectReport { health: Some(health), ..object }
 }
 
-fn publish(status_store: &StatusStore, name: &str, report: SyncReport) -> Owner {
-    let owner = Owner::sync("espalier", name);
-    status_store.register(&owner, Default::default());
-    status_store.publish(
-        &owner,
-        SyncReport { name: name.into(), namespace: "espalier".into(), ..report },
-        Duration::ZERO,
-        false,
-    );
-    owner
+/// The Sync is on show until the result is dropped.
+fn publish(status_store: &StatusStore, name: &str, report: SyncReport) -> StatusWriter {
+    let writer = status_store.register(&Owner::sync("espalier", name), Default::default());
+    writer.publish(SyncReport { name: name.into(), namespace: "espalier".into(), ..report }, Duration::ZERO, false);
+    writer
 }
 
 fn names(page: &str) -> Vec<&str> {
@@ -40,7 +36,11 @@ fn a_thousand_syncs_come_in_pages_with_the_troubled_first() {
     let status_store = StatusStore::default();
     for number in 0..1000 {
         let outcome = if number == 777 { Outcome::Failed } else { Outcome::Succeeded };
-        publish(&status_store, &format!("app-{number:03}"), SyncReport { outcome, ..SyncReport::default() });
+        std::mem::forget(publish(
+            &status_store,
+            &format!("app-{number:03}"),
+            SyncReport { outcome, ..SyncReport::default() },
+        ));
     }
     let first = page(&status_store, "");
     assert_eq!((&names(&first)[..2], names(&first).len()), (&["app-777", "app-000"][..], 100));
@@ -58,7 +58,8 @@ fn twenty_thousand_objects_come_in_pages_with_the_troubled_first() {
     objects[15_000].health = Some(Health::Degraded);
     objects[19_000].action = Action::Hold;
     let status_store = StatusStore::default();
-    let link = View::of(&publish(&status_store, "big", SyncReport { objects, ..SyncReport::default() })).href();
+    let _big = publish(&status_store, "big", SyncReport { objects, ..SyncReport::default() });
+    let link = View::of(&Owner::sync("espalier", "big")).href();
     let first = page(&status_store, &link[1..]);
     assert_eq!(names(&first)[..3], ["m15000", "m19000", "m0"]);
     assert!(first.contains("all.yaml:7") && first.contains("espalier approve big -n espalier") && first.len() < 60_000);
@@ -80,12 +81,13 @@ fn no_text_becomes_markup() {
         ..SyncReport::default()
     };
     let status_store = StatusStore::default();
-    let owner = publish(&status_store, &text(), report);
+    let writer = publish(&status_store, &text(), report);
+    let owner = Owner::sync("espalier", &text());
     status_store.set_config_error(Some(text()));
     let (edits, repaired) =
         (vec![Edit { manager: Some(text()), fields: vec![text()] }], Err(Unrepaired::Withheld(text())));
     let drift = Drift { id, api_version: text(), uid: text(), source, was_deleted: false, edits, repaired };
-    status_store.record_drift(&owner, &drift, true);
+    writer.record_drift(&drift, true);
     for owner in [None, Some(owner), Some(Owner::sync(&text(), "absent"))] {
         for (show, paused) in [(String::new(), false), (text(), true)] {
             let view = View { owner: owner.clone(), show, find: text(), page: 0, paused };
@@ -99,7 +101,7 @@ fn no_text_becomes_markup() {
 #[test]
 fn it_refreshes_except_while_someone_types() {
     let status_store = StatusStore::default();
-    publish(&status_store, "shop", SyncReport::default());
+    let _shop = publish(&status_store, "shop", SyncReport::default());
     let has = |query| ["http-equiv=\"refresh\"", "<input"].map(|part| page(&status_store, query).contains(part));
     assert_eq!([has(""), has("paused=1")], [[true, false], [false, true]]);
     assert_eq!(answer(&status_store, "name=absent").status(), StatusCode::NOT_FOUND);

@@ -290,7 +290,7 @@ fn a_looked_up_password_passes_the_variables_unchanged_and_a_generated_one_is_ma
 #[test]
 fn a_file_that_goes_only_into_a_hash_starts_an_upgrade() {
     let w = chart();
-    w.repo.write("templates/hash.yaml", printing("hash", r#"htpasswd "admin" (.Files.Get "password.txt")"#));
+    w.repo.write("templates/hash.yaml", printing("hash", r#"htpasswd "admin" (.Files.Get (print "pass" "word.txt"))"#));
     w.commit("password.txt", "first");
     w.sync(&[]).ok();
     let first = w.value("hash");

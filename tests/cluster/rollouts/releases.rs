@@ -405,6 +405,46 @@ fn a_stream_of_unrelated_commits_does_not_put_off_rollback_on_failure_between_wa
     assert_falls_back_under_commits(&w);
 }
 
+#[test]
+fn a_stream_of_unrelated_commits_does_not_put_off_rollback_on_failure_while_a_hook_hangs() {
+    let w = world();
+    w.commit("a.yaml", config_map("a", "good"));
+    let config = w.config(w.document("app", json!({"rollbackOnFailure": true, "timeout": "12s"})));
+    let daemon = w.daemon(&["--config", &config]);
+    daemon.settle("app", "succeeded");
+    w.repo.write("check.yaml", job("check", "check").annotated("argocd.argoproj.io/hook", "PostSync"));
+    w.commit("a.yaml", config_map("a", "bad"));
+    until("the hook", || w.exists("jobs", "check"));
+    commit_until(&w, || w.value("a") == "good");
+}
+
+#[test]
+fn a_charts_readme_does_not_bring_back_a_release_that_was_rolled_back() {
+    let w = world();
+    w.repo.write("Chart.yaml", "apiVersion: v2\nname: small\nversion: 1.0.0\n");
+    w.repo.write("templates/web.yaml", deployment("web", 1, "{{ .Files.Get `image.txt` }}"));
+    let start = || w.pass("app").args(["--rollback-on-failure"]).spawn();
+    for (value, succeeds) in [("good", true), ("bad", false)] {
+        w.commit("image.txt", value);
+        let mut pass = start();
+        end_rollout(&w, "web", value, succeeds);
+        pass.finish().exits(i32::from(!succeeds));
+    }
+    w.commit("README.md", "Words.\n");
+    let mark = w.mark();
+    start().finish().failed().says("until the manifests change");
+    assert!(image(&w) == "good" && w.object_writes(mark).is_empty());
+}
+
+fn commit_until(w: &World, holds: impl Fn() -> bool) {
+    let mut numbers = 0..;
+    until("the return", || {
+        w.commit("README.md", numbers.next().unwrap().to_string());
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        holds()
+    });
+}
+
 fn assert_falls_back_under_commits(w: &World) {
     w.commit("web.yaml", deployment("web", 1, "web:good"));
     let config = w.config(w.document("app", json!({"rollbackOnFailure": true, "timeout": "12s"})));
@@ -416,12 +456,7 @@ fn assert_falls_back_under_commits(w: &World) {
     }
     w.commit("web.yaml", deployment("web", 1, "web:stuck"));
     until("the rollout", || image(w) == "web:stuck");
-    let mut numbers = 0..;
-    until("the return", || {
-        w.commit("README.md", numbers.next().unwrap().to_string());
-        std::thread::sleep(std::time::Duration::from_secs(1));
-        image(w) == "web:good"
-    });
+    commit_until(w, || image(w) == "web:good");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Objects that the server refuses for now: until their CRD is served, their webhook answers, or their old self is gone.
 
-use super::{Pass, Round};
+use super::apply::Applier;
+use super::values::Plan;
 use crate::engine::delete;
 use crate::engine::examine::examine_all;
 use crate::engine::notice::Announcer;
@@ -22,24 +23,24 @@ const NEW_SCHEMA: Duration = Duration::from_secs(3);
 const CHANGED_SCHEMA: Duration = Duration::from_secs(15);
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 
-impl Pass<'_> {
+impl Applier<'_, '_> {
     /// The kinds whose CRDs this pass has written, and how.
     pub(super) fn new_kinds(&self) -> HashMap<GroupKind, Action> {
         let written = |item: &Item| match item.step {
             Step::Done(action) if item.want.id.is_crd() => Some((item.want.id.clone(), action)),
             _ => None,
         };
-        let written: HashMap<_, _> = self.round.items.iter().filter_map(written).collect();
-        self.round.desired.defined.iter().filter_map(|(kind, crd)| Some((kind.clone(), *written.get(crd)?))).collect()
+        let written: HashMap<_, _> = self.plan.items.iter().filter_map(written).collect();
+        self.plan.desired.defined.iter().filter_map(|(kind, crd)| Some((kind.clone(), *written.get(crd)?))).collect()
     }
 
     pub(super) async fn check_what_waited_for_foundation(&mut self) -> Result<(), Stop> {
-        let mut waiting = self.select(|item, _| matches!(item.step, Step::Waits(Wait::Foundation, _)));
+        let mut waiting = self.plan.select(|item, _| matches!(item.step, Step::Waits(Wait::Foundation, _)));
         let new_kinds = self.new_kinds();
-        let wants = waiting.iter().map(|&at| &self.round.items[at].want).chain(&self.round.desired.hooks);
+        let wants = waiting.iter().map(|&at| &self.plan.items[at].want).chain(&self.plan.desired.hooks);
         self.await_kinds(wants.filter(|want| new_kinds.contains_key(&want.id.group_kind())).cloned().collect()).await?;
-        if deferral::only_fills_new_namespaces(&self.round.items) {
-            let (run, items) = (&self.run, &mut self.round.items);
+        if deferral::only_fills_new_namespaces(&self.plan.items) {
+            let (run, items) = (&*self.run, &mut self.plan.items);
             for at in waiting.extract_if(.., |at| run.serves(&items[*at].want)).collect::<Vec<_>>() {
                 items[at].step = Step::Write(Change::Create);
             }
@@ -55,14 +56,14 @@ impl Pass<'_> {
                 && started.elapsed() < patience
         };
         while !waiting.is_empty() {
-            examine_all(&self.run, &mut self.round.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
-            waiting.retain(|&at| may_pass(&self.round.items[at]));
+            examine_all(self.run, &mut self.plan.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
+            waiting.retain(|&at| may_pass(&self.plan.items[at]));
             if !waiting.is_empty() {
                 self.run.pause(pause_after(started), "the new CRDs to be served").await?;
             }
         }
-        self.sort_out(false);
-        self.stop_if_rejected()
+        self.plan.classify_rejections(self.input, self.session.root(), None);
+        self.plan.stop_if_rejected(&self.run.ctx.policy)
     }
 
     /// Waits until discovery lists the kind of each of these, unless the server has rejected its CRD.
@@ -75,16 +76,16 @@ impl Pass<'_> {
             }
             let Some(first) = wants.first() else { return Ok(()) };
             let waiting_for = format!("the cluster to serve the new kind {}", first.id.group_kind());
-            self.session.meanwhile(&self.run, self.run.pause(pause_after(started), &waiting_for)).await??;
+            self.session.meanwhile(self.run, self.run.pause(pause_after(started), &waiting_for)).await??;
             self.learn_kinds().await?;
         }
     }
 
     async fn drop_rejected_kinds(&self, wants: &mut Vec<Arc<Desired>>) -> Result<(), SyncError> {
-        let crd_of = |want: &Arc<Desired>| self.round.desired.defined.get(&want.id.group_kind());
+        let crd_of = |want: &Arc<Desired>| self.plan.desired.defined.get(&want.id.group_kind());
         for crd in wants.iter().filter_map(crd_of).collect::<BTreeSet<_>>() {
             let awaited = WaitTarget::new(crd, &Arc::new(ApiResource::crds()), WaitKind::Ordinary);
-            let verdict = self.run.within("the new CRDs", awaited.read(&self.run, false)).await?;
+            let verdict = self.run.within("the new CRDs", awaited.read(self.run, false)).await?;
             if verdict.is_ok_and(|verdict| verdict.health == Health::Degraded) {
                 wants.retain(|want| crd_of(want) != Some(crd));
             }
@@ -95,13 +96,13 @@ impl Pass<'_> {
     /// Asks again which kinds are served, so that objects of the new ones are sent and tracked.
     async fn learn_kinds(&mut self) -> Result<(), SyncError> {
         self.run.refresh_discovery(Instant::now()).await?;
-        self.session.accept(self.session.stored.clone(), &self.run);
+        self.session.accept(self.session.stored.clone(), self.run);
         Ok(())
     }
 
     /// Asks again about what was refused for something that this pass may have changed, and writes what passes.
     pub(super) async fn give_turns(&mut self, mut waiting: Vec<usize>) -> Result<(), Stop> {
-        waiting.retain(|&at| matches!(self.round.items[at].step, Step::Waits(..)));
+        waiting.retain(|&at| matches!(self.plan.items[at].step, Step::Waits(..)));
         let announcer = Announcer::of_pass(self.run.ctx);
         announcer.during(self.retry_refused(waiting, &announcer)).await
     }
@@ -109,20 +110,20 @@ impl Pass<'_> {
     async fn retry_refused(&mut self, mut waiting: Vec<usize>, announcer: &Announcer<'_>) -> Result<(), Stop> {
         let (started, mut last_change) = (Instant::now(), Instant::now());
         while !waiting.is_empty() {
-            if waiting.iter().any(|&at| !self.run.serves(&self.round.items[at].want)) {
+            if waiting.iter().any(|&at| !self.run.serves(&self.plan.items[at].want)) {
                 self.learn_kinds().await?;
                 self.replace_guesses(&waiting).await?;
             }
-            examine_all(&self.run, &mut self.round.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
+            examine_all(self.run, &mut self.plan.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
             self.write(waiting.clone()).await?;
             if self.make_room().await? {
                 last_change = Instant::now();
             }
             let is_coming = |item: &&Item| item.refused().is_some_and(|(want, refusal)| self.is_coming(want, refusal));
-            let mut coming: Vec<_> = self.round.items.iter().filter(is_coming).map(|it| it.want.clone()).collect();
+            let mut coming: Vec<_> = self.plan.items.iter().filter(is_coming).map(|it| it.want.clone()).collect();
             self.drop_rejected_kinds(&mut coming).await?;
-            let has_time = self.has_changed_something() && Instant::now() + 2 * MAX_PAUSE < self.run.deadline;
-            for item in &mut self.round.items {
+            let has_time = self.state().has_changed_something() && Instant::now() + 2 * MAX_PAUSE < self.run.deadline;
+            for item in &mut self.plan.items {
                 if let Step::Refused(refusal) = &item.step {
                     let may_pass = last_change.elapsed() < SETTLING || coming.iter().any(|it| it.id == item.want.id);
                     item.step = match has_time && may_pass {
@@ -131,35 +132,35 @@ impl Pass<'_> {
                     };
                 }
             }
-            waiting.retain(|&at| self.round.items[at].is_pending());
+            waiting.retain(|&at| self.plan.items[at].is_pending());
             if !waiting.is_empty() {
                 if started.elapsed() > MAX_PAUSE {
                     let refused = |item: &Item| match &item.step {
                         Step::Waits(_, refusal) => Some((item.want.id.clone(), format!("refused for now: {refusal}"))),
                         _ => None,
                     };
-                    announcer.say_pending(&self.run, waiting.iter().filter_map(|&at| refused(&self.round.items[at])));
+                    announcer.say_pending(self.run, waiting.iter().filter_map(|&at| refused(&self.plan.items[at])));
                 }
                 let pause = self.run.pause(pause_after(started), "the server to accept what it refused");
-                self.session.meanwhile(&self.run, pause).await??;
+                self.session.meanwhile(self.run, pause).await??;
             }
         }
         Ok(())
     }
 
     fn holders(&self, want: &Desired, refusal: &ApiError) -> Vec<usize> {
-        let rivals = room::rivals(want, self.round.items.iter().filter_map(Item::refused));
-        room::holders(want, refusal, rivals, &self.round.candidates)
+        let rivals = room::rivals(want, self.plan.items.iter().filter_map(Item::refused));
+        room::holders(want, refusal, rivals, &self.plan.candidates)
     }
 
     /// The holders of a refused item, unless it is a Service that also asks for a port which it could not get anyway.
     async fn sufficient_holders(&self, at: usize) -> Vec<usize> {
-        let Some((want, refusal)) = self.round.items[at].refused() else { return Vec::new() };
+        let Some((want, refusal)) = self.plan.items[at].refused() else { return Vec::new() };
         let holders = self.holders(want, refusal);
         if holders.is_empty() || !want.id.is("", "Service") {
             return holders;
         }
-        let candidates: Vec<_> = holders.iter().map(|&at| &self.round.candidates[at]).collect();
+        let candidates: Vec<_> = holders.iter().map(|&at| &self.plan.candidates[at]).collect();
         let modest = room::without_allocations(want.value(), &candidates).to_string();
         match self.run.create::<Partial>(want, &modest, true).await {
             Err(other) if other.why != refusal.why || other.why == ApiErrorKind::Allocated => Vec::new(),
@@ -170,20 +171,20 @@ impl Pass<'_> {
     /// Whether what the object waits for is under way, and may take minutes.
     fn is_coming(&self, want: &Desired, refusal: &ApiError) -> bool {
         // A cloud takes its time over a load balancer.
-        if self.holders(want, refusal).iter().any(|&at| self.round.candidates[at].fate == PruneAction::Terminating) {
+        if self.holders(want, refusal).iter().any(|&at| self.plan.candidates[at].fate == PruneAction::Terminating) {
             return true;
         }
-        let DesiredSet { objects, hooks, defined, .. } = &self.round.desired;
+        let DesiredSet { objects, hooks, defined, .. } = &self.plan.desired;
         // A kind whose CRD was there before is not late, but broken.
         let crd = defined.get(&want.id.group_kind()).filter(|_| refusal.why == ApiErrorKind::NotServed);
-        let is_old = self.round.items.iter().any(|item| Some(&item.want.id) == crd && item.step == Step::Unchanged);
+        let is_old = self.plan.items.iter().any(|item| Some(&item.want.id) == crd && item.step == Step::Unchanged);
         !is_old && [objects, hooks].iter().any(|declared| deferral::is_on_its_way(want, refusal, declared))
     }
 
     /// Deletes now, and not at the end of the pass, what stands in the way of a refused object. True if there was any.
     async fn make_room(&mut self) -> Result<bool, Stop> {
         let mut holders = BTreeSet::new();
-        for at in self.select(|item, _| item.refused().is_some()) {
+        for at in self.plan.select(|item, _| item.refused().is_some()) {
             holders.extend(self.run.within("the server's dry runs", self.sufficient_holders(at)).await?);
         }
         self.delete_early(holders.into_iter().collect()).await
@@ -192,7 +193,7 @@ impl Pass<'_> {
     /// Deletes the autoscalers that this pass prunes and that scale one of the `awaited` workloads which is not ready:
     /// it may never get as many Pods as its autoscaler asked for. Returns those workloads.
     pub(super) async fn end_autoscaling(&mut self, awaited: &[usize]) -> Result<Vec<usize>, Stop> {
-        let Round { items, candidates, .. } = &self.round;
+        let Plan { items, candidates, .. } = &self.plan;
         let is_unready = |item: &Item| item.live.iter().flat_map(|live| &live.verdict).any(|it| !it.is_settled());
         let (mut autoscalers, mut workloads) = (BTreeSet::new(), BTreeSet::new());
         for &at in awaited.iter().filter(|&&at| items[at].is_autoscaled() && is_unready(&items[at])) {
@@ -210,28 +211,36 @@ impl Pass<'_> {
         if !self.delete_early(autoscalers.into_iter().collect()).await? {
             return Ok(Vec::new());
         }
-        let mut freed = self.forget_autoscalers(|fate| matches!(fate, PruneAction::Deleted | PruneAction::Terminating));
+        let mut freed = self
+            .plan
+            .forget_autoscalers(self.run, |fate| matches!(fate, PruneAction::Deleted | PruneAction::Terminating));
         freed.retain(|at| workloads.contains(at));
         Ok(freed)
     }
 
     /// False if none of these departures is left to delete, or if the pass has failed.
     async fn delete_early(&mut self, mut chosen: Vec<usize>) -> Result<bool, Stop> {
-        chosen.retain(|&at| self.round.candidates[at].needs_write());
-        let Some(base) = self.round.base.clone().filter(|_| !chosen.is_empty() && self.stop_if_failed().is_ok()) else {
+        chosen.retain(|&at| self.plan.candidates[at].needs_write());
+        let Some(base) = self.input.base.clone().filter(|_| !chosen.is_empty() && self.plan.stop_if_failed().is_ok())
+        else {
             return Ok(false);
         };
-        let mut candidates = std::mem::take(&mut self.round.candidates);
-        let deleted =
-            delete::carry_out(&self.run, &mut candidates, &chosen, &self.round.situation(&self.run, &base)).await;
-        self.round.candidates = candidates;
+        let mut candidates = std::mem::take(&mut self.plan.candidates);
+        let deleted = delete::carry_out(
+            self.run,
+            &mut candidates,
+            &chosen,
+            &self.plan.prune_context(self.input, self.run, &base),
+        )
+        .await;
+        self.plan.candidates = candidates;
         Ok(deleted.map(|()| true)?)
     }
 
     /// Gives objects whose kind was unknown the resource that is served now.
     async fn replace_guesses(&mut self, waiting: &[usize]) -> Result<(), Stop> {
         for &at in waiting {
-            let want = self.round.items[at].want.clone();
+            let want = self.plan.items[at].want.clone();
             let served = self.run.catalog.exact(&want.id.group_kind(), &want.resource.version);
             let Some(resource) = served.filter(|_| want.resource.plural.is_empty()).cloned() else { continue };
             if resource.namespaced != want.resource.namespaced {
@@ -240,7 +249,7 @@ impl Pass<'_> {
                 return Err(Stop::Again);
             }
             let has_health_check = self.run.judge.needs_body(&want.id.group_kind(), resource.has_status);
-            self.round.items[at].want = Arc::new(Desired { resource, has_health_check, ..Desired::clone(&want) });
+            self.plan.items[at].want = Arc::new(Desired { resource, has_health_check, ..Desired::clone(&want) });
         }
         Ok(())
     }

@@ -1,0 +1,105 @@
+//! Runs a repair, and reports drift to the log, the status, the adapter and the cluster's Events.
+
+use super::ledger;
+use super::services::{Worker, spawn_catching_panics};
+use crate::cluster::Event as ClusterEvent;
+use crate::daemon::adapter::SyncEvent;
+use crate::daemon::handle::Handle;
+use crate::daemon::machine::{DriftNotice, Event};
+use crate::engine::{self, Drift, Repaired, SyncContext, Unrepaired};
+use crate::model::owner::OwnerKind;
+use crate::model::problem::first_few;
+use crate::model::{ObjectId, Owner, SyncError};
+use crate::plan::editors::Edit;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio_util::sync::CancellationToken;
+
+/// The most Events for one repair. The log and the metrics have the rest.
+const MAX_EVENTS: usize = 50;
+
+pub async fn repair(
+    handle: Arc<Handle>,
+    ctx: Arc<SyncContext>,
+    objects: Vec<ObjectId>,
+    may_defer: bool,
+    cancel: CancellationToken,
+) -> Event {
+    let (deferred, objects): (Vec<_>, Vec<_>) =
+        objects.into_iter().partition(|id| may_defer && ctx.cache.may_have_made_way(id));
+    if !deferred.is_empty() {
+        let tried =
+            ctx.cache.ledger().and_then(|stored| Some(stored.ledger.root.attempt.as_ref()?.revision.id.clone()));
+        handle.send(Event::RepairDeferred { objects: deferred, tried });
+    }
+    let began = chrono::Utc::now();
+    let own = SyncContext { cancel, progress: None, ..SyncContext::clone(&ctx) };
+    let result = match objects.clone() {
+        ids if ids.is_empty() => Ok(Repaired::default()),
+        ids => spawn_catching_panics(async move { engine::repair(&own, &ids).await }).await.flatten(),
+    };
+    Event::RepairEnded { objects, result, block: ledger::block(&ctx, began) }
+}
+
+pub fn report_unchecked(handle: &Handle, objects: &[ObjectId], error: &SyncError) {
+    tracing::warn!(sync = %handle.owner, "cannot check {} for drift: {error}", first_few(objects, 3));
+}
+
+pub fn report(worker: &Worker, ctx: Arc<SyncContext>, notices: Vec<DriftNotice>) {
+    let mut events = Vec::new();
+    let mut news = Vec::new();
+    for DriftNotice { drift, is_news, pause } in notices {
+        worker.status.record_drift(&drift, is_news);
+        if is_news {
+            events.extend(log(&worker.handle.owner, &drift, pause));
+            news.push(drift);
+        }
+    }
+    if !news.is_empty() {
+        worker.handle.announce(SyncEvent::Drifted(&news));
+    }
+    if !events.is_empty() && !ctx.policy.observe {
+        tokio::spawn(async move {
+            for event in events.iter().take(MAX_EVENTS) {
+                ctx.target.post(event).await;
+            }
+        });
+    }
+}
+
+/// Returns the Event to post. There is none while writes are withheld.
+fn log(sync: &Owner, drift: &Drift, pause: Duration) -> Option<ClusterEvent> {
+    let is_fight = !pause.is_zero();
+    let (reason, message) = match &drift.repaired {
+        Ok(()) if is_fight => ("DriftFight", format!("{drift}; {}", fight_advice(drift, pause, sync.kind))),
+        Ok(()) => ("DriftRepaired", format!("{drift}; restored it from {}", drift.source)),
+        Err(Unrepaired::Failed(problem)) => ("DriftRepairFailed", format!("{drift}; cannot repair it: {problem}")),
+        Err(why) => ("", format!("{drift}; not repaired: {why}")),
+    };
+    let object = &drift.id;
+    let manager = drift.edits.last().and_then(|edit| edit.manager.as_deref());
+    let is_warning = is_fight || drift.repaired.is_err();
+    match is_warning {
+        true => tracing::warn!(%sync, %object, manager, "drift: {message}"),
+        false => tracing::info!(%sync, %object, manager, "drift: {message}"),
+    }
+    let namespace = if object.namespace.is_empty() { "default" } else { &object.namespace }.into();
+    let (about, api_version, uid) = (object.clone(), drift.api_version.clone(), drift.uid.clone());
+    (!reason.is_empty()).then_some(ClusterEvent { about, api_version, uid, namespace, is_warning, reason, message })
+}
+
+/// The last editor is the rival.
+fn fight_advice(drift: &Drift, pause: Duration, owner: OwnerKind) -> String {
+    let Edit { manager, fields } = drift.edits.last().cloned().unwrap_or_default();
+    let rival = manager.as_deref().unwrap_or("another writer");
+    let remedy = match owner {
+        OwnerKind::ManagedResource => "annotate its manifest with resources.gardener.cloud/ignore: \"true\"".into(),
+        OwnerKind::Sync if fields.is_empty() => "annotate its manifest with espalier.dev/mode: ignore".into(),
+        OwnerKind::Sync => {
+            let (ObjectId { kind, name, .. }, paths) = (&drift.id, serde_json::json!(fields));
+            format!("add to the Sync ignoreFields: [{{kind: {kind}, name: {name:?}, paths: {paths}}}]")
+        }
+    };
+    let pause = humantime::format_duration(pause);
+    format!("espalier is fighting {rival} over it, and backs off for {pause}; to end the fight, {remedy}")
+}

@@ -1,0 +1,14 @@
+//! A worker's task: it carries out the effects of the owner's machine, and sends back how each one ended.
+
+mod dependencies;
+mod drift;
+mod health;
+mod ledger;
+mod pass;
+mod pass_logger;
+mod services;
+mod source;
+mod task;
+
+pub use services::{Mode, Services};
+pub use task::spawn;

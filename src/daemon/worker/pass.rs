@@ -1,0 +1,170 @@
+//! The steps of a pass: build its context, wait for its turn, run the engine, publish the report.
+
+use super::dependencies;
+use super::ledger;
+use super::services::{Mode, Worker, spawn_catching_panics};
+use super::source::ObservedSource;
+use crate::cluster::{Target, locked};
+use crate::daemon::adapter::SyncEvent;
+use crate::daemon::heap;
+use crate::daemon::limiter::Slot;
+use crate::daemon::machine::{Event, PassEnd, PassEvent, PassOrder, Priority};
+use crate::engine::{self, ChangeDetection, Listener, Options, Progress, SyncContext};
+use crate::model::ledger::HoldKind;
+use crate::model::{Code, Outcome, SyncError, SyncReport};
+use crate::plan::dependency;
+use chrono::Utc;
+use futures::future::OptionFuture;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use tokio_util::sync::CancellationToken;
+
+const LOAD_TIME: Duration = Duration::from_secs(120);
+/// One push triggers every Sync of a repository. Those with nothing to write let the others record first.
+const RECORD_DELAY: Duration = Duration::from_millis(150);
+
+/// What a pass has waited for.
+pub struct Admission {
+    /// The revision that the dependencies are ready for, or why they are not. In that case the pass only records why.
+    dependencies: Result<Option<String>, SyncError>,
+    pub slot: Arc<Slot>,
+}
+
+pub async fn load(worker: Arc<Worker>, number: u64) -> Result<(), SyncError> {
+    let Worker { handle, services, watches, .. } = &*worker;
+    if services.is_daemon() {
+        let has_references = !handle.triggers().references.is_empty();
+        // Without a connection, building the context fails and says why.
+        let cluster = OptionFuture::from(has_references.then(|| services.resolver.cluster(&Target::Own))).await;
+        watches.watch_references(cluster.and_then(Result::ok).as_ref()).await;
+    }
+    handle.send(Event::Pass(number, PassEvent::ReadingReferences));
+    let too_slow = |_| {
+        let message = format!("no answer in {} s while connecting and reading the references", LOAD_TIME.as_secs());
+        SyncError::new(Code::Timeout, message)
+    };
+    let adapter = handle.adapter();
+    let ctx =
+        Arc::new(tokio::time::timeout(LOAD_TIME, adapter.context(handle.cache.clone())).await.map_err(too_slow)??);
+    handle.set_context(Some(ctx.clone()));
+    if services.is_daemon() {
+        worker.status.set_clusters([&ctx.home, &ctx.target]);
+        watches.watch_for(&ctx);
+    }
+    Ok(())
+}
+
+pub async fn queue(worker: &Worker, ctx: &SyncContext) -> Admission {
+    let dependencies = dependencies::wait(worker, ctx).await;
+    let is_urgent = worker.handle.until(|machine| machine.is_requested(Priority::Prompt));
+    Admission { dependencies, slot: worker.services.limiter.acquire(&ctx.target, is_urgent).await }
+}
+
+pub async fn run(
+    worker: Arc<Worker>,
+    base: Arc<SyncContext>,
+    Admission { dependencies, slot }: Admission,
+    order: PassOrder,
+    number: u64,
+    cancel: CancellationToken,
+) -> PassEnd {
+    let handle = &worker.handle;
+    let began_at = Utc::now();
+    let proved = dependencies.clone().ok().flatten();
+    let options = match &worker.services.mode {
+        Mode::Once(options) => options.clone(),
+        Mode::Daemon { .. } => {
+            let detection = order.detection.min(worker.watches.detection());
+            let record_delay = (detection == ChangeDetection::WatchCache).then_some(RECORD_DELAY);
+            Options { detection, record_delay, records_health: true, ..Options::default() }
+        }
+    };
+    let ctx = SyncContext {
+        manifests: Arc::new(ObservedSource {
+            handle: handle.clone(),
+            number,
+            slot: slot.clone(),
+            inner: base.manifests.clone(),
+            known: order.known.map(|answer| (order.since, answer)),
+        }),
+        options: Options {
+            asked_since: Some(order.since),
+            proved: proved.clone(),
+            obstacle: dependencies.err(),
+            ..options
+        },
+        cancel: cancel.clone(),
+        progress: Some(listener(worker.clone(), base.progress.clone(), slot.clone(), number)),
+        ..SyncContext::clone(&base)
+    };
+    let report = tokio::select! {
+        biased;
+        report = spawn_catching_panics(async move { engine::sync(&ctx).await.into_inner() }) => report,
+        never = slot.yield_when_idle() => match never {},
+    };
+    slot.release();
+    heap::note_pass();
+    let report = report.unwrap_or_else(|fault| SyncReport::failed(&handle.owner, fault));
+    if matches!(report.outcome, Outcome::Succeeded | Outcome::Held) {
+        worker.watches.mark_synced();
+    }
+    ledger::send_controls(handle);
+    let ledger = handle.cache.ledger();
+    let mut holds = ledger.iter().flat_map(|stored| stored.ledger.entries.values()).flat_map(|entry| &entry.hold);
+    PassEnd {
+        was_cancelled: cancel.is_cancelled(),
+        is_unproved: proved.is_some_and(|proved| report.is_past(&proved)),
+        awaits_sibling: holds.any(|hold| hold.kind == HoldKind::UnreadSibling),
+        root: handle.root(),
+        block: ledger::block(&base, began_at),
+        report,
+    }
+}
+
+/// `adapters` is the listener that the adapter has set.
+fn listener(worker: Arc<Worker>, adapters: Option<Listener>, slot: Arc<Slot>, number: u64) -> Listener {
+    let logged = Mutex::new(None);
+    Arc::new(move |progress| {
+        let handle = &worker.handle;
+        slot.note(&progress);
+        match progress {
+            Progress::Applied => handle.send(Event::Pass(number, PassEvent::Applied)),
+            Progress::Waiting(pending)
+                if worker.services.is_daemon()
+                    && let Some((first, _)) = pending.first() =>
+            {
+                let message = engine::waiting_for(pending);
+                // Only a new object is logged, since reasons change all the time.
+                if locked(&logged).replace(first.clone()).as_ref() != Some(first) {
+                    tracing::info!(sync = %handle.owner, "{message}");
+                }
+                worker.status.set_waiting(message);
+                handle.send(Event::Pass(number, PassEvent::Waiting));
+            }
+            _ => {}
+        }
+        if let Some(listener) = &adapters {
+            listener(progress);
+        }
+    })
+}
+
+pub fn publish(worker: &Worker, mut report: SyncReport, took: Duration, generation: u64, number: u64) {
+    let handle = &worker.handle;
+    if worker.services.is_daemon() {
+        let ctx = handle.context();
+        let is_observing = ctx.as_ref().is_some_and(|ctx| ctx.policy.observe);
+        report.context = ctx.and_then(|ctx| ctx.home.context());
+        locked(&worker.logger).write(&handle.owner, &report, took, is_observing);
+        worker.status.publish(report.clone(), took, is_observing);
+        // Verdicts may have changed since the pass reached them.
+        report = worker.status.report().unwrap_or(report);
+        handle.send(Event::StatusAwaited(handle.cache.awaiting_status()));
+    }
+    let published =
+        PassEvent::Published { unready: dependency::lacks_health(&report), is_settled: report.health().is_settled() };
+    if let Some(adapter) = handle.read(|machine| (machine.generation() == generation).then(|| handle.adapter())) {
+        adapter.on_event(SyncEvent::Passed(&report));
+    }
+    handle.send(Event::Pass(number, published));
+}

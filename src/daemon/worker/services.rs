@@ -1,0 +1,77 @@
+//! What a worker works with: what all workers share, and what is its own.
+
+use super::pass_logger::PassLogger;
+use crate::daemon::files::Folders;
+use crate::daemon::handle::{Handle, Workers};
+use crate::daemon::limiter::ConcurrencyLimiter;
+use crate::daemon::status_store::{StatusStore, StatusWriter};
+use crate::daemon::watch_set::WatchSet;
+use crate::daemon::watches::SharedWatches;
+use crate::engine::Options;
+use crate::model::{Code, SyncError};
+use crate::resolve::SyncResolver;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+pub enum Mode {
+    /// Workers watch, poll, repair and retry until they are stopped. Fingerprints are trusted for `full_interval`.
+    Daemon { full_interval: Duration },
+    /// Each worker ends with its first report.
+    Once(Options),
+}
+
+pub struct Services {
+    pub mode: Mode,
+    pub resolver: SyncResolver,
+    pub status_store: StatusStore,
+    pub workers: Workers,
+    pub watches: SharedWatches,
+    pub folders: Folders,
+    pub limiter: ConcurrencyLimiter,
+    /// Polls are counted from here, so that those of one repository fall together.
+    pub epoch: Instant,
+    /// Keeps this agent's jitter apart from that of others.
+    pub seed: u64,
+}
+
+impl Services {
+    pub fn new(mode: Mode, resolver: SyncResolver, status_store: StatusStore) -> Self {
+        let workers = Workers::default();
+        Self {
+            mode,
+            resolver,
+            status_store,
+            watches: SharedWatches::new(workers.clone()),
+            workers,
+            folders: Folders::default(),
+            limiter: ConcurrencyLimiter::default(),
+            epoch: Instant::now(),
+            seed: fastrand::u64(..),
+        }
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        matches!(self.mode, Mode::Daemon { .. })
+    }
+
+    pub fn worker(&self, label: &str) -> Option<Arc<Handle>> {
+        self.workers.borrow().get(label).cloned()
+    }
+}
+
+pub struct Worker {
+    pub services: Arc<Services>,
+    pub handle: Arc<Handle>,
+    pub watches: WatchSet,
+    pub status: StatusWriter,
+    pub logger: Mutex<PassLogger>,
+}
+
+/// Runs `work` as a task of its own, so that it delays nothing else and a panic in it ends nothing else.
+pub async fn spawn_catching_panics<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T, SyncError> {
+    let fault =
+        |_| SyncError::new(Code::Other, "espalier hit an internal error, which is in its log; please report it");
+    tokio::spawn(work).await.map_err(fault)
+}

@@ -1,0 +1,95 @@
+//! What a pass writes to the ledger.
+
+use super::release;
+use super::values::{Ending, State};
+use crate::engine::run::OperationContext;
+use crate::engine::session::LedgerSession;
+use crate::engine::user_name;
+use crate::model::ledger::{Attempt, Ledger, Wait};
+use crate::model::{ObjectReport, Outcome, SyncError};
+use crate::plan::chart::releases::{self, Reached};
+use crate::plan::prune::{PruneAction, PruneCandidate};
+use crate::plan::record;
+use chrono::Utc;
+use std::time::Instant;
+
+/// The ledger as things stand; `ending` is absent while the pass runs.
+pub fn ledger(run: &OperationContext<'_>, state: State<'_>, stored: &Ledger, ending: Option<&Ending>) -> Ledger {
+    let State { input, plan, done } = state;
+    let ctx = run.ctx;
+    let (mut root, at, by) = (stored.root.clone(), Utc::now(), ctx.agent.to_string());
+    let outcome = ending.map(|it| it.outcome);
+    let time_left = run.deadline.saturating_duration_since(Instant::now());
+    let until = chrono::TimeDelta::from_std(time_left).ok().and_then(|left| at.checked_add_signed(left));
+    root.waiting = until.filter(|_| ending.is_none() && done.is_applied).map(|until| Wait::Health { until });
+    root.notice = None;
+    if outcome != Some(Outcome::Skipped) || done.is_accepted {
+        let revision = input.tried.clone().unwrap_or_default();
+        // A failure stands while the same revision is tried again.
+        let standing = stored.root.attempt.as_ref().filter(|it| it.revision.id == revision.id).map(|it| &it.errors);
+        let errors = ending.map(|it| &it.errors).or(standing).cloned().unwrap_or_default();
+        record::note_attempt(&mut root, run.redact(Attempt { revision, outcome, errors, at, by }));
+        if ending.is_some() {
+            let items = plan.items.iter().filter(|item| !item.is_applied()).map(|item| item.report(false));
+            root.undone = record::undone(items.chain(candidate_reports(state, run.is_preview, false)), &run.redactor);
+        }
+        root.reconciled = input.base.as_ref().map_or(0, |base| base.root.controls.reconcile).max(root.reconciled);
+    }
+    if !done.is_accepted {
+        record::note_protections(&mut root.settings, &ctx.policy);
+        return Ledger { root, entries: record::protected(&stored.entries, &plan.desired.objects) };
+    }
+    root.settings = plan.settings.clone();
+    root.is_rolled_back = input.is_rollback;
+    root.charts = releases::records(
+        &stored.root.charts,
+        &plan.charts,
+        Reached { has_written: done.is_writing, is_applied: done.is_applied },
+    );
+    root.delete_hooks = plan.desired.delete_hooks.clone();
+    root.plain_delete_hooks = crate::plan::secret_words::are_plain(&plan.desired);
+    if plan.rollout.as_ref().is_some_and(|new| root.rollout.as_ref().is_none_or(|old| old.run != new.run)) {
+        root.rollout = plan.rollout.clone();
+    }
+    if done.is_applied {
+        (root.applied, root.rendered, root.rollout) = (Some(input.applying.clone()), Some(plan.desired.rendered), None);
+        root.applied_pin = input.base.as_ref().and_then(|base| Some(base.root.controls.pin.as_ref()?.since));
+    }
+    let ending = ending.filter(|ending| ending.outcome != Outcome::Skipped);
+    root.fallback = ending.map_or(&input.fallback, |ending| &ending.fallback).clone();
+    release::note(state, &mut root, ending.map(|ending| (ending.outcome, &ending.errors[..])), at);
+    Ledger { root, entries: record::entries(&stored.entries, &plan.items, &plan.candidates) }
+}
+
+/// A rejected plan records no new hold, so there is none that anyone could approve.
+pub fn candidate_reports(
+    State { plan, done, .. }: State<'_>,
+    is_preview: bool,
+    prunes: bool,
+) -> impl Iterator<Item = ObjectReport> {
+    let is_rejected = !is_preview && !done.is_accepted;
+    plan.candidates.iter().filter_map(move |candidate| match candidate.fate {
+        PruneAction::Hold(_) if is_rejected && candidate.entry.hold.is_none() => {
+            PruneCandidate { fate: PruneAction::Open, ..candidate.clone() }.report(prunes)
+        }
+        _ => candidate.report(prunes),
+    })
+}
+
+/// Records the attempt under the user's name. In a cluster, the agent's Pod tells more than its account does.
+pub async fn save(
+    run: &OperationContext<'_>,
+    session: &mut LedgerSession,
+    mut ledger: Ledger,
+) -> Result<(), SyncError> {
+    let is_by_a_user = |attempt: &&mut Attempt| attempt.by == *run.ctx.agent && run.ctx.agent_namespace.is_none();
+    if let Some(attempt) = ledger.root.attempt.as_mut().filter(is_by_a_user) {
+        attempt.by = user(run).await;
+    }
+    session.save(ledger, run).await
+}
+
+pub async fn user(run: &OperationContext<'_>) -> String {
+    let ctx = run.ctx;
+    run.within("the user's name", user_name(&ctx.home, &ctx.agent)).await.unwrap_or(ctx.agent.to_string())
+}

@@ -1,0 +1,253 @@
+//! What the steps of a pass hand to each other.
+
+use crate::engine::moves::Moves;
+use crate::engine::run::OperationContext;
+use crate::engine::session::Stop;
+use crate::model::ledger::{Fallback, HoldKind, Ledger, LedgerRoot, Rollout, Settings};
+use crate::model::release::Release;
+use crate::model::revision::short;
+use crate::model::{Action, ChartPart, ObjectId, ObjectReport, Outcome, Policy, Revision, SyncError};
+use crate::plan::chart::releases::ChartPlan;
+use crate::plan::deferral::{self, DeferralContext};
+use crate::plan::directives::Directive;
+use crate::plan::hooks::{self, Occasion, Occasions, Phase};
+use crate::plan::order::Level;
+use crate::plan::prune::{PruneAction, PruneCandidate, PruneContext};
+use crate::plan::{Desired, DesiredSet, Item, Step, adjust, guard, history};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+/// What a pass is to apply, as far as that could be read.
+#[derive(Default)]
+pub struct Input {
+    /// The ledger that the plan rests on.
+    pub base: Option<Arc<Ledger>>,
+    /// The revision that the pass was asked for.
+    pub tried: Option<Revision>,
+    /// The revision that it applies: the same, unless `rollbackOnFailure` has stepped in.
+    pub applying: Revision,
+    pub is_rollback: bool,
+    /// The release that a rollback returns to, unless it is to a bare commit.
+    pub returns_to: Option<Release>,
+    /// Set while `rollbackOnFailure` keeps the source's manifests out.
+    pub fallback: Option<Fallback>,
+    pub warnings: Vec<String>,
+}
+
+/// What is to be written and deleted. Applying it moves each item and candidate on to its end.
+#[derive(Default)]
+pub struct Plan {
+    pub settings: Settings,
+    pub desired: DesiredSet,
+    pub charts: Vec<ChartPlan>,
+    /// The release that the pass makes, unless the newest one has its manifests.
+    pub release: Release,
+    /// The objects of the source, and the level of each.
+    pub items: Vec<Item>,
+    pub levels: Vec<Level>,
+    /// The objects that have left the source, and when they were read.
+    pub candidates: Vec<PruneCandidate>,
+    pub inspected_at: Option<Instant>,
+    pub moves: Moves,
+    /// Objects that are only reported, since they are not the owner's to prune.
+    pub strays: Vec<ObjectReport>,
+    /// Present if hooks are due.
+    pub rollout: Option<Rollout>,
+    /// What the verdicts proved before anything was written.
+    pub health_before: Option<bool>,
+    pub warnings: Vec<String>,
+}
+
+/// How far applying has come.
+#[derive(Default)]
+pub struct Done {
+    /// Whether the plan passed preflight, so that its entries and settings are recorded.
+    pub is_accepted: bool,
+    /// Whether the hooks that come first are done and objects are to be written. This is recorded before they are.
+    pub is_writing: bool,
+    /// Whether every write and hook is done.
+    pub is_applied: bool,
+    /// Whether verdicts have been read again since the plan.
+    pub has_waited: bool,
+    /// What earlier attempts of this pass wrote, which later ones find unchanged.
+    pub written: HashMap<ObjectId, Action>,
+    pub hook_reports: Vec<ObjectReport>,
+}
+
+pub struct Applied {
+    pub plan: Plan,
+    pub done: Done,
+}
+
+/// A pass at one moment. Records and the report are made from this.
+#[derive(Clone, Copy)]
+pub struct State<'a> {
+    pub input: &'a Input,
+    pub plan: &'a Plan,
+    pub done: &'a Done,
+}
+
+pub struct Ending {
+    pub outcome: Outcome,
+    pub errors: Vec<SyncError>,
+    pub fallback: Option<Fallback>,
+}
+
+impl Applied {
+    pub fn state<'a>(&'a self, input: &'a Input) -> State<'a> {
+        State { input, plan: &self.plan, done: &self.done }
+    }
+
+    /// What the next attempt must remember.
+    pub fn carry_over(self) -> Done {
+        let Done { mut written, hook_reports, .. } = self.done;
+        for item in self.plan.items {
+            if let Step::Done(action) = item.step {
+                written.insert(item.want.id.clone(), action);
+            }
+        }
+        Done { written, hook_reports, ..Done::default() }
+    }
+}
+
+impl State<'_> {
+    /// Any write may be the repair of another object: a missing Secret, a quota, a migration.
+    pub fn has_changed_something(self) -> bool {
+        !self.done.hook_reports.is_empty()
+            || !self.done.written.is_empty()
+            || self.plan.items.iter().any(|item| matches!(item.step, Step::Done(_)))
+            || self.plan.candidates.iter().any(|it| matches!(it.fate, PruneAction::Deleted | PruneAction::Terminating))
+    }
+}
+
+impl Plan {
+    pub fn select(&self, is_chosen: impl Fn(&Item, Level) -> bool) -> Vec<usize> {
+        (0..self.items.len()).filter(|&at| is_chosen(&self.items[at], self.levels[at])).collect()
+    }
+
+    pub fn due_hooks(&self, phase: Phase) -> Vec<Arc<Desired>> {
+        let due = |rollout| hooks::due(&self.desired.hooks, phase, &self.occasions(Occasion::of(rollout)));
+        self.rollout.as_ref().map(due).unwrap_or_default()
+    }
+
+    /// The failures of single objects.
+    pub fn problems(&self) -> impl Iterator<Item = &SyncError> {
+        self.items.iter().filter_map(Item::problem).chain(self.candidates.iter().filter_map(PruneCandidate::problem))
+    }
+
+    pub fn stop_if_failed(&self) -> Result<(), Stop> {
+        if self.problems().next().is_some() { Err(Stop::Failed(Vec::new())) } else { Ok(()) }
+    }
+
+    pub fn stop_if_rejected(&self, policy: &Policy) -> Result<(), Stop> {
+        let is_rejected = self.items.iter().any(|item| matches!(item.step, Step::Failed { blocks: true, .. }));
+        if is_rejected && !policy.continue_on_error { Err(Stop::Failed(Vec::new())) } else { Ok(()) }
+    }
+
+    pub fn makes_a_release(&self, root: &LedgerRoot) -> bool {
+        !history::is_released(
+            &root.history,
+            self.release.manifests.unwrap_or_default(),
+            !self.release.objects.is_empty(),
+        )
+    }
+
+    /// Decides which refused objects may pass later in the pass. `new_namespace` is the one that the ledger is about to get.
+    pub fn classify_rejections(&mut self, input: &Input, root: &LedgerRoot, new_namespace: Option<&str>) {
+        let is_new = !input.is_rollback && root.rendered != Some(self.desired.rendered);
+        let install = root.rollout.as_ref().map_or(root.applied.is_none(), |rollout| rollout.install);
+        let occasions = self.occasions(is_new.then_some(if install { Occasion::Install } else { Occasion::Upgrade }));
+        let due = |phase| hooks::due(&self.desired.hooks, phase, &occasions);
+        let around = DeferralContext {
+            candidates: &self.candidates,
+            hooks: [due(Phase::PreSync), due(Phase::Sync)].concat(),
+            defined: &self.desired.defined,
+            ledger_namespace: new_namespace,
+            has_hooks: due(Phase::PreSync).iter().any(|hook| hooks::runs(&hook.id)),
+        };
+        deferral::classify_rejections(&mut self.items, &self.levels, &around);
+    }
+
+    /// Stops counting the autoscalers that this pass deletes. If there are new ones, returns the autoscaled workloads.
+    pub fn forget_autoscalers(
+        &self,
+        run: &mut OperationContext<'_>,
+        is_pruned: fn(&PruneAction) -> bool,
+    ) -> Vec<usize> {
+        let pruned = self.candidates.iter().filter(|it| adjust::is_autoscaler(&it.id) && is_pruned(&it.fate));
+        let pruned: HashSet<_> = pruned.filter_map(|it| Some(it.live.as_ref()?.uid.clone())).collect();
+        if pruned.is_subset(&run.pruned_autoscalers) {
+            return Vec::new();
+        }
+        run.pruned_autoscalers = pruned;
+        run.autoscalers = Default::default();
+        self.select(|item, _| item.is_autoscaled())
+    }
+
+    pub fn prune_context<'a>(
+        &'a self,
+        input: &Input,
+        run: &'a OperationContext<'_>,
+        base: &'a Ledger,
+    ) -> PruneContext<'a> {
+        let ctx = run.ctx;
+        let declared = self.desired.objects.iter().chain(&self.desired.hooks);
+        let rollback = (input.fallback.as_ref())
+            .map(|_| (HoldKind::Rollback, format!("rolled back to {}, which lacks it", short(&input.applying.id))));
+        PruneContext {
+            policy: &ctx.policy,
+            occasion: guard::Occasion::Prune,
+            ledger: base,
+            settings: &self.settings,
+            allow: ctx.options.allow_prune,
+            declared: declared.map(|want| (&want.id, want.directives.has(Directive::Skip))).collect(),
+            desired_uids: self
+                .items
+                .iter()
+                .filter(|it| it.step != Step::Skip)
+                .filter_map(|it| Some(&*it.live.as_ref()?.uid))
+                .collect(),
+            moved: &self.moves.claims,
+            caution: rollback.or(self.moves.caution.clone()),
+            agent_namespace: ctx.agent_namespace.as_deref(),
+        }
+    }
+
+    /// What the objects' verdicts prove.
+    pub fn health(&self) -> Option<bool> {
+        history::health_of(self.items.iter().filter_map(|item| item.live.as_ref()?.verdict.as_ref()))
+    }
+
+    /// The same before any write. An object that may have been edited says nothing of the release before, and good health
+    /// needs every object of that release.
+    pub fn health_of_what_runs(&self, base: &Ledger) -> Option<bool> {
+        let is_as_applied = |item: &&Item| {
+            let Some(entry) = base.entries.get(&item.want.id).filter(|it| it.role.is_desired()) else { return false };
+            let is_untouched = entry.seen.is_some() && entry.seen == item.live.as_ref().and_then(|it| it.fingerprint);
+            is_untouched || item.step == Step::Unchanged && entry.body == Some(item.want.digest)
+        };
+        let judged = self.items.iter().filter(is_as_applied).filter_map(|item| item.live.as_ref());
+        let is_whole = judged.clone().count() == base.entries.values().filter(|it| it.role.is_desired()).count();
+        history::health_of(judged.filter_map(|live| live.verdict.as_ref())).filter(|is_healthy| is_whole || !is_healthy)
+    }
+
+    /// Whether the source, and not drift, calls for a write.
+    pub fn is_changed_by_source(&self, item: &Item, base: &Ledger) -> bool {
+        item.is_pending() && base.entries.get(&item.want.id).is_none_or(|it| it.body != Some(item.want.digest))
+    }
+
+    /// `plain` is the occasion of the hooks that are not a chart's.
+    pub fn occasions(&self, plain: Option<Occasion>) -> Occasions {
+        Occasions { plain, charts: self.charts.iter().map(|plan| plan.occasion).collect() }
+    }
+
+    /// Whether writing the object can change nothing but its marks.
+    pub fn only_adopts(&self, want: &Desired) -> bool {
+        match want.chart {
+            Some(ChartPart::Templates(at)) => self.charts.get(at as usize).is_some_and(|plan| plan.only_adopts()),
+            Some(ChartPart::Crds) => self.charts.iter().all(|plan| plan.only_adopts()),
+            None => false,
+        }
+    }
+}

@@ -1,0 +1,293 @@
+//! The writes, hooks and waits of a pass, in their order.
+
+use super::apply::Applier;
+use crate::model::Outcome;
+use chrono::Utc;
+
+use crate::engine::examine::examine_all;
+use crate::engine::hooks::Earlier;
+use crate::engine::run::each;
+use crate::engine::session::Stop;
+use crate::engine::wait::{self, WaitKind, WaitTarget};
+use crate::engine::{Progress, hooks, write};
+use crate::model::ledger::Role;
+use crate::model::{Action, Code, ObjectId, ObjectReport, SyncError};
+use crate::plan::deferral::Wait;
+use crate::plan::hooks::Phase;
+use crate::plan::order::{self, Level};
+use crate::plan::prune::{PruneAction, PruneCandidate};
+use crate::plan::step::Change;
+use crate::plan::{Desired, Item, Step};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// What the objects get to show their health when a release has used up its time.
+const LAST_LOOK: Duration = Duration::from_secs(1);
+/// A pass that starts this soon after the last record takes over from a pass that was cut short.
+const RESUMED_WITHIN: chrono::TimeDelta = chrono::TimeDelta::seconds(60);
+
+impl Applier<'_, '_> {
+    pub(super) async fn write_in_order(&mut self) -> Result<(), Stop> {
+        self.write_or_defer(self.plan.select(|item, _| order::is_prerequisite(&item.want))).await?;
+        self.check_what_waited_for_foundation().await?;
+        self.await_earlier_hooks().await?;
+        self.run_phase(Phase::PreSync).await?;
+        if !self.done.is_writing && !self.plan.charts.is_empty() {
+            self.done.is_writing = self.deletions_due() > 0 || self.plan.items.iter().any(Item::is_pending);
+            self.record_progress().await?;
+        }
+
+        let sync_hooks = self.hooks_of(Phase::Sync);
+        let pending = self.plan.select(|item, _| item.is_pending()).into_iter().map(|at| self.plan.levels[at]);
+        let levels: BTreeSet<_> =
+            pending.chain(sync_hooks.iter().map(|hook| Level { wave: hook.wave, depth: 0 })).collect();
+        let mut wave = None;
+        for level in levels {
+            if wave.replace(level.wave) != Some(level.wave) {
+                self.await_earlier_waves(level.wave).await?;
+            }
+            let members = self.await_dependencies(level).await?;
+            let mut stages = BTreeMap::<_, Vec<usize>>::new();
+            members
+                .iter()
+                .for_each(|&at| stages.entry(order::rank(&self.plan.items[at].want.id)).or_default().push(at));
+            for stage in stages.into_values() {
+                self.write_or_defer(stage).await?;
+            }
+            self.give_turns(members).await?;
+            self.restore_endpoints().await?;
+            let hooks: Vec<_> =
+                sync_hooks.iter().filter(|hook| level == Level { wave: hook.wave, depth: 0 }).cloned().collect();
+            if !hooks.is_empty() {
+                self.record_progress().await?;
+            }
+            self.run_hooks(Phase::Sync, &hooks).await?;
+        }
+        Ok(())
+    }
+
+    /// Writes, all at once, those of the chosen items that are ready. One failure does not stop the others.
+    /// An item ends as `Refused` if the refusal may pass.
+    pub(super) async fn write(&mut self, mut chosen: Vec<usize>) -> Result<(), SyncError> {
+        chosen.retain(|&at| matches!(self.plan.items[at].step, Step::Write(_)));
+        let (run, new_kinds, asked) = (&*self.run, &self.new_kinds(), Instant::now());
+        let items = &mut self.plan.items;
+        let inputs: Vec<_> = chosen.iter().map(|&at| (at, items[at].clone())).collect();
+        let write = |(at, item): (usize, Item)| async move {
+            let is_kind_new = !new_kinds.is_empty() && new_kinds.contains_key(&item.want.id.group_kind());
+            (at, if run.may_go_on("").is_ok() { write::try_write(run, item, is_kind_new).await } else { item })
+        };
+        let take = |(at, item): (usize, Item)| {
+            run.ctx.cache.settle(&item, asked);
+            if !item.is_pending() && item.refused().is_none() {
+                run.ctx.tell(Progress::Done(&run.redact(item.report(false))));
+            }
+            items[at] = item;
+        };
+        run.finishing("the server to take the writes", each(inputs, write, take)).await?;
+        match chosen.iter().any(|&at| items[at].is_pending()) {
+            true => run.may_go_on("the server to take the writes"),
+            false => Ok(()),
+        }
+    }
+
+    /// Like `write`. What the server refuses only for now is left for its turn.
+    async fn write_or_defer(&mut self, chosen: Vec<usize>) -> Result<(), SyncError> {
+        let written = self.write(chosen).await;
+        for item in &mut self.plan.items {
+            if let Step::Refused(refusal) = &item.step {
+                item.step = Step::Waits(Wait::Turn, refusal.clone());
+            }
+        }
+        written
+    }
+
+    /// Deleting a Service deletes the Endpoints of its name, which the source may declare.
+    pub(super) async fn restore_endpoints(&mut self) -> Result<(), Stop> {
+        let recreated =
+            self.plan.items.iter().filter(|it| it.step == Step::Done(Action::Recreate)).map(|it| &it.want.id);
+        let pruned = self.plan.candidates.iter().filter(|it| it.fate == PruneAction::Deleted).map(|it| &it.id);
+        let services = recreated.chain(pruned).filter(|id| id.is("", "Service"));
+        let lost: HashSet<_> = services.map(|id| ObjectId { kind: "Endpoints".into(), ..id.clone() }).collect();
+        let lost = self.plan.select(|item, _| item.is_applied() && lost.contains(&item.want.id));
+        self.revisit(lost).await
+    }
+
+    /// Brings up to date again objects that a deletion of this pass has had an effect on.
+    pub(super) async fn revisit(&mut self, chosen: Vec<usize>) -> Result<(), Stop> {
+        if chosen.is_empty() {
+            return Ok(());
+        }
+        let mut items: Vec<_> = chosen.iter().map(|&at| self.plan.items[at].clone()).collect();
+        examine_all(self.run, &mut items, (0..chosen.len()).collect(), &self.session.stored.ledger.entries).await?;
+        for (&at, item) in chosen.iter().zip(items).filter(|(_, item)| item.step != Step::Unchanged) {
+            self.plan.items[at] = item;
+        }
+        self.write_or_defer(chosen.clone()).await?;
+        self.give_turns(chosen).await
+    }
+
+    async fn await_earlier_waves(&mut self, wave: i32) -> Result<(), Stop> {
+        let earlier = self.plan.select(|item, level| level.wave < wave && item.step != Step::Skip);
+        let unscaled = self.end_autoscaling(&earlier).await?;
+        self.revisit(unscaled).await?;
+        if earlier.iter().any(|&at| !self.plan.items[at].is_applied()) {
+            return Err(Stop::Failed(Vec::new()));
+        }
+        self.await_items(earlier, Vec::new(), &format!("the waves before wave {wave}")).await
+    }
+
+    /// Waits for what this level's pending items depend on, and returns those of them that may go ahead.
+    async fn await_dependencies(&mut self, level: Level) -> Result<Vec<usize>, Stop> {
+        let mut members = self.plan.select(|item, its_level| its_level == level && item.is_pending());
+        let items = &self.plan.items;
+        if members.iter().all(|&at| items[at].want.depends_on.is_empty()) {
+            return Ok(members);
+        }
+        let is_ours = |(_, item): &(usize, &Item)| item.step != Step::Skip;
+        let index: HashMap<_, _> =
+            items.iter().enumerate().filter(is_ours).map(|(at, item)| (&item.want.id, at)).collect();
+        members.retain(|&at| {
+            items[at].want.depends_on.iter().filter_map(|id| index.get(id)).all(|&it| items[it].is_applied())
+        });
+        let needed: BTreeSet<&ObjectId> = members.iter().flat_map(|&at| &items[at].want.depends_on).collect();
+        let (mut own, mut foreign) = (Vec::new(), Vec::new());
+        for id in needed {
+            match (index.get(id), self.run.catalog.versions(&id.group_kind()).first()) {
+                (Some(&at), _) => own.push(at),
+                (None, Some(resource)) => foreign.push(WaitTarget::new(id, resource, WaitKind::Ordinary)),
+                (None, None) => {
+                    let message = format!("depends-on names {id}, but the cluster does not serve {}", id.group_kind());
+                    return Err(SyncError::new(Code::Manifest, message).into());
+                }
+            }
+        }
+        let unscaled = self.end_autoscaling(&own).await?;
+        self.revisit(unscaled).await?;
+        self.await_items(own, foreign, "the objects named in depends-on").await?;
+        Ok(members)
+    }
+
+    /// Waits until the chosen items and the `foreign` objects are healthy. Drift is repaired meanwhile.
+    pub(super) async fn await_items(
+        &mut self,
+        mut chosen: Vec<usize>,
+        foreign: Vec<WaitTarget>,
+        what: &str,
+    ) -> Result<(), Stop> {
+        chosen.retain(|&at| self.plan.items[at].want.has_health_check && self.plan.items[at].live.is_some());
+        let awaited = |item: &Item| {
+            let mut awaited = WaitTarget::new(
+                &item.want.id,
+                &item.want.resource,
+                if item.want.expires { WaitKind::Expiring } else { WaitKind::Ordinary },
+            );
+            awaited.verdict = item.live.as_ref().and_then(|live| live.verdict.clone()).unwrap_or(awaited.verdict);
+            awaited
+        };
+        let mut awaited: Vec<_> = chosen.iter().map(|&at| awaited(&self.plan.items[at])).chain(foreign).collect();
+        if awaited.iter().all(|it| it.verdict.is_settled()) {
+            return Ok(());
+        }
+        self.done.has_waited = true;
+        // An earlier pass may have written the repair without waiting for it.
+        let release = self.session.root().history.last().filter(|it| it.written > 0 && it.healthy.is_none());
+        let is_older = |it: &WaitTarget| {
+            let reported = it.verdict.setback.and_then(|setback| setback.reported);
+            reported.zip(release).is_some_and(|(reported, release)| reported.timestamp() < release.at.timestamp())
+        };
+        let has_changed = self.state().has_changed_something();
+        awaited.iter_mut().filter(|it| has_changed || is_older(it)).for_each(WaitTarget::expect_recovery);
+        if self.session.is_locked() {
+            // So that others, and repairs after a restart, know what has been written so far.
+            self.record_progress().await?;
+        }
+        let deadline = self.run.deadline;
+        self.run.deadline = deadline.min(self.end_of_probation().unwrap_or(deadline));
+        let ended = if self.session.is_locked() {
+            self.session.meanwhile(self.run, wait::until_healthy(self.run, &mut awaited, what)).await
+        } else {
+            Ok(self.session.unlocked(wait::until_healthy(self.run, &mut awaited, what)).await)
+        };
+        self.run.deadline = deadline;
+        for (at, WaitTarget { id, verdict, .. }) in chosen.into_iter().zip(awaited) {
+            self.run.ctx.cache.set_verdict(&id, verdict.clone());
+            self.plan.items[at].live.iter_mut().for_each(|live| live.verdict = Some(verdict.clone()));
+        }
+        Ok(ended??)
+    }
+
+    /// Under `rollbackOnFailure`, a release has one `timeout` to become healthy, however many commits interrupt the wait.
+    fn end_of_probation(&self) -> Option<Instant> {
+        let policy = &self.run.ctx.policy;
+        let release = self.input.base.as_ref()?.root.history.last().filter(|_| policy.rollback_on_failure)?;
+        let is_awaited = release.outcome == Outcome::Skipped && release.healthy.is_none();
+        let waited = (Utc::now() - release.at).to_std().ok()?;
+        let is_ours = release.manifests == self.plan.release.manifests && !self.state().has_changed_something();
+        (is_awaited && is_ours).then(|| Instant::now() + policy.timeout.saturating_sub(waited).max(LAST_LOOK))
+    }
+
+    /// A hook with a generated name is another object in each revision, and must not run beside its predecessor.
+    async fn await_earlier_hooks(&mut self) -> Result<(), Stop> {
+        let is_running = |it: &&mut PruneCandidate| {
+            it.entry.role == Role::Hook && matches!(it.fate, PruneAction::Keep(_)) && crate::plan::hooks::runs(&it.id)
+        };
+        for hook in self.plan.candidates.iter_mut().filter(is_running).filter(|_| self.plan.rollout.is_some()) {
+            let Some(resource) = &hook.resource else { continue };
+            let ended = hooks::await_earlier(self.run, WaitTarget::new(&hook.id, resource, WaitKind::Expiring));
+            if self.session.meanwhile(self.run, ended).await?? == Earlier::CannotStart {
+                let deleted = hooks::clear(self.run, &hook.id, resource);
+                let deleted = self.run.finishing("an earlier hook", deleted).await?;
+                deleted
+                    .map_err(|refusal| SyncError::new(Code::Hook, format!("cannot delete {}: {refusal}", hook.id)))?;
+                hook.fate = PruneAction::Deleted;
+            }
+        }
+        Ok(())
+    }
+
+    fn hooks_of(&self, phase: Phase) -> Vec<Arc<Desired>> {
+        if self.session.is_locked() { self.plan.due_hooks(phase) } else { Vec::new() }
+    }
+
+    async fn run_hooks(&mut self, phase: Phase, due: &[Arc<Desired>]) -> Result<(), Stop> {
+        // After a long outage, the hooks that have yet to start get their full time.
+        let attempt = self.input.base.as_ref().and_then(|base| base.root.attempt.as_ref());
+        let is_resumed = phase != Phase::SyncFail && attempt.is_some_and(|it| Utc::now() - it.at < RESUMED_WITHIN);
+        let deadline = self.run.deadline;
+        self.run.deadline = self.end_of_probation().filter(|_| is_resumed).unwrap_or(deadline).min(deadline);
+        let ended = hooks::run_hooks(self.run, self.session, phase, due, &mut self.done.hook_reports).await;
+        self.run.deadline = deadline;
+        ended
+    }
+
+    pub(super) async fn run_phase(&mut self, phase: Phase) -> Result<(), Stop> {
+        let due = self.hooks_of(phase);
+        // A chart's workload may need its post hook in order to start.
+        if phase == Phase::PostSync && due.iter().any(|hook| self.run.ctx.policy.wait || !hook.is_chart_hook()) {
+            self.await_items(self.plan.select(|item, _| item.is_applied()), Vec::new(), "the objects to be healthy")
+                .await?;
+        }
+        if phase == Phase::PostSync && !due.is_empty() {
+            // So that status shows the objects as applied while the hooks run.
+            self.record_progress().await?;
+        }
+        let earlier = self.done.hook_reports.len();
+        let ended = self.run_hooks(phase, &due).await;
+        // A chart's hook may have taken the place of an ordinary object, which must then be written again.
+        let taken: HashSet<_> = self.done.hook_reports[earlier..].iter().map(ObjectReport::id).collect();
+        let displaced =
+            self.plan.select(|item, _| taken.contains(&item.want.id) && (item.is_applied() || item.is_pending()));
+        for &at in &displaced {
+            self.plan.items[at].step = Step::Write(Change::UpdateLive { is_remedial: true });
+        }
+        ended?;
+        if phase == Phase::PostSync && !displaced.is_empty() {
+            self.write_or_defer(displaced.clone()).await?;
+            self.give_turns(displaced).await?;
+            self.plan.stop_if_failed()?;
+        }
+        Ok(())
+    }
+}
