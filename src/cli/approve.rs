@@ -1,7 +1,8 @@
 //! `approve`: releases the held deletions that a person has seen.
 
-use super::exit::failed;
-use super::recorded::{Named, Recorded};
+use super::errors::failed;
+use super::named::Named;
+use super::recorded::Recorded;
 use super::terminal::{ask, can_ask, print, safe};
 use super::view::{counted, short_id};
 use super::{Context, Exit, Failure, Format};

@@ -1,6 +1,7 @@
 //! Parses the command line, with `ESPALIER_*` variables standing in for what was not typed.
 
-use super::exit::{Exit, usage};
+use super::errors::usage;
+use super::exit::Exit;
 use super::{Cli, logging, terminal};
 use crate::model::{Owner, Report, SyncReport};
 use clap::builder::{BoolishValueParser, TypedValueParser as _, ValueParser};

@@ -1,6 +1,6 @@
 //! `completions`: a script for a shell.
 
-use super::{Exit, Failure, arguments, terminal};
+use super::{Exit, Failure, terminal};
 
 /// Print the completions for a shell
 #[derive(clap::Args)]
@@ -12,10 +12,10 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn run(args: &Args) -> Result<Exit, Failure> {
+pub fn run(args: &Args, mut definition: clap::Command) -> Result<Exit, Failure> {
     // The generator panics if it cannot write, so it is not given standard output.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut arguments::definition(), "espalier", &mut script);
+    clap_complete::generate(args.shell, &mut definition, "espalier", &mut script);
     terminal::print(&String::from_utf8_lossy(&script))?;
     Ok(Exit::Succeeded)
 }

@@ -1,55 +1,18 @@
 //! The flags that every command takes, and what they lead to.
 
-use super::exit::failed;
-use super::logging::{self, LogFormat, LogLevel};
-use super::recorded::Named;
+use super::errors::failed;
+use super::globals::{Format, Globals};
+use super::logging;
+use super::named::Named;
 use super::terminal::shell_word;
 use crate::cluster::{Access, Cluster, Target};
 use crate::model::report::Approval;
 use crate::model::{Owner, SyncError, SyncReport};
-use crate::resolve::{SyncResolver, config};
+use crate::resolve::SyncResolver;
 use std::path::PathBuf;
 use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Global options", next_display_order = 1000)]
-pub struct Globals {
-    /// The kubeconfig [default: $KUBECONFIG, then ~/.kube/config, then the Pod's account]
-    #[arg(long, global = true, env = "ESPALIER_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The context of the kubeconfig [default: its current one]
-    #[arg(long, global = true, env = "ESPALIER_CONTEXT", value_name = "NAME")]
-    context: Option<String>,
-    /// The namespace of the Sync and its ledger [default: the context's]
-    #[arg(short, long, global = true, env = "ESPALIER_NAMESPACE", value_parser = config::validate_namespace)]
-    pub namespace: Option<String>,
-    /// Where fetched repositories are kept [default: $CACHE_DIRECTORY, then $XDG_CACHE_HOME/espalier]
-    #[arg(long, global = true, env = "ESPALIER_CACHE_DIR", value_name = "DIR")]
-    cache_dir: Option<PathBuf>,
-    /// The form of the result; markdown is for diff
-    #[arg(short, long, global = true, env = "ESPALIER_OUTPUT", value_name = "FORMAT", default_value = "text")]
-    pub output: Format,
-    /// The most requests in flight to one API server
-    #[arg(long, global = true, env = "ESPALIER_CONCURRENCY", value_name = "N")]
-    #[arg(default_value_t = Access::DEFAULT_CONCURRENCY as u16, value_parser = clap::value_parser!(u16).range(1..=1024))]
-    concurrency: u16,
-    /// The form of the log on standard error
-    #[arg(long, global = true, env = "ESPALIER_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
-    pub log_format: LogFormat,
-    /// How much to log
-    #[arg(long, global = true, env = "ESPALIER_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
-    #[arg(ignore_case = true)]
-    pub log_level: LogLevel,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-    Markdown,
-}
 
 pub struct Context {
     pub access: Access,

@@ -1,7 +1,7 @@
 //! `sync` without `--once`: starts the daemon's parts, and stops them in order.
 
 use super::context::interruption;
-use super::exit::{failed, usage};
+use super::errors::{failed, usage};
 use super::in_cluster::InClusterFlags;
 use super::loader::{Loaded, Loader};
 use super::{Context, Exit, Failure};

@@ -1,7 +1,7 @@
 //! `delete`: retires a Sync from its ledger alone.
 
 use super::context::interruption;
-use super::exit::{failed, usage};
+use super::errors::{failed, usage};
 use super::flags::Release;
 use super::progress::Meter;
 use super::terminal::{ask, can_ask, print, print_json};

@@ -1,6 +1,6 @@
 //! `diff`: what a pass would do, or how two revisions differ.
 
-use super::exit::usage;
+use super::errors::usage;
 use super::flags::{PassFlags, PolicyFlags, SourceFlags};
 use super::loader::{Loaded, Loader};
 use super::once::{connect, of_another_class};

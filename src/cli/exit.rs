@@ -68,13 +68,3 @@ impl From<SyncError> for Failure {
         vec![problem].into()
     }
 }
-
-/// A problem that ends the command with status 2.
-pub fn usage(message: impl Into<String>) -> SyncError {
-    SyncError::new(Code::Config, message)
-}
-
-/// A problem of no particular kind, which ends the command with status 1.
-pub fn failed(message: impl Into<String>) -> SyncError {
-    SyncError::new(Code::Other, message)
-}

@@ -1,6 +1,6 @@
 //! `health`: the verdict on each object in a file.
 
-use super::exit::usage;
+use super::errors::usage;
 use super::terminal::{print, print_json, safe};
 use super::{Context, Exit, Failure, Format, input, logging};
 use crate::api::sync::HealthRule;

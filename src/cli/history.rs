@@ -1,6 +1,7 @@
 //! `history`: a Sync's releases.
 
-use super::recorded::{Named, Recorded};
+use super::named::Named;
+use super::recorded::Recorded;
 use super::terminal::{print, print_json, safe};
 use super::view::{Table, outcome_style, short_id};
 use super::{Context, Exit, Failure, Format, logging};

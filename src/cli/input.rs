@@ -1,6 +1,6 @@
 //! A file named on the command line, or standard input for `-`.
 
-use super::exit::usage;
+use super::errors::usage;
 use crate::model::{SyncError, limits};
 use std::io::{IsTerminal as _, Read};
 use std::path::Path;

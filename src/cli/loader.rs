@@ -1,7 +1,7 @@
 //! Turns flags, and the config that they name, into Syncs. The daemon does it again on each reload.
 
 use super::Context;
-use super::exit::usage;
+use super::errors::usage;
 use super::flags::{PolicyFlags, RolloutFlags, SourceFlags};
 use crate::api::sync::{Sync, SyncSpec};
 use crate::cluster::{Access, Target, locked};

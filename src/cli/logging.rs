@@ -1,43 +1,15 @@
 //! Standard error: the log, and what a command tells the person who ran it.
 
 use super::Globals;
+use super::globals::{LogFormat, LogLevel};
 use super::terminal::{safe, safe_json, safe_lines};
 use console::style;
 use indicatif::MultiProgress;
 use std::fmt::Display;
 use std::io::Write;
 use std::sync::{LazyLock, OnceLock};
-use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum LogFormat {
-    Text,
-    Json,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-pub enum LogLevel {
-    Error,
-    #[value(alias = "warning")]
-    Warn,
-    Info,
-    Debug,
-    Trace,
-}
-
-impl From<LogLevel> for LevelFilter {
-    fn from(level: LogLevel) -> Self {
-        match level {
-            LogLevel::Error => Self::ERROR,
-            LogLevel::Warn => Self::WARN,
-            LogLevel::Info => Self::INFO,
-            LogLevel::Debug => Self::DEBUG,
-            LogLevel::Trace => Self::TRACE,
-        }
-    }
-}
 
 /// The progress bars, which step aside for each line.
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);

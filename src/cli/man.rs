@@ -1,7 +1,7 @@
 //! `man`: manual pages, for packaging.
 
-use super::exit::failed;
-use super::{Exit, Failure, arguments};
+use super::errors::failed;
+use super::{Exit, Failure};
 use std::path::PathBuf;
 
 /// Write a manual page for each command
@@ -16,8 +16,8 @@ pub struct Args {
     dir: PathBuf,
 }
 
-pub fn run(Args { dir }: &Args) -> Result<Exit, Failure> {
-    let written = std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(arguments::definition(), dir));
+pub fn run(Args { dir }: &Args, definition: clap::Command) -> Result<Exit, Failure> {
+    let written = std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(definition, dir));
     written.map_err(|error| failed(format!("cannot write the manual pages to {}: {error}", dir.display())))?;
     Ok(Exit::Succeeded)
 }

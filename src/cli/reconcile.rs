@@ -1,7 +1,8 @@
 //! `reconcile`: asks whichever daemon runs a Sync for a pass now.
 
+use super::named::Named;
 use super::progress::Meter;
-use super::recorded::{Named, Recorded};
+use super::recorded::Recorded;
 use super::view::{self, short_id};
 use super::{Context, Exit, Failure, logging};
 use crate::model::ledger::Attempt;

@@ -1,47 +1,13 @@
 //! A Sync as the commands know it that have only its name: by its ledger.
 
-use super::exit::usage;
+use super::named::Named;
 use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format, logging};
 use crate::cluster::Cluster;
 use crate::cluster::ledger::Store;
 use crate::engine;
 use crate::model::ledger::LedgerRoot;
-use crate::model::owner::OwnerKind;
 use crate::model::{Owner, Report, SyncError};
-use crate::resolve::config;
-use std::str::FromStr;
-
-/// `NAME`, or `mr/NAME` for a ManagedResource.
-#[derive(Clone)]
-pub struct Named {
-    kind: OwnerKind,
-    pub name: String,
-}
-
-impl Named {
-    /// As it would be typed.
-    pub fn shown(owner: &Owner) -> String {
-        match owner.kind {
-            OwnerKind::Sync => owner.name.clone(),
-            OwnerKind::ManagedResource => format!("mr/{}", owner.name),
-        }
-    }
-}
-
-impl FromStr for Named {
-    type Err = SyncError;
-
-    fn from_str(text: &str) -> Result<Self, SyncError> {
-        let (kind, name) = text.split_once('/').unwrap_or(("sync", text));
-        let kind = match kind.to_ascii_lowercase().as_str() {
-            "sync" | "syncs" => OwnerKind::Sync,
-            "mr" | "managedresource" | "managedresources" => OwnerKind::ManagedResource,
-            _ => return Err(usage("give the name alone, and its namespace with -n")),
-        };
-        Ok(Self { kind, name: config::validate_name(name)? })
-    }
-}
 
 pub struct Recorded {
     pub cluster: Cluster,

@@ -1,6 +1,7 @@
 //! `resume`: ends a suspension.
 
-use super::recorded::{Named, Recorded};
+use super::named::Named;
+use super::recorded::Recorded;
 use super::{Context, Exit, Failure};
 use crate::ops;
 

@@ -1,7 +1,8 @@
 //! `rollback`: pins a Sync to an earlier release.
 
-use super::exit::failed;
-use super::recorded::{Named, Recorded};
+use super::errors::failed;
+use super::named::Named;
+use super::recorded::Recorded;
 use super::view::{self, short_id};
 use super::{Context, Exit, Failure};
 use crate::model::SyncError;

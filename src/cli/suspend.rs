@@ -1,6 +1,7 @@
 //! `suspend`: stops every agent from writing.
 
-use super::recorded::{Named, Recorded};
+use super::named::Named;
+use super::recorded::Recorded;
 use super::{Context, Exit, Failure, view};
 use crate::model::units::DurationSpec;
 use crate::ops;

@@ -1,6 +1,6 @@
 //! `sync`: the flags that one pass and the daemon share.
 
-use super::exit::usage;
+use super::errors::usage;
 use super::flags::{PassFlags, PolicyFlags, RolloutFlags, SourceFlags};
 use super::loader::Loader;
 use super::{Context, Exit, Failure, daemon, once};

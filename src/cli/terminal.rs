@@ -1,6 +1,6 @@
 //! Results on standard output, and other people's text made safe to show.
 
-use super::exit::failed;
+use super::errors::failed;
 use crate::model::SyncError;
 use serde::Serialize;
 use std::fmt::Display;

@@ -11,9 +11,6 @@ use std::time::Instant;
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
-#[derive(Default)]
-pub struct Cache(tokio::sync::Mutex<Option<(Arc<Discovery>, Instant)>>);
-
 #[derive(Deserialize)]
 struct Groups {
     items: Vec<Group>,
@@ -78,7 +75,7 @@ impl Cluster {
     }
 
     async fn discover(&self, since: Option<Instant>) -> Result<Arc<Discovery>, SyncError> {
-        let mut cached = self.server.discovery.0.lock().await;
+        let mut cached = self.server.discovery.lock().await;
         if let Some((catalog, _)) = cached.as_ref().filter(|(_, asked)| Some(*asked) >= since) {
             return Ok(catalog.clone());
         }

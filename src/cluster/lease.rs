@@ -1,6 +1,7 @@
 //! The write lock of one owner. It exists only while it is held.
 
-use super::{Cluster, Precondition, Write, locked};
+use super::fence::{Fence, WRITING_TIME};
+use super::{Cluster, Precondition, Write};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, Owner, Partial, SyncError, Time};
 use chrono::{SecondsFormat, TimeDelta, Utc};
 use serde_json::{Value, json};
@@ -11,29 +12,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 /// How long a Lease must stand unchanged before another may take it.
 const DURATION: Duration = Duration::from_secs(15);
-/// Shorter than that, so that a write sent at the last moment lands before a successor's.
-const WRITING_TIME: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(2);
-
-/// Open while its holder may write.
-#[derive(Clone)]
-pub struct Fence(Arc<Mutex<Option<Instant>>>);
-
-impl Fence {
-    pub fn is_closed(&self) -> bool {
-        locked(&self.0).is_none_or(|until| Instant::now() >= until)
-    }
-
-    fn renewed(&self, sent: Instant) {
-        if let Some(until) = locked(&self.0).as_mut() {
-            *until = sent + WRITING_TIME;
-        }
-    }
-
-    fn close(&self) {
-        *locked(&self.0) = None;
-    }
-}
 
 /// Dropping it releases the Lease in the background.
 pub struct Lease {

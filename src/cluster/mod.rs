@@ -3,10 +3,12 @@
 mod connect;
 mod discovery;
 mod events;
+mod fence;
 mod gateway;
 mod kubeconfig;
 mod lease;
 pub mod ledger;
+mod lock;
 mod objects;
 mod pace;
 mod probe;
@@ -16,15 +18,17 @@ mod watch;
 
 pub use connect::{Access, Target};
 pub use events::Event;
+pub use fence::Fence;
 pub use gateway::{Gateway, Show};
-pub use lease::{Fence, Lease};
+pub use lease::Lease;
+pub use lock::locked;
 pub use objects::{Precondition, Query, Write, Written};
 pub use request::request_counts;
 pub use watch::Change;
 
 use crate::model::SyncError;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 /// A handle on one API server. Clones share connections and discovery.
@@ -42,7 +46,8 @@ pub struct Cluster {
 
 struct Server {
     link: connect::Link,
-    discovery: discovery::Cache,
+    /// With the moment when it was asked for.
+    discovery: tokio::sync::Mutex<Option<(Arc<crate::model::Discovery>, std::time::Instant)>>,
     user: tokio::sync::OnceCell<String>,
     /// Caps the requests in flight over all lanes.
     in_flight: tokio::sync::Semaphore,
@@ -64,7 +69,7 @@ impl Cluster {
         let most_in_flight = access.concurrency.max(1);
         let server = Server {
             link: connect::Link::open(access.clone(), target).await?,
-            discovery: discovery::Cache::default(),
+            discovery: Default::default(),
             user: tokio::sync::OnceCell::new(),
             in_flight: tokio::sync::Semaphore::new(most_in_flight),
             most_in_flight,
@@ -146,9 +151,4 @@ impl Cluster {
         let taken = self.lane.as_ref().map(|lane| std::mem::take(&mut *locked(&lane.warnings)));
         taken.into_iter().flatten().map(|(text, about)| format!("{about}: {text}")).collect()
     }
-}
-
-/// No critical section leaves its value half-changed, so a poisoned lock is still good.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,6 +1,7 @@
 //! Sync and ManagedResource as custom resources: two front doors to the fleet, shared out among the replicas.
 
 mod collector;
+mod config;
 mod dispatch;
 mod managed;
 mod subject;
@@ -8,40 +9,18 @@ mod sweep;
 mod sync;
 
 pub use collector::Collector;
+pub use config::{ControllerConfig, ManagedSettings};
 
 use crate::api::managed_resource::{self, Class};
-use crate::cluster::{Access, Cluster, Query, Target};
+use crate::cluster::{Cluster, Query, Target};
 use crate::daemon::Manager;
 use crate::daemon::sharding::{Member, Shard};
 use crate::model::profile::Gardener;
 use crate::model::{ApiErrorKind, ApiResource, Code, Digest, Partial, SyncError};
 use dispatch::Dispatcher;
 use futures::FutureExt as _;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use tokio::sync::watch;
-
-/// What an agent serves from its cluster.
-pub struct ControllerConfig {
-    /// The agent's own, which holds its replicas' Leases. Syncs elsewhere are tenants'.
-    pub namespace: String,
-    pub class: String,
-    pub syncs: bool,
-    /// Absent: any.
-    pub tenant_hosts: Option<Vec<String>>,
-    pub managed: Option<ManagedSettings>,
-}
-
-pub struct ManagedSettings {
-    /// `*` stands for all.
-    pub namespaces: BTreeSet<String>,
-    /// Absent: the agent's own cluster.
-    pub target: Option<Access>,
-    /// As given: empty, a literal, `<cluster>` or `<default>`.
-    pub cluster_id: String,
-    pub managed_by: String,
-    pub collector: Option<Collector>,
-}
 
 /// Connects, and returns the work, which ends once the fleet is stopping and this replica has handed over.
 pub async fn serve_cluster(

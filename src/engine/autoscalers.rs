@@ -1,14 +1,10 @@
 //! Which workloads leave their replicas to an autoscaler.
 
-use super::run::OperationContext;
+use super::run::{OperationContext, Targets};
 use crate::cluster::Query;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, Meta, ObjectId};
 use crate::plan::adjust::{self, Scaling};
 use crate::plan::{Desired, takeover};
-use std::collections::HashSet;
-
-/// What the autoscalers of a namespace scale, each with whether its autoscaler outlasts this pass.
-pub type Targets = HashSet<(ObjectId, bool)>;
 
 impl OperationContext<'_> {
     /// False for one that this pass deletes, and true for one that may be about to be replaced.

@@ -1,7 +1,6 @@
 //! The one input of the engine, whichever front door it came through.
 
-use super::moves::Family;
-use super::run::OperationContext;
+use super::family::Family;
 use super::{AllowPrune, ObjectCache};
 use crate::api::sync::Window;
 use crate::cluster::Cluster;
@@ -10,8 +9,9 @@ use crate::model::chart::{ChartHistory, Purpose};
 use crate::model::ledger::{LedgerRoot, Settings};
 use crate::model::release::{Release, RenderSettings};
 use crate::model::{
-    Code, Digest, Location, ObjectId, ObjectReport, Owner, Policy, Rendered, Revision, SyncError, shell,
+    Code, Digest, Discovery, Location, ObjectId, ObjectReport, Owner, Policy, Rendered, Revision, SyncError, shell,
 };
+use crate::plan::Desired;
 use crate::plan::redaction::Redacted;
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
@@ -148,11 +148,21 @@ pub trait ManifestSource: Send + Sync {
     fn why_older<'a>(&'a self, offered: &'a Revision, applied: &'a Revision) -> BoxFuture<'a, Option<String>>;
 }
 
+/// What the operation that asks about its siblings has at hand.
+pub struct Asker<'a> {
+    pub ctx: &'a SyncContext,
+    pub catalog: &'a Discovery,
+    pub judge: &'a HealthChecker,
+    pub revision: &'a str,
+    /// What its own source declares at that revision, once that is rendered.
+    pub desired: Option<&'a [Arc<Desired>]>,
+}
+
 /// The other Syncs that an object can move to or from.
 pub trait Siblings: Send + Sync {
     /// What they declare at the run's revision, or at their own heads where they follow another ref or the run has none.
     /// One that is not read by `deadline` counts as unreadable.
-    fn family<'a>(&'a self, run: &'a OperationContext<'a>, deadline: Instant) -> BoxFuture<'a, Family>;
+    fn family<'a>(&'a self, run: Asker<'a>, deadline: Instant) -> BoxFuture<'a, Family>;
 
     /// Absent for a Sync that this agent does not know, or that has the same cluster.
     fn in_other_cluster<'a>(&'a self, owner: &'a Owner) -> BoxFuture<'a, Result<Option<SyncContext>, SyncError>>;

@@ -11,7 +11,7 @@ use crate::plan::directives::Directive;
 use crate::plan::fields::Field;
 use crate::plan::leftovers::{self, Leftovers, Owners, without};
 use crate::plan::takeover::{self, Rules, Takeover};
-use crate::plan::{Desired, diff, overlay, step};
+use crate::plan::{Desired, deployers, diff, overlay};
 use serde_json::Value;
 
 /// How many refusals in a row are answered by changing the fields that they blame.
@@ -119,7 +119,7 @@ impl<'a> Update<'a> {
         fitted: &'a Fitted,
     ) -> Self {
         let policy = &*run.ctx.policy;
-        let is_new_to_us = !step::is_ours(&live.metadata, policy);
+        let is_new_to_us = !deployers::is_ours(&live.metadata, policy);
         let rules = Rules { desired: want, body: &fitted.body, policy, is_new_to_us };
         let owners = Owners::of(&live.metadata, &want.resource.api_version());
         let mut leftovers = Leftovers::find(&owners, current, &rules);

@@ -11,8 +11,9 @@ use crate::model::ledger::{Entry, HookState, Ledger};
 use crate::model::{
     Action, ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, ObjectId, ObjectReport, Partial, SyncError, Verdict,
 };
-use crate::plan::hooks::{self, Hook, Phase, RUN_ANNOTATION};
-use crate::plan::{Desired, deferral, deployers, guard, record, step};
+use crate::plan::hook::{self, Hook, Phase};
+use crate::plan::hooks::{self, RUN_ANNOTATION};
+use crate::plan::{Desired, deferral, deployers, guard, record};
 use chrono::Utc;
 use serde_json::json;
 use std::sync::Arc;
@@ -220,7 +221,7 @@ impl Runner<'_, '_> {
     async fn make_room(&mut self, earlier: &Live) -> Result<(), Stop> {
         let (run, want, policy) = (self.run, self.want, &self.run.ctx.policy);
         let mut meta = earlier.metadata.clone();
-        if !step::is_ours(&meta, policy) {
+        if !deployers::is_ours(&meta, policy) {
             let claimant = deployers::claimant(&want.id, &meta).map(|claimant| claimant.name);
             if (claimant.is_some() || hooks::runs(&want.id)) && !self.may_replace(&meta, claimant.is_some()) {
                 let whose = claimant.unwrap_or_else(|| "someone else".into());
@@ -230,7 +231,7 @@ impl Runner<'_, '_> {
                 return Err(want.problem(Code::Conflict, what).into());
             }
             // What is in the way by chance is only applied over. What Helm has left of this very hook is replaced.
-            let is_from_helm = want.is_chart_hook() && meta.annotation(hooks::HELM_HOOK).is_some();
+            let is_from_helm = want.is_chart_hook() && meta.annotation(hook::HELM_HOOK).is_some();
             if !hooks::runs(&want.id) && !is_from_helm {
                 return Ok(());
             }

@@ -1,83 +1,11 @@
 //! Objects that move between two Syncs.
 
+use super::context::Asker;
+use super::family::{Family, Moves};
 use super::run::OperationContext;
-use crate::model::ledger::HoldKind;
 use crate::model::owner::SYNC_ORIGIN;
 use crate::model::{Meta, ObjectId, Owner};
-use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
-
-#[derive(Default)]
-pub struct Moves {
-    /// What the other Syncs desire.
-    pub claims: HashMap<ObjectId, Owner>,
-    /// Set if one of them cannot be read, so that anything may have moved there.
-    pub caution: Option<(HoldKind, String)>,
-}
-
-/// The Syncs that an object can move to or from, with the one that asks.
-#[derive(Default)]
-pub struct Family {
-    pub members: Vec<Member>,
-    /// Set if the repository holds the agent's config, and that cannot be read.
-    pub lacks_the_config: bool,
-}
-
-/// One spec of a Sync. A Sync whose spec the revision changes is a member twice.
-pub struct Member {
-    pub owner: Owner,
-    pub state: SpecState,
-    /// What it desires in the asking Sync's cluster. Absent if it cannot be read.
-    pub desires: Option<BTreeSet<ObjectId>>,
-}
-
-/// In the order of their claims on an object, the weakest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum SpecState {
-    /// It is in force, but the Sync that delivers it has changed or dropped it.
-    Outdated,
-    Current,
-    /// The revision declares it, and it is not in force yet.
-    Upcoming,
-}
-
-impl Family {
-    fn moves(&self, own: &Owner) -> Moves {
-        let mut members: Vec<_> = self.members.iter().collect();
-        members.sort_by_key(|member| (member.state, &member.owner));
-        let in_force = members.iter().find(|it| it.owner == *own && it.state != SpecState::Upcoming);
-        let desired_now = in_force.and_then(|member| member.desires.as_ref());
-        let mut moves = Moves::default();
-        if self.lacks_the_config {
-            let reason = "the config cannot be read at this revision, so the object may have moved to a new Sync";
-            moves.caution = Some((HoldKind::UnreadSibling, reason.into()));
-        }
-        for Member { owner, state, desires } in members {
-            let reason = match desires {
-                None => format!("Sync {owner} cannot be read at this revision, so the object may have moved there"),
-                Some(ids) if owner != own => {
-                    moves.claims.extend(ids.iter().map(|id| (id.clone(), owner.clone())));
-                    continue;
-                }
-                Some(ids) if *state != SpecState::Upcoming || desired_now.is_some_and(|now| ids.is_subset(now)) => {
-                    continue;
-                }
-                Some(_) => format!("this revision changes the spec of Sync {owner}, which may then declare the object"),
-            };
-            moves.caution.get_or_insert((HoldKind::UnreadSibling, reason));
-        }
-        moves
-    }
-
-    /// Whether `holder` no longer desires the object once the revision is in force, so that `own` may take it.
-    fn is_given_up(&self, id: &ObjectId, holder: &Owner, own: &Owner) -> bool {
-        let newest = |owner: &Owner| self.members.iter().filter(|it| it.owner == *owner).max_by_key(|it| it.state);
-        let desires = |member: &Member| member.desires.as_ref().map(|ids| ids.contains(id));
-        // Otherwise a renamed Sync and its successor would take the object from each other.
-        let stays = newest(own).is_none_or(|own| own.state != SpecState::Outdated && desires(own) != Some(false));
-        newest(holder).is_some_and(|it| desires(it) == Some(false) || it.state == SpecState::Outdated && stays)
-    }
-}
 
 impl OperationContext<'_> {
     /// A Sync that takes longer than `patience` to read counts as unreadable.
@@ -98,7 +26,12 @@ impl OperationContext<'_> {
         let read = || async {
             let deadline = self.deadline.min(Instant::now() + patience);
             match &self.ctx.siblings {
-                Some(siblings) => siblings.family(self, deadline).await,
+                Some(siblings) => {
+                    let Self { ctx, catalog, judge, revision, desired, .. } = self;
+                    siblings
+                        .family(Asker { ctx, catalog, judge, revision, desired: desired.as_deref() }, deadline)
+                        .await
+                }
                 None => Family::default(),
             }
         };

@@ -6,11 +6,12 @@ use super::session::{self, LedgerSession};
 use super::wait::{WaitKind, WaitTarget};
 use super::{SyncContext, write};
 use crate::model::chart::Purpose;
+use crate::model::id::join_api_version;
 use crate::model::ledger::{Entries, LedgerRoot};
 use crate::model::release::Release;
-use crate::model::{Code, Health, ObjectId, Policy, Position, SyncError, Verdict, id::join_api_version};
-use crate::plan::desired::{self, Context};
+use crate::model::{Code, Health, ObjectId, Policy, Position, SyncError, Verdict};
 use crate::plan::editors::{self, Edit};
+use crate::plan::prepare::{self, Context};
 use crate::plan::step::Change;
 use crate::plan::{Desired, Item, Step};
 use futures::stream::{self, StreamExt as _};
@@ -271,7 +272,7 @@ async fn recall(run: &OperationContext<'_>, session: &LedgerSession) {
             continue;
         };
         ctx.cache.conceal(&rendered.redactor);
-        if desired::prepare(&rendered, &context).is_ok_and(|set| ctx.cache.recall(&set.objects)) {
+        if prepare::prepare(&rendered, &context).is_ok_and(|set| ctx.cache.recall(&set.objects)) {
             break;
         }
     }

@@ -1,6 +1,6 @@
 //! Retiring an owner: its objects are deleted or released, and its ledger goes last.
 
-use super::moves::Moves;
+use super::family::Moves;
 use super::run::{OperationContext, all};
 use super::session::{LedgerSession, MAX_ATTEMPTS, Stop};
 use super::{Progress, SyncContext, delete, hooks, survey};
@@ -10,10 +10,11 @@ use crate::model::profile::Deletion;
 use crate::model::{
     ApiResource, Code, Digest, Live, ObjectId, ObjectReport, Outcome, Partial, Rendered, SyncError, SyncReport,
 };
-use crate::plan::desired::{self, Context};
 use crate::plan::guard::{self, Occasion};
-use crate::plan::hooks::{Occasions, Phase, due};
+use crate::plan::hook::{Occasions, Phase};
+use crate::plan::hooks::due;
 use crate::plan::permission::WriteBlock;
+use crate::plan::prepare::{self, Context};
 use crate::plan::prune::{self, PruneAction, PruneCandidate, PruneContext};
 use crate::plan::redaction::Redacted;
 use crate::plan::{record, secret_words};
@@ -307,7 +308,7 @@ impl Finalizer<'_> {
         let context =
             Context { policy: &run.ctx.policy, catalog: &run.catalog, entries: &Default::default(), judge: &run.judge };
         let due =
-            due(&desired::prepare(&rendered, &context).map_err(Stop::Failed)?.hooks, phase, &Occasions::default());
+            due(&prepare::prepare(&rendered, &context).map_err(Stop::Failed)?.hooks, phase, &Occasions::default());
         if due.is_empty() {
             return Ok(false);
         }

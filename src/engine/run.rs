@@ -3,8 +3,7 @@
 use super::SyncContext;
 use crate::cluster::{Cluster, Query, locked};
 use crate::health::HealthChecker;
-use crate::model::Redactor;
-use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Discovery, SyncError, View};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Discovery, ObjectId, Redactor, SyncError, View};
 use crate::plan::redaction::{Redact, Redacted};
 use futures::stream::{self, StreamExt as _};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -31,13 +30,13 @@ pub struct OperationContext<'a> {
     /// The revision that siblings are asked about.
     pub revision: String,
     /// The targets of each namespace's autoscalers. Absent if those cannot be listed.
-    pub autoscalers: Memo<String, Result<Option<super::autoscalers::Targets>, ApiError>>,
+    pub autoscalers: Memo<String, Result<Option<Targets>, ApiError>>,
     /// The UIDs of the autoscalers that this pass deletes, which so no longer count.
     pub pruned_autoscalers: HashSet<String>,
     /// What the source declares at that revision, once a pass has rendered it.
     pub desired: Option<Vec<Arc<crate::plan::Desired>>>,
     /// What the Syncs that an object can move to or from declare.
-    pub claims: OnceCell<super::moves::Family>,
+    pub claims: OnceCell<super::family::Family>,
 }
 
 /// Answers that are asked for once, however many tasks need them.
@@ -181,3 +180,6 @@ pub async fn all<I, F: Future>(inputs: Vec<I>, work: impl FnMut(I) -> F) -> Vec<
     each(inputs, work, |result| results.push(result)).await;
     results
 }
+
+/// What the autoscalers of a namespace scale, each with whether its autoscaler outlasts this pass.
+pub type Targets = HashSet<(ObjectId, bool)>;

@@ -4,15 +4,15 @@ use super::observe::by_kind;
 use super::run::{OperationContext, all};
 use crate::cluster::Query;
 use crate::cluster::ledger::Store;
+use crate::model::ledger::Role;
 use crate::model::owner::SYNC_ORIGIN;
 use crate::model::{
-    Action, ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, ObjectId, ObjectReport, Partial, Position, SyncError,
+    Action, ApiError, ApiErrorKind, ApiResource, Code, Health, Live, Meta, ObjectId, ObjectReport, Owner, Partial,
+    Policy, Position, SyncError,
 };
-use crate::model::{Health, ledger::Role};
-use crate::model::{Owner, Policy};
 use crate::plan::prune::{PruneAction, PruneCandidate, PruneContext};
 use crate::plan::residents::Contents;
-use crate::plan::{adjust, diff, guard, hooks, step};
+use crate::plan::{adjust, deployers, diff, guard, hooks};
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -241,7 +241,7 @@ pub async fn strays(run: &OperationContext<'_>, situation: &PruneContext<'_>) ->
             found = list(run, resource.clone(), &Query::labelled(&policy.default_namespace, selector)).await;
         }
         let is_stray = |(id, meta): &(ObjectId, Meta)| {
-            step::is_ours(meta, policy) && meta.owner_references.is_empty() && !situation.declared.contains_key(id)
+            deployers::is_ours(meta, policy) && meta.owner_references.is_empty() && !situation.declared.contains_key(id)
         };
         let report = |(id, _): (ObjectId, Meta)| ObjectReport {
             message: format!(

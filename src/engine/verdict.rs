@@ -4,8 +4,8 @@ use super::run::OperationContext;
 use crate::cluster::{Query, locked};
 use crate::health::{StorageClass, StorageClasses, may_report, pod_cause, with_messages};
 use crate::model::{ApiErrorKind, ApiResource, Health, Live, Meta, ObjectId, Owner, Redactor, Verdict};
-use crate::plan::step::{self, LiveState};
-use crate::plan::{Desired, fingerprint};
+use crate::plan::step::LiveState;
+use crate::plan::{Desired, deployers, fingerprint};
 use chrono::Utc;
 use serde_json::Value;
 use std::borrow::Cow;
@@ -94,7 +94,7 @@ impl OperationContext<'_> {
             uid: meta.uid.clone(),
             resource_version: meta.resource_version.clone(),
             fingerprint: Some(fingerprint::of(meta, &want.resource, &self.ctx.policy)),
-            is_ours: step::is_ours(meta, &self.ctx.policy),
+            is_ours: deployers::is_ours(meta, &self.ctx.policy),
             autoscaled: None,
             verdict,
         }

@@ -11,6 +11,7 @@ mod pods;
 mod prose;
 mod rules;
 mod table;
+mod verdicts;
 mod workloads;
 
 #[cfg(test)]
@@ -23,12 +24,13 @@ pub use prose::with_messages;
 
 use crate::api::sync::HealthRule;
 use crate::model::verdict::Setback;
-use crate::model::{Code, Digest, GroupKind, Health, SyncError, Verdict};
-use object::{Condition, Object};
+use crate::model::{Code, GroupKind, SyncError, Verdict};
+use object::Object;
 use rules::Rule;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use verdicts::{degraded, failed, healthy, one_line, progressing, stalled, suspended, verdict};
 
 /// The rules of one Sync, over those that are built in.
 #[derive(Clone, Default)]
@@ -135,46 +137,4 @@ fn terminating(object: Object) -> Option<Verdict> {
         true => progressing("being deleted"),
         false => progressing(format!("being deleted; waiting for the finalizers {}", finalizers.join(", "))),
     })
-}
-
-/// A controller's words as one short line, safe to print.
-fn one_line(text: &str) -> String {
-    const LONGEST: usize = 300;
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    let mut letters = words.flat_map(|word| " ".chars().chain(word.chars())).skip(1);
-    let mut line: String = letters.by_ref().take(LONGEST).collect();
-    line.extend(letters.next().map(|_| '…'));
-    line
-}
-
-fn verdict(health: Health, reason: impl AsRef<str>) -> Verdict {
-    Verdict::new(health, one_line(reason.as_ref()))
-}
-
-fn healthy(reason: impl AsRef<str>) -> Verdict {
-    verdict(Health::Healthy, reason)
-}
-
-fn progressing(reason: impl AsRef<str>) -> Verdict {
-    verdict(Health::Progressing, reason)
-}
-
-fn suspended(reason: impl AsRef<str>) -> Verdict {
-    verdict(Health::Suspended, reason)
-}
-
-fn degraded(reason: impl AsRef<str>) -> Verdict {
-    verdict(Health::Degraded, reason)
-}
-
-/// Degraded, and waiting cannot help.
-fn failed(reason: impl AsRef<str>) -> Verdict {
-    Verdict { is_final: true, ..degraded(reason) }
-}
-
-/// Degraded, and the controller has given up until something changes. `condition` is the one that says so.
-fn stalled(reason: impl AsRef<str>, condition: Option<Condition>) -> Verdict {
-    let report = condition.map_or_else(|| reason.as_ref().to_owned(), |it| it.fields.0.to_string());
-    let reported = condition.and_then(|it| it.time().parse().ok());
-    Verdict { setback: Some(Setback { digest: Digest::of([report]), reported }), ..failed(reason) }
 }

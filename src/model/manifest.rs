@@ -1,7 +1,5 @@
 //! An object as it was read from the source.
 
-use super::chart::RenderedChart;
-use super::{Digest, Redactor};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::fmt;
@@ -71,31 +69,5 @@ impl Manifest {
 impl fmt::Debug for Manifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Manifest({})", self.position)
-    }
-}
-
-/// All that a revision declares.
-#[derive(Clone, Debug, Default)]
-pub struct Rendered {
-    pub manifests: Vec<Manifest>,
-    /// Documents passed over for having none of `apiVersion`, `kind` and `metadata`.
-    pub skipped: Vec<Position>,
-    pub warnings: Vec<String>,
-    /// Decrypted or substituted values that must be masked wherever these objects are shown.
-    pub redactor: Redactor,
-    pub charts: Vec<RenderedChart>,
-    /// Like `identity`, but without the variables and `helm.valuesFrom`. Absent if there are neither.
-    pub basis: Option<Digest>,
-}
-
-impl Rendered {
-    pub fn digest(&self) -> Digest {
-        Digest::of(self.manifests.iter().map(Manifest::json))
-    }
-
-    /// The same for renders that mean the same. A chart counts by its inputs, since its output differs each time.
-    pub fn identity(&self) -> Digest {
-        let plain = self.manifests.iter().filter(|it| it.chart.is_none()).map(|it| it.json().as_bytes());
-        Digest::of(plain.chain(self.charts.iter().map(|chart| chart.identity.as_ref())))
     }
 }

@@ -12,9 +12,9 @@ pub use synopsis::{Mark, Synopsis};
 
 use super::id::split_api_version;
 use super::ledger::{Pin, Suspension};
+use super::outcome::{Action, Outcome};
 use super::{Code, Health, ObjectId, Owner, Position, SyncError, Time, Verdict};
-use serde::{Deserialize, Serialize};
-use std::fmt;
+use serde::Serialize;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
@@ -175,45 +175,3 @@ impl ObjectReport {
         self.health_reason.clone_from(&verdict.reason);
     }
 }
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Outcome {
-    #[default]
-    Succeeded,
-    Failed,
-    Held,
-    Skipped,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Action {
-    Create,
-    Update,
-    Recreate,
-    Unchanged,
-    Prune,
-    Keep,
-    Hold,
-    Skip,
-    Fail,
-}
-
-impl Action {
-    /// Whether it changes the object.
-    pub fn is_change(self) -> bool {
-        matches!(self, Self::Create | Self::Update | Self::Recreate | Self::Prune)
-    }
-}
-
-macro_rules! display_in_lower_case {
-    ($($name:ty),*) => {$(
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&format!("{self:?}").to_ascii_lowercase())
-            }
-        }
-    )*};
-}
-display_in_lower_case!(Outcome, Action, Health);

@@ -2,7 +2,7 @@
 
 use super::body::map_at;
 use super::diff::below;
-use super::fields::Field;
+use super::fields::{Field, covers, parts};
 use super::leftovers::without;
 use super::{Desired, blanks, ip_families, kinds, takeover};
 use crate::model::id::split_api_version;
@@ -160,16 +160,6 @@ fn with_live_values(desired: &Desired, live: &Value, mut pointers: Vec<&str>) ->
         }
     }
     Some(body)
-}
-
-fn parts(pointer: &str) -> impl Iterator<Item = String> {
-    pointer.split('/').skip(1).map(|part| part.replace("~1", "/").replace("~0", "~"))
-}
-
-/// Whether `path` is at or below `pointer`.
-pub fn covers(pointer: &str, path: &[&str]) -> bool {
-    let mut path = path.iter();
-    parts(pointer).all(|part| path.next().is_some_and(|actual| part == "*" || part == *actual))
 }
 
 /// Makes `body` hold at `path` what `live` holds there, be that nothing.

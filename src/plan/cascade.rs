@@ -1,9 +1,9 @@
 //! What the garbage collector would take along with an object, through any chain of owners.
 
+use super::deployers::is_ours;
 use super::directives::{self, Directive};
 use super::guard::Occasion;
 use super::residents::{self, Impact, OtherCandidates};
-use super::step::is_ours;
 use crate::model::ledger::HoldKind;
 use crate::model::problem::first_few;
 use crate::model::{Meta, ObjectId, Policy};

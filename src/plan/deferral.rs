@@ -3,19 +3,11 @@
 use super::kinds::{self, ADMISSION, RBAC};
 use super::order::{self, Level};
 use super::prune::PruneCandidate;
-use super::step::Change;
+use super::step::{Change, Wait};
 use super::{Desired, Item, Step, room};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, GroupKind, ObjectId, Objector};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wait {
-    /// For its Namespace or CRD, which go first.
-    Foundation,
-    /// For the rest of its wave.
-    Turn,
-}
 
 /// The writes of a pass, as far as they can change a verdict.
 #[derive(Default)]

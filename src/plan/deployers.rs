@@ -1,7 +1,8 @@
 //! Recognising an object that another deployer manages.
 
+use super::directives;
 use crate::model::owner::{GARDENER_ORIGIN, SYNC_ORIGIN};
-use crate::model::{Meta, ObjectId};
+use crate::model::{Meta, ObjectId, Policy};
 
 pub struct Claimant {
     /// Such as "Flux Kustomization flux-system/apps".
@@ -98,4 +99,12 @@ fn argo_application<'a>(id: &ObjectId, live: &'a Meta) -> Option<&'a str> {
     });
     let has_its_fields = live.managed_fields.iter().any(|managed| managed.manager.starts_with("argocd-"));
     tracked.or(live.label("app.kubernetes.io/instance").filter(|_| has_its_fields))
+}
+
+pub fn is_ours(live: &Meta, policy: &Policy) -> bool {
+    match live.annotation(policy.origin_key()) {
+        Some(origin) => origin == policy.origin(),
+        // Gardener gives such an object no origin, and prunes it all the same.
+        None => directives::is_ignored_by_gardener(live, policy) && live.annotation(SYNC_ORIGIN).is_none(),
+    }
 }

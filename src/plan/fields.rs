@@ -248,3 +248,13 @@ impl Field {
         }
     }
 }
+
+pub fn parts(pointer: &str) -> impl Iterator<Item = String> {
+    pointer.split('/').skip(1).map(|part| part.replace("~1", "/").replace("~0", "~"))
+}
+
+/// Whether `path` is at or below `pointer`.
+pub fn covers(pointer: &str, path: &[&str]) -> bool {
+    let mut path = path.iter();
+    parts(pointer).all(|part| path.next().is_some_and(|actual| part == "*" || part == *actual))
+}

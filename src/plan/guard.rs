@@ -1,8 +1,8 @@
 //! The one guard that every deletion passes. Only it can make the value that deleting takes.
 
+use super::deployers::is_ours;
 use super::directives::{self, Directive};
-use super::hooks;
-use super::step::is_ours;
+use super::{hook, hooks};
 use crate::model::ledger::{Entry, HoldKind, Outlasting};
 use crate::model::owner::MOVING_TO;
 use crate::model::profile::Annotations;
@@ -127,7 +127,7 @@ pub fn permit_recreation(id: &ObjectId, live: &Meta, policy: &Policy) -> Result<
     let kept_by = directives::spelling(live, Directive::KeepOnPrune)
         .filter(|_| directives::spelling(live, Directive::KeepOnDelete).is_some());
     // A hook that does work cannot run again in place, and Helm replaces it whatever its resource policy.
-    let is_rerun = hooks::runs(id) && live.annotation(hooks::HELM_HOOK).is_some();
+    let is_rerun = hooks::runs(id) && live.annotation(hook::HELM_HOOK).is_some();
     match kept_by.filter(|key| {
         policy.profile.annotations == Annotations::Deployers && !(is_rerun && key.starts_with("helm.sh/"))
     }) {

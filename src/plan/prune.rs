@@ -3,7 +3,7 @@
 use super::cascade::{self, Dependant};
 use super::guard::{self, GuardDecision, Occasion, Permit};
 use super::residents::{self, Contents, Impact, OtherCandidates};
-use super::{generated, kinds, step};
+use super::{deployers, generated, kinds};
 use crate::model::ledger::{Entry, Hold, HoldKind, Ledger, Role, Settings};
 use crate::model::owner::MOVING_TO;
 use crate::model::{Action, ApiResource, Meta, ObjectId, ObjectReport, Owner, Policy, SyncError};
@@ -234,7 +234,7 @@ impl PruneContext<'_> {
         if self.desired_uids.contains(live.uid.as_str()) {
             return Some(GuardDecision::Foreign("it is now declared under another API group".into()));
         }
-        if self.declared.contains_key(id) && step::is_ours(live, self.policy) {
+        if self.declared.contains_key(id) && deployers::is_ours(live, self.policy) {
             return Some(GuardDecision::Release("its manifest asks to leave it alone".into()));
         }
         let ruling = guard::rule(id, &candidate.entry, live, self.occasion, self.policy);

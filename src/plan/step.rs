@@ -1,8 +1,7 @@
 //! What a pass does with one desired object: decided from what is live, and then from the server's dry run.
 
 use super::Desired;
-use super::deferral::Wait;
-use super::deployers;
+use super::deployers::{self, is_ours};
 use super::directives::{self, Directive};
 use crate::model::owner::{MOVING_TO, SYNC_ORIGIN};
 use crate::model::profile::Annotations;
@@ -152,14 +151,6 @@ impl Step {
     }
 }
 
-pub fn is_ours(live: &Meta, policy: &Policy) -> bool {
-    match live.annotation(policy.origin_key()) {
-        Some(origin) => origin == policy.origin(),
-        // Gardener gives such an object no origin, and prunes it all the same.
-        None => directives::is_ignored_by_gardener(live, policy) && live.annotation(SYNC_ORIGIN).is_none(),
-    }
-}
-
 /// How an object that exists may be treated.
 pub enum Ownership {
     /// Ask the server what an apply would change. The note names an owner that it is taken from.
@@ -223,4 +214,12 @@ pub fn after_refused_update(want: &Desired, live: &Meta, refusal: &ApiError, pol
         Err(why) => format!("espalier.dev/recreate cannot help, as {why}"),
     };
     Step::rejected(want.problem(Code::Rejected, format_args!("{refusal}; {advice}")))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// For its Namespace or CRD, which go first.
+    Foundation,
+    /// For the rest of its wave.
+    Turn,
 }

@@ -2,8 +2,8 @@
 
 use super::body::LAST_APPLIED;
 use super::directives::{self, Directive, Directives};
-use super::fields::{Field, FieldSet};
-use super::{Desired, adjust, deployers, overlay};
+use super::fields::{self, Field, FieldSet};
+use super::{Desired, deployers, overlay};
 use crate::model::live::Managed;
 use crate::model::owner::{FIELD_MANAGER, MOVING_TO};
 use crate::model::{Live, Meta, Policy};
@@ -135,7 +135,7 @@ impl Rules<'_> {
     }
 
     fn is_ignored(&self, path: &[&str]) -> bool {
-        self.desired.ignored.iter().any(|pointer| adjust::covers(pointer, path))
+        self.desired.ignored.iter().any(|pointer| fields::covers(pointer, path))
     }
 
     /// Whether the field stays with its other managers even when the manifest drops it.

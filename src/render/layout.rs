@@ -1,6 +1,5 @@
 //! Which files of a folder count. Flux, Argo CD and espalier each have rules of their own.
 
-use super::walk::{CHART_FILE, KUSTOMIZATION_FILES, is_manifest};
 use crate::api::sync::{Deployer, SourceSpec};
 use crate::model::Manifest;
 
@@ -68,4 +67,12 @@ impl Layout {
         let is_local = || manifest.value()["metadata"]["annotations"].get(LOCAL).is_some_and(|mark| mark != "false");
         self.is_flux() && manifest.json().contains(LOCAL) && is_local()
     }
+}
+
+pub const KUSTOMIZATION_FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+pub const CHART_FILE: &str = "Chart.yaml";
+
+pub fn is_manifest(name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, end)| ["yaml", "yml", "json"].iter().any(|e| end.eq_ignore_ascii_case(e)))
 }

@@ -2,7 +2,9 @@
 
 mod cache;
 mod ciphertext;
+mod context;
 mod copy;
+mod errors;
 mod glob;
 mod helm;
 mod ignored;
@@ -10,6 +12,7 @@ mod kustomize;
 mod layout;
 mod objects;
 mod options;
+mod part;
 mod paths;
 mod plain;
 mod program;
@@ -25,31 +28,18 @@ mod walk;
 mod yaml;
 
 pub use cache::Cache;
+pub use errors::RenderError;
 pub use layout::Layout;
 pub use options::{ChartCluster, Charts, Gateway, Options, Values, Variable};
 
-use crate::model::chart::RenderedChart;
 use crate::model::tree::Tree;
 use crate::model::{ChartPart, Code, Digest, Manifest, Position, Rendered, SyncError};
+use context::RenderContext;
+use errors::{MAX_PROBLEMS, at_most, failure, lines_of};
+use part::Part;
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::Instant;
-
-/// Problems, and warnings of one kind, that are reported in full.
-const MAX_PROBLEMS: usize = 20;
-
-#[derive(Debug)]
-pub enum RenderError {
-    Problems(Vec<SyncError>),
-    /// There is a chart, so the call must be repeated with `Options::charts`.
-    NeedsCharts,
-}
-
-impl From<SyncError> for RenderError {
-    fn from(problem: SyncError) -> Self {
-        Self::Problems(vec![problem])
-    }
-}
 
 /// Every document that is not null, with lists left whole and nothing required of it.
 pub fn read_documents(file: &str, bytes: &[u8]) -> Result<Vec<(Position, Value)>, SyncError> {
@@ -96,76 +86,6 @@ pub fn render(
     Ok(rendered)
 }
 
-/// One call of `render`.
-struct RenderContext<'a> {
-    tree: &'a dyn Tree,
-    /// The real folder that the Sync's path names.
-    folder: &'a str,
-    options: &'a Options,
-    /// The digest of `options`.
-    settings: Digest,
-    cache: &'a Cache,
-    deadline: Instant,
-}
-
-impl RenderContext<'_> {
-    /// The part for the input whose digest is `input`, with variables filled in. It is rendered only if it is new.
-    fn part(&self, input: Digest, render: impl FnOnce() -> Result<Part, SyncError>) -> Result<Arc<Part>, SyncError> {
-        self.part_if(input, |_| true, render)
-    }
-
-    /// Like `part`, but what is remembered serves only if it `stands`.
-    fn part_if(
-        &self,
-        input: Digest,
-        stands: impl FnOnce(&Part) -> bool,
-        render: impl FnOnce() -> Result<Part, SyncError>,
-    ) -> Result<Arc<Part>, SyncError> {
-        self.cache.get_or_render(Digest::of([input, self.settings]), stands, || {
-            let mut part = render()?;
-            if let Some(variables) = &self.options.variables {
-                part.unsubstituted = Some(part.basis());
-                substitute::apply(&mut part, variables, self.options.layout)?;
-            }
-            Ok(part)
-        })
-    }
-
-    fn check_deadline(&self, path: &str) -> Result<(), SyncError> {
-        if Instant::now() < self.deadline {
-            return Ok(());
-        }
-        Err(SyncError::new(Code::Timeout, format!("timed out while reading {}", paths::shown(path))))
-    }
-}
-
-/// What one file, kustomization or chart declares.
-#[derive(Default)]
-struct Part {
-    manifests: Vec<Manifest>,
-    skipped: Vec<Position>,
-    warnings: Vec<String>,
-    /// Secret values that went into it.
-    secrets: Vec<String>,
-    /// Bytes copied for YAML anchors and aliases.
-    copied: u64,
-    /// Bytes added by variables.
-    substituted: u64,
-    /// Set if it depends on something remote, which can change without a commit.
-    expires: Option<Instant>,
-    chart: Option<RenderedChart>,
-    /// Its `basis`, taken before the variables were filled in.
-    unsubstituted: Option<Digest>,
-}
-
-impl Part {
-    /// See `Rendered::basis`.
-    fn basis(&self) -> Digest {
-        let known = self.unsubstituted.or(self.chart.as_ref().map(|chart| chart.basis));
-        known.unwrap_or_else(|| Digest::of(self.manifests.iter().map(Manifest::json)))
-    }
-}
-
 fn assemble(parts: &[Arc<Part>]) -> Rendered {
     let mut all = Rendered::default();
     all.manifests.reserve_exact(parts.iter().map(|part| part.manifests.len()).sum());
@@ -185,19 +105,4 @@ fn assemble(parts: &[Arc<Part>]) -> Rendered {
     all.warnings = at_most(skipped, "documents were skipped");
     all.warnings.extend(at_most(parts.iter().flat_map(|part| part.warnings.iter().cloned()), "warnings are not shown"));
     all
-}
-
-fn at_most(mut warnings: impl Iterator<Item = String>, rest: &str) -> Vec<String> {
-    let mut shown: Vec<_> = warnings.by_ref().take(5 * MAX_PROBLEMS).collect();
-    shown.extend(Some(warnings.count()).filter(|more| *more > 0).map(|more| format!("{more} more {rest}")));
-    shown
-}
-
-fn lines_of(file: &str) -> impl Fn(u32) -> Position + use<> {
-    let file: Arc<str> = file.into();
-    move |line| Position { file: file.clone(), line }
-}
-
-fn failure(message: impl Into<String>) -> SyncError {
-    SyncError::new(Code::Render, message)
 }

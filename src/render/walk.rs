@@ -1,14 +1,12 @@
 //! Finds what there is to render under a path: manifest files, kustomizations and charts.
 
 use super::ignored::{self, Ignored};
+use super::layout::{CHART_FILE, KUSTOMIZATION_FILES};
 use super::paths::{self, Real};
 use super::{RenderContext, failure};
 use crate::model::tree::Node;
 use crate::model::{SyncError, limits};
 use std::collections::HashSet;
-
-pub const KUSTOMIZATION_FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-pub const CHART_FILE: &str = "Chart.yaml";
 
 /// Something that is rendered on its own, by its real path.
 #[derive(PartialEq, Eq, Hash, Clone)]
@@ -53,10 +51,6 @@ fn built_by(name: &str, folder: &str) -> Option<Unit> {
         CHART_FILE => Some(Unit::Chart(folder.into())),
         _ => KUSTOMIZATION_FILES.contains(&name).then(|| Unit::Kustomization(folder.into())),
     }
-}
-
-pub fn is_manifest(name: &str) -> bool {
-    name.rsplit_once('.').is_some_and(|(_, end)| ["yaml", "yml", "json"].iter().any(|e| end.eq_ignore_ascii_case(e)))
 }
 
 /// The folders that `.gitmodules` names.

@@ -6,8 +6,8 @@ use crate::engine::{Artifact, ManifestSource as _};
 use crate::health::HealthChecker;
 use crate::model::chart::{ChartHistory, Purpose};
 use crate::model::{Code, Outcome, Policy, Rendered, SyncError, SyncReport};
-use crate::plan::desired::{self, Context};
 use crate::plan::offline;
+use crate::plan::prepare::{self, Context};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -48,8 +48,8 @@ impl SyncResolver {
         let masked = |problems: Vec<SyncError>| -> Vec<_> {
             problems.iter().map(|problem| SyncError::new(problem.code, redactor.mask(&problem.message))).collect()
         };
-        let old = desired::prepare(&before, &context).map_err(|problems| in_revision(against, masked(problems)))?;
-        let new = desired::prepare(&after, &context).map_err(masked)?;
+        let old = prepare::prepare(&before, &context).map_err(|problems| in_revision(against, masked(problems)))?;
+        let new = prepare::prepare(&after, &context).map_err(masked)?;
         (report.objects, report.warnings) = (offline::compare(&old, &new, &policy, &redactor), after.warnings);
         Ok(())
     }

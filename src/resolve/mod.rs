@@ -4,73 +4,35 @@ mod candidate;
 mod charts;
 mod compare;
 pub mod config;
+mod config_file;
 mod declared;
 mod peers;
 mod references;
+mod resolver;
 mod roster;
 mod siblings;
 mod source;
 
 pub use references::references;
+pub use resolver::{ScopedSync, SyncResolver};
 pub use roster::ConfigReader;
 
 use crate::api::sync::Sync;
 use crate::cluster::ledger::Store;
 use crate::cluster::{Access, Cluster, Target, locked};
-use crate::engine::{ManifestSource as _, ObjectCache, SyncContext};
+use crate::engine::{ManifestSource as _, SyncContext};
 use crate::model::chart::ChartHistory;
 use crate::model::{ApiResource, Code, Owner, Policy, Rendered, Revision, SyncError};
-use crate::network::Reach;
-use crate::source::{Sources, Tenant};
+use crate::source::Sources;
 use charts::Reader;
+use resolver::Shared;
 use source::SyncSource;
-use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
-use tokio::sync::OnceCell;
 
 /// Past this many, connections for kubeconfigs that have since been rotated are dropped.
 const MAX_CLUSTERS: usize = 256;
-
-/// One for the process; cheap to clone. It connects to a cluster only when one is needed.
-#[derive(Clone)]
-pub struct SyncResolver(Arc<Shared>);
-
-struct Shared {
-    access: Access,
-    sources: Sources,
-    agent: Arc<str>,
-    agent_namespace: Option<String>,
-    clusters: Mutex<HashMap<Target, Arc<OnceCell<Cluster>>>>,
-    roster: Mutex<roster::Roster>,
-    /// So that asking what a sibling declares does not render it again.
-    caches: Mutex<HashMap<Owner, Weak<ObjectCache>>>,
-}
-
-/// Who a Sync belongs to, and what is remembered of it.
-#[derive(Clone)]
-pub struct ScopedSync {
-    pub sync: Arc<Sync>,
-    /// Present for a Sync outside the agent's namespace: the tenant rules apply.
-    pub tenant: Option<Tenant>,
-    pub cache: Arc<ObjectCache>,
-}
-
-impl ScopedSync {
-    /// Where the agent may connect on the Sync's behalf.
-    pub fn reach(&self) -> Reach {
-        Tenant::reach_of(self.tenant.as_ref())
-    }
-
-    /// The ServiceAccount that the Sync acts as.
-    fn account(&self) -> Option<String> {
-        // A tenant's own kubeconfig gives it nothing of the agent's, so it needs no account to confine it.
-        let has_kubeconfig = self.sync.spec.cluster.as_ref().is_some_and(|cluster| cluster.secret_ref.is_some());
-        let confines = self.tenant.is_some() && !has_kubeconfig;
-        self.sync.spec.service_account_name.clone().or(confines.then(|| "default".into()))
-    }
-}
 
 impl SyncResolver {
     /// `agent_namespace` is given by an agent that runs in the cluster.

@@ -1,18 +1,14 @@
 //! Every Sync that this agent knows of, served by it or not, so that an object can move between them.
 
-use super::SyncResolver;
-use super::source::SyncSource;
-use crate::api::sync::{SourceSpec, Sync};
-use crate::cluster::locked;
+use crate::api::sync::Sync;
 use crate::model::tree::Tree;
-use crate::model::{Code, Owner, SyncError};
-use crate::source::{Request, Source, Tenant};
+use crate::model::{Owner, SyncError};
+use crate::source::Tenant;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 
-type Syncs = Result<Vec<Arc<Sync>>, Vec<SyncError>>;
+pub type Syncs = Result<Vec<Arc<Sync>>, Vec<SyncError>>;
 type Tenancy = dyn Fn(&str) -> Option<Tenant> + Send + std::marker::Sync;
 
 /// Reads the config as the front end does, with its flags applied.
@@ -23,11 +19,11 @@ pub trait ConfigReader: Send + std::marker::Sync {
 
 #[derive(Clone, Default)]
 pub struct Roster {
-    configured: Vec<Arc<Sync>>,
+    pub(super) configured: Vec<Arc<Sync>>,
     pub config: Option<ConfigFile>,
-    resources: Vec<(Arc<Sync>, Option<Owner>)>,
+    pub(super) resources: Vec<(Arc<Sync>, Option<Owner>)>,
     /// Present if the agent serves Sync resources.
-    tenancy: Option<Arc<Tenancy>>,
+    pub(super) tenancy: Option<Arc<Tenancy>>,
 }
 
 /// A Sync that is in force.
@@ -68,79 +64,6 @@ impl Roster {
 /// The file or folder that `--config` names.
 #[derive(Clone)]
 pub struct ConfigFile {
-    path: PathBuf,
-    reader: Arc<dyn ConfigReader>,
-}
-
-/// The Git checkout that holds the config.
-pub struct ConfigCheckout {
-    folder: Source,
-    /// The config's path from the top of the repository.
-    inside: String,
-}
-
-impl ConfigFile {
-    pub async fn on_disk(&self) -> Syncs {
-        self.read(None).await
-    }
-
-    /// Absent unless the config is in a checkout of `repository`.
-    pub fn checkout_of(&self, resolver: &SyncResolver, repository: &str) -> Option<ConfigCheckout> {
-        let path = self.path.canonicalize().ok()?;
-        let (dir, name) = if path.is_dir() { (&*path, "") } else { (path.parent()?, path.file_name()?.to_str()?) };
-        let spec = SourceSpec { dir: Some(dir.to_owned()), ..SourceSpec::default() };
-        let folder = resolver.0.sources.open(Request { spec, credentials: None, signers: None, tenant: None }).ok()?;
-        let location = Some(folder.location()).filter(|location| location.repository == repository)?;
-        let inside = format!("{}/{name}", location.path).trim_matches('/').to_owned();
-        Some(ConfigCheckout { folder, inside })
-    }
-
-    /// The config at `revision` of `manifests`, if `checkout` has yet to be updated to that commit.
-    pub async fn upcoming(
-        &self,
-        checkout: ConfigCheckout,
-        manifests: &SyncSource,
-        revision: &str,
-        deadline: Instant,
-    ) -> Syncs {
-        let local = checkout.folder.head(Instant::now(), deadline).await?.revision;
-        let theirs = manifests.checkout(revision, deadline).await?;
-        if local.commit == theirs.revision.commit || checkout.folder.is_older(&theirs.revision, &local).await {
-            return Ok(Vec::new());
-        }
-        self.read(Some((theirs.tree, checkout.inside))).await
-    }
-
-    async fn read(&self, committed: Option<(Arc<dyn Tree>, String)>) -> Syncs {
-        let Self { path, reader } = self.clone();
-        let read = move || reader.read(&path, committed.as_ref().map(|(tree, inside)| (&**tree, inside.as_str())));
-        let stopped = |_| SyncError::new(Code::Config, "reading the config stopped without a result");
-        tokio::task::spawn_blocking(read).await.map_err(stopped)?
-    }
-}
-
-impl SyncResolver {
-    /// The Syncs of the config or the flags.
-    pub fn set_roster(&self, syncs: Vec<Arc<Sync>>) {
-        self.edit_roster(|roster| roster.configured = syncs);
-    }
-
-    pub fn set_config_reader(&self, path: PathBuf, reader: Arc<dyn ConfigReader>) {
-        self.edit_roster(|roster| roster.config = Some(ConfigFile { path, reader }));
-    }
-
-    /// The cluster's Sync resources, each with the Sync that has delivered it.
-    pub fn set_sync_resources(&self, resources: Vec<(Arc<Sync>, Option<Owner>)>) {
-        self.edit_roster(|roster| roster.resources = resources);
-    }
-
-    /// `tenancy` tells, by its namespace, whether a Sync resource is a tenant's.
-    pub fn set_tenancy(&self, tenancy: impl Fn(&str) -> Option<Tenant> + Send + std::marker::Sync + 'static) {
-        self.edit_roster(|roster| roster.tenancy = Some(Arc::new(tenancy)));
-    }
-
-    fn edit_roster(&self, edit: impl FnOnce(&mut Roster)) {
-        edit(&mut locked(&self.0.roster));
-        locked(&self.0.caches).retain(|_, cache| cache.strong_count() > 0);
-    }
+    pub(super) path: PathBuf,
+    pub(super) reader: Arc<dyn ConfigReader>,
 }

@@ -5,19 +5,18 @@ use super::charts::Reader;
 use super::declared::{Declared, Delivered};
 use super::roster::{Known, Roster};
 use super::source::SyncSource;
-use super::{ScopedSync, SyncResolver};
+use super::{ScopedSync, SyncResolver, config};
 use crate::api::sync::{Mode, Sync};
 use crate::cluster::ledger::Store;
 use crate::cluster::{Cluster, Target, locked};
-use crate::engine::context::Siblings;
-use crate::engine::moves::{Family, Member, SpecState};
-use crate::engine::run::{OperationContext, all};
+use crate::engine::context::{Asker, Siblings};
+use crate::engine::family::{Family, Member, SpecState};
+use crate::engine::run::all;
 use crate::engine::{Artifact, ManifestSource as _, SyncContext, first_of};
 use crate::model::chart::Purpose;
 use crate::model::ledger::{Entries, LedgerRoot};
 use crate::model::{Code, Owner, Policy, Rendered, Revision, SyncError};
-use crate::plan::desired::{self, Context};
-use crate::resolve::config;
+use crate::plan::prepare::{self, Context};
 use crate::source::repository_key;
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
@@ -58,14 +57,14 @@ impl Siblings for Search {
         self.peer_at(root, revision, deadline).boxed()
     }
 
-    fn family<'a>(&'a self, run: &'a OperationContext<'a>, deadline: Instant) -> BoxFuture<'a, Family> {
+    fn family<'a>(&'a self, run: Asker<'a>, deadline: Instant) -> BoxFuture<'a, Family> {
         async move {
             let roster = locked(&self.resolver.0.roster).clone();
             let repository = Repository {
                 key: self.scoped.sync.spec.source.repo.as_deref().map(repository_key),
                 upstream: run.ctx.manifests.location().map(|location| location.repository),
             };
-            let config = self.read_config(&roster, &repository, &run.revision, deadline).await;
+            let config = self.read_config(&roster, &repository, run.revision, deadline).await;
             let known = roster.known(config.on_disk);
             let own = Candidate::in_force(&self.scoped.sync, &self.scoped.tenant);
             let walk = Walk { search: self, run, deadline, roster, repository, known, own };
@@ -121,7 +120,7 @@ enum Reading {
 
 struct Walk<'a> {
     search: &'a Search,
-    run: &'a OperationContext<'a>,
+    run: Asker<'a>,
     deadline: Instant,
     roster: Roster,
     repository: Repository,
@@ -254,8 +253,8 @@ impl Walk<'_> {
             rendered => rendered?,
         };
         let (policy, entries) = (&Policy::of_sync(&candidate.sync), &Entries::new());
-        let context = Context { policy, catalog: &self.run.catalog, entries, judge: &self.run.judge };
-        Ok(Declared::of(&desired::prepare(&rendered, &context).map_err(first_of)?.objects))
+        let context = Context { policy, catalog: self.run.catalog, entries, judge: self.run.judge };
+        Ok(Declared::of(&prepare::prepare(&rendered, &context).map_err(first_of)?.objects))
     }
 
     async fn render(&self, candidate: &Candidate) -> Result<Rendered, SyncError> {
@@ -281,7 +280,7 @@ impl Walk<'_> {
         };
         let manifests = SyncSource::new(resolver, &scoped, Some(reader.clone()));
         let artifact = if is_in_step && !self.run.revision.is_empty() {
-            manifests.at(&self.run.revision, self.deadline)
+            manifests.at(self.run.revision, self.deadline)
         } else {
             manifests.head(Instant::now(), self.deadline)
         };

@@ -1,8 +1,8 @@
 //! On whose behalf a repository is read, and what that allows.
 
 use super::address::{Address, Endpoint};
+use super::errors::invalid;
 use super::failure;
-use super::spec::invalid;
 use crate::model::{Digest, SecretData, SyncError};
 use crate::network::Reach;
 

@@ -1,11 +1,10 @@
 //! Where a repository is, with any credential split off as the URL is read.
 
-use super::folder::absolute;
-use super::spec::invalid;
+use super::errors::invalid;
 use crate::model::{Digest, SyncError};
 use percent_encoding::percent_decode_str;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 #[derive(Clone)]
 pub enum Address {
@@ -243,6 +242,25 @@ impl fmt::Display for Address {
             Self::Remote(endpoint) => endpoint.fmt(f),
         }
     }
+}
+
+pub fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
+}
+
+/// An absolute path with no `.` or `..` parts.
+pub fn absolute(path: &Path) -> PathBuf {
+    let mut whole = PathBuf::new();
+    for part in std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).components() {
+        if part == Component::ParentDir {
+            // After a link, `..` is the parent of its target.
+            whole = whole.canonicalize().unwrap_or(whole);
+            whole.pop();
+        } else {
+            whole.push(part);
+        }
+    }
+    whole
 }
 
 #[cfg(test)]

@@ -1,9 +1,8 @@
 //! A folder as a source: what to call its present state, and which repository it is a checkout of.
 
-use super::address::Address;
-use super::budget;
+use super::address::{Address, absolute};
 use super::objects::revision_of;
-use super::{failure, join};
+use super::{budget, failure, join};
 use crate::model::{Digest, Location, Revision, SyncError};
 use crate::network::Deadline;
 use git2::{Oid, Repository, StatusOptions};
@@ -12,7 +11,7 @@ use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -251,19 +250,4 @@ pub fn upstream(repository: &Repository) -> Option<Address> {
 /// Whether a revision's id names the state of working files, which no commit has.
 pub fn is_working_state(id: &str) -> bool {
     id.starts_with("dir:") || id.split_once('+').is_some_and(|(commit, _)| commit.len() >= 40)
-}
-
-/// An absolute path with no `.` or `..` parts.
-pub fn absolute(path: &Path) -> PathBuf {
-    let mut whole = PathBuf::new();
-    for part in std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).components() {
-        if part == Component::ParentDir {
-            // After a link, `..` is the parent of its target.
-            whole = whole.canonicalize().unwrap_or(whole);
-            whole.pop();
-        } else {
-            whole.push(part);
-        }
-    }
-    whole
 }

@@ -6,6 +6,7 @@ mod bases;
 mod budget;
 mod cache;
 mod commit_tree;
+mod errors;
 mod fetch;
 mod folder;
 mod folder_tree;
@@ -18,9 +19,11 @@ mod origin;
 mod pack;
 mod pattern;
 mod range;
+mod registry;
 mod repack;
 mod selector;
 mod signature;
+mod sources;
 mod spec;
 mod submodule;
 #[cfg(test)]
@@ -32,6 +35,7 @@ pub use address::{github_api, repository_key, web_address};
 pub use keys::read_keys;
 pub use libgit2::initialize;
 pub use range::is_range;
+pub use sources::Sources;
 pub use spec::validate;
 
 use crate::api::sync::SourceSpec;
@@ -40,24 +44,17 @@ use crate::model::tree::Tree;
 use crate::model::{Code, Digest, Location, Revision, SecretData, SyncError};
 use crate::network::one_line;
 use access::Access;
-use address::Address;
+use address::{Address, join};
 use commit_tree::CommitTree;
+use errors::{failure, too_large};
 use folder::Folder;
 use folder_tree::FolderTree;
 use origin::{Origin, Question};
+use registry::{Registry, locked};
 use selector::Selector;
-use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
-
-/// What the Syncs of one process share: the cache, and the last answer of each repository and folder.
-#[derive(Clone)]
-pub struct Sources {
-    cache_dir: PathBuf,
-    origins: Registry<Origin>,
-    folders: Registry<Folder>,
-}
+use std::sync::Arc;
+use std::time::Instant;
 
 pub struct Request {
     pub spec: SourceSpec,
@@ -101,7 +98,7 @@ impl Sources {
         let kind = if let Some(dir) = &spec.dir {
             let address = Address::Local(dir.clone());
             Access::new(&address, None, tenant).admit(&address)?;
-            let root = folder::absolute(dir);
+            let root = address::absolute(dir);
             let key = Digest::of([root.as_os_str().as_encoded_bytes()]);
             Kind::Folder(self.folders.get(key, || Folder::new(root)))
         } else {
@@ -200,51 +197,4 @@ impl Source {
         let tree = CommitTree::new(self.sources.clone(), origin, &commit, root, deadline);
         Checkout { revision: commit.revision, tree: Arc::new(tree), path: self.path.clone() }
     }
-}
-
-/// Shared values by key. Those that nobody has asked for lately are forgotten, as after a rotation of credentials.
-struct Registry<T>(Arc<Mutex<HashMap<Digest, Entry<T>>>>);
-
-type Entry<T> = (Instant, Arc<T>);
-
-impl<T> Registry<T> {
-    fn get(&self, key: Digest, create: impl FnOnce() -> T) -> Arc<T> {
-        let mut entries = locked(&self.0);
-        if !entries.contains_key(&key) {
-            entries.retain(|_, (used, value)| used.elapsed() < Duration::from_hours(1) || Arc::strong_count(value) > 1);
-        }
-        let (used, value) = entries.entry(key).or_insert_with(|| (Instant::now(), Arc::new(create())));
-        *used = Instant::now();
-        value.clone()
-    }
-}
-
-impl<T> Default for Registry<T> {
-    fn default() -> Self {
-        Self(Arc::default())
-    }
-}
-
-impl<T> Clone for Registry<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-/// Every lock here guards something that can be looked up again, so a panic elsewhere does not spoil it.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn failure(message: impl Into<String>) -> SyncError {
-    SyncError::new(Code::Source, message)
-}
-
-fn too_large(path: &str, size: u64, limit: u64) -> SyncError {
-    let [size, limit] = [size, limit].map(indicatif::HumanBytes);
-    SyncError::new(Code::Limit, format!("{path} is {size}, past the file size limit of {limit}"))
-}
-
-fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
 }

@@ -149,7 +149,7 @@ pub fn revision_of(commit: &git2::Commit) -> Revision {
 pub fn reason(error: &Error) -> String {
     let message = error.message();
     if message.contains("object format") || message.contains("objectformat") {
-        super::transport::SHA_256.to_owned()
+        super::errors::SHA_256.to_owned()
     } else if message.contains("refstorage") {
         "it keeps its refs as a reftable, which espalier cannot read; run `git refs migrate --ref-format=files`".into()
     } else {

@@ -1,7 +1,7 @@
 //! Which commit a Sync asks for, and what that means among a repository's refs.
 
+use super::errors::invalid;
 use super::range::Range;
-use super::spec::invalid;
 use crate::api::sync::{Deployer, SourceSpec};
 use crate::model::SyncError;
 use crate::model::problem::first_few;

@@ -1,9 +1,10 @@
 //! Checks a Sync's `source` before anything is read.
 
 use super::address::Address;
+use super::errors::invalid;
 use super::selector::Selector;
 use crate::api::sync::SourceSpec;
-use crate::model::{Code, SyncError};
+use crate::model::SyncError;
 
 pub fn validate(spec: &SourceSpec) -> Result<(), SyncError> {
     match (&spec.repo, &spec.dir) {
@@ -41,10 +42,6 @@ pub fn path(spec: &SourceSpec) -> Result<String, SyncError> {
         }
     }
     Ok(parts.join("/"))
-}
-
-pub fn invalid(message: impl Into<String>) -> SyncError {
-    SyncError::new(Code::Config, message)
 }
 
 #[cfg(test)]

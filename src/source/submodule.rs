@@ -1,9 +1,9 @@
 //! Where a submodule's repository is.
 
 use super::access::Access;
-use super::address::{Address, Endpoint};
+use super::address::{Address, Endpoint, absolute};
 use super::failure;
-use super::folder::{absolute, upstream};
+use super::folder::upstream;
 use super::objects::Objects;
 use super::origin::Origin;
 use crate::model::SyncError;

@@ -1,12 +1,12 @@
 //! Signs that an object reaches the cluster in another form than its file has, so that the file alone would mislead.
 
-use super::settings::{Found, Settings};
+use super::settings::{Found, Note, Settings};
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 /// Blocks the object of `settings` for each such sign among `all`.
-pub fn check(settings: &mut Settings, all: &[Found]) {
+fn check(settings: &mut Settings, all: &[Found]) {
     let found = settings.found;
     if !found.body["metadata"]["deletionTimestamp"].is_null() {
         settings.block("", "it is being deleted");
@@ -99,4 +99,10 @@ fn normal(path: &Path) -> PathBuf {
         }
     }
     normal
+}
+
+/// The notes on `settings`, with those on what the other objects in `all` change about it.
+pub fn finish(mut settings: Settings<'_>, all: &[Found]) -> Vec<Note> {
+    check(&mut settings, all);
+    settings.finish()
 }

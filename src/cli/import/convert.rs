@@ -1,32 +1,11 @@
 //! From the objects that were found to Syncs, and to notes on everything else.
 
-use super::settings::{Found, Note, Settings};
+use super::converted::{Choices, Converted};
+use super::settings::{Found, Note};
 use super::{argo, flux};
-use crate::api::sync::{API_VERSION, KeysRef, Mode, NameRef, Sync, SyncSpec};
+use crate::api::sync::{Mode, Sync};
 use crate::resolve::config;
-use serde_json::{Value, json};
 use std::collections::BTreeMap;
-
-#[derive(Default)]
-pub struct Choices {
-    pub adopt: bool,
-    /// For Kustomizations whose GitRepository was not found.
-    pub repo: Option<String>,
-    pub reference: Option<String>,
-}
-
-pub struct Converted<'a> {
-    pub from: &'a Found,
-    pub spec: SyncSpec,
-    pub notes: Vec<Note>,
-}
-
-impl Converted<'_> {
-    pub fn document(&self) -> Value {
-        let metadata = json!({"name": self.from.id.name, "namespace": self.from.id.namespace});
-        json!({"apiVersion": API_VERSION, "kind": "Sync", "metadata": metadata, "spec": self.spec})
-    }
-}
 
 #[derive(Default)]
 pub struct Import<'a> {
@@ -95,28 +74,4 @@ fn advice(kind: &str) -> &'static str {
         "Receiver" => "take push webhooks with --webhook-listen",
         _ => "espalier has no counterpart, so keep its controller running if it is still needed",
     }
-}
-
-/// The URL at `path`, without a password or token that was written into it.
-pub fn public_url(settings: &mut Settings, path: &str) -> Result<String, String> {
-    let url = settings.text(path).ok_or_else(|| format!("{} has no spec.{path}", settings.found.id))?;
-    Ok(without_login(url, settings, path))
-}
-
-pub fn without_login(url: &str, settings: &mut Settings, path: &str) -> String {
-    match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?))) {
-        Some((scheme, (login, rest))) if scheme != "file" && (scheme != "ssh" || login.contains(':')) => {
-            settings.remark(path, "the user and password in the URL are left out; supply them as credentials");
-            format!("{scheme}://{rest}")
-        }
-        _ => url.into(),
-    }
-}
-
-pub fn name_ref(name: &str) -> NameRef {
-    NameRef { name: name.into() }
-}
-
-pub fn in_secret(name: &str) -> KeysRef {
-    KeysRef { dir: None, secret_ref: Some(name_ref(name)) }
 }

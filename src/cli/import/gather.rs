@@ -1,7 +1,7 @@
 //! Finds the objects of Flux and Argo CD, in files or in a cluster.
 
 use super::settings::{Found, Note};
-use crate::cli::exit::{failed, usage};
+use crate::cli::errors::{failed, usage};
 use crate::cli::{Context, input};
 use crate::cluster::Query;
 use crate::model::live::Live;

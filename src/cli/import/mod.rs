@@ -3,18 +3,20 @@
 mod alterations;
 mod argo;
 mod convert;
+mod converted;
 mod flux;
 mod gather;
 mod settings;
 #[cfg(test)]
 mod tests;
 
-use super::exit::failed;
+use super::errors::failed;
 use super::terminal::{print, print_json, safe};
 use super::view::counted;
 use super::{Context, Exit, Failure, Format, logging};
 use crate::model::yaml::to_yaml;
-use convert::{Choices, Converted, Import};
+use convert::Import;
+use converted::{Choices, Converted};
 use serde_json::json;
 use settings::Note;
 use std::io::IsTerminal as _;

@@ -1,6 +1,5 @@
 //! The settings of one object, crossed off as they are carried over, so that none can be dropped in silence.
 
-use super::alterations;
 use crate::model::id::split_api_version;
 use crate::model::{ObjectId, Position};
 use serde::Serialize;
@@ -162,8 +161,7 @@ impl<'a> Settings<'a> {
     }
 
     /// The notes so far, and one for each setting that nothing has read.
-    pub fn finish(mut self, all: &[Found]) -> Vec<Note> {
-        alterations::check(&mut self, all);
+    pub fn finish(mut self) -> Vec<Note> {
         let mut left = Vec::new();
         for (name, rest) in self.rest.as_object().into_iter().flatten() {
             leftovers(name.clone(), rest, &self.found.body["spec"][name], &mut left);

@@ -1,4 +1,5 @@
-use super::convert::{Choices, convert};
+use super::convert::convert;
+use super::converted::Choices;
 use super::gather::objects;
 use serde_json::Value;
 

@@ -4,7 +4,8 @@ mod detail;
 mod reading;
 mod table;
 
-use super::recorded::{Named, Recorded};
+use super::named::Named;
+use super::recorded::Recorded;
 use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format, logging};
 use crate::model::{Owner, Report, SyncError, SyncReport};

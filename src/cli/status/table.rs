@@ -1,7 +1,7 @@
 //! A line for each Sync.
 
 use super::reading::Reading;
-use crate::cli::recorded::Named;
+use crate::cli::named::Named;
 use crate::cli::terminal::safe;
 use crate::cli::view::{self, Table, health_style, outcome_style, short_id};
 use crate::model::ledger::LedgerRoot;

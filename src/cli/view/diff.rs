@@ -1,7 +1,8 @@
 //! A plan as a unified diff.
 
+use super::hunks::hunks;
 use super::{action_style, short_id, tally};
-use crate::cli::terminal::{safe, safe_lines};
+use crate::cli::terminal::safe;
 use crate::model::{Action, ObjectReport, Outcome, SyncReport};
 use console::Style;
 
@@ -31,20 +32,6 @@ fn object(object: &ObjectReport) -> String {
     text += &format!("{}\n", bold.apply_to(format!("--- {}", side('a', object.action == Action::Create))));
     text += &format!("{}\n", bold.apply_to(format!("+++ {}", side('b', object.action == Action::Prune))));
     text + &hunks(&object.diff) + "\n"
-}
-
-/// Coloured, on a terminal that wants it.
-pub fn hunks(diff: &str) -> String {
-    let coloured = |line: &str| {
-        let style = match line.chars().next() {
-            Some('+') => Style::new().green(),
-            Some('-') => Style::new().red(),
-            Some('@') => Style::new().cyan(),
-            _ => Style::new(),
-        };
-        format!("{}\n", style.apply_to(line))
-    };
-    safe_lines(diff).lines().map(coloured).collect()
 }
 
 /// Such as `2 to create, 40 unchanged`.

@@ -1,6 +1,7 @@
 //! A report in words.
 
 pub mod diff;
+pub mod hunks;
 mod layout;
 pub mod markdown;
 mod pass;

@@ -73,7 +73,7 @@ pub fn object_lines(sync: &SyncReport) -> String {
         if !object.message.is_empty() && !is_told {
             line += &format!(": {}", safe(&object.message));
         }
-        line + "\n" + &super::diff::hunks(&object.diff)
+        line + "\n" + &super::hunks::hunks(&object.diff)
     };
     sync.objects.iter().filter(|object| object.action != Action::Unchanged).map(line).collect()
 }

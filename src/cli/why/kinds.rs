@@ -1,6 +1,6 @@
 //! Kinds as people name them to kubectl.
 
-use crate::cli::exit::usage;
+use crate::cli::errors::usage;
 use crate::model::problem::first_few;
 use crate::model::{ApiResource, Discovery, SyncError};
 use std::sync::Arc;

@@ -3,8 +3,8 @@
 mod kinds;
 mod trace;
 
-use super::exit::usage;
-use super::recorded::Named;
+use super::errors::usage;
+use super::named::Named;
 use super::terminal::{print, print_json, safe};
 use super::view::{self, Facts};
 use super::{Context, Exit, Failure, Format};

@@ -1,8 +1,9 @@
 //! The front door of one generation of a ManagedResource, and the task that turns its news into status.
 
-use super::checks::{Checks, Suspects, warnings_about};
+use super::checks::{Checks, warnings_about};
 use super::source::{Content, Fixed, Secrets};
 use super::status::{Ending, Inventory, Situation};
+use super::suspects::Suspects;
 use super::{Setting, show};
 use crate::api::managed_resource::{ManagedResourceSpec, ManagedResourceStatus};
 use crate::api::status::{ObjectReference, State};

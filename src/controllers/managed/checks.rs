@@ -2,6 +2,7 @@
 
 use super::pods::{Following, Labels, PodWatches};
 use super::status::{Findings, sort_key};
+use super::suspects::Suspects;
 use crate::api::status::ObjectReference;
 use crate::cluster::{Cluster, Query, locked};
 use crate::health::gardener;
@@ -10,22 +11,7 @@ use crate::model::{ApiErrorKind, ApiResource, Live, ObjectId, Partial, SyncError
 use futures::{StreamExt as _, stream};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
-use tokio::sync::Notify;
-
-/// Objects to look at again, each with whether it was seen to go.
-#[derive(Default)]
-pub struct Suspects {
-    objects: Mutex<BTreeMap<ObjectId, bool>>,
-    pub added: Notify,
-}
-
-impl Suspects {
-    pub fn add(&self, id: &ObjectId, is_gone: bool) {
-        *locked(&self.objects).entry(id.clone()).or_default() |= is_gone;
-        self.added.notify_one();
-    }
-}
+use std::sync::Arc;
 
 #[derive(Default)]
 struct Examined {

@@ -4,23 +4,26 @@ mod adapter;
 mod bundle;
 mod checks;
 mod pods;
+mod setting;
 mod source;
 mod status;
+mod suspects;
 
 use super::dispatch::Controller;
 use super::subject::{Pause, ResourceHandle, spec_of};
 use super::sweep;
-use crate::api::managed_resource::{Class, ClassAction, ManagedResourceSpec, ManagedResourceStatus, OPERATION};
+use crate::api::managed_resource::{Class, ClassAction, ManagedResourceSpec, OPERATION};
 use crate::api::status::State;
 use crate::cluster::Cluster;
 use crate::cluster::ledger::Stored;
 use crate::daemon::Manager;
-use crate::engine::{self, Finalization, ManifestSource, ObjectCache, SyncContext};
+use crate::engine::{self, Finalization, SyncContext};
 use crate::model::owner::OwnerKind;
-use crate::model::profile::{Gardener, Profile};
-use crate::model::{Code, Digest, Live, Outcome, Policy, SyncReport};
+use crate::model::profile::Gardener;
+use crate::model::{Code, Digest, Live, Outcome, SyncReport};
 use adapter::Door;
 use pods::PodWatches;
+use setting::{Setting, show};
 use source::{Fixed, Secrets};
 use status::{Ending, Situation};
 use std::sync::Arc;
@@ -30,16 +33,6 @@ use tokio_util::sync::CancellationToken;
 pub struct ManagedResources {
     class: Class,
     setting: Arc<Setting>,
-}
-
-/// What all of an agent's ManagedResources have in common.
-struct Setting {
-    manager: Manager,
-    target: Cluster,
-    gardener: Gardener,
-    pods: PodWatches,
-    /// Absent if the target is another cluster.
-    agent_namespace: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -162,41 +155,4 @@ impl ManagedResources {
             cancel.run_until_cancelled(waiting).await;
         }
     }
-}
-
-impl Setting {
-    fn context(
-        &self,
-        subject: &ResourceHandle,
-        spec: &ManagedResourceSpec,
-        prunes: bool,
-        manifests: Arc<dyn ManifestSource>,
-        cache: Arc<ObjectCache>,
-    ) -> SyncContext {
-        let policy = Policy {
-            profile: Profile::gardener(self.gardener.clone()),
-            default_namespace: bundle::DEFAULT_NAMESPACE.into(),
-            keep_objects: Some(spec.keep_objects),
-            prune: Some(prunes),
-            inject_labels: spec.inject_labels.clone(),
-            force_overwrite_labels: spec.force_overwrite_labels,
-            force_overwrite_annotations: spec.force_overwrite_annotations,
-            equivalences: spec.equivalences.clone(),
-            delete_persistent_volume_claims: spec.delete_persistent_volume_claims,
-            adopt: true,
-            ..Policy::new(subject.owner.clone())
-        };
-        let listed = subject.status::<ManagedResourceStatus>().resources;
-        let inherited = listed.iter().map(|entry| (entry.id(), entry.version().to_owned())).collect();
-        let agent = self.manager.resolver().agent();
-        SyncContext {
-            inherited,
-            agent_namespace: self.agent_namespace.clone(),
-            ..SyncContext::new(policy, self.target.clone(), subject.cluster.clone(), manifests, cache, agent)
-        }
-    }
-}
-
-async fn show(subject: &ResourceHandle, situation: &Situation<'_>) {
-    subject.edit_status(|status| situation.write(status, chrono::Utc::now())).await;
 }

@@ -1,6 +1,6 @@
 //! Notices Pods coming and going, which decides whether a Deployment is rolled out. One watch serves a namespace.
 
-use super::checks::Suspects;
+use super::suspects::Suspects;
 use crate::cluster::{Change, Cluster, Query, locked};
 use crate::model::{ApiResource, ObjectId, Partial};
 use futures::StreamExt as _;

@@ -7,7 +7,7 @@ use crate::engine::session::{self, LedgerSession, Stop};
 use crate::engine::{Progress, delete, survey};
 use crate::model::ledger::LedgerRoot;
 use crate::model::{Code, SyncError};
-use crate::plan::hooks::Phase;
+use crate::plan::hook::Phase;
 use crate::plan::prune::{self, PruneAction, PruneCandidate};
 use crate::plan::record::is_news;
 use std::collections::HashSet;

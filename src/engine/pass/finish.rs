@@ -7,7 +7,7 @@ use crate::engine::session::{LedgerSession, Stop};
 use crate::model::ledger::{Fallback, Ledger, LedgerRoot};
 use crate::model::revision::short;
 use crate::model::{Action, ApiResource, Code, ObjectReport, Outcome, Partial, SyncError, SyncReport};
-use crate::plan::hooks::Phase;
+use crate::plan::hook::Phase;
 use crate::plan::prune::PruneAction;
 use crate::plan::record::{is_news, is_only_health};
 use crate::plan::redaction::Redacted;

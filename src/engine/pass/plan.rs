@@ -5,22 +5,18 @@ use super::{generated, release};
 use crate::engine::examine::examine_all;
 use crate::engine::observe::observe;
 use crate::engine::run::{OperationContext, all};
-use crate::engine::session::LedgerSession;
-use crate::engine::session::Stop;
+use crate::engine::session::{LedgerSession, Stop};
 use crate::engine::{ChangeDetection, Progress, hooks, survey};
 use crate::model::ledger::Ledger;
 use crate::model::release::Release;
-use crate::model::{Action, ObjectId, ObjectReport, Position};
-use crate::model::{ApiError, ApiErrorKind, Health, Outcome, Rendered};
-use crate::plan::chart;
-use crate::plan::chart::releases;
-use crate::plan::deferral::{self};
-use crate::plan::desired::{self, Context};
+use crate::model::{Action, ApiError, ApiErrorKind, Health, ObjectId, ObjectReport, Outcome, Position, Rendered};
+use crate::plan::chart::{self, releases};
 use crate::plan::directives::Directive;
-use crate::plan::hooks::Occasion as HookOccasion;
+use crate::plan::hook::Occasion as HookOccasion;
+use crate::plan::prepare::{self, Context};
 use crate::plan::prune::{self, PruneAction, PruneCandidate};
 use crate::plan::step::Change;
-use crate::plan::{Desired, DesiredSet, Item, Step, diff, order};
+use crate::plan::{Desired, DesiredSet, Item, Step, deferral, diff, order};
 use serde_json::Value;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -110,7 +106,7 @@ impl Planner<'_, '_> {
         let prepare = |run: &OperationContext<'_>| {
             let context =
                 Context { policy: &run.ctx.policy, catalog: &run.catalog, entries: &base.entries, judge: &run.judge };
-            desired::prepare(&rendered, &context).map_err(Stop::Failed)
+            prepare::prepare(&rendered, &context).map_err(Stop::Failed)
         };
         let set = prepare(self.run)?;
         if set

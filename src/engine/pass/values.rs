@@ -1,6 +1,6 @@
 //! What the steps of a pass hand to each other.
 
-use crate::engine::moves::Moves;
+use crate::engine::family::Moves;
 use crate::engine::run::OperationContext;
 use crate::engine::session::Stop;
 use crate::model::ledger::{Fallback, HoldKind, Ledger, LedgerRoot, Rollout, Settings};
@@ -10,10 +10,10 @@ use crate::model::{Action, ChartPart, ObjectId, ObjectReport, Outcome, Policy, R
 use crate::plan::chart::releases::ChartPlan;
 use crate::plan::deferral::{self, DeferralContext};
 use crate::plan::directives::Directive;
-use crate::plan::hooks::{self, Occasion, Occasions, Phase};
+use crate::plan::hook::{Occasion, Occasions, Phase};
 use crate::plan::order::Level;
 use crate::plan::prune::{PruneAction, PruneCandidate, PruneContext};
-use crate::plan::{Desired, DesiredSet, Item, Step, adjust, guard, history};
+use crate::plan::{Desired, DesiredSet, Item, Step, adjust, guard, history, hooks};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;

@@ -1,23 +1,20 @@
 //! The writes, hooks and waits of a pass, in their order.
 
 use super::apply::Applier;
-use crate::model::Outcome;
-use chrono::Utc;
-
 use crate::engine::examine::examine_all;
-use crate::engine::hooks::Earlier;
+use crate::engine::hooks::{self, Earlier};
 use crate::engine::run::each;
 use crate::engine::session::Stop;
 use crate::engine::wait::{self, WaitKind, WaitTarget};
-use crate::engine::{Progress, hooks, write};
+use crate::engine::{Progress, write};
 use crate::model::ledger::Role;
-use crate::model::{Action, Code, ObjectId, ObjectReport, SyncError};
-use crate::plan::deferral::Wait;
-use crate::plan::hooks::Phase;
+use crate::model::{Action, Code, ObjectId, ObjectReport, Outcome, SyncError};
+use crate::plan::hook::Phase;
 use crate::plan::order::{self, Level};
 use crate::plan::prune::{PruneAction, PruneCandidate};
-use crate::plan::step::Change;
+use crate::plan::step::{Change, Wait};
 use crate::plan::{Desired, Item, Step};
+use chrono::Utc;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -1,11 +1,10 @@
 //! What a list of conditions says, whichever way round each is phrased.
 
-use super::fields;
-use super::runs::is_one_off;
+use super::runs::{self, is_one_off};
 use super::words::{
     Tone, ends_in, has, is_complaint, is_due, is_optional, is_retry, objection, split, tells_of_failure, tone,
 };
-use super::worst;
+use super::{fields, worst};
 use crate::health::object::{Condition, Object};
 use crate::health::{degraded, healthy, progressing, stalled, suspended};
 use crate::model::Verdict;
@@ -125,8 +124,7 @@ pub fn verdict(object: Object, status: Object) -> Option<Verdict> {
         is_summed_up_well: summary.is_some_and(|it| it.status == Some(true)),
         is_phase_ready: fields::own_phases(status).any(|word| word.eq_ignore_ascii_case("ready")),
         is_one_off: is_one_off(object),
-        has_ended: fields::has_ended(status)
-            && (is_one_off(object) || summary.is_some_and(|it| fields::is_end(it.name))),
+        has_ended: fields::has_ended(status) && (is_one_off(object) || summary.is_some_and(|it| runs::is_end(it.name))),
         is_busy: conditions.iter().any(is_at_work)
             || conditions.iter().any(|it| it.name == "Initialized" && it.status == Some(false))
             || fields::own_phases(status).any(|word| tone(word) == Some(Tone::Busy)),
@@ -170,7 +168,7 @@ impl Context {
             (_, Some(true)) if self.is_one_off && ends_in(name, &["running"]) => {
                 (!self.is_summed_up_well && !self.has_ended).then(|| progressing(said))
             }
-            (_, Some(false)) if ends_in(name, &["running"]) && (self.has_ended || has(reason, fields::ENDS)) => None,
+            (_, Some(false)) if ends_in(name, &["running"]) && (self.has_ended || has(reason, runs::ENDS)) => None,
             (None, Some(false))
                 if ends_in(name, &["found"]) && !self.is_summed_up_well && cause == Some(Tone::Lacking) =>
             {

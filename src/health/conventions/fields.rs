@@ -1,6 +1,6 @@
 //! What the plain fields of a status say: phases, flags, errors and versions.
 
-use super::runs::{self, is_one_off};
+use super::runs::{self, is_end, is_one_off};
 use super::words::{
     Tone, ends_in, has, is_complaint, is_due, is_optional, is_step, objection, plain_state, split, tone,
 };
@@ -61,7 +61,6 @@ const LABELS: &[&str] = &[
 const REMARKS: &[&str] = &["reason", "message", "msg", "details", "info", "value"];
 /// A field whose name has one of these does not tell how the object stands now.
 const ASIDES: &[&str] = &["backup", "previous", "desired", "target", "expected", "admin"];
-pub const ENDS: &[&str] = &["succeeded", "successful", "complete", "completed", "finished", "done"];
 /// Phases of work that never ends. As a condition, each may well be False: a primary is not `Replicating`.
 const STEADY: &[&str] = &["managing", "streaming", "replicating", "enforcing", "idling", "monitoring"];
 /// Phases that name the part which a working object plays.
@@ -69,10 +68,6 @@ const ROLES: &[&str] = &["primary", "secondary", "leader", "follower", "standby"
 
 pub fn is_steady(word: &str) -> bool {
     STEADY.iter().any(|it| word.eq_ignore_ascii_case(it))
-}
-
-pub fn is_end(word: &str) -> bool {
-    ENDS.iter().any(|end| word.eq_ignore_ascii_case(end))
 }
 
 /// The words for how the whole stands.

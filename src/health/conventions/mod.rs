@@ -5,6 +5,7 @@ mod counts;
 mod fields;
 mod runs;
 mod words;
+mod worst;
 
 pub use counts::outdated_replicas;
 pub use fields::pending_version;
@@ -14,6 +15,7 @@ use super::{progressing, suspended};
 use crate::model::{Health, Verdict};
 use serde_json::Value;
 use words::has;
+use worst::worst;
 
 /// How many levels of a status are searched for signs.
 const MAX_DEPTH: usize = 4;
@@ -55,7 +57,7 @@ pub fn verdict(object: Object) -> Verdict {
 }
 
 fn has_run_to_its_end(object: Object) -> bool {
-    let is_end = |it: Condition| it.status == Some(true) && fields::is_end(it.name);
+    let is_end = |it: Condition| it.status == Some(true) && runs::is_end(it.name);
     runs::is_one_off(object) && (fields::has_ended(Object(object.get("status"))) || object.conditions().any(is_end))
 }
 
@@ -127,12 +129,6 @@ pub fn stale(object: Object) -> Option<Verdict> {
         paths.chain(records.map(|(name, _)| format!("{name}.generation"))).filter_map(|path| status.number(&path))
     };
     object.behind(status.number("observedGeneration").or_else(|| others().chain(grouped()).max())?)
-}
-
-/// Something that is stopped on purpose is also not ready, so only a failure outranks a pause. The first of equals wins.
-fn worst(signs: impl IntoIterator<Item = Verdict>) -> Option<Verdict> {
-    let rank = |it: &Verdict| (it.is_final, it.health == Health::Degraded, it.health == Health::Suspended, it.health);
-    signs.into_iter().min_by_key(|it| std::cmp::Reverse(rank(it)))
 }
 
 /// What the parts of a status say, such as a route's parents or a cluster's components, down to `depth` levels.

@@ -42,7 +42,7 @@ pub fn is_recurring(object: Object) -> bool {
 pub fn is_end_of_step(object: Object, phase: &str) -> bool {
     let [subject, end] = &split(phase)[..] else { return false };
     let is_whole = has(object.text("kind"), &[subject]) || ["job", "run", "all", "successfully"].contains(&&**subject);
-    super::fields::is_end(end) && !is_whole && is_one_off(object)
+    is_end(end) && !is_whole && is_one_off(object)
 }
 
 /// Whether a field gives a share of some work that is short of the whole: `progress: 40%`, or `2/5`.
@@ -55,4 +55,10 @@ pub fn is_part_way(name: &str, value: &Value) -> bool {
     // A bare 1 may stand for the whole, and 0 for no work at all.
     let is_short = value.as_f64().or_else(percent).is_some_and(|it| it > 1.0 && it < 100.0);
     is_short && ends_in(name, &["progress"]) && !has(name, &["in"])
+}
+
+pub const ENDS: &[&str] = &["succeeded", "successful", "complete", "completed", "finished", "done"];
+
+pub fn is_end(word: &str) -> bool {
+    ENDS.iter().any(|end| word.eq_ignore_ascii_case(end))
 }

@@ -1,7 +1,8 @@
 //! The command that releases held deletions. It names what its reader saw, so that it can release nothing else.
 
-use super::{Action, ObjectReport, SyncReport};
+use super::{ObjectReport, SyncReport};
 use crate::model::Digest;
+use crate::model::outcome::Action;
 use crate::model::revision::short;
 
 const TOKEN_DIGITS: usize = 10;

@@ -1,7 +1,8 @@
 //! The present state of a Sync. `status`, the page, the API, the metrics and a Sync resource all show this one report.
 
-use super::{Action, ObjectReport, Outcome, SyncReport};
+use super::{ObjectReport, SyncReport};
 use crate::model::ledger::{Attempt, Entry, Ledger, LedgerRoot, Role, Undone};
+use crate::model::outcome::{Action, Outcome};
 use crate::model::schedule::Windows;
 use crate::model::{Code, Health, ObjectId, Owner, SyncError, Time, Verdict};
 use std::collections::HashSet;

@@ -1,7 +1,8 @@
 //! What a list says of a Sync. The table of `status`, `kubectl get syncs` and the page's list all show this.
 
-use super::{Action, ObjectReport, Outcome, SyncReport};
+use super::{ObjectReport, SyncReport};
 use crate::model::ledger::{LedgerRoot, Wait};
+use crate::model::outcome::{Action, Outcome};
 use crate::model::schedule::Windows;
 use crate::model::{Health, Time};
 use std::fmt;

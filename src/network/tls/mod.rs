@@ -3,15 +3,16 @@
 //! rustls speaks the protocol, and checks first. It refuses version 1 certificates, a server certificate that is its
 //! own authority, and several kinds of key, so OpenSSL, which SSH needs anyway, is asked about whatever it refuses.
 
+mod pem;
 mod signature;
 mod trust;
 
+pub use pem::certificates;
 pub use signature::Identity;
 pub use trust::{Rejection, Trust};
 
+use pem::{provider, without_bom};
 use rustls::ClientConfig;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use rustls::sign::SingleCertAndKey;
 use std::io;
 use std::sync::Arc;
@@ -25,21 +26,6 @@ pub fn config(trust: Trust, identity: Option<Identity>) -> io::Result<Arc<Client
         Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.0))),
         None => builder.with_no_client_auth(),
     }))
-}
-
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but it is the one provider in this build")]
-fn provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
-/// The certificates in a PEM file, which may hold other things too. `name` is the file's, for the error.
-pub fn certificates(name: &str, pem: &[u8]) -> io::Result<Vec<CertificateDer<'static>>> {
-    let found: Vec<_> = CertificateDer::pem_slice_iter(without_bom(pem)).flatten().collect();
-    if found.is_empty() { Err(io::Error::other(format!("{name} is not a PEM certificate"))) } else { Ok(found) }
-}
-
-fn without_bom(pem: &[u8]) -> &[u8] {
-    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
 }
 
 /// Why a handshake failed, if that is what `error` is about.

@@ -3,9 +3,9 @@
 use super::generated::{Twice, counterpart};
 use super::id_as_written;
 use crate::model::{Live, Policy};
-use crate::plan::hooks::{ARGO_HOOK, HELM_HOOK};
-use crate::plan::step::is_ours;
-use crate::plan::{body, deployers};
+use crate::plan::body;
+use crate::plan::deployers::{self, is_ours};
+use crate::plan::hook::{ARGO_HOOK, HELM_HOOK};
 use serde_json::Value;
 
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";

@@ -3,7 +3,7 @@
 use crate::model::chart::{ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, Purpose, RenderedChart};
 use crate::model::ledger::{Entries, HookState, LedgerRoot, Rollout};
 use crate::plan::Desired;
-use crate::plan::hooks::{Occasion, Phase};
+use crate::plan::hook::{Occasion, Phase};
 use std::sync::Arc;
 
 /// The record that the chart in `folder` goes on with. A chart that has moved takes its record along, unless another

@@ -4,7 +4,7 @@ use super::releases::{self, Course, Reached};
 use crate::model::chart::{ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, RenderedChart};
 use crate::model::ledger::{Ledger, LedgerRoot};
 use crate::model::{Digest, Owner};
-use crate::plan::hooks::Occasion;
+use crate::plan::hook::Occasion;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 

@@ -4,7 +4,8 @@ use super::*;
 use crate::model::Digest;
 use crate::model::ledger::{HookState, Ledger};
 use crate::plan::directives::{Directive, Directives};
-use crate::plan::hooks::{self, Change, Phase};
+use crate::plan::hook::Phase;
+use crate::plan::hooks::{self, Change};
 use crate::plan::{diff, order};
 
 fn refusal(objects: &[Value]) -> String {

@@ -8,8 +8,8 @@ mod model;
 mod pruning;
 mod releases;
 
-use super::desired::{self, Context};
-use super::{DesiredSet, body};
+use super::prepare::{self, Context};
+use super::{DesiredSet, body, desired};
 use crate::health::HealthChecker;
 use crate::model::ledger::Entries;
 use crate::model::{Discovery, Manifest, Meta, Owner, Policy, Position, Rendered, SyncError};
@@ -37,7 +37,7 @@ fn try_prepare(objects: &[Value], policy: &Policy) -> Result<DesiredSet, Vec<Syn
     let rendered = Rendered { manifests: objects.iter().enumerate().map(manifest).collect(), ..Rendered::default() };
     let context =
         Context { policy, catalog: &Discovery::default(), entries: &Entries::new(), judge: &HealthChecker::default() };
-    desired::prepare(&rendered, &context)
+    prepare::prepare(&rendered, &context)
 }
 
 fn prepare(objects: &[Value], policy: &Policy) -> DesiredSet {

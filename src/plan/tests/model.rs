@@ -9,7 +9,7 @@ use crate::model::{Action, Location, ObjectId};
 use crate::plan::guard::Occasion;
 use crate::plan::prune::{self, AllowPrune, PruneAction, PruneCandidate, PruneContext};
 use crate::plan::step::{self, Change, Ownership};
-use crate::plan::{Item, Step, record};
+use crate::plan::{Item, Step, deployers, record};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 const KEEP: &str = "espalier.dev/keep";
@@ -137,7 +137,7 @@ impl World {
         let moved = moved.map(|name| (id_of(*name), other.policy.owner.clone())).collect();
         let step_for =
             |id: &ObjectId, want| match self.cluster.get(id).map(|live| (live, step::approach(want, live, &policy))) {
-                Some((live, Ownership::Compare(_))) if step::is_ours(live, &policy) => Step::Unchanged,
+                Some((live, Ownership::Compare(_))) if deployers::is_ours(live, &policy) => Step::Unchanged,
                 Some(_) => Step::Write(Change::Update),
                 None => Step::Write(Change::Create),
             };

@@ -1,16 +1,16 @@
 //! Gathers a chart's files, and those of the charts that it depends on.
 
+use super::metadata::{dependencies, text};
+use super::pull::Wanted;
+use super::workspace::ROOT;
 use crate::model::tree::Node;
 use crate::model::{SyncError, limits};
 use crate::render::copy::Copy;
 use crate::render::ignored::{self, Ignored};
-use crate::render::walk::CHART_FILE;
+use crate::render::layout::CHART_FILE;
 use crate::render::{RenderContext, failure, paths, remote, yaml};
 use serde_json::Value;
-use url::Url;
 
-/// The chart's folder in the copy.
-pub const ROOT: &str = "chart";
 const IGNORE_FILE: &str = ".helmignore";
 
 #[derive(Default)]
@@ -25,34 +25,11 @@ pub struct Chart {
     pub is_library: bool,
 }
 
-/// A chart in a chart repository.
-#[derive(Debug)]
-pub struct Wanted {
-    /// Its folder in the copy.
-    pub place: String,
-    pub repository: Url,
-    pub name: String,
-    pub version: String,
-}
-
 /// Finds and checks what the chart in `folder` is made of, without running or fetching anything.
 pub fn gather(ctx: &RenderContext, folder: &str) -> Result<Chart, SyncError> {
     let mut gatherer = Gatherer { ctx, chart: Chart::default(), open: Vec::new(), entries: 0 };
     gatherer.chart(folder, ROOT)?;
     Ok(Chart { folder: paths::within(ctx.folder, folder).unwrap_or_default().into(), ..gatherer.chart })
-}
-
-/// A field that Helm takes as text even if it is written as a number.
-pub fn text(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Number(number) => number.to_string(),
-        _ => String::new(),
-    }
-}
-
-pub fn dependencies(document: &Value) -> impl Iterator<Item = &Value> {
-    document["dependencies"].as_array().into_iter().flatten()
 }
 
 struct Gatherer<'a> {

@@ -1,12 +1,12 @@
 //! What a chart's output depends on. Only a change to that starts a release, and so generates anything anew.
 
-use super::chart::ROOT;
 use super::reads::{Reads, is_documentation};
+use super::workspace::ROOT;
 use super::{archive, schema, within_subcharts};
 use crate::model::chart::Inputs;
 use crate::model::{Digest, SyncError};
 use crate::render::copy::{Copy, File};
-use crate::render::walk::CHART_FILE;
+use crate::render::layout::CHART_FILE;
 use crate::render::{RenderContext, paths, sops, yaml};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;

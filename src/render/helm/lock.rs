@@ -1,6 +1,6 @@
 //! Tells whether a `Chart.lock` was made from the dependencies that the chart has now, by Helm's own digest of both.
 
-use super::chart::{dependencies, text};
+use super::metadata::{dependencies, text};
 use serde::Serialize;
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};

@@ -4,6 +4,7 @@ mod archive;
 mod chart;
 mod inputs;
 mod lock;
+mod metadata;
 mod output;
 mod pull;
 mod reads;
@@ -12,28 +13,24 @@ mod schema;
 mod stored;
 mod template;
 mod values;
+mod workspace;
 
 pub use chart::{Chart, gather as inspect};
 
-use super::program::Program;
-use super::scratch::Scratch;
-use super::walk::CHART_FILE;
+use super::layout::CHART_FILE;
 use super::{Part, RenderContext, failure, paths, remote, secrets};
 use crate::api::sync::RemoteChart;
 use crate::model::chart::{ChartHistory, Inputs, Purpose, RenderedChart};
 use crate::model::yaml::to_yaml;
 use crate::model::{Code, Digest, SecretData, SyncError, limits};
 use crate::plan::chart::releases::{self, Course};
-use chart::{ROOT, Wanted};
 use inputs::Survey;
+use pull::Wanted;
 use release::Releaser;
 use std::sync::Arc;
 use std::time::Instant;
 use template::Renderer;
-
-const REGISTRIES: &str = "settings/registries.json";
-const REPOSITORIES: &str = "settings/repositories.yaml";
-const VALUES: &str = "values";
+use workspace::{REGISTRIES, REPOSITORIES, ROOT, VALUES, helm, within_subcharts};
 
 /// The places of the values that come from Secrets and ConfigMaps.
 #[derive(Debug, Default)]
@@ -171,21 +168,4 @@ fn load_and_release(
         }),
         ..Part::default()
     })
-}
-
-fn helm(scratch: &Scratch, subject: &str) -> Result<Program, SyncError> {
-    let helm = Program::find("helm", scratch).ok_or_else(|| Program::missing("helm", subject, "https://helm.sh"))?;
-    Ok(helm
-        .env("HELM_NO_PLUGINS", "1")
-        .env("HELM_REGISTRY_CONFIG", scratch.path().join(REGISTRIES))
-        .env("HELM_REPOSITORY_CONFIG", scratch.path().join(REPOSITORIES))
-        .env("KUBECONFIG", scratch.path().join("settings/no-cluster")))
-}
-
-/// A path of a chart, from the root of the innermost subchart that it lies in.
-fn within_subcharts(mut path: &str) -> &str {
-    while let Some((_, inner)) = path.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
-        path = inner;
-    }
-    path
 }

@@ -1,12 +1,13 @@
 //! Reads the files that `helm template` writes.
 
-use super::chart::{ROOT, dependencies, text};
+use super::metadata::{dependencies, text};
 use super::within_subcharts;
+use super::workspace::ROOT;
 use crate::model::{ChartPart, Manifest, SyncError};
-use crate::plan::hooks::HELM_HOOK;
+use crate::plan::hook::HELM_HOOK;
 use crate::plan::order;
 use crate::render::copy::Copy;
-use crate::render::walk::CHART_FILE;
+use crate::render::layout::CHART_FILE;
 use crate::render::{Part, failure, lines_of, objects, paths, yaml};
 use serde_json::Value;
 use std::collections::HashMap;

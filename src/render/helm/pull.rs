@@ -5,18 +5,18 @@
 
 mod index;
 mod registry;
+mod repository;
 
-use super::chart::Wanted;
 use crate::model::{SecretData, SyncError, limits};
 use crate::network::http::Downloader;
 use crate::network::tls::{self, Trust};
 use crate::network::{Deadline, Reach};
 use crate::render::scratch::Scratch;
 use crate::render::{RenderContext, failure, remote, secrets};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use repository::Repository;
 use serde_json::{Value, json};
 use std::{fs, io};
-use url::{Host, Url};
+use url::Url;
 
 pub fn address(repository: &str) -> Option<Url> {
     Url::parse(repository).ok().filter(|url| matches!(url.scheme(), "https" | "http" | "oci") && url.has_host())
@@ -51,34 +51,6 @@ pub fn pull(ctx: &RenderContext, wanted: &Wanted, credentials: Option<&SecretDat
     match ctx.options.reach.clone() {
         Reach::Anywhere => pull_with_helm(ctx, wanted, &repository),
         limited => download(ctx, wanted, &repository, limited.or_public()),
-    }
-}
-
-/// A chart repository or registry, with its credentials.
-struct Repository<'a> {
-    url: Url,
-    user: String,
-    password: String,
-    /// A private CA, in PEM.
-    authority: Option<&'a [u8]>,
-}
-
-impl Repository<'_> {
-    fn login(&self) -> String {
-        BASE64_STANDARD.encode(format!("{}:{}", self.user, self.password))
-    }
-
-    fn has_login(&self) -> bool {
-        !self.user.is_empty() || !self.password.is_empty()
-    }
-
-    fn authorization(&self) -> Option<String> {
-        self.has_login().then(|| format!("Basic {}", self.login()))
-    }
-
-    /// As with Docker, a registry on this machine needs no TLS.
-    fn may_be_plain(&self) -> bool {
-        is_loopback(&self.url) && self.authority.is_none()
     }
 }
 
@@ -174,10 +146,12 @@ fn pull_with_helm(ctx: &RenderContext, wanted: &Wanted, repository: &Repository)
     fs::read(archive).map_err(|error| failure(format!("cannot read the chart {shown}: {error}")))
 }
 
-fn is_loopback(url: &Url) -> bool {
-    match Host::parse(url.host_str().unwrap_or_default()) {
-        Ok(Host::Ipv4(address)) => address.is_loopback(),
-        Ok(Host::Ipv6(address)) => address.is_loopback(),
-        other => other == Ok(Host::Domain("localhost".into())),
-    }
+/// A chart in a chart repository.
+#[derive(Debug)]
+pub struct Wanted {
+    /// Its folder in the copy.
+    pub place: String,
+    pub repository: Url,
+    pub name: String,
+    pub version: String,
 }

@@ -1,7 +1,7 @@
 //! Which of a chart's files its templates may read with `.Files`, judged from their text. It errs towards yes.
 
-use super::chart::ROOT;
 use super::within_subcharts;
+use super::workspace::ROOT;
 use crate::render::paths;
 use std::collections::HashSet;
 

@@ -1,9 +1,9 @@
 //! Runs `helm template` so that the chart sees what it would in an install or an upgrade.
 
-use super::chart::ROOT;
 use super::inputs::{self, Survey};
 use super::output::{self, Names};
 use super::values::Opened;
+use super::workspace::ROOT;
 use super::{VALUES, helm};
 use crate::model::chart::{ChartRelease, Output, OwnObjects};
 use crate::model::{ApiResource, ChartPart, Manifest, SyncError};

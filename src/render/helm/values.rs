@@ -1,7 +1,7 @@
 //! Decrypts a chart's files and values, and notes the values that must not be shown.
 
-use super::chart::ROOT;
 use super::within_subcharts;
+use super::workspace::ROOT;
 use crate::model::{Code, SyncError};
 use crate::render::copy::Copy;
 use crate::render::{RenderContext, ciphertext, failure, paths, secrets, sops, yaml};

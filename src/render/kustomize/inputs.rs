@@ -6,16 +6,15 @@
 use super::address::Address;
 use super::fields::{self, Role};
 use super::reference::{Place, Reference, SOURCE, relative};
-
 use crate::model::yaml::to_yaml;
 use crate::model::{SyncError, limits};
 use crate::render::copy::Copy;
+use crate::render::layout::{KUSTOMIZATION_FILES, is_manifest};
 use crate::render::paths::{self, Real};
-use crate::render::walk::{KUSTOMIZATION_FILES, Unit, is_manifest};
+use crate::render::walk::Unit;
 use crate::render::{RenderContext, ciphertext, failure, lines_of, objects, remote, secrets, yaml};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashMap, HashSet};
-
 use url::Url;
 
 pub const ORIGINS: &str = "originAnnotations";

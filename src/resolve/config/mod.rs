@@ -1,6 +1,7 @@
 //! Reads Sync documents from a file or folder, and checks all that can be checked without a cluster.
 
 mod check;
+mod error;
 mod outline;
 mod parse;
 #[cfg(test)]
@@ -11,8 +12,9 @@ pub use parse::{Document, parse_spec};
 
 use crate::api::sync::{Sync, SyncSpec};
 use crate::model::tree::{Node, Tree};
-use crate::model::{Code, Owner, Position, SyncError, limits};
+use crate::model::{Owner, Position, SyncError, limits};
 use crate::render;
+use error::{FieldError, invalid};
 use outline::Outline;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -22,35 +24,6 @@ use std::sync::Arc;
 
 /// Gives the namespace of a Sync that names none.
 pub type NamespaceFor<'a> = &'a dyn Fn(&SyncSpec) -> Result<String, SyncError>;
-
-/// What is wrong with one field of a document.
-struct FieldError {
-    /// Such as `spec.windows[0].kind`; empty for the whole document.
-    field: String,
-    /// A whole sentence, which names the field.
-    message: String,
-}
-
-impl FieldError {
-    /// `complaint` continues a sentence that starts with the field.
-    fn new(field: &str, complaint: impl std::fmt::Display) -> Self {
-        Self { field: field.into(), message: format!("{field} {complaint}") }
-    }
-
-    fn caused(field: &str, cause: impl std::fmt::Display) -> Self {
-        Self { field: field.into(), message: format!("{field}: {cause}") }
-    }
-}
-
-impl From<FieldError> for SyncError {
-    fn from(fault: FieldError) -> Self {
-        invalid(fault.message)
-    }
-}
-
-fn invalid(message: impl Into<String>) -> SyncError {
-    SyncError::new(Code::Config, message)
-}
 
 /// The Syncs in a file, or in the files directly inside a folder, in the order written. There may be none.
 pub fn load(path: &Path, namespace_for: NamespaceFor<'_>) -> Result<Vec<Sync>, Vec<SyncError>> {

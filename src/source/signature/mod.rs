@@ -3,17 +3,13 @@
 mod allowed_signers;
 #[cfg(feature = "openpgp")]
 mod openpgp;
+mod signed;
 
 use super::objects::{Objects, reason};
 use super::{failure, one_line};
 use crate::model::{Code, SecretData, SyncError};
 use git2::{ObjectType, Oid};
-
-/// A signature, and the bytes that it is over.
-struct Signed {
-    signature: String,
-    payload: Vec<u8>,
-}
+use signed::{Signed, header};
 
 /// `id` is a commit, or a tag: then the signature of either will do. `name` is what the tag must call itself.
 pub fn verify(objects: &Objects, id: Oid, name: Option<&str>, signers: &SecretData) -> Result<(), SyncError> {
@@ -62,18 +58,4 @@ fn split_tag(tag: &[u8]) -> Option<Signed> {
     const START: &[u8] = b"\n-----BEGIN ";
     let (payload, signature) = tag.split_at(tag.windows(START.len()).rposition(|window| window == START)? + 1);
     Some(Signed { signature: String::from_utf8_lossy(signature).into_owned(), payload: payload.to_vec() })
-}
-
-fn header(object: &[u8], name: &str) -> Option<String> {
-    let text = String::from_utf8_lossy(object);
-    let mut headers = text.lines().take_while(|line| !line.is_empty());
-    headers.find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).map(str::to_owned)
-}
-
-impl Signed {
-    /// When the commit or tag says that it was made, in seconds.
-    fn made_at(&self) -> Option<i64> {
-        let person = header(&self.payload, "committer").or_else(|| header(&self.payload, "tagger"))?;
-        person.rsplit(' ').nth(1)?.parse().ok()
-    }
 }

@@ -1,7 +1,7 @@
 //! Trades a GitHub App's key for an installation token.
 
 use super::client::Call;
-use super::login::{Login, TOKEN_USER, line};
+use super::credential::{Login, TOKEN_USER, line};
 use super::refusal;
 use crate::model::SecretData;
 use crate::network::Deadline;

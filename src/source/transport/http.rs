@@ -1,7 +1,7 @@
 //! Git's smart HTTP: a GET that lists the refs, then a POST for each step of a fetch.
 
 use super::client::Call;
-use super::login::Login;
+use super::credential::Login;
 use super::{Remote, Stream, refusal};
 use crate::network::Deadline;
 use crate::network::http::{Response, header};

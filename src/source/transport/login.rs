@@ -1,5 +1,6 @@
 //! Finds what to put in an HTTP request's `Authorization`.
 
+use super::credential::{Login, TOKEN_USER, line};
 use super::{github_app, refusal};
 use crate::model::SecretData;
 use crate::model::problem::first_few;
@@ -7,7 +8,6 @@ use crate::network::{Deadline, variable};
 use crate::source::access::Access;
 use crate::source::address::Endpoint;
 use crate::source::locked;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
@@ -30,21 +30,10 @@ const KNOWN_KEYS: [&str; 11] = [
     github_app::ID,
 ];
 const TOKEN: &str = "ESPALIER_GIT_TOKEN";
-/// GitHub wants this name beside a token, and most other forges take any.
-pub const TOKEN_USER: &str = "x-access-token";
 /// Bitbucket Cloud's names for the access token of a repository, project or workspace, and for a user's API token.
 const BITBUCKET_USERS: [&str; 2] = ["x-token-auth", "x-bitbucket-api-token-auth"];
 /// Less than the hour that a GitHub App's token lasts.
 const REMEMBERED_FOR: Duration = Duration::from_mins(45);
-
-/// Has no `Debug`, so that it cannot be logged.
-#[derive(Clone)]
-pub struct Login {
-    pub header: String,
-    /// Where it came from, for messages.
-    pub source: &'static str,
-    secret: String,
-}
 
 /// The logins that cost a request or a program to get, by site.
 #[derive(Default)]
@@ -58,28 +47,6 @@ pub fn check_names(keys: &SecretData) -> io::Result<()> {
     }
     let found = first_few(names(), 5);
     Err(refusal(format!("the credentials have only {found}; use username and password, bearerToken, or identity")))
-}
-
-fn basic(user: &str, password: &str) -> String {
-    format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
-}
-
-impl Login {
-    pub fn password(user: &str, password: &str, source: &'static str) -> Self {
-        let secret = if password.is_empty() { user } else { password };
-        Self { header: basic(user, password), source, secret: secret.to_owned() }
-    }
-
-    fn bearer(token: &str, source: &'static str) -> Self {
-        Self { header: format!("Bearer {token}"), source, secret: token.to_owned() }
-    }
-
-    /// Some servers repeat what they were sent.
-    pub fn redact(&self, text: &str) -> String {
-        let encoded = self.header.rsplit(' ').next().unwrap_or_default();
-        let secrets = [encoded, &self.secret].into_iter().filter(|secret| !secret.is_empty());
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
-    }
 }
 
 impl Logins {
@@ -123,11 +90,6 @@ impl Logins {
     pub fn remember(&self, target: &Endpoint, login: Login) {
         locked(&self.0).insert(target.site(), (Instant::now(), login));
     }
-}
-
-/// A one-line key, without what editors add around it.
-pub fn line(keys: &SecretData, name: &str) -> Option<String> {
-    keys.line(name).map(|value| value.trim_start_matches('\u{feff}').to_owned()).filter(|value| !value.is_empty())
 }
 
 /// A password or token under each user name that may suit it, the likeliest first.

@@ -4,21 +4,31 @@
 //! them, and nothing could end a wait on a silent remote.
 
 mod client;
+mod credential;
+mod errors;
+mod git_config;
 mod github_app;
 mod http;
 mod known_hosts;
 mod login;
 mod proxy;
+mod remote;
 mod ssh;
 mod tls;
 
+pub use remote::Remote;
+
 use super::access::Access;
 use super::address::{Endpoint, Scheme};
+use super::errors::SHA_256;
 use super::one_line;
 use super::selector::Refs;
 use crate::network::Deadline;
-use git2::transport::{Service, SmartSubtransport, SmartSubtransportStream, Transport};
+use errors::refusal;
+use git_config::git_setting;
+use git2::transport::{Service, SmartSubtransport, Transport};
 use git2::{AutotagOption, Direction, ErrorClass, ErrorCode, FetchOptions, RemoteCallbacks, Repository};
+use remote::Stream;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
@@ -26,17 +36,8 @@ use std::sync::Arc;
 
 /// libgit2 is given this in place of the real URL, so that it can neither store nor print a credential.
 pub const SCHEME: &str = "espalier";
-pub const SHA_256: &str = "it is a SHA-256 repository, and espalier reads only those with SHA-1 ids";
 const LARGEST_LISTING: usize = 64 << 20;
 const LARGEST_FETCH: usize = 2 << 30;
-
-type Stream = Box<dyn SmartSubtransportStream>;
-
-pub struct Remote {
-    pub endpoint: Endpoint,
-    access: Access,
-    logins: login::Logins,
-}
 
 /// A connection whose refs have been listed.
 pub struct Session<'a> {
@@ -205,14 +206,4 @@ fn plain(error: &io::Error) -> String {
 
 fn network_error(error: io::Error) -> git2::Error {
     git2::Error::new(ErrorCode::GenericError, ErrorClass::Net, plain(&error))
-}
-
-/// The end of a sentence that begins "cannot fetch URL:".
-fn refusal(reason: impl Into<String>) -> io::Error {
-    io::Error::other(reason.into())
-}
-
-/// A setting of the user's own Git.
-fn git_setting(name: &str) -> Option<String> {
-    git2::Config::open_default().ok()?.get_string(name).ok().filter(|value| !value.is_empty())
 }

@@ -1,7 +1,7 @@
 //! Runs `git-upload-pack` over SSH, once the host's key is known to be the right one.
 
+use super::credential::line;
 use super::known_hosts::KnownHost;
-use super::login::line;
 use super::{Remote, Stream, proxy, refusal};
 use crate::network::{Deadline, patience, variable};
 use crate::source::one_line;

@@ -3,7 +3,8 @@
 mod project;
 mod source;
 
-use super::convert::Converted;
+use super::alterations;
+use super::converted::Converted;
 use super::settings::{Found, Settings};
 use crate::api::sync::{ClusterRef, IgnoreFields, SyncSpec};
 use serde_json::Value;
@@ -49,7 +50,7 @@ pub fn application<'a>(found: &'a Found, all: &[Found]) -> Result<Converted<'a>,
     let project_notes = project::check(&mut argo, all);
     argo.waive("info", "has no counterpart");
     argo.waive("revisionHistoryLimit", "the length of the history is fixed");
-    Ok(Converted { from: found, spec, notes: [argo.finish(all), project_notes].concat() })
+    Ok(Converted { from: found, spec, notes: [alterations::finish(argo, all), project_notes].concat() })
 }
 
 fn destination(argo: &mut Settings, spec: &mut SyncSpec) {

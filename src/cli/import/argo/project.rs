@@ -1,5 +1,6 @@
 //! What an Application's AppProject asks of it. A Sync has no project, so any demand blocks.
 
+use crate::cli::import::alterations;
 use crate::cli::import::settings::{Found, Note, Settings};
 use serde_json::Value;
 
@@ -36,7 +37,7 @@ pub fn check(argo: &mut Settings, all: &[Found]) -> Vec<Note> {
     for field in ["signatureKeys", "sourceIntegrity"] {
         project.refuse(field, "put the public keys in a Secret, and name it in source.verify");
     }
-    project.finish(all)
+    alterations::finish(project, all)
 }
 
 fn allows_all(entry: &Value) -> bool {

@@ -1,7 +1,7 @@
 //! An Application's source: a folder of a Git repository, or a chart and its values.
 
 use crate::api::sync::{Deployer, Helm, RemoteChart, SourceSpec, SyncSpec};
-use crate::cli::import::convert::public_url;
+use crate::cli::import::converted::public_url;
 use crate::cli::import::settings::Settings;
 use crate::render::read_documents;
 use crate::source::is_range;

@@ -4,13 +4,13 @@ mod source;
 
 pub use source::Sources;
 
-use super::convert::{Converted, in_secret, name_ref};
+use super::alterations;
+use super::converted::{Converted, in_secret, name_ref, span};
 use super::settings::{Found, Settings};
 use crate::api::sync::{ClusterRef, Decryption, Dependency, Deployer, HealthRule, Substitute, SyncSpec, ValuesFrom};
 use crate::health::HealthChecker;
 use crate::model::id::split_api_version;
 use crate::model::units::DurationSpec;
-use serde_json::Value;
 use std::time::Duration;
 
 const OVERLAY: &[&str] = &[
@@ -78,11 +78,7 @@ pub fn kustomization<'a>(found: &'a Found, sources: &mut Sources<'a, '_>) -> Res
     cluster(&mut flux, &mut spec);
     decryption(&mut flux, &mut spec);
     spec.substitute = substitute(&mut flux);
-    Ok(Converted { from: found, spec, notes: [flux.finish(sources.all), source_notes].concat() })
-}
-
-fn span(value: &Value) -> Option<DurationSpec> {
-    value.as_str()?.parse().ok()
+    Ok(Converted { from: found, spec, notes: [alterations::finish(flux, sources.all), source_notes].concat() })
 }
 
 fn health(flux: &mut Settings, spec: &mut SyncSpec) {

@@ -1,8 +1,8 @@
 //! The Git repository and folder behind a Kustomization's `sourceRef`.
 
-use super::span;
 use crate::api::sync::{SyncSpec, Verify};
-use crate::cli::import::convert::{Choices, in_secret, public_url, without_login};
+use crate::cli::import::alterations;
+use crate::cli::import::converted::{Choices, in_secret, public_url, span, without_login};
 use crate::cli::import::settings::{Found, Note, Settings};
 use serde_json::Value;
 use std::path::Path;
@@ -168,5 +168,5 @@ fn git_repository(
     git.refuse("sparseCheckout", "leave the other folders out with a .sourceignore file in the repository");
     git.refuse("include", "use a submodule, or a remote base of kustomize");
     git.refuse("provider", "cloud identities are not supported; use a token, an SSH key or a GitHub App");
-    Ok(git.finish(all))
+    Ok(alterations::finish(git, all))
 }

@@ -1,0 +1,20 @@
+//! Reading certificates, and the cryptography that checks them.
+
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject as _;
+use std::io;
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but it is the one provider in this build")]
+pub fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// The certificates in a PEM file, which may hold other things too. `name` is the file's, for the error.
+pub fn certificates(name: &str, pem: &[u8]) -> io::Result<Vec<CertificateDer<'static>>> {
+    let found: Vec<_> = CertificateDer::pem_slice_iter(without_bom(pem)).flatten().collect();
+    if found.is_empty() { Err(io::Error::other(format!("{name} is not a PEM certificate"))) } else { Ok(found) }
+}
+
+pub fn without_bom(pem: &[u8]) -> &[u8] {
+    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
+}

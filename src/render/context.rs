@@ -1,0 +1,57 @@
+//! What every renderer works with.
+
+use super::cache::Cache;
+use super::options::Options;
+use super::part::Part;
+use super::{paths, substitute};
+use crate::model::tree::Tree;
+use crate::model::{Code, Digest, SyncError};
+use std::sync::Arc;
+use std::time::Instant;
+
+/// One call of `render`.
+pub struct RenderContext<'a> {
+    pub(super) tree: &'a dyn Tree,
+    /// The real folder that the Sync's path names.
+    pub(super) folder: &'a str,
+    pub(super) options: &'a Options,
+    /// The digest of `options`.
+    pub(super) settings: Digest,
+    pub(super) cache: &'a Cache,
+    pub(super) deadline: Instant,
+}
+
+impl RenderContext<'_> {
+    /// The part for the input whose digest is `input`, with variables filled in. It is rendered only if it is new.
+    pub(super) fn part(
+        &self,
+        input: Digest,
+        render: impl FnOnce() -> Result<Part, SyncError>,
+    ) -> Result<Arc<Part>, SyncError> {
+        self.part_if(input, |_| true, render)
+    }
+
+    /// Like `part`, but what is remembered serves only if it `stands`.
+    pub(super) fn part_if(
+        &self,
+        input: Digest,
+        stands: impl FnOnce(&Part) -> bool,
+        render: impl FnOnce() -> Result<Part, SyncError>,
+    ) -> Result<Arc<Part>, SyncError> {
+        self.cache.get_or_render(Digest::of([input, self.settings]), stands, || {
+            let mut part = render()?;
+            if let Some(variables) = &self.options.variables {
+                part.unsubstituted = Some(part.basis());
+                substitute::apply(&mut part, variables, self.options.layout)?;
+            }
+            Ok(part)
+        })
+    }
+
+    pub(super) fn check_deadline(&self, path: &str) -> Result<(), SyncError> {
+        if Instant::now() < self.deadline {
+            return Ok(());
+        }
+        Err(SyncError::new(Code::Timeout, format!("timed out while reading {}", paths::shown(path))))
+    }
+}

@@ -1,0 +1,31 @@
+//! Where things lie in the folder that Helm runs in, and how it is started there.
+
+use crate::model::SyncError;
+use crate::render::program::Program;
+use crate::render::scratch::Scratch;
+
+pub const REGISTRIES: &str = "settings/registries.json";
+
+pub const REPOSITORIES: &str = "settings/repositories.yaml";
+
+pub const VALUES: &str = "values";
+
+pub fn helm(scratch: &Scratch, subject: &str) -> Result<Program, SyncError> {
+    let helm = Program::find("helm", scratch).ok_or_else(|| Program::missing("helm", subject, "https://helm.sh"))?;
+    Ok(helm
+        .env("HELM_NO_PLUGINS", "1")
+        .env("HELM_REGISTRY_CONFIG", scratch.path().join(REGISTRIES))
+        .env("HELM_REPOSITORY_CONFIG", scratch.path().join(REPOSITORIES))
+        .env("KUBECONFIG", scratch.path().join("settings/no-cluster")))
+}
+
+/// A path of a chart, from the root of the innermost subchart that it lies in.
+pub fn within_subcharts(mut path: &str) -> &str {
+    while let Some((_, inner)) = path.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
+        path = inner;
+    }
+    path
+}
+
+/// The chart's folder in the copy.
+pub const ROOT: &str = "chart";

@@ -1,0 +1,78 @@
+//! What the resolving of all Syncs shares.
+
+use super::roster::{self, ConfigFile, ConfigReader, Roster};
+use crate::api::sync::Sync;
+use crate::cluster::{Access, Cluster, Target, locked};
+use crate::engine::ObjectCache;
+use crate::model::Owner;
+use crate::network::Reach;
+use crate::source::{Sources, Tenant};
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, Weak};
+use tokio::sync::OnceCell;
+
+/// One for the process; cheap to clone. It connects to a cluster only when one is needed.
+#[derive(Clone)]
+pub struct SyncResolver(pub(super) Arc<Shared>);
+
+pub struct Shared {
+    pub(super) access: Access,
+    pub(super) sources: Sources,
+    pub(super) agent: Arc<str>,
+    pub(super) agent_namespace: Option<String>,
+    pub(super) clusters: Mutex<HashMap<Target, Arc<OnceCell<Cluster>>>>,
+    pub(super) roster: Mutex<roster::Roster>,
+    /// So that asking what a sibling declares does not render it again.
+    pub(super) caches: Mutex<HashMap<Owner, Weak<ObjectCache>>>,
+}
+
+/// Who a Sync belongs to, and what is remembered of it.
+#[derive(Clone)]
+pub struct ScopedSync {
+    pub sync: Arc<Sync>,
+    /// Present for a Sync outside the agent's namespace: the tenant rules apply.
+    pub tenant: Option<Tenant>,
+    pub cache: Arc<ObjectCache>,
+}
+
+impl ScopedSync {
+    /// Where the agent may connect on the Sync's behalf.
+    pub fn reach(&self) -> Reach {
+        Tenant::reach_of(self.tenant.as_ref())
+    }
+
+    /// The ServiceAccount that the Sync acts as.
+    pub(super) fn account(&self) -> Option<String> {
+        // A tenant's own kubeconfig gives it nothing of the agent's, so it needs no account to confine it.
+        let has_kubeconfig = self.sync.spec.cluster.as_ref().is_some_and(|cluster| cluster.secret_ref.is_some());
+        let confines = self.tenant.is_some() && !has_kubeconfig;
+        self.sync.spec.service_account_name.clone().or(confines.then(|| "default".into()))
+    }
+}
+
+impl SyncResolver {
+    /// The Syncs of the config or the flags.
+    pub fn set_roster(&self, syncs: Vec<Arc<Sync>>) {
+        self.edit_roster(|roster| roster.configured = syncs);
+    }
+
+    pub fn set_config_reader(&self, path: PathBuf, reader: Arc<dyn ConfigReader>) {
+        self.edit_roster(|roster| roster.config = Some(ConfigFile { path, reader }));
+    }
+
+    /// The cluster's Sync resources, each with the Sync that has delivered it.
+    pub fn set_sync_resources(&self, resources: Vec<(Arc<Sync>, Option<Owner>)>) {
+        self.edit_roster(|roster| roster.resources = resources);
+    }
+
+    /// `tenancy` tells, by its namespace, whether a Sync resource is a tenant's.
+    pub fn set_tenancy(&self, tenancy: impl Fn(&str) -> Option<Tenant> + Send + std::marker::Sync + 'static) {
+        self.edit_roster(|roster| roster.tenancy = Some(Arc::new(tenancy)));
+    }
+
+    pub(super) fn edit_roster(&self, edit: impl FnOnce(&mut Roster)) {
+        edit(&mut locked(&self.0.roster));
+        locked(&self.0.caches).retain(|_, cache| cache.strong_count() > 0);
+    }
+}

@@ -1,0 +1,21 @@
+//! A commit or tag, split into its signature and what that signs.
+
+/// A signature, and the bytes that it is over.
+pub struct Signed {
+    pub(super) signature: String,
+    pub(super) payload: Vec<u8>,
+}
+
+pub fn header(object: &[u8], name: &str) -> Option<String> {
+    let text = String::from_utf8_lossy(object);
+    let mut headers = text.lines().take_while(|line| !line.is_empty());
+    headers.find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).map(str::to_owned)
+}
+
+impl Signed {
+    /// When the commit or tag says that it was made, in seconds.
+    pub(super) fn made_at(&self) -> Option<i64> {
+        let person = header(&self.payload, "committer").or_else(|| header(&self.payload, "tagger"))?;
+        person.rsplit(' ').nth(1)?.parse().ok()
+    }
+}
