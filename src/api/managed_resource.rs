@@ -1,7 +1,7 @@
 //! Gardener's ManagedResource. These types yield its CRD, so their comments are for users.
 
-use crate::api::status::{Conditions, ObjectReference};
-use crate::api::sync::NameRef;
+use super::status::{Conditions, ObjectReference};
+use super::sync::NameRef;
 use crate::model::{GroupKind, Meta};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -154,10 +154,12 @@ impl Conditions {
         }
         for condition in self.0.iter_mut().filter(|condition| condition.r#type == kind) {
             if condition.status != status || condition.last_transition_time.is_none() {
-                (condition.status, condition.last_transition_time) = (status, now.clone());
+                condition.status = status;
+                condition.last_transition_time = now.clone();
             }
             if condition.reason != reason || condition.message != message || condition.last_update_time.is_none() {
-                (condition.reason, condition.message) = (reason.into(), message.clone());
+                condition.reason = reason.into();
+                condition.message = message.clone();
                 condition.last_update_time.clone_from(&now);
             }
         }

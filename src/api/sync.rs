@@ -1,8 +1,7 @@
 //! The Sync document. These types yield the parser, the CRD and the JSON Schema, so their comments are for users.
 
-use crate::model::Prerequisite;
 use crate::model::units::{DurationSpec, MaxPrune};
-use crate::model::{GroupKind, Owner};
+use crate::model::{GroupKind, Owner, Prerequisite};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

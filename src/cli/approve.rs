@@ -34,7 +34,8 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let sync = Recorded::open(args.name.clone(), context).await?;
     let (report, stored) = engine::status(&sync.cluster, &sync.owner, false).await?;
-    let (owner, status) = (&sync.owner, context.command_for("status", &sync.owner, &[]));
+    let owner = &sync.owner;
+    let status = context.command_for("status", &sync.owner, &[]);
     let Some(approval) = report.approval() else {
         return Err(failed(format!("{owner} holds no deletion, so there is nothing to approve; see `{status}`")).into());
     };

@@ -54,7 +54,8 @@ fn each_flag(command: Command, change: &dyn Fn(&str, Arg) -> Arg) -> Command {
 /// The command, and a warning for each variable that is not obeyed. `Err` once help or a mistake has been shown.
 pub fn parse() -> Result<(Cli, Vec<String>), Exit> {
     let words: Vec<_> = std::env::args_os().collect();
-    let (mut command, mut ignored) = (definition(), Vec::new());
+    let mut command = definition();
+    let mut ignored = Vec::new();
     if std::env::vars_os().any(|(name, _)| name.as_encoded_bytes().starts_with(b"ESPALIER_")) {
         let (chosen, overruled) = overruled(&words);
         let flags = command.find_subcommand(&chosen).into_iter().flat_map(Command::get_arguments);

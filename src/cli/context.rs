@@ -90,7 +90,8 @@ fn default_cache_dir() -> Option<PathBuf> {
 /// Cancelled by the first SIGINT or SIGTERM. The second ends the process, which the ledger is built to survive.
 pub fn interruption() -> Result<CancellationToken, SyncError> {
     let listen = |kind| signal(kind).map_err(|error| failed(format!("cannot listen for signals: {error}")));
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut terminate = listen(SignalKind::terminate())?;
     let cancel = CancellationToken::new();
     let token = cancel.clone();
     tokio::spawn(async move {

@@ -81,9 +81,9 @@ pub async fn run(args: Args, loader: Loader, context: &Context) -> Result<Exit, 
 }
 
 fn configured(loader: &Loader) -> Result<Configured, Vec<SyncError>> {
-    let Loaded { mut chosen, roster } = loader.load()?;
+    let Loaded { mut chosen, known_syncs } = loader.load()?;
     chosen.retain(|sync| sync.spec.class == loader.class());
-    Ok(Configured { served: chosen, roster })
+    Ok(Configured { served: chosen, known_syncs })
 }
 
 /// The routes are served until the result is dropped.
@@ -93,7 +93,8 @@ async fn listen(args: &Args, manager: &Manager) -> Result<JoinSet<()>, SyncError
         services.spawn(web::serve(bind("--listen", address).await?, manager.status_store().clone()));
     }
     if let (Some(address), Some(secret)) = (&args.webhook_listen, &args.webhook_secret_file) {
-        let (listener, manager) = (bind("--webhook-listen", address).await?, manager.clone());
+        let listener = bind("--webhook-listen", address).await?;
+        let manager = manager.clone();
         services.spawn(web::serve_hooks(listener, secret.clone(), move |keys| manager.pushed(&keys))?);
     }
     Ok(services)

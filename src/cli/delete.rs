@@ -46,7 +46,7 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let (cluster, namespace) = context.connect().await?;
-    let ctx = context.resolver().recorded_job(&cluster, &Owner::sync(&namespace, &args.name)).await?;
+    let ctx = context.resolver().recorded_context(&cluster, &Owner::sync(&namespace, &args.name)).await?;
     let policy = Policy {
         keep_objects: args.keep_objects.or(ctx.policy.keep_objects),
         timeout: args.timeout.map_or(ctx.policy.timeout, |timeout| timeout.0),
@@ -69,7 +69,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         return Ok(exit);
     }
     let ctx = SyncContext { cancel: interruption()?, progress: Arc::new(Meter::new(&args.name)).listener(), ..ctx };
-    let mut retired = engine::retire(&ctx, Finalization::Now).await.into_inner();
+    let mut retired = engine::finalize(&ctx, Finalization::Now).await.into_inner();
     drop(ctx);
     if retired.outcome == Outcome::Succeeded && retired.message.is_empty() {
         retired.message = "the Sync is deleted".into();
@@ -77,8 +77,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let report = Report { syncs: vec![retired] };
     view::print_passes(&report, context.output, &|held| {
         let owner = &Owner::sync(&held.namespace, &held.name);
-        let (approve, keep) =
-            (context.approve_command(held), context.command_for("delete", owner, &["--yes", "--keep-objects"]));
+        let approve = context.approve_command(held);
+        let keep = context.command_for("delete", owner, &["--yes", "--keep-objects"]);
         format!("run `{approve}` and delete again; to leave them running, `{keep}`")
     })?;
     Ok(Exit::of(&report.syncs))
@@ -86,7 +86,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
 
 /// Shows the plan and asks. Gives the exit status unless the answer is yes.
 async fn refusal(ctx: &SyncContext, format: Format) -> Result<Option<Exit>, SyncError> {
-    let mut plan = engine::retire(ctx, Finalization::Preview).await.into_inner();
+    let mut plan = engine::finalize(ctx, Finalization::Preview).await.into_inner();
     plan.objects.iter_mut().for_each(|object| object.diff.clear());
     if format == Format::Text {
         print(&view::object_lines(&plan))?;

@@ -80,12 +80,12 @@ async fn plan(args: Args, context: &Context) -> Result<Report, Vec<SyncError>> {
     let takes_any_class = args.against.is_some() && args.policy.class.is_none();
     let loader = Loader::new(context, args.source, args.policy, Default::default());
     let loader = if args.against.is_some() { loader.offline("unnamed") } else { loader };
-    let Loaded { chosen, roster } = loader.load_some()?;
+    let Loaded { chosen, known_syncs } = loader.load_some()?;
     if args.release.is_some() && chosen.len() > 1 {
         return Err(usage("each Sync numbers its own releases, so choose one with --name").into());
     }
     let resolver = context.resolver();
-    resolver.set_roster(roster);
+    resolver.set_configured(known_syncs);
     loader.share_config(&resolver);
     // No fingerprint shows that admission has changed, and what the server would store is the question here.
     let options = Options {

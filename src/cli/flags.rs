@@ -204,7 +204,8 @@ impl RolloutFlags {
         set(&mut spec.mode, self.mode);
         set(&mut spec.suspend, self.suspend);
         if self.interval.is_some() || self.schedule.is_some() {
-            (spec.interval, spec.schedule) = (self.interval, self.schedule.clone());
+            spec.interval = self.interval;
+            spec.schedule = self.schedule.clone();
         }
     }
 }

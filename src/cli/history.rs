@@ -6,7 +6,7 @@ use super::terminal::{print, print_json, safe};
 use super::view::{Table, outcome_style, short_id};
 use super::{Context, Exit, Failure, Format, logging};
 use crate::model::Outcome;
-use crate::model::problem::first_few;
+use crate::model::error::first_few;
 use crate::model::release::Release;
 use chrono::SecondsFormat;
 use serde_json::json;
@@ -22,7 +22,8 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let sync = Recorded::open(args.name, context).await?;
-    let (root, owner) = (sync.root().await?, &sync.owner);
+    let root = sync.root().await?;
+    let owner = &sync.owner;
     // Inline values are not printed.
     let newest_first: Vec<_> = root.history.iter().rev().map(|it| Release { settings: None, ..it.clone() }).collect();
     if context.output == Format::Json {

@@ -81,7 +81,8 @@ pub fn namespace_or_all(name: &str) -> Result<String, SyncError> {
 
 /// An entry with a scheme or a port would silently match nothing.
 fn host(entry: &str) -> Result<String, &'static str> {
-    let (entry, advice) = (entry.trim(), "give a host name, *.suffix or *, with no scheme, port or path");
+    let entry = entry.trim();
+    let advice = "give a host name, *.suffix or *, with no scheme, port or path";
     let name = entry.strip_prefix("*.").unwrap_or(entry);
     let is_host = url::Host::parse(name).is_ok() && !name.contains('*') || name.parse::<std::net::Ipv6Addr>().is_ok();
     if is_host || entry == crate::network::ANY_PUBLIC { Ok(entry.into()) } else { Err(advice) }

@@ -6,7 +6,7 @@ use super::flags::{PolicyFlags, RolloutFlags, SourceFlags};
 use crate::api::sync::{Sync, SyncSpec};
 use crate::cluster::{Access, Target, locked};
 use crate::model::SyncError;
-use crate::model::problem::first_few;
+use crate::model::error::first_few;
 use crate::model::tree::Tree;
 use crate::resolve::{ConfigReader, SyncResolver, config};
 use std::collections::HashMap;
@@ -29,13 +29,14 @@ pub struct Loader {
 pub struct Loaded {
     /// The Syncs that were asked for, of any class.
     pub chosen: Vec<Arc<Sync>>,
-    /// Those and the rest of the config, for `SyncResolver::set_roster`.
-    pub roster: Vec<Arc<Sync>>,
+    /// Those and the rest of the config, for `SyncResolver::set_configured`.
+    pub known_syncs: Vec<Arc<Sync>>,
 }
 
 impl Loader {
     pub fn new(context: &Context, source: SourceFlags, policy: PolicyFlags, rollout: RolloutFlags) -> Self {
-        let (access, given_namespace) = (context.access.clone(), context.given_namespace.clone());
+        let access = context.access.clone();
+        let given_namespace = context.given_namespace.clone();
         Self { source, policy, rollout, offline_name: None, access, given_namespace, namespaces: Arc::default() }
     }
 
@@ -60,11 +61,11 @@ impl Loader {
 
     /// It reads files, so it blocks. A config may hold no Sync.
     pub fn load(&self) -> Result<Loaded, Vec<SyncError>> {
-        let roster = match self.config() {
+        let known_syncs = match self.config() {
             Some(path) => self.read(path, None)?,
             None => vec![self.overridden(self.made_of_flags()?)?],
         };
-        Ok(Loaded { chosen: self.choose(&roster)?, roster })
+        Ok(Loaded { chosen: self.choose(&known_syncs)?, known_syncs })
     }
 
     /// For a command that would otherwise succeed at nothing.
@@ -112,11 +113,11 @@ impl Loader {
         Ok(Arc::new(sync))
     }
 
-    fn choose(&self, roster: &[Arc<Sync>]) -> Result<Vec<Arc<Sync>>, SyncError> {
-        let Some(name) = &self.source.name else { return Ok(roster.to_vec()) };
-        let mut named: Vec<_> = roster.iter().filter(|sync| sync.name == *name).cloned().collect();
+    fn choose(&self, known_syncs: &[Arc<Sync>]) -> Result<Vec<Arc<Sync>>, SyncError> {
+        let Some(name) = &self.source.name else { return Ok(known_syncs.to_vec()) };
+        let mut named: Vec<_> = known_syncs.iter().filter(|sync| sync.name == *name).cloned().collect();
         if named.is_empty() {
-            let names = first_few(roster.iter().map(|sync| &sync.name), 10);
+            let names = first_few(known_syncs.iter().map(|sync| &sync.name), 10);
             let names = if names.is_empty() { "none" } else { &names };
             return Err(usage(format!("the config has no Sync called {name}; it has {names}")));
         }

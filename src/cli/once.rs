@@ -21,7 +21,7 @@ struct OnceAdapter {
 }
 
 pub async fn run(loader: &Loader, options: Options, context: &Context) -> Result<Exit, Failure> {
-    let Loaded { chosen, roster } = loader.load_some()?;
+    let Loaded { chosen, known_syncs } = loader.load_some()?;
     let interrupted = interruption()?;
     let resolver = context.resolver();
     loader.share_config(&resolver);
@@ -32,7 +32,7 @@ pub async fn run(loader: &Loader, options: Options, context: &Context) -> Result
     };
     let served: BTreeMap<_, _> = chosen.iter().filter(|sync| sync.spec.class == loader.class()).map(adapter).collect();
     let adapters = served.iter().map(|(owner, adapter)| (owner.clone(), adapter.clone() as _)).collect();
-    manager.configure(roster, served.keys().cloned().collect(), adapters);
+    manager.configure(known_syncs, served.keys().cloned().collect(), adapters);
     interrupted.run_until_cancelled(manager.finished()).await;
     manager.stop_workers().await;
 

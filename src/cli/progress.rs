@@ -60,7 +60,8 @@ impl Meter {
             Progress::Waiting(pending) if pending.is_empty() => {}
             Progress::Writing { objects } => {
                 let state = &mut locked(&self.state);
-                (state.done, state.total) = (0, objects);
+                state.done = 0;
+                state.total = objects;
                 if !self.advance(state, "") {
                     self.line(state, &format!("writing {}", counted(objects, "object")));
                 }
@@ -121,7 +122,8 @@ impl Meter {
     fn line(&self, state: &mut State, text: &str) {
         if state.last_line != text {
             logging::note(format_args!("{}: {text}", self.name));
-            (state.last_line, state.last_line_at) = (text.into(), Some(Instant::now()));
+            state.last_line = text.into();
+            state.last_line_at = Some(Instant::now());
         }
     }
 }

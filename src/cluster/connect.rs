@@ -106,7 +106,8 @@ impl Session {
         let reach = if let Target::Kubeconfig { reach, .. } = target { reach.clone() } else { Reach::Anywhere };
         reach.admit_name(settings.host()).map_err(|refused| SyncError::new(Code::Config, refused.to_string()))?;
         let config = &mut settings.config;
-        let (namespace, address) = (config.default_namespace.clone(), address_of(config));
+        let namespace = config.default_namespace.clone();
+        let address = address_of(config);
         let token = TokenFile::take_from(&mut config.auth_info)?;
         // Building a client runs the exec plugin, which blocks.
         let built = tokio::time::timeout(LOGIN_TIME, tokio::task::spawn_blocking(|| client(settings, reach))).await;
@@ -171,7 +172,8 @@ pub fn describe(error: &kube::Error) -> String {
 fn address_of(config: &Config) -> String {
     let url = &config.cluster_url;
     let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-    let (scheme, host) = (url.scheme_str().unwrap_or("https"), url.host().unwrap_or_default());
+    let scheme = url.scheme_str().unwrap_or("https");
+    let host = url.host().unwrap_or_default();
     format!("{scheme}://{host}{port}{}", url.path().trim_end_matches('/'))
 }
 

@@ -65,7 +65,7 @@ pub(super) struct Apis(Vec<Group>);
 
 impl Cluster {
     /// The last answer, however old.
-    pub async fn catalog(&self) -> Result<Arc<Discovery>, SyncError> {
+    pub async fn discovery(&self) -> Result<Arc<Discovery>, SyncError> {
         self.discover(None).await
     }
 
@@ -76,22 +76,22 @@ impl Cluster {
 
     async fn discover(&self, since: Option<Instant>) -> Result<Arc<Discovery>, SyncError> {
         let mut cached = self.server.discovery.lock().await;
-        if let Some((catalog, _)) = cached.as_ref().filter(|(_, asked)| Some(*asked) >= since) {
-            return Ok(catalog.clone());
+        if let Some((discovery, _)) = cached.as_ref().filter(|(_, asked)| Some(*asked) >= since) {
+            return Ok(discovery.clone());
         }
         let asked = Instant::now();
         let apis = self.apis().await.map_err(|refusal| match refusal.why {
             ApiErrorKind::Unreachable => SyncError::new(crate::model::Code::Cluster, refusal.message),
             _ => refusal.problem("cannot learn which kinds the cluster serves (Kubernetes 1.30 or later is needed)"),
         })?;
-        let catalog = Arc::new(apis.catalog());
-        *cached = Some((catalog.clone(), asked));
-        Ok(catalog)
+        let discovery = Arc::new(apis.discovery());
+        *cached = Some((discovery.clone(), asked));
+        Ok(discovery)
     }
 
     pub(super) async fn apis(&self) -> Result<Apis, ApiError> {
         // Discovery is the same for every account, and is shared by them.
-        let own = Self { acting_as: None, lane: None, ..self.clone() };
+        let own = Self { acting_as: None, request_scope: None, ..self.clone() };
         let groups = async |path: &str| own.fetch(path.into(), AGGREGATED).await?.parse::<Groups>();
         let (core, named) = tokio::try_join!(groups("/api"), groups("/apis"))?;
         Ok(Apis(core.items.into_iter().chain(named.items).collect()))
@@ -147,15 +147,15 @@ impl Apis {
         self.versions().find(|(group, version)| (*group, version.version.as_str()) == split_api_version(api_version))
     }
 
-    fn catalog(&self) -> Discovery {
-        let mut catalog = Discovery::default();
+    fn discovery(&self) -> Discovery {
+        let mut discovery = Discovery::default();
         for (group, version) in self.versions() {
             match version.is_stale() {
-                true => catalog.mark_unavailable(group, &version.version),
-                false => version.resources(group).for_each(|resource| catalog.add(resource)),
+                true => discovery.mark_unavailable(group, &version.version),
+                false => version.resources(group).for_each(|resource| discovery.add(resource)),
             }
         }
-        catalog
+        discovery
     }
 
     pub fn find(&self, api_version: &str, plural: &str) -> Option<ApiResource> {

@@ -40,7 +40,8 @@ impl Cluster {
         if !event.about.namespace.is_empty() && event.about.namespace != event.namespace {
             // The server accepts an Event away from its object only with the fields of the newer API.
             body["eventTime"] = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true).into();
-            (body["action"], body["reportingInstance"]) = (event.reason.into(), "espalier".into());
+            body["action"] = event.reason.into();
+            body["reportingInstance"] = "espalier".into();
         }
         let events = ApiResource::events();
         if let Err(refusal) = self.write::<Partial>(&events, &event.namespace, &name, Write::Create(&body)).await {

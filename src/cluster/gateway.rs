@@ -200,6 +200,7 @@ fn group_list(api_versions: &[String]) -> Value {
 }
 
 fn list_of(resource: &ApiResource, items: &[String]) -> String {
-    let (api_version, kind) = (Value::from(resource.api_version()), Value::from(format!("{}List", resource.kind)));
+    let api_version = Value::from(resource.api_version());
+    let kind = Value::from(format!("{}List", resource.kind));
     format!(r#"{{"apiVersion":{api_version},"kind":{kind},"metadata":{{}},"items":[{}]}}"#, items.join(","))
 }

@@ -62,7 +62,8 @@ impl Settings {
     pub fn server(&self, reach: Reach, has_token: bool) -> io::Result<Server> {
         let url = &self.config.cluster_url;
         let is_https = url.scheme_str() == Some("https");
-        let (host, port) = (self.host().to_owned(), url.port_u16().unwrap_or(if is_https { 443 } else { 80 }));
+        let host = self.host().to_owned();
+        let port = url.port_u16().unwrap_or(if is_https { 443 } else { 80 });
         let proxy = match self.cluster.as_ref().map(|cluster| given(&cluster.proxy_url)) {
             Some(Some(url)) => Some(Proxy::parse(url)?),
             Some(None) => Convention::Kubectl.proxy_for(is_https, &host, port)?,

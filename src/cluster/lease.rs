@@ -38,9 +38,10 @@ impl Lease {
         cancel: &CancellationToken,
     ) -> Result<Self, SyncError> {
         let holder = format!("{agent} {:08x}", fastrand::u32(..));
-        let claim = Claim { cluster: Cluster { lane: None, ..cluster.clone() }, owner: owner.clone(), holder };
+        let claim = Claim { cluster: Cluster { request_scope: None, ..cluster.clone() }, owner: owner.clone(), holder };
         let (held, sent) = claim.take(deadline, cancel).await?;
-        let (fence, stop) = (Fence(Arc::new(Mutex::new(Some(sent + WRITING_TIME)))), CancellationToken::new());
+        let fence = Fence(Arc::new(Mutex::new(Some(sent + WRITING_TIME))));
+        let stop = CancellationToken::new();
         let keeper = tokio::spawn(claim.keep(held, fence.clone(), stop.clone()));
         Ok(Self { fence, stop: stop.drop_guard(), keeper })
     }
@@ -69,7 +70,8 @@ impl Claim {
         };
         // The holder's clock is never read: expiry is timed from when this process saw the record change.
         let mut standing: Option<(String, Instant)> = None;
-        let (mut current, mut pause) = (None::<Live>, Duration::from_millis(10));
+        let mut current = None::<Live>;
+        let mut pause = Duration::from_millis(10);
         loop {
             let spec = current.as_ref().map(|lease| lease.value()["spec"].take()).unwrap_or_default();
             let holder = spec["holderIdentity"].as_str().unwrap_or_default();

@@ -37,7 +37,7 @@ pub struct Cluster {
     server: Arc<Server>,
     /// The user to impersonate.
     acting_as: Option<String>,
-    lane: Option<Arc<Lane>>,
+    request_scope: Option<Arc<RequestScope>>,
     fence: Option<Fence>,
     heeds_warnings: bool,
     is_patient: bool,
@@ -57,7 +57,7 @@ struct Server {
 }
 
 /// One pass's share of the server.
-struct Lane {
+struct RequestScope {
     pace: pace::AdaptiveLimit,
     /// Each warning, and the first object it was given for.
     warnings: Mutex<BTreeMap<String, String>>,
@@ -82,7 +82,7 @@ impl Cluster {
         Self {
             server,
             acting_as: None,
-            lane: None,
+            request_scope: None,
             fence: None,
             heeds_warnings: true,
             is_patient: true,
@@ -120,10 +120,10 @@ impl Cluster {
     }
 
     /// A handle whose requests are paced, and whose warnings are collected, apart from all others.
-    pub fn lane(&self) -> Self {
+    pub fn request_scope(&self) -> Self {
         // No lane gets every slot, so that one stuck on a slow webhook does not stall the rest.
         let pace = pace::AdaptiveLimit::new((self.server.most_in_flight * 3 / 4).max(1));
-        Self { lane: Some(Arc::new(Lane { pace, warnings: Mutex::default() })), ..self.clone() }
+        Self { request_scope: Some(Arc::new(RequestScope { pace, warnings: Mutex::default() })), ..self.clone() }
     }
 
     /// A handle that sends no write once `fence` has closed.
@@ -148,7 +148,8 @@ impl Cluster {
 
     /// The warnings that the server has given on this lane.
     pub fn take_warnings(&self) -> Vec<String> {
-        let taken = self.lane.as_ref().map(|lane| std::mem::take(&mut *locked(&lane.warnings)));
+        let taken =
+            self.request_scope.as_ref().map(|request_scope| std::mem::take(&mut *locked(&request_scope.warnings)));
         taken.into_iter().flatten().map(|(text, about)| format!("{about}: {text}")).collect()
     }
 }

@@ -118,7 +118,9 @@ impl Cluster {
         mut keep: impl FnMut(T) -> Option<K>,
     ) -> Result<(Vec<K>, String), ApiError> {
         let accept = if T::METADATA_ONLY { METADATA_LIST } else { JSON };
-        let (mut kept, mut next, mut restarts) = (Vec::new(), String::new(), 0);
+        let mut kept = Vec::new();
+        let mut next = String::new();
+        let mut restarts = 0;
         loop {
             let version = if (query.cached || self.lists_from_cache) && next.is_empty() { "0" } else { "" };
             // A list that keeps expiring is taken in one piece.
@@ -127,7 +129,9 @@ impl Cluster {
             let call = Call { verb: "list", ..Call::get(path, accept, &resource.plural) };
             let page: Page<T> = match self.call(&call).await {
                 Err(refusal) if refusal.why == ApiErrorKind::Expired && restarts < 5 => {
-                    (kept, next, restarts) = (Vec::new(), String::new(), restarts + 1);
+                    kept = Vec::new();
+                    next = String::new();
+                    restarts += 1;
                     continue;
                 }
                 reply => reply?.parse()?,

@@ -64,7 +64,8 @@ impl Reply {
 impl Cluster {
     /// Retries what may pass. After a lost reply the first try may have landed, so a conflict may be with that.
     pub(super) async fn call(&self, call: &Call<'_>) -> Result<Reply, ApiError> {
-        let (mut retries, mut timeouts) = (0, 0);
+        let mut retries = 0;
+        let mut timeouts = 0;
         loop {
             let session = self.server.link.current();
             // A first try is given up early, since a stalled connection is likelier than so slow a server.
@@ -108,8 +109,8 @@ impl Cluster {
         call: &Call<'_>,
         patience: Duration,
     ) -> Result<Reply, (ApiError, Option<Duration>)> {
-        let slots = match &self.lane {
-            Some(lane) => Some((lane.pace.enter().await, self.server.in_flight.acquire().await)),
+        let slots = match &self.request_scope {
+            Some(request_scope) => Some((request_scope.pace.enter().await, self.server.in_flight.acquire().await)),
             None => None,
         };
         let writes = call.method != Method::GET && !call.dry_run;
@@ -165,7 +166,7 @@ impl Cluster {
     }
 
     fn note_warnings(&self, call: &Call<'_>, headers: &http::HeaderMap) {
-        let Some(lane) = self.lane.as_ref().filter(|_| self.heeds_warnings) else { return };
+        let Some(request_scope) = self.request_scope.as_ref().filter(|_| self.heeds_warnings) else { return };
         for warning in headers.get_all(header::WARNING) {
             let warning = String::from_utf8_lossy(warning.as_bytes());
             let text = match warning.split_once('"') {
@@ -173,7 +174,7 @@ impl Cluster {
                 Some((_, quoted)) => quoted.strip_suffix('"').unwrap_or(quoted).replace("\\\"", "\""),
                 None => warning.to_string(),
             };
-            let mut warnings = locked(&lane.warnings);
+            let mut warnings = locked(&request_scope.warnings);
             if warnings.len() < MAX_WARNINGS {
                 warnings.entry(text).or_insert_with(|| call.subject.clone());
             }

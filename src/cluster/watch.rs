@@ -63,7 +63,7 @@ impl Cluster {
         sift: impl Fn(T) -> T + Send + Sync + 'static,
     ) -> BoxStream<'static, Change<T>> {
         let watch = Watch {
-            cluster: Self { lane: None, ..self.clone() },
+            cluster: Self { request_scope: None, ..self.clone() },
             resource: resource.clone(),
             query,
             version: None,
@@ -85,7 +85,9 @@ impl Watch {
                 Ok(None) => {}
                 Ok(Some(change)) => return change,
                 Err(refusal) => {
-                    (self.body, self.failures, self.is_broken) = (None, self.failures + 1, true);
+                    self.body = None;
+                    self.failures += 1;
+                    self.is_broken = true;
                     if refusal.why != ApiErrorKind::Unreachable {
                         self.version = None;
                     }
@@ -107,7 +109,8 @@ impl Watch {
         }
         let Some(version) = self.version.clone() else {
             let (objects, version) = self.cluster.list_as(&self.resource, &self.query, |it| Some(sift(it))).await?;
-            (self.version, self.is_broken) = (Some(version), false);
+            self.version = Some(version);
+            self.is_broken = false;
             return Ok(Some(Change::Listed(objects)));
         };
         self.open::<T>(&version).await?;
@@ -131,7 +134,9 @@ impl Watch {
             let body = timeout(Duration::from_secs(15), body.collect_bytes()).await.map_err(cut)?.map_err(cut)?;
             return Err(ApiError::from_reply(head.status.as_u16(), &body, &self.resource.plural));
         }
-        (self.body, self.buffer, self.searched) = (Some((body, Instant::now())), Vec::new(), 0);
+        self.body = Some((body, Instant::now()));
+        self.buffer = Vec::new();
+        self.searched = 0;
         Ok(())
     }
 

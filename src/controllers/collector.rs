@@ -30,9 +30,9 @@ pub struct Collector {
 
 impl Collector {
     /// One replica runs it: at once, and then every period.
-    pub async fn run(self, target: Cluster, mut share: watch::Receiver<Shard>) {
-        while share.wait_for(|share| share.includes_key("collector")).await.is_ok() {
-            let pause = match self.collect(&target, &share).await {
+    pub async fn run(self, target: Cluster, mut shard: watch::Receiver<Shard>) {
+        while shard.wait_for(|shard| shard.includes_key("collector")).await.is_ok() {
+            let pause = match self.collect(&target, &shard).await {
                 Ok(()) => self.period,
                 Err(problem) => {
                     tracing::warn!("the garbage collector stopped early: {problem}");
@@ -43,8 +43,9 @@ impl Collector {
         }
     }
 
-    async fn collect(&self, target: &Cluster, share: &watch::Receiver<Shard>) -> Result<(), SyncError> {
-        let (mut candidates, now) = (Vec::new(), chrono::Utc::now());
+    async fn collect(&self, target: &Cluster, shard: &watch::Receiver<Shard>) -> Result<(), SyncError> {
+        let mut candidates = Vec::new();
+        let now = chrono::Utc::now();
         for resource in [ApiResource::config_maps(), ApiResource::secrets()] {
             let listed = target.list::<Partial>(&resource, &Query::labelled("", CANDIDATES)).await;
             let listed = listed.map_err(|refusal| refusal.problem(format!("cannot list {}", resource.plural)))?;
@@ -58,7 +59,7 @@ impl Collector {
         let used = used(target).await?;
         for (resource, object) in candidates {
             let id = object.id(&resource);
-            let is_due = !used.contains(&id) && share.borrow().includes_key("collector");
+            let is_due = !used.contains(&id) && shard.borrow().includes_key("collector");
             let Some(permit) = guard::permit_collection(&object).filter(|_| is_due) else { continue };
             let read = Precondition { uid: permit.uid(), resource_version: permit.resource_version() };
             match target.delete(&resource, &id.namespace, &id.name, read, "Background").await {
@@ -77,16 +78,17 @@ impl Collector {
 }
 
 async fn used(target: &Cluster) -> Result<BTreeSet<ObjectId>, SyncError> {
-    let (catalog, mut used) = (target.discovery_since(Instant::now()).await?, BTreeSet::new());
+    let discovery = target.discovery_since(Instant::now()).await?;
+    let mut used = BTreeSet::new();
     for kind in USERS.map(|(group, kind)| GroupKind::new(group, kind)) {
         let cannot = |refusal: crate::model::ApiError| refusal.problem(format!("cannot list the kind {kind}"));
-        match catalog.versions(&kind).first() {
+        match discovery.versions(&kind).first() {
             Some(resource) => {
                 let found = |user: Partial| Some(references(&user.metadata)).filter(|found| !found.is_empty());
                 let (found, _) = target.list_as(resource, &Query::default(), found).await.map_err(cannot)?;
                 used.extend(found.into_iter().flatten());
             }
-            None if catalog.is_unavailable(&kind.group) => {
+            None if discovery.is_unavailable(&kind.group) => {
                 let message = format!("the API group {} does not answer", kind.group);
                 return Err(SyncError::new(crate::model::Code::Cluster, message));
             }

@@ -1,6 +1,6 @@
 //! Watches one kind of custom resource, and gives each its own task, so that none can hold up another.
 
-use super::subject::ResourceHandle;
+use super::resource::ResourceHandle;
 use crate::cluster::{Change, Cluster, Query};
 use crate::daemon::Manager;
 use crate::daemon::sharding::Shard;
@@ -26,7 +26,7 @@ pub trait Controller: Send + Sync + 'static {
     /// last call left it there, and is taken out once there is no stance.
     fn act(
         &self,
-        subject: &Arc<ResourceHandle>,
+        handle: &Arc<ResourceHandle>,
         stance: Self::ReconcileKey,
         cancel: &CancellationToken,
     ) -> impl Future<Output = ()> + Send;
@@ -40,11 +40,11 @@ pub struct Dispatcher<C> {
     pub manager: Manager,
     pub cluster: Cluster,
     pub resource: ApiResource,
-    pub share: watch::Receiver<Shard>,
+    pub shard: watch::Receiver<Shard>,
 }
 
 struct Tended {
-    subject: Arc<ResourceHandle>,
+    handle: Arc<ResourceHandle>,
     gone: CancellationToken,
     task: JoinHandle<()>,
 }
@@ -55,15 +55,18 @@ impl<C: Controller> Dispatcher<C> {
         let watches = namespaces.iter().map(|namespace| {
             self.cluster.watch::<Live>(&self.resource, Query::within(namespace)).map(move |change| (namespace, change))
         });
-        let (mut changes, stop) = (stream::select_all(watches), self.manager.stopping());
-        let (mut tended, mut broken) = (BTreeMap::new(), BTreeSet::new());
+        let mut changes = stream::select_all(watches);
+        let stop = self.manager.stopping();
+        let mut reconciled = BTreeMap::new();
+        let mut broken = BTreeSet::new();
         while let Some(Some((namespace, change))) = stop.run_until_cancelled(changes.next()).await {
             let is_listed = matches!(change, Change::Listed(_));
             let (present, gone): (_, Vec<Owner>) = match change {
                 Change::Listed(all) => {
                     broken.remove(namespace);
                     let listed: BTreeSet<_> = all.iter().map(|live| owner_of::<C>(&live.metadata)).collect();
-                    let known = tended.keys().filter(|it: &&Owner| namespace.is_empty() || it.namespace == *namespace);
+                    let known =
+                        reconciled.keys().filter(|it: &&Owner| namespace.is_empty() || it.namespace == *namespace);
                     (all, known.filter(|owner| !listed.contains(owner)).cloned().collect())
                 }
                 Change::Put(live) => (vec![live], Vec::new()),
@@ -79,34 +82,35 @@ impl<C: Controller> Dispatcher<C> {
             let noted = present.iter().map(|live| (owner_of::<C>(&live.metadata), Some(live)));
             self.controller.note(&noted.chain(gone.iter().map(|owner| (owner.clone(), None))).collect::<Vec<_>>());
             for live in present {
-                self.put(&mut tended, live, is_listed);
+                self.put(&mut reconciled, live, is_listed);
             }
             if !gone.is_empty() {
-                gone.iter().filter_map(|owner| tended.get(owner)).for_each(|it| it.gone.cancel());
-                tended.retain(|_, it| !it.task.is_finished());
+                gone.iter().filter_map(|owner| reconciled.get(owner)).for_each(|it| it.gone.cancel());
+                reconciled.retain(|_, it| !it.task.is_finished());
             }
         }
-        for Tended { task, .. } in tended.into_values() {
+        for Tended { task, .. } in reconciled.into_values() {
             let _ = task.await;
         }
     }
 
-    fn put(&self, tended: &mut BTreeMap<Owner, Tended>, live: Live, is_listed: bool) {
+    fn put(&self, reconciled: &mut BTreeMap<Owner, Tended>, live: Live, is_listed: bool) {
         let owner = owner_of::<C>(&live.metadata);
-        let is_same = |it: &&Tended| !it.gone.is_cancelled() && it.subject.live().metadata.uid == live.metadata.uid;
-        match tended.get(&owner).filter(is_same).inspect(|known| known.subject.note_deletion(&live)) {
+        let is_same = |it: &&Tended| !it.gone.is_cancelled() && it.handle.live().metadata.uid == live.metadata.uid;
+        match reconciled.get(&owner).filter(is_same).inspect(|known| known.handle.note_deletion(&live)) {
             // After etcd was restored, the truth has a lower version than what is known.
-            Some(known) if is_listed => drop(known.subject.latest.send_replace(Arc::new(live))),
-            Some(known) => known.subject.saw(live),
+            Some(known) if is_listed => drop(known.handle.latest.send_replace(Arc::new(live))),
+            Some(known) => known.handle.saw(live),
             None => {
-                let subject =
+                let handle =
                     Arc::new(ResourceHandle::new(owner.clone(), self.cluster.clone(), self.resource.clone(), live));
-                let (gone, namesake) = (self.manager.stopping(), tended.remove(&owner));
-                let work = tend(
+                let gone = self.manager.stopping();
+                let namesake = reconciled.remove(&owner);
+                let work = reconcile_loop(
                     self.controller.clone(),
                     self.manager.clone(),
-                    subject.clone(),
-                    self.share.clone(),
+                    handle.clone(),
+                    self.shard.clone(),
                     gone.clone(),
                 );
                 let task = tokio::spawn(async move {
@@ -117,7 +121,7 @@ impl<C: Controller> Dispatcher<C> {
                     }
                     work.await;
                 });
-                tended.insert(owner, Tended { subject, gone, task });
+                reconciled.insert(owner, Tended { handle, gone, task });
             }
         }
     }
@@ -129,33 +133,35 @@ fn owner_of<C: Controller>(metadata: &Meta) -> Owner {
 
 /// Acts on the resource, and starts over whenever its stance, its generation or its replica changes.
 /// The stance also depends on the config.
-async fn tend<C: Controller>(
+async fn reconcile_loop<C: Controller>(
     controller: Arc<C>,
     manager: Manager,
-    subject: Arc<ResourceHandle>,
-    mut share: watch::Receiver<Shard>,
+    handle: Arc<ResourceHandle>,
+    mut shard: watch::Receiver<Shard>,
     gone: CancellationToken,
 ) {
-    let (mut changes, mut has_acted) = (subject.latest.subscribe(), false);
+    let mut changes = handle.latest.subscribe();
+    let mut has_acted = false;
     let mut config = manager.config_changes();
-    let stance_by = |share: &watch::Receiver<Shard>| {
-        let live = Some(subject.live()).filter(|_| share.borrow().includes(&subject.owner))?;
+    let stance_by = |shard: &watch::Receiver<Shard>| {
+        let live = Some(handle.live()).filter(|_| shard.borrow().includes(&handle.owner))?;
         Some((controller.stance(&live)?, live.metadata.generation))
     };
     while !gone.is_cancelled() {
-        let (stance, cancel) = (stance_by(&share), gone.child_token());
+        let stance = stance_by(&shard);
+        let cancel = gone.child_token();
         let acting = async {
             match stance {
-                Some((stance, _)) => controller.act(&subject, stance, &cancel).await,
-                None if has_acted => manager.remove(&subject.owner).await,
+                Some((stance, _)) => controller.act(&handle, stance, &cancel).await,
+                None if has_acted => manager.remove(&handle.owner).await,
                 None => {}
             }
         };
         let outdating = async {
-            while stance_by(&share) == stance && !gone.is_cancelled() {
+            while stance_by(&shard) == stance && !gone.is_cancelled() {
                 tokio::select! {
                     _ = changes.changed() => {}
-                    Ok(()) = share.changed() => {}
+                    Ok(()) = shard.changed() => {}
                     Ok(()) = config.changed() => {}
                     () = gone.cancelled() => {}
                 }
@@ -167,6 +173,6 @@ async fn tend<C: Controller>(
         has_acted = stance.is_some();
     }
     if has_acted {
-        manager.remove(&subject.owner).await;
+        manager.remove(&handle.owner).await;
     }
 }

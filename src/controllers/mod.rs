@@ -4,7 +4,7 @@ mod collector;
 mod config;
 mod dispatch;
 mod managed;
-mod subject;
+mod resource;
 mod sweep;
 mod sync;
 
@@ -28,15 +28,18 @@ pub async fn serve_cluster(
     served: ControllerConfig,
 ) -> Result<impl Future<Output = ()> + use<>, SyncError> {
     let cluster = manager.resolver().cluster(&Target::Own).await?;
-    let (sender, share) = watch::channel(Shard::default());
-    let (mut work, mut identity) = (Vec::new(), vec![served.class.clone()]);
+    let (sender, shard) = watch::channel(Shard::default());
+    let mut work = Vec::new();
+    let mut identity = vec![served.class.clone()];
     if served.syncs {
         let resource = ApiResource::known("espalier.dev", "v1alpha1", "Sync", "syncs");
         let namespace = sync_namespace(&cluster, &resource, &served.namespace).await;
         identity.push(format!("syncs in {namespace}"));
         let controller = Arc::new(sync::Syncs::new(manager, &served));
-        let (manager, cluster, share) = (manager.clone(), cluster.clone(), share.clone());
-        work.push(Dispatcher { controller, manager, cluster, resource, share }.run([namespace].into()).boxed());
+        let manager = manager.clone();
+        let cluster = cluster.clone();
+        let shard = shard.clone();
+        work.push(Dispatcher { controller, manager, cluster, resource, shard }.run([namespace].into()).boxed());
     }
     if let Some(settings) = served.managed {
         let target = match &settings.target {
@@ -53,7 +56,7 @@ pub async fn serve_cluster(
             collector: settings.collector.is_some(),
         };
         if let Some(collector) = settings.collector {
-            let collecting = manager.stopping().run_until_cancelled_owned(collector.run(target.clone(), share.clone()));
+            let collecting = manager.stopping().run_until_cancelled_owned(collector.run(target.clone(), shard.clone()));
             work.push(collecting.map(drop).boxed());
         }
         let controller =
@@ -64,8 +67,9 @@ pub async fn serve_cluster(
             "ManagedResource",
             "managedresources",
         );
-        let (manager, cluster) = (manager.clone(), cluster.clone());
-        work.push(Dispatcher { controller, manager, cluster, resource, share }.run(namespaces).boxed());
+        let manager = manager.clone();
+        let cluster = cluster.clone();
+        work.push(Dispatcher { controller, manager, cluster, resource, shard }.run(namespaces).boxed());
     }
     let member = Member::new(&cluster, &served.namespace, Digest::of(identity), &manager.resolver().agent());
     work.push(member.run(sender, manager.stopping()).boxed());

@@ -21,7 +21,7 @@ pub struct Configured {
     /// The Syncs that this agent is to serve.
     pub served: Vec<Arc<Sync>>,
     /// All that are declared, of any class.
-    pub roster: Vec<Arc<Sync>>,
+    pub known_syncs: Vec<Arc<Sync>>,
 }
 
 type Load = dyn Fn() -> Result<Configured, Vec<SyncError>> + Send + std::marker::Sync;
@@ -86,11 +86,12 @@ impl Config {
         }
     }
 
-    fn apply(&mut self, Configured { served, roster }: Configured) {
+    fn apply(&mut self, Configured { served, known_syncs }: Configured) {
         let mut before = std::mem::take(&mut self.served);
         let mut adapters: Vec<(Owner, Arc<dyn Adapter>)> = Vec::new();
         for sync in served {
-            let (owner, known) = (sync.owner(), before.remove(&sync.owner()));
+            let owner = sync.owner();
+            let known = before.remove(&sync.owner());
             if known.as_ref() != Some(&sync) {
                 info!(sync = %owner, "{}", if known.is_some() { "its config has changed" } else { "serving it" });
                 adapters.push((owner.clone(), Arc::new(self.manager.sync_adapter(sync.clone(), None))));
@@ -100,6 +101,6 @@ impl Config {
         for owner in before.keys() {
             info!(sync = %owner, "no longer served; its objects stay until `espalier delete` retires it");
         }
-        self.manager.configure(roster, self.served.keys().cloned().collect(), adapters);
+        self.manager.configure(known_syncs, self.served.keys().cloned().collect(), adapters);
     }
 }

@@ -59,7 +59,8 @@ impl DriftLog {
                 Some(seen) if seen.is_open() && seen.edit == edit => Arc::make_mut(seen).state = state,
                 _ => {
                     let times = earlier.and_then(|at| self.0.remove(at)).map_or(0, |seen| seen.times) + 1;
-                    let (id, was_deleted) = (drift.id.clone(), drift.was_deleted);
+                    let id = drift.id.clone();
+                    let was_deleted = drift.was_deleted;
                     self.0.truncate(MAX_LINES - 1);
                     self.0.push_front(Arc::new(SeenDrift { id, was_deleted, edit, state, at: now, times }));
                 }

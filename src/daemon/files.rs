@@ -1,7 +1,7 @@
 //! Hearing of changes to a file or folder. It is only a hint: whoever listens also polls.
 
 use crate::cluster::locked;
-use ::notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
@@ -39,7 +39,8 @@ impl Folders {
 impl Changes {
     pub fn of(path: &Path) -> Self {
         let (sender, settled) = watch::channel(Instant::now());
-        let (path, relay) = (std::path::absolute(path).unwrap_or_else(|_| path.into()), sender.clone());
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        let relay = sender.clone();
         tokio::spawn(async move {
             tokio::select! {
                 () = relay.closed() => {}
@@ -59,10 +60,12 @@ impl Changes {
 
 async fn relay_changes(path: &Path, settled: &watch::Sender<Instant>) {
     let stirred = Arc::new(Notify::new());
-    let (mut has_warned, mut _watcher) = (false, None);
+    let mut has_warned = false;
+    let mut _watcher = None;
     loop {
         // Anew after every change, since a link may now lead elsewhere, or the folder may have been replaced.
-        let (watched, stir) = (path.to_owned(), stirred.clone());
+        let watched = path.to_owned();
+        let stir = stirred.clone();
         match tokio::task::spawn_blocking(move || start_watcher(&watched, stir)).await {
             Ok(Ok(watcher)) => _watcher = Some(watcher),
             Ok(Err(error)) if !std::mem::replace(&mut has_warned, true) => {

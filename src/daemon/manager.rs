@@ -106,7 +106,7 @@ impl Manager {
         adapters: Vec<(Owner, Arc<dyn Adapter>)>,
     ) {
         let owners: BTreeSet<_> = declared.iter().map(|sync| sync.owner()).collect();
-        self.resolver().set_roster(declared);
+        self.resolver().set_configured(declared);
         let mut from_config = locked(&self.served_from_config);
         self.services.workers.send_modify(|workers| {
             from_config.difference(&served).for_each(|owner| _ = self.stop_worker(workers, owner));

@@ -84,7 +84,8 @@ impl PerSync {
     }
 
     fn add(&self, row: &SyncState) {
-        let (report, counters) = (row.report(), &row.counters);
+        let report = row.report();
+        let counters = &row.counters;
         // Prometheus gives `namespace` to the agent's own Pod.
         let sync: Labels = vec![
             ("kind", row.owner.kind_name().into()),

@@ -171,7 +171,7 @@ impl Router {
 
 /// `live` is absent for an object that is gone.
 pub fn send_object(worker: &Handle, id: &ObjectId, live: Option<&Meta>) {
-    let stale = worker.cache.notice(id, live);
+    let stale = worker.cache.on_watch_event(id, live);
     let role = worker.role_of(id);
     if role.is_some() {
         worker.adapter().on_object(id, live.is_none());

@@ -82,7 +82,8 @@ impl Peers {
             let since = self.heard.filter(|_| self.hears(now)).map_or(now, |(since, _)| since);
             self.heard = Some((since, now));
         }
-        let (uid, version) = (lease.uid.clone(), lease.resource_version.clone());
+        let uid = lease.uid.clone();
+        let version = lease.resource_version.clone();
         let known = self.leases.insert(lease.name.clone(), Sighting { uid, version, at: now, has_changed });
         known.is_none() && lease.name != self.own
     }
@@ -99,7 +100,7 @@ impl Peers {
         self.leases.extract_if(.., |_, lease| now - lease.at.max(since) > EXPIRY).collect()
     }
 
-    fn share(&self, may_write: bool) -> Shard {
+    fn shard(&self, may_write: bool) -> Shard {
         let alive = self.leases.iter().filter(|(_, lease)| lease.has_changed).map(|(name, _)| name);
         let members = alive.chain([&self.own]).filter(|_| may_write && self.has_joined).cloned().collect();
         Shard { own: self.own.clone(), members }
@@ -122,12 +123,13 @@ impl Member {
         Self { cluster: cluster.clone(), namespace: namespace.into(), group, name, agent: agent.into() }
     }
 
-    /// Keeps `share` current until `stop`, and then hands the work over.
-    pub async fn run(self, share: watch::Sender<Shard>, stop: CancellationToken) {
-        let (newcomer, (renewals, writes_until)) = (Notify::new(), watch::channel(None));
-        let following = stop.run_until_cancelled(self.follow(&share, writes_until, &newcomer));
+    /// Keeps `shard` current until `stop`, and then hands the work over.
+    pub async fn run(self, shard: watch::Sender<Shard>, stop: CancellationToken) {
+        let newcomer = Notify::new();
+        let (renewals, writes_until) = watch::channel(None);
+        let following = stop.run_until_cancelled(self.follow(&shard, writes_until, &newcomer));
         let (held, _) = tokio::join!(self.keep(&renewals, &newcomer, &stop), following);
-        share.send_replace(Shard::default());
+        shard.send_replace(Shard::default());
         if let Some(Meta { uid, resource_version, .. }) = held {
             let _ = timeout(RENEWAL, remove(&self.cluster, &self.namespace, &self.name, &uid, &resource_version)).await;
         }
@@ -140,7 +142,8 @@ impl Member {
         newcomer: &Notify,
         stop: &CancellationToken,
     ) -> Option<Meta> {
-        let (mut held, mut is_failing) = (None, false);
+        let mut held = None;
+        let mut is_failing = false;
         // The first write waits for the first list, or the others' answer to it could go unseen.
         stop.run_until_cancelled(newcomer.notified()).await;
         while !stop.is_cancelled() {
@@ -148,7 +151,8 @@ impl Member {
             let silence = || Err(ApiError::new(ApiErrorKind::Unreachable, "the API server does not answer"));
             match timeout(RENEWAL * 2, self.renew()).await.unwrap_or_else(|_| silence()) {
                 Ok(lease) => {
-                    (held, is_failing) = (lease, false);
+                    held = lease;
+                    is_failing = false;
                     writes_until.send_replace(Some(sent + WRITING_TIME));
                 }
                 Err(refusal) if !std::mem::replace(&mut is_failing, true) => {
@@ -175,7 +179,8 @@ impl Member {
             },
         })
         .to_string();
-        let (leases, name) = (ApiResource::leases(), &self.namespace);
+        let leases = ApiResource::leases();
+        let name = &self.namespace;
         let apply = || self.cluster.write::<Partial>(&leases, name, &self.name, Write::Apply(&lease));
         let written = match apply().await {
             Err(refusal) if refusal.why == ApiErrorKind::MissingNamespace => {
@@ -192,13 +197,15 @@ impl Member {
 
     async fn follow(
         &self,
-        share: &watch::Sender<Shard>,
+        shard: &watch::Sender<Shard>,
         mut until: watch::Receiver<Option<Instant>>,
         newcomer: &Notify,
     ) {
         let query = Query::labelled(&self.namespace, format!("{LABEL}={}", self.group));
         let open = || (self.cluster.watch::<Partial>(&ApiResource::leases(), query.clone()), Instant::now());
-        let ((mut changes, mut opened), mut roll, mut is_broken) = (open(), Peers::new(&self.name), false);
+        let (mut changes, mut opened) = open();
+        let mut roll = Peers::new(&self.name);
+        let mut is_broken = false;
         loop {
             let change = tokio::select! {
                 change = changes.next() => change,
@@ -223,17 +230,18 @@ impl Member {
                 (changes, opened) = open();
             }
             for (name, Sighting { uid, version, .. }) in roll.expire(now) {
-                let (cluster, namespace) = (self.cluster.clone(), self.namespace.clone());
+                let cluster = self.cluster.clone();
+                let namespace = self.namespace.clone();
                 tokio::spawn(async move { remove(&cluster, &namespace, &name, &uid, &version).await });
             }
-            let next = roll.share(may_write);
-            if *share.borrow() != next {
+            let next = roll.shard(may_write);
+            if *shard.borrow() != next {
                 match next.members.len() {
                     0 if roll.has_joined => tracing::warn!("this replica's Lease has lapsed, so it serves nothing"),
                     0 => {}
                     count => tracing::info!("serving as one of {count} replicas"),
                 }
-                share.send_replace(next);
+                shard.send_replace(next);
             }
         }
     }

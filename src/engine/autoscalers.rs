@@ -1,6 +1,6 @@
 //! Which workloads leave their replicas to an autoscaler.
 
-use super::run::{OperationContext, Targets};
+use super::operation::{OperationContext, Targets};
 use crate::cluster::Query;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, Meta, ObjectId};
 use crate::plan::adjust::{self, Scaling};

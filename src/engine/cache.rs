@@ -6,10 +6,9 @@ pub(super) use locks::Exclusive;
 
 use crate::cluster::ledger::Stored;
 use crate::cluster::locked;
-use crate::model::Redactor;
 use crate::model::ledger::Entry;
 use crate::model::release::Release;
-use crate::model::{ApiResource, Code, Digest, Discovery, GroupKind, Meta, ObjectId, Policy, Verdict};
+use crate::model::{ApiResource, Code, Digest, Discovery, GroupKind, Meta, ObjectId, Policy, Redactor, Verdict};
 use crate::plan::directives::Directive;
 use crate::plan::step::{Change, LiveState};
 use crate::plan::{Desired, Item, Step, expiry, fingerprint, history, immutable};
@@ -61,26 +60,26 @@ struct Tracked {
     successor: Option<Arc<Desired>>,
     live: LiveState,
     /// What a watch has said since.
-    news: Option<News>,
+    news: Option<WatchNews>,
     /// Whether the object has changed since its verdict was reached.
     is_unjudged: bool,
 }
 
-enum News {
+enum WatchNews {
     Changed { fingerprint: Digest, version: Option<u64> },
     Gone { at: Instant },
 }
 
 /// What a watch event calls for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cue {
+pub struct Staleness {
     /// Pass the object to [`super::repair`].
     pub drift: bool,
     /// Pass it, after a short pause, to [`super::refresh_health`].
     pub health: bool,
 }
 
-impl News {
+impl WatchNews {
     fn version(&self) -> Option<u64> {
         if let Self::Changed { version, .. } = self { *version } else { None }
     }
@@ -94,7 +93,7 @@ impl Tracked {
     }
 
     fn is_gone(&self) -> bool {
-        self.body.is_some() && matches!(self.news, Some(News::Gone { .. }))
+        self.body.is_some() && matches!(self.news, Some(WatchNews::Gone { .. }))
     }
 
     /// Whether a pass has found that the applied object stands, or stood, in the way of the item's manifest.
@@ -110,8 +109,8 @@ impl Tracked {
     fn has_drifted(&self) -> bool {
         match self.news {
             None => false,
-            Some(News::Gone { .. }) => true,
-            Some(News::Changed { fingerprint, .. }) => Some(fingerprint) != self.live.fingerprint,
+            Some(WatchNews::Gone { .. }) => true,
+            Some(WatchNews::Changed { fingerprint, .. }) => Some(fingerprint) != self.live.fingerprint,
         }
     }
 }
@@ -119,24 +118,26 @@ impl Tracked {
 impl ObjectCache {
     /// Takes in a watch event; `None` for an object that is gone or has lost its label. The echo of our own write
     /// gives an empty cue, unless it outruns the reply; `repair` then drops it without a request.
-    pub fn notice(&self, id: &ObjectId, live: Option<&Meta>) -> Cue {
-        let State { policy: Some(policy), tracked, .. } = &mut *locked(&self.state) else { return Cue::default() };
-        let Some(tracked) = tracked.get_mut(id) else { return Cue::default() };
-        let heard = tracked.news.as_ref().map(News::version);
+    pub fn on_watch_event(&self, id: &ObjectId, live: Option<&Meta>) -> Staleness {
+        let State { policy: Some(policy), tracked, .. } = &mut *locked(&self.state) else {
+            return Staleness::default();
+        };
+        let Some(tracked) = tracked.get_mut(id) else { return Staleness::default() };
+        let heard = tracked.news.as_ref().map(WatchNews::version);
         tracked.news = match live {
             Some(live) if live.resource_version == tracked.live.resource_version => None,
-            Some(live) => Some(News::Changed {
+            Some(live) => Some(WatchNews::Changed {
                 fingerprint: fingerprint::of(live, &tracked.resource, policy),
                 version: live.resource_version.parse().ok(),
             }),
-            None => Some(News::Gone { at: Instant::now() }),
+            None => Some(WatchNews::Gone { at: Instant::now() }),
         };
         let has_health_check = tracked.want.as_ref().map_or(tracked.resource.has_status, |want| want.has_health_check);
         // A new list tells again what was heard before.
         let is_new =
             tracked.news.as_ref().is_some_and(|news| heard.flatten().is_none() || heard != Some(news.version()));
         tracked.is_unjudged |= has_health_check && is_new;
-        Cue { drift: tracked.has_drifted(), health: tracked.is_unjudged }
+        Staleness { drift: tracked.has_drifted(), health: tracked.is_unjudged }
     }
 
     /// The kinds to watch, each with the namespaces of its objects; the empty one stands for cluster scope.
@@ -252,17 +253,19 @@ impl ObjectCache {
 
     /// Tracks the entries of a ledger that was just read, or `is_own` and just written. What another process has
     /// recorded replaces what is remembered.
-    pub(super) fn follow(&self, stored: &Stored, is_own: bool, catalog: &Discovery, policy: &Arc<Policy>) {
+    pub(super) fn load_ledger(&self, stored: &Stored, is_own: bool, discovery: &Discovery, policy: &Arc<Policy>) {
         let state = &mut *locked(&self.state);
         let is_known = state.stored.as_ref().is_some_and(|known| known.is_same_record(stored));
-        (state.stored, state.policy) = (Some(stored.clone()), Some(policy.clone()));
+        state.stored = Some(stored.clone());
+        state.policy = Some(policy.clone());
         let entries = &stored.ledger.entries;
         let desired = || entries.iter().filter(|(_, entry)| entry.role.is_desired());
         if is_known && desired().count() == state.tracked.len() {
             return;
         }
         if !is_known {
-            (state.is_own_record, state.has_recalled) = (is_own, false);
+            state.is_own_record = is_own;
+            state.has_recalled = false;
         }
         // A pass that did not finish may have written newer bodies than its entries name.
         let is_contested =
@@ -274,11 +277,11 @@ impl ObjectCache {
                 Some(_) if is_own || is_known => {}
                 Some(tracked) => {
                     tracked.want.take_if(|want| is_contested || Some(want.digest) != entry.body);
-                    (tracked.body, tracked.live) =
-                        (entry.body, LiveState { verdict: tracked.live.verdict.take(), ..live() });
+                    tracked.body = entry.body;
+                    tracked.live = LiveState { verdict: tracked.live.verdict.take(), ..live() };
                 }
                 None => {
-                    let Some(resource) = catalog.nearest(&id.group_kind(), &entry.version).cloned() else { continue };
+                    let Some(resource) = discovery.nearest(&id.group_kind(), &entry.version).cloned() else { continue };
                     let tracked = Tracked {
                         resource,
                         body: entry.body,
@@ -296,7 +299,7 @@ impl ObjectCache {
     }
 
     /// Remembers what a pass has found or done, by a request made at or after `asked`.
-    pub(super) fn settle(&self, item: &Item, asked: Instant) {
+    pub(super) fn record_item(&self, item: &Item, asked: Instant) {
         if let Some(tracked) = locked(&self.state).tracked.get_mut(&item.want.id) {
             tracked.successor = tracked.is_in_the_way_of(item).then(|| item.want.clone());
         }
@@ -309,12 +312,13 @@ impl ObjectCache {
         let Some(tracked) = state.tracked.get_mut(&item.want.id).filter(|_| item.is_applied()) else { return };
         let watched_by = |tracked: &Tracked| (tracked.is_unlabelled(), tracked.live.autoscaled.is_some());
         let was_watched_by = watched_by(tracked);
-        (tracked.body, tracked.want) = (Some(item.want.digest), Some(item.want.clone()));
+        tracked.body = Some(item.want.digest);
+        tracked.want = Some(item.want.clone());
         tracked.live = item.live.clone().unwrap_or_default();
         let settled = tracked.live.resource_version.parse::<u64>().ok();
         tracked.news.take_if(|news| match news {
-            News::Changed { version, .. } => version.is_some() && *version <= settled,
-            News::Gone { at } => *at < asked,
+            WatchNews::Changed { version, .. } => version.is_some() && *version <= settled,
+            WatchNews::Gone { at } => *at < asked,
         });
         tracked.is_unjudged &= tracked.news.is_some() || tracked.live.verdict.is_none();
         if tracked.resource != item.want.resource || watched_by(tracked) != was_watched_by {
@@ -323,10 +327,10 @@ impl ObjectCache {
         }
     }
 
-    /// Like `settle`, for an item that the ledger has only now taken in. Others may have been repaired since.
-    pub(super) fn settle_new(&self, item: &Item, asked: Instant) {
+    /// Like `record_item`, for an item that the ledger has only now taken in. Others may have been repaired since.
+    pub(super) fn record_new_item(&self, item: &Item, asked: Instant) {
         if locked(&self.state).tracked.get(&item.want.id).is_some_and(|tracked| tracked.want.is_none()) {
-            self.settle(item, asked);
+            self.record_item(item, asked);
         }
     }
 
@@ -340,7 +344,7 @@ impl ObjectCache {
     }
 
     /// Called before a write, whose reply may never come.
-    pub(super) fn doubt(&self, id: &ObjectId) {
+    pub(super) fn invalidate(&self, id: &ObjectId) {
         if let Some(tracked) = locked(&self.state).tracked.get_mut(id) {
             tracked.live.fingerprint = None;
         }
@@ -368,7 +372,7 @@ impl ObjectCache {
     }
 
     /// The object as last seen, if it matches `want` and no watch has said otherwise.
-    pub(super) fn vouch(&self, want: &Desired) -> Option<LiveState> {
+    pub(super) fn get_if_unchanged(&self, want: &Desired) -> Option<LiveState> {
         let state = locked(&self.state);
         let tracked = state.tracked.get(&want.id).filter(|it| it.body == Some(want.digest) && !it.has_drifted())?;
         Some(tracked.live.clone()).filter(|live| live.fingerprint.is_some() && !live.uid.is_empty())
@@ -397,7 +401,7 @@ impl ObjectCache {
     }
 
     /// Takes, of manifests rendered again, those that are the very ones last applied. True if none is missing now.
-    pub(super) fn recall(&self, rendered: &[Arc<Desired>]) -> bool {
+    pub(super) fn restore_manifests(&self, rendered: &[Arc<Desired>]) -> bool {
         let mut state = locked(&self.state);
         for want in rendered {
             if let Some(tracked) = state.tracked.get_mut(&want.id).filter(|it| it.body == Some(want.digest)) {

@@ -82,7 +82,7 @@ pub enum ChangeDetection {
     /// Its fingerprint, from one list for each kind.
     #[default]
     List,
-    /// Its fingerprint as last told to [`ObjectCache::notice`]. For an agent whose watches are all in step.
+    /// Its fingerprint as last told to [`ObjectCache::on_watch_event`]. For an agent whose watches are all in step.
     WatchCache,
 }
 
@@ -151,7 +151,7 @@ pub trait ManifestSource: Send + Sync {
 /// What the operation that asks about its siblings has at hand.
 pub struct Asker<'a> {
     pub ctx: &'a SyncContext,
-    pub catalog: &'a Discovery,
+    pub discovery: &'a Discovery,
     pub judge: &'a HealthChecker,
     pub revision: &'a str,
     /// What its own source declares at that revision, once that is rendered.

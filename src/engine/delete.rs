@@ -1,20 +1,19 @@
 //! Carrying out deletions and releases, in the reverse of the order of writing.
 
-use super::Progress;
 use super::notice::Announcer;
-use super::run::{OperationContext, all};
+use super::operation::{OperationContext, all};
 use super::session::{LedgerSession, Stop};
-use super::survey;
+use super::{Progress, inspection};
 use crate::cluster::{Precondition, Write};
+use crate::model::error::first_few;
 use crate::model::owner::{MOVING_TO, SYNC_LABEL};
-use crate::model::problem::first_few;
 use crate::model::profile::{Annotations, Deletion};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Meta, ObjectId, Partial, Policy, SyncError};
+use crate::plan::contents;
 use crate::plan::directives::{Directive, Directives};
 use crate::plan::guard::{self, Permit};
 use crate::plan::order::{self, Node};
 use crate::plan::prune::{self, PruneAction, PruneCandidate, PruneContext};
-use crate::plan::residents;
 use chrono::Utc;
 use serde_json::json;
 use std::cmp::Reverse;
@@ -46,7 +45,7 @@ pub async fn in_stages(
     run: &OperationContext<'_>,
     session: &mut LedgerSession,
     candidates: &mut [PruneCandidate],
-    situation: &PruneContext<'_>,
+    prune_context: &PruneContext<'_>,
     patience: Duration,
     unawaited: &HashSet<ObjectId>,
 ) -> Result<(), Stop> {
@@ -54,26 +53,27 @@ pub async fn in_stages(
         if candidates.iter().any(|candidate| candidate.problem().is_some()) {
             break;
         }
-        let deletes = stage.iter().any(|&at| matches!(candidates[at].fate, PruneAction::Delete(_)));
+        let deletes = stage.iter().any(|&at| matches!(candidates[at].action, PruneAction::Delete(_)));
         if deletes && run.ctx.policy.profile.deletion == Deletion::Staged && lingers(candidates, &stage) {
-            session.meanwhile(run, await_gone(run, candidates, guard::awaits_an_operator, patience)).await??;
+            session.wait_unlocked(run, await_gone(run, candidates, guard::awaits_an_operator, patience)).await??;
         }
-        carry_out(run, candidates, &stage, situation).await?;
+        carry_out(run, candidates, &stage, prune_context).await?;
         stop_waiting_for(unawaited, candidates);
     }
     Ok(())
 }
 
 pub fn stop_waiting_for(objects: &HashSet<ObjectId>, candidates: &mut [PruneCandidate]) {
-    for candidate in candidates.iter_mut().filter(|it| it.fate == PruneAction::Terminating && objects.contains(&it.id))
+    for candidate in
+        candidates.iter_mut().filter(|it| it.action == PruneAction::Terminating && objects.contains(&it.id))
     {
-        candidate.fate = PruneAction::Deleted;
+        candidate.action = PruneAction::Deleted;
     }
 }
 
 /// The candidates that need a write or are terminating, in stages.
 fn stages(run: &OperationContext<'_>, candidates: &[PruneCandidate]) -> Vec<Vec<usize>> {
-    let is_due = |candidate: &PruneCandidate| candidate.needs_write() || candidate.fate == PruneAction::Terminating;
+    let is_due = |candidate: &PruneCandidate| candidate.needs_write() || candidate.action == PruneAction::Terminating;
     let due: Vec<_> = (0..candidates.len()).filter(|&at| is_due(&candidates[at])).collect();
     let absent = Meta::default();
     let live = |at: usize| candidates[at].live.as_ref().unwrap_or(&absent);
@@ -88,10 +88,10 @@ fn stages(run: &OperationContext<'_>, candidates: &[PruneCandidate]) -> Vec<Vec<
     for (&at, level) in due.iter().zip(levels) {
         let candidate = &candidates[at];
         // Releases come first, so that nothing that is to stay is still ours when its Namespace is judged.
-        let (is_deletion, rank) =
-            (!matches!(candidate.fate, PruneAction::Release(_) | PruneAction::HandOver(_)), order::rank(&candidate.id));
-        let (is_container, is_last) =
-            (rank <= order::Rank::Definition, Directives::of(live(at)).has(Directive::PruneLast));
+        let is_deletion = !matches!(candidate.action, PruneAction::Release(_) | PruneAction::HandOver(_));
+        let rank = order::rank(&candidate.id);
+        let is_container = rank <= order::Rank::Definition;
+        let is_last = Directives::of(live(at)).has(Directive::PruneLast);
         let place = match run.ctx.policy.profile.deletion {
             Deletion::AllAtOnce => (is_deletion, is_container, None),
             Deletion::Staged => (is_deletion, is_container, Some((is_last, Reverse(level), Reverse(rank)))),
@@ -106,26 +106,26 @@ pub async fn carry_out(
     run: &OperationContext<'_>,
     candidates: &mut [PruneCandidate],
     stage: &[usize],
-    situation: &PruneContext<'_>,
+    prune_context: &PruneContext<'_>,
 ) -> Result<(), SyncError> {
-    run.may_go_on("deletions")?;
+    run.check_cancelled("deletions")?;
     let before: &[PruneCandidate] = candidates;
     let settle = |at: usize| async move {
         let mut candidate = before[at].clone();
-        if run.may_go_on("").is_ok() {
+        if run.check_cancelled("").is_ok() {
             let was_due = candidate.needs_write();
-            Box::pin(settle(run, &mut candidate, before, situation)).await;
+            Box::pin(settle(run, &mut candidate, before, prune_context)).await;
             if let Some(report) = candidate.report(false).filter(|_| was_due) {
                 run.ctx.tell(Progress::Done(&run.redact(report)));
             }
         }
         (at, candidate)
     };
-    for (at, candidate) in run.finishing("deletions", all(stage.to_vec(), settle)).await? {
+    for (at, candidate) in run.with_grace("deletions", all(stage.to_vec(), settle)).await? {
         candidates[at] = candidate;
     }
     match stage.iter().any(|&at| candidates[at].needs_write()) {
-        true => run.may_go_on("deletions"),
+        true => run.check_cancelled("deletions"),
         false => Ok(()),
     }
 }
@@ -134,29 +134,30 @@ async fn settle(
     run: &OperationContext<'_>,
     candidate: &mut PruneCandidate,
     others: &[PruneCandidate],
-    situation: &PruneContext<'_>,
+    prune_context: &PruneContext<'_>,
 ) {
     // What is inside may have changed without the container's own version changing.
-    let mut is_stale = matches!(candidate.fate, PruneAction::Delete(_)) && residents::has_contents(&candidate.id);
+    let mut is_stale = matches!(candidate.action, PruneAction::Delete(_)) && contents::has_contents(&candidate.id);
     let mut refusal = ApiError::new(ApiErrorKind::Conflict, "something else keeps changing it");
     for _ in 0..MAX_CONFLICT_RETRIES {
         if is_stale {
-            let (planned, seen) = (candidate.fate.clone(), candidate.contents.take());
+            let planned = candidate.action.clone();
+            let seen = candidate.contents.take();
             candidate.live = None;
-            survey::inspect(run, candidate, situation).await;
+            inspection::inspect(run, candidate, prune_context).await;
             if let Some((contents, seen)) = candidate.contents.as_mut().zip(seen) {
                 contents.remember_dependants(seen);
             }
-            if candidate.fate == PruneAction::Open {
-                candidate.fate = match (planned, prune::reconsider(candidate, others, situation)) {
+            if candidate.action == PruneAction::Open {
+                candidate.action = match (planned, prune::reconsider(candidate, others, prune_context)) {
                     // Reading again may cancel a deletion, but never turns a release into one.
                     (spared @ (PruneAction::Release(_) | PruneAction::HandOver(_)), PruneAction::Delete(_)) => spared,
-                    (_, fate) => fate,
+                    (_, action) => action,
                 };
             }
         }
         match attempt(run, candidate).await {
-            Ok(fate) => return candidate.fate = fate,
+            Ok(action) => return candidate.action = action,
             Err(race) if matches!(race.why, ApiErrorKind::Conflict | ApiErrorKind::NotServed) => is_stale = true,
             Err(last) => {
                 refusal = last;
@@ -164,17 +165,22 @@ async fn settle(
             }
         }
     }
-    let (id, source) = (&candidate.id, &candidate.entry.source);
-    let verb =
-        if matches!(candidate.fate, PruneAction::Release(_) | PruneAction::HandOver(_)) { "release" } else { "delete" };
-    candidate.fate =
+    let id = &candidate.id;
+    let source = &candidate.entry.source;
+    let verb = if matches!(candidate.action, PruneAction::Release(_) | PruneAction::HandOver(_)) {
+        "release"
+    } else {
+        "delete"
+    };
+    candidate.action =
         PruneAction::Fail(SyncError::about(id, source, Code::Prune, format!("cannot {verb} it: {refusal}")));
 }
 
 async fn attempt(run: &OperationContext<'_>, candidate: &mut PruneCandidate) -> Result<PruneAction, ApiError> {
-    let (id, policy) = (&candidate.id, &run.ctx.policy);
+    let id = &candidate.id;
+    let policy = &run.ctx.policy;
     let (Some(resource), Some(live)) = (&candidate.resource, &candidate.live) else {
-        return Ok(candidate.fate.clone());
+        return Ok(candidate.action.clone());
     };
     let patch = async |metadata| {
         let patch = json!({"metadata": metadata});
@@ -183,7 +189,7 @@ async fn attempt(run: &OperationContext<'_>, candidate: &mut PruneCandidate) -> 
             _ => Ok(()),
         }
     };
-    match &candidate.fate {
+    match &candidate.action {
         PruneAction::Release(reason) => {
             let marks = json!({policy.origin_key(): null, MOVING_TO: null, crate::plan::GARDENER_DESCRIPTION: null});
             patch(
@@ -192,10 +198,10 @@ async fn attempt(run: &OperationContext<'_>, candidate: &mut PruneCandidate) -> 
             .await?;
             Ok(PruneAction::Left(reason.clone()))
         }
-        PruneAction::HandOver(heir) => {
-            patch(json!({"resourceVersion": live.resource_version, "annotations": {MOVING_TO: heir.to_string()}}))
+        PruneAction::HandOver(new_owner) => {
+            patch(json!({"resourceVersion": live.resource_version, "annotations": {MOVING_TO: new_owner.to_string()}}))
                 .await?;
-            Ok(PruneAction::Keep(prune::moving_to(heir)))
+            Ok(PruneAction::Keep(prune::moving_to(new_owner)))
         }
         PruneAction::Delete(permit) => {
             // First, since nothing would name them once their StatefulSet is gone.
@@ -216,7 +222,7 @@ async fn attempt(run: &OperationContext<'_>, candidate: &mut PruneCandidate) -> 
             patch(json!({"resourceVersion": live.resource_version, "finalizers": null})).await?;
             Ok(PruneAction::Terminating)
         }
-        fate => Ok(fate.clone()),
+        action => Ok(action.clone()),
     }
 }
 
@@ -233,7 +239,7 @@ pub fn is_overdue(live: &Meta, policy: &Policy) -> bool {
 /// Whether something outside `stage` waits for an operator to finalize it.
 fn lingers(candidates: &[PruneCandidate], stage: &[usize]) -> bool {
     let awaits = |it: &PruneCandidate| {
-        it.fate == PruneAction::Terminating && it.live.as_ref().is_some_and(guard::awaits_an_operator)
+        it.action == PruneAction::Terminating && it.live.as_ref().is_some_and(guard::awaits_an_operator)
     };
     candidates.iter().enumerate().any(|(at, candidate)| awaits(candidate) && !stage.contains(&at))
 }
@@ -258,10 +264,11 @@ async fn poll_until_gone(
     patience: Duration,
     announcer: &Announcer<'_>,
 ) -> Result<(), SyncError> {
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(20));
+    let started = Instant::now();
+    let mut pause = Duration::from_millis(20);
     loop {
         let lingers = |candidate: &PruneCandidate| {
-            candidate.fate == PruneAction::Terminating && candidate.live.as_ref().is_some_and(matters)
+            candidate.action == PruneAction::Terminating && candidate.live.as_ref().is_some_and(matters)
         };
         let lingering: Vec<_> = (0..candidates.len()).filter(|&at| lingers(&candidates[at])).collect();
         let describe = |candidate: &PruneCandidate| {
@@ -286,14 +293,15 @@ async fn poll_until_gone(
         pause = (pause * 2).min(Duration::from_secs(1));
         let before: &[PruneCandidate] = candidates;
         let read = |at: usize| async move {
-            let (id, resource) = (&before[at].id, before[at].resource.as_ref()?);
+            let id = &before[at].id;
+            let resource = before[at].resource.as_ref()?;
             Some((at, run.cluster.get::<Partial>(resource, &id.namespace, &id.name).await.ok()?))
         };
-        for (at, now) in run.within(&what, all(lingering, read)).await?.into_iter().flatten() {
+        for (at, now) in run.with_deadline(&what, all(lingering, read)).await?.into_iter().flatten() {
             let candidate = &mut candidates[at];
             match now.filter(|now| candidate.live.as_ref().is_some_and(|live| live.uid == now.metadata.uid)) {
                 Some(now) => candidate.live = Some(now.metadata),
-                None => candidate.fate = PruneAction::Deleted,
+                None => candidate.action = PruneAction::Deleted,
             }
         }
     }

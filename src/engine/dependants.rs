@@ -1,12 +1,12 @@
 //! Reading who owns what, before a deletion.
 
-use super::run::{OperationContext, all};
+use super::operation::{OperationContext, all};
 use crate::cluster::{Query, Write};
 use crate::model::id::split_api_version;
 use crate::model::live::OwnerReference;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, GroupKind, Meta, ObjectId, Partial};
 use crate::plan::cascade::{Dependant, Lineage};
-use crate::plan::guard::Occasion;
+use crate::plan::guard::DeleteReason;
 use serde_json::json;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ const CHURNING: [&str; 7] = ["ControllerRevision", "EndpointSlice", "Event", "Le
 
 impl OperationContext<'_> {
     /// The dependants that the deletion of `owners` could reach. A kind that we may not list is taken to have none.
-    pub async fn lineage(&self, owners: &[&ObjectId], occasion: Occasion) -> Result<Lineage, ApiError> {
+    pub async fn lineage(&self, owners: &[&ObjectId], occasion: DeleteReason) -> Result<Lineage, ApiError> {
         let stored = self.ctx.cache.ledger();
         let recorded = stored.iter().flat_map(|stored| stored.ledger.entries.keys());
         let known: HashSet<&ObjectId> = recorded.chain(self.desired.iter().flatten().map(|want| &want.id)).collect();
@@ -36,11 +36,12 @@ impl OperationContext<'_> {
             let dependant = Dependant::of(&id, &meta, known.contains(&id), occasion, &self.ctx.policy)?;
             Some((dependant, meta.owner_references))
         };
-        let (namespaces, keep) = (&namespaces, &keep);
+        let namespaces = &namespaces;
+        let keep = &keep;
         let search = |kind: Arc<ApiResource>| async move {
             let mut listed = Ok(Vec::new());
             // The version that is stored can be listed even while the conversion webhook is down.
-            for resource in self.catalog.versions(&kind.group_kind()) {
+            for resource in self.discovery.versions(&kind.group_kind()) {
                 listed = self.search_kind(resource, namespaces, is_global, |meta| keep(resource, meta)).await;
                 if !listed.as_ref().is_err_and(|refusal| refusal.why == ApiErrorKind::WebhookDown) {
                     break;
@@ -50,7 +51,7 @@ impl OperationContext<'_> {
         };
         let mut lineage = Lineage::default();
         let mut unread = Vec::new();
-        for listed in all(self.catalog.preferred().filter(is_searched).cloned().collect(), search).await {
+        for listed in all(self.discovery.preferred().filter(is_searched).cloned().collect(), search).await {
             for (dependant, owners) in listed? {
                 lineage.owners.insert(dependant.uid.clone(), owners.iter().map(|it| it.uid.clone()).collect());
                 unread.extend(owners.into_iter().map(|owner| (dependant.id.namespace.clone(), owner)));
@@ -70,7 +71,8 @@ impl OperationContext<'_> {
         keep: impl Fn(Meta) -> Option<K>,
     ) -> Result<Vec<K>, ApiError> {
         // A deprecated kind's warning would blame the user for a list that they never asked for.
-        let (cluster, keep) = (self.cluster.without_warnings(), |Partial { metadata }: Partial| keep(metadata));
+        let cluster = self.cluster.without_warnings();
+        let keep = |Partial { metadata }: Partial| keep(metadata);
         let is_barred = |refusal: &ApiError| matches!(refusal.why, ApiErrorKind::Forbidden | ApiErrorKind::NotServed);
         if is_global || namespaces.len() > FEW_NAMESPACES {
             match cluster.list_as(resource, &Query::default(), &keep).await {
@@ -102,7 +104,7 @@ impl OperationContext<'_> {
             }
             let read = |(namespace, owner): (String, OwnerReference)| async move {
                 let (group, version) = split_api_version(&owner.api_version);
-                let Some(resource) = self.catalog.nearest(&GroupKind::new(group, &owner.kind), version) else {
+                let Some(resource) = self.discovery.nearest(&GroupKind::new(group, &owner.kind), version) else {
                     return Ok(None);
                 };
                 match self.cluster.get::<Partial>(resource, &namespace, &owner.name).await {
@@ -121,9 +123,9 @@ impl OperationContext<'_> {
 
     /// Frees the dependants of worth from an object that is deleted only to be created again.
     pub async fn detach_dependants(&self, id: &ObjectId, live: &Meta) -> Result<(), ApiError> {
-        let lineage = self.lineage(&[id], Occasion::Prune).await?;
+        let lineage = self.lineage(&[id], DeleteReason::Prune).await?;
         for Dependant { id: dependant, uid, .. } in lineage.nearest(&live.uid) {
-            let Some(resource) = self.catalog.versions(&dependant.group_kind()).first() else { continue };
+            let Some(resource) = self.discovery.versions(&dependant.group_kind()).first() else { continue };
             let patch = json!({"metadata": {"uid": uid, "ownerReferences": null}});
             let patch = self.cluster.write::<Partial>(
                 resource,

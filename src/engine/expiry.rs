@@ -1,6 +1,6 @@
 //! Finding out how a Job ended that has removed itself.
 
-use super::run::OperationContext;
+use super::operation::OperationContext;
 use crate::cluster::Query;
 use crate::model::{ApiResource, Live, ObjectId, Owner, Verdict};
 use crate::plan::expiry;
@@ -8,7 +8,8 @@ use crate::plan::expiry;
 impl OperationContext<'_> {
     /// By the ledger, by what this process saw last, or by the Job's Events, which last an hour.
     pub async fn verdict_after_expiry(&self, id: &ObjectId) -> Verdict {
-        let (cache, Owner { name, namespace, .. }) = (&self.ctx.cache, &self.ctx.policy.owner);
+        let cache = &self.ctx.cache;
+        let Owner { name, namespace, .. } = &self.ctx.policy.owner;
         let run = cache.ledger().and_then(|stored| stored.ledger.entries.get(id)?.job.clone());
         let succeeded = match run {
             // An earlier release applied it, and took it for a success.

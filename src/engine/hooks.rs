@@ -1,10 +1,10 @@
 //! Running hooks. Each is recorded before it is created and after it ends, so that a crash neither skips nor repeats it.
 
 use super::Progress;
-use super::run::OperationContext;
+use super::operation::OperationContext;
 use super::session::{LedgerSession, Stop};
 use super::wait::{self, WaitKind, WaitTarget};
-use super::write::clear_the_way;
+use super::write::delete_and_wait;
 use crate::cluster::{Query, Write};
 use crate::health;
 use crate::model::ledger::{Entry, HookState, Ledger};
@@ -12,7 +12,7 @@ use crate::model::{
     Action, ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, ObjectId, ObjectReport, Partial, SyncError, Verdict,
 };
 use crate::plan::hook::{self, Hook, Phase};
-use crate::plan::hooks::{self, RUN_ANNOTATION};
+use crate::plan::hooks::RUN_ANNOTATION;
 use crate::plan::{Desired, deferral, deployers, guard, record};
 use chrono::Utc;
 use serde_json::json;
@@ -23,7 +23,8 @@ const LOOK_AGAIN: Duration = Duration::from_secs(2);
 
 /// The server's objection to a hook, where that cannot depend on anything else.
 pub async fn objection(run: &OperationContext<'_>, want: &Desired) -> Option<SyncError> {
-    let (id, body) = (&want.id, run.serves(want).then(|| want.value())?);
+    let id = &want.id;
+    let body = run.serves(want).then(|| want.value())?;
     let refusal =
         run.cluster.dry_run::<Partial>(&want.resource, &id.namespace, &id.name, Write::Create(&body)).await.err()?;
     (refusal.why == ApiErrorKind::Invalid && refusal.objector != Some(crate::model::Objector::Webhook))
@@ -46,14 +47,15 @@ pub async fn run_hooks(
     for (at, want) in hooks.iter().enumerate().skip(hooks.iter().position(has_failed).unwrap_or_default()) {
         let Some(hook) = &want.hook else { continue };
         let mut runner = Runner { run, session: &mut *session, want, key: hook.key(phase, &want.id) };
-        let ended = Box::pin(runner.see_through(hook, phase)).await;
+        let ended = Box::pin(runner.run_to_completion(hook, phase)).await;
         let mut report = ObjectReport::new(&want.id, &want.resource.version, &want.source, Action::Create);
         report.message = format!("{phase} hook");
         match &ended {
             Ok(None) => continue,
             Ok(Some(verdict)) => report.set_verdict(verdict),
             Err(Stop::Failed(problems)) => {
-                (report.action, report.message) = (Action::Fail, problems.iter().map(ToString::to_string).collect());
+                report.action = Action::Fail;
+                report.message = problems.iter().map(ToString::to_string).collect();
             }
             Err(_) => return ended.map(drop),
         }
@@ -104,7 +106,9 @@ pub enum Earlier {
 
 /// Waits for the hook of an earlier rollout, which must not run beside this one's.
 pub async fn await_earlier(run: &OperationContext<'_>, hook: WaitTarget) -> Result<Earlier, SyncError> {
-    let (id, resource, mut awaited) = (hook.id.clone(), hook.resource.clone(), [hook]);
+    let id = hook.id.clone();
+    let resource = hook.resource.clone();
+    let mut awaited = [hook];
     let until_stuck = async {
         while cannot_start(run, &id, &resource).await != Some(true) {
             tokio::time::sleep(LOOK_AGAIN).await;
@@ -131,9 +135,9 @@ async fn cannot_start(run: &OperationContext<'_>, id: &ObjectId, resource: &ApiR
 }
 
 pub async fn clear(run: &OperationContext<'_>, id: &ObjectId, resource: &ApiResource) -> Result<(), ApiError> {
-    match clear_the_way(run, id, resource, "Background").await {
+    match delete_and_wait(run, id, resource, "Background").await {
         // Some kind cannot be searched for its dependants. That must not stop every release, so they all stay.
-        Err(refusal) if refusal.why == ApiErrorKind::WebhookDown => clear_the_way(run, id, resource, "Orphan").await,
+        Err(refusal) if refusal.why == ApiErrorKind::WebhookDown => delete_and_wait(run, id, resource, "Orphan").await,
         cleared => cleared,
     }
 }
@@ -148,7 +152,7 @@ async fn remove(run: &OperationContext<'_>, phase: Phase, want: &Desired) {
             stamp.zip(want.hook.as_ref()).is_some_and(|(it, hook)| hook.chart.is_none() || hook.has_stamp(phase, it));
         if is_its_own { clear(run, &want.id, &want.resource).await } else { Ok(()) }
     };
-    if let Err(refusal) = run.finishing("", removing).await.unwrap_or(Ok(())) {
+    if let Err(refusal) = run.with_grace("", removing).await.unwrap_or(Ok(())) {
         tracing::warn!("the hook {} stays: {}", want.id, run.redactor.mask(&refusal.message));
     }
 }
@@ -162,10 +166,12 @@ struct Runner<'a, 'r> {
 
 impl Runner<'_, '_> {
     /// Absent if it succeeded in an earlier pass.
-    async fn see_through(&mut self, hook: &Hook, phase: Phase) -> Result<Option<Verdict>, Stop> {
-        let (run, want) = (self.run, self.want);
+    async fn run_to_completion(&mut self, hook: &Hook, phase: Phase) -> Result<Option<Verdict>, Stop> {
+        let run = self.run;
+        let want = self.want;
         let Some(rollout) = &self.session.root().rollout else { return Ok(None) };
-        let (stamp, state) = (hook.stamp(phase, rollout), rollout.hooks.get(&self.key).copied());
+        let stamp = hook.stamp(phase, rollout);
+        let state = rollout.hooks.get(&self.key).copied();
         let owner = &run.ctx.policy.owner;
         let advice =
             format!("a new commit or `espalier reconcile {} -n {}` runs it again", owner.name, owner.namespace);
@@ -174,7 +180,7 @@ impl Runner<'_, '_> {
         match state {
             Some(HookState::Succeeded) => return Ok(None),
             Some(HookState::Failed) => return Err(failed(" earlier")),
-            _ => run.may_go_on(&format!("the hook {}", want.id))?,
+            _ => run.check_cancelled(&format!("the hook {}", want.id))?,
         }
         let live = self.ask(run.cluster.get::<Live>(&want.resource, &want.id.namespace, &want.id.name)).await?;
         if live.is_none() && state == Some(HookState::Created) {
@@ -206,9 +212,11 @@ impl Runner<'_, '_> {
 
     /// Tries again while the hook's CRD or a webhook of the same revision is starting.
     async fn create(&self, body: &str) -> Result<(), SyncError> {
-        let (run, want, declared) = (self.run, self.want, self.run.desired.as_deref().unwrap_or_default());
+        let run = self.run;
+        let want = self.want;
+        let declared = self.run.desired.as_deref().unwrap_or_default();
         loop {
-            match run.finishing(&format!("the hook {}", want.id), run.create::<Partial>(want, body, false)).await? {
+            match run.with_grace(&format!("the hook {}", want.id), run.create::<Partial>(want, body, false)).await? {
                 Err(refusal) if deferral::is_on_its_way(want, &refusal, declared) => {
                     run.pause(LOOK_AGAIN, &format!("the server to accept the hook {}: {refusal}", want.id)).await?;
                 }
@@ -219,12 +227,14 @@ impl Runner<'_, '_> {
 
     /// Removes what an earlier run left, once that has ended or cannot start. What may not be deleted is updated in place.
     async fn make_room(&mut self, earlier: &Live) -> Result<(), Stop> {
-        let (run, want, policy) = (self.run, self.want, &self.run.ctx.policy);
+        let run = self.run;
+        let want = self.want;
+        let policy = &self.run.ctx.policy;
         let mut meta = earlier.metadata.clone();
         if !deployers::is_ours(&meta, policy) {
-            let claimant = deployers::claimant(&want.id, &meta).map(|claimant| claimant.name);
-            if (claimant.is_some() || hooks::runs(&want.id)) && !self.may_replace(&meta, claimant.is_some()) {
-                let whose = claimant.unwrap_or_else(|| "someone else".into());
+            let other_owner = deployers::other_owner(&want.id, &meta).map(|other_owner| other_owner.name);
+            if (other_owner.is_some() || hook::runs(&want.id)) && !self.may_replace(&meta, other_owner.is_some()) {
+                let whose = other_owner.unwrap_or_else(|| "someone else".into());
                 let what = format!(
                     "an object of this name belongs to {whose}; delete it, or sync with --adopt if it is a hook"
                 );
@@ -232,10 +242,11 @@ impl Runner<'_, '_> {
             }
             // What is in the way by chance is only applied over. What Helm has left of this very hook is replaced.
             let is_from_helm = want.is_chart_hook() && meta.annotation(hook::HELM_HOOK).is_some();
-            if !hooks::runs(&want.id) && !is_from_helm {
+            if !hook::runs(&want.id) && !is_from_helm {
                 return Ok(());
             }
-            let (id, body) = (&want.id, want.value());
+            let id = &want.id;
+            let body = want.value();
             let marks = json!({"metadata": {
                 "resourceVersion": meta.resource_version,
                 "labels": body["metadata"]["labels"], "annotations": body["metadata"]["annotations"],
@@ -244,11 +255,11 @@ impl Runner<'_, '_> {
                 run.cluster.write::<Partial>(&want.resource, &id.namespace, &id.name, Write::MergePatch(&marks));
             meta = self.ask(marking).await?.object.metadata;
         }
-        if hooks::runs(&want.id) && !meta.is_terminating() {
+        if hook::runs(&want.id) && !meta.is_terminating() {
             let ended = await_earlier(run, WaitTarget::new(&want.id, &want.resource, WaitKind::Hook));
-            self.session.meanwhile(run, ended).await??;
+            self.session.wait_unlocked(run, ended).await??;
         }
-        if hooks::runs(&want.id) || guard::permit_recreation(&want.id, &meta, policy).is_ok() {
+        if hook::runs(&want.id) || guard::permit_recreation(&want.id, &meta, policy).is_ok() {
             self.ask(clear(run, &want.id, &want.resource)).await?;
         }
         Ok(())
@@ -265,13 +276,14 @@ impl Runner<'_, '_> {
 
     /// The last verdict, which is final if the hook failed.
     async fn await_end(&mut self) -> Result<Verdict, Stop> {
-        let (run, want) = (self.run, self.want);
+        let run = self.run;
+        let want = self.want;
         let mut awaited = [WaitTarget::new(&want.id, &want.resource, WaitKind::Hook)];
         // A claim may bind only once the Job that follows it runs.
         if !want.is_awaited_hook() && (want.is_chart_hook() || !want.has_health_check || want.id.is_storage()) {
             return Ok(Verdict::new(crate::model::Health::Healthy, ""));
         }
-        match self.session.meanwhile(run, wait::until_healthy(run, &mut awaited, "a hook")).await? {
+        match self.session.wait_unlocked(run, wait::until_healthy(run, &mut awaited, "a hook")).await? {
             Err(problem) if problem.code != Code::Unhealthy => Err(problem.into()),
             _ => Ok(awaited[0].verdict.clone()),
         }
@@ -289,7 +301,7 @@ impl Runner<'_, '_> {
     }
 
     async fn ask<T>(&self, request: impl Future<Output = Result<T, ApiError>>) -> Result<T, SyncError> {
-        let answer = self.run.finishing(&format!("the hook {}", self.want.id), request).await?;
+        let answer = self.run.with_grace(&format!("the hook {}", self.want.id), request).await?;
         answer.map_err(|refusal| self.want.problem(Code::Hook, refusal))
     }
 }

@@ -5,23 +5,23 @@ mod cache;
 pub mod context;
 mod delete;
 mod dependants;
-mod examine;
 mod expiry;
 pub mod family;
-mod foresee;
+mod finalization;
 mod hooks;
+mod inspection;
+mod listing;
 mod moves;
 mod notice;
-mod observe;
+pub mod operation;
 mod pass;
+mod prediction;
+mod preflight;
 mod proof;
 mod readiness;
 mod repair;
-mod retire;
-pub mod run;
 mod session;
 mod status;
-mod survey;
 mod verdict;
 mod wait;
 mod write;
@@ -32,12 +32,12 @@ pub use context::{
     Artifact, ArtifactFuture, ChangeDetection, Listener, ManifestSource, Options, Progress, Rendering, SyncContext,
     user_name,
 };
+pub use finalization::{Finalization, finalize};
 pub use notice::{Announcer, waiting_for};
 pub use pass::{preview, sync};
 pub use proof::Proof;
 pub use readiness::{POLL, Wanted, await_ready, until_ready};
 pub use repair::{Drift, Repaired, Unrepaired, refresh_health, repair, track};
-pub use retire::{Finalization, retire};
 pub use status::{fill_in_health, renew_health, status};
 
 use crate::model::{Code, SyncError};

@@ -1,10 +1,10 @@
 //! Telling `status`, through the ledger, what this process waits for.
 
-use super::run::OperationContext;
+use super::operation::OperationContext;
 use super::{Progress, SyncContext};
 use crate::cluster::ledger::Store;
+use crate::model::error::first_few;
 use crate::model::ledger::{Ledger, LedgerRoot, Notice, Wait};
-use crate::model::problem::first_few;
 use crate::model::{Code, ObjectId, Owner, SyncError};
 use crate::plan::record;
 use chrono::Utc;
@@ -79,7 +79,9 @@ impl<'a> Announcer<'a> {
     }
 
     async fn keep_posted(&self, ended: &CancellationToken) {
-        let (started, mut messages, mut posted) = (Instant::now(), self.message.subscribe(), None);
+        let started = Instant::now();
+        let mut messages = self.message.subscribe();
+        let mut posted = None;
         while ended.run_until_cancelled(sleep((started.elapsed() / 4).clamp(DELAY, MAX_REST))).await.is_some() {
             let message = messages.borrow_and_update().clone();
             if !message.is_empty() {

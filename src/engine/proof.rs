@@ -1,6 +1,6 @@
 //! Asks of each dependency that follows the same repository and ref whether it has proved the commit at hand.
 
-use super::run::Memo;
+use super::operation::Memo;
 use super::status::{add_health, last_recorded};
 use super::{Artifact, SyncContext};
 use crate::cluster::Cluster;

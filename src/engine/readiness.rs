@@ -44,14 +44,17 @@ pub async fn await_ready(ctx: &SyncContext, wanted: Wanted<'_>, deadline: Instan
 /// `ctx` leads to the wanted Sync's cluster, and `tell` hears what is lacking.
 pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&str)) {
     let home = &ctx.home;
-    let (owner, mut cues, mut patience) = (wanted.owner, Cues::default(), STATUS_GRACE);
+    let owner = wanted.owner;
+    let mut watches = Watches::default();
+    let mut patience = STATUS_GRACE;
     loop {
         let read = async {
             let (mut report, stored) = last_recorded(home, owner).await?;
-            let (root, settings) = (&stored.ledger.root, &stored.ledger.root.settings);
+            let root = &stored.ledger.root;
+            let settings = &stored.ledger.root.settings;
             if let Some(lack) = wanted.proof.lack(root).await {
                 // No watch follows the ledgers of its own dependencies.
-                cues.is_unreliable |= !settings.depends_on.is_empty();
+                watches.is_unreliable |= !settings.depends_on.is_empty();
                 return Ok((Some(lack), report));
             }
             if !wanted.needs_health {
@@ -64,7 +67,7 @@ pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&s
             Ok((None, _)) => return,
             Ok((Some(lack), report)) => {
                 tell(&lack);
-                cues.follow_objects(home, owner, &report).await;
+                watches.follow_objects(home, owner, &report).await;
             }
             Err(problem) if problem.code == Code::NotFound => tell(NEVER_APPLIED),
             Err(problem) => {
@@ -72,21 +75,21 @@ pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&s
                 patience = POLL;
             }
         }
-        cues.follow(home, &ApiResource::secrets(), Query::named(&owner.namespace, &owner.record_name()));
+        watches.follow(home, &ApiResource::secrets(), Query::named(&owner.namespace, &owner.record_name()));
         // No event ends the grace of an object that has no status.
-        patience = if cues.next(patience).await { STATUS_GRACE } else { MAX_SILENCE };
+        patience = if watches.next(patience).await { STATUS_GRACE } else { MAX_SILENCE };
     }
 }
 
 /// Watches on whatever is lacking. Each begins with a list, which covers what changed since the reading.
 #[derive(Default)]
-struct Cues {
+struct Watches {
     followed: HashSet<(ApiResource, Query)>,
     changes: SelectAll<BoxStream<'static, Change<Partial>>>,
     is_unreliable: bool,
 }
 
-impl Cues {
+impl Watches {
     fn follow(&mut self, cluster: &Cluster, resource: &ApiResource, query: Query) {
         if self.followed.insert((resource.clone(), query.clone())) {
             self.changes.push(cluster.watch(resource, query));
@@ -94,10 +97,10 @@ impl Cues {
     }
 
     async fn follow_objects(&mut self, cluster: &Cluster, owner: &Owner, report: &SyncReport) {
-        let catalog = cluster.catalog().await.unwrap_or_default();
+        let discovery = cluster.discovery().await.unwrap_or_default();
         for object in unwell(report) {
             let namespace = if self.followed.len() < MAX_WATCHES { &object.namespace } else { "" };
-            match catalog.nearest(&object.id().group_kind(), split_api_version(&object.api_version).1) {
+            match discovery.nearest(&object.id().group_kind(), split_api_version(&object.api_version).1) {
                 Some(resource) => self.follow(cluster, resource, Query::labelled(namespace, owner.selector())),
                 None => self.is_unreliable = true,
             }

@@ -1,7 +1,7 @@
 //! Undoing drift, one object at a time, to what was last applied.
 
-use super::examine::{Finding, Prior, examine};
-use super::run::{AT_ONCE, OperationContext, all, each};
+use super::operation::{AT_ONCE, OperationContext, all, each};
+use super::preflight::{Finding, Prior, preflight};
 use super::session::{self, LedgerSession};
 use super::wait::{WaitKind, WaitTarget};
 use super::{SyncContext, write};
@@ -97,7 +97,8 @@ pub async fn repair(ctx: &SyncContext, suspects: &[ObjectId]) -> Result<Repaired
     if ctx.cache.drifted(suspects).is_empty() {
         return Ok(Repaired::default());
     }
-    let (mut run, mut session) = (OperationContext::new(ctx, false), LedgerSession::new(ctx));
+    let mut run = OperationContext::new(ctx, false);
+    let mut session = LedgerSession::new(ctx);
     let give_way = async {
         lock.preempted().await;
         ctx.cancel.cancel();
@@ -117,7 +118,7 @@ async fn repair_with(
     suspects: &[ObjectId],
 ) -> Result<Repaired, SyncError> {
     let ctx = run.ctx;
-    run.catalog = run.within("discovery", run.cluster.catalog()).await??;
+    run.discovery = run.with_deadline("discovery", run.cluster.discovery()).await??;
     run.redactor = ctx.cache.redactor();
     loop {
         let asked = Instant::now();
@@ -129,14 +130,15 @@ async fn repair_with(
         let needs_lease = |session: &LedgerSession| writes && !session.is_locked() && allowed(ctx, session).is_ok();
         // The Lease is a write too, so it is taken only if the last news was that writes are allowed.
         if needs_lease(session) {
-            run.may_go_on("the Lease")?;
+            run.check_cancelled("the Lease")?;
             session.lock(run).await?;
         }
         // Another agent may have made this very change, for a newer revision.
         if !session.load(run).await? || needs_lease(session) {
             continue;
         }
-        let (run, withheld) = (&*run, allowed(ctx, session).err());
+        let run = &*run;
+        let withheld = allowed(ctx, session).err();
         repaired.unfinished.extend(differences.iter().map(|difference| difference.item.want.id.clone()));
         let take = |drift: Option<Drift>| {
             drift.iter().for_each(|drift| _ = repaired.unfinished.remove(&drift.id));
@@ -144,7 +146,7 @@ async fn repair_with(
         };
         let restoring = each(differences, |difference| restore(run, difference, withheld.as_deref(), asked), take);
         // What is cut short stays among the unfinished.
-        let _ = run.finishing("the server to take the repair", restoring).await;
+        let _ = run.with_grace("the server to take the repair", restoring).await;
         return Ok(repaired);
     }
 }
@@ -156,9 +158,11 @@ async fn restore(
     withheld: Option<&str>,
     asked: Instant,
 ) -> Option<Drift> {
-    let (Difference { mut item, edits, is_superseded }, cache) = (difference, &run.ctx.cache);
-    let (was_deleted, want) = (item.step == Step::Write(Change::Create), item.want.clone());
-    run.may_go_on("").ok()?;
+    let Difference { mut item, edits, is_superseded } = difference;
+    let cache = &run.ctx.cache;
+    let was_deleted = item.step == Step::Write(Change::Create);
+    let want = item.want.clone();
+    run.check_cancelled("").ok()?;
     if withheld.is_none() && !is_superseded {
         item = write::write(run, item).await;
         cache.mark_applied(&item, asked);
@@ -179,7 +183,9 @@ async fn restore(
     if let Some(verdict) = verdict.filter(|_| repaired.is_err()) {
         cache.set_verdict(&want.id, verdict);
     }
-    let (id, api_version, source) = (want.id.clone(), want.resource.api_version(), want.source.clone());
+    let id = want.id.clone();
+    let api_version = want.resource.api_version();
+    let source = want.source.clone();
     let uid = item.live.map(|live| live.uid).unwrap_or_default();
     Some(Drift { id, api_version, uid, source, was_deleted, edits, repaired })
 }
@@ -188,7 +194,7 @@ fn allowed(ctx: &SyncContext, session: &LedgerSession) -> Result<(), String> {
     match () {
         () if ctx.policy.observe => Err("it only observes".into()),
         () if !session.stored.exists() => Err("its ledger is gone".into()),
-        () => session::gate(ctx, session.root()),
+        () => session::write_permission(ctx, session.root()),
     }
 }
 
@@ -198,11 +204,13 @@ async fn find(
     session: &LedgerSession,
     suspects: &[ObjectId],
 ) -> Result<(Vec<Difference>, Repaired), SyncError> {
-    let (cache, entries) = (&run.ctx.cache, &session.stored.ledger.entries);
+    let cache = &run.ctx.cache;
+    let entries = &session.stored.ledger.entries;
     if cache.drifted(suspects).iter().any(|(_, want)| want.is_none()) && !cache.has_recalled() {
-        run.within("the source", recall(run, session)).await?;
+        run.with_deadline("the source", recall(run, session)).await?;
     }
-    let (mut wants, mut drifts) = (Vec::new(), Vec::new());
+    let mut wants = Vec::new();
+    let mut drifts = Vec::new();
     for (id, want) in cache.drifted(suspects) {
         match (want, entries.get(&id)) {
             (Some(want), _) => wants.push(want),
@@ -232,13 +240,14 @@ async fn find(
             differences.extend(difference);
         }
     };
-    run.within("the server's dry runs", comparing).await?;
+    run.with_deadline("the server's dry runs", comparing).await?;
     Ok((differences, Repaired { drifts, unfinished }))
 }
 
 async fn compare(run: &OperationContext<'_>, want: Arc<Desired>, entries: &Entries) -> Option<Difference> {
-    let (cache, asked) = (&run.ctx.cache, Instant::now());
-    let Finding { mut item, fields, manager, live, .. } = examine(run, want, Prior::ProbablyPresent, entries).await;
+    let cache = &run.ctx.cache;
+    let asked = Instant::now();
+    let Finding { mut item, fields, manager, live, .. } = preflight(run, want, Prior::ProbablyPresent, entries).await;
     cache.mark_applied(&item, asked);
     match &item.step {
         Step::Unchanged | Step::Skip => return None,
@@ -247,7 +256,7 @@ async fn compare(run: &OperationContext<'_>, want: Arc<Desired>, entries: &Entri
     }
     // The old object would only block the newer manifest again, unless that is wrong in itself.
     let is_superseded = match cache.successor(&item.want.id).filter(|_| item.step == Step::Write(Change::Create)) {
-        Some(newer) => match examine(run, newer, Prior::ProbablyAbsent, entries).await.item.step {
+        Some(newer) => match preflight(run, newer, Prior::ProbablyAbsent, entries).await.item.step {
             Step::Refused(refusal) => refusal.is_transient(),
             step => step == item.step,
         },
@@ -259,7 +268,8 @@ async fn compare(run: &OperationContext<'_>, want: Arc<Desired>, entries: &Entri
 
 /// Renders the recorded revisions again, for the manifests that a restart or another agent's pass left unknown.
 async fn recall(run: &OperationContext<'_>, session: &LedgerSession) {
-    let (ctx, ledger) = (run.ctx, &session.stored.ledger);
+    let ctx = run.ctx;
+    let ledger = &session.stored.ledger;
     let mut is_thorough = true;
     for (revision, release) in revisions(&ledger.root, session.is_unfinished() && !ctx.cache.is_own_record()) {
         let Ok(artifact) = ctx.source_of(release).at(revision, run.deadline).await else {
@@ -267,12 +277,12 @@ async fn recall(run: &OperationContext<'_>, session: &LedgerSession) {
             continue;
         };
         let context =
-            Context { policy: &ctx.policy, catalog: &run.catalog, entries: &Default::default(), judge: &run.judge };
+            Context { policy: &ctx.policy, discovery: &run.discovery, entries: &Default::default(), judge: &run.judge };
         let Ok(rendered) = artifact.render(ledger.root.chart_history(Purpose::Recall), run.deadline).await else {
             continue;
         };
         ctx.cache.conceal(&rendered.redactor);
-        if prepare::prepare(&rendered, &context).is_ok_and(|set| ctx.cache.recall(&set.objects)) {
+        if prepare::prepare(&rendered, &context).is_ok_and(|set| ctx.cache.restore_manifests(&set.objects)) {
             break;
         }
     }
@@ -296,15 +306,17 @@ fn revisions(root: &LedgerRoot, is_contested: bool) -> Vec<(&str, Option<&Releas
 
 /// Reads the ledger into the job's memory, so that drift can be repaired before any pass has run.
 pub async fn track(ctx: &SyncContext) -> Result<(), SyncError> {
-    let (mut run, mut session) = (OperationContext::new(ctx, false), LedgerSession::new(ctx));
-    run.catalog = run.within("discovery", run.cluster.catalog()).await??;
+    let mut run = OperationContext::new(ctx, false);
+    let mut session = LedgerSession::new(ctx);
+    run.discovery = run.with_deadline("discovery", run.cluster.discovery()).await??;
     session.lock_writes().await;
     session.load(&run).await.map(drop)
 }
 
 /// Reads these objects and stores their verdicts in the job's memory. True if a verdict changed.
 pub async fn refresh_health(ctx: &SyncContext, objects: &[ObjectId]) -> bool {
-    let (run, cache) = (&OperationContext::new(ctx, false), &ctx.cache);
+    let run = &OperationContext::new(ctx, false);
+    let cache = &ctx.cache;
     let redactor = &cache.redactor();
     let awaited = |id: &ObjectId| {
         Some(WaitTarget::new(
@@ -324,6 +336,6 @@ pub async fn refresh_health(ctx: &SyncContext, objects: &[ObjectId]) -> bool {
         verdict.reason = redactor.mask(&verdict.reason);
         cache.set_verdict(&awaited.id, verdict)
     };
-    let changes = run.within("", all(objects.iter().filter_map(awaited).collect(), refresh)).await;
+    let changes = run.with_deadline("", all(objects.iter().filter_map(awaited).collect(), refresh)).await;
     changes.is_ok_and(|changes| changes.contains(&true))
 }

@@ -1,7 +1,7 @@
 //! One run's hold on the ledger and the Lease.
 
 use super::cache::Exclusive;
-use super::run::OperationContext;
+use super::operation::OperationContext;
 use super::{ObjectCache, SyncContext};
 use crate::cluster::Lease;
 use crate::cluster::ledger::{Store, Stored};
@@ -59,7 +59,7 @@ impl LedgerSession {
 
     /// Reads the ledger. False if another pass has recorded since it was last read.
     pub async fn load(&mut self, run: &OperationContext<'_>) -> Result<bool, SyncError> {
-        let stored = run.within("the ledger", self.store.load(Some(&self.stored))).await??;
+        let stored = run.with_deadline("the ledger", self.store.load(Some(&self.stored))).await??;
         Ok(self.accept(stored, run))
     }
 
@@ -74,15 +74,15 @@ impl LedgerSession {
         }
         let is_same = stored.is_same_record(&self.stored);
         self.stored = stored;
-        self.cache.follow(&self.stored, false, &run.catalog, &run.ctx.policy);
+        self.cache.load_ledger(&self.stored, false, &run.discovery, &run.ctx.policy);
         is_same
     }
 
     pub async fn save(&mut self, ledger: Ledger, run: &OperationContext<'_>) -> Result<(), SyncError> {
         self.needs_piece_cleanup |= self.stored.has_pieces() || self.is_locked();
-        self.stored = run.finishing("the ledger", self.store.save(&self.stored, ledger)).await??;
+        self.stored = run.with_grace("the ledger", self.store.save(&self.stored, ledger)).await??;
         self.has_recorded = true;
-        self.cache.follow(&self.stored, true, &run.catalog, &run.ctx.policy);
+        self.cache.load_ledger(&self.stored, true, &run.discovery, &run.ctx.policy);
         Ok(())
     }
 
@@ -98,7 +98,7 @@ impl LedgerSession {
     pub async fn lock(&mut self, run: &mut OperationContext<'_>) -> Result<(), SyncError> {
         let ctx = run.ctx;
         let taking = Lease::acquire(&ctx.home, &ctx.policy.owner, &ctx.agent, run.deadline, &ctx.cancel);
-        let lease = run.finishing("the Lease", self.cache.lease.join_or(taking)).await??;
+        let lease = run.with_grace("the Lease", self.cache.lease.join_or(taking)).await??;
         let fence = self.lease.insert(lease).fence.clone();
         run.cluster = run.cluster.fenced(fence.clone());
         self.store = Store::new(&ctx.home.fenced(fence), &ctx.policy.owner);
@@ -108,7 +108,7 @@ impl LedgerSession {
     pub async fn unlock(&mut self, run: &OperationContext<'_>) {
         self.lock_writes().await;
         if std::mem::take(&mut self.needs_piece_cleanup) && self.has_recorded && self.stored.exists() {
-            let swept = run.finishing("the ledger", self.store.sweep(&self.stored)).await;
+            let swept = run.with_grace("the ledger", self.store.sweep(&self.stored)).await;
             if let Err(problem) = swept.flatten() {
                 tracing::debug!("replaced ledger pieces stay until the next write: {problem}");
             }
@@ -145,15 +145,19 @@ impl LedgerSession {
     }
 
     /// As `unlocked`, and then makes sure that the run may still write.
-    pub async fn meanwhile<T>(&mut self, run: &OperationContext<'_>, wait: impl Future<Output = T>) -> Result<T, Stop> {
+    pub async fn wait_unlocked<T>(
+        &mut self,
+        run: &OperationContext<'_>,
+        wait: impl Future<Output = T>,
+    ) -> Result<T, Stop> {
         let result = self.unlocked(wait).await;
         // Out of time, the caller's own account of what it waited for is the better one.
-        if run.may_go_on("").is_ok() {
+        if run.check_cancelled("").is_ok() {
             if !self.load(run).await? {
                 return Err(Stop::Again);
             }
             if !run.ctx.is_retiring {
-                gate(run.ctx, self.root()).map_err(Stop::Skipped)?;
+                write_permission(run.ctx, self.root()).map_err(Stop::Skipped)?;
             }
         }
         Ok(result)
@@ -161,7 +165,7 @@ impl LedgerSession {
 }
 
 /// Why nothing may be written now.
-pub fn gate(ctx: &SyncContext, root: &LedgerRoot) -> Result<(), String> {
+pub fn write_permission(ctx: &SyncContext, root: &LedgerRoot) -> Result<(), String> {
     let block = WriteBlock::of(ctx.policy.suspend, ctx.windows(), root, Utc::now());
     block.map_or(Ok(()), |block| Err(block.explain(&ctx.as_arguments())))
 }

@@ -1,6 +1,6 @@
 //! The state of an owner, from its ledger, whichever way it is run.
 
-use super::run::OperationContext;
+use super::operation::OperationContext;
 use super::wait::{self, WaitKind, WaitTarget};
 use super::{SyncContext, session};
 use crate::cluster::ledger::{Store, Stored};
@@ -21,12 +21,13 @@ pub async fn status(cluster: &Cluster, owner: &Owner, live: bool) -> Result<(Syn
     if is_leased && Lease::is_held(cluster, owner).await == Some(false) {
         Arc::make_mut(&mut stored.ledger).root.notice = None;
     }
-    let (root, known) = (&stored.ledger.root, known(owner, &stored));
+    let root = &stored.ledger.root;
+    let known = known(owner, &stored);
     let unchecked = root.notice_at(known.now).filter(|notice| notice.is_unchecked);
     let mut report = Known { waiting: unchecked.map(|notice| &*notice.message), ..known }.shown();
-    let (ctx, is_suspended) =
-        (SyncContext::recorded(cluster, owner, &root.settings, "".into()), root.is_suspended(known.now));
-    if let Err(reason) = session::gate(&ctx, root)
+    let ctx = SyncContext::recorded(cluster, owner, &root.settings, "".into());
+    let is_suspended = root.is_suspended(known.now);
+    if let Err(reason) = session::write_permission(&ctx, root)
         && (is_suspended || root.controls.retiring)
     {
         report.message = reason;
@@ -58,15 +59,16 @@ async fn load(cluster: &Cluster, owner: &Owner) -> Result<Stored, SyncError> {
 }
 
 fn known<'a>(owner: &'a Owner, stored: &'a Stored) -> Known<'a> {
-    let (ledger, now) = (Some(&*stored.ledger), Utc::now());
+    let ledger = Some(&*stored.ledger);
+    let now = Utc::now();
     Known { owner, ledger, verdict: &|_| None, last_pass: None, waiting: None, outage: None, now }
 }
 
 pub(super) async fn add_health(ctx: &SyncContext, stored: &Stored, report: &mut SyncReport) -> Result<(), SyncError> {
     let mut run = OperationContext::new(ctx, false);
-    run.catalog = run.cached_discovery().await?;
+    run.discovery = run.cached_discovery().await?;
     // The ledger says which objects hold secret values, and so whose messages must be hidden.
-    ctx.cache.follow(stored, false, &run.catalog, &ctx.policy);
+    ctx.cache.load_ledger(stored, false, &run.discovery, &ctx.policy);
     let verdicts = read_verdicts(&run, stored.ledger.entries.iter().collect()).await?;
     for object in &mut report.objects {
         if let Some(verdict) = verdicts.get(&object.id()) {
@@ -88,9 +90,10 @@ pub async fn renew_health(ctx: &SyncContext) -> Result<(), SyncError> {
 }
 
 async fn remember_health(ctx: &SyncContext, is_due: impl Fn(&ObjectId) -> bool) -> Result<(), SyncError> {
-    let (mut run, cache) = (OperationContext::new(ctx, false), &ctx.cache);
+    let mut run = OperationContext::new(ctx, false);
+    let cache = &ctx.cache;
     let Some(stored) = cache.ledger() else { return Ok(()) };
-    run.catalog = run.within("discovery", run.cluster.catalog()).await??;
+    run.discovery = run.with_deadline("discovery", run.cluster.discovery()).await??;
     let due = stored.ledger.entries.iter().filter(|(id, _)| is_due(id)).collect();
     let verdicts = read_verdicts(&run, due).await?;
     for (id, verdict) in verdicts.into_iter().filter(|(id, _)| is_due(id)) {
@@ -103,9 +106,10 @@ async fn read_verdicts(
     run: &OperationContext<'_>,
     entries: Vec<(&ObjectId, &Entry)>,
 ) -> Result<HashMap<ObjectId, Verdict>, SyncError> {
-    let (mut verdicts, mut awaited) = (HashMap::new(), Vec::new());
+    let mut verdicts = HashMap::new();
+    let mut awaited = Vec::new();
     for (id, entry) in entries.into_iter().filter(|(_, entry)| entry.role.is_desired() && entry.body.is_some()) {
-        match run.catalog.nearest(&id.group_kind(), &entry.version) {
+        match run.discovery.nearest(&id.group_kind(), &entry.version) {
             Some(resource) => {
                 // Absence is a Job's normal end if it removes itself, which the ledger does not record.
                 let sort = if id.is("batch", "Job") { WaitKind::Expiring } else { WaitKind::Ordinary };
@@ -116,7 +120,7 @@ async fn read_verdicts(
             }
         }
     }
-    run.within("the objects", wait::read_health(run, &mut awaited)).await?;
+    run.with_deadline("the objects", wait::read_health(run, &mut awaited)).await?;
     verdicts.extend(awaited.into_iter().map(|awaited| (awaited.id, awaited.verdict)));
     Ok(verdicts)
 }

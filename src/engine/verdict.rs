@@ -1,6 +1,6 @@
 //! The health of a live object, as a run sees it.
 
-use super::run::OperationContext;
+use super::operation::OperationContext;
 use crate::cluster::{Query, locked};
 use crate::health::{StorageClass, StorageClasses, may_report, pod_cause, with_messages};
 use crate::model::{ApiErrorKind, ApiResource, Health, Live, Meta, ObjectId, Owner, Redactor, Verdict};
@@ -20,13 +20,15 @@ const HIDDEN: &str = "(message hidden, because it may contain Secret data)";
 
 impl OperationContext<'_> {
     pub fn verdict(&self, live: &Live, resource: &ApiResource) -> Verdict {
-        let (object, id) = (live.value(), live.metadata.id(resource));
+        let object = live.value();
+        let id = live.metadata.id(resource);
         if let Some(verdict) = self.circular(&id, &object) {
             return verdict;
         }
         let classes = locked(&self.ctx.cache.storage_classes).clone();
         let judge = |object: &Value| self.judge.verdict_with(object, Some(resource.has_status), &classes);
-        let (mut verdict, redactor) = (judge(&object), self.secret_values());
+        let mut verdict = judge(&object);
+        let redactor = self.secret_values();
         // Messages are masked before they are shortened, which could cut a value in two.
         if let Some(masked) = self.with_masked_messages(&id, &object, &redactor) {
             verdict.reason = judge(&masked).reason;
@@ -102,7 +104,8 @@ impl OperationContext<'_> {
 
     /// Reads the StorageClasses before a pass judges its claims, unless each claim is known to be settled.
     pub async fn prepare_for_claims(&self, objects: &[Arc<Desired>]) {
-        let is_settled = |want| self.ctx.cache.vouch(want).and_then(|it| it.verdict).is_some_and(|it| it.is_settled());
+        let is_settled =
+            |want| self.ctx.cache.get_if_unchanged(want).and_then(|it| it.verdict).is_some_and(|it| it.is_settled());
         if objects.iter().any(|want| is_claim(&want.id) && !is_settled(want)) {
             let declared = objects.iter().filter(|want| want.id.is("storage.k8s.io", "StorageClass"));
             self.read_storage_classes(declared.map(|want| StorageClass::of(&want.value())).collect()).await;
@@ -112,7 +115,8 @@ impl OperationContext<'_> {
     /// `declared` are those that the pass is about to apply. After a passing failure, the last answer stands.
     pub async fn read_storage_classes(&self, declared: Vec<StorageClass>) {
         let known = ApiResource::known("storage.k8s.io", "v1", "StorageClass", "storageclasses");
-        let (resource, query) = (ApiResource { namespaced: false, ..known }, Query::default());
+        let resource = ApiResource { namespaced: false, ..known };
+        let query = Query::default();
         let listed = self.cluster.list_as(&resource, &query, |class: Live| Some(StorageClass::of(&class.value())));
         let classes = match listed.await {
             Ok((listed, _)) => StorageClasses::Listed([declared, listed].concat()),

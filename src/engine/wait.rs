@@ -1,12 +1,12 @@
 //! Reading health, and waiting for it by watch.
 
+use super::listing::by_kind;
 use super::notice::Announcer;
-use super::observe::by_kind;
-use super::run::{OperationContext, all};
+use super::operation::{OperationContext, all};
 use super::verdict::{after_grace, grace, is_claim};
 use crate::cluster::{Change, Query};
 use crate::health::pod_selector;
-use crate::model::problem::first_few;
+use crate::model::error::first_few;
 use crate::model::verdict::Setback;
 use crate::model::{ApiResource, Code, Health, Live, ObjectId, SyncError, Verdict};
 use crate::plan::hooks;
@@ -169,7 +169,7 @@ pub async fn until_healthy(
         return Ok(());
     }
     let announcer = Announcer::of_pass(run.ctx);
-    let ended = announcer.during(run.within(what, follow(run, awaited, &announcer))).await;
+    let ended = announcer.during(run.with_deadline(what, follow(run, awaited, &announcer))).await;
     if ended.as_ref().is_err_and(|problem| problem.code == Code::Cancelled) {
         return ended;
     }
@@ -221,18 +221,22 @@ async fn follow(run: &OperationContext<'_>, awaited: &mut [WaitTarget], announce
     let ids: Vec<_> = awaited.iter().map(|it| (it.id.clone(), it.resource.clone())).collect();
     let mut kinds = by_kind(ids.iter().enumerate().map(|(at, (id, resource))| (at, id, resource)));
     kinds.retain(|kind| kind.members.values().any(|&at| !awaited[at].verdict.is_settled()));
-    let (mut scopes, mut watches) = (Vec::new(), Vec::new());
+    let mut scopes = Vec::new();
+    let mut watches = Vec::new();
     for kind in &kinds {
         let namespaces = Some(kind.namespaces()).filter(|all| all.len() <= FEW_NAMESPACES).unwrap_or([""].into());
         for namespace in namespaces {
-            let (scope, query) = (scopes.len(), Query::labelled(namespace, run.ctx.policy.owner.selector()));
+            let scope = scopes.len();
+            let query = Query::labelled(namespace, run.ctx.policy.owner.selector());
             watches.push(run.cluster.watch::<Live>(&kind.resource, query).map(move |change| (scope, change)).boxed());
             let members = kind.members.iter().filter(|((home, _), _)| namespace.is_empty() || *home == namespace);
             scopes.push((kind, members.map(|(_, at)| *at).collect::<Vec<_>>()));
         }
     }
     // What no watch covers, for want of our label or of the right to watch, is read on every tick.
-    let (mut changes, mut unwatched, mut silent) = (select_all(watches), BTreeSet::new(), scopes.len());
+    let mut changes = select_all(watches);
+    let mut unwatched = BTreeSet::new();
+    let mut silent = scopes.len();
     let (started, mut ticks, mut heard) = (Instant::now(), tokio::time::interval(TICK), vec![false; scopes.len()]);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut causes_read = started;

@@ -1,12 +1,12 @@
 //! Writing one object.
 
-use super::foresee::{How, Outlook, Update, foresee};
-use super::run::OperationContext;
+use super::operation::OperationContext;
+use super::prediction::{How, Outlook, Update, predict};
 use crate::cluster::{Write, Written};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, ObjectId, Partial, View};
 use crate::plan::step::{self, Change, LiveState, Ownership};
 use crate::plan::takeover::{self, Rules, Takeover};
-use crate::plan::{Desired, Item, Step, guard, residents};
+use crate::plan::{Desired, Item, Step, contents, guard};
 use serde_json::Value;
 use std::time::{Duration, Instant};
 
@@ -27,7 +27,7 @@ pub async fn write(run: &OperationContext<'_>, item: Item) -> Item {
 /// Leaves the item `Refused` if the refusal may pass. With `is_kind_new`, the server may need a moment for its schema.
 pub async fn try_write(run: &OperationContext<'_>, mut item: Item, is_kind_new: bool) -> Item {
     let (Step::Write(change), want) = (item.step.clone(), item.want.clone()) else { return item };
-    run.ctx.cache.doubt(&want.id);
+    run.ctx.cache.invalidate(&want.id);
     let started = Instant::now();
     let written = loop {
         let written = match change {
@@ -105,17 +105,19 @@ async fn update(run: &OperationContext<'_>, item: &Item) -> Result<LiveState, Ap
 }
 
 async fn update_live(run: &OperationContext<'_>, item: &Item, is_remedial: bool) -> Result<LiveState, ApiError> {
-    let (want, id, policy) = (&*item.want, &item.want.id, &*run.ctx.policy);
+    let want = &*item.want;
+    let id = &item.want.id;
+    let policy = &*run.ctx.policy;
     let was_ours = item.live.as_ref().is_some_and(|live| live.is_ours);
     for _ in 0..MAX_CONFLICT_RETRIES {
         let Some(live) = run.cluster.get::<Live>(&want.resource, &id.namespace, &id.name).await? else {
             return create(run, want).await;
         };
-        if was_ours && matches!(step::approach(want, &live.metadata, policy), Ownership::Claimed(_)) {
+        if was_ours && matches!(step::ownership(want, &live.metadata, policy), Ownership::Claimed(_)) {
             return Err(ApiError::new(ApiErrorKind::Conflict, "another owner took it during this pass"));
         }
         let outlook = match is_remedial {
-            true => foresee(run, want, &live, true).await?,
+            true => predict(run, want, &live, true).await?,
             false => {
                 let fitted = run.fit(want, &live, &live.value()).await?;
                 Outlook { fitted, after: Value::Null, how: How::Apply, manager: None, refusal: None }
@@ -179,12 +181,12 @@ async fn recreate(run: &OperationContext<'_>, want: &Desired) -> Result<LiveStat
             format!("{PROPAGATION} must be Background, Foreground or Orphan"),
         ));
     }
-    clear_the_way(run, &want.id, &want.resource, propagation).await?;
+    delete_and_wait(run, &want.id, &want.resource, propagation).await?;
     create(run, want).await
 }
 
 /// Deletes our object so that it can be created again, and waits until it is gone.
-pub async fn clear_the_way(
+pub async fn delete_and_wait(
     run: &OperationContext<'_>,
     id: &ObjectId,
     resource: &ApiResource,
@@ -193,9 +195,9 @@ pub async fn clear_the_way(
     let started = Instant::now();
     while let Some(live) = run.cluster.get::<Live>(resource, &id.namespace, &id.name).await? {
         // Its successor adopts the claims, which would otherwise go with it.
-        let propagation = if residents::takes_its_claims(id, &live.value()) { "Orphan" } else { propagation };
+        let propagation = if contents::takes_its_claims(id, &live.value()) { "Orphan" } else { propagation };
         let live = live.metadata;
-        if started.elapsed() > DELETION_TIME || run.may_go_on("").is_err() {
+        if started.elapsed() > DELETION_TIME || run.check_cancelled("").is_err() {
             return Err(ApiError::new(
                 ApiErrorKind::Conflict,
                 format!("the old object is not gone yet{}", guard::finalizers(&live)),

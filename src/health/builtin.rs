@@ -92,7 +92,8 @@ fn autoscaler(object: Object) -> Verdict {
 }
 
 fn disruption_budget(object: Object) -> Verdict {
-    let (current, desired) = (object.count("status.currentHealthy"), object.count("status.desiredHealthy"));
+    let current = object.count("status.currentHealthy");
+    let desired = object.count("status.desiredHealthy");
     let counts = format!("{current} Pods are healthy, and the budget asks for {desired}");
     let broken = object.condition_is("DisruptionAllowed", false).filter(|it| it.reason == "SyncFailed");
     // A budget over fewer Pods than it asks for can never be met, and that is no fault of a rollout.

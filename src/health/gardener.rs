@@ -90,7 +90,8 @@ fn ensure(holds: bool, finding: impl FnOnce() -> String) -> Check {
 }
 
 fn current(object: Object) -> Check {
-    let (observed, generation) = (object.count("status.observedGeneration"), object.count("metadata.generation"));
+    let observed = object.count("status.observedGeneration");
+    let generation = object.count("metadata.generation");
     ensure(observed >= generation, || format!("the observed generation is outdated ({observed}/{generation})"))
 }
 
@@ -121,8 +122,8 @@ fn true_for_generation(object: Object, name: &str) -> Check {
 
 fn daemon_set(object: Object) -> Check {
     let desired = object.count("status.desiredNumberScheduled");
-    let (misplaced, unavailable) =
-        (object.count("status.numberMisscheduled"), object.count("status.numberUnavailable"));
+    let misplaced = object.count("status.numberMisscheduled");
+    let unavailable = object.count("status.numberUnavailable");
     current(object)?;
     at_least(object, "currentNumberScheduled", desired)?;
     ensure(misplaced == 0, || format!("{misplaced} Pods are misscheduled"))?;
@@ -150,7 +151,8 @@ fn deployment_rolled_out(object: Object, pods: Option<&[Value]>) -> Check {
         ensure(condition.reason == "NewReplicaSetAvailable", || condition.to_string())?;
     }
     let Some(pods) = pods else { return Ok(()) };
-    let (count, wanted) = (pods.iter().filter(|pod| is_counted(Object(pod))).count(), object.replicas());
+    let count = pods.iter().filter(|pod| is_counted(Object(pod))).count();
+    let wanted = object.replicas();
     ensure(i64::try_from(count) == Ok(wanted), || format!("it has {count} Pods and wants {wanted}"))
 }
 

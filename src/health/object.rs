@@ -85,14 +85,18 @@ impl<'a> Object<'a> {
     pub fn unobserved(self) -> Option<Verdict> {
         match self.has_status() {
             true => self.behind(self.count("status.observedGeneration")),
-            false => Some(super::progressing(NO_STATUS)),
+            false => Some(Verdict::new(crate::model::Health::Progressing, NO_STATUS)),
         }
     }
 
     pub fn behind(self, observed: i64) -> Option<Verdict> {
         let generation = self.count("metadata.generation");
-        (observed < generation)
-            .then(|| super::progressing(format!("waiting for its controller to observe generation {generation}")))
+        (observed < generation).then(|| {
+            Verdict::new(
+                crate::model::Health::Progressing,
+                format!("waiting for its controller to observe generation {generation}"),
+            )
+        })
     }
 }
 
@@ -110,7 +114,9 @@ pub struct Condition<'a> {
 
 impl<'a> Condition<'a> {
     pub fn new(fields: Object<'a>) -> Self {
-        let (name, reason, message) = (fields.text("type"), fields.text("reason"), fields.text("message"));
+        let name = fields.text("type");
+        let reason = fields.text("reason");
+        let message = fields.text("message");
         Self { name, status: fields.flag("status"), reason, message, fields }
     }
 

@@ -37,7 +37,8 @@ fn argo_rollout(object: Object) -> Verdict {
     if let Some(stale) = if object.has_status() { object.stale() } else { object.unobserved() } {
         return stale;
     }
-    let (phase, wanted) = (object.text("status.phase"), object.replicas());
+    let phase = object.text("status.phase");
+    let wanted = object.replicas();
     let said = format!("phase is {phase}{}", detail(object.text("status.message")));
     let updated = object.count("status.updatedReplicas");
     let is_promoted = object.text("status.stableRS") == object.text("status.currentPodHash");
@@ -65,7 +66,8 @@ fn postgres_cluster(object: Object) -> Verdict {
     }
     let phase = object.text("status.phase");
     let said = format!("{phase}{}", detail(object.text("status.phaseReason")));
-    let (ready, wanted) = (object.count("status.readyInstances"), object.count("spec.instances"));
+    let ready = object.count("status.readyInstances");
+    let wanted = object.count("spec.instances");
     let hibernation = object.condition("cnpg.io/hibernation");
     let is_to_hibernate = object.annotation("cnpg.io/hibernation") == Some("on");
     match hibernation {
@@ -160,8 +162,10 @@ fn managed_resource(object: Object) -> Verdict {
 
 /// There is no generation: the status is current once `lastAction` has caught up with `spec.action`.
 fn mysql_instance(object: Object) -> Verdict {
-    let (action, message) = (object.text("spec.action"), detail(object.text("status.message")));
-    let (last, retries) = (object.text("status.lastAction"), object.count("status.retryCount"));
+    let action = object.text("spec.action");
+    let message = detail(object.text("status.message"));
+    let last = object.text("status.lastAction");
+    let retries = object.count("status.retryCount");
     if !action.is_empty() && action != last {
         return progressing(format!("waiting for the action {action} to be dispatched"));
     }

@@ -1,8 +1,7 @@
 //! Tells an object that is at rest on purpose from one that has stopped part-way through its work.
 
-use super::conventions;
 use super::object::Object;
-use super::progressing;
+use super::{conventions, progressing};
 use crate::model::{Health, Verdict};
 
 /// `suspended` passes a wait, so it is kept for objects with no rollout left to finish.

@@ -53,7 +53,8 @@ pub fn cannot_start(hook: &Value, pods: &[Value], now: Time) -> bool {
         containers.all(|container| container.get("state.running").is_null())
             && (is_overdue || container_fault(*pod).or_else(|| unschedulable(*pod)).is_some())
     };
-    let (hook, pods) = (Object(hook), pods.iter().map(Object));
+    let hook = Object(hook);
+    let pods = pods.iter().map(Object);
     let active: Vec<_> =
         pods.clone().filter(|pod| !matches!(pod.text("status.phase"), "Succeeded" | "Failed")).collect();
     if !active.is_empty() {

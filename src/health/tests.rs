@@ -8,6 +8,7 @@ mod pauses;
 mod rules;
 
 use super::*;
+use crate::model::Health;
 use fastrand::Rng;
 use serde_json::json;
 

@@ -2,7 +2,8 @@
 
 use super::owner::{FIELD_MANAGER, UPDATE_MANAGER};
 use super::{ApiResource, ObjectId, Time};
-use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
@@ -134,7 +135,8 @@ impl View for Live {
     fn name_kind(&mut self, resource: &ApiResource) {
         // Where the item names them itself, its own come later and so win.
         if let Some(fields) = self.json.strip_prefix('{') {
-            let (api_version, kind) = (Value::from(resource.api_version()), Value::from(resource.kind.as_str()));
+            let api_version = Value::from(resource.api_version());
+            let kind = Value::from(resource.kind.as_str());
             self.json = format!(r#"{{"apiVersion":{api_version},"kind":{kind},{fields}"#).into();
         }
     }

@@ -1,8 +1,10 @@
 //! The plain values that every other folder shares.
 
-pub mod catalog;
+pub mod api_error;
 pub mod chart;
 pub mod digest;
+pub mod discovery;
+pub mod error;
 pub mod id;
 pub mod keys;
 pub mod ledger;
@@ -12,10 +14,8 @@ pub mod manifest;
 pub mod outcome;
 pub mod owner;
 pub mod policy;
-pub mod problem;
 pub mod profile;
 pub mod redactor;
-pub mod refusal;
 pub mod release;
 pub mod rendered;
 pub mod report;
@@ -28,8 +28,10 @@ pub mod units;
 pub mod verdict;
 pub mod yaml;
 
-pub use catalog::{ApiResource, Discovery};
+pub use api_error::{ApiError, ApiErrorKind, Objector};
 pub use digest::Digest;
+pub use discovery::{ApiResource, Discovery};
+pub use error::{Code, SyncError};
 pub use id::{GroupKind, ObjectId};
 pub use keys::SecretData;
 pub use live::{Live, Meta, Partial, View};
@@ -37,9 +39,7 @@ pub use manifest::{ChartPart, Manifest, Position};
 pub use outcome::{Action, Outcome};
 pub use owner::{Owner, Prerequisite};
 pub use policy::Policy;
-pub use problem::{Code, SyncError};
 pub use redactor::Redactor;
-pub use refusal::{ApiError, ApiErrorKind, Objector};
 pub use rendered::Rendered;
 pub use report::{ObjectReport, Report, SyncReport};
 pub use revision::{Location, Revision};

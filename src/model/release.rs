@@ -99,7 +99,8 @@ impl RenderSettings {
     pub fn of(spec: &SyncSpec) -> Self {
         let mut helm = spec.helm.clone();
         if let Some(chart) = helm.as_mut().and_then(|helm| helm.chart.as_mut()) {
-            (chart.repo, chart.credentials) = (without_login(&chart.repo), None);
+            chart.repo = without_login(&chart.repo);
+            chart.credentials = None;
         }
         Self { path: spec.source.path.clone(), helm, substitute: spec.substitute.clone() }
     }
@@ -120,7 +121,8 @@ impl RenderSettings {
 
     /// `spec` as it was. A chart's credentials are today's, and go only to the repository that they are for.
     pub fn applied_to(&self, spec: &SyncSpec) -> SyncSpec {
-        let (mut then, today) = (spec.clone(), spec.helm.as_ref().and_then(|helm| helm.chart.as_ref()));
+        let mut then = spec.clone();
+        let today = spec.helm.as_ref().and_then(|helm| helm.chart.as_ref());
         Self { path: then.source.path, helm: then.helm, substitute: then.substitute } = self.clone();
         if let Some(chart) = then.helm.as_mut().and_then(|helm| helm.chart.as_mut()) {
             let today = today.filter(|today| without_login(&today.repo) == chart.repo);

@@ -170,7 +170,8 @@ impl ObjectReport {
     }
 
     pub fn set_verdict(&mut self, verdict: &Verdict) {
-        (self.health, self.is_unsettled) = (Some(verdict.health), !verdict.is_settled());
+        self.health = Some(verdict.health);
+        self.is_unsettled = !verdict.is_settled();
         self.is_unreadable = verdict.is_unreadable;
         self.health_reason.clone_from(&verdict.reason);
     }

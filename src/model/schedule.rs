@@ -39,7 +39,8 @@ impl Schedule {
         };
         let hours = HOUR.values(hour)?;
         let times = format!("0 {} {}", list(MINUTE.values(minute)?), list(hours.iter().copied()));
-        let (days, months) = (list(DAY.values(day)?), list(MONTH.values(month)?));
+        let days = list(DAY.values(day)?);
+        let months = list(MONTH.values(month)?);
         // `cron` counts from Sunday as 1.
         let weekdays = list(WEEKDAY.values(weekday)?.into_iter().map(|day| day % 7 + 1));
         let dates = if is_any(day) || is_any(weekday) {

@@ -66,7 +66,8 @@ impl Server {
 
     async fn connect_through(&self, proxy: &Proxy) -> io::Result<Box<dyn Io>> {
         if !self.reach.trusts(&self.host) {
-            let (reach, host) = (self.reach.clone(), self.host.clone());
+            let reach = self.reach.clone();
+            let host = self.host.clone();
             let budget = Deadline::until(Instant::now() + CONNECTING);
             tokio::task::spawn_blocking(move || reach.admit_behind_proxy(&host, &budget)).await??;
         }

@@ -94,7 +94,8 @@ impl Convention {
 
     /// An entry that is empty or malformed matches nothing.
     fn is_exempt(self, list: &str, host: &str, port: u16) -> bool {
-        let (list, host) = (list.to_ascii_lowercase(), unbracketed(host).to_ascii_lowercase());
+        let list = list.to_ascii_lowercase();
+        let host = unbracketed(host).to_ascii_lowercase();
         let address = host.parse().ok().map(|address: IpAddr| address.to_canonical());
         if self == Self::Kubectl && (host == "localhost" || address.is_some_and(|address| address.is_loopback())) {
             return true;

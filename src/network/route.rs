@@ -31,7 +31,8 @@ impl Route {
 
     /// With the proxy that the environment names for `url`.
     pub fn to(url: &Url, reach: Reach) -> io::Result<Self> {
-        let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+        let host = url.host_str().unwrap_or_default();
+        let port = url.port_or_known_default().unwrap_or_default();
         Ok(Self::new(reach, Convention::Git.proxy_for(url.scheme() == "https", host, port)?))
     }
 

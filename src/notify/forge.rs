@@ -1,7 +1,7 @@
 //! The request that sets a commit status on GitHub, GitLab or Gitea. Pure.
 
 use super::chat::one_line;
-use super::news::{Mark, MarkState};
+use super::news::{CommitResult, CommitState};
 use super::post::Post;
 use crate::api::sync::{CommitStatus, Forge};
 use crate::source::{github_api, web_address};
@@ -17,7 +17,7 @@ pub fn request(
     repo: Option<&str>,
     token: &str,
     context: &str,
-    mark: &Mark,
+    mark: &CommitState,
 ) -> Result<Post, String> {
     let (mut url, repository) = locate(settings, repo)?;
     let mut path = url.path_segments_mut().map_err(|()| NOT_A_URL)?;
@@ -30,10 +30,10 @@ pub fn request(
     drop(path);
 
     let state = match (mark.state, settings.provider) {
-        (MarkState::Success, _) => "success",
-        (MarkState::Pending, _) => "pending",
-        (MarkState::Failure, Forge::Gitlab) => "failed",
-        (MarkState::Failure, _) => "failure",
+        (CommitResult::Success, _) => "success",
+        (CommitResult::Pending, _) => "pending",
+        (CommitResult::Failure, Forge::Gitlab) => "failed",
+        (CommitResult::Failure, _) => "failure",
     };
     // GitHub refuses characters of four bytes.
     let description = one_line(&mark.description, DESCRIPTION_CHARACTERS).replace(|c| c > '\u{ffff}', "?");

@@ -59,7 +59,8 @@ impl Notifier {
         let marks_commits = scoped.sync.spec.mode == Mode::Enforce;
         self.tell(scoped, |told| {
             let change = told.change(report, follows_health).map(Notification::Change);
-            let mark = marks_commits.then(|| told.mark(report, follows_health)).flatten().map(Notification::Mark);
+            let mark =
+                marks_commits.then(|| told.mark(report, follows_health)).flatten().map(Notification::CommitState);
             change.into_iter().chain(mark).collect()
         });
     }
@@ -87,8 +88,8 @@ impl Notifier {
     /// Queues under the lock, so that letters leave in the order of the changes.
     fn tell(&self, scoped: &ScopedSync, write: impl FnOnce(&mut NotifiedState) -> Vec<Notification>) {
         let mut told = locked(&self.told);
-        for letter in write(told.entry(scoped.sync.owner()).or_default()) {
-            self.outbox.send(scoped, &letter);
+        for notification in write(told.entry(scoped.sync.owner()).or_default()) {
+            self.outbox.send(scoped, &notification);
         }
     }
 }

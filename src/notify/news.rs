@@ -1,8 +1,8 @@
 //! Decides what is news, so that each change of state is announced once. Pure.
 
 use crate::engine::Drift;
+use crate::model::error::first_few;
 use crate::model::ledger::Ledger;
-use crate::model::problem::first_few;
 use crate::model::report::Approval;
 use crate::model::{Code, Digest, Health, ObjectId, ObjectReport, Outcome, SyncError, SyncReport};
 use crate::plan::editors::Edit;
@@ -46,14 +46,14 @@ pub struct Drifts {
 
 /// A status for a commit.
 #[derive(Clone, Debug)]
-pub struct Mark {
+pub struct CommitState {
     pub commit: String,
-    pub state: MarkState,
+    pub state: CommitResult,
     pub description: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MarkState {
+pub enum CommitResult {
     Success,
     Failure,
     Pending,
@@ -74,7 +74,7 @@ enum State {
 #[derive(Default)]
 pub struct NotifiedState {
     state: State,
-    mark: Option<(String, MarkState)>,
+    mark: Option<(String, CommitResult)>,
     drifts: HashMap<Digest, Instant>,
 }
 
@@ -85,9 +85,9 @@ impl NotifiedState {
         let revision = attempt.revision.id.clone();
         let held = ledger.entries.iter().filter(|(_, entry)| entry.hold.is_some()).map(|(id, _)| id.clone());
         let (state, mark) = match attempt.outcome {
-            Some(Outcome::Failed) => (State::Failed(revision.clone()), MarkState::Failure),
-            Some(Outcome::Held) => (State::held(held), MarkState::Pending),
-            Some(Outcome::Succeeded) => (State::Fine, MarkState::Success),
+            Some(Outcome::Failed) => (State::Failed(revision.clone()), CommitResult::Failure),
+            Some(Outcome::Held) => (State::held(held), CommitResult::Pending),
+            Some(Outcome::Succeeded) => (State::Fine, CommitResult::Success),
             Some(Outcome::Skipped) | None => return Self::default(),
         };
         Self { state, mark: Some((revision, mark)), ..Self::default() }
@@ -125,31 +125,31 @@ impl NotifiedState {
         })
     }
 
-    pub fn mark(&mut self, report: &SyncReport, follows_health: bool) -> Option<Mark> {
+    pub fn mark(&mut self, report: &SyncReport, follows_health: bool) -> Option<CommitState> {
         let commit = &report.revision;
         if ![40, 64].contains(&commit.len()) || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return None;
         }
         let stands = |state| self.mark.as_ref().is_some_and(|told| told.0 == *commit && told.1 == state);
         let is_outage = |error: &SyncError| matches!(error.code, Code::Source | Code::Cluster | Code::Lease);
-        let is_applied = stands(MarkState::Success) || report.applied_revision.as_ref() == Some(commit);
+        let is_applied = stands(CommitResult::Success) || report.applied_revision.as_ref() == Some(commit);
         let (state, description) = match report.outcome {
             Outcome::Skipped => return None,
             // An outage is not the fault of a commit that is live.
             Outcome::Failed if is_applied && report.errors.iter().all(is_outage) => return None,
-            Outcome::Failed => (MarkState::Failure, format!("Failed: {}", first_few(&report.errors, 1))),
-            Outcome::Held => (MarkState::Pending, format!("Applied; deletions held: {}", report.held().count())),
+            Outcome::Failed => (CommitResult::Failure, format!("Failed: {}", first_few(&report.errors, 1))),
+            Outcome::Held => (CommitResult::Pending, format!("Applied; deletions held: {}", report.held().count())),
             Outcome::Succeeded if follows_health && report.health() == Health::Degraded => {
-                (MarkState::Failure, format!("Degraded: {}", first_few(degraded(report).map(ObjectReport::id), 2)))
+                (CommitResult::Failure, format!("Degraded: {}", first_few(degraded(report).map(ObjectReport::id), 2)))
             }
-            Outcome::Succeeded if self.state == State::Degraded && stands(MarkState::Failure) => return None,
-            Outcome::Succeeded => (MarkState::Success, "Applied".into()),
+            Outcome::Succeeded if self.state == State::Degraded && stands(CommitResult::Failure) => return None,
+            Outcome::Succeeded => (CommitResult::Success, "Applied".into()),
         };
         if stands(state) {
             return None;
         }
         self.mark = Some((commit.clone(), state));
-        Some(Mark { commit: commit.clone(), state, description })
+        Some(CommitState { commit: commit.clone(), state, description })
     }
 
     pub fn is_new_drift(&mut self, drift: &Drift, now: Instant) -> bool {

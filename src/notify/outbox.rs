@@ -1,6 +1,6 @@
 //! Delivery: a short queue for each receiver of each Sync, drained in order by a task that lives while it has work.
 
-use super::news::{Change, Drifts, Mark};
+use super::news::{Change, CommitState, Drifts};
 use super::post::{Post, Undelivered};
 use super::{chat, forge};
 use crate::api::sync::{CommitStatus, KeysRef, Notify};
@@ -28,7 +28,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 pub enum Notification {
     Change(Change),
     Drift(Drifts),
-    Mark(Mark),
+    CommitState(CommitState),
 }
 
 /// A Sync, and a position in its `notify`.
@@ -37,7 +37,7 @@ type Lane = (Owner, usize);
 struct Delivery {
     scoped: ScopedSync,
     receiver: Notify,
-    letter: Notification,
+    notification: Notification,
 }
 
 #[derive(Clone)]
@@ -56,14 +56,15 @@ impl Outbox {
     }
 
     /// Queues the letter for each of the Sync's receivers that takes its kind.
-    pub fn send(&self, scoped: &ScopedSync, letter: &Notification) {
+    pub fn send(&self, scoped: &ScopedSync, notification: &Notification) {
         for (position, receiver) in scoped.sync.spec.notify.iter().enumerate() {
-            let takes_it = match letter {
-                Notification::Mark(_) => receiver.commit_status.is_some(),
+            let takes_it = match notification {
+                Notification::CommitState(_) => receiver.commit_status.is_some(),
                 Notification::Change(_) | Notification::Drift(_) => receiver.webhook.is_some(),
             };
             if takes_it {
-                let parcel = Delivery { scoped: scoped.clone(), receiver: receiver.clone(), letter: letter.clone() };
+                let parcel =
+                    Delivery { scoped: scoped.clone(), receiver: receiver.clone(), notification: notification.clone() };
                 self.enqueue((scoped.sync.owner(), position), parcel);
             }
         }
@@ -81,11 +82,11 @@ impl Outbox {
     fn enqueue(&self, lane: Lane, parcel: Delivery) {
         self.lanes.send_modify(|lanes| {
             let queue = lanes.entry(lane.clone()).or_insert_with(|| {
-                let gather = matches!(parcel.letter, Notification::Drift(_)).then_some(GATHER_DRIFT);
+                let gather = matches!(parcel.notification, Notification::Drift(_)).then_some(GATHER_DRIFT);
                 tokio::spawn(self.clone().drain(lane.clone(), gather));
                 VecDeque::new()
             });
-            match (queue.back_mut().map(|last| &mut last.letter), &parcel.letter) {
+            match (queue.back_mut().map(|last| &mut last.notification), &parcel.notification) {
                 (Some(Notification::Drift(earlier)), Notification::Drift(later)) => earlier.absorb(later),
                 _ => queue.push_back(parcel),
             }
@@ -153,16 +154,19 @@ impl Outbox {
     }
 
     /// URLs and tokens are read for each attempt, so a rotated one is used at once.
-    async fn address(&self, Delivery { scoped, receiver, letter }: &Delivery) -> Result<Option<Post>, Undelivered> {
+    async fn address(
+        &self,
+        Delivery { scoped, receiver, notification }: &Delivery,
+    ) -> Result<Option<Post>, Undelivered> {
         let owner = scoped.sync.owner();
-        let post = match (letter, &receiver.webhook, &receiver.commit_status) {
+        let post = match (notification, &receiver.webhook, &receiver.commit_status) {
             (Notification::Change(change), Some(hook), _) => {
                 self.to_chat(scoped, &hook.url_from, chat::of_change(&owner, change)).await?
             }
             (Notification::Drift(drifts), Some(hook), _) => {
                 self.to_chat(scoped, &hook.url_from, chat::of_drifts(&owner, drifts)).await?
             }
-            (Notification::Mark(mark), _, Some(settings)) => self.to_forge(scoped, settings, mark).await?,
+            (Notification::CommitState(mark), _, Some(settings)) => self.to_forge(scoped, settings, mark).await?,
             _ => return Ok(None),
         };
         Ok(Some(post))
@@ -173,7 +177,12 @@ impl Outbox {
         Ok(Post { url: url.map_err(|_| NOT_HTTP.to_owned())?, headers: Vec::new(), body })
     }
 
-    async fn to_forge(&self, scoped: &ScopedSync, settings: &CommitStatus, mark: &Mark) -> Result<Post, Undelivered> {
+    async fn to_forge(
+        &self,
+        scoped: &ScopedSync,
+        settings: &CommitStatus,
+        mark: &CommitState,
+    ) -> Result<Post, Undelivered> {
         let token = self.secret(scoped, &settings.token_from, "token").await?;
         let context = match &settings.context {
             Some(context) => context.clone(),

@@ -1,6 +1,6 @@
 //! What counts as news, and how it is worded. Delivery is tested through the binary.
 
-use super::news::{Change, Drifts, Event, Mark, MarkState, NotifiedState};
+use super::news::{Change, CommitResult, CommitState, Drifts, Event, NotifiedState};
 use super::{chat, forge};
 use crate::api::sync::{CommitStatus, Forge, KeysRef};
 use crate::engine::{Drift, Unrepaired};
@@ -145,7 +145,7 @@ fn status(provider: Forge) -> CommitStatus {
 }
 
 fn status_url(settings: &CommitStatus, repo: Option<&str>) -> Result<String, String> {
-    let mark = Mark { commit: "abc".into(), state: MarkState::Success, description: String::new() };
+    let mark = CommitState { commit: "abc".into(), state: CommitResult::Success, description: String::new() };
     forge::request(settings, repo, "token", "context", &mark).map(|post| post.url.into())
 }
 
@@ -176,7 +176,7 @@ fn a_local_source_needs_the_forge_spelt_out_and_its_name_stays_a_path() {
 
 #[test]
 fn a_description_is_one_that_github_accepts() {
-    let mark = Mark { commit: "abc".into(), state: MarkState::Failure, description: "🐛\né".repeat(100) };
+    let mark = CommitState { commit: "abc".into(), state: CommitResult::Failure, description: "🐛\né".repeat(100) };
     let post = forge::request(&status(Forge::Github), Some("https://git.example/a/b"), "t", "c", &mark).unwrap();
     let description = post.body["description"].as_str().unwrap();
     assert!(description.starts_with("? é") && description.chars().count() == 140, "{description}");

@@ -110,7 +110,8 @@ pub fn fit(want: &Desired, meta: &Meta, live: &Value, scaling: Scaling, injected
     pointers.extend(want.blanked.iter().filter(|pointer| pointer.starts_with("/spec/")).filter(is_zero).cloned());
     let is_left_alone = pointers.iter().any(|pointer| covers(pointer, &["spec", "replicas"]));
     let copied = with_live_values(want, live, pointers.iter().map(String::as_str).collect());
-    let (is_copied, body) = (copied.is_some(), copied.unwrap_or_else(|| want.value()));
+    let is_copied = copied.is_some();
+    let body = copied.unwrap_or_else(|| want.value());
     let filled_in = blanks::filled_in(&want.id, &body, meta, live);
     let mut body = without(body, &filled_in);
     let is_reset = ip_families::fit(want, &mut body, meta, live);

@@ -132,7 +132,8 @@ pub fn filled_in(id: &ObjectId, body: &Value, meta: &Meta, live: &Value) -> Vec<
     if kinds::is_built_in_group(&id.group) && !id.is_secret() && !id.is("", "ConfigMap") {
         return Vec::new();
     }
-    let (mut controllers, mut deployed) = (FieldSet::default(), FieldSet::default());
+    let mut controllers = FieldSet::default();
+    let mut deployed = FieldSet::default();
     for managed in meta.managed_fields.iter().filter(|managed| managed.subresource.is_empty()) {
         if takeover::deploys(managed) { &mut deployed } else { &mut controllers }
             .add(&FieldSet::parse(managed.fields_json()));

@@ -43,7 +43,8 @@ pub fn metadata(object: &Value) -> Result<Meta, String> {
         };
         pairs.iter().filter(|(_, value)| !value.is_null()).map(pair).collect()
     };
-    let (name, namespace) = (text("name")?, text("namespace")?);
+    let name = text("name")?;
+    let namespace = text("namespace")?;
     Ok(Meta { name, namespace, labels: texts("labels")?, annotations: texts("annotations")?, ..Meta::default() })
 }
 

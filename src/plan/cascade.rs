@@ -1,11 +1,11 @@
 //! What the garbage collector would take along with an object, through any chain of owners.
 
+use super::contents::{self, Impact, OtherCandidates};
 use super::deployers::is_ours;
 use super::directives::{self, Directive};
-use super::guard::Occasion;
-use super::residents::{self, Impact, OtherCandidates};
+use super::guard::DeleteReason;
+use crate::model::error::first_few;
 use crate::model::ledger::HoldKind;
-use crate::model::problem::first_few;
 use crate::model::{Meta, ObjectId, Policy};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -29,18 +29,18 @@ pub enum Worth {
 
 impl Dependant {
     /// Absent for what a controller made, and would make again. `is_known` says that our ledger or source names it.
-    pub fn of(id: &ObjectId, meta: &Meta, is_known: bool, occasion: Occasion, policy: &Policy) -> Option<Self> {
-        let is_marked = |intent| directives::spelling(meta, intent).is_some();
+    pub fn of(id: &ObjectId, meta: &Meta, is_known: bool, occasion: DeleteReason, policy: &Policy) -> Option<Self> {
+        let is_marked = |directive| directives::annotation_for(meta, directive).is_some();
         // Controllers copy labels and annotations to what they make, so only the field manager proves a declaration.
         let is_declared = meta.managed_fields.iter().any(|managed| managed.is_ours());
-        let is_anothers = is_declared && !is_ours(meta, policy) && super::deployers::claimant(id, meta).is_some();
+        let is_anothers = is_declared && !is_ours(meta, policy) && super::deployers::other_owner(id, meta).is_some();
         let is_scratch_volume = meta.owner_references.iter().all(|owner| owner.kind == "Pod");
         let holds_data = id.is_storage() && !is_scratch_volume && !policy.delete_persistent_volume_claims;
         let worth = match () {
             () if meta.owner_references.is_empty() || meta.is_terminating() => return None,
             () if is_anothers || is_marked(Directive::KeepOnPrune) && is_marked(Directive::KeepOnDelete) => Worth::Kept,
             // Argo CD's users put half a keep mark on what an operator makes, to hide that from Argo CD.
-            () if holds_data || residents::has_contents(id) || is_marked(occasion.keep()) => Worth::Data,
+            () if holds_data || contents::has_contents(id) || is_marked(occasion.keep()) => Worth::Data,
             () if is_known => Worth::Ours,
             () => return None,
         };
@@ -59,7 +59,9 @@ pub struct Lineage {
 impl Lineage {
     /// Those of `going` whose deletion has the object `uid` collected. None, if one of its owners stays.
     pub fn doomed_by<'a>(&'a self, uid: &'a str, going: &HashSet<&str>) -> BTreeSet<&'a str> {
-        let (mut causes, mut seen, mut next) = (BTreeSet::new(), HashSet::from([uid]), vec![uid]);
+        let mut causes = BTreeSet::new();
+        let mut seen = HashSet::from([uid]);
+        let mut next = vec![uid];
         while let Some(uid) = next.pop() {
             for owner in self.owners.get(uid).into_iter().flatten().map(String::as_str) {
                 if going.contains(owner) {
@@ -85,7 +87,8 @@ impl Lineage {
     pub fn taken_along<'a>(&'a self, going: &HashSet<&str>) -> HashMap<&'a str, Vec<&'a Dependant>> {
         let mut taken = HashMap::<_, Vec<_>>::new();
         for dependant in &self.dependants {
-            let (mut causes, mut next) = (BTreeSet::new(), vec![dependant.uid.as_str()]);
+            let mut causes = BTreeSet::new();
+            let mut next = vec![dependant.uid.as_str()];
             while let Some(uid) = next.pop() {
                 next.extend(self.doomed_by(uid, going).into_iter().filter(|cause| causes.insert(*cause)));
             }
@@ -97,11 +100,12 @@ impl Lineage {
 
 /// All that stands against deleting an object that has these dependants.
 pub fn impacts(dependants: &[Dependant], around: &OtherCandidates<'_>, policy: &Policy) -> Vec<Impact> {
-    let (mut impacts, mut data) = (Vec::new(), Vec::new());
+    let mut impacts = Vec::new();
+    let mut data = Vec::new();
     for Dependant { id, worth, .. } in dependants.iter().filter(|it| !around.going.contains(it.uid.as_str())) {
         if *worth == Worth::Kept || around.staying.contains(id) {
             impacts.push(Impact::Never(format!("it owns {id}, which stays")));
-        } else if let Some(reason) = residents::is_in_use(id, around.staying.iter().copied()) {
+        } else if let Some(reason) = contents::is_in_use(id, around.staying.iter().copied()) {
             impacts.push(Impact::Never(format!("it owns {id}, and {reason}")));
         } else if let Some(kind) = around.held.get(id) {
             impacts.push(Impact::Waits(*kind, format!("it owns {id}, whose deletion is held")));

@@ -12,7 +12,7 @@ use std::sync::Arc;
 /// The writes of a pass, as far as they can change a verdict.
 #[derive(Default)]
 pub struct Upcoming {
-    foundation: HashSet<ObjectId>,
+    prerequisites: HashSet<ObjectId>,
     /// Namespaces and CRDs that wait for their wave.
     later: HashSet<ObjectId>,
     kinds: HashSet<GroupKind>,
@@ -42,7 +42,7 @@ pub fn classify_rejections(items: &mut [Item], levels: &[Level], around: &Deferr
         if id.is_namespace() || id.is_crd() {
             let is_first = order::is_prerequisite(&item.want) && matches!(item.step, Step::Write(_));
             if is_first {
-                upcoming.foundation.insert(id.clone());
+                upcoming.prerequisites.insert(id.clone());
             } else if item.is_pending() {
                 upcoming.later.insert(id.clone());
             }
@@ -59,7 +59,7 @@ pub fn classify_rejections(items: &mut [Item], levels: &[Level], around: &Deferr
     for ((item, level), needs_room) in items.iter_mut().zip(levels).zip(needs_room) {
         if let Step::Refused(refusal) = &item.step {
             let wait = upcoming.wait_for(&item.want, *level, refusal, around);
-            item.step = match wait.or(needs_room.then_some(Wait::Turn)) {
+            item.step = match wait.or(needs_room.then_some(Wait::EarlierWrites)) {
                 Some(wait) => Step::Waits(wait, refusal.clone()),
                 None => Step::refused(&item.want, refusal, false),
             };
@@ -75,13 +75,13 @@ impl Upcoming {
         let namespace = namespace.filter(|_| refusal.why == ApiErrorKind::MissingNamespace || is_denied);
         let needs = || namespace.iter().chain(around.defined.get(&want.id.group_kind()));
         if needs().any(|id| self.later.contains(id)) {
-            return Some(Wait::Turn);
+            return Some(Wait::EarlierWrites);
         }
         // The ledger's Namespace is created without labels, so creating it cannot satisfy an admission policy.
         let awaits_home =
             refusal.why == ApiErrorKind::MissingNamespace && around.ledger_namespace == Some(&want.id.namespace);
-        if awaits_home || needs().any(|id| self.foundation.contains(id)) {
-            return Some(Wait::Foundation);
+        if awaits_home || needs().any(|id| self.prerequisites.contains(id)) {
+            return Some(Wait::Prerequisites);
         }
         let changes = |group: &str, kind: &str| self.kinds.contains(&GroupKind::new(group, kind));
         let changes_group = |group: &str| self.kinds.iter().any(|kind| kind.group == group);
@@ -117,7 +117,7 @@ impl Upcoming {
                 _ => changes("", "ResourceQuota") || changes("", "LimitRange"),
             },
         };
-        depends.then_some(Wait::Turn)
+        depends.then_some(Wait::EarlierWrites)
     }
 }
 
@@ -138,11 +138,12 @@ pub fn is_on_its_way(want: &Desired, refusal: &ApiError, declared: &[Arc<Desired
 }
 
 /// Why a kind cannot be sent to the server.
-pub fn not_served(want: &Desired, catalog: &crate::model::Discovery) -> ApiError {
-    let (kind, group) = (want.id.group_kind(), &want.id.group);
-    let served: Vec<_> = catalog.versions(&kind).iter().map(|resource| resource.api_version()).collect();
-    let is_group_absent = catalog.is_unavailable(group) || catalog.all().all(|resource| resource.group != *group);
-    let message = if catalog.is_unavailable(group) {
+pub fn not_served(want: &Desired, discovery: &crate::model::Discovery) -> ApiError {
+    let kind = want.id.group_kind();
+    let group = &want.id.group;
+    let served: Vec<_> = discovery.versions(&kind).iter().map(|resource| resource.api_version()).collect();
+    let is_group_absent = discovery.is_unavailable(group) || discovery.all().all(|resource| resource.group != *group);
+    let message = if discovery.is_unavailable(group) {
         format!("the cluster does not serve the API group {group} at the moment; check its APIService")
     } else if !served.is_empty() {
         format!(

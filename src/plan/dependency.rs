@@ -1,8 +1,8 @@
 //! Whether a Sync that another depends on is ready, and if not, why.
 
 use super::permission::WriteBlock;
+use crate::model::error::first_few;
 use crate::model::ledger::{Controls, LedgerRoot};
-use crate::model::problem::first_few;
 use crate::model::release::Release;
 use crate::model::revision::short;
 use crate::model::{Digest, Outcome, Owner, Policy, Prerequisite, Revision, SyncReport, Time};

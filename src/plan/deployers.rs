@@ -4,7 +4,7 @@ use super::directives;
 use crate::model::owner::{GARDENER_ORIGIN, SYNC_ORIGIN};
 use crate::model::{Meta, ObjectId, Policy};
 
-pub struct Claimant {
+pub struct OtherOwner {
     /// Such as "Flux Kustomization flux-system/apps".
     pub name: String,
     /// How to make it let go without deleting.
@@ -49,8 +49,8 @@ pub const MARKS: [&str; 22] = [
     SYNC_ORIGIN,
 ];
 
-pub fn claimant(id: &ObjectId, live: &Meta) -> Option<Claimant> {
-    let found = |name: String, release| Some(Claimant { name, release });
+pub fn other_owner(id: &ObjectId, live: &Meta) -> Option<OtherOwner> {
+    let found = |name: String, release| Some(OtherOwner { name, release });
     let flux = |tool: &str| {
         let label = |part| live.label(&format!("{tool}.toolkit.fluxcd.io/{part}"));
         Some(format!("{}/{}", label("namespace").unwrap_or_default(), label("name")?))

@@ -1,8 +1,7 @@
 //! The objects that a revision asks for, each with its identity and the body to send.
 
 use super::directives::Directives;
-use super::hook::Hook;
-use super::hooks;
+use super::hook::{self, Hook};
 use crate::model::{ApiResource, ChartPart, Code, Digest, GroupKind, Manifest, ObjectId, Position, SyncError};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -50,7 +49,7 @@ impl Desired {
 
     /// Whether it is a hook that does work which ends.
     pub fn is_awaited_hook(&self) -> bool {
-        hooks::runs(&self.id) && (!self.is_chart_hook() || self.id.kind != "Workflow")
+        hook::runs(&self.id) && (!self.is_chart_hook() || self.id.kind != "Workflow")
     }
 
     /// Names the object and its place.

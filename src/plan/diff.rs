@@ -107,7 +107,8 @@ fn mask_replaced(before: &mut Value, after: &mut Value, redactor: &Redactor) {
             old.iter_mut().zip(new).for_each(|(old, new)| mask_replaced(old, new, redactor));
         }
         (Value::String(old), Value::String(new)) if old != new && redactor.is_in(new) => {
-            (*before, *after) = (BEFORE.into(), AFTER.into());
+            *before = BEFORE.into();
+            *after = AFTER.into();
         }
         _ => {}
     }

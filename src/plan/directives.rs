@@ -101,20 +101,20 @@ impl Directives {
     /// As a ManagedResource reads them: other deployers can only keep an object.
     pub fn of_gardener(meta: &Meta) -> Self {
         let own = Self::among(meta, |key| key.starts_with("resources.gardener.cloud/") || key.starts_with("espalier."));
-        KEEP.iter().filter(|intent| Self::of(meta).has(**intent)).fold(own, |all, intent| all.with(*intent))
+        KEEP.iter().filter(|directive| Self::of(meta).has(**directive)).fold(own, |all, directive| all.with(*directive))
     }
 
     fn among(meta: &Meta, counts: impl Fn(&str) -> bool) -> Self {
         let directives = spellings_on(meta).filter(|(key, _)| counts(key)).flat_map(|(_, directives)| directives);
-        directives.fold(Self::default(), |all, intent| all.with(*intent))
+        directives.fold(Self::default(), |all, directive| all.with(*directive))
     }
 
-    pub fn with(self, intent: Directive) -> Self {
-        Self(self.0 | 1 << intent as u16)
+    pub fn with(self, directive: Directive) -> Self {
+        Self(self.0 | 1 << directive as u16)
     }
 
-    pub fn has(self, intent: Directive) -> bool {
-        self.0 & 1 << intent as u16 != 0
+    pub fn has(self, directive: Directive) -> bool {
+        self.0 & 1 << directive as u16 != 0
     }
 }
 
@@ -126,13 +126,14 @@ fn spellings_on(meta: &Meta) -> impl Iterator<Item = (&'static str, &'static [Di
 }
 
 /// The key that gives an object this intent.
-pub fn spelling(meta: &Meta, intent: Directive) -> Option<&'static str> {
-    spellings_on(meta).find(|(_, directives)| directives.contains(&intent)).map(|(key, _)| key)
+pub fn annotation_for(meta: &Meta, directive: Directive) -> Option<&'static str> {
+    spellings_on(meta).find(|(_, directives)| directives.contains(&directive)).map(|(key, _)| key)
 }
 
 /// Whether this label or annotation protects an object, and so must not be tidied away.
 pub fn is_protection(key: &str, value: &str) -> bool {
-    let protects = |intent: &Directive| matches!(intent, KeepOnPrune | KeepOnDelete | ConfirmPrune | ConfirmDelete);
+    let protects =
+        |directive: &Directive| matches!(directive, KeepOnPrune | KeepOnDelete | ConfirmPrune | ConfirmDelete);
     SPELLINGS
         .iter()
         .any(|(known, test, directives)| *known == key && test.passes(value) && directives.iter().any(protects))

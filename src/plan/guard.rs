@@ -2,7 +2,7 @@
 
 use super::deployers::is_ours;
 use super::directives::{self, Directive};
-use super::{hook, hooks};
+use super::hook;
 use crate::model::ledger::{Entry, HoldKind, Outlasting};
 use crate::model::owner::MOVING_TO;
 use crate::model::profile::Annotations;
@@ -32,14 +32,14 @@ impl Permit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Occasion {
+pub enum DeleteReason {
     /// The object left the source.
     Prune,
     /// Its owner is being deleted.
-    Retire,
+    Finalize,
 }
 
-impl Occasion {
+impl DeleteReason {
     pub fn keep(self) -> Directive {
         if self == Self::Prune { Directive::KeepOnPrune } else { Directive::KeepOnDelete }
     }
@@ -64,10 +64,10 @@ pub enum GuardDecision {
     Terminating,
 }
 
-pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: Occasion, policy: &Policy) -> GuardDecision {
+pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: DeleteReason, policy: &Policy) -> GuardDecision {
     if !is_ours(live, policy) {
-        return GuardDecision::Foreign(match super::deployers::claimant(id, live) {
-            Some(claimant) => format!("it belongs to {} now", claimant.name),
+        return GuardDecision::Foreign(match super::deployers::other_owner(id, live) {
+            Some(other_owner) => format!("it belongs to {} now", other_owner.name),
             None => "it does not carry this owner's origin".into(),
         });
     }
@@ -77,12 +77,13 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: Occasion, polic
     match entry.chart {
         Some(Outlasting::Crd) => return GuardDecision::Release("a chart's crds/ are never deleted".into()),
         // Charts keep passwords in hooks for this very reason.
-        Some(Outlasting::Hook) if occasion == Occasion::Prune || !hooks::runs(id) => {
+        Some(Outlasting::Hook) if occasion == DeleteReason::Prune || !hook::runs(id) => {
             return GuardDecision::Release("as under Helm, a hook's object outlasts its chart".into());
         }
         _ => {}
     }
-    let kept_by = |intent| directives::spelling(live, intent).or(entry.keep.then_some("keep in its manifest"));
+    let kept_by =
+        |directive| directives::annotation_for(live, directive).or(entry.keep.then_some("keep in its manifest"));
     if let Some(key) = kept_by(occasion.keep()) {
         let reason = format!("it is marked {key}");
         return match kept_by(Directive::KeepOnDelete) {
@@ -91,8 +92,8 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: Occasion, polic
             None => GuardDecision::Keep(reason),
         };
     }
-    if let Some(heir) = live.annotation(MOVING_TO).filter(|_| occasion == Occasion::Retire) {
-        return GuardDecision::Release(format!("it is moving to Sync {heir}"));
+    if let Some(new_owner) = live.annotation(MOVING_TO).filter(|_| occasion == DeleteReason::Finalize) {
+        return GuardDecision::Release(format!("it is moving to Sync {new_owner}"));
     }
     if id.is_namespace() && SYSTEM_NAMESPACES.contains(&id.name.as_str()) {
         return GuardDecision::Release("Kubernetes needs it".into());
@@ -108,7 +109,7 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: Occasion, polic
     let hold = if id.is_storage() && !policy.delete_persistent_volume_claims {
         Some((HoldKind::Data, "it may hold data".into()))
     } else {
-        directives::spelling(live, occasion.confirm())
+        directives::annotation_for(live, occasion.confirm())
             .map(|key| (HoldKind::Confirm, format!("{key} asks for confirmation")))
     };
     GuardDecision::Permit(Permit::for_read(live), hold)
@@ -120,14 +121,14 @@ pub fn permit_recreation(id: &ObjectId, live: &Meta, policy: &Policy) -> Result<
         return Err(format!("a {} is never recreated", id.kind));
     }
     // A ManagedResource takes over whatever has the name, which here can only mean replacing it.
-    let is_unclaimed = policy.profile.takes_over_by_name && super::deployers::claimant(id, live).is_none();
+    let is_unclaimed = policy.profile.takes_over_by_name && super::deployers::other_owner(id, live).is_none();
     if !is_ours(live, policy) && !is_unclaimed {
         return Err("it is not this owner's yet; delete it by hand".into());
     }
-    let kept_by = directives::spelling(live, Directive::KeepOnPrune)
-        .filter(|_| directives::spelling(live, Directive::KeepOnDelete).is_some());
+    let kept_by = directives::annotation_for(live, Directive::KeepOnPrune)
+        .filter(|_| directives::annotation_for(live, Directive::KeepOnDelete).is_some());
     // A hook that does work cannot run again in place, and Helm replaces it whatever its resource policy.
-    let is_rerun = hooks::runs(id) && live.annotation(hook::HELM_HOOK).is_some();
+    let is_rerun = hook::runs(id) && live.annotation(hook::HELM_HOOK).is_some();
     match kept_by.filter(|key| {
         policy.profile.annotations == Annotations::Deployers && !(is_rerun && key.starts_with("helm.sh/"))
     }) {
@@ -141,7 +142,7 @@ pub fn permit_recreation(id: &ObjectId, live: &Meta, policy: &Policy) -> Result<
 pub fn permit_claim(
     claim: &Meta,
     stateful_set: &serde_json::Value,
-    occasion: Occasion,
+    occasion: DeleteReason,
     policy: &Policy,
 ) -> Option<Permit> {
     let set = stateful_set["metadata"]["name"].as_str()?;
@@ -154,7 +155,7 @@ pub fn permit_claim(
     let templates = stateful_set["spec"]["volumeClaimTemplates"].as_array().filter(|all| !all.is_empty())?;
     let has_its_labels = policy.profile.finds_claims_by_label && labels.is_some_and(|labels| !labels.is_empty());
     let is_declared = claim.label(crate::model::owner::SYNC_LABEL).is_some();
-    let is_kept = directives::spelling(claim, occasion.keep()).is_some();
+    let is_kept = directives::annotation_for(claim, occasion.keep()).is_some();
     let goes = is_selected && (has_its_labels || templates.iter().any(is_named_by)) && !is_declared && !is_kept;
     (policy.delete_persistent_volume_claims && goes).then(|| Permit::for_read(claim))
 }
@@ -162,7 +163,8 @@ pub fn permit_claim(
 /// For a ConfigMap or Secret that Gardener's garbage collector has found unused.
 pub fn permit_collection(live: &Meta) -> Option<Permit> {
     let is_collectable = live.label("resources.gardener.cloud/garbage-collectable-reference") == Some("true");
-    (is_collectable && directives::spelling(live, Directive::KeepOnDelete).is_none()).then(|| Permit::for_read(live))
+    (is_collectable && directives::annotation_for(live, Directive::KeepOnDelete).is_none())
+        .then(|| Permit::for_read(live))
 }
 
 /// A Sync or a ManagedResource, whose deletion may take its own objects along.

@@ -61,9 +61,12 @@ pub fn note(root: &mut LedgerRoot, seen: Seen) {
         last.pruned = last.pruned.max(before.pruned + release.pruned);
     }
     if !is_commit(&last.revision) && is_commit(&release.revision) {
-        (last.revision, last.settings) = (release.revision, release.settings.clone());
+        last.revision = release.revision;
+        last.settings = release.settings.clone();
     }
-    (last.manifests, last.identity, last.basis) = (release.manifests, release.identity, release.basis);
+    last.manifests = release.manifests;
+    last.identity = release.identity;
+    last.basis = release.basis;
     last.settings = last.settings.take().or(release.settings);
     last.applied |= release.applied;
     last.healthy = last.healthy.max(release.healthy);
@@ -170,7 +173,8 @@ pub fn fallback(root: &LedgerRoot) -> Option<Fallback> {
 }
 
 pub fn falling_back(failed: &Release, to: &Release, reason: String) -> Fallback {
-    let (identity, release) = (failed.identity, Some(to.number));
+    let identity = failed.identity;
+    let release = Some(to.number);
     Fallback { failed: failed.revision.id.clone(), identity, to: to.revision.id.clone(), release, reason }
 }
 
@@ -190,7 +194,8 @@ pub fn returning<'a>(root: &'a LedgerRoot, target: &'a Release) -> Return<'a> {
     // A later return to the same release has undone all before it.
     let start = root.history.iter().rfind(|it| it.origin() == target.origin()).unwrap_or(target).number;
     let undone: Vec<_> = root.history.iter().rev().take_while(|it| it.number > start).collect();
-    let (mut images, mut objects) = (Vec::<ImageChange>::new(), Vec::new());
+    let mut images = Vec::<ImageChange>::new();
+    let mut objects = Vec::new();
     for release in &undone {
         let later = images.len();
         for (before, after) in release.images.iter().filter_map(|change| Some((change.from.clone()?, &change.to))) {

@@ -68,7 +68,8 @@ impl Hook {
         let Some(key) = [ARGO_HOOK, HELM_HOOK].into_iter().find(|key| words(key).next().is_some()) else {
             return Ok(None);
         };
-        let (chart, mut phases) = (chart.filter(|_| key == HELM_HOOK), Vec::new());
+        let chart = chart.filter(|_| key == HELM_HOOK);
+        let mut phases = Vec::new();
         for word in words(key) {
             phases.push(match word.to_ascii_lowercase().as_str() {
                 "presync" => (Phase::PreSync, None),
@@ -90,7 +91,8 @@ impl Hook {
         }
         let policies = || words(ARGO_DELETE_POLICY).chain(words("helm.sh/hook-delete-policy"));
         let asks = |policy: &str| policies().any(|word| word.replace('-', "").eq_ignore_ascii_case(policy));
-        let (delete_on_success, delete_on_failure) = (asks("HookSucceeded"), asks("HookFailed"));
+        let delete_on_success = asks("HookSucceeded");
+        let delete_on_failure = asks("HookFailed");
         Ok(Some(Self { phases, delete_on_success, delete_on_failure, chart, namesakes: 0 }))
     }
 
@@ -146,7 +148,8 @@ impl Hook {
 /// Takes from a chart's manifest the annotations that would have it treated otherwise than Helm does. With
 /// `prefers_argo`, a hook of both tools is Argo CD's.
 pub fn read_as_helm(meta: &mut Meta, prefers_argo: bool) {
-    let (is_helms, is_argos) = (meta.annotation(HELM_HOOK).is_some(), meta.annotation(ARGO_HOOK).is_some());
+    let is_helms = meta.annotation(HELM_HOOK).is_some();
+    let is_argos = meta.annotation(ARGO_HOOK).is_some();
     let ignored: &[&str] = match is_helms {
         true if is_argos && prefers_argo => &[],
         true => &[ARGO_HOOK, ARGO_DELETE_POLICY, "argocd.argoproj.io/sync-wave"],
@@ -157,3 +160,8 @@ pub fn read_as_helm(meta: &mut Meta, prefers_argo: bool) {
 }
 
 pub const ONCE: &str = "install ";
+
+/// Whether an object of this kind does work that ends.
+pub fn runs(id: &ObjectId) -> bool {
+    id.is("batch", "Job") || id.is("", "Pod") || id.is("argoproj.io", "Workflow")
+}

@@ -3,7 +3,7 @@
 use super::hook::{ONCE, Occasions, Phase};
 use super::{Desired, order};
 use crate::model::ledger::{HookState, LedgerRoot, Rollout};
-use crate::model::{Digest, Health, ObjectId, Verdict};
+use crate::model::{Digest, Health, Verdict};
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -78,9 +78,4 @@ pub fn end(object: &Value) -> Option<&str> {
     let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     let holding = conditions.filter(|it| it["status"] == "True").filter_map(|it| it["type"].as_str());
     holding.chain(object["status"]["phase"].as_str()).find(|word| matches!(*word, "Complete" | "Succeeded" | "Failed"))
-}
-
-/// Whether an object of this kind does work that ends.
-pub fn runs(id: &ObjectId) -> bool {
-    id.is("batch", "Job") || id.is("", "Pod") || id.is("argoproj.io", "Workflow")
 }

@@ -61,7 +61,8 @@ pub fn may_need_deletion(id: &ObjectId, applied: Option<&Desired>) -> bool {
 pub fn needs_deletion(applied: Option<&Desired>, newer: &Desired) -> bool {
     let fields = IMMUTABLE_FIELDS.iter().find(|(group, kind, _)| newer.id.is(group, kind));
     let changes_one = |(applied, (.., pointers)): (&Desired, &(_, _, &[&str]))| {
-        let (before, after) = (applied.value(), newer.value());
+        let before = applied.value();
+        let after = newer.value();
         pointers.iter().any(|pointer| differs(before.pointer(pointer), after.pointer(pointer)))
     };
     is_immutable(newer) || applied.zip(fields).is_some_and(changes_one)

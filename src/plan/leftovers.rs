@@ -33,8 +33,9 @@ pub struct Owners {
 
 impl Owners {
     pub fn of(live: &Meta, api_version: &str) -> Self {
-        let (mut ours, mut others, mut is_complete) =
-            (FieldSet::default(), FieldSet::default(), !live.managed_fields.is_empty());
+        let mut ours = FieldSet::default();
+        let mut others = FieldSet::default();
+        let mut is_complete = !live.managed_fields.is_empty();
         for managed in live.managed_fields.iter().filter(|managed| managed.subresource != "status") {
             let fields = FieldSet::parse(managed.fields_json());
             is_complete &= managed.api_version == api_version;

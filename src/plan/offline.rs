@@ -1,13 +1,12 @@
 //! What going from one revision to another would do, as far as their manifests alone can tell.
 
+use super::contents::{self, Contents};
 use super::directives::Directive;
-use super::guard::Occasion;
+use super::guard::DeleteReason;
 use super::prune::{self, AllowPrune, PruneAction, PruneContext};
-use super::residents::{self, Contents};
 use super::{Desired, DesiredSet, body, diff, record};
-use crate::model::Redactor;
 use crate::model::ledger::{Entry, Ledger};
-use crate::model::{Action, Meta, ObjectId, ObjectReport, Policy};
+use crate::model::{Action, Meta, ObjectId, ObjectReport, Policy, Redactor};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
@@ -39,9 +38,9 @@ pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, redactor: &R
     ledger
         .entries
         .extend(applied().map(|want| (want.id.clone(), Entry { body: Some(want.digest), ..record::entry_for(want) })));
-    let situation = PruneContext {
+    let prune_context = PruneContext {
         policy,
-        occasion: Occasion::Prune,
+        occasion: DeleteReason::Prune,
         ledger: &ledger,
         settings: &policy.settings(&ledger.root.settings, None),
         allow: AllowPrune::No,
@@ -57,18 +56,19 @@ pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, redactor: &R
         agent_namespace: None,
     };
     let live = |want: &Desired| Meta { uid: want.id.to_string(), ..body::metadata(&want.value()).unwrap_or_default() };
-    let mut candidates = prune::candidates(&situation);
-    for candidate in candidates.iter_mut().filter(|candidate| candidate.fate == PruneAction::Open) {
+    let mut candidates = prune::candidates(&prune_context);
+    for candidate in candidates.iter_mut().filter(|candidate| candidate.action == PruneAction::Open) {
         let (id, Some(&was)) = (&candidate.id, before.get(&candidate.id)) else { continue };
         let is_inside = |other: &&Desired| {
             id.is_namespace() && other.id.namespace == id.name || old.defined.get(&other.id.group_kind()) == Some(id)
         };
         let inside = || before.values().copied().filter(is_inside).map(|it| (it.id.clone(), live(it))).collect();
         candidate.contents = Contents::declared_by(id, &was.value(), policy)
-            .or_else(|| residents::has_contents(id).then(|| Contents { residents: inside(), ..Contents::default() }));
-        (candidate.diff, candidate.live) = (shown(&was.id, Some(was), None), Some(live(was)));
+            .or_else(|| contents::has_contents(id).then(|| Contents { residents: inside(), ..Contents::default() }));
+        candidate.diff = shown(&was.id, Some(was), None);
+        candidate.live = Some(live(was));
     }
-    prune::decide(&mut candidates, &situation);
+    prune::decide(&mut candidates, &prune_context);
     reports.extend(candidates.iter().filter_map(|candidate| candidate.report(true)));
     reports
 }

@@ -2,7 +2,7 @@
 
 use super::Desired;
 use super::kinds::{self, ADMISSION, RBAC};
-use crate::model::problem::first_few;
+use crate::model::error::first_few;
 use crate::model::{Code, Meta, ObjectId, SyncError};
 use std::collections::HashMap;
 use std::sync::Arc;

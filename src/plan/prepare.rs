@@ -23,7 +23,7 @@ pub const MAX_PROBLEMS: usize = 200;
 pub struct Context<'a> {
     pub policy: &'a Policy,
     /// Empty when there is no cluster to ask.
-    pub catalog: &'a Discovery,
+    pub discovery: &'a Discovery,
     pub entries: &'a Entries,
     pub judge: &'a HealthChecker,
 }
@@ -42,8 +42,11 @@ pub struct Builder<'a> {
 pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet, Vec<SyncError>> {
     let digest = rendered.digest();
     let mut set = DesiredSet { rendered: digest, ..DesiredSet::default() };
-    let (marks, defined, autoscaled) = (Marks::of(context.policy), Discovery::default(), HashSet::new());
-    let (redactor, generated) = (&rendered.redactor, rendered.charts.iter().flat_map(|it| &it.generated).collect());
+    let marks = Marks::of(context.policy);
+    let defined = Discovery::default();
+    let autoscaled = HashSet::new();
+    let redactor = &rendered.redactor;
+    let generated = rendered.charts.iter().flat_map(|it| &it.generated).collect();
     let mut builder = Builder { context, marks, redactor, generated, defined, autoscaled, rendered: digest };
     builder.read_ahead(rendered, &mut set);
     let (mut problems, mut places) = (Vec::new(), HashMap::<ObjectId, Position>::new());
@@ -192,7 +195,8 @@ impl Builder<'_> {
         // After the digest, which must stay what the ledger has for the same manifest, or an expired Job would run again.
         let blanked = blanks::strip(object, &id);
         let body = if blanked.is_empty() { body } else { object.to_string().into_boxed_str() };
-        let (source, hook) = (manifest.position.clone(), hook.map(Box::new));
+        let source = manifest.position.clone();
+        let hook = hook.map(Box::new);
         let generated = self.generated.iter().filter(|it| chart::names(&it.id, &id));
         let generated = generated.flat_map(|it| it.fields.iter().cloned()).collect();
         Ok(Desired {
@@ -216,13 +220,13 @@ impl Builder<'_> {
     }
 
     pub(super) fn resource(&self, kind: &GroupKind, version: &str, meta: &Meta) -> Arc<ApiResource> {
-        let catalog = self.context.catalog;
-        if let Some(known) = self.defined.exact(kind, version).or(catalog.exact(kind, version)) {
+        let discovery = self.context.discovery;
+        if let Some(known) = self.defined.exact(kind, version).or(discovery.exact(kind, version)) {
             return known.clone();
         }
         let was_cluster_scoped =
             self.context.entries.contains_key(&ObjectId::new(&kind.group, &kind.kind, "", &meta.name));
-        let namespaced = match self.defined.nearest(kind, version).or(catalog.nearest(kind, version)) {
+        let namespaced = match self.defined.nearest(kind, version).or(discovery.nearest(kind, version)) {
             Some(other_version) => other_version.namespaced,
             None => !kinds::is_built_in_cluster_scoped(kind) && !was_cluster_scoped,
         };

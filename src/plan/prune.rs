@@ -1,8 +1,8 @@
 //! The fate of each object that is in the ledger and no longer desired.
 
 use super::cascade::{self, Dependant};
-use super::guard::{self, GuardDecision, Occasion, Permit};
-use super::residents::{self, Contents, Impact, OtherCandidates};
+use super::contents::{self, Contents, Impact, OtherCandidates};
+use super::guard::{self, DeleteReason, GuardDecision, Permit};
 use super::{deployers, generated, kinds};
 use crate::model::ledger::{Entry, Hold, HoldKind, Ledger, Role, Settings};
 use crate::model::owner::MOVING_TO;
@@ -63,13 +63,14 @@ pub struct PruneCandidate {
     pub in_use: Option<String>,
     /// For a Service, with the ports and addresses that it holds, and for an autoscaler, with its target.
     pub spec: Value,
-    pub fate: PruneAction,
+    pub action: PruneAction,
     pub diff: String,
 }
 
 impl PruneCandidate {
-    pub fn new(id: &ObjectId, entry: &Entry, fate: PruneAction) -> Self {
-        let (id, entry) = (id.clone(), entry.clone());
+    pub fn new(id: &ObjectId, entry: &Entry, action: PruneAction) -> Self {
+        let id = id.clone();
+        let entry = entry.clone();
         Self {
             id,
             entry,
@@ -80,22 +81,22 @@ impl PruneCandidate {
             dependants: Vec::new(),
             in_use: None,
             spec: Value::Null,
-            fate,
+            action,
             diff: String::new(),
         }
     }
 
     pub fn problem(&self) -> Option<&SyncError> {
-        if let PruneAction::Fail(problem) = &self.fate { Some(problem) } else { None }
+        if let PruneAction::Fail(problem) = &self.action { Some(problem) } else { None }
     }
 
     pub fn needs_write(&self) -> bool {
-        matches!(self.fate, PruneAction::Delete(_) | PruneAction::Release(_) | PruneAction::HandOver(_))
+        matches!(self.action, PruneAction::Delete(_) | PruneAction::Release(_) | PruneAction::HandOver(_))
     }
 
     /// Absent for an object that was never created, or whose deletion was reported before.
     pub fn report(&self, is_preview: bool) -> Option<ObjectReport> {
-        let (action, message) = match &self.fate {
+        let (action, message) = match &self.action {
             PruneAction::Delete(_) if is_preview => (Action::Prune, self.with_claims()),
             PruneAction::Deleted => (Action::Prune, String::new()),
             PruneAction::Absent => (Action::Prune, self.entry.body.map(|_| "it was gone already".into())?),
@@ -106,7 +107,7 @@ impl PruneCandidate {
             PruneAction::Keep(reason) | PruneAction::Left(reason) | PruneAction::Release(reason) => {
                 (Action::Keep, reason.clone())
             }
-            PruneAction::HandOver(heir) => (Action::Keep, moving_to(heir)),
+            PruneAction::HandOver(new_owner) => (Action::Keep, moving_to(new_owner)),
             PruneAction::Fail(problem) => (Action::Fail, problem.message.clone()),
             PruneAction::Open | PruneAction::Delete(_) => {
                 (Action::Skip, "not deleted, because the pass stopped first".into())
@@ -115,26 +116,26 @@ impl PruneCandidate {
         let report = ObjectReport::new(&self.id, &self.entry.version, &self.entry.source, action);
         Some(ObjectReport {
             message,
-            is_terminating: self.fate == PruneAction::Terminating,
+            is_terminating: self.action == PruneAction::Terminating,
             diff: if action == Action::Prune { self.diff.clone() } else { String::new() },
             ..report
         })
     }
 
     fn with_claims(&self) -> String {
-        let names = crate::model::problem::first_few(self.claims.iter().map(|(id, _)| &id.name), 5);
+        let names = crate::model::error::first_few(self.claims.iter().map(|(id, _)| &id.name), 5);
         if names.is_empty() { names } else { format!("with its claims {names}") }
     }
 }
 
-pub fn moving_to(heir: &Owner) -> String {
-    format!("it is moving to Sync {heir}")
+pub fn moving_to(new_owner: &Owner) -> String {
+    format!("it is moving to Sync {new_owner}")
 }
 
 /// All that the fates depend on, apart from the objects themselves.
 pub struct PruneContext<'a> {
     pub policy: &'a Policy,
-    pub occasion: Occasion,
+    pub occasion: DeleteReason,
     /// As it was before this pass.
     pub ledger: &'a Ledger,
     /// Those of this pass.
@@ -152,12 +153,12 @@ pub struct PruneContext<'a> {
 }
 
 /// The ledger's entries that the source does not ask for. With pruning off they need not even be read.
-pub fn candidates(situation: &PruneContext<'_>) -> Vec<PruneCandidate> {
-    let keeps = situation.occasion == Occasion::Prune && !situation.settings.prunes();
-    let source_change = situation.source_change().filter(|_| situation.occasion == Occasion::Prune);
-    let replaced = generated::replaced(&situation.ledger.entries, &situation.declared);
+pub fn candidates(prune_context: &PruneContext<'_>) -> Vec<PruneCandidate> {
+    let keeps = prune_context.occasion == DeleteReason::Prune && !prune_context.settings.prunes();
+    let source_change = prune_context.source_change().filter(|_| prune_context.occasion == DeleteReason::Prune);
+    let replaced = generated::replaced(&prune_context.ledger.entries, &prune_context.declared);
     let candidate = |(id, entry): (&ObjectId, &Entry)| {
-        let mut candidate = match situation.declared.get(id) {
+        let mut candidate = match prune_context.declared.get(id) {
             Some(false) => return None,
             None if keeps && entry.body.is_some() => {
                 PruneCandidate::new(id, entry, PruneAction::Keep("pruning is off".into()))
@@ -166,28 +167,30 @@ pub fn candidates(situation: &PruneContext<'_>) -> Vec<PruneCandidate> {
         };
         candidate.entry.replaced |= replaced.contains(id);
         // Its release may not be reached before the manifest goes altogether.
-        candidate.entry.keep |= situation.declared.contains_key(id);
+        candidate.entry.keep |= prune_context.declared.contains_key(id);
         // Noted whatever its fate now: the next pass will no longer see that the source has changed.
         if let Some(why) = &source_change {
-            candidate.entry.hold = Some(situation.begin(why.clone()));
+            candidate.entry.hold = Some(prune_context.begin(why.clone()));
         }
         Some(candidate)
     };
-    situation.ledger.entries.iter().filter_map(candidate).collect()
+    prune_context.ledger.entries.iter().filter_map(candidate).collect()
 }
 
 /// Settles every open fate. What others would take along is decided last, from what happens to the rest.
-pub fn decide(candidates: &mut [PruneCandidate], situation: &PruneContext<'_>) {
-    let rule = |candidate: &PruneCandidate| situation.rule(candidate).filter(|_| candidate.fate == PruneAction::Open);
+pub fn decide(candidates: &mut [PruneCandidate], prune_context: &PruneContext<'_>) {
+    let rule =
+        |candidate: &PruneCandidate| prune_context.rule(candidate).filter(|_| candidate.action == PruneAction::Open);
     let rulings: Vec<_> = candidates.iter().map(rule).collect();
-    let would_go = |(candidate, ruling): &(&PruneCandidate, &Option<GuardDecision>)| {
+    let would_go = |(candidate, decision): &(&PruneCandidate, &Option<GuardDecision>)| {
         let entry = &candidate.entry;
         let is_routine = entry.role == Role::Hook || entry.replaced;
-        matches!(ruling, Some(GuardDecision::Permit(..))) && !situation.is_approved(entry) && !is_routine
+        matches!(decision, Some(GuardDecision::Permit(..))) && !prune_context.is_approved(entry) && !is_routine
     };
-    let approved = candidates.iter().filter(|candidate| situation.is_approved(&candidate.entry)).count();
-    let mass = situation.mass_hold(candidates.iter().zip(&rulings).filter(would_go).count(), approved);
-    let mut rulings: Vec<_> = rulings.into_iter().enumerate().filter_map(|(at, ruling)| Some((at, ruling?))).collect();
+    let approved = candidates.iter().filter(|candidate| prune_context.is_approved(&candidate.entry)).count();
+    let mass = prune_context.mass_hold(candidates.iter().zip(&rulings).filter(would_go).count(), approved);
+    let mut rulings: Vec<_> =
+        rulings.into_iter().enumerate().filter_map(|(at, decision)| Some((at, decision?))).collect();
     rulings.sort_by_key(|(at, _)| {
         (candidates[*at].id.is_namespace(), candidates[*at].id.is_crd(), candidates[*at].contents.is_some())
     });
@@ -195,10 +198,10 @@ pub fn decide(candidates: &mut [PruneCandidate], situation: &PruneContext<'_>) {
     let has_dependants = candidates.iter().any(|candidate| !candidate.dependants.is_empty());
     for _ in 0..if has_dependants { MAX_CHAIN } else { 1 } {
         let mut is_changed = false;
-        for (at, ruling) in &rulings {
+        for (at, decision) in &rulings {
             let mass = mass.clone().filter(|(kind, _)| *kind != HoldKind::TooMany || !candidates[*at].entry.replaced);
-            let fate = situation.fate(&candidates[*at], ruling.clone(), candidates, mass);
-            is_changed |= std::mem::replace(&mut candidates[*at].fate, fate) != candidates[*at].fate;
+            let action = prune_context.action(&candidates[*at], decision.clone(), candidates, mass);
+            is_changed |= std::mem::replace(&mut candidates[*at].action, action) != candidates[*at].action;
         }
         if !is_changed {
             break;
@@ -207,20 +210,22 @@ pub fn decide(candidates: &mut [PruneCandidate], situation: &PruneContext<'_>) {
 }
 
 /// Judges the deletions again, after their dependants were read again. It may spare an object, and never doom one.
-pub fn spare(candidates: &mut [PruneCandidate], situation: &PruneContext<'_>) {
+pub fn spare(candidates: &mut [PruneCandidate], prune_context: &PruneContext<'_>) {
     for _ in 0..MAX_CHAIN {
         for at in 0..candidates.len() {
             let has_more = !candidates[at].dependants.is_empty() || candidates[at].contents.is_some();
-            if has_more && matches!(candidates[at].fate, PruneAction::Delete(_)) {
-                candidates[at].fate = reconsider(&candidates[at], candidates, situation);
+            if has_more && matches!(candidates[at].action, PruneAction::Delete(_)) {
+                candidates[at].action = reconsider(&candidates[at], candidates, prune_context);
             }
         }
     }
 }
 
 /// The fate of one object that was read again just before its deletion.
-pub fn reconsider(candidate: &PruneCandidate, all: &[PruneCandidate], situation: &PruneContext<'_>) -> PruneAction {
-    situation.rule(candidate).map_or(PruneAction::Absent, |ruling| situation.fate(candidate, ruling, all, None))
+pub fn reconsider(candidate: &PruneCandidate, all: &[PruneCandidate], prune_context: &PruneContext<'_>) -> PruneAction {
+    prune_context
+        .rule(candidate)
+        .map_or(PruneAction::Absent, |decision| prune_context.action(candidate, decision, all, None))
 }
 
 impl PruneContext<'_> {
@@ -230,18 +235,19 @@ impl PruneContext<'_> {
     }
 
     fn rule(&self, candidate: &PruneCandidate) -> Option<GuardDecision> {
-        let (id, live) = (&candidate.id, candidate.live.as_ref()?);
+        let id = &candidate.id;
+        let live = candidate.live.as_ref()?;
         if self.desired_uids.contains(live.uid.as_str()) {
             return Some(GuardDecision::Foreign("it is now declared under another API group".into()));
         }
         if self.declared.contains_key(id) && deployers::is_ours(live, self.policy) {
             return Some(GuardDecision::Release("its manifest asks to leave it alone".into()));
         }
-        let ruling = guard::rule(id, &candidate.entry, live, self.occasion, self.policy);
+        let decision = guard::rule(id, &candidate.entry, live, self.occasion, self.policy);
         let is_equivalent = |other: &&ObjectId| *other != id && self.declared.contains_key(other);
-        Some(match ruling {
-            GuardDecision::Foreign(_) | GuardDecision::Terminating => ruling,
-            _ if self.occasion == Occasion::Retire && self.settings.keep_objects => {
+        Some(match decision {
+            GuardDecision::Foreign(_) | GuardDecision::Terminating => decision,
+            _ if self.occasion == DeleteReason::Finalize && self.settings.keep_objects => {
                 match self.policy.profile.releases_kept_objects {
                     false => GuardDecision::Foreign("keepObjects is set".into()),
                     true => GuardDecision::Release("keepObjects is set".into()),
@@ -251,11 +257,11 @@ impl PruneContext<'_> {
             _ if let Some(other) = kinds::equivalents(id, &self.policy.equivalences).iter().find(is_equivalent) => {
                 GuardDecision::Release(format!("it is equivalent to {}", other.group_kind()))
             }
-            _ if self.occasion == Occasion::Prune && !self.settings.prunes() => {
+            _ if self.occasion == DeleteReason::Prune && !self.settings.prunes() => {
                 GuardDecision::Keep("pruning is off".into())
             }
             GuardDecision::Permit(..) if let Some(reason) = self.use_of(candidate) => GuardDecision::Keep(reason),
-            _ => ruling,
+            _ => decision,
         })
     }
 
@@ -269,31 +275,37 @@ impl PruneContext<'_> {
         if !self.policy.profile.has_detached_ledger && self.policy.owner.namespace == id.name {
             return Some("it holds the ledger".into());
         }
-        residents::is_in_use(id, self.declared.keys().copied().chain(self.moved.keys()))
+        contents::is_in_use(id, self.declared.keys().copied().chain(self.moved.keys()))
     }
 
-    fn fate(
+    fn action(
         &self,
         candidate: &PruneCandidate,
-        ruling: GuardDecision,
+        decision: GuardDecision,
         all: &[PruneCandidate],
         mass: Option<(HoldKind, String)>,
     ) -> PruneAction {
         let keep = |reason| {
-            if self.occasion == Occasion::Retire { PruneAction::Release(reason) } else { PruneAction::Keep(reason) }
+            if self.occasion == DeleteReason::Finalize {
+                PruneAction::Release(reason)
+            } else {
+                PruneAction::Keep(reason)
+            }
         };
-        let (permit, mut own) = match ruling {
+        let (permit, mut own) = match decision {
             GuardDecision::Permit(permit, hold) => (permit, hold),
             GuardDecision::Foreign(reason) => return PruneAction::Left(reason),
             GuardDecision::Release(reason) => return PruneAction::Release(reason),
             GuardDecision::Keep(reason) => return keep(reason),
-            GuardDecision::HandOver(heir) => {
-                let is_marked =
-                    candidate.live.as_ref().is_some_and(|live| live.annotation(MOVING_TO) == Some(&heir.to_string()));
-                return if is_marked || self.occasion == Occasion::Retire {
-                    keep(moving_to(&heir))
+            GuardDecision::HandOver(new_owner) => {
+                let is_marked = candidate
+                    .live
+                    .as_ref()
+                    .is_some_and(|live| live.annotation(MOVING_TO) == Some(&new_owner.to_string()));
+                return if is_marked || self.occasion == DeleteReason::Finalize {
+                    keep(moving_to(&new_owner))
                 } else {
-                    PruneAction::HandOver(heir)
+                    PruneAction::HandOver(new_owner)
                 };
             }
             GuardDecision::Terminating => return PruneAction::Terminating,
@@ -320,7 +332,7 @@ impl PruneContext<'_> {
 
     /// What the deletion would do to the objects inside, and to those that depend on it.
     fn impacts(&self, candidate: &PruneCandidate, all: &[PruneCandidate]) -> Vec<Impact> {
-        let has_contents = residents::has_contents(&candidate.id) || candidate.contents.is_some();
+        let has_contents = contents::has_contents(&candidate.id) || candidate.contents.is_some();
         if !has_contents && candidate.dependants.is_empty() {
             return Vec::new();
         }
@@ -328,10 +340,10 @@ impl PruneContext<'_> {
         around.going.extend(candidate.claims.iter().map(|(_, permit)| permit.uid()));
         let mut impacts = cascade::impacts(&candidate.dependants, &around, self.policy);
         if has_contents {
-            impacts.extend(residents::is_in_use(&candidate.id, around.staying.iter().copied()).map(Impact::Never));
+            impacts.extend(contents::is_in_use(&candidate.id, around.staying.iter().copied()).map(Impact::Never));
             let unread = Contents { unlisted: vec!["contents".into()], ..Contents::default() };
             let contents = candidate.contents.as_ref().unwrap_or(&unread);
-            impacts.push(residents::impact(contents, &around, self.occasion, self.policy));
+            impacts.push(contents::impact(contents, &around, self.occasion, self.policy));
         }
         impacts
     }
@@ -352,7 +364,7 @@ impl PruneContext<'_> {
             HoldKind::TooMany => self.ledger.root.settings.max_prune == self.settings.max_prune,
             kind => matches!(kind, HoldKind::EmptySource | HoldKind::SourceChanged),
         };
-        let lasting = entry.hold.as_ref().filter(lasts).filter(|_| self.occasion == Occasion::Prune);
+        let lasting = entry.hold.as_ref().filter(lasts).filter(|_| self.occasion == DeleteReason::Prune);
         let reason = lasting.map(|hold| (hold.kind, hold.reason.clone())).or(mass).or(own).or(self.caution.clone());
         reason.filter(|_| self.allow == AllowPrune::No && approved.is_none())
     }
@@ -366,11 +378,12 @@ impl PruneContext<'_> {
     }
 
     fn mass_hold(&self, going: usize, approved: usize) -> Option<(HoldKind, String)> {
-        if self.occasion == Occasion::Retire || !self.policy.profile.holds_deletions {
+        if self.occasion == DeleteReason::Finalize || !self.policy.profile.holds_deletions {
             return None;
         }
         let applied = self.ledger.entries.values().filter(|entry| entry.body.is_some() && !entry.replaced).count();
-        let (owned, limit) = (applied.saturating_sub(approved).max(going), self.settings.max_prune);
+        let owned = applied.saturating_sub(approved).max(going);
+        let limit = self.settings.max_prune;
         let is_empty = self.declared.values().all(|is_left_alone| *is_left_alone);
         let too_many = || format!("{going} of {owned} objects would go, which is more than maxPrune ({limit})");
         (is_empty.then(|| (HoldKind::EmptySource, "the source is empty".into())))
@@ -378,7 +391,8 @@ impl PruneContext<'_> {
     }
 
     fn source_change(&self) -> Option<(HoldKind, String)> {
-        let (before, now) = (&self.ledger.root.settings, self.settings);
+        let before = &self.ledger.root.settings;
+        let now = self.settings;
         let (was, is) = before.location.as_ref().zip(now.location.as_ref())?;
         let (what, was, is) = [
             ("repository", &was.repository, &is.repository),
@@ -394,7 +408,7 @@ impl PruneContext<'_> {
         let mut around = OtherCandidates::default();
         around.staying.extend(self.declared.keys().copied().chain(self.moved.keys()));
         for candidate in all {
-            match &candidate.fate {
+            match &candidate.action {
                 PruneAction::Keep(_) | PruneAction::Release(_) | PruneAction::HandOver(_) => {
                     _ = around.staying.insert(&candidate.id)
                 }

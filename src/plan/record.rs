@@ -4,10 +4,9 @@ use super::directives::Directive;
 use super::prune::{PruneAction, PruneCandidate};
 use super::redaction::Redacted;
 use super::{Desired, Item, Step, expiry};
-use crate::model::Redactor;
 use crate::model::id::split_api_version;
 use crate::model::ledger::{Attempt, Entries, Entry, Ledger, LedgerRoot, Outlasting, Role, Settings, Undone};
-use crate::model::{Action, ChartPart, ObjectReport, Policy, SyncError};
+use crate::model::{Action, ChartPart, ObjectReport, Policy, Redactor, SyncError};
 use std::sync::Arc;
 
 const RECORDED_ERRORS: usize = 20;
@@ -20,7 +19,8 @@ const MAX_UNDONE: usize = 1024;
 pub fn entries(before: &Entries, items: &[Item], candidates: &[PruneCandidate]) -> Entries {
     let mut entries = before.clone();
     for item in items.iter().filter(|item| !item.want.directives.has(Directive::Skip)) {
-        let (want, known) = (&item.want, before.get(&item.want.id));
+        let want = &item.want;
+        let known = before.get(&item.want.id);
         let (body, seen) = match &item.step {
             Step::Unchanged | Step::Done(_) => {
                 (Some(want.digest), item.live.as_ref().and_then(|live| live.fingerprint))
@@ -50,10 +50,10 @@ pub fn entries(before: &Entries, items: &[Item], candidates: &[PruneCandidate]) 
         }
         entries.insert(want.id.clone(), entry);
     }
-    for PruneCandidate { id, entry, fate, .. } in candidates {
+    for PruneCandidate { id, entry, action, .. } in candidates {
         let role = if entry.role == Role::Hook { Role::Hook } else { Role::Leaving };
         let leaving = Entry { role, ..entry.clone() };
-        match fate {
+        match action {
             PruneAction::Deleted | PruneAction::Absent | PruneAction::Left(_) => entries.remove(id),
             PruneAction::Terminating => {
                 entries.insert(id.clone(), Entry { body: None, seen: None, hold: None, ..leaving })
@@ -124,7 +124,8 @@ pub fn is_only_health(stored: &Ledger, next: &Ledger) -> bool {
 pub fn note_attempt(root: &mut LedgerRoot, attempt: Redacted<Attempt>) {
     let attempt = attempt.into_inner();
     let errors: Vec<SyncError> = attempt.errors.iter().take(RECORDED_ERRORS).cloned().collect();
-    (root.attempt, root.undone) = (Some(Attempt { errors, ..attempt }), Vec::new());
+    root.attempt = Some(Attempt { errors, ..attempt });
+    root.undone = Vec::new();
 }
 
 /// Protections and windows count from when they are first seen, even if nothing else of the pass does.

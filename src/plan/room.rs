@@ -2,7 +2,7 @@
 
 use super::Desired;
 use super::prune::{PruneAction, PruneCandidate};
-use crate::model::refusal::Excess;
+use crate::model::api_error::Excess;
 use crate::model::{ApiError, ApiErrorKind};
 use serde_json::Value;
 
@@ -84,7 +84,7 @@ pub fn holders(want: &Desired, refusal: &ApiError, rivals: usize, candidates: &[
     };
     // No claim goes before the rest of the commit is known to be applied.
     let may_go = |it: &PruneCandidate| {
-        matches!(it.fate, PruneAction::Delete(_) | PruneAction::Terminating) && !it.id.is_storage()
+        matches!(it.action, PruneAction::Delete(_) | PruneAction::Terminating) && !it.id.is_storage()
     };
     let is_holder = |it: &PruneCandidate| may_go(it) && it.id.is(&want.id.group, &want.id.kind) && holds(it);
     let holders: Vec<_> = (0..candidates.len()).filter(|&at| is_holder(&candidates[at])).collect();
@@ -94,7 +94,8 @@ pub fn holders(want: &Desired, refusal: &ApiError, rivals: usize, candidates: &[
             used.saturating_add(requested.saturating_mul(rivals)) <= limit.saturating_add(freed)
         })
     };
-    let (spec, going) = (&manifest["spec"], holders.iter().map(|&at| &candidates[at]).collect::<Vec<_>>());
+    let spec = &manifest["spec"];
+    let going = holders.iter().map(|&at| &candidates[at]).collect::<Vec<_>>();
     let fits = is_checkable(spec, &going) && (refusal.excess.is_empty() || takes_no_more(spec, &going));
     if fits && refusal.excess.iter().all(is_cured) { holders } else { Vec::new() }
 }

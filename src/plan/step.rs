@@ -160,9 +160,9 @@ pub enum Ownership {
     Claimed(SyncError),
 }
 
-pub fn approach(want: &Desired, live: &Meta, policy: &Policy) -> Ownership {
-    if let Some(key) =
-        directives::spelling(live, Directive::Freeze).filter(|_| policy.profile.annotations == Annotations::Deployers)
+pub fn ownership(want: &Desired, live: &Meta, policy: &Policy) -> Ownership {
+    if let Some(key) = directives::annotation_for(live, Directive::Freeze)
+        .filter(|_| policy.profile.annotations == Annotations::Deployers)
     {
         return Ownership::Settled(Step::Skip, format!("the live object is marked {key}"));
     }
@@ -175,22 +175,26 @@ pub fn approach(want: &Desired, live: &Meta, policy: &Policy) -> Ownership {
     if want.directives.has(Directive::CreateOnly) {
         return Ownership::Settled(Step::Unchanged, String::new());
     }
-    match deployers::claimant(&want.id, live).filter(|_| !is_ours(live, policy)) {
+    match deployers::other_owner(&want.id, live).filter(|_| !is_ours(live, policy)) {
         None => Ownership::Compare(String::new()),
-        Some(claimant)
+        Some(other_owner)
             if !policy.profile.takes_over_by_name && live.annotation(MOVING_TO) == Some(&policy.owner.to_string()) =>
         {
-            Ownership::Compare(format!("moved from {}", claimant.name))
+            Ownership::Compare(format!("moved from {}", other_owner.name))
         }
         // Every release of a chart brings the same ones.
-        Some(claimant)
+        Some(other_owner)
             if want.chart == Some(ChartPart::Crds) && (!policy.adopt || live.annotation(SYNC_ORIGIN).is_some()) =>
         {
-            Ownership::Settled(Step::Skip, format!("it is of the chart's crds/, and {} has brought it", claimant.name))
+            Ownership::Settled(
+                Step::Skip,
+                format!("it is of the chart's crds/, and {} has brought it", other_owner.name),
+            )
         }
-        Some(claimant) if policy.adopt => Ownership::Compare(format!("adopted from {}", claimant.name)),
-        Some(claimant) => {
-            let (name, release) = (claimant.name, claimant.release);
+        Some(other_owner) if policy.adopt => Ownership::Compare(format!("adopted from {}", other_owner.name)),
+        Some(other_owner) => {
+            let name = other_owner.name;
+            let release = other_owner.release;
             let what = format!("it is managed by {name}; to take it over, {release}, and sync with --adopt");
             Ownership::Claimed(want.problem(Code::Conflict, what))
         }
@@ -205,7 +209,7 @@ pub fn after_refused_update(want: &Desired, live: &Meta, refusal: &ApiError, pol
     }
     let is_implied = is_eager && (want.id.is_secret() || want.id.is("", "ConfigMap"));
     let as_flux_reads_it =
-        directives::spelling(live, Directive::Recreate).is_some_and(|key| key.starts_with("kustomize."));
+        directives::annotation_for(live, Directive::Recreate).is_some_and(|key| key.starts_with("kustomize."));
     let advice = match super::guard::permit_recreation(&want.id, live, policy) {
         Ok(_) if want.directives.has(Directive::Recreate) || is_implied || as_flux_reads_it => {
             return Step::Write(Change::Recreate);
@@ -219,7 +223,7 @@ pub fn after_refused_update(want: &Desired, live: &Meta, refusal: &ApiError, pol
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
     /// For its Namespace or CRD, which go first.
-    Foundation,
+    Prerequisites,
     /// For the rest of its wave.
-    Turn,
+    EarlierWrites,
 }

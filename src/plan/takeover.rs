@@ -210,7 +210,7 @@ impl Takeover {
     }
 
     /// Removes from `object` what the takeover and the apply after it will remove.
-    pub fn foresee(&self, object: &mut Value, body: &Value) {
+    pub fn predict(&self, object: &mut Value, body: &Value) {
         self.taken.remove_from(object, Some(&self.left));
         // A parent goes with its last field that anyone manages, and its defaults with it.
         for leaf in self.taken.leaves() {

@@ -18,7 +18,8 @@ impl Glob {
     /// None if the pattern is malformed.
     pub fn new(pattern: &str) -> Option<Self> {
         let only = |c| Piece::One { ranges: vec![c..=c], negated: false };
-        let (mut pieces, mut characters) = (Vec::new(), pattern.chars());
+        let mut pieces = Vec::new();
+        let mut characters = pattern.chars();
         while let Some(c) = characters.next() {
             pieces.push(match c {
                 '*' => Piece::Anything,
@@ -73,7 +74,8 @@ fn class(characters: &mut Chars) -> Option<Piece> {
         '\\' => characters.next(),
         c => Some(c),
     };
-    let (negated, mut ranges) = (eat(characters, '^'), Vec::new());
+    let negated = eat(characters, '^');
+    let mut ranges = Vec::new();
     while ranges.is_empty() || !eat(characters, ']') {
         let first = member(characters)?;
         ranges.push(first..=if eat(characters, '-') { member(characters)? } else { first });

@@ -110,7 +110,8 @@ fn collect(
     let mut pipe = pipe.ok_or(io::ErrorKind::BrokenPipe)?;
     let (sender, receiver) = mpsc::channel();
     thread::Builder::new().name("render-output".into()).stack_size(128 << 10).spawn(move || {
-        let (mut bytes, mut chunk) = (Vec::new(), Vec::with_capacity(1 << 16));
+        let mut bytes = Vec::new();
+        let mut chunk = Vec::with_capacity(1 << 16);
         // `read_to_end` would double the buffer for the one byte that shows the limit to be passed.
         let outcome = loop {
             chunk.clear();

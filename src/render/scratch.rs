@@ -22,7 +22,8 @@ pub struct Scratch {
 impl Scratch {
     /// What `holds_secrets` is kept in memory if it can be. The rest is not, since containers have little room there.
     pub fn new(holds_secrets: bool) -> Result<Self, SyncError> {
-        let (memory, disk) = (PathBuf::from(IN_MEMORY), std::env::temp_dir());
+        let memory = PathBuf::from(IN_MEMORY);
+        let disk = std::env::temp_dir();
         let (first, second) = if holds_secrets { (&memory, &disk) } else { (&disk, &memory) };
         sweep(first);
         sweep(second);
@@ -74,7 +75,8 @@ impl Scratch {
         if !root.exists() {
             return Ok(Vec::new());
         }
-        let (mut files, mut bytes) = (Vec::new(), 0);
+        let mut files = Vec::new();
+        let mut bytes = 0;
         for entry in ignore::WalkBuilder::new(&root).standard_filters(false).build() {
             let entry = entry.map_err(|error| unreadable(&error))?;
             let about = entry.metadata().map_err(|error| unreadable(&error))?;

@@ -54,7 +54,8 @@ pub fn retell(said: &str, scratch: &Scratch, secrets: &[String]) -> String {
 
 /// Leaves out Go's prints of maps and structs, and quotations of YAML.
 fn without_dumps(text: &str) -> String {
-    let (mut out, mut rest) = (String::new(), text);
+    let mut out = String::new();
+    let mut rest = text;
     while let Some(next) = rest.chars().next() {
         // A value may hold brackets of its own, so a dump is taken to run to the last one.
         let to_last = |close: char| Some(rest.rfind(close).filter(|at| *at > 0).map_or(rest.len(), |at| at + 1));

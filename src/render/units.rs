@@ -5,7 +5,8 @@ use super::walk::{self, Unit};
 use super::{MAX_PROBLEMS, Part, RenderContext, RenderError, failure, helm, kustomize, plain};
 use crate::model::{Code, SyncError, limits};
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
@@ -17,12 +18,14 @@ enum Task {
 }
 
 pub fn render(ctx: &RenderContext, path: &str, start: &Real) -> Result<Vec<Arc<Part>>, RenderError> {
-    let (mut problems, mut notes) = (Vec::new(), Part::default());
+    let mut problems = Vec::new();
+    let mut notes = Part::default();
     let tasks = match ctx.options.helm.as_ref().and_then(|helm| helm.chart.as_ref()) {
         Some(chart) => vec![Task::Chart(helm::from_repository(ctx, chart)?)],
         None => tasks(ctx, path, start, &mut problems, &mut notes.warnings),
     };
-    let (mut charts, mut others) = (Vec::new(), Vec::new());
+    let mut charts = Vec::new();
+    let mut others = Vec::new();
     for task in tasks {
         match task {
             Task::Chart(chart) => charts.push(chart),
@@ -33,7 +36,8 @@ pub fn render(ctx: &RenderContext, path: &str, start: &Real) -> Result<Vec<Arc<P
         return Err(RenderError::NeedsCharts);
     }
     let folders: Vec<_> = charts.iter().map(|chart| chart.folder.clone()).collect();
-    let (mut parts, totals) = (vec![Arc::new(notes)], Totals::default());
+    let mut parts = vec![Arc::new(notes)];
+    let totals = Totals::default();
     // Charts come last, since they see the kinds that the rest defines.
     for tasks in [others, charts.into_iter().map(Task::Chart).collect()] {
         let outcomes = side_by_side(tasks, &totals, |task| match task {
@@ -71,7 +75,8 @@ fn tasks(
 ) -> Vec<Task> {
     let (units, unreadable) = walk::units(ctx, path, start);
     problems.extend(unreadable);
-    let (mut inspected, mut included) = (Vec::new(), HashSet::new());
+    let mut inspected = Vec::new();
+    let mut included = HashSet::new();
     for unit in units {
         let task = match &unit {
             Unit::File(file) => Ok(Task::File(file.clone())),
@@ -117,7 +122,8 @@ fn side_by_side(tasks: Vec<Task>, totals: &Totals, render: impl Fn(Task) -> Outc
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     let stop = AtomicBool::new(false);
     let work = || {
-        let (mut done, mut failures) = (Vec::new(), 0);
+        let mut done = Vec::new();
+        let mut failures = 0;
         while !stop.load(Relaxed)
             && let Some((index, task)) = next()
         {

@@ -139,7 +139,8 @@ impl Walk<'_> {
     }
 
     fn entry(&mut self, path: &str, stored: String, node: &Node, rules: &Ignored) -> Result<(), SyncError> {
-        let (layout, is_link) = (self.ctx.options.layout, matches!(node, Node::Link(_)));
+        let layout = self.ctx.options.layout;
+        let is_link = matches!(node, Node::Link(_));
         // Flux follows no link, and Argo CD only one to a manifest.
         if is_link && (layout.is_flux() || layout.is_argo() && !layout.is_manifest(path) && !path.ends_with(".jsonnet"))
         {
@@ -164,7 +165,8 @@ impl Walk<'_> {
     }
 
     fn enters(&mut self, path: &str, real: &str, is_link: bool, rules: &Ignored) -> Result<bool, SyncError> {
-        let (layout, is_submodule) = (self.ctx.options.layout, self.submodules.contains(real));
+        let layout = self.ctx.options.layout;
+        let is_submodule = self.submodules.contains(real);
         if !layout.recurses || is_submodule && !layout.reads_submodules || is_link && layout.is_argo() {
             return Ok(false);
         }

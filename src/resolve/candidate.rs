@@ -1,10 +1,9 @@
 //! A spec that is rendered to see whether an object moves there, and what it may use if only Git declares it so far.
 
-use super::references;
-use super::roster::Roster;
+use super::known_syncs::KnownSyncs;
+use super::{config, references};
 use crate::api::sync::{SourceSpec, Sync, SyncSpec};
 use crate::model::{Code, Owner, SyncError};
-use crate::resolve::config;
 use crate::source::{Tenant, repository_key, web_address};
 use serde_json::Value;
 use std::sync::Arc;
@@ -57,7 +56,7 @@ impl Candidate {
     }
 
     /// A Sync that `self` delivers.
-    pub fn child(&self, child: &Owner, spec: &Value, roster: &Roster, repository: &Repository) -> Self {
+    pub fn child(&self, child: &Owner, spec: &Value, known_syncs: &KnownSyncs, repository: &Repository) -> Self {
         let named = |spec| Sync { namespace: child.namespace.clone(), name: child.name.clone(), spec };
         let parsed = config::parse_spec(spec).map(named).and_then(|sync| config::validate(&sync).map(|()| sync));
         let invalid = parsed.as_ref().err().map(|problem| SyncError::new(Code::Manifest, problem.message.clone()));
@@ -66,9 +65,9 @@ impl Candidate {
             named(SyncSpec { source: SourceSpec { repo, ..SourceSpec::default() }, ..SyncSpec::default() })
         });
         let place = Some(Place::of(&sync)).filter(|place| *place != Place::Own).unwrap_or(self.place.clone());
-        let tenant = roster.tenant(&sync.namespace).or(self.tenant.clone());
+        let tenant = known_syncs.tenant(&sync.namespace).or(self.tenant.clone());
         // A bastion or CI job reaches the repository in its own way, and the agent's folders may not exist there.
-        let is_for_another_agent = tenant.is_none() && !roster.serves_resources();
+        let is_for_another_agent = tenant.is_none() && !known_syncs.serves_resources();
         let sync = if is_for_another_agent { self.lend_access(sync, repository) } else { sync };
 
         // The child gets nothing that its parent could not read. In another cluster, its references are read there.
@@ -110,7 +109,8 @@ impl Candidate {
     /// A spec that is not in force may come from a pull request or a tenant, so no credential goes to an address that it
     /// chose. With `has_our_logins`, that includes the agent's own, which go to whatever site a Sync names.
     fn sends_credentials(&self, sync: &Sync, has_our_logins: bool, repository: &Repository) -> bool {
-        let (source, chart) = (&sync.spec.source, sync.spec.helm.as_ref().and_then(|helm| helm.chart.as_ref()));
+        let source = &sync.spec.source;
+        let chart = sync.spec.helm.as_ref().and_then(|helm| helm.chart.as_ref());
         let site = |source: &SourceSpec| Some(web_address(source.repo.as_deref()?)?.0);
         let is_elsewhere = site(source).is_some_and(|theirs| site(&self.sync.spec.source) != Some(theirs));
         chart.is_some_and(|chart| chart.credentials.is_some())

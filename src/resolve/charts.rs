@@ -2,7 +2,7 @@
 
 use crate::cluster::ledger::Store;
 use crate::cluster::{Cluster, Gateway, Query, Show};
-use crate::engine::run::all;
+use crate::engine::operation::all;
 use crate::model::chart::{ChartRelease, Output, OwnObjects};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Partial, Policy, SyncError};
 use crate::plan::chart::{adoption, id_as_written, version_of};
@@ -34,13 +34,14 @@ impl BlockingReader {
     }
 
     fn cluster(&self) -> Option<Cluster> {
-        self.reader.ledger.as_ref().map(|_| self.reader.cluster.lane())
+        self.reader.ledger.as_ref().map(|_| self.reader.cluster.request_scope())
     }
 }
 
 impl render::ChartCluster for BlockingReader {
     fn gateway(&self, release_name: &str) -> Result<Box<dyn render::Gateway>, SyncError> {
-        let (policy, name) = (self.policy.clone(), release_name.to_owned());
+        let policy = self.policy.clone();
+        let name = release_name.to_owned();
         let show: Show =
             Box::new(move |live, own| adoption::as_looked_up(live, &policy, &name, own == OwnObjects::Hidden));
         Ok(Box::new(self.wait(self.reader.cluster.gateway(self.reader.ledger.is_some().then_some(show)))?))
@@ -54,11 +55,11 @@ impl render::ChartCluster for BlockingReader {
         let mut objects = vec![None; manifests.len()];
         let Some(cluster) = &self.cluster() else { return Ok(objects) };
         self.wait(async {
-            let catalog = &cluster.discovery_since(Instant::now()).await?;
+            let discovery = &cluster.discovery_since(Instant::now()).await?;
             let read = |at: usize| async move {
                 let id = id_as_written(manifests[at]);
                 let version = version_of(manifests[at]);
-                let Some(resource) = catalog.nearest(&id.group_kind(), version) else { return Ok((at, None)) };
+                let Some(resource) = discovery.nearest(&id.group_kind(), version) else { return Ok((at, None)) };
                 let namespace = if id.namespace.is_empty() { &self.policy.default_namespace } else { &id.namespace };
                 match cluster.get::<Live>(resource, namespace, &id.name).await {
                     // The pass will say so, where it matters.
@@ -85,10 +86,8 @@ impl render::ChartCluster for BlockingReader {
 
     fn helm_release(&self, name: &str) -> Result<Option<Vec<u8>>, SyncError> {
         let Some(cluster) = self.cluster() else { return Ok(None) };
-        let (secrets, query) = (
-            ApiResource::secrets(),
-            Query::labelled(&self.policy.default_namespace, format!("owner=helm,name={name}")),
-        );
+        let secrets = ApiResource::secrets();
+        let query = Query::labelled(&self.policy.default_namespace, format!("owner=helm,name={name}"));
         let newest = async {
             let revision = |secret: &Partial| secret.metadata.label("version")?.parse::<u64>().ok();
             let Some(newest) = cluster.list::<Partial>(&secrets, &query).await?.into_iter().max_by_key(revision) else {

@@ -16,7 +16,8 @@ impl SyncResolver {
     pub async fn compare(&self, sync: &Arc<Sync>, against: &str) -> SyncReport {
         let mut report = SyncReport::new(&sync.owner());
         if let Err(errors) = self.compare_into(&mut report, sync, against).await {
-            (report.outcome, report.errors) = (Outcome::Failed, errors);
+            report.outcome = Outcome::Failed;
+            report.errors = errors;
         }
         report
     }
@@ -27,7 +28,9 @@ impl SyncResolver {
         sync: &Arc<Sync>,
         against: &str,
     ) -> Result<(), Vec<SyncError>> {
-        let (manifests, policy, now) = (self.offline_source(sync), Policy::of_sync(sync), Instant::now());
+        let manifests = self.offline_source(sync);
+        let policy = Policy::of_sync(sync);
+        let now = Instant::now();
         let deadline = now + sync.spec.timeout();
         let history = ChartHistory { purpose: Purpose::Preview, ..ChartHistory::default() };
         let head: Arc<dyn Artifact> = manifests.head(now, deadline).await?;
@@ -39,7 +42,7 @@ impl SyncResolver {
         };
         let context = Context {
             policy: &policy,
-            catalog: &Default::default(),
+            discovery: &Default::default(),
             entries: &Default::default(),
             judge: &HealthChecker::default(),
         };
@@ -50,7 +53,8 @@ impl SyncResolver {
         };
         let old = prepare::prepare(&before, &context).map_err(|problems| in_revision(against, masked(problems)))?;
         let new = prepare::prepare(&after, &context).map_err(masked)?;
-        (report.objects, report.warnings) = (offline::compare(&old, &new, &policy, &redactor), after.warnings);
+        report.objects = offline::compare(&old, &new, &policy, &redactor);
+        report.warnings = after.warnings;
         Ok(())
     }
 }

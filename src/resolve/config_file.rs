@@ -1,7 +1,7 @@
 //! Reading the config again, on disk or at a commit.
 
 use super::SyncResolver;
-use super::roster::{ConfigFile, Syncs};
+use super::known_syncs::{ConfigFile, Syncs};
 use super::source::SyncSource;
 use crate::api::sync::SourceSpec;
 use crate::model::tree::Tree;

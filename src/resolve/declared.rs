@@ -31,7 +31,8 @@ impl Declared {
         for want in objects.iter().filter(|want| !want.directives.has(Directive::Skip)) {
             let id = &want.id;
             if id.is("espalier.dev", "Sync") {
-                let (owner, spec) = (Owner::sync(&id.namespace, &id.name), want.value()["spec"].take());
+                let owner = Owner::sync(&id.namespace, &id.name);
+                let spec = want.value()["spec"].take();
                 declared.syncs.push(Delivered { owner, spec, is_resource: true });
             } else if id.is("", "ConfigMap") && id.name.starts_with(CONFIG_MAP) {
                 declared.syncs.extend(configured_by(&want.value(), &id.namespace));

@@ -6,16 +6,16 @@ mod compare;
 pub mod config;
 mod config_file;
 mod declared;
+mod known_syncs;
 mod peers;
 mod references;
 mod resolver;
-mod roster;
 mod siblings;
 mod source;
 
+pub use known_syncs::ConfigReader;
 pub use references::references;
 pub use resolver::{ScopedSync, SyncResolver};
-pub use roster::ConfigReader;
 
 use crate::api::sync::Sync;
 use crate::cluster::ledger::Store;
@@ -42,8 +42,18 @@ impl SyncResolver {
         let user =
             user.or_else(|| agent_namespace.is_none().then(|| format!("uid-{}", rustix::process::getuid().as_raw())));
         let agent = user.map(|user| format!("{user}@{host}")).unwrap_or(host).into();
-        let (sources, clusters, roster) = (Sources::new(cache_dir), Mutex::default(), Mutex::default());
-        Self(Arc::new(Shared { access, sources, agent, agent_namespace, clusters, roster, caches: Mutex::default() }))
+        let sources = Sources::new(cache_dir);
+        let clusters = Mutex::default();
+        let known_syncs = Mutex::default();
+        Self(Arc::new(Shared {
+            access,
+            sources,
+            agent,
+            agent_namespace,
+            clusters,
+            known_syncs,
+            caches: Mutex::default(),
+        }))
     }
 
     /// `user@host`, or the Pod's name.
@@ -73,7 +83,8 @@ impl SyncResolver {
 
     /// As `context`, without offering the Sync's cache to its siblings.
     async fn unregistered(&self, scoped: &ScopedSync) -> Result<SyncContext, SyncError> {
-        let (sync, cluster) = (&scoped.sync, scoped.sync.spec.cluster.clone().unwrap_or_default());
+        let sync = &scoped.sync;
+        let cluster = scoped.sync.spec.cluster.clone().unwrap_or_default();
         let (home, target) = self.connect(scoped).await?;
         let policy = Policy { service_account_name: scoped.account(), ..Policy::of_sync(sync) };
         let reader = Reader { cluster: target.clone(), ledger: Some(Store::new(&home, &sync.owner())) };
@@ -88,7 +99,8 @@ impl SyncResolver {
 
     /// The Sync's cluster as the agent, and as the Sync's account.
     async fn connect(&self, scoped: &ScopedSync) -> Result<(Cluster, Cluster), SyncError> {
-        let (sync, cluster) = (&scoped.sync, scoped.sync.spec.cluster.clone().unwrap_or_default());
+        let sync = &scoped.sync;
+        let cluster = scoped.sync.spec.cluster.clone().unwrap_or_default();
         let home = match (&cluster.context, &cluster.secret_ref, &scoped.tenant) {
             (Some(_), _, Some(_)) => return Err(references::for_the_agent_only("cluster.context")),
             (Some(context), ..) => self.cluster(&Target::Context(context.clone())).await?,
@@ -112,7 +124,7 @@ impl SyncResolver {
     }
 
     /// A job for `retire` from the ledger alone, with its recorded settings and account.
-    pub async fn recorded_job(&self, cluster: &Cluster, owner: &Owner) -> Result<SyncContext, SyncError> {
+    pub async fn recorded_context(&self, cluster: &Cluster, owner: &Owner) -> Result<SyncContext, SyncError> {
         let store = Store::new(cluster, owner);
         let root = store.root().await?.ok_or_else(|| store.absent())?;
         let mut ctx = SyncContext::recorded(cluster, owner, &root.settings, self.agent());
@@ -124,7 +136,8 @@ impl SyncResolver {
 
     /// The manifests as read. Needs a cluster only if the Sync refers to Secrets or ConfigMaps.
     pub async fn render(&self, sync: &Arc<Sync>) -> Result<(Revision, Rendered), Vec<SyncError>> {
-        let (now, manifests) = (Instant::now(), self.offline_source(sync));
+        let now = Instant::now();
+        let manifests = self.offline_source(sync);
         let artifact = manifests.head(now, now + sync.spec.timeout()).await?;
         Ok((artifact.revision().clone(), artifact.render(ChartHistory::default(), now + sync.spec.timeout()).await?))
     }

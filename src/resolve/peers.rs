@@ -20,7 +20,7 @@ impl Search {
         revision: &Revision,
         deadline: Instant,
     ) -> Option<Result<Arc<dyn Artifact>, SyncError>> {
-        let known = locked(&self.resolver.0.roster).known(Vec::new()).remove(&root.owner);
+        let known = locked(&self.resolver.0.known_syncs).known(Vec::new()).remove(&root.owner);
         let scoped = match known {
             // It has no manifests in the cluster to compare, and its ledger is from before.
             Some(known) if known.sync.spec.mode == Mode::Observe => return None,
@@ -29,7 +29,8 @@ impl Search {
                 ScopedSync { sync: Arc::new(self.as_recorded(root)?), cache: Arc::default(), ..self.scoped.clone() }
             }
         };
-        let (ours, theirs) = (&self.scoped.sync.spec.source, &scoped.sync.spec.source);
+        let ours = &self.scoped.sync.spec.source;
+        let theirs = &scoped.sync.spec.source;
         let manifests = SyncSource::new(&self.resolver, &scoped, None);
         if ours.dir.is_some() {
             // A folder's uncommitted state has another name for each path.
@@ -57,7 +58,8 @@ impl Search {
     /// A Sync that another agent runs, as far as its ledger tells and with our own way to the repository. If more than
     /// that goes into its manifests, they come out otherwise, and it has to reach the commit itself.
     fn as_recorded(&self, root: &LedgerRoot) -> Option<Sync> {
-        let (ours, settings) = (&self.scoped.sync, &root.settings);
+        let ours = &self.scoped.sync;
+        let settings = &root.settings;
         let repository = ours.spec.source.repo.as_deref().map(repository_key);
         let is_ours = settings.location.as_ref().map(|it| &it.repository) == repository.as_ref();
         let follows = settings.follows.as_ref().filter(|_| is_ours)?;
@@ -67,7 +69,8 @@ impl Search {
             if follows.contains(' ') {
                 return None;
             }
-            (source.reference, source.semver) = (Some(follows.clone()).filter(|name| !name.is_empty()), None);
+            source.reference = Some(follows.clone()).filter(|name| !name.is_empty());
+            source.semver = None;
         }
         let newest = root.history.iter().rfind(|release| !release.rollback).and_then(|it| it.settings.clone());
         let spec =

@@ -1,6 +1,6 @@
 //! What the resolving of all Syncs shares.
 
-use super::roster::{self, ConfigFile, ConfigReader, Roster};
+use super::known_syncs::{self, ConfigFile, ConfigReader, KnownSyncs};
 use crate::api::sync::Sync;
 use crate::cluster::{Access, Cluster, Target, locked};
 use crate::engine::ObjectCache;
@@ -22,7 +22,7 @@ pub struct Shared {
     pub(super) agent: Arc<str>,
     pub(super) agent_namespace: Option<String>,
     pub(super) clusters: Mutex<HashMap<Target, Arc<OnceCell<Cluster>>>>,
-    pub(super) roster: Mutex<roster::Roster>,
+    pub(super) known_syncs: Mutex<known_syncs::KnownSyncs>,
     /// So that asking what a sibling declares does not render it again.
     pub(super) caches: Mutex<HashMap<Owner, Weak<ObjectCache>>>,
 }
@@ -53,26 +53,26 @@ impl ScopedSync {
 
 impl SyncResolver {
     /// The Syncs of the config or the flags.
-    pub fn set_roster(&self, syncs: Vec<Arc<Sync>>) {
-        self.edit_roster(|roster| roster.configured = syncs);
+    pub fn set_configured(&self, syncs: Vec<Arc<Sync>>) {
+        self.edit_known_syncs(|known_syncs| known_syncs.configured = syncs);
     }
 
     pub fn set_config_reader(&self, path: PathBuf, reader: Arc<dyn ConfigReader>) {
-        self.edit_roster(|roster| roster.config = Some(ConfigFile { path, reader }));
+        self.edit_known_syncs(|known_syncs| known_syncs.config = Some(ConfigFile { path, reader }));
     }
 
     /// The cluster's Sync resources, each with the Sync that has delivered it.
     pub fn set_sync_resources(&self, resources: Vec<(Arc<Sync>, Option<Owner>)>) {
-        self.edit_roster(|roster| roster.resources = resources);
+        self.edit_known_syncs(|known_syncs| known_syncs.resources = resources);
     }
 
     /// `tenancy` tells, by its namespace, whether a Sync resource is a tenant's.
     pub fn set_tenancy(&self, tenancy: impl Fn(&str) -> Option<Tenant> + Send + std::marker::Sync + 'static) {
-        self.edit_roster(|roster| roster.tenancy = Some(Arc::new(tenancy)));
+        self.edit_known_syncs(|known_syncs| known_syncs.tenancy = Some(Arc::new(tenancy)));
     }
 
-    pub(super) fn edit_roster(&self, edit: impl FnOnce(&mut Roster)) {
-        edit(&mut locked(&self.0.roster));
+    pub(super) fn edit_known_syncs(&self, edit: impl FnOnce(&mut KnownSyncs)) {
+        edit(&mut locked(&self.0.known_syncs));
         locked(&self.0.caches).retain(|_, cache| cache.strong_count() > 0);
     }
 }

@@ -3,7 +3,7 @@
 use super::candidate::{Candidate, Place, Repository};
 use super::charts::Reader;
 use super::declared::{Declared, Delivered};
-use super::roster::{Known, Roster};
+use super::known_syncs::{Known, KnownSyncs};
 use super::source::SyncSource;
 use super::{ScopedSync, SyncResolver, config};
 use crate::api::sync::{Mode, Sync};
@@ -11,7 +11,7 @@ use crate::cluster::ledger::Store;
 use crate::cluster::{Cluster, Target, locked};
 use crate::engine::context::{Asker, Siblings};
 use crate::engine::family::{Family, Member, SpecState};
-use crate::engine::run::all;
+use crate::engine::operation::all;
 use crate::engine::{Artifact, ManifestSource as _, SyncContext, first_of};
 use crate::model::chart::Purpose;
 use crate::model::ledger::{Entries, LedgerRoot};
@@ -36,7 +36,7 @@ pub struct Search {
 
 impl Siblings for Search {
     fn in_other_cluster<'a>(&'a self, owner: &'a Owner) -> BoxFuture<'a, Result<Option<SyncContext>, SyncError>> {
-        let known = locked(&self.resolver.0.roster).known(Vec::new()).remove(owner);
+        let known = locked(&self.resolver.0.known_syncs).known(Vec::new()).remove(owner);
         async move {
             match known.filter(|known| known.sync.spec.cluster != self.scoped.sync.spec.cluster) {
                 Some(Known { sync, tenant, .. }) => {
@@ -59,15 +59,15 @@ impl Siblings for Search {
 
     fn family<'a>(&'a self, run: Asker<'a>, deadline: Instant) -> BoxFuture<'a, Family> {
         async move {
-            let roster = locked(&self.resolver.0.roster).clone();
+            let known_syncs = locked(&self.resolver.0.known_syncs).clone();
             let repository = Repository {
                 key: self.scoped.sync.spec.source.repo.as_deref().map(repository_key),
                 upstream: run.ctx.manifests.location().map(|location| location.repository),
             };
-            let config = self.read_config(&roster, &repository, run.revision, deadline).await;
-            let known = roster.known(config.on_disk);
+            let config = self.read_config(&known_syncs, &repository, run.revision, deadline).await;
+            let known = known_syncs.known(config.on_disk);
             let own = Candidate::in_force(&self.scoped.sync, &self.scoped.tenant);
-            let walk = Walk { search: self, run, deadline, roster, repository, known, own };
+            let walk = Walk { search: self, run, deadline, known_syncs, repository, known, own };
             Family { members: walk.members(config.upcoming).await, lacks_the_config: config.is_unread }
         }
         .boxed()
@@ -86,12 +86,12 @@ struct ConfigReading {
 impl Search {
     async fn read_config(
         &self,
-        roster: &Roster,
+        known_syncs: &KnownSyncs,
         repository: &Repository,
         revision: &str,
         deadline: Instant,
     ) -> ConfigReading {
-        let Some(config) = &roster.config else { return ConfigReading::default() };
+        let Some(config) = &known_syncs.config else { return ConfigReading::default() };
         // Read last, so that an update of the checkout in between is not missed.
         let on_disk = config.on_disk();
         let upstream = repository.upstream.as_deref().filter(|_| self.scoped.tenant.is_none());
@@ -122,7 +122,7 @@ struct Walk<'a> {
     search: &'a Search,
     run: Asker<'a>,
     deadline: Instant,
-    roster: Roster,
+    known_syncs: KnownSyncs,
     repository: Repository,
     known: BTreeMap<Owner, Known>,
     own: Candidate,
@@ -133,7 +133,9 @@ impl Walk<'_> {
     async fn members(&self, upcoming_config: Vec<Arc<Sync>>) -> Vec<Member> {
         let mut due = self.first_candidates(upcoming_config);
         let mut seen: BTreeSet<_> = due.iter().map(|it| (it.sync.owner(), it.is_in_force)).collect();
-        let (mut members, mut rendered, mut upcoming) = (Vec::new(), BTreeSet::new(), 0);
+        let mut members = Vec::new();
+        let mut rendered = BTreeSet::new();
+        let mut upcoming = 0;
         // The Syncs that the revision delivers with the spec that is in force.
         let mut unchanged = BTreeSet::new();
         while !due.is_empty() {
@@ -199,7 +201,7 @@ impl Walk<'_> {
 
     /// Whether the Sync writes to the asking Sync's cluster, or may deliver one that does.
     fn matters(&self, candidate: &Candidate) -> bool {
-        let may_deliver = candidate.place == Place::Own && self.roster.serves_resources();
+        let may_deliver = candidate.place == Place::Own && self.known_syncs.serves_resources();
         candidate.sync.spec.mode == Mode::Enforce && (candidate.place == self.own.place || may_deliver)
     }
 
@@ -212,7 +214,7 @@ impl Walk<'_> {
         };
         match known.filter(is_in_force) {
             Some(known) => Candidate::in_force(&known.sync, &known.tenant),
-            None => parent.child(child, spec, &self.roster, &self.repository),
+            None => parent.child(child, spec, &self.known_syncs, &self.repository),
         }
     }
 
@@ -240,7 +242,7 @@ impl Walk<'_> {
         };
         tracing::debug!("Sync {owner} cannot be read: {problem}");
         // Another agent may serve it with rights that this one lacks. That alone must not hold deletions for ever.
-        let is_served_here = candidate.is_in_force || self.roster.serves_resources();
+        let is_served_here = candidate.is_in_force || self.known_syncs.serves_resources();
         let is_broken = is_served_here || matches!(problem.code, Code::Render | Code::Manifest);
         let has_run = async { store.root().await.ok().flatten().is_some_and(|root| root.attempt.is_some()) };
         let holds = is_broken && !is_foreign || !has_run.await;
@@ -252,8 +254,9 @@ impl Walk<'_> {
             Err(problem) if problem.code == Code::PathNotFound => return Ok(Declared::default()),
             rendered => rendered?,
         };
-        let (policy, entries) = (&Policy::of_sync(&candidate.sync), &Entries::new());
-        let context = Context { policy, catalog: self.run.catalog, entries, judge: self.run.judge };
+        let policy = &Policy::of_sync(&candidate.sync);
+        let entries = &Entries::new();
+        let context = Context { policy, discovery: self.run.discovery, entries, judge: self.run.judge };
         Ok(Declared::of(&prepare::prepare(&rendered, &context).map_err(first_of)?.objects))
     }
 
@@ -263,7 +266,8 @@ impl Walk<'_> {
         if let Some(refusal) = refusal {
             return Err(refusal);
         }
-        let (theirs, ours) = (&sync.spec.source, &self.own.sync.spec.source);
+        let theirs = &sync.spec.source;
+        let ours = &self.own.sync.spec.source;
         let is_in_step = theirs.repo.is_some()
             && theirs.repo.as_deref().map(repository_key) == self.repository.key
             && (&theirs.reference, &theirs.semver) == (&ours.reference, &ours.semver);

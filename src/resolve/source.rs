@@ -41,7 +41,8 @@ struct SyncArtifact {
 
 impl SyncSource {
     pub fn new(resolver: &SyncResolver, scoped: &ScopedSync, reader: Option<Reader>) -> Self {
-        let (resolver, scoped) = (resolver.clone(), scoped.clone());
+        let resolver = resolver.clone();
+        let scoped = scoped.clone();
         Self(Arc::new(Inputs { resolver, scoped, reader, read: Mutex::default(), location: Mutex::default() }))
     }
 
@@ -96,11 +97,13 @@ impl Artifact for SyncArtifact {
                 Err(problem) => return Some(Err(problem.into())),
             };
             let cluster = self.inputs.reader.clone().map(|reader| -> Arc<dyn render::ChartCluster> {
-                let (policy, runtime) = (Policy::of_sync(&self.inputs.scoped.sync), tokio::runtime::Handle::current());
+                let policy = Policy::of_sync(&self.inputs.scoped.sync);
+                let runtime = tokio::runtime::Handle::current();
                 Arc::new(BlockingReader { reader, policy, runtime, deadline })
             });
             options.charts = history.map(|history| Charts { history, cluster });
-            let (checkout, cache) = (self.checkout.clone(), self.inputs.scoped.cache.rendered.clone());
+            let checkout = self.checkout.clone();
+            let cache = self.inputs.scoped.cache.rendered.clone();
             let turn = RENDERS.acquire().await;
             let rendering = tokio::task::spawn_blocking(move || {
                 let _turn = turn;

@@ -154,7 +154,8 @@ impl Endpoint {
     fn scp(text: &str) -> Result<Self, SyncError> {
         let malformed = || invalid("the repository's URL has no scheme, such as https://, and is not user@host:path");
         let colon = text.find("]:").map(|at| at + 1).or_else(|| text.find(':')).ok_or_else(malformed)?;
-        let (login, path) = (&text[..colon], &text[colon + 1..]);
+        let login = &text[..colon];
+        let path = &text[colon + 1..];
         let (user, host) = login.rsplit_once('@').map_or((None, login), |(user, host)| (Some(user.to_owned()), host));
         // `user:password@host/path` would otherwise be read as a path, and printed.
         if path.is_empty() || path.starts_with(':') || path.contains('@') {
@@ -187,7 +188,8 @@ impl Endpoint {
             ("ssh.github.com", _) => host = "github.com",
             ("altssh.gitlab.com" | "altssh.bitbucket.org", _) => host = host.trim_start_matches("altssh."),
             ("ssh.dev.azure.com" | "vs-ssh.visualstudio.com", &["v3", organization, project, name]) => {
-                (host, parts) = ("dev.azure.com", vec![organization, project, "_git", name]);
+                host = "dev.azure.com";
+                parts = vec![organization, project, "_git", name];
             }
             (_, &[.., project, "_git", name]) if host.ends_with(".visualstudio.com") => {
                 (host, parts) =

@@ -180,7 +180,8 @@ impl Writer<'_> {
     /// Each fetch adds a pack. Past a threshold, they are merged, and what is no longer wanted goes.
     pub fn tidy(&self, objects: &Objects, budget: &Deadline) {
         let note = self.cache.repository_path().join("repacked-size");
-        let (packs, left) = (packs_in(&self.cache.packs()), fs::read_to_string(&note).unwrap_or_default());
+        let packs = packs_in(&self.cache.packs());
+        let left = fs::read_to_string(&note).unwrap_or_default();
         let baseline = sizes(&packs).chain(left.parse().ok()).max().unwrap_or(0);
         if packs.len() <= MAX_PACKS && sizes(&packs).sum::<u64>().saturating_sub(SLACK) / 2 <= baseline {
             return;
@@ -249,7 +250,8 @@ fn modified(path: &Path) -> Option<SystemTime> {
 }
 
 fn is_whole_pack(path: &Path) -> bool {
-    let (index, pack) = (path.with_extension("idx"), path.with_extension("pack"));
+    let index = path.with_extension("idx");
+    let pack = path.with_extension("pack");
     (path == index || path == pack) && index.exists() && pack.exists()
 }
 

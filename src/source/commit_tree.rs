@@ -69,12 +69,15 @@ impl CommitTree {
     }
 
     fn find(&self, path: &str) -> Result<Option<(Module, Entry)>, SyncError> {
-        let (mut module, mut entry, mut reached) = (self.top.clone(), Entry::Folder(self.top.tree), String::new());
+        let mut module = self.top.clone();
+        let mut entry = Entry::Folder(self.top.tree);
+        let mut reached = String::new();
         for name in self.root.split('/').chain(path.split('/')).filter(|name| !name.is_empty()) {
             let Some(folder) = self.enter(&mut module, entry, &reached)? else { return Ok(None) };
             let entries = self.load(&module, &reached, |objects| objects.folder(folder))?;
             let Some(next) = entries.get(name) else { return Ok(None) };
-            (entry, reached) = (*next, join(&reached, name));
+            entry = *next;
+            reached = join(&reached, name);
         }
         Ok(Some((module, entry)))
     }

@@ -130,7 +130,8 @@ impl Folder {
 
 impl Scan {
     fn revision(&mut self, root: &Path, path: &str, budget: &Deadline) -> Result<Revision, SyncError> {
-        let (mut own, path) = (BTreeMap::new(), Path::new(path));
+        let mut own = BTreeMap::new();
+        let path = Path::new(path);
         let below =
             |ignored: &&PathBuf| ignored.strip_prefix(path).is_ok_and(|rest| !is_hidden(&root.join(ignored), rest));
         let mut starts: Vec<PathBuf> = self.ignored.iter().filter(below).cloned().collect();
@@ -158,7 +159,8 @@ impl Scan {
         budget: &Deadline,
     ) -> Result<(), SyncError> {
         let real_root = root.canonicalize().unwrap_or_default();
-        let (mut pending, mut linked) = (vec![start.to_owned()], std::collections::HashSet::new());
+        let mut pending = vec![start.to_owned()];
+        let mut linked = std::collections::HashSet::new();
         while let Some(path) = pending.pop() {
             budget.remaining().map_err(|_| budget::timed_out(&root.display()))?;
             let file = real_root.join(&path);
@@ -222,7 +224,8 @@ fn status(repository: &Repository, inside: &str) -> Result<(Vec<PathBuf>, Vec<Pa
         options.pathspec(inside);
     }
     let top = repository.workdir().unwrap_or(repository.path());
-    let (mut changed, mut ignored) = (Vec::new(), Vec::new());
+    let mut changed = Vec::new();
+    let mut ignored = Vec::new();
     for entry in repository.statuses(Some(&mut options))?.iter() {
         let path = Path::new(OsStr::from_bytes(entry.path_bytes()));
         // An entry above `inside` stands for all of it.

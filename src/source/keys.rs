@@ -20,7 +20,8 @@ fn read_folder(dir: &Path) -> Result<SecretData, SyncError> {
     let mut keys = Vec::new();
     for entry in fs::read_dir(dir).map_err(|error| unreadable(dir, error))? {
         let entry = entry.map_err(|error| unreadable(dir, error))?;
-        let (name, file) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let file = entry.path();
         if name.starts_with("..") {
             continue;
         }

@@ -173,7 +173,8 @@ impl Source {
 
     /// Why syncing `offered`, which `head` gave, would go back from `applied` without anyone having asked for that.
     pub async fn why_older(&self, offered: &Revision, applied: &Revision) -> Option<String> {
-        let (new, old) = (short(&offered.id), short(&applied.id));
+        let new = short(&offered.id);
+        let old = short(&applied.id);
         match &self.kind {
             Kind::Repository { origin, selector, .. } => origin.passed_over(selector, &applied.id).map(|tag| {
                 format!(
@@ -189,7 +190,8 @@ impl Source {
     /// Whether syncing `checkout` would undo `applied`. A repository's ref is never older: it says what is wanted.
     pub async fn is_older(&self, checkout: &Revision, applied: &Revision) -> bool {
         let Kind::Folder(folder) = self.kind.clone() else { return false };
-        let (checkout, applied) = (checkout.clone(), applied.clone());
+        let checkout = checkout.clone();
+        let applied = applied.clone();
         tokio::task::spawn_blocking(move || folder.is_older(&checkout, &applied)).await.unwrap_or(true)
     }
 

@@ -2,11 +2,10 @@
 
 use super::access::Access;
 use super::address::Address;
-use super::budget;
 use super::fetch::{Fetcher, Listing, Target};
 use super::objects::{Commit, Objects, reason};
 use super::selector::{Pick, Refs, Selector};
-use super::{failure, locked, signature};
+use super::{budget, failure, locked, signature};
 use crate::model::{Digest, SecretData, SyncError};
 use crate::network::Deadline;
 use git2::{ErrorCode, Oid};
@@ -85,7 +84,8 @@ impl Origin {
     pub async fn find(self: &Arc<Self>, question: Question, since: Instant, end: Instant) -> Result<Commit, SyncError> {
         // A commit that is here already does not queue behind a remote that hangs.
         if matches!(question.selector, Selector::Commit(_)) {
-            let (origin, question) = (self.clone(), question.clone());
+            let origin = self.clone();
+            let question = question.clone();
             if let Some(commit) = budget::run(&self.address, end, move |_| Ok(origin.at_hand(&question))).await? {
                 return Ok(commit);
             }
@@ -199,7 +199,8 @@ impl Origin {
         }
         let local = self.fetcher.is_none().then(|| self.objects.refs().unwrap_or_default());
         let refs = local.as_ref().unwrap_or(&listing.refs);
-        let (rivals, mut passed_over) = (selector.rivals(refs), selector.passed_over(refs));
+        let rivals = selector.rivals(refs);
+        let mut passed_over = selector.passed_over(refs);
         // A local repository's refs do not say where an annotated tag leads.
         passed_over.values_mut().for_each(|id| *id = self.objects.commit(*id).map_or(*id, |commit| commit.id));
         locked(&self.passed_over).insert(format!("{selector:?}"), passed_over);

@@ -52,7 +52,8 @@ impl Entry {
 impl Pack {
     /// A pack whose index is damaged has no entries.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let (file, index) = (File::open(path)?, fs::read(path.with_extension("idx"))?);
+        let file = File::open(path)?;
+        let index = fs::read(path.with_extension("idx"))?;
         let end = file.metadata()?.len().saturating_sub(ID_BYTES as u64);
         Ok(Self { file, entries: entries(&index, end).unwrap_or_default() })
     }
@@ -146,10 +147,13 @@ impl Builder {
             ObjectType::Tag => 4,
             ObjectType::Blob | ObjectType::Any => 3,
         };
-        let (mut head, mut last, mut size) = (Vec::new(), number << 4 | (content.len() & 15) as u8, content.len() >> 4);
+        let mut head = Vec::new();
+        let mut last = number << 4 | (content.len() & 15) as u8;
+        let mut size = content.len() >> 4;
         while size > 0 {
             head.push(last | 0x80);
-            (last, size) = ((size & 0x7f) as u8, size >> 7);
+            last = (size & 0x7f) as u8;
+            size >>= 7;
         }
         head.push(last);
         let mut encoder = ZlibEncoder::new(head, Compression::fast());
@@ -187,7 +191,8 @@ impl Builder {
 
 fn index_of(entries: &BTreeMap<Oid, (u32, u64)>, pack_checksum: &[u8]) -> Vec<u8> {
     let ids: Vec<&[u8]> = entries.keys().map(Oid::as_bytes).collect();
-    let (mut index, mut large) = (INDEX_MAGIC.to_vec(), Vec::new());
+    let mut index = INDEX_MAGIC.to_vec();
+    let mut large = Vec::new();
     index.extend((0..=255).flat_map(|first| (ids.partition_point(|id| id[0] <= first) as u32).to_be_bytes()));
     index.extend(ids.concat());
     index.extend(entries.values().flat_map(|(checksum, _)| checksum.to_be_bytes()));

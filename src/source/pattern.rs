@@ -8,7 +8,8 @@ pub fn list_matches(list: &str, text: &str) -> bool {
 
 /// Returns only to the last `*`, so that no pattern can take exponential time.
 fn matches(pattern: &str, text: &str) -> bool {
-    let (mut pattern, mut text) = (pattern.as_bytes(), text.as_bytes());
+    let mut pattern = pattern.as_bytes();
+    let mut text = text.as_bytes();
     let mut last_star: Option<(&[u8], &[u8])> = None;
     loop {
         match (pattern, text, last_star) {

@@ -88,11 +88,14 @@ fn read(text: &str, has_wildcards: bool) -> Option<(Version, usize)> {
         if !(has_wildcards && ["x", "X", "*"].contains(&part)) {
             let number = part.parse().ok()?;
             if given == index {
-                (*place, given) = (number, given + 1);
+                *place = number;
+                given += 1;
             }
         }
     }
-    let ([major, minor, patch], pre, build) = (numbers, Prerelease::new(pre).ok()?, BuildMetadata::new(build).ok()?);
+    let [major, minor, patch] = numbers;
+    let pre = Prerelease::new(pre).ok()?;
+    let build = BuildMetadata::new(build).ok()?;
     Some((Version { major, minor, patch, pre, build }, given))
 }
 

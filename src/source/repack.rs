@@ -38,7 +38,8 @@ pub fn merge(
     add_with_files(repository, roots.to_vec(), &mut wanted, budget)?;
     let mut by_size = packs.to_vec();
     by_size.sort_by_cached_key(|path| Reverse(path.metadata().map_or(0, |file| file.len())));
-    let (mut needed, mut left_alone) = (Vec::new(), HashSet::new());
+    let mut needed = Vec::new();
+    let mut left_alone = HashSet::new();
     for path in by_size {
         let entries = Pack::open(&path)?.entries;
         let in_use = entries.iter().filter(|entry| wanted.contains(&entry.id) && !left_alone.contains(&entry.id));
@@ -92,7 +93,8 @@ fn write(
     into: &Path,
     budget: &Deadline,
 ) -> io::Result<PathBuf> {
-    let (mut builder, database) = (Builder::new(into)?, from.odb().map_err(io::Error::other)?);
+    let mut builder = Builder::new(into)?;
+    let database = from.odb().map_err(io::Error::other)?;
     for path in packs {
         let pack = Pack::open(path)?;
         let entries = pack.entries.iter().filter(|entry| wanted.contains(&entry.id));

@@ -4,7 +4,7 @@ use super::errors::invalid;
 use super::range::Range;
 use crate::api::sync::{Deployer, SourceSpec};
 use crate::model::SyncError;
-use crate::model::problem::first_few;
+use crate::model::error::first_few;
 use git2::Oid;
 use semver::Version;
 use std::collections::BTreeMap;
@@ -93,7 +93,8 @@ impl Selector {
                 highest.or_else(branch).ok_or_else(|| format!("has no tag in the range {self}"))
             }
             Self::Name { name, typed } => {
-                let (branch, tag) = (format!("refs/heads/{name}"), format!("refs/tags/{name}"));
+                let branch = format!("refs/heads/{name}");
+                let tag = format!("refs/tags/{name}");
                 // Whoever may push one kind of ref must not be able to take over a Sync that follows the other.
                 if refs.contains_key(&branch) && refs.contains_key(&tag) {
                     return Err(format!("has both a branch and a tag {name}; write {branch} or {tag}"));

@@ -47,6 +47,7 @@ pub fn path(spec: &SourceSpec) -> Result<String, SyncError> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Code;
     use serde_json::{Value, json};
 
     fn spec(fields: Value) -> SourceSpec {

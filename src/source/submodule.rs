@@ -54,7 +54,8 @@ fn resolve(base: &Address, url: &str) -> Result<Address, SyncError> {
 
 /// Read here because libgit2 parses configuration only from disk, and follows its `include`s to any file there.
 fn declared_url(declarations: &str, path: &str) -> Option<String> {
-    let (mut is_ours, mut url) = (false, None);
+    let mut is_ours = false;
+    let mut url = None;
     for line in declarations.trim_start_matches('\u{feff}').lines().map(str::trim).chain(["["]) {
         if line.starts_with('[') {
             if is_ours {
@@ -73,7 +74,9 @@ fn declared_url(declarations: &str, path: &str) -> Option<String> {
 }
 
 fn value(written: &str) -> String {
-    let (mut value, mut is_quoted, mut characters) = (String::new(), false, written.chars());
+    let mut value = String::new();
+    let mut is_quoted = false;
+    let mut characters = written.chars();
     while let Some(character) = characters.next() {
         match character {
             '"' => is_quoted = !is_quoted,

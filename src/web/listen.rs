@@ -19,7 +19,8 @@ const LINGER: Duration = Duration::from_secs(2);
 
 /// Serves until dropped. At the cap the oldest connection makes room, so that idle ones cannot lock anyone out.
 pub async fn serve(listener: TcpListener, routes: Router) {
-    let (mut tasks, mut oldest_first) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
+    let mut tasks = JoinSet::new();
+    let mut oldest_first = VecDeque::<AbortHandle>::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             // Most likely out of file descriptors, which takes time to mend.

@@ -69,7 +69,8 @@ fn is_altered_by_parent(parent: &Value, found: &Found, file: &Path) -> bool {
 /// Whether `overlay` leads to `file`, directly or through other kustomizations of the input.
 fn includes(overlay: &Found, file: &Path, all: &[Found]) -> bool {
     let folder = |overlay: &Found| Some(normal(Path::new(&*overlay.position.as_ref()?.file).parent()?));
-    let (mut ahead, mut seen) = (vec![overlay], BTreeSet::new());
+    let mut ahead = vec![overlay];
+    let mut seen = BTreeSet::new();
     while let Some(overlay) = ahead.pop() {
         let entries = ["resources", "bases", "components"].into_iter().flat_map(|field| items(&overlay.body[field]));
         for path in entries.filter_map(|entry| Some(normal(&folder(overlay)?.join(entry.as_str()?)))) {

@@ -68,13 +68,14 @@ pub fn objects(file: &str, bytes: &[u8], namespace: Option<&str>) -> Result<Vec<
 
 pub async fn from_cluster(context: &Context) -> Result<Gathered, SyncError> {
     let (cluster, _) = context.connect().await?;
-    let catalog = cluster.catalog().await?;
-    let mut unavailable = catalog.unavailable_versions().map(|version| crate::model::id::split_api_version(version).0);
+    let discovery = cluster.discovery().await?;
+    let mut unavailable =
+        discovery.unavailable_versions().map(|version| crate::model::id::split_api_version(version).0);
     if let Some(group) = unavailable.find(|group| is_of_interest(&GroupKind::new(group, "Application"))) {
         return Err(failed(format!("the cluster does not say what {group} serves; try again")));
     }
     let mut resources: Vec<_> =
-        catalog.preferred().filter(|it| it.stored && is_of_interest(&it.group_kind())).collect();
+        discovery.preferred().filter(|it| it.stored && is_of_interest(&it.group_kind())).collect();
     resources.sort();
     let namespace = context.given_namespace.as_deref().unwrap_or_default();
     let (mut found, mut unread) = Gathered::default();

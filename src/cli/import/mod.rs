@@ -73,7 +73,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         );
     }
     let observing = import.syncs.iter().filter(|sync| !sync.spec.adopt).count();
-    let (syncs, notes) = (counted(import.syncs.len(), "Sync"), counted(notes.len(), "note"));
+    let syncs = counted(import.syncs.len(), "Sync");
+    let notes = counted(notes.len(), "note");
     logging::note(format!("{syncs} ({observing} with mode: observe), and {notes} on what was not carried over"));
     Ok(Exit::Succeeded)
 }

@@ -105,7 +105,8 @@ fn configure(deployment: &mut Value, args: &Args) -> Result<(), SyncError> {
     }
     // As much of JSON Patch as `config/` uses: replacing a value, and appending to a list.
     for step in patch {
-        let (path, value) = (step["path"].as_str().unwrap_or_default(), step["value"].clone());
+        let path = step["path"].as_str().unwrap_or_default();
+        let value = step["value"].clone();
         match deployment.pointer_mut(path.trim_end_matches("/-")) {
             Some(Value::Array(list)) if path.ends_with("/-") => list.push(value),
             Some(field) => *field = value,

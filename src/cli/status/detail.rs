@@ -57,7 +57,8 @@ impl Page<'_> {
     }
 
     fn overview(&mut self, report: &SyncReport) {
-        let (root, facts) = (self.root, &mut self.facts);
+        let root = self.root;
+        let facts = &mut self.facts;
         facts.add("Name", safe(format_args!("{} {}", root.owner.kind_name(), root.owner)));
         facts.add("State", table::state(&table::synopsis(report, root)));
         root.settings.location.iter().for_each(|location| facts.add("Source", view::location(location)));
@@ -107,7 +108,8 @@ impl Page<'_> {
     }
 
     fn controls(&mut self) {
-        let (root, now) = (self.root, Utc::now());
+        let root = self.root;
+        let now = Utc::now();
         if root.controls.retiring {
             self.section("Deleting", "begun and not finished; no agent syncs it any more");
             self.next("delete", &[]);
@@ -120,12 +122,16 @@ impl Page<'_> {
             self.section("Suspended", "by its `suspend` field");
         }
         if let Some(pin) = &root.controls.pin {
-            let (to, by, since) = (safe(pin.label()), safe(&pin.by), view::relative(pin.since));
+            let to = safe(pin.label());
+            let by = safe(&pin.by);
+            let since = view::relative(pin.since);
             self.section("Pinned", format_args!("to {to} by {by}, {since}; new commits are not applied"));
             self.next("rollback", &["--clear"]);
         }
         if let Some(fallback) = &root.fallback {
-            let (to, failed, reason) = (short_id(&fallback.to), short_id(&fallback.failed), safe(&fallback.reason));
+            let to = short_id(&fallback.to);
+            let failed = short_id(&fallback.failed);
+            let reason = safe(&fallback.reason);
             self.section(
                 "Fallback",
                 format_args!("to {to} until the manifests change, because {failed} failed: {reason}"),

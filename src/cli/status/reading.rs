@@ -19,12 +19,12 @@ pub async fn one(cluster: &Cluster, owner: &Owner) -> Reading {
     let (mut report, stored) = engine::status(cluster, owner, true).await?;
     // A report with a verdict was made with a catalog, so this asks the server nothing.
     let has_verdicts = report.objects.iter().any(|object| object.health.is_some());
-    let catalog = if has_verdicts { cluster.catalog().await? } else { Default::default() };
+    let discovery = if has_verdicts { cluster.discovery().await? } else { Default::default() };
     for object in report.objects.iter_mut().filter(|object| object.health.is_some()) {
         let kind = object.id().group_kind();
-        let is_served = !catalog.versions(&kind).is_empty();
+        let is_served = !discovery.versions(&kind).is_empty();
         let is_absent = !is_served || object.health_reason == "it does not exist";
-        if !is_served && catalog.is_unavailable(&kind.group) {
+        if !is_served && discovery.is_unavailable(&kind.group) {
             object.set_verdict(&Verdict::new(Health::Unknown, "its API does not answer"));
         } else if is_absent && owner.kind == OwnerKind::ManagedResource {
             // The ledger does not say which cluster the agent's target is.

@@ -16,7 +16,8 @@ pub fn text(sync: &SyncReport) -> String {
 }
 
 fn object(object: &ObjectReport) -> String {
-    let (id, bold) = (safe(object.id()), Style::new().bold());
+    let id = safe(object.id());
+    let bold = Style::new().bold();
     let mut text = format!("{} {}", action_style(object.action).bold().apply_to(object.action), bold.apply_to(&id));
     if !object.source.file.is_empty() {
         text += &format!(" ({})", safe(&object.source));

@@ -35,7 +35,9 @@ pub fn comment(report: &Report) -> String {
     let blocks: Vec<_> = report.syncs.iter().flat_map(blocks).collect();
     let mut by_rank: Vec<_> = blocks.iter().map(|block| (block, None)).enumerate().collect();
     by_rank.sort_by_key(|(_, (block, _))| block.rank);
-    let (mut room, mut left_out, mut cut) = (MAX_BYTES, 0, 0);
+    let mut room = MAX_BYTES;
+    let mut left_out = 0;
+    let mut cut = 0;
     for (_, (block, shown)) in &mut by_rank {
         match room.checked_sub(block.brief.len()).filter(|_| left_out == 0) {
             Some(rest) => (room, *shown) = (rest, Some(&block.brief)),

@@ -19,7 +19,8 @@ pub fn print_returning(root: &LedgerRoot, target: &Release, format: Format) -> R
 }
 
 fn returning(root: &LedgerRoot, target: &Release) -> String {
-    let (change, mut facts) = (history::returning(root, target), Facts::default());
+    let change = history::returning(root, target);
+    let mut facts = Facts::default();
     let headline = |release: &Release| safe(format!("{} {}", release.label(), release.revision.subject).trim_end());
     facts.add("Release", headline(target));
     let health = target.healthy.map_or("its health was never seen", |_| target.health());

@@ -1,21 +1,21 @@
 //! Kinds as people name them to kubectl.
 
 use crate::cli::errors::usage;
-use crate::model::problem::first_few;
+use crate::model::error::first_few;
 use crate::model::{ApiResource, Discovery, SyncError};
 use std::sync::Arc;
 
 /// `typed` is a kind, plural or short name, alone or followed by `.group` or `.version.group`.
-pub fn resolve(catalog: &Discovery, typed: &str) -> Result<Arc<ApiResource>, SyncError> {
+pub fn resolve(discovery: &Discovery, typed: &str) -> Result<Arc<ApiResource>, SyncError> {
     let lower = typed.to_ascii_lowercase();
     let (word, group) = lower.split_once('.').unwrap_or((&lower, ""));
     let in_group = |resource: &ApiResource| {
         let names = |group: &str| resource.group == group || resource.group.starts_with(&format!("{group}."));
         let versioned =
-            group.split_once('.').filter(|(version, _)| catalog.exact(&resource.group_kind(), version).is_some());
+            group.split_once('.').filter(|(version, _)| discovery.exact(&resource.group_kind(), version).is_some());
         group.is_empty() || names(group) || versioned.is_some_and(|(_, group)| names(group))
     };
-    let stored = || catalog.preferred().filter(|resource| resource.stored);
+    let stored = || discovery.preferred().filter(|resource| resource.stored);
     let mut found: Vec<_> = stored().filter(|it| in_group(it) && spellings(it).any(|name| name == word)).collect();
     // As in kubectl, Kubernetes' own kinds come first.
     let rank = |it: &ApiResource| (it.group != group, it.group.contains('.') && !it.group.ends_with(".k8s.io"));
@@ -50,18 +50,18 @@ mod tests {
 
     #[test]
     fn kinds_are_named_as_kubectl_names_them() {
-        let mut catalog = Discovery::default();
-        catalog.add(ApiResource {
+        let mut discovery = Discovery::default();
+        discovery.add(ApiResource {
             short_names: vec!["deploy".into()],
             ..ApiResource::known("apps", "v1", "Deployment", "deployments")
         });
         for group in ["", "serving.knative.dev"] {
-            catalog.add(ApiResource::known(group, "v1", "Service", "services"));
+            discovery.add(ApiResource::known(group, "v1", "Service", "services"));
         }
         for group in ["a.example", "b.example"] {
-            catalog.add(ApiResource::known(group, "v1", "Widget", "widgets"));
+            discovery.add(ApiResource::known(group, "v1", "Widget", "widgets"));
         }
-        let named = |typed| resolve(&catalog, typed).map_or_else(|it| it.message, |it| it.group_kind().to_string());
+        let named = |typed| resolve(&discovery, typed).map_or_else(|it| it.message, |it| it.group_kind().to_string());
         for typed in ["deploy", "Deployment", "deployments.apps", "deployment.v1.apps"] {
             assert_eq!(named(typed), "Deployment.apps");
         }

@@ -29,7 +29,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let typed = args.object.join("/");
     let (kind, namespace, name) = split(&typed)?;
     let (cluster, default_namespace) = context.connect().await?;
-    let resource = kinds::resolve(&*cluster.catalog().await?, kind)?;
+    let resource = kinds::resolve(&*cluster.discovery().await?, kind)?;
     let namespace = if resource.namespaced { namespace.unwrap_or(&default_namespace) } else { "" };
     let id = ObjectId::new(&resource.group, &resource.kind, namespace, name);
     let trace = trace::of(&cluster, &resource, id).await?;

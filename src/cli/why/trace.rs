@@ -79,7 +79,7 @@ pub async fn of(cluster: &Cluster, resource: &ApiResource, object: ObjectId) -> 
         trace.made_by.push(id.clone());
     }
     if trace.sync.is_none() && origin(&live.metadata).is_none() {
-        trace.deployer = deployers::claimant(&id, &live.metadata).map(|claimant| claimant.name);
+        trace.deployer = deployers::other_owner(&id, &live.metadata).map(|other| other.name);
         // Someone may have removed its marks.
         if trace.deployer.is_none() && is_written_by_us(&live.metadata) {
             trace.sync = search(cluster, &id).await;
@@ -144,8 +144,8 @@ async fn parent(cluster: &Cluster, child: &Live) -> Option<(ObjectId, Live)> {
     let references = value["metadata"]["ownerReferences"].as_array()?;
     let reference = references.iter().find(|it| it["controller"] == true).or(references.first())?;
     let (group, version) = split_api_version(reference["apiVersion"].as_str()?);
-    let catalog = cluster.catalog().await.ok()?;
-    let resource = catalog.nearest(&GroupKind::new(group, reference["kind"].as_str()?), version)?;
+    let discovery = cluster.discovery().await.ok()?;
+    let resource = discovery.nearest(&GroupKind::new(group, reference["kind"].as_str()?), version)?;
     let namespace = if resource.namespaced { child.metadata.namespace.as_str() } else { "" };
     let live: Live = cluster.get(resource, namespace, reference["name"].as_str()?).await.ok()??;
     Some((live.metadata.id(resource), live))

@@ -3,7 +3,9 @@
 use crate::model::chart::Output;
 use crate::model::ledger::{Entries, Entry, LedgerRoot};
 use crate::model::{Digest, ObjectId, limits, release};
-use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{Read as _, Write as _};

@@ -87,7 +87,8 @@ impl Store {
             }
         }
         let reads: Vec<_> = names.iter().map(|name| self.read_piece(name, listed.remove(name))).collect();
-        let (mut pieces, mut entries) = (stream::iter(reads).buffer_unordered(FEW_PIECES), Entries::new());
+        let mut pieces = stream::iter(reads).buffer_unordered(FEW_PIECES);
+        let mut entries = Entries::new();
         while let Some(piece) = pieces.try_next().await? {
             let Some(rows) = piece else { return Ok(None) };
             entries.extend(rows);
@@ -120,7 +121,8 @@ impl Store {
     }
 
     fn unreadable(&self, why: &Unreadable) -> SyncError {
-        let (owner, format) = (&self.owner, format::FORMAT);
+        let owner = &self.owner;
+        let format = format::FORMAT;
         let message = match why {
             Unreadable::Newer(newer) => format!(
                 "the ledger of {owner} has format {newer}, and this release reads up to {format}; \

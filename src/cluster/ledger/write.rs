@@ -39,7 +39,8 @@ impl Store {
                         version
                     }
                     Some((current, version)) if current.token == base.token => {
-                        (head.root.controls, expected) = (current.root.controls, Some(version));
+                        head.root.controls = current.root.controls;
+                        expected = Some(version);
                         continue;
                     }
                     _ => break,
@@ -105,7 +106,8 @@ impl Store {
     }
 
     pub fn absent(&self) -> SyncError {
-        let (name, namespace) = (&self.owner.name, &self.owner.namespace);
+        let name = &self.owner.name;
+        let namespace = &self.owner.namespace;
         let message = format!("there is no Sync {name:?} in namespace {namespace:?}; `espalier status -A` lists them");
         SyncError::new(Code::NotFound, message)
     }
@@ -147,7 +149,8 @@ impl Store {
 
     /// Absent if the root is not as expected.
     async fn swap(&self, head: &Head, expected: Option<&Version>) -> Result<Option<Version>, SyncError> {
-        let (name, stored) = (self.owner.record_name(), encoded(head)?);
+        let name = self.owner.record_name();
+        let stored = encoded(head)?;
         let put = || self.put(&name, "root", &stored, head.root.controls.retiring, expected);
         let mut written = put().await;
         // A first pass that fails or waits has taken no Lease, which would have created the namespace.

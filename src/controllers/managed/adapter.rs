@@ -4,15 +4,15 @@ use super::checks::{Checks, warnings_about};
 use super::source::{Content, Fixed, Secrets};
 use super::status::{Ending, Inventory, Situation};
 use super::suspects::Suspects;
-use super::{Setting, show};
+use super::{ManagedContext, show};
 use crate::api::managed_resource::{ManagedResourceSpec, ManagedResourceStatus};
 use crate::api::status::{ObjectReference, State};
 use crate::cluster::ledger::Store;
 use crate::cluster::locked;
-use crate::controllers::subject::{Pause, ResourceHandle};
+use crate::controllers::resource::{Pause, ResourceHandle};
 use crate::daemon::{Adapter, SyncEvent, Triggers};
 use crate::engine::{ObjectCache, SyncContext};
-use crate::model::problem::first_few;
+use crate::model::error::first_few;
 use crate::model::{ApiResource, Code, ObjectId, SyncError};
 use futures::future::BoxFuture;
 use std::collections::BTreeSet;
@@ -24,9 +24,9 @@ use tokio::time::{sleep, timeout};
 /// Long enough for a repair to bring back a deleted object, and for a burst of events to end.
 const SETTLING: Duration = Duration::from_millis(200);
 
-pub struct Door {
-    setting: Arc<Setting>,
-    subject: Arc<ResourceHandle>,
+pub struct ManagedAdapter {
+    setting: Arc<ManagedContext>,
+    handle: Arc<ResourceHandle>,
     spec: ManagedResourceSpec,
     generation: Option<i64>,
     /// That of the newest job.
@@ -37,7 +37,7 @@ pub struct Door {
     writing: tokio::sync::Mutex<()>,
 }
 
-impl Adapter for Door {
+impl Adapter for ManagedAdapter {
     fn triggers(&self) -> Triggers {
         let references = self.spec.secret_refs.iter().map(|secret| (ApiResource::secrets(), secret.name.clone()));
         Triggers { references: references.collect(), ..Triggers::every(Duration::from_secs(3600)) }
@@ -64,20 +64,22 @@ impl Adapter for Door {
     }
 }
 
-impl Door {
+impl ManagedAdapter {
     pub fn new(
-        setting: &Arc<Setting>,
-        subject: &Arc<ResourceHandle>,
+        setting: &Arc<ManagedContext>,
+        handle: &Arc<ResourceHandle>,
         spec: ManagedResourceSpec,
         generation: Option<i64>,
     ) -> Self {
-        let (setting, subject, (content, ending, suspects, writing)) =
-            (setting.clone(), subject.clone(), Default::default());
-        Self { setting, subject, spec, generation, content, ending, suspects, writing }
+        let setting = setting.clone();
+        let handle = handle.clone();
+        let (content, ending, suspects, writing) = Default::default();
+        Self { setting, handle, spec, generation, content, ending, suspects, writing }
     }
 
     async fn new_job(&self, cache: Arc<ObjectCache>) -> Result<SyncContext, SyncError> {
-        let (secrets, read_at) = (Secrets::of(&self.subject, &self.spec), Instant::now());
+        let secrets = Secrets::of(&self.handle, &self.spec);
+        let read_at = Instant::now();
         let known = locked(&self.content).clone();
         let content = secrets.content(known.clone()).await?;
         // Once for each content, or every retry of a failing pass would write the status twice.
@@ -86,7 +88,7 @@ impl Door {
             let starting = async {
                 let _turn = self.writing.lock().await;
                 *locked(&self.content) = Some(content.clone());
-                show(&self.subject, &Situation::Starting { inventory: &inventory, checksum: &content.bundle.checksum })
+                show(&self.handle, &Situation::Starting { inventory: &inventory, checksum: &content.bundle.checksum })
                     .await;
             };
             // A status that cannot be written must not keep the objects from being applied.
@@ -94,21 +96,22 @@ impl Door {
                 *locked(&self.content) = Some(content.clone());
             }
         }
-        let (manager, owner) = (self.setting.manager.clone(), self.subject.owner.clone());
+        let manager = self.setting.manager.clone();
+        let owner = self.handle.owner.clone();
         let prunes = content.bundle.problems.is_empty();
         let manifests =
             Fixed { secrets, content, read_at, outdated: Box::new(move || manager.force_reconcile(&owner)) };
-        Ok(self.setting.context(&self.subject, &self.spec, prunes, Arc::new(manifests), cache))
+        Ok(self.setting.context(&self.handle, &self.spec, prunes, Arc::new(manifests), cache))
     }
 
     /// The objects that the ManagedResource has once `content` is applied.
     async fn references(&self, content: &Content) -> Result<Vec<ObjectReference>, SyncError> {
         let mut labels = self.spec.inject_labels.clone();
         labels.insert("resources.gardener.cloud/managed-by".into(), self.setting.gardener.managed_by.clone());
-        let mut references = content.bundle.inventory(&labels, &*self.setting.target.catalog().await?);
+        let mut references = content.bundle.inventory(&labels, &*self.setting.target.discovery().await?);
         if !content.bundle.problems.is_empty() {
             let declared: BTreeSet<_> = references.iter().map(ObjectReference::id).collect();
-            let earlier = self.subject.status::<ManagedResourceStatus>().resources.into_iter();
+            let earlier = self.handle.status::<ManagedResourceStatus>().resources.into_iter();
             references.extend(earlier.filter(|it| !declared.contains(&it.id()) && !content.bundle.releases(&it.id())));
         }
         Ok(references)
@@ -120,8 +123,10 @@ impl Door {
         endings.mark_changed();
         let mut checks = Checks::new(&self.setting.target, &self.setting.pods, &self.suspects);
         // The content that is applied in full, and so may be checked.
-        let (mut applied, mut was_missing) = (None::<Arc<Content>>, false);
-        let (mut retry, mut pause) = (None, Pause::default());
+        let mut applied = None::<Arc<Content>>;
+        let mut was_missing = false;
+        let mut retry = None;
+        let mut pause = Pause::default();
         loop {
             tokio::select! {
                 _ = endings.changed() => {
@@ -136,7 +141,7 @@ impl Door {
                 () = sleep(Duration::from_secs(30)), if checks.has_unwatched() => checks.suspect_unwatched(),
                 () = sleep(retry.unwrap_or_default()), if retry.is_some() => {
                     retry = None;
-                    self.setting.manager.force_reconcile(&self.subject.owner);
+                    self.setting.manager.force_reconcile(&self.handle.owner);
                 }
             }
             let Some(content) = &applied else { continue };
@@ -145,7 +150,7 @@ impl Door {
             // Repair has not brought it back, so let a pass try, and say why it cannot.
             let is_missing = findings.is_missing;
             if !std::mem::replace(&mut was_missing, is_missing) && is_missing {
-                self.setting.manager.force_reconcile(&self.subject.owner);
+                self.setting.manager.force_reconcile(&self.handle.owner);
             }
         }
     }
@@ -162,8 +167,11 @@ impl Door {
                 let content = content?;
                 let references = self.references(&content).await.ok()?;
                 checks.restart(&references);
-                let (inventory, bundle) = (&Inventory::new(references), &content.bundle);
-                let (checksum, generation, undecodable) = (&bundle.checksum, self.generation, &bundle.problems);
+                let inventory = &Inventory::new(references);
+                let bundle = &content.bundle;
+                let checksum = &bundle.checksum;
+                let generation = self.generation;
+                let undecodable = &bundle.problems;
                 self.show_if_current(
                     Some(&content),
                     &Situation::Applied { inventory, checksum, generation, undecodable },
@@ -188,13 +196,14 @@ impl Door {
         let _turn = self.writing.lock().await;
         let is_current = locked(&self.content).as_ref().map(Arc::as_ptr) == content.map(Arc::as_ptr);
         if is_current {
-            show(&self.subject, situation).await;
+            show(&self.handle, situation).await;
         }
     }
 
     /// A handover that was undone halfway, or a finalizer removed by hand, leaves the ledger retiring.
     async fn call_off_retirement(&self) -> bool {
-        let (manager, ResourceHandle { cluster, owner, .. }) = (&self.setting.manager, &*self.subject);
+        let manager = &self.setting.manager;
+        let ResourceHandle { cluster, owner, .. } = &*self.handle;
         let store = Store::new(cluster, owner);
         let is_called_off = store.edit(|root| Ok(std::mem::take(&mut root.controls.retiring))).await == Ok(true);
         if is_called_off {
@@ -205,7 +214,7 @@ impl Door {
 }
 
 /// Says which deletions have not finished, and why.
-pub async fn pending(setting: &Setting, lingering: &[(ObjectId, String)]) -> String {
+pub async fn pending(setting: &ManagedContext, lingering: &[(ObjectId, String)]) -> String {
     let named = first_few(lingering.iter().map(|(id, why)| format!("{id} ({why})")), 5);
     let warnings = match lingering.iter().find(|(id, _)| id.is("", "Service")) {
         Some((service, _)) => warnings_about(&setting.target, service).await,

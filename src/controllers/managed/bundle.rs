@@ -56,10 +56,10 @@ impl Bundle {
     }
 
     /// The entries of `status.resources`, in no order. `labels` are those that every object gets.
-    pub fn inventory(&self, labels: &BTreeMap<String, String>, catalog: &Discovery) -> Vec<ObjectReference> {
+    pub fn inventory(&self, labels: &BTreeMap<String, String>, discovery: &Discovery) -> Vec<ObjectReference> {
         let entry = |mut entry: ObjectReference| {
             let id = entry.id();
-            let resource = catalog.nearest(&id.group_kind(), entry.version());
+            let resource = discovery.nearest(&id.group_kind(), entry.version());
             if !resource.map_or(!id.is_namespace(), |resource| resource.namespaced) {
                 entry.namespace.clear();
             }
@@ -100,7 +100,8 @@ impl Decoder {
         if !file.ends_with(".br") {
             return Ok(Some(stored.into()));
         }
-        let (mut text, room) = (Vec::new(), limits::DECOMPRESSED_BYTES - self.expanded_bytes);
+        let mut text = Vec::new();
+        let room = limits::DECOMPRESSED_BYTES - self.expanded_bytes;
         let read = brotli_decompressor::Decompressor::new(stored, 4096).take(room + 1).read_to_end(&mut text);
         self.expanded_bytes += text.len() as u64;
         if self.expanded_bytes > limits::DECOMPRESSED_BYTES {
@@ -156,13 +157,15 @@ impl Decoder {
 
 /// The stream cut before each `---` line, so that one bad document hides no other; each with the lines before it.
 fn pieces(text: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
-    let (mut rest, mut lines_before) = (text, 0);
+    let mut rest = text;
+    let mut lines_before = 0;
     let is_separator = |line: &[u8]| line.strip_prefix(b"---").is_some_and(|rest| rest.trim_ascii().is_empty());
     std::iter::from_fn(move || {
         let mut lines = rest.split_inclusive(|byte| *byte == b'\n');
         let taken = [lines.next()?].into_iter().chain(lines.take_while(|line| !is_separator(line)));
         let (count, length) = taken.fold((0, 0), |(count, length), line| (count + 1, length + line.len()));
-        let (piece, start) = (rest.split_off(..length)?, lines_before);
+        let piece = rest.split_off(..length)?;
+        let start = lines_before;
         lines_before += count;
         Some((start, piece))
     })

@@ -125,8 +125,8 @@ async fn try_to_examine(target: &Cluster, id: &ObjectId, version: &str) -> Resul
 
 /// Whether the object has the label that watches select, and its body if a rule needs that.
 async fn read(target: &Cluster, id: &ObjectId, version: &str) -> Result<Option<(bool, Value)>, SyncError> {
-    let catalog = target.catalog().await?;
-    let Some(resource) = catalog.nearest(&id.group_kind(), version) else { return Ok(None) };
+    let discovery = target.discovery().await?;
+    let Some(resource) = discovery.nearest(&id.group_kind(), version) else { return Ok(None) };
     let read = if gardener::has_rules(&id.group_kind()) {
         let live = target.get::<Live>(resource, &id.namespace, &id.name).await;
         live.map(|live| live.map(|live| (live.value(), live.metadata)))

@@ -10,7 +10,7 @@ mod status;
 mod suspects;
 
 use super::dispatch::Controller;
-use super::subject::{Pause, ResourceHandle, spec_of};
+use super::resource::{Pause, ResourceHandle, spec_of};
 use super::sweep;
 use crate::api::managed_resource::{Class, ClassAction, ManagedResourceSpec, OPERATION};
 use crate::api::status::State;
@@ -21,9 +21,9 @@ use crate::engine::{self, Finalization, SyncContext};
 use crate::model::owner::OwnerKind;
 use crate::model::profile::Gardener;
 use crate::model::{Code, Digest, Live, Outcome, SyncReport};
-use adapter::Door;
+use adapter::ManagedAdapter;
 use pods::PodWatches;
-use setting::{Setting, show};
+use setting::{ManagedContext, show};
 use source::{Fixed, Secrets};
 use status::{Ending, Situation};
 use std::sync::Arc;
@@ -32,7 +32,7 @@ use tokio_util::sync::CancellationToken;
 
 pub struct ManagedResources {
     class: Class,
-    setting: Arc<Setting>,
+    setting: Arc<ManagedContext>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,35 +54,35 @@ impl Controller for ManagedResources {
         (duty != ClassAction::Leave).then_some(ReconcileKey { duty, has_finalizer, operation })
     }
 
-    async fn act(&self, subject: &Arc<ResourceHandle>, stance: ReconcileKey, cancel: &CancellationToken) {
-        let live = subject.live();
+    async fn act(&self, handle: &Arc<ResourceHandle>, stance: ReconcileKey, cancel: &CancellationToken) {
+        let live = handle.live();
         // Each of these two writes changes the stance, and so leads back here.
         if stance.operation == Some(Digest::of(["reconcile"])) {
-            cancel.run_until_cancelled(subject.drop_annotation(OPERATION, "reconcile")).await;
+            cancel.run_until_cancelled(handle.drop_annotation(OPERATION, "reconcile")).await;
             return;
         }
         if stance.duty == ClassAction::Apply && !stance.has_finalizer {
-            cancel.run_until_cancelled(subject.add_finalizer(&self.class.finalizer())).await;
+            cancel.run_until_cancelled(handle.add_finalizer(&self.class.finalizer())).await;
             return;
         }
         let spec = serde_path_to_error::deserialize::<_, ManagedResourceSpec>(spec_of(&live));
-        let remembered = self.setting.manager.cache(&subject.owner).and_then(|cache| cache.ledger());
+        let remembered = self.setting.manager.cache(&handle.owner).and_then(|cache| cache.ledger());
         if stance.duty != ClassAction::Apply || spec.is_err() {
-            self.setting.manager.remove(&subject.owner).await;
+            self.setting.manager.remove(&handle.owner).await;
         }
         match (stance.duty, spec) {
             (ClassAction::Apply, Ok(spec)) => {
-                let adapter = Arc::new(Door::new(&self.setting, subject, spec, live.metadata.generation));
-                self.setting.manager.put(subject.owner.clone(), adapter.clone());
+                let adapter = Arc::new(ManagedAdapter::new(&self.setting, handle, spec, live.metadata.generation));
+                self.setting.manager.put(handle.owner.clone(), adapter.clone());
                 cancel.run_until_cancelled(adapter.report()).await;
             }
-            (ClassAction::Retire, Ok(spec)) => self.retire(subject, &spec, remembered, cancel).await,
+            (ClassAction::Retire, Ok(spec)) => self.retire(handle, &spec, remembered, cancel).await,
             (ClassAction::Apply | ClassAction::Retire, Err(error)) => {
                 let message = &format!("the spec cannot be read at {error}");
                 let invalid = Situation::Unapplied { state: State::False, reason: "InvalidSpec", message };
-                cancel.run_until_cancelled(show(subject, &invalid)).await;
+                cancel.run_until_cancelled(show(handle, &invalid)).await;
             }
-            (ClassAction::Ignore, _) => _ = cancel.run_until_cancelled(show(subject, &Situation::Ignored)).await,
+            (ClassAction::Ignore, _) => _ = cancel.run_until_cancelled(show(handle, &Situation::Ignored)).await,
             (ClassAction::Leave, _) => {}
         }
     }
@@ -97,49 +97,48 @@ impl ManagedResources {
         agent_namespace: Option<String>,
     ) -> Self {
         let pods = PodWatches::new(&target);
-        Self { class, setting: Arc::new(Setting { manager: manager.clone(), target, gardener, pods, agent_namespace }) }
+        Self {
+            class,
+            setting: Arc::new(ManagedContext { manager: manager.clone(), target, gardener, pods, agent_namespace }),
+        }
     }
 
     async fn retire(
         &self,
-        subject: &ResourceHandle,
+        handle: &ResourceHandle,
         spec: &ManagedResourceSpec,
         remembered: Option<Stored>,
         cancel: &CancellationToken,
     ) {
         let retiring = Situation::Retiring { keeps_objects: spec.keep_objects };
-        cancel.run_until_cancelled(show(subject, &retiring)).await;
-        let ctx = self.setting.context(
-            subject,
-            spec,
-            true,
-            Arc::new(Fixed::empty(Secrets::of(subject, spec))),
-            Arc::default(),
-        );
+        cancel.run_until_cancelled(show(handle, &retiring)).await;
+        let ctx =
+            self.setting.context(handle, spec, true, Arc::new(Fixed::empty(Secrets::of(handle, spec))), Arc::default());
         // A namespace's deletion may take the ledger first, and the status lacks what a failed pass created.
         let entries = remembered.iter().flat_map(|stored| &stored.ledger.entries);
         let inherited =
             ctx.inherited.iter().cloned().chain(entries.map(|(id, it)| (id.clone(), it.version.clone()))).collect();
-        let (ctx, mut pause) = (SyncContext { cancel: cancel.clone(), inherited, ..ctx }, Pause::default());
-        let row = self.setting.manager.status_store().register_deleting(&subject.owner, ctx.cache.clone());
+        let ctx = SyncContext { cancel: cancel.clone(), inherited, ..ctx };
+        let mut pause = Pause::default();
+        let row = self.setting.manager.status_store().register_deleting(&handle.owner, ctx.cache.clone());
         while !cancel.is_cancelled() {
             let began = Instant::now();
-            let report = match cancel.run_until_cancelled(sweep::crd(subject)).await {
+            let report = match cancel.run_until_cancelled(sweep::crd(handle)).await {
                 None => return,
-                Some(Ok(None)) => engine::retire(&ctx, Finalization::Now).await.into_inner(),
+                Some(Ok(None)) => engine::finalize(&ctx, Finalization::Now).await.into_inner(),
                 Some(Ok(Some(crd))) => {
-                    let owner = &subject.owner;
+                    let owner = &handle.owner;
                     tracing::warn!(
                         "ManagedResource {owner} is gone and has deleted nothing, since {crd} is being deleted"
                     );
-                    cancel.run_until_cancelled(subject.drop_finalizer(&self.class.finalizer())).await;
+                    cancel.run_until_cancelled(handle.drop_finalizer(&self.class.finalizer())).await;
                     return;
                 }
-                Some(Err(problem)) => SyncReport::failed(&subject.owner, problem),
+                Some(Err(problem)) => SyncReport::failed(&handle.owner, problem),
             };
             let had_nothing = report.errors.iter().any(|error| error.code == Code::NotFound);
             if report.outcome == Outcome::Succeeded || had_nothing {
-                cancel.run_until_cancelled(subject.drop_finalizer(&self.class.finalizer())).await;
+                cancel.run_until_cancelled(handle.drop_finalizer(&self.class.finalizer())).await;
                 return;
             }
             row.publish_deleting(report.clone(), began.elapsed());
@@ -149,7 +148,7 @@ impl ManagedResources {
                     Ending::Skipped(message) | Ending::Failed { message, .. } => message,
                     Ending::Applied => report.message.clone(),
                 };
-                show(subject, &Situation::deleting(&message)).await;
+                show(handle, &Situation::deleting(&message)).await;
                 pause.take(Duration::from_secs(5)).await;
             };
             cancel.run_until_cancelled(waiting).await;

@@ -59,7 +59,8 @@ impl PodWatches {
             Arc::new(Watch { followers, task })
         });
         namespaces.insert(namespace.into(), Arc::downgrade(&watch));
-        let (mut followers, follower) = (locked(&watch.followers), Arc::downgrade(follower));
+        let mut followers = locked(&watch.followers);
+        let follower = Arc::downgrade(follower);
         followers.retain(|known| known.strong_count() > 0 && !known.ptr_eq(&follower));
         followers.push(follower);
         watch.clone()

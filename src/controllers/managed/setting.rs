@@ -5,7 +5,7 @@ use super::pods::PodWatches;
 use super::status::Situation;
 use crate::api::managed_resource::{ManagedResourceSpec, ManagedResourceStatus};
 use crate::cluster::Cluster;
-use crate::controllers::subject::ResourceHandle;
+use crate::controllers::resource::ResourceHandle;
 use crate::daemon::Manager;
 use crate::engine::{ManifestSource, ObjectCache, SyncContext};
 use crate::model::Policy;
@@ -13,7 +13,7 @@ use crate::model::profile::{Gardener, Profile};
 use std::sync::Arc;
 
 /// What all of an agent's ManagedResources have in common.
-pub struct Setting {
+pub struct ManagedContext {
     pub(super) manager: Manager,
     pub(super) target: Cluster,
     pub(super) gardener: Gardener,
@@ -22,10 +22,10 @@ pub struct Setting {
     pub(super) agent_namespace: Option<String>,
 }
 
-impl Setting {
+impl ManagedContext {
     pub(super) fn context(
         &self,
-        subject: &ResourceHandle,
+        handle: &ResourceHandle,
         spec: &ManagedResourceSpec,
         prunes: bool,
         manifests: Arc<dyn ManifestSource>,
@@ -42,19 +42,19 @@ impl Setting {
             equivalences: spec.equivalences.clone(),
             delete_persistent_volume_claims: spec.delete_persistent_volume_claims,
             adopt: true,
-            ..Policy::new(subject.owner.clone())
+            ..Policy::new(handle.owner.clone())
         };
-        let listed = subject.status::<ManagedResourceStatus>().resources;
+        let listed = handle.status::<ManagedResourceStatus>().resources;
         let inherited = listed.iter().map(|entry| (entry.id(), entry.version().to_owned())).collect();
         let agent = self.manager.resolver().agent();
         SyncContext {
             inherited,
             agent_namespace: self.agent_namespace.clone(),
-            ..SyncContext::new(policy, self.target.clone(), subject.cluster.clone(), manifests, cache, agent)
+            ..SyncContext::new(policy, self.target.clone(), handle.cluster.clone(), manifests, cache, agent)
         }
     }
 }
 
-pub async fn show(subject: &ResourceHandle, situation: &Situation<'_>) {
-    subject.edit_status(|status| situation.write(status, chrono::Utc::now())).await;
+pub async fn show(handle: &ResourceHandle, situation: &Situation<'_>) {
+    handle.edit_status(|status| situation.write(status, chrono::Utc::now())).await;
 }

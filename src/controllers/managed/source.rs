@@ -3,7 +3,7 @@
 use super::bundle::Bundle;
 use crate::api::managed_resource::ManagedResourceSpec;
 use crate::cluster::Cluster;
-use crate::controllers::subject::ResourceHandle;
+use crate::controllers::resource::ResourceHandle;
 use crate::engine::{Artifact, ArtifactFuture, ManifestSource, Rendering};
 use crate::model::chart::ChartHistory;
 use crate::model::{ApiResource, Code, Digest, Location, Rendered, Revision, SecretData, SyncError, limits};
@@ -25,9 +25,9 @@ pub struct Content {
 }
 
 impl Secrets {
-    pub fn of(subject: &ResourceHandle, spec: &ManagedResourceSpec) -> Self {
+    pub fn of(handle: &ResourceHandle, spec: &ManagedResourceSpec) -> Self {
         let names = spec.secret_refs.iter().map(|secret| secret.name.clone()).collect();
-        Self { cluster: subject.cluster.clone(), namespace: subject.owner.namespace.clone(), names }
+        Self { cluster: handle.cluster.clone(), namespace: handle.owner.namespace.clone(), names }
     }
 
     /// `known` is returned if the Secrets still hold what it was made from.
@@ -42,7 +42,8 @@ impl Secrets {
     }
 
     async fn read(&self) -> Result<(Revision, Vec<(String, SecretData)>), SyncError> {
-        let (mut secrets, mut size) = (Vec::new(), 0);
+        let mut secrets = Vec::new();
+        let mut size = 0;
         for name in &self.names {
             let cannot = |why: &dyn std::fmt::Display| {
                 SyncError::new(Code::Reference, format!("cannot read Secret/{}/{name}: {why}", self.namespace))

@@ -2,7 +2,7 @@
 
 use crate::api::managed_resource::ManagedResourceStatus;
 use crate::api::status::{APPLIED, HEALTHY, ObjectReference, PROGRESSING, State};
-use crate::model::problem::first_few;
+use crate::model::error::first_few;
 use crate::model::{Action, Code, ObjectId, Outcome, SyncError, SyncReport, Time};
 
 /// Well within what etcd stores for one object, with room for the rest of it.
@@ -27,7 +27,8 @@ impl Inventory {
             let room = sizes.scan(INVENTORY_BYTES, |room, size| room.checked_sub(size).inspect(|left| *room = *left));
             room.count()
         };
-        let (count, mut remark) = (listed.len(), String::new());
+        let count = listed.len();
+        let mut remark = String::new();
         if fitting(&listed) < count {
             listed = listed.iter().map(|entry| ObjectReference::new(&entry.id(), &entry.api_version)).collect();
             listed.truncate(fitting(&listed));
@@ -138,7 +139,8 @@ impl<'a> Situation<'a> {
             }
             Self::Applied { inventory, checksum, generation, undecodable } => {
                 resources.clone_from(&inventory.listed);
-                (*secrets_data_checksum, *observed_generation) = (Some(checksum.into()), generation);
+                *secrets_data_checksum = Some(checksum.into());
+                *observed_generation = generation;
                 if undecodable.is_empty() {
                     set(
                         APPLIED,

@@ -6,11 +6,11 @@ use crate::api::status::{ObjectReference, State, SyncStatus};
 use crate::api::sync::{Mode, Sync, SyncSpec};
 use crate::cluster::Event;
 use crate::cluster::ledger::Store;
-use crate::controllers::subject::{Pause, ResourceHandle, spec_of};
+use crate::controllers::resource::{Pause, ResourceHandle, spec_of};
 use crate::controllers::sweep;
 use crate::engine::{self, Finalization, Options, SyncContext};
+use crate::model::error::first_few;
 use crate::model::ledger::{LedgerRoot, Settings, Wait};
-use crate::model::problem::first_few;
 use crate::model::report::{Mark, Synopsis};
 use crate::model::{Code, ObjectId, Outcome, Owner, Policy, SyncError, SyncReport};
 use crate::resolve::ScopedSync;
@@ -44,39 +44,40 @@ enum Step {
 }
 
 impl Syncs {
-    pub(super) async fn finalize(&self, subject: &ResourceHandle, cancel: &CancellationToken) {
+    pub(super) async fn finalize(&self, handle: &ResourceHandle, cancel: &CancellationToken) {
         // A namespace's deletion may take the ledger before it reaches the Sync.
-        let remembered = self.manager.cache(&subject.owner).and_then(|cache| cache.ledger());
-        self.manager.remove(&subject.owner).await;
-        let generation = subject.live().metadata.generation;
-        let sync = Arc::new(for_retiring(subject));
-        let mut scoped = ScopedSync { sync, tenant: self.tenancy.of(&subject.owner.namespace), cache: Arc::default() };
-        let row = self.manager.status_store().register_deleting(&subject.owner, scoped.cache.clone());
-        let (mut pause, mut logged) = (Pause::default(), String::new());
+        let remembered = self.manager.cache(&handle.owner).and_then(|cache| cache.ledger());
+        self.manager.remove(&handle.owner).await;
+        let generation = handle.live().metadata.generation;
+        let sync = Arc::new(for_retiring(handle));
+        let mut scoped = ScopedSync { sync, tenant: self.tenancy.of(&handle.owner.namespace), cache: Arc::default() };
+        let row = self.manager.status_store().register_deleting(&handle.owner, scoped.cache.clone());
+        let mut pause = Pause::default();
+        let mut logged = String::new();
         for tries in 1.. {
             let began = Instant::now();
             // A deletion that is held up may be asked for again, in the other way.
-            match cancel.run_until_cancelled(orphans_its_objects(subject)).await {
+            match cancel.run_until_cancelled(orphans_its_objects(handle)).await {
                 Some(true) => Arc::make_mut(&mut scoped.sync).spec.keep_objects = Some(true),
                 Some(false) => {}
                 None => return,
             }
-            let step = self.step(subject, &scoped, tries, cancel).await;
+            let step = self.step(handle, &scoped, tries, cancel).await;
             let is_over = async {
                 match step {
                     Step::Done => {}
                     Step::Abandon(why) => {
                         let known = remembered.iter().flat_map(|stored| stored.ledger.entries.keys().cloned());
-                        self.name_what_is_left(subject, &why, known.collect()).await;
+                        self.name_what_is_left(handle, &why, known.collect()).await;
                     }
                     Step::Blocked(report) => {
                         let finding = obstacle(&report);
                         row.publish_deleting(*report, began.elapsed());
                         if std::mem::replace(&mut logged, finding.message.clone()) != logged {
-                            tracing::warn!(sync = %subject.owner, "its deletion waits: {logged}");
+                            tracing::warn!(sync = %handle.owner, "its deletion waits: {logged}");
                         }
                         // The finding says more than the remarks, such as how to go on.
-                        let mut synopsis = self.synopsis(&subject.owner);
+                        let mut synopsis = self.synopsis(&handle.owner);
                         if let Some(Synopsis { marks, remarks, .. }) = &mut synopsis {
                             remarks.clear();
                             marks.extend((!marks.contains(&Mark::Deleting)).then_some(Mark::Deleting));
@@ -86,12 +87,12 @@ impl Syncs {
                             finding.write_unapplied(status, Utc::now());
                             synopsis.iter().for_each(|synopsis| status.set_synopsis(synopsis));
                         };
-                        publish(subject, &finding, write).await;
+                        publish(handle, &finding, write).await;
                         pause.take(MAX_PAUSE).await;
                         return false;
                     }
                 }
-                subject.drop_finalizer(FINALIZER).await;
+                handle.drop_finalizer(FINALIZER).await;
                 true
             };
             if cancel.run_until_cancelled(is_over).await != Some(false) {
@@ -100,24 +101,18 @@ impl Syncs {
         }
     }
 
-    async fn step(
-        &self,
-        subject: &ResourceHandle,
-        scoped: &ScopedSync,
-        tries: u32,
-        cancel: &CancellationToken,
-    ) -> Step {
+    async fn step(&self, handle: &ResourceHandle, scoped: &ScopedSync, tries: u32, cancel: &CancellationToken) -> Step {
         let spec = &scoped.sync.spec;
         let failed = |problems: &[SyncError]| {
             if Policy::of_sync(&scoped.sync).keeps_on_delete(&Settings::default()) && tries >= RELEASE_TRIES {
                 return Step::Abandon(format!("they could not be released: {}", first_few(problems, 3)));
             }
-            Step::Blocked(Box::new(SyncReport::failed(&subject.owner, problems)))
+            Step::Blocked(Box::new(SyncReport::failed(&handle.owner, problems)))
         };
         if spec.mode == Mode::Observe {
             return Step::Done;
         }
-        match cancel.run_until_cancelled(sweep::namespace_or_crd(subject)).await {
+        match cancel.run_until_cancelled(sweep::namespace_or_crd(handle)).await {
             Some(Ok(None)) => {}
             Some(Ok(Some(cause))) => return Step::Abandon(format!("{cause} is being deleted")),
             Some(Err(problem)) => return failed(&[problem]),
@@ -130,12 +125,12 @@ impl Syncs {
                 ..ctx
             },
             // It was refused from the start, such as for a kubeconfig that it may not use.
-            Err(problem) if problem.code != Code::Cluster && subject.status::<SyncStatus>().revision.is_none() => {
+            Err(problem) if problem.code != Code::Cluster && handle.status::<SyncStatus>().revision.is_none() => {
                 return Step::Done;
             }
             Err(problem) => return failed(&[problem]),
         };
-        let report = engine::retire(&ctx, Finalization::Now).await.into_inner();
+        let report = engine::finalize(&ctx, Finalization::Now).await.into_inner();
         match report.outcome {
             Outcome::Succeeded => Step::Done,
             Outcome::Failed if report.errors.iter().any(|error| error.code == Code::NotFound) => Step::Done,
@@ -148,12 +143,12 @@ impl Syncs {
         }
     }
 
-    async fn name_what_is_left(&self, subject: &ResourceHandle, why: &str, mut left: BTreeSet<ObjectId>) {
-        let owner = &subject.owner;
-        if let Ok(stored) = Store::new(&subject.cluster, owner).load(None).await {
+    async fn name_what_is_left(&self, handle: &ResourceHandle, why: &str, mut left: BTreeSet<ObjectId>) {
+        let owner = &handle.owner;
+        if let Ok(stored) = Store::new(&handle.cluster, owner).load(None).await {
             left.extend(stored.ledger.entries.keys().cloned());
         }
-        let SyncStatus { resources, resource_count, .. } = subject.status();
+        let SyncStatus { resources, resource_count, .. } = handle.status();
         left.extend(resources.iter().map(ObjectReference::id));
         let count = resource_count.and_then(|count| count.try_into().ok()).unwrap_or(0).max(left.len());
         // Those elsewhere first: they outlive the namespace.
@@ -164,16 +159,16 @@ impl Syncs {
         };
         tracing::warn!("{}", naming(1000));
         let event =
-            Event { namespace: self.tenancy.namespace.clone(), ..subject.event(true, "ObjectsLeft", naming(12)) };
-        subject.cluster.post(&event).await;
+            Event { namespace: self.tenancy.namespace.clone(), ..handle.event(true, "ObjectsLeft", naming(12)) };
+        handle.cluster.post(&event).await;
     }
 }
 
-async fn orphans_its_objects(subject: &ResourceHandle) -> bool {
-    if subject.is_orphaning().await {
-        subject.annotate(ORPHANING, "true").await;
+async fn orphans_its_objects(handle: &ResourceHandle) -> bool {
+    if handle.is_orphaning().await {
+        handle.annotate(ORPHANING, "true").await;
     }
-    subject.live().metadata.annotation(ORPHANING) == Some("true")
+    handle.live().metadata.annotation(ORPHANING) == Some("true")
 }
 
 fn obstacle(report: &SyncReport) -> Finding {
@@ -190,10 +185,12 @@ fn obstacle(report: &SyncReport) -> Finding {
 
 /// No pass runs any more, so this tells the commands of the wait and of a new `suspend`, and the page of the health.
 async fn note_the_wait(ctx: &SyncContext, tries: u32) {
-    let (waiting, suspend) = (Some(Wait::Deletion), ctx.policy.suspend);
+    let waiting = Some(Wait::Deletion);
+    let suspend = ctx.policy.suspend;
     let is_noted = |root: &LedgerRoot| (&root.waiting, root.settings.suspend) == (&waiting, suspend);
     let note = |root: &mut LedgerRoot| {
-        (root.waiting, root.settings.suspend) = (waiting.clone(), suspend);
+        root.waiting = waiting.clone();
+        root.settings.suspend = suspend;
         Ok(())
     };
     let noting = async {
@@ -208,11 +205,12 @@ async fn note_the_wait(ctx: &SyncContext, tries: u32) {
 }
 
 /// The Sync; or, if it is invalid, those of its fields that decide a deletion.
-fn for_retiring(subject: &ResourceHandle) -> Sync {
+fn for_retiring(handle: &ResourceHandle) -> Sync {
     const FIELDS: [&str; 7] =
         ["cluster", "serviceAccountName", "keepObjects", "prune", "deletePersistentVolumeClaims", "mode", "suspend"];
-    let (live, Owner { namespace, name, .. }) = (subject.live(), subject.owner.clone());
-    parse(&subject.owner, &live).unwrap_or_else(|_| {
+    let live = handle.live();
+    let Owner { namespace, name, .. } = handle.owner.clone();
+    parse(&handle.owner, &live).unwrap_or_else(|_| {
         let spec = spec_of(&live);
         let fields = FIELDS.into_iter().filter_map(|field| Some((field, spec.get(field)?.clone())));
         let spec = serde_json::from_value(Value::from_iter(fields.chain([("source", json!({}))])));

@@ -5,7 +5,7 @@ mod status;
 
 use super::ControllerConfig;
 use super::dispatch::Controller;
-use super::subject::{ResourceHandle, spec_of};
+use super::resource::{ResourceHandle, spec_of};
 use crate::api::status::{APPLIED, State, SyncStatus};
 use crate::api::sync::{Mode, Sync};
 use crate::cluster::locked;
@@ -34,7 +34,7 @@ pub struct Syncs {
     manager: Manager,
     tenancy: Tenancy,
     class: String,
-    roster: Mutex<BTreeMap<Owner, Enrolled>>,
+    known_syncs: Mutex<BTreeMap<Owner, Enrolled>>,
 }
 
 /// What makes a Sync a tenant's.
@@ -89,52 +89,54 @@ impl Controller for Syncs {
         }
     }
 
-    async fn act(&self, subject: &Arc<ResourceHandle>, stance: ReconcileKey, cancel: &CancellationToken) {
+    async fn act(&self, handle: &Arc<ResourceHandle>, stance: ReconcileKey, cancel: &CancellationToken) {
         let has_finalizer = match stance {
             ReconcileKey::Serve { has_finalizer } => has_finalizer,
-            ReconcileKey::Retire => return self.finalize(subject, cancel).await,
+            ReconcileKey::Retire => return self.finalize(handle, cancel).await,
             ReconcileKey::Shadowed { is_deleted } => {
-                self.manager.remove(&subject.owner).await;
-                cancel.run_until_cancelled(yield_to_the_config(subject, is_deleted)).await;
+                self.manager.remove(&handle.owner).await;
+                cancel.run_until_cancelled(yield_to_the_config(handle, is_deleted)).await;
                 return;
             }
         };
-        let live = subject.live();
+        let live = handle.live();
         let generation = live.metadata.generation;
-        match parse(&subject.owner, &live) {
+        match parse(&handle.owner, &live) {
             Ok(sync) if has_finalizer || sync.spec.mode == Mode::Observe => {
-                cancel.run_until_cancelled(self.serve(subject, sync, generation)).await;
+                cancel.run_until_cancelled(self.serve(handle, sync, generation)).await;
             }
-            Ok(_) => _ = cancel.run_until_cancelled(subject.add_finalizer(FINALIZER)).await,
+            Ok(_) => _ = cancel.run_until_cancelled(handle.add_finalizer(FINALIZER)).await,
             Err(problem) => {
-                self.manager.remove(&subject.owner).await;
+                self.manager.remove(&handle.owner).await;
                 let invalid = Finding::new(State::False, "InvalidSpec", problem.message);
                 let write = |status: &mut SyncStatus| {
                     status.observed_generation = generation;
                     invalid.write_unserved(Outcome::Failed, status, Utc::now());
                 };
-                cancel.run_until_cancelled(publish(subject, &invalid, write)).await;
+                cancel.run_until_cancelled(publish(handle, &invalid, write)).await;
             }
         }
     }
 
     fn note(&self, changes: &[(Owner, Option<&Live>)]) {
-        let (mut roster, mut has_changed) = (locked(&self.roster), false);
+        let mut known_syncs = locked(&self.known_syncs);
+        let mut has_changed = false;
         for (owner, live) in changes {
             let Some(live) = live.filter(|live| !live.metadata.is_terminating()) else {
-                has_changed |= roster.remove(owner).is_some();
+                has_changed |= known_syncs.remove(owner).is_some();
                 continue;
             };
             let version = (live.metadata.uid.clone(), live.metadata.generation);
             let origin = live.metadata.annotation(SYNC_ORIGIN).and_then(|origin| origin.split_once('/'));
             let parent = origin.map(|(namespace, name)| Owner::sync(namespace, name));
-            if roster.get(owner).is_none_or(|known| known.version != version || known.parent != parent) {
-                roster.insert(owner.clone(), Enrolled { version, sync: parse(owner, live).ok().map(Arc::new), parent });
+            if known_syncs.get(owner).is_none_or(|known| known.version != version || known.parent != parent) {
+                known_syncs
+                    .insert(owner.clone(), Enrolled { version, sync: parse(owner, live).ok().map(Arc::new), parent });
                 has_changed = true;
             }
         }
         if has_changed {
-            let valid = roster.values().filter_map(|it| Some((it.sync.clone()?, it.parent.clone())));
+            let valid = known_syncs.values().filter_map(|it| Some((it.sync.clone()?, it.parent.clone())));
             self.manager.resolver().set_sync_resources(valid.collect());
         }
     }
@@ -146,35 +148,39 @@ impl Syncs {
             Tenancy { namespace: served.namespace.clone(), reach: Reach::of_tenant(served.tenant_hosts.as_deref()) };
         let rules = tenancy.clone();
         manager.resolver().set_tenancy(move |namespace| rules.of(namespace));
-        Self { manager: manager.clone(), tenancy, class: served.class.clone(), roster: Mutex::default() }
+        Self { manager: manager.clone(), tenancy, class: served.class.clone(), known_syncs: Mutex::default() }
     }
 
     /// Puts the Sync into the fleet, and keeps its status current for as long as it is polled.
-    async fn serve(&self, subject: &ResourceHandle, sync: Sync, generation: Option<i64>) {
-        let (observes, (news, mut heard)) = (sync.spec.mode == Mode::Observe, watch::channel(Heard::default()));
-        let inner = self.manager.sync_adapter(Arc::new(sync), self.tenancy.of(&subject.owner.namespace));
-        self.manager.put(subject.owner.clone(), Arc::new(Door { inner, observes, news: news.clone() }));
+    async fn serve(&self, handle: &ResourceHandle, sync: Sync, generation: Option<i64>) {
+        let observes = sync.spec.mode == Mode::Observe;
+        let (news, mut heard) = watch::channel(Heard::default());
+        let inner = self.manager.sync_adapter(Arc::new(sync), self.tenancy.of(&handle.owner.namespace));
+        self.manager.put(handle.owner.clone(), Arc::new(ResourceAdapter { inner, observes, news: news.clone() }));
         // Most passes end within this, and so cost one write of the status.
         if tokio::time::timeout(Duration::from_secs(1), heard.wait_for(|it| it.summary.is_some())).await.is_err() {
             let pending = Finding::new(State::Progressing, "ApplyProgressing", "A pass with this spec is under way.");
-            let synopsis = self.synopsis(&subject.owner);
+            let synopsis = self.synopsis(&handle.owner);
             let write = |status: &mut SyncStatus| {
                 if status.observed_generation != generation {
                     pending.write_unapplied(status, Utc::now());
                     synopsis.iter().for_each(|synopsis| status.set_synopsis(synopsis));
                 }
             };
-            subject.edit_status(write).await;
+            handle.edit_status(write).await;
         }
         heard.mark_changed();
         loop {
             tokio::select! {
                 _ = heard.changed() => {}
-                () = tokio::time::sleep(WINDOW_CHECK), if self.has_windows(&subject.owner) => {}
+                () = tokio::time::sleep(WINDOW_CHECK), if self.has_windows(&handle.owner) => {}
             }
-            let (mut summary, mut changes, mut has_waited) = (None, Vec::new(), false);
+            let mut summary = None;
+            let mut changes = Vec::new();
+            let mut has_waited = false;
             news.send_if_modified(|heard| {
-                (summary, changes) = (heard.summary.clone(), std::mem::take(&mut heard.changes));
+                summary = heard.summary.clone();
+                changes = std::mem::take(&mut heard.changes);
                 has_waited = heard.has_waited;
                 false
             });
@@ -182,17 +188,17 @@ impl Syncs {
             if summary.is_none() && !has_waited {
                 continue;
             }
-            let synopsis = self.synopsis(&subject.owner);
+            let synopsis = self.synopsis(&handle.owner);
             for message in changes {
-                subject.cluster.post(&subject.event(false, "Applied", message)).await;
+                handle.cluster.post(&handle.event(false, "Applied", message)).await;
             }
             let write = |status: &mut SyncStatus| {
                 summary.iter().for_each(|summary| summary.write(status, generation, Utc::now()));
                 synopsis.iter().for_each(|synopsis| status.set_synopsis(synopsis));
             };
             match &summary {
-                Some(summary) => publish(subject, &summary.applied, write).await,
-                None => _ = subject.edit_status(write).await,
+                Some(summary) => publish(handle, &summary.applied, write).await,
+                None => _ = handle.edit_status(write).await,
             }
             // A rollout of many workloads changes some verdict all the time.
             tokio::time::sleep(Duration::from_millis(200)).await;
@@ -210,9 +216,9 @@ impl Syncs {
 }
 
 /// The objects belong to the config's Sync, so deleting the resource deletes none of them.
-async fn yield_to_the_config(subject: &ResourceHandle, is_deleted: bool) {
+async fn yield_to_the_config(handle: &ResourceHandle, is_deleted: bool) {
     if is_deleted {
-        return subject.drop_finalizer(FINALIZER).await;
+        return handle.drop_finalizer(FINALIZER).await;
     }
     let message = "The agent's config has a Sync of this name, which is served in place of this resource.";
     let skipped = Finding::new(State::Unknown, "Skipped", message);
@@ -222,7 +228,7 @@ async fn yield_to_the_config(subject: &ResourceHandle, is_deleted: bool) {
             skipped.write_unserved(Outcome::Skipped, status, Utc::now());
         }
     };
-    subject.edit_status(write).await;
+    handle.edit_status(write).await;
 }
 
 fn parse(owner: &Owner, live: &Live) -> Result<Sync, SyncError> {
@@ -233,12 +239,12 @@ fn parse(owner: &Owner, live: &Live) -> Result<Sync, SyncError> {
 }
 
 /// Writes the status, and a warning Event if `applied` is a failure that it did not show yet.
-async fn publish(subject: &ResourceHandle, applied: &Finding, write: impl Fn(&mut SyncStatus)) {
-    let shown = || subject.status::<SyncStatus>().conditions.get(APPLIED).map(|it| (it.status, it.message.clone()));
+async fn publish(handle: &ResourceHandle, applied: &Finding, write: impl Fn(&mut SyncStatus)) {
+    let shown = || handle.status::<SyncStatus>().conditions.get(APPLIED).map(|it| (it.status, it.message.clone()));
     let before = shown();
-    if subject.edit_status(write).await && applied.state == State::False && shown() != before {
+    if handle.edit_status(write).await && applied.state == State::False && shown() != before {
         let reason = if applied.reason == "DeletionsHeld" { "DeletionsHeld" } else { "NotApplied" };
-        subject.cluster.post(&subject.event(true, reason, applied.message.clone())).await;
+        handle.cluster.post(&handle.event(true, reason, applied.message.clone())).await;
     }
 }
 
@@ -251,13 +257,13 @@ struct Heard {
     has_waited: bool,
 }
 
-struct Door {
+struct ResourceAdapter {
     inner: SyncAdapter,
     observes: bool,
     news: watch::Sender<Heard>,
 }
 
-impl Adapter for Door {
+impl Adapter for ResourceAdapter {
     fn triggers(&self) -> Triggers {
         self.inner.triggers()
     }

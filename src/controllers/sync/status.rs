@@ -1,7 +1,7 @@
 //! A pass's report as a Sync's status.
 
 use crate::api::status::{APPLIED, HEALTHY, ObjectReference, PROGRESSING, READY, State, SyncStatus};
-use crate::model::problem::first_few;
+use crate::model::error::first_few;
 use crate::model::report::Synopsis;
 use crate::model::revision::short;
 use crate::model::{Action, Code, Health, ObjectReport, Outcome, SyncReport, Time};
@@ -84,7 +84,8 @@ impl Summary {
         status.revision = self.revision.clone().or(status.revision.take());
         status.applied_revision = self.applied_revision.clone().or(status.applied_revision.take());
         if let Some(objects) = &self.objects {
-            (status.resource_count, status.resources) = (objects.count.try_into().ok(), objects.listed.clone());
+            status.resource_count = objects.count.try_into().ok();
+            status.resources = objects.listed.clone();
             objects.healthy.write(status, HEALTHY, now);
             objects.progressing.write(status, PROGRESSING, now);
         }

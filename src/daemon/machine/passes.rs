@@ -1,7 +1,9 @@
 //! Passes, one at a time: when the next is due, what it waits for, and what cuts it short.
 
-use super::{Effect, LastPass, Lifecycle, Machine, Now, PassEnd, PassEvent, PassOrder, PassStep, Phase};
-use super::{Priority, Request, Running};
+use super::{
+    Effect, LastPass, Lifecycle, Machine, Now, PassEnd, PassEvent, PassOrder, PassStep, Phase, Priority, Request,
+    Running,
+};
 use crate::daemon::backoff;
 use crate::daemon::limiter::STALL;
 use crate::engine::ChangeDetection;

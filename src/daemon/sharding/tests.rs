@@ -27,7 +27,7 @@ impl Scene {
             }
             self.roll.expire(self.now);
         }
-        self.roll.share(true).members.into_iter().collect()
+        self.roll.shard(true).members.into_iter().collect()
     }
 }
 
@@ -57,7 +57,7 @@ fn an_outage_is_not_taken_for_the_death_of_the_others() {
     scene.after(1, &["a", "b"]);
     assert_eq!(scene.after(60, &[]), "ab");
     assert_eq!(scene.after(5, &["a"]), "ab");
-    assert_eq!(scene.roll.share(false).members.len(), 0);
+    assert_eq!(scene.roll.shard(false).members.len(), 0);
 }
 
 #[test]

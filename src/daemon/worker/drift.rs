@@ -7,8 +7,8 @@ use crate::daemon::adapter::SyncEvent;
 use crate::daemon::handle::Handle;
 use crate::daemon::machine::{DriftNotice, Event};
 use crate::engine::{self, Drift, Repaired, SyncContext, Unrepaired};
+use crate::model::error::first_few;
 use crate::model::owner::OwnerKind;
-use crate::model::problem::first_few;
 use crate::model::{ObjectId, Owner, SyncError};
 use crate::plan::editors::Edit;
 use std::sync::Arc;
@@ -84,7 +84,9 @@ fn log(sync: &Owner, drift: &Drift, pause: Duration) -> Option<ClusterEvent> {
         false => tracing::info!(%sync, %object, manager, "drift: {message}"),
     }
     let namespace = if object.namespace.is_empty() { "default" } else { &object.namespace }.into();
-    let (about, api_version, uid) = (object.clone(), drift.api_version.clone(), drift.uid.clone());
+    let about = object.clone();
+    let api_version = drift.api_version.clone();
+    let uid = drift.uid.clone();
     (!reason.is_empty()).then_some(ClusterEvent { about, api_version, uid, namespace, is_warning, reason, message })
 }
 
@@ -96,7 +98,8 @@ fn fight_advice(drift: &Drift, pause: Duration, owner: OwnerKind) -> String {
         OwnerKind::ManagedResource => "annotate its manifest with resources.gardener.cloud/ignore: \"true\"".into(),
         OwnerKind::Sync if fields.is_empty() => "annotate its manifest with espalier.dev/mode: ignore".into(),
         OwnerKind::Sync => {
-            let (ObjectId { kind, name, .. }, paths) = (&drift.id, serde_json::json!(fields));
+            let ObjectId { kind, name, .. } = &drift.id;
+            let paths = serde_json::json!(fields);
             format!("add to the Sync ignoreFields: [{{kind: {kind}, name: {name:?}, paths: {paths}}}]")
         }
     };

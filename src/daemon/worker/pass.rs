@@ -1,9 +1,8 @@
 //! The steps of a pass: build its context, wait for its turn, run the engine, publish the report.
 
-use super::dependencies;
-use super::ledger;
 use super::services::{Mode, Worker, spawn_catching_panics};
 use super::source::ObservedSource;
+use super::{dependencies, ledger};
 use crate::cluster::{Target, locked};
 use crate::daemon::adapter::SyncEvent;
 use crate::daemon::heap;

@@ -28,7 +28,8 @@ impl PassLogger {
         for problem in report.errors.iter().filter(|problem| is_news(&[&report.revision, &problem.message])) {
             error!(sync = %owner, "{problem}");
         }
-        let (mut written, mut has_news) = (0, false);
+        let mut written = 0;
+        let mut has_news = false;
         for object in report.objects.iter().filter(|object| object.action.is_change() || object.action == Action::Hold)
         {
             let ObjectReport { action, message, diff, .. } = object;

@@ -2,9 +2,9 @@
 
 use super::values::{Applied, Done, Input, Plan, State};
 use super::{generated, record};
-use crate::engine::run::OperationContext;
+use crate::engine::operation::OperationContext;
 use crate::engine::session::{self, LedgerSession, Stop};
-use crate::engine::{Progress, delete, survey};
+use crate::engine::{Progress, delete, inspection};
 use crate::model::ledger::LedgerRoot;
 use crate::model::{Code, SyncError};
 use crate::plan::hook::Phase;
@@ -89,7 +89,7 @@ impl Applier<'_, '_> {
         if !self.session.load(self.run).await? || self.controls_have_changed() {
             return Err(Stop::Again);
         }
-        session::gate(self.run.ctx, self.session.root()).map_err(Stop::Skipped)?;
+        session::write_permission(self.run.ctx, self.session.root()).map_err(Stop::Skipped)?;
         self.confirm_head().await
     }
 
@@ -145,7 +145,8 @@ impl Applier<'_, '_> {
         {
             return Ok(());
         }
-        let head = self.run.within("the source", ctx.manifests.head(Instant::now(), self.run.deadline)).await??;
+        let head =
+            self.run.with_deadline("the source", ctx.manifests.head(Instant::now(), self.run.deadline)).await??;
         if head.revision().id == tried.id { Ok(()) } else { Err(Stop::Again) }
     }
 
@@ -153,14 +154,15 @@ impl Applier<'_, '_> {
     async fn store_outputs(&mut self) -> Result<(), SyncError> {
         for plan in self.plan.charts.iter_mut().filter(|plan| plan.release.pieces.is_empty()) {
             let writing = self.session.store().write_output(&self.session.stored, &plan.chart.output);
-            plan.release.pieces = self.run.finishing("the ledger", writing).await??;
+            plan.release.pieces = self.run.with_grace("the ledger", writing).await??;
         }
         Ok(())
     }
 
     /// Whoever asked for the release, or else the user that applies it.
     async fn name_the_cause(&mut self) {
-        let (ctx, LedgerRoot { controls, reconciled, attempt, .. }) = (self.run.ctx, self.session.root());
+        let ctx = self.run.ctx;
+        let LedgerRoot { controls, reconciled, attempt, .. } = self.session.root();
         let is_retried = attempt.as_ref().is_some_and(|it| it.revision.id == self.input.applying.id);
         self.plan.release.by = match (&controls.pin, &controls.requested_by) {
             (Some(pin), _) => pin.by.clone(),
@@ -174,22 +176,22 @@ impl Applier<'_, '_> {
     async fn prune(&mut self) -> Result<(), Stop> {
         let Some(base) = self.input.base.clone().filter(|_| self.deletions_due() > 0) else { return Ok(()) };
         let mut candidates = std::mem::take(&mut self.plan.candidates);
-        let situation = self.plan.prune_context(self.input, self.run, &base);
+        let prune_context = self.plan.prune_context(self.input, self.run, &base);
         let patience = self.run.ctx.options.finalizer_timeout.unwrap_or(FINALIZING);
         let is_outdated = self.plan.inspected_at.is_some_and(|at| at.elapsed() > RECENT);
         let pruned = async {
             if is_outdated {
-                let reading = survey::find_dependants(self.run, &mut candidates, &situation);
-                self.run.within("the dependants of what left the source", reading).await?;
-                prune::spare(&mut candidates, &situation);
+                let reading = inspection::find_dependants(self.run, &mut candidates, &prune_context);
+                self.run.with_deadline("the dependants of what left the source", reading).await?;
+                prune::spare(&mut candidates, &prune_context);
             }
-            delete::in_stages(self.run, self.session, &mut candidates, &situation, patience, &HashSet::new()).await
+            delete::in_stages(self.run, self.session, &mut candidates, &prune_context, patience, &HashSet::new()).await
         };
         let pruned = pruned.await;
         self.plan.candidates = candidates;
         let autoscaled = self
             .plan
-            .forget_autoscalers(self.run, |fate| matches!(fate, PruneAction::Deleted | PruneAction::Terminating));
+            .forget_autoscalers(self.run, |action| matches!(action, PruneAction::Deleted | PruneAction::Terminating));
         pruned.and(self.restore_endpoints().await).and(self.revisit(autoscaled).await)
     }
 
@@ -208,23 +210,28 @@ impl Applier<'_, '_> {
     async fn prune_after_rollout(&mut self) -> Result<(), Stop> {
         let is_free = |it: &PruneCandidate| {
             let is_kept =
-                matches!(it.fate, PruneAction::Keep(_)) && it.in_use.is_some() && !it.entry.used_by.is_empty();
+                matches!(it.action, PruneAction::Keep(_)) && it.in_use.is_some() && !it.entry.used_by.is_empty();
             is_kept && crate::plan::generated::unfinished(&it.entry.used_by, &self.plan.items).is_none()
         };
         let Some(base) = self.input.base.clone() else { return Ok(()) };
         let mut candidates = self.plan.candidates.clone();
-        candidates.iter_mut().filter(|it| is_free(it)).for_each(|it| (it.fate, it.live) = (PruneAction::Open, None));
-        if candidates.iter().all(|it| it.fate != PruneAction::Open) {
+        candidates.iter_mut().filter(|it| is_free(it)).for_each(|it| (it.action, it.live) = (PruneAction::Open, None));
+        if candidates.iter().all(|it| it.action != PruneAction::Open) {
             return Ok(());
         }
-        let uses =
-            self.run.within("the Pods", generated::find_uses(self.run, &self.plan.items, &mut candidates)).await?;
-        uses.map_err(|refusal| refusal.problem("cannot tell which Pods use the old configuration"))?;
-        let situation = self.plan.prune_context(self.input, self.run, &base);
-        self.run
-            .within("the objects that left the source", survey::survey(self.run, &mut candidates, &situation))
+        let uses = self
+            .run
+            .with_deadline("the Pods", generated::find_uses(self.run, &self.plan.items, &mut candidates))
             .await?;
-        prune::decide(&mut candidates, &situation);
+        uses.map_err(|refusal| refusal.problem("cannot tell which Pods use the old configuration"))?;
+        let prune_context = self.plan.prune_context(self.input, self.run, &base);
+        self.run
+            .with_deadline(
+                "the objects that left the source",
+                inspection::inspect_candidates(self.run, &mut candidates, &prune_context),
+            )
+            .await?;
+        prune::decide(&mut candidates, &prune_context);
         self.plan.candidates = candidates;
         if self.deletions_due() > 0 {
             self.lock().await?;

@@ -3,8 +3,8 @@
 use super::apply::Applier;
 use super::values::Plan;
 use crate::engine::delete;
-use crate::engine::examine::examine_all;
 use crate::engine::notice::Announcer;
+use crate::engine::preflight::preflight_all;
 use crate::engine::session::Stop;
 use crate::engine::wait::{WaitKind, WaitTarget};
 use crate::model::{Action, ApiError, ApiErrorKind, ApiResource, GroupKind, Health, Partial, SyncError};
@@ -33,13 +33,14 @@ impl Applier<'_, '_> {
         self.plan.desired.defined.iter().filter_map(|(kind, crd)| Some((kind.clone(), *written.get(crd)?))).collect()
     }
 
-    pub(super) async fn check_what_waited_for_foundation(&mut self) -> Result<(), Stop> {
-        let mut waiting = self.plan.select(|item, _| matches!(item.step, Step::Waits(Wait::Foundation, _)));
+    pub(super) async fn check_after_prerequisites(&mut self) -> Result<(), Stop> {
+        let mut waiting = self.plan.select(|item, _| matches!(item.step, Step::Waits(Wait::Prerequisites, _)));
         let new_kinds = self.new_kinds();
         let wants = waiting.iter().map(|&at| &self.plan.items[at].want).chain(&self.plan.desired.hooks);
         self.await_kinds(wants.filter(|want| new_kinds.contains_key(&want.id.group_kind())).cloned().collect()).await?;
         if deferral::only_fills_new_namespaces(&self.plan.items) {
-            let (run, items) = (&*self.run, &mut self.plan.items);
+            let run = &*self.run;
+            let items = &mut self.plan.items;
             for at in waiting.extract_if(.., |at| run.serves(&items[*at].want)).collect::<Vec<_>>() {
                 items[at].step = Step::Write(Change::Create);
             }
@@ -55,7 +56,7 @@ impl Applier<'_, '_> {
                 && started.elapsed() < patience
         };
         while !waiting.is_empty() {
-            examine_all(self.run, &mut self.plan.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
+            preflight_all(self.run, &mut self.plan.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
             waiting.retain(|&at| may_pass(&self.plan.items[at]));
             if !waiting.is_empty() {
                 self.run.pause(pause_after(started), "the new CRDs to be served").await?;
@@ -75,7 +76,7 @@ impl Applier<'_, '_> {
             }
             let Some(first) = wants.first() else { return Ok(()) };
             let waiting_for = format!("the cluster to serve the new kind {}", first.id.group_kind());
-            self.session.meanwhile(self.run, self.run.pause(pause_after(started), &waiting_for)).await??;
+            self.session.wait_unlocked(self.run, self.run.pause(pause_after(started), &waiting_for)).await??;
             self.learn_kinds().await?;
         }
     }
@@ -84,7 +85,7 @@ impl Applier<'_, '_> {
         let crd_of = |want: &Arc<Desired>| self.plan.desired.defined.get(&want.id.group_kind());
         for crd in wants.iter().filter_map(crd_of).collect::<BTreeSet<_>>() {
             let awaited = WaitTarget::new(crd, &Arc::new(ApiResource::crds()), WaitKind::Ordinary);
-            let verdict = self.run.within("the new CRDs", awaited.read(self.run, false)).await?;
+            let verdict = self.run.with_deadline("the new CRDs", awaited.read(self.run, false)).await?;
             if verdict.is_ok_and(|verdict| verdict.health == Health::Degraded) {
                 wants.retain(|want| crd_of(want) != Some(crd));
             }
@@ -100,20 +101,21 @@ impl Applier<'_, '_> {
     }
 
     /// Asks again about what was refused for something that this pass may have changed, and writes what passes.
-    pub(super) async fn give_turns(&mut self, mut waiting: Vec<usize>) -> Result<(), Stop> {
+    pub(super) async fn retry_deferred(&mut self, mut waiting: Vec<usize>) -> Result<(), Stop> {
         waiting.retain(|&at| matches!(self.plan.items[at].step, Step::Waits(..)));
         let announcer = Announcer::of_pass(self.run.ctx);
         announcer.during(self.retry_refused(waiting, &announcer)).await
     }
 
     async fn retry_refused(&mut self, mut waiting: Vec<usize>, announcer: &Announcer<'_>) -> Result<(), Stop> {
-        let (started, mut last_change) = (Instant::now(), Instant::now());
+        let started = Instant::now();
+        let mut last_change = Instant::now();
         while !waiting.is_empty() {
             if waiting.iter().any(|&at| !self.run.serves(&self.plan.items[at].want)) {
                 self.learn_kinds().await?;
                 self.replace_guesses(&waiting).await?;
             }
-            examine_all(self.run, &mut self.plan.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
+            preflight_all(self.run, &mut self.plan.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
             self.write(waiting.clone()).await?;
             if self.make_room().await? {
                 last_change = Instant::now();
@@ -126,7 +128,7 @@ impl Applier<'_, '_> {
                 if let Step::Refused(refusal) = &item.step {
                     let may_pass = last_change.elapsed() < SETTLING || coming.iter().any(|it| it.id == item.want.id);
                     item.step = match has_time && may_pass {
-                        true => Step::Waits(Wait::Turn, refusal.clone()),
+                        true => Step::Waits(Wait::EarlierWrites, refusal.clone()),
                         false => Step::refused(&item.want, refusal, false),
                     };
                 }
@@ -141,7 +143,7 @@ impl Applier<'_, '_> {
                     announcer.say_pending(self.run, waiting.iter().filter_map(|&at| refused(&self.plan.items[at])));
                 }
                 let pause = self.run.pause(pause_after(started), "the server to accept what it refused");
-                self.session.meanwhile(self.run, pause).await??;
+                self.session.wait_unlocked(self.run, pause).await??;
             }
         }
         Ok(())
@@ -170,7 +172,7 @@ impl Applier<'_, '_> {
     /// Whether what the object waits for is under way, and may take minutes.
     fn is_coming(&self, want: &Desired, refusal: &ApiError) -> bool {
         // A cloud takes its time over a load balancer.
-        if self.holders(want, refusal).iter().any(|&at| self.plan.candidates[at].fate == PruneAction::Terminating) {
+        if self.holders(want, refusal).iter().any(|&at| self.plan.candidates[at].action == PruneAction::Terminating) {
             return true;
         }
         let DesiredSet { objects, hooks, defined, .. } = &self.plan.desired;
@@ -184,7 +186,7 @@ impl Applier<'_, '_> {
     async fn make_room(&mut self) -> Result<bool, Stop> {
         let mut holders = BTreeSet::new();
         for at in self.plan.select(|item, _| item.refused().is_some()) {
-            holders.extend(self.run.within("the server's dry runs", self.sufficient_holders(at)).await?);
+            holders.extend(self.run.with_deadline("the server's dry runs", self.sufficient_holders(at)).await?);
         }
         self.delete_early(holders.into_iter().collect()).await
     }
@@ -194,10 +196,11 @@ impl Applier<'_, '_> {
     pub(super) async fn end_autoscaling(&mut self, awaited: &[usize]) -> Result<Vec<usize>, Stop> {
         let Plan { items, candidates, .. } = &self.plan;
         let is_unready = |item: &Item| item.live.iter().flat_map(|live| &live.verdict).any(|it| !it.is_settled());
-        let (mut autoscalers, mut workloads) = (BTreeSet::new(), BTreeSet::new());
+        let mut autoscalers = BTreeSet::new();
+        let mut workloads = BTreeSet::new();
         for &at in awaited.iter().filter(|&&at| items[at].is_autoscaled() && is_unready(&items[at])) {
             let scales_it = |it: &PruneCandidate| {
-                matches!(it.fate, PruneAction::Delete(_))
+                matches!(it.action, PruneAction::Delete(_))
                     && adjust::is_autoscaler(&it.id)
                     && adjust::scale_targets(&it.spec, &it.id.namespace, &self.run.ctx.policy)
                         .contains(&items[at].want.id)
@@ -212,7 +215,7 @@ impl Applier<'_, '_> {
         }
         let mut freed = self
             .plan
-            .forget_autoscalers(self.run, |fate| matches!(fate, PruneAction::Deleted | PruneAction::Terminating));
+            .forget_autoscalers(self.run, |action| matches!(action, PruneAction::Deleted | PruneAction::Terminating));
         freed.retain(|at| workloads.contains(at));
         Ok(freed)
     }
@@ -240,7 +243,7 @@ impl Applier<'_, '_> {
     async fn replace_guesses(&mut self, waiting: &[usize]) -> Result<(), Stop> {
         for &at in waiting {
             let want = self.plan.items[at].want.clone();
-            let served = self.run.catalog.exact(&want.id.group_kind(), &want.resource.version);
+            let served = self.run.discovery.exact(&want.id.group_kind(), &want.resource.version);
             let Some(resource) = served.filter(|_| want.resource.plural.is_empty()).cloned() else { continue };
             if resource.namespaced != want.resource.namespaced {
                 // Its identity was wrong, and with that the plan.

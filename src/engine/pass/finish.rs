@@ -2,7 +2,7 @@
 
 use super::record;
 use super::values::{Ending, State};
-use crate::engine::run::OperationContext;
+use crate::engine::operation::OperationContext;
 use crate::engine::session::{LedgerSession, Stop};
 use crate::model::ledger::{Fallback, Ledger, LedgerRoot};
 use crate::model::revision::short;
@@ -90,7 +90,7 @@ fn ending(
     let outcome = match () {
         () if !errors.is_empty() => Outcome::Failed,
         () if is_skipped => Outcome::Skipped,
-        () if plan.candidates.iter().any(|candidate| matches!(candidate.fate, PruneAction::Hold(_))) => Outcome::Held,
+        () if plan.candidates.iter().any(|candidate| matches!(candidate.action, PruneAction::Hold(_))) => Outcome::Held,
         () => Outcome::Succeeded,
     };
     Ending { outcome, errors, fallback }
@@ -113,7 +113,8 @@ async fn record_end(
     }
     session.lock_writes().await;
     let mut ledger = record::ledger(run, state, &session.stored.ledger, Some(ending));
-    let (ctx, stored) = (run.ctx, &session.stored.ledger);
+    let ctx = run.ctx;
+    let stored = &session.stored.ledger;
     let minds_health = ctx.policy.wait || ctx.options.records_health || session.has_recorded;
     if !is_news(stored, &ledger) || !minds_health && is_only_health(stored, &ledger) {
         return Ok(());
@@ -128,7 +129,7 @@ async fn record_end(
     loop {
         let asked = Instant::now();
         match record::save(run, session, ledger).await {
-            Ok(()) => break plan.items.iter().for_each(|item| run.ctx.cache.settle_new(item, asked)),
+            Ok(()) => break plan.items.iter().for_each(|item| run.ctx.cache.record_new_item(item, asked)),
             // Another agent has passed over the same revision while this one waited for health.
             Err(problem) if problem.code == Code::Superseded && session.has_recorded && !session.is_locked() => {
                 run.deadline = run.deadline.max(Instant::now() + Duration::from_secs(5));
@@ -152,12 +153,13 @@ async fn record_end(
 
 /// Lets `status` show a Sync that may not write yet. For that reason, its namespace is not created.
 async fn record_first_skip(run: &OperationContext<'_>, session: &mut LedgerSession, ledger: Ledger) {
-    let (ctx, namespaces) = (run.ctx, ApiResource::namespaces());
+    let ctx = run.ctx;
+    let namespaces = ApiResource::namespaces();
     if !ctx.policy.profile.keeps_history {
         return;
     }
     let home = ctx.home.get::<Partial>(&namespaces, "", &ctx.policy.owner.namespace);
-    if !matches!(run.within("the ledger", home).await, Ok(Ok(None)) | Err(_))
+    if !matches!(run.with_deadline("the ledger", home).await, Ok(Ok(None)) | Err(_))
         && let Err(problem) = session.save(ledger, run).await
     {
         tracing::debug!(sync = %ctx.policy.owner, "the skipped pass is not recorded: {problem}");

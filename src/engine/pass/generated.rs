@@ -1,8 +1,7 @@
 //! Keeping a ConfigMap or Secret that left the source until the workloads that used it have rolled out.
 
 use crate::cluster::Query;
-use crate::engine::run::OperationContext;
-use crate::engine::run::all;
+use crate::engine::operation::{OperationContext, all};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, ObjectId};
 use crate::plan::directives::{self, Directive};
 use crate::plan::prune::{PruneAction, PruneCandidate};
@@ -10,7 +9,7 @@ use crate::plan::{Item, Step, generated, order};
 use std::collections::{BTreeSet, HashMap};
 
 fn is_open_config(candidate: &PruneCandidate) -> bool {
-    candidate.fate == PruneAction::Open && generated::is_config(&candidate.id)
+    candidate.action == PruneAction::Open && generated::is_config(&candidate.id)
 }
 
 /// Notes which workloads this pass takes off each such object. Afterwards, nothing but their Pods would tell.
@@ -32,7 +31,8 @@ pub async fn note_users(
     };
     for read in all(wants, read).await {
         let Some((want, live)) = read? else { continue };
-        let (live, manifest) = (live.value(), want.value());
+        let live = live.value();
+        let manifest = want.value();
         for config in candidates.iter_mut().filter(|it| is_open_config(it) && it.id.namespace == want.id.namespace) {
             if generated::moves_off(&live, &manifest, &config.id) && !config.entry.used_by.contains(&want.id) {
                 config.entry.used_by.push(want.id.clone());
@@ -64,7 +64,7 @@ pub async fn find_uses(
     let searches: Vec<_> = namespaces.into_iter().flat_map(|it| kinds.iter().map(move |kind| (it, kind))).collect();
     for (namespace, kind) in searches {
         let used_by = |live: Live| {
-            let is_kept = directives::spelling(&live.metadata, Directive::KeepOnPrune).is_some();
+            let is_kept = directives::annotation_for(&live.metadata, Directive::KeepOnPrune).is_some();
             let user = Some(live.metadata.id(kind)).filter(|user| is_kept || !leaving.contains(user))?;
             let object = Some(live.value()).filter(generated::is_running)?;
             let used = configs.iter().filter(|id| id.namespace == *namespace && generated::refers_to(&object, id));

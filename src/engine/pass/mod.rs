@@ -12,7 +12,7 @@ mod values;
 mod waves;
 
 use super::SyncContext;
-use super::run::OperationContext;
+use super::operation::OperationContext;
 use super::session::{LedgerSession, MAX_ATTEMPTS, Stop};
 use crate::model::{Code, SyncError, SyncReport};
 use crate::plan::redaction::Redacted;

@@ -2,11 +2,11 @@
 
 use super::values::{Input, Plan};
 use super::{generated, release};
-use crate::engine::examine::examine_all;
-use crate::engine::observe::observe;
-use crate::engine::run::{OperationContext, all};
+use crate::engine::listing::list_live;
+use crate::engine::operation::{OperationContext, all};
+use crate::engine::preflight::preflight_all;
 use crate::engine::session::{LedgerSession, Stop};
-use crate::engine::{ChangeDetection, Progress, hooks, survey};
+use crate::engine::{ChangeDetection, Progress, hooks, inspection};
 use crate::model::ledger::Ledger;
 use crate::model::release::Release;
 use crate::model::{Action, ApiError, ApiErrorKind, Health, ObjectId, ObjectReport, Outcome, Position, Rendered};
@@ -44,7 +44,8 @@ pub async fn plan(
 
 impl Planner<'_, '_> {
     async fn plan(&mut self, mut rendered: Rendered) -> Result<(), Stop> {
-        let (ctx, base) = (self.run.ctx, self.session.stored.ledger.clone());
+        let ctx = self.run.ctx;
+        let base = self.session.stored.ledger.clone();
         self.plan.warnings.append(&mut rendered.warnings);
         self.run.redactor = rendered.redactor.clone();
         ctx.cache.conceal(&self.run.redactor);
@@ -72,20 +73,22 @@ impl Planner<'_, '_> {
         } else {
             ctx.options.detection
         };
-        self.plan.items =
-            self.run.within("the lists of objects", observe(self.run, objects, &base.entries, detection)).await?;
+        self.plan.items = self
+            .run
+            .with_deadline("the lists of objects", list_live(self.run, objects, &base.entries, detection))
+            .await?;
         self.plan.levels = order::levels_of(objects.iter().map(Arc::as_ref)).0;
         self.preflight(&base).await?;
         self.plan.health_before = self.plan.health_of_what_runs(&base);
         self.run_again_on_request(&base);
         // What is deleted bears on what the server will accept, and a refusal must be reported even if this fails.
-        let planned = self.plan_departures(&base).await;
+        let planned = self.plan_pruning(&base).await;
         let is_at_home = ctx.home.address() == ctx.target.address();
         let new_namespace = (is_at_home && !self.session.stored.exists()).then_some(&*ctx.policy.owner.namespace);
         self.plan.classify_rejections(self.input, &base.root, new_namespace);
         for item in &mut self.plan.items {
             if !self.run.is_preview {
-                ctx.cache.settle(item, asked);
+                ctx.cache.record_item(item, asked);
             } else if matches!(item.step, Step::Waits(..)) && item.live.is_none() {
                 item.diff = diff::marked(
                     &item.want.id,
@@ -104,8 +107,12 @@ impl Planner<'_, '_> {
 
     async fn prepare(&mut self, rendered: Rendered, base: &Ledger) -> Result<DesiredSet, Stop> {
         let prepare = |run: &OperationContext<'_>| {
-            let context =
-                Context { policy: &run.ctx.policy, catalog: &run.catalog, entries: &base.entries, judge: &run.judge };
+            let context = Context {
+                policy: &run.ctx.policy,
+                discovery: &run.discovery,
+                entries: &base.entries,
+                judge: &run.judge,
+            };
             prepare::prepare(&rendered, &context).map_err(Stop::Failed)
         };
         let set = prepare(self.run)?;
@@ -117,18 +124,19 @@ impl Planner<'_, '_> {
         {
             return Ok(set);
         }
-        let before = self.run.catalog.clone();
+        let before = self.run.discovery.clone();
         self.run.refresh_discovery(self.run.started).await?;
-        if Arc::ptr_eq(&before, &self.run.catalog) { Ok(set) } else { prepare(self.run) }
+        if Arc::ptr_eq(&before, &self.run.discovery) { Ok(set) } else { prepare(self.run) }
     }
 
     /// Helm's objects that the chart no longer has. They were never this Sync's, so it does not prune them.
     fn list_helm_leftovers(&mut self) {
-        let (plan, namespace) = (&mut self.plan, &self.run.ctx.policy.default_namespace);
+        let plan = &mut self.plan;
+        let namespace = &self.run.ctx.policy.default_namespace;
         let declared = || plan.desired.objects.iter().chain(&plan.desired.hooks);
         let helms = plan.charts.iter().filter(|it| it.is_first()).flat_map(|it| &it.chart.helm_objects);
         for (written, version) in helms {
-            let resource = self.run.catalog.nearest(&written.group_kind(), version);
+            let resource = self.run.discovery.nearest(&written.group_kind(), version);
             let namespace = match written.namespace.as_str() {
                 _ if resource.is_some_and(|resource| !resource.namespaced) => "",
                 "" => namespace,
@@ -145,12 +153,13 @@ impl Planner<'_, '_> {
 
     /// Namespaces and CRDs are asked about first, so that no request is spent on what lies in a missing Namespace.
     async fn preflight(&mut self, base: &Ledger) -> Result<(), Stop> {
-        let (run, items) = (&*self.run, &mut self.plan.items);
+        let run = &*self.run;
+        let items = &mut self.plan.items;
         let unchecked = |items: &[Item], is_chosen: fn(&Desired) -> bool| {
             (0..items.len()).filter(|&at| items[at].step == Step::Unchecked && is_chosen(&items[at].want)).collect()
         };
-        let foundation = unchecked(items, order::is_prerequisite);
-        examine_all(run, items, foundation, &base.entries).await?;
+        let prerequisites = unchecked(items, order::is_prerequisite);
+        preflight_all(run, items, prerequisites, &base.entries).await?;
         let is_missing = |item: &&Item| item.want.id.is_namespace() && item.step == Step::Write(Change::Create);
         let missing: HashSet<_> = items.iter().filter(is_missing).map(|item| item.want.id.name.clone()).collect();
         for item in
@@ -158,11 +167,11 @@ impl Planner<'_, '_> {
         {
             item.step = Step::Refused(Box::new(match run.serves(&item.want) {
                 true => ApiError::new(ApiErrorKind::MissingNamespace, "its Namespace does not exist yet"),
-                false => deferral::not_served(&item.want, &run.catalog),
+                false => deferral::not_served(&item.want, &run.discovery),
             }));
         }
         let rest = unchecked(items, |_| true);
-        Ok(examine_all(run, items, rest, &base.entries).await?)
+        Ok(preflight_all(run, items, rest, &base.entries).await?)
     }
 
     /// `espalier reconcile` runs again a Job that has removed itself, if it failed or a pass has failed for it.
@@ -178,39 +187,42 @@ impl Planner<'_, '_> {
         }
     }
 
-    async fn plan_departures(&mut self, base: &Ledger) -> Result<(), Stop> {
+    async fn plan_pruning(&mut self, base: &Ledger) -> Result<(), Stop> {
         let mut candidates = prune::candidates(&self.plan.prune_context(self.input, self.run, base));
-        if candidates.iter().any(|candidate| candidate.fate == PruneAction::Open) {
+        if candidates.iter().any(|candidate| candidate.action == PruneAction::Open) {
             self.run.refresh_discovery(self.run.started).await?;
             self.plan.moves = self
                 .run
-                .within("the other Syncs of the repository", self.run.moves(self.run.ctx.policy.timeout / 2))
+                .with_deadline("the other Syncs of the repository", self.run.moves(self.run.ctx.policy.timeout / 2))
                 .await?;
             let uses = async {
                 generated::note_users(self.run, &self.plan.items, &mut candidates)
                     .await
                     .and(generated::find_uses(self.run, &self.plan.items, &mut candidates).await)
             };
-            let uses = self.run.within("the workloads", uses).await?;
+            let uses = self.run.with_deadline("the workloads", uses).await?;
             uses.map_err(|refusal| refusal.problem("cannot tell which workloads use the old configuration"))?;
-            let situation = self.plan.prune_context(self.input, self.run, base);
-            let reading = survey::survey(self.run, &mut candidates, &situation);
-            self.run.within("the objects that left the source", reading).await?;
-            prune::decide(&mut candidates, &situation);
+            let prune_context = self.plan.prune_context(self.input, self.run, base);
+            let reading = inspection::inspect_candidates(self.run, &mut candidates, &prune_context);
+            self.run.with_deadline("the objects that left the source", reading).await?;
+            prune::decide(&mut candidates, &prune_context);
             self.plan.inspected_at = Some(Instant::now());
         }
         self.plan.candidates = candidates;
         let is_marked = |item: &Item| item.live.as_ref().is_some_and(|live| live.is_ours);
         if base.root.applied.is_none() && base.entries.is_empty() && self.plan.items.iter().any(is_marked) {
-            let situation = self.plan.prune_context(self.input, self.run, base);
-            let strays = self.run.within("a search for marked objects", survey::strays(self.run, &situation)).await?;
+            let prune_context = self.plan.prune_context(self.input, self.run, base);
+            let strays = self
+                .run
+                .with_deadline("a search for marked objects", inspection::strays(self.run, &prune_context))
+                .await?;
             self.plan.warnings.push("the ledger was lost, and is rebuilt from the source".into());
             self.plan.strays.extend(strays);
         }
         // A pass takes the replicas back only once the autoscaler is really gone.
         if self.run.is_preview {
-            let autoscaled = self.plan.forget_autoscalers(self.run, |fate| matches!(fate, PruneAction::Delete(_)));
-            examine_all(self.run, &mut self.plan.items, autoscaled, &base.entries).await?;
+            let autoscaled = self.plan.forget_autoscalers(self.run, |action| matches!(action, PruneAction::Delete(_)));
+            preflight_all(self.run, &mut self.plan.items, autoscaled, &base.entries).await?;
         }
         Ok(())
     }
@@ -220,7 +232,7 @@ impl Planner<'_, '_> {
         let is_from_source =
             |item: &Item| self.plan.is_changed_by_source(item, base) && !self.plan.only_adopts(&item.want);
         let is_pruned = |it: &PruneCandidate| {
-            matches!(it.fate, PruneAction::Delete(_)) && it.entry.role != crate::model::ledger::Role::Hook
+            matches!(it.action, PruneAction::Delete(_)) && it.entry.role != crate::model::ledger::Role::Hook
         };
         let change = crate::plan::hooks::Change {
             rendered: desired.rendered,
@@ -241,7 +253,8 @@ impl Planner<'_, '_> {
         }
         let run = &*self.run;
         let asking = all(due, |want| async move { hooks::objection(run, &want).await });
-        let objections: Vec<_> = run.within("the server's dry runs", asking).await?.into_iter().flatten().collect();
+        let objections: Vec<_> =
+            run.with_deadline("the server's dry runs", asking).await?.into_iter().flatten().collect();
         self.plan.rollout = Some(rollout);
         if objections.is_empty() { Ok(()) } else { Err(Stop::Failed(objections)) }
     }

@@ -1,7 +1,7 @@
 //! The first step: the ledger, discovery and the revision, all at once.
 
 use super::values::Input;
-use crate::engine::run::OperationContext;
+use crate::engine::operation::OperationContext;
 use crate::engine::session::{self, LedgerSession, Stop};
 use crate::engine::{Artifact, Rendering};
 use crate::model::chart::Purpose;
@@ -36,23 +36,25 @@ pub async fn read(
 
 impl Reader<'_, '_> {
     async fn read(&mut self, asked_since: Instant) -> Result<Rendered, Stop> {
-        let (ctx, deadline) = (self.run.ctx, self.run.deadline);
+        let ctx = self.run.ctx;
+        let deadline = self.run.deadline;
         let mut head = pin!(async { render(ctx.manifests.head(asked_since, deadline).await, deadline).await });
         let (state, read_early) = {
-            let (run, session) = (&*self.run, &*self.session);
+            let run = &*self.run;
+            let session = &*self.session;
             let state = async { tokio::join!(session.store().load(Some(&session.stored)), run.cached_discovery()) };
             // The source is not waited for here: it may hang, and the ledger may say that it is not needed.
-            match select(pin!(run.within("the ledger", state)), head.as_mut()).await {
+            match select(pin!(run.with_deadline("the ledger", state)), head.as_mut()).await {
                 Either::Left((state, _)) => (state, None),
                 Either::Right((read, state)) => (state.await, Some(read)),
             }
         };
         self.input.tried = read_early.iter().flatten().map(|(artifact, _)| artifact.revision().clone()).next();
-        let (stored, catalog) = state?;
-        self.run.catalog = catalog?;
+        let (stored, discovery) = state?;
+        self.run.discovery = discovery?;
         self.session.accept(stored?, self.run);
         let base = self.input.base.insert(self.session.stored.ledger.clone()).clone();
-        match session::gate(ctx, &base.root) {
+        match session::write_permission(ctx, &base.root) {
             Err(reason) if self.run.is_preview => {
                 self.input.warnings.push(format!("a pass would be skipped now: {reason}"))
             }
@@ -121,8 +123,10 @@ impl Reader<'_, '_> {
 
     async fn return_to(&mut self, revision: &str, release: Option<u64>, root: &LedgerRoot) -> Read {
         let release = release.and_then(|number| history::numbered(root, number));
-        (self.input.is_rollback, self.input.returns_to) = (true, release.cloned());
-        let (manifests, deadline) = (self.run.ctx.source_of(release), self.run.deadline);
+        self.input.is_rollback = true;
+        self.input.returns_to = release.cloned();
+        let manifests = self.run.ctx.source_of(release);
+        let deadline = self.run.deadline;
         self.await_source(async { render(manifests.at(revision, deadline).await, deadline).await }).await
     }
 
@@ -136,7 +140,9 @@ impl Reader<'_, '_> {
     }
 
     async fn refuse_if_older(&self) -> Result<(), SyncError> {
-        let (ctx, root, offered) = (self.run.ctx, self.session.root(), &self.input.applying);
+        let ctx = self.run.ctx;
+        let root = self.session.root();
+        let offered = &self.input.applying;
         if ctx.options.allow_older || self.input.is_rollback {
             return Ok(());
         }

@@ -2,7 +2,7 @@
 
 use super::release;
 use super::values::{Ending, State};
-use crate::engine::run::OperationContext;
+use crate::engine::operation::OperationContext;
 use crate::engine::session::LedgerSession;
 use crate::engine::user_name;
 use crate::model::ledger::{Attempt, Ledger, Wait};
@@ -17,7 +17,9 @@ use std::time::Instant;
 pub fn ledger(run: &OperationContext<'_>, state: State<'_>, stored: &Ledger, ending: Option<&Ending>) -> Ledger {
     let State { input, plan, done } = state;
     let ctx = run.ctx;
-    let (mut root, at, by) = (stored.root.clone(), Utc::now(), ctx.agent.to_string());
+    let mut root = stored.root.clone();
+    let at = Utc::now();
+    let by = ctx.agent.to_string();
     let outcome = ending.map(|it| it.outcome);
     let time_left = run.deadline.saturating_duration_since(Instant::now());
     let until = chrono::TimeDelta::from_std(time_left).ok().and_then(|left| at.checked_add_signed(left));
@@ -52,7 +54,9 @@ pub fn ledger(run: &OperationContext<'_>, state: State<'_>, stored: &Ledger, end
         root.rollout = plan.rollout.clone();
     }
     if done.is_applied {
-        (root.applied, root.rendered, root.rollout) = (Some(input.applying.clone()), Some(plan.desired.rendered), None);
+        root.applied = Some(input.applying.clone());
+        root.rendered = Some(plan.desired.rendered);
+        root.rollout = None;
         root.applied_pin = input.base.as_ref().and_then(|base| Some(base.root.controls.pin.as_ref()?.since));
     }
     let ending = ending.filter(|ending| ending.outcome != Outcome::Skipped);
@@ -68,9 +72,9 @@ pub fn candidate_reports(
     prunes: bool,
 ) -> impl Iterator<Item = ObjectReport> {
     let is_rejected = !is_preview && !done.is_accepted;
-    plan.candidates.iter().filter_map(move |candidate| match candidate.fate {
+    plan.candidates.iter().filter_map(move |candidate| match candidate.action {
         PruneAction::Hold(_) if is_rejected && candidate.entry.hold.is_none() => {
-            PruneCandidate { fate: PruneAction::Open, ..candidate.clone() }.report(prunes)
+            PruneCandidate { action: PruneAction::Open, ..candidate.clone() }.report(prunes)
         }
         _ => candidate.report(prunes),
     })
@@ -91,5 +95,5 @@ pub async fn save(
 
 pub async fn user(run: &OperationContext<'_>) -> String {
     let ctx = run.ctx;
-    run.within("the user's name", user_name(&ctx.home, &ctx.agent)).await.unwrap_or(ctx.agent.to_string())
+    run.with_deadline("the user's name", user_name(&ctx.home, &ctx.agent)).await.unwrap_or(ctx.agent.to_string())
 }

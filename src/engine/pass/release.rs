@@ -1,11 +1,10 @@
 //! A pass's line in the history.
 
 use super::values::{Input, Plan, State};
-use crate::engine::run::OperationContext;
-use crate::model::Time;
+use crate::engine::operation::OperationContext;
 use crate::model::ledger::{Ledger, LedgerRoot, Role};
 use crate::model::release::{Release, RenderSettings};
-use crate::model::{Code, Digest, Outcome, SyncError};
+use crate::model::{Code, Digest, Outcome, SyncError, Time};
 use crate::plan::history::{self, LISTED, Seen};
 use crate::plan::prune::{PruneAction, PruneCandidate};
 use crate::plan::{Item, Step, images};
@@ -66,7 +65,7 @@ pub fn note(
     let is_pruned = |it: &&PruneCandidate| {
         it.entry.body.is_some()
             && it.entry.role != Role::Hook
-            && matches!(it.fate, PruneAction::Deleted | PruneAction::Terminating)
+            && matches!(it.action, PruneAction::Deleted | PruneAction::Terminating)
     };
     // The failure that a fallback reports is that of the release before.
     let is_clean_fallback = input.fallback.is_some() && done.is_applied && outcome == Outcome::Failed;

@@ -1,7 +1,7 @@
 //! What the steps of a pass hand to each other.
 
 use crate::engine::family::Moves;
-use crate::engine::run::OperationContext;
+use crate::engine::operation::OperationContext;
 use crate::engine::session::Stop;
 use crate::model::ledger::{Fallback, HoldKind, Ledger, LedgerRoot, Rollout, Settings};
 use crate::model::release::Release;
@@ -10,7 +10,7 @@ use crate::model::{Action, ChartPart, ObjectId, ObjectReport, Outcome, Policy, R
 use crate::plan::chart::releases::ChartPlan;
 use crate::plan::deferral::{self, DeferralContext};
 use crate::plan::directives::Directive;
-use crate::plan::hook::{Occasion, Occasions, Phase};
+use crate::plan::hook::{self, Occasion, Occasions, Phase};
 use crate::plan::order::Level;
 use crate::plan::prune::{PruneAction, PruneCandidate, PruneContext};
 use crate::plan::{Desired, DesiredSet, Item, Step, adjust, guard, history, hooks};
@@ -117,7 +117,11 @@ impl State<'_> {
         !self.done.hook_reports.is_empty()
             || !self.done.written.is_empty()
             || self.plan.items.iter().any(|item| matches!(item.step, Step::Done(_)))
-            || self.plan.candidates.iter().any(|it| matches!(it.fate, PruneAction::Deleted | PruneAction::Terminating))
+            || self
+                .plan
+                .candidates
+                .iter()
+                .any(|it| matches!(it.action, PruneAction::Deleted | PruneAction::Terminating))
     }
 }
 
@@ -164,7 +168,7 @@ impl Plan {
             hooks: [due(Phase::PreSync), due(Phase::Sync)].concat(),
             defined: &self.desired.defined,
             ledger_namespace: new_namespace,
-            has_hooks: due(Phase::PreSync).iter().any(|hook| hooks::runs(&hook.id)),
+            has_hooks: due(Phase::PreSync).iter().any(|hook| hook::runs(&hook.id)),
         };
         deferral::classify_rejections(&mut self.items, &self.levels, &around);
     }
@@ -175,7 +179,7 @@ impl Plan {
         run: &mut OperationContext<'_>,
         is_pruned: fn(&PruneAction) -> bool,
     ) -> Vec<usize> {
-        let pruned = self.candidates.iter().filter(|it| adjust::is_autoscaler(&it.id) && is_pruned(&it.fate));
+        let pruned = self.candidates.iter().filter(|it| adjust::is_autoscaler(&it.id) && is_pruned(&it.action));
         let pruned: HashSet<_> = pruned.filter_map(|it| Some(it.live.as_ref()?.uid.clone())).collect();
         if pruned.is_subset(&run.pruned_autoscalers) {
             return Vec::new();
@@ -197,7 +201,7 @@ impl Plan {
             .map(|_| (HoldKind::Rollback, format!("rolled back to {}, which lacks it", short(&input.applying.id))));
         PruneContext {
             policy: &ctx.policy,
-            occasion: guard::Occasion::Prune,
+            occasion: guard::DeleteReason::Prune,
             ledger: base,
             settings: &self.settings,
             allow: ctx.options.allow_prune,

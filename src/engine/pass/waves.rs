@@ -1,9 +1,9 @@
 //! The writes, hooks and waits of a pass, in their order.
 
 use super::apply::Applier;
-use crate::engine::examine::examine_all;
 use crate::engine::hooks::{self, Earlier};
-use crate::engine::run::each;
+use crate::engine::operation::each;
+use crate::engine::preflight::preflight_all;
 use crate::engine::session::Stop;
 use crate::engine::wait::{self, WaitKind, WaitTarget};
 use crate::engine::{Progress, write};
@@ -27,7 +27,7 @@ const RESUMED_WITHIN: chrono::TimeDelta = chrono::TimeDelta::seconds(60);
 impl Applier<'_, '_> {
     pub(super) async fn write_in_order(&mut self) -> Result<(), Stop> {
         self.write_or_defer(self.plan.select(|item, _| order::is_prerequisite(&item.want))).await?;
-        self.check_what_waited_for_foundation().await?;
+        self.check_after_prerequisites().await?;
         self.await_earlier_hooks().await?;
         self.run_phase(Phase::PreSync).await?;
         if !self.done.is_writing && !self.plan.charts.is_empty() {
@@ -52,7 +52,7 @@ impl Applier<'_, '_> {
             for stage in stages.into_values() {
                 self.write_or_defer(stage).await?;
             }
-            self.give_turns(members).await?;
+            self.retry_deferred(members).await?;
             self.restore_endpoints().await?;
             let hooks: Vec<_> =
                 sync_hooks.iter().filter(|hook| level == Level { wave: hook.wave, depth: 0 }).cloned().collect();
@@ -68,23 +68,25 @@ impl Applier<'_, '_> {
     /// An item ends as `Refused` if the refusal may pass.
     pub(super) async fn write(&mut self, mut chosen: Vec<usize>) -> Result<(), SyncError> {
         chosen.retain(|&at| matches!(self.plan.items[at].step, Step::Write(_)));
-        let (run, new_kinds, asked) = (&*self.run, &self.new_kinds(), Instant::now());
+        let run = &*self.run;
+        let new_kinds = &self.new_kinds();
+        let asked = Instant::now();
         let items = &mut self.plan.items;
         let inputs: Vec<_> = chosen.iter().map(|&at| (at, items[at].clone())).collect();
         let write = |(at, item): (usize, Item)| async move {
             let is_kind_new = !new_kinds.is_empty() && new_kinds.contains_key(&item.want.id.group_kind());
-            (at, if run.may_go_on("").is_ok() { write::try_write(run, item, is_kind_new).await } else { item })
+            (at, if run.check_cancelled("").is_ok() { write::try_write(run, item, is_kind_new).await } else { item })
         };
         let take = |(at, item): (usize, Item)| {
-            run.ctx.cache.settle(&item, asked);
+            run.ctx.cache.record_item(&item, asked);
             if !item.is_pending() && item.refused().is_none() {
                 run.ctx.tell(Progress::Done(&run.redact(item.report(false))));
             }
             items[at] = item;
         };
-        run.finishing("the server to take the writes", each(inputs, write, take)).await?;
+        run.with_grace("the server to take the writes", each(inputs, write, take)).await?;
         match chosen.iter().any(|&at| items[at].is_pending()) {
-            true => run.may_go_on("the server to take the writes"),
+            true => run.check_cancelled("the server to take the writes"),
             false => Ok(()),
         }
     }
@@ -94,7 +96,7 @@ impl Applier<'_, '_> {
         let written = self.write(chosen).await;
         for item in &mut self.plan.items {
             if let Step::Refused(refusal) = &item.step {
-                item.step = Step::Waits(Wait::Turn, refusal.clone());
+                item.step = Step::Waits(Wait::EarlierWrites, refusal.clone());
             }
         }
         written
@@ -104,7 +106,7 @@ impl Applier<'_, '_> {
     pub(super) async fn restore_endpoints(&mut self) -> Result<(), Stop> {
         let recreated =
             self.plan.items.iter().filter(|it| it.step == Step::Done(Action::Recreate)).map(|it| &it.want.id);
-        let pruned = self.plan.candidates.iter().filter(|it| it.fate == PruneAction::Deleted).map(|it| &it.id);
+        let pruned = self.plan.candidates.iter().filter(|it| it.action == PruneAction::Deleted).map(|it| &it.id);
         let services = recreated.chain(pruned).filter(|id| id.is("", "Service"));
         let lost: HashSet<_> = services.map(|id| ObjectId { kind: "Endpoints".into(), ..id.clone() }).collect();
         let lost = self.plan.select(|item, _| item.is_applied() && lost.contains(&item.want.id));
@@ -117,12 +119,12 @@ impl Applier<'_, '_> {
             return Ok(());
         }
         let mut items: Vec<_> = chosen.iter().map(|&at| self.plan.items[at].clone()).collect();
-        examine_all(self.run, &mut items, (0..chosen.len()).collect(), &self.session.stored.ledger.entries).await?;
+        preflight_all(self.run, &mut items, (0..chosen.len()).collect(), &self.session.stored.ledger.entries).await?;
         for (&at, item) in chosen.iter().zip(items).filter(|(_, item)| item.step != Step::Unchanged) {
             self.plan.items[at] = item;
         }
         self.write_or_defer(chosen.clone()).await?;
-        self.give_turns(chosen).await
+        self.retry_deferred(chosen).await
     }
 
     async fn await_earlier_waves(&mut self, wave: i32) -> Result<(), Stop> {
@@ -149,9 +151,10 @@ impl Applier<'_, '_> {
             items[at].want.depends_on.iter().filter_map(|id| index.get(id)).all(|&it| items[it].is_applied())
         });
         let needed: BTreeSet<&ObjectId> = members.iter().flat_map(|&at| &items[at].want.depends_on).collect();
-        let (mut own, mut foreign) = (Vec::new(), Vec::new());
+        let mut own = Vec::new();
+        let mut foreign = Vec::new();
         for id in needed {
-            match (index.get(id), self.run.catalog.versions(&id.group_kind()).first()) {
+            match (index.get(id), self.run.discovery.versions(&id.group_kind()).first()) {
                 (Some(&at), _) => own.push(at),
                 (None, Some(resource)) => foreign.push(WaitTarget::new(id, resource, WaitKind::Ordinary)),
                 (None, None) => {
@@ -203,7 +206,7 @@ impl Applier<'_, '_> {
         let deadline = self.run.deadline;
         self.run.deadline = deadline.min(self.end_of_probation().unwrap_or(deadline));
         let ended = if self.session.is_locked() {
-            self.session.meanwhile(self.run, wait::until_healthy(self.run, &mut awaited, what)).await
+            self.session.wait_unlocked(self.run, wait::until_healthy(self.run, &mut awaited, what)).await
         } else {
             Ok(self.session.unlocked(wait::until_healthy(self.run, &mut awaited, what)).await)
         };
@@ -228,17 +231,17 @@ impl Applier<'_, '_> {
     /// A hook with a generated name is another object in each revision, and must not run beside its predecessor.
     async fn await_earlier_hooks(&mut self) -> Result<(), Stop> {
         let is_running = |it: &&mut PruneCandidate| {
-            it.entry.role == Role::Hook && matches!(it.fate, PruneAction::Keep(_)) && crate::plan::hooks::runs(&it.id)
+            it.entry.role == Role::Hook && matches!(it.action, PruneAction::Keep(_)) && crate::plan::hook::runs(&it.id)
         };
         for hook in self.plan.candidates.iter_mut().filter(is_running).filter(|_| self.plan.rollout.is_some()) {
             let Some(resource) = &hook.resource else { continue };
             let ended = hooks::await_earlier(self.run, WaitTarget::new(&hook.id, resource, WaitKind::Expiring));
-            if self.session.meanwhile(self.run, ended).await?? == Earlier::CannotStart {
+            if self.session.wait_unlocked(self.run, ended).await?? == Earlier::CannotStart {
                 let deleted = hooks::clear(self.run, &hook.id, resource);
-                let deleted = self.run.finishing("an earlier hook", deleted).await?;
+                let deleted = self.run.with_grace("an earlier hook", deleted).await?;
                 deleted
                     .map_err(|refusal| SyncError::new(Code::Hook, format!("cannot delete {}: {refusal}", hook.id)))?;
-                hook.fate = PruneAction::Deleted;
+                hook.action = PruneAction::Deleted;
             }
         }
         Ok(())
@@ -282,7 +285,7 @@ impl Applier<'_, '_> {
         ended?;
         if phase == Phase::PostSync && !displaced.is_empty() {
             self.write_or_defer(displaced.clone()).await?;
-            self.give_turns(displaced).await?;
+            self.retry_deferred(displaced).await?;
             self.plan.stop_if_failed()?;
         }
         Ok(())

@@ -147,7 +147,9 @@ impl Context {
     /// What a condition other than the summary says.
     fn sign(self, condition: Condition) -> Option<Verdict> {
         let Condition { name, reason, status, .. } = condition;
-        let (said, cause, meaning) = (condition.to_string(), tone(reason), tone(name));
+        let said = condition.to_string();
+        let cause = tone(reason);
+        let meaning = tone(name);
         if (meaning, status) == (Some(Tone::Paused), Some(true)) {
             return Some(if cause == Some(Tone::Bad) { degraded(said) } else { suspended(said) });
         }

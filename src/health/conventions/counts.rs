@@ -46,7 +46,8 @@ struct Count {
 
 impl Count {
     fn new(status: Object, name: &str, value: i64) -> Self {
-        let (mut role, mut noun) = (Role::Total, Vec::new());
+        let mut role = Role::Total;
+        let mut noun = Vec::new();
         let words = split(name);
         let is_of_members = words.iter().any(|word| is_member(word) || word == "number")
             || has_peers(status, name, &["updated", "available"]);

@@ -161,7 +161,8 @@ fn parts(object: Object, status: Object, depth: usize) -> Option<Verdict> {
         let counts_ready = items.iter().any(|item| Object(item).count("readyReplicas") > 0);
         let live = items.iter().filter(move |item| item.is_object() && !(has_current && is_outdated(item)));
         live.filter_map(move |item| {
-            let (part, owner) = (Object(item), owner(item));
+            let part = Object(item);
+            let owner = owner(item);
             let verdict = outdated(item).or_else(|| {
                 let own = conditions::verdict(owner, part).into_iter().chain(fields::part_signs(object, part));
                 // `scale` mirrors the scale subresource, which is about the whole.

@@ -131,7 +131,8 @@ fn word_tone(word: &str) -> Option<Tone> {
 /// The least reassuring thing that a phase, a reason or a type says.
 pub fn tone(text: &str) -> Option<Tone> {
     let words = split(text);
-    let (mut worst, mut is_negated) = (None, false);
+    let mut worst = None;
+    let mut is_negated = false;
     for word in words.iter().map(String::as_str) {
         is_negated |= NEGATIONS.contains(&word);
         let said = match (word_tone(word), is_negated) {
@@ -144,7 +145,8 @@ pub fn tone(text: &str) -> Option<Tone> {
             // A negation reaches as far as the first word that says something.
             (None, true) => continue,
         };
-        (worst, is_negated) = (worst.max(said), false);
+        worst = worst.max(said);
+        is_negated = false;
     }
     if let [.., task, state] = &words[..]
         && is_listed(task, TASKS)

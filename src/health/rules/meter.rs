@@ -8,7 +8,8 @@ use cel::objects::OptionalValue;
 use cel::{Context, ExecutionError, IdedExpr, Value};
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// In values read; 16 bytes of text count as one.
 const BUDGET: i64 = 250_000;
@@ -82,7 +83,8 @@ impl Rewriter {
             }),
             Expr::Comprehension(each) => {
                 self.visit(&mut each.iter_range)?;
-                let (outer, before) = (self.loop_variables.len(), self.size);
+                let outer = self.loop_variables.len();
+                let before = self.size;
                 if outer >= DEEPEST_LOOP {
                     return Err(format!("nests more than {DEEPEST_LOOP} loops; flatten it"));
                 }
@@ -141,7 +143,8 @@ pub struct Meter(Arc<AtomicI64>);
 
 impl Meter {
     pub fn attach(&self, context: &mut Context) {
-        let (toll, read) = (self.clone(), self.clone());
+        let toll = self.clone();
+        let read = self.clone();
         let toll = move |cost: i64| toll.spend(cost).map(|()| true);
         let read = move |_paid: bool, value: Value, per_item: i64| {
             let items = match &value {

@@ -27,8 +27,10 @@ enum Meaning {
 
 /// Removes one layer of escapes. None if `text` has none.
 pub fn undo(text: &[u8]) -> Option<Unescaped> {
-    let (mut bytes, mut marks) = (Vec::new(), Vec::new());
-    let (mut copied, mut index) = (0, 0);
+    let mut bytes = Vec::new();
+    let mut marks = Vec::new();
+    let mut copied = 0;
+    let mut index = 0;
     while index < text.len() {
         let found = match text[index] {
             b'\\' => backslash(&text[index + 1..]),

@@ -62,7 +62,8 @@ impl Index {
 
     /// The longest value at each place where one starts.
     pub fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
-        let (mut found, mut rest) = (Vec::new(), text);
+        let mut found = Vec::new();
+        let mut rest = text;
         while let [a, b, c, d, ..] = *rest {
             let (word, bit) = slot([a, b, c, d]);
             if word < self.filter.len() && self.filter[word] & bit != 0 {

@@ -119,7 +119,8 @@ impl Redactor {
 
 fn masked(text: &str, mut places: Vec<Range<usize>>) -> String {
     places.sort_by_key(|place| place.start);
-    let (mut out, mut end) = (String::new(), 0);
+    let mut out = String::new();
+    let mut end = 0;
     for place in places {
         let start = text.floor_char_boundary(place.start);
         if start > end || out.is_empty() {

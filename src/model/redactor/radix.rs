@@ -103,7 +103,8 @@ impl Encoding {
 
     fn decode(&self, text: &[u8], offsets: &[usize]) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(offsets.len());
-        let (mut pending, mut bits) = (0u32, 0);
+        let mut pending = 0u32;
+        let mut bits = 0;
         for offset in offsets {
             pending = pending << self.bits | u32::from(self.digits[text[*offset] as usize]);
             bits += self.bits;

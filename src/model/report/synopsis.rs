@@ -71,7 +71,8 @@ impl Synopsis {
         let causes = [suspension, awaited.map(String::from), report.errors.first().map(ToString::to_string)];
         let mut remarks: Vec<_> = causes.into_iter().flatten().collect();
         if let Some((_, object)) = worst.filter(|(health, _)| *health != Health::Healthy) {
-            let (id, reason) = (object.id().to_string(), &object.health_reason);
+            let id = object.id().to_string();
+            let reason = &object.health_reason;
             if !remarks.iter().any(|remark| remark.contains(&id) && remark.contains(reason)) {
                 remarks.push(format!("{id}: {}", if reason.is_empty() { "not read yet" } else { reason }));
             }

@@ -48,7 +48,8 @@ pub fn is_of_release(live: &Value, name: &str, namespace: &str) -> bool {
 
 /// The JSON that `lookup` finds. Ours has Helm's marks, since charts tell their own objects by those and leave out others.
 pub fn as_looked_up(live: &Live, policy: &Policy, release_name: &str, hides_own: bool) -> Option<String> {
-    let (mut object, namespace) = (live.value(), policy.default_namespace.as_str());
+    let mut object = live.value();
+    let namespace = policy.default_namespace.as_str();
     if is_ours(&live.metadata, policy) && live.metadata.annotation(HELM_HOOK).is_none() {
         let metadata = &mut object["metadata"];
         metadata["labels"]["app.kubernetes.io/managed-by"] = "Helm".into();
@@ -64,7 +65,8 @@ pub fn is_hook(manifest: &Value) -> bool {
 
 /// Whether it says anything that this object exists. Others may be shared, or left by an earlier install.
 pub fn counts_for_presence(manifest: &Value) -> bool {
-    let (id, is_kept) = (id_as_written(manifest), annotation(manifest, "helm.sh/resource-policy") == Some("keep"));
+    let id = id_as_written(manifest);
+    let is_kept = annotation(manifest, "helm.sh/resource-policy") == Some("keep");
     !(is_hook(manifest) || is_kept || id.is_namespace() || id.is_crd() || id.is_storage())
 }
 
@@ -79,7 +81,7 @@ pub enum Presence {
 /// `live` has, for each object of a chart that counts, what is in the cluster.
 pub fn presence(live: &[Option<Value>]) -> Presence {
     let is_claimed = |object: &Value| {
-        body::metadata(object).is_ok_and(|meta| deployers::claimant(&id_as_written(object), &meta).is_some())
+        body::metadata(object).is_ok_and(|meta| deployers::other_owner(&id_as_written(object), &meta).is_some())
     };
     match live.iter().flatten().count() {
         0 => Presence::None,

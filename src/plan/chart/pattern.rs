@@ -60,7 +60,8 @@ impl Pattern {
 
     /// What `text` has in each hole, if a third render could have given it.
     pub fn matches<'t>(&self, text: &'t str) -> Option<Vec<&'t str>> {
-        let (mut rest, mut found) = (text.strip_prefix(&self.head)?, Vec::new());
+        let mut rest = text.strip_prefix(&self.head)?;
+        let mut found = Vec::new();
         for (index, hole) in self.holes.iter().enumerate() {
             let ends: Vec<_> = match index + 1 == self.holes.len() {
                 true => vec![rest.strip_suffix(&hole.after)?.len()],
@@ -179,10 +180,12 @@ fn end_of_anchor(before: &str, own: &str, text: &str) -> Option<usize> {
 /// Runs of letters and digits, and the single marks between them. A date or a time is one word, since two renders
 /// agree in most of its parts and yet all of it is generated.
 fn words(text: &str) -> Vec<&str> {
-    let (mut found, mut rest) = (Vec::new(), text);
+    let mut found = Vec::new();
+    let mut rest = text;
     while let Some(first) = rest.chars().next() {
         let run = |text: &str| text.find(|c: char| !c.is_alphanumeric()).unwrap_or(text.len());
-        let (mut part, mut end) = (run(rest), run(rest).max(first.len_utf8()));
+        let mut part = run(rest);
+        let mut end = run(rest).max(first.len_utf8());
         while (1..=5).contains(&part)
             && let [last, b'-' | b':' | b'.' | b'_' | b' ', next, ..] = rest.as_bytes()[end - 1..]
             && last.is_ascii_digit()
@@ -199,13 +202,17 @@ fn words(text: &str) -> Vec<&str> {
 
 /// The text before a PEM block, the block, and the text after it.
 fn around_pem(line: &str) -> Option<[&str; 3]> {
-    let (start, end) = (line.find(PEM_BEGIN)?, line.rfind("-----")? + "-----".len());
+    let start = line.find(PEM_BEGIN)?;
+    let end = line.rfind("-----")? + "-----".len();
     line[start..end].contains(PEM_END).then(|| [&line[..start], &line[start..end], &line[end..]])
 }
 
 /// Lines with their ends. A PEM block counts as one, since its lines match only by chance.
 fn paragraphs(text: &str) -> Vec<&str> {
-    let (mut found, mut start, mut end, mut is_in_block) = (Vec::new(), 0, 0, false);
+    let mut found = Vec::new();
+    let mut start = 0;
+    let mut end = 0;
+    let mut is_in_block = false;
     for line in text.split_inclusive('\n') {
         end += line.len();
         is_in_block = (is_in_block || line.contains(PEM_BEGIN)) && !line.contains(PEM_END);

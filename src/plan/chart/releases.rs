@@ -64,7 +64,8 @@ pub fn plan(root: &LedgerRoot, chart: RenderedChart, is_rollback: bool) -> Chart
     let own = || root.charts.iter().filter(|record| record.release_id == chart.release_id);
     let in_folder = |folder: &String| own().find(|record| record.folder == *folder);
     let before = in_folder(&chart.folder).or_else(|| in_folder(chart.recorded_as.as_ref()?));
-    let (before, mut release) = (before.cloned().unwrap_or_default(), chart.release.clone());
+    let before = before.cloned().unwrap_or_default();
+    let mut release = chart.release.clone();
     // All the objects of a rollout may be there while it still owes hooks.
     if let Some(unfinished) =
         root.rollout.as_ref().filter(|_| root.charts.is_empty() && release.operation == Operation::Adoption)
@@ -134,8 +135,8 @@ pub struct Reached {
 pub fn records(recorded: &[ChartRecord], plans: &[ChartPlan], progress: Reached) -> Vec<ChartRecord> {
     let record = |plan: &ChartPlan| {
         let RenderedChart { folder, name, release_id, .. } = plan.chart.clone();
-        let (named, release) =
-            (ChartRecord { folder, name, release_id, ..ChartRecord::default() }, Some(plan.release.clone()));
+        let named = ChartRecord { folder, name, release_id, ..ChartRecord::default() };
+        let release = Some(plan.release.clone());
         if progress.is_applied || !plan.is_due {
             return ChartRecord { applied: release, ..named };
         }

@@ -6,7 +6,7 @@ use crate::model::ledger::{Entry, Ledger};
 use crate::model::live::OwnerReference;
 use crate::model::units::MaxPrune;
 use crate::plan::cascade::{Dependant, Lineage};
-use crate::plan::guard::Occasion;
+use crate::plan::guard::DeleteReason;
 use crate::plan::prune::{self, AllowPrune, PruneAction, PruneContext};
 use std::collections::{HashMap, HashSet};
 
@@ -52,9 +52,9 @@ fn no_random_web_of_owners_loses_an_object_that_is_not_deleted_itself() {
         let mut ledger = Ledger::empty(&policy.owner);
         let entry = Entry { body: Some(Default::default()), ..Entry::default() };
         ledger.entries.extend(web.iter().filter(|it| is_ours(&it.0)).map(|it| (it.1.clone(), entry.clone())));
-        let situation = PruneContext {
+        let prune_context = PruneContext {
             policy: &policy,
-            occasion: Occasion::Prune,
+            occasion: DeleteReason::Prune,
             ledger: &ledger,
             settings: &policy.settings(&ledger.root.settings, None),
             allow: AllowPrune::Size,
@@ -65,21 +65,23 @@ fn no_random_web_of_owners_loses_an_object_that_is_not_deleted_itself() {
             agent_namespace: None,
         };
         let owners = |meta: &Meta| meta.owner_references.iter().map(|it| it.uid.clone()).collect::<Vec<_>>();
-        let dependant = |(part, id, meta): &(_, _, _)| Dependant::of(id, meta, is_ours(part), Occasion::Prune, &policy);
+        let dependant =
+            |(part, id, meta): &(_, _, _)| Dependant::of(id, meta, is_ours(part), DeleteReason::Prune, &policy);
         let lineage = Lineage {
             dependants: web.iter().filter_map(dependant).collect(),
             owners: web.iter().map(|(_, _, meta)| (meta.uid.clone(), owners(meta))).collect(),
         };
-        let mut candidates = prune::candidates(&situation);
+        let mut candidates = prune::candidates(&prune_context);
         candidates.iter_mut().for_each(|it| it.live = Some(web[it.id.name.parse::<usize>().unwrap()].2.clone()));
-        let going: Vec<_> = candidates.iter().filter(|it| situation.permits(it)).map(|it| it.id.name.clone()).collect();
+        let going: Vec<_> =
+            candidates.iter().filter(|it| prune_context.permits(it)).map(|it| it.id.name.clone()).collect();
         let taken = lineage.taken_along(&going.iter().map(String::as_str).collect());
         for candidate in &mut candidates {
             candidate.dependants = taken.get(&*candidate.id.name).into_iter().flatten().copied().cloned().collect();
         }
-        prune::decide(&mut candidates, &situation);
+        prune::decide(&mut candidates, &prune_context);
 
-        let deleted = candidates.iter().filter(|it| matches!(it.fate, PruneAction::Delete(_)));
+        let deleted = candidates.iter().filter(|it| matches!(it.action, PruneAction::Delete(_)));
         let mut gone: HashSet<_> = deleted.map(|it| it.id.name.clone()).collect();
         (deletions, spared) = (deletions + gone.len(), spared + going.len() - gone.len());
         let is_collected = |meta: &Meta, gone: &HashSet<String>| {

@@ -26,7 +26,7 @@ fn after_takeover(manifest: Value, object: &Live, policy: &Policy) -> Option<Val
     let rules = Rules { desired: &desired, body: &desired.value(), policy, is_new_to_us: false };
     Some(Takeover::of(&object.metadata, &value, &rules, &[]))
         .filter(Takeover::is_needed)?
-        .foresee(&mut value, rules.body);
+        .predict(&mut value, rules.body);
     value["metadata"].as_object_mut().unwrap().remove("managedFields");
     Some(value)
 }

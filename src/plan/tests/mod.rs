@@ -9,7 +9,7 @@ mod pruning;
 mod releases;
 
 use super::prepare::{self, Context};
-use super::{DesiredSet, body, desired};
+use super::{DesiredSet, body};
 use crate::health::HealthChecker;
 use crate::model::ledger::Entries;
 use crate::model::{Discovery, Manifest, Meta, Owner, Policy, Position, Rendered, SyncError};
@@ -35,8 +35,12 @@ fn annotated(mut object: Value, key: &str, value: &str) -> Value {
 fn try_prepare(objects: &[Value], policy: &Policy) -> Result<DesiredSet, Vec<SyncError>> {
     let manifest = |(at, object)| Manifest::new(object, Position { file: "all.yaml".into(), line: at as u32 + 1 });
     let rendered = Rendered { manifests: objects.iter().enumerate().map(manifest).collect(), ..Rendered::default() };
-    let context =
-        Context { policy, catalog: &Discovery::default(), entries: &Entries::new(), judge: &HealthChecker::default() };
+    let context = Context {
+        policy,
+        discovery: &Discovery::default(),
+        entries: &Entries::new(),
+        judge: &HealthChecker::default(),
+    };
     prepare::prepare(&rendered, &context)
 }
 

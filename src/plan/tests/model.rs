@@ -6,7 +6,7 @@ use crate::model::ledger::{Entry, Ledger};
 use crate::model::owner::{SYNC_LABEL, SYNC_ORIGIN};
 use crate::model::units::MaxPrune;
 use crate::model::{Action, Location, ObjectId};
-use crate::plan::guard::Occasion;
+use crate::plan::guard::DeleteReason;
 use crate::plan::prune::{self, AllowPrune, PruneAction, PruneCandidate, PruneContext};
 use crate::plan::step::{self, Change, Ownership};
 use crate::plan::{Item, Step, deployers, record};
@@ -136,16 +136,16 @@ impl World {
         let moved = other.git.iter().filter(|_| self.sabotage != Sabotage::BlindToMoves);
         let moved = moved.map(|name| (id_of(*name), other.policy.owner.clone())).collect();
         let step_for =
-            |id: &ObjectId, want| match self.cluster.get(id).map(|live| (live, step::approach(want, live, &policy))) {
+            |id: &ObjectId, want| match self.cluster.get(id).map(|live| (live, step::ownership(want, live, &policy))) {
                 Some((live, Ownership::Compare(_))) if deployers::is_ours(live, &policy) => Step::Unchanged,
                 Some(_) => Step::Write(Change::Update),
                 None => Step::Write(Change::Create),
             };
         let mut items: Vec<_> =
             set.objects.iter().map(|want| Item::new(want.clone(), step_for(&want.id, want))).collect();
-        let situation = PruneContext {
+        let prune_context = PruneContext {
             policy: &policy,
-            occasion: Occasion::Prune,
+            occasion: DeleteReason::Prune,
             ledger: &base,
             settings: &settings,
             allow,
@@ -155,12 +155,12 @@ impl World {
             caution: None,
             agent_namespace: None,
         };
-        let mut candidates = prune::candidates(&situation);
+        let mut candidates = prune::candidates(&prune_context);
         candidates
             .iter_mut()
-            .filter(|it| it.fate == PruneAction::Open)
+            .filter(|it| it.action == PruneAction::Open)
             .for_each(|candidate| self.read(candidate, &policy));
-        prune::decide(&mut candidates, &situation);
+        prune::decide(&mut candidates, &prune_context);
 
         let record = |world: &mut Self, items: &[Item], candidates: &[PruneCandidate]| {
             world.spend()?;
@@ -184,7 +184,7 @@ impl World {
             item.step = Step::Done(Action::Create);
         }
         let unasked = |it: &&PruneCandidate| {
-            matches!(it.fate, PruneAction::Delete(_)) && !is_approved(&it.entry, &base) && allow == AllowPrune::No
+            matches!(it.action, PruneAction::Delete(_)) && !is_approved(&it.entry, &base) && allow == AllowPrune::No
         };
         let going = candidates.iter().filter(unasked).count();
         for candidate in &mut candidates {
@@ -200,7 +200,7 @@ impl World {
     fn read(&self, candidate: &mut PruneCandidate, policy: &Policy) {
         candidate.live = self.cluster.get(&candidate.id).cloned();
         match (&mut candidate.live, self.sabotage) {
-            (None, _) => candidate.fate = PruneAction::Absent,
+            (None, _) => candidate.action = PruneAction::Absent,
             (Some(live), Sabotage::BlindToOrigin) => drop(live.annotations.insert(SYNC_ORIGIN.into(), policy.origin())),
             (Some(live), Sabotage::BlindToKeepMarks) => drop(live.annotations.remove(KEEP)),
             _ => {}
@@ -215,7 +215,7 @@ impl World {
         base: &Ledger,
     ) -> Result<(), Halt> {
         let id = &candidate.id;
-        candidate.fate = match &candidate.fate {
+        candidate.action = match &candidate.action {
             PruneAction::Release(reason) => {
                 self.spend()?;
                 self.cluster.get_mut(id).unwrap().annotations.remove(SYNC_ORIGIN);

@@ -4,10 +4,10 @@ use super::*;
 use crate::model::ledger::{Entry, HoldKind, Ledger, Settings};
 use crate::model::units::MaxPrune;
 use crate::model::{Location, ObjectId};
-use crate::plan::guard::{self, Occasion};
+use crate::plan::contents::Contents;
+use crate::plan::guard::{self, DeleteReason};
 use crate::plan::prune::{self, AllowPrune, PruneAction, PruneContext};
 use crate::plan::record;
-use crate::plan::residents::Contents;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 struct Scenario {
@@ -49,9 +49,9 @@ impl Scenario {
         let set = prepare(objects, &self.policy);
         let location = Location { repository: "example.com/shop".into(), path: self.path.into() };
         let settings: Settings = self.policy.settings(&self.ledger.root.settings, Some(location));
-        let situation = PruneContext {
+        let prune_context = PruneContext {
             policy: &self.policy,
-            occasion: Occasion::Prune,
+            occasion: DeleteReason::Prune,
             ledger: &self.ledger,
             settings: &settings,
             allow: self.allow,
@@ -61,22 +61,22 @@ impl Scenario {
             caution: None,
             agent_namespace: Some("agents"),
         };
-        let mut candidates = prune::candidates(&situation);
+        let mut candidates = prune::candidates(&prune_context);
         for candidate in &mut candidates {
             let residents = self.live.iter().filter(|(id, _)| id.namespace == candidate.id.name);
             let residents = residents.map(|(id, meta)| (id.clone(), meta.clone())).collect();
             candidate.contents = candidate.id.is_namespace().then(|| Contents { residents, ..Contents::default() });
             candidate.live = self.live.get(&candidate.id).cloned();
         }
-        prune::decide(&mut candidates, &situation);
-        let describe = |fate: &PruneAction| match fate {
+        prune::decide(&mut candidates, &prune_context);
+        let describe = |action: &PruneAction| match action {
             PruneAction::Hold(hold) => format!("{:?}", hold.kind),
-            fate => format!("{fate:?}").split('(').next().unwrap().to_owned(),
+            action => format!("{action:?}").split('(').next().unwrap().to_owned(),
         };
-        let fates = candidates.iter().map(|it| (it.id.name.clone(), describe(&it.fate))).collect();
-        for candidate in candidates.iter_mut().filter(|it| matches!(it.fate, PruneAction::Delete(_))) {
+        let fates = candidates.iter().map(|it| (it.id.name.clone(), describe(&it.action))).collect();
+        for candidate in candidates.iter_mut().filter(|it| matches!(it.action, PruneAction::Delete(_))) {
             self.live.remove(&candidate.id);
-            candidate.fate = PruneAction::Deleted;
+            candidate.action = PruneAction::Deleted;
         }
         self.ledger.entries = record::entries(&self.ledger.entries, &[], &candidates);
         for want in &set.objects {
@@ -172,7 +172,8 @@ fn only_a_stateful_sets_own_claims_go_with_it() {
         ..policy()
     };
     let goes = |name: &str| {
-        guard::permit_claim(&Meta { name: name.into(), ..Meta::default() }, &set, Occasion::Prune, &policy).is_some()
+        guard::permit_claim(&Meta { name: name.into(), ..Meta::default() }, &set, DeleteReason::Prune, &policy)
+            .is_some()
     };
     assert!(goes("data-db-0") && !goes("data-db-replica-0") && !goes("unrelated"));
 }

@@ -124,8 +124,9 @@ impl Gatherer<'_> {
         }
         self.open.push(folder.into());
         for (name, node) in entries {
-            let (path, place, is_folder) =
-                (paths::join(folder, &name), paths::join(place, &name), node == Node::Folder);
+            let path = paths::join(folder, &name);
+            let place = paths::join(place, &name);
+            let is_folder = node == Node::Folder;
             let is_ignored = rules.covers(&path, is_folder) && !(is_folder && rules.may_bring_back(&path));
             if is_ignored || own_rules.covers(&place, is_folder) {
                 continue;
@@ -141,7 +142,8 @@ impl Gatherer<'_> {
 
     /// The names of the charts in the `charts/` of the chart at `place`; for archives, their file names.
     fn vendored(&self, place: &str) -> Result<Vec<String>, SyncError> {
-        let (folder, mut names) = (format!("{place}/charts"), Vec::new());
+        let folder = format!("{place}/charts");
+        let mut names = Vec::new();
         for (place, file) in &self.chart.copy.files {
             match paths::within(&folder, place).map(paths::split) {
                 Some(("", archive)) if archive.ends_with(".tgz") => names.push(archive.to_owned()),

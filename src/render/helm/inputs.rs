@@ -114,7 +114,8 @@ impl<'a> Survey<'a> {
             };
             Digest::of(self.files.iter().filter(counts).map(digest))
         };
-        let (chart, values) = (of(&[Role::Settings, Role::Template, Role::Crd]), self.values.to_string());
+        let chart = of(&[Role::Settings, Role::Template, Role::Crd]);
+        let values = self.values.to_string();
         Inputs {
             chart: Digest::of([chart.as_ref(), values.as_bytes(), release_name.as_bytes(), namespace.as_bytes()]),
             files: if self.reads_files() { of(&[Role::Other]) } else { Digest::default() },

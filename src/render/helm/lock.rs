@@ -31,7 +31,8 @@ struct Requirements<'a> {
 }
 
 pub fn is_current(listed: &Value, lock: &Value) -> bool {
-    let (wanted, locked) = (read(listed), read(lock));
+    let wanted = read(listed);
+    let locked = read(lock);
     let digests = [digest(&[&wanted, &locked]), digest(&Requirements { dependencies: &wanted })];
     digests.iter().any(|digest| lock["digest"] == *digest)
 }
@@ -41,7 +42,8 @@ fn read(document: &Value) -> Vec<Dependency> {
     let dependency = |it: &Value| {
         let [name, version, repository, condition, alias] =
             ["name", "version", "repository", "condition", "alias"].map(|field| one_line(&it[field]));
-        let (tags, import_values) = (items(&it["tags"]).iter().map(one_line).collect(), items(&it["import-values"]));
+        let tags = items(&it["tags"]).iter().map(one_line).collect();
+        let import_values = items(&it["import-values"]);
         Dependency { name, version, repository, condition, tags, enabled: it["enabled"] == true, import_values, alias }
     };
     dependencies(document).map(dependency).collect()

@@ -96,7 +96,8 @@ pub fn render(
 
 /// Whether the ledger has this very render. Any other one may have looked up what has changed since.
 fn is_recorded(chart: &RenderedChart, history: &ChartHistory) -> bool {
-    let (ours, record) = (&chart.release, releases::record_of(&history.records, chart, &[]));
+    let ours = &chart.release;
+    let record = releases::record_of(&history.records, chart, &[]);
     let inputs = Inputs { upgrades: history.upgrades, ..ours.inputs };
     let is_same = |course| {
         matches!(course, Course::Reuse(it)
@@ -113,7 +114,8 @@ fn load_and_release(
     folders: &[String],
     beside: &[Arc<Part>],
 ) -> Result<Part, SyncError> {
-    let (Chart { folder, mut copy, to_pull, .. }, options) = (chart, ctx.options);
+    let Chart { folder, mut copy, to_pull, .. } = chart;
+    let options = ctx.options;
     copy.load(ctx)?;
     let mut left = limits::DECOMPRESSED_BYTES;
     for wanted in &to_pull {
@@ -142,7 +144,8 @@ fn load_and_release(
     let record = releases::record_of(&history.records, &named, folders);
     let chart =
         if history.purpose == Purpose::Identify { RenderedChart::default() } else { releaser.release(record)? };
-    let (RenderedChart { folder, release_id, .. }, inputs) = (named, releaser.inputs);
+    let RenderedChart { folder, release_id, .. } = named;
+    let inputs = releaser.inputs;
     let files = survey.readable_files();
     let identity = Digest::of([inputs.chart, files, options.variables_digest()]);
     let own_values =

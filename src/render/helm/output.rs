@@ -14,7 +14,8 @@ use std::collections::HashMap;
 
 /// `files` are by Helm's names for the templates. Each manifest's file is its template's place in the copy.
 pub fn read(files: &[(String, Vec<u8>)], copy: &Copy) -> Result<Part, SyncError> {
-    let (names, mut all) = (Names::of(copy), Part::default());
+    let names = Names::of(copy);
+    let mut all = Part::default();
     for (name, content) in files {
         let place = names.place(name).unwrap_or_else(|| paths::join(ROOT, CHART_FILE));
         let whole = lines_of(origin(copy, &place))(0);
@@ -81,14 +82,16 @@ impl<'a> Names<'a> {
 
     /// The place of the file that Helm calls `source`, such as `shop/charts/redis/templates/service.yaml`.
     pub fn place(&self, source: &str) -> Option<String> {
-        let (mut folder, mut rest) = (ROOT, source.split_once('/')?.1);
+        let mut folder = ROOT;
+        let mut rest = source.split_once('/')?.1;
         while let Some((called, inner)) = rest.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
             let aliased = dependencies(self.charts.get(folder)?).find(|dependency| dependency["alias"] == called);
             let name = aliased.map_or(called.to_owned(), |dependency| text(&dependency["name"]));
             let parent = format!("{folder}/charts");
             let candidates =
                 self.charts.iter().filter(|(place, about)| paths::split(place).0 == parent && about["name"] == name);
-            (folder, rest) = (candidates.map(|(place, _)| *place).min()?, inner);
+            folder = candidates.map(|(place, _)| *place).min()?;
+            rest = inner;
         }
         Some(paths::join(folder, rest)).filter(|place| self.copy.files.contains_key(place))
     }

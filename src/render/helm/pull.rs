@@ -78,7 +78,8 @@ fn choose_version(ctx: &RenderContext, wanted: &Wanted, versions: &[String]) -> 
     if versions.contains(&wanted.version) {
         return Ok(wanted.version.clone());
     }
-    let (scratch, shown) = (Scratch::new(false)?, wanted.shown());
+    let scratch = Scratch::new(false)?;
+    let shown = wanted.shown();
     let entry = |version| json!({"apiVersion": "v2", "name": "chart", "version": version});
     let index = json!({"apiVersion": "v1", "entries": {"chart": versions.iter().map(entry).collect::<Vec<_>>()}});
     scratch.write("cache/local-index.yaml", index.to_string().as_bytes())?;

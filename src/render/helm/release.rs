@@ -47,7 +47,8 @@ impl Releaser<'_> {
         };
         let Some(record) = record else { return self.first(cluster) };
         let (operation, revision) = releases::next(record);
-        let (next, course) = (self.numbered(operation, revision), releases::course(record, self.inputs, self.history));
+        let next = self.numbered(operation, revision);
+        let course = releases::course(record, self.inputs, self.history);
         let (Course::Reuse(earlier) | Course::Compare(earlier)) = course else { return self.fresh(next) };
         let same = self.numbered(earlier.operation, earlier.revision);
         let is_unchanged = course == Course::Reuse(earlier) || self.history.purpose == Purpose::Recall;

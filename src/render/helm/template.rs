@@ -165,7 +165,8 @@ impl<'a> Renderer<'a> {
     }
 
     fn run(&self, session: &Session, release: &ChartRelease) -> Result<Vec<Manifest>, SyncError> {
-        let (scratch, subject) = (&session.scratch, self.subject);
+        let scratch = &session.scratch;
+        let subject = self.subject;
         self.set_revision(scratch, release.revision)?;
         let name = self.ctx.options.release_name();
         let outcome = helm(scratch, subject)?

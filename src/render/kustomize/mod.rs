@@ -29,7 +29,9 @@ pub fn render(ctx: &RenderContext, folder: &str, mut inputs: Inputs) -> Result<A
 
 fn build(ctx: &RenderContext, mut inputs: Inputs) -> Result<Part, SyncError> {
     inputs.copy.load(ctx)?;
-    let (mut origins, mut found, mut broken) = (Origins::default(), Vec::new(), None);
+    let mut origins = Origins::default();
+    let mut found = Vec::new();
+    let mut broken = None;
     for (place, role) in &inputs.roles {
         let Some(file) = inputs.copy.files.get_mut(place) else { continue };
         let sealed = file.content();

@@ -36,7 +36,8 @@ impl Origins {
             let value = plain.next().map_or_else(|| document.value(), |(_, value)| value);
             let items = value["items"].as_array().into_iter().flatten().zip(document.item_lines.iter().copied());
             for (object, line) in items.chain([(&value, document.line)]) {
-                let (name, namespace) = (text(&object["metadata"]["name"]), text(&object["metadata"]["namespace"]));
+                let name = text(&object["metadata"]["name"]);
+                let namespace = text(&object["metadata"]["namespace"]);
                 self.0.entry((place.into(), text(&object["kind"]))).or_default().push(Declared {
                     name,
                     namespace,
@@ -68,7 +69,8 @@ impl Origins {
         let (_, origin) = yaml::values(metadata["annotations"][ANNOTATION].as_str()?.as_bytes()).ok()?.pop()?;
         let place = paths::follow(&inputs.root, origin["path"].as_str().or(origin["configuredIn"].as_str())?)?;
         let locate = lines_of(&inputs.copy.files.get(&place)?.origin);
-        let (name, namespace) = (text(&metadata["name"]), text(&metadata["namespace"]));
+        let name = text(&metadata["name"]);
+        let namespace = text(&metadata["namespace"]);
         let declared = self.0.get(&(place, text(&object["kind"]))).map(Vec::as_slice).unwrap_or_default();
         let best = match declared {
             [only] => Some(only),

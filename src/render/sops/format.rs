@@ -89,7 +89,8 @@ fn flat_entry_stays(entry: &str) -> bool {
 }
 
 fn ini_with_age_only(text: &str) -> String {
-    let (mut in_metadata, mut in_dropped_value) = (false, false);
+    let mut in_metadata = false;
+    let mut in_dropped_value = false;
     let stays = |line: &&str| {
         in_metadata |= line.trim_start().starts_with('[') && line.to_lowercase().contains("sops");
         let drops = in_dropped_value || (in_metadata && !flat_entry_stays(line));
@@ -102,7 +103,8 @@ fn ini_with_age_only(text: &str) -> String {
 /// The rest is kept as it is written, since the MAC depends on the order of the values.
 fn yaml_with_age_only(text: &str) -> Option<String> {
     let metadata = age_only(yaml::values(text.as_bytes()).ok()?.first()?.1.get("sops")?);
-    let (mut out, mut in_metadata) = (String::new(), false);
+    let mut out = String::new();
+    let mut in_metadata = false;
     for line in text.split_inclusive('\n') {
         in_metadata &= line.starts_with([' ', '\n']);
         if line.trim_end() == "sops:" {

@@ -146,14 +146,17 @@ impl<'a> Builder<'a> {
                 return self.scalar(event)?.write_json(&mut self.document.json).map_err(|reason| self.fault(reason));
             }
         };
-        let (start, values, deepest) = (self.document.json.len(), self.values, self.deepest);
+        let start = self.document.json.len();
+        let values = self.values;
+        let deepest = self.deepest;
         self.deepest = 0;
         self.count(1, depth + 1)?;
         if is_map { self.map(depth + 1, place) } else { self.list(depth + 1, place) }?;
         if anchor != 0 {
             self.charge(self.document.json.len() - start)?;
             let json = self.document.json[start..].to_owned();
-            let (height, values) = (self.deepest - depth, self.values.saturating_sub(values));
+            let height = self.deepest - depth;
+            let values = self.values.saturating_sub(values);
             self.anchors.insert(anchor, Anchored::Collection { json, height, values });
         }
         self.deepest = self.deepest.max(deepest);
@@ -224,7 +227,8 @@ impl<'a> Builder<'a> {
 
     /// Writes the values as they come, then writes them again in order, with their keys.
     fn map(&mut self, depth: usize, place: Place) -> Result<(), Fault> {
-        let (start, first) = (self.document.json.len(), self.entries.len());
+        let start = self.document.json.len();
+        let first = self.entries.len();
         loop {
             let event = self.next()?;
             if matches!(event, Event::MappingEnd) {
@@ -242,7 +246,8 @@ impl<'a> Builder<'a> {
             let merges = matches!(&event, Event::Scalar(text, style, _, tag) if text == "<<"
                 && tag.as_ref().map_or(*style == ScalarStyle::Plain, |tag| tag.suffix() == "merge"));
             let key = self.scalar(event)?.into_key().map_err(|reason| self.fault(reason))?;
-            let (from, event) = (self.document.json.len(), self.next()?);
+            let from = self.document.json.len();
+            let event = self.next()?;
             self.node(event, depth, if place == Place::Top && key == "items" { Place::Items } else { Place::Below })?;
             if merges {
                 self.merge(from, line)?;

@@ -50,7 +50,9 @@ fn leading_json<'a, E: From<Fault>>(
     text: &'a str,
     read: &mut impl FnMut(&str, u32) -> Result<(), E>,
 ) -> Result<(&'a str, u32), E> {
-    let (mut done, mut line, mut count) = (0, 1, 0);
+    let mut done = 0;
+    let mut line = 1;
+    let mut count = 0;
     if !text.trim_start().starts_with('{') {
         return Ok((text, line));
     }
@@ -61,7 +63,9 @@ fn leading_json<'a, E: From<Fault>>(
                 let piece = &text[done..stream.byte_offset()];
                 let blank = piece.len() - value.get().len();
                 read(&as_yaml(value.get()), line + line_breaks(&piece.as_bytes()[..blank]))?;
-                (done, line, count) = (stream.byte_offset(), line + line_breaks(piece.as_bytes()), count + 1);
+                done = stream.byte_offset();
+                line += line_breaks(piece.as_bytes());
+                count += 1;
             }
             // Flow-style YAML starts like JSON, and `---` may follow one JSON value.
             _ if count < 2 => break,
@@ -87,14 +91,17 @@ fn each_piece<E: From<Fault>>(
     first_line: u32,
     read: &mut impl FnMut(&str, u32) -> Result<(), E>,
 ) -> Result<(), E> {
-    let (mut start, mut start_line, mut end) = (0, first_line, 0);
+    let mut start = 0;
+    let mut start_line = first_line;
+    let mut end = 0;
     for (number, line) in (first_line..).zip(text.split_inclusive('\n')) {
         if let Some(after) = line.strip_prefix("---").map(str::trim) {
             if !after.is_empty() && !after.starts_with('#') {
                 return Err(Fault::new(number, "only a comment may follow --- on its line").into());
             }
             read(&text[start..end], start_line)?;
-            (start, start_line) = (end + line.len(), number + 1);
+            start = end + line.len();
+            start_line = number + 1;
         }
         end += line.len();
     }

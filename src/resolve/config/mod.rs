@@ -52,7 +52,8 @@ fn read_files(
     files: impl Iterator<Item = (Result<Vec<u8>, SyncError>, PathBuf)>,
     namespace_for: NamespaceFor<'_>,
 ) -> Result<Vec<Sync>, Vec<SyncError>> {
-    let (mut syncs, mut problems) = (Vec::new(), Vec::new());
+    let mut syncs = Vec::new();
+    let mut problems = Vec::new();
     let mut declared = BTreeMap::<Owner, Position>::new();
     for (bytes, file) in files {
         let documents = bytes.and_then(|bytes| read_file(&file, &bytes, namespace_for));

@@ -25,7 +25,8 @@ struct Open {
 impl Outline {
     /// Covers as much of `text` as is YAML.
     pub fn of(text: &str) -> Self {
-        let (mut outline, mut open) = (Self::default(), Vec::<Open>::new());
+        let mut outline = Self::default();
+        let mut open = Vec::<Open>::new();
         let options = granit_parser::options! { emit_comments: false };
         let mut parser = Parser::new_from_str_with_options(text.trim_start_matches('\u{feff}'), options);
         while let Some(Ok((event, span))) = parser.next_event() {
@@ -34,8 +35,8 @@ impl Outline {
                 Event::Scalar(text, ..) => drop(outline.enter(open.last_mut(), text, line)),
                 Event::Alias(_) => drop(outline.enter(open.last_mut(), "", line)),
                 Event::MappingStart(..) | Event::SequenceStart(..) => {
-                    let (field, is_map) =
-                        (outline.enter(open.last_mut(), "", line), matches!(event, Event::MappingStart(..)));
+                    let field = outline.enter(open.last_mut(), "", line);
+                    let is_map = matches!(event, Event::MappingStart(..));
                     open.push(Open { field, is_map, seen: 0, key: String::new(), keys: HashSet::new() });
                 }
                 Event::MappingEnd | Event::SequenceEnd => drop(open.pop()),

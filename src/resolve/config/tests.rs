@@ -1,6 +1,7 @@
 //! Config files as people write them.
 
 use super::*;
+use crate::model::Code;
 use serde_json::json;
 use tempfile::TempDir;
 

@@ -59,7 +59,8 @@ impl Signer {
 
 /// The signers, and the number of the first line that cannot be read. Such a line trusts nobody.
 fn parse(file: &str) -> (Vec<Signer>, Option<usize>) {
-    let (mut signers, mut unreadable) = (Vec::new(), None);
+    let mut signers = Vec::new();
+    let mut unreadable = None;
     for (index, line) in file.trim_start_matches('\u{feff}').lines().map(str::trim).enumerate() {
         if !line.is_empty() && !line.starts_with('#') {
             match signer(line) {

@@ -47,7 +47,8 @@ const NOT_FOR_SIGNING: &str = "is not meant for signing";
 
 /// The keys of every `*.asc`, and the name of one that holds something else.
 fn read_keys(signers: &SecretData) -> (Vec<SignedPublicKey>, Option<&str>) {
-    let (mut keys, mut unreadable) = (Vec::new(), None);
+    let mut keys = Vec::new();
+    let mut unreadable = None;
     for (name, content) in signers.iter().filter(|(name, _)| name.to_ascii_lowercase().ends_with(".asc")) {
         let count = keys.len();
         // Exports are often joined with `cat`, and the parser stops after one block.
@@ -63,7 +64,8 @@ fn read_keys(signers: &SecretData) -> (Vec<SignedPublicKey>, Option<&str>) {
 
 /// The newest self-signature of a key that is still in force.
 fn primary_binding(key: &SignedPublicKey) -> Result<&Signature, &'static str> {
-    let (primary, details) = (&key.primary_key, &key.details);
+    let primary = &key.primary_key;
+    let details = &key.details;
     if details.revocation_signatures.iter().any(|revocation| revocation.verify_key(primary).is_ok()) {
         return Err(REVOKED);
     }

@@ -10,6 +10,7 @@ use super::*;
 use espalier_lab::{Repo, Request as HttpRequest, Server, git_backend, scratch};
 use serde_json::{Value, json};
 use std::path::Path;
+use std::time::Duration;
 
 struct Scene {
     home: tempfile::TempDir,

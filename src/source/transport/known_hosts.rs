@@ -52,7 +52,8 @@ impl KnownHost {
     }
 
     pub fn check(&self, shown: &[u8]) -> Result<(), String> {
-        let (name, print) = (&self.name, BASE64_STANDARD_NO_PAD.encode(Sha256::digest(shown)));
+        let name = &self.name;
+        let print = BASE64_STANDARD_NO_PAD.encode(Sha256::digest(shown));
         if self.revoked.iter().any(|key| key == shown) {
             Err(format!("the host key of {name} (SHA256:{print}) is revoked in known_hosts"))
         } else if self.keys.iter().any(|(_, key)| key == shown) {

@@ -3,7 +3,7 @@
 use super::credential::{Login, TOKEN_USER, line};
 use super::{github_app, refusal};
 use crate::model::SecretData;
-use crate::model::problem::first_few;
+use crate::model::error::first_few;
 use crate::network::{Deadline, variable};
 use crate::source::access::Access;
 use crate::source::address::Endpoint;

@@ -89,7 +89,8 @@ impl Remote {
 impl Session<'_> {
     /// Stores a pack and changes no ref.
     pub fn download(&mut self, wanted: &[String], depth: i32) -> Result<(), git2::Error> {
-        let (mut callbacks, mut is_too_large) = (RemoteCallbacks::new(), false);
+        let mut callbacks = RemoteCallbacks::new();
+        let mut is_too_large = false;
         callbacks.transfer_progress(|progress| {
             is_too_large = progress.received_bytes() > LARGEST_FETCH;
             !is_too_large && !self.budget.is_spent()

@@ -74,7 +74,8 @@ async fn receive(State(hooks): State<Arc<Hooks>>, headers: HeaderMap, body: Body
 
 /// Shows the whole body to `claims`, and returns it unless it is too long to keep.
 async fn read_body(mut body: Body, claims: &mut Claims) -> Result<Option<Vec<u8>>, Refusal> {
-    let (mut kept, mut length) = (Vec::new(), 0);
+    let mut kept = Vec::new();
+    let mut length = 0;
     while let Some(frame) = body.frame().await {
         let Ok(data) = frame.map_err(|_| Refusal::Cut)?.into_data() else { continue };
         length += data.len();

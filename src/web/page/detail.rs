@@ -7,9 +7,9 @@ use super::view::View;
 use crate::daemon::drift_log::{DriftState, SeenDrift};
 use crate::daemon::status_store::SyncState;
 use crate::engine::Unrepaired;
+use crate::model::error::first_few;
 use crate::model::ledger::LedgerRoot;
 use crate::model::owner::OwnerKind;
-use crate::model::problem::first_few;
 use crate::model::release::Release;
 use crate::model::{Outcome, SyncReport};
 use maud::{Markup, html};
@@ -20,7 +20,9 @@ const MESSAGE_CHARACTERS: usize = 2000;
 const MAX_RELEASES: usize = 10;
 
 pub fn of(row: &SyncState, view: &View) -> Markup {
-    let (report, ledger, drifts) = (row.report(), row.ledger(), row.drifts());
+    let report = row.report();
+    let ledger = row.ledger();
+    let drifts = row.drifts();
     let root = ledger.as_ref().map(|ledger| &ledger.root);
     let history = root.map_or(&[][..], |root| &root.history);
     html! {

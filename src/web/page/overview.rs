@@ -9,7 +9,10 @@ use crate::model::owner::OwnerKind;
 use maud::{Markup, html};
 
 pub fn of(rows: &[SyncState], view: &View) -> Markup {
-    let (mut found, mut objects, mut troubled, mut unsettled) = (Vec::new(), 0, 0, 0);
+    let mut found = Vec::new();
+    let mut objects = 0;
+    let mut troubled = 0;
+    let mut unsettled = 0;
     for row in rows {
         let report = row.report();
         let synopsis = row.synopsis(&report);

@@ -29,7 +29,8 @@ pub fn listing<T>(
     items.sort_by_key(|(glance, _)| *glance);
     let last_page = items.len().saturating_sub(1) / PAGE_ROWS;
     let page = view.page.min(last_page);
-    let (from, to) = (page * PAGE_ROWS, items.len().min((page + 1) * PAGE_ROWS));
+    let from = page * PAGE_ROWS;
+    let to = items.len().min((page + 1) * PAGE_ROWS);
     let href = |page| View { page, ..view.clone() }.href();
     html! {
         div.toolbar { (filters(&counts, view)) (search(view, noun)) }
@@ -89,7 +90,8 @@ fn search(view: &View, noun: &str) -> Markup {
 /// A bar of the objects by state. Even one object in thousands gets a stripe that can be seen.
 pub fn bar(report: &SyncReport) -> Markup {
     let counts = count(report.objects.iter().map(Glance::of_object));
-    let (mut stripes, mut end) = (Vec::new(), 0);
+    let mut stripes = Vec::new();
+    let mut end = 0;
     for (glance, count) in counts.iter().rev() {
         let width = (100 * count / report.objects.len()).max(4);
         stripes.push((glance.tone(), end, width));

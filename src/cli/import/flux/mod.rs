@@ -38,7 +38,8 @@ pub fn kustomization<'a>(found: &'a Found, sources: &mut Sources<'a, '_>) -> Res
         "Delete" | "WaitForTermination" => Some(false),
         _ => None,
     });
-    (spec.prune, spec.keep_objects) = (Some(prune), Some(keeps.unwrap_or(!prune)));
+    spec.prune = Some(prune);
+    spec.keep_objects = Some(keeps.unwrap_or(!prune));
     spec.suspend |= flux.flag("suspend").unwrap_or(false);
     spec.service_account_name = flux.text("serviceAccountName").map(String::from);
     spec.default_namespace = flux.text("targetNamespace").map(String::from);

@@ -37,8 +37,10 @@ impl<'a, 'c> Sources<'a, 'c> {
                 .ok_or("its ArtifactGenerator does more than copy whole folders of one source side by side")?;
             flux.remark("sourceRef", &format!("reads the repository itself, not the copy made by {}", generator.id));
             let text = |field: &str| origin[field].as_str();
-            (kind, name) = (text("kind").unwrap_or_default(), text("name").unwrap_or_default());
-            (namespace, path) = (text("namespace").unwrap_or(namespace), folder);
+            kind = text("kind").unwrap_or_default();
+            name = text("name").unwrap_or_default();
+            namespace = text("namespace").unwrap_or(namespace);
+            path = folder;
         }
         if kind != "GitRepository" {
             return Err(format!("its source is of the kind {kind:?}, and espalier reads Git"));

@@ -73,7 +73,8 @@ enum Level {
 /// Reads the parser's events, since the tree of a large index would take hundreds of megabytes.
 fn releases(index: &str, name: &str) -> io::Result<Vec<Release>> {
     use Level::{List, Map};
-    let (mut releases, mut path) = (Vec::<Release>::new(), Vec::new());
+    let mut releases = Vec::<Release>::new();
+    let mut path = Vec::new();
     for event in Parser::new_from_str(index.trim_start_matches('\u{feff}')) {
         let (event, _) = event.map_err(|_| io::Error::other("its index.yaml is not valid YAML"))?;
         let inside_chart = match path.as_slice() {

@@ -75,7 +75,8 @@ impl<'a> Registry<'a> {
 
     /// The tags that are versions. A tag has `_` in place of a version's `+`.
     pub fn versions(&mut self) -> io::Result<Vec<String>> {
-        let (mut versions, mut url) = (Vec::new(), self.url("tags/list")?);
+        let mut versions = Vec::new();
+        let mut url = self.url("tags/list")?;
         for _ in 0..MAX_PAGES {
             let response = self.get(&url, "application/json")?;
             let next = header(&response, "link").and_then(|link| url.join(link.split(['<', '>']).nth(1)?).ok());

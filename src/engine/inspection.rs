@@ -1,7 +1,7 @@
 //! Reading what is about to be deleted, and all that would go with it.
 
-use super::observe::by_kind;
-use super::run::{OperationContext, all};
+use super::listing::by_kind;
+use super::operation::{OperationContext, all};
 use crate::cluster::Query;
 use crate::cluster::ledger::Store;
 use crate::model::ledger::Role;
@@ -10,9 +10,9 @@ use crate::model::{
     Action, ApiError, ApiErrorKind, ApiResource, Code, Health, Live, Meta, ObjectId, ObjectReport, Owner, Partial,
     Policy, Position, SyncError,
 };
+use crate::plan::contents::Contents;
 use crate::plan::prune::{PruneAction, PruneCandidate, PruneContext};
-use crate::plan::residents::Contents;
-use crate::plan::{adjust, deployers, diff, guard, hooks};
+use crate::plan::{adjust, deployers, diff, guard, hook, hooks};
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -21,44 +21,50 @@ use std::sync::Arc;
 const MANY: usize = 10;
 
 /// Reads every departure whose fate is open. One that cannot be read fails; it is never taken for gone.
-pub async fn survey(run: &OperationContext<'_>, candidates: &mut [PruneCandidate], situation: &PruneContext<'_>) {
-    let open: Vec<_> = (0..candidates.len()).filter(|&at| candidates[at].fate == PruneAction::Open).collect();
+pub async fn inspect_candidates(
+    run: &OperationContext<'_>,
+    candidates: &mut [PruneCandidate],
+    prune_context: &PruneContext<'_>,
+) {
+    let open: Vec<_> = (0..candidates.len()).filter(|&at| candidates[at].action == PruneAction::Open).collect();
     for &at in &open {
         let candidate = &mut candidates[at];
-        candidate.resource = run.catalog.nearest(&candidate.id.group_kind(), &candidate.entry.version).cloned();
+        candidate.resource = run.discovery.nearest(&candidate.id.group_kind(), &candidate.entry.version).cloned();
     }
     let mut listed = list_the_many(run, candidates, &open).await;
     let read = |at: usize| {
-        let (mut candidate, listed) = (candidates[at].clone(), listed.remove(&at));
+        let mut candidate = candidates[at].clone();
+        let listed = listed.remove(&at);
         async move {
             candidate.live = listed;
-            inspect(run, &mut candidate, situation).await;
+            inspect(run, &mut candidate, prune_context).await;
             (at, candidate)
         }
     };
     for (at, candidate) in all(open, read).await {
         candidates[at] = candidate;
     }
-    find_dependants(run, candidates, situation).await;
+    find_dependants(run, candidates, prune_context).await;
 }
 
 /// Reads what the garbage collector would take along with each object that may be deleted.
 pub async fn find_dependants(
     run: &OperationContext<'_>,
     candidates: &mut [PruneCandidate],
-    situation: &PruneContext<'_>,
+    prune_context: &PruneContext<'_>,
 ) {
-    let may_go =
-        |it: &PruneCandidate| matches!(it.fate, PruneAction::Open | PruneAction::Delete(_)) && situation.permits(it);
+    let may_go = |it: &PruneCandidate| {
+        matches!(it.action, PruneAction::Open | PruneAction::Delete(_)) && prune_context.permits(it)
+    };
     let going: Vec<_> = (0..candidates.len()).filter(|&at| may_go(&candidates[at])).collect();
     if going.is_empty() {
         return;
     }
     let ids: Vec<_> = going.iter().map(|&at| &candidates[at].id).collect();
-    let lineage = match run.lineage(&ids, situation.occasion).await {
+    let lineage = match run.lineage(&ids, prune_context.occasion).await {
         Ok(lineage) => lineage,
         Err(refusal) => {
-            return going.iter().for_each(|&at| candidates[at].fate = unreadable(&candidates[at], &refusal));
+            return going.iter().for_each(|&at| candidates[at].action = unreadable(&candidates[at], &refusal));
         }
     };
     // The objects in a Namespace, or of a CRD, go with it and take their own dependants along.
@@ -102,15 +108,15 @@ async fn list_the_many(
 }
 
 /// Reads the object, unless `departure.live` is there already, and what its deletion would take along.
-pub async fn inspect(run: &OperationContext<'_>, candidate: &mut PruneCandidate, situation: &PruneContext<'_>) {
-    let read = Box::pin(read(run, candidate, situation)).await;
-    candidate.fate = read.unwrap_or_else(|refusal| unreadable(candidate, &refusal));
+pub async fn inspect(run: &OperationContext<'_>, candidate: &mut PruneCandidate, prune_context: &PruneContext<'_>) {
+    let read = Box::pin(read(run, candidate, prune_context)).await;
+    candidate.action = read.unwrap_or_else(|refusal| unreadable(candidate, &refusal));
 }
 
 async fn read(
     run: &OperationContext<'_>,
     candidate: &mut PruneCandidate,
-    situation: &PruneContext<'_>,
+    prune_context: &PruneContext<'_>,
 ) -> Result<PruneAction, ApiError> {
     let id = candidate.id.clone();
     let Some(mut resource) = candidate.resource.clone() else { return kind_is_gone(run, candidate).await };
@@ -131,7 +137,7 @@ async fn read(
         || candidate.live.is_none()
     {
         // This very pass may have retired the version that it was applied at.
-        let mut versions = run.catalog.versions(&id.group_kind()).to_vec();
+        let mut versions = run.discovery.versions(&id.group_kind()).to_vec();
         let live = loop {
             match run.cluster.get::<Live>(&resource, &id.namespace, &id.name).await {
                 Err(refusal) if refusal.why == ApiErrorKind::NotServed => versions.retain(|other| *other != resource),
@@ -146,7 +152,7 @@ async fn read(
             candidate.spec = object["spec"].clone();
         }
         let is_running = || hooks::verdict(&object, run.verdict(&live, &resource)).health == Health::Progressing;
-        if is_hook && !live.metadata.is_terminating() && hooks::runs(&id) && is_running() {
+        if is_hook && !live.metadata.is_terminating() && hook::runs(&id) && is_running() {
             candidate.live = Some(live.metadata);
             return Ok(PruneAction::Keep("this hook is still running".into()));
         }
@@ -154,7 +160,7 @@ async fn read(
     }
     // Held in memory for the whole pass, and of no use to the guard.
     candidate.live.iter_mut().for_each(|live| live.managed_fields = Vec::new());
-    if !situation.permits(candidate) {
+    if !prune_context.permits(candidate) {
         return Ok(PruneAction::Open);
     }
     candidate.contents = match id.is_namespace() || id.is_crd() {
@@ -165,7 +171,7 @@ async fn read(
     if has_claims {
         let claims = ApiResource::known("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
         let permit = |Partial { metadata: claim }: Partial| {
-            Some((claim.id(&claims), guard::permit_claim(&claim, &object, situation.occasion, &run.ctx.policy)?))
+            Some((claim.id(&claims), guard::permit_claim(&claim, &object, prune_context.occasion, &run.ctx.policy)?))
         };
         candidate.claims = run.cluster.list_as(&claims, &Query::within(&id.namespace), permit).await?.0;
     }
@@ -182,7 +188,7 @@ async fn read(
 async fn kind_is_gone(run: &OperationContext<'_>, candidate: &PruneCandidate) -> Result<PruneAction, ApiError> {
     let kind = candidate.id.group_kind();
     // An entry that is still there at another version of its kind would have been found in the catalog.
-    if !run.catalog.is_unavailable(&kind.group) && run.cluster.is_kind_gone(&kind, &candidate.entry.version).await? {
+    if !run.discovery.is_unavailable(&kind.group) && run.cluster.is_kind_gone(&kind, &candidate.entry.version).await? {
         return Ok(PruneAction::Absent);
     }
     Err(ApiError::new(ApiErrorKind::NotServed, format!("the cluster does not serve {kind} at the moment")))
@@ -191,11 +197,11 @@ async fn kind_is_gone(run: &OperationContext<'_>, candidate: &PruneCandidate) ->
 async fn contents(run: &OperationContext<'_>, id: &ObjectId) -> Contents {
     let mut contents = Contents::default();
     let kinds: Vec<Arc<ApiResource>> = if id.is_namespace() {
-        contents.unlisted.extend(run.catalog.unavailable_versions().map(|version| format!("objects of {version}")));
-        run.catalog.preferred().filter(|it| it.namespaced && it.stored && it.kind != "Event").cloned().collect()
+        contents.unlisted.extend(run.discovery.unavailable_versions().map(|version| format!("objects of {version}")));
+        run.discovery.preferred().filter(|it| it.namespaced && it.stored && it.kind != "Event").cloned().collect()
     } else {
         let is_defined = |it: &&Arc<ApiResource>| id.name == format!("{}.{}", it.plural, it.group);
-        let defined = run.catalog.preferred().find(is_defined).cloned();
+        let defined = run.discovery.preferred().find(is_defined).cloned();
         contents.unlisted.extend(defined.is_none().then(|| "objects, since no version is served".into()));
         defined.into_iter().collect()
     };
@@ -231,9 +237,9 @@ async fn list(
 }
 
 /// After a ledger was lost: the objects that carry our marks, and that the source no longer has.
-pub async fn strays(run: &OperationContext<'_>, situation: &PruneContext<'_>) -> Vec<ObjectReport> {
+pub async fn strays(run: &OperationContext<'_>, prune_context: &PruneContext<'_>) -> Vec<ObjectReport> {
     let policy = &run.ctx.policy;
-    let kinds: Vec<_> = run.catalog.preferred().filter(|it| it.stored && it.kind != "Event").cloned().collect();
+    let kinds: Vec<_> = run.discovery.preferred().filter(|it| it.stored && it.kind != "Event").cloned().collect();
     let selector = &policy.owner.selector();
     let search = |resource: Arc<ApiResource>| async move {
         let mut found = list(run, resource.clone(), &Query::labelled("", selector)).await;
@@ -241,7 +247,9 @@ pub async fn strays(run: &OperationContext<'_>, situation: &PruneContext<'_>) ->
             found = list(run, resource.clone(), &Query::labelled(&policy.default_namespace, selector)).await;
         }
         let is_stray = |(id, meta): &(ObjectId, Meta)| {
-            deployers::is_ours(meta, policy) && meta.owner_references.is_empty() && !situation.declared.contains_key(id)
+            deployers::is_ours(meta, policy)
+                && meta.owner_references.is_empty()
+                && !prune_context.declared.contains_key(id)
         };
         let report = |(id, _): (ObjectId, Meta)| ObjectReport {
             message: format!(
@@ -261,7 +269,8 @@ async fn spares_its_objects(run: &OperationContext<'_>, id: &ObjectId, object: &
     if !is_sync(id) {
         return false;
     }
-    let (owner, spec) = (Owner::sync(&id.namespace, &id.name), &object["spec"]);
+    let owner = Owner::sync(&id.namespace, &id.name);
+    let spec = &object["spec"];
     // The ledger of a Sync for another cluster is out of reach. Unread, it protects nothing.
     let root = match spec["cluster"].is_null() {
         true => Store::new(&run.cluster, &owner).root().await.ok().flatten(),

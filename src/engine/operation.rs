@@ -22,7 +22,7 @@ pub struct OperationContext<'a> {
     /// The target, on a lane of its own.
     pub cluster: Cluster,
     pub judge: HealthChecker,
-    pub catalog: Arc<Discovery>,
+    pub discovery: Arc<Discovery>,
     pub started: Instant,
     pub deadline: Instant,
     pub is_preview: bool,
@@ -60,9 +60,9 @@ impl<'a> OperationContext<'a> {
         let started = Instant::now();
         Self {
             ctx,
-            cluster: ctx.target.lane(),
+            cluster: ctx.target.request_scope(),
             judge: ctx.judge.clone(),
-            catalog: Arc::default(),
+            discovery: Arc::default(),
             started,
             deadline: started + ctx.policy.timeout,
             is_preview,
@@ -80,17 +80,17 @@ impl<'a> OperationContext<'a> {
         let is_doubted = self.ctx.cache.is_discovery_stale.swap(false, Ordering::Relaxed);
         match self.started.checked_sub(if is_doubted { Duration::ZERO } else { CATALOG_AGE }) {
             Some(since) => self.cluster.discovery_since(since).await,
-            None => self.cluster.catalog().await,
+            None => self.cluster.discovery().await,
         }
     }
 
     pub async fn refresh_discovery(&mut self, since: Instant) -> Result<(), SyncError> {
-        self.catalog = self.within("discovery", self.cluster.discovery_since(since)).await??;
+        self.discovery = self.with_deadline("discovery", self.cluster.discovery_since(since)).await??;
         Ok(())
     }
 
     /// Fails once the run is cancelled or out of time.
-    pub fn may_go_on(&self, waiting_for: &str) -> Result<(), SyncError> {
+    pub fn check_cancelled(&self, waiting_for: &str) -> Result<(), SyncError> {
         if self.ctx.cancel.is_cancelled() || Instant::now() >= self.deadline {
             Err(self.stopped(waiting_for))
         } else {
@@ -107,16 +107,16 @@ impl<'a> OperationContext<'a> {
     }
 
     /// Gives `work` up when the run is cancelled or out of time.
-    pub async fn within<T>(&self, waiting_for: &str, work: impl Future<Output = T>) -> Result<T, SyncError> {
-        self.with_grace(Duration::ZERO, waiting_for, work).await
+    pub async fn with_deadline<T>(&self, waiting_for: &str, work: impl Future<Output = T>) -> Result<T, SyncError> {
+        self.until_deadline(Duration::ZERO, waiting_for, work).await
     }
 
     /// For writes in hand, which get a little longer.
-    pub async fn finishing<T>(&self, waiting_for: &str, work: impl Future<Output = T>) -> Result<T, SyncError> {
-        self.with_grace(Duration::from_secs(3), waiting_for, work).await
+    pub async fn with_grace<T>(&self, waiting_for: &str, work: impl Future<Output = T>) -> Result<T, SyncError> {
+        self.until_deadline(Duration::from_secs(3), waiting_for, work).await
     }
 
-    async fn with_grace<T>(
+    async fn until_deadline<T>(
         &self,
         grace: Duration,
         waiting_for: &str,
@@ -134,7 +134,7 @@ impl<'a> OperationContext<'a> {
     }
 
     pub async fn pause(&self, length: Duration, waiting_for: &str) -> Result<(), SyncError> {
-        self.within(waiting_for, tokio::time::sleep(length)).await
+        self.with_deadline(waiting_for, tokio::time::sleep(length)).await
     }
 
     /// Our objects of one kind in these namespaces: by one list if the rights allow, else by one for each namespace.
@@ -154,7 +154,8 @@ impl<'a> OperationContext<'a> {
             }
         }
         let queries: Vec<_> = namespaces.iter().map(|namespace| query(namespace)).collect();
-        let (keep, mut kept) = (&keep, Vec::new());
+        let keep = &keep;
+        let mut kept = Vec::new();
         for listed in all(queries, |query| async move { self.cluster.list_as(resource, &query, keep).await }).await {
             kept.extend(listed?.0);
         }

@@ -1,7 +1,7 @@
 //! Finding, with one list for each kind, the objects that nobody has touched.
 
 use super::ChangeDetection;
-use super::run::{OperationContext, all};
+use super::operation::{OperationContext, all};
 use crate::model::ledger::Entries;
 use crate::model::{ApiError, ApiResource, Live, Meta, ObjectId, Partial};
 use crate::plan::directives::Directive;
@@ -37,7 +37,7 @@ pub fn by_kind<'a>(objects: impl Iterator<Item = (usize, &'a ObjectId, &'a Arc<A
 }
 
 /// An item for each desired object: unchanged if its fingerprint says so, else still to be checked.
-pub async fn observe(
+pub async fn list_live(
     run: &OperationContext<'_>,
     objects: &[Arc<Desired>],
     entries: &Entries,
@@ -47,7 +47,7 @@ pub async fn observe(
     let cache = &run.ctx.cache;
     let first_step = |want: &Arc<Desired>| match want.directives.has(Directive::Skip) {
         true => Item { note: "its manifest asks to leave it alone".into(), ..Item::new(want.clone(), Step::Skip) },
-        false => match cache.vouch(want).filter(|_| detection == ChangeDetection::WatchCache) {
+        false => match cache.get_if_unchanged(want).filter(|_| detection == ChangeDetection::WatchCache) {
             Some(live) => Item { live: Some(live), ..Item::new(want.clone(), Step::Unchanged) },
             None => Item::new(want.clone(), Step::Unchecked),
         },
@@ -83,7 +83,8 @@ async fn sight(
 ) -> Result<Vec<(usize, LiveState)>, ApiError> {
     let sighting =
         |meta: &Meta, whole: Option<&Live>| kind.find(meta).map(|at| (at, run.sighting(&objects[at], meta, whole)));
-    let (resource, namespaces) = (&kind.resource, kind.namespaces());
+    let resource = &kind.resource;
+    let namespaces = kind.namespaces();
     // Where health needs the status, the same one read serves for that too. No wait may rest on the server's cache.
     if kind.members.values().any(|&at| objects[at].has_health_check) {
         run.list_owned(resource, &namespaces, false, |live: Live| sighting(&live.metadata, Some(&live))).await
@@ -95,6 +96,6 @@ async fn sight(
 
 impl OperationContext<'_> {
     pub fn serves(&self, want: &Desired) -> bool {
-        self.catalog.exact(&want.id.group_kind(), &want.resource.version).is_some()
+        self.discovery.exact(&want.id.group_kind(), &want.resource.version).is_some()
     }
 }

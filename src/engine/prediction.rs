@@ -3,7 +3,7 @@
 //! An apply alone does not: it keeps a dropped field that another manager shares, and a default that the server derived
 //! from a field that has since changed.
 
-use super::run::OperationContext;
+use super::operation::OperationContext;
 use crate::cluster::{Write, Written};
 use crate::model::{ApiError, ApiErrorKind, Digest, Live, Partial};
 use crate::plan::adjust::{self, Fitted, Scaling};
@@ -45,7 +45,7 @@ pub enum How {
 }
 
 /// With `may_be_mutated`, a difference from the manifest may be what an admission webhook made of it at creation.
-pub async fn foresee(
+pub async fn predict(
     run: &OperationContext<'_>,
     want: &Desired,
     live: &Live,
@@ -53,7 +53,7 @@ pub async fn foresee(
 ) -> Result<Outlook, ApiError> {
     let current = live.value();
     let fitted = run.fit(want, live, &current).await?;
-    let outlook = Update::new(run, want, live, &current, &fitted).foresee().await?;
+    let outlook = Update::new(run, want, live, &current, &fitted).predict().await?;
     let is_immutable = outlook.refusal.as_ref().is_some_and(|refusal| refusal.why == ApiErrorKind::Immutable);
     if !is_immutable && (!may_be_mutated || outlook.manager.is_some()) {
         return Ok(outlook);
@@ -67,14 +67,15 @@ pub async fn foresee(
     let Some(fresh) = create_afresh(run, want, &fitted.body).await else { return Ok(outlook) };
     changes.retain(|pointer| fresh.pointer(pointer) == before.pointer(pointer));
     match fitted.keeping(&changes, &current) {
-        Some(fitted) => Box::pin(Update::new(run, want, live, &current, &fitted).foresee()).await,
+        Some(fitted) => Box::pin(Update::new(run, want, live, &current, &fitted).predict()).await,
         None => Ok(outlook),
     }
 }
 
 /// What the server would make of `body` under another name.
 async fn create_afresh(run: &OperationContext<'_>, want: &Desired, body: &Value) -> Option<Value> {
-    let (id, mut body) = (&want.id, body.clone());
+    let id = &want.id;
+    let mut body = body.clone();
     let name = format!("{}x{}", id.name.chars().take(40).collect::<String>(), Digest::of([&id.name]).short(6));
     body["metadata"]["name"] = name.as_str().into();
     let cluster = run.cluster.without_warnings();
@@ -88,7 +89,8 @@ impl OperationContext<'_> {
             Some(replicas) => self.scaling(want, &live.metadata, replicas).await?,
             None => Scaling::Manual,
         };
-        let (policy, stored) = (&self.ctx.policy, self.ctx.cache.ledger());
+        let policy = &self.ctx.policy;
+        let stored = self.ctx.cache.ledger();
         let injected = stored.iter().flat_map(|stored| &stored.ledger.root.settings.injected_labels);
         let injected: Vec<_> = injected.chain(policy.inject_labels.keys()).collect();
         Ok(adjust::fit(want, &live.metadata, current, scaling, &injected))
@@ -135,8 +137,9 @@ impl<'a> Update<'a> {
         }
     }
 
-    async fn foresee(mut self) -> Result<Outlook, ApiError> {
-        let (Desired { id, resource, .. }, body) = (self.rules.desired, self.rules.body.to_string());
+    async fn predict(mut self) -> Result<Outlook, ApiError> {
+        let Desired { id, resource, .. } = self.rules.desired;
+        let body = self.rules.body.to_string();
         let refusal =
             match self.run.cluster.dry_run::<Live>(resource, &id.namespace, &id.name, Write::Apply(&body)).await {
                 Ok(Written { object: applied, .. }) => {
@@ -171,7 +174,8 @@ impl<'a> Update<'a> {
             Ok(settled) => settled,
             Err(last) if !matches!(last.why, ApiErrorKind::Immutable | ApiErrorKind::Invalid) => return Err(last),
             Err(last) => {
-                let (fitted, after) = (self.fitted.clone(), self.sketch(&[]));
+                let fitted = self.fitted.clone();
+                let after = self.sketch(&[]);
                 return Ok(Outlook { fitted, after, how: How::Never, manager: None, refusal: Some(last) });
             }
         };
@@ -206,7 +210,8 @@ impl<'a> Update<'a> {
 
     /// A manifest that could not even be created is simply wrong, whatever else the refusal says.
     async fn if_creatable(&self, refusal: ApiError) -> Result<ApiError, ApiError> {
-        let (Desired { id, resource, .. }, create) = (self.rules.desired, Write::Create(self.rules.body));
+        let Desired { id, resource, .. } = self.rules.desired;
+        let create = Write::Create(self.rules.body);
         match self.run.cluster.dry_run::<Partial>(resource, &id.namespace, &id.name, create).await {
             // The live object itself holds the name, and perhaps the port and the quota.
             Err(creation)
@@ -267,7 +272,8 @@ impl<'a> Update<'a> {
         let is_all = proven.len() == outdated.len();
         let all = [stale.clone(), proven].concat();
         if let Ok(derived) = if is_all { Ok(derived) } else { self.picture(&self.sketch(&all)).await } {
-            (stale, after) = (all, derived);
+            stale = all;
+            after = derived;
         }
         Ok((stale, after))
     }
@@ -288,13 +294,15 @@ impl<'a> Update<'a> {
 
     /// The fields that may be defaults, and those among them that may also be a webhook's work.
     async fn defaults(&self, after: &Value) -> (Vec<Field>, Vec<Field>) {
-        let (want, template) = (self.rules.desired, |object: &Value| object["spec"]["template"].clone());
+        let want = self.rules.desired;
+        let template = |object: &Value| object["spec"]["template"].clone();
         let drops_from_template = !self.is_patched && self.leftovers.dropped.iter().any(leftovers::returns_by_alias);
         let changes_template = drops_from_template || template(after) != template(self.current);
         let eligible = |fields: &[Field]| -> Vec<_> {
             fields.iter().filter(|field| leftovers::may_be_derived(want, field, changes_template)).cloned().collect()
         };
-        let (unowned, mut foreign) = (eligible(&self.leftovers.unowned), eligible(&self.leftovers.foreign));
+        let unowned = eligible(&self.leftovers.unowned);
+        let mut foreign = eligible(&self.leftovers.foreign);
         let content = |object: &Value| diff::content(object.clone(), &want.resource)["spec"].take();
         let is_changed = !self.declares_the_same() || content(after) != content(self.current);
         foreign.retain(|field| is_changed && field.get(after).is_some());
@@ -349,7 +357,8 @@ impl<'a> Update<'a> {
     /// Finds the undeclared fields that make the update invalid, such as the old source of a volume.
     async fn unblock(&self, first: ApiError) -> Result<(Vec<Field>, Value), ApiError> {
         let candidates = [&self.leftovers.unowned[..], &self.leftovers.foreign].concat();
-        let (mut stale, mut outcome) = (Vec::new(), Err(first.clone()));
+        let mut stale = Vec::new();
+        let mut outcome = Err(first.clone());
         for _ in 0..ATTEMPTS {
             let Err(refusal) = &outcome else { break };
             let blamed = leftovers::blamed(&candidates, &self.sketch(&stale), &refusal.fields);
@@ -366,7 +375,8 @@ impl<'a> Update<'a> {
             if field.get(&after) == field.get(self.current) {
                 stale = fewer;
             } else if let Ok(accepted) = self.picture(&self.sketch(&fewer)).await {
-                (stale, after) = (fewer, accepted);
+                stale = fewer;
+                after = accepted;
             }
         }
         Ok((stale, after))
@@ -378,13 +388,14 @@ impl<'a> Update<'a> {
             Some((_, applied)) => applied.clone(),
             None => overlay::overlay(self.current, self.rules.body, Some(&self.owners.all)),
         };
-        self.takeover(stale).foresee(&mut object, self.rules.body);
+        self.takeover(stale).predict(&mut object, self.rules.body);
         without(object, &self.leftovers.going(stale, self.current, self.rules.body))
     }
 
     /// What the server would store, were it handed `object`.
     async fn picture(&self, object: &Value) -> Result<Value, ApiError> {
-        let (Desired { id, resource, .. }, cluster) = (self.rules.desired, self.run.cluster.without_warnings());
+        let Desired { id, resource, .. } = self.rules.desired;
+        let cluster = self.run.cluster.without_warnings();
         let patch = overlay::patch(self.current, object, resource.has_status).into();
         Ok(cluster.dry_run::<Live>(resource, &id.namespace, &id.name, Write::JsonPatch(&patch)).await?.object.value())
     }

@@ -116,7 +116,8 @@ impl ResourceHandle {
     }
 
     async fn patch(&self, part: &str, change: impl Fn(&Live) -> Option<Value>) -> bool {
-        let (uid, mut pause) = (self.live().metadata.uid.clone(), Pause::default());
+        let uid = self.live().metadata.uid.clone();
+        let mut pause = Pause::default();
         loop {
             let live = self.live();
             let Some(patch) = change(&live).filter(|_| live.metadata.uid == uid) else { return false };

@@ -18,7 +18,7 @@ pub trait ConfigReader: Send + std::marker::Sync {
 }
 
 #[derive(Clone, Default)]
-pub struct Roster {
+pub struct KnownSyncs {
     pub(super) configured: Vec<Arc<Sync>>,
     pub config: Option<ConfigFile>,
     pub(super) resources: Vec<(Arc<Sync>, Option<Owner>)>,
@@ -36,7 +36,7 @@ pub struct Known {
     pub is_configured: bool,
 }
 
-impl Roster {
+impl KnownSyncs {
     pub fn serves_resources(&self) -> bool {
         self.tenancy.is_some()
     }

@@ -1,16 +1,16 @@
 //! Retiring an owner: its objects are deleted or released, and its ledger goes last.
 
 use super::family::Moves;
-use super::run::{OperationContext, all};
+use super::operation::{OperationContext, all};
 use super::session::{LedgerSession, MAX_ATTEMPTS, Stop};
-use super::{Progress, SyncContext, delete, hooks, survey};
+use super::{Progress, SyncContext, delete, hooks, inspection};
 use crate::model::ledger::{Attempt, Ledger, LedgerRoot, Role, Rollout, Settings};
 use crate::model::owner::SYNC_ORIGIN;
 use crate::model::profile::Deletion;
 use crate::model::{
     ApiResource, Code, Digest, Live, ObjectId, ObjectReport, Outcome, Partial, Rendered, SyncError, SyncReport,
 };
-use crate::plan::guard::{self, Occasion};
+use crate::plan::guard::{self, DeleteReason};
 use crate::plan::hook::{Occasions, Phase};
 use crate::plan::hooks::due;
 use crate::plan::permission::WriteBlock;
@@ -36,9 +36,10 @@ pub enum Finalization {
 
 /// Deletes or releases the objects, as the policy and the ledger say. `succeeded` means that the ledger is gone; `held`
 /// and `failed` leave it, retiring, and the call may be repeated. A suspension or a window skips it. It needs no source.
-pub async fn retire(ctx: &SyncContext, how: Finalization) -> Redacted<SyncReport> {
+pub async fn finalize(ctx: &SyncContext, how: Finalization) -> Redacted<SyncReport> {
     let ctx = &SyncContext { is_retiring: true, ..ctx.clone() };
-    let (run, session) = (OperationContext::new(ctx, how == Finalization::Preview), LedgerSession::new(ctx));
+    let run = OperationContext::new(ctx, how == Finalization::Preview);
+    let session = LedgerSession::new(ctx);
     let mut finalizer = Finalizer {
         run,
         session,
@@ -52,7 +53,7 @@ pub async fn retire(ctx: &SyncContext, how: Finalization) -> Redacted<SyncReport
     // A pass that is being stopped may yet record its end, which it does without the Lease.
     for _ in 0..MAX_ATTEMPTS {
         if matches!(ended, Err(Stop::Again)) {
-            ended = Box::pin(finalizer.retire()).await;
+            ended = Box::pin(finalizer.finalize()).await;
         }
     }
     let mut report = SyncReport::new(&ctx.policy.owner);
@@ -68,7 +69,7 @@ pub async fn retire(ctx: &SyncContext, how: Finalization) -> Redacted<SyncReport
     finalizer.conceal_what_failed().await;
     if !report.errors.is_empty() {
         report.outcome = Outcome::Failed;
-    } else if finalizer.candidates.iter().any(|candidate| matches!(candidate.fate, PruneAction::Hold(_))) {
+    } else if finalizer.candidates.iter().any(|candidate| matches!(candidate.action, PruneAction::Hold(_))) {
         report.outcome = Outcome::Held;
     }
     if report.outcome != Outcome::Succeeded && finalizer.session.is_locked() {
@@ -92,7 +93,8 @@ impl SyncContext {
             );
         };
         let reason = if pause.reason.is_empty() { String::new() } else { format!(" ({})", pause.reason) };
-        let (by, sync) = (&pause.by, self.as_arguments());
+        let by = &pause.by;
+        let sync = self.as_arguments();
         Some(format!("the Sync is suspended by {by}{reason}, so nothing is deleted; run `espalier resume {sync}`"))
     }
 }
@@ -111,7 +113,7 @@ struct Finalizer<'a> {
 }
 
 impl Finalizer<'_> {
-    async fn retire(&mut self) -> Result<(), Stop> {
+    async fn finalize(&mut self) -> Result<(), Stop> {
         let ctx = self.run.ctx;
         self.session.lock_writes().await;
         if ctx.policy.profile.releases_kept_objects || ctx.policy.keep_objects != Some(true) {
@@ -157,7 +159,7 @@ impl Finalizer<'_> {
             self.remove_objects().await?;
         }
         if !self.is_held() {
-            self.run.finishing("the ledger", self.session.store().remove(&self.session.stored)).await??;
+            self.run.with_grace("the ledger", self.session.store().remove(&self.session.stored)).await??;
         }
         Ok(())
     }
@@ -182,14 +184,15 @@ impl Finalizer<'_> {
 
     /// A policy that refuses a deletion may quote the object.
     async fn conceal_what_failed(&mut self) {
-        let (run, candidates) = (&self.run, &self.candidates);
+        let run = &self.run;
+        let candidates = &self.candidates;
         let failed =
             (0..candidates.len()).filter(|&at| candidates[at].problem().is_some() && candidates[at].entry.conceals);
         let reads = all(failed.collect(), |at: usize| async move {
             let PruneCandidate { id, resource, .. } = &candidates[at];
             Some(run.cluster.get::<Live>(resource.as_ref()?, &id.namespace, &id.name).await.ok()??.value())
         });
-        let objects = run.finishing("the objects", reads).await.unwrap_or_default();
+        let objects = run.with_grace("the objects", reads).await.unwrap_or_default();
         self.conceal(objects.into_iter().flatten().collect());
     }
 
@@ -201,26 +204,30 @@ impl Finalizer<'_> {
     /// A ManagedResource's objects go with it even when its namespace is being deleted. No Lease or ledger can be
     /// made there any more, by anyone, so it goes on without.
     async fn has_lost_its_home(&self) -> bool {
-        let (ctx, namespaces) = (self.run.ctx, ApiResource::namespaces());
+        let ctx = self.run.ctx;
+        let namespaces = ApiResource::namespaces();
         let home = ctx.home.get::<Partial>(&namespaces, "", &ctx.policy.owner.namespace);
         ctx.policy.profile.has_detached_ledger && matches!(home.await, Ok(Some(home)) if home.metadata.is_terminating())
     }
 
     fn is_held(&self) -> bool {
-        self.candidates.iter().any(|candidate| matches!(candidate.fate, PruneAction::Hold(_)))
+        self.candidates.iter().any(|candidate| matches!(candidate.action, PruneAction::Hold(_)))
     }
 
     /// A request to keep the objects is recorded in the same write, so that a rerun without it deletes nothing.
     async fn stop_the_daemons(&mut self) -> Result<(), SyncError> {
         let policy = &self.run.ctx.policy;
-        let (keeps, prune) = (policy.keep_objects == Some(true), policy.prune.filter(|prunes| !prunes));
+        let keeps = policy.keep_objects == Some(true);
+        let prune = policy.prune.filter(|prunes| !prunes);
         let marking = self.session.store().edit(|root| {
-            (root.controls.retiring, root.waiting, root.settings.suspend) = (true, None, policy.suspend);
+            root.controls.retiring = true;
+            root.waiting = None;
+            root.settings.suspend = policy.suspend;
             root.settings.keep_objects |= keeps;
             root.settings.prune = prune.or(root.settings.prune);
             Ok(())
         });
-        match self.run.finishing("the ledger", marking).await? {
+        match self.run.with_grace("the ledger", marking).await? {
             // Its namespace may be taking the ledger at this very moment; what is inherited still has to go.
             Err(problem) if problem.code == Code::NotFound && !self.run.ctx.inherited.is_empty() => Ok(()),
             marked => marked,
@@ -231,28 +238,33 @@ impl Finalizer<'_> {
         let ledger = self.session.stored.ledger.clone();
         if !self.settings.keep_objects {
             // Retiring must work with the source gone, so a sibling that cannot be read holds nothing back.
-            self.moves = self.run.within("the other Syncs of the repository", self.run.moves(SIBLING_TIME)).await?;
+            self.moves =
+                self.run.with_deadline("the other Syncs of the repository", self.run.moves(SIBLING_TIME)).await?;
         }
-        if self.run.ctx.policy.profile.deletion == Deletion::Staged && ledger.entries.keys().any(survey::is_sync) {
-            self.ancestors = self.run.within("the Syncs that deliver this one", self.read_ancestors()).await?;
+        if self.run.ctx.policy.profile.deletion == Deletion::Staged && ledger.entries.keys().any(inspection::is_sync) {
+            self.ancestors = self.run.with_deadline("the Syncs that deliver this one", self.read_ancestors()).await?;
         }
-        let situation = situation(&self.run, &ledger, &self.settings, &self.moves);
-        let mut candidates = prune::candidates(&situation);
+        let prune_context = prune_context(&self.run, &ledger, &self.settings, &self.moves);
+        let mut candidates = prune::candidates(&prune_context);
         // Nothing is written to them, so a ManagedResource can let go even of a target that is gone.
         if !self.run.ctx.policy.profile.releases_kept_objects && self.settings.keep_objects {
-            candidates.iter_mut().for_each(|candidate| candidate.fate = PruneAction::Left("keepObjects is set".into()));
+            candidates
+                .iter_mut()
+                .for_each(|candidate| candidate.action = PruneAction::Left("keepObjects is set".into()));
         }
-        self.run.within("the objects", survey::survey(&self.run, &mut candidates, &situation)).await?;
-        prune::decide(&mut candidates, &situation);
-        for candidate in candidates.iter_mut().filter(|it| matches!(it.fate, PruneAction::Keep(_))) {
-            candidate.fate = PruneAction::Release("this hook is still running".into());
+        self.run
+            .with_deadline("the objects", inspection::inspect_candidates(&self.run, &mut candidates, &prune_context))
+            .await?;
+        prune::decide(&mut candidates, &prune_context);
+        for candidate in candidates.iter_mut().filter(|it| matches!(it.action, PruneAction::Keep(_))) {
+            candidate.action = PruneAction::Release("this hook is still running".into());
         }
         if self.settings.keep_objects && self.run.ctx.policy.profile.releases_kept_objects {
             let is_explicit = self.run.ctx.policy.keep_objects == Some(true) || ledger.root.settings.keep_objects;
             for candidate in &mut candidates {
-                match &mut candidate.fate {
+                match &mut candidate.action {
                     PruneAction::Terminating => {
-                        candidate.fate = PruneAction::Left("it is being deleted already".into())
+                        candidate.action = PruneAction::Left("it is being deleted already".into())
                     }
                     PruneAction::Release(reason) if !is_explicit => *reason = "prune is false".into(),
                     _ => {}
@@ -265,9 +277,11 @@ impl Finalizer<'_> {
     }
 
     async fn read_ancestors(&self) -> HashSet<ObjectId> {
-        let (ctx, syncs) = (self.run.ctx, ApiResource::known("espalier.dev", "v1alpha1", "Sync", "syncs"));
+        let ctx = self.run.ctx;
+        let syncs = ApiResource::known("espalier.dev", "v1alpha1", "Sync", "syncs");
         let named = |namespace: &str, name: &str| ObjectId::new(&syncs.group, &syncs.kind, namespace, name);
-        let (mut ancestors, mut id) = (HashSet::new(), named(&ctx.policy.owner.namespace, &ctx.policy.owner.name));
+        let mut ancestors = HashSet::new();
+        let mut id = named(&ctx.policy.owner.namespace, &ctx.policy.owner.name);
         while ancestors.insert(id.clone())
             && let Ok(Some(sync)) = ctx.home.get::<Partial>(&syncs, &id.namespace, &id.name).await
             && let Some((namespace, name)) = sync.metadata.annotation(SYNC_ORIGIN).and_then(|it| it.split_once('/'))
@@ -280,13 +294,15 @@ impl Finalizer<'_> {
     async fn remove_objects(&mut self) -> Result<(), Stop> {
         // A hook may have run for long enough for someone to suspend the Sync.
         self.stop_if_suspended()?;
-        let (run, ledger) = (&self.run, self.session.stored.ledger.clone());
-        let (situation, candidates) = (situation(run, &ledger, &self.settings, &self.moves), &mut self.candidates);
+        let run = &self.run;
+        let ledger = self.session.stored.ledger.clone();
+        let prune_context = prune_context(run, &ledger, &self.settings, &self.moves);
+        let candidates = &mut self.candidates;
         let is_at_once = run.ctx.policy.profile.deletion == Deletion::AllAtOnce;
         let patience =
             if is_at_once { Duration::ZERO } else { run.ctx.options.finalizer_timeout.unwrap_or(Duration::MAX) };
         run.ctx.tell(Progress::Writing { objects: candidates.iter().filter(|it| it.needs_write()).count() });
-        delete::in_stages(run, &mut self.session, candidates, &situation, patience, &self.ancestors).await?;
+        delete::in_stages(run, &mut self.session, candidates, &prune_context, patience, &self.ancestors).await?;
         if candidates.iter().any(|candidate| candidate.problem().is_some()) {
             return Err(Stop::Failed(Vec::new()));
         }
@@ -303,10 +319,15 @@ impl Finalizer<'_> {
         if self.settings.keep_objects {
             return Ok(false);
         }
-        let (run, root) = (&self.run, self.session.root());
+        let run = &self.run;
+        let root = self.session.root();
         let rendered = Rendered { manifests: root.delete_hooks.clone(), ..Rendered::default() };
-        let context =
-            Context { policy: &run.ctx.policy, catalog: &run.catalog, entries: &Default::default(), judge: &run.judge };
+        let context = Context {
+            policy: &run.ctx.policy,
+            discovery: &run.discovery,
+            entries: &Default::default(),
+            judge: &run.judge,
+        };
         let due =
             due(&prepare::prepare(&rendered, &context).map_err(Stop::Failed)?.hooks, phase, &Occasions::default());
         if due.is_empty() {
@@ -325,7 +346,8 @@ impl Finalizer<'_> {
         });
         if ledger.root.controls.reconcile > ledger.root.reconciled {
             rollout.hooks.retain(|_, state| *state == crate::model::ledger::HookState::Succeeded);
-            (rollout.run, ledger.root.reconciled) = (run_id, ledger.root.controls.reconcile);
+            rollout.run = run_id;
+            ledger.root.reconciled = ledger.root.controls.reconcile;
         }
         ledger.root.rollout = Some(rollout);
         self.session.save(ledger, run).await?;
@@ -337,11 +359,12 @@ impl Finalizer<'_> {
         let stored = &self.session.stored.ledger;
         let mut root = stored.root.clone();
         root.settings.keep_objects |= self.run.ctx.policy.keep_objects == Some(true);
-        let (revision, by) = (root.applied.clone().unwrap_or_default(), self.run.ctx.agent.to_string());
+        let revision = root.applied.clone().unwrap_or_default();
+        let by = self.run.ctx.agent.to_string();
         record::note_attempt(&mut root, self.run.redact(Attempt { revision, outcome, errors, at: Utc::now(), by }));
         // What is merely not deleted yet is still desired, should the retirement be called off.
         let is_settled = |it: &&PruneCandidate| {
-            it.entry.role != Role::Desired || !(it.needs_write() || it.fate == PruneAction::Open)
+            it.entry.role != Role::Desired || !(it.needs_write() || it.action == PruneAction::Open)
         };
         let settled: Vec<_> = self.candidates.iter().filter(is_settled).cloned().collect();
         let ledger = Ledger { root, entries: record::entries(&stored.entries, &[], &settled) };
@@ -349,7 +372,7 @@ impl Finalizer<'_> {
     }
 }
 
-fn situation<'a>(
+fn prune_context<'a>(
     run: &'a OperationContext<'_>,
     ledger: &'a Ledger,
     settings: &'a Settings,
@@ -357,7 +380,7 @@ fn situation<'a>(
 ) -> PruneContext<'a> {
     PruneContext {
         policy: &run.ctx.policy,
-        occasion: Occasion::Retire,
+        occasion: DeleteReason::Finalize,
         ledger,
         settings,
         allow: run.ctx.options.allow_prune,

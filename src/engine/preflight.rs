@@ -1,11 +1,11 @@
 //! Preflight: asking the server, by dry runs, what applying an object would do.
 
-use super::foresee::{How, Outlook, foresee};
-use super::observe::by_kind;
-use super::run::{OperationContext, all, each};
+use super::listing::by_kind;
+use super::operation::{OperationContext, all, each};
+use super::prediction::{How, Outlook, predict};
+use crate::model::error::first_few;
 use crate::model::ledger::Entries;
 use crate::model::owner::SYNC_ORIGIN;
-use crate::model::problem::first_few;
 use crate::model::{ApiError, ApiErrorKind, Live, Partial, SyncError};
 use crate::plan::step::{self, Change, LiveState, Ownership};
 use crate::plan::{Desired, Item, Step, deferral, diff, images, room, takeover};
@@ -39,7 +39,7 @@ pub enum Prior {
 }
 
 /// Settles the step of each chosen item, or marks it `Refused`.
-pub async fn examine_all(
+pub async fn preflight_all(
     run: &OperationContext<'_>,
     items: &mut [Item],
     chosen: Vec<usize>,
@@ -57,17 +57,18 @@ pub async fn examine_all(
             async move { run.list_owned(&kind.resource, &kind.namespaces(), false, keep).await }
         });
         let mut read: HashMap<_, _> = lists.await.into_iter().flatten().flatten().collect();
-        let examine = |at: usize| {
+        let preflight = |at: usize| {
             let guess = if was_applied(&wants[at]) { Prior::ProbablyPresent } else { Prior::ProbablyAbsent };
-            let (want, prior) = (wants[at].clone(), read.remove(&at).map_or(guess, Prior::Read));
-            async move { (at, examine(run, want, prior, entries).await) }
+            let want = wants[at].clone();
+            let prior = read.remove(&at).map_or(guess, Prior::Read);
+            async move { (at, preflight(run, want, prior, entries).await) }
         };
-        each((0..wants.len()).collect(), examine, |(at, finding)| items[chosen[at]] = finding.item).await;
+        each((0..wants.len()).collect(), preflight, |(at, finding)| items[chosen[at]] = finding.item).await;
     };
-    run.within("the server's dry runs", work).await
+    run.with_deadline("the server's dry runs", work).await
 }
 
-pub async fn examine(run: &OperationContext<'_>, want: Arc<Desired>, prior: Prior, entries: &Entries) -> Finding {
+pub async fn preflight(run: &OperationContext<'_>, want: Arc<Desired>, prior: Prior, entries: &Entries) -> Finding {
     let held_a_secret = entries.get(&want.id).is_some_and(|entry| entry.conceals);
     let is_same_manifest = entries.get(&want.id).is_some_and(|entry| entry.body == Some(want.digest));
     let item = Item::new(want.clone(), Step::Unchecked);
@@ -102,7 +103,7 @@ pub async fn examine(run: &OperationContext<'_>, want: Arc<Desired>, prior: Prio
 impl Finding {
     async fn ask(&mut self, run: &OperationContext<'_>, want: &Desired, prior: Prior) -> Result<Step, ApiError> {
         if !run.serves(want) {
-            return Err(deferral::not_served(want, &run.catalog));
+            return Err(deferral::not_served(want, &run.discovery));
         }
         let read = || run.cluster.get::<Live>(&want.resource, &want.id.namespace, &want.id.name);
         let live = match prior {
@@ -128,7 +129,7 @@ impl Finding {
         };
         let live = self.live.insert(Arc::new(live)).clone();
         self.item.live = Some(run.sighting(want, &live.metadata, Some(&*live)));
-        self.item.note = match step::approach(want, &live.metadata, &run.ctx.policy) {
+        self.item.note = match step::ownership(want, &live.metadata, &run.ctx.policy) {
             Ownership::Compare(note) => note,
             Ownership::Settled(step, note) => {
                 self.item.note = note;
@@ -140,9 +141,10 @@ impl Finding {
                 false => return Ok(Step::rejected(problem)),
             },
         };
-        let (mut live, mut races) = (live, 0);
+        let mut live = live;
+        let mut races = 0;
         loop {
-            let outlook = foresee(run, want, &live, self.is_same_manifest).await?;
+            let outlook = predict(run, want, &live, self.is_same_manifest).await?;
             // A controller's write between the read and the dry run would look like a change of ours.
             let is_outrun = outlook.after["metadata"]["resourceVersion"] != *live.metadata.resource_version;
             let newer = if is_outrun && races < MAX_CONFLICT_RETRIES && outlook.changes(&live, want) {
@@ -153,7 +155,8 @@ impl Finding {
             let Some(newer) = newer.filter(|it| it.metadata.uid == live.metadata.uid) else {
                 return Ok(self.compare(run, want, &live, outlook));
             };
-            (live, races) = (self.live.insert(Arc::new(newer)).clone(), races + 1);
+            live = self.live.insert(Arc::new(newer)).clone();
+            races += 1;
             self.item.live = Some(run.sighting(want, &live.metadata, Some(&*live)));
         }
     }
@@ -172,7 +175,9 @@ impl Finding {
     }
 
     fn compare(&mut self, run: &OperationContext<'_>, want: &Desired, live: &Live, outlook: Outlook) -> Step {
-        let (id, resource, policy) = (&want.id, &want.resource, &*run.ctx.policy);
+        let id = &want.id;
+        let resource = &want.resource;
+        let policy = &*run.ctx.policy;
         let Outlook { fitted, after, how, manager, refusal } = outlook;
         self.manager = manager;
         self.item.live.iter_mut().for_each(|live| live.autoscaled = fitted.autoscaled);
@@ -189,7 +194,8 @@ impl Finding {
             (How::TakeOver(stale), None) => Change::UpdateLive { is_remedial: fitted.is_mutated || !stale.is_empty() },
             _ => Change::UpdateLive { is_remedial: true },
         };
-        let (mut before, after) = (diff::content(live.value(), resource), diff::content(after, resource));
+        let mut before = diff::content(live.value(), resource);
+        let after = diff::content(after, resource);
         let is_plain = self.manager.is_none() && self.item.note.is_empty();
         if before == after && is_plain && takeover::is_managed_at(&live.metadata, &resource.api_version()) {
             return Step::Unchanged;

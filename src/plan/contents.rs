@@ -1,9 +1,9 @@
 //! What deleting a Namespace, a CRD, a Sync or a ManagedResource would take along.
 
 use super::directives;
-use super::guard::{self, Occasion};
+use super::guard::{self, DeleteReason};
+use crate::model::error::first_few;
 use crate::model::ledger::HoldKind;
-use crate::model::problem::first_few;
 use crate::model::{Meta, ObjectId, Policy};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
@@ -75,14 +75,14 @@ pub fn is_in_use<'a>(namespace: &ObjectId, staying: impl Iterator<Item = &'a Obj
         .map(|id| format!("it holds {id}, which stays"))
 }
 
-pub fn impact(contents: &Contents, around: &OtherCandidates<'_>, occasion: Occasion, policy: &Policy) -> Impact {
+pub fn impact(contents: &Contents, around: &OtherCandidates<'_>, occasion: DeleteReason, policy: &Policy) -> Impact {
     let residents: Vec<_> = contents.residents.iter().filter(|(_, meta)| !meta.is_terminating()).collect();
     for (id, meta) in &residents {
         if id.is_secret() && meta.labels.contains_key("espalier.dev/ledger") {
             return Impact::Never(format!("it holds the ledger {}", id.name));
         }
         // Controllers copy annotations to the objects that they make, keep marks included.
-        let is_kept = meta.owner_references.is_empty() && directives::spelling(meta, occasion.keep()).is_some();
+        let is_kept = meta.owner_references.is_empty() && directives::annotation_for(meta, occasion.keep()).is_some();
         if is_kept || around.staying.contains(id) {
             return Impact::Never(format!("it holds {id}, which stays"));
         }

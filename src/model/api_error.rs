@@ -265,9 +265,11 @@ fn abridge(message: &str) -> String {
     if characters.len() <= MAX_MESSAGE {
         return characters.into_iter().collect();
     }
-    let (head, tail) = (&characters[..MAX_MESSAGE / 3], &characters[characters.len() - MAX_MESSAGE / 3..]);
+    let head = &characters[..MAX_MESSAGE / 3];
+    let tail = &characters[characters.len() - MAX_MESSAGE / 3..];
     // Part of a secret value would not be masked, so the cuts fall between values where they can, or else between words.
-    let (head, tail) = (String::from_iter(head), String::from_iter(tail));
+    let head = String::from_iter(head);
+    let tail = String::from_iter(tail);
     let head = head.rfind('"').or(head.rfind(' ')).map_or("", |end| &head[..end]);
     let tail = tail.find('"').or(tail.find(' ')).map_or("", |start| &tail[start + 1..]);
     format!("{head} … {tail}")
