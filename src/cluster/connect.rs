@@ -23,7 +23,7 @@ const TOKEN_REREAD: Duration = Duration::from_secs(60);
 /// How this process reaches clusters.
 #[derive(Clone, Debug)]
 pub struct Access {
-    /// Absent: `KUBECONFIG`, then `~/.kube/config`, then the Pod's ServiceAccount.
+    /// `None` means `KUBECONFIG`, then `~/.kube/config`, then the Pod's ServiceAccount.
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     /// The most requests in flight to one server.
@@ -85,7 +85,7 @@ impl Link {
         locked(&self.current).clone()
     }
 
-    /// Loads the credentials again, once for all the requests that `failed` has failed.
+    /// Reloads the credentials, once for all the requests that failed with the session `failed`.
     pub async fn reload(&self, failed: &Arc<Session>) {
         let _turn = self.reloading.lock().await;
         if !Arc::ptr_eq(failed, &self.current()) || failed.opened.elapsed() < Duration::from_millis(500) {
@@ -164,7 +164,7 @@ fn unusable(message: String) -> SyncError {
     SyncError::new(Code::Cluster, message)
 }
 
-/// kube's own words for a failed plugin include the plugin's output and environment.
+/// Describes an error, but hides kube's message for a failed plugin, which includes its output and environment.
 pub fn describe(error: &kube::Error) -> String {
     if matches!(error, kube::Error::Auth(_)) { PLUGIN_FAILED.into() } else { root_cause(error) }
 }

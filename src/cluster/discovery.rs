@@ -60,16 +60,16 @@ struct Subresource {
     response_kind: Option<Kinded>,
 }
 
-/// The server's own account of what it serves.
+/// The server's aggregated discovery response.
 pub(super) struct Apis(Vec<Group>);
 
 impl Cluster {
-    /// The last answer, however old.
+    /// Returns cached discovery, however old, and fetches it only if there is none.
     pub async fn discovery(&self) -> Result<Arc<Discovery>, SyncError> {
         self.discover(None).await
     }
 
-    /// An answer that was asked for at or after `since`. Callers that come together share one.
+    /// Returns discovery that was requested at or after `since`. Concurrent callers share one request.
     pub async fn discovery_since(&self, since: Instant) -> Result<Arc<Discovery>, SyncError> {
         self.discover(Some(since)).await
     }
@@ -97,7 +97,7 @@ impl Cluster {
         Ok(Apis(core.items.into_iter().chain(named.items).collect()))
     }
 
-    /// Whether a kind that the catalog lacks is really gone, and its objects with it. Discovery can lag, so
+    /// Whether a kind that discovery lacks is really gone, and its objects with it. Discovery can lag, so
     /// the kind's own group and the CRDs are asked too.
     pub async fn is_kind_gone(&self, kind: &GroupKind, version: &str) -> Result<bool, ApiError> {
         match self.fetch(group_path(&kind.group, version), JSON).await {
@@ -167,7 +167,7 @@ impl Apis {
         self.versions().map(|(group, version)| join_api_version(group, &version.version))
     }
 
-    /// The answer for one API version in the form that every client reads, with `more` kinds. Absent if there is no
+    /// Builds the APIResourceList of one API version, with the `more` kinds added. Returns `None` if there is no
     /// such version.
     pub fn resource_list(&self, api_version: &str, more: &[ApiResource]) -> Result<Option<Value>, ApiError> {
         let version = self.version(api_version).map(|(_, version)| version);

@@ -10,7 +10,7 @@ const MAX_MESSAGE: usize = 1000;
 pub struct Event {
     pub about: ObjectId,
     pub api_version: String,
-    /// Empty if unknown; `kubectl describe` finds an Event only by it.
+    /// The object's UID, or empty if unknown. `kubectl describe` finds Events only by UID.
     pub uid: String,
     /// Where the Event goes: as a rule the object's namespace, or `default` for a cluster-scoped one.
     pub namespace: String,
@@ -21,7 +21,7 @@ pub struct Event {
 }
 
 impl Cluster {
-    /// An Event is a courtesy: failing to post one is only logged.
+    /// Posts an Event. A failure is only logged, since nothing depends on Events.
     pub async fn post(&self, event: &Event) {
         let now = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
         let name = format!("espalier.{:016x}", fastrand::u64(..));

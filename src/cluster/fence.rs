@@ -24,5 +24,5 @@ impl Fence {
     }
 }
 
-/// Shorter than that, so that a write sent at the last moment lands before a successor's.
+/// Shorter than the Lease's duration, so that a write sent at the last moment lands before a successor's.
 pub const WRITING_TIME: Duration = Duration::from_secs(10);

@@ -18,9 +18,9 @@ use std::sync::{Arc, Mutex};
 use subtle::ConstantTimeEq as _;
 use tokio::task::AbortHandle;
 
-/// It stops listening when it is dropped.
+/// The endpoint, which stops listening when dropped.
 pub struct Gateway {
-    /// With the token in its path, since Helm sends none in a header without TLS.
+    /// The URL has the token in its path, since Helm sends no token in a header without TLS.
     pub url: String,
     shared: Arc<Shared>,
     server: AbortHandle,
@@ -114,14 +114,14 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri) -> Response {
         Err(refusal) if refusal.why == ApiErrorKind::Forbidden => {
             failure(StatusCode::FORBIDDEN, "Forbidden", &refusal.message)
         }
-        // Never as absence, which would have a chart generate its password anew.
+        // Never answer NotFound for an error, which would make a chart generate a new password.
         Err(refusal) => failure(StatusCode::BAD_GATEWAY, "InternalError", &refusal.message),
     };
     (code, [(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
 impl Shared {
-    /// An API that is down counts: a chart leaves out what it thinks the cluster lacks, and that would be pruned.
+    /// Includes APIs that are down: a chart omits what it thinks the cluster lacks, and that would be pruned.
     fn api_versions(&self) -> Vec<String> {
         let mut versions: Vec<_> = self.apis.api_versions().collect();
         for version in locked(&self.announced).iter().map(ApiResource::api_version) {

@@ -106,7 +106,7 @@ pub fn read(named: Option<&Path>) -> Result<Kubeconfig, KubeconfigError> {
 
 fn read_file(file: &Path) -> Result<Kubeconfig, KubeconfigError> {
     let mut kubeconfig = Kubeconfig::read_from(file)?;
-    // kubectl writes an empty one into each file that has none.
+    // kubectl writes an empty `current-context` into each file that has none.
     kubeconfig.current_context.take_if(|name| name.is_empty());
     let clusters = kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut());
     let users = kubeconfig.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut());

@@ -1,4 +1,4 @@
-//! The write lock of one owner. It exists only while it is held.
+//! The Lease that lets one agent at a time write for an owner. It exists only while it is held.
 
 use super::fence::{Fence, WRITING_TIME};
 use super::{Cluster, Precondition, Write};
@@ -14,7 +14,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 const DURATION: Duration = Duration::from_secs(15);
 const RENEWAL: Duration = Duration::from_secs(2);
 
-/// Dropping it releases the Lease in the background.
+/// A held Lease. Dropping it releases the Lease in the background.
 pub struct Lease {
     pub fence: Fence,
     stop: DropGuard,
@@ -29,7 +29,7 @@ struct Claim {
 }
 
 impl Lease {
-    /// Waits for its turn until `deadline`, or until `cancel`. The owner's namespace is created if it is missing.
+    /// Waits for the Lease until `deadline` or `cancel`. The owner's namespace is created if it is missing.
     pub async fn acquire(
         cluster: &Cluster,
         owner: &Owner,
@@ -125,7 +125,7 @@ impl Claim {
         }
     }
 
-    /// Absent if the Lease is no longer this claim's.
+    /// Returns `None` if the Lease is no longer this claim's.
     async fn renew(&self, held: &Meta) -> Result<Option<Meta>, ApiError> {
         match self.put(Some(&held.resource_version)).await {
             Err(refusal) if refusal.why == ApiErrorKind::Conflict => match self.still_held().await? {
@@ -153,7 +153,7 @@ impl Claim {
         }
     }
 
-    /// For an account that may not delete Leases.
+    /// Releases the Lease by clearing its holder, for an account that may not delete Leases.
     async fn vacate(&self, held: &Meta) -> Result<(), ApiError> {
         let vacant = Self { cluster: self.cluster.clone(), owner: self.owner.clone(), holder: String::new() };
         vacant.put(Some(&held.resource_version)).await.map(drop)
@@ -187,7 +187,7 @@ impl Claim {
     }
 }
 
-/// The namespace of the owner's Lease and ledger.
+/// Creates the namespace of the owner's Lease and ledger, unless it exists.
 pub(super) async fn create_namespace(cluster: &Cluster, owner: &Owner) -> Result<(), ApiError> {
     let name = &owner.namespace;
     let namespace: Value = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});

@@ -46,13 +46,13 @@ pub struct Cluster {
 
 struct Server {
     link: connect::Link,
-    /// With the moment when it was asked for.
+    /// Cached discovery, and when it was requested.
     discovery: tokio::sync::Mutex<Option<(Arc<crate::model::Discovery>, std::time::Instant)>>,
     user: tokio::sync::OnceCell<String>,
-    /// Caps the requests in flight over all lanes.
+    /// Caps the requests in flight over all request scopes.
     in_flight: tokio::sync::Semaphore,
     most_in_flight: usize,
-    /// When it last answered with anything but a server error.
+    /// When the server last answered with anything but a server error.
     answered_at: Mutex<Instant>,
 }
 
@@ -121,7 +121,7 @@ impl Cluster {
 
     /// A handle whose requests are paced, and whose warnings are collected, apart from all others.
     pub fn request_scope(&self) -> Self {
-        // No lane gets every slot, so that one stuck on a slow webhook does not stall the rest.
+        // No scope gets every slot, so that one stuck on a slow webhook does not stall the rest.
         let pace = pace::AdaptiveLimit::new((self.server.most_in_flight * 3 / 4).max(1));
         Self { request_scope: Some(Arc::new(RequestScope { pace, warnings: Mutex::default() })), ..self.clone() }
     }
@@ -146,7 +146,7 @@ impl Cluster {
         Self { lists_from_cache: true, ..self.clone() }
     }
 
-    /// The warnings that the server has given on this lane.
+    /// Takes the warnings that the server has given in this request scope.
     pub fn take_warnings(&self) -> Vec<String> {
         let taken =
             self.request_scope.as_ref().map(|request_scope| std::mem::take(&mut *locked(&request_scope.warnings)));

@@ -21,7 +21,7 @@ const PAGE: usize = 500;
 /// Which objects of a resource to list or watch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Query {
-    /// Empty for all.
+    /// Empty for all namespaces.
     pub namespace: String,
     pub labels: String,
     pub fields: String,
@@ -56,9 +56,9 @@ pub enum Write<'a> {
     /// Forced server-side apply of this JSON.
     Apply(&'a str),
     Create(&'a Value),
-    /// Creates a desired object that the server will not apply.
+    /// Creates a desired object that server-side apply cannot express.
     Post(&'a Value),
-    /// Updates such an object.
+    /// Updates an object that server-side apply cannot express.
     JsonPatch(&'a Value),
     Replace(&'a Value),
     MergePatch(&'a Value),
@@ -66,7 +66,7 @@ pub enum Write<'a> {
     Status(&'a Value),
 }
 
-/// The read that a deletion rests on.
+/// The UID and resourceVersion that an object must still have to be deleted.
 pub struct Precondition<'a> {
     pub uid: &'a str,
     pub resource_version: &'a str,
@@ -91,7 +91,7 @@ struct PageMeta {
 }
 
 impl Cluster {
-    /// Absent only if the server says so of this very object.
+    /// Returns `None` only if the server says that this object or its namespace does not exist.
     pub async fn get<T: View>(
         &self,
         resource: &ApiResource,
@@ -123,7 +123,7 @@ impl Cluster {
         let mut restarts = 0;
         loop {
             let version = if (query.cached || self.lists_from_cache) && next.is_empty() { "0" } else { "" };
-            // A list that keeps expiring is taken in one piece.
+            // A list whose continue token keeps expiring is fetched without paging.
             let limit = if restarts < 2 { PAGE.to_string() } else { String::new() };
             let path = query.path(resource, &[("limit", &limit), ("continue", &next), ("resourceVersion", version)]);
             let call = Call { verb: "list", ..Call::get(path, accept, &resource.plural) };
@@ -214,7 +214,7 @@ impl Cluster {
     }
 
     /// Deletes the object as it was read. `propagation` is `Background`, `Foreground` or `Orphan`.
-    /// Returns it if it lingers for its finalizers.
+    /// Returns the object if it is still terminating.
     pub async fn delete(
         &self,
         resource: &ApiResource,

@@ -76,7 +76,7 @@ impl Window {
         self.quickest = self.quickest.min(took);
         self.typical = (self.typical * 7 + took) / 8;
         let is_slowing = self.typical > self.quickest * 2 + QUEUEING;
-        // Latency alone never narrows it to a trickle: a slow webhook is no sign of a busy server.
+        // Latency alone never narrows the window below 4, since a slow webhook does not mean a busy server.
         let narrowest = self.width.min(4.0);
         self.width = (self.width + if is_slowing { -0.5 } else { 0.5 }).clamp(narrowest, self.widest);
     }

@@ -11,7 +11,7 @@ impl Cluster {
         locked(&self.server.answered_at).elapsed()
     }
 
-    /// One request, with no retry. A refusal is an answer too; only silence and a server error are not.
+    /// Sends one request, with no retry. Fails only on silence or a server error; a 4xx counts as an answer.
     pub async fn probe(&self, patience: Duration) -> Result<(), SyncError> {
         let session = self.server.link.current();
         let call = Call::get("/livez".into(), "*/*", "livez");

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 const RETRIES: u32 = 7;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(10);
-/// For telling a request that is stuck from a server that is.
+/// The timeout of the probe that tells a stuck request from a stuck server.
 const PROBE_TIME: Duration = Duration::from_secs(4);
 const MAX_WARNINGS: usize = 100;
 
@@ -25,7 +25,7 @@ pub fn request_counts() -> Vec<(&'static str, u16, u64)> {
 
 pub struct Call<'a> {
     pub method: Method,
-    /// Kubernetes' word for it.
+    /// The Kubernetes API verb, or `apply` or `dry-run`, for metrics and logs.
     pub verb: &'static str,
     pub path: String,
     pub accept: &'static str,
@@ -62,7 +62,7 @@ impl Reply {
 }
 
 impl Cluster {
-    /// Retries what may pass. After a lost reply the first try may have landed, so a conflict may be with that.
+    /// Retries transient errors. After a lost reply, a conflict may be with this call's own first try.
     pub(super) async fn call(&self, call: &Call<'_>) -> Result<Reply, ApiError> {
         let mut retries = 0;
         let mut timeouts = 0;
@@ -84,7 +84,7 @@ impl Cluster {
             timeouts += u32::from(has_timed_out);
             let allowed = match refusal.why {
                 ApiErrorKind::Unauthorized => 3,
-                // A dry run is asked again at the object's turn.
+                // The pass repeats the dry run later, just before it writes the object.
                 ApiErrorKind::WebhookDown if call.dry_run => 0,
                 _ if refusal.is_transient() => RETRIES,
                 _ => 0,

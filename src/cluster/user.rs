@@ -1,4 +1,4 @@
-//! Asking the cluster who it takes us for.
+//! Asking the API server for our user name, by a SelfSubjectReview.
 
 use super::{Cluster, Write};
 use crate::model::{ApiError, ApiResource, Live};

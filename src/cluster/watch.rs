@@ -24,7 +24,7 @@ pub enum Change<T> {
     Gone(T),
     /// Changes may be missed until the next `Listed` or `Resumed`. The watch keeps trying.
     Broken(ApiError),
-    /// It goes on from where it broke, with nothing missed.
+    /// The watch has resumed where it broke, with nothing missed.
     Resumed,
 }
 
@@ -39,7 +39,7 @@ struct Watch {
     cluster: Cluster,
     resource: ApiResource,
     query: Query,
-    /// Absent when a list is due.
+    /// The resourceVersion to watch from, or `None` when a list is due.
     version: Option<String>,
     body: Option<(Body, Instant)>,
     buffer: Vec<u8>,

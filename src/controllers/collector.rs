@@ -24,12 +24,12 @@ const USERS: [(&str, &str); 8] = [
 #[derive(Clone, Copy)]
 pub struct Collector {
     pub period: Duration,
-    /// A producer makes the object before whatever uses it, so a young one is spared.
+    /// Younger objects are spared, since an object is created before whatever uses it.
     pub minimum_age: Duration,
 }
 
 impl Collector {
-    /// One replica runs it: at once, and then every period.
+    /// Collects at once and then every period, on one replica only.
     pub async fn run(self, target: Cluster, mut shard: watch::Receiver<Shard>) {
         while shard.wait_for(|shard| shard.includes_key("collector")).await.is_ok() {
             let pause = match self.collect(&target, &shard).await {

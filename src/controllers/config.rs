@@ -6,19 +6,19 @@ use std::collections::BTreeSet;
 
 /// What an agent serves from its cluster.
 pub struct ControllerConfig {
-    /// The agent's own, which holds its replicas' Leases. Syncs elsewhere are tenants'.
+    /// The agent's namespace, which holds its replicas' Leases. Syncs in other namespaces belong to tenants.
     pub namespace: String,
     pub class: String,
     pub syncs: bool,
-    /// Absent: any.
+    /// The hosts that tenants may reach. `None` allows any.
     pub tenant_hosts: Option<Vec<String>>,
     pub managed: Option<ManagedSettings>,
 }
 
 pub struct ManagedSettings {
-    /// `*` stands for all.
+    /// The namespaces to serve; `*` stands for all.
     pub namespaces: BTreeSet<String>,
-    /// Absent: the agent's own cluster.
+    /// `None` means the agent's own cluster.
     pub target: Option<Access>,
     /// As given: empty, a literal, `<cluster>` or `<default>`.
     pub cluster_id: String,

@@ -19,11 +19,11 @@ pub trait Controller: Send + Sync + 'static {
     /// All about a resource that decides what to do with it, apart from its generation.
     type ReconcileKey: Copy + PartialEq + Send + Sync;
 
-    /// Absent for a resource that is to be left alone.
+    /// Returns the resource's reconcile key, or `None` if the resource is to be left alone.
     fn stance(&self, live: &Live) -> Option<Self::ReconcileKey>;
 
-    /// Does what `stance` calls for. `cancel` says that it is out of date. The owner is in the fleet if the
-    /// last call left it there, and is taken out once there is no stance.
+    /// Reconciles for the key `stance`; `cancel` fires when the key is out of date. The owner stays in the manager
+    /// between calls, and is removed once there is no key.
     fn act(
         &self,
         handle: &Arc<ResourceHandle>,
@@ -31,7 +31,7 @@ pub trait Controller: Send + Sync + 'static {
         cancel: &CancellationToken,
     ) -> impl Future<Output = ()> + Send;
 
-    /// Told of changes to any replica's resources, before they are acted on. `None` is a deletion.
+    /// Called for changes to any replica's resources, before they are reconciled. `None` is a deletion.
     fn note(&self, _changes: &[(Owner, Option<&Live>)]) {}
 }
 
@@ -50,7 +50,7 @@ struct Tended {
 }
 
 impl<C: Controller> Dispatcher<C> {
-    /// Runs until the fleet stops. An empty namespace stands for all.
+    /// Runs until the manager stops. An empty namespace stands for all.
     pub async fn run(self, namespaces: BTreeSet<String>) {
         let watches = namespaces.iter().map(|namespace| {
             self.cluster.watch::<Live>(&self.resource, Query::within(namespace)).map(move |change| (namespace, change))
@@ -98,7 +98,7 @@ impl<C: Controller> Dispatcher<C> {
         let owner = owner_of::<C>(&live.metadata);
         let is_same = |it: &&Tended| !it.gone.is_cancelled() && it.handle.live().metadata.uid == live.metadata.uid;
         match reconciled.get(&owner).filter(is_same).inspect(|known| known.handle.note_deletion(&live)) {
-            // After etcd was restored, the truth has a lower version than what is known.
+            // A list always wins, since after an etcd restore the current resourceVersion can be lower.
             Some(known) if is_listed => drop(known.handle.latest.send_replace(Arc::new(live))),
             Some(known) => known.handle.saw(live),
             None => {
@@ -114,7 +114,7 @@ impl<C: Controller> Dispatcher<C> {
                     gone.clone(),
                 );
                 let task = tokio::spawn(async move {
-                    // The fleet knows an owner by name, so an earlier resource of that name must have left it.
+                    // The manager keys owners by name, so an earlier resource of that name must be removed first.
                     if let Some(namesake) = namesake {
                         namesake.gone.cancel();
                         let _ = namesake.task.await;
@@ -131,8 +131,8 @@ fn owner_of<C: Controller>(metadata: &Meta) -> Owner {
     Owner { kind: C::KIND, namespace: metadata.namespace.clone(), name: metadata.name.clone() }
 }
 
-/// Acts on the resource, and starts over whenever its stance, its generation or its replica changes.
-/// The stance also depends on the config.
+/// Reconciles the resource, and starts over whenever its key, its generation or its shard changes.
+/// The key also depends on the config.
 async fn reconcile_loop<C: Controller>(
     controller: Arc<C>,
     manager: Manager,

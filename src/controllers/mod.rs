@@ -1,4 +1,4 @@
-//! Sync and ManagedResource as custom resources: two front doors to the fleet, shared out among the replicas.
+//! The controllers for Sync and ManagedResource, which feed the manager and are sharded among the replicas.
 
 mod collector;
 mod config;
@@ -22,7 +22,7 @@ use futures::FutureExt as _;
 use std::sync::Arc;
 use tokio::sync::watch;
 
-/// Connects, and returns the work, which ends once the fleet is stopping and this replica has handed over.
+/// Connects, and returns a future that ends once the manager is stopping and this replica has handed over.
 pub async fn serve_cluster(
     manager: &Manager,
     served: ControllerConfig,
@@ -76,7 +76,7 @@ pub async fn serve_cluster(
     Ok(futures::future::join_all(work.into_iter().map(tokio::spawn)).map(drop))
 }
 
-/// All namespaces, unless the agent's rights end at its own.
+/// Returns the namespace to watch for Syncs: empty for all, or `own` if RBAC allows only that.
 async fn sync_namespace(cluster: &Cluster, syncs: &ApiResource, own: &str) -> String {
     let is_refused = async |namespace| {
         let listed = cluster.list::<Partial>(syncs, &Query::named(namespace, "espalier")).await;

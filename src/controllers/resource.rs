@@ -14,7 +14,7 @@ pub struct ResourceHandle {
     pub cluster: Cluster,
     pub resource: ApiResource,
     pub(super) latest: watch::Sender<Arc<Live>>,
-    /// Absent until the watch shows the resource being deleted; then whether that was with `--cascade=orphan`.
+    /// `None` until the watch shows the resource being deleted; then whether that was with `--cascade=orphan`.
     is_orphaning: watch::Sender<Option<bool>>,
 }
 
@@ -29,7 +29,7 @@ impl ResourceHandle {
         self.is_orphaning.send_modify(|known| *known = is_orphaning(live).max(*known));
     }
 
-    /// For a resource that is being deleted. It waits for the watch, since a reply may have skipped the telling version.
+    /// Whether the deletion orphans. Waits for the watch, since a reply may miss the short-lived `orphan` finalizer.
     pub async fn is_orphaning(&self) -> bool {
         self.is_orphaning.subscribe().wait_for(Option::is_some).await.is_ok_and(|known| *known == Some(true))
     }
@@ -135,7 +135,7 @@ impl ResourceHandle {
         }
     }
 
-    /// False if the resource had changed; it has then been read again.
+    /// Returns false after a conflict, having read the resource again.
     async fn send(&self, base: &Live, mut patch: Value) -> Result<bool, ApiError> {
         let Owner { namespace, name, .. } = &self.owner;
         patch["metadata"]["resourceVersion"] = base.metadata.resource_version.as_str().into();

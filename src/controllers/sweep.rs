@@ -1,4 +1,4 @@
-//! Telling whether a resource is only being deleted because its CRD or namespace is. Nobody asked for its objects to go, then.
+//! Detecting that a resource is only deleted because its CRD or namespace is, in which case its objects may stay.
 
 use super::resource::{ResourceHandle, spec_of};
 use crate::cluster::Write;

@@ -7,8 +7,8 @@ use crate::plan::adjust::{self, Scaling};
 use crate::plan::{Desired, takeover};
 
 impl OperationContext<'_> {
-    /// False for one that this pass deletes, and true for one that may be about to be replaced.
-    /// Absent if the autoscalers cannot be listed.
+    /// Returns false for an autoscaler that this pass deletes, and true for one that may soon be replaced.
+    /// Returns `None` if the autoscalers cannot be listed.
     pub async fn has_autoscaler(&self, id: &ObjectId) -> Result<Option<bool>, ApiError> {
         let targets = self.autoscalers.get(id.namespace.clone(), self.scale_targets(&id.namespace)).await;
         let targets = targets.as_ref().as_ref().map_err(ApiError::clone)?;
@@ -16,7 +16,7 @@ impl OperationContext<'_> {
         Ok(targets.as_ref().map(|targets| may_come_back || targets.contains(&(id.clone(), true))))
     }
 
-    /// What the autoscalers in the cluster mean for the replicas. The source's own are known without asking.
+    /// Decides who controls the replicas. Autoscalers that the source declares need no request.
     pub async fn scaling(&self, want: &Desired, live: &Meta, replicas: i64) -> Result<Scaling, ApiError> {
         let id = &want.id;
         if want.ignored.iter().any(|pointer| pointer == adjust::REPLICAS) {
@@ -28,7 +28,7 @@ impl OperationContext<'_> {
         let is_pruned = matches!(&*targets, Ok(Some(targets)) if targets.contains(&(id.clone(), false)));
         // Scaling leaves no record where nobody manages the replicas, so only their number shows a choice made since.
         let has_ended = is_pruned || self.ctx.cache.autoscaled(id) == Some(replicas);
-        // Kubernetes' own autoscaler scales under that name. Anyone else who has scaled since knows better.
+        // The HPA controller scales under that name. A later scaling by any other manager is deliberate.
         let is_chosen = takeover::scalers(live).any(|manager| manager != "kube-controller-manager");
         Ok(if has_ended && !is_chosen { Scaling::Abandoned } else { Scaling::Manual })
     }

@@ -1,4 +1,4 @@
-//! What the process remembers of one owner between passes: no live object, only digests and verdicts.
+//! The in-memory state of one owner between passes: no live objects, only manifests, digests and verdicts.
 
 mod locks;
 
@@ -27,21 +27,21 @@ pub struct ObjectCache {
     /// Repairs run only while a pass fetches or waits.
     pub(super) write_lock: WriteLock,
     pub(super) lease: SharedLease,
-    /// Set after a failure, which an outdated catalog may have caused.
+    /// Set after a failure, which outdated discovery may have caused.
     pub(super) is_discovery_stale: AtomicBool,
     /// Whether a pass has ended here, and the last one was not skipped.
     pub(super) has_checked: AtomicBool,
     pub rendered: Arc<render::Cache>,
-    /// As last read, for judging claims that are not bound.
+    /// The StorageClasses as last read, for the health of unbound PersistentVolumeClaims.
     pub(super) storage_classes: Mutex<Arc<crate::health::StorageClasses>>,
 }
 
 #[derive(Default)]
 struct State {
     stored: Option<Stored>,
-    /// Whether this process wrote that record.
+    /// Whether this process wrote `stored`.
     is_own_record: bool,
-    /// Whether the revisions of that record have been searched for missing manifests.
+    /// Whether the revisions in `stored` have been rendered again to find missing manifests.
     has_recalled: bool,
     policy: Option<Arc<Policy>>,
     redactor: Redactor,
@@ -54,12 +54,12 @@ struct Tracked {
     resource: Arc<ApiResource>,
     /// The digest of the body last applied.
     body: Option<Digest>,
-    /// That body, once a pass or a recall has rendered it.
+    /// The manifest last applied, once a pass or a repair has rendered it.
     want: Option<Arc<Desired>>,
-    /// A newer manifest that could not be applied over the live object, and so may be what it gets deleted for.
+    /// A newer manifest that could not be applied over the live object. A user may delete the object to let it in.
     successor: Option<Arc<Desired>>,
     live: LiveState,
-    /// What a watch has said since.
+    /// The latest watch event since `live` was read.
     news: Option<WatchNews>,
     /// Whether the object has changed since its verdict was reached.
     is_unjudged: bool,
@@ -75,7 +75,7 @@ enum WatchNews {
 pub struct Staleness {
     /// Pass the object to [`super::repair`].
     pub drift: bool,
-    /// Pass it, after a short pause, to [`super::refresh_health`].
+    /// Pass the object, after a short pause, to [`super::refresh_health`].
     pub health: bool,
 }
 
@@ -96,7 +96,7 @@ impl Tracked {
         self.body.is_some() && matches!(self.news, Some(WatchNews::Gone { .. }))
     }
 
-    /// Whether a pass has found that the applied object stands, or stood, in the way of the item's manifest.
+    /// Whether a pass has found that the item's manifest can only be applied by deleting the live object.
     fn is_in_the_way_of(&self, item: &Item) -> bool {
         let is_refused =
             matches!(item.step, Step::Waits(..)) || item.problem().is_some_and(|it| it.code == Code::Rejected);
@@ -116,8 +116,8 @@ impl Tracked {
 }
 
 impl ObjectCache {
-    /// Takes in a watch event; `None` for an object that is gone or has lost its label. The echo of our own write
-    /// gives an empty cue, unless it outruns the reply; `repair` then drops it without a request.
+    /// Handles a watch event. `live` is `None` if the object is gone or has lost its label. Our own write shows as
+    /// drift only if its event arrives before the reply; `repair` then drops it without a request.
     pub fn on_watch_event(&self, id: &ObjectId, live: Option<&Meta>) -> Staleness {
         let State { policy: Some(policy), tracked, .. } = &mut *locked(&self.state) else {
             return Staleness::default();
@@ -133,7 +133,7 @@ impl ObjectCache {
             None => Some(WatchNews::Gone { at: Instant::now() }),
         };
         let has_health_check = tracked.want.as_ref().map_or(tracked.resource.has_status, |want| want.has_health_check);
-        // A new list tells again what was heard before.
+        // A relist repeats versions that were already seen.
         let is_new =
             tracked.news.as_ref().is_some_and(|news| heard.flatten().is_none() || heard != Some(news.version()));
         tracked.is_unjudged |= has_health_check && is_new;
@@ -172,7 +172,7 @@ impl ObjectCache {
             .collect()
     }
 
-    /// Resolves when any of those three may have changed since this last resolved. For one listener.
+    /// Resolves when `scopes`, `unlabelled` or `autoscaled_namespaces` may have changed. Supports one listener.
     pub async fn scopes_changed(&self) {
         self.scopes_changed.notified().await;
     }
@@ -201,8 +201,8 @@ impl ObjectCache {
         locked(&self.state).tracked.get(id)?.live.verdict.clone()
     }
 
-    /// Whether the verdicts have come to where a pass has work: the end of a Job to record before that is forgotten, old
-    /// configuration to prune after its rollout, or the health that the newest release has reached.
+    /// Whether the verdicts give a pass work: recording a Job's result before it is lost, pruning old configuration
+    /// after its rollout, or recording the health of the newest release.
     pub fn verdicts_call_for_a_pass(&self) -> bool {
         let state = locked(&self.state);
         let verdict = |id: &ObjectId| state.tracked.get(id)?.live.verdict.as_ref();
@@ -225,7 +225,7 @@ impl ObjectCache {
             || ledger.root.history.last().is_some_and(|it| keeps_history && it.applied && has_news(it))
     }
 
-    /// Whether a watch has told of the object since it was last read or written.
+    /// Whether a watch event has arrived since the object was last read or written.
     pub fn has_news(&self, id: &ObjectId) -> bool {
         locked(&self.state).tracked.get(id).is_some_and(|tracked| tracked.news.is_some())
     }
@@ -243,7 +243,7 @@ impl ObjectCache {
         locked(&self.state).tracked.iter().filter(|(_, it)| is_restorable(it)).map(|(id, _)| id.clone()).collect()
     }
 
-    /// Whether the object is one that people delete along with pushing a change to it, and is gone.
+    /// Whether the object is gone, and is of a sort that users delete when they push a change to an immutable field.
     pub fn may_have_made_way(&self, id: &ObjectId) -> bool {
         let state = locked(&self.state);
         let Some(tracked) = state.tracked.get(id).filter(|tracked| tracked.is_gone()) else { return false };
@@ -251,8 +251,8 @@ impl ObjectCache {
         immutable::may_need_deletion(id, want) && !want.is_some_and(|want| want.expires)
     }
 
-    /// Tracks the entries of a ledger that was just read, or `is_own` and just written. What another process has
-    /// recorded replaces what is remembered.
+    /// Tracks the entries of a ledger that was just read, or just written if `is_own`. What another process has
+    /// recorded replaces the cached state.
     pub(super) fn load_ledger(&self, stored: &Stored, is_own: bool, discovery: &Discovery, policy: &Arc<Policy>) {
         let state = &mut *locked(&self.state);
         let is_known = state.stored.as_ref().is_some_and(|known| known.is_same_record(stored));
@@ -298,7 +298,7 @@ impl ObjectCache {
         self.scopes_changed.notify_one();
     }
 
-    /// Remembers what a pass has found or done, by a request made at or after `asked`.
+    /// Caches what a pass has found or done, by a request made at or after `asked`.
     pub(super) fn record_item(&self, item: &Item, asked: Instant) {
         if let Some(tracked) = locked(&self.state).tracked.get_mut(&item.want.id) {
             tracked.successor = tracked.is_in_the_way_of(item).then(|| item.want.clone());
@@ -306,7 +306,7 @@ impl ObjectCache {
         self.mark_applied(item, asked);
     }
 
-    /// Remembers that an item is applied, if it is, by a request made at or after `asked`.
+    /// Caches an item if it is applied, by a request made at or after `asked`.
     pub(super) fn mark_applied(&self, item: &Item, asked: Instant) {
         let mut state = locked(&self.state);
         let Some(tracked) = state.tracked.get_mut(&item.want.id).filter(|_| item.is_applied()) else { return };
@@ -327,7 +327,7 @@ impl ObjectCache {
         }
     }
 
-    /// Like `record_item`, for an item that the ledger has only now taken in. Others may have been repaired since.
+    /// Like `record_item`, but only for an item new to the ledger, since others may have been repaired meanwhile.
     pub(super) fn record_new_item(&self, item: &Item, asked: Instant) {
         if locked(&self.state).tracked.get(&item.want.id).is_some_and(|tracked| tracked.want.is_none()) {
             self.record_item(item, asked);
@@ -343,7 +343,7 @@ impl ObjectCache {
         locked(&self.state).redactor.extend(values.values());
     }
 
-    /// Called before a write, whose reply may never come.
+    /// Forgets the fingerprint before a write, since the reply may never come.
     pub(super) fn invalidate(&self, id: &ObjectId) {
         if let Some(tracked) = locked(&self.state).tracked.get_mut(id) {
             tracked.live.fingerprint = None;
@@ -359,7 +359,7 @@ impl ObjectCache {
         locked(&self.state).tracked.get(id)?.live.autoscaled
     }
 
-    /// Until then, the workloads of the namespace that had an autoscaler count as having one.
+    /// Treats the namespace's autoscaled workloads as still having an autoscaler until `until`.
     pub fn await_autoscalers(&self, namespace: &str, until: Instant) {
         let graces = &mut locked(&self.state).autoscaler_graces;
         graces.retain(|_, until| *until > Instant::now());
@@ -378,7 +378,7 @@ impl ObjectCache {
         Some(tracked.live.clone()).filter(|live| live.fingerprint.is_some() && !live.uid.is_empty())
     }
 
-    /// Those of `suspects` that have been applied and differ now, each with its manifest if that is at hand.
+    /// Returns the applied `suspects` that have drifted, each with its manifest if that is cached.
     pub(super) fn drifted(&self, suspects: &[ObjectId]) -> Vec<(ObjectId, Option<Arc<Desired>>)> {
         let state = locked(&self.state);
         let drifted = |id: &ObjectId| {
@@ -400,7 +400,7 @@ impl ObjectCache {
         locked(&self.state).has_recalled
     }
 
-    /// Takes, of manifests rendered again, those that are the very ones last applied. True if none is missing now.
+    /// Caches the rendered manifests that match what was last applied. Returns true if none is missing now.
     pub(super) fn restore_manifests(&self, rendered: &[Arc<Desired>]) -> bool {
         let mut state = locked(&self.state);
         for want in rendered {
@@ -423,14 +423,14 @@ impl ObjectCache {
         locked(&self.state).tracked.get(id).and_then(|it| it.want.as_ref()).is_some_and(|want| want.expires)
     }
 
-    /// Those of `objects` whose verdict is still out of date, as after a read that failed.
+    /// Returns the `objects` whose verdict is still out of date, as after a failed read.
     pub fn unjudged(&self, mut objects: Vec<ObjectId>) -> Vec<ObjectId> {
         let state = locked(&self.state);
         objects.retain(|id| state.tracked.get(id).is_some_and(|tracked| tracked.is_unjudged));
         objects
     }
 
-    /// Whether the object must be read for its verdict; a pass may have done so since the cue. If so, the caller does.
+    /// Returns true if health must be re-read, and clears the stale flag.
     pub(super) fn begin_judging(&self, id: &ObjectId) -> bool {
         locked(&self.state).tracked.get_mut(id).is_some_and(|tracked| {
             std::mem::take(&mut tracked.is_unjudged) || tracked.live.verdict.as_ref().is_some_and(|it| it.awaits_status)
@@ -441,7 +441,7 @@ impl ObjectCache {
         locked(&self.state).tracked.get_mut(id).into_iter().for_each(|tracked| tracked.is_unjudged = true);
     }
 
-    /// True if that changes the verdict.
+    /// Returns true if the verdict changed.
     pub(super) fn set_verdict(&self, id: &ObjectId, verdict: Verdict) -> bool {
         let mut state = locked(&self.state);
         let Some(tracked) = state.tracked.get_mut(id) else { return false };

@@ -1,4 +1,4 @@
-//! The one input of the engine, whichever front door it came through.
+//! `SyncContext`, the engine's only input, and the traits that its callers implement.
 
 use super::family::Family;
 use super::{AllowPrune, ObjectCache};
@@ -22,9 +22,9 @@ use tokio_util::sync::CancellationToken;
 #[derive(Clone)]
 pub struct SyncContext {
     pub policy: Arc<Policy>,
-    /// Where the objects are, as the account that may write them.
+    /// The cluster that holds the objects, accessed as the account that may write them.
     pub target: Cluster,
-    /// Where the ledger and the Lease are, as the agent itself.
+    /// The cluster that holds the ledger and the Lease, accessed as the agent itself.
     pub home: Cluster,
     pub manifests: Arc<dyn ManifestSource>,
     pub siblings: Option<Arc<dyn Siblings>>,
@@ -40,9 +40,9 @@ pub struct SyncContext {
     pub inherited: Arc<[(ObjectId, String)]>,
     pub options: Options,
     pub judge: HealthChecker,
-    /// Set by `retire`, which no pause stops.
+    /// Set by `finalize`, whose waits are not ended by a suspension.
     pub is_retiring: bool,
-    /// Ends waits at once. The writes in hand finish and are recorded, and the Lease is released.
+    /// Ends waits at once. Writes in flight finish and are recorded, and the Lease is released.
     pub cancel: CancellationToken,
     pub progress: Option<Listener>,
 }
@@ -56,15 +56,15 @@ pub struct Options {
     pub allow_prune: AllowPrune,
     pub allow_older: bool,
     pub ignore_windows: bool,
-    /// Retire the owner even if it is suspended.
+    /// Finalize the owner even if it is suspended.
     pub ignore_suspension: bool,
-    /// Accept an answer of the remote as old as this, such as that of the poll which caused the pass.
+    /// Reuse a head revision requested at or after this time, such as by the poll that triggered the pass.
     pub asked_since: Option<Instant>,
     /// The revision for which the dependencies were found ready. For any other, the pass ends as `Superseded`.
     pub proved: Option<String>,
     /// Why the dependencies are not ready. The pass records that as its failure, and writes no object.
     pub obstacle: Option<SyncError>,
-    /// Whether a release's health alone is worth a record, as it always is under `wait`.
+    /// Whether to write the ledger when only a release's health has changed, as is always done under `wait`.
     pub records_health: bool,
     /// How long a pass that has written nothing waits before it records.
     pub record_delay: Option<Duration>,
@@ -77,12 +77,12 @@ pub struct Options {
 /// What shows that an object is unchanged, from the most thorough to the cheapest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ChangeDetection {
-    /// Only a dry run.
+    /// Always use a dry run.
     DryRun,
-    /// Its fingerprint, from one list for each kind.
+    /// Compare fingerprints, from one list for each kind.
     #[default]
     List,
-    /// Its fingerprint as last told to [`ObjectCache::on_watch_event`]. For an agent whose watches are all in step.
+    /// Compare the fingerprint last given to [`ObjectCache::on_watch_event`]. Needs all watches to have synced.
     WatchCache,
 }
 
@@ -93,7 +93,7 @@ pub enum Progress<'a> {
     Checking { revision: &'a Revision, objects: usize },
     /// This many objects are about to be written or deleted.
     Writing { objects: usize },
-    /// One of those is done.
+    /// One object has been written or deleted.
     Done(&'a Redacted<ObjectReport>),
     /// Every write and hook is done and recorded, and only the wait for health is left.
     Applied,
@@ -105,7 +105,7 @@ pub enum Progress<'a> {
 pub trait Artifact: Send + Sync {
     fn revision(&self) -> &Revision;
 
-    /// Absent if there is a chart, and no `history` to render it by.
+    /// Returns `None` if there is a chart and no `history` to render it with.
     fn try_render(&self, history: Option<ChartHistory>, deadline: Instant) -> BoxFuture<'_, Option<Rendering>>;
 
     fn render(&self, history: ChartHistory, deadline: Instant) -> BoxFuture<'_, Rendering> {
@@ -113,7 +113,7 @@ pub trait Artifact: Send + Sync {
         self.try_render(Some(history), deadline).map(move |rendering| rendering.unwrap_or_else(unrendered)).boxed()
     }
 
-    /// Absent if it cannot be rendered.
+    /// Digests the rendered manifests. Returns `None` if rendering fails.
     fn identity(&self, deadline: Instant) -> BoxFuture<'_, Option<Digest>> {
         let history = ChartHistory { purpose: Purpose::Identify, ..ChartHistory::default() };
         self.render(history, deadline).map(|rendering| Some(rendering.ok()?.identity())).boxed()
@@ -128,27 +128,27 @@ pub type ArtifactFuture<'a> = BoxFuture<'a, Result<Arc<dyn Artifact>, SyncError>
 pub trait ManifestSource: Send + Sync {
     fn location(&self) -> Option<Location>;
 
-    /// Absent where there is no Sync to have any.
+    /// Returns `None` if the source does not come from a Sync.
     fn settings(&self) -> Option<RenderSettings> {
         None
     }
 
-    /// The same source under a release's settings. Absent if those are the present ones.
+    /// Returns the same source with a release's settings, or `None` if they equal the current ones.
     fn under(&self, _: &RenderSettings) -> Option<Arc<dyn ManifestSource>> {
         None
     }
 
-    /// The newest revision, by an answer that was asked for at or after `asked_since`.
+    /// Returns the newest revision, from a request made at or after `asked_since`.
     fn head(&self, asked_since: Instant, deadline: Instant) -> ArtifactFuture<'_>;
 
     /// An earlier revision.
     fn at<'a>(&'a self, revision: &'a str, deadline: Instant) -> ArtifactFuture<'a>;
 
-    /// Why applying `offered` would go back in time from `applied` without anyone having asked for that, if it would.
+    /// Returns a reason if applying `offered` would be an unrequested step back from `applied`.
     fn why_older<'a>(&'a self, offered: &'a Revision, applied: &'a Revision) -> BoxFuture<'a, Option<String>>;
 }
 
-/// What the operation that asks about its siblings has at hand.
+/// The state of the operation that asks about its siblings.
 pub struct Asker<'a> {
     pub ctx: &'a SyncContext,
     pub discovery: &'a Discovery,
@@ -160,14 +160,14 @@ pub struct Asker<'a> {
 
 /// The other Syncs that an object can move to or from.
 pub trait Siblings: Send + Sync {
-    /// What they declare at the run's revision, or at their own heads where they follow another ref or the run has none.
-    /// One that is not read by `deadline` counts as unreadable.
+    /// Reads what the siblings declare at the asker's revision, or at their own heads if they follow another ref or
+    /// the asker has no revision. A sibling that is not read by `deadline` counts as unreadable.
     fn family<'a>(&'a self, run: Asker<'a>, deadline: Instant) -> BoxFuture<'a, Family>;
 
-    /// Absent for a Sync that this agent does not know, or that has the same cluster.
+    /// Returns `None` if this agent does not know the Sync, or the Sync uses the same cluster.
     fn in_other_cluster<'a>(&'a self, owner: &'a Owner) -> BoxFuture<'a, Result<Option<SyncContext>, SyncError>>;
 
-    /// The source of the Sync of `root` at `revision`. Absent unless it follows the same repository and ref.
+    /// Returns the source of `root`'s Sync at `revision`, or `None` if it follows another repository or ref.
     fn in_step<'a>(
         &'a self,
         root: &'a LedgerRoot,
@@ -197,13 +197,13 @@ impl ManifestSource for NoSource {
     }
 }
 
-/// The user as the cluster names them. Only if it will not say, the name of this process.
+/// Returns the user name that the API server reports, or else `agent`.
 pub async fn user_name(cluster: &Cluster, agent: &str) -> String {
     cluster.user().await.ok().filter(|name| !name.is_empty()).unwrap_or_else(|| agent.into())
 }
 
 impl SyncContext {
-    /// A job with default options, no siblings and nothing inherited. Its health rules have been validated.
+    /// Creates a context with default options, no siblings and nothing inherited. The health rules must be valid.
     pub fn new(
         policy: Policy,
         target: Cluster,
@@ -260,7 +260,7 @@ impl SyncContext {
         }
     }
 
-    /// What follows the verb in a command about the owner.
+    /// The command-line arguments that name the owner, for commands suggested in messages.
     pub fn as_arguments(&self) -> String {
         let Owner { namespace, name, .. } = &self.policy.owner;
         format!("{name} {}", shell::place(namespace, self.home.context().as_deref()))

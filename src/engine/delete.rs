@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 const MAX_CONFLICT_RETRIES: usize = 8;
 
 impl OperationContext<'_> {
-    /// The only way in which the engine deletes. Returns the object if it lingers.
+    /// The only place where the engine deletes. Returns the object if it is still terminating.
     pub async fn delete(
         &self,
         resource: &ApiResource,
@@ -40,7 +40,7 @@ impl OperationContext<'_> {
 }
 
 /// Deletes and releases in stages, up to the first failure. An operator gets `patience` to finalize its objects before
-/// the next stage, which may hold the operator itself. The objects in `unawaited` count as gone once they terminate.
+/// the next stage, which may delete the operator itself. Objects in `unawaited` count as gone once terminating.
 pub async fn in_stages(
     run: &OperationContext<'_>,
     session: &mut LedgerSession,
@@ -87,7 +87,7 @@ fn stages(run: &OperationContext<'_>, candidates: &[PruneCandidate]) -> Vec<Vec<
     let mut stages = BTreeMap::<_, Vec<usize>>::new();
     for (&at, level) in due.iter().zip(levels) {
         let candidate = &candidates[at];
-        // Releases come first, so that nothing that is to stay is still ours when its Namespace is judged.
+        // Releases come first, so that no kept object is still ours when its Namespace is checked.
         let is_deletion = !matches!(candidate.action, PruneAction::Release(_) | PruneAction::HandOver(_));
         let rank = order::rank(&candidate.id);
         let is_container = rank <= order::Rank::Definition;
@@ -101,7 +101,7 @@ fn stages(run: &OperationContext<'_>, candidates: &[PruneCandidate]) -> Vec<Vec<
     stages.into_values().collect()
 }
 
-/// Deletes or releases the objects of one stage. Each is judged again if it has changed since it was read.
+/// Deletes or releases the objects of one stage. An object that changed since it was read is decided again.
 pub async fn carry_out(
     run: &OperationContext<'_>,
     candidates: &mut [PruneCandidate],
@@ -136,7 +136,7 @@ async fn settle(
     others: &[PruneCandidate],
     prune_context: &PruneContext<'_>,
 ) {
-    // What is inside may have changed without the container's own version changing.
+    // The contents of a Namespace or CRD can change without changing its resourceVersion.
     let mut is_stale = matches!(candidate.action, PruneAction::Delete(_)) && contents::has_contents(&candidate.id);
     let mut refusal = ApiError::new(ApiErrorKind::Conflict, "something else keeps changing it");
     for _ in 0..MAX_CONFLICT_RETRIES {
@@ -204,7 +204,7 @@ async fn attempt(run: &OperationContext<'_>, candidate: &mut PruneCandidate) -> 
             Ok(PruneAction::Keep(prune::moving_to(new_owner)))
         }
         PruneAction::Delete(permit) => {
-            // First, since nothing would name them once their StatefulSet is gone.
+            // The claims go first, since nothing would name them once their StatefulSet is gone.
             let claims = ApiResource::known("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
             for (claim, permit) in &candidate.claims {
                 run.delete(&claims, claim, permit, "Background").await?;
@@ -226,7 +226,7 @@ async fn attempt(run: &OperationContext<'_>, candidate: &mut PruneCandidate) -> 
     }
 }
 
-/// Whether the object has asked, in Gardener's way, to lose its finalizers by now.
+/// Whether Gardener's `finalize-deletion-after` time has passed, so that the finalizers are to be removed.
 pub fn is_overdue(live: &Meta, policy: &Policy) -> bool {
     let allowed = live.annotation("resources.gardener.cloud/finalize-deletion-after");
     let allowed = allowed.and_then(|text| humantime::parse_duration(text).ok()).filter(|time| !time.is_zero());
@@ -253,7 +253,7 @@ pub async fn await_gone(
 ) -> Result<(), SyncError> {
     let announcer = Announcer::of_pass(run.ctx);
     let gone = poll_until_gone(run, candidates, matters, patience, &announcer);
-    // A caller that comes back every few seconds records what lingers as its failure.
+    // A caller that retries every few seconds reports terminating objects as its failure, so it needs no notice.
     if run.ctx.options.finalizer_timeout.is_some() { gone.await } else { announcer.during(gone).await }
 }
 

@@ -1,4 +1,4 @@
-//! Reading who owns what, before a deletion.
+//! Finding, by ownerReferences, what the garbage collector would delete along with an object.
 
 use super::operation::{OperationContext, all};
 use crate::cluster::{Query, Write};
@@ -11,9 +11,9 @@ use serde_json::json;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-/// Past this many namespaces, one list of the whole cluster stands in for one of each.
+/// Past this many namespaces, one cluster-wide list replaces the lists per namespace.
 const FEW_NAMESPACES: usize = 3;
-/// Numerous, made by controllers, and worth nothing by themselves. Those in a chain of owners are read one by one.
+/// Kinds that are not listed, being numerous and disposable. Their objects are only read as owners of others.
 const CHURNING: [&str; 7] = ["ControllerRevision", "EndpointSlice", "Event", "Lease", "Node", "Pod", "ReplicaSet"];
 
 impl OperationContext<'_> {
@@ -90,7 +90,7 @@ impl OperationContext<'_> {
         Ok(kept)
     }
 
-    /// Follows the references, each with the namespace of the object that has it, up to the objects without owners.
+    /// Follows ownerReferences, each paired with its dependant's namespace, up to the objects without owners.
     async fn read_owners(
         &self,
         lineage: &mut Lineage,
@@ -113,7 +113,7 @@ impl OperationContext<'_> {
                 }
             };
             for owner in all(std::mem::take(&mut unread), read).await {
-                // One that is being deleted protects nothing for long.
+                // A terminating owner will not keep its dependants alive for long.
                 let Some(owner) = owner?.filter(|owner| !owner.is_terminating()) else { continue };
                 lineage.owners.insert(owner.uid, owner.owner_references.iter().map(|it| it.uid.clone()).collect());
                 unread.extend(owner.owner_references.into_iter().map(|above| (owner.namespace.clone(), above)));
@@ -121,7 +121,7 @@ impl OperationContext<'_> {
         }
     }
 
-    /// Frees the dependants of worth from an object that is deleted only to be created again.
+    /// Orphans the dependants worth keeping, before their owner is deleted only to be created again.
     pub async fn detach_dependants(&self, id: &ObjectId, live: &Meta) -> Result<(), ApiError> {
         let lineage = self.lineage(&[id], DeleteReason::Prune).await?;
         for Dependant { id: dependant, uid, .. } in lineage.nearest(&live.uid) {

@@ -1,4 +1,4 @@
-//! Finding out how a Job ended that has removed itself.
+//! Finding the result of a Job that was deleted by its `ttlSecondsAfterFinished`.
 
 use super::operation::OperationContext;
 use crate::cluster::Query;
@@ -6,13 +6,13 @@ use crate::model::{ApiResource, Live, ObjectId, Owner, Verdict};
 use crate::plan::expiry;
 
 impl OperationContext<'_> {
-    /// By the ledger, by what this process saw last, or by the Job's Events, which last an hour.
+    /// Takes the Job's result from the ledger, else from the cache, else from its Events, which last an hour.
     pub async fn verdict_after_expiry(&self, id: &ObjectId) -> Verdict {
         let cache = &self.ctx.cache;
         let Owner { name, namespace, .. } = &self.ctx.policy.owner;
         let run = cache.ledger().and_then(|stored| stored.ledger.entries.get(id)?.job.clone());
         let succeeded = match run {
-            // An earlier release applied it, and took it for a success.
+            // An earlier espalier release applied the Job without recording it, and assumed success.
             None => Some(true),
             Some(run) => match run.succeeded.or(cache.verdict(id).as_ref().and_then(expiry::end_by_verdict)) {
                 None => self.end_by_events(id, &run.uid).await,

@@ -8,11 +8,11 @@ use std::collections::{BTreeSet, HashMap};
 pub struct Moves {
     /// What the other Syncs desire.
     pub claims: HashMap<ObjectId, Owner>,
-    /// Set if one of them cannot be read, so that anything may have moved there.
+    /// Set if a sibling cannot be read, since any object may then have moved to it.
     pub caution: Option<(HoldKind, String)>,
 }
 
-/// The Syncs that an object can move to or from, with the one that asks.
+/// The Syncs that an object can move to or from, including the asking Sync.
 #[derive(Default)]
 pub struct Family {
     pub members: Vec<Member>,
@@ -24,17 +24,17 @@ pub struct Family {
 pub struct Member {
     pub owner: Owner,
     pub state: SpecState,
-    /// What it desires in the asking Sync's cluster. Absent if it cannot be read.
+    /// The objects that the spec declares in the asking Sync's cluster, or `None` if it cannot be read.
     pub desires: Option<BTreeSet<ObjectId>>,
 }
 
-/// In the order of their claims on an object, the weakest first.
+/// Ordered by the strength of the spec's claim on an object, the weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SpecState {
-    /// It is in force, but the Sync that delivers it has changed or dropped it.
+    /// The spec is in force, but the Sync that delivers it has changed or dropped it.
     Outdated,
     Current,
-    /// The revision declares it, and it is not in force yet.
+    /// The revision declares the spec, which is not in force yet.
     Upcoming,
 }
 

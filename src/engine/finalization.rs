@@ -1,4 +1,4 @@
-//! Retiring an owner: its objects are deleted or released, and its ledger goes last.
+//! Finalizing an owner: its objects are deleted or released, and its ledger is removed last.
 
 use super::family::Moves;
 use super::operation::{OperationContext, all};
@@ -23,19 +23,19 @@ use serde_json::Value;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-/// What only Kubernetes itself has left to finalize is waited for this long, and then left to it.
+/// How long to wait for objects that have only Kubernetes' own finalizers left.
 const OWN_FINALIZERS: Duration = Duration::from_secs(10);
 const SIBLING_TIME: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Finalization {
     Now,
-    /// Only say what it would do.
+    /// Only report what would be done.
     Preview,
 }
 
 /// Deletes or releases the objects, as the policy and the ledger say. `succeeded` means that the ledger is gone; `held`
-/// and `failed` leave it, retiring, and the call may be repeated. A suspension or a window skips it. It needs no source.
+/// and `failed` keep it, marked `retiring`, for a retry. Skipped by a suspension or a window. Needs no source.
 pub async fn finalize(ctx: &SyncContext, how: Finalization) -> Redacted<SyncReport> {
     let ctx = &SyncContext { is_retiring: true, ..ctx.clone() };
     let run = OperationContext::new(ctx, how == Finalization::Preview);
@@ -50,7 +50,7 @@ pub async fn finalize(ctx: &SyncContext, how: Finalization) -> Redacted<SyncRepo
         settled: Vec::new(),
     };
     let mut ended = Err(Stop::Again);
-    // A pass that is being stopped may yet record its end, which it does without the Lease.
+    // Retry, because a pass that is being stopped may still write its last record without the Lease.
     for _ in 0..MAX_ATTEMPTS {
         if matches!(ended, Err(Stop::Again)) {
             ended = Box::pin(finalizer.finalize()).await;
@@ -84,7 +84,7 @@ pub async fn finalize(ctx: &SyncContext, how: Finalization) -> Redacted<SyncRepo
 }
 
 impl SyncContext {
-    /// Why the owner may not be retired now, if it is suspended.
+    /// Returns why the owner may not be finalized now, if it is suspended.
     pub fn suspension(&self, root: &LedgerRoot) -> Option<String> {
         let block = WriteBlock::by_suspension(self.policy.suspend, Some(&root.controls), Utc::now());
         let WriteBlock::Suspended(pause) = block.filter(|_| !self.options.ignore_suspension)? else {
@@ -169,7 +169,7 @@ impl Finalizer<'_> {
         suspension.map_or(Ok(()), |reason| Err(Stop::Skipped(reason)))
     }
 
-    /// Its ledger only says why, so there is nothing for a suspension or a window to protect.
+    /// Whether the ledger has no attempt and no entries, so that a suspension or window has nothing to protect.
     fn has_never_run(&self) -> bool {
         self.session.root().attempt.is_none() && self.session.stored.ledger.entries.is_empty()
     }
@@ -201,8 +201,8 @@ impl Finalizer<'_> {
         self.run.redactor.extend(words.iter().map(String::as_str));
     }
 
-    /// A ManagedResource's objects go with it even when its namespace is being deleted. No Lease or ledger can be
-    /// made there any more, by anyone, so it goes on without.
+    /// Whether a ManagedResource's namespace is terminating. No Lease or ledger can be created there any more, so
+    /// its objects are deleted without them.
     async fn has_lost_its_home(&self) -> bool {
         let ctx = self.run.ctx;
         let namespaces = ApiResource::namespaces();
@@ -214,7 +214,7 @@ impl Finalizer<'_> {
         self.candidates.iter().any(|candidate| matches!(candidate.action, PruneAction::Hold(_)))
     }
 
-    /// A request to keep the objects is recorded in the same write, so that a rerun without it deletes nothing.
+    /// Marks the ledger `retiring`, which stops passes. Also records `keepObjects`, so that a rerun deletes nothing.
     async fn stop_the_daemons(&mut self) -> Result<(), SyncError> {
         let policy = &self.run.ctx.policy;
         let keeps = policy.keep_objects == Some(true);
@@ -228,7 +228,7 @@ impl Finalizer<'_> {
             Ok(())
         });
         match self.run.with_grace("the ledger", marking).await? {
-            // Its namespace may be taking the ledger at this very moment; what is inherited still has to go.
+            // The namespace's deletion may have just removed the ledger; inherited objects must still go.
             Err(problem) if problem.code == Code::NotFound && !self.run.ctx.inherited.is_empty() => Ok(()),
             marked => marked,
         }
@@ -237,7 +237,7 @@ impl Finalizer<'_> {
     async fn plan(&mut self) -> Result<(), SyncError> {
         let ledger = self.session.stored.ledger.clone();
         if !self.settings.keep_objects {
-            // Retiring must work with the source gone, so a sibling that cannot be read holds nothing back.
+            // Finalizing must work with the source gone, so an unreadable sibling holds no deletion.
             self.moves =
                 self.run.with_deadline("the other Syncs of the repository", self.run.moves(SIBLING_TIME)).await?;
         }
@@ -246,7 +246,7 @@ impl Finalizer<'_> {
         }
         let prune_context = prune_context(&self.run, &ledger, &self.settings, &self.moves);
         let mut candidates = prune::candidates(&prune_context);
-        // Nothing is written to them, so a ManagedResource can let go even of a target that is gone.
+        // Kept objects are not written to, so a ManagedResource can be finalized even if its target is gone.
         if !self.run.ctx.policy.profile.releases_kept_objects && self.settings.keep_objects {
             candidates
                 .iter_mut()
@@ -314,7 +314,7 @@ impl Finalizer<'_> {
         Ok(())
     }
 
-    /// True if there were any.
+    /// Returns true if any hooks were due.
     async fn run_hooks(&mut self, phase: Phase) -> Result<bool, Stop> {
         if self.settings.keep_objects {
             return Ok(false);
@@ -362,7 +362,7 @@ impl Finalizer<'_> {
         let revision = root.applied.clone().unwrap_or_default();
         let by = self.run.ctx.agent.to_string();
         record::note_attempt(&mut root, self.run.redact(Attempt { revision, outcome, errors, at: Utc::now(), by }));
-        // What is merely not deleted yet is still desired, should the retirement be called off.
+        // An object that is not deleted yet stays desired, in case the finalization is called off.
         let is_settled = |it: &&PruneCandidate| {
             it.entry.role != Role::Desired || !(it.needs_write() || it.action == PruneAction::Open)
         };

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 
-/// The server's objection to a hook, where that cannot depend on anything else.
+/// Dry-runs a hook. Returns only a validation error, since other errors may depend on objects not yet applied.
 pub async fn objection(run: &OperationContext<'_>, want: &Desired) -> Option<SyncError> {
     let id = &want.id;
     let body = run.serves(want).then(|| want.value())?;
@@ -43,7 +43,7 @@ pub async fn run_hooks(
     let has_failed = |want: &Arc<Desired>| {
         want.hook.as_ref().is_some_and(|hook| states.get(&hook.key(phase, &want.id)) == Some(&HookState::Failed))
     };
-    // Nothing is set up again for a hook that is not tried again.
+    // A failed hook is not retried, so the hooks before it are skipped too.
     for (at, want) in hooks.iter().enumerate().skip(hooks.iter().position(has_failed).unwrap_or_default()) {
         let Some(hook) = &want.hook else { continue };
         let mut runner = Runner { run, session: &mut *session, want, key: hook.key(phase, &want.id) };
@@ -67,14 +67,14 @@ pub async fn run_hooks(
         }
         ended?;
     }
-    // Only now, since a later hook may need an earlier one, as a Job its ServiceAccount.
+    // Delete hooks only now, since a later hook may need an earlier one, as a Job needs its ServiceAccount.
     for want in hooks.iter().rev().filter(|want| want.hook.as_ref().is_some_and(|hook| hook.delete_on_success)) {
         remove(run, phase, want).await;
     }
     Ok(())
 }
 
-/// After a failure, Helm deletes the hooks that came before as if all had succeeded. The next try needs them again.
+/// Deletes the hooks that ran before a failed one, as Helm does, and forgets them so that a retry creates them again.
 async fn withdraw(
     run: &OperationContext<'_>,
     session: &mut LedgerSession,
@@ -100,7 +100,7 @@ async fn withdraw(
 #[derive(PartialEq, Eq)]
 pub enum Earlier {
     Ended,
-    /// No container of it runs, and none will unless someone steps in.
+    /// No container of the hook is running, and none will without intervention.
     CannotStart,
 }
 
@@ -123,7 +123,7 @@ pub async fn await_earlier(run: &OperationContext<'_>, hook: WaitTarget) -> Resu
     }
 }
 
-/// Absent if that cannot be told.
+/// Returns `None` if the hook or its Pods cannot be read.
 async fn cannot_start(run: &OperationContext<'_>, id: &ObjectId, resource: &ApiResource) -> Option<bool> {
     let hook = run.cluster.get::<Live>(resource, &id.namespace, &id.name).await.ok()??.value();
     if id.is("", "Pod") {
@@ -136,7 +136,7 @@ async fn cannot_start(run: &OperationContext<'_>, id: &ObjectId, resource: &ApiR
 
 pub async fn clear(run: &OperationContext<'_>, id: &ObjectId, resource: &ApiResource) -> Result<(), ApiError> {
     match delete_and_wait(run, id, resource, "Background").await {
-        // Some kind cannot be searched for its dependants. That must not stop every release, so they all stay.
+        // Some kind cannot be searched for dependants. That must not block every release, so orphan them all.
         Err(refusal) if refusal.why == ApiErrorKind::WebhookDown => delete_and_wait(run, id, resource, "Orphan").await,
         cleared => cleared,
     }
@@ -165,7 +165,7 @@ struct Runner<'a, 'r> {
 }
 
 impl Runner<'_, '_> {
-    /// Absent if it succeeded in an earlier pass.
+    /// Returns `None` if the hook succeeded in an earlier pass.
     async fn run_to_completion(&mut self, hook: &Hook, phase: Phase) -> Result<Option<Verdict>, Stop> {
         let run = self.run;
         let want = self.want;
@@ -240,7 +240,7 @@ impl Runner<'_, '_> {
                 );
                 return Err(want.problem(Code::Conflict, what).into());
             }
-            // What is in the way by chance is only applied over. What Helm has left of this very hook is replaced.
+            // An unrelated object of this name is only applied over. Helm's leftover of this hook is replaced.
             let is_from_helm = want.is_chart_hook() && meta.annotation(hook::HELM_HOOK).is_some();
             if !hook::runs(&want.id) && !is_from_helm {
                 return Ok(());
@@ -269,17 +269,17 @@ impl Runner<'_, '_> {
     fn may_replace(&self, live: &Meta, is_claimed: bool) -> bool {
         let is_hook = Hook::of(live, None).is_ok_and(|hook| hook.is_some());
         let is_declared = self.run.desired.iter().flatten().any(|object| object.id == self.want.id);
-        // What Helm has left of a chart's hooks is met only by the first upgrade after an adoption.
+        // Hooks left by Helm are only found by the first upgrade after an adoption.
         let is_helms = self.want.chart.is_some() && (!is_claimed || deployers::is_helms(live));
         is_hook && is_helms || self.run.ctx.policy.adopt && (is_hook || is_declared)
     }
 
-    /// The last verdict, which is final if the hook failed.
+    /// Waits for the hook to end. The returned verdict has `is_final` set if the hook failed.
     async fn await_end(&mut self) -> Result<Verdict, Stop> {
         let run = self.run;
         let want = self.want;
         let mut awaited = [WaitTarget::new(&want.id, &want.resource, WaitKind::Hook)];
-        // A claim may bind only once the Job that follows it runs.
+        // A PersistentVolumeClaim may bind only once the Job that follows it runs.
         if !want.is_awaited_hook() && (want.is_chart_hook() || !want.has_health_check || want.id.is_storage()) {
             return Ok(Verdict::new(crate::model::Health::Healthy, ""));
         }

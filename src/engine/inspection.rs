@@ -20,7 +20,7 @@ use std::sync::Arc;
 /// From this many objects of a kind, one list is cheaper than reading each.
 const MANY: usize = 10;
 
-/// Reads every departure whose fate is open. One that cannot be read fails; it is never taken for gone.
+/// Reads every candidate whose action is `Open`. An unreadable one fails; it is never assumed to be gone.
 pub async fn inspect_candidates(
     run: &OperationContext<'_>,
     candidates: &mut [PruneCandidate],
@@ -107,7 +107,7 @@ async fn list_the_many(
     lists.await.into_iter().flatten().flatten().collect()
 }
 
-/// Reads the object, unless `departure.live` is there already, and what its deletion would take along.
+/// Reads the object, unless `candidate.live` is set already, and what its deletion would cascade to.
 pub async fn inspect(run: &OperationContext<'_>, candidate: &mut PruneCandidate, prune_context: &PruneContext<'_>) {
     let read = Box::pin(read(run, candidate, prune_context)).await;
     candidate.action = read.unwrap_or_else(|refusal| unreadable(candidate, &refusal));
@@ -120,7 +120,7 @@ async fn read(
 ) -> Result<PruneAction, ApiError> {
     let id = candidate.id.clone();
     let Some(mut resource) = candidate.resource.clone() else { return kind_is_gone(run, candidate).await };
-    // Recorded while its scope was a guess, so it was never created.
+    // The entry was recorded with a wrongly guessed scope, so the object was never created.
     if resource.namespaced == id.namespace.is_empty() {
         return Ok(PruneAction::Absent);
     }
@@ -136,7 +136,7 @@ async fn read(
         || guard::is_owner_kind(&id)
         || candidate.live.is_none()
     {
-        // This very pass may have retired the version that it was applied at.
+        // This pass may have removed the API version that the object was applied at.
         let mut versions = run.discovery.versions(&id.group_kind()).to_vec();
         let live = loop {
             match run.cluster.get::<Live>(&resource, &id.namespace, &id.name).await {
@@ -158,7 +158,7 @@ async fn read(
         }
         candidate.live = Some(live.metadata);
     }
-    // Held in memory for the whole pass, and of no use to the guard.
+    // Drop managedFields, which the guard does not need and which would stay in memory for the whole pass.
     candidate.live.iter_mut().for_each(|live| live.managed_fields = Vec::new());
     if !prune_context.permits(candidate) {
         return Ok(PruneAction::Open);
@@ -187,7 +187,7 @@ async fn read(
 
 async fn kind_is_gone(run: &OperationContext<'_>, candidate: &PruneCandidate) -> Result<PruneAction, ApiError> {
     let kind = candidate.id.group_kind();
-    // An entry that is still there at another version of its kind would have been found in the catalog.
+    // If the kind were served at another version, discovery would have shown it.
     if !run.discovery.is_unavailable(&kind.group) && run.cluster.is_kind_gone(&kind, &candidate.entry.version).await? {
         return Ok(PruneAction::Absent);
     }
@@ -211,7 +211,7 @@ async fn contents(run: &OperationContext<'_>, id: &ObjectId) -> Contents {
     {
         match listed {
             Ok(residents) => contents.residents.extend(residents),
-            // Its CRD went, in this very pass perhaps, after discovery.
+            // The kind's CRD was deleted after discovery, perhaps by this pass.
             Err(refusal)
                 if refusal.why == ApiErrorKind::NotServed && id.is_namespace() && is_gone(run, &resource).await => {}
             Err(_) => contents.unlisted.push(resource.plural.clone()),
@@ -236,7 +236,7 @@ async fn list(
     Ok(run.cluster.without_warnings().list_as(&resource, query, slim).await?.0)
 }
 
-/// After a ledger was lost: the objects that carry our marks, and that the source no longer has.
+/// Reports the objects that have our label and annotation but are not in the source. Used after a ledger was lost.
 pub async fn strays(run: &OperationContext<'_>, prune_context: &PruneContext<'_>) -> Vec<ObjectReport> {
     let policy = &run.ctx.policy;
     let kinds: Vec<_> = run.discovery.preferred().filter(|it| it.stored && it.kind != "Event").cloned().collect();
@@ -271,7 +271,7 @@ async fn spares_its_objects(run: &OperationContext<'_>, id: &ObjectId, object: &
     }
     let owner = Owner::sync(&id.namespace, &id.name);
     let spec = &object["spec"];
-    // The ledger of a Sync for another cluster is out of reach. Unread, it protects nothing.
+    // The ledger of a Sync for another cluster cannot be read here, so only its spec counts.
     let root = match spec["cluster"].is_null() {
         true => Store::new(&run.cluster, &owner).root().await.ok().flatten(),
         false => None,

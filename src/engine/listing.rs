@@ -53,7 +53,7 @@ pub async fn list_live(
         },
     };
     let mut items: Vec<_> = objects.iter().map(first_step).collect();
-    // A list can vouch only for what has a fingerprint for this very body.
+    // A list can show an object unchanged only if a fingerprint is cached for this exact manifest.
     let is_listed = |(at, want): &(usize, &Arc<Desired>)| {
         let is_known = items[*at].step == Step::Unchecked && entries.contains_key(&want.id);
         detection != ChangeDetection::DryRun && is_known && run.serves(want) && cache.fingerprint(want).is_some()
@@ -85,7 +85,7 @@ async fn sight(
         |meta: &Meta, whole: Option<&Live>| kind.find(meta).map(|at| (at, run.sighting(&objects[at], meta, whole)));
     let resource = &kind.resource;
     let namespaces = kind.namespaces();
-    // Where health needs the status, the same one read serves for that too. No wait may rest on the server's cache.
+    // Health needs the status, so list whole objects. A wait must not rely on the server's cache, which may lag.
     if kind.members.values().any(|&at| objects[at].has_health_check) {
         run.list_owned(resource, &namespaces, false, |live: Live| sighting(&live.metadata, Some(&live))).await
     } else {

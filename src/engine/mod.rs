@@ -1,4 +1,4 @@
-//! The engine: one pass, a repair, a retirement. It does not know which front door called it.
+//! The engine: passes, repairs and finalization. It does not know which adapter or command called it.
 
 mod autoscalers;
 mod cache;

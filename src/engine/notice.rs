@@ -1,4 +1,4 @@
-//! Telling `status`, through the ledger, what this process waits for.
+//! Recording in the ledger what this process waits for, so that `status` can show it.
 
 use super::operation::OperationContext;
 use super::{Progress, SyncContext};
@@ -21,10 +21,10 @@ const MAX_REST: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(30);
 /// Leaves room for a missed renewal, and for clocks that differ.
 const LIFETIME: Duration = Duration::from_secs(90);
-/// No pass is held up for longer by a notice.
+/// The longest that writing a notice may delay a pass.
 const WRITING_TIME: Duration = Duration::from_secs(2);
 
-/// The words for a wait, wherever it is shown.
+/// Formats the message for a wait, wherever it is shown.
 pub fn waiting_for(pending: &[(ObjectId, String)]) -> String {
     format!("waiting for {}", first_few(pending.iter().map(|(id, reason)| format!("{id} ({reason})")), 3))
 }
@@ -32,7 +32,7 @@ pub fn waiting_for(pending: &[(ObjectId, String)]) -> String {
 /// Keeps the notice of one wait in the ledger. A notice that cannot be written fails nothing.
 pub struct Announcer<'a> {
     ctx: &'a SyncContext,
-    /// Absent for a wait within a pass.
+    /// The Sync that is waited for, or `None` for a wait within a pass.
     dependency: Option<&'a Owner>,
     message: watch::Sender<String>,
 }
@@ -51,7 +51,7 @@ impl<'a> Announcer<'a> {
         self.message.send_if_modified(|before| std::mem::replace(before, message) != *before);
     }
 
-    /// Also tells the job's listener. Each object comes with its reason.
+    /// Sets the message from the pending objects and their reasons, and tells the context's listener.
     pub(super) fn say_pending(
         &self,
         run: &OperationContext<'_>,
@@ -64,9 +64,9 @@ impl<'a> Announcer<'a> {
         }
     }
 
-    /// Shows what is said for as long as `wait` lasts. If this is dropped, the next record removes the notice.
+    /// Keeps the message in the ledger while `wait` lasts. If cancelled, the next record removes the notice.
     pub fn during<T>(&self, wait: impl Future<Output = T>) -> impl Future<Output = T> {
-        // Boxed at once, so that no caller's future carries the room for it.
+        // Boxed at once, to keep the callers' futures small.
         let wait = Box::pin(wait);
         async move {
             let ended = CancellationToken::new();
@@ -104,7 +104,7 @@ impl<'a> Announcer<'a> {
                 // Once the wait is overdue, the recorded failure names it.
                 Some(_) if errors.any(|error| error.code == Code::Dependency) => return Ok(()),
                 Some(other) => root.waiting = Some(Wait::Dependency(other.clone())),
-                // The ledger speaks of another agent's pass now.
+                // Another agent's pass has written the ledger since.
                 None if known != Some(root.serial) => return Ok(()),
                 None => {}
             }

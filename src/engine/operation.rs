@@ -1,4 +1,4 @@
-//! What every step of a pass, repair or retirement works with.
+//! `OperationContext`: the state shared by every step of one pass, repair or finalization.
 
 use super::SyncContext;
 use crate::cluster::{Cluster, Query, locked};
@@ -13,13 +13,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use tokio::sync::OnceCell;
 
-/// More than the server is ever sent at once: the cluster's pace decides.
+/// An upper bound on concurrent work. The cluster's adaptive limit decides how many requests are in flight.
 pub const AT_ONCE: usize = 64;
 const CATALOG_AGE: Duration = Duration::from_secs(300);
 
 pub struct OperationContext<'a> {
     pub ctx: &'a SyncContext,
-    /// The target, on a lane of its own.
+    /// The target cluster, with a request scope of its own.
     pub cluster: Cluster,
     pub judge: HealthChecker,
     pub discovery: Arc<Discovery>,
@@ -29,17 +29,17 @@ pub struct OperationContext<'a> {
     pub redactor: Redactor,
     /// The revision that siblings are asked about.
     pub revision: String,
-    /// The targets of each namespace's autoscalers. Absent if those cannot be listed.
+    /// The targets of each namespace's autoscalers, or `None` if the autoscalers cannot be listed.
     pub autoscalers: Memo<String, Result<Option<Targets>, ApiError>>,
-    /// The UIDs of the autoscalers that this pass deletes, which so no longer count.
+    /// The UIDs of the autoscalers that this pass deletes, which therefore no longer count.
     pub pruned_autoscalers: HashSet<String>,
-    /// What the source declares at that revision, once a pass has rendered it.
+    /// What the source declares at `revision`, once a pass has rendered it.
     pub desired: Option<Vec<Arc<crate::plan::Desired>>>,
     /// What the Syncs that an object can move to or from declare.
     pub claims: OnceCell<super::family::Family>,
 }
 
-/// Answers that are asked for once, however many tasks need them.
+/// Computes each value once, however many tasks need it.
 pub struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceCell<Arc<V>>>>>);
 
 impl<K, V> Default for Memo<K, V> {
@@ -75,7 +75,7 @@ impl<'a> OperationContext<'a> {
         }
     }
 
-    /// A catalog that is recent enough to start with.
+    /// Returns cached discovery, unless it is too old or marked stale.
     pub async fn cached_discovery(&self) -> Result<Arc<Discovery>, SyncError> {
         let is_doubted = self.ctx.cache.is_discovery_stale.swap(false, Ordering::Relaxed);
         match self.started.checked_sub(if is_doubted { Duration::ZERO } else { CATALOG_AGE }) {
@@ -89,7 +89,7 @@ impl<'a> OperationContext<'a> {
         Ok(())
     }
 
-    /// Fails once the run is cancelled or out of time.
+    /// Fails once the operation is cancelled or past its deadline.
     pub fn check_cancelled(&self, waiting_for: &str) -> Result<(), SyncError> {
         if self.ctx.cancel.is_cancelled() || Instant::now() >= self.deadline {
             Err(self.stopped(waiting_for))
@@ -106,12 +106,12 @@ impl<'a> OperationContext<'a> {
         SyncError::new(Code::Timeout, format!("timed out after {timeout}, waiting for {waiting_for}"))
     }
 
-    /// Gives `work` up when the run is cancelled or out of time.
+    /// Abandons `work` when the operation is cancelled or past its deadline.
     pub async fn with_deadline<T>(&self, waiting_for: &str, work: impl Future<Output = T>) -> Result<T, SyncError> {
         self.until_deadline(Duration::ZERO, waiting_for, work).await
     }
 
-    /// For writes in hand, which get a little longer.
+    /// Like `with_deadline`, with a short grace period so that writes in flight can finish.
     pub async fn with_grace<T>(&self, waiting_for: &str, work: impl Future<Output = T>) -> Result<T, SyncError> {
         self.until_deadline(Duration::from_secs(3), waiting_for, work).await
     }
@@ -137,7 +137,7 @@ impl<'a> OperationContext<'a> {
         self.with_deadline(waiting_for, tokio::time::sleep(length)).await
     }
 
-    /// Our objects of one kind in these namespaces: by one list if the rights allow, else by one for each namespace.
+    /// Lists our objects of one kind in these namespaces: cluster-wide if RBAC allows, else per namespace.
     pub async fn list_owned<T: View, K>(
         &self,
         resource: &ApiResource,
@@ -175,7 +175,7 @@ pub async fn each<I, F: Future>(inputs: Vec<I>, work: impl FnMut(I) -> F, mut ta
     }
 }
 
-/// The results, in no order.
+/// Like `each`, but collects the results, in any order.
 pub async fn all<I, F: Future>(inputs: Vec<I>, work: impl FnMut(I) -> F) -> Vec<F::Output> {
     let mut results = Vec::new();
     each(inputs, work, |result| results.push(result)).await;

@@ -14,7 +14,7 @@ use crate::plan::takeover::{self, Rules, Takeover};
 use crate::plan::{Desired, deployers, diff, overlay};
 use serde_json::Value;
 
-/// How many refusals in a row are answered by changing the fields that they blame.
+/// How many rejections in a row are retried after changing the fields that they name.
 const ATTEMPTS: usize = 4;
 
 pub struct Outlook {
@@ -22,9 +22,9 @@ pub struct Outlook {
     /// The object as it would be stored.
     pub after: Value,
     pub how: How,
-    /// Whose fields the update takes back.
+    /// The field manager whose fields the update takes back.
     pub manager: Option<String>,
-    /// Why a plain apply does not do.
+    /// The error that a plain apply gets.
     pub refusal: Option<ApiError>,
 }
 
@@ -97,7 +97,7 @@ impl OperationContext<'_> {
     }
 }
 
-/// One body over one live object.
+/// The update of one live object to one manifest.
 pub struct Update<'a> {
     run: &'a OperationContext<'a>,
     live: &'a Live,
@@ -108,7 +108,7 @@ pub struct Update<'a> {
     leftovers: Leftovers,
     /// The answer to a plain apply, if that was accepted.
     applied: Option<(Live, Value)>,
-    /// A patch manages the defaults that it caused, so those count as dropped every time.
+    /// Whether the update is a patch. A patch owns the defaults that it caused, so they always look dropped.
     is_patched: bool,
 }
 
@@ -208,7 +208,7 @@ impl<'a> Update<'a> {
         Ok(Outlook { fitted: self.fitted.clone(), after, how, manager, refusal })
     }
 
-    /// A manifest that could not even be created is simply wrong, whatever else the refusal says.
+    /// Returns `Ok(refusal)` if the manifest could be created. Otherwise the manifest itself is wrong.
     async fn if_creatable(&self, refusal: ApiError) -> Result<ApiError, ApiError> {
         let Desired { id, resource, .. } = self.rules.desired;
         let create = Write::Create(self.rules.body);
@@ -222,14 +222,14 @@ impl<'a> Update<'a> {
             {
                 Ok(refusal)
             }
-            // Those say nothing against the manifest, as a webhook's objection to a second object with the same host.
+            // An error that names no field does not fault the manifest, as when a webhook rejects a duplicate host.
             Err(creation) if refusal.why == ApiErrorKind::Unmergeable && creation.fields.is_empty() => Ok(refusal),
             Err(creation) if refusal.why == ApiErrorKind::Unmergeable => Err(creation),
             _ => Err(refusal),
         }
     }
 
-    /// The fields that must go besides the dropped ones, and the object without them.
+    /// Returns the stale fields to remove besides the dropped ones, and the object without them.
     async fn settle(&self) -> Result<(Vec<Field>, Value), ApiError> {
         let sketch = self.sketch(&[]);
         let plain = match &self.applied {
@@ -257,7 +257,7 @@ impl<'a> Update<'a> {
         let Ok(derived) = self.picture(&self.sketch(&[stale.clone(), defaults.clone()].concat())).await else {
             return Ok((stale, after));
         };
-        // What the server did not keep by itself is in the way of an apply, even if the patch has no need to remove it.
+        // A field that the server would not derive again blocks an apply, even if a patch need not remove it.
         let kept = self.applied.as_ref().map_or(self.current, |(_, applied)| applied);
         let is_outdated = |field: &&Field| {
             // A default may also keep the server from filling in its neighbours.
@@ -278,7 +278,7 @@ impl<'a> Update<'a> {
         Ok((stale, after))
     }
 
-    /// No default rests on labels or annotations, so a change to those alone is spared the further dry runs.
+    /// Whether only labels or annotations change. No default depends on them, so no more dry runs are needed.
     fn only_relabels(&self, after: &Value) -> bool {
         let is_changed = |field: &&str| after["metadata"][field] != self.current["metadata"][field];
         after["spec"] == self.current["spec"]
@@ -286,13 +286,13 @@ impl<'a> Update<'a> {
             && self.declares_the_same()
     }
 
-    /// Whether the manifest names the very fields of the spec that the last one did.
+    /// Whether the manifest sets exactly the same fields of the spec as the last one.
     fn declares_the_same(&self) -> bool {
         let ours = |applied: &Live| Owners::of(&applied.metadata, &self.rules.desired.resource.api_version()).ours;
         self.applied.as_ref().is_some_and(|(applied, _)| ours(applied).field("spec") == self.owners.ours.field("spec"))
     }
 
-    /// The fields that may be defaults, and those among them that may also be a webhook's work.
+    /// Returns the fields that may be defaults, and the subset that a webhook may have set instead.
     async fn defaults(&self, after: &Value) -> (Vec<Field>, Vec<Field>) {
         let want = self.rules.desired;
         let template = |object: &Value| object["spec"]["template"].clone();
@@ -309,7 +309,7 @@ impl<'a> Update<'a> {
         ([self.reproducible(foreign).await, unowned.clone()].concat(), unowned)
     }
 
-    /// Those of `fields` that the server puts back as they are when they are taken from the live object: alone, or
+    /// Returns the `fields` that the server restores unchanged when they are removed from the live object: alone, or
     /// with a parent that the last manifest left out, since the server fills some in only along with that.
     async fn reproducible(&self, mut fields: Vec<Field>) -> Vec<Field> {
         let was_declared = |field: &Field| self.rules.is_new_to_us || self.owners.ours.at(field).is_some();
@@ -342,7 +342,7 @@ impl<'a> Update<'a> {
         Vec::new()
     }
 
-    /// Leaves out what a webhook sets only at creation, and so would not give back.
+    /// Filters out the fields that a webhook sets only at creation, and so would not restore.
     async fn prove(&self, mut outdated: Vec<Field>, unproven: &[Field], derived: &Value) -> Vec<Field> {
         let mut doubtful: Vec<_> = outdated.extract_if(.., |field| unproven.contains(field)).collect();
         if !doubtful.is_empty() {
@@ -369,7 +369,7 @@ impl<'a> Update<'a> {
             outcome = self.picture(&self.sketch(&stale)).await;
         }
         let mut after = outcome.map_err(|last| if last.why == ApiErrorKind::Invalid { first } else { last })?;
-        // Each is put back in turn, so that only what is really in the way goes.
+        // Restore each field in turn, so that only the fields that block the update are removed.
         for field in stale.clone() {
             let fewer: Vec<_> = stale.iter().filter(|other| **other != field).cloned().collect();
             if field.get(&after) == field.get(self.current) {
@@ -392,7 +392,7 @@ impl<'a> Update<'a> {
         without(object, &self.leftovers.going(stale, self.current, self.rules.body))
     }
 
-    /// What the server would store, were it handed `object`.
+    /// Returns what the server would store for `object`, by a dry run.
     async fn picture(&self, object: &Value) -> Result<Value, ApiError> {
         let Desired { id, resource, .. } = self.rules.desired;
         let cluster = self.run.cluster.without_warnings();

@@ -22,7 +22,7 @@ pub struct Finding {
     pub item: Item,
     /// JSON pointers to what would change.
     pub fields: Vec<String>,
-    /// Who made those fields what they are.
+    /// The field manager that set those fields.
     pub manager: Option<String>,
     /// The object as it was read, if it exists.
     pub live: Option<Arc<Live>>,
@@ -31,7 +31,7 @@ pub struct Finding {
     is_same_manifest: bool,
 }
 
-/// What is known of an object before it is examined.
+/// What is known of an object before its dry run.
 pub enum Prior {
     ProbablyAbsent,
     ProbablyPresent,
@@ -75,12 +75,12 @@ pub async fn preflight(run: &OperationContext<'_>, want: Arc<Desired>, prior: Pr
     let mut finding = Finding { item, fields: Vec::new(), manager: None, live: None, held_a_secret, is_same_manifest };
     finding.item.step = match Box::pin(finding.ask(run, &want, prior)).await {
         Ok(step) => step,
-        // Only the write itself can tell.
+        // Dry runs are not supported here, so only the write itself can tell.
         Err(refusal) if refusal.why == ApiErrorKind::NoDryRun => match finding.item.live {
             Some(_) => Step::Write(Change::UpdateLive { is_remedial: false }),
             None => Step::Write(Change::Create),
         },
-        // The server allocates before it validates, and no old Service must go for one that is wrong anyway.
+        // The server allocates before it validates. Validate too, so no old Service is deleted for an invalid one.
         Err(refusal) if refusal.why == ApiErrorKind::Allocated => {
             let modest = room::without_allocations(want.value(), &[]).to_string();
             let other =
@@ -161,7 +161,7 @@ impl Finding {
         }
     }
 
-    /// True if the object does not exist and could be created.
+    /// Returns true if the object does not exist and could be created.
     async fn try_creating(&mut self, run: &OperationContext<'_>, want: &Desired) -> Result<bool, ApiError> {
         if !run.is_preview {
             return Ok(run.create::<Partial>(want, &want.body, true).await?.created);

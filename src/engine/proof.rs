@@ -1,4 +1,4 @@
-//! Asks of each dependency that follows the same repository and ref whether it has proved the commit at hand.
+//! Checking that each dependency on the same repository and ref has applied the commit that is about to be applied.
 
 use super::operation::Memo;
 use super::status::{add_health, last_recorded};
@@ -18,14 +18,14 @@ use tokio::sync::OnceCell;
 /// How many dependencies of dependencies are followed.
 const MAX_INDIRECT: usize = 256;
 
-/// For one commit. Most often the dependency is at that very commit, and nothing is rendered.
+/// The check for one commit. Usually the dependency is at that commit, and nothing is rendered.
 pub struct Proof<'a> {
     ctx: &'a SyncContext,
-    /// Absent if the source could not be read, which the pass will then report.
+    /// `None` if the source could not be read, which the pass will then report.
     artifact: Option<Arc<dyn Artifact>>,
     deadline: Instant,
     changes_nothing: OnceCell<bool>,
-    /// For each dependency that is in step, the identity of its manifests at the commit.
+    /// For each dependency on the same repository and ref, the identity of its manifests at the commit.
     theirs: Memo<Owner, Option<Option<Digest>>>,
 }
 
@@ -34,12 +34,12 @@ impl<'a> Proof<'a> {
         Self { ctx, artifact, deadline, changes_nothing: OnceCell::new(), theirs: Memo::default() }
     }
 
-    /// For `Options::proved`.
+    /// The revision to put in `Options::proved`.
     pub fn revision(&self) -> String {
         self.artifact.as_ref().map(|artifact| artifact.revision().id.clone()).unwrap_or_default()
     }
 
-    /// Why the Sync whose ledger has this root holds the commit back.
+    /// Returns why the Sync of `root` blocks the commit, or `None` if it does not.
     pub async fn lack(&self, root: &LedgerRoot) -> Option<String> {
         let artifact = self.artifact.as_ref()?;
         let lack = match self.own_lack(root, &**artifact).await {
@@ -86,7 +86,7 @@ impl<'a> Proof<'a> {
         Ok(dependency::lacks_health(report))
     }
 
-    /// A commit that changes nothing for the Sync of `root` has passed it unproved, so its own dependencies count too.
+    /// Checks the dependencies of `root`'s Sync, since a commit that does not change that Sync skips its own check.
     async fn indirect_lack(&self, root: &LedgerRoot, artifact: &dyn Artifact) -> Option<String> {
         let own = &self.ctx.policy.owner;
         let mut open = root.settings.depends_on.clone();
@@ -107,7 +107,7 @@ impl<'a> Proof<'a> {
         None
     }
 
-    /// The dependencies of `other` are added to `open`.
+    /// Returns why `other` blocks the commit, and adds its dependencies to `open`.
     async fn lack_in_turn(
         &self,
         other: &Prerequisite,

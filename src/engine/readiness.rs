@@ -14,11 +14,11 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout, timeout_at};
 
-/// Between two readings, which gathers a burst of events.
+/// The pause between two reads, which batches a burst of events.
 const REST: Duration = Duration::from_millis(100);
-/// How often to read when no watch can say that it is worth it.
+/// How often to poll when watches cannot be relied on.
 pub const POLL: Duration = Duration::from_secs(2);
-/// In case an object lacks the label that it is watched by.
+/// Read at least this often, in case an object lacks the label that watches select.
 const MAX_SILENCE: Duration = Duration::from_secs(60);
 /// Past this many watches on single namespaces, a kind is watched in all.
 const MAX_WATCHES: usize = 8;
@@ -27,7 +27,7 @@ const MAX_WATCHES: usize = 8;
 #[derive(Clone, Copy)]
 pub struct Wanted<'a> {
     pub owner: &'a Owner,
-    /// Otherwise it need only be applied.
+    /// If false, the Sync need only be applied.
     pub needs_health: bool,
     pub proof: &'a Proof<'a>,
 }
@@ -41,7 +41,7 @@ pub async fn await_ready(ctx: &SyncContext, wanted: Wanted<'_>, deadline: Instan
     timeout_at(deadline.max(Instant::now() + REST).into(), ready).await.map_err(late)
 }
 
-/// `ctx` leads to the wanted Sync's cluster, and `tell` hears what is lacking.
+/// Waits until the Sync is ready. `ctx` must be for its cluster, and `tell` gets each reason why it is not.
 pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&str)) {
     let home = &ctx.home;
     let owner = wanted.owner;
@@ -53,7 +53,7 @@ pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&s
             let root = &stored.ledger.root;
             let settings = &stored.ledger.root.settings;
             if let Some(lack) = wanted.proof.lack(root).await {
-                // No watch follows the ledgers of its own dependencies.
+                // No watch covers the ledgers of that Sync's own dependencies.
                 watches.is_unreliable |= !settings.depends_on.is_empty();
                 return Ok((Some(lack), report));
             }
@@ -76,12 +76,12 @@ pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&s
             }
         }
         watches.follow(home, &ApiResource::secrets(), Query::named(&owner.namespace, &owner.record_name()));
-        // No event ends the grace of an object that has no status.
+        // No event marks the end of the grace period for an object without a status, so a timer does.
         patience = if watches.next(patience).await { STATUS_GRACE } else { MAX_SILENCE };
     }
 }
 
-/// Watches on whatever is lacking. Each begins with a list, which covers what changed since the reading.
+/// Watches on whatever is not ready. Each begins with a list, which covers changes since the last read.
 #[derive(Default)]
 struct Watches {
     followed: HashSet<(ApiResource, Query)>,
@@ -107,7 +107,7 @@ impl Watches {
         }
     }
 
-    /// False if nothing happened in time.
+    /// Returns false if no event arrived in time.
     async fn next(&mut self, patience: Duration) -> bool {
         let patience = if self.is_unreliable { POLL } else { patience };
         let Ok(mut change) = timeout(patience, self.changes.next()).await else { return false };

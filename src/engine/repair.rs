@@ -51,7 +51,7 @@ impl std::fmt::Display for Drift {
 pub enum Unrepaired {
     /// Paused, outside a window, observing, or the manifest cannot be had. Trying again at once is useless.
     Withheld(String),
-    /// It was deleted to make way for a newer manifest, which only a pass may apply.
+    /// The object was deleted to make way for a newer manifest, which only a pass may apply.
     Superseded,
     Failed(SyncError),
 }
@@ -70,7 +70,7 @@ impl std::fmt::Display for Unrepaired {
 #[derive(Default)]
 pub struct Repaired {
     pub drifts: Vec<Drift>,
-    /// The suspects that it did not get to, and that need another repair.
+    /// The objects that the repair did not get to, which need another repair.
     pub unfinished: BTreeSet<ObjectId>,
 }
 
@@ -128,7 +128,7 @@ async fn repair_with(
         }
         let writes = differences.iter().any(|difference| !difference.is_superseded);
         let needs_lease = |session: &LedgerSession| writes && !session.is_locked() && allowed(ctx, session).is_ok();
-        // The Lease is a write too, so it is taken only if the last news was that writes are allowed.
+        // Taking the Lease is a write too, so it is done only if the ledger last read allows writes.
         if needs_lease(session) {
             run.check_cancelled("the Lease")?;
             session.lock(run).await?;
@@ -145,13 +145,13 @@ async fn repair_with(
             repaired.drifts.extend(drift);
         };
         let restoring = each(differences, |difference| restore(run, difference, withheld.as_deref(), asked), take);
-        // What is cut short stays among the unfinished.
+        // Objects whose repair is cut short stay in `unfinished`.
         let _ = run.with_grace("the server to take the repair", restoring).await;
         return Ok(repaired);
     }
 }
 
-/// Absent if the run has ended before the object's turn.
+/// Returns `None` if the operation ended before this object was reached.
 async fn restore(
     run: &OperationContext<'_>,
     difference: Difference,
@@ -198,7 +198,7 @@ fn allowed(ctx: &SyncContext, session: &LedgerSession) -> Result<(), String> {
     }
 }
 
-/// The objects that really differ; reports on those whose manifest cannot be had; and those that were too slow to tell.
+/// Returns the objects that differ. `Repaired` holds those with no manifest and those whose dry run was too slow.
 async fn find(
     run: &OperationContext<'_>,
     session: &LedgerSession,
@@ -254,7 +254,7 @@ async fn compare(run: &OperationContext<'_>, want: Arc<Desired>, entries: &Entri
         Step::Refused(refusal) => item.step = Step::refused(&item.want, refusal, false),
         _ => {}
     }
-    // The old object would only block the newer manifest again, unless that is wrong in itself.
+    // Restoring the old object would block the newer manifest again, unless that manifest is invalid anyway.
     let is_superseded = match cache.successor(&item.want.id).filter(|_| item.step == Step::Write(Change::Create)) {
         Some(newer) => match preflight(run, newer, Prior::ProbablyAbsent, entries).await.item.step {
             Step::Refused(refusal) => refusal.is_transient(),
@@ -291,7 +291,7 @@ async fn recall(run: &OperationContext<'_>, session: &LedgerSession) {
     }
 }
 
-/// While another agent's pass is unfinished, only what its revision leaves as it was is safe to restore.
+/// The revisions to render again. During another agent's unfinished pass, only that pass's revision is safe.
 fn revisions(root: &LedgerRoot, is_contested: bool) -> Vec<(&str, Option<&Release>)> {
     let attempted = root.attempt.iter().map(|attempt| (&attempt.revision, None));
     let released = root.history.iter().rev().take(3).map(|release| (&release.revision, Some(release)));
@@ -304,7 +304,7 @@ fn revisions(root: &LedgerRoot, is_contested: bool) -> Vec<(&str, Option<&Releas
     revisions
 }
 
-/// Reads the ledger into the job's memory, so that drift can be repaired before any pass has run.
+/// Reads the ledger into the cache, so that drift can be repaired before any pass has run.
 pub async fn track(ctx: &SyncContext) -> Result<(), SyncError> {
     let mut run = OperationContext::new(ctx, false);
     let mut session = LedgerSession::new(ctx);
@@ -313,7 +313,7 @@ pub async fn track(ctx: &SyncContext) -> Result<(), SyncError> {
     session.load(&run).await.map(drop)
 }
 
-/// Reads these objects and stores their verdicts in the job's memory. True if a verdict changed.
+/// Reads these objects and caches their verdicts. Returns true if a verdict changed.
 pub async fn refresh_health(ctx: &SyncContext, objects: &[ObjectId]) -> bool {
     let run = &OperationContext::new(ctx, false);
     let cache = &ctx.cache;

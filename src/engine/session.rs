@@ -1,4 +1,4 @@
-//! One run's hold on the ledger and the Lease.
+//! `LedgerSession`: one operation's access to the ledger, the Lease and the write lock.
 
 use super::cache::Exclusive;
 use super::operation::OperationContext;
@@ -14,9 +14,9 @@ use std::sync::Arc;
 /// Each new attempt follows another agent's record, or a change in what the cluster serves.
 pub const MAX_ATTEMPTS: usize = 10;
 
-/// Why a run ends early.
+/// Why an operation ends early.
 pub enum Stop {
-    /// What it planned on is out of date, so it starts over.
+    /// The plan is out of date, so the operation starts over.
     Again,
     Skipped(String),
     /// The objects' own failures are not repeated here, so this may be empty.
@@ -35,9 +35,9 @@ pub struct LedgerSession {
     pub stored: Stored,
     lease: Option<Arc<Lease>>,
     write_guard: Option<Exclusive>,
-    /// Whether this run has recorded anything.
+    /// Whether this operation has written the ledger.
     pub has_recorded: bool,
-    /// Whether to look for ledger pieces that this run has replaced, or that a killed run has left.
+    /// Whether to look for ledger pieces that this operation has replaced, or that a killed process has left.
     needs_piece_cleanup: bool,
 }
 
@@ -57,7 +57,7 @@ impl LedgerSession {
         &self.store
     }
 
-    /// Reads the ledger. False if another pass has recorded since it was last read.
+    /// Reads the ledger. Returns false if another pass has recorded since it was last read.
     pub async fn load(&mut self, run: &OperationContext<'_>) -> Result<bool, SyncError> {
         let stored = run.with_deadline("the ledger", self.store.load(Some(&self.stored))).await??;
         Ok(self.accept(stored, run))
@@ -94,7 +94,7 @@ impl LedgerSession {
         self.lease.is_some()
     }
 
-    /// Takes the Lease, or shares it with this process's other runs, and fences every write of the run with it.
+    /// Takes the Lease, or shares it with this process's other operations, and fences every write with it.
     pub async fn lock(&mut self, run: &mut OperationContext<'_>) -> Result<(), SyncError> {
         let ctx = run.ctx;
         let taking = Lease::acquire(&ctx.home, &ctx.policy.owner, &ctx.agent, run.deadline, &ctx.cancel);
@@ -116,7 +116,7 @@ impl LedgerSession {
         self.release_lease(run).await;
     }
 
-    /// The Lease itself is released by the last run that shares it.
+    /// The Lease itself is released by the last operation that shares it.
     pub async fn release_lease(&mut self, run: &OperationContext<'_>) {
         let Some(lease) = self.lease.take() else { return };
         self.store = Store::new(&run.ctx.home, &run.ctx.policy.owner);
@@ -131,7 +131,7 @@ impl LedgerSession {
         }
     }
 
-    /// Lets drift be repaired while the run waits.
+    /// Releases the write lock, so that repairs can run.
     pub fn unlock_writes(&mut self) {
         self.write_guard = None;
     }
@@ -144,14 +144,14 @@ impl LedgerSession {
         result
     }
 
-    /// As `unlocked`, and then makes sure that the run may still write.
+    /// Like `unlocked`, and then checks that the operation may still write.
     pub async fn wait_unlocked<T>(
         &mut self,
         run: &OperationContext<'_>,
         wait: impl Future<Output = T>,
     ) -> Result<T, Stop> {
         let result = self.unlocked(wait).await;
-        // Out of time, the caller's own account of what it waited for is the better one.
+        // After a timeout, skip the checks: the caller's error says better what it waited for.
         if run.check_cancelled("").is_ok() {
             if !self.load(run).await? {
                 return Err(Stop::Again);
@@ -164,7 +164,7 @@ impl LedgerSession {
     }
 }
 
-/// Why nothing may be written now.
+/// Fails with the reason if nothing may be written now.
 pub fn write_permission(ctx: &SyncContext, root: &LedgerRoot) -> Result<(), String> {
     let block = WriteBlock::of(ctx.policy.suspend, ctx.windows(), root, Utc::now());
     block.map_or(Ok(()), |block| Err(block.explain(&ctx.as_arguments())))

@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub async fn status(cluster: &Cluster, owner: &Owner, live: bool) -> Result<(SyncReport, Stored), SyncError> {
     let mut stored = load(cluster, owner).await?;
     let root = &stored.ledger.root;
-    // This wait is one that holds the Lease, which expires sooner than the notice does.
+    // This wait holds the Lease, which expires sooner than the notice and so reveals a crashed agent first.
     let is_leased = root.notice.is_some() && root.waiting.is_none() && root.is_unfinished();
     if is_leased && Lease::is_held(cluster, owner).await == Some(false) {
         Arc::make_mut(&mut stored.ledger).root.notice = None;
@@ -37,7 +37,7 @@ pub async fn status(cluster: &Cluster, owner: &Owner, live: bool) -> Result<(Syn
     }
     if live {
         match add_health(&ctx, &stored, &mut report).await {
-            // The ledger alone still says much.
+            // The report is still useful without health.
             Err(problem) if matches!(problem.code, Code::Cluster | Code::Timeout) => {
                 report.warnings.push(format!("health is left out: {problem}"));
             }
@@ -47,7 +47,7 @@ pub async fn status(cluster: &Cluster, owner: &Owner, live: bool) -> Result<(Syn
     Ok((report, stored))
 }
 
-/// The last recorded pass, whatever has suspended the Sync since.
+/// Reports the last recorded pass, even if the Sync has been suspended since.
 pub(super) async fn last_recorded(cluster: &Cluster, owner: &Owner) -> Result<(SyncReport, Stored), SyncError> {
     let stored = load(cluster, owner).await?;
     Ok((known(owner, &stored).report(), stored))
@@ -78,13 +78,13 @@ pub(super) async fn add_health(ctx: &SyncContext, stored: &Stored, report: &mut 
     Ok(())
 }
 
-/// Reads the health of the applied objects that have no verdict in the job's memory, as `status` would. No pass gives
+/// Reads the health of the applied objects that have no cached verdict, as `status` would. No pass gives
 /// them one while the Sync is suspended, waits or cannot read its source.
 pub async fn fill_in_health(ctx: &SyncContext) -> Result<(), SyncError> {
     remember_health(ctx, |id| ctx.cache.verdict(id).is_none()).await
 }
 
-/// Reads the health of every applied object into the job's memory, for an owner that no watch follows.
+/// Reads the health of every applied object into the cache, for an owner that has no watches.
 pub async fn renew_health(ctx: &SyncContext) -> Result<(), SyncError> {
     remember_health(ctx, |_| true).await
 }

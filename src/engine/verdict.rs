@@ -1,4 +1,4 @@
-//! The health of a live object, as a run sees it.
+//! The health of a live object, as an operation sees it.
 
 use super::operation::OperationContext;
 use crate::cluster::{Query, locked};
@@ -45,7 +45,7 @@ impl OperationContext<'_> {
         pod_cause(&masked.collect::<Vec<_>>()).map(|cause| redactor.mask(&cause))
     }
 
-    /// Those of this run's render, or else of the last render in this process.
+    /// The secret values of this operation's render, or else the cached ones.
     fn secret_values(&self) -> Cow<'_, Redactor> {
         match self.redactor.values().next() {
             Some(_) => Cow::Borrowed(&self.redactor),
@@ -53,7 +53,7 @@ impl OperationContext<'_> {
         }
     }
 
-    /// A process that has rendered nothing knows from the ledger that `id` holds a secret value, but not the value.
+    /// Masks the object's messages. If nothing was rendered the secret values are unknown, so messages are hidden.
     fn with_masked_messages(&self, id: &ObjectId, object: &Value, redactor: &Redactor) -> Option<Value> {
         if redactor.values().next().is_some() {
             return with_messages(object, &|message| redactor.mask(message));
@@ -62,7 +62,7 @@ impl OperationContext<'_> {
         holds_secret.then(|| with_messages(object, &|_| HIDDEN.into()))?
     }
 
-    /// The verdict on a resource whose status waits for this very owner, which must not wait for it in turn.
+    /// Returns a verdict for a resource whose status waits for this owner, since waiting for it would deadlock.
     fn circular(&self, id: &ObjectId, object: &Value) -> Option<Verdict> {
         let Owner { namespace, name, .. } = &self.ctx.policy.owner;
         let kind = self.ctx.policy.owner.kind_name();
@@ -80,7 +80,7 @@ impl OperationContext<'_> {
         is_dependant.then(|| Verdict::new(Health::Unknown, "it depends on this Sync, so it is not waited for"))
     }
 
-    /// Without the whole object, only what is healthy by existing gets a verdict.
+    /// Summarizes a live object. Without `whole`, only an object that needs no health check gets a verdict.
     pub fn sighting(&self, want: &Desired, meta: &Meta, whole: Option<&Live>) -> LiveState {
         let verdict = match whole.filter(|_| want.has_health_check || meta.is_terminating()) {
             Some(live) => {
@@ -112,7 +112,7 @@ impl OperationContext<'_> {
         }
     }
 
-    /// `declared` are those that the pass is about to apply. After a passing failure, the last answer stands.
+    /// Caches the StorageClasses, plus the `declared` ones about to be applied. A transient error keeps the old list.
     pub async fn read_storage_classes(&self, declared: Vec<StorageClass>) {
         let known = ApiResource::known("storage.k8s.io", "v1", "StorageClass", "storageclasses");
         let resource = ApiResource { namespaced: false, ..known };

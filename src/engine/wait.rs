@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// Past this many namespaces, one watch on the whole cluster stands in for one on each.
+/// Past this many namespaces, one cluster-wide watch replaces the watches per namespace.
 const FEW_NAMESPACES: usize = 4;
 const TICK: Duration = Duration::from_secs(1);
 /// The most workloads whose Pods are looked at in one go.
@@ -60,7 +60,7 @@ impl WaitTarget {
         self.verdict.is_final && !is_earlier
     }
 
-    /// Why it is still waited for.
+    /// Why the object is still waited for.
     fn lack(&self) -> String {
         match (self.sort, self.verdict.reason.as_str()) {
             (WaitKind::Hook, "" | UNREAD) => "a hook".into(),
@@ -159,7 +159,7 @@ async fn add_causes(run: &OperationContext<'_>, awaited: &mut [WaitTarget]) {
     let _ = tokio::time::timeout(Duration::from_secs(2), poll(run, awaited, stuck, true)).await;
 }
 
-/// Waits until every object has settled, one has failed for good, or the run ends. `what` names them as a whole.
+/// Waits until every object has settled, one has failed for good, or the operation ends. `what` is for messages.
 pub async fn until_healthy(
     run: &OperationContext<'_>,
     awaited: &mut [WaitTarget],
@@ -199,8 +199,8 @@ pub async fn until_healthy(
     })
 }
 
-/// The kinds for which no status is to be expected, among those with an object that awaits one. Either the CRD has no
-/// room for a status, or an older object of the kind never got one and none did.
+/// Returns the awaited kinds that will never get a status: either the CRD has no room for one, or an object of the
+/// kind has outlasted its grace period and no object of the kind has a status.
 async fn silent_kinds(run: &OperationContext<'_>, awaited: &[WaitTarget]) -> BTreeSet<Arc<ApiResource>> {
     let expectant = awaited.iter().filter(|it| it.verdict.awaits_status && !is_claim(&it.id));
     let kinds: BTreeSet<_> = expectant.map(|it| it.resource.clone()).collect();
@@ -233,7 +233,7 @@ async fn follow(run: &OperationContext<'_>, awaited: &mut [WaitTarget], announce
             scopes.push((kind, members.map(|(_, at)| *at).collect::<Vec<_>>()));
         }
     }
-    // What no watch covers, for want of our label or of the right to watch, is read on every tick.
+    // Objects that no watch covers, because they lack our label or RBAC forbids it, are polled on every tick.
     let mut changes = select_all(watches);
     let mut unwatched = BTreeSet::new();
     let mut silent = scopes.len();

@@ -24,7 +24,7 @@ pub async fn write(run: &OperationContext<'_>, item: Item) -> Item {
     item
 }
 
-/// Leaves the item `Refused` if the refusal may pass. With `is_kind_new`, the server may need a moment for its schema.
+/// Leaves the item `Refused` if the error may be temporary. With `is_kind_new`, retries while the schema loads.
 pub async fn try_write(run: &OperationContext<'_>, mut item: Item, is_kind_new: bool) -> Item {
     let (Step::Write(change), want) = (item.step.clone(), item.want.clone()) else { return item };
     run.ctx.cache.invalidate(&want.id);
@@ -126,7 +126,7 @@ async fn update_live(run: &OperationContext<'_>, item: &Item, is_remedial: bool)
         let unblocks = outlook.refusal.is_some() && matches!(outlook.how, How::TakeOver(_));
         let written = match carry_out(run, want, &live, &outlook).await {
             Err(refusal) if refusal.why == ApiErrorKind::Conflict => continue,
-            // The takeover was not enough, so the next round sends a patch.
+            // The takeover was not enough, so the next attempt sends a patch.
             Err(refusal) if unblocks && matches!(refusal.why, ApiErrorKind::Invalid | ApiErrorKind::Unmergeable) => {
                 continue;
             }
@@ -134,7 +134,7 @@ async fn update_live(run: &OperationContext<'_>, item: &Item, is_remedial: bool)
         };
         let rules = Rules { desired: want, body: &outlook.fitted.body, policy, is_new_to_us: false };
         let is_edited = takeover::is_edited(&written, &rules);
-        // An object that had no record of managers gets one only by this first apply.
+        // An object without managedFields gets them only by this first apply.
         if is_edited && live.metadata.managed_fields.is_empty() {
             continue;
         }
@@ -194,7 +194,7 @@ pub async fn delete_and_wait(
 ) -> Result<(), ApiError> {
     let started = Instant::now();
     while let Some(live) = run.cluster.get::<Live>(resource, &id.namespace, &id.name).await? {
-        // Its successor adopts the claims, which would otherwise go with it.
+        // The new StatefulSet adopts the PersistentVolumeClaims, which would otherwise be deleted with the old one.
         let propagation = if contents::takes_its_claims(id, &live.value()) { "Orphan" } else { propagation };
         let live = live.metadata;
         if started.elapsed() > DELETION_TIME || run.check_cancelled("").is_err() {

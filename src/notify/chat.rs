@@ -5,7 +5,7 @@ use crate::model::Owner;
 use crate::model::revision::short;
 use serde_json::{Value, json};
 
-/// Five lines of this stay below the 4,000 characters at which both split a message, unless they are all entities.
+/// Five such lines stay below the 4,000 characters at which Slack and Mattermost split, unless heavily escaped.
 const LINE_CHARACTERS: usize = 500;
 
 pub fn of_change(owner: &Owner, change: &Change) -> Value {
@@ -55,7 +55,7 @@ fn code(text: &str) -> String {
     format!("`{}`", inert(&one_line(text, 2 * LINE_CHARACTERS)))
 }
 
-/// For use inside code, where neither service reads markup. They still act on `<!channel>` and `<url|label>` there.
+/// Escapes text for a code span, where Slack and Mattermost still act on `<!channel>` and `<url|label>`.
 fn inert(text: &str) -> String {
     let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('`', "'");
     // A zero-width space defuses `@here` for a receiver that does not know code from prose.

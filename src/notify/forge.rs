@@ -22,7 +22,7 @@ pub fn request(
     let (mut url, repository) = locate(settings, repo)?;
     let mut path = url.path_segments_mut().map_err(|()| NOT_A_URL)?;
     match settings.provider {
-        // One segment, so its slashes are encoded.
+        // GitLab takes the project as one path segment, so its slashes are encoded.
         Forge::Gitlab => path.pop_if_empty().extend(["projects", &repository]),
         Forge::Github | Forge::Gitea => path.pop_if_empty().push("repos").extend(repository.split('/')),
     }
@@ -55,7 +55,7 @@ fn locate(settings: &CommitStatus, repo: Option<&str>) -> Result<(Url, String), 
     let underivable = |field| format!("set commitStatus.{field}, since source.repo is not the URL of a forge");
     let derived = repo.and_then(web_address).map(|(site, path)| {
         let parts: Vec<_> = path.split('/').collect();
-        // Before `owner/name` comes the folder that Gitea is served under. GitLab's groups nest, so it cannot be told.
+        // Gitea may be served under a path before `owner/name`. GitLab's groups nest, so its prefix is unknown.
         let folder = if settings.provider == Forge::Gitea { parts.len().saturating_sub(2) } else { 0 };
         let (folder, name) = parts.split_at(folder);
         ([&[site.as_str()], folder].concat().join("/"), name.join("/"))

@@ -31,13 +31,13 @@ pub struct Notifier {
 }
 
 impl Notifier {
-    /// A single pass cannot see health change, so it sets `follows_health` to false. `count` hears whether each
+    /// A one-off pass cannot see health change, so it sets `follows_health` to false. `count` is told whether each
     /// notification was delivered.
     pub fn new(resolver: SyncResolver, follows_health: bool, count: impl Fn(bool) + Send + Sync + 'static) -> Self {
         Self { outbox: Outbox::new(resolver, Arc::new(count)), follows_health, told: Arc::default() }
     }
 
-    /// Call before a pass. Before the first, it learns from the ledger what an earlier process has announced.
+    /// Call before each pass. The first call reads from the ledger what an earlier process has announced.
     pub async fn recall(&self, scoped: &ScopedSync, ctx: &SyncContext) {
         let owner = scoped.sync.owner();
         if scoped.sync.spec.notify.is_empty() || locked(&self.told).contains_key(&owner) {
@@ -75,7 +75,7 @@ impl Notifier {
         });
     }
 
-    /// What is queued is still delivered.
+    /// Drops the owner's state. Queued notifications are still delivered.
     pub fn forget(&self, owner: &Owner) {
         locked(&self.told).remove(owner);
     }
@@ -85,7 +85,7 @@ impl Notifier {
         self.outbox.flush().await;
     }
 
-    /// Queues under the lock, so that letters leave in the order of the changes.
+    /// Queues under the lock, so that notifications are sent in the order of the changes.
     fn tell(&self, scoped: &ScopedSync, write: impl FnOnce(&mut NotifiedState) -> Vec<Notification>) {
         let mut told = locked(&self.told);
         for notification in write(told.entry(scoped.sync.owner()).or_default()) {

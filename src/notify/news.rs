@@ -1,4 +1,4 @@
-//! Decides what is news, so that each change of state is announced once. Pure.
+//! Decides what to announce, so that each change of state is announced once. Pure.
 
 use crate::engine::Drift;
 use crate::model::error::first_few;
@@ -9,7 +9,7 @@ use crate::plan::editors::Edit;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-/// The same drift is news again once it has stayed away this long, so that a fight is announced once.
+/// The same drift is announced again only after this long without it, so that recurring drift is announced once.
 const DRIFT_QUIET: Duration = Duration::from_secs(600);
 const DRIFTS_REMEMBERED: usize = 1000;
 const MAX_DETAILS: usize = 5;
@@ -63,9 +63,9 @@ pub enum CommitResult {
 enum State {
     #[default]
     Fine,
-    /// At this revision. The errors are no part of it, as their wording varies from one try to the next.
+    /// The revision that failed. The errors are left out, since their wording varies between retries.
     Failed(String),
-    /// These objects.
+    /// A digest of the held objects.
     Held(Digest),
     Degraded,
 }
@@ -79,7 +79,7 @@ pub struct NotifiedState {
 }
 
 impl NotifiedState {
-    /// What an earlier process will have told them, going by its last pass.
+    /// Infers from the ledger's last pass what an earlier process has announced.
     pub fn recalled(ledger: &Ledger) -> Self {
         let Some(attempt) = &ledger.root.attempt else { return Self::default() };
         let revision = attempt.revision.id.clone();
@@ -96,13 +96,13 @@ impl NotifiedState {
     pub fn change(&mut self, report: &SyncReport, follows_health: bool) -> Option<Change> {
         let (state, event, details) = match report.outcome {
             Outcome::Skipped => return None,
-            // Losing sight of the source changes nothing about a failure that stands.
+            // An unreachable source does not change a failure that was already announced.
             Outcome::Failed if report.revision.is_empty() && matches!(self.state, State::Failed(_)) => return None,
             Outcome::Failed => {
                 let errors = report.errors.iter().map(|error| error.message.clone());
                 (State::Failed(report.revision.clone()), Event::Failed, errors.collect())
             }
-            // They are approved, and the pass that deletes them has yet to end.
+            // The held deletions are approved, and the pass that makes them has yet to end.
             Outcome::Held if report.held().next().is_none() => return None,
             Outcome::Held => {
                 let lines = report.held().map(|object| format!("{}: {}", object.id(), object.message));

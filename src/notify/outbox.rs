@@ -55,7 +55,7 @@ impl Outbox {
         Self { resolver, count, lanes: Default::default(), sites: Arc::default(), closing: CancellationToken::new() }
     }
 
-    /// Queues the letter for each of the Sync's receivers that takes its kind.
+    /// Queues the notification for each of the Sync's receivers that takes its kind.
     pub fn send(&self, scoped: &ScopedSync, notification: &Notification) {
         for (position, receiver) in scoped.sync.spec.notify.iter().enumerate() {
             let takes_it = match notification {

@@ -45,7 +45,7 @@ impl Post {
         result.await.unwrap_or_else(|_| Err("the request was abandoned".to_owned().into()))
     }
 
-    /// It follows no redirect, which could take a token to a host that nobody named.
+    /// Sends the request. Follows no redirect, which could take a token to a host that nobody named.
     fn exchange(&self, reach: Reach) -> io::Result<Response> {
         let headers = self.headers.iter().map(|(name, value)| (*name, value.as_str()));
         let headers: Vec<_> = headers.chain([("content-type", "application/json")]).collect();

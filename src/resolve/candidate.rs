@@ -26,14 +26,14 @@ impl Place {
 
 /// The repository of the Sync that asks.
 pub struct Repository {
-    /// Absent for a folder.
+    /// The repository's key, or `None` for a folder.
     pub key: Option<String>,
     /// For a folder, the repository that it is a checkout of.
     pub upstream: Option<String>,
 }
 
 impl Repository {
-    /// Folders are told apart by their checkout, which their paths do not show; one too many costs only a render.
+    /// Whether `source` reads this repository. A folder matches all folders; a false match costs only a render.
     pub fn holds(&self, source: &SourceSpec) -> bool {
         let key = source.repo.as_deref().map(repository_key);
         key == self.key || key.is_some() && key == self.upstream
@@ -46,7 +46,7 @@ pub struct Candidate {
     pub tenant: Option<Tenant>,
     pub place: Place,
     pub is_in_force: bool,
-    /// Why it may not be rendered.
+    /// Why the Sync may not be rendered.
     pub refusal: Option<SyncError>,
 }
 

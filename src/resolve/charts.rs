@@ -16,7 +16,7 @@ use tokio::runtime::Handle;
 pub struct Reader {
     /// As the Sync's account.
     pub cluster: Cluster,
-    /// Absent for a Sync that is not in force, whose charts learn what the cluster serves and find no object.
+    /// `None` for a Sync that is not in force, whose charts see discovery but no objects.
     pub ledger: Option<Store>,
 }
 
@@ -62,7 +62,7 @@ impl render::ChartCluster for BlockingReader {
                 let Some(resource) = discovery.nearest(&id.group_kind(), version) else { return Ok((at, None)) };
                 let namespace = if id.namespace.is_empty() { &self.policy.default_namespace } else { &id.namespace };
                 match cluster.get::<Live>(resource, namespace, &id.name).await {
-                    // The pass will say so, where it matters.
+                    // The pass reports these errors later, if they matter.
                     Err(refusal)
                         if matches!(
                             refusal.why,

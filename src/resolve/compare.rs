@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 impl SyncResolver {
-    /// The Sync's revision beside `against`.
+    /// Compares the Sync's head revision with `against`.
     pub async fn compare(&self, sync: &Arc<Sync>, against: &str) -> SyncReport {
         let mut report = SyncReport::new(&sync.owner());
         if let Err(errors) = self.compare_into(&mut report, sync, against).await {

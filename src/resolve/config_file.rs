@@ -22,7 +22,7 @@ impl ConfigFile {
         self.read(None).await
     }
 
-    /// Absent unless the config is in a checkout of `repository`.
+    /// Returns `None` unless the config is in a checkout of `repository`.
     pub fn checkout_of(&self, resolver: &SyncResolver, repository: &str) -> Option<ConfigCheckout> {
         let path = self.path.canonicalize().ok()?;
         let (dir, name) = if path.is_dir() { (&*path, "") } else { (path.parent()?, path.file_name()?.to_str()?) };

@@ -21,7 +21,7 @@ pub struct Declared {
 pub struct Delivered {
     pub owner: Owner,
     pub spec: Value,
-    /// Otherwise it is in an agent's ConfigMap.
+    /// False if the Sync is declared in an agent's ConfigMap.
     pub is_resource: bool,
 }
 

@@ -13,7 +13,7 @@ type Tenancy = dyn Fn(&str) -> Option<Tenant> + Send + std::marker::Sync;
 
 /// Reads the config as the front end does, with its flags applied.
 pub trait ConfigReader: Send + std::marker::Sync {
-    /// The Syncs at `path`; or, given a commit's files and the config's path in them, the Syncs there. It blocks.
+    /// Reads the Syncs at `path`, or in `committed` (a commit's files and the config's path in them). Blocks.
     fn read(&self, path: &Path, committed: Option<(&dyn Tree, &str)>) -> Syncs;
 }
 
@@ -32,7 +32,7 @@ pub struct Known {
     pub tenant: Option<Tenant>,
     /// The Sync that has delivered its resource.
     pub parent: Option<Owner>,
-    /// It comes from the config or from flags, which no resource of the same name changes.
+    /// Whether the Sync comes from the config or flags, which override a resource of the same name.
     pub is_configured: bool,
 }
 

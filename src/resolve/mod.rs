@@ -61,7 +61,7 @@ impl SyncResolver {
         self.0.agent.clone()
     }
 
-    /// Connections are shared.
+    /// Returns the shared connection to `target`, connecting on first use.
     pub async fn cluster(&self, target: &Target) -> Result<Cluster, SyncError> {
         let cell = {
             let mut clusters = locked(&self.0.clusters);
@@ -73,8 +73,8 @@ impl SyncResolver {
         cell.get_or_try_init(|| Cluster::connect(&self.0.access, target.clone())).await.cloned()
     }
 
-    /// Secrets and ConfigMaps are read once, on first use, so a daemon keeps the job for its polls and builds a new one
-    /// when one of them changes. Folders are read again on each use.
+    /// Builds the engine's input. Secrets and ConfigMaps are read once, so a daemon keeps the context for its polls
+    /// and builds a new one when one of them changes. Folders are read again on each use.
     pub async fn context(&self, scoped: &ScopedSync) -> Result<SyncContext, SyncError> {
         let ctx = self.unregistered(scoped).await?;
         locked(&self.0.caches).insert(scoped.sync.owner(), Arc::downgrade(&scoped.cache));
@@ -123,7 +123,7 @@ impl SyncResolver {
         self.cluster(&Target::Kubeconfig { text, reach: scoped.reach() }).await
     }
 
-    /// A job for `retire` from the ledger alone, with its recorded settings and account.
+    /// Builds a context for `finalize` from the ledger alone, with its recorded settings and account.
     pub async fn recorded_context(&self, cluster: &Cluster, owner: &Owner) -> Result<SyncContext, SyncError> {
         let store = Store::new(cluster, owner);
         let root = store.root().await?.ok_or_else(|| store.absent())?;

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 impl Search {
-    /// Absent unless the Sync of `root` follows the same repository and ref.
+    /// Returns the source of `root`'s Sync at `revision`, or `None` if it follows another repository or ref.
     pub(super) async fn peer_at(
         &self,
         root: &LedgerRoot,
@@ -22,7 +22,7 @@ impl Search {
     ) -> Option<Result<Arc<dyn Artifact>, SyncError>> {
         let known = locked(&self.resolver.0.known_syncs).known(Vec::new()).remove(&root.owner);
         let scoped = match known {
-            // It has no manifests in the cluster to compare, and its ledger is from before.
+            // An observing Sync applies nothing, so its ledger is out of date.
             Some(known) if known.sync.spec.mode == Mode::Observe => return None,
             Some(known) => ScopedSync { sync: known.sync, tenant: known.tenant, cache: Arc::default() },
             None => {
@@ -33,7 +33,7 @@ impl Search {
         let theirs = &scoped.sync.spec.source;
         let manifests = SyncSource::new(&self.resolver, &scoped, None);
         if ours.dir.is_some() {
-            // A folder's uncommitted state has another name for each path.
+            // A folder's uncommitted revision differs for each path, so use the dependency's own head.
             return if ours.dir == theirs.dir { Some(manifests.head(Instant::now(), deadline).await) } else { None };
         }
         if ours.repo.as_deref().map(repository_key) != theirs.repo.as_deref().map(repository_key) {
@@ -42,7 +42,7 @@ impl Search {
         if ours.followed() == theirs.followed() {
             return Some(manifests.at(&revision.id, deadline).await);
         }
-        // The default branch has a name too.
+        // One Sync may name the default branch while the other leaves `ref` empty.
         let may_be_one = [ours, theirs].iter().any(|it| it.followed().is_some_and(|followed| followed.is_empty()));
         if !may_be_one || ours.semver.is_some() || theirs.semver.is_some() {
             return None;
@@ -55,8 +55,8 @@ impl Search {
         }
     }
 
-    /// A Sync that another agent runs, as far as its ledger tells and with our own way to the repository. If more than
-    /// that goes into its manifests, they come out otherwise, and it has to reach the commit itself.
+    /// Rebuilds another agent's Sync from its ledger, with our own access to the repository. If its manifests depend
+    /// on anything else they will not match, and that Sync has to reach the commit itself.
     fn as_recorded(&self, root: &LedgerRoot) -> Option<Sync> {
         let ours = &self.scoped.sync;
         let settings = &root.settings;
@@ -65,7 +65,7 @@ impl Search {
         let follows = settings.follows.as_ref().filter(|_| is_ours)?;
         let mut source = ours.spec.source.clone();
         if source.followed().as_ref() != Some(follows) {
-            // Another range is not in step, and no ref's name has a space.
+            // A space means a semver range, since no ref has one, and a different range cannot be compared.
             if follows.contains(' ') {
                 return None;
             }

@@ -23,11 +23,11 @@ pub struct Shared {
     pub(super) agent_namespace: Option<String>,
     pub(super) clusters: Mutex<HashMap<Target, Arc<OnceCell<Cluster>>>>,
     pub(super) known_syncs: Mutex<known_syncs::KnownSyncs>,
-    /// So that asking what a sibling declares does not render it again.
+    /// Each Sync's cache, so that asking what a sibling declares does not render it again.
     pub(super) caches: Mutex<HashMap<Owner, Weak<ObjectCache>>>,
 }
 
-/// Who a Sync belongs to, and what is remembered of it.
+/// A Sync with its tenant and its cache.
 #[derive(Clone)]
 pub struct ScopedSync {
     pub sync: Arc<Sync>,

@@ -27,7 +27,7 @@ use std::time::Instant;
 /// Past this many Syncs that are not in force yet, the rest count as unreadable. A chart can deliver Syncs without end.
 const MAX_UPCOMING: usize = 1000;
 
-/// The Sync that asks.
+/// Finds the siblings of one Sync.
 pub struct Search {
     pub resolver: SyncResolver,
     pub scoped: ScopedSync,

@@ -27,7 +27,7 @@ pub struct SyncSource(Arc<Inputs>);
 struct Inputs {
     resolver: SyncResolver,
     scoped: ScopedSync,
-    /// Absent when rendering with no cluster.
+    /// `None` when rendering with no cluster.
     reader: Option<Reader>,
     /// Each Secret and ConfigMap as first read.
     read: Mutex<HashMap<(ApiResource, String), Option<SecretData>>>,

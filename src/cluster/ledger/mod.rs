@@ -19,7 +19,7 @@ const PART_LABEL: &str = "espalier.dev/ledger-part";
 pub const ROOTS: &str = "espalier.dev/ledger-part=root";
 /// On a root: `Sync/<name>` or `ManagedResource/<name>`, for people and for listing.
 const OWNER_ANNOTATION: &str = "espalier.dev/ledger-of";
-/// On a root that `delete` is at work on, since a watch of metadata may see it go before anyone can read it.
+/// Marks a root that is being finalized, since a metadata watch may see it deleted before anyone can read it.
 pub const RETIRING_ANNOTATION: &str = "espalier.dev/retiring";
 const DATA_KEY: &str = "ledger.json.gz";
 
@@ -34,7 +34,7 @@ pub struct Store {
 #[derive(Clone)]
 pub struct Stored {
     pub ledger: Arc<Ledger>,
-    /// Absent if there is no ledger yet.
+    /// `None` if there is no ledger yet.
     version: Option<Version>,
     token: String,
     pieces: Vec<String>,
@@ -61,7 +61,7 @@ impl Stored {
         self.all_pieces().next().is_some()
     }
 
-    /// Those of the entries, and those of the charts' outputs.
+    /// The names of the pieces that hold the entries and the charts' outputs.
     fn all_pieces(&self) -> impl Iterator<Item = &String> {
         let releases = self.ledger.root.charts.iter().flat_map(|record| record.releases());
         self.pieces.iter().chain(releases.flat_map(|release| &release.pieces))

@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 const PIECE_BYTES: usize = 768 << 10;
 
 impl Store {
-    /// The names of its pieces, which the next record after `base` must list if they are to stay.
+    /// Writes the output and returns its pieces' names. The next record after `base` must list them to keep them.
     pub async fn write_output(&self, base: &Stored, output: &Output) -> Result<Vec<String>, SyncError> {
         let stored = super::write::encoded(output)?;
         let record = format!("{}.{:016x}", base.ledger.root.serial.saturating_add(1), fastrand::u64(..));
@@ -24,7 +24,7 @@ impl Store {
         Ok(names)
     }
 
-    /// Absent if a piece is missing or damaged.
+    /// Returns `None` if a piece is missing or damaged.
     pub async fn read_output(&self, release: &ChartRelease) -> Result<Option<Output>, SyncError> {
         let own = release.pieces.iter().filter(|name| name.starts_with(&self.owner.record_name()));
         let pieces = try_join_all(own.map(|name| self.secret(name))).await?;

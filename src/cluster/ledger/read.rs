@@ -31,7 +31,7 @@ fn owner_of(root: &Meta) -> Option<Owner> {
 }
 
 impl Store {
-    /// The ledger now; an empty one if there is none. `known` saves reading the entries again if they stand.
+    /// Reads the ledger, or returns an empty one. The entries of `known` are reused if they are still current.
     pub async fn load(&self, known: Option<&Stored>) -> Result<Stored, SyncError> {
         let mut incomplete = None;
         loop {
@@ -57,7 +57,7 @@ impl Store {
         }
     }
 
-    /// The root alone.
+    /// Reads only the root, without the pieces.
     pub async fn root(&self) -> Result<Option<LedgerRoot>, SyncError> {
         Ok(self.head().await?.map(|(head, _)| head.root))
     }
@@ -75,7 +75,7 @@ impl Store {
         Ok(head)
     }
 
-    /// Absent if a piece is missing.
+    /// Returns `None` if a piece is missing.
     async fn read_pieces(&self, names: &[String]) -> Result<Option<Entries>, SyncError> {
         let mut listed = HashMap::new();
         if names.len() > FEW_PIECES {
@@ -92,7 +92,7 @@ impl Store {
         while let Some(piece) = pieces.try_next().await? {
             let Some(rows) = piece else { return Ok(None) };
             entries.extend(rows);
-            // What is desired and what is leaving may each reach the limit.
+            // Desired objects and prune candidates may each reach the limit.
             if entries.len() > 2 * limits::OBJECTS {
                 return Err(self.unreadable(&Unreadable::Damaged));
             }

@@ -112,7 +112,7 @@ impl Store {
         SyncError::new(Code::NotFound, message)
     }
 
-    /// Before the first pieces are written: after a kill, nothing else would tell the next pass to look for them.
+    /// Called before the first pieces are written, so that after a crash the next pass looks for leftover ones.
     async fn mark_unfinished(&self, serial: u64) -> Result<(), SyncError> {
         let mark = move |root: &mut LedgerRoot| -> Result<(), SyncError> {
             if root.serial == serial
@@ -147,7 +147,7 @@ impl Store {
         stream::iter(writes).buffered(PIECES_AT_ONCE).try_collect().await
     }
 
-    /// Absent if the root is not as expected.
+    /// Replaces the root. Returns `None` if its version is not `expected`.
     async fn swap(&self, head: &Head, expected: Option<&Version>) -> Result<Option<Version>, SyncError> {
         let name = self.owner.record_name();
         let stored = encoded(head)?;

@@ -1,4 +1,4 @@
-//! The front door of one generation of a ManagedResource, and the task that turns its news into status.
+//! The adapter for one generation of a ManagedResource, and the task that turns its events into status.
 
 use super::checks::{Checks, warnings_about};
 use super::source::{Content, Fixed, Secrets};
@@ -29,7 +29,7 @@ pub struct ManagedAdapter {
     handle: Arc<ResourceHandle>,
     spec: ManagedResourceSpec,
     generation: Option<i64>,
-    /// That of the newest job.
+    /// The content of the newest context.
     content: Mutex<Option<Arc<Content>>>,
     ending: watch::Sender<Option<(Ending, Option<Arc<Content>>)>>,
     suspects: Arc<Suspects>,
@@ -82,7 +82,7 @@ impl ManagedAdapter {
         let read_at = Instant::now();
         let known = locked(&self.content).clone();
         let content = secrets.content(known.clone()).await?;
-        // Once for each content, or every retry of a failing pass would write the status twice.
+        // Only for new content, or every retry of a failing pass would write the status twice.
         if known.is_none_or(|known| !Arc::ptr_eq(&known, &content)) {
             let inventory = Inventory::new(self.references(&content).await?);
             let starting = async {
@@ -147,7 +147,7 @@ impl ManagedAdapter {
             let Some(content) = &applied else { continue };
             let findings = checks.run().await;
             self.show_if_current(Some(content), &Situation::Checked(&findings)).await;
-            // Repair has not brought it back, so let a pass try, and say why it cannot.
+            // A repair has not restored the missing object, so trigger a pass, which reports why if it fails too.
             let is_missing = findings.is_missing;
             if !std::mem::replace(&mut was_missing, is_missing) && is_missing {
                 self.setting.manager.force_reconcile(&self.handle.owner);
@@ -200,7 +200,7 @@ impl ManagedAdapter {
         }
     }
 
-    /// A handover that was undone halfway, or a finalizer removed by hand, leaves the ledger retiring.
+    /// Clears the ledger's `retiring` flag, left by an undone handover or a finalizer removed by hand.
     async fn call_off_retirement(&self) -> bool {
         let manager = &self.setting.manager;
         let ResourceHandle { cluster, owner, .. } = &*self.handle;

@@ -22,7 +22,7 @@ pub struct Bundle {
     /// Where each object is in the two lists above.
     places: HashMap<ObjectId, usize>,
     pub checksum: String,
-    /// What could not be decoded. While there is any, the bundle says nothing about what is gone.
+    /// Decoding errors. While there are any, the bundle is incomplete and nothing may be pruned.
     pub problems: Vec<SyncError>,
 }
 
@@ -37,7 +37,7 @@ struct Decoder {
 }
 
 impl Bundle {
-    /// Fails only for a bundle that is past a limit. It blocks.
+    /// Blocks while decoding. Fails only for a bundle that exceeds a limit.
     pub fn decode(secrets: &[(String, SecretData)]) -> Result<Self, SyncError> {
         let mut decoder = Decoder::default();
         for (secret, keys) in secrets {
@@ -116,7 +116,7 @@ impl Decoder {
         Ok(Some(text.into()))
     }
 
-    /// Whether it counts towards the checksum.
+    /// Adds a document. Returns true if it counts towards the checksum.
     fn document(&mut self, position: Position, object: &Value) -> Result<bool, SyncError> {
         self.documents += 1;
         if self.documents > limits::OBJECTS {
@@ -155,7 +155,7 @@ impl Decoder {
     }
 }
 
-/// The stream cut before each `---` line, so that one bad document hides no other; each with the lines before it.
+/// Splits at each `---` line, so that one bad document hides no other. Yields each piece with its line offset.
 fn pieces(text: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
     let mut rest = text;
     let mut lines_before = 0;
@@ -192,7 +192,7 @@ fn reference_to(object: &Value) -> ObjectReference {
         ..ObjectReference::default()
     };
     if reference.id().is_secret() {
-        // It holds the Secret's values, and status is readable by more people than Secrets are.
+        // This annotation holds the Secret's values, and more people can read status than Secrets.
         reference.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
     }
     reference

@@ -51,7 +51,7 @@ impl Checks {
         locked(&self.suspects.objects).extend(judged.map(|id| (id.clone(), false)));
     }
 
-    /// Makes suspects of the objects that no watch covers.
+    /// Queues the objects that no watch covers.
     pub fn suspect_unwatched(&self) {
         self.examined.iter().filter(|(_, it)| it.is_unwatched).for_each(|(id, _)| self.suspects.add(id, false));
     }
@@ -60,7 +60,7 @@ impl Checks {
         self.examined.values().any(|examined| examined.is_unwatched)
     }
 
-    /// Reads the suspects, and returns the first findings among all the objects.
+    /// Reads the queued objects, and returns the first findings among all the objects.
     pub async fn run(&mut self) -> Findings {
         let suspects = std::mem::take(&mut *locked(&self.suspects.objects));
         let due = suspects.into_iter().filter_map(|(id, is_gone)| {

@@ -56,7 +56,7 @@ impl Controller for ManagedResources {
 
     async fn act(&self, handle: &Arc<ResourceHandle>, stance: ReconcileKey, cancel: &CancellationToken) {
         let live = handle.live();
-        // Each of these two writes changes the stance, and so leads back here.
+        // Each of these two writes changes the reconcile key, so this is called again.
         if stance.operation == Some(Digest::of(["reconcile"])) {
             cancel.run_until_cancelled(handle.drop_annotation(OPERATION, "reconcile")).await;
             return;

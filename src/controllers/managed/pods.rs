@@ -16,7 +16,7 @@ pub struct PodWatches {
     namespaces: Arc<Mutex<BTreeMap<String, Weak<Watch>>>>,
 }
 
-/// Ends when its last follower lets go of it.
+/// A namespace's Pod watch, which ends when its last follower drops it.
 struct Watch {
     followers: Arc<Mutex<Vec<Weak<Follower>>>>,
     task: AbortHandle,

@@ -18,7 +18,7 @@ pub struct ManagedContext {
     pub(super) target: Cluster,
     pub(super) gardener: Gardener,
     pub(super) pods: PodWatches,
-    /// Absent if the target is another cluster.
+    /// `None` if the target is another cluster.
     pub(super) agent_namespace: Option<String>,
 }
 

@@ -72,17 +72,17 @@ impl Artifact for Content {
     }
 }
 
-/// Offers one content only, since whether its job may prune depends on that content.
+/// A source with one fixed content, since whether its context may prune depends on that content.
 pub struct Fixed {
     pub secrets: Secrets,
     pub content: Arc<Content>,
     pub read_at: Instant,
-    /// Asks for a new job.
+    /// Called when the Secrets have changed, to ask for a new context.
     pub outdated: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Fixed {
-    /// For a retirement, which reads no manifests.
+    /// An empty source for finalization, which reads no manifests.
     pub fn empty(secrets: Secrets) -> Self {
         Self { secrets, content: Arc::default(), read_at: Instant::now(), outdated: Box::new(|| {}) }
     }

@@ -18,7 +18,7 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    /// In Gardener's order. If it is too long for one object it loses labels and annotations, and then entries;
+    /// Sorts in Gardener's order. A list too long for one object loses labels and annotations, and then entries;
     /// the ledger has them all.
     pub fn new(mut listed: Vec<ObjectReference>) -> Self {
         listed.sort_by_cached_key(|entry| sort_key(&entry.id()));

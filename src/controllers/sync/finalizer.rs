@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 /// Remembers `--cascade=orphan` for another replica, or for after a restart.
 const ORPHANING: &str = "espalier.dev/orphaning";
 
-/// How often to try to take the marks off objects that are kept, before they are left as they are.
+/// How often to try to release kept objects before leaving our label and annotation on them.
 const RELEASE_TRIES: u32 = 4;
 
 /// How long an object may take to go before the status names it.
@@ -38,7 +38,7 @@ const TRIES_PER_HEALTH: u32 = 12;
 
 enum Step {
     Done,
-    /// Let go without retiring, for this reason.
+    /// Remove the finalizer without deleting or releasing anything, for this reason.
     Abandon(String),
     Blocked(Box<SyncReport>),
 }
@@ -56,7 +56,7 @@ impl Syncs {
         let mut logged = String::new();
         for tries in 1.. {
             let began = Instant::now();
-            // A deletion that is held up may be asked for again, in the other way.
+            // A blocked deletion may be requested again, this time with `--cascade=orphan`.
             match cancel.run_until_cancelled(orphans_its_objects(handle)).await {
                 Some(true) => Arc::make_mut(&mut scoped.sync).spec.keep_objects = Some(true),
                 Some(false) => {}
@@ -124,7 +124,7 @@ impl Syncs {
                 options: Options { finalizer_timeout: Some(LINGER), ..ctx.options },
                 ..ctx
             },
-            // It was refused from the start, such as for a kubeconfig that it may not use.
+            // The Sync never ran, as when it names a kubeconfig that it may not use.
             Err(problem) if problem.code != Code::Cluster && handle.status::<SyncStatus>().revision.is_none() => {
                 return Step::Done;
             }
@@ -151,7 +151,7 @@ impl Syncs {
         let SyncStatus { resources, resource_count, .. } = handle.status();
         left.extend(resources.iter().map(ObjectReference::id));
         let count = resource_count.and_then(|count| count.try_into().ok()).unwrap_or(0).max(left.len());
-        // Those elsewhere first: they outlive the namespace.
+        // Name objects outside the Sync's namespace first, since they outlive it.
         let (near, far): (Vec<_>, Vec<_>) = left.iter().partition(|id| id.namespace == owner.namespace);
         let naming = |most| {
             let named = first_few(far.iter().chain(&near), most);
@@ -183,7 +183,7 @@ fn obstacle(report: &SyncReport) -> Finding {
     Finding::new(State::False, reason, message)
 }
 
-/// No pass runs any more, so this tells the commands of the wait and of a new `suspend`, and the page of the health.
+/// Records the wait and `suspend` in the ledger and refreshes health, since no pass runs any more to do so.
 async fn note_the_wait(ctx: &SyncContext, tries: u32) {
     let waiting = Some(Wait::Deletion);
     let suspend = ctx.policy.suspend;
@@ -214,7 +214,7 @@ fn for_retiring(handle: &ResourceHandle) -> Sync {
         let spec = spec_of(&live);
         let fields = FIELDS.into_iter().filter_map(|field| Some((field, spec.get(field)?.clone())));
         let spec = serde_json::from_value(Value::from_iter(fields.chain([("source", json!({}))])));
-        // With not even these readable, nothing may be touched.
+        // If even these fields are unreadable, nothing may be touched.
         Sync { namespace, name, spec: spec.unwrap_or(SyncSpec { mode: Mode::Observe, ..SyncSpec::default() }) }
     })
 }

@@ -27,7 +27,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 const FINALIZER: &str = "espalier.dev/finalizer";
-/// Windows open and close by the minute, and no pass need follow.
+/// How often to refresh the status, since a window can open or close without a pass.
 const WINDOW_CHECK: Duration = Duration::from_secs(60);
 
 pub struct Syncs {
@@ -40,7 +40,7 @@ pub struct Syncs {
 /// What makes a Sync a tenant's.
 #[derive(Clone)]
 struct Tenancy {
-    /// The agent's own.
+    /// The agent's own namespace.
     namespace: String,
     reach: Reach,
 }
@@ -55,15 +55,15 @@ impl Tenancy {
 struct Enrolled {
     /// The resource's UID and generation.
     version: (String, Option<i64>),
-    /// Absent if its spec is invalid.
+    /// `None` if the spec is invalid.
     sync: Option<Arc<Sync>>,
-    /// The Sync that delivers it.
+    /// The Sync that delivers this one.
     parent: Option<Owner>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReconcileKey {
-    /// The finalizer is part of it, so that one which was removed by hand comes back.
+    /// The key includes the finalizer, so that one removed by hand is added again.
     Serve {
         has_finalizer: bool,
     },
@@ -151,7 +151,7 @@ impl Syncs {
         Self { manager: manager.clone(), tenancy, class: served.class.clone(), known_syncs: Mutex::default() }
     }
 
-    /// Puts the Sync into the fleet, and keeps its status current for as long as it is polled.
+    /// Adds the Sync to the manager, and keeps its status current for as long as this future is polled.
     async fn serve(&self, handle: &ResourceHandle, sync: Sync, generation: Option<i64>) {
         let observes = sync.spec.mode == Mode::Observe;
         let (news, mut heard) = watch::channel(Heard::default());
@@ -184,7 +184,7 @@ impl Syncs {
                 has_waited = heard.has_waited;
                 false
             });
-            // After a restart, the status stands until there is something to tell.
+            // After a restart, keep the old status until there is something to report.
             if summary.is_none() && !has_waited {
                 continue;
             }
@@ -200,7 +200,7 @@ impl Syncs {
                 Some(summary) => publish(handle, &summary.applied, write).await,
                 None => _ = handle.edit_status(write).await,
             }
-            // A rollout of many workloads changes some verdict all the time.
+            // Limit status writes, since a rollout of many workloads changes verdicts constantly.
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }

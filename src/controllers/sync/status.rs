@@ -50,7 +50,7 @@ pub struct Summary {
     revision: Option<String>,
     applied_revision: Option<String>,
     pub applied: Finding,
-    /// Absent while nothing is known of their health.
+    /// `None` while nothing is known of the objects' health.
     objects: Option<Objects>,
 }
 
@@ -142,7 +142,7 @@ pub fn held(report: &SyncReport) -> String {
     format!("Deletions are held: {named}; to release them, run `{}`", approval.command())
 }
 
-/// Such as `create A, B; prune C`. Absent if nothing changes.
+/// Describes the changes, such as `create A, B; prune C`. Returns `None` if nothing changes.
 pub fn changes(report: &SyncReport) -> Option<String> {
     let told = [Action::Create, Action::Update, Action::Recreate, Action::Prune].into_iter().filter_map(|action| {
         let ids = report.changes().filter(|object| object.action == action).map(ObjectReport::id);

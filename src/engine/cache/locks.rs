@@ -1,4 +1,4 @@
-//! How the passes and repairs of one owner take turns within this process.
+//! The write lock and shared Lease that coordinate one owner's passes and repairs within this process.
 
 use crate::cluster::Lease;
 use crate::model::SyncError;
@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 use tokio::sync::{Mutex, OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock, watch};
 
-/// How long a pass lets the running repairs go on before it asks them to give way.
+/// How long a pass waits for running repairs before it preempts them.
 const REPAIR_GRACE: Duration = Duration::from_secs(1);
 
 /// Held while checking or writing objects: by one pass, or by any number of repairs, each with objects of its own.
@@ -47,7 +47,7 @@ impl Shared {
     }
 }
 
-/// The owner's Lease. Runs that overlap share it, and the last of them releases it.
+/// The owner's Lease. Overlapping operations share it, and the last of them releases it.
 #[derive(Default)]
 pub struct SharedLease(Mutex<Weak<Lease>>);
 

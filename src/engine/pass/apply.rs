@@ -13,11 +13,11 @@ use crate::plan::record::is_news;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-/// What `SyncFail` hooks get when the pass itself has used up its time.
+/// How long `SyncFail` hooks get when the pass itself has used up its time.
 const CLEAN_UP: Duration = Duration::from_secs(60);
 /// After this long, an operator may have given a new dependant to an object that is to be deleted.
 const RECENT: Duration = Duration::from_secs(2);
-/// How long an operator gets to finalize its objects before what comes next is given up for this pass.
+/// How long an operator gets to finalize its objects before this pass gives up on the later stages.
 const FINALIZING: Duration = Duration::from_secs(30);
 
 pub struct Applier<'a, 'r> {
@@ -97,7 +97,7 @@ impl Applier<'_, '_> {
         self.input.base.as_ref().is_some_and(|base| base.root.controls != self.session.root().controls)
     }
 
-    /// A record without the Lease would cut short a pass that is still running.
+    /// Recording without the Lease would supersede a pass that is still running.
     fn needs_lease_to_record(&self) -> bool {
         self.session.is_unfinished() || !self.session.stored.exists()
     }
@@ -129,7 +129,7 @@ impl Applier<'_, '_> {
         record::save(self.run, self.session, ledger).await
     }
 
-    /// None after a failure, since nothing is pruned then.
+    /// Counts the deletions that are due. Returns 0 after a failure, since nothing is pruned then.
     pub(super) fn deletions_due(&self) -> usize {
         let is_overdue =
             |it: &PruneCandidate| it.live.as_ref().is_some_and(|live| delete::is_overdue(live, &self.run.ctx.policy));
@@ -150,7 +150,7 @@ impl Applier<'_, '_> {
         if head.revision().id == tried.id { Ok(()) } else { Err(Stop::Again) }
     }
 
-    /// Before anything is written, so that whoever goes on after a crash has the same passwords.
+    /// Stores chart output before any object is written, so that a pass after a crash has the same passwords.
     async fn store_outputs(&mut self) -> Result<(), SyncError> {
         for plan in self.plan.charts.iter_mut().filter(|plan| plan.release.pieces.is_empty()) {
             let writing = self.session.store().write_output(&self.session.stored, &plan.chart.output);
@@ -159,7 +159,7 @@ impl Applier<'_, '_> {
         Ok(())
     }
 
-    /// Whoever asked for the release, or else the user that applies it.
+    /// Attributes the release to whoever asked for it, or else to the user who applies it.
     async fn name_the_cause(&mut self) {
         let ctx = self.run.ctx;
         let LedgerRoot { controls, reconciled, attempt, .. } = self.session.root();

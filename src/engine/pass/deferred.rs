@@ -1,4 +1,4 @@
-//! Objects that the server refuses for now: until their CRD is served, their webhook answers, or their old self is gone.
+//! Retrying objects that are rejected until their CRD is served, their webhook answers, or a predecessor is gone.
 
 use super::apply::Applier;
 use super::values::Plan;
@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 /// How long the server may take to act on a new role, policy or quota.
 const SETTLING: Duration = Duration::from_secs(10);
-/// How long it may go on judging by a CRD's old schema, which cannot be told from a mistake in the object.
+/// How long the server may still validate against a CRD's old schema, which looks like a mistake in the object.
 const NEW_SCHEMA: Duration = Duration::from_secs(3);
 const CHANGED_SCHEMA: Duration = Duration::from_secs(15);
 const MAX_PAUSE: Duration = Duration::from_secs(1);
@@ -66,7 +66,7 @@ impl Applier<'_, '_> {
         self.plan.stop_if_rejected(&self.run.ctx.policy)
     }
 
-    /// Waits until discovery lists the kind of each of these, unless the server has rejected its CRD.
+    /// Waits until discovery lists the kind of each of `wants`, unless the server has rejected its CRD.
     async fn await_kinds(&mut self, mut wants: Vec<Arc<Desired>>) -> Result<(), Stop> {
         let started = Instant::now();
         loop {
@@ -93,14 +93,14 @@ impl Applier<'_, '_> {
         Ok(())
     }
 
-    /// Asks again which kinds are served, so that objects of the new ones are sent and tracked.
+    /// Refreshes discovery, so that objects of new kinds are sent and tracked.
     async fn learn_kinds(&mut self) -> Result<(), SyncError> {
         self.run.refresh_discovery(Instant::now()).await?;
         self.session.accept(self.session.stored.clone(), self.run);
         Ok(())
     }
 
-    /// Asks again about what was refused for something that this pass may have changed, and writes what passes.
+    /// Retries the objects whose rejection this pass's writes may have resolved, and writes those now accepted.
     pub(super) async fn retry_deferred(&mut self, mut waiting: Vec<usize>) -> Result<(), Stop> {
         waiting.retain(|&at| matches!(self.plan.items[at].step, Step::Waits(..)));
         let announcer = Announcer::of_pass(self.run.ctx);
@@ -154,7 +154,7 @@ impl Applier<'_, '_> {
         room::holders(want, refusal, rivals, &self.plan.candidates)
     }
 
-    /// The holders of a refused item, unless it is a Service that also asks for a port which it could not get anyway.
+    /// Returns the prune candidates that block a rejected item; none for a Service that would still be rejected.
     async fn sufficient_holders(&self, at: usize) -> Vec<usize> {
         let Some((want, refusal)) = self.plan.items[at].refused() else { return Vec::new() };
         let holders = self.holders(want, refusal);
@@ -171,18 +171,18 @@ impl Applier<'_, '_> {
 
     /// Whether what the object waits for is under way, and may take minutes.
     fn is_coming(&self, want: &Desired, refusal: &ApiError) -> bool {
-        // A cloud takes its time over a load balancer.
+        // A cloud provider can take minutes to delete a load balancer.
         if self.holders(want, refusal).iter().any(|&at| self.plan.candidates[at].action == PruneAction::Terminating) {
             return true;
         }
         let DesiredSet { objects, hooks, defined, .. } = &self.plan.desired;
-        // A kind whose CRD was there before is not late, but broken.
+        // A kind that is not served although its CRD is unchanged is broken, so waiting will not help.
         let crd = defined.get(&want.id.group_kind()).filter(|_| refusal.why == ApiErrorKind::NotServed);
         let is_old = self.plan.items.iter().any(|item| Some(&item.want.id) == crd && item.step == Step::Unchanged);
         !is_old && [objects, hooks].iter().any(|declared| deferral::is_on_its_way(want, refusal, declared))
     }
 
-    /// Deletes now, and not at the end of the pass, what stands in the way of a refused object. True if there was any.
+    /// Prunes early the candidates that block a rejected object. Returns true if there were any.
     async fn make_room(&mut self) -> Result<bool, Stop> {
         let mut holders = BTreeSet::new();
         for at in self.plan.select(|item, _| item.refused().is_some()) {
@@ -220,7 +220,7 @@ impl Applier<'_, '_> {
         Ok(freed)
     }
 
-    /// False if none of these departures is left to delete, or if the pass has failed.
+    /// Returns false if none of these candidates is left to delete, or if the pass has failed.
     async fn delete_early(&mut self, mut chosen: Vec<usize>) -> Result<bool, Stop> {
         chosen.retain(|&at| self.plan.candidates[at].needs_write());
         let Some(base) = self.input.base.clone().filter(|_| !chosen.is_empty() && self.plan.stop_if_failed().is_ok())
@@ -246,7 +246,7 @@ impl Applier<'_, '_> {
             let served = self.run.discovery.exact(&want.id.group_kind(), &want.resource.version);
             let Some(resource) = served.filter(|_| want.resource.plural.is_empty()).cloned() else { continue };
             if resource.namespaced != want.resource.namespaced {
-                // Its identity was wrong, and with that the plan.
+                // The guessed scope was wrong, and so were the object's ID and the plan.
                 self.record_progress().await?;
                 return Err(Stop::Again);
             }

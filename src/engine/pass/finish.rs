@@ -22,7 +22,7 @@ pub struct Finished {
     pub falls_back: bool,
 }
 
-/// Returns nothing if the pass must start over.
+/// Returns `None` if the pass must start over.
 pub async fn finish(
     run: &mut OperationContext<'_>,
     session: &mut LedgerSession,
@@ -103,7 +103,7 @@ async fn record_end(
     ending: &Ending,
 ) -> Result<(), SyncError> {
     let State { input, plan, done } = state;
-    // These say nothing about the Sync, or mean that the ledger is not ours to write.
+    // These errors say nothing about the Sync, or mean that the ledger is not ours to write.
     let is_unrecorded = |it: &SyncError| {
         matches!(it.code, Code::Older | Code::Lease | Code::Ledger | Code::Superseded | Code::Cancelled)
     };
@@ -130,7 +130,7 @@ async fn record_end(
         let asked = Instant::now();
         match record::save(run, session, ledger).await {
             Ok(()) => break plan.items.iter().for_each(|item| run.ctx.cache.record_new_item(item, asked)),
-            // Another agent has passed over the same revision while this one waited for health.
+            // Another agent may have run a pass for the same revision while this one waited for health.
             Err(problem) if problem.code == Code::Superseded && session.has_recorded && !session.is_locked() => {
                 run.deadline = run.deadline.max(Instant::now() + Duration::from_secs(5));
                 session.load(run).await?;
@@ -151,7 +151,7 @@ async fn record_end(
     Ok(())
 }
 
-/// Lets `status` show a Sync that may not write yet. For that reason, its namespace is not created.
+/// Records a skipped first pass, so that `status` shows the Sync. Never creates the namespace just for that.
 async fn record_first_skip(run: &OperationContext<'_>, session: &mut LedgerSession, ledger: Ledger) {
     let ctx = run.ctx;
     let namespaces = ApiResource::namespaces();

@@ -12,7 +12,7 @@ fn is_open_config(candidate: &PruneCandidate) -> bool {
     candidate.action == PruneAction::Open && generated::is_config(&candidate.id)
 }
 
-/// Notes which workloads this pass takes off each such object. Afterwards, nothing but their Pods would tell.
+/// Records the workloads that stop using each ConfigMap or Secret to be pruned. Later, only their Pods would show it.
 pub async fn note_users(
     run: &OperationContext<'_>,
     items: &[Item],
@@ -43,7 +43,7 @@ pub async fn note_users(
     Ok(())
 }
 
-/// Notes for each such object why it is still needed, if it is.
+/// Sets `in_use` on each ConfigMap or Secret to be pruned that is still needed.
 pub async fn find_uses(
     run: &OperationContext<'_>,
     items: &[Item],
@@ -58,7 +58,7 @@ pub async fn find_uses(
     let configs: Vec<_> = unclaimed.map(|it| it.id.clone()).collect();
     let mut users = HashMap::<ObjectId, String>::new();
     let leaving: BTreeSet<_> = candidates.iter().filter(|it| !it.entry.keep).map(|it| &it.id).collect();
-    // Between two tries, a CronJob's Job has no Pod.
+    // Jobs are searched too, since a Job has no Pod between two retries.
     let kinds = [ApiResource::known("batch", "v1", "Job", "jobs"), ApiResource::pods()];
     let namespaces: BTreeSet<_> = configs.iter().map(|id| &id.namespace).collect();
     let searches: Vec<_> = namespaces.into_iter().flat_map(|it| kinds.iter().map(move |kind| (it, kind))).collect();

@@ -53,7 +53,7 @@ impl Planner<'_, '_> {
         let location =
             ctx.manifests.location().or(base.root.settings.location.clone().filter(|_| self.input.is_rollback));
         self.plan.settings = ctx.policy.settings(&base.root.settings, location);
-        // Without charts it equals a digest that is worked out anyway.
+        // Without charts the identity equals `desired.rendered`, which is computed anyway.
         let identity = (!rendered.charts.is_empty()).then(|| rendered.identity());
         let basis = rendered.basis;
         let plan_chart = |chart| releases::plan(&base.root, chart, self.input.is_rollback);
@@ -66,7 +66,7 @@ impl Planner<'_, '_> {
         ctx.tell(Progress::Checking { revision: &self.input.applying, objects: objects.len() });
 
         let asked = Instant::now();
-        // What a wait or a deletion rests on is read afresh.
+        // A wait or a deletion must not rely on the watch cache, so list again.
         let is_careful = ctx.policy.wait || base.entries.len() > objects.len() + self.plan.desired.hooks.len();
         let detection = if ctx.options.detection == ChangeDetection::WatchCache && is_careful {
             ChangeDetection::List
@@ -81,7 +81,7 @@ impl Planner<'_, '_> {
         self.preflight(&base).await?;
         self.plan.health_before = self.plan.health_of_what_runs(&base);
         self.run_again_on_request(&base);
-        // What is deleted bears on what the server will accept, and a refusal must be reported even if this fails.
+        // Deletions affect what the server will accept. Rejections must be reported even if this step fails.
         let planned = self.plan_pruning(&base).await;
         let is_at_home = ctx.home.address() == ctx.target.address();
         let new_namespace = (is_at_home && !self.session.stored.exists()).then_some(&*ctx.policy.owner.namespace);
@@ -129,7 +129,7 @@ impl Planner<'_, '_> {
         if Arc::ptr_eq(&before, &self.run.discovery) { Ok(set) } else { prepare(self.run) }
     }
 
-    /// Helm's objects that the chart no longer has. They were never this Sync's, so it does not prune them.
+    /// Reports the Helm release's objects that the chart no longer has. They were never ours, so are not pruned.
     fn list_helm_leftovers(&mut self) {
         let plan = &mut self.plan;
         let namespace = &self.run.ctx.policy.default_namespace;
@@ -151,7 +151,7 @@ impl Planner<'_, '_> {
         }
     }
 
-    /// Namespaces and CRDs are asked about first, so that no request is spent on what lies in a missing Namespace.
+    /// Checks Namespaces and CRDs first, so that no request is spent on objects in a missing Namespace.
     async fn preflight(&mut self, base: &Ledger) -> Result<(), Stop> {
         let run = &*self.run;
         let items = &mut self.plan.items;

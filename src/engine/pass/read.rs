@@ -13,7 +13,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// Without its manifests if it has a chart, which waits for the ledger.
+/// An artifact and its manifests. The manifests are `None` if there is a chart, which needs the ledger first.
 type Read = Result<(Arc<dyn Artifact>, Option<Rendering>), SyncError>;
 
 struct Reader<'a, 'r> {
@@ -22,7 +22,7 @@ struct Reader<'a, 'r> {
     input: Input,
 }
 
-/// Repairs go on during this step.
+/// Releases the write lock, so that repairs can run during this step.
 pub async fn read(
     run: &mut OperationContext<'_>,
     session: &mut LedgerSession,
@@ -90,7 +90,7 @@ impl Reader<'_, '_> {
         .map_err(Stop::Failed)
     }
 
-    /// The revision and the release that a person has pinned, or wants to see a return to.
+    /// Returns the revision and release that are pinned, or whose rollback is being previewed.
     fn pinned(&self, root: &LedgerRoot) -> Result<Option<(String, Option<u64>)>, SyncError> {
         let Some(number) = self.run.ctx.options.release else {
             return Ok(root.controls.pin.as_ref().map(|pin| (pin.revision.clone(), pin.release)));
@@ -100,7 +100,7 @@ impl Reader<'_, '_> {
         Ok(Some((history::numbered(root, number).ok_or_else(absent)?.revision.id.clone(), Some(number))))
     }
 
-    /// Present if `artifact` has the very manifests that were rolled back from.
+    /// Returns the recorded fallback if `artifact` has the same manifests that were rolled back.
     async fn fallback_for(
         &self,
         artifact: &dyn Artifact,
@@ -112,7 +112,7 @@ impl Reader<'_, '_> {
         let is_same = match (fallback.identity, rendered) {
             (None, _) => fallback.failed == artifact.revision().id,
             (Some(bad), Some(rendered)) => rendered.as_ref().is_ok_and(|rendered| rendered.identity() == bad),
-            // A chart that cannot be fetched for a moment may be the same when it can.
+            // If the chart cannot be fetched just now, compare revisions, since it may still be the bad one.
             (Some(bad), None) => {
                 let identity = self.await_source(async { Ok(artifact.identity(self.run.deadline).await) }).await?;
                 identity.map_or(fallback.failed == artifact.revision().id, |identity| identity == bad)
@@ -130,7 +130,7 @@ impl Reader<'_, '_> {
         self.await_source(async { render(manifests.at(revision, deadline).await, deadline).await }).await
     }
 
-    /// The source keeps the deadline itself, and says better what it was waiting for.
+    /// Allows an extra second, since the source enforces the deadline itself and gives a better message.
     async fn await_source<T>(&self, read: impl Future<Output = Result<T, SyncError>>) -> Result<T, SyncError> {
         let overdue = tokio::time::timeout_at((self.run.deadline + Duration::from_secs(1)).into(), read);
         match self.run.ctx.cancel.run_until_cancelled(overdue).await {

@@ -13,7 +13,7 @@ use crate::plan::record;
 use chrono::Utc;
 use std::time::Instant;
 
-/// The ledger as things stand; `ending` is absent while the pass runs.
+/// Builds the ledger for the pass's current state. `ending` is `None` while the pass runs.
 pub fn ledger(run: &OperationContext<'_>, state: State<'_>, stored: &Ledger, ending: Option<&Ending>) -> Ledger {
     let State { input, plan, done } = state;
     let ctx = run.ctx;
@@ -27,7 +27,7 @@ pub fn ledger(run: &OperationContext<'_>, state: State<'_>, stored: &Ledger, end
     root.notice = None;
     if outcome != Some(Outcome::Skipped) || done.is_accepted {
         let revision = input.tried.clone().unwrap_or_default();
-        // A failure stands while the same revision is tried again.
+        // Keep the earlier errors while the same revision is retried.
         let standing = stored.root.attempt.as_ref().filter(|it| it.revision.id == revision.id).map(|it| &it.errors);
         let errors = ending.map(|it| &it.errors).or(standing).cloned().unwrap_or_default();
         record::note_attempt(&mut root, run.redact(Attempt { revision, outcome, errors, at, by }));
@@ -65,7 +65,7 @@ pub fn ledger(run: &OperationContext<'_>, state: State<'_>, stored: &Ledger, end
     Ledger { root, entries: record::entries(&stored.entries, &plan.items, &plan.candidates) }
 }
 
-/// A rejected plan records no new hold, so there is none that anyone could approve.
+/// Reports the prune candidates. A rejected plan shows no new hold, since none is recorded for approval.
 pub fn candidate_reports(
     State { plan, done, .. }: State<'_>,
     is_preview: bool,
@@ -80,7 +80,7 @@ pub fn candidate_reports(
     })
 }
 
-/// Records the attempt under the user's name. In a cluster, the agent's Pod tells more than its account does.
+/// Saves the ledger with the attempt under the user's name. In a cluster the Pod's name says more, so it stays.
 pub async fn save(
     run: &OperationContext<'_>,
     session: &mut LedgerSession,

@@ -1,4 +1,4 @@
-//! A pass's line in the history.
+//! The release that a pass adds to the history.
 
 use super::values::{Input, Plan, State};
 use crate::engine::operation::OperationContext;
@@ -10,7 +10,7 @@ use crate::plan::prune::{PruneAction, PruneCandidate};
 use crate::plan::{Item, Step, images};
 use serde_json::Value;
 
-/// The new objects that are searched for images.
+/// How many new objects are searched for images.
 const SEARCHED: usize = 100;
 
 /// Describes the release while the plan still says what is about to change.
@@ -53,7 +53,7 @@ pub fn draft(run: &OperationContext<'_>, input: &Input, plan: &Plan, base: &Ledg
     }
 }
 
-/// `ending` is absent while the pass runs.
+/// Adds or updates the pass's release in the history. `ending` is `None` while the pass runs.
 pub fn note(
     State { input, plan, done }: State<'_>,
     root: &mut LedgerRoot,
@@ -67,7 +67,7 @@ pub fn note(
             && it.entry.role != Role::Hook
             && matches!(it.action, PruneAction::Deleted | PruneAction::Terminating)
     };
-    // The failure that a fallback reports is that of the release before.
+    // The failure that a fallback reports belongs to the previous release.
     let is_clean_fallback = input.fallback.is_some() && done.is_applied && outcome == Outcome::Failed;
     // A rollout that was cut short goes on in the next pass.
     let is_cut_short = errors.iter().any(|it| it.code == Code::Cancelled);

@@ -21,21 +21,21 @@ use std::time::Instant;
 /// What a pass is to apply, as far as that could be read.
 #[derive(Default)]
 pub struct Input {
-    /// The ledger that the plan rests on.
+    /// The ledger that the plan is based on.
     pub base: Option<Arc<Ledger>>,
     /// The revision that the pass was asked for.
     pub tried: Option<Revision>,
-    /// The revision that it applies: the same, unless `rollbackOnFailure` has stepped in.
+    /// The revision that the pass applies: `tried`, unless `rollbackOnFailure` has fallen back.
     pub applying: Revision,
     pub is_rollback: bool,
     /// The release that a rollback returns to, unless it is to a bare commit.
     pub returns_to: Option<Release>,
-    /// Set while `rollbackOnFailure` keeps the source's manifests out.
+    /// Set while `rollbackOnFailure` applies an earlier release in place of the source's manifests.
     pub fallback: Option<Fallback>,
     pub warnings: Vec<String>,
 }
 
-/// What is to be written and deleted. Applying it moves each item and candidate on to its end.
+/// What is to be written and deleted. Applying updates each item and candidate in place.
 #[derive(Default)]
 pub struct Plan {
     pub settings: Settings,
@@ -54,7 +54,7 @@ pub struct Plan {
     pub strays: Vec<ObjectReport>,
     /// Present if hooks are due.
     pub rollout: Option<Rollout>,
-    /// What the verdicts proved before anything was written.
+    /// The health of the previous release, before anything was written.
     pub health_before: Option<bool>,
     pub warnings: Vec<String>,
 }
@@ -64,7 +64,7 @@ pub struct Plan {
 pub struct Done {
     /// Whether the plan passed preflight, so that its entries and settings are recorded.
     pub is_accepted: bool,
-    /// Whether the hooks that come first are done and objects are to be written. This is recorded before they are.
+    /// Whether the PreSync hooks are done and objects are about to be written. Recorded before the writes.
     pub is_writing: bool,
     /// Whether every write and hook is done.
     pub is_applied: bool,
@@ -112,7 +112,7 @@ impl Applied {
 }
 
 impl State<'_> {
-    /// Any write may be the repair of another object: a missing Secret, a quota, a migration.
+    /// Whether the pass has changed anything. Any write may fix another object, as by adding a missing Secret.
     pub fn has_changed_something(self) -> bool {
         !self.done.hook_reports.is_empty()
             || !self.done.written.is_empty()
@@ -218,13 +218,13 @@ impl Plan {
         }
     }
 
-    /// What the objects' verdicts prove.
+    /// Whether the objects are healthy, or `None` if their verdicts do not tell yet.
     pub fn health(&self) -> Option<bool> {
         history::health_of(self.items.iter().filter_map(|item| item.live.as_ref()?.verdict.as_ref()))
     }
 
-    /// The same before any write. An object that may have been edited says nothing of the release before, and good health
-    /// needs every object of that release.
+    /// Like `health`, before any write. Objects that may have been edited say nothing about the previous release,
+    /// which counts as healthy only if all its objects do.
     pub fn health_of_what_runs(&self, base: &Ledger) -> Option<bool> {
         let is_as_applied = |item: &&Item| {
             let Some(entry) = base.entries.get(&item.want.id).filter(|it| it.role.is_desired()) else { return false };
@@ -246,7 +246,7 @@ impl Plan {
         Occasions { plain, charts: self.charts.iter().map(|plan| plan.occasion).collect() }
     }
 
-    /// Whether writing the object can change nothing but its marks.
+    /// Whether writing the object can change only its ownership labels and annotations.
     pub fn only_adopts(&self, want: &Desired) -> bool {
         match want.chart {
             Some(ChartPart::Templates(at)) => self.charts.get(at as usize).is_some_and(|plan| plan.only_adopts()),

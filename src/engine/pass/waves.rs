@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// What the objects get to show their health when a release has used up its time.
+/// The least time allowed for a health check when a release has used up its timeout.
 const LAST_LOOK: Duration = Duration::from_secs(1);
 /// A pass that starts this soon after the last record takes over from a pass that was cut short.
 const RESUMED_WITHIN: chrono::TimeDelta = chrono::TimeDelta::seconds(60);
@@ -64,8 +64,8 @@ impl Applier<'_, '_> {
         Ok(())
     }
 
-    /// Writes, all at once, those of the chosen items that are ready. One failure does not stop the others.
-    /// An item ends as `Refused` if the refusal may pass.
+    /// Writes the chosen items that are ready, concurrently. One failure does not stop the others.
+    /// An item ends as `Refused` if the error may be temporary.
     pub(super) async fn write(&mut self, mut chosen: Vec<usize>) -> Result<(), SyncError> {
         chosen.retain(|&at| matches!(self.plan.items[at].step, Step::Write(_)));
         let run = &*self.run;
@@ -91,7 +91,7 @@ impl Applier<'_, '_> {
         }
     }
 
-    /// Like `write`. What the server refuses only for now is left for its turn.
+    /// Like `write`, but defers the items whose rejection may be temporary.
     async fn write_or_defer(&mut self, chosen: Vec<usize>) -> Result<(), SyncError> {
         let written = self.write(chosen).await;
         for item in &mut self.plan.items {
@@ -113,7 +113,7 @@ impl Applier<'_, '_> {
         self.revisit(lost).await
     }
 
-    /// Brings up to date again objects that a deletion of this pass has had an effect on.
+    /// Checks and writes again the objects that one of this pass's deletions has affected.
     pub(super) async fn revisit(&mut self, chosen: Vec<usize>) -> Result<(), Stop> {
         if chosen.is_empty() {
             return Ok(());
@@ -137,7 +137,7 @@ impl Applier<'_, '_> {
         self.await_items(earlier, Vec::new(), &format!("the waves before wave {wave}")).await
     }
 
-    /// Waits for what this level's pending items depend on, and returns those of them that may go ahead.
+    /// Waits for the dependencies of this level's pending items, and returns the items that may go ahead.
     async fn await_dependencies(&mut self, level: Level) -> Result<Vec<usize>, Stop> {
         let mut members = self.plan.select(|item, its_level| its_level == level && item.is_pending());
         let items = &self.plan.items;
@@ -191,7 +191,7 @@ impl Applier<'_, '_> {
             return Ok(());
         }
         self.done.has_waited = true;
-        // An earlier pass may have written the repair without waiting for it.
+        // An earlier pass may have written the fix without waiting for it.
         let release = self.session.root().history.last().filter(|it| it.written > 0 && it.healthy.is_none());
         let is_older = |it: &WaitTarget| {
             let reported = it.verdict.setback.and_then(|setback| setback.reported);
@@ -200,7 +200,7 @@ impl Applier<'_, '_> {
         let has_changed = self.state().has_changed_something();
         awaited.iter_mut().filter(|it| has_changed || is_older(it)).for_each(WaitTarget::expect_recovery);
         if self.session.is_locked() {
-            // So that others, and repairs after a restart, know what has been written so far.
+            // Record first, so that other agents and repairs after a restart know what has been written.
             self.record_progress().await?;
         }
         let deadline = self.run.deadline;
@@ -270,7 +270,7 @@ impl Applier<'_, '_> {
                 .await?;
         }
         if phase == Phase::PostSync && !due.is_empty() {
-            // So that status shows the objects as applied while the hooks run.
+            // Record first, so that `status` shows the objects as applied while the hooks run.
             self.record_progress().await?;
         }
         let earlier = self.done.hook_reports.len();

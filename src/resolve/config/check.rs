@@ -1,4 +1,4 @@
-//! What the types of a Sync cannot say.
+//! Validation of a Sync beyond what its types enforce.
 
 use super::{FieldError, invalid};
 use crate::api::sync::{Helm, IgnoreFields, KeysRef, Notify, Substitute, Sync, SyncSpec, ValuesFrom};

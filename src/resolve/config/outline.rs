@@ -56,7 +56,7 @@ impl Outline {
         let is_key = parent.is_map && parent.seen % 2 == 0;
         if is_key {
             parent.key = text.into();
-            // Helm lets a later value win.
+            // Helm values may repeat a key, since Helm lets the later one win.
             let may_repeat = text == "<<" || text.is_empty() || parent.field.contains("helm.values");
             if !parent.keys.insert(text.into()) && !may_repeat {
                 self.repeated.get_or_insert((line, text.into()));

@@ -98,7 +98,7 @@ fn typed<T: DeserializeOwned>(mut value: Value) -> Result<T, FieldError> {
     }
 }
 
-/// Labels and variables are not fields: one without a value is a mistake.
+/// Removes a null field. Returns false for a label or variable, where a missing value is a mistake.
 fn remove_field(value: &mut Value, path: &Path) -> bool {
     let segments: Vec<_> = path.iter().collect();
     let Some((Segment::Map { key }, parents)) = segments.split_last() else { return false };
@@ -168,7 +168,7 @@ fn unknown_field(parent: &str, name: &str, known: &[&str]) -> FieldError {
     }
 }
 
-/// A slip in YAML can turn part of a URL, password included, into a key.
+/// Returns `key` only if it is a plain word, since a YAML slip can turn a URL with a password into a key.
 pub(super) fn quotable(key: &str) -> &str {
     let is_word = key.len() <= 40 && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     if is_word { key } else { "on this line" }
