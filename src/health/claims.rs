@@ -49,7 +49,7 @@ pub fn claim(claim: Object, classes: &StorageClasses) -> Verdict {
     }
 }
 
-/// The verdict on a claim that nothing has begun to bind, where its class explains that.
+/// The verdict on a claim that nothing has begun to bind, if its StorageClass explains why.
 fn unclaimed(claim: Object, classes: &StorageClasses) -> Option<Verdict> {
     if !claim.text("spec.volumeName").is_empty() || claim.annotation(SELECTED_NODE).is_some() {
         return None;

@@ -43,7 +43,7 @@ pub fn progressing(object: &Value, pods: Option<&[Value]>) -> Option<String> {
     check.err().map(|finding| one_line(&finding))
 }
 
-/// The rules are written for the current API versions alone.
+/// Whether the object is checked: it has not opted out, and has an API version that the rules are written for.
 fn is_checked(object: Object) -> bool {
     let version = object.text("apiVersion");
     let is_known = version == "v1"

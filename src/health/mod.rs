@@ -32,7 +32,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use verdicts::{degraded, failed, healthy, one_line, progressing, stalled, suspended, verdict};
 
-/// The rules of one Sync, over those that are built in.
+/// Checks health by one Sync's `healthRules`, or else by the built-in rules.
 #[derive(Clone, Default)]
 pub struct HealthChecker {
     rules: Arc<BTreeMap<GroupKind, Rule>>,

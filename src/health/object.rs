@@ -120,17 +120,17 @@ impl<'a> Condition<'a> {
         Self { name, status: fields.flag("status"), reason, message, fields }
     }
 
-    /// The generation that it describes. Controllers that do not track it leave it out or at zero.
+    /// The condition's `observedGeneration`. Returns `None` if it is missing or zero, which means untracked.
     pub fn generation(self) -> Option<i64> {
         self.fields.number("observedGeneration").filter(|generation| *generation > 0)
     }
 
-    /// When it was last written, as far as it says. Times in this format sort as text.
+    /// When the condition was last written, as far as it says. Times in this format sort as text.
     pub fn time(self) -> &'a str {
         self.fields.text("lastUpdateTime").max(self.fields.text("lastTransitionTime"))
     }
 
-    /// Progressing, if it describes an earlier generation of `object`.
+    /// Progressing, if the condition describes an earlier generation of `object`.
     pub fn outdated(self, object: Object) -> Option<Verdict> {
         object.behind(self.generation()?)
     }

@@ -4,7 +4,7 @@ use super::object::Object;
 use super::{conventions, progressing};
 use crate::model::{Health, Verdict};
 
-/// `suspended` passes a wait, so it is kept for objects with no rollout left to finish.
+/// Turns `Suspended` into `Progressing` if a rollout is unfinished, because `Suspended` would end a wait.
 pub fn unless_part_way(object: Object, verdict: Verdict) -> Verdict {
     match (verdict.health == Health::Suspended).then(|| work_left(object)).flatten() {
         Some(left) => part_way(&verdict.reason, &left),

@@ -105,7 +105,7 @@ pub fn pod_selector(workload: &Value) -> Option<String> {
     (!terms.is_empty()).then(|| terms.join(","))
 }
 
-/// The most telling trouble among a workload's Pods. The newest Pod speaks, as it belongs to the rollout.
+/// The most relevant problem among a workload's Pods. The newest Pod comes first, as it belongs to the rollout.
 pub fn pod_cause(pods: &[Value]) -> Option<String> {
     let mut pods: Vec<_> =
         pods.iter().map(Object).filter(|pod| pod.get("metadata.deletionTimestamp").is_null()).collect();

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// A copy of `object` with `edit` applied to each message in its status. Absent if that changes nothing.
+/// A copy of `object` with `edit` applied to each message in its status. Returns `None` if nothing changes.
 pub fn with_messages(object: &Value, edit: &dyn Fn(&str) -> String) -> Option<Value> {
     let mut status = object.get("status")?.clone();
     edit_messages(&mut status, false, edit);

@@ -71,7 +71,7 @@ impl Entry {
         let is_current = conventions::paused(object).is_none() && conventions::stale(object).is_none();
         let ruled = self.rules.iter().filter(|row| is_current || row.always).find_map(|row| row.verdict(object));
         let verdict = ruled.unwrap_or_else(|| conventions::verdict(object));
-        // For a kind that does report, silence is no reason to stop waiting.
+        // For a kind that always reports, a missing status is no reason to stop waiting.
         Verdict { awaits_status: verdict.awaits_status && self.may_stay_silent, ..verdict }
     }
 }

@@ -99,7 +99,7 @@ pub fn job(object: Object) -> Verdict {
     }
 }
 
-/// A failed run is told but does not count: it would fail the very commit that repairs it, until the next run.
+/// A failed run is reported but stays healthy, or it would fail the commit that fixes it until the next run.
 pub fn cron_job(object: Object) -> Verdict {
     let started = object.text("status.lastScheduleTime");
     if object.is_set("spec.suspend") {

@@ -1,4 +1,4 @@
-//! Why the API server did not do what it was asked.
+//! `ApiError`: a failed request to the API server, classified from the reply.
 
 use super::{Code, SyncError, secret};
 use serde::Deserialize;
@@ -12,7 +12,7 @@ pub enum ApiErrorKind {
     Busy,
     Unauthorized,
     Forbidden,
-    /// The server names this very object as absent.
+    /// A 404 that names the requested object.
     NotFound,
     /// A 404 that names no object: the kind is not served at this path, which proves nothing about the object.
     NotServed,
@@ -24,7 +24,7 @@ pub enum ApiErrorKind {
     /// Every cause says that a field may not change.
     Immutable,
     Invalid,
-    /// Server-side apply cannot express it, as when the keys of a list repeat. A create or a patch may be accepted.
+    /// Server-side apply cannot express the object, as with duplicate list keys. A create or a patch may work.
     Unmergeable,
     /// Every cause says that another Service has the port or the address.
     Allocated,
@@ -45,11 +45,11 @@ pub struct ApiError {
     /// The fields that the server blames.
     pub fields: Vec<String>,
     pub objector: Option<Objector>,
-    /// For `OverQuota`.
+    /// For `OverQuota`: the resources that the request would exceed.
     pub excess: Vec<Excess>,
 }
 
-/// What stands in the way of a refused request. The server says that only in words, which are read once, here.
+/// What rejected a request. The server says that only in its message, which is parsed once, here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Objector {
     Webhook,
@@ -79,7 +79,7 @@ const OBJECTORS: [(&str, Objector); 8] = [
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Excess {
     pub resource: String,
-    /// What is requested, what is used and the limit. Absent unless all are plain numbers.
+    /// Requested, used and limit. `None` unless all three are plain numbers.
     pub amounts: Option<[usize; 3]>,
 }
 
@@ -166,7 +166,7 @@ impl ApiError {
         matches!(self.why, ApiErrorKind::Unreachable | ApiErrorKind::Busy | ApiErrorKind::WebhookDown)
     }
 
-    /// As the failure of `step`, such as "cannot list Pods".
+    /// This error as a `SyncError`, prefixed with `step`, such as "cannot list Pods".
     pub fn problem(&self, step: impl Display) -> SyncError {
         let code = if self.why == ApiErrorKind::Fenced { Code::Lease } else { Code::Cluster };
         SyncError::new(code, format!("{step}: {self}"))
@@ -259,7 +259,7 @@ fn about_a_secret(code: u16, why: ApiErrorKind, status: &Status, fields: &[Strin
     format!("{gist}{blamed} (status {code}; the server's message is hidden, because it may contain Secret data)")
 }
 
-/// The server quotes whole values, and gives its verdict after them.
+/// Cuts out the middle of a long message, since the server quotes whole values and gives its reason after them.
 fn abridge(message: &str) -> String {
     let characters: Vec<char> = message.chars().map(|c| if c.is_control() { ' ' } else { c }).collect();
     if characters.len() <= MAX_MESSAGE {
@@ -267,7 +267,7 @@ fn abridge(message: &str) -> String {
     }
     let head = &characters[..MAX_MESSAGE / 3];
     let tail = &characters[characters.len() - MAX_MESSAGE / 3..];
-    // Part of a secret value would not be masked, so the cuts fall between values where they can, or else between words.
+    // Cut between values, or else between words, because part of a secret value would not be masked.
     let head = String::from_iter(head);
     let tail = String::from_iter(tail);
     let head = head.rfind('"').or(head.rfind(' ')).map_or("", |end| &head[..end]);

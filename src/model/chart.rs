@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// What the ledger has of one chart.
+/// The ledger's record of one chart.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ChartRecord {
-    /// From the Sync's path; empty if the path is the chart, or if the chart is from a chart repository.
+    /// Relative to the Sync's path. Empty if that path is the chart, or if the chart is from a chart repository.
     pub folder: String,
     pub name: String,
-    /// The release's namespace and name. With others, the same chart makes other objects, and is installed anew.
+    /// The release's namespace and name. If either changes, the chart renders other objects and is installed anew.
     pub release_id: String,
     /// The newest release that was rolled out in full.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -82,11 +82,11 @@ pub enum Operation {
 /// What Helm rendered.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Output {
-    /// Each has for its file the template's path within the chart, which outlasts a move of the chart's folder.
+    /// Each manifest's file is the template's path within the chart, which survives a move of the chart's folder.
     pub manifests: Vec<Manifest>,
-    /// The values of Secrets that objects of other kinds among them quote.
+    /// The values of the chart's Secrets that its other objects also contain.
     pub secrets: Vec<String>,
-    /// The files that only `.Files` shows, in base64 by their paths. Absent if they are too large to keep.
+    /// The files that only `.Files` reads, in base64, by path. `None` if they are too large to keep.
     #[serde(default)]
     pub files: Option<BTreeMap<String, String>>,
 }
@@ -99,7 +99,7 @@ impl Output {
     }
 }
 
-/// It holds secret values.
+/// Shows only a count, because the output holds secret values.
 impl std::fmt::Debug for Output {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Output({} manifests)", self.manifests.len())
@@ -129,7 +129,7 @@ pub enum Purpose {
     Apply,
     /// A diff, which marks the values that are generated.
     Preview,
-    /// A repair, which needs what an earlier commit was rendered to.
+    /// A repair, which needs the output that an earlier commit rendered.
     Recall,
     /// Only the identity is wanted, so no chart is rendered.
     Identify,
@@ -145,14 +145,14 @@ pub struct RenderedChart {
     pub identity: Digest,
     /// A digest of its inputs, without the values that come from Secrets and ConfigMaps.
     pub basis: Digest,
-    /// As in its record.
+    /// See `ChartRecord::release_id`.
     pub release_id: String,
-    /// The folder that its record has, if it has one.
+    /// The folder in the chart's ledger record, if it has a record.
     pub recorded_as: Option<String>,
-    /// Without pieces.
+    /// The release, with `pieces` left empty.
     pub release: ChartRelease,
     pub output: Arc<Output>,
-    /// Set if the ledger names pieces for it that are gone.
+    /// Set if the Secrets that stored the output are gone.
     pub is_output_lost: bool,
     /// In a preview of a new release, the values that differ from one render to the next.
     pub generated: Vec<Generated>,
@@ -163,7 +163,7 @@ pub struct RenderedChart {
 /// The generated values of one manifest.
 #[derive(Clone, Debug)]
 pub struct Generated {
-    /// Its namespace is empty if the manifest names none.
+    /// The namespace is empty if the manifest names none.
     pub id: ObjectId,
     /// JSON pointers.
     pub fields: Vec<String>,

@@ -14,13 +14,13 @@ pub struct ApiResource {
     pub plural: String,
     pub namespaced: bool,
     pub has_status: bool,
-    /// Whether objects of it are kept, unlike reviews and metrics.
+    /// Whether the server persists objects of this kind, unlike reviews and metrics.
     pub stored: bool,
     pub short_names: Vec<String>,
 }
 
 impl ApiResource {
-    /// A namespaced resource that is known without asking.
+    /// A namespaced resource that is known without discovery.
     pub fn known(group: &str, version: &str, kind: &str, plural: &str) -> Self {
         Self {
             group: group.into(),
@@ -80,7 +80,7 @@ impl ApiResource {
 pub struct Discovery {
     /// The preferred version comes first.
     kinds: HashMap<GroupKind, Vec<Arc<ApiResource>>>,
-    /// The API versions that exist but did not say what they serve.
+    /// The API versions for which discovery failed.
     unavailable: BTreeSet<String>,
 }
 

@@ -70,7 +70,7 @@ impl SyncError {
         Self { code, message: message.into(), object: None }
     }
 
-    /// Names the object, and its place in the source.
+    /// An error whose message starts with the object and its position in the source.
     pub fn about(id: &ObjectId, place: impl Display, code: Code, what: impl Display) -> Self {
         Self { code, message: format!("{id} ({place}): {what}"), object: Some(Box::new(id.clone())) }
     }

@@ -73,7 +73,7 @@ impl ObjectId {
         self.is("", "Secret")
     }
 
-    /// A claim or a volume.
+    /// Whether this is a PersistentVolumeClaim or a PersistentVolume.
     pub fn is_storage(&self) -> bool {
         self.is("", "PersistentVolumeClaim") || self.is("", "PersistentVolume")
     }

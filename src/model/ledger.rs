@@ -57,8 +57,8 @@ pub struct LedgerRoot {
     pub waiting: Option<Wait>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notice: Option<Notice>,
-    /// The first of the objects that `attempt` failed at, did not reach or left alone. They are only shown: being here
-    /// gives no right to delete them.
+    /// The first few objects that `attempt` failed at, did not reach or left alone. For display only: being listed here
+    /// does not permit deleting them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undone: Vec<Undone>,
     /// The newest revision that was applied in full.
@@ -89,7 +89,7 @@ pub struct LedgerRoot {
 }
 
 impl LedgerRoot {
-    /// A wait that has outlasted its deadline or its notice was interrupted.
+    /// The current wait. Returns `None` if its deadline or notice has expired, which means it was interrupted.
     pub fn wait_at(&self, now: Time) -> Option<&Wait> {
         let has_lapsed = self.notice.is_some() && self.notice_at(now).is_none();
         self.waiting.as_ref().filter(|wait| match wait {
@@ -103,7 +103,7 @@ impl LedgerRoot {
         self.notice.as_ref().filter(|notice| now < notice.expires)
     }
 
-    /// What is waited for, in the most exact words at hand.
+    /// What the Sync waits for: the notice if there is one, since that is more exact, or else the recorded wait.
     pub fn awaited(&self, now: Time) -> Option<String> {
         self.notice_at(now).map(|notice| notice.message.clone()).or_else(|| self.wait_at(now).map(Wait::to_string))
     }
@@ -121,7 +121,7 @@ impl LedgerRoot {
         self.controls.pin.as_ref().is_some_and(|pin| self.applied_pin != Some(pin.since) && !is_there(pin))
     }
 
-    /// Whether `rollbackOnFailure` has finished its return.
+    /// Whether `rollbackOnFailure` has finished rolling back.
     pub fn has_fallen_back(&self) -> bool {
         self.fallback.as_ref().is_some_and(|fallback| {
             let is_applied = self.applied.as_ref().is_some_and(|applied| applied.id == fallback.to);
@@ -138,12 +138,12 @@ impl LedgerRoot {
     }
 }
 
-/// What a running process says that it waits for. It renews this, so that of a killed one expires.
+/// What a running process is waiting for. The process renews the notice, so it expires if the process is killed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
     pub message: String,
     pub expires: Time,
-    /// The process has yet to check the Sync, so it does not vouch for the recorded outcome.
+    /// The process has not checked the Sync yet, so the recorded outcome may be stale.
     #[serde(default, rename = "unchecked", skip_serializing_if = "std::ops::Not::not")]
     pub is_unchecked: bool,
 }
@@ -226,11 +226,11 @@ impl Settings {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
-    /// Its id is empty if the source could not be read.
+    /// The id is empty if the source could not be read.
     pub revision: Revision,
-    /// Absent while the pass runs, and after it was killed.
+    /// `None` while the pass runs, and after it was killed.
     pub outcome: Option<Outcome>,
-    /// The first few. While a revision is tried again, those of the try before.
+    /// The first few errors. During a retry of the same revision, those of the previous try.
     pub errors: Vec<SyncError>,
     pub at: Time,
     pub by: String,
@@ -240,7 +240,7 @@ pub struct Attempt {
 pub struct Rollout {
     /// Tells this rollout's hook objects from those of an earlier one.
     pub run: Digest,
-    /// The manifests that it rolls out.
+    /// A digest of the manifests being rolled out.
     pub rendered: Digest,
     /// Whether Helm's install hooks apply, in place of its upgrade hooks. A chart's own hooks go by its release.
     pub install: bool,
@@ -265,7 +265,7 @@ pub enum HookState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fallback {
     pub failed: String,
-    /// That of the failed release. Without it, only the very commit counts.
+    /// The failed release's identity. Without one, only the commit `failed` itself is kept out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<Digest>,
     pub to: String,
@@ -317,7 +317,7 @@ pub struct Suspension {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pin {
     pub revision: String,
-    /// The release whose settings go with it. Absent for a commit that is rendered with the present ones.
+    /// The release whose settings to use. `None` if the commit is rendered with the current settings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<u64>,
     pub by: String,
@@ -337,23 +337,23 @@ pub struct Entry {
     /// The API version last applied, without its group. No part of the identity.
     pub version: String,
     pub source: Position,
-    /// A digest of the body last applied; absent until the first write is known to have landed.
+    /// A digest of the body last applied. `None` until the first write is known to have succeeded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<Digest>,
-    /// A digest of the live metadata when the object was last known to match `body`.
+    /// The fingerprint of the live object when it was last known to match `body`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen: Option<Digest>,
     #[serde(default, skip_serializing_if = "Role::is_desired")]
     pub role: Role,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
-    /// A keep mark of the manifest that has not reached the live object.
+    /// The manifest has a keep directive that has not reached the live object.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keep: bool,
     /// Set for what Helm never deletes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chart: Option<Outlasting>,
-    /// Its body holds a decrypted or substituted secret, which a diff must not show once that is forgotten.
+    /// The body holds a decrypted or substituted secret, which a diff must mask even after the source drops it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub conceals: bool,
     /// The replicas that an autoscaler in the cluster was seen to want. `seen` holds only for as long as that exists.
@@ -381,7 +381,7 @@ pub enum Outlasting {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobRun {
     pub uid: String,
-    /// Absent until its end is seen.
+    /// `None` until the Job is seen to end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub succeeded: Option<bool>,
 }
@@ -407,7 +407,7 @@ impl Role {
 pub struct Hold {
     pub kind: HoldKind,
     pub reason: String,
-    /// The serial of the record that first held it for this kind of reason.
+    /// The ledger serial at which a hold of this kind began.
     pub since: u64,
 }
 
@@ -421,7 +421,7 @@ pub enum HoldKind {
     Rollback,
     /// Another Sync of the repository cannot be read, so the object may have moved there.
     UnreadSibling,
-    /// Its manifest asks for confirmation.
+    /// An annotation on the object asks for confirmation.
     Confirm,
     Data,
 }

@@ -47,7 +47,7 @@ pub fn mebibytes(bytes: u64) -> String {
     format!("{} MiB", bytes / MIB)
 }
 
-/// The refusal of `what`, which is past the limit `limit`.
+/// The error for `what` exceeding `limit`.
 pub fn exceeded(what: impl Display, limit: impl Display) -> SyncError {
     SyncError::new(Code::Limit, format!("{what} is past the limit of {limit}"))
 }

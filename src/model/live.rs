@@ -117,7 +117,7 @@ pub trait View: serde::de::DeserializeOwned + Send + 'static {
 
     fn meta(&self) -> &Meta;
 
-    /// The items of a built-in kind's list come without `apiVersion` and `kind`.
+    /// Adds `apiVersion` and `kind`, which the items of a built-in kind's list lack.
     fn name_kind(&mut self, _: &ApiResource) {}
 }
 
@@ -133,7 +133,7 @@ impl View for Live {
     const METADATA_ONLY: bool = false;
 
     fn name_kind(&mut self, resource: &ApiResource) {
-        // Where the item names them itself, its own come later and so win.
+        // If the item has these keys already, its own come later and win.
         if let Some(fields) = self.json.strip_prefix('{') {
             let api_version = Value::from(resource.api_version());
             let kind = Value::from(resource.kind.as_str());

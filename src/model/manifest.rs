@@ -9,7 +9,7 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub file: Arc<str>,
-    /// From 1; 0 when a renderer hides it.
+    /// Counted from 1, or 0 if a renderer hides the line.
     pub line: u32,
 }
 
@@ -26,7 +26,7 @@ impl fmt::Display for Position {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ChartPart {
-    /// Of the chart that has this place in `Rendered::charts`.
+    /// From the templates of the chart at this index in `Rendered::charts`.
     Templates(u32),
     Crds,
 }
@@ -65,7 +65,7 @@ impl Manifest {
     }
 }
 
-/// The body may be a Secret's.
+/// Omits the body, which may be a Secret's.
 impl fmt::Debug for Manifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Manifest({})", self.position)

@@ -29,7 +29,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// Whether it changes the object.
+    /// Whether the action changes the object.
     pub fn is_change(self) -> bool {
         matches!(self, Self::Create | Self::Update | Self::Recreate | Self::Prune)
     }

@@ -1,11 +1,11 @@
-//! Who owns a set of objects, and the marks that say so.
+//! Who owns a set of objects, and the tracking label and annotations that say so.
 
 use super::Digest;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
 pub const FIELD_MANAGER: &str = "espalier";
-/// Writes what server-side apply cannot express. The server would confuse an update with an apply of the same name.
+/// The field manager for writes that are not applies. The server would confuse both kinds under one name.
 pub const UPDATE_MANAGER: &str = "espalier-update";
 /// The label that selects an owner's objects. It proves nothing; the origin annotation does.
 pub const SYNC_LABEL: &str = "espalier.dev/sync";
@@ -26,7 +26,7 @@ pub enum OwnerKind {
 pub struct Prerequisite {
     #[serde(flatten)]
     pub owner: Owner,
-    /// Otherwise it need only be applied.
+    /// Whether the Sync must be healthy, and not only applied.
     #[serde(default)]
     pub needs_health: bool,
 }

@@ -17,9 +17,9 @@ pub struct Policy {
     /// See `SourceSpec::followed`.
     pub follows: Option<String>,
     pub depends_on: Vec<super::Prerequisite>,
-    /// Absent: as the ledger recorded.
+    /// `None` keeps the value that the ledger recorded.
     pub keep_objects: Option<bool>,
-    /// Absent: as the ledger recorded.
+    /// `None` keeps the value that the ledger recorded.
     pub prune: Option<bool>,
     pub max_prune: MaxPrune,
     pub inject_labels: BTreeMap<String, String>,
@@ -95,7 +95,7 @@ impl Policy {
         }
     }
 
-    /// What a pass records. A protection that was recorded stays until it is undone in so many words.
+    /// The settings that a pass records. A recorded protection stays until it is explicitly turned off.
     pub fn settings(&self, recorded: &Settings, location: Option<Location>) -> Settings {
         let prune = self.prune.or(recorded.prune.filter(|prunes| !prunes));
         Settings {

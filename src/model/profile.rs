@@ -2,13 +2,13 @@
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
-    /// Present if objects carry Gardener's marks, and lose those of its own controller on takeover.
+    /// Set if objects carry Gardener's tracking metadata, and are taken over from its resource manager.
     pub gardener_marks: Option<Gardener>,
     pub annotations: Annotations,
     pub deletion: Deletion,
     /// Whether a deletion that is large, or takes data along, waits for approval.
     pub holds_deletions: bool,
-    /// Whether an object that is kept loses the owner's marks. Otherwise nothing is written to it.
+    /// Whether a kept object loses the owner's tracking metadata. Otherwise nothing is written to it.
     pub releases_kept_objects: bool,
     /// Whether the claims of a StatefulSet are those that its selector matches, whatever their names.
     pub finds_claims_by_label: bool,
@@ -18,7 +18,7 @@ pub struct Profile {
     pub recreates_eagerly: bool,
     /// Whether claim templates, unnamed replicas and a ServiceAccount's Secrets stay as they are in the cluster.
     pub preserves_live_fields: bool,
-    /// Whether the ledger serves people too, with the health and the user of each release, and with skipped passes.
+    /// Whether the ledger also records each release's health and user, and skipped passes, for people to read.
     pub keeps_history: bool,
     /// Whether the ledger may be in another cluster than the objects, and may go before they do.
     pub has_detached_ledger: bool,
@@ -42,7 +42,7 @@ pub enum Deletion {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Gardener {
-    /// Goes before the origin, with a colon.
+    /// Prefixes the origin annotation's value, followed by a colon.
     pub cluster_id: Option<String>,
     /// The value of the `managed-by` label.
     pub managed_by: String,
@@ -65,7 +65,7 @@ impl Profile {
         has_detached_ledger: false,
     };
 
-    /// That of a ManagedResource.
+    /// The profile of a ManagedResource.
     pub fn gardener(marks: Gardener) -> Self {
         Self {
             gardener_marks: Some(marks),

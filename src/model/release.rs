@@ -7,22 +7,22 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Release {
-    /// From 1.
+    /// Counted from 1.
     pub number: u64,
-    /// The first that gave its manifests.
+    /// The first revision that produced these manifests.
     pub revision: Revision,
     /// `Skipped` until a pass has seen its rollout to an end.
     pub outcome: Outcome,
     /// Whether every write and hook is done.
     pub applied: bool,
-    /// The health that it reached while it was the newest. Absent until it was seen to be healthy or to fail.
+    /// The health that the release reached while it was the newest. `None` until it was seen healthy or failed.
     pub healthy: Option<bool>,
-    /// Whether a rollback, not a commit, brought it.
+    /// Whether a rollback, not a commit, created the release.
     pub rollback: bool,
-    /// The earlier release that it is a return to.
+    /// The number of the earlier release that this one returns to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeats: Option<u64>,
-    /// It was rolled back from, and has not been healthy since.
+    /// The release was rolled back from, and has not been healthy since.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub bad: bool,
     /// A digest of its manifests, in any order.
@@ -31,7 +31,7 @@ pub struct Release {
     /// See `Rendered::identity`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<Digest>,
-    /// The same for releases that differ only in what they read from Secrets and ConfigMaps, which no rollback undoes.
+    /// Equal for releases that differ only in values from Secrets and ConfigMaps, which no rollback undoes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub basis: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,16 +39,16 @@ pub struct Release {
     /// The name and version of each of its first few charts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub charts: Vec<String>,
-    /// The first few that it brought.
+    /// The first few image changes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<ImageChange>,
-    /// The first few that it set out to write or delete.
+    /// The first few objects that the release set out to write or delete.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<String>,
     pub written: usize,
     pub pruned: usize,
     pub at: Time,
-    /// Who asked for it, or else who applied it.
+    /// Who asked for the release, or else who applied it.
     pub by: String,
 }
 
@@ -70,7 +70,7 @@ impl Release {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ImageChange {
-    /// Absent for a new container.
+    /// `None` for a new container.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
     pub to: String,
@@ -111,7 +111,7 @@ impl RenderSettings {
         Digest::of([serde_json::json!([self.substitute, values_from]).to_string()])
     }
 
-    /// With a chart's range of versions narrowed to the one that was taken.
+    /// These settings with the chart's version range narrowed to the resolved `version`.
     pub fn at_chart_version(mut self, version: Option<&str>) -> Self {
         if let Some((chart, version)) = self.helm.as_mut().and_then(|helm| helm.chart.as_mut()).zip(version) {
             chart.version = version.into();
@@ -119,7 +119,7 @@ impl RenderSettings {
         self
     }
 
-    /// `spec` as it was. A chart's credentials are today's, and go only to the repository that they are for.
+    /// `spec` with these settings. The current chart credentials are kept only if the repository is the same.
     pub fn applied_to(&self, spec: &SyncSpec) -> SyncSpec {
         let mut then = spec.clone();
         let today = spec.helm.as_ref().and_then(|helm| helm.chart.as_ref());
@@ -133,7 +133,7 @@ impl RenderSettings {
     }
 }
 
-/// Inline values may be private.
+/// Shows only the path, because inline values may be private.
 impl std::fmt::Debug for RenderSettings {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "RenderSettings({:?})", self.path)
@@ -147,8 +147,8 @@ fn without_login(address: &str) -> String {
     if has_login { url.into() } else { address.into() }
 }
 
-/// Numbers the lines of a history that has one for each commit. One that changed nothing, or was a rollback, repeats
-/// an earlier one. `rendered` is the digest of the manifests of `applied`.
+/// Numbers the entries of an unnumbered history, which has one for each commit. An entry that changed nothing, or was a
+/// rollback, repeats an earlier one. `rendered` is the digest of the manifests of `applied`.
 pub fn number(history: &mut [Release], applied: Option<&Revision>, rendered: Option<Digest>) {
     for at in 0..history.len() {
         let (earlier, [release, later @ ..]) = history.split_at_mut(at) else { return };

@@ -1,10 +1,9 @@
-//! All that one revision's files give.
+//! The result of rendering one revision's files.
 
 use super::chart::RenderedChart;
 use super::manifest::{Manifest, Position};
 use super::{Digest, Redactor};
 
-/// All that a revision declares.
 #[derive(Clone, Debug, Default)]
 pub struct Rendered {
     pub manifests: Vec<Manifest>,
@@ -14,7 +13,7 @@ pub struct Rendered {
     /// Decrypted or substituted values that must be masked wherever these objects are shown.
     pub redactor: Redactor,
     pub charts: Vec<RenderedChart>,
-    /// Like `identity`, but without the variables and `helm.valuesFrom`. Absent if there are neither.
+    /// Like `identity`, but without the variables and `helm.valuesFrom`. `None` if there are neither.
     pub basis: Option<Digest>,
 }
 
@@ -23,7 +22,7 @@ impl Rendered {
         Digest::of(self.manifests.iter().map(Manifest::json))
     }
 
-    /// The same for renders that mean the same. A chart counts by its inputs, since its output differs each time.
+    /// A digest that is equal for equivalent renders. A chart counts by its inputs, since its output may vary.
     pub fn identity(&self) -> Digest {
         let plain = self.manifests.iter().filter(|it| it.chart.is_none()).map(|it| it.json().as_bytes());
         Digest::of(plain.chain(self.charts.iter().map(|chart| chart.identity.as_ref())))

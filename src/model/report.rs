@@ -46,7 +46,7 @@ pub struct SyncReport {
     pub suspended: Option<Suspension>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pinned: Option<Pin>,
-    /// That of the last pass in the ledger, where the report is made from one. `approve` checks it.
+    /// The revision of the ledger's last pass, if the report is made from a ledger. `approve` checks it.
     #[serde(skip)]
     pub recorded_revision: Option<String>,
     /// The Sync's `cluster.context`. Without it, a printed command would go to another cluster.
@@ -80,7 +80,7 @@ impl SyncReport {
         !self.errors.is_empty() && self.errors.iter().all(|it| matches!(it.code, Code::Cancelled | Code::Superseded))
     }
 
-    /// The flags that lead a command to this Sync.
+    /// The flags that select this Sync's namespace and context in a command.
     pub fn place(&self) -> String {
         super::shell::place(&self.namespace, self.context.as_deref())
     }
@@ -114,7 +114,7 @@ pub struct ObjectReport {
     pub namespace: String,
     pub name: String,
     pub action: Action,
-    /// Absent for an object that is not, or no longer, applied.
+    /// `None` for an object that is not, or no longer, applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health: Option<Health>,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -129,10 +129,10 @@ pub struct ObjectReport {
     /// Whether `action` is the object's recorded state, and not something that the reported pass did.
     #[serde(skip)]
     pub is_from_ledger: bool,
-    /// Whether its health is a reason to wait, or to give up waiting.
+    /// Whether the object's health is a reason to wait, or to give up waiting.
     #[serde(skip)]
     pub is_unsettled: bool,
-    /// Whether the server refused to show it. A wait counts that as progress, so as to go on.
+    /// Whether the server refused to return the object. A wait treats that as progressing, and continues.
     #[serde(skip)]
     pub is_unreadable: bool,
     /// Deleted, and not gone yet.
@@ -164,7 +164,7 @@ impl ObjectReport {
         ObjectId::new(split_api_version(&self.api_version).0, &self.kind, &self.namespace, &self.name)
     }
 
-    /// Applied, and of a health that nobody has seen.
+    /// Whether the object is applied, but its health has not been read.
     pub fn is_unread(&self) -> bool {
         self.is_unreadable || self.health.is_none() && self.is_from_ledger && self.action == Action::Unchanged
     }

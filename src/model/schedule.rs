@@ -16,7 +16,7 @@ pub struct Schedule {
     /// Crontab fires when either day field matches and `cron` when both do, so one line can take two of these.
     alternatives: Vec<cron::Schedule>,
     zone: Tz,
-    /// Such a line keeps firing through an hour that the clocks repeat; others fire in its first run only.
+    /// An hourly line also fires in an hour that the clocks repeat; other lines fire only the first time.
     is_every_hour: bool,
 }
 
@@ -166,12 +166,12 @@ pub struct Windows {
 struct Period {
     starts: Schedule,
     length: TimeDelta,
-    /// As the user wrote it, for messages.
+    /// The window as the user wrote it, for messages.
     label: String,
 }
 
 impl Period {
-    /// The end of an occurrence that holds `now`. Recent ones are tried first, as they reach furthest.
+    /// The end of an occurrence that contains `now`. Recent ones are tried first, as they end latest.
     fn lasts_until(&self, now: Time) -> Option<Time> {
         let mut reach = TimeDelta::minutes(1).min(self.length);
         loop {

@@ -1,12 +1,12 @@
 //! Commands that are printed for a person to paste.
 
-/// `text` as one argument.
+/// Quotes `text` as one shell argument.
 pub fn word(text: &str) -> String {
     let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@,+".contains(c));
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
-/// The flags that lead a command to a Sync's ledger.
+/// The flags that select the namespace and context of a Sync's ledger in a command.
 pub fn place(namespace: &str, context: Option<&str>) -> String {
     let context = context.map(|context| format!(" --context {}", word(context))).unwrap_or_default();
     format!("-n {namespace}{context}")

@@ -14,7 +14,7 @@ use std::time::Duration;
 pub struct DurationSpec(pub Duration);
 
 impl DurationSpec {
-    /// Keeps every sum of a clock reading and a span in range.
+    /// Keeps the sum of any time and duration from overflowing.
     const LONGEST: Duration = Duration::from_secs(10 * 366 * 86_400);
 }
 
@@ -68,7 +68,7 @@ pub enum MaxPrune {
 }
 
 impl MaxPrune {
-    /// A percentage means little for a handful of objects.
+    /// A percentage does not limit this many deletions or fewer, since it means little for small numbers.
     const HANDFUL: usize = 5;
 
     pub fn is_exceeded(self, going: usize, owned: usize) -> bool {

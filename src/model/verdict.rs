@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "lowercase")]
 pub enum Health {
     Healthy,
-    /// At rest on purpose. A rollout that is paused part-way is `Progressing`.
+    /// Paused on purpose. A rollout that is paused part-way is `Progressing`.
     Suspended,
     Unknown,
     Progressing,
@@ -44,7 +44,7 @@ pub struct Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Setback {
     pub digest: Digest,
-    /// Without a time, a second failure may look just like the first.
+    /// When the failure was reported. Without a time, a second failure may look just like the first.
     pub reported: Option<Time>,
 }
 

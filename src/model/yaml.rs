@@ -35,7 +35,7 @@ impl Plain {
         }
     }
 
-    /// None for text, and for a number that JSON cannot hold. A whole float is an integer, as kubectl sends it.
+    /// Returns `None` for text, and for numbers that JSON cannot hold. A whole float is an integer, as in kubectl.
     pub fn value(self) -> Option<Value> {
         match self {
             Self::Null => Some(Value::Null),

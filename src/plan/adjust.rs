@@ -1,4 +1,4 @@
-//! The fields that keep their live value.
+//! Adjusts a body for the live object, so that ignored and autoscaled fields keep their live values.
 
 use super::body::map_at;
 use super::diff::below;
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 pub const REPLICAS: &str = "/spec/replicas";
 
-/// The pointers that the settings and the manifest's own annotations ask for.
+/// JSON pointers to the fields that the policy and the manifest's annotations ask to ignore.
 pub fn ignored_fields(id: &ObjectId, meta: &Meta, object: &Value, policy: &Policy) -> Vec<String> {
     let fits = |wanted: &Option<String>, actual: &str| wanted.as_ref().is_none_or(|wanted| wanted == actual);
     let rules = policy.ignore_fields.iter().filter(|rule| {
@@ -40,7 +40,7 @@ pub fn ignored_fields(id: &ObjectId, meta: &Meta, object: &Value, policy: &Polic
     if policy.profile.preserves_live_fields && id.group == "apps" && object["spec"]["replicas"].is_null() {
         pointers.push(REPLICAS.into());
     }
-    // To Gardener, these count only when the object is created.
+    // Gardener applies these fields only when it creates the ServiceAccount.
     if policy.profile.preserves_live_fields && id.is("", "ServiceAccount") {
         pointers.extend(["/secrets".into(), "/imagePullSecrets".into()]);
     }
@@ -51,7 +51,7 @@ pub fn is_autoscaler(id: &ObjectId) -> bool {
     id.is("autoscaling", "HorizontalPodAutoscaler") || id.is("keda.sh", "ScaledObject")
 }
 
-/// What an autoscaler in `namespace` with this spec scales.
+/// The workload that an autoscaler in `namespace` targets, under each of its equivalent identities.
 pub fn scale_targets(spec: &Value, namespace: &str, policy: &Policy) -> Vec<ObjectId> {
     let target = &spec["scaleTargetRef"];
     let kind = target["kind"].as_str().unwrap_or("Deployment");
@@ -65,7 +65,7 @@ pub enum Scaling {
     Manual,
     /// An autoscaler in the cluster decides the replicas.
     Automatic,
-    /// One did, and is gone.
+    /// An autoscaler decided the replicas, and has been deleted.
     Abandoned,
 }
 
@@ -74,16 +74,16 @@ pub enum Scaling {
 pub struct Fitted {
     pub body: Value,
     pub depends_on_live: bool,
-    /// The live replicas, if it holds only for as long as an autoscaler in the cluster targets the object.
+    /// The live replica count, if the body is valid only while an autoscaler in the cluster targets the object.
     pub autoscaled: Option<i64>,
-    /// It keeps what an admission webhook made of the manifest at creation.
+    /// Whether the body keeps values that a mutating webhook set at creation.
     pub is_mutated: bool,
     /// Replicas that the manifest does not name, set by an autoscaler that is gone.
     pub abandoned: Option<Field>,
 }
 
 impl Fitted {
-    /// The same with the live values at these pointers. Absent if that changes nothing.
+    /// A copy with the live values at `pointers`. Returns `None` if that changes nothing.
     pub fn keeping(&self, pointers: &[String], live: &Value) -> Option<Self> {
         let mut body = self.body.clone();
         pointers.iter().for_each(|pointer| copy(&parts(pointer).collect::<Vec<_>>(), live, &mut body));
@@ -93,7 +93,7 @@ impl Fitted {
 
 /// `injected` has the keys of all labels that the owner injects, or once did.
 pub fn fit(want: &Desired, meta: &Meta, live: &Value, scaling: Scaling, injected: &[&String]) -> Fitted {
-    // Shrinking to a number that nobody wrote must not cost claims.
+    // Scaling down to a default that nobody declared must not delete PersistentVolumeClaims.
     let has_claims_at_stake = live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete"
         && (scaling == Scaling::Abandoned || takeover::is_scaled_by_controller(meta))
         && want.value()["spec"]["replicas"].is_null();
@@ -134,7 +134,7 @@ pub fn silently_kept(want: &Desired, live: &Value, sent: impl FnOnce() -> Value)
         })
 }
 
-/// The body with the live values at `pointers`. Absent if there is none to keep.
+/// The body with the live values at `pointers`. Returns `None` if there are no pointers.
 fn with_live_values(desired: &Desired, live: &Value, mut pointers: Vec<&str>) -> Option<Value> {
     // kapp wrote its labels into selectors, which may never change, and so into templates.
     if live["spec"]["template"]["metadata"]["labels"].get("kapp.k14s.io/app").is_some() {
@@ -152,7 +152,7 @@ fn with_live_values(desired: &Desired, live: &Value, mut pointers: Vec<&str>) ->
     for pointer in pointers {
         copy(&parts(pointer).collect::<Vec<_>>(), live, &mut body);
     }
-    // Ignoring all of the metadata must not send the server's own fields back, nor lose the marks.
+    // Ignoring all of the metadata must not send server-owned fields back, nor drop the tracking metadata.
     if let (Some(Value::Object(metadata)), Value::Object(own)) = (body.get_mut("metadata"), &declared["metadata"]) {
         metadata.retain(|field, _| own.contains_key(field));
         for (field, key) in [("labels", "espalier.dev/sync"), ("annotations", "espalier.dev/origin")] {
@@ -163,7 +163,7 @@ fn with_live_values(desired: &Desired, live: &Value, mut pointers: Vec<&str>) ->
     Some(body)
 }
 
-/// Makes `body` hold at `path` what `live` holds there, be that nothing.
+/// Copies the value at `path` from `live` to `body`, or removes it from `body` if `live` has none.
 fn copy(path: &[String], live: &Value, body: &mut Value) {
     let Some((part, rest)) = path.split_first() else {
         return body.clone_from(live);

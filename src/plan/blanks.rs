@@ -1,4 +1,4 @@
-//! Nulls and placeholders: what a manifest spells out, and yet leaves to others.
+//! Removes nulls and placeholders from manifests, so that an apply does not own fields that others fill in.
 
 use super::diff::below;
 use super::fields::{Field, FieldSet};
@@ -19,8 +19,8 @@ const FILLED_IN: [(&str, &[&str]); 8] = [
     ("ServiceAccount", &["secrets", "imagePullSecrets"]),
 ];
 
-/// In the spec of a pod or a Service. An apply takes an empty one for a value: for a port's key, or for no reason to
-/// drop the account's other name.
+/// Pod and Service fields where an empty string means unset. An apply would treat it as a value: as part of a port's
+/// key, or as a reason to keep the service account's alias field.
 const UNSET_IF_EMPTY: [&str; 5] = [
     "serviceAccountName",
     "serviceAccount",
@@ -32,8 +32,8 @@ const UNSET_IF_EMPTY: [&str; 5] = [
 /// A line break in base64, which kubebuilder's scaffolding uses as a placeholder.
 const LINE_BREAK: &str = "Cg==";
 
-/// Removes what an apply would claim, and would then reset whenever someone fills it in. Returns JSON pointers to it.
-/// A custom resource keeps its nulls, which its schema may give a meaning.
+/// Removes blanks that an apply would own, and so reset whenever someone fills them in. Returns their JSON pointers. A
+/// custom resource keeps its nulls, which its schema may give a meaning.
 pub fn strip(object: &mut Value, id: &ObjectId) -> Vec<String> {
     let mut stripped: Vec<_> =
         within("metadata", object.get_mut("metadata").map(strip_nulls).unwrap_or_default()).collect();
@@ -80,7 +80,7 @@ pub fn empty_null_labels(object: &mut Value, id: &ObjectId) {
     walk(if has_known_fields { object } else { &mut object["metadata"] }, false);
 }
 
-/// Pointers are built from their ends, so that a manifest without blanks costs no allocation.
+/// Prefixes `pointers` with `parent`. Building them backwards means a manifest without blanks allocates nothing.
 fn within(parent: impl Display, pointers: Vec<String>) -> impl Iterator<Item = String> {
     pointers.into_iter().map(move |rest| below("", &parent.to_string()) + &rest)
 }

@@ -77,7 +77,7 @@ pub fn tidy(object: &mut Value, id: &ObjectId, resource: &ApiResource) -> Result
     Ok(())
 }
 
-/// The server never removes a key that is dropped from `stringData`.
+/// Moves `stringData` into `data`, because the server never removes a key that is dropped from `stringData`.
 fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
     let mut data = Map::new();
     for field in ["data", "stringData"] {
@@ -106,7 +106,7 @@ fn fold_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
     Ok(())
 }
 
-/// The same for every object of a pass.
+/// The tracking metadata and injected labels, which are the same for every object of a pass.
 pub struct Marks {
     injected: Map<String, Value>,
     label: String,
@@ -125,7 +125,7 @@ impl Marks {
         Self { injected, label: policy.owner.label(), origin, is_gardener: policy.profile.gardener_marks.is_some() }
     }
 
-    /// Injected labels reach pod and claim templates. The marks stay on the object itself, so that nothing restarts.
+    /// Injected labels also go on pod and claim templates. Tracking metadata does not, so that no Pod restarts.
     pub fn put_on(&self, object: &mut Value) {
         let Some(object) = object.as_object_mut() else { return };
         if let Some(spec) = object.get_mut("spec").filter(|_| !self.injected.is_empty()) {
@@ -150,7 +150,7 @@ impl Marks {
         }
     }
 
-    /// Gardener creates an object that it is to ignore as it is written. The label is only for the watches.
+    /// Adds only the label that watches select by, since Gardener creates an ignored object exactly as written.
     pub fn put_label_on(&self, object: &mut Value) {
         if let Some(object) = object.as_object_mut() {
             map_at(map_at(object, "metadata"), "labels").insert(SYNC_LABEL.into(), self.label.as_str().into());
@@ -162,7 +162,7 @@ impl Marks {
     }
 }
 
-/// The map under `key`, in place of whatever else was there.
+/// The map under `key`. A missing or non-map value is replaced with an empty map.
 pub fn map_at<'a>(parent: &'a mut Map<String, Value>, key: &str) -> &'a mut Map<String, Value> {
     let child = parent.entry(key).or_insert(Value::Null);
     loop {

@@ -1,4 +1,4 @@
-//! What the garbage collector would take along with an object, through any chain of owners.
+//! What the garbage collector would delete with an object, through any chain of owner references.
 
 use super::contents::{self, Impact, OtherCandidates};
 use super::deployers::is_ours;
@@ -9,7 +9,7 @@ use crate::model::ledger::HoldKind;
 use crate::model::{Meta, ObjectId, Policy};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-/// An object that has owners, and that must not be lost through them unasked.
+/// An object with owner references that a cascading deletion must not remove unnoticed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dependant {
     pub id: ObjectId,
@@ -19,16 +19,16 @@ pub struct Dependant {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Worth {
-    /// It has a keep mark, or another Sync declares it.
+    /// The object has a keep annotation, or another owner declares it.
     Kept,
-    /// It may hold data, or other objects.
+    /// The object may hold data, or other objects.
     Data,
-    /// It is in our ledger or our source, so it matters unless it is being deleted too.
+    /// The object is in our ledger or source, so it matters unless it is being deleted too.
     Ours,
 }
 
 impl Dependant {
-    /// Absent for what a controller made, and would make again. `is_known` says that our ledger or source names it.
+    /// Returns `None` for an object that is safe to lose. `is_known` means that our ledger or source names it.
     pub fn of(id: &ObjectId, meta: &Meta, is_known: bool, occasion: DeleteReason, policy: &Policy) -> Option<Self> {
         let is_marked = |directive| directives::annotation_for(meta, directive).is_some();
         // Controllers copy labels and annotations to what they make, so only the field manager proves a declaration.
@@ -39,7 +39,7 @@ impl Dependant {
         let worth = match () {
             () if meta.owner_references.is_empty() || meta.is_terminating() => return None,
             () if is_anothers || is_marked(Directive::KeepOnPrune) && is_marked(Directive::KeepOnDelete) => Worth::Kept,
-            // Argo CD's users put half a keep mark on what an operator makes, to hide that from Argo CD.
+            // Argo CD users put only one of the two keep options on an operator's objects, to hide them from Argo CD.
             () if holds_data || contents::has_contents(id) || is_marked(occasion.keep()) => Worth::Data,
             () if is_known => Worth::Ours,
             () => return None,
@@ -48,7 +48,7 @@ impl Dependant {
     }
 }
 
-/// The dependants of worth, and the owners above them.
+/// The dependants worth protecting, and their chains of owners.
 #[derive(Default)]
 pub struct Lineage {
     pub dependants: Vec<Dependant>,
@@ -57,7 +57,7 @@ pub struct Lineage {
 }
 
 impl Lineage {
-    /// Those of `going` whose deletion has the object `uid` collected. None, if one of its owners stays.
+    /// The UIDs in `going` whose deletion garbage-collects the object `uid`. Empty if one of its owners stays.
     pub fn doomed_by<'a>(&'a self, uid: &'a str, going: &HashSet<&str>) -> BTreeSet<&'a str> {
         let mut causes = BTreeSet::new();
         let mut seen = HashSet::from([uid]);
@@ -76,14 +76,14 @@ impl Lineage {
         causes
     }
 
-    /// The dependants that would go with `owner`, apart from those that would stay if these did.
+    /// The dependants that would be deleted with `owner`, except those reached only through another dependant.
     pub fn nearest(&self, owner: &str) -> Vec<&Dependant> {
         let taken: Vec<_> = self.taken_along(&[owner].into()).into_values().flatten().collect();
         let going = taken.iter().map(|it| it.uid.as_str()).chain([owner]).collect();
         taken.into_iter().filter(|it| self.doomed_by(&it.uid, &going).contains(owner)).collect()
     }
 
-    /// For each of `going`, the dependants that would go with it, also by way of another of `going`.
+    /// For each UID in `going`, the dependants that would be deleted with it, also through another UID in `going`.
     pub fn taken_along<'a>(&'a self, going: &HashSet<&str>) -> HashMap<&'a str, Vec<&'a Dependant>> {
         let mut taken = HashMap::<_, Vec<_>>::new();
         for dependant in &self.dependants {
@@ -98,7 +98,7 @@ impl Lineage {
     }
 }
 
-/// All that stands against deleting an object that has these dependants.
+/// The reasons to hold or refuse the deletion of an object that has these dependants.
 pub fn impacts(dependants: &[Dependant], around: &OtherCandidates<'_>, policy: &Policy) -> Vec<Impact> {
     let mut impacts = Vec::new();
     let mut data = Vec::new();

@@ -13,14 +13,14 @@ pub struct Contents {
     pub residents: Vec<(ObjectId, Meta)>,
     /// The kinds and API groups that could not be listed.
     pub unlisted: Vec<String>,
-    /// What a controller would delete along with it, in words.
+    /// What a controller would delete with the object, worded for a message.
     pub takes_along: Option<&'static str>,
-    /// The UIDs of dependants that an earlier look let go, and whose owners may be gone since.
+    /// The UIDs of dependants that an earlier listing accepted, and whose owners may have been deleted since.
     pub cleared: HashSet<String>,
 }
 
 impl Contents {
-    /// What the manifest or live object says that it takes along, if it is of such a kind.
+    /// What a Sync, ManagedResource or StatefulSet would delete with it. Returns `None` if its spec does not tell.
     pub fn declared_by(id: &ObjectId, object: &Value, policy: &Policy) -> Option<Self> {
         let takes_along = if guard::is_owner_kind(id) {
             (object["spec"]["keepObjects"] != true).then_some("its own objects")
@@ -43,7 +43,7 @@ pub fn takes_its_claims(id: &ObjectId, object: &Value) -> bool {
     id.is("apps", "StatefulSet") && object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
 }
 
-/// What else happens in this pass.
+/// What this pass does with the other objects.
 #[derive(Default)]
 pub struct OtherCandidates<'a> {
     /// Our objects that remain: desired, kept or released.
@@ -58,7 +58,7 @@ pub struct OtherCandidates<'a> {
 pub enum Impact {
     Harmless,
     Hold(HoldKind, String),
-    /// For another object's hold, which no approval of this one releases.
+    /// Blocked by another object's hold, which approving this object does not release.
     Waits(HoldKind, String),
     Never(String),
 }
@@ -67,7 +67,7 @@ pub fn has_contents(id: &ObjectId) -> bool {
     id.is_namespace() || id.is_crd() || guard::is_owner_kind(id)
 }
 
-/// Why a Namespace may never go, where that shows without listing it.
+/// Why a Namespace must not be deleted, if that is known without listing its contents.
 pub fn is_in_use<'a>(namespace: &ObjectId, staying: impl Iterator<Item = &'a ObjectId>) -> Option<String> {
     staying
         .filter(|id| namespace.is_namespace() && id.namespace == namespace.name)
@@ -81,7 +81,7 @@ pub fn impact(contents: &Contents, around: &OtherCandidates<'_>, occasion: Delet
         if id.is_secret() && meta.labels.contains_key("espalier.dev/ledger") {
             return Impact::Never(format!("it holds the ledger {}", id.name));
         }
-        // Controllers copy annotations to the objects that they make, keep marks included.
+        // Controllers copy keep annotations to the objects that they create, so those copies do not count.
         let is_kept = meta.owner_references.is_empty() && directives::annotation_for(meta, occasion.keep()).is_some();
         if is_kept || around.staying.contains(id) {
             return Impact::Never(format!("it holds {id}, which stays"));
@@ -111,7 +111,7 @@ pub fn impact(contents: &Contents, around: &OtherCandidates<'_>, occasion: Delet
     held.map_or(Impact::Harmless, |(id, kind)| Impact::Waits(*kind, format!("it holds {id}, whose deletion is held")))
 }
 
-/// The UIDs of our objects that are going or held, and of all that depends on those alone.
+/// The UIDs of our objects that are being deleted or held, and of all objects owned only by them.
 fn with_dependants<'a>(
     residents: &[&'a (ObjectId, Meta)],
     cleared: &'a HashSet<String>,
@@ -134,7 +134,7 @@ fn with_dependants<'a>(
     }
 }
 
-/// What Kubernetes puts into a Namespace by itself.
+/// Whether Kubernetes created the object by itself, so that deleting it loses nothing.
 fn is_auto_created(id: &ObjectId, meta: &Meta, around: &OtherCandidates<'_>) -> bool {
     let leaves = |kind: &str, name: &str| {
         let id = ObjectId::new("", kind, &id.namespace, name);

@@ -1,4 +1,4 @@
-//! Whether a refused dry run is the last word, or may depend on what this same pass writes.
+//! Whether a rejected dry run is final, or may succeed after other writes of the same pass.
 
 use super::kinds::{self, ADMISSION, RBAC};
 use super::order::{self, Level};
@@ -9,7 +9,7 @@ use crate::model::{ApiError, ApiErrorKind, ApiResource, GroupKind, ObjectId, Obj
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-/// The writes of a pass, as far as they can change a verdict.
+/// The writes of a pass that could change the result of a dry run.
 #[derive(Default)]
 pub struct Upcoming {
     prerequisites: HashSet<ObjectId>,
@@ -22,7 +22,7 @@ pub struct Upcoming {
 
 pub struct DeferralContext<'a> {
     pub defined: &'a HashMap<GroupKind, ObjectId>,
-    /// Created with the Lease if it is missing.
+    /// The pass creates this Namespace with the Lease if it is missing.
     pub ledger_namespace: Option<&'a str>,
     pub has_hooks: bool,
     /// The hooks that run before or among the objects.
@@ -121,7 +121,7 @@ impl Upcoming {
     }
 }
 
-/// Whether the object is refused for a CRD, an API or a webhook that its own revision brings. Those can take minutes.
+/// Whether the error is due to a CRD, API or webhook that the same revision installs, which can take minutes.
 pub fn is_on_its_way(want: &Desired, refusal: &ApiError, declared: &[Arc<Desired>]) -> bool {
     let ApiResource { group, version, plural, .. } = &*want.resource;
     let brings = |it: &Arc<Desired>| match (refusal.why, &*it.id.kind) {
@@ -163,8 +163,8 @@ pub fn not_served(want: &Desired, discovery: &crate::model::Discovery) -> ApiErr
     }
 }
 
-/// Whether all that is left is to create objects inside Namespaces that this pass made, where a write can harm
-/// nothing and so is its own check.
+/// Whether all pending writes create objects in Namespaces that this pass created. Such writes can harm nothing, so
+/// they need no dry run.
 pub fn only_fills_new_namespaces(items: &[Item]) -> bool {
     let created = |item: &&Item| item.want.id.is_namespace() && item.step == Step::Done(Change::Create.action());
     let new: HashSet<_> = items.iter().filter(created).map(|item| &item.want.id.name).collect();

@@ -12,13 +12,13 @@ pub const NEVER_APPLIED: &str = "it has never been applied";
 const FAILED: &str = "its last pass failed";
 pub const UNFINISHED: &str = "its pass has not finished";
 
-/// False for a pass that will write nothing, or is a person's rollback: no dependency may delay or fail those.
+/// Whether a pass waits for its dependencies. One that writes nothing, or is a manual rollback, never does.
 pub fn is_awaited(policy: &Policy, controls: Option<&Controls>, now: Time) -> bool {
     let is_pinned = controls.is_some_and(|controls| controls.pin.is_some());
     !policy.observe && !is_pinned && WriteBlock::by_hand(policy.suspend, controls, now).is_none()
 }
 
-/// A cycle that can be reached from `starts`, and that closes at an owner that `counts`. It ends with its first owner.
+/// Finds a cycle reachable from `starts` that closes at an owner that `counts`. That owner is first and last in it.
 pub fn cycle(
     starts: impl IntoIterator<Item = Owner>,
     depends_on: impl Fn(&Owner) -> Option<Vec<Prerequisite>>,
@@ -66,7 +66,7 @@ pub fn lacks_health(report: &SyncReport) -> Option<String> {
     }
 }
 
-/// Why the Sync has not applied what it last tried, whatever the health of that.
+/// Why the Sync has not applied the revision that it last tried. Health is not considered.
 pub fn lacks_apply(root: &LedgerRoot) -> Option<String> {
     let Some((applied, attempt)) = root.applied.as_ref().zip(root.attempt.as_ref()) else {
         return Some(NEVER_APPLIED.into());
@@ -79,7 +79,7 @@ pub fn lacks_apply(root: &LedgerRoot) -> Option<String> {
     }
 }
 
-/// Whether the Sync has applied this very commit. A pin or a fallback may have other settings with it.
+/// Whether the Sync has applied this commit. False under a pin or a fallback, which may use other settings.
 pub fn is_at(root: &LedgerRoot, commit: &Revision) -> bool {
     let is_steered = root.controls.pin.is_some() || root.is_rolled_back;
     !is_steered && root.applied.as_ref().is_some_and(|applied| applied.id == commit.id)
@@ -90,8 +90,8 @@ pub fn has_manifests(root: &LedgerRoot, identity: Option<Digest>) -> bool {
     identity.is_some() && root.history.last().is_some_and(|last| last.applied && last.identity == identity)
 }
 
-/// Why a Sync of the same repository and ref has not proved `commit`. `identity` is that of its manifests there, if
-/// they could be rendered.
+/// Why a Sync of the same repository and ref has not applied `commit` or its manifests. `identity` identifies the
+/// Sync's manifests at that commit, if they could be rendered.
 pub fn lacks_commit(root: &LedgerRoot, commit: &Revision, identity: Option<Digest>, now: Time) -> Option<String> {
     if is_at(root, commit) || has_manifests(root, identity) && !root.owes_a_rollback() {
         return None;
@@ -107,7 +107,7 @@ pub fn lacks_commit(root: &LedgerRoot, commit: &Revision, identity: Option<Diges
     Some(format!("it is {steered}, and lacks the manifests of {short}"))
 }
 
-/// A dependant on a schedule may come to a commit after its dependency has gone on to the next.
+/// Whether the dependency was healthy at `commit` and has moved on. A scheduled dependant may lag behind it.
 fn has_passed(root: &LedgerRoot, commit: &Revision, identity: Option<Digest>) -> bool {
     let times = root.applied.as_ref().and_then(|applied| applied.committed_at).zip(commit.committed_at);
     let proves = |it: &Release| identity.is_some() && it.identity == identity && it.healthy == Some(true) && !it.bad;

@@ -7,7 +7,7 @@ use crate::model::{Meta, ObjectId, Policy};
 pub struct OtherOwner {
     /// Such as "Flux Kustomization flux-system/apps".
     pub name: String,
-    /// How to make it let go without deleting.
+    /// How to make that owner release the object without deleting it.
     pub release: &'static str,
 }
 
@@ -104,7 +104,7 @@ fn argo_application<'a>(id: &ObjectId, live: &'a Meta) -> Option<&'a str> {
 pub fn is_ours(live: &Meta, policy: &Policy) -> bool {
     match live.annotation(policy.origin_key()) {
         Some(origin) => origin == policy.origin(),
-        // Gardener gives such an object no origin, and prunes it all the same.
+        // Gardener sets no origin on an object that it ignores, but still prunes it.
         None => directives::is_ignored_by_gardener(live, policy) && live.annotation(SYNC_ORIGIN).is_none(),
     }
 }

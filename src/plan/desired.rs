@@ -14,7 +14,7 @@ pub struct Desired {
     /// If the kind is not served and no CRD of the revision defines it, a guess with no plural.
     pub resource: Arc<ApiResource>,
     pub source: Position,
-    /// JSON, with the marks.
+    /// JSON, including the tracking label and annotation.
     pub body: Box<str>,
     /// Covers the body and the settings that change how it is applied.
     pub digest: Digest,
@@ -29,11 +29,11 @@ pub struct Desired {
     pub ignored: Vec<String>,
     /// JSON pointers to the nulls and placeholders that were taken out of the body.
     pub blanked: Vec<String>,
-    /// Whether its health depends on its status.
+    /// Whether the object's health depends on its status.
     pub has_health_check: bool,
-    /// A Job that removes itself when it is done.
+    /// Whether the object is a Job with `ttlSecondsAfterFinished`.
     pub expires: bool,
-    /// Whether it is no Secret and yet holds a secret value.
+    /// Whether the object holds a secret value without being a Secret.
     pub conceals: bool,
 }
 
@@ -42,17 +42,17 @@ impl Desired {
         serde_json::from_str(&self.body).unwrap_or_default()
     }
 
-    /// Whether it is a Helm hook in a chart.
+    /// Whether the object is a Helm hook in a chart.
     pub fn is_chart_hook(&self) -> bool {
         self.hook.as_ref().is_some_and(|hook| hook.chart.is_some())
     }
 
-    /// Whether it is a hook that does work which ends.
+    /// Whether this hook runs to completion, so that the pass waits for it.
     pub fn is_awaited_hook(&self) -> bool {
         hook::runs(&self.id) && (!self.is_chart_hook() || self.id.kind != "Workflow")
     }
 
-    /// Names the object and its place.
+    /// An error that names the object and its position in the source.
     pub fn problem(&self, code: Code, what: impl std::fmt::Display) -> SyncError {
         SyncError::about(&self.id, &self.source, code, what)
     }

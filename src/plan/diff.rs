@@ -13,7 +13,7 @@ const AFTER: &str = "*** (after)";
 pub const GENERATED: &str = "*** (generated)";
 const ANEW: &str = "*** (generated anew)";
 
-/// The object without what changes by itself.
+/// The object without the status and metadata that the server maintains.
 pub fn content(mut object: Value, resource: &ApiResource) -> Value {
     if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
         for field in ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"] {
@@ -32,7 +32,7 @@ pub fn unified(id: &ObjectId, before: Value, after: Value, redactor: &Redactor) 
     marked(id, before, after, redactor, &[])
 }
 
-/// Like `unified`. `generated` points to values of `after` that the pass which applies it will make up anew.
+/// Like `unified`, but masks the fields of `after` in `generated`, which the applying pass will generate again.
 pub fn marked(id: &ObjectId, mut before: Value, mut after: Value, redactor: &Redactor, generated: &[String]) -> String {
     if id.is_secret() || secret::is_meant(&before) || secret::is_meant(&after) {
         (before, after) = (masked_secret(&before, &after, BEFORE), masked_secret(&after, &before, AFTER));
@@ -80,7 +80,7 @@ fn masked_secret(secret: &Value, other: &Value, changed: &str) -> Value {
     shown
 }
 
-/// Leaves the keys of a map on show, except those that a missing space or a stray comma may have made of a value.
+/// Masks a map's values. Keys stay visible, unless a missing space or a stray comma may have made one of a value.
 fn mask_entries(field: &mut Value, other: &Value, changed: &str) {
     let Value::Object(entries) = field else { return mask_value(field, other, changed) };
     let is_empty = |value: &Value| value.is_null() || value == "";
@@ -95,7 +95,7 @@ fn mask_value(value: &mut Value, other: &Value, changed: &str) {
     *value = if other.is_null() || value == other { "***" } else { changed }.into();
 }
 
-/// Where a secret value replaces another, the old one was most likely the same secret before it was rotated.
+/// Masks both sides where a secret value replaces another: the old one is probably the secret before rotation.
 fn mask_replaced(before: &mut Value, after: &mut Value, redactor: &Redactor) {
     match (&mut *before, &mut *after) {
         (Value::Object(old), Value::Object(new)) => {

@@ -1,4 +1,4 @@
-//! What annotations ask for, in every deployer's spelling.
+//! The directives that annotations give, in espalier's syntax and that of every other deployer.
 
 use crate::model::Meta;
 use crate::model::profile::Annotations;
@@ -98,7 +98,7 @@ impl Directives {
         Self::among(meta, |_| true)
     }
 
-    /// As a ManagedResource reads them: other deployers can only keep an object.
+    /// The directives for a ManagedResource's object. Other deployers' annotations can only keep it.
     pub fn of_gardener(meta: &Meta) -> Self {
         let own = Self::among(meta, |key| key.starts_with("resources.gardener.cloud/") || key.starts_with("espalier."));
         KEEP.iter().filter(|directive| Self::of(meta).has(**directive)).fold(own, |all, directive| all.with(*directive))
@@ -125,7 +125,7 @@ fn spellings_on(meta: &Meta) -> impl Iterator<Item = (&'static str, &'static [Di
     })
 }
 
-/// The key that gives an object this intent.
+/// The annotation or label key that gives the object this directive.
 pub fn annotation_for(meta: &Meta, directive: Directive) -> Option<&'static str> {
     spellings_on(meta).find(|(_, directives)| directives.contains(&directive)).map(|(key, _)| key)
 }
@@ -139,7 +139,7 @@ pub fn is_protection(key: &str, value: &str) -> bool {
         .any(|(known, test, directives)| *known == key && test.passes(value) && directives.iter().any(protects))
 }
 
-/// A mistyped annotation of ours would silently not protect, so it is an error.
+/// Rejects unknown `espalier.dev/` annotations and values, since a typo would silently leave an object unprotected.
 pub fn check_own(annotations: &BTreeMap<String, String>) -> Result<(), String> {
     for (key, value) in annotations {
         let allowed: &[&str] = match key.strip_prefix("espalier.dev/") {

@@ -15,14 +15,14 @@ const FIELDS_NAMED: usize = 5;
 /// The drifted fields of one editor.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Edit {
-    /// Absent for fields that were removed, which `managedFields` does not record.
+    /// `None` for fields that were removed, which `managedFields` does not record.
     pub manager: Option<String>,
     /// JSON pointers.
     pub fields: Vec<String>,
 }
 
 impl fmt::Display for Edit {
-    /// Continues `was changed`.
+    /// Formats the words that follow `was changed` in a message.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let by = self.manager.as_ref().map(|manager| format!("by {manager}"));
         let at = (!self.fields.is_empty()).then(|| format!("at {}", first_few(&self.fields, FIELDS_NAMED)));
@@ -30,8 +30,8 @@ impl fmt::Display for Edit {
     }
 }
 
-/// Shares the `drifted` pointers out among their managers, the earliest editor first. `overruled` is a manager that the
-/// repair is known to take fields from.
+/// Groups the `drifted` pointers by field manager, the earliest editor first. `overruled` is a manager that the repair
+/// is known to take fields from.
 pub fn edits(meta: &Meta, live: &Value, drifted: &[String], overruled: Option<&str>) -> Vec<Edit> {
     let is_other = |manager: &str, subresource: &str| {
         ![FIELD_MANAGER, UPDATE_MANAGER].contains(&manager) && subresource != "status"
@@ -70,7 +70,7 @@ pub fn edits(meta: &Meta, live: &Value, drifted: &[String], overruled: Option<&s
     edits
 }
 
-/// JSON pointers into `live`, to the fields of a set that have none below them.
+/// JSON pointers into `live` for the leaves of a field set.
 fn leaves(fields_json: &str, live: &Value) -> Vec<String> {
     let leaves = RefCell::new(Vec::<String>::new());
     // This visits each field before those below it, and moves none.

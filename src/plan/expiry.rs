@@ -1,4 +1,4 @@
-//! Jobs that remove themselves. Being gone says that one has ended, and not how.
+//! Jobs with `ttlSecondsAfterFinished`. A missing one has ended, but may have succeeded or failed.
 
 use crate::model::ledger::JobRun;
 use crate::model::{Health, Verdict};
@@ -8,7 +8,7 @@ use serde_json::Value;
 const FAILURES: [&str; 5] =
     ["BackoffLimitExceeded", "DeadlineExceeded", "FailedIndexes", "MaxFailedIndexesExceeded", "PodFailurePolicy"];
 
-/// Whether the Job has succeeded. Absent until it has ended.
+/// Whether the Job has succeeded. Returns `None` until it has ended.
 pub fn end_by_verdict(verdict: &Verdict) -> Option<bool> {
     match verdict.health {
         Health::Healthy => Some(true),

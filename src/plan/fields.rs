@@ -38,7 +38,7 @@ impl FieldSet {
         path.iter().try_fold(self, |set, name| set.children.get(&format!("f:{name}"))).is_some()
     }
 
-    /// Whether it is owned as a whole: a scalar, an atomic list or map, or one that was declared empty.
+    /// Whether the field is owned as a whole: a scalar, an atomic list or map, or one that was declared empty.
     pub fn is_leaf(&self) -> bool {
         self.children.is_empty() && self.is_member
     }
@@ -64,7 +64,7 @@ impl FieldSet {
         self.children.iter().flat_map(below).collect()
     }
 
-    /// Those of these fields that `value` has.
+    /// The subset of these fields that `value` has.
     pub fn within(&self, value: &Value) -> Self {
         let kept = |(key, child): (&String, &Self)| {
             Some((key.clone(), child.within(locate(key, value).1?))).filter(|(_, child)| !child.is_empty())
@@ -95,7 +95,7 @@ impl FieldSet {
         }
     }
 
-    /// Moves out the fields that `is_spared` names, by their place in `object`, with all below them and their parents.
+    /// Moves out the fields whose path in `object` passes `is_spared`, with their children and parents.
     pub fn split_off(&mut self, object: &Value, is_spared: &impl Fn(&[String]) -> bool) -> Self {
         self.split_below(object, &mut Vec::new(), is_spared)
     }
@@ -119,7 +119,7 @@ impl FieldSet {
         spared
     }
 
-    /// Removes these fields from `value`, as the server would, but for those that are in `owned` too.
+    /// Removes these fields from `value`, as the server would, except those that are also in `owned`.
     pub fn remove_from(&self, value: &mut Value, owned: Option<&Self>) {
         for (key, child) in &self.children {
             let (part, Some(_)) = locate(key, value) else { continue };
@@ -150,7 +150,7 @@ fn locate<'a>(key: &str, parent: &'a Value) -> (String, Option<&'a Value>) {
     found.map_or((String::new(), None), |(index, item)| (index.to_string(), Some(item)))
 }
 
-/// A manifest may leave out a part of the key that has a default, as a port does its protocol.
+/// Whether `key` identifies `item`. A manifest may omit a part of the key that has a default, such as `protocol`.
 fn is_key_of(key: &str, item: &Value) -> bool {
     let (sort, json) = key.split_once(':').unwrap_or_default();
     let wanted: Value = serde_json::from_str(json).unwrap_or_default();
@@ -165,7 +165,7 @@ fn is_key_of(key: &str, item: &Value) -> bool {
     }
 }
 
-/// The place of one field, by the keys of a field set. It holds across two states of an object, where an index does not.
+/// The path of one field, as field set keys. Unlike an index, it stays valid across versions of an object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Field(Vec<String>);
 
@@ -178,7 +178,7 @@ impl Field {
         self.0.starts_with(&Self::named(names).0)
     }
 
-    /// Absent for an item of a list.
+    /// Returns `None` for an item of a list.
     pub fn name(&self) -> Option<&str> {
         self.0.last()?.strip_prefix("f:")
     }
@@ -195,7 +195,7 @@ impl Field {
         self.0.iter().try_fold(object, |value, key| locate(key, value).1)
     }
 
-    /// The largest part of the object that holds this field, and that `body` says nothing of.
+    /// The outermost parent of this field that `body` does not declare, or else the field itself.
     pub fn undeclared_part(&self, body: &Value) -> Self {
         let parent = self.parent().filter(|parent| parent.get(body).is_none());
         parent.map_or_else(|| self.clone(), |parent| parent.undeclared_part(body))
@@ -205,7 +205,7 @@ impl Field {
         locate(self.0.last()?, parent).1
     }
 
-    /// The names and indices that lead to it in `object`.
+    /// The names and indices that lead to this field in `object`.
     pub fn path(&self, object: &Value) -> Vec<String> {
         let step = |value: &mut &Value, key: &String| {
             let (part, below) = locate(key, value);
@@ -215,7 +215,7 @@ impl Field {
         self.0.iter().scan(object, step).collect()
     }
 
-    /// The fields of `value`, which stands here. A list has some only if `shape` shows by which keys it merges.
+    /// The children of this field, whose value is `value`. A list has children only if `shape` gives its merge keys.
     pub fn children<'a>(&self, value: &'a Value, shape: Option<&FieldSet>) -> Vec<(Self, &'a Value)> {
         let child = |key: String| Self([self.0.clone(), vec![key]].concat());
         let key_of = |item: &Value| {

@@ -4,8 +4,8 @@ use super::takeover::is_by_hand;
 use crate::model::owner::{FIELD_MANAGER, UPDATE_MANAGER};
 use crate::model::{ApiResource, Digest, Meta, Policy};
 
-/// Our own field set changes when anyone edits or removes a field that we own. It misses added fields and
-/// reordered lists, which raise the generation; failing that, the other field sets or the resourceVersion stand in.
+/// Hashes our field set, which changes when anyone edits or removes a field of ours. Added fields and reordered lists
+/// show in the generation or, if there is none, in the other field sets or the resourceVersion.
 pub fn of(live: &Meta, resource: &ApiResource, policy: &Policy) -> Digest {
     let generation = live.generation.filter(|generation| *generation > 0);
     let progress = match generation {

@@ -6,14 +6,14 @@ use crate::model::ledger::Entries;
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
-/// What kustomize writes its hashes with, so that they spell no word.
+/// The letters in kustomize's name hashes, chosen so that they spell no word.
 const KUSTOMIZE_LETTERS: &str = "bcdfghkmt";
 
 pub fn is_config(id: &ObjectId) -> bool {
     id.is_secret() || id.is("", "ConfigMap")
 }
 
-/// The identity without the hash at the end of its name. Absent if it has none.
+/// The identity without the hash suffix of its name. Returns `None` if there is no such suffix.
 fn stem(id: &ObjectId) -> Option<ObjectId> {
     let (name, hash) = id.name.rsplit_once('-').filter(|_| is_config(id))?;
     let is_no_word = hash.chars().any(|c| c.is_ascii_digit()) || hash.chars().all(|c| KUSTOMIZE_LETTERS.contains(c));
@@ -21,7 +21,7 @@ fn stem(id: &ObjectId) -> Option<ObjectId> {
     is_hash.then(|| ObjectId { name: name.into(), ..id.clone() })
 }
 
-/// The entries whose place a new object takes that differs only in its hash. Each new one stands for one old one.
+/// The entries replaced by a new object whose name differs only in its hash. Each new object replaces at most one.
 pub fn replaced<'a>(entries: &'a Entries, declared: &HashMap<&ObjectId, bool>) -> HashSet<&'a ObjectId> {
     let mut successors = HashMap::<ObjectId, usize>::new();
     let is_new = |id: &&&ObjectId| entries.get(id).is_none_or(|entry| !entry.role.is_desired());
@@ -49,7 +49,7 @@ pub fn refers_to(object: &Value, config: &ObjectId) -> bool {
     search(&object["spec"], false, &config.kind.to_lowercase(), &config.name)
 }
 
-/// Whether `manifest` takes a workload that may be running off `config`.
+/// Whether `manifest` stops a workload that may be running from using `config`.
 pub fn moves_off(live: &Value, manifest: &Value, config: &ObjectId) -> bool {
     let has_started = live["status"].as_object().is_some_and(|status| !status.is_empty());
     has_started && refers_to(live, config) && !refers_to(manifest, config)
@@ -64,7 +64,7 @@ pub fn unfinished<'a>(users: &'a [ObjectId], items: &[Item]) -> Option<&'a Objec
     users.iter().find(|user| items.iter().any(|item| item.want.id == **user && !is_done(item)))
 }
 
-/// For a Pod or a Job.
+/// Whether a Pod or a Job has not ended and is not terminating.
 pub fn is_running(object: &Value) -> bool {
     super::hooks::end(object).is_none() && object["metadata"]["deletionTimestamp"].is_null()
 }

@@ -1,4 +1,4 @@
-//! The one guard that every deletion passes. Only it can make the value that deleting takes.
+//! The guard that every deletion passes. Only this module can create the `Permit` that a deletion requires.
 
 use super::deployers::is_ours;
 use super::directives::{self, Directive};
@@ -10,7 +10,7 @@ use crate::model::{Meta, ObjectId, Owner, Policy};
 
 const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
 
-/// Leave to delete the very version of the object whose marks were checked.
+/// Permission to delete exactly the version of the object that the guard checked.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Permit {
     uid: String,
@@ -35,7 +35,7 @@ impl Permit {
 pub enum DeleteReason {
     /// The object left the source.
     Prune,
-    /// Its owner is being deleted.
+    /// The object's Sync or ManagedResource is being deleted.
     Finalize,
 }
 
@@ -51,15 +51,15 @@ impl DeleteReason {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum GuardDecision {
-    /// It may go, once the hold, if there is one, is released.
+    /// The object may be deleted once the hold, if there is one, is released.
     Permit(Permit, Option<(HoldKind, String)>),
-    /// Not ours: it leaves the ledger untouched.
+    /// The object is not ours to change, and is only removed from the ledger.
     Foreign(String),
-    /// It stays, loses its marks and leaves the ledger.
+    /// The object stays, loses its tracking metadata and leaves the ledger.
     Release(String),
-    /// It stays, and stays in the ledger.
+    /// The object stays in the cluster and in the ledger.
     Keep(String),
-    /// It stays in the ledger until this Sync has taken it, so that it is never without an owner.
+    /// The object stays in the ledger until the new owner has taken it, so that it always has an owner.
     HandOver(Owner),
     Terminating,
 }
@@ -76,7 +76,7 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: DeleteReason, p
     }
     match entry.chart {
         Some(Outlasting::Crd) => return GuardDecision::Release("a chart's crds/ are never deleted".into()),
-        // Charts keep passwords in hooks for this very reason.
+        // Charts keep passwords in hooks because Helm does not delete a hook's object.
         Some(Outlasting::Hook) if occasion == DeleteReason::Prune || !hook::runs(id) => {
             return GuardDecision::Release("as under Helm, a hook's object outlasts its chart".into());
         }
@@ -115,7 +115,7 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: DeleteReason, p
     GuardDecision::Permit(Permit::for_read(live), hold)
 }
 
-/// For an object that is about to be created again, or a hook that has run.
+/// Permits deleting an object that is about to be created again, or a hook that has run.
 pub fn permit_recreation(id: &ObjectId, live: &Meta, policy: &Policy) -> Result<Permit, String> {
     if id.is_storage() || id.is_namespace() || id.is_crd() || is_owner_kind(id) {
         return Err(format!("a {} is never recreated", id.kind));
@@ -127,7 +127,7 @@ pub fn permit_recreation(id: &ObjectId, live: &Meta, policy: &Policy) -> Result<
     }
     let kept_by = directives::annotation_for(live, Directive::KeepOnPrune)
         .filter(|_| directives::annotation_for(live, Directive::KeepOnDelete).is_some());
-    // A hook that does work cannot run again in place, and Helm replaces it whatever its resource policy.
+    // A Job or Pod hook cannot run again in place, and Helm replaces it whatever its resource policy.
     let is_rerun = hook::runs(id) && live.annotation(hook::HELM_HOOK).is_some();
     match kept_by.filter(|key| {
         policy.profile.annotations == Annotations::Deployers && !(is_rerun && key.starts_with("helm.sh/"))
@@ -137,8 +137,8 @@ pub fn permit_recreation(id: &ObjectId, live: &Meta, policy: &Policy) -> Result<
     }
 }
 
-/// For a claim of a StatefulSet that is going, when `deletePersistentVolumeClaims` asks for that. It must have the
-/// name that the StatefulSet gives its claims, since a selector alone may match others'.
+/// Permits deleting a StatefulSet's claim with it, if `deletePersistentVolumeClaims` is set. The name must match a
+/// claim template, unless the profile finds claims by label, since a selector may match other claims too.
 pub fn permit_claim(
     claim: &Meta,
     stateful_set: &serde_json::Value,
@@ -160,7 +160,7 @@ pub fn permit_claim(
     (policy.delete_persistent_volume_claims && goes).then(|| Permit::for_read(claim))
 }
 
-/// For a ConfigMap or Secret that Gardener's garbage collector has found unused.
+/// Permits deleting a ConfigMap or Secret that Gardener's garbage collector has found unused.
 pub fn permit_collection(live: &Meta) -> Option<Permit> {
     let is_collectable = live.label("resources.gardener.cloud/garbage-collectable-reference") == Some("true");
     (is_collectable && directives::annotation_for(live, Directive::KeepOnDelete).is_none())
@@ -172,7 +172,7 @@ pub fn is_owner_kind(id: &ObjectId) -> bool {
     id.is("espalier.dev", "Sync") || id.is("resources.gardener.cloud", "ManagedResource")
 }
 
-/// The end of a sentence about a terminating object.
+/// The clause of a message that lists a terminating object's finalizers. Empty if there are none.
 pub fn finalizers(live: &Meta) -> String {
     match live.finalizers.is_empty() {
         true => String::new(),

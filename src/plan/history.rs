@@ -1,22 +1,22 @@
-//! What is a release, what it has reached, and which one to return to.
+//! The release history: when a pass makes a new release, how that ended, and which one to roll back to.
 
 use crate::model::ledger::{Fallback, LedgerRoot};
 use crate::model::release::{ImageChange, Release};
 use crate::model::{Digest, Health, Outcome, Revision};
 
 const KEPT: usize = 20;
-/// As JSON. The root, which holds the history, must fit a Secret once it is compressed.
+/// The most history to keep, as JSON. The ledger's root holds it, and must fit in a Secret once compressed.
 const KEPT_BYTES: usize = 2 << 20;
-/// Of one release's objects, images and charts, each.
+/// The most objects, images or charts that one release lists.
 pub const LISTED: usize = 10;
 
 /// What a pass has done and seen so far.
 pub struct Seen {
-    /// The release that it makes, unless the newest one has its manifests. Its counts are the pass's own.
+    /// The release to add, unless the newest one has the same manifests. The counts cover this pass only.
     pub release: Release,
     /// Whether the source calls for any write or deletion.
     pub changes_objects: bool,
-    /// Of the release before, where the pass found all of that release's objects as it had left them.
+    /// The previous release's health, if the pass found all of that release's objects unchanged.
     pub health_before: Option<bool>,
     /// The newest release when the pass began.
     pub began_with: Option<Release>,
@@ -75,7 +75,7 @@ pub fn note(root: &mut LedgerRoot, seen: Seen) {
     trim(root);
 }
 
-/// What `verdicts` prove of a release. One that is still on its way has neither succeeded nor failed.
+/// Whether `verdicts` show a release as healthy or as failed. Returns `None` while it is still progressing.
 pub fn health_of<'a>(verdicts: impl Iterator<Item = &'a crate::model::Verdict> + Clone) -> Option<bool> {
     let mut unsettled = verdicts.filter(|verdict| !verdict.is_settled());
     match unsettled.clone().next() {
@@ -84,7 +84,7 @@ pub fn health_of<'a>(verdicts: impl Iterator<Item = &'a crate::model::Verdict> +
     }
 }
 
-/// The oldest go first. However many bad ones follow it, one that may be returned to stays.
+/// Drops the oldest releases, but keeps the newest one and every rollback target.
 fn trim(root: &mut LedgerRoot) {
     let size = |history: &[Release]| serde_json::to_vec(history).map_or(0, |json| json.len());
     while root.history.len() > KEPT || size(&root.history) > KEPT_BYTES {
@@ -104,7 +104,7 @@ fn is_same(one: &Release, other: &Release) -> bool {
     one.origin() == other.origin() || digests(one).into_iter().zip(digests(other)).any(|(a, b)| a.is_some() && a == b)
 }
 
-/// Whether a return to `target` would leave `now` as it is. One whose settings are not recorded gets the present ones.
+/// Whether a rollback from `now` to `target` changes nothing. A target without settings gets the current ones.
 pub fn changes_nothing(target: &Release, now: &Release) -> bool {
     is_same(target, now) || target.settings.is_none() && target.revision.id == now.revision.id
 }
@@ -113,7 +113,7 @@ fn is_commit(revision: &Revision) -> bool {
     revision.commit.as_ref() == Some(&revision.id)
 }
 
-/// Whether its files can be had again. A folder's uncommitted ones can only while it still holds them.
+/// Whether the release's files can be read again. Uncommitted files can be only while the folder is unchanged.
 pub fn is_within_reach(release: &Release, root: &LedgerRoot) -> bool {
     is_commit(&release.revision) || root.attempt.as_ref().is_some_and(|it| it.revision.id == release.revision.id)
 }
@@ -131,8 +131,8 @@ fn present(root: &LedgerRoot) -> Option<&Release> {
     pinned.or(root.history.last())
 }
 
-/// The releases before the present one that differ from it and did not fail, newest first. They count from where the
-/// present one first arrived, so that a second rollback goes further back and not to what the first one left.
+/// The releases before the current one that differ from it and did not fail, newest first. The search starts where the
+/// current one first appeared, so that a second rollback goes further back and does not undo the first.
 fn candidates(root: &LedgerRoot) -> impl Iterator<Item = &Release> {
     let present = present(root);
     let is_earlier =
@@ -152,15 +152,15 @@ pub fn previous(root: &LedgerRoot) -> Option<&Release> {
     candidates(root).next()
 }
 
-/// Where `rollbackOnFailure` returns to once the newest release has failed. One that has been healthy did not cause it.
+/// The target of `rollbackOnFailure`. Returns `None` if the newest release was healthy, and so is not the cause.
 pub fn last_healthy(root: &LedgerRoot) -> Option<&Release> {
     let failed = root.history.last().filter(|last| last.healthy != Some(true) || last.bad)?;
     let healthy = root.history.iter().rfind(|it| it.healthy == Some(true) && !it.bad && it.number != failed.number);
     healthy.filter(|it| !changes_nothing(it, failed) && is_within_reach(it, root))
 }
 
-/// What `rollbackOnFailure` keeps out: the manifests that it, or a person, has last rolled back from. `reconcile` asks
-/// for another try.
+/// The fallback that keeps out the manifests last rolled back from, automatically or by hand. Returns `None` once
+/// `reconcile` asks for another try.
 pub fn fallback(root: &LedgerRoot) -> Option<Fallback> {
     if root.controls.reconcile > root.reconciled {
         return None;
@@ -185,13 +185,13 @@ pub struct Return<'a> {
     /// From the present image to the release's.
     pub images: Vec<ImageChange>,
     pub objects: Vec<&'a str>,
-    /// Whether there are objects beyond those.
+    /// Whether the rollback changes objects that are not in `objects`.
     pub has_more: bool,
     pub changes_settings: bool,
 }
 
 pub fn returning<'a>(root: &'a LedgerRoot, target: &'a Release) -> Return<'a> {
-    // A later return to the same release has undone all before it.
+    // Start at the last rollback to the same release, which already undid everything before it.
     let start = root.history.iter().rfind(|it| it.origin() == target.origin()).unwrap_or(target).number;
     let undone: Vec<_> = root.history.iter().rev().take_while(|it| it.number > start).collect();
     let mut images = Vec::<ImageChange>::new();

@@ -36,14 +36,14 @@ pub enum Occasion {
 /// Which hooks run, apart from delete hooks.
 #[derive(Clone, Default)]
 pub struct Occasions {
-    /// For those that are not a chart's.
+    /// The occasion for hooks outside charts.
     pub plain: Option<Occasion>,
-    /// For those of each chart.
+    /// The occasion for each chart's hooks.
     pub charts: Vec<Option<Occasion>>,
 }
 
 impl Occasion {
-    /// For the hooks of `rollout` that are not a chart's.
+    /// The occasion for the hooks of `rollout` outside charts. Returns `None` if only chart hooks run.
     pub fn of(rollout: &Rollout) -> Option<Self> {
         (!rollout.charts_only).then_some(if rollout.install { Self::Install } else { Self::Upgrade })
     }
@@ -51,18 +51,18 @@ impl Occasion {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Hook {
-    /// With no occasion for one that runs on any. Empty for a test hook, which is never applied.
+    /// A phase without an occasion runs on every occasion. Empty for a test hook, which is never applied.
     pub(super) phases: Vec<(Phase, Option<Occasion>)>,
     pub delete_on_success: bool,
     pub delete_on_failure: bool,
-    /// Set for a Helm hook in a chart, which runs as under Helm. It is the chart's place among the Sync's.
+    /// For a Helm hook in a chart, which runs as under Helm: the chart's index among the Sync's charts.
     pub chart: Option<u32>,
-    /// How many hooks before it have the same name.
+    /// How many earlier hooks have the same identity.
     pub namesakes: usize,
 }
 
 impl Hook {
-    /// Absent for an ordinary object. `chart` is the one whose template it comes from.
+    /// Returns `None` if the object is not a hook. `chart` is the index of the chart that rendered it.
     pub fn of(meta: &Meta, chart: Option<u32>) -> Result<Option<Self>, String> {
         let words = |key| meta.annotation(key).unwrap_or_default().split(',').map(str::trim).filter(|w| !w.is_empty());
         let Some(key) = [ARGO_HOOK, HELM_HOOK].into_iter().find(|key| words(key).next().is_some()) else {
@@ -123,13 +123,13 @@ impl Hook {
             .any(|phase| self.runs_in(*phase, occasions))
     }
 
-    /// Its key in the ledger. That of an install hook is marked, so that its success outlasts a failed first revision.
+    /// The hook's key in the ledger. Install hooks get a prefix, so that a success outlasts a failed first revision.
     pub fn key(&self, phase: Phase, id: &ObjectId) -> String {
         let is_once = self.runs_on(phase, Occasion::Install) && !self.runs_on(phase, Occasion::Upgrade);
         format!("{}{phase} {id}{}", if is_once { ONCE } else { "" }, self.number())
     }
 
-    /// The value of `RUN_ANNOTATION` on its object.
+    /// The value of `RUN_ANNOTATION` on the hook's object.
     pub fn stamp(&self, phase: Phase, rollout: &Rollout) -> String {
         format!("{phase}-{}{}", rollout.run.short(12), self.number())
     }
@@ -145,8 +145,8 @@ impl Hook {
     }
 }
 
-/// Takes from a chart's manifest the annotations that would have it treated otherwise than Helm does. With
-/// `prefers_argo`, a hook of both tools is Argo CD's.
+/// Removes the annotations that would make a chart's manifest behave differently than under Helm. With `prefers_argo`,
+/// a hook of both tools is Argo CD's.
 pub fn read_as_helm(meta: &mut Meta, prefers_argo: bool) {
     let is_helms = meta.annotation(HELM_HOOK).is_some();
     let is_argos = meta.annotation(ARGO_HOOK).is_some();
@@ -161,7 +161,7 @@ pub fn read_as_helm(meta: &mut Meta, prefers_argo: bool) {
 
 pub const ONCE: &str = "install ";
 
-/// Whether an object of this kind does work that ends.
+/// Whether an object of this kind runs to completion.
 pub fn runs(id: &ObjectId) -> bool {
     id.is("batch", "Job") || id.is("", "Pod") || id.is("argoproj.io", "Workflow")
 }

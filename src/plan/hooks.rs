@@ -1,4 +1,4 @@
-//! Argo CD's and Helm's hooks.
+//! Which of Argo CD's and Helm's hooks a rollout runs, in what order, and when each is done.
 
 use super::hook::{ONCE, Occasions, Phase};
 use super::{Desired, order};
@@ -26,7 +26,7 @@ pub struct Change {
     pub rendered: Digest,
     /// The source, not drift, calls for a write or a deletion.
     pub changes_objects: bool,
-    /// Some object was there before its first pass.
+    /// Some object existed before the Sync's first pass.
     pub adopts: bool,
     pub is_rollback: bool,
     /// Some chart has a release to roll out.
@@ -40,7 +40,7 @@ pub fn rollout(root: &LedgerRoot, change: &Change) -> Option<Rollout> {
     }
     let unfinished = root.rollout.as_ref();
     let same = unfinished.filter(|it| it.rendered == change.rendered && (it.charts_only || !change.is_rollback));
-    // An unfinished rollout may have written all there is, and still owe its later hooks.
+    // An unfinished rollout may have written every object and still have hooks to run.
     let is_owed = change.changes_objects || unfinished.is_some_and(|earlier| !earlier.charts_only);
     let charts_only = change.is_rollback || root.rendered == Some(change.rendered) || !is_owed;
     let mut rollout = match same {
@@ -73,7 +73,7 @@ pub fn verdict(object: &Value, ordinary: Verdict) -> Verdict {
     }
 }
 
-/// The word with which a Job's or a Pod's status says that it has ended.
+/// The condition or phase with which a Job or Pod has ended. Returns `None` if it has not.
 pub fn end(object: &Value) -> Option<&str> {
     let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     let holding = conditions.filter(|it| it["status"] == "True").filter_map(|it| it["type"].as_str());

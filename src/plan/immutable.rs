@@ -1,11 +1,11 @@
-//! Which changes take a deletion. The server tells that only of an object that still exists.
+//! Which changes require recreating an object. The server reports that only while the object still exists.
 
 use super::Desired;
 use super::kinds::{ADMISSION, RBAC};
 use crate::model::ObjectId;
 use serde_json::Value;
 
-/// By group and kind, the fields that people commonly change though no update may.
+/// Immutable fields that people commonly change, by group and kind.
 const IMMUTABLE_FIELDS: [(&str, &str, &[&str]); 12] = [
     ("", "PersistentVolumeClaim", &["/spec/accessModes", "/spec/storageClassName", "/spec/volumeMode"]),
     ("", "Secret", &["/type"]),
@@ -25,7 +25,7 @@ const IMMUTABLE_FIELDS: [(&str, &str, &[&str]); 12] = [
     ("storage.k8s.io", "StorageClass", &["/parameters", "/provisioner", "/reclaimPolicy", "/volumeBindingMode"]),
 ];
 
-/// Kinds that take any update. Most of them guard or grant something, and so should not stay away for a moment.
+/// Kinds that accept any update. Most of them guard or grant something, and so should not be missing even briefly.
 const MUTABLE: [(&str, &[&str]); 7] = [
     ("", &["ConfigMap", "Endpoints", "LimitRange", "Namespace", "ServiceAccount"]),
     (
@@ -44,20 +44,20 @@ const MUTABLE: [(&str, &[&str]); 7] = [
     (RBAC, &["ClusterRole", "Role"]),
 ];
 
-/// Whether nearly every change to the object takes a deletion.
+/// Whether nearly every change to the object requires recreating it.
 fn is_immutable(want: &Desired) -> bool {
     let id = &want.id;
     let has_data = id.is_secret() || id.is("", "ConfigMap");
     id.is("batch", "Job") || id.is("", "Pod") || has_data && want.value()["immutable"] == true
 }
 
-/// Whether some change may take a deletion, as with any custom resource. `applied` is its manifest, if that is at hand.
+/// Whether a change could require recreation, as for any custom resource. `applied` is the manifest, if known.
 pub fn may_need_deletion(id: &ObjectId, applied: Option<&Desired>) -> bool {
     let is_mutable = MUTABLE.iter().any(|(group, kinds)| kinds.iter().any(|kind| id.is(group, kind)));
     !is_mutable || applied.is_some_and(is_immutable)
 }
 
-/// Whether the change from `applied` to `newer` is known to take a deletion.
+/// Whether the change from `applied` to `newer` is known to require recreation.
 pub fn needs_deletion(applied: Option<&Desired>, newer: &Desired) -> bool {
     let fields = IMMUTABLE_FIELDS.iter().find(|(group, kind, _)| newer.id.is(group, kind));
     let changes_one = |(applied, (.., pointers)): (&Desired, &(_, _, &[&str]))| {
@@ -68,7 +68,7 @@ pub fn needs_deletion(applied: Option<&Desired>, newer: &Desired) -> bool {
     is_immutable(newer) || applied.zip(fields).is_some_and(changes_one)
 }
 
-/// A field that only one manifest has may spell out a default or an allocated value. `clusterIP: None` is neither.
+/// A field in only one manifest does not count, as it may be a default or an allocated value, unless it is `"None"`.
 fn differs(before: Option<&Value>, after: Option<&Value>) -> bool {
     match (before, after) {
         (Some(before), Some(after)) => before != after,

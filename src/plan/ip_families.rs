@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 const POLICY: &str = "ipFamilyPolicy";
 const SINGLE: &str = "SingleStack";
 
-/// Spells out in `body` what a creation would derive. True if that changes it.
+/// Sets in `body` the IP family fields that a creation would derive. Returns true if that changes `body`.
 pub fn fit(want: &Desired, body: &mut Value, meta: &Meta, live: &Value) -> bool {
     let (Some(spec), live) = (body.get_mut("spec"), &live["spec"]) else { return false };
     if !want.id.is("", "Service") || !spec.is_object() || spec["type"] == "ExternalName" {

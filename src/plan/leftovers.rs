@@ -23,9 +23,9 @@ const WITHOUT_DEFAULTS: [&str; 10] = [
 /// Who manages which fields of a live object.
 pub struct Owners {
     pub ours: FieldSet,
-    /// All but our apply, and whoever writes the status.
+    /// The fields of every manager except our apply and the status writers.
     pub others: FieldSet,
-    /// Both together. It shows which lists merge, and by which keys.
+    /// The union of `ours` and `others`, which shows the lists that merge and their keys.
     pub all: FieldSet,
     /// Whether each set is recorded at the API version that we send, so that a field in none has no manager.
     is_complete: bool,
@@ -54,11 +54,11 @@ impl Owners {
 
 #[derive(Default)]
 pub struct Leftovers {
-    /// Declared by an earlier manifest, or allocated for one. These go, whoever else has written the same value.
+    /// Declared by an earlier manifest, or allocated for one. These are removed even if another manager shares them.
     pub dropped: Vec<Field>,
     /// Filled in by the server or by an admission webhook.
     pub unowned: Vec<Field>,
-    /// Another manager's. These include defaults, which belong to whoever created the object without an apply.
+    /// Owned by another manager. Includes defaults, which belong to whoever created the object without an apply.
     pub foreign: Vec<Field>,
 }
 
@@ -75,7 +75,7 @@ impl Leftovers {
         for fields in [&mut found.unowned, &mut found.foreign] {
             fields.retain(|field| !field.starts_with(&["metadata"]) && !is_protected(field));
         }
-        // The server stops allocating node ports then, and does not release those that it has allocated.
+        // With this setting the server stops allocating node ports, but does not release the existing ones.
         if rules.desired.id.is("", "Service") && rules.body["spec"]["allocateLoadBalancerNodePorts"] == false {
             found.dropped.extend(found.unowned.extract_if(.., |field| field.name() == Some("nodePort")));
         }
@@ -95,7 +95,7 @@ impl Leftovers {
                 (None, Some(_)) => {
                     let mut below = Self::default();
                     below.search(&field, value, None, owners);
-                    // With nothing of another's in it, it goes whole, and its defaults with it.
+                    // If no other manager owns anything inside the field, it is removed whole, with its defaults.
                     if below.foreign.is_empty() && owners.is_complete {
                         below = Self { dropped: vec![field], ..Self::default() };
                     }
@@ -127,7 +127,7 @@ impl Leftovers {
         going
     }
 
-    /// Those of the fields that are `going` which an apply alone would leave.
+    /// The fields from `going` that an apply alone would not remove.
     pub fn stubborn(&self, stale: &[Field], owners: &Owners, live: &Value, body: &Value) -> Vec<Field> {
         let mut going = self.going(stale, live, body);
         going.retain(|field| {
@@ -149,7 +149,7 @@ pub fn may_be_derived(want: &Desired, field: &Field, changes_template: bool) -> 
     let name = field.name().unwrap_or_default();
     let is_allocated = match &*want.id.kind {
         "Service" => name.starts_with("clusterIP") || name.starts_with("ipFamil") || name.ends_with("odePort"),
-        // The default class of the day that it was created.
+        // Admission set this to the default IngressClass at creation.
         "Ingress" => name == "ingressClassName",
         _ => false,
     };
@@ -158,7 +158,7 @@ pub fn may_be_derived(want: &Desired, field: &Field, changes_template: bool) -> 
         && (changes_template || !is_in_template(field))
 }
 
-/// The server fills each of a pod's two fields for its account from the other, so dropping one changes nothing by itself.
+/// Whether `field` is `serviceAccount` or `serviceAccountName`. The server restores either one from the other.
 pub fn returns_by_alias(field: &Field) -> bool {
     is_in_template(field) && matches!(field.name(), Some("serviceAccount" | "serviceAccountName"))
 }
@@ -167,8 +167,8 @@ fn is_in_template(field: &Field) -> bool {
     field.starts_with(&["spec", "template"])
 }
 
-/// The `candidates` that may be why the server blames these fields of `object`: each that holds a blamed field, lies
-/// directly in one, or stands beside one, as two alternatives do.
+/// The `candidates` that may have caused the server to reject the `blamed` fields: each that contains a blamed field,
+/// is its direct child, or is its sibling, as with mutually exclusive fields.
 pub fn blamed(candidates: &[Field], object: &Value, blamed: &[String]) -> Vec<Field> {
     let parts = |field: &String| field.split(['.', '[', ']']).filter(|it| !it.is_empty()).map(String::from).collect();
     let blamed: Vec<Vec<String>> = blamed.iter().map(parts).collect();
@@ -181,7 +181,7 @@ pub fn blamed(candidates: &[Field], object: &Value, blamed: &[String]) -> Vec<Fi
     candidates.iter().filter(is_blamed).cloned().collect()
 }
 
-/// Whether the last fields leave a map or list that `body` declares empty. An apply would remove it with them.
+/// Whether the last fields are removed from a map or list that `body` declares empty. An apply would drop it too.
 pub fn empties(owners: &Owners, body: &Value, after: &Value) -> bool {
     let is_emptied = |parent: Field| parent.get(body).is_some_and(is_empty);
     let goes = |field: &&Field| field.get(body).is_none() && field.get(after).is_none();

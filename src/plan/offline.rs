@@ -10,7 +10,7 @@ use crate::model::{Action, Meta, ObjectId, ObjectReport, Policy, Redactor};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
-/// The cluster is taken to hold exactly `old`, and the same planner decides what becomes of that.
+/// Assumes that the cluster holds exactly `old`, and prunes by the same rules as a pass.
 pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, redactor: &Redactor) -> Vec<ObjectReport> {
     let applied = || old.objects.iter().chain(&old.hooks).filter(|want| !want.directives.has(Directive::Skip));
     let before: HashMap<&ObjectId, &Desired> = applied().map(|want| (&want.id, &**want)).collect();
@@ -77,7 +77,7 @@ fn is_same(was: &Desired, is: &Desired) -> bool {
     was.body == is.body || !is.generated.is_empty() && without_generated(was) == without_generated(is)
 }
 
-/// With no cluster, `lookup` finds nothing, so it cannot be told which generated values an upgrade would keep.
+/// Masks generated values: offline, `lookup` finds nothing, so nobody can tell which ones an upgrade would keep.
 fn without_generated(want: &Desired) -> Value {
     let mut object = want.value();
     for field in &want.generated {

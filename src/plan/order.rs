@@ -17,7 +17,7 @@ pub enum Rank {
     Binding,
     Workload,
     Custom,
-    /// These would block the writes that bring up their own backends.
+    /// Last, because webhooks and APIServices would block the writes that bring up their own backends.
     Admission,
 }
 
@@ -45,7 +45,7 @@ pub fn helm_rank(kind: &str) -> usize {
     ORDER.split(' ').position(|known| known == kind).unwrap_or(usize::MAX)
 }
 
-/// Written before everything else, unless its manifest asks to wait.
+/// Whether the object is a Namespace or CRD that is written first, because its manifest does not ask to wait.
 pub fn is_prerequisite(desired: &Desired) -> bool {
     rank(&desired.id) <= Rank::Definition && desired.wave <= 0 && desired.depends_on.is_empty()
 }

@@ -1,11 +1,11 @@
-//! Merging a body into a live object here, for when the server will not apply it.
+//! Client-side merging of a body into a live object, for when server-side apply cannot express it.
 
 use super::diff::below;
 use super::fields::FieldSet;
 use serde_json::{Value, json};
 
-/// `body` over `live`, as an apply would lay it, except that a list keeps items whose keys repeat. Nothing is removed.
-/// `shape` is what the object's managers own of it.
+/// Merges `body` into `live` as an apply would, but keeps list items with duplicate keys, and removes nothing. `shape`
+/// is the union of the object's managed fields.
 pub fn overlay(live: &Value, body: &Value, shape: Option<&FieldSet>) -> Value {
     match (live, body) {
         _ if shape.is_some_and(FieldSet::is_leaf) => body.clone(),
@@ -25,7 +25,7 @@ pub fn overlay(live: &Value, body: &Value, shape: Option<&FieldSet>) -> Value {
     }
 }
 
-/// Others' items keep their places, and the declared ones fill the rest in their own order.
+/// Merges a keyed list. Undeclared items keep their positions, and declared ones fill the rest in their own order.
 fn merge(live: &[Value], declared: &[Value], shape: &FieldSet) -> Vec<Value> {
     let mut merged = declared.iter().map(|item| {
         let Some((key, below)) = shape.item(item) else { return item.clone() };

@@ -19,7 +19,7 @@ pub enum WriteBlock {
 impl WriteBlock {
     /// `suspend` and `windows` are the Sync's, and `root` is its ledger's.
     pub fn of(suspend: bool, windows: &[Window], root: &LedgerRoot, now: Time) -> Option<Self> {
-        // A freeze must not keep a bad release in place.
+        // A closed window must not block a rollback that a person asked for.
         let window = || Self::by_window(windows, now).filter(|_| !root.owes_a_rollback());
         Self::by_hand(suspend, Some(&root.controls), now).or_else(window)
     }

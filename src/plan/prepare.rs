@@ -98,7 +98,7 @@ impl DesiredSet {
         };
         hook.namesakes = self.hooks.iter().filter(|earlier| earlier.id == desired.id).count();
         if hook.runs_on_delete() {
-            // `delete` does not know the Sync's `readAs`, and so is told whose hook it is.
+            // `delete` does not know the Sync's `readAs`, so the manifest records whether the hook is a chart's.
             let mut manifest = manifest.clone();
             manifest.chart = hook.chart.map(ChartPart::Templates);
             self.delete_hooks.push(manifest);
@@ -108,7 +108,7 @@ impl DesiredSet {
     }
 }
 
-/// A document that is no manifest, where an owned object used to be, is more likely damage than a values file.
+/// Errors for files that lost an owned object and have a non-manifest document, which probably means damage.
 pub fn emptied_files(rendered: &Rendered, entries: &Entries, desired: &HashMap<ObjectId, Position>) -> Vec<SyncError> {
     let skipped: BTreeMap<_, _> = rendered.skipped.iter().map(|place| (&place.file, place)).collect();
     let lost = entries.iter().filter(|(id, entry)| entry.role.is_desired() && !desired.contains_key(id));
@@ -121,7 +121,7 @@ pub fn emptied_files(rendered: &Rendered, entries: &Entries, desired: &HashMap<O
 }
 
 impl Builder<'_> {
-    /// CRDs and autoscalers bear on other objects, wherever they stand.
+    /// Reads CRDs and autoscalers first, because they affect other objects wherever they are in the source.
     pub(super) fn read_ahead(&mut self, rendered: &Rendered, set: &mut DesiredSet) {
         let may_bear = |manifest: &&Manifest| {
             manifest.json().contains("\"CustomResourceDefinition\"") || manifest.json().contains("\"scaleTargetRef\"")
@@ -192,7 +192,7 @@ impl Builder<'_> {
         let body = object.to_string().into_boxed_str();
         let overwrites = [u8::from(policy.force_overwrite_labels), u8::from(policy.force_overwrite_annotations)];
         let digest = Digest::of([body.as_bytes(), &overwrites].into_iter().chain(ignored.iter().map(String::as_bytes)));
-        // After the digest, which must stay what the ledger has for the same manifest, or an expired Job would run again.
+        // Strip after the digest, which must match the ledger's for the same manifest, or an expired Job runs again.
         let blanked = blanks::strip(object, &id);
         let body = if blanked.is_empty() { body } else { object.to_string().into_boxed_str() };
         let source = manifest.position.clone();
@@ -241,7 +241,7 @@ impl Builder<'_> {
         may_be_nameless: bool,
     ) -> Result<ObjectId, String> {
         let name = match (meta.name.as_str(), object["metadata"]["generateName"].as_str()) {
-            // The same for every pass over these manifests, so that the ledger can name it before it exists.
+            // The suffix is deterministic, so that the ledger can record the name before the object exists.
             ("", Some(prefix)) if may_be_nameless => {
                 let suffix = Digest::of([self.rendered.as_ref(), object.to_string().as_bytes()]).short(8);
                 prefix.chars().take(55).chain(suffix.chars()).collect()

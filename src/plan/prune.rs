@@ -1,4 +1,4 @@
-//! The fate of each object that is in the ledger and no longer desired.
+//! Decides the action for each prune candidate: an object that is in the ledger and no longer desired.
 
 use super::cascade::{self, Dependant};
 use super::contents::{self, Contents, Impact, OtherCandidates};
@@ -11,16 +11,16 @@ use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-/// Of deletions that each bear on the next. An owner knows all its dependants, so only a Namespace or CRD adds a link.
+/// The longest chain of deletions that affect each other. Owners know all their dependants, so chains stay short.
 const MAX_CHAIN: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum AllowPrune {
     #[default]
     No,
-    /// Releases deletions held for their number.
+    /// Releases held deletions, except those held to protect data.
     Size,
-    /// Also those held for the data that they would take along.
+    /// Also releases deletions held to protect data.
     Data,
 }
 
@@ -30,19 +30,19 @@ pub enum PruneAction {
     Open,
     Delete(Permit),
     Hold(Hold),
-    /// It stays, and stays in the ledger.
+    /// The object stays in the cluster and in the ledger.
     Keep(String),
-    /// It is to stay, lose its marks and leave the ledger.
+    /// The object is to stay, lose its tracking metadata and leave the ledger.
     Release(String),
-    /// It is to be marked for this Sync to take, and kept until then.
+    /// The object is to be annotated for its new owner, and kept until that Sync takes it.
     HandOver(Owner),
     Fail(SyncError),
-    /// Deleted, and not gone yet. It stays in the ledger.
+    /// Deleted, but not gone yet, so the object stays in the ledger.
     Terminating,
-    /// It stays, and is out of the ledger.
+    /// The object stays in the cluster, and is out of the ledger.
     Left(String),
     Deleted,
-    /// The server says that it does not exist.
+    /// The server says that the object does not exist.
     Absent,
 }
 
@@ -51,17 +51,17 @@ pub struct PruneCandidate {
     pub id: ObjectId,
     pub entry: Entry,
     pub resource: Option<Arc<ApiResource>>,
-    /// Present whenever the fate is open or rests on a read.
+    /// Set whenever the action is `Open` or was decided from the live object.
     pub live: Option<Meta>,
     /// For a Namespace, CRD, Sync or ManagedResource.
     pub contents: Option<Contents>,
-    /// For a StatefulSet: the claims that go with it.
+    /// For a StatefulSet: the PersistentVolumeClaims that are deleted with it.
     pub claims: Vec<(ObjectId, Permit)>,
-    /// What the garbage collector would take along, as far as that is worth anything.
+    /// The objects worth protecting that the garbage collector would delete with this one.
     pub dependants: Vec<Dependant>,
     /// For a ConfigMap or Secret: why it is still needed.
     pub in_use: Option<String>,
-    /// For a Service, with the ports and addresses that it holds, and for an autoscaler, with its target.
+    /// The live spec of a Service, for its ports and addresses, or of an autoscaler, for its target.
     pub spec: Value,
     pub action: PruneAction,
     pub diff: String,
@@ -94,7 +94,7 @@ impl PruneCandidate {
         matches!(self.action, PruneAction::Delete(_) | PruneAction::Release(_) | PruneAction::HandOver(_))
     }
 
-    /// Absent for an object that was never created, or whose deletion was reported before.
+    /// Returns `None` for an object that was never created, or whose deletion was reported before.
     pub fn report(&self, is_preview: bool) -> Option<ObjectReport> {
         let (action, message) = match &self.action {
             PruneAction::Delete(_) if is_preview => (Action::Prune, self.with_claims()),
@@ -132,27 +132,26 @@ pub fn moving_to(new_owner: &Owner) -> String {
     format!("it is moving to Sync {new_owner}")
 }
 
-/// All that the fates depend on, apart from the objects themselves.
+/// Everything that prune actions depend on, apart from the objects themselves.
 pub struct PruneContext<'a> {
     pub policy: &'a Policy,
     pub occasion: DeleteReason,
-    /// As it was before this pass.
+    /// The ledger as it was before this pass.
     pub ledger: &'a Ledger,
-    /// Those of this pass.
+    /// The settings of this pass.
     pub settings: &'a Settings,
     pub allow: AllowPrune,
     /// What the source declares; true for those that it asks to leave alone.
     pub declared: HashMap<&'a ObjectId, bool>,
     pub desired_uids: HashSet<&'a str>,
-    /// What other Syncs of the repository desire.
+    /// Objects that other Syncs of the repository declare, each with its new owner.
     pub moved: &'a HashMap<ObjectId, Owner>,
     /// A reason to hold every deletion for as long as it lasts.
     pub caution: Option<(HoldKind, String)>,
-    /// Where the agent runs.
     pub agent_namespace: Option<&'a str>,
 }
 
-/// The ledger's entries that the source does not ask for. With pruning off they need not even be read.
+/// The ledger's entries that the source no longer desires. With pruning off, their objects need not be read.
 pub fn candidates(prune_context: &PruneContext<'_>) -> Vec<PruneCandidate> {
     let keeps = prune_context.occasion == DeleteReason::Prune && !prune_context.settings.prunes();
     let source_change = prune_context.source_change().filter(|_| prune_context.occasion == DeleteReason::Prune);
@@ -166,9 +165,9 @@ pub fn candidates(prune_context: &PruneContext<'_>) -> Vec<PruneCandidate> {
             _ => PruneCandidate::new(id, entry, PruneAction::Open),
         };
         candidate.entry.replaced |= replaced.contains(id);
-        // Its release may not be reached before the manifest goes altogether.
+        // The manifest asks to leave the object alone, and may be removed before a pass has released the object.
         candidate.entry.keep |= prune_context.declared.contains_key(id);
-        // Noted whatever its fate now: the next pass will no longer see that the source has changed.
+        // Record the hold whatever the action is, since the next pass will not see that the source changed.
         if let Some(why) = &source_change {
             candidate.entry.hold = Some(prune_context.begin(why.clone()));
         }
@@ -177,7 +176,7 @@ pub fn candidates(prune_context: &PruneContext<'_>) -> Vec<PruneCandidate> {
     prune_context.ledger.entries.iter().filter_map(candidate).collect()
 }
 
-/// Settles every open fate. What others would take along is decided last, from what happens to the rest.
+/// Decides every `Open` action. Objects with contents come last, since their actions depend on the others'.
 pub fn decide(candidates: &mut [PruneCandidate], prune_context: &PruneContext<'_>) {
     let rule =
         |candidate: &PruneCandidate| prune_context.rule(candidate).filter(|_| candidate.action == PruneAction::Open);
@@ -194,7 +193,7 @@ pub fn decide(candidates: &mut [PruneCandidate], prune_context: &PruneContext<'_
     rulings.sort_by_key(|(at, _)| {
         (candidates[*at].id.is_namespace(), candidates[*at].id.is_crd(), candidates[*at].contents.is_some())
     });
-    // An owner's fate rests on its dependants', and theirs may rest on others in turn.
+    // An owner's action depends on those of its dependants, so repeat until nothing changes.
     let has_dependants = candidates.iter().any(|candidate| !candidate.dependants.is_empty());
     for _ in 0..if has_dependants { MAX_CHAIN } else { 1 } {
         let mut is_changed = false;
@@ -209,7 +208,7 @@ pub fn decide(candidates: &mut [PruneCandidate], prune_context: &PruneContext<'_
     }
 }
 
-/// Judges the deletions again, after their dependants were read again. It may spare an object, and never doom one.
+/// Rechecks the deletions after their dependants were read again. This may cancel a deletion, but never adds one.
 pub fn spare(candidates: &mut [PruneCandidate], prune_context: &PruneContext<'_>) {
     for _ in 0..MAX_CHAIN {
         for at in 0..candidates.len() {
@@ -221,7 +220,7 @@ pub fn spare(candidates: &mut [PruneCandidate], prune_context: &PruneContext<'_>
     }
 }
 
-/// The fate of one object that was read again just before its deletion.
+/// The action for one object that was read again just before its deletion.
 pub fn reconsider(candidate: &PruneCandidate, all: &[PruneCandidate], prune_context: &PruneContext<'_>) -> PruneAction {
     prune_context
         .rule(candidate)
@@ -271,7 +270,7 @@ impl PruneContext<'_> {
         if self.agent_namespace == Some(&id.name) {
             return Some("the agent runs in it".into());
         }
-        // A ManagedResource's ledger may be in another cluster, so there only the listing can tell.
+        // A ManagedResource's ledger may be in another cluster, so only listing the Namespace can find it.
         if !self.policy.profile.has_detached_ledger && self.policy.owner.namespace == id.name {
             return Some("it holds the ledger".into());
         }
@@ -319,7 +318,7 @@ impl PruneContext<'_> {
                 Impact::Harmless => {}
             }
         }
-        // No approval lets an object take along one whose own deletion is still held.
+        // Even an approved deletion must not cascade to an object whose own deletion is still held.
         let reason = self.unreleased(&candidate.entry, own, mass).or(inherited);
         match (reason, &candidate.entry.hold) {
             (None, _) => PruneAction::Delete(permit),
@@ -348,7 +347,7 @@ impl PruneContext<'_> {
         impacts
     }
 
-    /// The weightiest reason to hold that neither a flag nor an approval has released.
+    /// The most important reason to hold that neither a flag nor an approval has released.
     fn unreleased(
         &self,
         entry: &Entry,
@@ -359,7 +358,7 @@ impl PruneContext<'_> {
         if own.as_ref().is_some_and(|(kind, _)| *kind == HoldKind::Data) {
             return own.filter(|_| self.allow < AllowPrune::Data && approved != Some(HoldKind::Data));
         }
-        // Were these worked out afresh, a later commit could dilute them into a deletion that nobody approved.
+        // These holds persist: if they were recomputed, a later commit could lift them without an approval.
         let lasts = |hold: &&Hold| match hold.kind {
             HoldKind::TooMany => self.ledger.root.settings.max_prune == self.settings.max_prune,
             kind => matches!(kind, HoldKind::EmptySource | HoldKind::SourceChanged),

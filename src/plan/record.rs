@@ -10,7 +10,7 @@ use crate::model::{Action, ChartPart, ObjectReport, Policy, Redactor, SyncError}
 use std::sync::Arc;
 
 const RECORDED_ERRORS: usize = 20;
-/// They are all in the root, which must stay small.
+/// `Undone` entries are stored in the ledger's root, which must stay small.
 const RECORDED_UNDONE: usize = 200;
 const MAX_UNDONE: usize = 1024;
 
@@ -65,8 +65,8 @@ pub fn entries(before: &Entries, items: &[Item], candidates: &[PruneCandidate]) 
     entries
 }
 
-/// The entries after a pass that wrote nothing. A protection in the source counts even so: the next commit may
-/// remove the manifest, trusting it.
+/// The entries after a pass that wrote nothing. Keep directives are still recorded, since the next commit may rely on
+/// them and remove the manifest.
 pub fn protected(before: &Entries, desired: &[Arc<Desired>]) -> Entries {
     let mut entries = before.clone();
     for want in desired.iter().filter(|want| is_kept(want) || want.directives.has(Directive::Skip)) {
@@ -128,7 +128,7 @@ pub fn note_attempt(root: &mut LedgerRoot, attempt: Redacted<Attempt>) {
     root.undone = Vec::new();
 }
 
-/// Protections and windows count from when they are first seen, even if nothing else of the pass does.
+/// Records protections and windows as soon as they are seen, even if the pass applies nothing.
 pub fn note_protections(settings: &mut Settings, policy: &Policy) {
     settings.keep_objects |= policy.keep_objects == Some(true);
     settings.prune = policy.prune.filter(|prunes| !prunes).or(settings.prune);
@@ -136,7 +136,7 @@ pub fn note_protections(settings: &mut Settings, policy: &Policy) {
     settings.suspend = policy.suspend;
 }
 
-/// Those of a pass's reports that say it failed at the object or skipped it, failures first.
+/// The objects that a pass failed at or skipped, failures first.
 pub fn undone(reports: impl Iterator<Item = ObjectReport>, redactor: &Redactor) -> Vec<Undone> {
     let mut reports: Vec<_> = reports.filter(|report| matches!(report.action, Action::Fail | Action::Skip)).collect();
     reports.sort_by_key(|report| report.action != Action::Fail);
@@ -147,7 +147,7 @@ pub fn undone(reports: impl Iterator<Item = ObjectReport>, redactor: &Redactor) 
         source: report.source,
         action: report.action,
     };
-    // A refused name may be of any length.
+    // A name that the server rejected may be of any length.
     let fits = |it: &Undone| it.id.to_string().len() + it.source.file.len() <= MAX_UNDONE;
     reports
         .into_iter()

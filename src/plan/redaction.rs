@@ -1,4 +1,4 @@
-//! The one way out of the engine for text that may hold a secret value.
+//! Redaction of all text that leaves the engine and may hold a secret value.
 //!
 //! Reports, progress and recorded attempts are handed over as [`Redacted`], which only [`Redacted::new`] makes.
 //! Each `Redact` names every field of its type, so that a new field does not compile until it is dealt with.
@@ -106,7 +106,7 @@ impl Redact for SyncReport {
     }
 }
 
-/// A name that the server refuses is on no object where others could read it, so it may be a secret value.
+/// Masks invalid names. No object has such a name, so it is not public and may be a secret value.
 fn redact_refused_name(parts: [&mut String; 2], redactor: &Redactor) {
     parts.into_iter().filter(|part| !is_object_name(part)).for_each(|part| part.redact(redactor));
 }

@@ -1,4 +1,4 @@
-//! A renamed object may need the port, the quota or the host name that its old self still has.
+//! Finds the prune candidates to delete early, because a renamed object needs their port, quota or host name.
 
 use super::Desired;
 use super::prune::{PruneAction, PruneCandidate};
@@ -24,7 +24,7 @@ fn is_held(allocation: &Value, holders: &[&PruneCandidate]) -> bool {
     holders.iter().any(|it| allocations(&it.spec).contains(&allocation))
 }
 
-/// A Service that does not ask for the ports and addresses that `holders` have, or for any if there are none.
+/// The Service without the node ports and addresses that `holders` have, or without any if `holders` is empty.
 pub fn without_allocations(mut service: Value, holders: &[&PruneCandidate]) -> Value {
     let goes =
         |value: &Value| value != "None" && (holders.is_empty() || is_held(value.get(0).unwrap_or(value), holders));
@@ -38,8 +38,8 @@ pub fn without_allocations(mut service: Value, holders: &[&PruneCandidate]) -> V
     service
 }
 
-/// Whether a dry run can vouch for all that the Service asks for besides what `holders` have. It checks that a node port
-/// is free and not that it is in range, and it does not look at an address.
+/// Whether a dry run can validate every allocation that the Service requests and `holders` do not have. A dry run
+/// checks that a node port is free, but not that it is in range, and it checks no address.
 fn is_checkable(spec: &Value, holders: &[&PruneCandidate]) -> bool {
     allocations(spec)
         .into_iter()
@@ -65,8 +65,8 @@ fn usage(candidate: &PruneCandidate, resource: &str) -> usize {
     }
 }
 
-/// The deletions of this pass that must be over if `want` is to be accepted. `rivals` is how many objects of its kind
-/// and namespace are over a quota: the old ones go early only if that makes room for all of them.
+/// The indices of the candidates that must be deleted before `want` can be accepted. `rivals` is how many objects of
+/// its kind and namespace are over a quota: the old ones go early only if that makes room for all of them.
 pub fn holders(want: &Desired, refusal: &ApiError, rivals: usize, candidates: &[PruneCandidate]) -> Vec<usize> {
     let manifest = if want.id.is("", "Service") { want.value() } else { Value::Null };
     let wanted = allocations(&manifest["spec"]);
@@ -82,7 +82,7 @@ pub fn holders(want: &Desired, refusal: &ApiError, rivals: usize, candidates: &[
         }
         _ => false,
     };
-    // No claim goes before the rest of the commit is known to be applied.
+    // Claims and volumes are never deleted before the rest of the commit is known to be applied.
     let may_go = |it: &PruneCandidate| {
         matches!(it.action, PruneAction::Delete(_) | PruneAction::Terminating) && !it.id.is_storage()
     };

@@ -24,8 +24,8 @@ pub fn is_object_name(name: &str) -> bool {
     name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.:".contains(&byte))
 }
 
-/// Every value of `objects`, and each part of one that a message might quote alone. Left out is what a message needs
-/// in order to name an object and its file.
+/// Every value of `objects`, and each part of one that a message might quote alone. Omits the words that a message
+/// needs to name an object and its file.
 pub fn of(objects: &[Value], ledger: &Ledger) -> BTreeSet<String> {
     let mut words = BTreeSet::new();
     let mut public = format!("espalier {}", ledger.root.owner);
@@ -67,7 +67,7 @@ fn collect(field: &str, value: &Value, words: &mut BTreeSet<String>) {
     }
 }
 
-/// A server quotes a value with escapes, and a kubelet takes an image's name or a URL apart.
+/// Adds `text` escaped and in parts too, since the server escapes values and the kubelet splits images and URLs.
 fn add(text: &str, words: &mut BTreeSet<String>) {
     let quoted = Value::from(text).to_string();
     let escaped = quoted.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));

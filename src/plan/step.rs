@@ -13,15 +13,15 @@ use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// The fingerprint cannot vouch for it, so the server is asked.
+    /// The fingerprint does not prove the object unchanged, so a dry run is needed.
     Unchecked,
     Unchanged,
     /// Left alone, as an annotation asks.
     Skip,
     Write(Change),
-    /// The dry run was refused, and it is not yet known whether that is the last word.
+    /// The dry run was rejected, and it is not yet known whether that is final.
     Refused(Box<ApiError>),
-    /// To be asked again once this pass has written what it may depend on.
+    /// The dry run is repeated once this pass has written what the object may depend on.
     Waits(Wait, Box<ApiError>),
     /// `blocks` stops the pass before any write. `was_sent` means that a write may have landed.
     Failed {
@@ -37,8 +37,8 @@ pub enum Change {
     Create,
     /// The body can be sent as it is.
     Update,
-    /// The body or a takeover depends on what is live, so the object is read again and written by its version.
-    /// With `is_remedial`, it takes dry runs again to tell which fields must go, or whether an apply will do.
+    /// The body or a takeover depends on the live object, so that is read again and written at its resourceVersion.
+    /// With `is_remedial`, dry runs are repeated to find which fields to remove, or whether an apply is enough.
     UpdateLive {
         is_remedial: bool,
     },
@@ -60,7 +60,7 @@ impl Change {
 pub struct LiveState {
     pub uid: String,
     pub resource_version: String,
-    /// Absent if the object may have been edited since it was compared.
+    /// `None` if the object may have been edited since it was compared.
     pub fingerprint: Option<Digest>,
     pub is_ours: bool,
     /// The replicas, if an autoscaler in the cluster decides them. The fingerprint holds only for as long as one does.
@@ -72,11 +72,11 @@ pub struct LiveState {
 pub struct Item {
     pub want: Arc<Desired>,
     pub step: Step,
-    /// Absent if the object does not exist, or was not looked at.
+    /// `None` if the object does not exist, or was not read.
     pub live: Option<LiveState>,
     pub note: String,
     pub diff: String,
-    /// Those that an update changes.
+    /// The container images that an update changes.
     pub images: Vec<ImageChange>,
 }
 
@@ -93,7 +93,7 @@ impl Item {
         matches!(self.step, Step::Unchanged | Step::Done(_))
     }
 
-    /// The refusal that is not yet known to be the last word.
+    /// The dry run's error, while it is not yet known to be final.
     pub fn refused(&self) -> Option<(&Desired, &ApiError)> {
         if let Step::Refused(refusal) = &self.step { Some((&self.want, refusal)) } else { None }
     }
@@ -137,7 +137,7 @@ impl Step {
         Self::Failed { problem: Box::new(problem), blocks: true, was_sent: false }
     }
 
-    /// The server's last word on an object.
+    /// The step for an object that the server has definitely rejected.
     pub fn refused(want: &Desired, refusal: &ApiError, was_sent: bool) -> Self {
         let (code, hint) = match refusal.why {
             ApiErrorKind::Fenced => (Code::Lease, ""),
@@ -156,7 +156,7 @@ pub enum Ownership {
     /// Ask the server what an apply would change. The note names an owner that it is taken from.
     Compare(String),
     Settled(Step, String),
-    /// It takes `adopt`, or that owner's consent.
+    /// Another owner manages the object, so taking it requires `adopt` or that owner's consent.
     Claimed(SyncError),
 }
 
@@ -182,7 +182,7 @@ pub fn ownership(want: &Desired, live: &Meta, policy: &Policy) -> Ownership {
         {
             Ownership::Compare(format!("moved from {}", other_owner.name))
         }
-        // Every release of a chart brings the same ones.
+        // Every release of a chart installs the same CRDs, so releases share them.
         Some(other_owner)
             if want.chart == Some(ChartPart::Crds) && (!policy.adopt || live.annotation(SYNC_ORIGIN).is_some()) =>
         {
@@ -222,8 +222,8 @@ pub fn after_refused_update(want: &Desired, live: &Meta, refusal: &ApiError, pol
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
-    /// For its Namespace or CRD, which go first.
+    /// Waits for the object's Namespace or CRD, which are written first.
     Prerequisites,
-    /// For the rest of its wave.
+    /// Waits for the other writes of the object's wave.
     EarlierWrites,
 }

@@ -53,9 +53,9 @@ pub struct Rules<'a> {
 
 pub struct Takeover {
     taken: FieldSet,
-    /// What stays: the other managers' fields, and the declared ones.
+    /// The fields that stay: the other managers', and the declared ones.
     left: FieldSet,
-    /// What we manage once it is done.
+    /// The fields that we manage after the takeover.
     ours: FieldSet,
     others: Vec<Managed>,
     labels: Vec<String>,
@@ -159,7 +159,7 @@ impl Rules<'_> {
         let is_declared = || names.iter().try_fold(self.body, |value, part| value.get(part)).is_some();
         match names[..] {
             _ if self.is_ignored(&names) => true,
-            // The autoscaler's value is sent, so it counts as declared; without one, it is someone's choice.
+            // An autoscaled replica count is in the body, so it counts as declared.
             _ if is_declared() => false,
             _ if self.is_protected(path) => true,
             ["metadata", field @ ("labels" | "annotations"), key] => {
@@ -178,7 +178,7 @@ impl Takeover {
         self.is_needed() || self.is_outdated
     }
 
-    /// A merge patch for the very version of the object that was planned on. With `unblocks`, it also records every
+    /// A merge patch with the planned resourceVersion as its precondition. With `unblocks`, it also records every
     /// manager's fields at our API version.
     pub fn patch(&self, unblocks: bool) -> Value {
         let removed = |keys: &[String]| keys.iter().map(|key| (key.clone(), Value::Null)).collect::<Map<_, _>>();
@@ -188,7 +188,7 @@ impl Takeover {
         }})
     }
 
-    /// A JSON patch for that same version, which takes over and turns `live` into `target` at once.
+    /// A JSON patch that takes the fields over and turns `live` into `target`, at the resourceVersion of `live`.
     pub fn with_content(&self, live: &Value, target: &Value, has_status: bool) -> Value {
         let set = |name: &str, value: Value| json!({"op": "add", "path": format!("/metadata/{name}"), "value": value});
         let mut patch = overlay::patch(live, target, has_status);
@@ -247,7 +247,7 @@ pub fn overruled(live: &Meta, applied: &Meta) -> Option<String> {
     others.filter(|managed| !keeps_its_fields(managed)).max_by_key(|it| it.time).map(|it| it.manager.clone())
 }
 
-/// The same, where only the object that results is known.
+/// Like `overruled`, but compares values, for when the result's `managedFields` are not known.
 pub fn editor(meta: &Meta, live: &Value, after: &Value) -> Option<String> {
     let loses = |managed: &&Managed| {
         FieldSet::parse(managed.fields_json()).leaves().iter().any(|field| field.get(live) != field.get(after))

@@ -11,9 +11,9 @@ use crate::model::Verdict;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-/// Types that sum up the others, the most telling first.
+/// Condition types that summarise the others, in order of preference.
 const SUMMARIES: &[&str] = &["Ready", "Available", "Healthy", "Succeeded", "Successful", "Complete", "Completed"];
-/// A type that ends so must hold for the object to be well, whatever the summary says.
+/// A condition whose type ends in one of these must be True, whatever the summary condition says.
 const ESSENTIALS: &[&str] = &[
     "ready",
     "healthy",
@@ -35,7 +35,7 @@ pub fn is_list(name: &str) -> bool {
     ends_in(name, &["conditions", "condition"])
 }
 
-/// The conditions that still stand. They come as a list, as a map by type, or alone.
+/// The current conditions, which may be a list, a map by type, or a single condition.
 fn latest<'a>(status: Object<'a>) -> Vec<Condition<'a>> {
     let mut all = Vec::new();
     let fields = status.0.as_object().into_iter().flatten();
@@ -49,7 +49,7 @@ fn latest<'a>(status: Object<'a>) -> Vec<Condition<'a>> {
             _ => {}
         }
     }
-    // A list that holds only what applies has no need of a status.
+    // Some controllers list a fault only while it applies, and give it no status.
     for fault in all.iter_mut().filter(|it| it.fields.get("status").is_null() && tone(it.name) == Some(Tone::Bad)) {
         fault.status = Some(true);
     }
@@ -72,7 +72,7 @@ fn summary<'a>(conditions: &[Condition<'a>]) -> Option<Condition<'a>> {
     SUMMARIES.iter().find_map(|name| conditions.iter().find(|it| it.name.eq_ignore_ascii_case(name))).copied()
 }
 
-/// Healthy for a controller that only ever says what is amiss, once it has seen this generation and is at rest.
+/// Healthy, if the controller reports only problems, has observed this generation and reports none.
 pub fn at_rest(object: Object, status: Object) -> Option<Verdict> {
     let conditions = latest(status);
     let observed = status.number("observedGeneration").or_else(|| conditions.first()?.generation());
@@ -107,7 +107,7 @@ struct Context {
     is_one_off: bool,
     /// The phase says that the work is over, so an activity that is still True was merely never cleared.
     has_ended: bool,
-    /// A phase or another condition speaks of work in hand.
+    /// A phase or another condition reports work in progress.
     is_busy: bool,
 }
 
@@ -131,7 +131,7 @@ pub fn verdict(object: Object, status: Object) -> Option<Verdict> {
     };
     let others = conditions.iter().filter(|it| summary.is_none_or(|summary| summary.name != it.name));
     let others = others.filter_map(|it| match context.sign(*it)? {
-        // A step that passed long ago still stands, but an old failure does not.
+        // An outdated success still counts, but an outdated failure does not.
         verdict if it.outdated(object).is_some() && !verdict.health.is_settled() => {
             (!context.is_summed_up_well).then(|| progressing(verdict.reason))
         }
@@ -204,7 +204,7 @@ impl Context {
         }
     }
 
-    /// A condition about something that the object can do without.
+    /// Whether the condition is only advisory, and so does not affect health.
     fn is_advice(self, condition: Condition) -> bool {
         let is_offer =
             has(condition.name, &["update", "upgrade", "updates"]) && ends_in(condition.name, &["available"]);
@@ -236,7 +236,7 @@ impl Context {
         }
     }
 
-    /// A condition that should be True, and whose reason must not say otherwise.
+    /// The verdict for a condition that should be True, with a reason that does not contradict it.
     fn goal(self, condition: Condition) -> Verdict {
         let said = condition.to_string();
         match condition.status {
@@ -253,10 +253,10 @@ impl Context {
         }
     }
 
-    /// Not ready: on its way, or stuck? A reason that speaks of neither work nor mere absence names an obstacle.
+    /// Decides whether an unmet condition is progressing or degraded. An unrecognised reason usually means degraded.
     fn shortfall(self, condition: Condition) -> Verdict {
         let said = condition.to_string();
-        // These types give a ruling, where `Ready` gives the state of some work.
+        // These types report a result, whereas `Ready` may be False while work is in progress.
         let is_ruling = ends_in(condition.name, &["healthy", "valid", "accepted", "admitted", "succeeded"]);
         let names_obstacle = || match condition.reason {
             "" => !condition.message.is_empty() && !matches!(tone(condition.message), Some(Tone::Busy | Tone::Lacking)),

@@ -79,7 +79,7 @@ impl Count {
 /// The counts of one status, or of one part of it.
 struct Counts<'a> {
     all: Vec<Count>,
-    /// Absent for a part, which the spec's own counts do not describe.
+    /// `None` for a part of the status, which the spec's counts do not describe.
     spec: Option<Object<'a>>,
 }
 
@@ -130,7 +130,7 @@ impl<'a> Counts<'a> {
         })
     }
 
-    /// Counts of zero are left out, so that only the wish remains. `desiredReplicas` alone may be an autoscaler's.
+    /// Whether only the desired count exists, as zeros are omitted. `desiredReplicas` alone may be an autoscaler's.
     fn is_all_left_out(&self, wanted: &Count) -> bool {
         let is_answered = |it: &Count| it.role == Role::Ready || it.role != Role::Wanted && it.noun == wanted.noun;
         wanted.noun.ends_with(" replicas") && !self.all.iter().any(is_answered)
@@ -143,7 +143,7 @@ impl<'a> Counts<'a> {
                 let said = describe(count, wanted, "are ready");
                 Some(if count.value < wanted { progressing(said) } else { healthy(said) })
             }
-            // Whoever counts updated replicas counts ready ones too, and leaves out a count of zero.
+            // A controller that counts updated replicas counts ready ones too, so a missing count is zero.
             Role::Updated
                 if self.find(Role::Ready, |_| true).is_none() && count.value > 0 && count.noun == "replicas" =>
             {
@@ -195,7 +195,7 @@ fn trouble(status: Object, name: &str, value: &Value) -> Option<Verdict> {
     }
 }
 
-/// For an entry whose neighbours count ready replicas: it has left its own count out, as it is zero.
+/// Progressing, if the entry omits `readyReplicas`. Its siblings report that count, so the omission means zero.
 pub fn none_ready(entry: Object) -> Option<Verdict> {
     let replicas = entry.count("replicas");
     (replicas > 0 && entry.get("readyReplicas").is_null())

@@ -9,10 +9,10 @@ use crate::health::{degraded, healthy, progressing, suspended};
 use crate::model::{Health, Time, Verdict};
 use serde_json::Value;
 
-/// A field whose name ends in one of these holds a word for how things stand.
+/// A field whose name ends in one of these holds a state.
 const PHASES: &[&str] =
     &["phase", "state", "status", "health", "result", "outcome", "verdict", "condition", "compliant"];
-/// Flags that say how the whole stands.
+/// Boolean fields that give the state of the whole object.
 const FLAGS: &[&str] = &[
     "ready",
     "readyToUse",
@@ -70,12 +70,12 @@ pub fn is_steady(word: &str) -> bool {
     STEADY.iter().any(|it| word.eq_ignore_ascii_case(it))
 }
 
-/// The words for how the whole stands.
+/// The values of the status's `phase`, `state` and `stage`.
 pub fn own_phases<'a>(status: Object<'a>) -> impl Iterator<Item = &'a str> {
     ["phase", "state", "stage"].into_iter().map(move |name| status.text(name)).filter(|word| !word.is_empty())
 }
 
-/// Whether the status has a phase, and it is no word that tells anything.
+/// Whether the status has a phase, but none that the conventions recognise.
 pub fn has_unreadable_phase(object: Object, status: Object) -> bool {
     own_phases(status).next().is_some() && own_phases(status).all(|word| phase(object, status, "", word).is_none())
 }
@@ -84,7 +84,7 @@ pub fn has_ended(status: Object) -> bool {
     own_phases(status).any(is_end)
 }
 
-/// `lastOperation` is about the object as it stands; `lastBackup` and `history` are not.
+/// Whether a field describes the past, as `lastBackup` and `history` do, and `lastOperation` does not.
 pub fn is_past(name: &str) -> bool {
     const OWN_WORK: &[&str] = &["operation", "update", "reconcile", "reconciliation", "sync", "apply", "error"];
     has(name, &["history", "previous", "recent", "events", "transitions", "timestamps"])
@@ -121,7 +121,7 @@ pub fn is_telling(name: &str) -> bool {
         || dates_success(name)
 }
 
-/// The signs in the status itself.
+/// The verdicts from the top-level fields of the status.
 pub fn signs(object: Object, status: Object) -> Vec<Verdict> {
     let Some(fields) = status.0.as_object() else {
         return status.0.as_str().and_then(|word| phase(object, status, "status", word)).into_iter().collect();
@@ -154,7 +154,7 @@ pub fn last_resort(status: Object) -> Option<Verdict> {
 pub fn part_signs(object: Object, part: Object) -> Vec<Verdict> {
     let fields = part.0.as_object().into_iter().flatten().filter(|(_, value)| !value.as_str().is_some_and(is_idle));
     let signs = fields.filter_map(|(name, value)| sign(object, part, name, value));
-    // A list of findings has reasons too, so a reason counts only beside a flag that is down.
+    // A list of findings has reasons too, so a reason counts only beside a flag that is false.
     let is_down = ["ready", "healthy", "available", "connected"].iter().any(|name| part.flag(name) == Some(false));
     let cause = remark(part, "reason").filter(|_| is_down);
     if part.flag("enabled") == Some(false) { Vec::new() } else { signs.chain(cause).collect() }
@@ -235,7 +235,7 @@ fn phase(object: Object, status: Object, name: &str, word: &str) -> Option<Verdi
         _ if has(word, &["warn", "warning"]) => degraded(said),
         _ if is_steady(word) => healthy(said),
         _ if ROLES.iter().any(|it| word.eq_ignore_ascii_case(it)) && !is_one_off(object) => healthy(said),
-        // What is on its way up says so, so this is something that was up or should be.
+        // Something that is starting says so, so these words mean an outage.
         Some(Tone::Lacking)
             if ends_in(word, &["unavailable", "offline", "disconnected"]) || word.eq_ignore_ascii_case("down") =>
         {

@@ -29,7 +29,7 @@ pub fn verdict(object: Object) -> Verdict {
     let is_current = |it: Condition| it.generation().is_some() && it.outdated(object).is_none();
     let has_never_succeeded = status.number("observedGeneration") == Some(0);
     match (stale(object), &from_conditions) {
-        // Many controllers advance the status's generation only on success, but date the failure itself.
+        // Many controllers advance `status.observedGeneration` only on success, but set it on a failed condition.
         (Some(_), Some(it)) if it.health == Health::Degraded && object.conditions().any(is_current) => {}
         (Some(_), Some(it)) if it.health == Health::Degraded && !it.is_final && has_never_succeeded => {}
         (Some(stale), _) => return stale,
@@ -44,7 +44,7 @@ pub fn verdict(object: Object) -> Verdict {
         return success.clone();
     }
     let details = counts::verdict(object, status, true).into_iter().chain(parts(object, status, MAX_DEPTH));
-    // A good step or part does not vouch for a whole whose phase cannot be read.
+    // A healthy step or part does not make the object healthy if its phase is not recognised.
     let is_unread =
         fields::has_unreadable_phase(object, status) && !conditions::is_summed_up(status) && !status.is_set("ready");
     worst(own.into_iter().chain(details).chain(conditions::at_rest(object, status)))
@@ -61,7 +61,7 @@ fn has_run_to_its_end(object: Object) -> bool {
     runs::is_one_off(object) && (fields::has_ended(Object(object.get("status"))) || object.conditions().any(is_end))
 }
 
-/// Switches that hold a rollout, while the controller goes on reporting.
+/// Fields that pause a rollout, while the controller goes on reporting.
 pub const ROLLOUT_SWITCHES: &[&str] =
     &["spec.paused", "spec.updateStrategy.paused", "spec.updateStrategy.rollingUpdate.paused", "spec.strategy.paused"];
 
@@ -173,7 +173,7 @@ fn parts(object: Object, status: Object, depth: usize) -> Option<Verdict> {
                         .chain(parts(object, part, depth_left)),
                 )
             })?;
-            // One part at rest does not pause the whole, and one that has given up may be replaced.
+            // A suspended part does not suspend the whole, and a failed part is not final, since it may be replaced.
             (verdict.health != Health::Suspended)
                 .then(|| super::verdict(verdict.health, format!("{name}: {}", verdict.reason)))
         })

@@ -23,7 +23,7 @@ pub fn is_one_off(object: Object) -> bool {
     (is_named_so || is_shaped_like_a_job(object)) && !is_recurring(object)
 }
 
-/// A service may record when it started too, but it also has replicas or says whether it is ready.
+/// Whether the object has a Job's fields. A service may have a start time too, but also has replicas or readiness.
 fn is_shaped_like_a_job(object: Object) -> bool {
     let has_any = |part: &str, names: &[&str]| names.iter().any(|name| !object.get(part)[name].is_null());
     let is_service = || {

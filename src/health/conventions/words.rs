@@ -41,7 +41,7 @@ const TRANSITIONS: &str = "progress inprogress pending wait await creating updat
 /// Work that ends, as a noun: `UpgradeRunning` is not yet done, though `ClusterRunning` is.
 const TASKS: &str = "upgrade. update. upscale. downscale. rebalance. restore. migration. build. rollout.";
 const NEGATIONS: &[&str] = &["not", "no", "non", "without"];
-/// What is an obstacle when it is negated.
+/// Words that mean a failure when negated, as in `NotFound`.
 const NEEDS: &str = "found. valid. allowed permitted supported authorized matching match. enough \
     reachable accessible compatible responding";
 /// Phrases that mean something else than their words.
@@ -154,7 +154,7 @@ pub fn tone(text: &str) -> Option<Tone> {
     {
         return worst.max(Some(Tone::Busy));
     }
-    // `RunningMigrations` names the work in hand.
+    // `RunningMigrations` names work in progress.
     if matches!(&words[..], [verb, work] if verb == "running" && word_tone(work).is_none() && !work.ends_with("ly")) {
         return Some(Tone::Busy);
     }
@@ -162,7 +162,7 @@ pub fn tone(text: &str) -> Option<Tone> {
     if worst == Some(Tone::Busy) && ends_well(&words) { Some(Tone::Good) } else { worst }
 }
 
-/// The last word is the predicate, unless an earlier one negates it or says that it is yet to come.
+/// Whether the last word is good, and no earlier word negates it or says that it is yet to come.
 fn ends_well(words: &[String]) -> bool {
     let is_withheld = |word: &String| NEGATIONS.contains(&word.as_str()) || is_listed(word, "wait await pending to.");
     words.last().is_some_and(|word| word != "up" && listed_tone(word) == Some(Tone::Good))
@@ -246,7 +246,7 @@ pub fn is_retry(reason: &str, message: &str) -> bool {
         && tone(message) < Some(Tone::Bad)
 }
 
-/// Stricter, for a message that stands alone: `0 failed` is no complaint, and `failed to connect` is one.
+/// A stricter `tells_of_failure`, for a message on its own: `failed to connect` counts, and `0 failed` does not.
 pub fn is_complaint(message: &str) -> bool {
     let words = split(message);
     let is_terse =

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// In values read; 16 bytes of text count as one.
 const BUDGET: i64 = 250_000;
 const DEEPEST_LOOP: usize = 3;
-/// The interpreter recurses on the caller's stack.
+/// Limits nesting, because the interpreter recurses on the caller's stack.
 const DEEPEST: usize = 24;
 
 /// Names that no source text can spell.
@@ -128,7 +128,7 @@ fn price(call: &CallExpr) -> Result<i64, String> {
     }
 }
 
-/// Turns `x` into `@read(@toll(fixed), x, per_item)`. The toll comes first, so that nothing is read on credit.
+/// Turns `x` into `@read(@toll(fixed), x, per_item)`. The toll comes first, so that `x` is not read over budget.
 fn charge(node: &mut IdedExpr, fixed: i64, per_item: i64) {
     let id = node.id;
     let number = |value: i64| IdedExpr { id, expr: Expr::Literal(LiteralValue::Int(value.into())) };

@@ -16,7 +16,7 @@ use std::thread;
 
 const LONGEST: usize = 2000;
 const DEEPEST: u16 = 32;
-/// The generated parser takes over 100 KiB of stack for each level of nesting. Only the pages it touches are real.
+/// The generated parser takes over 100 KiB of stack for each level of nesting. Untouched pages cost no memory.
 const PARSER_STACK: usize = 64 << 20;
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
@@ -39,7 +39,7 @@ impl Rule {
         })
     }
 
-    /// A rule that cannot be evaluated never lets a wait end well.
+    /// A rule that cannot be evaluated gives `Progressing`, so that a wait never succeeds because of it.
     pub fn verdict(&self, object: Object) -> Verdict {
         if let Some(rule) = &self.degraded {
             let reason = format!("the degraded rule holds: {}", rule.source);
@@ -76,7 +76,7 @@ enum Answer {
 struct Expression {
     source: String,
     metered: IdedExpr,
-    /// The top-level fields that it reads.
+    /// The top-level fields that the expression reads.
     fields: BTreeSet<String>,
 }
 

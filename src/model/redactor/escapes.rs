@@ -25,7 +25,7 @@ enum Meaning {
     Nothing,
 }
 
-/// Removes one layer of escapes. None if `text` has none.
+/// Removes one layer of escapes. Returns `None` if `text` has none.
 pub fn undo(text: &[u8]) -> Option<Unescaped> {
     let mut bytes = Vec::new();
     let mut marks = Vec::new();

@@ -20,7 +20,7 @@ pub struct Index {
 
 /// What to insert for `value`. The last piece overlaps the one before it, so that none is short.
 pub fn pieces(value: &[u8]) -> impl Iterator<Item = &[u8]> {
-    // A piece of text must be text, or `values` would lose it.
+    // Cut at character boundaries, because `values` skips pieces that are not UTF-8.
     let text = str::from_utf8(value).ok();
     let boundary = move |at: usize| text.map_or(at.min(value.len()), |text| text.floor_char_boundary(at));
     let mut start = 0;

@@ -102,7 +102,7 @@ impl Redactor {
         found
     }
 
-    /// None if there is nothing more to unescape.
+    /// Searches `text` after unescaping it. Returns `None` if there is nothing more to unescape.
     fn find_escaped(&self, text: &[u8], rounds: usize, layers: usize) -> Option<Vec<Range<usize>>> {
         let rounds = rounds.checked_sub(1)?;
         let plain = escapes::undo(text)?;

@@ -70,7 +70,7 @@ impl Encoding {
         index
     }
 
-    /// A run goes on over wrapped lines, and over what parts the bytes in `de:ad` or `de ad`.
+    /// The end of a run of digits. A run continues over wrapped lines, and over the separators in `de:ad` or `de ad`.
     fn end_of_run(&self, text: &[u8], mut start: usize) -> usize {
         loop {
             let end = self.end_of_word(text, start);
@@ -116,7 +116,7 @@ impl Encoding {
         bytes
     }
 
-    /// What is encoded along with a secret is often part of it, and the padding tells its length.
+    /// Widens a match to whole words and their padding, which could reveal more of the secret or its length.
     fn whole_words(&self, text: &[u8], first: usize, last: usize) -> Range<usize> {
         let start = first - text[..first].iter().rev().take_while(|byte| self.is_digit(**byte)).count();
         let end = self.end_of_word(text, last);

@@ -1,4 +1,4 @@
-//! The command that releases held deletions. It names what its reader saw, so that it can release nothing else.
+//! The command that releases held deletions. It names the holds that were shown, so that it releases no others.
 
 use super::{ObjectReport, SyncReport};
 use crate::model::Digest;
@@ -23,7 +23,7 @@ impl SyncReport {
         self.objects.iter().filter(|object| object.action == Action::Hold)
     }
 
-    /// Absent if no deletion is held.
+    /// Returns `None` if no deletion is held.
     pub fn approval(&self) -> Option<Approval> {
         let mut holds: Vec<_> = self.held().map(|object| (object.id(), &object.message)).collect();
         holds.sort();

@@ -30,7 +30,7 @@ pub struct LastPass<'a> {
 }
 
 impl Known<'_> {
-    /// The report for people. A closed window shows at once, though no pass has met it yet.
+    /// The report for display. A closed window shows at once, even before a pass has been skipped for it.
     pub fn shown(&self) -> SyncReport {
         let mut report = self.report();
         let is_observed = self.last_pass.is_some_and(|pass| pass.only_observed);
@@ -42,7 +42,7 @@ impl Known<'_> {
                 report.message = closed.to_string();
             }
         }
-        // A skipped pass may have glimpsed a newer commit, which it has not tried.
+        // A skipped pass may have seen a newer commit without trying it, so show the recorded one.
         if report.outcome == Outcome::Skipped {
             report.revision = report.recorded_revision.clone().unwrap_or_default();
         }
@@ -52,7 +52,7 @@ impl Known<'_> {
     /// The report as the passes have left it, which is what the agent acts on.
     pub fn report(&self) -> SyncReport {
         let mut report = self.headline();
-        // Skipping a pass does not fix what the one before failed for.
+        // A skipped pass does not fix the previous pass's errors, so they stay in the report.
         if let Some(attempt) = self.root().and_then(|root| root.attempt.as_ref())
             && report.outcome == Outcome::Skipped
         {
@@ -146,7 +146,7 @@ impl Known<'_> {
                     return object.action != Action::Hold;
                 };
                 listed.insert(id);
-                // The ledger has the last word on holds: a person may have approved them since the pass.
+                // The ledger decides about holds, since a person may have approved them after the pass.
                 if object.action != Action::Hold && !is_held(entry, root) {
                     return true;
                 }
@@ -191,7 +191,7 @@ fn describe_undone(Undone { id, version, source, action, message }: &Undone, err
     ObjectReport { message, is_from_ledger: true, ..ObjectReport::new(id, version, source, *action) }
 }
 
-/// An object as the ledger has it. Absent for a hook that needs no attention.
+/// An object's report from its ledger entry. Returns `None` for a hook that needs no attention.
 fn describe(id: &ObjectId, entry: &Entry, root: &LedgerRoot, errors: &[SyncError]) -> Option<ObjectReport> {
     let (action, message) = match (entry.role, &entry.hold, error_about(id, errors)) {
         (_, Some(hold), _) if is_held(entry, root) => (Action::Hold, hold.reason.as_str()),
@@ -210,7 +210,7 @@ fn describe(id: &ObjectId, entry: &Entry, root: &LedgerRoot, errors: &[SyncError
     Some(ObjectReport { message: message.into(), is_from_ledger: true, ..object })
 }
 
-/// Bad news stays on show, but nothing counts as healthy that cannot be checked.
+/// Fails the report, and turns healthy objects to `Unknown`, since they cannot be checked. Other health stays.
 fn show_outage(report: &mut SyncReport, outage: &SyncError) {
     report.outcome = Outcome::Failed;
     if report.errors.iter().all(|error| error.code != Code::Cluster) {

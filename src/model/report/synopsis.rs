@@ -9,16 +9,16 @@ use std::fmt;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Synopsis {
-    /// Of the last pass that was not skipped. Absent before the first has ended, and while a new revision rolls out.
+    /// The outcome of the last pass that was not skipped. `None` before the first ends, and during a rollout.
     pub outcome: Option<Outcome>,
     pub marks: Vec<Mark>,
-    /// The worst among the applied objects. Absent if there are none.
+    /// The worst health among the applied objects. `None` if there are none.
     pub health: Option<Health>,
-    /// The reasons for all this, the most telling first. None holds an age, so they change only with the Sync.
+    /// The reasons for this state, most important first. They hold no ages, so they change only with the Sync.
     pub remarks: Vec<String>,
 }
 
-/// What the outcome alone would hide.
+/// A state of the Sync that its outcome does not show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
     New,
@@ -27,7 +27,7 @@ pub enum Mark {
     Waiting,
     /// A pass is running or was killed, and does not say that it waits.
     Unfinished,
-    /// It only observes, and enforcing would change something.
+    /// The Sync is in observe mode, and enforcing would change something.
     Differs,
     Pinned,
     RolledBack,
@@ -44,7 +44,7 @@ impl Synopsis {
             outcome => Some(outcome),
         };
         let is_deleted = root.is_some_and(|root| root.waiting == Some(Wait::Deletion));
-        // The failure of a wait that is overdue names that wait already.
+        // The error of an overdue wait already names that wait.
         let awaited = awaited.filter(|wait| report.errors.iter().all(|error| !error.message.contains(wait)));
         let has_ended = report.finished_at.is_some();
         let is_unfinished = root.is_some_and(LedgerRoot::is_unfinished) && (outcome.is_none() || !has_ended);
@@ -112,7 +112,7 @@ fn suspension(report: &SyncReport, root: Option<&LedgerRoot>) -> Option<String> 
 fn health_of(object: &ObjectReport) -> Option<Health> {
     match object.health {
         _ if object.is_unread() => Some(Health::Unknown),
-        // An object that rests on purpose is as it should be, and does not make its Sync a suspended one.
+        // A suspended object is as intended, and does not make its Sync suspended.
         Some(Health::Suspended) => Some(Health::Healthy),
         health => health,
     }

@@ -15,16 +15,16 @@ const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub struct HelmRelease {
     pub chart: String,
     pub revision: u64,
-    /// False if it failed or was cut short.
+    /// False if the release failed or was interrupted.
     pub is_deployed: bool,
-    /// Those that were given, without the chart's defaults.
+    /// The user-supplied values, without the chart's defaults.
     pub values: Value,
     /// Hooks included.
     pub manifests: Vec<Value>,
 }
 
 impl HelmRelease {
-    /// The manifest that it has for the same object or hook. A name that is generated cannot be gone by.
+    /// The release's manifest for the same object or hook. A generated name is matched only by its stem.
     pub fn counterpart(&self, Twice { first, second }: &Twice) -> Option<&Value> {
         let has_fixed_name = first["metadata"]["name"] == second["metadata"]["name"];
         let key = |it: &Value| {
@@ -41,12 +41,12 @@ fn stem(object: &Value) -> Option<&str> {
     Some(object["metadata"]["name"].as_str()?.rsplit_once('-')?.0)
 }
 
-/// Helm's Secrets outlast an adoption, and then say nothing true. Its marks on the objects do not.
+/// Whether `live` is annotated as part of this Helm release. Helm's Secrets cannot tell: they outlast an adoption.
 pub fn is_of_release(live: &Value, name: &str, namespace: &str) -> bool {
     annotation(live, RELEASE_NAME) == Some(name) && annotation(live, RELEASE_NAMESPACE) == Some(namespace)
 }
 
-/// The JSON that `lookup` finds. Ours has Helm's marks, since charts tell their own objects by those and leave out others.
+/// The JSON that `lookup` returns. Our objects get Helm's ownership metadata, by which charts recognise their own.
 pub fn as_looked_up(live: &Live, policy: &Policy, release_name: &str, hides_own: bool) -> Option<String> {
     let mut object = live.value();
     let namespace = policy.default_namespace.as_str();
@@ -63,7 +63,7 @@ pub fn is_hook(manifest: &Value) -> bool {
     annotation(manifest, HELM_HOOK).is_some() || annotation(manifest, ARGO_HOOK).is_some()
 }
 
-/// Whether it says anything that this object exists. Others may be shared, or left by an earlier install.
+/// Whether this object's existence suggests that the chart is installed. Other objects may be shared or left over.
 pub fn counts_for_presence(manifest: &Value) -> bool {
     let id = id_as_written(manifest);
     let is_kept = annotation(manifest, "helm.sh/resource-policy") == Some("keep");
@@ -73,12 +73,12 @@ pub fn counts_for_presence(manifest: &Value) -> bool {
 #[derive(Debug, PartialEq)]
 pub enum Presence {
     None,
-    /// Made by hand in preparation, or by Kubernetes, as the ServiceAccount `default` is.
+    /// A few objects exist, created by hand or by Kubernetes, such as the ServiceAccount `default`.
     Few,
     Installed,
 }
 
-/// `live` has, for each object of a chart that counts, what is in the cluster.
+/// `live` has the live object, if any, for each manifest that passes `counts_for_presence`.
 pub fn presence(live: &[Option<Value>]) -> Presence {
     let is_claimed = |object: &Value| {
         body::metadata(object).is_ok_and(|meta| deployers::other_owner(&id_as_written(object), &meta).is_some())
@@ -90,7 +90,7 @@ pub fn presence(live: &[Option<Value>]) -> Presence {
     }
 }
 
-/// For two manifests. With `has_variables`, the first has yet to have them filled in.
+/// Whether two manifests are equal. With `has_variables`, the first still has unsubstituted variables.
 pub fn is_same(manifest: &Value, other: &Value, has_variables: bool) -> bool {
     let mut other = other.clone();
     // Flux adds these to all that it has Helm render.
@@ -121,7 +121,7 @@ pub fn is_within(manifest: &Value, other: &Value, has_variables: bool) -> bool {
     }
 }
 
-/// For values that are never amounts, such as the versions 1.1 and 1.10.
+/// Compares a map's values as text, since they are never quantities: the versions 1.1 and 1.10 differ.
 fn has_texts(manifest: &Value, other: &Value) -> bool {
     match manifest.as_object() {
         Some(texts) => {
@@ -131,7 +131,7 @@ fn has_texts(manifest: &Value, other: &Value) -> bool {
     }
 }
 
-/// The server writes `0.5` as `500m`, and `1024Mi` as `1Gi`.
+/// Parses a Kubernetes quantity, since the server rewrites `0.5` as `500m`, and `1024Mi` as `1Gi`.
 fn quantity(value: &Value) -> Option<f64> {
     let Some(text) = value.as_str() else { return value.as_f64() };
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
@@ -145,7 +145,7 @@ fn quantity(value: &Value) -> Option<f64> {
     Some(number.parse::<f64>().ok()? * factor)
 }
 
-/// Takes from `fresh` the annotations of a pod template. A checksum there must change along with what it covers.
+/// Copies the pod template's annotations from `fresh`, since a checksum there must change with what it covers.
 pub fn renew_checksums(kept: &mut Value, fresh: &Value) {
     const ANNOTATIONS: &str = "/spec/template/metadata/annotations";
     if let Some((kept, fresh)) = kept.pointer_mut(ANNOTATIONS).zip(fresh.pointer(ANNOTATIONS)) {

@@ -17,7 +17,7 @@ pub struct Twice {
     pub second: Value,
 }
 
-/// Pairs by template and place in it, since even a name may be generated.
+/// Pairs the manifests of two renders by template and position, since even a name may be generated.
 pub fn pair(first: &[Manifest], second: &[Manifest]) -> Vec<Twice> {
     let pair = |(at, manifest): (usize, &Manifest)| {
         let is_sibling = |other: &&Manifest| other.position == manifest.position;
@@ -51,7 +51,7 @@ pub fn keep(pairs: &[Twice], in_use: &[Option<Value>]) -> Vec<Value> {
     keep_all()
 }
 
-/// Whether `other` is another render that differs from `first` only in what is generated. `pairs` are those of `first`.
+/// Whether the render `other` differs from `first` only in generated values. `pairs` belong to `first`.
 pub fn is_alike(first: &[Manifest], pairs: &[Twice], other: &[Manifest]) -> bool {
     let is_alike = |((ours, pair), other): ((&Manifest, &Twice), &Manifest)| {
         ours.position == other.position && could_be(&pair.first, &pair.second, &other.value())
@@ -59,7 +59,7 @@ pub fn is_alike(first: &[Manifest], pairs: &[Twice], other: &[Manifest]) -> bool
     first.len() == other.len() && first.iter().zip(pairs).zip(other).all(is_alike)
 }
 
-/// Whether what gave `first` and `second` could give `other` too.
+/// Whether the template that rendered `first` and `second` could also render `other`.
 pub fn could_be(first: &Value, second: &Value, other: &Value) -> bool {
     match (first, second, other) {
         _ if first == second => first == other,
@@ -81,7 +81,7 @@ pub fn could_be(first: &Value, second: &Value, other: &Value) -> bool {
     }
 }
 
-/// The values of a Secret, as text. None for any other kind.
+/// The values of a Secret, as text. Empty for any other kind.
 pub fn secret_values(object: &Value) -> Vec<String> {
     let texts = |field: &str| {
         let values = object[field].as_object().filter(|_| id_as_written(object).is_secret());
@@ -90,7 +90,7 @@ pub fn secret_values(object: &Value) -> Vec<String> {
     texts("stringData").map(String::from).chain(texts("data").filter_map(decoded)).collect()
 }
 
-/// One render cannot tell which values are generated. This holds of nearly all, and not of names and addresses.
+/// Guesses from one render whether a value is generated. Nearly all such values match; names and addresses do not.
 pub fn looks_generated(value: &str) -> bool {
     let has = |test: fn(char) -> bool| value.contains(test);
     value.len() >= MIN_TRACED && has(char::is_uppercase) && has(char::is_lowercase) && !has(char::is_whitespace)
@@ -109,7 +109,7 @@ pub fn as_written(mut live: Value, manifest: &Value, has_variables: bool) -> Val
     if has_variables { serde_json::from_str(&live.to_string().replace('$', "$$")).unwrap_or(live) } else { live }
 }
 
-/// The item of the list `others` that stands for `item`: that of its name, or else the one in its place.
+/// The item of `others` that corresponds to `item`: by name if it has one, or else by index.
 pub fn counterpart<'a>(item: &Value, at: usize, others: &'a Value) -> &'a Value {
     let in_place = &others[at];
     match item.get("name").filter(|name| in_place["name"] != **name) {
@@ -179,12 +179,12 @@ impl Keeper {
         }
     }
 
-    /// A text that is nowhere in use yet may quote one that is, as a new URL does a password.
+    /// Substitutes the values in use into a new text, such as a new URL that quotes an existing password.
     fn traced(&self, text: &str) -> String {
         self.replaced.iter().fold(text.into(), |text, (generated, kept)| text.replace(generated, kept))
     }
 
-    /// Only the holes are kept, so that a change to the host of a URL or to another line of a file counts.
+    /// Takes only the holes from `in_use`, so that a change to a URL's host or to another line still applies.
     fn merged(&mut self, pattern: &Pattern, in_use: &str) -> String {
         let found = match pattern.matches(in_use) {
             Some(found) => found.into_iter().map(Some).collect(),

@@ -12,7 +12,7 @@ use crate::model::ObjectId;
 use crate::model::id::split_api_version;
 use serde_json::Value;
 
-/// The identity that a manifest spells out. Only the cluster knows whether it has a namespace.
+/// The identity as the manifest writes it. Only the cluster knows whether the kind is namespaced.
 pub fn id_as_written(object: &Value) -> ObjectId {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     ObjectId {
@@ -27,7 +27,7 @@ pub fn version_of(object: &Value) -> &str {
     split_api_version(object["apiVersion"].as_str().unwrap_or_default()).1
 }
 
-/// Whether `written` is how a manifest could spell `id`.
+/// Whether `written`, from `id_as_written`, could refer to `id`.
 pub fn names(written: &ObjectId, id: &ObjectId) -> bool {
     let is_in_place = written.namespace.is_empty() || id.namespace.is_empty() || written.namespace == id.namespace;
     id.is(&written.group, &written.kind) && written.name == id.name && is_in_place

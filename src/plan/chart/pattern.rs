@@ -58,7 +58,7 @@ impl Pattern {
         self.head.trim().len() + self.holes.iter().map(|hole| hole.after.trim().len()).sum::<usize>() < MIN_FRAME
     }
 
-    /// What `text` has in each hole, if a third render could have given it.
+    /// What `text` has in each hole. Returns `None` if no third render could have produced `text`.
     pub fn matches<'t>(&self, text: &'t str) -> Option<Vec<&'t str>> {
         let mut rest = text.strip_prefix(&self.head)?;
         let mut found = Vec::new();
@@ -116,7 +116,7 @@ impl Pattern {
         let is_shared = |(a, b): &(&&str, &&str)| a == b;
         let head = ours.iter().zip(&others).take_while(is_shared).count();
         let tail = ours[head..].iter().rev().zip(others[head..].iter().rev()).take_while(is_shared).count();
-        // Two passwords with marks in them may start or end with the same one.
+        // Two passwords may start or end with the same punctuation by chance.
         let are_marks = |words: &[&str]| words.iter().all(|word| !word.contains(char::is_alphanumeric));
         let has_marks = ours.len() - head - tail > 1;
         let head = head - usize::from(has_marks && head > 1 && are_marks(&ours[head - 2..head]));
@@ -165,7 +165,7 @@ impl Hole {
     }
 }
 
-/// Where in `text` the shortest end of `before` stops that both `text` and `own` have exactly once.
+/// The offset in `text` just after the shortest suffix of `before` that is unique in both `text` and `own`.
 fn end_of_anchor(before: &str, own: &str, text: &str) -> Option<usize> {
     let starts = words(before).into_iter().rev().scan(before.len(), |start, word| {
         *start -= word.len();
@@ -177,8 +177,8 @@ fn end_of_anchor(before: &str, own: &str, text: &str) -> Option<usize> {
     Some(text.find(anchor)? + anchor.len())
 }
 
-/// Runs of letters and digits, and the single marks between them. A date or a time is one word, since two renders
-/// agree in most of its parts and yet all of it is generated.
+/// Splits into runs of letters and digits, and single separators. A date or a time is one word, since all of it is
+/// generated even though two renders agree in most of its parts.
 fn words(text: &str) -> Vec<&str> {
     let mut found = Vec::new();
     let mut rest = text;

@@ -6,8 +6,8 @@ use crate::plan::Desired;
 use crate::plan::hook::{Occasion, Phase};
 use std::sync::Arc;
 
-/// The record that the chart in `folder` goes on with. A chart that has moved takes its record along, unless another
-/// chart, of those in `folders`, is still in that place.
+/// The ledger's record for `chart`. A chart that has moved keeps its record, unless another chart in `folders` is still
+/// in the old folder.
 pub fn record_of<'a>(records: &'a [ChartRecord], chart: &RenderedChart, folders: &[String]) -> Option<&'a ChartRecord> {
     let mut own = records.iter().filter(|record| record.release_id == chart.release_id);
     let has_moved = |record: &&ChartRecord| record.name == chart.name && !folders.contains(&record.folder);
@@ -17,9 +17,9 @@ pub fn record_of<'a>(records: &'a [ChartRecord], chart: &RenderedChart, folders:
 /// What to do about a chart that has a record.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Course<'a> {
-    /// Its stored output stands.
+    /// The release's stored output is still valid.
     Reuse(&'a ChartRelease),
-    /// Only a file has changed that the templates may or may not read. A render tells.
+    /// Only files that the templates may not read have changed, so render and compare.
     Compare(&'a ChartRelease),
     Render,
 }
@@ -51,7 +51,7 @@ pub fn next(record: &ChartRecord) -> (Operation, u64) {
 #[derive(Clone)]
 pub struct ChartPlan {
     pub chart: RenderedChart,
-    /// With no pieces while its output has yet to be stored.
+    /// `pieces` is empty until the release's output is stored.
     pub release: ChartRelease,
     /// Which of the chart's hooks run.
     pub occasion: Option<Occasion>,
@@ -66,7 +66,7 @@ pub fn plan(root: &LedgerRoot, chart: RenderedChart, is_rollback: bool) -> Chart
     let before = in_folder(&chart.folder).or_else(|| in_folder(chart.recorded_as.as_ref()?));
     let before = before.cloned().unwrap_or_default();
     let mut release = chart.release.clone();
-    // All the objects of a rollout may be there while it still owes hooks.
+    // An unfinished rollout may have written all its objects and still have hooks to run.
     if let Some(unfinished) =
         root.rollout.as_ref().filter(|_| root.charts.is_empty() && release.operation == Operation::Adoption)
     {
@@ -87,7 +87,7 @@ pub fn plan(root: &LedgerRoot, chart: RenderedChart, is_rollback: bool) -> Chart
 }
 
 impl ChartPlan {
-    /// Whether it takes over objects that are already as the chart has them.
+    /// Whether the pass only takes over objects that already match the chart.
     pub fn only_adopts(&self) -> bool {
         self.is_due && self.occasion.is_none()
     }
@@ -97,7 +97,7 @@ impl ChartPlan {
     }
 }
 
-/// Settles which of the charts' hooks a new rollout need not run again, since they succeeded in the `earlier` one.
+/// Decides which chart hooks a new rollout need not run again, since they succeeded in the `earlier` one.
 pub fn carry_over(
     rollout: &mut Rollout,
     earlier: &Rollout,
@@ -131,7 +131,7 @@ pub struct Reached {
     pub is_applied: bool,
 }
 
-/// The ledger's records as things stand. That of a chart which has left the source stays until its objects have.
+/// The chart records to store now. A chart that has left the source keeps its record until the pass is applied.
 pub fn records(recorded: &[ChartRecord], plans: &[ChartPlan], progress: Reached) -> Vec<ChartRecord> {
     let record = |plan: &ChartPlan| {
         let RenderedChart { folder, name, release_id, .. } = plan.chart.clone();
