@@ -10,8 +10,8 @@ use clap::{Arg, ArgAction, Command, CommandFactory as _, FromArgMatches as _};
 use std::borrow::Cow;
 use std::ffi::OsString;
 
-/// Flags that lift a guard, with the one value that does if the other does not. A variable is set once and
-/// forgotten, so these must be typed for the run that they are meant for.
+/// Flags that lift a guard, with the value that lifts it if only one does. Environment variables are easily
+/// forgotten, so these flags must be typed for each run.
 const GUARDS: [(&str, Option<bool>); 10] = [
     ("adopt", None),
     ("allow-older", None),
@@ -51,7 +51,7 @@ fn each_flag(command: Command, change: &dyn Fn(&str, Arg) -> Arg) -> Command {
     command.mut_args(|flag| change(&name, flag)).mut_subcommands(|inner| each_flag(inner, change))
 }
 
-/// The command, and a warning for each variable that is not obeyed. `Err` once help or a mistake has been shown.
+/// Returns the command, and a warning for each ignored variable. `Err` means that help or an error has been printed.
 pub fn parse() -> Result<(Cli, Vec<String>), Exit> {
     let words: Vec<_> = std::env::args_os().collect();
     let mut command = definition();
@@ -112,7 +112,7 @@ fn explain(error: &clap::Error, words: &[OsString]) -> Exit {
     Exit::Usage
 }
 
-/// `--prune=false`, for someone who typed `--prune false`.
+/// Suggests `--prune=false` to someone who typed `--prune false`.
 fn stray_value(words: &[Cow<'_, str>]) -> Option<String> {
     let command = definition();
     let switches =

@@ -1,4 +1,4 @@
-//! The flags that every command takes, and what they lead to.
+//! What every command gets from the global flags, and the handling of interrupts.
 
 use super::errors::failed;
 use super::globals::{Format, Globals};
@@ -16,12 +16,12 @@ use tokio_util::sync::CancellationToken;
 
 pub struct Context {
     pub access: Access,
-    /// As given by `-n`.
+    /// The namespace given by `-n`.
     pub given_namespace: Option<String>,
     pub cache_dir: PathBuf,
-    /// Markdown reaches `diff` alone.
+    /// The output format. Only `diff` ever sees Markdown.
     pub output: Format,
-    /// Stands in for the cache of an account with no home.
+    /// A temporary cache folder, for a user with no home folder.
     _scratch: Option<TempDir>,
 }
 
@@ -39,12 +39,12 @@ impl Context {
         Ok(Self { access, given_namespace: namespace, cache_dir, output, _scratch: scratch })
     }
 
-    /// For a command that runs outside the cluster's own agent.
+    /// A resolver for a command that runs outside the in-cluster agent.
     pub fn resolver(&self) -> SyncResolver {
         SyncResolver::new(self.access.clone(), self.cache_dir.clone(), None)
     }
 
-    /// A command to suggest, which reaches the cluster that this one did.
+    /// Formats a command to suggest, with the flags that make it reach the same cluster as this one.
     pub fn suggestion(&self, words: &[&str], namespace: &str) -> String {
         self.suggestion_in(None, words, namespace)
     }
@@ -73,7 +73,7 @@ impl Context {
         self.suggestion_in(report.context.as_deref(), &words, &report.namespace)
     }
 
-    /// The cluster, and the namespace to work in.
+    /// Connects to the cluster, and returns it with the namespace to work in.
     pub async fn connect(&self) -> Result<(Cluster, String), SyncError> {
         let cluster = Cluster::connect(&self.access, Target::Own).await?.impatient();
         let namespace = self.given_namespace.clone().unwrap_or_else(|| cluster.default_namespace());
@@ -87,7 +87,7 @@ fn default_cache_dir() -> Option<PathBuf> {
     named("CACHE_DIRECTORY").or_else(|| Some(named("XDG_CACHE_HOME").or_else(home)?.join("espalier")))
 }
 
-/// Cancelled by the first SIGINT or SIGTERM. The second ends the process, which the ledger is built to survive.
+/// Returns a token that the first SIGINT or SIGTERM cancels. The second exits at once, which is safe for the ledger.
 pub fn interruption() -> Result<CancellationToken, SyncError> {
     let listen = |kind| signal(kind).map_err(|error| failed(format!("cannot listen for signals: {error}")));
     let mut interrupt = listen(SignalKind::interrupt())?;

@@ -46,7 +46,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, loader: Loader, context: &Context) -> Result<Exit, Failure> {
-    // First, since either signal would otherwise kill a process that is still starting.
+    // Install signal handlers first, since either signal would otherwise kill a process that is still starting.
     let stop = interruption()?;
     let hangups = signal(SignalKind::hangup()).map_err(|error| failed(format!("cannot listen for SIGHUP: {error}")))?;
 
@@ -86,7 +86,7 @@ fn configured(loader: &Loader) -> Result<Configured, Vec<SyncError>> {
     Ok(Configured { served: chosen, known_syncs })
 }
 
-/// The routes are served until the result is dropped.
+/// Starts the HTTP listeners, which run until the result is dropped.
 async fn listen(args: &Args, manager: &Manager) -> Result<JoinSet<()>, SyncError> {
     let mut services = JoinSet::new();
     if let Some(address) = &args.listen {

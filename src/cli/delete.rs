@@ -1,4 +1,4 @@
-//! `delete`: retires a Sync from its ledger alone.
+//! `delete`: finalizes a Sync, using only its ledger.
 
 use super::context::interruption;
 use super::errors::{failed, usage};
@@ -84,7 +84,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     Ok(Exit::of(&report.syncs))
 }
 
-/// Shows the plan and asks. Gives the exit status unless the answer is yes.
+/// Shows the plan and asks for confirmation. Returns `None` to go ahead, or else the exit status.
 async fn refusal(ctx: &SyncContext, format: Format) -> Result<Option<Exit>, SyncError> {
     let mut plan = engine::finalize(ctx, Finalization::Preview).await.into_inner();
     plan.objects.iter_mut().for_each(|object| object.diff.clear());

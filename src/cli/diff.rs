@@ -16,14 +16,14 @@ use futures::stream::{self, StreamExt as _};
 use std::sync::Arc;
 use std::time::Instant;
 
-/// Each preview holds its manifests in memory.
+/// Limits concurrent previews, since each holds its manifests in memory.
 const SYNCS_AT_ONCE: usize = 32;
 
 /// kubectl's exit statuses for `diff`.
 const DIFFERS: Exit = Exit::Failed;
 const ERROR: Exit = Exit::Usage;
 
-/// Flags that bear only on how live objects are treated.
+/// Flags that affect only how live objects are treated.
 const NEED_A_CLUSTER: [&str; 10] = [
     "full",
     "allow_prune",
@@ -64,7 +64,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let shown = match plan(args, context).await {
         Ok(report) => show(&report, context.output).map(|()| exit(&report)).map_err(Vec::from),
         Err(problems) => {
-            // Or the pull request would keep a stale comment, or get an empty one.
+            // Print the failure too, or the pull request would keep a stale comment or get an empty one.
             if context.output == Format::Markdown {
                 let failed = SyncReport::failed(&Owner::sync("", &name), problems.clone());
                 let _ = print(&view::markdown::comment(&Report { syncs: vec![failed] }));
@@ -87,7 +87,7 @@ async fn plan(args: Args, context: &Context) -> Result<Report, Vec<SyncError>> {
     let resolver = context.resolver();
     resolver.set_configured(known_syncs);
     loader.share_config(&resolver);
-    // No fingerprint shows that admission has changed, and what the server would store is the question here.
+    // Dry-run every object: fingerprints miss changes in admission, and a diff shows what the server would store.
     let options = Options {
         asked_since: Some(Instant::now()),
         detection: ChangeDetection::DryRun,
@@ -142,7 +142,7 @@ fn show(report: &Report, format: Format) -> Result<(), SyncError> {
 
 fn exit(report: &Report) -> Exit {
     let is_unread = |sync: &SyncReport| sync.outcome == Outcome::Skipped && sync.revision.is_empty();
-    // Having compared nothing is not having found no difference.
+    // If no Sync was compared, report an error rather than "no differences".
     if report.syncs.iter().any(|sync| sync.outcome == Outcome::Failed) || report.syncs.iter().all(is_unread) {
         ERROR
     } else if report.syncs.iter().any(view::diff::differs) {

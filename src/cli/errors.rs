@@ -2,12 +2,12 @@
 
 use crate::model::{Code, SyncError};
 
-/// A problem that ends the command with status 2.
+/// An error that ends the command with status 2.
 pub fn usage(message: impl Into<String>) -> SyncError {
     SyncError::new(Code::Config, message)
 }
 
-/// A problem of no particular kind, which ends the command with status 1.
+/// A general error, which ends the command with status 1.
 pub fn failed(message: impl Into<String>) -> SyncError {
     SyncError::new(Code::Other, message)
 }

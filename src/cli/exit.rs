@@ -14,7 +14,7 @@ pub enum Exit {
 }
 
 impl Exit {
-    /// The outcome that most needs a person.
+    /// The exit status for the worst outcome among `reports`.
     pub fn of<'a>(reports: impl IntoIterator<Item = &'a SyncReport>) -> Self {
         let outcomes: Vec<_> = reports.into_iter().map(|report| report.outcome).collect();
         let ranked = [Outcome::Failed, Outcome::Held, Outcome::Skipped];
@@ -39,14 +39,14 @@ impl From<Exit> for std::process::ExitCode {
     }
 }
 
-/// Why a command stopped before it had a result. `?` makes one of a `SyncError` or of several.
+/// Why a command stopped before it had a result. `?` converts one `SyncError` or several into this.
 pub struct Failure {
     pub problems: Vec<SyncError>,
     pub exit: Exit,
 }
 
 impl Failure {
-    /// Says what went wrong; also as the JSON report of `owner`, if one is given.
+    /// Logs the errors. If `owner` is given, also prints them as its JSON report.
     pub fn tell(self, owner: Option<&Owner>) -> Exit {
         self.problems.iter().for_each(logging::error);
         if let Some(owner) = owner {

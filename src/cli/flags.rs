@@ -7,7 +7,7 @@ use crate::resolve::config;
 use clap::builder::{PossibleValuesParser, TypedValueParser as _};
 use std::path::PathBuf;
 
-/// The flags that a config file takes the place of.
+/// The flags that conflict with `--config`.
 const SOURCE: [&str; 12] = [
     "repo",
     "dir",
@@ -23,7 +23,7 @@ const SOURCE: [&str; 12] = [
     "allow_remote_bases",
 ];
 
-// Which Syncs, and all that bears on reading their manifests.
+// The flags that select Syncs and control how their manifests are read.
 #[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "The Sync")]
 pub struct SourceFlags {
@@ -83,7 +83,7 @@ impl SourceFlags {
         self.config.is_some() || self.repo.is_some() || self.dir.is_some()
     }
 
-    /// What is said in place of a config file.
+    /// The spec that the flags describe, for use without a config file.
     pub fn spec(&self) -> SyncSpec {
         let flags = self.clone();
         let keys = |dir: Option<PathBuf>, secret: Option<String>| {
@@ -112,7 +112,7 @@ impl SourceFlags {
     }
 }
 
-// What a pass writes and deletes.
+// The flags that control what a pass writes and deletes.
 #[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Policy (with --config, these override every Sync)")]
 pub struct PolicyFlags {
@@ -172,7 +172,7 @@ impl PolicyFlags {
     }
 }
 
-// When passes run, and how they end.
+// The flags that control when passes run, and how they end.
 #[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Policy (with --config, these override every Sync)")]
 pub struct RolloutFlags {
@@ -210,7 +210,7 @@ impl RolloutFlags {
     }
 }
 
-// What holds for one pass and is not remembered.
+// The flags that apply to one pass and are not recorded.
 #[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "This pass")]
 pub struct PassFlags {

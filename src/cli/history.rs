@@ -24,7 +24,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let sync = Recorded::open(args.name, context).await?;
     let root = sync.root().await?;
     let owner = &sync.owner;
-    // Inline values are not printed.
+    // The settings are dropped, so that inline values are not printed.
     let newest_first: Vec<_> = root.history.iter().rev().map(|it| Release { settings: None, ..it.clone() }).collect();
     if context.output == Format::Json {
         let pinned = &root.controls.pin;

@@ -45,7 +45,7 @@ pub struct InClusterFlags {
 }
 
 impl InClusterFlags {
-    /// Absent if no custom resource is to be served.
+    /// Returns `None` if no custom resource is to be served.
     pub async fn served(self, class: &str, context: &Context) -> Result<Option<ControllerConfig>, SyncError> {
         if !self.from_cluster && self.managed_resources.is_empty() {
             return Ok(None);
@@ -79,7 +79,7 @@ pub fn namespace_or_all(name: &str) -> Result<String, SyncError> {
     if name == "*" { Ok(name.into()) } else { config::validate_namespace(name) }
 }
 
-/// An entry with a scheme or a port would silently match nothing.
+/// Validates a `--tenant-hosts` entry, since one with a scheme or a port would silently match nothing.
 fn host(entry: &str) -> Result<String, &'static str> {
     let entry = entry.trim();
     let advice = "give a host name, *.suffix or *, with no scheme, port or path";

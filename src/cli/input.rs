@@ -5,7 +5,7 @@ use crate::model::{SyncError, limits};
 use std::io::{IsTerminal as _, Read};
 use std::path::Path;
 
-/// The name to show in messages, and the content.
+/// Returns the name to show in messages, and the content.
 pub fn read(path: &Path) -> Result<(String, Vec<u8>), SyncError> {
     let is_stdin = path == Path::new("-");
     if is_stdin && std::io::stdin().is_terminal() {

@@ -1,4 +1,4 @@
-//! Turns flags, and the config that they name, into Syncs. The daemon does it again on each reload.
+//! Turns flags, and the config that they name, into Syncs. The daemon repeats this on each reload.
 
 use super::Context;
 use super::errors::usage;
@@ -18,18 +18,18 @@ pub struct Loader {
     source: SourceFlags,
     policy: PolicyFlags,
     rollout: RolloutFlags,
-    /// Set for a command that needs no cluster: the name of a Sync that was given none.
+    /// The default Sync name, set only for a command that needs no cluster.
     offline_name: Option<&'static str>,
     access: Access,
     given_namespace: Option<String>,
-    /// Remembered, so that `kubectl config set-context` cannot move a running Sync to another ledger.
+    /// Each context's namespace, cached so that `kubectl config set-context` cannot move a Sync to another ledger.
     namespaces: Arc<Mutex<HashMap<Target, String>>>,
 }
 
 pub struct Loaded {
     /// The Syncs that were asked for, of any class.
     pub chosen: Vec<Arc<Sync>>,
-    /// Those and the rest of the config, for `SyncResolver::set_configured`.
+    /// Every Sync in the config, chosen or not, for `SyncResolver::set_configured`.
     pub known_syncs: Vec<Arc<Sync>>,
 }
 
@@ -54,12 +54,12 @@ impl Loader {
         self.policy.class.as_deref().unwrap_or_default()
     }
 
-    /// Whether no flag speaks of a Sync, as when a daemon serves only the cluster's. `load` would fail.
+    /// Whether no flag describes a Sync, as when a daemon serves only custom resources. `load` would then fail.
     pub fn is_blank(&self) -> bool {
         self.source == SourceFlags::default() && self.rollout == RolloutFlags::default() && !self.policy.overrides()
     }
 
-    /// It reads files, so it blocks. A config may hold no Sync.
+    /// Loads the Syncs, of which a config may have none. Blocks while it reads files.
     pub fn load(&self) -> Result<Loaded, Vec<SyncError>> {
         let known_syncs = match self.config() {
             Some(path) => self.read(path, None)?,
@@ -68,7 +68,7 @@ impl Loader {
         Ok(Loaded { chosen: self.choose(&known_syncs)?, known_syncs })
     }
 
-    /// For a command that would otherwise succeed at nothing.
+    /// Like `load`, but fails if the config has no Sync, so that a command does not succeed by doing nothing.
     pub fn load_some(&self) -> Result<Loaded, Vec<SyncError>> {
         let loaded = self.load()?;
         match self.config().filter(|_| loaded.chosen.is_empty()) {
@@ -81,7 +81,7 @@ impl Loader {
         }
     }
 
-    /// Lets `resolver` read the config again before it deletes. A pipe can be read only once.
+    /// Lets `resolver` read the config again before it deletes, unless the config is a pipe, which is read once.
     pub fn share_config(&self, resolver: &SyncResolver) {
         if let Some(path) = self.config().filter(|path| path.is_file() || path.is_dir()) {
             resolver.set_config_reader(path.to_owned(), Arc::new(self.clone()));
@@ -143,7 +143,7 @@ impl Loader {
         Ok(reads_cluster.then(|| self.namespace_of_context(spec).ok()).flatten().unwrap_or_else(|| "default".into()))
     }
 
-    /// A Sync's own context counts, so that `status --context` looks where the pass wrote.
+    /// The default namespace of the Sync's own kubeconfig context, so that `status --context` finds its ledger.
     fn namespace_of_context(&self, spec: &SyncSpec) -> Result<String, SyncError> {
         let context = spec.cluster.as_ref().and_then(|cluster| cluster.context.clone());
         let target = context.map_or(Target::Own, Target::Context);
@@ -151,7 +151,7 @@ impl Loader {
         if let Some(namespace) = known.get(&target) {
             return Ok(namespace.clone());
         }
-        // It only reads the kubeconfig, and never waits.
+        // `block_on` is safe: the future only reads the kubeconfig, and never waits.
         let namespace = futures::executor::block_on(self.access.default_namespace(&target))?;
         Ok(known.entry(target).or_insert(namespace).clone())
     }

@@ -11,7 +11,7 @@ use std::sync::{LazyLock, OnceLock};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-/// The progress bars, which step aside for each line.
+/// The progress bars, which are hidden while each log line is written.
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 static SETTINGS: OnceLock<(LogFormat, LogLevel)> = OnceLock::new();
 
@@ -21,7 +21,7 @@ fn settings() -> (LogFormat, LogLevel) {
 
 pub fn start(globals: &Globals, is_daemon: bool) {
     let (format, level) = *SETTINGS.get_or_init(|| (globals.log_format, globals.log_level));
-    // A command says in its own words what the engine logs as news.
+    // Commands print their own progress, so the engine's info logs would repeat it.
     let engine_level = if level == LogLevel::Info && !is_daemon { LogLevel::Warn } else { level };
     // Libraries log requests, headers and bodies, any of which can hold a secret, so only our own events pass.
     let ours = Targets::new().with_target("espalier", engine_level).with_target(module_path!(), level);
@@ -62,7 +62,7 @@ pub fn error(text: impl Display) {
     }
 }
 
-/// No later line of a message can pass for a message of its own.
+/// Indents continuation lines, so that none can be mistaken for a separate message.
 fn indented(text: impl Display) -> String {
     safe_lines(text).trim_end().replace('\n', "\n  | ")
 }
@@ -72,7 +72,7 @@ pub fn write_line(line: &str) {
     let _ = BARS.suspend(|| std::io::stderr().write_all(format!("{line}\n").as_bytes()));
 }
 
-/// Is given one whole event in each write.
+/// The log's writer. Each `write` receives one whole event.
 struct Events;
 
 impl Write for Events {

@@ -66,7 +66,7 @@ fn run(command: Command, globals: Globals) -> Result<Exit, Failure> {
     let runtime = runtime.map_err(|error| errors::failed(format!("cannot start: {error}")))?;
     let context = Context::new(globals)?;
     let result = runtime.block_on(command.run(&context, arguments::definition));
-    // A fetch that has outlived its deadline cannot be interrupted, and must not keep the process.
+    // A fetch that has outlived its deadline cannot be interrupted, and must not delay the exit.
     runtime.shutdown_timeout(Duration::from_millis(300));
     result
 }

@@ -14,7 +14,7 @@ pub struct Named {
 }
 
 impl Named {
-    /// As it would be typed.
+    /// Formats an owner's name as it would be typed.
     pub fn shown(owner: &Owner) -> String {
         match owner.kind {
             OwnerKind::Sync => owner.name.clone(),

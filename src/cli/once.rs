@@ -63,7 +63,7 @@ pub fn of_another_class(sync: &Sync) -> SyncReport {
     SyncReport::skipped(&sync.owner(), message)
 }
 
-/// Gives `connecting` the Sync's timeout.
+/// Awaits `connecting`, for at most the Sync's timeout.
 pub async fn connect(
     sync: &Sync,
     connecting: impl Future<Output = Result<SyncContext, SyncError>>,

@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-/// How many of the objects that a wait is for are named.
+/// How many pending objects are named during a wait.
 const NAMED: usize = 5;
 /// Plain lines about a long step are at least this far apart.
 const LINE_GAP: Duration = Duration::from_secs(3);
@@ -23,7 +23,7 @@ pub struct Meter {
 
 #[derive(Default)]
 struct State {
-    /// Made on first use, so that Syncs that await their turn take no room.
+    /// Created on first use, so that queued Syncs take no room on the screen.
     bar: Option<ProgressBar>,
     done: usize,
     total: usize,
@@ -36,13 +36,13 @@ impl Meter {
         Self { name: name.into(), state: Mutex::default() }
     }
 
-    /// For `SyncContext::progress`.
+    /// Returns the listener for `SyncContext::progress`.
     pub fn listener(self: Arc<Self>) -> Option<Listener> {
         self.spin(&mut locked(&self.state), "reading");
         Some(Arc::new(move |progress| self.show(progress)))
     }
 
-    /// A step whose length is not known.
+    /// Shows a step of unknown length.
     pub fn say(&self, step: &str) {
         let state = &mut locked(&self.state);
         if !self.spin(state, &safe(step)) {
@@ -92,13 +92,13 @@ impl Meter {
         }
     }
 
-    /// False if there is no bar to show it on.
+    /// Shows `text` beside a spinner. Returns false if progress bars are off.
     fn spin(&self, state: &mut State, text: &str) -> bool {
         let bar = self.bar(state, "{spinner:.cyan} {prefix:.bold} {elapsed:.dim} {msg}");
         bar.map(|bar| bar.set_message(text.to_owned())).is_some()
     }
 
-    /// False if there is no bar to show it on.
+    /// Updates the bar's position and text. Returns false if progress bars are off.
     fn advance(&self, state: &mut State, text: &str) -> bool {
         let template = "{spinner:.cyan} {prefix:.bold} {elapsed:.dim} [{bar:24.cyan}] {pos}/{len} {wide_msg}";
         let Some(bar) = self.bar(state, template) else { return false };

@@ -70,7 +70,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     Ok(outcome.into())
 }
 
-/// Asks again and again, which needs no right beyond the one that made the request.
+/// Polls the ledger until the requested pass ends. Unlike a watch, polling needs no extra permission.
 async fn answer(sync: &Recorded, request: u64) -> Result<(Attempt, Outcome), SyncError> {
     let meter = Meter::new(&sync.owner.name);
     meter.say("waiting for a pass");

@@ -1,4 +1,4 @@
-//! A Sync as the commands know it that have only its name: by its ledger.
+//! A Sync that a command finds by name, through its ledger.
 
 use super::named::Named;
 use super::terminal::{print, print_json};
@@ -16,7 +16,7 @@ pub struct Recorded {
 }
 
 impl Recorded {
-    /// Makes no request yet.
+    /// Sends no request yet.
     pub async fn open(named: Named, context: &Context) -> Result<Self, SyncError> {
         let (cluster, namespace) = context.connect().await?;
         let owner = Owner { kind: named.kind, namespace, name: named.name };

@@ -21,10 +21,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
-    // A chart with no release name sees the one that `helm template` would give it.
+    // The default release name is the one that `helm template` uses.
     let loader = Loader::new(context, args.source, Default::default(), Default::default()).offline("release-name");
     let resolver = context.resolver();
-    // Nothing is printed unless all is read: half a stream could be piped into a prune.
+    // Print nothing until everything is rendered, since partial output could be piped into a prune.
     let mut all = Vec::new();
     for sync in loader.load_some()?.chosen {
         let (_, rendered) = resolver.render(&sync).await?;

@@ -19,7 +19,7 @@ pub fn run() -> Result<Exit, Failure> {
     Ok(Exit::Succeeded)
 }
 
-/// In draft 7, which every editor reads.
+/// The schema in JSON Schema draft 7, which every editor reads.
 pub fn schema() -> Schema {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<Document>()

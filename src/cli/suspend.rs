@@ -6,7 +6,7 @@ use super::{Context, Exit, Failure, view};
 use crate::model::units::DurationSpec;
 use crate::ops;
 
-/// The reason is stored in the ledger, whose size is bounded.
+/// The longest `--reason`, since it is stored in the ledger, whose size is bounded.
 const MAX_REASON: usize = 1000;
 
 /// Stop all writes for a Sync, drift repair included, whichever agent runs it

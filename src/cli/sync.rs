@@ -1,4 +1,4 @@
-//! `sync`: the flags that one pass and the daemon share.
+//! `sync`: runs one pass or the daemon, and defines the flags that they share.
 
 use super::errors::usage;
 use super::flags::{PassFlags, PolicyFlags, RolloutFlags, SourceFlags};

@@ -1,4 +1,4 @@
-//! Results on standard output, and other people's text made safe to show.
+//! Prints results on standard output, and escapes untrusted text for the terminal.
 
 use super::errors::failed;
 use crate::model::SyncError;
@@ -6,7 +6,7 @@ use serde::Serialize;
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal as _, Write as _};
 
-/// Writes `text` as it is. A reader that has left, as `head` does, is no failure; a full disk is.
+/// Writes `text` unescaped. A closed pipe, as from `head`, is not an error; a full disk is.
 pub fn print(text: &str) -> Result<(), SyncError> {
     let mut out = std::io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
@@ -25,7 +25,7 @@ pub fn can_ask() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
 
-/// True if the answer is yes.
+/// Asks `question`, and returns true if the answer is yes.
 pub fn ask(question: &str) -> Result<bool, SyncError> {
     let mut answer = String::new();
     let asked = std::io::stderr().write_all(question.as_bytes()).and_then(|()| std::io::stdin().read_line(&mut answer));
@@ -38,7 +38,7 @@ pub fn safe_json(json: String) -> String {
     escape(json, |c| c != '\n' && is_unsafe(c), |c| format!("\\u{:04x}", u32::from(c)))
 }
 
-/// One line that cannot move the cursor, recolour or reorder what is around it.
+/// Escapes `text` to one line that cannot move the cursor, change colours or reorder the text around it.
 pub fn safe(text: impl Display) -> String {
     escape(text.to_string(), is_unsafe, |c| c.escape_default().to_string())
 }

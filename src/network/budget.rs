@@ -1,4 +1,4 @@
-//! The time that blocking work has left, which another thread can cut short.
+//! A deadline for blocking work, which another thread can cancel.
 
 use std::io;
 use std::net::{Shutdown, TcpStream};
@@ -13,7 +13,7 @@ pub struct Deadline(Arc<State>);
 struct State {
     deadline: Instant,
     abandoned: AtomicBool,
-    /// Closing it is what wakes a thread that waits on a silent remote.
+    /// The socket in use. Shutting it down wakes a thread that is waiting on a silent remote.
     socket: Mutex<Weak<TcpStream>>,
 }
 
@@ -26,7 +26,7 @@ impl Deadline {
         self.remaining().is_err()
     }
 
-    /// Never zero, which a socket would take for no limit.
+    /// Returns the time left, or a timeout error. Never returns zero, which is not a valid socket timeout.
     pub fn remaining(&self) -> io::Result<Duration> {
         let left = self.0.deadline.saturating_duration_since(Instant::now());
         if left.is_zero() || self.0.abandoned.load(Ordering::SeqCst) {
@@ -35,7 +35,7 @@ impl Deadline {
         Ok(left.max(Duration::from_millis(1)))
     }
 
-    /// Asks `ready` until it has an answer, for what offers no wait with a time limit.
+    /// Polls `ready` until it returns `Some` or the deadline passes, for operations that have no timed wait.
     pub fn wait_for<T>(&self, mut ready: impl FnMut() -> Option<T>) -> io::Result<T> {
         let mut pause = Duration::from_micros(500);
         loop {
@@ -52,11 +52,11 @@ impl Deadline {
         self.remaining().map(drop)
     }
 
-    /// Spends what is left, and ends the wait on the socket in use.
+    /// Expires the deadline now, and interrupts any wait on the socket in use.
     pub fn abandon(&self) {
         self.0.abandoned.store(true, Ordering::SeqCst);
         if let Some(socket) = self.socket().upgrade() {
-            // Fails only if it is closed already.
+            // Fails only if the socket is closed already.
             let _ = socket.shutdown(Shutdown::Both);
         }
     }

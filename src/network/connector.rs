@@ -22,19 +22,19 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tower::{Service, service_fn};
 
 pub struct Server {
-    /// Without an IPv6 address's brackets.
+    /// The host, without an IPv6 address's brackets.
     pub host: String,
     pub port: u16,
-    /// The name that its certificate must have. `None` for plain HTTP.
+    /// The name that the server's certificate must have. `None` for plain HTTP.
     pub tls_name: Option<String>,
-    /// For the server, and for an `https://` proxy.
+    /// The TLS settings for the server, and for an `https://` proxy.
     pub tls: Arc<ClientConfig>,
     pub reach: Reach,
-    /// The operator's, so it may be anywhere.
+    /// The operator's proxy, which is not checked against `reach`.
     pub proxy: Option<Proxy>,
 }
 
-/// Connects to its server whatever the URI, so it suits only a client that follows no redirect.
+/// Always connects to the same server, whatever the URI, so it suits only a client that follows no redirect.
 #[derive(Clone)]
 pub struct Connector(pub Arc<Server>);
 
@@ -97,7 +97,7 @@ async fn connect_tcp(host: &str, port: u16, reach: &Reach) -> io::Result<Box<dyn
     reach.admit_name(host)?;
     let reach = reach.clone();
     let mut tcp = HttpConnector::new_with_resolver(service_fn(move |name| resolve(name, reach.clone()).boxed()));
-    // Without it, a handshake costs 40 ms more.
+    // Without TCP_NODELAY, a handshake takes 40 ms longer.
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(CONNECTING));
     tcp.set_keepalive(Some(Duration::from_secs(15)));
@@ -135,7 +135,7 @@ fn uri(host: &str, port: u16) -> io::Result<Uri> {
     format!("http://{}", authority(host, port)).parse().map_err(io::Error::other)
 }
 
-/// hyper's and kube's outer errors say only which step failed.
+/// The innermost error's message, since hyper's and kube's outer errors say only which step failed.
 pub fn root_cause(mut error: &dyn std::error::Error) -> String {
     while let Some(deeper) = error.source() {
         error = deeper;

@@ -1,4 +1,4 @@
-//! HTTP requests, spoken by ureq over a connection that a [`Route`] has made.
+//! HTTP requests, sent by ureq over a connection that a [`Route`] has made.
 
 use super::proxy::Protocol;
 use super::{Deadline, Reach, Route, tls, unbracketed};
@@ -22,12 +22,12 @@ impl<T: Read + Write + Send> Stream for T {}
 pub struct Request<'a> {
     pub url: &'a Url,
     pub headers: &'a [(&'a str, &'a str)],
-    /// A body makes it a POST.
+    /// The request is a POST if there is a body, and otherwise a GET.
     pub body: Option<&'a [u8]>,
 }
 
 impl Request<'_> {
-    /// Follows no redirect, and takes no status for an error.
+    /// Does not follow redirects, and does not treat any HTTP status as an error.
     pub fn send(&self, route: &Route, tls: &Arc<ClientConfig>, budget: &Deadline) -> io::Result<Response> {
         let (host, port) = match (self.url.scheme(), self.url.host_str(), self.url.port_or_known_default()) {
             ("http" | "https", Some(host), Some(port)) => (unbracketed(host), port),
@@ -102,7 +102,7 @@ pub fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-/// The body of a successful response. One that is longer than `limit` is a `FileTooLarge`.
+/// Reads the body of a successful response. Fails with `FileTooLarge` if it is longer than `limit`.
 pub fn content(response: Response, limit: u64) -> io::Result<Vec<u8>> {
     if !response.status().is_success() {
         return Err(io::Error::other(format!("the server answered {}", response.status())));
@@ -166,7 +166,7 @@ impl Transport for Connection {
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
         let stream = self.stream.get_mut().unwrap_or_else(PoisonError::into_inner);
         let amount = match stream.read(self.buffers.input_append_buf()) {
-            // Many servers close without TLS's farewell. HTTP and Git's framing both notice a real truncation.
+            // Many servers close without a TLS close_notify. HTTP and Git's framing both detect a real truncation.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
             other => other?,
         };
@@ -179,7 +179,7 @@ impl Transport for Connection {
     }
 
     fn is_tls(&self) -> bool {
-        // ureq asks only to make sure that an https URL got a secure connection, which `send` has seen to.
+        // ureq asks only to check that an https URL got a secure connection, which `send` has ensured.
         true
     }
 }

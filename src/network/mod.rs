@@ -20,7 +20,7 @@ pub fn variable(names: &[&str]) -> Option<String> {
     names.iter().filter_map(|name| std::env::var(name).ok()).map(|it| it.trim().to_owned()).find(|it| !it.is_empty())
 }
 
-/// Someone else's text as one short line, fit for a message.
+/// Reduces untrusted text to one line of at most `most` characters, for use in a message.
 pub fn one_line(text: &str, most: usize) -> String {
     text.trim().chars().take(most).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }

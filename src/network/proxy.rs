@@ -14,28 +14,28 @@ pub enum Protocol {
     Socks,
 }
 
-/// Has no `Debug`, since it may hold a password.
+/// A parsed proxy URL. Has no `Debug`, since it may hold a password.
 #[derive(Clone)]
 pub struct Proxy {
     pub protocol: Protocol,
-    /// Without an IPv6 address's brackets.
+    /// The host, without an IPv6 address's brackets.
     pub host: String,
     pub port: u16,
     /// The user and the password.
     pub login: Option<(String, String)>,
 }
 
-/// Whose reading of the proxy variables to follow, where the two differ.
+/// Which tool's rules to follow for the proxy environment variables.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Convention {
-    /// curl's, which Git uses.
+    /// curl's rules, which Git uses.
     Git,
-    /// Go's: upper case wins, there is no `ALL_PROXY`, and loopback is never proxied.
+    /// Go's rules: upper case wins, there is no `ALL_PROXY`, and loopback is never proxied.
     Kubectl,
 }
 
 impl Proxy {
-    /// A URL with no scheme is an HTTP proxy. No error repeats it.
+    /// A URL with no scheme is an HTTP proxy. Errors never quote the URL, which may hold a password.
     pub fn parse(url: &str) -> io::Result<Self> {
         let malformed = || io::Error::other("the proxy's URL must be http://, https:// or socks5://, then host:port");
         let (scheme, rest) = url.trim().split_once("://").unwrap_or(("http", url.trim()));
@@ -127,7 +127,7 @@ fn covers_address(pattern: &str, address: IpAddr) -> bool {
         || pattern.parse().is_ok_and(|network: IpNet| network.contains(&address))
 }
 
-/// The colons of a bare IPv6 address mark no port.
+/// Splits `host:port`. A bare IPv6 address has no port, despite its colons.
 fn split_port(text: &str) -> (&str, Option<&str>) {
     match text.rsplit_once(':') {
         Some((host, port)) if host.ends_with(']') || !host.contains(':') => (host, Some(port)),

@@ -21,7 +21,7 @@ const NOT_PUBLIC: [Ipv4Net; 11] = [
     network(127, 0, 0, 0, 8),
     // Azure's host agent.
     network(168, 63, 129, 16, 32),
-    // Link-local, where clouds hand out the machine's identity.
+    // Link-local, which includes cloud metadata services.
     network(169, 254, 0, 0, 16),
     network(172, 16, 0, 0, 12),
     // Protocol assignments.
@@ -46,19 +46,19 @@ pub enum Reach {
 pub enum Refused {
     #[error("{0} is not among the hosts that tenants are allowed to use; see --tenant-hosts")]
     NotListed(String),
-    /// The address is left out, since a tenant must not learn what internal names resolve to.
+    /// The message omits the address, since a tenant must not learn what internal names resolve to.
     #[error("{0} has a loopback or private address, which tenants may use only if --tenant-hosts names the host")]
     Private(String),
 }
 
 impl Reach {
-    /// `hosts` is `--tenant-hosts`.
+    /// `hosts` is the value of `--tenant-hosts`.
     pub fn of_tenant(hosts: Option<&[String]>) -> Self {
         let public = hosts.is_none_or(|hosts| hosts.iter().any(|entry| entry == ANY_PUBLIC));
         Self::Limited { named: hosts.into_iter().flatten().map(|entry| canonical(entry)).collect(), public }
     }
 
-    /// Also allows every public address. For where a chart repository leads, which is commonly a CDN.
+    /// Also allows every public address, because chart repositories commonly redirect to a CDN.
     pub fn or_public(self) -> Self {
         match self {
             Self::Limited { named, .. } => Self::Limited { named, public: true },
@@ -76,7 +76,7 @@ impl Reach {
         })
     }
 
-    /// Checks what the name alone shows. A connection must also pass [`Self::admit_addresses`].
+    /// Checks only the host's name. A connection must also pass [`Self::admit_addresses`].
     pub fn admit_name(&self, host: &str) -> Result<(), Refused> {
         self.admit_addresses(host, [])
     }
@@ -104,7 +104,7 @@ impl Reach {
 }
 
 impl Refused {
-    /// For a URL that is a secret as a whole.
+    /// The same error without the host's name, for a URL that is entirely secret.
     pub fn without_host(&self) -> Self {
         match self {
             Self::NotListed(_) => Self::NotListed("its host".into()),

@@ -8,28 +8,28 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 use url::Url;
 
-/// Behind a proxy, the local resolver may never answer for outside names.
+/// A short DNS timeout, because behind a proxy the local resolver may never answer for outside names.
 const RESOLVING_BEHIND_A_PROXY: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Route {
     reach: Reach,
-    /// With the reach of whoever named it.
+    /// The proxy, and the `Reach` that its own address is checked against.
     proxy: Option<(Proxy, Reach)>,
 }
 
 impl Route {
-    /// With the operator's proxy, which may be anywhere, or with none.
+    /// A route that is direct, or goes through the operator's proxy, which may be at any address.
     pub fn new(reach: Reach, proxy: Option<Proxy>) -> Self {
         Self { reach, proxy: proxy.map(|proxy| (proxy, Reach::Anywhere)) }
     }
 
-    /// With a proxy that a Sync names, which is checked like any of its hosts.
+    /// A route through a proxy that a Sync names, which is checked like the Sync's other hosts.
     pub fn through_own(reach: Reach, proxy: Proxy) -> Self {
         Self { proxy: Some((proxy, reach.clone())), reach }
     }
 
-    /// With the proxy that the environment names for `url`.
+    /// A route through the proxy that the environment names for `url`, if any.
     pub fn to(url: &Url, reach: Reach) -> io::Result<Self> {
         let host = url.host_str().unwrap_or_default();
         let port = url.port_or_known_default().unwrap_or_default();
@@ -40,7 +40,7 @@ impl Route {
         self.proxy.as_ref().map(|(proxy, _)| proxy)
     }
 
-    /// A plain socket that leads to the host.
+    /// Opens a TCP connection to the host, tunnelled through the proxy if there is one.
     pub fn connect(&self, host: &str, port: u16, budget: &Deadline) -> io::Result<TcpConnection> {
         if self.proxy().is_some_and(|proxy| proxy.protocol == Protocol::Https) {
             return Err(io::Error::other("an https:// proxy carries only HTTP; use an http:// or socks5:// proxy"));
@@ -62,7 +62,7 @@ impl Route {
 }
 
 impl Reach {
-    /// A proxy is given the name, since its own rules go by names. One that does not resolve here is left to it.
+    /// Checks a host that a proxy will resolve. A name that does not resolve locally is left to the proxy's rules.
     pub fn admit_behind_proxy(&self, host: &str, budget: &Deadline) -> io::Result<()> {
         self.admit_name(host)?;
         if !self.trusts(host) {
@@ -96,7 +96,7 @@ impl Proxy {
         if status.starts_with('2') { Ok(()) } else { Err(io::Error::other(one_line(status, 100))) }
     }
 
-    /// RFC 1928 and 1929. The proxy resolves the name.
+    /// Opens a SOCKS 5 tunnel (RFC 1928 and 1929). The proxy resolves the name.
     fn ask_socks(&self, stream: &mut (impl Read + Write), host: &str, port: u16) -> io::Result<()> {
         let counted = |text: &str| match u8::try_from(text.len()) {
             Ok(length) => Ok([&[length], text.as_bytes()].concat()),

@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-/// For each address of a host, so that one dead address does not use up the pass.
+/// The connect timeout for each address of a host, so that one dead address does not use up the pass.
 pub const CONNECTING: Duration = Duration::from_secs(10);
 /// Git servers send keep-alives while they prepare a pack, so this much silence means a dead connection.
 const SILENCE: Duration = Duration::from_mins(1);
@@ -41,7 +41,7 @@ impl TcpConnection {
     }
 }
 
-/// How long the next wait may take.
+/// The timeout for the next read or write.
 pub fn patience(budget: &Deadline) -> io::Result<Duration> {
     Ok(budget.remaining()?.min(SILENCE))
 }
@@ -57,7 +57,7 @@ pub fn resolve(host: &str, port: u16, budget: &Deadline) -> io::Result<Vec<Socke
         .map_err(|error| io::Error::new(ErrorKind::NotFound, format!("cannot resolve {host}: {error}")))
 }
 
-/// Runs a call that nothing can interrupt on a thread of its own, which holds up neither the caller nor the exit.
+/// Runs an uninterruptible call on its own thread, so that it delays neither the caller's deadline nor the exit.
 fn detached<T: Send + 'static>(budget: &Deadline, call: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
     let (sender, receiver) = mpsc::channel();
     std::thread::Builder::new().spawn(move || drop(sender.send(call())))?;

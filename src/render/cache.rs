@@ -1,4 +1,4 @@
-//! Remembers what each input rendered to. It lives in memory alone, since it holds decrypted values.
+//! Caches the rendered output of each input. It is kept only in memory, since it holds decrypted values.
 
 use super::Part;
 use crate::model::Digest;
@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-/// One Sync's parts, by a digest of all that went into each.
+/// One Sync's rendered parts, keyed by a digest of their inputs.
 #[derive(Default)]
 pub struct Cache(Mutex<HashMap<Digest, Entry>>);
 
@@ -34,7 +34,7 @@ impl Cache {
         Ok(part)
     }
 
-    /// Forgets what has not been used since the last call.
+    /// Evicts the entries that have not been used since the last call.
     pub(super) fn sweep(&self) {
         self.entries().retain(|_, entry| std::mem::take(&mut entry.used));
     }

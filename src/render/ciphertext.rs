@@ -8,7 +8,7 @@ pub const MARK: &str = "ENC[AES256_GCM,data:";
 /// `MARK` within base64, at each of the three offsets that it can have.
 const ENCODED_MARKS: [&str; 3] = ["RU5DW0FFUzI1Nl9HQ00sZGF0", "Q1tBRVMyNTZfR0NNLGRhdGE6", "TkNbQUVTMjU2X0dDTSxkYXRh"];
 
-/// Whether a whole value is ciphertext or, in a Secret, any part of one. Other objects may well write about SOPS.
+/// Whether a whole value is ciphertext or, in a Secret, any part of one. Other objects may merely mention SOPS.
 pub fn is_in_object(json: &str, kind: &str) -> bool {
     if kind == "Secret" {
         return json.contains(MARK) || ENCODED_MARKS.iter().any(|mark| json.contains(mark));

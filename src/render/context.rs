@@ -1,4 +1,4 @@
-//! What every renderer works with.
+//! The context that all renderers share.
 
 use super::cache::Cache;
 use super::options::Options;
@@ -9,10 +9,10 @@ use crate::model::{Code, Digest, SyncError};
 use std::sync::Arc;
 use std::time::Instant;
 
-/// One call of `render`.
+/// The inputs, cache and deadline of one call of `render`.
 pub struct RenderContext<'a> {
     pub(super) tree: &'a dyn Tree,
-    /// The real folder that the Sync's path names.
+    /// The folder that the Sync's path names, with symlinks resolved.
     pub(super) folder: &'a str,
     pub(super) options: &'a Options,
     /// The digest of `options`.
@@ -22,7 +22,7 @@ pub struct RenderContext<'a> {
 }
 
 impl RenderContext<'_> {
-    /// The part for the input whose digest is `input`, with variables filled in. It is rendered only if it is new.
+    /// Returns the part for the digest `input`, with variables substituted. Calls `render` only on a cache miss.
     pub(super) fn part(
         &self,
         input: Digest,
@@ -31,7 +31,7 @@ impl RenderContext<'_> {
         self.part_if(input, |_| true, render)
     }
 
-    /// Like `part`, but what is remembered serves only if it `stands`.
+    /// Like `part`, but uses a cached part only if `stands` returns true for it.
     pub(super) fn part_if(
         &self,
         input: Digest,

@@ -1,11 +1,11 @@
-//! The files that a program is to see. It gets these and no others, and never a link.
+//! The files to copy into a scratch folder for kustomize or Helm. The program sees no others, and no symlinks.
 
 use super::scratch::Scratch;
 use super::{RenderContext, paths};
 use crate::model::{Digest, SyncError, limits};
 use std::collections::BTreeMap;
 
-/// Files by their place in the scratch folder.
+/// Files by their path ("place") in the scratch folder.
 #[derive(Default)]
 pub struct Copy {
     pub files: BTreeMap<String, File>,
@@ -13,11 +13,11 @@ pub struct Copy {
 }
 
 pub struct File {
-    /// Its path in the source, or else what messages call it.
+    /// The file's path in the source, or else its name in messages.
     pub origin: String,
-    /// None until it has been read from the source.
+    /// `None` until the file has been read from the source.
     content: Option<Vec<u8>>,
-    /// Present once the content has been decrypted.
+    /// The original content, set once the file has been decrypted.
     ciphertext: Option<Vec<u8>>,
 }
 
@@ -26,7 +26,7 @@ impl File {
         self.content.as_deref().unwrap_or_default()
     }
 
-    /// The content as the source has it.
+    /// The content as it is in the source, before any decryption.
     pub fn as_committed(&self) -> &[u8] {
         self.ciphertext.as_deref().unwrap_or(self.content())
     }
@@ -51,7 +51,7 @@ impl Copy {
         Ok(())
     }
 
-    /// Changes whenever a file does.
+    /// A digest of every file's path and content.
     pub fn digest(&mut self, ctx: &RenderContext) -> Result<Digest, SyncError> {
         let mut digests = Vec::with_capacity(self.files.len());
         for (place, file) in &mut self.files {

@@ -1,9 +1,9 @@
-//! How rendering fails.
+//! Rendering errors, and helpers for reporting them.
 
 use crate::model::{Code, Position, SyncError};
 use std::sync::Arc;
 
-/// Problems, and warnings of one kind, that are reported in full.
+/// The most errors that are reported in full. `at_most` allows five times as many warnings.
 pub const MAX_PROBLEMS: usize = 20;
 
 #[derive(Debug)]

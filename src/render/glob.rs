@@ -15,7 +15,7 @@ enum Piece {
 }
 
 impl Glob {
-    /// None if the pattern is malformed.
+    /// Returns `None` if the pattern is malformed.
     pub fn new(pattern: &str) -> Option<Self> {
         let only = |c| Piece::One { ranges: vec![c..=c], negated: false };
         let mut pieces = Vec::new();

@@ -1,7 +1,7 @@
 //! The `.sourceignore` rules in force at a folder.
 //!
-//! They are matched as in Flux, not as in Git: each file is judged alone, by the last rule that fits it or a folder
-//! above it. So an exception can bring back a file of an ignored folder.
+//! Rules are matched as in Flux, not as in Git: each file is decided by the last rule that matches it or a folder
+//! above it. So an exception can re-include a file of an ignored folder.
 
 use super::glob::Glob;
 use super::{Layout, RenderContext, failure, paths};
@@ -10,11 +10,11 @@ use std::sync::Arc;
 
 pub const FILE: &str = ".sourceignore";
 
-/// What Flux leaves out of a repository that has no rule of its own, as far as it could hold a manifest.
+/// Flux's default ignore rules for a repository that has none, limited to those that could match a manifest.
 const FLUX_DEFAULTS: &str = ".github/\n.circleci/\n.travis.yml\n.gitlab-ci.yml\nappveyor.yml\n.drone.yml\n\
     cloudbuild.yaml\ncodeship-services.yml\ncodeship-steps.yml\n.goreleaser.yml\n.sops.yaml\n.flux.yaml";
 
-/// Outermost first.
+/// The rules of each ignore file, outermost first.
 #[derive(Clone, Default)]
 pub struct Ignored(Vec<Arc<Level>>);
 
@@ -30,10 +30,10 @@ struct Rule {
     folders_only: bool,
 }
 
-/// One name of a path.
+/// One component of a path pattern.
 struct Step {
     glob: Glob,
-    /// Whether it may come after any number of other folders.
+    /// Whether any number of folders may precede this component, as after `**`.
     floats: bool,
 }
 
@@ -99,30 +99,30 @@ impl Ignored {
             .is_some_and(|(rule, _)| !rule.is_exception)
     }
 
-    /// Whether an exception could fit something inside the ignored `folder`.
+    /// Whether an exception could match something inside the ignored `folder`.
     pub fn may_bring_back(&self, folder: &str) -> bool {
         self.exceptions_for(folder).any(|(rule, inner)| rule.leads_into(inner, true))
     }
 
-    /// The same, but only by an exception that spells out the way there.
+    /// Like `may_bring_back`, but counts only exceptions that spell out the path to `folder`.
     pub fn names_something_in(&self, folder: &str) -> bool {
         self.exceptions_for(folder).any(|(rule, inner)| rule.leads_into(inner, false))
     }
 
-    /// Those that come after the rule which ignores `folder`.
+    /// The exceptions that come after the rule which ignores `folder`.
     fn exceptions_for<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = (&'a Rule, &'a str)> {
         let later = self.rules_for(folder).take_while(|(rule, inner)| !rule.fits(inner, true));
         later.filter(|(rule, _)| rule.is_exception)
     }
 
-    /// The last rule first, each with the path from its own folder.
+    /// The rules that apply to `path`, last first, each with `path` relative to the rule's folder.
     fn rules_for<'a>(&'a self, path: &'a str) -> impl Iterator<Item = (&'a Rule, &'a str)> {
         let levels = self.0.iter().rev().filter_map(|level| Some((level, paths::within(&level.folder, path)?)));
         levels.flat_map(|(level, inner)| level.rules.iter().rev().map(move |rule| (rule, inner)))
     }
 }
 
-/// Whether `line` has a shell's negation or alternatives, whose marks are ordinary characters to Flux.
+/// Whether `line` uses a shell's `[!a]` or `{a,b}`, which Flux reads as ordinary characters.
 fn is_ambiguous(line: &str) -> bool {
     let line = line.replace("\\[", "").replace("\\{", "");
     let braced = line.split_once('{').and_then(|(_, rest)| rest.rsplit_once('}'));
@@ -130,7 +130,7 @@ fn is_ambiguous(line: &str) -> bool {
 }
 
 impl Rule {
-    /// None if the pattern is malformed.
+    /// Returns `None` if the pattern is malformed.
     fn parse(line: &str) -> Option<Self> {
         let (is_exception, line) = line.strip_prefix('!').map_or((false, line), |rest| (true, rest));
         let line = if line.ends_with("\\ ") { line } else { line.trim_end_matches(' ') };
@@ -154,7 +154,7 @@ impl Rule {
 
     fn fits(&self, path: &str, is_folder: bool) -> bool {
         let mut names = path.split('/');
-        // After `**`, Flux takes the first name that fits and never tries a later one.
+        // After `**`, Flux takes the first name that matches and never backtracks.
         let follows = self.steps.iter().all(|step| match step.floats {
             true => names.any(|name| step.glob.matches(name)),
             false => names.next().is_some_and(|name| step.glob.matches(name)),

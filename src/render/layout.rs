@@ -1,4 +1,4 @@
-//! Which files of a folder count. Flux, Argo CD and espalier each have rules of their own.
+//! Which files of a folder are rendered. Flux, Argo CD and espalier each have rules of their own.
 
 use crate::api::sync::{Deployer, SourceSpec};
 use crate::model::Manifest;
@@ -45,12 +45,12 @@ impl Layout {
         }
     }
 
-    /// The files that have a folder built rather than read. The first that is there wins.
+    /// The file names that make a folder a kustomization or chart. The first one present wins.
     pub fn builders(self, has_helm_settings: bool) -> Vec<&'static str> {
         let kustomizations = KUSTOMIZATION_FILES.as_slice();
         match self.read_as {
             Some(Deployer::Flux) => kustomizations.into(),
-            // To Argo CD, a setting for one kind of source says that the folder is of that kind.
+            // To Argo CD, Helm settings mean that the folder is a chart.
             Some(Deployer::ArgoCd) if has_helm_settings => vec![CHART_FILE],
             Some(Deployer::ArgoCd) if self.recurses => Vec::new(),
             _ => [kustomizations, &[CHART_FILE]].concat(),
@@ -61,7 +61,7 @@ impl Layout {
         self.is_argo() && String::from_utf8_lossy(content).contains("+argocd:skip-file-rendering")
     }
 
-    /// Flux has kustomize build even a plain folder, and that drops what is marked as local.
+    /// Whether to drop a `local-config` object. Flux does, because it runs kustomize even on a plain folder.
     pub fn skips_object(self, manifest: &Manifest) -> bool {
         const LOCAL: &str = "config.kubernetes.io/local-config";
         let is_local = || manifest.value()["metadata"]["annotations"].get(LOCAL).is_some_and(|mark| mark != "false");

@@ -41,7 +41,7 @@ use serde_json::Value;
 use std::sync::Arc;
 use std::time::Instant;
 
-/// Every document that is not null, with lists left whole and nothing required of it.
+/// Reads every non-null document, without expanding lists or validating anything.
 pub fn read_documents(file: &str, bytes: &[u8]) -> Result<Vec<(Position, Value)>, SyncError> {
     let locate = lines_of(file);
     let documents = yaml::values(bytes).map_err(|fault| fault.in_file(file))?;
@@ -55,7 +55,7 @@ pub fn read_objects(file: &str, bytes: &[u8]) -> Result<Rendered, SyncError> {
     Ok(assemble(&[Arc::new(part)]))
 }
 
-/// All that the folder or file at `path` declares. It blocks, until `deadline` at the latest.
+/// Renders the folder or file at `path`. Blocks, until `deadline` at the latest.
 pub fn render(
     tree: &dyn Tree,
     path: &str,

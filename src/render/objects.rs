@@ -22,7 +22,7 @@ struct Head<'a> {
 }
 
 impl<'a> Head<'a> {
-    /// Empty for anything but a map.
+    /// Returns an empty `Head` unless `json` is a map.
     fn of(json: &'a str) -> Self {
         if json.starts_with('{') { serde_json::from_str(json).unwrap_or_default() } else { Self::default() }
     }
@@ -40,7 +40,7 @@ impl<'a> Head<'a> {
 pub enum Stop {
     Unreadable(Fault),
     Refused(SyncError),
-    /// The document here has to be decrypted first.
+    /// The document at this position has to be decrypted first.
     Encrypted(Position),
 }
 
@@ -63,12 +63,12 @@ impl Stop {
     }
 }
 
-/// The objects in `bytes`. `locate` says where a line of it came from.
+/// Reads the objects in `bytes`. `locate` maps a line number to its position in the source.
 pub fn read(bytes: &[u8], locate: &dyn Fn(u32) -> Position) -> Result<Part, Stop> {
     read_with(bytes, Reader { part: Part::default(), locate, is_helms: false })
 }
 
-/// Like `read`, for what Helm has rendered: it takes any repeated key, and no document that is not an object.
+/// Like `read`, for Helm's output: allows repeated top-level keys, and rejects documents that are not objects.
 pub fn read_as_helm(bytes: &[u8], locate: &dyn Fn(u32) -> Position) -> Result<Part, Stop> {
     read_with(bytes, Reader { part: Part::default(), locate, is_helms: true })
 }

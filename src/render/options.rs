@@ -1,4 +1,4 @@
-//! What a Sync says about rendering, with every reference already read.
+//! A Sync's rendering options, with every reference already read.
 
 use super::Layout;
 use crate::api::sync::Helm;
@@ -22,7 +22,7 @@ pub struct Options {
     pub helm_values_from: Vec<Values>,
     pub chart_credentials: Option<SecretData>,
     pub charts: Option<Charts>,
-    /// None turns substitution off.
+    /// `None` turns substitution off.
     pub variables: Option<BTreeMap<String, Variable>>,
     pub decryption: Option<SecretData>,
     /// Whether files in the source may name remote bases and chart dependencies.
@@ -35,7 +35,7 @@ pub struct Options {
 
 #[derive(Clone)]
 pub struct Values {
-    /// Where they are from, for messages.
+    /// Where the values are from, for messages.
     pub origin: String,
     pub text: Vec<u8>,
     pub secret: bool,
@@ -47,11 +47,11 @@ pub struct Variable {
     pub secret: bool,
 }
 
-/// What only charts need.
+/// The options that only charts need.
 #[derive(Clone, Default)]
 pub struct Charts {
     pub history: ChartHistory,
-    /// Without it, a chart is rendered as for an install, with Helm's own idea of a cluster.
+    /// If `None`, a chart is rendered as for an install, with Helm's default capabilities.
     pub cluster: Option<Arc<dyn ChartCluster>>,
 }
 
@@ -59,7 +59,7 @@ pub struct Charts {
 pub trait ChartCluster: Send + Sync {
     fn gateway(&self, release_name: &str) -> Result<Box<dyn Gateway>, SyncError>;
 
-    /// What the ledger holds for a release; absent if that is lost.
+    /// The output that the ledger stores for a release. Returns `None` if it is lost.
     fn output(&self, release: &ChartRelease) -> Result<Option<Output>, SyncError>;
 
     /// For each manifest, the live object if there is one.
@@ -73,7 +73,7 @@ pub trait ChartCluster: Send + Sync {
 pub trait Gateway {
     fn url(&self) -> &str;
 
-    /// Shows these kinds as served, in place of those announced before. True if that changes anything.
+    /// Advertises these kinds in discovery, replacing those announced before. Returns true if anything changed.
     fn announce(&self, kinds: Vec<ApiResource>) -> bool;
 
     fn show(&self, own_objects: OwnObjects);
@@ -99,7 +99,7 @@ impl Options {
         Digest::of([format!("{variables:?}")])
     }
 
-    /// Covers the options that bear on every kind of input.
+    /// A digest of the options that affect every kind of input.
     pub(super) fn digest(&self) -> Digest {
         let keys = self.decryption.as_ref().map(SecretData::digest);
         Digest::of([format!("{:?}", (self.variables_digest(), keys, self.layout, self.allow_remote, &self.reach))])

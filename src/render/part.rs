@@ -1,25 +1,24 @@
-//! What one file, kustomization or chart gives.
+//! The rendered output of one file, kustomization or chart.
 
 use crate::model::chart::RenderedChart;
 use crate::model::{Digest, Manifest, Position};
 use std::time::Instant;
 
-/// What one file, kustomization or chart declares.
 #[derive(Default)]
 pub struct Part {
     pub(super) manifests: Vec<Manifest>,
     pub(super) skipped: Vec<Position>,
     pub(super) warnings: Vec<String>,
-    /// Secret values that went into it.
+    /// The secret values that were used in rendering, for redaction.
     pub(super) secrets: Vec<String>,
     /// Bytes copied for YAML anchors and aliases.
     pub(super) copied: u64,
     /// Bytes added by variables.
     pub(super) substituted: u64,
-    /// Set if it depends on something remote, which can change without a commit.
+    /// Set if the part depends on something remote, which can change without a commit.
     pub(super) expires: Option<Instant>,
     pub(super) chart: Option<RenderedChart>,
-    /// Its `basis`, taken before the variables were filled in.
+    /// The result of `basis` before variables were substituted.
     pub(super) unsubstituted: Option<Digest>,
 }
 

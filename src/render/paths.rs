@@ -8,22 +8,22 @@ pub fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
 }
 
-/// The folder and the name.
+/// Splits a path into its folder and its name.
 pub fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }
 
-/// The root has no name of its own.
+/// The path for messages, with `.` for the root.
 pub fn shown(path: &str) -> &str {
     if path.is_empty() { "." } else { path }
 }
 
-/// What follows `folder` in `path`, if it lies within.
+/// Returns `path` relative to `folder`, or `None` if it is not inside.
 pub fn within<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     if folder.is_empty() { Some(path) } else { path.strip_prefix(folder)?.strip_prefix('/') }
 }
 
-/// Where `reference` leads from `folder`, going by its text alone. None if it is absolute or climbs out of the tree.
+/// Joins `reference` to `folder` lexically. Returns `None` if `reference` is absolute or leaves the tree.
 pub fn follow(folder: &str, reference: &str) -> Option<String> {
     if reference.starts_with('/') {
         return None;
@@ -39,16 +39,16 @@ pub fn follow(folder: &str, reference: &str) -> Option<String> {
     Some(parts.join("/"))
 }
 
-/// A file or folder, by the path that has no link in it.
+/// A file or folder, by its path with all symlinks resolved.
 #[derive(Clone)]
 pub struct Real {
     pub path: String,
     pub is_folder: bool,
 }
 
-/// Follows every link in `path`. None if nothing is there; a link that leads nowhere is an error.
+/// Resolves every symlink in `path`. Returns `None` if nothing is there; a dangling link is an error.
 pub fn resolve(tree: &dyn Tree, path: &str) -> Result<Option<Real>, SyncError> {
-    // Each part that is still to be followed, last first, with the link that it came from.
+    // The components still to resolve, last first, each with the link that it came from.
     let mut ahead: Vec<(String, Option<String>)> = path.rsplit('/').map(|part| (part.into(), None)).collect();
     let mut real = Real { path: String::new(), is_folder: true };
     let mut links = 0;
@@ -65,7 +65,7 @@ pub fn resolve(tree: &dyn Tree, path: &str) -> Result<Option<Real>, SyncError> {
                 real.path.truncate(split(&real.path).0.len());
                 continue;
             }
-            // A checkout's own folder holds its credentials.
+            // A checkout's `.git` folder may hold credentials.
             name if name.eq_ignore_ascii_case(".git") => None,
             _ => tree.node(&next)?,
         };
@@ -83,7 +83,7 @@ pub fn resolve(tree: &dyn Tree, path: &str) -> Result<Option<Real>, SyncError> {
     Ok(Some(real))
 }
 
-/// What an entry of a folder's listing really is.
+/// Resolves an entry of a folder's listing, if it is a symlink.
 pub fn resolve_entry(tree: &dyn Tree, path: String, node: &Node) -> Result<Real, SyncError> {
     match node {
         Node::Link(_) => resolve(tree, &path)?.ok_or_else(|| failure(format!("{path} went away while it was read"))),
@@ -91,7 +91,7 @@ pub fn resolve_entry(tree: &dyn Tree, path: String, node: &Node) -> Result<Real,
     }
 }
 
-/// A file's content, unless it only stands in for the content.
+/// Reads a file. Fails if the file is a Git LFS pointer.
 pub fn read(tree: &dyn Tree, path: &str) -> Result<Vec<u8>, SyncError> {
     let bytes = tree.read(path, limits::FILE_BYTES)?;
     if bytes.starts_with(b"version https://git-lfs.github.com/spec/") {

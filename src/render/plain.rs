@@ -33,14 +33,14 @@ fn decrypt(ctx: &RenderContext, file: &str, sealed: &[u8]) -> Result<Part, SyncE
     let mut secrets = Vec::new();
     let plain = sops::decrypt(ctx, file, sealed, &mut secrets)?
         .ok_or_else(|| failure(format!("{file} has SOPS metadata that is damaged; encrypt it again")))?;
-    // The metadata takes up lines in the file, so each object is given the line that it has there.
+    // SOPS metadata shifts the lines, so map each object back to its line in the encrypted file.
     let lines: HashMap<u32, u32> = first_lines(&plain).into_iter().zip(first_lines(sealed)).collect();
     let in_file = lines_of(file);
     let locate = |line| in_file(lines.get(&line).copied().unwrap_or(0));
     Ok(Part { secrets, ..objects::read(&plain, &locate).map_err(|stop| stop.into_problem(locate))? })
 }
 
-/// Of every document and item that can be read.
+/// The first line of every readable document and list item.
 fn first_lines(content: &[u8]) -> Vec<u32> {
     let mut lines = Vec::new();
     _ = yaml::each_document::<yaml::Fault>(content, |document| {
@@ -51,7 +51,7 @@ fn first_lines(content: &[u8]) -> Vec<u32> {
     lines
 }
 
-/// Under a name that kustomize does not know, one would be applied as an object and its folder read unbuilt.
+/// Rejects a kustomization found as a manifest: it would be applied as an object, and its folder left unbuilt.
 fn refuse_kustomizations(part: &Part, layout: Layout) -> Result<(), SyncError> {
     match part
         .manifests

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 const STDERR_BYTES: u64 = 1 << 20;
-/// How this machine reaches the network, and nothing that identifies it there.
+/// The proxy and CA variables that are passed on to a program that needs the network.
 const NETWORK_SETTINGS: [&str; 8] =
     ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
@@ -25,11 +25,11 @@ pub struct Program {
     command: Command,
 }
 
-/// A program's output if it succeeded, or else what it said, which is not yet fit to be shown.
+/// A program's stdout on success, or else its stderr, which may hold secrets and must be redacted.
 pub type Outcome = Result<Vec<u8>, String>;
 
 impl Program {
-    /// None if there is no such program on `PATH`.
+    /// Returns `None` if there is no such program on `PATH`.
     pub fn find(name: &'static str, scratch: &Scratch) -> Option<Self> {
         // A relative entry would find programs in whatever checkout is the working folder.
         let folders: Vec<PathBuf> = env::split_paths(&env::var_os("PATH")?).filter(|path| path.is_absolute()).collect();
@@ -71,7 +71,7 @@ impl Program {
         self
     }
 
-    /// `subject` is what it works on, for messages.
+    /// Runs the program. `subject` names its input, for messages.
     pub fn run(mut self, subject: &str, deadline: Instant) -> Result<Outcome, SyncError> {
         let name = self.name;
         let broken = |error: io::Error| failure(format!("cannot run {name} for {subject}: {error}"));
@@ -101,7 +101,7 @@ impl Program {
     }
 }
 
-/// Reads up to `most` bytes on a thread of its own, and then, if it `drains`, throws the rest away.
+/// Reads up to `most` bytes on a separate thread. If `drains` is set, reads and discards the rest.
 fn collect(
     pipe: Option<impl Read + Send + 'static>,
     most: u64,
@@ -133,11 +133,11 @@ fn collect(
     Ok(receiver)
 }
 
-/// A child that is killed, with all that it started, unless it has ended.
+/// A child process that is killed on drop, with its process group, unless it has been reaped.
 struct Running(Child);
 
 impl Running {
-    /// The limit on processor time ends a runaway template even if this process is killed first.
+    /// Sets resource limits. The CPU limit ends a runaway template even if this process is killed first.
     #[cfg(target_os = "linux")]
     fn restrain(&self, left: Duration) {
         use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
@@ -171,7 +171,7 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         let pid = Pid::from_child(&self.0);
-        // Until a child is reaped its id is not reused, and only until then.
+        // Kill only a child that has not been reaped, since its pid may be reused after that.
         let options = rustix::process::WaitIdOptions::EXITED
             | rustix::process::WaitIdOptions::NOHANG
             | rustix::process::WaitIdOptions::NOWAIT;

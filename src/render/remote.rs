@@ -11,15 +11,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use url::Url;
 
-/// How long a render stands if it fetched something that can change without a commit.
+/// How long a render stays cached if it fetched something that can change without a commit.
 pub const FRESH_FOR: Duration = Duration::from_secs(600);
 
-/// Without its user, password and query, any of which may be a credential.
+/// The URL for messages, without its user, password and query, any of which may be a credential.
 pub fn shown(url: &Url) -> String {
     format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath])
 }
 
-/// Whether `file`, which is in the source, may have `url` fetched.
+/// Checks that the source file `file` is allowed to refer to `url`.
 pub fn permit(options: &Options, file: &str, url: &Url) -> Result<(), SyncError> {
     if !options.allow_remote {
         let advice = "copy it into the repository, or set source.allowRemoteBases: true";
@@ -31,7 +31,7 @@ pub fn permit(options: &Options, file: &str, url: &Url) -> Result<(), SyncError>
     permit_host(options, file, url)
 }
 
-/// Checks the host's name. What it resolves to is checked at each connection.
+/// Checks the host's name. Its IP addresses are checked at each connection.
 pub fn permit_host(options: &Options, named_by: &str, url: &Url) -> Result<(), SyncError> {
     options
         .reach

@@ -1,4 +1,4 @@
-//! A private folder for one run of a program, which is gone afterwards however the run ends.
+//! A private temporary folder for one run of a program, removed however the run ends.
 
 use super::failure;
 use crate::model::{SyncError, limits};
@@ -13,14 +13,14 @@ const IN_MEMORY: &str = "/dev/shm";
 
 pub struct Scratch {
     _folder: TempDir,
-    /// Without links, as programs print it.
+    /// The path with symlinks resolved, as programs print it.
     path: PathBuf,
     /// The kernel drops this lock when the process dies, which is how leftovers are told from folders in use.
     _lock: File,
 }
 
 impl Scratch {
-    /// What `holds_secrets` is kept in memory if it can be. The rest is not, since containers have little room there.
+    /// Prefers a tmpfs if `holds_secrets`, and otherwise the disk, since containers have little room in /dev/shm.
     pub fn new(holds_secrets: bool) -> Result<Self, SyncError> {
         let memory = PathBuf::from(IN_MEMORY);
         let disk = std::env::temp_dir();
@@ -44,7 +44,7 @@ impl Scratch {
             let lock = File::open(folder.path()).and_then(|lock| lock.lock().map(|()| lock));
             match lock.and_then(|lock| Ok((lock, folder.path().canonicalize()?))) {
                 Ok((lock, path)) => return Ok(Self { _folder: folder, path, _lock: lock }),
-                // Another run swept it away before it was locked.
+                // Another run's `sweep` removed the folder before it was locked.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => return Err(error),
             }

@@ -37,7 +37,7 @@ pub fn redactor(secrets: &[String]) -> Redactor {
     redactor
 }
 
-/// What a program said, on one line, with `secrets` masked and with the objects that it printed left out.
+/// Reduces a program's error output to one line, with `secrets` masked and dumped objects removed.
 pub fn retell(said: &str, scratch: &Scratch, secrets: &[String]) -> String {
     let folder = scratch.path().to_string_lossy();
     let said = said.replace(&format!("{folder}/source/"), "").replace(&format!("{folder}/source"), ".");

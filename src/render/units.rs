@@ -1,4 +1,4 @@
-//! Renders the units under a path side by side, within the limits that hold for them together.
+//! Renders the files, kustomizations and charts under a path in parallel, within limits on their total size.
 
 use super::paths::{self, Real};
 use super::walk::{self, Unit};
@@ -55,7 +55,7 @@ pub fn render(ctx: &RenderContext, path: &str, start: &Real) -> Result<Vec<Arc<P
     if problems.is_empty() {
         return Ok(parts);
     }
-    // A broken base fails every overlay in the same words.
+    // A broken base fails every overlay with the same message, so remove duplicates.
     let mut said = HashSet::new();
     problems.retain(|problem| said.insert(problem.message.clone()));
     if problems.len() > MAX_PROBLEMS {
@@ -65,7 +65,7 @@ pub fn render(ctx: &RenderContext, path: &str, start: &Real) -> Result<Vec<Arc<P
     Err(RenderError::Problems(problems))
 }
 
-/// What is under `path`, less what a kustomization or chart under it already includes.
+/// The units under `path`, except those that a kustomization or chart under it already includes.
 fn tasks(
     ctx: &RenderContext,
     path: &str,
@@ -115,7 +115,7 @@ fn tasks(
 
 type Outcome = Result<Arc<Part>, SyncError>;
 
-/// The outcomes in order, from two threads. Some are missing only if others are failures.
+/// Runs `tasks` on two threads and returns the outcomes in order. Tasks are skipped only after a failure.
 fn side_by_side(tasks: Vec<Task>, totals: &Totals, render: impl Fn(Task) -> Outcome + Sync) -> Vec<Outcome> {
     let wants_help = tasks.len() > 1;
     let queue = Mutex::new(tasks.into_iter().enumerate());
@@ -138,7 +138,7 @@ fn side_by_side(tasks: Vec<Task>, totals: &Totals, render: impl Fn(Task) -> Outc
         done
     };
     let mut outcomes = thread::scope(|scope| {
-        // If there is no thread to be had, this one does it all.
+        // If the helper thread cannot be spawned, this thread does all the work.
         let helper = wants_help.then(|| thread::Builder::new().name("render".into()).spawn_scoped(scope, work).ok());
         let mut done = work();
         if let Some(helper) = helper.flatten() {

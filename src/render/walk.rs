@@ -16,7 +16,7 @@ pub enum Unit {
     Chart(String),
 }
 
-/// The units at `path`, which is really `start`, in the order of their names, and all that stood in the way.
+/// Returns the units at `path`, in name order, and any errors. `start` is `path` with symlinks resolved.
 pub fn units(ctx: &RenderContext, path: &str, start: &Real) -> (Vec<Unit>, Vec<SyncError>) {
     if !start.is_folder {
         let (folder, name) = paths::split(&start.path);
@@ -45,7 +45,7 @@ pub fn units(ctx: &RenderContext, path: &str, start: &Real) -> (Vec<Unit>, Vec<S
     (walk.units, walk.problems)
 }
 
-/// The unit that a file of this name makes of its folder.
+/// Returns `folder` as a chart or kustomization, if the file `name` marks it as one.
 fn built_by(name: &str, folder: &str) -> Option<Unit> {
     match name {
         CHART_FILE => Some(Unit::Chart(folder.into())),
@@ -67,7 +67,7 @@ fn overrides_application(file: &str, name: &str) -> bool {
     let Some(rest) = file.strip_prefix(".argocd-source").and_then(|rest| rest.strip_suffix(".yaml")) else {
         return false;
     };
-    // One outside Argo CD's own namespace goes by `namespace_name`.
+    // An Application outside Argo CD's own namespace is named `namespace_name`.
     rest.is_empty() || rest.strip_prefix('-').and_then(|whose| whose.rsplit('_').next()) == Some(name)
 }
 
@@ -77,13 +77,13 @@ struct Walk<'a> {
     problems: Vec<SyncError>,
     /// The real paths of the folders that are being read.
     open: Vec<String>,
-    /// What links lead to a second time is still rendered once.
+    /// The units found so far, so that one reached again through a symlink is rendered once.
     seen: HashSet<Unit>,
     entries: usize,
     submodules: HashSet<String>,
-    /// What is left out if the whole repository has no rule.
+    /// The ignore rules that apply if the whole repository has none.
     defaults: Ignored,
-    /// Whether it has any, once that mattered.
+    /// Whether the repository has any ignore rule. Computed on first use.
     has_rules: Option<bool>,
 }
 
@@ -172,9 +172,9 @@ impl Walk<'_> {
         }
         Ok(match rules.covers(path, true) {
             false => !self.is_ignored_by_default(path, true)?,
-            // These may be ignored because they cannot be read.
+            // A link or submodule may be ignored because it is unreadable, so enter only if an exception names it.
             true if is_link || is_submodule => rules.names_something_in(path),
-            // Flux also heeds the exceptions of a file that lies deeper still.
+            // Flux also honours exceptions in ignore files deeper inside an ignored folder.
             true => layout.is_flux() || rules.may_bring_back(path) || self.has_own_rules(real)?,
         })
     }

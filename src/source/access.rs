@@ -1,4 +1,4 @@
-//! On whose behalf a repository is read, and what that allows.
+//! The credentials and tenant that a repository is read with, and what they allow.
 
 use super::address::{Address, Endpoint};
 use super::errors::invalid;
@@ -6,7 +6,7 @@ use super::failure;
 use crate::model::{Digest, SecretData, SyncError};
 use crate::network::Reach;
 
-/// The owner of a Sync who must not get the agent's files, credentials or reach.
+/// The owner of a Sync that must not use the agent's files, credentials or full network access.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tenant {
     pub namespace: String,
@@ -14,17 +14,17 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    /// Where the agent may connect for a Sync, which is the operator's if it has no tenant.
+    /// The hosts that a Sync may connect to. A Sync with no tenant is the operator's, and may connect anywhere.
     pub fn reach_of(tenant: Option<&Self>) -> Reach {
         tenant.map_or(Reach::Anywhere, |tenant| tenant.reach.clone())
     }
 }
 
-/// Passed on unchanged to submodules and redirects, so each use says which site it is for.
+/// A Sync's credentials and tenant. Submodules and redirects inherit them, so each use names the site it is for.
 #[derive(Clone)]
 pub struct Access {
     keys: SecretData,
-    /// The one site that may be shown the secrets among `keys`.
+    /// The only site that the secrets in `keys` may be sent to.
     site: Option<String>,
     pub tenant: Option<Tenant>,
 }
@@ -35,7 +35,7 @@ impl Access {
         Self { keys: credentials.unwrap_or_default(), site, tenant }
     }
 
-    /// A local clone has no site of its own; its secrets are for the one it was cloned from.
+    /// Gives a local clone, which has no site of its own, the site that it was cloned from.
     pub fn or_for(mut self, upstream: &Address) -> Self {
         if let (None, Address::Remote(endpoint)) = (&self.site, upstream) {
             self.site = Some(endpoint.site());
@@ -43,7 +43,7 @@ impl Access {
         self
     }
 
-    /// For what is no secret and holds for every host: CAs, host keys and the proxy.
+    /// All keys, for reading the settings that are not secret and apply to every host: CAs, host keys and the proxy.
     pub fn settings(&self) -> &SecretData {
         &self.keys
     }
@@ -61,7 +61,7 @@ impl Access {
         Tenant::reach_of(self.tenant.as_ref())
     }
 
-    /// What a name resolves to is checked at each connection.
+    /// Checks that `address` may be read. The IP addresses of a host name are checked later, at each connection.
     pub fn admit(&self, address: &Address) -> Result<(), SyncError> {
         match address {
             Address::Local(_) if self.tenant.is_some() => {

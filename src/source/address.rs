@@ -1,4 +1,4 @@
-//! Where a repository is, with any credential split off as the URL is read.
+//! Parses a repository's URL or path, and separates any credentials from it.
 
 use super::errors::invalid;
 use crate::model::{Digest, SyncError};
@@ -38,12 +38,12 @@ pub fn repository_key(url: &str) -> String {
     Address::parse(url).map_or_else(|_| url.rsplit('@').next().unwrap_or_default().to_owned(), |address| address.key())
 }
 
-/// The site at which a forge would show the repository, and its path there. `None` for anything local.
+/// The repository's website and its path there. Returns `None` for a local or invalid address.
 pub fn web_address(url: &str) -> Option<(String, String)> {
     let Ok(Address::Remote(endpoint)) = Address::parse(url) else { return None };
     let site = match endpoint.scheme {
         Scheme::Http | Scheme::Https => endpoint.site(),
-        // The key has the web's name for a host such as ssh.github.com.
+        // `key` maps an SSH host such as ssh.github.com to the website's host.
         Scheme::Ssh | Scheme::Git => {
             let host = endpoint.key().split('/').next()?.to_owned();
             Endpoint { scheme: Scheme::Https, host, port: 443, ..endpoint.clone() }.site()
@@ -61,7 +61,7 @@ pub fn github_api(site: &str) -> String {
 }
 
 impl Address {
-    /// No error repeats the URL, which may hold a password.
+    /// Errors never quote the URL, which may hold a password.
     pub fn parse(url: &str) -> Result<Self, SyncError> {
         let url = url.trim();
         if url.is_empty() || url.contains(char::is_control) {
@@ -126,7 +126,7 @@ impl Scheme {
 }
 
 impl Endpoint {
-    /// Reads what follows `://`. People paste passwords unescaped, so one may hold `@`, `/`, `#` or `?`.
+    /// Parses what follows `://`. People paste passwords unescaped, so a password may hold `@`, `/`, `#` or `?`.
     pub fn parse(scheme: Scheme, text: &str) -> Result<Self, SyncError> {
         let first = text.split('/').next().unwrap_or_default();
         let is_host =
@@ -210,7 +210,7 @@ fn host_and_port(text: &str) -> Option<(String, Option<u16>)> {
         Some((host, port)) if !port.ends_with(']') => (host, Some(port.parse().ok()?)),
         _ => (text, None),
     };
-    // Parsing makes `0x7f.1` and its kin the address that they mean, so that a list of hosts cannot be sidestepped.
+    // Parsing normalises forms such as `0x7f.1`, so that they cannot bypass a host allowlist.
     let host = match url::Host::parse(host).ok()? {
         url::Host::Ipv6(address) => address.to_string(),
         other => other.to_string(),
@@ -255,7 +255,7 @@ pub fn absolute(path: &Path) -> PathBuf {
     let mut whole = PathBuf::new();
     for part in std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).components() {
         if part == Component::ParentDir {
-            // After a link, `..` is the parent of its target.
+            // After a symlink, `..` is the parent of the link's target.
             whole = whole.canonicalize().unwrap_or(whole);
             whole.pop();
         } else {

@@ -16,7 +16,7 @@ struct Bases {
 }
 
 impl Sources {
-    /// Whoever can commit chooses these, so they are read as a tenant reads: with none of the agent's credentials.
+    /// Reads remote bases without the agent's credentials, because anyone who can commit chooses their URLs.
     /// Must be called within the runtime.
     pub fn bases(&self, tenant: Option<Tenant>) -> Arc<dyn Repositories> {
         let tenant = tenant.unwrap_or(Tenant { namespace: String::new(), reach: Reach::Anywhere });

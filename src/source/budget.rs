@@ -13,7 +13,7 @@ impl Drop for AbandonOnDrop {
     }
 }
 
-/// `work` on a blocking thread. `subject` is what a timeout says it waited for.
+/// Runs `work` on a blocking thread. `subject` names what was awaited, for error messages.
 pub async fn run<T: Send + 'static>(
     subject: &(impl std::fmt::Display + Sync),
     deadline: Instant,
@@ -36,8 +36,8 @@ pub async fn within<T>(
     tokio::time::timeout_at(deadline.into(), future).await.map_err(|_| timed_out(subject))
 }
 
-/// Runs `future` as a task that ends when this is dropped. For one that queues on a lock: if its caller set it aside
-/// unpolled, it would be handed the lock in its turn and keep it from everyone else.
+/// Runs `future` as a task that is aborted on drop. Use this for a future that queues on a lock: if its caller
+/// stopped polling it, the future would still be granted the lock and block everyone else.
 pub async fn driven<T: Send + 'static>(
     future: impl Future<Output = Result<T, SyncError>> + Send + 'static,
 ) -> Result<T, SyncError> {

@@ -1,7 +1,7 @@
 //! The bare repository that holds what was fetched from one remote. Several processes may share it.
 //!
-//! It has no history: each commit is there with its files, and as if it had no parents. Readers take no lock, because
-//! a pack appears at once and goes only after its successor is in place.
+//! The cache has no history: each commit is stored with its files, as if it had no parents. Readers take no lock,
+//! because a pack appears atomically and is removed only after its replacement is in place.
 
 use super::access::Access;
 use super::address::{Address, Endpoint};
@@ -19,7 +19,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 use tempfile::TempDir;
 
-/// How many of the commits that were served last survive a repack.
+/// How many of the most recently used commits survive a repack.
 const KEPT: usize = 32;
 /// libgit2 offers 20 commits to a round of negotiation, and one round is enough.
 const OFFERED: usize = 16;
@@ -31,11 +31,11 @@ const DAY: Duration = Duration::from_hours(24);
 
 pub struct Cache {
     folder: PathBuf,
-    /// The last answer to each question that a Sync polls.
+    /// The last commit, and its time, for each `Question` that a Sync polls. A repack keeps these commits.
     followed: Mutex<HashMap<Digest, (Instant, Oid)>>,
 }
 
-/// The right to write, until it is dropped or the process ends.
+/// The cache's write lock, held until this is dropped or the process ends.
 pub struct Writer<'a> {
     cache: &'a Cache,
     _lock: File,
@@ -82,7 +82,7 @@ impl Cache {
         taken
             .map_err(|_| timed_out(&format!("another process to finish with {}", self.folder.display())))?
             .map_err(|error| self.unusable(error))?;
-        // With the lock in hand, whatever is half-made was left by a process that was killed.
+        // The lock is held, so any partial file was left by a process that was killed.
         let leftovers = children(&self.folder).filter(|path| name_of(path).starts_with("scratch"));
         leftovers.chain(children(&self.packs()).filter(|path| !is_whole_pack(path))).for_each(|path| remove(&path));
         remove(&self.repository_path().join("shallow.lock"));
@@ -92,7 +92,7 @@ impl Cache {
         Ok(Writer { cache: self, _lock: lock })
     }
 
-    /// Notes that a commit or tag was served just now. Failing to is no reason to fail a pass.
+    /// Marks a commit or tag as just used. Errors are ignored, since they should not fail a pass.
     pub fn keep(&self, id: Oid) {
         let marker = File::options().create(true).append(true).open(self.folder.join("kept").join(id.to_string()));
         let _ = marker.and_then(|marker| marker.set_modified(SystemTime::now()));
@@ -102,7 +102,7 @@ impl Cache {
         locked(&self.followed).insert(question, (Instant::now(), commit));
     }
 
-    /// What was served, the latest first.
+    /// The commits and tags marked by `keep`, most recently used first.
     pub fn kept(&self) -> Vec<Oid> {
         let markers = children(&self.folder.join("kept"));
         let dated: BTreeSet<(SystemTime, Oid)> =
@@ -114,7 +114,7 @@ impl Cache {
     fn remove_unused_neighbours(&self) {
         let family = |path: &Path| name_of(path).split('-').next().map(str::to_owned);
         for other in self.folder.parent().into_iter().flat_map(children) {
-            // `--cache-dir` may name a folder whose `git` is somebody's own.
+            // `--cache-dir` may name a folder whose `git` subfolder also holds the user's own files.
             let is_ours = family(&other).is_some_and(|name| name.len() == 32 && hex::decode(name).is_ok());
             let files = children(&other.join("kept")).chain([other.join("lock")]);
             let idle = files.filter_map(|path| modified(&path)).max().and_then(|used| used.elapsed().ok());
@@ -177,7 +177,7 @@ impl Writer<'_> {
         copied.map(drop).map_err(|error| self.cache.unusable(error))
     }
 
-    /// Each fetch adds a pack. Past a threshold, they are merged, and what is no longer wanted goes.
+    /// Merges the packs and drops unused objects once past a threshold, since each fetch adds a pack.
     pub fn tidy(&self, objects: &Objects, budget: &Deadline) {
         let note = self.cache.repository_path().join("repacked-size");
         let packs = packs_in(&self.cache.packs());
@@ -187,7 +187,7 @@ impl Writer<'_> {
             return;
         }
         match self.repack(&packs, objects, budget) {
-            // Without the note, the next repack only comes sooner.
+            // If this write fails, the next repack only comes sooner.
             Ok(needed) => _ = fs::write(note, sizes(&needed).sum::<u64>().to_string()),
             Err(problem) => tracing::warn!("{problem}"),
         }
@@ -206,7 +206,7 @@ impl Writer<'_> {
                 _ => remove(&self.cache.folder.join("kept").join(id.to_string())),
             }
         }
-        // A handle of its own, so that readers do not wait for the packing.
+        // Opens a separate handle, so that readers do not wait for the repack.
         let repository = Repository::open_bare(self.cache.repository_path());
         let repository = repository.map_err(|error| self.cache.unusable(reason(&error)))?;
         let needed = repack::merge(&repository, packs, &wanted, &self.cache.packs(), budget);
@@ -218,7 +218,7 @@ impl Writer<'_> {
     }
 }
 
-/// The oldest first.
+/// The packs in `folder`, oldest first.
 fn packs_in(folder: &Path) -> Vec<PathBuf> {
     let mut packs: Vec<_> = children(folder).filter(|path| name_of(path).ends_with(".pack")).collect();
     packs.sort_by_cached_key(|path| modified(path));
@@ -229,7 +229,7 @@ fn sizes(files: &[PathBuf]) -> impl Iterator<Item = u64> {
     files.iter().filter_map(|path| Some(path.metadata().ok()?.len()))
 }
 
-/// Private, since a repository may hold Secrets. A file in the way can only be damage.
+/// Creates a private folder, since a repository may hold Secrets. A file at that path is corruption, and is removed.
 fn make_folder(path: &Path) -> std::io::Result<()> {
     if path.is_file() {
         fs::remove_file(path)?;
@@ -255,7 +255,7 @@ fn is_whole_pack(path: &Path) -> bool {
     (path == index || path == pack) && index.exists() && pack.exists()
 }
 
-/// What cannot be removed only takes room, or fails the write that follows with a better message.
+/// Ignores errors: a leftover only wastes space, or fails the next write with a better message.
 fn remove(path: &Path) {
     let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
 }

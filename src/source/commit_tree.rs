@@ -11,10 +11,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-/// The most that a link's target or `.gitmodules` may hold.
+/// The size limit for a symlink's target and for `.gitmodules`.
 const SMALL_FILE: u64 = 1 << 20;
 const DEEPEST_SUBMODULE: usize = 8;
-/// For a fetch that becomes necessary after the pass that made this tree has ended.
+/// The timeout for a fetch that becomes necessary after this tree's deadline has passed.
 const LATE_FETCH: Duration = Duration::from_mins(1);
 
 pub struct CommitTree {
@@ -23,7 +23,7 @@ pub struct CommitTree {
     /// The folder of the commit that is this tree's root.
     root: String,
     deadline: Instant,
-    /// By path. A failure is remembered too, or each read below it would ask the remote again.
+    /// Submodules by path. Failures are cached too, or each read below that path would ask the remote again.
     submodules: Mutex<HashMap<String, Result<Module, SyncError>>>,
 }
 
@@ -33,7 +33,7 @@ struct Module {
     origin: Arc<Origin>,
     commit: Oid,
     tree: Oid,
-    /// Where it is mounted.
+    /// The module's path in the top repository.
     path: String,
     depth: usize,
 }
@@ -82,7 +82,7 @@ impl CommitTree {
         Ok(Some((module, entry)))
     }
 
-    /// The folder that `entry` is, if any. Entering a submodule makes it the `module`.
+    /// Returns the tree id if `entry` is a folder or submodule. For a submodule, also switches `module` to it.
     fn enter(&self, module: &mut Module, entry: Entry, path: &str) -> Result<Option<Oid>, SyncError> {
         match entry {
             Entry::Folder(id) => Ok(Some(id)),
@@ -161,7 +161,7 @@ impl Tree for CommitTree {
             Entry::Link(id) => ("link", id),
             Entry::File(id) | Entry::Folder(id) | Entry::Submodule(id) => ("content", id),
         };
-        // A tree can name an object that its author never had, so tenants share nothing that is remembered by this.
+        // A tree can name an object that its author never had, so the id differs by tenant to keep caches apart.
         let tenant = self.top.origin.access.tenant.as_ref().map_or("", |tenant| &tenant.namespace);
         Some(Digest::of([kind.as_bytes(), id.as_bytes(), tenant.as_bytes()]))
     }

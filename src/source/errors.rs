@@ -1,4 +1,4 @@
-//! How reading a source fails.
+//! Constructors for the errors of reading a source.
 
 use crate::model::{Code, SyncError};
 

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 /// libgit2's depth for the whole history.
 const ALL: i32 = 0;
-/// Tried before the whole history, since the commits that people pin are mostly recent.
+/// The depth to try before the whole history, since pinned commits are mostly recent.
 const RECENT: i32 = 64;
 
 pub struct Fetcher {
@@ -25,20 +25,20 @@ pub struct Fetcher {
     pub objects: Arc<Objects>,
 }
 
-/// A commit or an annotated tag that is at hand, and the ref that it was found under.
+/// A commit or annotated tag that is available locally, and the ref that it was found under.
 #[derive(Clone)]
 pub struct Target {
     pub id: Oid,
     pub name: Option<String>,
 }
 
-/// What the remote last said.
+/// The refs that the remote last advertised.
 #[derive(Default)]
 pub struct Listing {
     pub refs: Refs,
-    /// How asking went in this round; `None` until somebody has asked.
+    /// The result of listing the refs in this round, or `None` if they have not been listed yet.
     outcome: Option<Result<(), SyncError>>,
-    /// What searches of the history found. Until a ref moves, they would find the same.
+    /// Cached results of history searches, valid until a ref moves.
     searches: HashMap<String, Option<Oid>>,
 }
 
@@ -55,9 +55,9 @@ impl Listing {
 
 /// Why a fetch straight into the cache did not bring the commit.
 enum FetchFallback {
-    /// The server does not give it out alone.
+    /// The commit cannot be fetched alone, so history is needed.
     History,
-    /// What the cache had is to blame, if a fetch into an empty repository succeeds.
+    /// The cache may be corrupt. A successful fetch into an empty repository confirms that.
     Damage,
 }
 
@@ -86,7 +86,7 @@ impl Fetcher {
 
     pub fn repair(&self, listing: &mut Listing, commit: Oid, budget: &Deadline) -> Result<(), SyncError> {
         let selector = Selector::Commit(commit);
-        // A commit that is wholly gone was only evicted, and the rest of the cache is sound.
+        // A commit that is missing entirely was only evicted, so the rest of the cache is intact.
         if self.objects.commit(commit).is_err() {
             return self.obtain(listing, &selector, budget).map(drop);
         }
@@ -111,7 +111,7 @@ impl Fetcher {
             Pick::Search(_) => return Ok(Err(FetchFallback::History)),
         };
         let writer = self.cache.lock(budget)?;
-        // Another process may have fetched it while this one waited.
+        // Another process may have fetched the commit while this one waited for the lock.
         if self.objects.commit(target.id).is_ok() {
             return Ok(Ok(target));
         }
@@ -202,7 +202,7 @@ impl Fetcher {
         selector.pick(&listing.refs).map_err(|lack| failure(format!("{} {lack}", self.remote.endpoint)))
     }
 
-    /// The pick if the cache has it; an error if a search has shown that the remote has not.
+    /// Returns the target if the cache has it. Fails if an earlier search showed that the remote lacks it.
     fn cached(&self, listing: &Listing, pick: &Pick) -> Result<Option<Target>, SyncError> {
         let searched = |text: &str| match listing.searches.get(&text.to_lowercase()) {
             Some(None) => Err(self.no_commit(text)),

@@ -1,4 +1,4 @@
-//! A folder as a source: what to call its present state, and which repository it is a checkout of.
+//! A folder as a source: the revision of its current files, and the repository that it is a checkout of.
 
 use super::address::{Address, absolute};
 use super::objects::revision_of;
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// A larger file is known by its size and times, and so is every file once a scan has read `READ_PER_SCAN`.
+/// Larger files are identified by size and timestamps, as is every file once a scan has read `READ_PER_SCAN`.
 const LARGEST_READ: u64 = 8 << 20;
 const READ_PER_SCAN: u64 = 64 << 20;
 
@@ -24,14 +24,14 @@ pub struct Folder {
     last: Arc<tokio::sync::Mutex<Option<Scan>>>,
 }
 
-/// One look at the folder, shared by the Syncs that ask at the same time.
+/// One scan of the folder, shared by the Syncs that ask at the same time.
 #[derive(Default)]
 struct Scan {
     began: Option<Instant>,
     head: Option<Revision>,
-    /// What differs from `head`, or everything if there is none, by path.
+    /// Digests of the files that differ from `head`, or of all files if there is no `head`.
     changes: BTreeMap<PathBuf, Digest>,
-    /// What Git ignores. It counts only for a Sync whose path it touches.
+    /// The paths that Git ignores. They count only for a Sync whose path overlaps them.
     ignored: Vec<PathBuf>,
     answers: HashMap<String, Revision>,
     /// Digests of content by file status, from this scan and the one before, so that only changed files are read.
@@ -45,7 +45,7 @@ impl Folder {
         Self { root, last: Arc::default() }
     }
 
-    /// The repository that this is in, and the path from its top.
+    /// The repository that contains this folder, and the folder's path in it.
     fn checkout(&self) -> Option<(Repository, String)> {
         let root = self.root.canonicalize().ok()?;
         let repository = Repository::discover(&root).ok()?;
@@ -60,7 +60,7 @@ impl Folder {
 
     pub fn location(&self, path: &str) -> Location {
         let Some((repository, inside)) = self.checkout() else {
-            // The last part stays as written: it may be a link that is switched from one release to the next.
+            // The last component is not resolved: it may be a symlink that is switched between releases.
             let parent = self.root.parent().and_then(|parent| parent.canonicalize().ok());
             let root = parent.zip(self.root.file_name()).map_or(self.root.clone(), |(parent, name)| parent.join(name));
             return Location { repository: root.to_string_lossy().into_owned(), path: path.to_owned() };
@@ -110,7 +110,7 @@ impl Folder {
         Ok(Scan { changes, ..scan })
     }
 
-    /// Ancestry decides where the history shows it. A shallow clone may not, and then commit times do.
+    /// Compares by ancestry. Falls back to commit times if the history is incomplete, as in a shallow clone.
     pub fn is_older(&self, checkout: &Revision, applied: &Revision) -> bool {
         let [Some(ours), Some(theirs)] = [checkout, applied].map(|of| of.commit.as_ref()?.parse::<Oid>().ok()) else {
             return false;
@@ -135,7 +135,7 @@ impl Scan {
         let below =
             |ignored: &&PathBuf| ignored.strip_prefix(path).is_ok_and(|rest| !is_hidden(&root.join(ignored), rest));
         let mut starts: Vec<PathBuf> = self.ignored.iter().filter(below).cloned().collect();
-        // Nothing else has looked into a path that is itself ignored, or hidden from a plain walk.
+        // The scan skipped a Sync path that is itself ignored or hidden, so walk all of it now.
         let is_unseen = self.head.is_none() && is_hidden(&root.join(path), path);
         if is_unseen || self.ignored.iter().any(|ignored| path.starts_with(ignored)) {
             starts = vec![path.to_owned()];
@@ -150,7 +150,7 @@ impl Scan {
         })
     }
 
-    /// What cannot be read gets a digest that says so; whether that matters is for the renderer to find.
+    /// Digests the files under `start`. An unreadable file is no error here; the renderer reports it if it matters.
     fn walk(
         &mut self,
         root: &Path,
@@ -193,14 +193,14 @@ impl Scan {
     fn content(&mut self, file: &Path, metadata: &Metadata) -> Digest {
         let times = [metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()];
         let status = Digest::of([format!("{} {} {times:?}", metadata.ino(), metadata.len())]);
-        // Counted even when remembered, so that the same files are past the limit in every scan.
+        // Cached files count too, so that the same files are past the limit in every scan.
         self.bytes_read += if metadata.len() > LARGEST_READ { 0 } else { metadata.len() };
         if metadata.len() > LARGEST_READ || self.bytes_read > READ_PER_SCAN {
             return status;
         }
         let known = self.contents.get(&status).or_else(|| self.earlier.get(&status)).copied();
         let digest = known.unwrap_or_else(|| fs::read(file).map_or(status, |content| Digest::of([content])));
-        // A second write within one tick of the file system's clock would leave the status as it is.
+        // Recent files are not cached: a second write in the same clock tick would not change their timestamps.
         if metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > Duration::from_secs(2))) {
             self.contents.insert(status, digest);
         }
@@ -208,7 +208,7 @@ impl Scan {
     }
 }
 
-/// Whether `path`, which ends at `file`, is in a hidden folder or is one. Hidden files count: `.sourceignore`, `.env`.
+/// Whether `path` (`file` on disk) is a hidden folder or is in one. Dotfiles such as `.env` are not hidden.
 fn is_hidden(file: &Path, path: &Path) -> bool {
     let is_dotted = |part: &OsStr| part.as_bytes().starts_with(b".");
     let mut parts = path.iter();
@@ -228,7 +228,7 @@ fn status(repository: &Repository, inside: &str) -> Result<(Vec<PathBuf>, Vec<Pa
     let mut ignored = Vec::new();
     for entry in repository.statuses(Some(&mut options))?.iter() {
         let path = Path::new(OsStr::from_bytes(entry.path_bytes()));
-        // An entry above `inside` stands for all of it.
+        // An entry for a parent of `inside` covers all of `inside`.
         let relative: PathBuf = path.strip_prefix(inside).unwrap_or(Path::new("")).components().collect();
         if entry.status().is_ignored() {
             ignored.push(relative);
@@ -236,7 +236,7 @@ fn status(repository: &Repository, inside: &str) -> Result<(Vec<PathBuf>, Vec<Pa
             changed.push(relative);
         }
     }
-    // Git says nothing of a folder deep inside an ignored or untracked one.
+    // Git reports nothing for a folder deep inside an ignored or untracked one.
     let is_tracked = inside.is_empty() || repository.head()?.peel_to_tree()?.get_path(Path::new(inside)).is_ok();
     Ok(if is_tracked { (changed, ignored) } else { (vec![PathBuf::new()], Vec::new()) })
 }
@@ -250,7 +250,7 @@ pub fn upstream(repository: &Repository) -> Option<Address> {
     Address::parse(&url).ok()
 }
 
-/// Whether a revision's id names the state of working files, which no commit has.
+/// Whether a revision id names uncommitted working files rather than a commit.
 pub fn is_working_state(id: &str) -> bool {
     id.starts_with("dir:") || id.split_once('+').is_some_and(|(commit, _)| commit.len() >= 40)
 }

@@ -13,12 +13,12 @@ pub struct FolderTree {
 }
 
 impl FolderTree {
-    /// A root that is a link is resolved once, so that switching it cannot mix two releases in one pass.
+    /// Resolves a symlinked root once, so that switching the link cannot mix two releases in one pass.
     pub fn new(root: PathBuf) -> Self {
         Self { root: root.canonicalize().unwrap_or(root) }
     }
 
-    /// What is at `path`, reached through real folders only.
+    /// Looks up `path` without following symlinks.
     fn find(&self, path: &str) -> Result<Option<(PathBuf, fs::Metadata)>, SyncError> {
         let mut file = self.root.clone();
         let mut metadata = fs::metadata(&file).map_err(|error| self.unreadable("", &error))?;

@@ -4,11 +4,11 @@ use crate::model::{Code, SecretData, SyncError};
 use std::path::Path;
 use std::{fs, io};
 
-/// The most that a Secret can hold.
+/// Kubernetes' size limit for a Secret.
 const LARGEST_KEY: u64 = 1 << 20;
 
 pub fn read_keys(dir: &Path) -> Result<SecretData, SyncError> {
-    // The kubelet swaps `..data` at once. Reading through one target keeps a user name with its password.
+    // The kubelet swaps `..data` atomically. Resolving it once keeps a user name and its password consistent.
     let snapshot = fs::canonicalize(dir.join("..data")).ok().and_then(|snapshot| read_folder(&snapshot).ok());
     snapshot.map_or_else(|| read_folder(dir), Ok)
 }

@@ -28,7 +28,7 @@ pub fn initialize() {
         }
         results
     };
-    // `Objects` keeps the folders that it has parsed, and nothing else is read twice.
+    // `Objects` caches the folders that it has parsed, and nothing else is read twice.
     opts::enable_caching(false);
     for error in results.into_iter().filter_map(Result::err) {
         tracing::warn!("cannot set up libgit2: {}", error.message());

@@ -90,7 +90,7 @@ impl Sources {
         Self { cache_dir, origins: Registry::default(), folders: Registry::default() }
     }
 
-    /// Cheap, and without any use of the network.
+    /// Validates the request and returns its source. Does not use the network.
     pub fn open(&self, request: Request) -> Result<Source, SyncError> {
         let Request { spec, credentials, signers, tenant } = request;
         validate(&spec)?;
@@ -127,7 +127,7 @@ impl Source {
         }
     }
 
-    /// The newest revision, by an answer that was asked for at or after `asked_since`.
+    /// Returns the newest revision. A cached answer is reused only if it was requested at or after `asked_since`.
     pub async fn head(&self, asked_since: Instant, deadline: Instant) -> Result<Checkout, SyncError> {
         match &self.kind {
             Kind::Repository { origin, selector, signers } => {
@@ -143,12 +143,12 @@ impl Source {
         }
     }
 
-    /// A commit, by its id (with no network if it is cached), a short id or any ref.
+    /// Checks out a commit by its id (with no network if it is cached), a short id or any ref.
     pub async fn at(&self, revision: &str, deadline: Instant) -> Result<Checkout, SyncError> {
         let (origin, signers, root) = match &self.kind {
             Kind::Repository { origin, signers, .. } => (origin.clone(), signers.clone(), String::new()),
             Kind::Folder(folder) => {
-                // The working files come first: they are what `head` gave, with LFS files and line ends converted.
+                // Prefer the working files: `head` returned them, with LFS files and line endings converted.
                 let now = self.head(Instant::now(), deadline).await?;
                 if now.revision.id == revision {
                     return Ok(now);
@@ -171,7 +171,7 @@ impl Source {
         Ok(self.checkout(origin, commit, &root, deadline))
     }
 
-    /// Why syncing `offered`, which `head` gave, would go back from `applied` without anyone having asked for that.
+    /// Explains why syncing `offered`, from `head`, would be an unrequested downgrade from `applied`, if it would.
     pub async fn why_older(&self, offered: &Revision, applied: &Revision) -> Option<String> {
         let new = short(&offered.id);
         let old = short(&applied.id);
@@ -187,7 +187,7 @@ impl Source {
         }
     }
 
-    /// Whether syncing `checkout` would undo `applied`. A repository's ref is never older: it says what is wanted.
+    /// Whether `checkout` is older than `applied`. Always false for a repository, whose ref states what is wanted.
     pub async fn is_older(&self, checkout: &Revision, applied: &Revision) -> bool {
         let Kind::Folder(folder) = self.kind.clone() else { return false };
         let checkout = checkout.clone();

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-/// How many entries of parsed folders are remembered, beyond the folder read last.
+/// How many entries of parsed folders are cached, on top of the largest folder's.
 const REMEMBERED_ENTRIES: usize = 10_000;
 
 pub struct Objects {
@@ -69,7 +69,7 @@ impl Objects {
         })
     }
 
-    /// The commit that `id` is, or that the tag `id` leads to.
+    /// Returns the commit `id`, or the commit that the tag `id` points to.
     pub fn commit(&self, id: Oid) -> Result<Commit, Error> {
         self.with(|repository| {
             let commit = repository.find_object(id, None)?.peel_to_commit()?;
@@ -81,7 +81,7 @@ impl Objects {
         self.with(|repository| Ok(repository.revparse_single(expression)?.peel_to_commit()?.id()))
     }
 
-    /// A file's content, or its size if that is past `limit`.
+    /// Returns a file's content, or `Err(size)` if the file is larger than `limit`.
     pub fn blob(&self, id: Oid, limit: u64) -> Result<Result<Vec<u8>, u64>, Error> {
         self.with(|repository| {
             let database = repository.odb()?;
@@ -100,7 +100,7 @@ impl Objects {
         }
         let entries = Arc::new(self.with(|repository| entries_of(&repository.find_tree(id)?))?);
         let (count, folders) = &mut *locked(&self.folders);
-        // A huge folder and its parents must fit together, or each file in it would parse it again.
+        // A huge folder and its parents must fit together, or reading each file in it would parse the folder again.
         let largest = || folders.values().map(|entries| entries.len()).max().unwrap_or(0);
         if *count > REMEMBERED_ENTRIES && *count > REMEMBERED_ENTRIES + largest() {
             (*count, *folders) = Default::default();
@@ -124,7 +124,7 @@ fn entries_of(tree: &git2::Tree) -> Result<Entries, Error> {
         if name.eq_ignore_ascii_case(".git") {
             continue;
         }
-        // Git itself never writes these, and a renderer that copied them to disk could be led out of its folder.
+        // Git never writes such names, and they could make a renderer write outside its folder.
         let is_unsafe = matches!(name.as_str(), "" | "." | "..") || name.contains('/');
         if is_unsafe || entries.insert(name.clone(), entry).is_some() {
             let message = format!("a folder has the unsafe or repeated name {name:?}");
@@ -145,7 +145,7 @@ pub fn revision_of(commit: &git2::Commit) -> Revision {
     }
 }
 
-/// libgit2's reason, with the formats that it cannot read named as Git's users know them.
+/// libgit2's error message, reworded in Git's terms for repository formats that it cannot read.
 pub fn reason(error: &Error) -> String {
     let message = error.message();
     if message.contains("object format") || message.contains("objectformat") {

@@ -1,4 +1,4 @@
-//! One repository as one set of credentials sees it. Syncs that share both share its answers.
+//! One repository as seen with one set of credentials. Syncs with the same of both share its results.
 
 use super::access::Access;
 use super::address::Address;
@@ -20,11 +20,11 @@ pub struct Origin {
     pub objects: Arc<Objects>,
     /// `None` for a local repository, which is read in place.
     fetcher: Option<Fetcher>,
-    /// Its holder is the only one to talk to the remote; those who queue behind it find their answers here.
+    /// Only the lock's holder talks to the remote. Callers queued behind it reuse the answers stored here.
     round: Arc<tokio::sync::Mutex<Round>>,
-    /// The tags that made a commit trusted, in case they are moved or deleted.
+    /// For each commit, the signed tag that made it trusted, in case that tag is later moved or deleted.
     vouchers: Mutex<HashMap<Oid, Oid>>,
-    /// By range, what `Selector::passed_over` last gave. Kept here so that reading it waits for no remote.
+    /// The last result of `Selector::passed_over` for each range. Outside `round`, so reads never wait for a remote.
     passed_over: Mutex<HashMap<String, Refs>>,
 }
 
@@ -34,7 +34,7 @@ pub struct Question {
     pub signers: Option<SecretData>,
 }
 
-/// One listing of the refs, and all that was concluded from it.
+/// One listing of the refs, and the answers derived from it.
 #[derive(Default)]
 struct Round {
     began: Option<Instant>,
@@ -68,7 +68,7 @@ impl Origin {
         }
     }
 
-    /// As `find`, for what a Sync follows: that stays in the cache however long ago it was fetched.
+    /// Like `find`, but also keeps the commit in the cache for as long as a Sync polls for it.
     pub async fn follow(
         self: &Arc<Self>,
         question: Question,
@@ -82,7 +82,7 @@ impl Origin {
     }
 
     pub async fn find(self: &Arc<Self>, question: Question, since: Instant, end: Instant) -> Result<Commit, SyncError> {
-        // A commit that is here already does not queue behind a remote that hangs.
+        // A commit that is available locally must not queue behind a remote that hangs.
         if matches!(question.selector, Selector::Commit(_)) {
             let origin = self.clone();
             let question = question.clone();
@@ -104,7 +104,7 @@ impl Origin {
         let origin = self.clone();
         budget::run(&self.address, end, move |budget| {
             let answer = origin.answer(&mut round.listing, &question, budget);
-            // Running out of time says nothing to a caller who has more of it.
+            // A timeout is not cached, since another caller may have a later deadline.
             if answer.is_ok() || !budget.is_spent() {
                 round.answers.insert(key, answer.clone());
             }
@@ -113,13 +113,13 @@ impl Origin {
         .await
     }
 
-    /// A tag of `commit` that the last answer for `selector` passed over for a lower one.
+    /// A tag of `commit` that was skipped for a lower one when `selector` was last resolved.
     pub fn passed_over(&self, selector: &Selector, commit: &str) -> Option<String> {
         let all = locked(&self.passed_over);
         all.get(&format!("{selector:?}"))?.iter().find(|(_, id)| id.to_string() == commit).map(|(tag, _)| tag.clone())
     }
 
-    /// Makes sure of a commit on the calling thread, for a submodule.
+    /// Finds or fetches a submodule's commit, blocking the calling thread.
     pub fn find_blocking(&self, id: Oid, budget: &Deadline) -> Result<Commit, SyncError> {
         let question = Question { selector: Selector::Commit(id), signers: None };
         if let Some(commit) = self.at_hand(&question) {
@@ -128,7 +128,7 @@ impl Origin {
         self.answer(&mut self.begin_blocking(budget)?.listing, &question, budget)
     }
 
-    /// Fetches a commit again after part of it could not be read, unless `is_whole` finds that somebody has.
+    /// Fetches a partly unreadable commit again, unless `is_whole` shows that another caller already has.
     pub fn repair(&self, id: Oid, budget: &Deadline, is_whole: impl Fn() -> bool) -> Result<(), SyncError> {
         let Some(fetcher) = &self.fetcher else { return Ok(()) };
         let mut round = self.begin_blocking(budget)?;
@@ -179,7 +179,7 @@ impl Origin {
         if target.name.is_some() && !matches!(question.selector, Selector::Commit(_)) {
             return Err(untrusted);
         }
-        // A commit that is asked for by its id may owe its trust to any tag of it.
+        // A commit that is requested by id is also trusted if any of its tags is signed.
         for tag in listing.annotated_tags_of(commit.id) {
             self.obtain(listing, &Selector::typed(&tag), budget)?;
         }

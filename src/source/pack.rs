@@ -16,14 +16,14 @@ use tempfile::NamedTempFile;
 const ID_BYTES: usize = 20;
 const INDEX_MAGIC: &[u8] = b"\xfftOc\0\0\0\x02";
 const PACK_MAGIC: &[u8] = b"PACK\0\0\0\x02";
-/// In an index, marks an offset as a position in the table of 64-bit ones.
+/// In an index, this bit marks an offset as a position in the table of 64-bit offsets.
 const LARGE_OFFSET: u32 = 1 << 31;
 const OFFSET_DELTA: u8 = 6;
 const ID_DELTA: u8 = 7;
 
 pub struct Pack {
     file: File,
-    /// In the order of the file.
+    /// The entries, in file order.
     pub entries: Vec<Entry>,
 }
 
@@ -58,7 +58,7 @@ impl Pack {
         Ok(Self { file, entries: entries(&index, end).unwrap_or_default() })
     }
 
-    /// `None` if it is damaged.
+    /// Returns `None` if the entry's header is corrupt.
     pub fn header(&self, entry: &Entry) -> Option<Header> {
         let mut bytes = vec![0; entry.size().min(32) as usize];
         self.file.read_exact_at(&mut bytes, entry.start).ok()?;
@@ -80,7 +80,7 @@ impl Pack {
     }
 }
 
-/// Splits off a number whose bytes all have their top bit set, but for the last.
+/// Splits off a variable-length integer: every byte but the last has its top bit set.
 fn split_number(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     Some(bytes.split_at(bytes.iter().position(|byte| byte & 0x80 == 0)? + 1))
 }
@@ -127,7 +127,7 @@ impl Builder {
         self.written.contains_key(&id)
     }
 
-    /// The base of a delta must have been written.
+    /// Copies an entry without inflating it. If the entry is a delta, its base must already be written.
     pub fn copy(&mut self, from: &Pack, entry: &Entry, header: Header) -> io::Result<()> {
         let mut head = header.prefix;
         if let Some(base) = header.base {

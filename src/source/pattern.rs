@@ -6,7 +6,7 @@ pub fn list_matches(list: &str, text: &str) -> bool {
     !is_excluded && patterns.any(|pattern| matches(pattern, text))
 }
 
-/// Returns only to the last `*`, so that no pattern can take exponential time.
+/// Backtracks only to the last `*`, so that no pattern can take exponential time.
 fn matches(pattern: &str, text: &str) -> bool {
     let mut pattern = pattern.as_bytes();
     let mut text = text.as_bytes();

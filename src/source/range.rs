@@ -1,4 +1,4 @@
-//! Version ranges and tags as Flux, Argo CD and Helm read them. The `semver` crate speaks Cargo's dialect, so it only orders.
+//! Version ranges and tags as Flux, Argo CD and Helm read them. `semver` has Cargo's rules, so is used only to order.
 
 use crate::api::sync::Deployer;
 use semver::{BuildMetadata, Prerelease, Version};
@@ -7,14 +7,14 @@ use semver::{BuildMetadata, Prerelease, Version};
 pub struct Range {
     pub text: String,
     pub read_as: Option<Deployer>,
-    /// What stands between two `||`.
+    /// The alternatives separated by `||`, each a list of bounds that must all hold.
     alternatives: Vec<Vec<Bound>>,
 }
 
 #[derive(Clone, Debug)]
 struct Bound {
     operator: &'static str,
-    /// With zero for each number that is left open.
+    /// The version, with zero for each omitted or wildcard number.
     version: Version,
     /// How many of the three numbers are given.
     given: usize,
@@ -31,12 +31,12 @@ impl Range {
 
     /// The version of `tag`, if it is in the range.
     pub fn admit(&self, tag: &str) -> Option<Version> {
-        // Flux passes over a moving tag such as `v1` or `v1.2`; Argo CD does not.
+        // Flux skips a moving tag such as `v1` or `v1.2`; Argo CD does not.
         let is_whole = self.read_as == Some(Deployer::ArgoCd) || tag.matches('.').count() >= 2;
         self.version_within(tag).filter(|_| is_whole)
     }
 
-    /// The version of a tag such as `v1.3` or `V1.3.0`, which only its spelling keeps out of the range.
+    /// The version of a tag such as `v1.3` or `V1.3.0`, if only its spelling keeps it out of the range.
     pub fn passes_over(&self, tag: &str) -> Option<Version> {
         let is_doubtful = self.read_as.is_none() && tag.contains('.') && self.admit(tag).is_none();
         self.version_within(tag.strip_prefix('V').unwrap_or(tag)).filter(|_| is_doubtful)
@@ -54,7 +54,7 @@ impl Range {
     }
 }
 
-/// Whether Argo CD takes a `targetRevision` for a range, and not for a name.
+/// Whether Argo CD treats a `targetRevision` as a range rather than a ref name.
 pub fn is_range(text: &str) -> bool {
     read(text, false).is_none() && Range::parse(text, None).is_some()
 }

@@ -1,11 +1,11 @@
-//! Things that are shared for as long as anyone uses them.
+//! A map of shared values that drops the unused ones.
 
 use crate::model::Digest;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// Shared values by key. Those that nobody has asked for lately are forgotten, as after a rotation of credentials.
+/// Shared values by key. Entries unused for an hour are dropped, as after a rotation of credentials.
 pub struct Registry<T>(Arc<Mutex<HashMap<Digest, Entry<T>>>>);
 
 pub type Entry<T> = (Instant, Arc<T>);
@@ -34,7 +34,7 @@ impl<T> Clone for Registry<T> {
     }
 }
 
-/// Every lock here guards something that can be looked up again, so a panic elsewhere does not spoil it.
+/// Locks `mutex` and ignores poisoning, which is safe because the guarded data can be looked up again.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

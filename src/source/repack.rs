@@ -1,4 +1,4 @@
-//! Rewrites packs to hold only some commits and their files, at a cost that follows what changed.
+//! Rewrites packs to hold only some commits and their files, at a cost proportional to what changed.
 
 use super::pack::{Builder, Pack};
 use crate::network::Deadline;
@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// A pack with less than this in use is not worth leaving alone.
+/// A pack with fewer bytes than this in use is always merged.
 const LARGE: u64 = 1 << 20;
 const MAX_LEFT_ALONE: usize = 8;
 
@@ -49,7 +49,7 @@ pub fn merge(
             needed.push(path);
         }
     }
-    // A commit that is in the cache is taken to be whole, so those that stay in a large pack keep their files.
+    // A cached commit is assumed complete, so commits that stay in a large pack must keep their files.
     let database = repository.odb().map_err(io::Error::other)?;
     let is_root = |id: &Oid| matches!(database.read_header(*id), Ok((_, ObjectType::Commit | ObjectType::Tag)));
     let staying = left_alone.difference(&wanted).copied().filter(is_root).collect();
@@ -62,7 +62,7 @@ pub fn merge(
     Ok(needed)
 }
 
-/// Reads no file's content. What cannot be read is damage, which is repaired when a Sync needs that object.
+/// Adds every object reachable from `queue` but parent commits. Corrupt ones are skipped, and repaired when needed.
 fn add_with_files(
     from: &Repository,
     mut queue: Vec<Oid>,

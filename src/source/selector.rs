@@ -10,16 +10,16 @@ use semver::Version;
 use std::collections::BTreeMap;
 use std::fmt;
 
-/// By full name. As in Git's protocol, `name^{}` is the commit that the annotated tag `name` points at.
+/// Refs by full name. As in Git's protocol, `name^{}` is the commit that the annotated tag `name` points at.
 pub type Refs = BTreeMap<String, Oid>;
 
-/// Each costs a fetch, and some repositories tag every build.
+/// The most tags of one version to compare. Each costs a fetch, and some repositories tag every build.
 const MAX_RIVALS: usize = 16;
 
 #[derive(Clone, Debug)]
 pub enum Selector {
     Commit(Oid),
-    /// `typed` names come from a command line, where `main` and `origin/main` stand for each other.
+    /// `typed` names come from a command line, where `main` and `origin/main` are interchangeable.
     Name {
         name: String,
         typed: bool,
@@ -33,7 +33,7 @@ pub enum Pick {
     Ref { name: String, id: Oid },
     /// A commit that no ref points at.
     Commit(Oid),
-    /// A short id, or an expression such as `main~1`, which only the history can answer.
+    /// A short id, or an expression such as `main~1`, which needs the history to resolve.
     Search(String),
 }
 
@@ -77,7 +77,7 @@ impl Selector {
         higher.map(|(tag, id)| (tag.to_owned(), peeled(tag, id))).collect()
     }
 
-    /// An error is the end of a sentence that begins with the repository.
+    /// Resolves the selector. An error is worded to follow the repository's name: "has no commits".
     pub fn pick(&self, refs: &Refs) -> Result<Pick, String> {
         let known = |name: &str| refs.get(name).map(|id| Pick::Ref { name: name.to_owned(), id: *id });
         match self {
@@ -105,7 +105,7 @@ impl Selector {
                     spellings.extend(name.strip_prefix("origin/").map(|name| format!("refs/heads/{name}")));
                 }
                 let is_expression = *typed && name.contains(['~', '^']);
-                // A deleted branch called `2024` must not turn into whichever commit begins that way.
+                // A deleted branch called `2024` must not resolve to a commit whose id starts with those digits.
                 let is_id = is_short_id(name) && (*typed || name.len() >= 7);
                 let search = (is_id || is_expression).then(|| Pick::Search(name.clone()));
                 spellings.iter().find_map(|name| known(name)).or(search).ok_or_else(|| absent(name, refs))
@@ -114,7 +114,7 @@ impl Selector {
     }
 }
 
-/// In rising order of their build metadata.
+/// The tags of the highest version in `range`, in ascending order of build metadata.
 fn highest_tags<'a>(range: &Range, refs: &'a Refs) -> Vec<&'a str> {
     let mut tags: Vec<(Version, &str)> =
         refs.keys().filter_map(|name| Some((range.admit(name.strip_prefix("refs/tags/")?)?, name.as_str()))).collect();

@@ -9,7 +9,7 @@ use super::origin::Origin;
 use crate::model::SyncError;
 use git2::Oid;
 
-/// `declarations` is the parent's `.gitmodules`.
+/// Finds the address and credentials of the submodule at `path`. `declarations` is the parent's `.gitmodules`.
 pub fn locate(parent: &Origin, declarations: &str, path: &str, commit: Oid) -> Result<(Address, Access), SyncError> {
     let mut base = parent.address.clone();
     if let Address::Local(folder) = &parent.address {
@@ -52,7 +52,7 @@ fn resolve(base: &Address, url: &str) -> Result<Address, SyncError> {
     }
 }
 
-/// Read here because libgit2 parses configuration only from disk, and follows its `include`s to any file there.
+/// Parsed by hand, because libgit2 reads configuration only from disk, and follows `include`s to any file there.
 fn declared_url(declarations: &str, path: &str) -> Option<String> {
     let mut is_ours = false;
     let mut url = None;

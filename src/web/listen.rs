@@ -23,7 +23,7 @@ pub async fn serve(listener: TcpListener, routes: Router) {
     let mut oldest_first = VecDeque::<AbortHandle>::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Most likely out of file descriptors, which takes time to mend.
+            // The process is most likely out of file descriptors, so wait before trying again.
             sleep(Duration::from_millis(100)).await;
             continue;
         };
@@ -38,7 +38,7 @@ pub async fn serve(listener: TcpListener, routes: Router) {
     }
 }
 
-/// One request a connection, so that the connection's deadline is the request's. Errors here are the peer's.
+/// Serves one request per connection, so that one timeout covers both. Errors are the peer's, and are ignored.
 async fn answer(mut stream: TcpStream, routes: Router) {
     let _ = stream.set_nodelay(true);
     let mut http = http1::Builder::new();

@@ -1,11 +1,11 @@
-//! Signs that an object reaches the cluster in another form than its file has, so that the file alone would mislead.
+//! Detects objects that are changed between their file and the cluster, so that importing the file would mislead.
 
 use super::settings::{Found, Note, Settings};
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-/// Blocks the object of `settings` for each such sign among `all`.
+/// Adds a blocking note to `settings` for each way in which its object may be changed, as by another in `all`.
 fn check(settings: &mut Settings, all: &[Found]) {
     let found = settings.found;
     if !found.body["metadata"]["deletionTimestamp"].is_null() {
@@ -33,7 +33,7 @@ fn check(settings: &mut Settings, all: &[Found]) {
     }
 }
 
-/// The first field of a kustomization that could change `found`, if it includes it.
+/// The first field of `overlay` that could change `found`, assuming that the overlay includes it.
 fn altering_field(overlay: &Value, found: &Found) -> Option<&'static str> {
     let moves = overlay["namespace"].as_str().is_some_and(|namespace| namespace != found.id.namespace);
     let is_set = |field: &&str| overlay[field].is_string() || !items(&overlay[field]).is_empty();
@@ -41,7 +41,7 @@ fn altering_field(overlay: &Value, found: &Found) -> Option<&'static str> {
     moves.then_some("namespace").or(blind).or_else(|| patching_field(overlay, found))
 }
 
-/// A patch in a file of its own that has no target needs no search: it is a second object of the same name.
+/// The first field with a patch that may match `found`. An untargeted patch file is caught as a duplicate object.
 fn patching_field(overlay: &Value, found: &Found) -> Option<&'static str> {
     let is_aimed = |patch: &Value| match &patch["target"] {
         Value::Null => patch.to_string().contains(&found.id.kind),
@@ -57,7 +57,7 @@ fn patching_field(overlay: &Value, found: &Found) -> Option<&'static str> {
 
 fn is_altered_by_parent(parent: &Value, found: &Found, file: &Path) -> bool {
     let path = normal(Path::new(parent["path"].as_str().unwrap_or_default().trim_start_matches('/')));
-    // The root says nothing about where a file is: it may be any repository's.
+    // A parent whose path is the root does not count, since that could be any repository's root.
     let is_below = path.file_name().is_some() && file.ancestors().any(|folder| folder.ends_with(&path));
     let moves = parent["targetNamespace"].as_str().is_some_and(|namespace| namespace != found.id.namespace);
     // What a parent applies may lie anywhere, so a patch that names the kind counts wherever the file is.
@@ -89,7 +89,7 @@ fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Without `.`, and without `..` where the path itself says what that leads to.
+/// Normalises a path lexically, removing `.` and, where possible, `..`.
 fn normal(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
@@ -102,7 +102,7 @@ fn normal(path: &Path) -> PathBuf {
     normal
 }
 
-/// The notes on `settings`, with those on what the other objects in `all` change about it.
+/// Returns the notes of `settings`, plus notes on how the other objects in `all` may change its object.
 pub fn finish(mut settings: Settings<'_>, all: &[Found]) -> Vec<Note> {
     check(&mut settings, all);
     settings.finish()

@@ -1,4 +1,4 @@
-//! From the objects that were found to Syncs, and to notes on everything else.
+//! Converts the objects that were found to Syncs, with notes on everything else.
 
 use super::converted::{Choices, Converted};
 use super::settings::{Found, Note};
@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 #[derive(Default)]
 pub struct Import<'a> {
     pub syncs: Vec<Converted<'a>>,
-    /// On the objects that gave no Sync.
+    /// Notes on the objects that gave no Sync.
     pub left_out: Vec<Note>,
 }
 
@@ -56,7 +56,7 @@ pub fn convert<'a>(all: &'a [Found], choices: &Choices) -> Import<'a> {
     import
 }
 
-/// What is printed must load as a config.
+/// Checks that the Sync would load as a config.
 fn validate(sync: Converted) -> Result<Converted, String> {
     let id = &sync.from.id;
     let settled = Sync { namespace: id.namespace.clone(), name: id.name.clone(), spec: sync.spec.clone() };

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 #[derive(Default)]
 pub struct Choices {
     pub adopt: bool,
-    /// For Kustomizations whose GitRepository was not found.
+    /// The repository for Kustomizations whose GitRepository was not found.
     pub repo: Option<String>,
     pub reference: Option<String>,
 }

@@ -19,7 +19,7 @@ fn is_of_interest(GroupKind { group, kind }: &GroupKind) -> bool {
         || group == "argoproj.io" && matches!(kind.as_str(), "Application" | "ApplicationSet" | "AppProject")
 }
 
-/// `namespace` is for objects that name none.
+/// `namespace` is the default for objects that name none.
 pub fn from_paths(paths: &[PathBuf], namespace: Option<&str>) -> Result<Gathered, SyncError> {
     let (mut found, mut unread) = Gathered::default();
     for path in paths {
@@ -54,7 +54,7 @@ fn files(path: &Path) -> Result<Vec<PathBuf>, SyncError> {
     Ok(entries.into_iter().map(ignore::DirEntry::into_path).filter(is_manifest).collect())
 }
 
-/// Lenient, unlike a sync: the other documents of a file, encrypted or partial, are no concern here.
+/// Reads the relevant objects in a file. Unlike a sync, ignores other documents, even encrypted or partial ones.
 pub fn objects(file: &str, bytes: &[u8], namespace: Option<&str>) -> Result<Vec<Found>, SyncError> {
     let documents = read_documents(file, bytes)?.into_iter().flat_map(|(position, mut document)| {
         let items = match document.get_mut("items") {

@@ -62,7 +62,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         print_json(&json!({"syncs": syncs, "notes": notes}))?;
     } else {
         print(&as_yaml(&import))?;
-        // On a terminal, the comments have just said the same.
+        // On a terminal, the YAML comments have already shown the notes.
         if !std::io::stdout().is_terminal() {
             notes.iter().for_each(logging::warn);
         }
@@ -79,7 +79,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     Ok(Exit::Succeeded)
 }
 
-/// The notes are comments, so that they stay with the file.
+/// Formats the Syncs as YAML, with the notes as comments so that they stay with the file.
 fn as_yaml(import: &Import) -> String {
     let comment = |note: &Note| format!("# - {}\n", safe(Note { source: None, ..note.clone() }));
     let comments = |notes: &[Note]| notes.iter().map(comment).collect::<String>();

@@ -9,13 +9,13 @@ use std::fmt;
 /// An object of Flux or Argo CD.
 pub struct Found {
     pub id: ObjectId,
-    /// `None` for an object of the cluster.
+    /// `None` for an object that was read from the cluster.
     pub position: Option<Position>,
     pub body: Value,
 }
 
 impl Found {
-    /// `namespace` is for an object that names none.
+    /// `namespace` is the default for an object that names none.
     pub fn new(body: Value, position: Option<Position>, namespace: Option<&str>) -> Self {
         let text = |pointer| body.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
         let (group, _) = split_api_version(text("/apiVersion").unwrap_or_default());
@@ -55,7 +55,7 @@ pub struct Note {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub setting: String,
     pub message: String,
-    /// Without the setting the Sync may write something else, or somewhere else, so it must only observe.
+    /// Whether losing the setting may change what the Sync writes or where, so that the Sync must only observe.
     pub blocking: bool,
 }
 
@@ -69,7 +69,7 @@ impl fmt::Display for Note {
     }
 }
 
-/// Paths are below `spec`, with dots between field names and list indexes.
+/// Tracks which settings have been read. Paths are relative to `spec`, with dots between names and list indexes.
 pub struct Settings<'a> {
     pub found: &'a Found,
     rest: Value,
@@ -97,7 +97,7 @@ impl<'a> Settings<'a> {
         self.found.body["spec"].pointer(&pointer(path)).unwrap_or(&Value::Null)
     }
 
-    /// A value that `read` turns down is not crossed off.
+    /// Reads a setting and crosses it off, unless `read` returns `None`.
     pub fn take<T>(&mut self, path: &str, read: impl FnOnce(&'a Value) -> Option<T>) -> Option<T> {
         let taken = read(Some(self.peek(path)).filter(|value| !is_empty(value))?)?;
         self.rest.pointer_mut(&pointer(path)).map(Value::take);
@@ -126,13 +126,13 @@ impl<'a> Settings<'a> {
         self.take(path, |found| (*found == value.into()).then_some(()));
     }
 
-    /// Lists a setting, if it is still there, whose loss changes no object.
+    /// Adds a non-blocking note if the setting has not been crossed off. For settings whose loss changes no object.
     pub fn waive(&mut self, path: &str, message: &str) {
         let is_there = self.remove(path);
         self.notes.extend(is_there.then(|| self.note(path, message, false)));
     }
 
-    /// Lists a setting, if it is still there, that the Sync cannot do without.
+    /// Adds a blocking note if the setting has not been crossed off. For settings that the Sync cannot do without.
     pub fn refuse(&mut self, path: &str, message: &str) {
         let is_there = self.remove(path);
         self.notes.extend(is_there.then(|| self.note(path, message, true)));
@@ -180,7 +180,7 @@ impl<'a> Settings<'a> {
     }
 }
 
-/// The shortest paths that are still as they were.
+/// Collects the shortest paths under which nothing has been crossed off.
 fn leftovers(path: String, rest: &Value, original: &Value, left: &mut Vec<String>) {
     match rest {
         _ if is_empty(rest) => {}

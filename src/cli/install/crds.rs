@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-/// An object that has both fields must set exactly one.
+/// Pairs of fields of which exactly one must be set, in any schema that has both.
 const ONE_OF: [[&str; 2]; 4] =
     [["repo", "dir"], ["dir", "secretRef"], ["configMapRef", "secretRef"], ["webhook", "commitStatus"]];
-/// An object that has both fields may set one at most.
+/// Pairs of fields of which at most one may be set, in any schema that has both.
 const NOT_BOTH: [[&str; 2]; 3] = [["ref", "semver"], ["interval", "schedule"], ["context", "secretRef"]];
 
 pub fn all() -> [Value; 2] {
@@ -88,8 +88,8 @@ fn structural_schema<T: JsonSchema>() -> Value {
     schema
 }
 
-/// Rewrites a JSON Schema into the subset that Kubernetes accepts. No default is kept: that a field was
-/// left out has a meaning of its own for `keepObjects` and `prune`.
+/// Rewrites a JSON Schema into the subset that Kubernetes accepts. Defaults are removed, because leaving out
+/// `keepObjects` or `prune` has a meaning of its own.
 fn make_structural(schema: &mut Value) {
     let Value::Object(schema) = schema else { return };
     drop_null(schema);
@@ -115,7 +115,7 @@ fn make_structural(schema: &mut Value) {
     }
 }
 
-/// An `Option` is a field that may be left out; the server drops a null.
+/// Removes `null` from an `Option`'s schema. The field may be left out, and the server drops a null.
 fn drop_null(schema: &mut Map<String, Value>) {
     if let Some(Value::Array(choices)) = schema.get("anyOf")
         && let [Value::Object(some), none] = choices.as_slice()

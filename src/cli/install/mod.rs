@@ -1,4 +1,4 @@
-//! `install`: the manifests that run the agent in a cluster. They are those of `config/`, with the flags filled in.
+//! `install`: prints the manifests in `config/`, which run the agent in a cluster, with the flags filled in.
 
 mod crds;
 

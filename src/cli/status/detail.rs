@@ -13,7 +13,7 @@ use chrono::Utc;
 use console::style;
 use std::collections::BTreeMap;
 
-/// Of each sort of object that needs attention. The JSON report has all.
+/// The most objects listed in each section. The JSON report has all of them.
 const MAX_LISTED: usize = 20;
 
 struct Page<'a> {

@@ -8,16 +8,16 @@ use crate::model::{Code, Health, Owner, SyncError, SyncReport, Verdict};
 use futures::stream::{self, StreamExt as _};
 use std::time::Duration;
 
-/// One Sync whose objects do not answer must not keep the others from being shown.
+/// The timeout for reading one Sync's health, so that a slow Sync does not keep the others from being shown.
 const HEALTH_TIME: Duration = Duration::from_secs(10);
-/// Each reads its kinds at once. With more, they would spend their time queueing behind one another.
+/// Each Sync reads its kinds concurrently, so more Syncs at once would only queue behind one another.
 const MAX_SYNCS_AT_ONCE: usize = 32;
 
 pub type Reading = Result<(SyncReport, Stored), SyncError>;
 
 pub async fn one(cluster: &Cluster, owner: &Owner) -> Reading {
     let (mut report, stored) = engine::status(cluster, owner, true).await?;
-    // A report with a verdict was made with a catalog, so this asks the server nothing.
+    // A report with verdicts has already loaded discovery, so this sends no request.
     let has_verdicts = report.objects.iter().any(|object| object.health.is_some());
     let discovery = if has_verdicts { cluster.discovery().await? } else { Default::default() };
     for object in report.objects.iter_mut().filter(|object| object.health.is_some()) {
@@ -35,17 +35,17 @@ pub async fn one(cluster: &Cluster, owner: &Owner) -> Reading {
     Ok((report, stored))
 }
 
-/// What `keep` makes of each Sync in `namespace`, or anywhere if that is empty, in the order of their names.
+/// Maps each Sync in `namespace`, or in all namespaces if that is empty, through `keep`. Sorted by name.
 pub async fn all<T>(
     cluster: &Cluster,
     namespace: &str,
     concurrency: usize,
     keep: impl Fn(&Owner, Reading) -> T,
 ) -> Result<Vec<T>, SyncError> {
-    // Otherwise the server reads a whole namespace from etcd for each kind of each Sync. Its cache lags as a watch does.
+    // List from the watch cache, which may lag a little. Otherwise each kind of each Sync is a full read from etcd.
     let cached = cluster.listing_from_cache();
     let read = async |owner: Owner| match in_time(&cached, &owner).await {
-        // It was deleted since the list.
+        // The Sync was deleted after it was listed.
         Err(problem) if problem.code == Code::NotFound => None,
         reading => Some((keep(&owner, reading), owner)),
     };
@@ -67,7 +67,7 @@ async fn in_time(cluster: &Cluster, owner: &Owner) -> Reading {
     Ok((report, stored))
 }
 
-/// `why` is for the objects that have no reason of their own.
+/// Marks unread objects as `unknown`. `why` is the reason for those that have none of their own.
 fn mark_unread(report: &mut SyncReport, why: &str) {
     for object in report.objects.iter_mut().filter(|object| object.is_unread()) {
         let reason = if object.health_reason.is_empty() { why } else { &object.health_reason };

@@ -6,7 +6,7 @@ use crate::cli::terminal::safe;
 use crate::model::{Action, ObjectReport, Outcome, SyncReport};
 use console::Style;
 
-/// Whether the cluster is not what the source says. An object that is kept on purpose is no difference.
+/// Whether the cluster differs from the source. An object that is kept on purpose does not count.
 pub fn differs(sync: &SyncReport) -> bool {
     sync.objects.iter().any(|object| object.action.is_change() || object.action == Action::Hold)
 }
@@ -35,7 +35,7 @@ fn object(object: &ObjectReport) -> String {
     text + &hunks(&object.diff) + "\n"
 }
 
-/// Such as `2 to create, 40 unchanged`.
+/// A short summary, such as `2 to create, 40 unchanged`.
 pub fn gist(sync: &SyncReport) -> String {
     let counts = tally(sync, true);
     match sync.outcome {

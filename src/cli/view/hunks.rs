@@ -3,7 +3,7 @@
 use crate::cli::terminal::safe_lines;
 use console::Style;
 
-/// Coloured, on a terminal that wants it.
+/// Escapes a diff, and colours it if the terminal supports that.
 pub fn hunks(diff: &str) -> String {
     let coloured = |line: &str| {
         let style = match line.chars().next() {

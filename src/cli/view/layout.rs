@@ -47,7 +47,7 @@ impl Facts {
         self.0 += &format!("{:<width$} {value}\n", style(label).bold(), width = Self::INDENT - 1);
     }
 
-    /// What to run about the line above.
+    /// Adds a suggested command for the line above.
     pub fn next(&mut self, command: &str) {
         self.add("", style(format!("$ {command}")).cyan());
     }

@@ -7,7 +7,7 @@ use crate::model::{Action, ObjectReport, Outcome, Report, SyncReport};
 
 /// GitHub takes 65,536 characters, and a CI job may add a few lines of its own.
 const MAX_BYTES: usize = 60_000;
-/// So that one large object does not crowd out the rest.
+/// The limit for one diff, so that one large object does not crowd out the rest.
 const MAX_DIFF_BYTES: usize = 8_000;
 const MAX_TEXT_CHARS: usize = 1_000;
 /// What a reviewer must not miss comes first, and so is the last to be left out.
@@ -92,7 +92,7 @@ fn title(object: &ObjectReport) -> String {
     title
 }
 
-/// Text that can start no markup, link or mention, in Markdown or inside an HTML block.
+/// Formats `text` as code that cannot start markup, a link or a mention, in Markdown or inside an HTML block.
 fn code(text: &str) -> String {
     let mut escaped = String::new();
     for c in safe(text).chars().take(MAX_TEXT_CHARS) {

@@ -1,4 +1,4 @@
-//! A report in words.
+//! Formats reports as text.
 
 pub mod diff;
 pub mod hunks;
@@ -39,12 +39,12 @@ pub fn moment(time: Time) -> String {
     format!("{} ({})", time.to_rfc3339_opts(SecondsFormat::Secs, true), relative(time))
 }
 
-/// Its whole id, and its subject.
+/// Formats a revision's full id and its subject.
 pub fn revision(revision: &Revision) -> String {
     safe(format!("{} {}", revision.id, revision.subject).trim_end())
 }
 
-/// Continues `suspended`. Not yet safe to print.
+/// The words that follow "suspended": by whom, when and why. The result is not escaped.
 pub fn pause(pause: &Suspension) -> String {
     let until = pause.until.map(|until| format!(", until {}", moment(until))).unwrap_or_default();
     let reason = if pause.reason.is_empty() { String::new() } else { format!(": {}", pause.reason) };

@@ -6,7 +6,7 @@ use crate::cli::{Format, logging};
 use crate::model::revision::short;
 use crate::model::{Action, ObjectReport, Outcome, Report, SyncError, SyncReport};
 
-/// Each action as done, and as planned.
+/// The words for each action, once done and when planned.
 const WORDS: [(Action, &str, &str); 9] = [
     (Action::Create, "created", "to create"),
     (Action::Update, "updated", "to update"),
@@ -19,7 +19,7 @@ const WORDS: [(Action, &str, &str); 9] = [
     (Action::Unchanged, "unchanged", "unchanged"),
 ];
 
-/// The result of `sync --once` or `delete`. Its last line sums it up.
+/// Prints the result of `sync --once` or `delete`, ending with a summary line.
 pub fn print_passes(
     report: &Report,
     format: Format,
@@ -54,7 +54,7 @@ pub fn print_passes(
     if format == Format::Json { print_json(report) } else { Ok(()) }
 }
 
-/// Warnings and errors, on standard error.
+/// Prints warnings and errors on standard error.
 pub fn tell_problems(sync: &SyncReport, with_name: bool) {
     let prefix = if with_name { format!("{}: ", sync.name) } else { String::new() };
     sync.warnings.iter().for_each(|warning| logging::warn(format_args!("{prefix}{warning}")));
@@ -78,7 +78,7 @@ pub fn object_lines(sync: &SyncReport) -> String {
     sync.objects.iter().filter(|object| object.action != Action::Unchanged).map(line).collect()
 }
 
-/// Such as `2 created, 40 unchanged`.
+/// Counts the objects by action, such as `2 created, 40 unchanged`.
 pub fn tally(sync: &SyncReport, is_plan: bool) -> String {
     let counts =
         WORDS.iter().map(|(action, done, planned)| (sync.count(*action), if is_plan { planned } else { done }));
@@ -93,7 +93,7 @@ fn summary(sync: &SyncReport) -> String {
         line += &format!(" at {}", safe(short(&sync.revision)));
     }
     if !sync.objects.is_empty() {
-        // Only a pass that observes has diffs.
+        // Only a pass in observe mode has diffs, so word its counts as a plan.
         line += &format!(": {}", tally(sync, sync.objects.iter().any(|object| !object.diff.is_empty())));
     }
     if !sync.message.is_empty() {

@@ -8,7 +8,7 @@ use crate::model::ledger::LedgerRoot;
 use crate::model::release::Release;
 use crate::plan::history;
 
-/// Beside JSON or Markdown, it goes to the log.
+/// Prints the summary. With JSON or Markdown output, it goes to the log instead.
 pub fn print_returning(root: &LedgerRoot, target: &Release, format: Format) -> Result<(), SyncError> {
     let summary = returning(root, target);
     if format == Format::Text {

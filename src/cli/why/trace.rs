@@ -12,7 +12,7 @@ use crate::plan::deployers;
 use futures::stream::{self, StreamExt as _};
 use serde::Serialize;
 
-/// Owner references may form a loop.
+/// Limits the walk, since owner references may form a loop.
 const MAX_PARENTS: usize = 6;
 const LEDGERS_AT_ONCE: usize = 16;
 
@@ -24,10 +24,10 @@ pub struct Trace {
     /// The object's owner, that one's owner, and so on. `sync` and `deployer` are about the last.
     pub made_by: Vec<ObjectId>,
     pub sync: Option<Claim>,
-    /// Why an origin annotation on the object could not be borne out.
+    /// Why the ledger did not confirm an origin annotation on the object.
     pub unconfirmed_origin: Option<String>,
     pub deployer: Option<String>,
-    /// Newest first.
+    /// The object's field managers, newest first.
     pub editors: Vec<Editor>,
 }
 
@@ -68,7 +68,7 @@ pub async fn of(cluster: &Cluster, resource: &ApiResource, object: ObjectId) -> 
     };
     let mut id = object;
     loop {
-        // Controllers copy annotations to what they make, so only the ledger can confirm one.
+        // Controllers copy annotations to the objects they create, so only the ledger can confirm an origin.
         match confirm(cluster, &id, &live.metadata).await {
             Ok(claim) => (trace.sync, trace.unconfirmed_origin) = (claim, None),
             Err(doubt) => trace.unconfirmed_origin = Some(doubt),
@@ -80,7 +80,7 @@ pub async fn of(cluster: &Cluster, resource: &ApiResource, object: ObjectId) -> 
     }
     if trace.sync.is_none() && origin(&live.metadata).is_none() {
         trace.deployer = deployers::other_owner(&id, &live.metadata).map(|other| other.name);
-        // Someone may have removed its marks.
+        // Someone may have removed the object's origin annotation.
         if trace.deployer.is_none() && is_written_by_us(&live.metadata) {
             trace.sync = search(cluster, &id).await;
         }
@@ -94,7 +94,7 @@ fn is_written_by_us(meta: &Meta) -> bool {
 
 fn editors(meta: &Meta) -> Vec<Editor> {
     let mut edits: Vec<_> = meta.managed_fields.iter().filter(|entry| entry.subresource != "status").collect();
-    // Times are in whole seconds. Within one, a stranger's edit is taken to be the later, as we would have undone it.
+    // Times are in whole seconds. In a tie, another manager's edit counts as later, or we would have undone it.
     edits.sort_by_key(|entry| (entry.time, entry.manager != FIELD_MANAGER));
     edits.iter().rev().map(|entry| Editor { manager: entry.manager.clone(), at: entry.time }).collect()
 }
@@ -102,7 +102,7 @@ fn editors(meta: &Meta) -> Vec<Editor> {
 fn origin(meta: &Meta) -> Option<Owner> {
     let marks = [(OwnerKind::Sync, SYNC_ORIGIN), (OwnerKind::ManagedResource, GARDENER_ORIGIN)];
     marks.into_iter().find_map(|(kind, key)| {
-        // Gardener's may start with a cluster's id.
+        // Gardener's origin may start with a cluster id.
         let (namespace, name) = meta.annotation(key)?.rsplit(':').next()?.split_once('/')?;
         Some(Owner { kind, namespace: namespace.into(), name: name.into() })
     })

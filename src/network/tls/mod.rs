@@ -1,7 +1,7 @@
 //! TLS that accepts the certificates and keys which kubectl and Git accept.
 //!
-//! rustls speaks the protocol, and checks first. It refuses version 1 certificates, a server certificate that is its
-//! own authority, and several kinds of key, so OpenSSL, which SSH needs anyway, is asked about whatever it refuses.
+//! rustls runs the protocol and verifies first. It rejects version 1 certificates, a server certificate that is its
+//! own CA, and several key types, so OpenSSL, which SSH needs anyway, verifies whatever rustls rejects.
 
 mod pem;
 mod signature;
@@ -28,7 +28,7 @@ pub fn config(trust: Trust, identity: Option<Identity>) -> io::Result<Arc<Client
     }))
 }
 
-/// Why a handshake failed, if that is what `error` is about.
+/// Describes a TLS failure. Returns `None` if `error` is not one.
 pub fn failure(error: &io::Error) -> Option<String> {
     let cause: &rustls::Error = error.get_ref()?.downcast_ref()?;
     Some(Rejection::within(error).map_or_else(|| format!("TLS failed: {cause}"), Rejection::to_string))

@@ -1,4 +1,4 @@
-//! Reading certificates, and the cryptography that checks them.
+//! PEM certificate parsing, and the crypto provider for rustls.
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject as _;
@@ -9,7 +9,7 @@ pub fn provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// The certificates in a PEM file, which may hold other things too. `name` is the file's, for the error.
+/// The certificates in a PEM file, which may hold other things too. `name` names the file in errors.
 pub fn certificates(name: &str, pem: &[u8]) -> io::Result<Vec<CertificateDer<'static>>> {
     let found: Vec<_> = CertificateDer::pem_slice_iter(without_bom(pem)).flatten().collect();
     if found.is_empty() { Err(io::Error::other(format!("{name} is not a PEM certificate"))) } else { Ok(found) }

@@ -1,4 +1,4 @@
-//! The signatures of a handshake, by OpenSSL: the server's is checked, and the client's is made.
+//! Handshake signatures with OpenSSL: verifies the server's, and makes the client's.
 
 use super::{provider, without_bom};
 use openssl::error::ErrorStack;
@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Method {
-    /// With the size of the curve, in bits.
+    /// Holds the size of the curve, in bits.
     Ecdsa(u32),
     Ed25519,
     RsaPss,
@@ -27,7 +27,7 @@ enum Method {
 #[derive(Clone, Copy, Debug)]
 struct Scheme(SignatureScheme, Method, fn() -> MessageDigest);
 
-/// The preferred ones first.
+/// The supported schemes, in order of preference.
 const SCHEMES: [Scheme; 10] = [
     Scheme(SignatureScheme::ECDSA_NISTP256_SHA256, Method::Ecdsa(256), MessageDigest::sha256),
     Scheme(SignatureScheme::ECDSA_NISTP384_SHA384, Method::Ecdsa(384), MessageDigest::sha384),
@@ -41,7 +41,7 @@ const SCHEMES: [Scheme; 10] = [
     Scheme(SignatureScheme::RSA_PKCS1_SHA512, Method::RsaPkcs1, MessageDigest::sha512),
 ];
 
-/// Go's lower limit.
+/// The smallest RSA key that Go accepts, in bits.
 const MIN_RSA_KEY: u32 = 1024;
 
 impl Scheme {

@@ -23,13 +23,13 @@ static SYSTEM_ANCHORS: LazyLock<RootCertStore> = LazyLock::new(|| {
     roots
 });
 
-/// Who may vouch for a server. A certificate that is trusted also vouches for itself.
+/// The CAs that may sign a server's certificate. A trusted certificate is also accepted as the server's own.
 #[derive(Debug)]
 pub enum Trust {
-    /// The system's authorities, and these.
+    /// The system's CAs, plus the given ones.
     SystemAnd(Vec<CertificateDer<'static>>),
     Only(Vec<CertificateDer<'static>>),
-    /// Only those in a file, which is read for each handshake because it may be rotated.
+    /// Only the CAs in a file, which is read for each handshake because it may be rotated.
     File(PathBuf),
     /// A kubeconfig's `insecure-skip-tls-verify`.
     Anyone,
@@ -55,7 +55,7 @@ impl Rejection {
         }
     }
 
-    /// By OpenSSL's `X509_V_ERR_*` numbers.
+    /// Maps OpenSSL's `X509_V_ERR_*` numbers to a rejection.
     fn of(result: X509VerifyResult, name: &ServerName<'_>) -> Self {
         match result.as_raw() {
             2 | 7 | 19..=21 => Self::UnknownAuthority,
@@ -72,7 +72,7 @@ pub struct Verifier {
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-/// What a server showed, and the name that it must have.
+/// The certificates that a server presented, and the name that they must be valid for.
 struct Presented<'a> {
     leaf: &'a CertificateDer<'a>,
     chain: &'a [CertificateDer<'a>],
@@ -95,7 +95,7 @@ impl Verifier {
             }
             Trust::SystemAnd(_) if self.check_strictly(&SYSTEM_ANCHORS, presented, now).is_ok() => Ok(()),
             Trust::SystemAnd(given) => self.check_against(given, presented, now).or_else(|_| {
-                // Rare, and a copy that was kept would cost megabytes.
+                // The system's CAs are loaded again each time: this path is rare, and caching would cost megabytes.
                 presented.check([parse(given), parse(&rustls_native_certs::load_native_certs().certs)].concat())
             }),
         }
@@ -107,7 +107,7 @@ impl Verifier {
         self.check_strictly(&anchors, presented, now).or_else(|_| presented.check(parse(given)))
     }
 
-    /// rustls's own check.
+    /// Verifies with rustls alone.
     fn check_strictly(&self, anchors: &RootCertStore, presented: &Presented, now: UnixTime) -> Result<(), Error> {
         let leaf = presented.leaf.try_into()?;
         verify_server_cert_signed_by_trust_anchor(&leaf, anchors, presented.chain, now, self.algorithms.all)?;
@@ -124,10 +124,10 @@ impl Presented<'_> {
         }
     }
 
-    /// What is wrong, if anything.
+    /// Verifies with OpenSSL. Returns `None` if the certificate is valid.
     fn verify(&self, trusted: Vec<X509>) -> Result<Option<X509VerifyResult>, ErrorStack> {
         let mut rules = X509VerifyParam::new()?;
-        // As in Go: any trusted certificate ends a chain, SHA-1 is refused, and the common name names no host.
+        // As in Go: any trusted certificate ends a chain, SHA-1 is refused, and the common name is ignored.
         rules.set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;
         rules.set_auth_level(1);
         rules.set_purpose(X509PurposeId::SSL_SERVER)?;

@@ -30,7 +30,7 @@ pub fn unpack_all(copy: &mut Copy, root: &str) -> Result<(), SyncError> {
 
 /// Puts the chart in `archive` at `place`. `left` is how much may still be decompressed.
 pub fn unpack(copy: &mut Copy, place: &str, origin: &str, archive: &[u8], left: &mut u64) -> Result<(), SyncError> {
-    // Measured first, so that too large an archive is refused before any of it is held.
+    // Measure first, so that an oversized archive is refused before any of it is held in memory.
     let damaged = |_: io::Error| failure(format!("{origin} is not a chart archive, or is damaged"));
     let size = io::copy(&mut MultiGzDecoder::new(archive).take(*left + 1), &mut io::sink()).map_err(damaged)?;
     *left = left.checked_sub(size).ok_or_else(|| {
@@ -47,7 +47,7 @@ pub fn unpack(copy: &mut Copy, place: &str, origin: &str, archive: &[u8], left: 
         let inner = inner.ok_or_else(|| failure(format!("{origin} holds {name:?}, which is outside its chart")))?;
         let mut content = Vec::new();
         entry.read_to_end(&mut content).map_err(damaged)?;
-        // Helm does not heed the one in an archive.
+        // Helm ignores the `.helmignore` of an archive.
         if inner == ".helmignore" {
             content.clear();
         }

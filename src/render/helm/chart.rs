@@ -15,12 +15,12 @@ const IGNORE_FILE: &str = ".helmignore";
 
 #[derive(Default)]
 pub struct Chart {
-    /// From the Sync's path.
+    /// The chart's folder, relative to the Sync's path.
     pub folder: String,
     pub copy: Copy,
     /// Dependencies that are neither in `charts/` nor elsewhere in the source.
     pub to_pull: Vec<Wanted>,
-    /// The folders of the source that it takes dependencies from.
+    /// The source folders that hold the chart's `file://` dependencies.
     pub includes: Vec<String>,
     pub is_library: bool,
 }
@@ -35,7 +35,7 @@ pub fn gather(ctx: &RenderContext, folder: &str) -> Result<Chart, SyncError> {
 struct Gatherer<'a> {
     ctx: &'a RenderContext<'a>,
     chart: Chart,
-    /// The real folders that are being read.
+    /// The folders being read, with symlinks resolved, for detecting cycles.
     open: Vec<String>,
     entries: usize,
 }
@@ -44,7 +44,7 @@ impl Gatherer<'_> {
     fn chart(&mut self, folder: &str, place: &str) -> Result<(), SyncError> {
         let mut own_rules = Ignored::default();
         let helmignore = self.read(folder, IGNORE_FILE)?;
-        // These are the patterns that Helm and Git read alike. With any others, the file is left to Helm.
+        // Apply `.helmignore` here only if Helm and Git read all its patterns alike. Otherwise leave it to Helm.
         let understood = helmignore.filter(|(_, content)| {
             let text = String::from_utf8_lossy(content);
             !text.lines().any(|line| !line.starts_with('#') && (line.contains(['!', '{', '\\']) || line.contains("**")))
@@ -54,7 +54,7 @@ impl Gatherer<'_> {
         }
         self.folder(folder, place, Ignored::above(self.ctx, folder)?, &own_rules)?;
         if let Some((file, _)) = understood {
-            // Otherwise it would also apply to the archives that are unpacked in the copy.
+            // Empty the applied file, or Helm would also apply it to the archives that are unpacked in the copy.
             self.chart.copy.put(paths::join(place, IGNORE_FILE), file, Vec::new())?;
         }
         let (file, about) = self
@@ -78,7 +78,7 @@ impl Gatherer<'_> {
             let version = lock.filter(|_| !is_exact).map_or(version, |lock| text(&lock["version"]));
             let is_there =
                 vendored.iter().any(|found| is_named(found, &name)) || added.contains(&(name.clone(), version.clone()));
-            // Like `helm dependency build`. `helm install` reads no lock, so one beside a full charts/ does not matter.
+            // Like `helm dependency build`. `helm install` reads no lock, so it is ignored for vendored charts.
             if !is_there && !locked.is_null() && !super::lock::is_current(&listed, &locked) {
                 let advice = "run `helm dependency update`, and commit it";
                 return Err(failure(format!("{lock_file} is out of step with the dependencies in {file}; {advice}")));

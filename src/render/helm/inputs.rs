@@ -1,4 +1,4 @@
-//! What a chart's output depends on. Only a change to that starts a release, and so generates anything anew.
+//! What a chart's output depends on. Only a change to these inputs starts a release and regenerates random values.
 
 use super::reads::{Reads, is_documentation};
 use super::workspace::ROOT;
@@ -13,7 +13,7 @@ use serde_json::Value;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-/// Of a chart's other files, together. Helm itself cannot store a chart with nearly as much.
+/// The limit on the total size of a chart's `Role::Other` files. Helm cannot store a chart nearly this large.
 const MAX_KEPT_BYTES: usize = 8 << 20;
 
 /// With `DERIVERS` and `now`, the template functions whose result differs from one render to the next.
@@ -29,7 +29,7 @@ const GENERATORS: [&str; 10] = [
     "keys",
     "values",
 ];
-/// These make a new result from a text, so no render shows whether that text has changed.
+/// Functions that give a different result for the same input, so comparing renders cannot show if the input changed.
 const DERIVERS: [&str; 10] = [
     "shuffle",
     "bcrypt",
@@ -45,17 +45,17 @@ const DERIVERS: [&str; 10] = [
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
-    /// Counts by its meaning, not its comments or layout.
+    /// Compared by parsed content, ignoring comments and layout.
     Settings,
     Template,
     Crd,
-    /// No manifest comes of it.
+    /// `NOTES.txt`, which yields no manifest.
     Notes,
-    /// Only `.Files` shows it to a template.
+    /// A file that templates can read only through `.Files`.
     Other,
 }
 
-/// Absent for what is no part of the chart, such as the Sync's values.
+/// Returns `None` for a file that is not part of the chart, such as the Sync's values.
 fn role_of(place: &str) -> Option<Role> {
     Some(match within_subcharts(paths::within(ROOT, place)?) {
         CHART_FILE | "requirements.yaml" | "values.yaml" => Role::Settings,
@@ -66,7 +66,7 @@ fn role_of(place: &str) -> Option<Role> {
     })
 }
 
-/// `copy` with `files`, as `Survey::other_files` gave them, in place of its own other files.
+/// Returns `copy` with its `Role::Other` files replaced by `files`, which came from `Survey::other_files`.
 pub fn with_other_files(ctx: &RenderContext, copy: &Copy, files: &BTreeMap<String, String>) -> Result<Copy, SyncError> {
     let is_other = |place: &str| role_of(place) == Some(Role::Other);
     let mut then = Copy::default();
@@ -78,13 +78,13 @@ pub fn with_other_files(ctx: &RenderContext, copy: &Copy, files: &BTreeMap<Strin
         let plaintext = sops::decrypt(ctx, place, &content, &mut Vec::new()).ok().flatten();
         then.put(place.clone(), place.clone(), plaintext.unwrap_or(content))?;
     }
-    // Whoever may write the ledger chooses these files, so they get the checks that the source's do.
+    // Anyone who can write the ledger controls these files, so they get the same checks as the source's.
     archive::unpack_all(&mut then, ROOT)?;
     schema::check(&mut then, ctx.options, &mut Vec::new())?;
     Ok(then)
 }
 
-/// A file of settings as JSON, and any other as it is.
+/// The content to compare: normalised JSON for a settings file, and the raw bytes for any other.
 fn meaning(role: Role, file: &File) -> Cow<'_, [u8]> {
     match (role == Role::Settings).then(|| yaml::values(file.content())) {
         Some(Ok(all)) => all.into_iter().map(|(_, value)| value).collect::<Value>().to_string().into_bytes().into(),
@@ -92,14 +92,14 @@ fn meaning(role: Role, file: &File) -> Cow<'_, [u8]> {
     }
 }
 
-/// A chart's copy, as Helm is about to see it.
+/// A chart's files by role, and its values, as Helm is about to see them.
 pub struct Survey<'a> {
     files: Vec<(Role, &'a str, &'a File)>,
     values: &'a Value,
 }
 
 impl<'a> Survey<'a> {
-    /// `values` are the Sync's, merged.
+    /// `values` are the Sync's merged values.
     pub fn of(copy: &'a Copy, values: &'a Value) -> Self {
         let file = |(place, file): (&'a String, &'a File)| Some((role_of(place)?, place.as_str(), file));
         Self { files: copy.files.iter().filter_map(file).collect(), values }
@@ -123,7 +123,7 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// For `Output::files`. An encrypted file stays so, since it may be meant for another cluster.
+    /// The value of `Output::files`, or `None` if too large. Encrypted files stay so, as they may be another cluster's.
     pub fn other_files(&self) -> Option<BTreeMap<String, String>> {
         let reads_files = self.reads_files();
         let files = self.files.iter().filter(|(role, ..)| *role == Role::Other && reads_files);
@@ -147,7 +147,7 @@ impl<'a> Survey<'a> {
         Digest::of(read.flat_map(|(_, place, file)| [place.as_bytes(), file.content()]))
     }
 
-    /// All that may be run as a template. `tpl` makes one of any value, and of any file that is read.
+    /// Every text that may run as a template. `tpl` can run any value, and any file that is read.
     fn texts(&self) -> impl Iterator<Item = String> {
         let may_run = |(role, place, file): &&(Role, &str, &File)| match role {
             Role::Other => !is_documentation(place) && has_word(file.content(), &["Files"]),
@@ -157,7 +157,7 @@ impl<'a> Survey<'a> {
         files.map(|text| String::from_utf8_lossy(&text).into()).chain([self.values.to_string()])
     }
 
-    /// False only if two renders are sure to agree.
+    /// Whether the chart may generate values. False only if two renders are certain to be identical.
     pub fn may_generate(&self) -> bool {
         self.may_tell_the_time() || self.may_call(&[GENERATORS, DERIVERS].concat())
     }
@@ -178,7 +178,7 @@ impl<'a> Survey<'a> {
         self.mentions(&["Files"], &[Role::Settings, Role::Template])
     }
 
-    /// `tpl` makes a template of any value, and of any file that is read.
+    /// Values and readable files are searched too, because `tpl` can run them as templates.
     fn may_call(&self, functions: &[&str]) -> bool {
         self.mentions(functions, &[Role::Settings, Role::Template])
             || self.reads_files() && self.mentions(functions, &[Role::Other])

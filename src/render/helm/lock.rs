@@ -49,12 +49,12 @@ fn read(document: &Value) -> Vec<Dependency> {
     dependencies(document).map(dependency).collect()
 }
 
-/// Helm makes a space of each line break in these fields.
+/// Helm replaces each line break in these fields with a space.
 fn one_line(value: &Value) -> String {
     text(value).replace(char::is_whitespace, " ")
 }
 
-/// Go's JSON escapes what HTML would take for markup.
+/// Escapes `<`, `>` and `&` before hashing, as Go's JSON encoder does.
 fn digest(content: &impl Serialize) -> String {
     let json = serde_json::to_string(content).unwrap_or_default();
     let json = json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// A field that Helm takes as text even if it is written as a number.
+/// Reads a field that Helm treats as text even if it is written as a number.
 pub fn text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),

@@ -32,7 +32,7 @@ use std::time::Instant;
 use template::Renderer;
 use workspace::{REGISTRIES, REPOSITORIES, ROOT, VALUES, helm, within_subcharts};
 
-/// The places of the values that come from Secrets and ConfigMaps.
+/// The paths in the copy of the values files that come from Secrets and ConfigMaps.
 #[derive(Debug, Default)]
 struct Referred {
     all: Vec<String>,
@@ -61,7 +61,7 @@ pub fn values_files(ctx: &RenderContext) -> Result<Vec<String>, SyncError> {
     ctx.options.helm.iter().flat_map(|helm| &helm.values_files).map(find).collect()
 }
 
-/// `folders` are those of all the Sync's charts, and `beside` is the rest of its source.
+/// Renders one chart. `folders` lists all the Sync's charts, and `beside` is the rest of its rendered source.
 pub fn render(
     ctx: &RenderContext,
     mut chart: Chart,
@@ -86,7 +86,7 @@ pub fn render(
     let credentials = options.chart_credentials.as_ref().map(SecretData::digest);
     let rest = (options.release_name(), &options.namespace, &chart.folder, &referred, &chart.to_pull, credentials);
     let history = options.charts.as_ref().map(|charts| charts.history.clone()).unwrap_or_default();
-    // No pass applies what a preview has rendered, so that may serve the next preview for a while.
+    // A preview's render is never applied, so the next preview may reuse it for a while.
     let is_unapplied = matches!(history.purpose, Purpose::Preview | Purpose::Identify);
     let preview = is_unapplied.then_some((history.purpose, &history.records, history.upgrades));
     let key = Digest::of([b"chart", chart.copy.digest(ctx)?.as_ref(), format!("{:?}", (rest, preview)).as_bytes()]);
@@ -94,7 +94,7 @@ pub fn render(
     ctx.part_if(key, stands, || load_and_release(ctx, chart, &referred, &history, folders, beside))
 }
 
-/// Whether the ledger has this very render. Any other one may have looked up what has changed since.
+/// Whether the ledger records exactly this render. Any other cached render may hold stale `lookup` results.
 fn is_recorded(chart: &RenderedChart, history: &ChartHistory) -> bool {
     let ours = &chart.release;
     let record = releases::record_of(&history.records, chart, &[]);

@@ -12,7 +12,7 @@ use crate::render::{Part, failure, lines_of, objects, paths, yaml};
 use serde_json::Value;
 use std::collections::HashMap;
 
-/// `files` are by Helm's names for the templates. Each manifest's file is its template's place in the copy.
+/// `files` are keyed by Helm's template names. Each manifest's position is its template's path in the copy.
 pub fn read(files: &[(String, Vec<u8>)], copy: &Copy) -> Result<Part, SyncError> {
     let names = Names::of(copy);
     let mut all = Part::default();
@@ -49,7 +49,7 @@ pub fn origin<'a>(copy: &'a Copy, place: &str) -> &'a str {
     copy.files.get(place).map_or(CHART_FILE, |file| &file.origin)
 }
 
-/// Helm calls a subchart by its name or alias, whatever its folder is called.
+/// Maps Helm's names to paths in the copy. Helm calls a subchart by its name or alias, not by its folder.
 pub struct Names<'a> {
     copy: &'a Copy,
     /// Each chart's `Chart.yaml`, by its folder in the copy.
@@ -60,7 +60,7 @@ impl<'a> Names<'a> {
     pub fn of(copy: &'a Copy) -> Self {
         let charts = copy.files.iter().filter_map(|(place, file)| {
             let folder = place.strip_suffix(CHART_FILE)?.strip_suffix('/')?;
-            // A chart's other files may include one of that name.
+            // A `Chart.yaml` elsewhere is an ordinary file, not a chart.
             let is_chart = folder == ROOT || paths::split(paths::split(folder).0).1 == "charts";
             is_chart.then_some(())?;
             Some((folder, yaml::values(file.content()).ok()?.into_iter().next()?.1))
@@ -68,7 +68,7 @@ impl<'a> Names<'a> {
         Self { copy, charts: charts.collect() }
     }
 
-    /// The name and version of the outermost chart. Helm makes a folder of each name, so one that could lead elsewhere is refused.
+    /// The top chart's name and version. Fails if any chart's name is a path, since Helm makes a folder of each name.
     pub fn chart(&self) -> Result<(String, String), SyncError> {
         let leads_away = |name: String| name.contains('/') || name == "..";
         match self.charts.iter().find(|(_, about)| leads_away(text(&about["name"]))) {
@@ -80,7 +80,7 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// The place of the file that Helm calls `source`, such as `shop/charts/redis/templates/service.yaml`.
+    /// The path in the copy of the file that Helm calls `source`, such as `shop/charts/redis/templates/service.yaml`.
     pub fn place(&self, source: &str) -> Option<String> {
         let mut folder = ROOT;
         let mut rest = source.split_once('/')?.1;

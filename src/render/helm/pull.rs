@@ -1,7 +1,7 @@
 //! Fetches a chart from an HTTP or OCI repository.
 //!
-//! Helm does that for the operator's Syncs. It cannot be kept from an address, not even by a proxy, which it skips for
-//! loopback. So the agent itself downloads a tenant's charts, and Helm only chooses among their versions.
+//! Helm downloads the charts of the operator's Syncs. Its connections cannot be restricted, not even by a proxy, which
+//! it skips for loopback. So the agent itself downloads a tenant's charts, and Helm only chooses the version.
 
 mod index;
 mod registry;
@@ -33,7 +33,7 @@ impl Wanted {
     }
 }
 
-/// The chart's archive.
+/// Downloads the chart's archive.
 pub fn pull(ctx: &RenderContext, wanted: &Wanted, credentials: Option<&SecretData>) -> Result<Vec<u8>, SyncError> {
     let is_word = |part: &str| {
         part.starts_with(char::is_alphanumeric) && part.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
@@ -73,7 +73,7 @@ fn download(ctx: &RenderContext, wanted: &Wanted, repository: &Repository, reach
     }
 }
 
-/// Has Helm pick from an index on disk, so that a range means the same for every Sync. It uses no network.
+/// Has Helm resolve the version against a local index, offline, so that a range means the same for every Sync.
 fn choose_version(ctx: &RenderContext, wanted: &Wanted, versions: &[String]) -> Result<String, SyncError> {
     if versions.contains(&wanted.version) {
         return Ok(wanted.version.clone());
@@ -150,7 +150,7 @@ fn pull_with_helm(ctx: &RenderContext, wanted: &Wanted, repository: &Repository)
 /// A chart in a chart repository.
 #[derive(Debug)]
 pub struct Wanted {
-    /// Its folder in the copy.
+    /// The chart's folder in the copy.
     pub place: String,
     pub repository: Url,
     pub name: String,

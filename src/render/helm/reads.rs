@@ -1,4 +1,4 @@
-//! Which of a chart's files its templates may read with `.Files`, judged from their text. It errs towards yes.
+//! Which of a chart's files its templates may read with `.Files`, judged from their text. In doubt, a file counts.
 
 use super::within_subcharts;
 use super::workspace::ROOT;
@@ -10,14 +10,14 @@ const MAX_PATH: usize = 255;
 
 #[derive(Default)]
 pub struct Reads {
-    /// The quoted texts that may be a path, a glob or a format of `printf`.
+    /// The string literals that may be a path, a glob or a `printf` format.
     literals: HashSet<String>,
-    /// Whether a path is worked out, so that it may be any.
+    /// Whether a path is computed at render time, so that it could name any file.
     is_computed: bool,
 }
 
 impl Reads {
-    /// A computed path counts only in a text for which `counts` holds.
+    /// Scans `texts`. A computed path is noted only in a text for which `counts` returns true.
     pub fn of(texts: impl Iterator<Item = String>, counts: impl Fn(&str) -> bool) -> Self {
         let mut reads = Self::default();
         for text in texts {
@@ -45,7 +45,7 @@ fn path_in_chart(place: &str) -> &str {
     within_subcharts(paths::within(ROOT, place).unwrap_or(place))
 }
 
-/// `call` is what follows `.Files`. Only a method whose quoted argument starts with a name is not computed.
+/// `call` is the text after `.Files`. The path is computed unless it is a literal that starts with no wildcard.
 fn is_computed(call: &str) -> bool {
     let argument = call.strip_prefix('.').map(|call| call.trim_start_matches(char::is_alphabetic).trim_start());
     let literal = argument.and_then(|argument| argument.trim_start_matches('\\').strip_prefix(['"', '`']));

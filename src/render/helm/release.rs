@@ -1,4 +1,4 @@
-//! Finds the release that a chart is at: the stored one, a new one, or one that is in the cluster already.
+//! Chooses a chart's release: the stored one, a new one, or one that is in the cluster already.
 
 use super::stored;
 use super::template::Renderer;
@@ -15,20 +15,20 @@ use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// Two renders may agree by chance, as in the order of a map's keys, and then a third seems to differ.
+/// How often to compare. Two renders may agree by chance, as in the order of map keys, making a third seem changed.
 const COMPARISONS: usize = 3;
 
 pub struct Releaser<'a> {
     pub renderer: &'a Renderer<'a>,
     pub history: &'a ChartHistory,
     pub inputs: Inputs,
-    /// The Sync's, merged.
+    /// The Sync's merged values.
     pub values: &'a Value,
-    /// The chart's name, if the Sync has others that a Helm release could be of.
+    /// The chart's name, if the Sync has several charts and so a Helm release must be matched by name.
     pub one_of_several: Option<&'a str>,
 }
 
-/// A render, beside a second one that shows what in it is generated.
+/// A render, paired with a second one that reveals which values are generated.
 struct Trial {
     release: ChartRelease,
     own_objects: OwnObjects,
@@ -36,11 +36,11 @@ struct Trial {
     pairs: Vec<Twice>,
 }
 
-/// For each manifest of a trial, the object that stands for it elsewhere.
+/// For each manifest of a trial, the matching object in the cluster or in Helm's release.
 type Counterparts = Vec<Option<Value>>;
 
 impl Releaser<'_> {
-    /// The chart without its folder and name.
+    /// Renders or reuses the chart's release. The caller fills in the folder and name.
     pub fn release(&self, record: Option<&ChartRecord>) -> Result<RenderedChart, SyncError> {
         let Some(cluster) = self.renderer.ctx.options.cluster() else {
             return self.fresh(self.numbered(Operation::Install, 1));
@@ -63,7 +63,7 @@ impl Releaser<'_> {
             Some(files) => match self.is_alike_with(files, &next) {
                 Ok(true) => Ok(chart_of(same, output)),
                 Ok(false) => self.fresh(next),
-                // A chart may refuse any upgrade, as for want of a password.
+                // A chart may fail on every upgrade, as when it requires an existing password.
                 Err(_) if self.is_alike_with(files, &same) == Ok(true) => Ok(chart_of(same, output)),
                 Err(problem) => Err(problem),
             },
@@ -71,8 +71,8 @@ impl Releaser<'_> {
         }
     }
 
-    /// Whether it makes no difference that the chart's other files are no longer `files`. Both are rendered now, so that
-    /// what has changed in the cluster does not count.
+    /// Whether the chart renders the same with the earlier `files` as with its current ones. Both are rendered now, so
+    /// that changes in the cluster do not count.
     fn is_alike_with(&self, files: &BTreeMap<String, String>, next: &ChartRelease) -> Result<bool, SyncError> {
         for _ in 0..if self.renderer.survey.may_generate() { COMPARISONS } else { 1 } {
             let trial = self.trial(next.clone(), OwnObjects::Shown)?;
@@ -85,7 +85,7 @@ impl Releaser<'_> {
         Ok(false)
     }
 
-    /// `release` again, with the generated values that are live. What else differs there is drift.
+    /// Renders `release` again, keeping the generated values that are live. Any other difference is drift.
     fn restore(&self, cluster: &dyn ChartCluster, release: &ChartRelease) -> Result<RenderedChart, SyncError> {
         let trial = match self.attempts(release).next() {
             Some(trial) => trial,
@@ -94,7 +94,7 @@ impl Releaser<'_> {
         Ok(self.keep(&self.live(cluster, &trial)?, trial))
     }
 
-    /// For a chart that the ledger has no release of.
+    /// Installs or adopts a chart that has no release in the ledger.
     fn first(&self, cluster: &dyn ChartCluster) -> Result<RenderedChart, SyncError> {
         if let Some(helms) = self.helm_release(cluster)? {
             let objects = helms.manifests.iter().filter(|it| !adoption::is_hook(it));
@@ -118,8 +118,8 @@ impl Releaser<'_> {
         }
     }
 
-    /// The first of `guesses` that gives the live objects, or else `next`. No generated value is replaced either way,
-    /// since nothing tells what values the objects were made from.
+    /// Uses the first of `guesses` that matches the live objects, or else `next`. Generated values are kept either way,
+    /// since the values that the objects were made from are unknown.
     fn recover(
         &self,
         cluster: &dyn ChartCluster,
@@ -174,8 +174,8 @@ impl Releaser<'_> {
         Ok(self.upgrade(&self.live(cluster, &trial)?, trial))
     }
 
-    /// The ways in which `release` may have been rendered. An install did not find the objects that it then made, and a
-    /// chart may leave out one that it finds. A way that fails is not it.
+    /// The ways in which `release` may have been rendered; failed renders are skipped. An install is first tried with
+    /// its own objects hidden from `lookup`: they did not exist then, and a chart may omit an object that it finds.
     fn attempts(&self, release: &ChartRelease) -> impl Iterator<Item = Trial> {
         let blind = release.is_install() && self.renderer.survey.may_look_up();
         let ways = blind.then_some(OwnObjects::Hidden).into_iter().chain([OwnObjects::Shown]);
@@ -203,7 +203,7 @@ impl Releaser<'_> {
         self.marked(release, manifests)
     }
 
-    /// Only a preview needs to know which values are generated.
+    /// Builds the result and, for a preview only, marks which values are generated.
     fn marked(&self, release: ChartRelease, manifests: Vec<Manifest>) -> Result<RenderedChart, SyncError> {
         let mut generated = Vec::new();
         if self.history.purpose == Purpose::Preview {
@@ -219,12 +219,12 @@ impl Releaser<'_> {
         Ok(Trial { release, own_objects, manifests, pairs })
     }
 
-    /// The trial, with the generated values that are `in_use`.
+    /// Finishes the trial, keeping the generated values from `in_use`.
     fn keep(&self, in_use: &Counterparts, trial: Trial) -> RenderedChart {
         self.finish(trial.keeping(in_use), trial)
     }
 
-    /// Like `keep`, for a release that changes something else.
+    /// Like `keep`, but also renews checksums, because the release changes something else.
     fn upgrade(&self, in_use: &Counterparts, trial: Trial) -> RenderedChart {
         let mut kept = trial.keeping(in_use);
         kept.iter_mut().zip(&trial.pairs).for_each(|(kept, pair)| adoption::renew_checksums(kept, &pair.first));
@@ -250,7 +250,7 @@ impl Trial {
         generated::keep(&self.pairs, in_use)
     }
 
-    /// Whether each manifest that `counts` has a counterpart, and `fits` it once it has its generated values.
+    /// Whether each manifest that `counts` has a counterpart, and `fits` it after taking over its generated values.
     fn agrees(&self, others: &Counterparts, counts: fn(&Value) -> bool, fits: impl Fn(&Value, &Value) -> bool) -> bool {
         self.manifests.iter().zip(self.keeping(others)).zip(others).all(|((manifest, kept), other)| {
             // Helm neither records nor upgrades crds/.

@@ -11,8 +11,8 @@ const FILE: &str = "values.schema.json";
 const DRAFTS: [&str; 6] =
     ["schema", "draft-04/schema", "draft-06/schema", "draft-07/schema", "draft/2019-09/schema", "draft/2020-12/schema"];
 
-/// Refuses schemas that refer to files. One that refers to the web is taken out, with a warning, since what it
-/// would fetch could in turn refer to a file; schemas only validate, so the output is the same.
+/// Rejects a schema that refers to files. A schema that refers to the web is removed with a warning, since what it
+/// fetches could in turn refer to a file. Schemas only validate, so the output is the same.
 pub fn check(copy: &mut Copy, options: &Options, warnings: &mut Vec<String>) -> Result<(), SyncError> {
     let mut taken_out = Vec::new();
     for (place, file) in &copy.files {

@@ -8,7 +8,7 @@ use flate2::read::MultiGzDecoder;
 use serde_json::{Value, json};
 use std::io::{BufReader, Read as _};
 
-/// Absent if it is unreadable or has been uninstalled.
+/// Returns `None` if the release is unreadable or has been uninstalled.
 pub fn decode(stored: &[u8]) -> Option<HelmRelease> {
     let zipped = BASE64_STANDARD.decode(stored).ok()?;
     let json = MultiGzDecoder::new(&zipped[..]).take(limits::DECOMPRESSED_BYTES);

@@ -22,7 +22,7 @@ use std::time::Duration;
 const KUBECONFIG: &str = "settings/kubeconfig";
 const OUTPUT: &str = "output/of/helm";
 
-/// One chart, ready to be rendered any number of times. Nothing is written or started before the first.
+/// One chart, ready to be rendered any number of times. Nothing is written or started before the first render.
 pub struct Renderer<'a> {
     pub ctx: &'a RenderContext<'a>,
     pub survey: &'a Survey<'a>,
@@ -53,12 +53,12 @@ impl<'a> Renderer<'a> {
         Self { ctx, survey, copy, opened, subject, beside, session: OnceCell::new(), warnings: RefCell::default() }
     }
 
-    /// Those of the last render.
+    /// Takes the warnings of the last render.
     pub fn warnings(&self) -> Vec<String> {
         self.warnings.take()
     }
 
-    /// A second render, which differs from the `first` in what is generated.
+    /// Renders a second time. The result differs from `first` only in generated values.
     pub fn again(
         &self,
         release: &ChartRelease,
@@ -75,7 +75,7 @@ impl<'a> Renderer<'a> {
         self.once(release, own_objects)
     }
 
-    /// Each manifest's file is its place in the copy.
+    /// Renders the chart. Each manifest's position is its template's path in the copy.
     pub fn once(&self, release: &ChartRelease, own_objects: OwnObjects) -> Result<Vec<Manifest>, SyncError> {
         let session = match self.session.get() {
             Some(session) => session,
@@ -102,7 +102,7 @@ impl<'a> Renderer<'a> {
             .once(release, OwnObjects::Shown)
     }
 
-    /// `taken` are values that have been taken from live Secrets.
+    /// Builds the `Output` to store. `taken` are values that were copied from live Secrets.
     pub fn output(&self, manifests: Vec<Manifest>, taken: Vec<String>) -> Output {
         let templated = manifests.iter().filter(|it| it.chart != Some(ChartPart::Crds)).map(Manifest::value);
         let (own, mut others): (Vec<_>, Vec<_>) = templated.partition(|object| id_as_written(object).is_secret());
@@ -127,10 +127,10 @@ impl<'a> Renderer<'a> {
 
     fn start(&self) -> Result<Session, SyncError> {
         let options = self.ctx.options;
-        // Helm writes what it renders there, generated passwords included.
+        // The folder holds secrets: Helm writes its output there, generated passwords included.
         let scratch = Scratch::new(true)?;
         self.copy.write(&scratch)?;
-        // Given a folder for its output, Helm asks the cluster nothing about the objects. That is left to the pass.
+        // With --output-dir, Helm does not validate the objects against the cluster. The pass does that.
         let mut args = vec![format!("--output-dir={OUTPUT}"), "--include-crds".into(), "--skip-tests".into()];
         args.extend((!options.namespace.is_empty()).then(|| format!("--namespace={}", options.namespace)));
         let values = self.copy.files.keys().filter(|place| paths::within(VALUES, place).is_some());
@@ -142,7 +142,7 @@ impl<'a> Renderer<'a> {
             gateway.announce(self.kinds_with(files.iter().flat_map(|part| &part.manifests)));
             scratch.write(KUBECONFIG, kubeconfig(gateway.url()).to_string().as_bytes())?;
             args.extend(["--dry-run=server", "--disable-openapi-validation"].map(String::from));
-            // Without it, Helm 3 shows charts its built-in list of APIs. Helm 4 refuses it beside --dry-run.
+            // Without --validate, Helm 3 shows charts its built-in list of APIs. Helm 4 refuses it with --dry-run.
             args.extend(self.is_helm_3(&scratch)?.then(|| "--validate".into()));
         }
         Ok(Session { scratch, gateway, args })
@@ -187,7 +187,7 @@ impl<'a> Renderer<'a> {
         Ok(part.manifests.into_iter().map(|manifest| self.shielded(manifest)).collect())
     }
 
-    /// Escapes each `$` of a looked-up password, which the filling in of variables would otherwise change.
+    /// Escapes each `$` of a looked-up password, which variable substitution would otherwise change.
     fn shielded(&self, manifest: Manifest) -> Manifest {
         if self.ctx.options.variables.is_none() || !manifest.json().contains('$') {
             return manifest;
@@ -201,14 +201,14 @@ impl<'a> Renderer<'a> {
         serde_json::from_str(&json).map_or(manifest.clone(), |object| manifest.with_body(&object))
     }
 
-    /// `helm template` has no flag for the revision. But all templates share `.Release`, and the deepest runs first.
+    /// `helm template` has no revision flag, so add a template that sets `.Release.Revision`. The deepest runs first.
     fn set_revision(&self, scratch: &Scratch, revision: u64) -> Result<(), SyncError> {
         let depth = self.copy.files.keys().map(|place| place.matches('/').count()).max().unwrap_or_default();
         let place = format!("{ROOT}/templates/{}revision.yaml", "espalier/".repeat(depth));
         scratch.write(&place, format!("{{{{ $_ := set .Release \"Revision\" {revision} }}}}").as_bytes()).map(drop)
     }
 
-    /// Helm's message, with the files that it names given their paths in the source.
+    /// Rewrites Helm's error message to use source paths and to hide secret values.
     fn explain(&self, said: &str, session: &Session) -> String {
         let said = said.find("Error: ").map_or(said, |start| &said[start..]);
         let mut said = said.split("Use --debug flag").next().unwrap_or_default().to_owned();

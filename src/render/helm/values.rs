@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 pub struct Opened {
     /// Values that were encrypted or came from a Secret.
     pub secret: Vec<String>,
-    /// The Sync's other values, which are kept out of Helm's messages all the same.
+    /// The Sync's non-secret values, which are also kept out of Helm's messages.
     pub given: Vec<String>,
     /// All of the Sync's values, as Helm merges them.
     pub merged: Value,
-    /// The text of each file that is still encrypted, and why it is.
+    /// The text of each file that could not be decrypted, with the error.
     sealed: Vec<(String, SyncError)>,
 }
 
@@ -30,14 +30,14 @@ pub fn open(ctx: &RenderContext, copy: &mut Copy, secret_places: &[String]) -> R
             Ok(Some(plain)) => file.set_plaintext(plain),
             Ok(None) => {}
             Err(problem) if helm_reads_it || problem.code == Code::Timeout => return Err(problem),
-            // It may be meant for another cluster's key, so it matters only if a template prints it.
+            // The file may be encrypted for another cluster, so it is an error only if a template prints it.
             Err(problem) => opened.sealed.push((String::from_utf8_lossy(file.content()).into(), problem)),
         }
         if inner.is_some() {
             continue;
         }
         for (line, values) in yaml::values(file.content()).map_err(|fault| fault.in_file(&file.origin))? {
-            // Helm would quote them in its message.
+            // Checked here, because Helm's own error would quote the values.
             if !values.is_object() {
                 return Err(failure(format!("{}:{line}: Helm values must be a map", file.origin)));
             }

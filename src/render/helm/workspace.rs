@@ -1,4 +1,4 @@
-//! Where things lie in the folder that Helm runs in, and how it is started there.
+//! The layout of the folder that Helm runs in, and Helm's environment.
 
 use crate::model::SyncError;
 use crate::render::program::Program;
@@ -19,7 +19,7 @@ pub fn helm(scratch: &Scratch, subject: &str) -> Result<Program, SyncError> {
         .env("KUBECONFIG", scratch.path().join("settings/no-cluster")))
 }
 
-/// A path of a chart, from the root of the innermost subchart that it lies in.
+/// Makes a path in a chart relative to the innermost subchart that contains it.
 pub fn within_subcharts(mut path: &str) -> &str {
     while let Some((_, inner)) = path.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
         path = inner;

@@ -8,7 +8,7 @@ pub struct Address {
     pub repository: Url,
     pub folder: String,
     pub reference: Option<String>,
-    /// Whether the URL marks where the repository's name ends, so that it cannot be a single file's.
+    /// Whether the URL marks where the repository's name ends, and so cannot be the URL of a single file.
     pub is_marked: bool,
 }
 

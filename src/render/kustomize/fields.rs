@@ -18,7 +18,7 @@ pub enum Role {
     Data,
 }
 
-/// The keys that lead to each such field, in lower case; lists add none.
+/// The lower-case key path and role of each field that names a file. List indexes are left out of the path.
 type Table = &'static [(&'static [&'static str], Role)];
 
 pub const OF_KUSTOMIZATION: Table = &[
@@ -53,7 +53,7 @@ pub const OF_PLUGIN: Table = &[
     (&["env"], Role::Data),
 ];
 
-/// The other fields of a kustomization. One that a later kustomize adds is refused, since it might name a file.
+/// The known fields that name no file. Unknown fields are refused, since a newer kustomize might read files by them.
 const WITHOUT_FILES: [&str; 17] = [
     "apiversion",
     "kind",
@@ -74,7 +74,7 @@ const WITHOUT_FILES: [&str; 17] = [
     "helmglobals",
 ];
 
-/// Go matches field names without regard to case, and takes `ſ` for `s`.
+/// Folds a field name as Go does, which ignores case and treats `ſ` as `s`.
 pub fn fold(name: &str) -> String {
     name.to_lowercase().replace('ſ', "s")
 }
@@ -85,7 +85,7 @@ pub fn is_known(name: &str) -> bool {
         || OF_KUSTOMIZATION.iter().any(|(keys, _)| keys.first() == Some(&name.as_str()))
 }
 
-/// Every scalar that `keys` lead to.
+/// Collects every scalar at the key path `keys`.
 pub fn find<'a>(value: &'a mut Value, keys: &[&str], found: &mut Vec<&'a mut Value>) {
     match (value, keys) {
         (Value::Array(items), _) => items.iter_mut().for_each(|item| find(item, keys, found)),

@@ -1,7 +1,7 @@
 //! Follows every reference of a kustomization, and gathers the files that they lead to.
 //!
-//! kustomize never sees a reference as it was written. Each kustomization is printed anew, with references that
-//! lead straight to files in the copy, so it cannot read one differently from how it was checked.
+//! kustomize never sees a reference as it was written. Each kustomization is rewritten with references that point
+//! straight to files in the copy, so kustomize cannot resolve a reference differently from how it was checked.
 
 use super::address::Address;
 use super::fields::{self, Role};
@@ -24,11 +24,11 @@ pub struct Inputs {
     pub copy: Copy,
     /// The kustomization's file in the source.
     pub file: String,
-    /// Its folder in the copy.
+    /// The kustomization's folder in the copy.
     pub root: String,
-    /// What the files in the copy are for, by their place. Kustomizations are not among them.
+    /// The role of each file in the copy, by path. Kustomizations are not listed.
     pub roles: BTreeMap<String, Role>,
-    /// What it uses from the source, which a plain folder around it must not render a second time.
+    /// The files and bases that the kustomization uses, which an enclosing plain folder must not render again.
     pub includes: HashSet<Unit>,
     /// The `literals` of generators, which kustomize quotes when it fails.
     pub literals: Vec<String>,
@@ -39,7 +39,7 @@ pub struct Inputs {
     pub reaches_aside: bool,
 }
 
-/// Unless it `fetches`, remote references are only checked, and the result is good only for its digest.
+/// If `fetches` is false, remote references are only checked, and the result can be digested but not built.
 pub fn gather(ctx: &RenderContext, folder: &str, fetches: bool) -> Result<Inputs, SyncError> {
     let mut gatherer = Gatherer { ctx, fetches, inputs: Inputs::default(), open: Vec::new(), bases: HashMap::new() };
     let root = Place { base: None, path: folder.into() };
@@ -82,7 +82,7 @@ impl Gatherer<'_> {
         self.inputs.copy.put(place, file, to_yaml(&kustomization).into())
     }
 
-    /// Reads the kustomization of `folder`, which stays open until the caller closes it.
+    /// Reads the kustomization of `folder` and pushes the folder on `open`. The caller must pop it.
     fn enter(&mut self, folder: &Place) -> Result<(String, Value), SyncError> {
         let name = folder.shown();
         self.ctx.check_deadline(&name)?;
@@ -179,7 +179,7 @@ impl Gatherer<'_> {
             },
         };
         let path = relative(&from.folder.in_copy(), &place);
-        // kustomize takes a text with a line break or a `: ` for YAML before it takes it for a path.
+        // kustomize parses text with a line break or `: ` as YAML before it tries it as a path.
         if path.contains(char::is_control) || path.contains(": ") {
             return Err(failure(format!(
                 "{} refers to {path:?}, whose name kustomize could misread; rename it",
@@ -189,7 +189,7 @@ impl Gatherer<'_> {
         Ok(if role == Role::Keyed { format!("{key}={path}") } else { path })
     }
 
-    /// What a path leads to, and whether that is a folder.
+    /// Resolves the path `text`. The flag is true for a folder.
     fn locate(&self, text: &str, from: Referrer) -> Result<(Place, bool), SyncError> {
         let refuse = |why: &str| failure(format!("{} refers to {text}, which {why}", from.file));
         let path = paths::follow(&from.folder.path, text).ok_or_else(|| refuse("is outside the repository"))?;
@@ -204,7 +204,7 @@ impl Gatherer<'_> {
             self.inputs.includes.insert(Unit::File(file.path.clone()));
         }
         if KUSTOMIZATION_FILES.contains(&paths::split(&file.path).1) {
-            // That place is for the rewritten one; kustomize must never find a kustomization that was not checked.
+            // That path is reserved for the rewritten file: kustomize must never find an unchecked kustomization.
             let content = paths::read(file.tree(self.ctx.tree), &file.path)?;
             return self.add_made(from, file.shown(), content, role);
         }
@@ -231,7 +231,7 @@ impl Gatherer<'_> {
         Ok(place)
     }
 
-    /// Appends the plugin configurations at `reference` to `out`. Their own paths start from `user`.
+    /// Appends the plugin configurations at `reference` to `out`. Paths in them are relative to `user`.
     fn plugins(
         &mut self,
         reference: Reference,
@@ -280,7 +280,7 @@ impl Gatherer<'_> {
         Ok(())
     }
 
-    /// Such a folder may only list its files: a patch could give a plugin any path, after it was checked.
+    /// A plugin folder may only list resources, because a patch could change a plugin's paths after they were checked.
     fn plugin_folder(&mut self, folder: &Place, user: &Place, out: &mut String) -> Result<(), SyncError> {
         let (file, mut kustomization) = self.enter(folder)?;
         let only_lists =
@@ -308,7 +308,7 @@ impl Gatherer<'_> {
         if role != Role::Resource || is_manifest(url.path()) {
             return remote::download(self.ctx, from.file, url).map(Fetched::File);
         }
-        // As in kustomize, an address that could be either is a file if it answers with objects.
+        // As in kustomize, a URL that could be a file or a repository is a file if it returns objects.
         if !address.is_marked
             && let Ok(content) = remote::download(self.ctx, from.file, url)
             && objects::read(&content, &lines_of("")).is_ok_and(|part| !part.manifests.is_empty())
@@ -365,10 +365,10 @@ fn documents(file: &str, content: &[u8]) -> Result<Vec<Value>, SyncError> {
     Ok(all)
 }
 
-/// Has kustomize say where each object is from. False if the kustomization asks for that itself.
+/// Turns on kustomize's origin annotations. Returns false if the kustomization already asks for them.
 fn ask_for_origins(kustomization: &mut Value) -> bool {
     let Some(map) = kustomization.as_object_mut() else { return true };
-    // kustomize refuses an empty kustomization, and must go on doing so.
+    // An empty kustomization is left unchanged, so that kustomize still rejects it.
     let is_empty = map.iter().all(|(name, value)| {
         value.is_null() || value == "" || ["apiversion", "kind"].contains(&fields::fold(name).as_str())
     });

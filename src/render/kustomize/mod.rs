@@ -35,12 +35,12 @@ fn build(ctx: &RenderContext, mut inputs: Inputs) -> Result<Part, SyncError> {
     for (place, role) in &inputs.roles {
         let Some(file) = inputs.copy.files.get_mut(place) else { continue };
         let sealed = file.content();
-        // Afterwards would be too late: kustomize reorders and renames, which breaks the MAC.
+        // Decrypt before the build: kustomize reorders and renames, which breaks the MAC.
         let plain = sops::decrypt(ctx, &file.origin, sealed, &mut found)?;
         if !matches!(role, Role::Keyed | Role::Data) {
             match origins.learn(place, &file.origin, sealed, plain.as_deref()) {
                 Err(problem) if problem.code == Code::Limit => return Err(problem),
-                // kustomize reads a little more than kubectl does, so this counts only if it fails too.
+                // kustomize accepts a little more than kubectl, so this error is reported only if the build fails.
                 Err(problem) => _ = broken.get_or_insert(problem),
                 Ok(()) => {}
             }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 const ANNOTATION: &str = "config.kubernetes.io/origin";
 
-/// The objects of each input file, by its place in the copy and their kind.
+/// The objects of each input file, keyed by the file's path in the copy and the objects' kind.
 #[derive(Default)]
 pub struct Origins(HashMap<(String, String), Vec<Declared>>);
 
@@ -23,7 +23,7 @@ fn text(value: &Value) -> String {
 }
 
 impl Origins {
-    /// Notes the objects in `content`. If that is encrypted, their names are in `plain`.
+    /// Records the objects in `content`. If `content` is encrypted, their names are read from `plain`.
     pub fn learn(&mut self, place: &str, file: &str, content: &[u8], plain: Option<&[u8]>) -> Result<(), SyncError> {
         let mut plain = plain.and_then(|plain| yaml::values(plain).ok()).unwrap_or_default().into_iter();
         yaml::each_document(content, |document| {
@@ -49,7 +49,7 @@ impl Origins {
         .map_err(|fault| fault.in_file(file))
     }
 
-    /// Gives `manifest` its position, and takes off the annotation that was asked for to find it.
+    /// Sets the position of `manifest`, and removes the origin annotation unless the kustomization asked for it.
     pub fn place(&self, manifest: &mut Manifest, inputs: &Inputs) {
         let mut object = manifest.value();
         let position = self.find(&object, inputs).unwrap_or_else(|| manifest.position.clone());

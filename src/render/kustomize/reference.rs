@@ -47,7 +47,7 @@ impl<'a> Reference<'a> {
     }
 }
 
-/// A real path, in the source or in a remote base.
+/// A path with symlinks resolved, in the source or in a remote base.
 #[derive(Clone)]
 pub struct Place {
     pub base: Option<Arc<Remote>>,
@@ -56,7 +56,7 @@ pub struct Place {
 
 pub struct Remote {
     tree: Arc<dyn Tree>,
-    /// The folder of the copy that stands for its root.
+    /// The remote base's root folder in the copy.
     folder: String,
     name: String,
 }
@@ -88,7 +88,7 @@ impl Place {
     }
 }
 
-/// The way from `folder` to `place`. It starts with a dot, so that kustomize never takes it for an address.
+/// The relative path from `folder` to `place`. It starts with a dot, so that kustomize never reads it as a URL.
 pub fn relative(folder: &str, place: &str) -> String {
     let shared = folder.split('/').zip(place.split('/')).take_while(|(a, b)| a == b).count();
     let ups = folder.split('/').count() - shared;

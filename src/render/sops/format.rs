@@ -1,4 +1,4 @@
-//! The forms of a SOPS file, and how to take every key but age's out of its metadata.
+//! The formats of a SOPS file, and how to remove all but the age keys from its metadata.
 //!
 //! sops tries whatever a file lists. A KMS key would have it use the machine's cloud identity, which no clean
 //! environment hides, and a Vault key would have it call any address. The MAC does not cover the list of keys.
@@ -21,7 +21,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// None unless `text` is a file that SOPS has encrypted.
+    /// Returns `None` unless `text` is a file that SOPS has encrypted.
     pub fn of(file: &str, text: &str) -> Option<Self> {
         if !text.contains(ciphertext::MARK) {
             return None;
@@ -52,7 +52,7 @@ impl Format {
         }
     }
 
-    /// None if it is not certain that sops would read the metadata as this does.
+    /// Removes all but the age keys. Returns `None` if sops might parse the metadata differently.
     pub fn with_age_only(self, text: &str) -> Option<String> {
         match self {
             Self::Yaml => yaml_with_age_only(text),
@@ -100,7 +100,7 @@ fn ini_with_age_only(text: &str) -> String {
     text.split_inclusive('\n').filter(stays).collect()
 }
 
-/// The rest is kept as it is written, since the MAC depends on the order of the values.
+/// Rewrites only the `sops:` block, since the MAC depends on the order of the other values.
 fn yaml_with_age_only(text: &str) -> Option<String> {
     let metadata = age_only(yaml::values(text.as_bytes()).ok()?.first()?.1.get("sops")?);
     let mut out = String::new();

@@ -9,7 +9,7 @@ use crate::model::{SecretData, SyncError};
 use format::Format;
 use serde_json::Value;
 
-/// The plaintext of `file`, or None if SOPS has not encrypted it. What was encrypted is added to `found`.
+/// Returns the plaintext, or `None` if `file` is not encrypted with SOPS. Adds the decrypted values to `found`.
 pub fn decrypt(
     ctx: &RenderContext,
     file: &str,
@@ -41,7 +41,7 @@ pub fn decrypt(
     Ok(Some(plain))
 }
 
-/// Plain keys alone: a plugin's identity would have sops run that plugin.
+/// Keeps only plain age keys, because a plugin identity would make sops run that plugin.
 fn age_keys(keys: &SecretData) -> String {
     let files = keys.iter().filter(|(name, _)| name.ends_with(".agekey"));
     let text = files.map(|(_, content)| String::from_utf8_lossy(content)).collect::<Vec<_>>().join("\n");
@@ -49,7 +49,7 @@ fn age_keys(keys: &SecretData) -> String {
     lines.filter(|line| line.starts_with("AGE-SECRET-KEY-")).collect::<Vec<_>>().join("\n")
 }
 
-/// sops quotes values and keys when it fails, so its words are never passed on.
+/// Maps a sops error to a fixed message, because sops quotes values and keys when it fails.
 fn cause(said: &str) -> &'static str {
     if said.contains("MAC mismatch") || said.contains("Could not decrypt value") || said.contains("Cannot decrypt MAC")
     {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 pub enum Mistake {
     Unset(String),
     Malformed,
-    /// Flux reads it otherwise than a shell, and nothing says which is meant.
+    /// Flux and a shell read the expression differently, and the Sync does not say which is meant.
     Ambiguous,
     TooMuch,
 }
@@ -23,7 +23,7 @@ pub struct Expander<'a> {
     layout: Layout,
     /// Bytes read from variables, written or compared so far.
     spent: u64,
-    /// What was made from secret variables.
+    /// The values derived from secret variables, for redaction.
     pub secrets: Vec<String>,
 }
 
@@ -47,7 +47,7 @@ impl<'a> Expander<'a> {
         Ok(out + text)
     }
 
-    /// YAML may unquote or shorten a secret value, which must not take it out from under its mask.
+    /// Marks `read` as secret if YAML parsing unquoted or shortened a secret value, so that it is still redacted.
     pub fn note_rewording(&mut self, filled: &str, read: &str) {
         let mut values = self.variables.values().filter(|it| it.secret).map(|it| it.value.trim());
         if values.any(|value| filled.contains(value) && !read.contains(value)) {
@@ -95,7 +95,7 @@ impl<'a> Expander<'a> {
             "#" | "##" | "%" | "%%" => {
                 let pattern = self.argument(text, depth, needed, '}', false)?;
                 self.spend(value.len().saturating_mul(pattern.len()))?;
-                // To trim the end, Flux reverses the pattern's very text, which undoes any brackets in it.
+                // To trim a suffix, Flux reverses the pattern's text, which breaks any brackets in it.
                 let at_end = operator.starts_with('%');
                 let turn = |text: &str| if at_end { text.chars().rev().collect() } else { text.to_owned() };
                 let glob = Glob::new(&turn(&pattern));
@@ -107,7 +107,7 @@ impl<'a> Expander<'a> {
                 let old = self.argument(text, depth, needed, '/', true)?;
                 let has_two_slashes = text.starts_with("//");
                 let has_new = eat_all(text, '/') && !text.starts_with('}');
-                // Flux replaces an end only if it is given something to put there.
+                // Flux replaces a prefix or suffix only if a replacement is given.
                 let does_nothing = matches!(operator, "/#" | "/%") && !has_new;
                 is_ambiguous = has_two_slashes || does_nothing;
                 let new = if has_new { self.argument(text, depth, needed, '}', true)? } else { String::new() };
@@ -174,7 +174,7 @@ fn eat_all(text: &mut &str, c: char) -> bool {
     text.len() < before
 }
 
-/// As in Go, a letter stays one letter: `ß` has no upper case.
+/// Changes case as Go does, one letter for one: `ß` has no upper case.
 fn recase(value: &str, upper: bool, all: bool) -> String {
     let change = |(at, c): (usize, char)| match c.to_uppercase() {
         _ if at > 0 && !all => c,
@@ -184,8 +184,8 @@ fn recase(value: &str, upper: bool, all: bool) -> String {
     value.char_indices().map(change).collect()
 }
 
-/// Counts bytes, from the end if `start` is negative.
-/// None where Flux fails: for a negative length, or a cut inside a character.
+/// Slices by bytes, counting from the end if `start` is negative.
+/// Returns `None` where Flux fails: for a negative length, or a cut inside a character.
 fn slice(value: &str, start: i64, length: i64) -> Option<String> {
     let size = value.len() as i64;
     let start = if start < 0 { (size + start).max(0) } else { start };

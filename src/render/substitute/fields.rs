@@ -1,4 +1,4 @@
-//! The fields in which Kubernetes takes nothing but text, so that a value such as `3.10` or `no` must stay as it is.
+//! The fields that Kubernetes requires to be strings, where a value such as `3.10` or `no` must stay a string.
 
 use crate::model::id::split_api_version;
 use serde_json::Value;
@@ -23,7 +23,7 @@ impl Fields {
         }
     }
 
-    /// Whether the field can hold `meaning`. `keys` lead to it, and lists add none.
+    /// Whether the field can hold a value of the type of `meaning`. `keys` is its path, without list indexes.
     pub fn admits(&self, keys: &[String], is_list_item: bool, meaning: &Value) -> bool {
         let keys: Vec<_> = keys.iter().map(String::as_str).collect();
         match meaning {
@@ -36,7 +36,7 @@ impl Fields {
         }
     }
 
-    /// Here an empty value and one that looks like a list are text too.
+    /// Whether the field is always a string, even if its value is empty or looks like a list.
     fn is_free_text(&self, keys: &[&str]) -> bool {
         match keys {
             ["data" | "stringData" | "binaryData", _] => self.has_text_data,
@@ -50,7 +50,7 @@ impl Fields {
 
     fn is_word(&self, keys: &[&str]) -> bool {
         match keys {
-            // Custom kinds share these with the built-in ones.
+            // Custom resources use these fields in the same way as built-in kinds.
             [.., "nodeSelector", _]
             | [.., "matchExpressions" | "matchFields" | "tolerations", "key" | "value" | "values"] => true,
             _ if !self.is_built_in || keys.contains(&"opaque") => false,

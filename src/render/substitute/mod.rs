@@ -1,4 +1,4 @@
-//! Fills the Sync's variables into objects, as Flux does after its build.
+//! Substitutes the Sync's variables into objects, as Flux does after its build.
 
 mod expand;
 mod fields;
@@ -11,7 +11,7 @@ use fields::Fields;
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 
-/// As a label or an annotation with the value `disabled`, these leave an object as it is.
+/// A label or annotation with one of these keys and the value `disabled` turns substitution off for an object.
 const OPT_OUTS: [&str; 2] = ["espalier.dev/substitute", "kustomize.toolkit.fluxcd.io/substitute"];
 
 pub fn apply(part: &mut Part, variables: &BTreeMap<String, Variable>, layout: Layout) -> Result<(), SyncError> {
@@ -78,21 +78,21 @@ fn explain(manifest: &Manifest, mistake: &Mistake, in_secret_text: bool) -> Sync
 
 struct Filler<'a> {
     expander: Expander<'a>,
-    /// The keys that lead to the present value; lists add none.
+    /// The key path of the current value, without list indexes.
     keys: Vec<String>,
     fields: Fields,
     layout: Layout,
 }
 
 impl Filler<'_> {
-    /// A failure comes with the text that caused it.
+    /// Substitutes throughout `value`. An error includes the text that caused it.
     fn fill(&mut self, value: &mut Value, is_list_item: bool) -> Result<(), (Mistake, String)> {
         match value {
             // Flux prints such a text in single quotes, between which a variable's `''` reads as one.
             Value::String(text) if self.layout.is_flux() && text.contains('$') && is_single_quoted(text) => {
                 *text = self.expand(&text.replace('\'', "''"))?.replace("''", "'");
             }
-            // It prints lines as a block, which drops the empty ones that variables leave at its end.
+            // Flux prints multi-line text as a block, which drops empty lines that variables leave at its end.
             Value::String(text) if self.layout.is_flux() && text.contains('$') && is_trimmed_block(text) => {
                 let end = if text.ends_with('\n') { "\n" } else { "" };
                 *text = self.expand(text)?.trim_end_matches('\n').to_owned() + end;
@@ -139,10 +139,10 @@ fn is_single_quoted(text: &str) -> bool {
     !needs_no_quotes(text) && !text.contains(char::is_control)
 }
 
-/// What `text` means as one unquoted YAML value, if that is anything but `text`. It cannot add fields beside itself.
+/// Parses `text` as one unquoted YAML value, which cannot add sibling fields. `None` means that it stays text.
 fn reread(text: &str, layout: Layout) -> Option<Value> {
     let text = text.trim_matches(' ');
-    // Flux takes ` #` for the start of a comment. Unless that is asked for, no part of a password is dropped.
+    // Flux reads ` #` as the start of a comment. Copy that only for Flux's layout, as it could truncate a password.
     if !layout.is_flux() && !text.starts_with(['"', '\'', '[', '{']) {
         return Plain::of(text).value();
     }

@@ -12,7 +12,7 @@ use std::ops::Range;
 const COLLECTION_AS_KEY: &str =
     "a map or list is used as a key; if this is a {{ template }}, quote it or render it first";
 
-/// Each one parses the document again.
+/// The most missing spaces to insert before comments. Each repair parses the document again.
 const MAX_REPAIRS: usize = 32;
 /// More than YAML's own 1,024 characters, since JSON has no such limit.
 const MAX_KEY: usize = 16 << 10;
@@ -73,7 +73,7 @@ enum Place {
 
 struct Entry<'a> {
     key: Cow<'a, str>,
-    /// Where its value is in the JSON written so far.
+    /// The range of the entry's value in the JSON written so far.
     value: Range<usize>,
     line: u32,
     merged: bool,
@@ -94,7 +94,7 @@ struct Builder<'a> {
     entries: Vec<Entry<'a>>,
     spare: String,
     anchors: HashMap<usize, Anchored<'a>>,
-    /// Values in the present object: the document, or one of its items.
+    /// The number of values in the current object: the document, or one of its items.
     values: usize,
     deepest: usize,
 }
@@ -123,7 +123,7 @@ impl<'a> Builder<'a> {
         let line = self.line_in_file(error.marker().line());
         let reason = match error.kind() {
             ErrorKind::RecursionLimitExceeded => return too_deep(line),
-            // The parser's own words would quote the character.
+            // The parser's own message would quote the character, which may be part of a secret.
             ErrorKind::UnexpectedCharacter { .. } => "a value that starts with this character needs quotes".into(),
             _ => error.info(),
         };
@@ -225,7 +225,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Writes the values as they come, then writes them again in order, with their keys.
+    /// Writes the values as they arrive, then rewrites them with their keys, sorted by key.
     fn map(&mut self, depth: usize, place: Place) -> Result<(), Fault> {
         let start = self.document.json.len();
         let first = self.entries.len();

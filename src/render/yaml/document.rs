@@ -6,9 +6,9 @@ use serde_json::Value;
 /// One document that is not null.
 #[derive(Default)]
 pub struct Document {
-    /// The line of its first key.
+    /// The line of the document's first key.
     pub line: u32,
-    /// Compact, with sorted keys.
+    /// The document as compact JSON, with sorted keys.
     pub json: String,
     /// The line of each entry of a top-level `items` list.
     pub item_lines: Vec<u32>,
@@ -28,13 +28,13 @@ impl Document {
     }
 }
 
-/// Why a text cannot be read. It never quotes the text, which may be a Secret's.
+/// A parse error. It never quotes the input, which may be a Secret.
 #[derive(Debug)]
 pub struct Fault {
     pub line: u32,
     pub(super) code: Code,
     pub(super) reason: String,
-    /// Where a comment starts with no space before it.
+    /// The byte offset of a comment that has no space before it.
     pub(super) lacks_space_at: Option<usize>,
 }
 
@@ -47,7 +47,7 @@ impl Fault {
         Self { code: Code::Limit, ..Self::new(line, limits::exceeded(what, limit).message) }
     }
 
-    /// Names what editors and copying leave in a text, which the parser's own words would not lead anyone to.
+    /// Adds a hint about common editor and copy-paste damage, which the parser's message would not reveal.
     pub(super) fn with_likely_cause(mut self, text: &str) -> Self {
         let any_line = |is: fn(&str) -> bool| text.lines().any(|line| is(line.trim_start_matches([' ', '\t'])));
         let cause = match self.code {

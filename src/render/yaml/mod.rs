@@ -76,7 +76,7 @@ fn leading_json<'a, E: From<Fault>>(
     Ok((&text[done..], line))
 }
 
-/// JSON is YAML, but for a few characters that YAML wants escaped.
+/// Makes JSON valid as YAML, by escaping the few characters that YAML does not allow raw.
 fn as_yaml(json: &str) -> Cow<'_, str> {
     let is_special = |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
     if !json.contains(is_special) {
@@ -110,7 +110,7 @@ fn each_piece<E: From<Fault>>(
 
 fn refuse_control_characters(text: &str, first_line: u32) -> Result<(), Fault> {
     let is_plain = |byte: u8| matches!(byte, b' '..=b'~' | b'\t' | b'\n' | b'\r');
-    // Without an early exit this is vectorised, and most files end here.
+    // With no early exit this loop is vectorised, and most files pass it.
     if text.bytes().fold(true, |plain, byte| plain & is_plain(byte)) {
         return Ok(());
     }

@@ -64,7 +64,7 @@ impl<'a> Scalar<'a> {
     }
 }
 
-/// As Go's `%g` prints it.
+/// Formats a float as Go's `%g` does.
 fn float_key(real: f32) -> String {
     let scientific = format!("{real:e}");
     match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {

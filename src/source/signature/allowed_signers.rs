@@ -18,7 +18,7 @@ struct Signer {
     valid_before: Option<i64>,
 }
 
-/// As in Git, a key's dates are held against the date of the commit or tag, so that old releases stay valid.
+/// As in Git, a key's validity is checked against the date of the commit or tag, so that old releases stay valid.
 pub fn check(file: &str, signed: &Signed) -> Result<(), String> {
     let signature =
         SshSig::from_pem(signed.signature.trim()).map_err(|_| "has an SSH signature that cannot be read")?;
@@ -72,7 +72,7 @@ fn parse(file: &str) -> (Vec<Signer>, Option<usize>) {
     (signers, unreadable)
 }
 
-/// `principals [options] kind key [comment]`.
+/// Parses a line of the form `principals [options] kind key [comment]`.
 fn signer(line: &str) -> Option<Signer> {
     let words = split_outside_quotes(line, char::is_whitespace);
     let key_at = |at: usize| PublicKey::from_openssh(&words.get(at..at + 2)?.join(" ")).ok();
@@ -101,7 +101,7 @@ fn split_outside_quotes(text: &str, is_separator: fn(char) -> bool) -> Vec<&str>
     parts.filter(|part| !part.is_empty()).collect()
 }
 
-/// `YYYYMMDD[HHMM[SS]][Z]`. Always UTC, so that agents in different zones agree.
+/// Parses `YYYYMMDD[HHMM[SS]][Z]`, always as UTC, so that agents in different time zones agree.
 fn time(text: &str) -> Option<i64> {
     let digits = Some(text.trim_end_matches(['Z', 'z'])).filter(|digits| [8, 12, 14].contains(&digits.len()))?;
     Some(NaiveDateTime::parse_from_str(&format!("{digits:0<14}"), "%Y%m%d%H%M%S").ok()?.and_utc().timestamp())

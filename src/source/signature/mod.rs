@@ -11,7 +11,7 @@ use crate::model::{Code, SecretData, SyncError};
 use git2::{ObjectType, Oid};
 use signed::{Signed, header};
 
-/// `id` is a commit, or a tag: then the signature of either will do. `name` is what the tag must call itself.
+/// `id` is a commit or a tag; a tag passes if it or its commit is signed. `name` is the name that the tag must have.
 pub fn verify(objects: &Objects, id: Oid, name: Option<&str>, signers: &SecretData) -> Result<(), SyncError> {
     let unreadable = |error| failure(format!("cannot read {id}: {}", reason(&error)));
     let commit = objects.commit(id).map_err(unreadable)?.id;
@@ -25,7 +25,7 @@ pub fn verify(objects: &Objects, id: Oid, name: Option<&str>, signers: &SecretDa
     if let (ObjectType::Tag, tag) = objects.raw(id).map_err(unreadable)? {
         let own_name = one_line(&header(&tag, "tag").unwrap_or_default(), 250);
         let fault = match name {
-            // Or an old release's signed tag could be pushed again under a higher version.
+            // Without this check, an old release's signed tag could be pushed again under a higher version.
             Some(name) if name != own_name => format!("was pushed under another name, {name}"),
             _ => match check(split_tag(&tag), signers) {
                 Ok(()) => return Ok(()),
@@ -37,7 +37,7 @@ pub fn verify(objects: &Objects, id: Oid, name: Option<&str>, signers: &SecretDa
     Err(SyncError::new(Code::Untrusted, format!("{message}; only a trusted signature is accepted under source.verify")))
 }
 
-/// An error is the end of a sentence that begins with the commit or tag.
+/// Checks one signature. An error is worded to follow the name of the commit or tag: "is not signed".
 fn check(signed: Option<Signed>, signers: &SecretData) -> Result<(), String> {
     let signed = signed.ok_or("is not signed")?;
     match signed.signature.lines().next() {

@@ -1,4 +1,4 @@
-//! OpenPGP signatures. The crate checks the mathematics; revocation, expiry and key flags are checked here.
+//! OpenPGP signatures. The crate checks the cryptography; revocation, expiry and key flags are checked here.
 
 use super::Signed;
 use crate::model::SecretData;
@@ -31,7 +31,7 @@ pub fn check(signers: &SecretData, signed: &Signed) -> Result<(), String> {
             key.public_subkeys.iter().filter(|sub| signature.verify(&sub.key, signed.payload.as_slice()).is_ok());
         verdicts.extend(signing.map(|subkey| (key, primary_binding(key).and_then(|_| check_subkey(key, subkey)))));
     }
-    // A key may be on file twice. A renewed copy outweighs an expired one, but nothing outweighs a revocation.
+    // A key may be listed twice. A renewed copy overrides an expired one, but a revocation always wins.
     verdicts.sort_by_key(|(_, verdict)| (*verdict != Err(REVOKED), verdict.is_err()));
     let Some((key, verdict)) = verdicts.first() else {
         let issuer = signature.issuer_key_id().first().map(|id| format!(" {id}")).unwrap_or_default();
@@ -45,7 +45,7 @@ const REVOKED: &str = "is revoked";
 const EXPIRED: &str = "has expired";
 const NOT_FOR_SIGNING: &str = "is not meant for signing";
 
-/// The keys of every `*.asc`, and the name of one that holds something else.
+/// Returns the keys in every `*.asc` file, and the name of the first such file that holds no key.
 fn read_keys(signers: &SecretData) -> (Vec<SignedPublicKey>, Option<&str>) {
     let mut keys = Vec::new();
     let mut unreadable = None;
@@ -62,7 +62,7 @@ fn read_keys(signers: &SecretData) -> (Vec<SignedPublicKey>, Option<&str>) {
     (keys, unreadable)
 }
 
-/// The newest self-signature of a key that is still in force.
+/// Returns the key's newest self-signature. Fails if the key is revoked or expired.
 fn primary_binding(key: &SignedPublicKey) -> Result<&Signature, &'static str> {
     let primary = &key.primary_key;
     let details = &key.details;
@@ -90,7 +90,7 @@ fn check_subkey(key: &SignedPublicKey, subkey: &SignedPublicSubKey) -> Result<()
         return Err(REVOKED);
     }
     let binding = newest(own.into_iter()).filter(|it| it.key_flags().sign()).ok_or(NOT_FOR_SIGNING)?;
-    // Without the subkey's own consent, anyone could attach a stranger's key to theirs.
+    // Without the subkey's back-signature, anyone could attach a stranger's key to their own.
     let consent = binding.embedded_signature().ok_or(NOT_FOR_SIGNING)?;
     consent.verify_primary_key_binding(&subkey.key, &key.primary_key).map_err(|_| NOT_FOR_SIGNING)?;
     let has_expired = has_passed(Some(subkey.key.created_at()), binding.key_expiration_time());

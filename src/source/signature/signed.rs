@@ -1,6 +1,5 @@
-//! A commit or tag, split into its signature and what that signs.
+//! A commit or tag, split into its signature and the signed payload.
 
-/// A signature, and the bytes that it is over.
 pub struct Signed {
     pub(super) signature: String,
     pub(super) payload: Vec<u8>,
@@ -13,7 +12,7 @@ pub fn header(object: &[u8], name: &str) -> Option<String> {
 }
 
 impl Signed {
-    /// When the commit or tag says that it was made, in seconds.
+    /// The timestamp that the commit or tag claims, in Unix seconds.
     pub(super) fn made_at(&self) -> Option<i64> {
         let person = header(&self.payload, "committer").or_else(|| header(&self.payload, "tagger"))?;
         person.rsplit(' ').nth(1)?.parse().ok()

@@ -8,7 +8,7 @@ use crate::source::address::Endpoint;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use std::io;
 
-/// Forges tell Git from a browser by the start of this.
+/// Forges tell Git from a browser by the `git/` prefix.
 const USER_AGENT: &str = concat!("git/2.0 (espalier ", env!("CARGO_PKG_VERSION"), ")");
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`').add(b'#').add(b'?');
 
@@ -18,12 +18,12 @@ pub struct Call<'a> {
     pub rest: &'a str,
     pub headers: &'a [(&'a str, &'a str)],
     pub authorization: Option<&'a str>,
-    /// A body makes it a POST.
+    /// The request is a POST if there is a body, and otherwise a GET.
     pub body: Option<&'a [u8]>,
 }
 
 impl Call<'_> {
-    /// Follows no redirect, and takes no status for an error.
+    /// Does not follow redirects, and does not treat any HTTP status as an error.
     pub fn send(&self, access: &Access, budget: &Deadline) -> io::Result<Response> {
         let path = utf8_percent_encode(self.base.path.trim_end_matches('/'), ESCAPED);
         let url = format!("{}{path}{}", self.base.site(), self.rest);

@@ -4,14 +4,14 @@ use crate::model::SecretData;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 
-/// GitHub wants this name beside a token, and most other forges take any.
+/// GitHub requires this user name with a token, and most other forges accept any.
 pub const TOKEN_USER: &str = "x-access-token";
 
-/// Has no `Debug`, so that it cannot be logged.
+/// An `Authorization` header. Has no `Debug`, so that it cannot be logged.
 #[derive(Clone)]
 pub struct Login {
     pub header: String,
-    /// Where it came from, for messages.
+    /// Where the login came from, for messages.
     pub source: &'static str,
     pub(super) secret: String,
 }
@@ -30,7 +30,7 @@ impl Login {
         Self { header: format!("Bearer {token}"), source, secret: token.to_owned() }
     }
 
-    /// Some servers repeat what they were sent.
+    /// Masks this login's secret in `text`, since some servers echo what they were sent.
     pub fn redact(&self, text: &str) -> String {
         let encoded = self.header.rsplit(' ').next().unwrap_or_default();
         let secrets = [encoded, &self.secret].into_iter().filter(|secret| !secret.is_empty());
@@ -38,7 +38,7 @@ impl Login {
     }
 }
 
-/// A one-line key, without what editors add around it.
+/// Reads a one-line key, without a BOM or a trailing newline. Returns `None` if it is missing or empty.
 pub fn line(keys: &SecretData, name: &str) -> Option<String> {
     keys.line(name).map(|value| value.trim_start_matches('\u{feff}').to_owned()).filter(|value| !value.is_empty())
 }

@@ -1,8 +1,8 @@
-//! How a transport fails.
+//! The constructor for a transport's errors.
 
 use std::io;
 
-/// The end of a sentence that begins "cannot fetch URL:".
+/// An error whose `reason` is worded to follow "cannot fetch URL:".
 pub fn refusal(reason: impl Into<String>) -> io::Error {
     io::Error::other(reason.into())
 }

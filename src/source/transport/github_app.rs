@@ -51,7 +51,7 @@ pub fn login(keys: &SecretData, target: &Endpoint, access: &Access, budget: &Dea
     Ok(Login::password(TOKEN_USER, token, "the GitHub App's token"))
 }
 
-/// A JWT that is dated back a minute, for clocks that differ, and lasts under GitHub's ten.
+/// A JWT, backdated a minute for clock skew, that expires within GitHub's limit of ten minutes.
 fn signed_claim(keys: &SecretData) -> io::Result<String> {
     let key = match PrivateKeyDer::from_pem_slice(keys.get("githubAppPrivateKey").unwrap_or_default()) {
         Ok(PrivateKeyDer::Pkcs1(key)) => RsaKeyPair::from_der(key.secret_pkcs1_der()).ok(),

@@ -17,11 +17,11 @@ const MAX_REDIRECTS: usize = 5;
 pub struct Conversation {
     remote: Arc<Remote>,
     budget: Deadline,
-    /// Where the listing was found after redirects, and the login that got it.
+    /// The endpoint that served the listing after redirects, and the login that it accepted.
     settled: Arc<Mutex<(Endpoint, Option<Login>)>>,
 }
 
-/// A request's body, then its response's.
+/// A stream that buffers a request's body, sends it on the first read, and then yields the response's body.
 pub struct Exchange {
     conversation: Conversation,
     request: Vec<u8>,
@@ -55,7 +55,7 @@ impl Conversation {
         Err(refusal(format!("the server redirects more than {MAX_REDIRECTS} times")))
     }
 
-    /// Each login is offered once.
+    /// Requests the listing, and after a 401 tries each further login once.
     fn ask_for_listing(&self, base: &Endpoint) -> io::Result<(Response, Option<Login>)> {
         let Remote { access, logins, .. } = self.remote.as_ref();
         let ask = |login: Option<&Login>| {

@@ -6,15 +6,15 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 
 pub struct KnownHost {
-    /// As the file spells it: `host`, or `[host]:port`.
+    /// The host as the file spells it: `host`, or `[host]:port`.
     name: String,
-    /// With the name of each key's kind.
+    /// Each key's type name and bytes.
     keys: Vec<(String, Vec<u8>)>,
     revoked: Vec<Vec<u8>>,
 }
 
 impl KnownHost {
-    /// Lines that cannot be read are passed over, as OpenSSH does. That can only leave a host unknown.
+    /// Skips unreadable lines, as OpenSSH does. At worst, that leaves a host unknown.
     pub fn find(file: &str, host: &str, port: u16) -> Self {
         let name = if port == 22 { host.to_owned() } else { format!("[{host}]:{port}") };
         let mut known = Self { name, keys: Vec::new(), revoked: Vec::new() };
@@ -41,7 +41,7 @@ impl KnownHost {
         is_match().is_some()
     }
 
-    /// The `supported` algorithms, with those first whose keys are on file. Host certificates are left out.
+    /// Sorts the `supported` algorithms so that those with a known key come first. Host certificates are left out.
     pub fn preference<'a>(&self, supported: &[&'a str]) -> Vec<&'a str> {
         let mut algorithms: Vec<&str> = supported.iter().copied().filter(|name| !name.contains("-cert-")).collect();
         algorithms.sort_by_key(|algorithm| {

@@ -30,16 +30,16 @@ const KNOWN_KEYS: [&str; 11] = [
     github_app::ID,
 ];
 const TOKEN: &str = "ESPALIER_GIT_TOKEN";
-/// Bitbucket Cloud's names for the access token of a repository, project or workspace, and for a user's API token.
+/// Bitbucket Cloud's user names for a repository, project or workspace access token, and for a user's API token.
 const BITBUCKET_USERS: [&str; 2] = ["x-token-auth", "x-bitbucket-api-token-auth"];
-/// Less than the hour that a GitHub App's token lasts.
+/// How long a login is cached: less than the hour that a GitHub App's token lasts.
 const REMEMBERED_FOR: Duration = Duration::from_mins(45);
 
-/// The logins that cost a request or a program to get, by site.
+/// Cached logins by site, since getting one may take a request or a credential helper.
 #[derive(Default)]
 pub struct Logins(Mutex<HashMap<String, (Instant, Login)>>);
 
-/// A folder or Secret with none of the known names is a mistake, not a wish to fetch anonymously.
+/// Rejects credentials with none of the known keys, which is a mistake rather than a wish to fetch anonymously.
 pub fn check_names(keys: &SecretData) -> io::Result<()> {
     let names = || keys.iter().map(|(name, _)| name);
     if names().next().is_none() || names().any(|name| KNOWN_KEYS.contains(&name)) {
@@ -50,7 +50,7 @@ pub fn check_names(keys: &SecretData) -> io::Result<()> {
 }
 
 impl Logins {
-    /// What to send unasked: what served last time, or what the Sync was given.
+    /// The login for the first request: the cached one, or else one from the Sync's credentials.
     pub fn first(&self, target: &Endpoint, access: &Access, budget: &Deadline) -> io::Result<Option<Login>> {
         let fresh = |(since, login): &(Instant, Login)| (since.elapsed() < REMEMBERED_FOR).then(|| login.clone());
         let known = locked(&self.0).get(&target.site()).and_then(fresh);
@@ -61,7 +61,7 @@ impl Logins {
         Ok(Some(login))
     }
 
-    /// What to try after a 401. The user's own logins never stand in for credentials that were given and rejected.
+    /// The logins to try after a 401. Never falls back to the user's own if the Sync's credentials were rejected.
     pub fn further(&self, target: &Endpoint, access: &Access, budget: &Deadline) -> io::Result<Vec<Login>> {
         let given = given(target, access);
         if !given.is_empty() {
@@ -72,7 +72,7 @@ impl Logins {
         }
         let mut logins = match variable(&[TOKEN]).filter(|_| access.secrets_for(target).is_some()) {
             _ if !access.is_ambient() => Vec::new(),
-            // Bitbucket's and Azure's tokens of some kinds are taken only as a bearer's.
+            // Some Bitbucket and Azure tokens are accepted only as bearer tokens.
             Some(token) => [with_users(target, access, &token, TOKEN), vec![Login::bearer(&token, TOKEN)]].concat(),
             None => ask_helper(target, budget)?.into_iter().collect(),
         };
@@ -92,13 +92,13 @@ impl Logins {
     }
 }
 
-/// A password or token under each user name that may suit it, the likeliest first.
+/// Pairs a password or token with each user name that may suit it, the likeliest first.
 fn with_users(target: &Endpoint, access: &Access, password: &str, source: &'static str) -> Vec<Login> {
     let named = access.secrets_for(target).and_then(|keys| line(keys, "username"));
     users(target, named.as_deref(), password).iter().map(|user| Login::password(user, password, source)).collect()
 }
 
-/// `named` is the `username` of the credentials.
+/// The user names to try. `named` is the `username` of the credentials.
 fn users<'a>(target: &'a Endpoint, named: Option<&'a str>, password: &str) -> Vec<&'a str> {
     if named.is_some() || target.password.is_some() || target.host != "bitbucket.org" {
         return vec![named.or(target.user.as_deref()).unwrap_or(TOKEN_USER)];
@@ -133,7 +133,7 @@ fn ask_helper(target: &Endpoint, budget: &Deadline) -> io::Result<Option<Login>>
     drop(git);
     let user =
         target.user.iter().filter(|user| !user.contains(char::is_control)).map(|user| format!("username={user}\n"));
-    // A Git that has ended already has no answer, which its status says.
+    // The write fails if Git has already exited. Its exit status is checked below.
     let _ = ours.write_all(format!("url={target}\n{}\n", user.collect::<String>()).as_bytes());
     let Ok(status) = budget.wait_for(|| child.try_wait().transpose()) else {
         let _ = child.kill().and_then(|()| child.wait());

@@ -34,7 +34,7 @@ use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-/// libgit2 is given this in place of the real URL, so that it can neither store nor print a credential.
+/// libgit2 gets this scheme in place of the real URL, so that it can neither store nor print a credential.
 pub const SCHEME: &str = "espalier";
 const LARGEST_LISTING: usize = 64 << 20;
 const LARGEST_FETCH: usize = 2 << 30;
@@ -46,7 +46,7 @@ pub struct Session<'a> {
 }
 
 thread_local! {
-    /// libgit2's factory takes no argument of ours, but runs on the thread that connects.
+    /// Passes the dialer to libgit2's transport factory, which takes no argument but runs on the connecting thread.
     static NEXT: RefCell<Option<Dialer>> = const { RefCell::new(None) };
 }
 
@@ -179,7 +179,7 @@ impl Write for Listing {
     }
 }
 
-/// A stream whose errors are plain lines. They may quote a server, and git2 panics on one with a NUL in it.
+/// A stream that reduces its errors to one plain line. They may quote a server, and git2 panics on a NUL.
 struct Plain(Stream);
 
 impl Read for Plain {

@@ -1,4 +1,4 @@
-//! A remote, and a connection to it.
+//! A remote repository with its credentials, and the stream type that transports return.
 
 use super::login;
 use crate::source::access::Access;

@@ -15,7 +15,7 @@ pub fn connect(remote: &Remote, budget: &Deadline) -> io::Result<Stream> {
     let mut session = Session::new()?;
     let route = proxy::route(endpoint, &remote.access)?;
     session.set_tcp_stream(route.connect(&endpoint.host, endpoint.port, budget)?.socket);
-    // A server shows one of its keys, so ask first for the kinds that are on file.
+    // A server presents only one of its keys, so prefer the key types that are in known_hosts.
     let supported = session.supported_algs(MethodType::HostKey)?;
     session.method_pref(MethodType::HostKey, &known.preference(&supported).join(","))?;
     limit(&session, budget)?;
@@ -35,9 +35,9 @@ pub fn connect(remote: &Remote, budget: &Deadline) -> io::Result<Stream> {
 }
 
 fn limit(session: &Session, budget: &Deadline) -> io::Result<()> {
-    // libssh2 also waits as it closes a session, so leave it no patience once the time is up.
+    // libssh2 also waits when it closes a session, so keep the timeout minimal if the deadline has passed.
     session.set_timeout(1);
-    // Its clock is coarse, and must not run out just before the deadline does.
+    // libssh2's clock is coarse, so add a margin to keep it from expiring just before the deadline.
     session.set_timeout(patience(budget)?.as_millis() as u32 + 50);
     Ok(())
 }
@@ -58,7 +58,7 @@ fn known_hosts(remote: &Remote) -> String {
     String::from_utf8_lossy(&content).into_owned()
 }
 
-/// Each credential is offered once. The user's own keys never stand in for one that was given and rejected.
+/// Tries each credential once. Never falls back to the user's own keys if the Sync's credential was rejected.
 fn log_in(session: &Session, remote: &Remote, budget: &Deadline) -> io::Result<()> {
     let Remote { endpoint, access, .. } = remote;
     let key = |name| line(access.secrets_for(endpoint)?, name);
@@ -104,7 +104,7 @@ fn offer_own_keys(session: &Session, user: &str, budget: &Deadline) -> io::Resul
     }
     for file in ["id_ed25519", "id_ecdsa", "id_rsa"].into_iter().filter_map(in_home).filter(|file| file.is_file()) {
         limit(session, budget)?;
-        // An empty passphrase, where none at all could make OpenSSL ask on the terminal.
+        // Pass an empty passphrase, because with none OpenSSL may prompt on the terminal.
         if session.userauth_pubkey_file(user, None, &file, Some("")).is_ok() {
             break;
         }
@@ -140,7 +140,7 @@ impl Write for Command {
         self.channel.write(bytes)
     }
 
-    /// A channel's own `flush` throws away what has arrived.
+    /// Does nothing, because `Channel::flush` discards received data.
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }

@@ -41,7 +41,7 @@ pub fn is_push(headers: &HeaderMap) -> bool {
     event.is_none_or(|event| PUSHES.iter().any(|push| push.as_bytes().eq_ignore_ascii_case(event.as_bytes())))
 }
 
-/// The keys of the repository in a body, which is JSON or a form with JSON under `payload`. None if it names none.
+/// The keys of the repository that a body names, if any. The body is JSON, or a form with JSON under `payload`.
 pub fn repositories(body: &[u8]) -> Vec<String> {
     let from_form = || {
         let (_, payload) = url::form_urlencoded::parse(body).find(|(name, _)| name == "payload")?;

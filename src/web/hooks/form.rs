@@ -8,12 +8,12 @@ const NAME: &[u8] = b"payload=";
 pub struct Payload {
     /// The first bytes of the body, which should be the field's name.
     name: Vec<u8>,
-    /// An escape that the end of the last piece cut off.
+    /// A percent escape that was cut off at the end of the previous chunk.
     pending: Vec<u8>,
 }
 
 impl Payload {
-    /// The part of the field's value that the next piece of the body completes.
+    /// Decodes the next chunk of the body, and returns the bytes of the field's value that it completes.
     pub fn decode(&mut self, piece: &[u8]) -> Vec<u8> {
         let (name, value) = piece.split_at(piece.len().min(NAME.len() - self.name.len()));
         self.name.extend(name);
@@ -25,7 +25,7 @@ impl Payload {
         percent_decode(&text).collect()
     }
 
-    /// Whether the body so far is that field, and all of it has been decoded.
+    /// Whether the body so far starts with `payload=` and ends in no partial escape.
     pub fn is_whole(&self) -> bool {
         self.name == NAME && self.pending.is_empty()
     }

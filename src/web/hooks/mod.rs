@@ -1,4 +1,4 @@
-//! `POST /hooks/git`. A push is only a cue to fetch: nothing else in its body is believed.
+//! `POST /hooks/git`. A push only triggers a fetch: nothing else in its body is trusted.
 
 mod event;
 mod form;
@@ -25,14 +25,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 use tokio::net::TcpListener;
 
-/// What is kept of one body. Past it the signature is still checked, but the repository stays unknown.
-/// With the cap on connections, this bounds what strangers can make the agent hold.
+/// The longest body that is buffered. For a longer one the signature is still checked, but the repository is unknown.
+/// With the cap on connections, this bounds the memory that unauthenticated clients can use.
 const KEPT_BYTES: usize = 256 << 10;
 
 struct Hooks {
     secret_file: PathBuf,
     secret_is_broken: AtomicBool,
-    /// Spent by signed pushes alone, so that strangers cannot use it up.
+    /// The rate limit. Only signed pushes count, so that unauthenticated clients cannot use it up.
     allowance: Mutex<Allowance>,
     on_push: Box<dyn Fn(Vec<String>) + Send + Sync>,
 }
@@ -72,7 +72,7 @@ async fn receive(State(hooks): State<Arc<Hooks>>, headers: HeaderMap, body: Body
     Ok((StatusCode::ACCEPTED, "accepted\n").into_response())
 }
 
-/// Shows the whole body to `claims`, and returns it unless it is too long to keep.
+/// Feeds the whole body to `claims`. Returns the body, or `None` if it is longer than `KEPT_BYTES`.
 async fn read_body(mut body: Body, claims: &mut Claims) -> Result<Option<Vec<u8>>, Refusal> {
     let mut kept = Vec::new();
     let mut length = 0;
@@ -91,7 +91,7 @@ async fn read_body(mut body: Body, claims: &mut Claims) -> Result<Option<Vec<u8>
 }
 
 impl Hooks {
-    /// Read for each request, so that a rotation needs no signal and an emptied file locks everyone out.
+    /// Reads the secret for each request, so that rotation needs no signal and an emptied file locks everyone out.
     fn secret(&self) -> Option<Vec<u8>> {
         let secret = read_secret(&self.secret_file);
         let was_broken = self.secret_is_broken.swap(secret.is_err(), Ordering::Relaxed);
@@ -112,7 +112,7 @@ fn read_secret(file: &Path) -> Result<Vec<u8>, SyncError> {
     }
 }
 
-/// A token bucket that holds one second's worth.
+/// A token bucket with a burst of one second's requests.
 struct Allowance {
     left: f64,
     at: Instant,

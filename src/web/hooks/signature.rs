@@ -1,4 +1,4 @@
-//! The forges' ways of proving that they know the secret. Every comparison takes constant time. Pure.
+//! Verifies the webhook signatures and tokens of each forge. Every comparison takes constant time. Pure.
 
 use super::form::Payload;
 use base64::Engine;
@@ -8,16 +8,16 @@ use http::HeaderMap;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-/// Headers with an HMAC-SHA256 of the body in hex, after this prefix.
+/// The headers that carry a hex HMAC-SHA256 of the body, each with the prefix of its value.
 const HEX_SIGNATURES: [(&str, &str); 4] = [
     ("x-hub-signature-256", "sha256="),
-    // Bitbucket's. GitHub puts a SHA-1 signature here, which is not accepted.
+    // Bitbucket's header. GitHub puts a SHA-1 signature here, which is not accepted.
     ("x-hub-signature", "sha256="),
     ("x-gitea-signature", ""),
     ("x-forgejo-signature", ""),
 ];
 
-/// What a request offers as proof. One that holds is enough, as Gitea sends several.
+/// The signatures and token that a request carries. One valid one is enough, as Gitea sends several.
 pub struct Claims {
     has_token: bool,
     signed: Vec<Signed>,
@@ -31,9 +31,9 @@ struct Signed {
 }
 
 impl Claims {
-    /// `None` if no body could make the request good.
+    /// Returns `None` if the headers have neither a valid token nor a signature to check.
     pub fn of(headers: &HeaderMap, secret: &[u8]) -> Option<Self> {
-        // Hashed first, so that not even the secret's length shows.
+        // Compare hashes, so that timing does not reveal even the secret's length.
         let is_secret = |token: &[u8]| Sha256::digest(token).as_slice().ct_eq(&Sha256::digest(secret)).into();
         let has_token = headers.get("x-gitlab-token").is_some_and(|token| is_secret(token.as_bytes()));
         let schemes = [over_body(headers, secret), over_payload(headers, secret), standard_webhooks(headers, secret)];

@@ -79,7 +79,7 @@ fn facts(row: &SyncState, report: &SyncReport, root: Option<&LedgerRoot>) -> Mar
 fn notices(row: &SyncState, report: &SyncReport, view: &View) -> Markup {
     let owner = &row.owner;
     let failure = if row.outage().is_some() { "The cluster cannot be reached" } else { "The last pass failed" };
-    // The commands know Syncs alone.
+    // Commands are suggested only for Syncs, not for ManagedResources.
     let command = |verb: &str, more: &str| {
         html! {
             @if owner.kind == OwnerKind::Sync {

@@ -9,12 +9,12 @@ use std::sync::LazyLock;
 
 const STYLE: &str = include_str!("style.css");
 const REFRESH_SECONDS: u32 = 10;
-/// A tree trained on wires.
+/// The logo's SVG path: an espalier tree.
 const LOGO: &str = "M12 22V2M12 18H3v-4M12 18h9v-4M12 12H5.5V8M12 12h6.5V8M12 6.5H8.5V4M12 6.5h3.5V4";
 
-/// Allows the one style sheet and the inline icon, so that even markup which slipped through could do nothing.
+/// The Content-Security-Policy. It allows only the style sheet and the icon, so injected markup could do nothing.
 pub static POLICY: LazyLock<String> = LazyLock::new(|| {
-    // A browser hashes the sheet after making its line ends plain.
+    // A browser normalises line endings before it hashes the sheet.
     let style = STANDARD.encode(Sha256::digest(STYLE.replace("\r\n", "\n")));
     format!(
         "default-src 'none'; style-src 'sha256-{style}'; img-src data:; form-action 'self'; base-uri 'none'; \

@@ -6,7 +6,7 @@ use crate::model::{Action, Health, ObjectReport, Outcome, SyncReport};
 use maud::{Markup, Render, html};
 use std::collections::BTreeSet;
 
-/// In the order in which they need attention.
+/// The states, most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Glance {
     Failed,
@@ -88,7 +88,7 @@ impl Glance {
         }
     }
 
-    /// A class of the style sheet.
+    /// The CSS class that colours this state.
     pub fn tone(self) -> &'static str {
         match self {
             Self::Failed | Self::Degraded => "bad",

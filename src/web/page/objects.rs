@@ -45,7 +45,7 @@ fn cells(object: &ObjectReport) -> Markup {
     }
 }
 
-/// Always open, since a refresh would close it.
+/// Renders a diff. It is never collapsible, since each refresh would collapse it again.
 fn diff(text: &str) -> Markup {
     let tone = |line: &str| match line.chars().next() {
         Some('+') => "good",

@@ -127,7 +127,7 @@ pub fn moment(at: Time) -> String {
     at.format("%F %T UTC").to_string()
 }
 
-/// With commas between thousands.
+/// Formats a number with commas between thousands.
 pub fn grouped(number: usize) -> String {
     match number / 1000 {
         0 => number.to_string(),
@@ -139,7 +139,7 @@ pub fn counted(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
-/// At most `most` characters, so that no one message makes a page huge.
+/// Truncates `text` to `most` characters, so that no single message makes a page huge.
 pub fn clipped(text: &str, most: usize) -> Markup {
     let (shown, rest) = text.split_at(text.char_indices().nth(most).map_or(text.len(), |(at, _)| at));
     html! { (shown) @if !rest.is_empty() { "…" } }

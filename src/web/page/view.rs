@@ -9,12 +9,12 @@ use url::form_urlencoded;
 pub struct View {
     /// `None` for the overview.
     pub owner: Option<Owner>,
-    /// One state, or empty for all.
+    /// The state to filter by, or empty for all.
     pub show: String,
     pub find: String,
-    /// From 0.
+    /// The page number, from 0.
     pub page: usize,
-    /// No refreshing.
+    /// Whether automatic refresh is off.
     pub paused: bool,
 }
 
@@ -55,7 +55,7 @@ impl View {
         format!("?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(self.pairs()).finish())
     }
 
-    /// Whether each word of `find` is somewhere in `texts`, in either case.
+    /// Whether each word of `find` is somewhere in `texts`, ignoring case.
     pub fn finds(&self, texts: &[&str]) -> bool {
         if self.find.is_empty() {
             return true;

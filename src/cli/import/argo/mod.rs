@@ -68,7 +68,7 @@ fn destination(argo: &mut Settings, spec: &mut SyncSpec) {
     for path in paths {
         let Some(cluster) = argo.text(path) else { continue };
         if !matches!(cluster.trim_end_matches('/'), "in-cluster" | "https://kubernetes.default.svc") {
-            // Left empty, the Sync would aim at the agent's own cluster.
+            // With no cluster set, the Sync would target the agent's own.
             spec.cluster = Some(ClusterRef { context: Some(cluster.into()), secret_ref: None });
             argo.block(path, "set cluster.context to a context of the agent's kubeconfig for that cluster");
         }
@@ -128,7 +128,7 @@ fn ignored(argo: &mut Settings, item: &str) -> Option<IgnoreFields> {
     // No group means the core group.
     let [group, kind, namespace, name] =
         [group.or(Some("")), kind, namespace, name].map(|value| value.filter(|value| *value != "*").map(String::from));
-    // Argo CD takes patterns for a group and a kind only, and a rule with no kind fits nothing.
+    // Argo CD accepts patterns only for the group and kind, and a rule with no kind matches nothing.
     let text = |field: &str| argo.peek(item).get(field).and_then(Value::as_str).unwrap_or_default();
     let is_pattern = [&group, &kind].into_iter().flatten().any(|value| value.contains(['*', '?', '[', '{']));
     if is_pattern || text("kind").is_empty() || text("name") == "*" || text("namespace") == "*" {

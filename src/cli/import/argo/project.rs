@@ -1,4 +1,4 @@
-//! What an Application's AppProject asks of it. A Sync has no project, so any demand blocks.
+//! Checks an Application's AppProject. A Sync has no project, so any restriction becomes a blocking note.
 
 use crate::cli::import::alterations;
 use crate::cli::import::settings::{Found, Note, Settings};
@@ -21,7 +21,7 @@ pub fn check(argo: &mut Settings, all: &[Found]) -> Vec<Note> {
     let mut project = Settings::of(found);
     ["description", "roles", "orphanedResources", "sourceNamespaces"].iter().for_each(|field| project.discard(field));
     project.accept("permitOnlyProjectScopedClusters", false);
-    // An empty list of the first three allows nothing.
+    // For the first three, an empty list allows nothing.
     for list in ["sourceRepos", "destinations", "clusterResourceWhitelist", "namespaceResourceWhitelist"] {
         let entries = project.peek(list).as_array().map(Vec::as_slice).unwrap_or_default();
         let is_open = entries.iter().any(allows_all) && !project.peek(list).to_string().contains("\"!");

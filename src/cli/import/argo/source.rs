@@ -68,7 +68,7 @@ pub fn read(argo: &mut Settings, spec: &mut SyncSpec) -> Result<(), String> {
     for filter in ["directory.include", "directory.exclude"] {
         argo.refuse(&at(filter), "list the files in a kustomization.yaml, or move the others out of the folder");
     }
-    // Even an empty one, which has Argo CD look for a plugin that fits.
+    // Even an empty `plugin` blocks, since it makes Argo CD discover a matching plugin.
     if !argo.peek(&at("plugin")).is_null() {
         argo.discard(&at("plugin"));
         argo.block(&at("plugin"), "no plugins are run; commit the rendered manifests instead");
@@ -131,7 +131,7 @@ fn set(values: &mut Map<String, Value>, parameter: &Value) -> Option<()> {
         ("true", _) => true.into(),
         ("false", _) => false.into(),
         ("null", _) => Value::Null,
-        // From a values file it would be a float, which a template prints as 1e+06.
+        // In a values file, a large number would be a float, which a template prints as 1e+06.
         (_, Ok(number)) if text == "0" || !text.starts_with('0') => {
             (number.unsigned_abs() < 1_000_000).then_some(number)?.into()
         }

@@ -48,7 +48,7 @@ pub fn kustomization<'a>(found: &'a Found, sources: &mut Sources<'a, '_>) -> Res
                        set namespace in a kustomization.yaml of the path";
         flux.block("targetNamespace", message);
     }
-    // Unless told otherwise, Flux gives a rollout nearly a whole interval.
+    // Flux's default timeout is the interval minus 30 seconds.
     let implied = span(flux.peek("interval")).map(|it| DurationSpec(it.0.saturating_sub(Duration::from_secs(30))));
     spec.timeout = flux.take("timeout", span).or(implied.filter(|implied| implied.0 > spec.timeout()));
     match spec.interval {
@@ -118,7 +118,7 @@ fn cluster(flux: &mut Settings, spec: &mut SyncSpec) {
         ["kubeconfig", "value", "value.yaml"].into_iter().for_each(|key| flux.accept("kubeConfig.secretRef.key", key));
         flux.refuse("kubeConfig.secretRef.key", "store the kubeconfig under the key kubeconfig");
     } else if !flux.peek("kubeConfig").is_null() {
-        // Left empty, the Sync would aim at the agent's own cluster.
+        // With no cluster set, the Sync would target the agent's own.
         spec.cluster = Some(ClusterRef { context: Some(flux.found.id.name.clone()), secret_ref: None });
         flux.refuse("kubeConfig", "set cluster.context to a context of the agent's kubeconfig for that cluster");
     }

@@ -82,7 +82,7 @@ impl<'a, 'c> Sources<'a, 'c> {
         })
     }
 
-    /// The folders of several clusters repeat names, so the match that is nearest to `user` wins.
+    /// Finds the match whose file is nearest to that of `user`, since the folders of several clusters repeat names.
     fn find(&mut self, user: &Found, is_wanted: impl Fn(&Found) -> bool) -> Option<&'a Found> {
         let file = |found: &Found| found.position.as_ref().map(|it| it.file.clone()).unwrap_or_default();
         let shared = |found: &&Found| {
@@ -135,7 +135,7 @@ fn git_repository(
         ["commit", "name", "semver", "tag", "branch"].map(|kind| Some((kind, git.text(&format!("ref.{kind}"))?)));
     let chosen = refs.into_iter().flatten().next();
     match chosen {
-        // A branch may have the same name.
+        // Use the full ref, since a branch may have the same name.
         Some(("tag", name)) => source.reference = Some(format!("refs/tags/{name}")),
         Some(("semver", range)) => source.semver = Some(range.into()),
         chosen => source.reference = Some(chosen.map_or("master", |(_, name)| name).into()),
@@ -157,11 +157,11 @@ fn git_repository(
     spec.suspend = git.flag("suspend").unwrap_or(false);
     git.accept("provider", "generic");
     if spec.source.credentials.is_some() {
-        // The Secret's keys say that it is a GitHub App's.
+        // A GitHub App is recognised by the Secret's keys, so no provider setting is needed.
         git.accept("provider", "github");
     }
     spec.source.recurse_submodules = git.flag("recurseSubmodules").filter(|recurses| *recurses);
-    // The API server fills this in.
+    // 60s is the default that the API server fills in.
     git.accept("timeout", "60s");
     git.waive("timeout", "the Sync's timeout covers fetching too");
     git.waive("gitImplementation", "there is only one");

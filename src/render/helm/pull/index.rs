@@ -22,7 +22,7 @@ struct Release {
 }
 
 impl<'a> Index<'a> {
-    /// Keeps the entries of the chart `name`.
+    /// Downloads the index, and keeps only the entries of the chart `name`.
     pub fn fetch(downloader: &'a Downloader, repository: &'a Repository<'a>, name: &str) -> io::Result<Self> {
         let mut index = Self { downloader, repository, releases: Vec::new() };
         index.releases = releases(&String::from_utf8_lossy(&index.get("index.yaml")?), name)?;
@@ -49,7 +49,7 @@ impl<'a> Index<'a> {
     }
 }
 
-/// A relative address starts at the repository, and keeps its query, which may be a signature.
+/// Resolves a chart's URL. A relative URL keeps the repository's query, which may be a signature.
 fn locate(repository: &Url, reference: &str) -> io::Result<Url> {
     if let Ok(url) = Url::parse(reference) {
         return Ok(url);
@@ -65,7 +65,7 @@ fn locate(repository: &Url, reference: &str) -> io::Result<Url> {
 
 /// A map or list that the parser is inside.
 enum Level {
-    /// With the key whose value is being read.
+    /// Holds the key whose value is being read, if any.
     Map(Option<String>),
     List,
 }
@@ -103,7 +103,7 @@ fn releases(index: &str, name: &str) -> io::Result<Vec<Release>> {
             Event::Alias(_) => Some(String::new()),
             _ => None,
         };
-        // In a map, keys and values take turns.
+        // In a map, keys and values alternate.
         if let (Some(text), Some(Map(key))) = (finished, path.last_mut()) {
             *key = key.is_none().then_some(text);
         }

@@ -21,7 +21,7 @@ pub struct Registry<'a> {
     repository: &'a Repository<'a>,
     /// The chart's path in the registry.
     name: String,
-    /// The registry's `/v2/`.
+    /// The URL of the registry's `/v2/` endpoint.
     root: Url,
     authorization: Option<String>,
 }
@@ -107,7 +107,7 @@ impl<'a> Registry<'a> {
         Url::parse(&format!("{}{}/{rest}", self.root, self.name)).map_err(io::Error::other)
     }
 
-    /// Logs in when the registry asks for that.
+    /// Sends a GET. After a 401, logs in and retries once.
     fn get(&mut self, url: &Url, accept: &str) -> io::Result<Response> {
         let response = self.downloader.get(url, accept, self.authorization.as_deref())?;
         let challenge = header(&response, "www-authenticate").filter(|_| response.status() == 401);
@@ -139,7 +139,7 @@ fn parameter<'a>(challenge: &'a str, name: &str) -> Option<&'a str> {
     pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim_matches('"'))
 }
 
-/// serde's message would quote the answer, which may hold a token.
+/// Parses a JSON response. serde's error is dropped, since it would quote the body, which may hold a token.
 fn json<T: DeserializeOwned>(response: Response) -> io::Result<T> {
     let content = http::content(response, JSON_BYTES)?;
     serde_json::from_slice(&content).map_err(|_| io::Error::other("the registry's answer is not the expected JSON"))

@@ -1,4 +1,4 @@
-//! Requests to one chart repository.
+//! The URL and credentials of one chart repository.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
