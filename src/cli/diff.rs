@@ -9,15 +9,13 @@ use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format, logging, view};
 use crate::api::sync::Sync;
 use crate::cluster::ledger::Store;
+use crate::daemon::SYNCS_AT_ONCE;
 use crate::engine::{self, ChangeDetection, Options, SyncContext};
 use crate::model::{Outcome, Owner, Report, SyncError, SyncReport};
 use crate::resolve::ScopedSync;
 use futures::stream::{self, StreamExt as _};
 use std::sync::Arc;
 use std::time::Instant;
-
-/// Limits concurrent previews, since each holds its manifests in memory.
-const SYNCS_AT_ONCE: usize = 32;
 
 /// kubectl's exit statuses for `diff`.
 const DIFFERS: Exit = Exit::Failed;

@@ -170,7 +170,9 @@ impl Cluster {
         for warning in headers.get_all(header::WARNING) {
             let warning = String::from_utf8_lossy(warning.as_bytes());
             let text = match warning.split_once('"') {
-                _ if call.plural == "secrets" => "the server has a warning about it, which is withheld".into(),
+                _ if call.plural == "secrets" => {
+                    "the server has a warning about it, which is hidden because it may contain Secret data".into()
+                }
                 Some((_, quoted)) => quoted.strip_suffix('"').unwrap_or(quoted).replace("\\\"", "\""),
                 None => warning.to_string(),
             };

@@ -20,14 +20,14 @@ pub trait Controller: Send + Sync + 'static {
     type ReconcileKey: Copy + PartialEq + Send + Sync;
 
     /// Returns the resource's reconcile key, or `None` if the resource is to be left alone.
-    fn stance(&self, live: &Live) -> Option<Self::ReconcileKey>;
+    fn reconcile_key(&self, live: &Live) -> Option<Self::ReconcileKey>;
 
-    /// Reconciles for the key `stance`; `cancel` fires when the key is out of date. The owner stays in the manager
+    /// Reconciles for the key `reconcile_key`; `cancel` fires when the key is out of date. The owner stays in the manager
     /// between calls, and is removed once there is no key.
     fn act(
         &self,
         handle: &Arc<ResourceHandle>,
-        stance: Self::ReconcileKey,
+        reconcile_key: Self::ReconcileKey,
         cancel: &CancellationToken,
     ) -> impl Future<Output = ()> + Send;
 
@@ -43,7 +43,7 @@ pub struct Dispatcher<C> {
     pub shard: watch::Receiver<Shard>,
 }
 
-struct Tended {
+struct Reconciled {
     handle: Arc<ResourceHandle>,
     gone: CancellationToken,
     task: JoinHandle<()>,
@@ -89,14 +89,14 @@ impl<C: Controller> Dispatcher<C> {
                 reconciled.retain(|_, it| !it.task.is_finished());
             }
         }
-        for Tended { task, .. } in reconciled.into_values() {
+        for Reconciled { task, .. } in reconciled.into_values() {
             let _ = task.await;
         }
     }
 
-    fn put(&self, reconciled: &mut BTreeMap<Owner, Tended>, live: Live, is_listed: bool) {
+    fn put(&self, reconciled: &mut BTreeMap<Owner, Reconciled>, live: Live, is_listed: bool) {
         let owner = owner_of::<C>(&live.metadata);
-        let is_same = |it: &&Tended| !it.gone.is_cancelled() && it.handle.live().metadata.uid == live.metadata.uid;
+        let is_same = |it: &&Reconciled| !it.gone.is_cancelled() && it.handle.live().metadata.uid == live.metadata.uid;
         match reconciled.get(&owner).filter(is_same).inspect(|known| known.handle.note_deletion(&live)) {
             // A list always wins, since after an etcd restore the current resourceVersion can be lower.
             Some(known) if is_listed => drop(known.handle.latest.send_replace(Arc::new(live))),
@@ -121,7 +121,7 @@ impl<C: Controller> Dispatcher<C> {
                     }
                     work.await;
                 });
-                reconciled.insert(owner, Tended { handle, gone, task });
+                reconciled.insert(owner, Reconciled { handle, gone, task });
             }
         }
     }
@@ -145,20 +145,20 @@ async fn reconcile_loop<C: Controller>(
     let mut config = manager.config_changes();
     let stance_by = |shard: &watch::Receiver<Shard>| {
         let live = Some(handle.live()).filter(|_| shard.borrow().includes(&handle.owner))?;
-        Some((controller.stance(&live)?, live.metadata.generation))
+        Some((controller.reconcile_key(&live)?, live.metadata.generation))
     };
     while !gone.is_cancelled() {
-        let stance = stance_by(&shard);
+        let reconcile_key = stance_by(&shard);
         let cancel = gone.child_token();
         let acting = async {
-            match stance {
-                Some((stance, _)) => controller.act(&handle, stance, &cancel).await,
+            match reconcile_key {
+                Some((reconcile_key, _)) => controller.act(&handle, reconcile_key, &cancel).await,
                 None if has_acted => manager.remove(&handle.owner).await,
                 None => {}
             }
         };
         let outdating = async {
-            while stance_by(&shard) == stance && !gone.is_cancelled() {
+            while stance_by(&shard) == reconcile_key && !gone.is_cancelled() {
                 tokio::select! {
                     _ = changes.changed() => {}
                     Ok(()) = shard.changed() => {}
@@ -170,7 +170,7 @@ async fn reconcile_loop<C: Controller>(
         };
         // Boxed, so that a resource which another replica serves costs little memory.
         tokio::join!(Box::pin(acting), outdating);
-        has_acted = stance.is_some();
+        has_acted = reconcile_key.is_some();
     }
     if has_acted {
         manager.remove(&handle.owner).await;

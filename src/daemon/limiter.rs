@@ -79,6 +79,11 @@ struct Heartbeat {
 }
 
 impl Slot {
+    /// A slot that no other pass competes for.
+    pub async fn unshared() -> Arc<Self> {
+        Lanes::new().acquire(std::future::pending()).await
+    }
+
     pub fn note(&self, progress: &Progress<'_>) {
         let is_waiting = matches!(progress, Progress::Waiting(_));
         self.beat.send_if_modified(|beat| {

@@ -28,4 +28,4 @@ pub use adapter::{Adapter, SyncAdapter, SyncEvent, Triggers};
 pub use config::{Config, Configured};
 pub use manager::Manager;
 pub use status_store::StatusStore;
-pub use worker::Mode;
+pub use worker::{Mode, SYNCS_AT_ONCE};

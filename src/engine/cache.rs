@@ -42,7 +42,7 @@ struct State {
     /// Whether this process wrote `stored`.
     is_own_record: bool,
     /// Whether the revisions in `stored` have been rendered again to find missing manifests.
-    has_recalled: bool,
+    has_restored: bool,
     policy: Option<Arc<Policy>>,
     redactor: Redactor,
     tracked: HashMap<ObjectId, Tracked>,
@@ -177,6 +177,11 @@ impl ObjectCache {
         self.scopes_changed.notified().await;
     }
 
+    pub fn clear(&self) {
+        *locked(&self.state) = State::default();
+        self.rendered.clear();
+    }
+
     pub fn signal_scopes(&self) {
         self.scopes_changed.notify_one();
     }
@@ -265,7 +270,7 @@ impl ObjectCache {
         }
         if !is_known {
             state.is_own_record = is_own;
-            state.has_recalled = false;
+            state.has_restored = false;
         }
         // A pass that did not finish may have written newer bodies than its entries name.
         let is_contested =
@@ -396,8 +401,8 @@ impl ObjectCache {
         locked(&self.state).is_own_record
     }
 
-    pub(super) fn has_recalled(&self) -> bool {
-        locked(&self.state).has_recalled
+    pub(super) fn has_restored(&self) -> bool {
+        locked(&self.state).has_restored
     }
 
     /// Caches the rendered manifests that match what was last applied. Returns true if none is missing now.
@@ -411,8 +416,8 @@ impl ObjectCache {
         state.tracked.values().all(|tracked| tracked.want.is_some() || tracked.body.is_none())
     }
 
-    pub(super) fn end_recall(&self) {
-        locked(&self.state).has_recalled = true;
+    pub(super) fn end_restoring(&self) {
+        locked(&self.state).has_restored = true;
     }
 
     pub(super) fn resource(&self, id: &ObjectId) -> Option<Arc<ApiResource>> {

@@ -41,7 +41,7 @@ pub struct SyncContext {
     pub options: Options,
     pub judge: HealthChecker,
     /// Set by `finalize`, whose waits are not ended by a suspension.
-    pub is_retiring: bool,
+    pub is_finalizing: bool,
     /// Ends waits at once. Writes in flight finish and are recorded, and the Lease is released.
     pub cancel: CancellationToken,
     pub progress: Option<Listener>,
@@ -225,7 +225,7 @@ impl SyncContext {
             is_tenant: false,
             inherited: Arc::default(),
             options: Options::default(),
-            is_retiring: false,
+            is_finalizing: false,
             cancel: CancellationToken::new(),
             progress: None,
         }

@@ -55,7 +55,9 @@ pub async fn in_stages(
         }
         let deletes = stage.iter().any(|&at| matches!(candidates[at].action, PruneAction::Delete(_)));
         if deletes && run.ctx.policy.profile.deletion == Deletion::Staged && lingers(candidates, &stage) {
-            session.wait_unlocked(run, await_gone(run, candidates, guard::awaits_an_operator, patience)).await??;
+            let gone = await_gone(run, candidates, guard::awaits_an_operator, patience);
+            // A finalization goes on even if its ledger is deleted meanwhile, or the later stages would be orphaned.
+            if run.ctx.is_finalizing { gone.await? } else { session.wait_unlocked(run, gone).await?? }
         }
         carry_out(run, candidates, &stage, prune_context).await?;
         stop_waiting_for(unawaited, candidates);

@@ -37,7 +37,7 @@ pub enum Finalization {
 /// Deletes or releases the objects, as the policy and the ledger say. `succeeded` means that the ledger is gone; `held`
 /// and `failed` keep it, marked `retiring`, for a retry. Skipped by a suspension or a window. Needs no source.
 pub async fn finalize(ctx: &SyncContext, how: Finalization) -> Redacted<SyncReport> {
-    let ctx = &SyncContext { is_retiring: true, ..ctx.clone() };
+    let ctx = &SyncContext { is_finalizing: true, ..ctx.clone() };
     let run = OperationContext::new(ctx, how == Finalization::Preview);
     let session = LedgerSession::new(ctx);
     let mut finalizer = Finalizer {

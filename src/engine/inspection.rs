@@ -253,7 +253,7 @@ pub async fn strays(run: &OperationContext<'_>, prune_context: &PruneContext<'_>
         };
         let report = |(id, _): (ObjectId, Meta)| ObjectReport {
             message: format!(
-                "it carries this {SYNC_ORIGIN}, but the lost ledger cannot vouch for it; delete it by hand"
+                "it carries this {SYNC_ORIGIN}, but is not pruned, because the ledger was lost; delete it by hand"
             ),
             ..ObjectReport::new(&id, &resource.version, &Position::default(), Action::Keep)
         };

@@ -81,16 +81,16 @@ async fn sight(
     kind: &Kind<'_>,
     objects: &[Arc<Desired>],
 ) -> Result<Vec<(usize, LiveState)>, ApiError> {
-    let sighting =
-        |meta: &Meta, whole: Option<&Live>| kind.find(meta).map(|at| (at, run.sighting(&objects[at], meta, whole)));
+    let live_state =
+        |meta: &Meta, whole: Option<&Live>| kind.find(meta).map(|at| (at, run.live_state(&objects[at], meta, whole)));
     let resource = &kind.resource;
     let namespaces = kind.namespaces();
     // Health needs the status, so list whole objects. A wait must not rely on the server's cache, which may lag.
     if kind.members.values().any(|&at| objects[at].has_health_check) {
-        run.list_owned(resource, &namespaces, false, |live: Live| sighting(&live.metadata, Some(&live))).await
+        run.list_owned(resource, &namespaces, false, |live: Live| live_state(&live.metadata, Some(&live))).await
     } else {
         let cached = !run.ctx.policy.wait;
-        run.list_owned(resource, &namespaces, cached, |partial: Partial| sighting(&partial.metadata, None)).await
+        run.list_owned(resource, &namespaces, cached, |partial: Partial| live_state(&partial.metadata, None)).await
     }
 }
 

@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 
 /// An upper bound on concurrent work. The cluster's adaptive limit decides how many requests are in flight.
 pub const AT_ONCE: usize = 64;
-const CATALOG_AGE: Duration = Duration::from_secs(300);
+const DISCOVERY_AGE: Duration = Duration::from_secs(300);
 
 pub struct OperationContext<'a> {
     pub ctx: &'a SyncContext,
@@ -78,7 +78,7 @@ impl<'a> OperationContext<'a> {
     /// Returns cached discovery, unless it is too old or marked stale.
     pub async fn cached_discovery(&self) -> Result<Arc<Discovery>, SyncError> {
         let is_doubted = self.ctx.cache.is_discovery_stale.swap(false, Ordering::Relaxed);
-        match self.started.checked_sub(if is_doubted { Duration::ZERO } else { CATALOG_AGE }) {
+        match self.started.checked_sub(if is_doubted { Duration::ZERO } else { DISCOVERY_AGE }) {
             Some(since) => self.cluster.discovery_since(since).await,
             None => self.cluster.discovery().await,
         }

@@ -128,7 +128,7 @@ impl Finding {
             }
         };
         let live = self.live.insert(Arc::new(live)).clone();
-        self.item.live = Some(run.sighting(want, &live.metadata, Some(&*live)));
+        self.item.live = Some(run.live_state(want, &live.metadata, Some(&*live)));
         self.item.note = match step::ownership(want, &live.metadata, &run.ctx.policy) {
             Ownership::Compare(note) => note,
             Ownership::Settled(step, note) => {
@@ -157,7 +157,7 @@ impl Finding {
             };
             live = self.live.insert(Arc::new(newer)).clone();
             races += 1;
-            self.item.live = Some(run.sighting(want, &live.metadata, Some(&*live)));
+            self.item.live = Some(run.live_state(want, &live.metadata, Some(&*live)));
         }
     }
 

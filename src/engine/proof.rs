@@ -90,9 +90,9 @@ impl<'a> Proof<'a> {
     async fn indirect_lack(&self, root: &LedgerRoot, artifact: &dyn Artifact) -> Option<String> {
         let own = &self.ctx.policy.owner;
         let mut open = root.settings.depends_on.clone();
-        let mut seen = HashSet::from([own.clone()]);
+        let mut seen = HashSet::new();
         while let Some(next) = open.pop().filter(|_| seen.len() <= MAX_INDIRECT) {
-            if !seen.insert(next.owner.clone()) {
+            if next.owner == *own || !seen.insert((next.owner.clone(), next.needs_health)) {
                 continue;
             }
             let lack = Box::pin(self.lack_in_turn(&next, artifact, &mut open)).await;

@@ -206,7 +206,7 @@ async fn find(
 ) -> Result<(Vec<Difference>, Repaired), SyncError> {
     let cache = &run.ctx.cache;
     let entries = &session.stored.ledger.entries;
-    if cache.drifted(suspects).iter().any(|(_, want)| want.is_none()) && !cache.has_recalled() {
+    if cache.drifted(suspects).iter().any(|(_, want)| want.is_none()) && !cache.has_restored() {
         run.with_deadline("the source", recall(run, session)).await?;
     }
     let mut wants = Vec::new();
@@ -287,7 +287,7 @@ async fn recall(run: &OperationContext<'_>, session: &LedgerSession) {
         }
     }
     if is_thorough {
-        ctx.cache.end_recall();
+        ctx.cache.end_restoring();
     }
 }
 

@@ -156,7 +156,7 @@ impl LedgerSession {
             if !self.load(run).await? {
                 return Err(Stop::Again);
             }
-            if !run.ctx.is_retiring {
+            if !run.ctx.is_finalizing {
                 write_permission(run.ctx, self.root()).map_err(Stop::Skipped)?;
             }
         }

@@ -81,7 +81,7 @@ impl OperationContext<'_> {
     }
 
     /// Summarizes a live object. Without `whole`, only an object that needs no health check gets a verdict.
-    pub fn sighting(&self, want: &Desired, meta: &Meta, whole: Option<&Live>) -> LiveState {
+    pub fn live_state(&self, want: &Desired, meta: &Meta, whole: Option<&Live>) -> LiveState {
         let verdict = match whole.filter(|_| want.has_health_check || meta.is_terminating()) {
             Some(live) => {
                 let mut verdict = self.verdict(live, &want.resource);

@@ -79,16 +79,16 @@ impl OperationContext<'_> {
 }
 
 async fn create(run: &OperationContext<'_>, want: &Desired) -> Result<LiveState, ApiError> {
-    let (mut sighting, is_alone) = if want.has_health_check {
+    let (mut live_state, is_alone) = if want.has_health_check {
         let live = run.create::<Live>(want, &want.body, false).await?.object;
-        (run.sighting(want, &live.metadata, Some(&live)), !takeover::has_hand_edits(&live.metadata))
+        (run.live_state(want, &live.metadata, Some(&live)), !takeover::has_hand_edits(&live.metadata))
     } else {
         let meta = run.create::<Partial>(want, &want.body, false).await?.object.metadata;
-        (run.sighting(want, &meta, None), !takeover::has_hand_edits(&meta))
+        (run.live_state(want, &meta, None), !takeover::has_hand_edits(&meta))
     };
     // Someone else created it first, so the next pass must look at what they put in.
-    sighting.fingerprint.take_if(|_| !is_alone);
-    Ok(sighting)
+    live_state.fingerprint.take_if(|_| !is_alone);
+    Ok(live_state)
 }
 
 async fn update(run: &OperationContext<'_>, item: &Item) -> Result<LiveState, ApiError> {
@@ -101,7 +101,7 @@ async fn update(run: &OperationContext<'_>, item: &Item) -> Result<LiveState, Ap
             return Box::pin(update_live(run, item, false)).await;
         }
     }
-    Ok(run.sighting(want, &live.metadata, Some(&live)))
+    Ok(run.live_state(want, &live.metadata, Some(&live)))
 }
 
 async fn update_live(run: &OperationContext<'_>, item: &Item, is_remedial: bool) -> Result<LiveState, ApiError> {
@@ -138,9 +138,9 @@ async fn update_live(run: &OperationContext<'_>, item: &Item, is_remedial: bool)
         if is_edited && live.metadata.managed_fields.is_empty() {
             continue;
         }
-        let mut sighting = run.sighting(want, &written.metadata, Some(&written));
-        sighting.fingerprint.take_if(|_| is_edited);
-        return Ok(LiveState { autoscaled: outlook.fitted.autoscaled, ..sighting });
+        let mut live_state = run.live_state(want, &written.metadata, Some(&written));
+        live_state.fingerprint.take_if(|_| is_edited);
+        return Ok(LiveState { autoscaled: outlook.fitted.autoscaled, ..live_state });
     }
     Err(ApiError::new(ApiErrorKind::Conflict, "something else keeps changing it"))
 }

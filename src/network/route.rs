@@ -45,9 +45,9 @@ impl Route {
         if self.proxy().is_some_and(|proxy| proxy.protocol == Protocol::Https) {
             return Err(io::Error::other("an https:// proxy carries only HTTP; use an http:// or socks5:// proxy"));
         }
-        let mut wire = self.first_hop(host, port, budget)?;
-        self.proxy().iter().try_for_each(|proxy| proxy.tunnel(&mut wire, host, port))?;
-        Ok(wire)
+        let mut connection = self.first_hop(host, port, budget)?;
+        self.proxy().iter().try_for_each(|proxy| proxy.tunnel(&mut connection, host, port))?;
+        Ok(connection)
     }
 
     /// A connection to the proxy if there is one, or else to the host.

@@ -63,9 +63,9 @@ impl Outbox {
                 Notification::Change(_) | Notification::Drift(_) => receiver.webhook.is_some(),
             };
             if takes_it {
-                let parcel =
+                let delivery =
                     Delivery { scoped: scoped.clone(), receiver: receiver.clone(), notification: notification.clone() };
-                self.enqueue((scoped.sync.owner(), position), parcel);
+                self.enqueue((scoped.sync.owner(), position), delivery);
             }
         }
     }
@@ -79,16 +79,16 @@ impl Outbox {
         }
     }
 
-    fn enqueue(&self, lane: Lane, parcel: Delivery) {
+    fn enqueue(&self, lane: Lane, delivery: Delivery) {
         self.lanes.send_modify(|lanes| {
             let queue = lanes.entry(lane.clone()).or_insert_with(|| {
-                let gather = matches!(parcel.notification, Notification::Drift(_)).then_some(GATHER_DRIFT);
+                let gather = matches!(delivery.notification, Notification::Drift(_)).then_some(GATHER_DRIFT);
                 tokio::spawn(self.clone().drain(lane.clone(), gather));
                 VecDeque::new()
             });
-            match (queue.back_mut().map(|last| &mut last.notification), &parcel.notification) {
+            match (queue.back_mut().map(|last| &mut last.notification), &delivery.notification) {
                 (Some(Notification::Drift(earlier)), Notification::Drift(later)) => earlier.absorb(later),
-                _ => queue.push_back(parcel),
+                _ => queue.push_back(delivery),
             }
             if queue.len() > QUEUE_LENGTH {
                 queue.pop_front();
@@ -101,8 +101,8 @@ impl Outbox {
         if let Some(pause) = gather {
             self.closing.run_until_cancelled(sleep(pause)).await;
         }
-        while let Some(parcel) = self.next(&lane) {
-            match self.deliver(&parcel).await {
+        while let Some(delivery) = self.next(&lane) {
+            match self.deliver(&delivery).await {
                 Ok(()) => (self.count)(true),
                 Err(failure) => self.give_up(&lane, &failure.reason),
             }
@@ -125,9 +125,9 @@ impl Outbox {
         tracing::warn!(sync = %owner, "cannot notify the receiver in notify[{position}]: {reason}");
     }
 
-    async fn deliver(&self, parcel: &Delivery) -> Result<(), Undelivered> {
+    async fn deliver(&self, delivery: &Delivery) -> Result<(), Undelivered> {
         for seconds in RETRY_SECONDS {
-            let failure = match self.attempt(parcel).await {
+            let failure = match self.attempt(delivery).await {
                 Err(failure) if failure.may_pass => failure,
                 settled => return settled,
             };
@@ -139,18 +139,18 @@ impl Outbox {
                 return Err(failure);
             }
         }
-        self.attempt(parcel).await
+        self.attempt(delivery).await
     }
 
-    async fn attempt(&self, parcel: &Delivery) -> Result<(), Undelivered> {
-        let Some(post) = self.address(parcel).await? else { return Ok(()) };
+    async fn attempt(&self, delivery: &Delivery) -> Result<(), Undelivered> {
+        let Some(post) = self.address(delivery).await? else { return Ok(()) };
         let site = {
             let mut sites = locked(&self.sites);
             sites.retain(|_, site| Arc::strong_count(site) > 1);
             sites.entry(post.url.origin()).or_insert_with(|| Semaphore::new(REQUESTS_PER_SITE).into()).clone()
         };
         let _turn = site.acquire().await;
-        post.send(parcel.scoped.reach()).await
+        post.send(delivery.scoped.reach()).await
     }
 
     /// URLs and tokens are read for each attempt, so a rotated one is used at once.

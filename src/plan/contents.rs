@@ -94,12 +94,12 @@ pub fn impact(contents: &Contents, around: &OtherCandidates<'_>, occasion: Delet
         return Impact::Hold(HoldKind::Data, format!("it would take {what} along"));
     }
     let ours = with_dependants(&residents, &contents.cleared, around);
-    let is_precious = |(id, meta): &&&(ObjectId, Meta)| {
+    let would_be_lost = |(id, meta): &&&(ObjectId, Meta)| {
         let is_going = around.going.contains(meta.uid.as_str());
         let holds_data = id.is_storage() && !policy.delete_persistent_volume_claims || guard::is_owner_kind(id);
         !is_going && (holds_data || !ours.contains(meta.uid.as_str()) && !is_auto_created(id, meta, around))
     };
-    let mut precious: Vec<_> = residents.iter().filter(is_precious).map(|(id, _)| id).collect();
+    let mut precious: Vec<_> = residents.iter().filter(would_be_lost).map(|(id, _)| id).collect();
     precious.sort();
     if !precious.is_empty() {
         return Impact::Hold(HoldKind::Data, format!("it would take along {}", first_few(precious, 3)));

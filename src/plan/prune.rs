@@ -180,24 +180,24 @@ pub fn candidates(prune_context: &PruneContext<'_>) -> Vec<PruneCandidate> {
 pub fn decide(candidates: &mut [PruneCandidate], prune_context: &PruneContext<'_>) {
     let rule =
         |candidate: &PruneCandidate| prune_context.rule(candidate).filter(|_| candidate.action == PruneAction::Open);
-    let rulings: Vec<_> = candidates.iter().map(rule).collect();
+    let decisions: Vec<_> = candidates.iter().map(rule).collect();
     let would_go = |(candidate, decision): &(&PruneCandidate, &Option<GuardDecision>)| {
         let entry = &candidate.entry;
         let is_routine = entry.role == Role::Hook || entry.replaced;
         matches!(decision, Some(GuardDecision::Permit(..))) && !prune_context.is_approved(entry) && !is_routine
     };
     let approved = candidates.iter().filter(|candidate| prune_context.is_approved(&candidate.entry)).count();
-    let mass = prune_context.mass_hold(candidates.iter().zip(&rulings).filter(would_go).count(), approved);
-    let mut rulings: Vec<_> =
-        rulings.into_iter().enumerate().filter_map(|(at, decision)| Some((at, decision?))).collect();
-    rulings.sort_by_key(|(at, _)| {
+    let mass = prune_context.mass_hold(candidates.iter().zip(&decisions).filter(would_go).count(), approved);
+    let mut decisions: Vec<_> =
+        decisions.into_iter().enumerate().filter_map(|(at, decision)| Some((at, decision?))).collect();
+    decisions.sort_by_key(|(at, _)| {
         (candidates[*at].id.is_namespace(), candidates[*at].id.is_crd(), candidates[*at].contents.is_some())
     });
     // An owner's action depends on those of its dependants, so repeat until nothing changes.
     let has_dependants = candidates.iter().any(|candidate| !candidate.dependants.is_empty());
     for _ in 0..if has_dependants { MAX_CHAIN } else { 1 } {
         let mut is_changed = false;
-        for (at, decision) in &rulings {
+        for (at, decision) in &decisions {
             let mass = mass.clone().filter(|(kind, _)| *kind != HoldKind::TooMany || !candidates[*at].entry.replaced);
             let action = prune_context.action(&candidates[*at], decision.clone(), candidates, mass);
             is_changed |= std::mem::replace(&mut candidates[*at].action, action) != candidates[*at].action;
@@ -335,7 +335,7 @@ impl PruneContext<'_> {
         if !has_contents && candidate.dependants.is_empty() {
             return Vec::new();
         }
-        let mut around = self.neighbours(all);
+        let mut around = self.other_candidates(all);
         around.going.extend(candidate.claims.iter().map(|(_, permit)| permit.uid()));
         let mut impacts = cascade::impacts(&candidate.dependants, &around, self.policy);
         if has_contents {
@@ -403,7 +403,7 @@ impl PruneContext<'_> {
         Some((HoldKind::SourceChanged, format!("the {what} was {was:?} and is now {is:?}")))
     }
 
-    fn neighbours<'a>(&'a self, all: &'a [PruneCandidate]) -> OtherCandidates<'a> {
+    fn other_candidates<'a>(&'a self, all: &'a [PruneCandidate]) -> OtherCandidates<'a> {
         let mut around = OtherCandidates::default();
         around.staying.extend(self.declared.keys().copied().chain(self.moved.keys()));
         for candidate in all {

@@ -39,6 +39,10 @@ impl Cache {
         self.entries().retain(|_, entry| std::mem::take(&mut entry.used));
     }
 
+    pub fn clear(&self) {
+        self.entries().clear();
+    }
+
     fn entries(&self) -> MutexGuard<'_, HashMap<Digest, Entry>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

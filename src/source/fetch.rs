@@ -77,7 +77,7 @@ impl Fetcher {
             Some(target) => target,
             None => match self.fetch_directly(listing, selector, budget)? {
                 Ok(target) => target,
-                Err(detour) => self.fetch_aside(listing, selector, detour, budget)?,
+                Err(fallback) => self.fetch_aside(listing, selector, fallback, budget)?,
             },
         };
         self.cache.keep(target.id);
@@ -140,11 +140,12 @@ impl Fetcher {
         &self,
         listing: &mut Listing,
         selector: &Selector,
-        detour: FetchFallback,
+        fallback: FetchFallback,
         budget: &Deadline,
     ) -> Result<Target, SyncError> {
         let writer = self.cache.lock(budget)?;
-        let depths = if matches!(detour, FetchFallback::Damage) { [1, RECENT, ALL].as_slice() } else { &[RECENT, ALL] };
+        let depths =
+            if matches!(fallback, FetchFallback::Damage) { [1, RECENT, ALL].as_slice() } else { &[RECENT, ALL] };
         for &depth in depths {
             let (_folder, scratch) = writer.scratch()?;
             let mut session = self.connect(&scratch, listing, budget)?;
@@ -160,10 +161,10 @@ impl Fetcher {
             }
             let Some(target) = locate(&scratch, &listing.refs, &pick) else { continue };
             self.objects.close();
-            if matches!(detour, FetchFallback::History) {
+            if matches!(fallback, FetchFallback::History) {
                 writer.copy(&scratch, target.id, budget)?;
             }
-            if matches!(detour, FetchFallback::Damage) || self.objects.commit(target.id).is_err() {
+            if matches!(fallback, FetchFallback::Damage) || self.objects.commit(target.id).is_err() {
                 tracing::warn!("the cache of {} was damaged, and is rebuilt", self.remote.endpoint);
                 writer.reset()?;
                 writer.copy(&scratch, target.id, budget)?;

@@ -22,7 +22,7 @@ impl Store {
     pub async fn save(&self, base: &Stored, mut ledger: Ledger) -> Result<Stored, SyncError> {
         ledger.root.serial = base.ledger.root.serial.saturating_add(1);
         ledger.root.controls = base.ledger.root.controls.clone();
-        if base.exists() && base.pieces.is_empty() && format::piece_count(ledger.entries.len(), 0) > 0 {
+        if base.exists() && base.pieces.is_empty() && format::piece_count(format::weight(&ledger.entries), 0) > 0 {
             self.mark_unfinished(base.ledger.root.serial).await?;
         }
         let token = format!("{:016x}", fastrand::u64(..));

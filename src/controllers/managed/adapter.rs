@@ -44,7 +44,7 @@ impl Adapter for ManagedAdapter {
     }
 
     fn context(&self, cache: Arc<ObjectCache>) -> BoxFuture<'_, Result<SyncContext, SyncError>> {
-        Box::pin(self.new_job(cache))
+        Box::pin(self.new_context(cache))
     }
 
     fn on_event(&self, news: SyncEvent<'_>) {
@@ -77,7 +77,7 @@ impl ManagedAdapter {
         Self { setting, handle, spec, generation, content, ending, suspects, writing }
     }
 
-    async fn new_job(&self, cache: Arc<ObjectCache>) -> Result<SyncContext, SyncError> {
+    async fn new_context(&self, cache: Arc<ObjectCache>) -> Result<SyncContext, SyncError> {
         let secrets = Secrets::of(&self.handle, &self.spec);
         let read_at = Instant::now();
         let known = locked(&self.content).clone();
@@ -184,7 +184,7 @@ impl ManagedAdapter {
                 self.show_if_current(content.as_ref(), &Situation::deleting(&message)).await;
                 return None;
             }
-            Ending::Skipped(_) if self.call_off_retirement().await => return None,
+            Ending::Skipped(_) if self.call_off_finalization().await => return None,
             Ending::Skipped(message) => (State::Progressing, "Skipped", message),
             Ending::Failed { reason, message } => (State::False, *reason, message),
         };
@@ -201,7 +201,7 @@ impl ManagedAdapter {
     }
 
     /// Clears the ledger's `retiring` flag, left by an undone handover or a finalizer removed by hand.
-    async fn call_off_retirement(&self) -> bool {
+    async fn call_off_finalization(&self) -> bool {
         let manager = &self.setting.manager;
         let ResourceHandle { cluster, owner, .. } = &*self.handle;
         let store = Store::new(cluster, owner);

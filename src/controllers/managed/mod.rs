@@ -47,30 +47,30 @@ impl Controller for ManagedResources {
     const KIND: OwnerKind = OwnerKind::ManagedResource;
     type ReconcileKey = ReconcileKey;
 
-    fn stance(&self, live: &Live) -> Option<ReconcileKey> {
+    fn reconcile_key(&self, live: &Live) -> Option<ReconcileKey> {
         let duty = self.class.duty(&live.metadata, spec_of(live)["class"].as_str().unwrap_or_default());
         let has_finalizer = live.metadata.finalizers.contains(&self.class.finalizer());
         let operation = live.metadata.annotation(OPERATION).map(|operation| Digest::of([operation]));
         (duty != ClassAction::Leave).then_some(ReconcileKey { duty, has_finalizer, operation })
     }
 
-    async fn act(&self, handle: &Arc<ResourceHandle>, stance: ReconcileKey, cancel: &CancellationToken) {
+    async fn act(&self, handle: &Arc<ResourceHandle>, reconcile_key: ReconcileKey, cancel: &CancellationToken) {
         let live = handle.live();
         // Each of these two writes changes the reconcile key, so this is called again.
-        if stance.operation == Some(Digest::of(["reconcile"])) {
+        if reconcile_key.operation == Some(Digest::of(["reconcile"])) {
             cancel.run_until_cancelled(handle.drop_annotation(OPERATION, "reconcile")).await;
             return;
         }
-        if stance.duty == ClassAction::Apply && !stance.has_finalizer {
+        if reconcile_key.duty == ClassAction::Apply && !reconcile_key.has_finalizer {
             cancel.run_until_cancelled(handle.add_finalizer(&self.class.finalizer())).await;
             return;
         }
         let spec = serde_path_to_error::deserialize::<_, ManagedResourceSpec>(spec_of(&live));
         let remembered = self.setting.manager.cache(&handle.owner).and_then(|cache| cache.ledger());
-        if stance.duty != ClassAction::Apply || spec.is_err() {
+        if reconcile_key.duty != ClassAction::Apply || spec.is_err() {
             self.setting.manager.remove(&handle.owner).await;
         }
-        match (stance.duty, spec) {
+        match (reconcile_key.duty, spec) {
             (ClassAction::Apply, Ok(spec)) => {
                 let adapter = Arc::new(ManagedAdapter::new(&self.setting, handle, spec, live.metadata.generation));
                 self.setting.manager.put(handle.owner.clone(), adapter.clone());

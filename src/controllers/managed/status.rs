@@ -149,7 +149,7 @@ impl<'a> Situation<'a> {
                         &format!("All resources are applied.{}", inventory.remark),
                     );
                 } else {
-                    let message = format!("Nothing is pruned until this is mended: {}", first_few(undecodable, 3));
+                    let message = format!("Nothing is pruned until this is fixed: {}", first_few(undecodable, 3));
                     set(APPLIED, State::False, "DecodingFailed", &message);
                 }
             }

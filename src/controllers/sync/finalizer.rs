@@ -49,7 +49,7 @@ impl Syncs {
         let remembered = self.manager.cache(&handle.owner).and_then(|cache| cache.ledger());
         self.manager.remove(&handle.owner).await;
         let generation = handle.live().metadata.generation;
-        let sync = Arc::new(for_retiring(handle));
+        let sync = Arc::new(for_finalizing(handle));
         let mut scoped = ScopedSync { sync, tenant: self.tenancy.of(&handle.owner.namespace), cache: Arc::default() };
         let row = self.manager.status_store().register_deleting(&handle.owner, scoped.cache.clone());
         let mut pause = Pause::default();
@@ -205,7 +205,7 @@ async fn note_the_wait(ctx: &SyncContext, tries: u32) {
 }
 
 /// The Sync; or, if it is invalid, those of its fields that decide a deletion.
-fn for_retiring(handle: &ResourceHandle) -> Sync {
+fn for_finalizing(handle: &ResourceHandle) -> Sync {
     const FIELDS: [&str; 7] =
         ["cluster", "serviceAccountName", "keepObjects", "prune", "deletePersistentVolumeClaims", "mode", "suspend"];
     let live = handle.live();

@@ -78,7 +78,7 @@ impl Controller for Syncs {
     const KIND: OwnerKind = OwnerKind::Sync;
     type ReconcileKey = ReconcileKey;
 
-    fn stance(&self, live: &Live) -> Option<ReconcileKey> {
+    fn reconcile_key(&self, live: &Live) -> Option<ReconcileKey> {
         let has_finalizer = live.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER);
         let is_ours = self.class == "*" || spec_of(live)["class"].as_str().unwrap_or_default() == self.class;
         let is_shadowed = self.manager.is_in_config(&Owner::sync(&live.metadata.namespace, &live.metadata.name));
@@ -89,8 +89,8 @@ impl Controller for Syncs {
         }
     }
 
-    async fn act(&self, handle: &Arc<ResourceHandle>, stance: ReconcileKey, cancel: &CancellationToken) {
-        let has_finalizer = match stance {
+    async fn act(&self, handle: &Arc<ResourceHandle>, reconcile_key: ReconcileKey, cancel: &CancellationToken) {
+        let has_finalizer = match reconcile_key {
             ReconcileKey::Serve { has_finalizer } => has_finalizer,
             ReconcileKey::Retire => return self.finalize(handle, cancel).await,
             ReconcileKey::Shadowed { is_deleted } => {

@@ -100,12 +100,13 @@ impl LedgerFollower {
     }
 
     /// A short suspension may begin and end between two reads. It must still be seen to end, since it blocked a write.
-    pub fn note_suspension(&mut self, suspension: Option<Suspension>) {
-        if let Some(controls) = self.controls.as_mut().filter(|known| suspension.is_some() && known.pause != suspension)
-        {
-            controls.pause = suspension;
-            self.unread.get_or_insert(None);
-        }
+    /// Returns true if the suspension is news.
+    pub fn note_suspension(&mut self, suspension: Option<Suspension>) -> bool {
+        let known = self.controls.as_mut().filter(|known| suspension.is_some() && known.pause != suspension);
+        let Some(controls) = known else { return false };
+        controls.pause = suspension;
+        self.unread.get_or_insert(None);
+        true
     }
 
     pub fn restart_if_deleted(&mut self) {

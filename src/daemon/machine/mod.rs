@@ -210,8 +210,9 @@ impl Machine {
             Event::RepairEnded { objects, result, block } => {
                 let has_failed = self.has_failed();
                 let ended = self.repairs.ended(objects, result, now, &mut self.effects);
-                if ended.was_blocked {
-                    self.note_block(block);
+                // The running pass may have read the ledger before that suspension began.
+                if ended.was_blocked && self.note_block(block) {
+                    self.enqueue([Request::new(Priority::Interrupt)]);
                 }
                 // A pass can do more, such as recreate the object, and otherwise shows the failure in the status.
                 self.enqueue((ended.failed_again && !has_failed).then(|| Request::new(Priority::Routine)));
@@ -280,10 +281,11 @@ impl Machine {
         self.enqueue([request]);
     }
 
-    fn note_block(&mut self, block: Block) {
+    /// Returns true if the block is a suspension that no read of the ledger has shown yet.
+    fn note_block(&mut self, block: Block) -> bool {
         self.was_blocked = true;
         self.writable_at = block.ends_at.or(self.writable_at);
-        self.ledger.note_suspension(block.suspension);
+        self.ledger.note_suspension(block.suspension)
     }
 
     fn put_off_full_pass(&mut self, now: Instant) {

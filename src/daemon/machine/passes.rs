@@ -20,7 +20,7 @@ const DEPENDENCY_RETRY: Duration = Duration::from_millis(500);
 impl Machine {
     pub(super) fn advance_passes(&mut self, now: Now) {
         let is_dropped = match &self.phase {
-            Phase::Loading | Phase::Queued => self.is_requested(Priority::Overtake),
+            Phase::Loading | Phase::Queued | Phase::CheckingDeletion => self.is_requested(Priority::Overtake),
             Phase::CatchingUp => self.is_requested(Priority::Prompt),
             _ => false,
         };

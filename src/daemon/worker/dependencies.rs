@@ -53,7 +53,10 @@ async fn wait_once(worker: &Worker, ctx: &SyncContext, options: &Options) -> Res
     let since = wanted_since(&worker.handle).unwrap_or_else(Instant::now);
     let proof = &Proof::new(ctx, Some(ctx.manifests.head(since, deadline).await?), deadline);
     for Prerequisite { owner, needs_health } in &policy.depends_on {
-        let elsewhere = ctx.of_other_cluster(owner).await?;
+        let too_slow =
+            |_| SyncError::new(Code::Timeout, format!("timed out while connecting to the cluster of Sync {owner}"));
+        let elsewhere =
+            tokio::time::timeout_at(deadline.into(), ctx.of_other_cluster(owner)).await.map_err(too_slow)??;
         let there = elsewhere.as_ref().unwrap_or(ctx);
         let is_over = in_run(owner).is_some_and(|other| other.read(Machine::is_finished));
         if is_over && let Some(root) = Store::new(&there.home, owner).root().await? {

@@ -10,5 +10,5 @@ mod services;
 mod source;
 mod task;
 
-pub use services::{Mode, Services};
+pub use services::{Mode, SYNCS_AT_ONCE, Services};
 pub use task::spawn;

@@ -16,6 +16,7 @@ use chrono::Utc;
 use futures::future::OptionFuture;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 const LOAD_TIME: Duration = Duration::from_secs(120);
@@ -27,6 +28,7 @@ pub struct Admission {
     /// The revision that the dependencies are ready for, or why they are not. In that case the pass only records why.
     dependencies: Result<Option<String>, SyncError>,
     pub slot: Arc<Slot>,
+    _once_permit: Option<OwnedSemaphorePermit>,
 }
 
 pub async fn load(worker: Arc<Worker>, number: u64) -> Result<(), SyncError> {
@@ -43,8 +45,11 @@ pub async fn load(worker: Arc<Worker>, number: u64) -> Result<(), SyncError> {
         SyncError::new(Code::Timeout, message)
     };
     let adapter = handle.adapter();
-    let ctx =
-        Arc::new(tokio::time::timeout(LOAD_TIME, adapter.context(handle.cache.clone())).await.map_err(too_slow)??);
+    let building = adapter.context(handle.cache.clone());
+    let ctx = Arc::new(match services.is_daemon() {
+        true => tokio::time::timeout(LOAD_TIME, building).await.map_err(too_slow)??,
+        false => building.await?,
+    });
     handle.set_context(Some(ctx.clone()));
     if services.is_daemon() {
         worker.status.set_clusters([&ctx.home, &ctx.target]);
@@ -56,13 +61,19 @@ pub async fn load(worker: Arc<Worker>, number: u64) -> Result<(), SyncError> {
 pub async fn queue(worker: &Worker, ctx: &SyncContext) -> Admission {
     let dependencies = dependencies::wait(worker, ctx).await;
     let is_urgent = worker.handle.until(|machine| machine.is_requested(Priority::Prompt));
-    Admission { dependencies, slot: worker.services.limiter.acquire(&ctx.target, is_urgent).await }
+    if worker.services.is_daemon() {
+        let slot = worker.services.limiter.acquire(&ctx.target, is_urgent).await;
+        return Admission { dependencies, slot, _once_permit: None };
+    }
+    // No retry follows a timeout under `--once`, so a pass that has started never queues again.
+    let _once_permit = worker.services.once_permits.clone().acquire_owned().await.ok();
+    Admission { dependencies, slot: Slot::unshared().await, _once_permit }
 }
 
 pub async fn run(
     worker: Arc<Worker>,
     base: Arc<SyncContext>,
-    Admission { dependencies, slot }: Admission,
+    Admission { dependencies, slot, _once_permit }: Admission,
     order: PassOrder,
     number: u64,
     cancel: CancellationToken,

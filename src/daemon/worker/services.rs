@@ -12,6 +12,10 @@ use crate::model::{Code, SyncError};
 use crate::resolve::SyncResolver;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+use tokio::sync::Semaphore;
+
+/// Bounds the memory of a command, since each pass holds its manifests.
+pub const SYNCS_AT_ONCE: usize = 32;
 
 pub enum Mode {
     /// Workers watch, poll, repair and retry until they are stopped. Fingerprints are trusted for `full_interval`.
@@ -28,6 +32,8 @@ pub struct Services {
     pub watches: SharedWatches,
     pub folders: Folders,
     pub limiter: ConcurrencyLimiter,
+    /// Under `--once`, each pass holds one of these from its start to its end.
+    pub once_permits: Arc<Semaphore>,
     /// Polls are counted from here, so that those of one repository fall together.
     pub epoch: Instant,
     /// Keeps this agent's jitter apart from that of others.
@@ -45,6 +51,7 @@ impl Services {
             workers,
             folders: Folders::default(),
             limiter: ConcurrencyLimiter::default(),
+            once_permits: Arc::new(Semaphore::new(SYNCS_AT_ONCE)),
             epoch: Instant::now(),
             seed: fastrand::u64(..),
         }

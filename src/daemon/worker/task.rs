@@ -95,6 +95,10 @@ impl Task {
         }
         worker.watches.clear();
         handle.set_context(None);
+        // The handle outlives the worker, for the Syncs that depend on this one.
+        if handle.read(Machine::is_finished) {
+            handle.cache.clear();
+        }
     }
 
     fn carry_out(&mut self, effect: Effect) {

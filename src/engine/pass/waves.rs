@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 /// The least time allowed for a health check when a release has used up its timeout.
 const LAST_LOOK: Duration = Duration::from_secs(1);
 /// A pass that starts this soon after the last record takes over from a pass that was cut short.
-const RESUMED_WITHIN: chrono::TimeDelta = chrono::TimeDelta::seconds(60);
+const RESUMED_WITHIN: Duration = Duration::from_secs(60);
 
 impl Applier<'_, '_> {
     pub(super) async fn write_in_order(&mut self) -> Result<(), Stop> {
@@ -223,7 +223,9 @@ impl Applier<'_, '_> {
         let policy = &self.run.ctx.policy;
         let release = self.input.base.as_ref()?.root.history.last().filter(|_| policy.rollback_on_failure)?;
         let is_awaited = release.outcome == Outcome::Skipped && release.healthy.is_none();
-        let waited = (Utc::now() - release.at).to_std().ok()?;
+        // An older release was left unfinished by an outage, and has not had its time.
+        let waited =
+            (Utc::now() - release.at).to_std().ok().filter(|waited| *waited < policy.timeout + RESUMED_WITHIN)?;
         let is_ours = release.manifests == self.plan.release.manifests && !self.state().has_changed_something();
         (is_awaited && is_ours).then(|| Instant::now() + policy.timeout.saturating_sub(waited).max(LAST_LOOK))
     }
@@ -254,7 +256,7 @@ impl Applier<'_, '_> {
     async fn run_hooks(&mut self, phase: Phase, due: &[Arc<Desired>]) -> Result<(), Stop> {
         // After a long outage, the hooks that have yet to start get their full time.
         let attempt = self.input.base.as_ref().and_then(|base| base.root.attempt.as_ref());
-        let is_resumed = phase != Phase::SyncFail && attempt.is_some_and(|it| Utc::now() - it.at < RESUMED_WITHIN);
+        let is_resumed = phase != Phase::SyncFail && attempt.is_some_and(|it| Utc::now() < it.at + RESUMED_WITHIN);
         let deadline = self.run.deadline;
         self.run.deadline = self.end_of_probation().filter(|_| is_resumed).unwrap_or(deadline).min(deadline);
         let ended = hooks::run_hooks(self.run, self.session, phase, due, &mut self.done.hook_reports).await;

@@ -143,6 +143,6 @@ pub fn rename_keys(map: &mut Map<String, Value>, masked: impl Fn(&str, &Value) -
 
 impl fmt::Debug for Redactor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Concealed({} values)", self.values().count())
+        write!(f, "Redactor({} values)", self.values().count())
     }
 }

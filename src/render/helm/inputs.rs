@@ -136,7 +136,7 @@ impl<'a> Survey<'a> {
     /// Whether a file that differs from `earlier` may go into a hash or a certificate.
     pub fn may_derive_from_change(&self, earlier: &BTreeMap<String, String>) -> bool {
         let Some(now) = self.other_files().filter(|_| self.may_call(&DERIVERS)) else { return false };
-        let reads = Reads::of(self.texts(), |text| has_word(text.as_bytes(), &DERIVERS));
+        let reads = Reads::of(self.texts(), |text| has_word(text.as_bytes(), &[&DERIVERS[..], &["define"]].concat()));
         now.keys().chain(earlier.keys()).any(|place| now.get(place) != earlier.get(place) && reads.may_read(place))
     }
 

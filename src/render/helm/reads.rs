@@ -55,7 +55,8 @@ fn is_computed(call: &str) -> bool {
 fn may_name(literal: &str, path: &str) -> bool {
     match (literal.split_once(WILDCARDS), literal.rsplit_once(WILDCARDS)) {
         (Some((start, _)), _) if !start.is_empty() => path.starts_with(start),
-        (_, Some((_, end))) => end.contains('.') && path.ends_with(end),
+        // The letter after a `%` is a verb, so only the extension is compared.
+        (_, Some((_, end))) => end.find('.').is_some_and(|dot| path.ends_with(&end[dot..])),
         _ => literal == path,
     }
 }
@@ -77,6 +78,7 @@ mod tests {
         for call in [r#".Files.Get (print "env/" .Values.env ".pw")"#, r#"$path | .Files.Get"#, r#".Files.Glob "**""#] {
             assert_eq!(read_by(call), [true, true, false], "{call}");
         }
+        assert_eq!(read_by(r#"printf "%s.pw" .Values.env"#), [true, false, false]);
         assert_eq!(read_by(r#".Files.Get "README.md""#), [false, false, true]);
     }
 }

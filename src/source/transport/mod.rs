@@ -123,10 +123,10 @@ impl SmartSubtransport for Dialer {
 
 fn connect_to_daemon(remote: &Remote, budget: &Deadline) -> io::Result<Stream> {
     let endpoint = &remote.endpoint;
-    let mut wire = proxy::route(endpoint, &remote.access)?.connect(&endpoint.host, endpoint.port, budget)?;
+    let mut connection = proxy::route(endpoint, &remote.access)?.connect(&endpoint.host, endpoint.port, budget)?;
     let request = format!("git-upload-pack {}\0host={}\0", endpoint.plain_path(), endpoint.authority());
-    wire.write_all(format!("{:04x}{request}", request.len() + 4).as_bytes())?;
-    Ok(Box::new(wire))
+    connection.write_all(format!("{:04x}{request}", request.len() + 4).as_bytes())?;
+    Ok(Box::new(connection))
 }
 
 /// Checks the listing of refs line by line before libgit2 sees it, then passes everything through.
