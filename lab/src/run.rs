@@ -103,6 +103,9 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         activity::forget(self.process.pid());
+        if std::thread::panicking() {
+            eprintln!("`{}` had said:\n{}{}", self.line, tail(&self.out()), tail(&self.log()));
+        }
     }
 }
 

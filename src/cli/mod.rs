@@ -46,6 +46,9 @@ use exit::{Exit, Failure};
 use globals::{Format, Globals};
 use std::time::Duration;
 
+/// A pass nests deeply, and an unoptimised build comes near tokio's 2 MiB. Pages that are never used cost no memory.
+const STACK_BYTES: usize = 8 << 20;
+
 pub fn main() -> Exit {
     let (Cli { command, globals }, ignored) = match arguments::parse() {
         Ok(parsed) => parsed,
@@ -62,7 +65,11 @@ pub fn main() -> Exit {
 fn run(command: Command, globals: Globals) -> Result<Exit, Failure> {
     // The work is mostly waiting, and what is not runs on the blocking pool.
     let workers = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 4);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build();
     let runtime = runtime.map_err(|error| errors::failed(format!("cannot start: {error}")))?;
     let context = Context::new(globals)?;
     let result = runtime.block_on(command.run(&context, arguments::definition));

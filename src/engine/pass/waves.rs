@@ -259,7 +259,7 @@ impl Applier<'_, '_> {
         let is_resumed = phase != Phase::SyncFail && attempt.is_some_and(|it| Utc::now() < it.at + RESUMED_WITHIN);
         let deadline = self.run.deadline;
         self.run.deadline = self.end_of_probation().filter(|_| is_resumed).unwrap_or(deadline).min(deadline);
-        let ended = hooks::run_hooks(self.run, self.session, phase, due, &mut self.done.hook_reports).await;
+        let ended = Box::pin(hooks::run_hooks(self.run, self.session, phase, due, &mut self.done.hook_reports)).await;
         self.run.deadline = deadline;
         ended
     }

@@ -16,32 +16,29 @@ use std::collections::BTreeMap;
 /// The limit on the total size of a chart's `Role::Other` files. Helm cannot store a chart nearly this large.
 const MAX_KEPT_BYTES: usize = 8 << 20;
 
-/// With `DERIVERS` and `now`, the template functions whose result differs from one render to the next.
-const GENERATORS: [&str; 10] = [
+/// The template functions whose result is random.
+const GENERATORS: [&str; 18] = [
     "randAlpha",
     "randAlphaNum",
     "randAscii",
     "randBytes",
     "randInt",
     "randNumeric",
-    "uuidv4",
-    "genPrivateKey",
-    "keys",
-    "values",
-];
-/// Functions that give a different result for the same input, so comparing renders cannot show if the input changed.
-const DERIVERS: [&str; 10] = [
     "shuffle",
+    "uuidv4",
     "bcrypt",
     "htpasswd",
     "encryptAES",
     "genCA",
     "genCAWithKey",
+    "genPrivateKey",
     "genSelfSignedCert",
     "genSelfSignedCertWithKey",
     "genSignedCert",
     "genSignedCertWithKey",
 ];
+/// The template functions whose result comes in a random order.
+const UNORDERED: [&str; 2] = ["keys", "values"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -133,10 +130,10 @@ impl<'a> Survey<'a> {
         })
     }
 
-    /// Whether a file that differs from `earlier` may go into a hash or a certificate.
+    /// Whether a file that differs from `earlier` may go into a random value, where no render shows it.
     pub fn may_derive_from_change(&self, earlier: &BTreeMap<String, String>) -> bool {
-        let Some(now) = self.other_files().filter(|_| self.may_call(&DERIVERS)) else { return false };
-        let reads = Reads::of(self.texts(), |text| has_word(text.as_bytes(), &[&DERIVERS[..], &["define"]].concat()));
+        let Some(now) = self.other_files().filter(|_| self.may_call(&GENERATORS)) else { return false };
+        let reads = Reads::of(self.texts(), |text| has_word(text.as_bytes(), &[&GENERATORS[..], &["define"]].concat()));
         now.keys().chain(earlier.keys()).any(|place| now.get(place) != earlier.get(place) && reads.may_read(place))
     }
 
@@ -159,7 +156,7 @@ impl<'a> Survey<'a> {
 
     /// Whether the chart may generate values. False only if two renders are certain to be identical.
     pub fn may_generate(&self) -> bool {
-        self.may_tell_the_time() || self.may_call(&[GENERATORS, DERIVERS].concat())
+        self.may_tell_the_time() || self.may_call(&[&GENERATORS[..], &UNORDERED].concat())
     }
 
     pub fn may_tell_the_time(&self) -> bool {

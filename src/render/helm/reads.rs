@@ -37,8 +37,8 @@ impl Reads {
 }
 
 pub fn is_documentation(place: &str) -> bool {
-    let path = path_in_chart(place);
-    !path.contains('/') && (path.to_ascii_lowercase().ends_with(".md") || path.starts_with("LICENSE"))
+    let name = paths::split(place).1;
+    name.to_ascii_lowercase().ends_with(".md") || name.starts_with("LICENSE")
 }
 
 fn path_in_chart(place: &str) -> &str {

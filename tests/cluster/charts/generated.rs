@@ -294,7 +294,7 @@ fn a_file_that_goes_only_into_a_hash_starts_an_upgrade() {
     w.commit("password.txt", "first");
     w.sync(&[]).ok();
     let first = w.value("hash");
-    w.commit("README.md", "Words.\n");
+    w.repo.write("docs/README.md", "Words.\n").write("README.md", "Words.\n").commit();
     assert_at_rest(&w);
     w.commit("password.txt", "second");
     w.sync(&[]).ok();
