@@ -9,7 +9,7 @@ use crate::model::chart::Purpose;
 use crate::model::id::join_api_version;
 use crate::model::ledger::{Entries, LedgerRoot};
 use crate::model::release::Release;
-use crate::model::{Code, Health, ObjectId, Policy, Position, SyncError, Verdict};
+use crate::model::{Code, ObjectId, Policy, Position, SyncError, Verdict};
 use crate::plan::editors::{self, Edit};
 use crate::plan::prepare::{self, Context};
 use crate::plan::step::Change;
@@ -178,7 +178,7 @@ async fn restore(
     };
     let verdict = match &item.live {
         Some(live) => live.verdict.clone(),
-        None => was_deleted.then(|| Verdict::new(Health::Progressing, "it does not exist")),
+        None => was_deleted.then(Verdict::absent),
     };
     if let Some(verdict) = verdict.filter(|_| repaired.is_err()) {
         cache.set_verdict(&want.id, verdict);

@@ -82,7 +82,7 @@ impl WaitTarget {
 
     async fn judge_absence(&self, run: &OperationContext<'_>) -> Verdict {
         match self.sort {
-            WaitKind::Ordinary => Verdict::new(Health::Progressing, "it does not exist"),
+            WaitKind::Ordinary => Verdict::absent(),
             WaitKind::Expiring => run.verdict_after_expiry(&self.id).await,
             WaitKind::Hook => {
                 Verdict { is_final: true, ..Verdict::new(Health::Degraded, "it was deleted before it ended") }
@@ -262,7 +262,7 @@ async fn follow(run: &OperationContext<'_>, awaited: &mut [WaitTarget], announce
                     let last = awaited[at].judge(run, live);
                     let has_ended = awaited[at].sort != WaitKind::Ordinary && (last.is_final || last.health.is_settled());
                     let is_missing = is_gone && !has_ended;
-                    awaited[at].verdict = if is_missing { Verdict::new(Health::Progressing, "it does not exist") } else { last };
+                    awaited[at].verdict = if is_missing { Verdict::absent() } else { last };
                     if is_missing { unwatched.insert(at) } else { unwatched.remove(&at) };
                 }
             }

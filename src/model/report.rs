@@ -135,6 +135,8 @@ pub struct ObjectReport {
     /// Whether the server refused to return the object. A wait treats that as progressing, and continues.
     #[serde(skip)]
     pub is_unreadable: bool,
+    #[serde(skip)]
+    pub is_absent: bool,
     /// Deleted, and not gone yet.
     #[serde(skip)]
     pub is_terminating: bool,
@@ -156,6 +158,7 @@ impl ObjectReport {
             is_from_ledger: false,
             is_unsettled: false,
             is_unreadable: false,
+            is_absent: false,
             is_terminating: false,
         }
     }
@@ -172,6 +175,7 @@ impl ObjectReport {
     pub fn set_verdict(&mut self, verdict: &Verdict) {
         self.health = Some(verdict.health);
         self.is_unsettled = !verdict.is_settled();
+        self.is_absent = verdict.is_absent;
         self.is_unreadable = verdict.is_unreadable;
         self.health_reason.clone_from(&verdict.reason);
     }

@@ -35,6 +35,8 @@ pub struct Verdict {
     /// Progressing only because the server refused to show the object.
     #[serde(skip)]
     pub is_unreadable: bool,
+    #[serde(skip)]
+    pub is_absent: bool,
     /// The failure that the status shows, of whichever generation, if its controller may yet clear it.
     #[serde(skip)]
     pub setback: Option<Setback>,
@@ -49,6 +51,10 @@ pub struct Setback {
 }
 
 impl Verdict {
+    pub fn absent() -> Self {
+        Self { is_absent: true, ..Self::new(Health::Progressing, "it does not exist") }
+    }
+
     pub fn new(health: Health, reason: impl Into<String>) -> Self {
         Self {
             health,
@@ -56,6 +62,7 @@ impl Verdict {
             is_final: false,
             awaits_status: false,
             is_unreadable: false,
+            is_absent: false,
             setback: None,
         }
     }

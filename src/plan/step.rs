@@ -119,7 +119,7 @@ impl Item {
             Step::Write(change) if is_preview => (change.action(), self.note.clone()),
             Step::Waits(_, refusal) if is_preview => {
                 let action = if self.live.is_some() { Action::Update } else { Action::Create };
-                (action, format!("cannot be validated until earlier objects are applied: {refusal}"))
+                (action, format!("unchecked until earlier objects are applied: {refusal}"))
             }
             _ => (Action::Skip, "not applied, because the pass stopped first".into()),
         };

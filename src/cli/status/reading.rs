@@ -23,7 +23,7 @@ pub async fn one(cluster: &Cluster, owner: &Owner) -> Reading {
     for object in report.objects.iter_mut().filter(|object| object.health.is_some()) {
         let kind = object.id().group_kind();
         let is_served = !discovery.versions(&kind).is_empty();
-        let is_absent = !is_served || object.health_reason == "it does not exist";
+        let is_absent = !is_served || object.is_absent;
         if !is_served && discovery.is_unavailable(&kind.group) {
             object.set_verdict(&Verdict::new(Health::Unknown, "its API does not answer"));
         } else if is_absent && owner.kind == OwnerKind::ManagedResource {
