@@ -69,7 +69,7 @@ pub async fn finalize(ctx: &SyncContext, how: Finalization) -> Redacted<SyncRepo
     finalizer.conceal_what_failed().await;
     if !report.errors.is_empty() {
         report.outcome = Outcome::Failed;
-    } else if finalizer.candidates.iter().any(|candidate| matches!(candidate.action, PruneAction::Hold(_))) {
+    } else if finalizer.is_held() {
         report.outcome = Outcome::Held;
     }
     if report.outcome != Outcome::Succeeded && finalizer.session.is_locked() {
@@ -211,7 +211,7 @@ impl Finalizer<'_> {
     }
 
     fn is_held(&self) -> bool {
-        self.candidates.iter().any(|candidate| matches!(candidate.action, PruneAction::Hold(_)))
+        self.candidates.iter().any(|candidate| candidate.action.is_held())
     }
 
     /// Marks the ledger `retiring`, which stops passes. Also records `keepObjects`, so that a rerun deletes nothing.

@@ -6,9 +6,7 @@ use super::{Artifact, SyncContext};
 use crate::cluster::Cluster;
 use crate::cluster::ledger::{Store, Stored};
 use crate::model::ledger::LedgerRoot;
-use crate::model::{
-    ApiErrorKind, ApiResource, Code, Digest, Outcome, Owner, Partial, Prerequisite, SyncError, SyncReport,
-};
+use crate::model::{ApiErrorKind, ApiResource, Code, Digest, Owner, Partial, Prerequisite, SyncError, SyncReport};
 use crate::plan::dependency;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -80,7 +78,7 @@ impl<'a> Proof<'a> {
             None if is_forgeable => there.target.clone(),
             _ => there.home.clone(),
         };
-        if matches!(report.outcome, Outcome::Succeeded | Outcome::Held) {
+        if report.outcome.is_applied() {
             add_health(&SyncContext::recorded(&reader, owner, settings, "".into()), stored, report).await?;
         }
         Ok(dependency::lacks_health(report))

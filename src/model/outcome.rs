@@ -14,6 +14,13 @@ pub enum Outcome {
     Skipped,
 }
 
+impl Outcome {
+    /// Whether the pass has applied every object. A hold keeps back only deletions.
+    pub fn is_applied(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Held)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {

@@ -46,6 +46,17 @@ pub enum PruneAction {
     Absent,
 }
 
+impl PruneAction {
+    pub fn is_held(&self) -> bool {
+        matches!(self, Self::Hold(_))
+    }
+
+    /// Whether the object has been deleted, though a finalizer may still keep it.
+    pub fn is_deleted(&self) -> bool {
+        matches!(self, Self::Deleted | Self::Terminating)
+    }
+}
+
 #[derive(Clone)]
 pub struct PruneCandidate {
     pub id: ObjectId,

@@ -201,8 +201,7 @@ impl Machine {
 
     fn after_run(&mut self, outcome: Outcome) {
         self.ledger.passes += 1;
-        let has_reached_objects = matches!(outcome, Outcome::Succeeded | Outcome::Held);
-        if !has_reached_objects && !self.is_requested(Priority::Prompt) && self.full_interval.is_some() {
+        if !outcome.is_applied() && !self.is_requested(Priority::Prompt) && self.full_interval.is_some() {
             self.enter(Phase::CatchingUp, PassStep::CatchUp);
         }
     }

@@ -10,7 +10,7 @@ use crate::daemon::limiter::Slot;
 use crate::daemon::machine::{Event, PassEnd, PassEvent, PassOrder, Priority};
 use crate::engine::{self, ChangeDetection, Listener, Options, Progress, SyncContext};
 use crate::model::ledger::HoldKind;
-use crate::model::{Code, Outcome, SyncError, SyncReport};
+use crate::model::{Code, SyncError, SyncReport};
 use crate::plan::dependency;
 use chrono::Utc;
 use futures::future::OptionFuture;
@@ -115,7 +115,7 @@ pub async fn run(
     slot.release();
     heap::note_pass();
     let report = report.unwrap_or_else(|fault| SyncReport::failed(&handle.owner, fault));
-    if matches!(report.outcome, Outcome::Succeeded | Outcome::Held) {
+    if report.outcome.is_applied() {
         worker.watches.mark_synced();
     }
     ledger::send_controls(handle);

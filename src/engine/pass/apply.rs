@@ -189,9 +189,7 @@ impl Applier<'_, '_> {
         };
         let pruned = pruned.await;
         self.plan.candidates = candidates;
-        let autoscaled = self
-            .plan
-            .forget_autoscalers(self.run, |action| matches!(action, PruneAction::Deleted | PruneAction::Terminating));
+        let autoscaled = self.plan.forget_autoscalers(self.run, PruneAction::is_deleted);
         pruned.and(self.restore_endpoints().await).and(self.revisit(autoscaled).await)
     }
 

@@ -213,9 +213,7 @@ impl Applier<'_, '_> {
         if !self.delete_early(autoscalers.into_iter().collect()).await? {
             return Ok(Vec::new());
         }
-        let mut freed = self
-            .plan
-            .forget_autoscalers(self.run, |action| matches!(action, PruneAction::Deleted | PruneAction::Terminating));
+        let mut freed = self.plan.forget_autoscalers(self.run, PruneAction::is_deleted);
         freed.retain(|at| workloads.contains(at));
         Ok(freed)
     }

@@ -8,7 +8,6 @@ use crate::model::ledger::{Fallback, Ledger, LedgerRoot};
 use crate::model::revision::short;
 use crate::model::{Action, ApiResource, Code, ObjectReport, Outcome, Partial, SyncError, SyncReport};
 use crate::plan::hook::Phase;
-use crate::plan::prune::PruneAction;
 use crate::plan::record::{is_news, is_only_health};
 use crate::plan::redaction::Redacted;
 use crate::plan::{Item, Step, history};
@@ -90,7 +89,7 @@ fn ending(
     let outcome = match () {
         () if !errors.is_empty() => Outcome::Failed,
         () if is_skipped => Outcome::Skipped,
-        () if plan.candidates.iter().any(|candidate| matches!(candidate.action, PruneAction::Hold(_))) => Outcome::Held,
+        () if plan.candidates.iter().any(|candidate| candidate.action.is_held()) => Outcome::Held,
         () => Outcome::Succeeded,
     };
     Ending { outcome, errors, fallback }

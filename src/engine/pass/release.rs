@@ -6,7 +6,7 @@ use crate::model::ledger::{Ledger, LedgerRoot, Role};
 use crate::model::release::{Release, RenderSettings};
 use crate::model::{Code, Digest, Outcome, SyncError, Time};
 use crate::plan::history::{self, LISTED, Seen};
-use crate::plan::prune::{PruneAction, PruneCandidate};
+use crate::plan::prune::PruneCandidate;
 use crate::plan::{Item, Step, images};
 use serde_json::Value;
 
@@ -62,11 +62,8 @@ pub fn note(
 ) {
     let (outcome, errors) = ending.unwrap_or((Outcome::Skipped, &[]));
     let failed_to_be_healthy = errors.iter().any(|it| matches!(it.code, Code::Unhealthy | Code::Timeout));
-    let is_pruned = |it: &&PruneCandidate| {
-        it.entry.body.is_some()
-            && it.entry.role != Role::Hook
-            && matches!(it.action, PruneAction::Deleted | PruneAction::Terminating)
-    };
+    let is_pruned =
+        |it: &&PruneCandidate| it.entry.body.is_some() && it.entry.role != Role::Hook && it.action.is_deleted();
     // The failure that a fallback reports belongs to the previous release.
     let is_clean_fallback = input.fallback.is_some() && done.is_applied && outcome == Outcome::Failed;
     // A rollout that was cut short goes on in the next pass.

@@ -117,11 +117,7 @@ impl State<'_> {
         !self.done.hook_reports.is_empty()
             || !self.done.written.is_empty()
             || self.plan.items.iter().any(|item| matches!(item.step, Step::Done(_)))
-            || self
-                .plan
-                .candidates
-                .iter()
-                .any(|it| matches!(it.action, PruneAction::Deleted | PruneAction::Terminating))
+            || self.plan.candidates.iter().any(|it| it.action.is_deleted())
     }
 }
 
