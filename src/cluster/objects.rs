@@ -110,6 +110,11 @@ impl Cluster {
         Ok(self.list_as(resource, query, Some).await?.0)
     }
 
+    /// All objects in `namespace`, which is empty for the whole cluster.
+    pub async fn list_values(&self, resource: &ApiResource, namespace: &str) -> Result<Vec<Value>, ApiError> {
+        Ok(self.list_as(resource, &Query::within(namespace), |live: Live| Some(live.value())).await?.0)
+    }
+
     /// What `keep` makes of each object, a page at a time, and the list's resourceVersion.
     pub async fn list_as<T: View, K>(
         &self,

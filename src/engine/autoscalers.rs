@@ -27,7 +27,8 @@ impl OperationContext<'_> {
         let targets = self.autoscalers.get(id.namespace.clone(), self.scale_targets(&id.namespace)).await;
         let is_pruned = matches!(&*targets, Ok(Some(targets)) if targets.contains(&(id.clone(), false)));
         // Scaling leaves no record where nobody manages the replicas, so only their number shows a choice made since.
-        let has_ended = is_pruned || self.ctx.cache.autoscaled(id) == Some(replicas);
+        let is_left_over = |last: i64| last == replicas || takeover::is_scaled_by_controller(live);
+        let has_ended = is_pruned || self.ctx.cache.autoscaled(id).is_some_and(is_left_over);
         // The HPA controller scales under that name. A later scaling by any other manager is deliberate.
         let is_chosen = takeover::scalers(live).any(|manager| manager != "kube-controller-manager");
         Ok(if has_ended && !is_chosen { Scaling::Abandoned } else { Scaling::Manual })

@@ -393,6 +393,19 @@ impl ObjectCache {
         suspects.iter().filter_map(drifted).collect()
     }
 
+    /// The manifest last applied to the object, if that differs from `newer` and is not known to need a deletion.
+    pub(super) fn predecessor(&self, newer: &Desired) -> Option<Arc<Desired>> {
+        let state = locked(&self.state);
+        let tracked = state.tracked.get(&newer.id).filter(|it| it.successor.is_none())?;
+        tracked.want.clone().filter(|applied| applied.digest != newer.digest)
+    }
+
+    pub(super) fn set_successor(&self, newer: Arc<Desired>) {
+        if let Some(tracked) = locked(&self.state).tracked.get_mut(&newer.id) {
+            tracked.successor = Some(newer);
+        }
+    }
+
     pub(super) fn successor(&self, id: &ObjectId) -> Option<Arc<Desired>> {
         locked(&self.state).tracked.get(id)?.successor.clone()
     }

@@ -22,6 +22,7 @@ mod readiness;
 mod repair;
 mod session;
 mod status;
+mod successors;
 mod verdict;
 mod wait;
 mod write;

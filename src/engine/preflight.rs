@@ -6,7 +6,7 @@ use super::prediction::{How, Outlook, predict};
 use crate::model::error::first_few;
 use crate::model::ledger::Entries;
 use crate::model::owner::SYNC_ORIGIN;
-use crate::model::{ApiError, ApiErrorKind, Live, Partial, SyncError};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, Partial, SyncError};
 use crate::plan::step::{self, Change, LiveState, Ownership};
 use crate::plan::{Desired, Item, Step, deferral, diff, images, room, takeover};
 use serde_json::Value;
@@ -86,6 +86,11 @@ pub async fn preflight(run: &OperationContext<'_>, want: Arc<Desired>, prior: Pr
             let other =
                 run.create::<Partial>(&want, &modest, true).await.err().filter(|it| it.why != ApiErrorKind::Allocated);
             Step::Refused(Box::new(other.unwrap_or(refusal)))
+        }
+        Err(refusal) if refusal.why == ApiErrorKind::OverQuota && want.id.is("", "Service") => {
+            let resource = ApiResource::known("", "v1", "ResourceQuota", "resourcequotas");
+            let quotas = run.cluster.list_values(&resource, &want.id.namespace).await.ok().map(Vec::into);
+            Step::Refused(Box::new(ApiError { quotas, ..refusal }))
         }
         Err(refusal) => Step::Refused(Box::new(refusal)),
     };

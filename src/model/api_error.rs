@@ -47,6 +47,8 @@ pub struct ApiError {
     pub objector: Option<Objector>,
     /// For `OverQuota`: the resources that the request would exceed.
     pub excess: Vec<Excess>,
+    /// For a Service that is `OverQuota`: the namespace's ResourceQuotas, if they could be read.
+    pub quotas: Option<Box<[serde_json::Value]>>,
 }
 
 /// What rejected a request. The server says that only in its message, which is parsed once, here.
@@ -137,7 +139,7 @@ const MAX_MESSAGE: usize = 1500;
 
 impl ApiError {
     pub fn new(why: ApiErrorKind, message: impl Into<String>) -> Self {
-        Self { why, message: message.into(), fields: Vec::new(), objector: None, excess: Vec::new() }
+        Self { why, message: message.into(), fields: Vec::new(), objector: None, excess: Vec::new(), quotas: None }
     }
 
     /// Reads an error reply to a request about the resource `plural`. What the server says of a Secret is not kept.
@@ -158,7 +160,7 @@ impl ApiError {
         let excess = if why == ApiErrorKind::OverQuota { excess(&status.message) } else { Vec::new() };
         let objector =
             OBJECTORS.iter().find(|(words, _)| status.message.contains(words)).map(|(_, objector)| *objector);
-        Self { why, message, fields, objector, excess }
+        Self { why, message, fields, objector, excess, quotas: None }
     }
 
     /// Whether the same request may succeed later, with nothing changed.

@@ -52,7 +52,7 @@ pub fn classify_rejections(items: &mut [Item], levels: &[Level], around: &Deferr
     let may_be_held = |item: &Item| {
         item.refused().filter(|_| !around.candidates.is_empty()).is_some_and(|(want, refusal)| {
             let rivals = room::rivals(want, items.iter().filter_map(Item::refused));
-            !room::holders(want, refusal, rivals, around.candidates).is_empty()
+            !room::holders(want, refusal, &rivals, around.candidates).is_empty()
         })
     };
     let needs_room: Vec<_> = items.iter().map(may_be_held).collect();

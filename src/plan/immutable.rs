@@ -1,8 +1,9 @@
 //! Which changes require recreating an object. The server reports that only while the object still exists.
 
-use super::Desired;
+use super::fields::parts;
 use super::kinds::{ADMISSION, RBAC};
-use crate::model::ObjectId;
+use super::{Desired, diff};
+use crate::model::{ApiResource, ObjectId};
 use serde_json::Value;
 
 /// Immutable fields that people commonly change, by group and kind.
@@ -66,6 +67,43 @@ pub fn needs_deletion(applied: Option<&Desired>, newer: &Desired) -> bool {
         pointers.iter().any(|pointer| differs(before.pointer(pointer), after.pointer(pointer)))
     };
     is_immutable(newer) || applied.zip(fields).is_some_and(changes_one)
+}
+
+/// The JSON pointers to what changed between two manifests, apart from their metadata.
+pub fn changes(applied: &Desired, newer: &Desired) -> Vec<String> {
+    let mut pointers = diff::changed_fields(&applied.value(), &newer.value());
+    pointers.retain(|pointer| !pointer.starts_with("/metadata/") && pointer != "/apiVersion");
+    pointers
+}
+
+/// Whether the CRD has a transition rule, which compares a field with its old value, about the field at `pointer`.
+pub fn has_transition_rule(crd: &Value, version: &str, pointer: &str) -> bool {
+    let Some(served) = items(&crd["spec"]["versions"]).find(|it| it["name"] == version) else { return false };
+    let mut schema = &served["schema"]["openAPIV3Schema"];
+    for part in parts(pointer) {
+        // A rule on a parent names the child that it is about, unless it compares the whole.
+        let is_about = |rule: &str| rule.contains("oldSelf") && (!rule.contains("oldSelf.") || rule.contains(&*part));
+        if items(&schema["x-kubernetes-validations"]).filter_map(|it| it["rule"].as_str()).any(is_about) {
+            return true;
+        }
+        let child = [&schema["properties"][&part], &schema["items"], &schema["additionalProperties"]];
+        schema = child.into_iter().find(|it| it.is_object()).unwrap_or(&Value::Null);
+    }
+    schema.to_string().contains("oldSelf")
+}
+
+/// Whether the ValidatingWebhookConfiguration names the group of `resource`, as an operator's does, and sees its updates.
+pub fn validates_updates(configuration: &Value, resource: &ApiResource) -> bool {
+    let has = |list: &Value, wanted: &str| items(list).any(|it| it == wanted || it == "*" || it == "*/*");
+    items(&configuration["webhooks"]).flat_map(|webhook| items(&webhook["rules"])).any(|rule| {
+        items(&rule["apiGroups"]).any(|group| group == &resource.group)
+            && has(&rule["resources"], &resource.plural)
+            && has(&rule["operations"], "UPDATE")
+    })
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 /// A field in only one manifest does not count, as it may be a default or an allocated value, unless it is `"None"`.

@@ -46,13 +46,30 @@ fn is_checkable(spec: &Value, holders: &[&PruneCandidate]) -> bool {
         .all(|it| is_held(it, holders) || it.as_u64().is_some_and(|it| USUAL_NODE_PORTS.contains(&it)))
 }
 
-/// The server names only the first quota that is exceeded, so a Service must take no more of any than `holders` free.
-fn takes_no_more(spec: &Value, holders: &[&PruneCandidate]) -> bool {
-    let freed = |resource| holders.iter().map(|it| usage(it, resource)).sum::<usize>();
-    let has_node_ports = spec["type"] == "NodePort" || spec["type"] == "LoadBalancer";
-    let ports = spec["ports"].as_array().filter(|_| has_node_ports && spec["allocateLoadBalancerNodePorts"] != false);
-    usize::from(spec["type"] == "LoadBalancer") <= freed("services.loadbalancers")
-        && ports.map_or(0, Vec::len) <= freed("services.nodeports")
+/// Whether the Services fit every quota on node ports and load balancers once `holders` are gone. The server names only
+/// the first quota that is exceeded. If the `quotas` cannot be read, the Services must take no more than is freed.
+fn services_fit(services: &[&Desired], holders: &[&PruneCandidate], quotas: Option<&[Value]>) -> bool {
+    let specs: Vec<_> = services.iter().map(|service| service.value()["spec"].take()).collect();
+    let node_ports = |spec: &Value| {
+        let has_them = spec["type"] == "NodePort" || spec["type"] == "LoadBalancer";
+        spec["ports"]
+            .as_array()
+            .filter(|_| has_them && spec["allocateLoadBalancerNodePorts"] != false)
+            .map_or(0, Vec::len)
+    };
+    let needs = [
+        ("services.loadbalancers", specs.iter().filter(|spec| spec["type"] == "LoadBalancer").count()),
+        ("services.nodeports", specs.iter().map(node_ports).sum()),
+    ];
+    needs.into_iter().all(|(resource, needed)| {
+        let more = needed.saturating_sub(holders.iter().map(|it| usage(it, resource)).sum());
+        let has_room = |quota: &Value| {
+            let amount = |side: &str| quota["status"][side][resource].as_str()?.parse::<usize>().ok();
+            quota["spec"]["hard"][resource].is_null()
+                || amount("used").zip(amount("hard")).is_some_and(|(used, hard)| used.saturating_add(more) <= hard)
+        };
+        more == 0 || quotas.is_some_and(|quotas| quotas.iter().all(has_room))
+    })
 }
 
 /// How much of a quota's resource the object takes. Only quotas on numbers of objects are understood.
@@ -65,9 +82,9 @@ fn usage(candidate: &PruneCandidate, resource: &str) -> usize {
     }
 }
 
-/// The indices of the candidates that must be deleted before `want` can be accepted. `rivals` is how many objects of
-/// its kind and namespace are over a quota: the old ones go early only if that makes room for all of them.
-pub fn holders(want: &Desired, refusal: &ApiError, rivals: usize, candidates: &[PruneCandidate]) -> Vec<usize> {
+/// The indices of the candidates that must be deleted before `want` can be accepted. `rivals` are the objects of
+/// its kind and namespace that are over a quota: the old ones go early only if that makes room for all of them.
+pub fn holders(want: &Desired, refusal: &ApiError, rivals: &[&Desired], candidates: &[PruneCandidate]) -> Vec<usize> {
     let manifest = if want.id.is("", "Service") { want.value() } else { Value::Null };
     let wanted = allocations(&manifest["spec"]);
     let holds = |it: &PruneCandidate| match refusal.why {
@@ -91,18 +108,25 @@ pub fn holders(want: &Desired, refusal: &ApiError, rivals: usize, candidates: &[
     let is_cured = |Excess { resource, amounts }: &Excess| {
         let freed: usize = holders.iter().map(|&at| usage(&candidates[at], resource)).sum();
         amounts.is_some_and(|[requested, used, limit]| {
-            used.saturating_add(requested.saturating_mul(rivals)) <= limit.saturating_add(freed)
+            used.saturating_add(requested.saturating_mul(rivals.len())) <= limit.saturating_add(freed)
         })
     };
-    let spec = &manifest["spec"];
     let going = holders.iter().map(|&at| &candidates[at]).collect::<Vec<_>>();
-    let fits = is_checkable(spec, &going) && (refusal.excess.is_empty() || takes_no_more(spec, &going));
-    if fits && refusal.excess.iter().all(is_cured) { holders } else { Vec::new() }
+    let fits =
+        manifest.is_null() || refusal.excess.is_empty() || services_fit(rivals, &going, refusal.quotas.as_deref());
+    if fits && is_checkable(&manifest["spec"], &going) && refusal.excess.iter().all(is_cured) {
+        holders
+    } else {
+        Vec::new()
+    }
 }
 
-/// How many of these refused objects are over the same quota as `want`.
-pub fn rivals<'a>(want: &Desired, refused: impl Iterator<Item = (&'a Desired, &'a ApiError)>) -> usize {
+/// Those of the refused objects that are over a quota, and of the kind and namespace of `want`.
+pub fn rivals<'a>(want: &Desired, refused: impl Iterator<Item = (&'a Desired, &'a ApiError)>) -> Vec<&'a Desired> {
     let is_alike =
         |other: &Desired| other.id.is(&want.id.group, &want.id.kind) && other.id.namespace == want.id.namespace;
-    refused.filter(|(other, refusal)| refusal.why == ApiErrorKind::OverQuota && is_alike(other)).count()
+    refused
+        .filter(|(other, refusal)| refusal.why == ApiErrorKind::OverQuota && is_alike(other))
+        .map(|it| it.0)
+        .collect()
 }

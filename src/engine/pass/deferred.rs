@@ -151,7 +151,7 @@ impl Applier<'_, '_> {
 
     fn holders(&self, want: &Desired, refusal: &ApiError) -> Vec<usize> {
         let rivals = room::rivals(want, self.plan.items.iter().filter_map(Item::refused));
-        room::holders(want, refusal, rivals, &self.plan.candidates)
+        room::holders(want, refusal, &rivals, &self.plan.candidates)
     }
 
     /// Returns the prune candidates that block a rejected item; none for a Service that would still be rejected.

@@ -6,7 +6,7 @@ use crate::engine::listing::list_live;
 use crate::engine::operation::{OperationContext, all};
 use crate::engine::preflight::preflight_all;
 use crate::engine::session::{LedgerSession, Stop};
-use crate::engine::{ChangeDetection, Progress, hooks, inspection};
+use crate::engine::{ChangeDetection, Progress, hooks, inspection, successors};
 use crate::model::ledger::Ledger;
 use crate::model::release::Release;
 use crate::model::{Action, ApiError, ApiErrorKind, Health, ObjectId, ObjectReport, Outcome, Position, Rendered};
@@ -79,6 +79,9 @@ impl Planner<'_, '_> {
             .await?;
         self.plan.levels = order::levels_of(objects.iter().map(Arc::as_ref)).0;
         self.preflight(&base).await?;
+        if !self.run.is_preview {
+            self.run.with_deadline("the CRDs", successors::note(self.run, &self.plan.items)).await?;
+        }
         self.plan.health_before = self.plan.health_of_what_runs(&base);
         self.run_again_on_request(&base);
         // Deletions affect what the server will accept. Rejections must be reported even if this step fails.

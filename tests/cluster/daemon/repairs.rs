@@ -80,6 +80,32 @@ fn objects_deleted_one_by_one_before_the_agent_has_seen_the_commit_never_return_
 }
 
 #[test]
+fn a_deleted_custom_resource_waits_for_its_newer_manifest_only_if_an_update_could_be_refused() {
+    let w = world();
+    let kind = &format!("{}/v1/widgets", w.group());
+    let mut crd = widget_crd(&w.group(), &["v1"]);
+    let fixed = json!({"type": "string", "x-kubernetes-validations": [{"rule": "self == oldSelf"}]});
+    let spec = json!({"type": "object", "properties": {"zone": fixed, "size": {"type": "string"}}});
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] = json!({"spec": spec});
+    w.repo.write("crd.yaml", crd);
+    let widgets =
+        |value: &str| ["zone", "size"].map(|field| widget(&w.group(), field).with(json!({"spec": {field: value}})));
+    w.commit("all.yaml", widgets("old"));
+    let agent = serving(&w, hourly());
+    w.repo.write("wrong.yaml", deployment("wrong", -1, "app:1"));
+    w.commit("all.yaml", widgets("new"));
+    w.delete(kind, "zone");
+    agent.await_log("creates it from its newer manifest");
+    w.delete(kind, "size");
+    until("the repair", || w.exists(kind, "size"));
+    assert!(w.get(kind, "size")["spec"]["size"] == "old" && !w.exists(kind, "zone"));
+    w.repo.remove("wrong.yaml").commit();
+    w.run(&["reconcile", "app", "-n", &w.ns]).ok();
+    agent.settle("app", "succeeded");
+    assert_eq!(w.get(kind, "zone")["spec"]["zone"], "new");
+}
+
+#[test]
 fn only_a_deletion_that_may_make_way_asks_the_remote_and_one_that_hangs_does_not_stop_the_repair() {
     let w = world();
     w.commit("all.yaml", [web("old"), config_map("a", "1")]);

@@ -233,3 +233,23 @@ fn a_port_that_comes_while_a_block_is_emptied_comes_once() {
     assert_eq!(container(&w, "web")["ports"], json!([{"containerPort": 53, "protocol": "TCP"}]));
     assert_settled(&w);
 }
+
+#[test]
+fn replicas_go_back_when_the_autoscaler_is_on_record_as_their_last_writer() {
+    let w = world();
+    let web = |image| deployment("web", 1, image).with(json!({"spec": {"replicas": null}}));
+    let scale =
+        |to| w.edit_as("kube-controller-manager", "deployments", "web/scale", json!({"spec": {"replicas": to}}));
+    w.commit("web.yaml", web("app:1"));
+    w.sync(&[]).ok();
+    w.create("horizontalpodautoscalers", autoscaler("web"));
+    scale(4);
+    // The limit of what can be known: the server does not say who scaled replicas that nobody manages.
+    assert!(!w.get("deployments", "web")["metadata"]["managedFields"].to_string().contains("f:replicas"));
+    w.commit("web.yaml", web("app:2"));
+    w.sync(&[]).ok();
+    scale(6);
+    w.delete("horizontalpodautoscalers", "web");
+    w.sync(&[]).ok();
+    assert_eq!(replicas(&w), 1);
+}

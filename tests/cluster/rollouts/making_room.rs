@@ -65,7 +65,7 @@ fn a_renamed_object_gets_its_old_quota_and_nothing_goes_early_in_vain() {
     w.sync(&[]).failed().says("exceeded quota");
     assert_eq!(w.names("services"), ["old"]);
 
-    w.commit("s.yaml", service("new"));
+    w.commit("s.yaml", service("new").with(json!({"spec": {"type": "NodePort"}})));
     let mut pass = start(&w, &[]);
     until("the old one to go", || !w.exists("services", "old"));
     count("0");
