@@ -3,6 +3,7 @@
 mod api;
 mod cli;
 mod cluster;
+mod compat;
 mod controllers;
 mod daemon;
 mod engine;

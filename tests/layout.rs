@@ -16,12 +16,12 @@ const ROWS: &[&[&str]] = &[
     &["engine"],
     UNAWARE,
     &["network"],
-    &["plan", "health"],
+    &["compat", "plan", "health"],
     &["api", "model"],
 ];
 /// These do not import each other at all.
 const UNAWARE: &[&str] = &["source", "render", "cluster"];
-const PURE: &[&str] = &["daemon/machine", "plan", "health", "api", "model"];
+const PURE: &[&str] = &["daemon/machine", "compat", "plan", "health", "api", "model"];
 
 /// A path such as `engine::pass`, in parts.
 type Name = Vec<String>;

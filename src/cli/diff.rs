@@ -117,7 +117,7 @@ async fn plan(args: Args, context: &Context) -> Result<Report, Vec<SyncError>> {
 }
 
 async fn summarize(ctx: &SyncContext, number: u64, format: Format) -> Result<(), SyncError> {
-    let store = Store::new(&ctx.home, &ctx.policy.owner);
+    let store = Store::new(&ctx.state_cluster, &ctx.policy.owner);
     let root = store.root().await?.ok_or_else(|| store.absent())?;
     let release = crate::ops::rollback::named(&root, &number.to_string())?;
     release.map_or(Ok(()), |release| view::release::print_returning(&root, release, format))

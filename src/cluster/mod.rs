@@ -24,7 +24,7 @@ pub use lease::Lease;
 pub use lock::locked;
 pub use objects::{Precondition, Query, Write, Written};
 pub use request::request_counts;
-pub use watch::Change;
+pub use watch::WatchEvent;
 
 use crate::model::SyncError;
 use std::collections::BTreeMap;

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 const SILENCE: Duration = Duration::from_secs(75);
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
-pub enum Change<T> {
+pub enum WatchEvent<T> {
     /// All that matches now. Whatever was known and is not here is gone or no longer matches.
     Listed(Vec<T>),
     Put(T),
@@ -51,7 +51,7 @@ struct Watch {
 
 impl Cluster {
     /// Starts with `Listed`, and never ends. Dropping the stream closes the connection.
-    pub fn watch<T: View>(&self, resource: &ApiResource, query: Query) -> BoxStream<'static, Change<T>> {
+    pub fn watch<T: View>(&self, resource: &ApiResource, query: Query) -> BoxStream<'static, WatchEvent<T>> {
         self.watch_sifting(resource, query, |object| object)
     }
 
@@ -61,7 +61,7 @@ impl Cluster {
         resource: &ApiResource,
         query: Query,
         sift: impl Fn(T) -> T + Send + Sync + 'static,
-    ) -> BoxStream<'static, Change<T>> {
+    ) -> BoxStream<'static, WatchEvent<T>> {
         let watch = Watch {
             cluster: Self { request_scope: None, ..self.clone() },
             resource: resource.clone(),
@@ -79,7 +79,7 @@ impl Cluster {
 }
 
 impl Watch {
-    async fn next<T: View>(&mut self, sift: &impl Fn(T) -> T) -> Change<T> {
+    async fn next<T: View>(&mut self, sift: &impl Fn(T) -> T) -> WatchEvent<T> {
         loop {
             match self.step(sift).await {
                 Ok(None) => {}
@@ -92,14 +92,14 @@ impl Watch {
                         self.version = None;
                     }
                     if refusal.why != ApiErrorKind::Expired {
-                        return Change::Broken(refusal);
+                        return WatchEvent::Broken(refusal);
                     }
                 }
             }
         }
     }
 
-    async fn step<T: View>(&mut self, sift: &impl Fn(T) -> T) -> Result<Option<Change<T>>, ApiError> {
+    async fn step<T: View>(&mut self, sift: &impl Fn(T) -> T) -> Result<Option<WatchEvent<T>>, ApiError> {
         if self.body.is_some() {
             return self.read().await;
         }
@@ -111,10 +111,10 @@ impl Watch {
             let (objects, version) = self.cluster.list_as(&self.resource, &self.query, |it| Some(sift(it))).await?;
             self.version = Some(version);
             self.is_broken = false;
-            return Ok(Some(Change::Listed(objects)));
+            return Ok(Some(WatchEvent::Listed(objects)));
         };
         self.open::<T>(&version).await?;
-        Ok(std::mem::take(&mut self.is_broken).then_some(Change::Resumed))
+        Ok(std::mem::take(&mut self.is_broken).then_some(WatchEvent::Resumed))
     }
 
     async fn open<T: View>(&mut self, version: &str) -> Result<(), ApiError> {
@@ -140,7 +140,7 @@ impl Watch {
         Ok(())
     }
 
-    async fn read<T: View>(&mut self) -> Result<Option<Change<T>>, ApiError> {
+    async fn read<T: View>(&mut self) -> Result<Option<WatchEvent<T>>, ApiError> {
         if let Some(end) = self.buffer[self.searched..].iter().position(|&byte| byte == b'\n') {
             let rest = self.buffer.split_off(self.searched + end + 1);
             let line = std::mem::replace(&mut self.buffer, rest);
@@ -161,7 +161,7 @@ impl Watch {
         Ok(None)
     }
 
-    fn interpret<T: View>(&mut self, line: &[u8]) -> Result<Option<Change<T>>, ApiError> {
+    fn interpret<T: View>(&mut self, line: &[u8]) -> Result<Option<WatchEvent<T>>, ApiError> {
         // Busy, not Unreachable: only a new list gets past an event that cannot be read.
         let unreadable = |_| ApiError::new(ApiErrorKind::Busy, "the watch sent an unreadable event");
         let Line { r#type, object } = serde_json::from_slice(line).map_err(unreadable)?;
@@ -174,8 +174,8 @@ impl Watch {
         self.version = Some(object.meta().resource_version.clone());
         Ok(match r#type {
             "BOOKMARK" => None,
-            "DELETED" => Some(Change::Gone(object)),
-            _ => Some(Change::Put(object)),
+            "DELETED" => Some(WatchEvent::Gone(object)),
+            _ => Some(WatchEvent::Put(object)),
         })
     }
 }

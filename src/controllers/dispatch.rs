@@ -1,7 +1,7 @@
 //! Watches one kind of custom resource, and gives each its own task, so that none can hold up another.
 
 use super::resource::ResourceHandle;
-use crate::cluster::{Change, Cluster, Query};
+use crate::cluster::{Cluster, Query, WatchEvent};
 use crate::daemon::Manager;
 use crate::daemon::sharding::Shard;
 use crate::model::owner::OwnerKind;
@@ -60,24 +60,24 @@ impl<C: Controller> Dispatcher<C> {
         let mut reconciled = BTreeMap::new();
         let mut broken = BTreeSet::new();
         while let Some(Some((namespace, change))) = stop.run_until_cancelled(changes.next()).await {
-            let is_listed = matches!(change, Change::Listed(_));
+            let is_listed = matches!(change, WatchEvent::Listed(_));
             let (present, gone): (_, Vec<Owner>) = match change {
-                Change::Listed(all) => {
+                WatchEvent::Listed(all) => {
                     broken.remove(namespace);
                     let listed: BTreeSet<_> = all.iter().map(|live| owner_of::<C>(&live.metadata)).collect();
                     let known =
                         reconciled.keys().filter(|it: &&Owner| namespace.is_empty() || it.namespace == *namespace);
                     (all, known.filter(|owner| !listed.contains(owner)).cloned().collect())
                 }
-                Change::Put(live) => (vec![live], Vec::new()),
-                Change::Gone(live) => (Vec::new(), vec![owner_of::<C>(&live.metadata)]),
-                Change::Broken(refusal) if broken.insert(namespace) => {
+                WatchEvent::Put(live) => (vec![live], Vec::new()),
+                WatchEvent::Gone(live) => (Vec::new(), vec![owner_of::<C>(&live.metadata)]),
+                WatchEvent::Broken(refusal) if broken.insert(namespace) => {
                     let advice = "; `espalier install --crds-only` prints the definition";
                     let advice = if refusal.why == ApiErrorKind::NotServed { advice } else { "" };
                     tracing::warn!("cannot watch {} for now: {refusal}{advice}", self.resource.plural);
                     continue;
                 }
-                Change::Broken(_) | Change::Resumed => continue,
+                WatchEvent::Broken(_) | WatchEvent::Resumed => continue,
             };
             let noted = present.iter().map(|live| (owner_of::<C>(&live.metadata), Some(live)));
             self.controller.note(&noted.chain(gone.iter().map(|owner| (owner.clone(), None))).collect::<Vec<_>>());

@@ -3,7 +3,7 @@
 use super::handle::{Handle, Workers};
 use super::machine::{Event, Priority, Request};
 use crate::cluster::ledger::{LEDGER_LABEL, RETIRING_ANNOTATION};
-use crate::cluster::{Change, Query, locked};
+use crate::cluster::{Query, WatchEvent, locked};
 use crate::model::ledger::Role;
 use crate::model::owner::SYNC_LABEL;
 use crate::model::{ApiResource, Meta, ObjectId, Partial};
@@ -51,7 +51,7 @@ impl Router {
         locked(&self.subscribers).values().filter_map(Weak::upgrade).collect()
     }
 
-    pub fn route(&self, change: Change<Partial>) {
+    pub fn route(&self, change: WatchEvent<Partial>) {
         match self.key.purpose {
             Purpose::Objects => self.route_object(change),
             Purpose::Autoscalers => self.route_autoscaler(&change),
@@ -74,20 +74,20 @@ impl Router {
         self.workers.borrow().get(label?).cloned()
     }
 
-    fn route_object(&self, change: Change<Partial>) {
+    fn route_object(&self, change: WatchEvent<Partial>) {
         let resource = &self.key.resource;
         match change {
-            Change::Put(Partial { metadata }) => {
+            WatchEvent::Put(Partial { metadata }) => {
                 self.deliver(&metadata, true);
                 let id = metadata.id(resource);
                 self.subscribers().iter().for_each(|worker| send_move(worker, &id, &metadata));
             }
-            Change::Gone(Partial { metadata }) => self.deliver(&metadata, false),
-            Change::Listed(objects) => {
+            WatchEvent::Gone(Partial { metadata }) => self.deliver(&metadata, false),
+            WatchEvent::Listed(objects) => {
                 let present = objects.into_iter().map(|object| object.metadata.id(resource)).collect();
                 self.subscribers().iter().for_each(|worker| send_absent(worker, &self.key, &present));
             }
-            Change::Broken(_) | Change::Resumed => {}
+            WatchEvent::Broken(_) | WatchEvent::Resumed => {}
         }
     }
 
@@ -106,8 +106,8 @@ impl Router {
     }
 
     /// A workload gets its manifest's replicas back when its autoscaler goes, which leaves no trace on the workload.
-    fn route_autoscaler(&self, change: &Change<Partial>) {
-        if matches!(change, Change::Gone(_) | Change::Listed(_)) {
+    fn route_autoscaler(&self, change: &WatchEvent<Partial>) {
+        if matches!(change, WatchEvent::Gone(_) | WatchEvent::Listed(_)) {
             let until = Instant::now() + AUTOSCALER_GRACE;
             let workers = self.subscribers();
             workers.iter().for_each(|worker| worker.cache.await_autoscalers(&self.key.query.namespace, until));
@@ -121,7 +121,7 @@ impl Router {
         }
     }
 
-    fn route_ledger(&self, change: Change<Partial>) {
+    fn route_ledger(&self, change: WatchEvent<Partial>) {
         let seen = |root: &Meta| {
             let version =
                 Meta { uid: root.uid.clone(), resource_version: root.resource_version.clone(), ..Meta::default() };
@@ -138,27 +138,29 @@ impl Router {
             (is_its_own && is_subscribed).then_some(worker)
         };
         match change {
-            Change::Put(Partial { metadata }) => owner_of(&metadata).iter().for_each(|it| it.send(seen(&metadata))),
-            Change::Gone(Partial { metadata }) => owner_of(&metadata).iter().for_each(|worker| {
+            WatchEvent::Put(Partial { metadata }) => owner_of(&metadata).iter().for_each(|it| it.send(seen(&metadata))),
+            WatchEvent::Gone(Partial { metadata }) => owner_of(&metadata).iter().for_each(|worker| {
                 worker.send(seen(&metadata));
                 worker.send(Event::LedgerGone);
             }),
-            Change::Listed(roots) => {
+            WatchEvent::Listed(roots) => {
                 let roots: HashMap<_, _> = roots.iter().map(|root| (&root.metadata.name, &root.metadata)).collect();
                 for worker in self.subscribers() {
                     worker.send(roots.get(&worker.owner.record_name()).map_or(Event::LedgerGone, |root| seen(root)));
                 }
             }
-            Change::Broken(_) | Change::Resumed => {}
+            WatchEvent::Broken(_) | WatchEvent::Resumed => {}
         }
     }
 
-    fn route_reference(&self, change: Change<Partial>) {
+    fn route_reference(&self, change: WatchEvent<Partial>) {
         let version = match change {
-            Change::Put(object) => object.metadata.resource_version,
-            Change::Listed(mut objects) => objects.pop().map(|one| one.metadata.resource_version).unwrap_or_default(),
-            Change::Gone(_) => String::new(),
-            Change::Broken(_) | Change::Resumed => return,
+            WatchEvent::Put(object) => object.metadata.resource_version,
+            WatchEvent::Listed(mut objects) => {
+                objects.pop().map(|one| one.metadata.resource_version).unwrap_or_default()
+            }
+            WatchEvent::Gone(_) => String::new(),
+            WatchEvent::Broken(_) | WatchEvent::Resumed => return,
         };
         let before = locked(&self.reference_version).replace(version.clone());
         if before != Some(version) {

@@ -3,7 +3,7 @@
 //! No clock but this process's own is read: a member lives for as long as its Lease is seen to change. Two replicas
 //! may briefly disagree, which costs only repeated work, since each owner's own Lease is the write lock.
 
-use crate::cluster::{Change, Cluster, Precondition, Query, Write};
+use crate::cluster::{Cluster, Precondition, Query, WatchEvent, Write};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Digest, Meta, Owner, Partial};
 use chrono::{SecondsFormat, Utc};
 use futures::StreamExt as _;
@@ -214,13 +214,13 @@ impl Member {
             };
             let now = Instant::now();
             match change {
-                Some(Change::Listed(leases)) => {
+                Some(WatchEvent::Listed(leases)) => {
                     roll.listed(&leases, now);
                     newcomer.notify_one();
                 }
-                Some(Change::Put(lease)) if roll.saw(&lease.metadata, true, now) => newcomer.notify_one(),
-                Some(Change::Gone(lease)) => drop(roll.leases.remove(&lease.metadata.name)),
-                Some(Change::Broken(refusal)) if !std::mem::replace(&mut is_broken, true) => {
+                Some(WatchEvent::Put(lease)) if roll.saw(&lease.metadata, true, now) => newcomer.notify_one(),
+                Some(WatchEvent::Gone(lease)) => drop(roll.leases.remove(&lease.metadata.name)),
+                Some(WatchEvent::Broken(refusal)) if !std::mem::replace(&mut is_broken, true) => {
                     tracing::warn!("cannot watch the Leases of the replicas in {}: {refusal}", self.namespace);
                 }
                 _ => {}

@@ -79,7 +79,7 @@ impl WatchSet {
     pub fn watch_for(&self, ctx: &SyncContext) {
         let ledger = (!ctx.policy.observe).then(|| {
             let query = Query::labelled(&self.worker.owner.namespace, ROOTS);
-            self.subscribe(Purpose::Ledgers, &ctx.home, &Arc::new(ApiResource::secrets()), query)
+            self.subscribe(Purpose::Ledgers, &ctx.state_cluster, &Arc::new(ApiResource::secrets()), query)
         });
         let mut now = locked(&self.subscriptions);
         if now.target.as_ref().map(Cluster::connection) != Some(ctx.target.connection()) {

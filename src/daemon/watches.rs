@@ -3,7 +3,7 @@
 use super::backoff::doubled;
 use super::handle::{Handle, Workers};
 use super::routing::{Purpose, Router, WatchKey};
-use crate::cluster::{Change, Cluster, Query, locked};
+use crate::cluster::{Cluster, Query, WatchEvent, locked};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Partial};
 use futures::StreamExt as _;
 use std::collections::HashMap;
@@ -141,11 +141,11 @@ async fn run(watch: Weak<Watch>) -> Option<()> {
         while let Some(change) = changes.next().await {
             let watch = watch.upgrade()?;
             match change {
-                Change::Broken(error) if error.why == ApiErrorKind::Forbidden => {
+                WatchEvent::Broken(error) if error.why == ApiErrorKind::Forbidden => {
                     watch.enter(WatchState::Refused, Some(&error));
                     break;
                 }
-                Change::Broken(error) => watch.enter(WatchState::Broken, Some(&error)),
+                WatchEvent::Broken(error) => watch.enter(WatchState::Broken, Some(&error)),
                 change => {
                     listed_at.get_or_insert_with(Instant::now);
                     watch.router.route(change);

@@ -17,9 +17,9 @@ impl OperationContext<'_> {
     }
 
     /// Decides who controls the replicas. Autoscalers that the source declares need no request.
-    pub async fn scaling(&self, want: &Desired, live: &Meta, replicas: i64) -> Result<Scaling, ApiError> {
-        let id = &want.id;
-        if want.ignored.iter().any(|pointer| pointer == adjust::REPLICAS) {
+    pub async fn scaling(&self, desired: &Desired, live: &Meta, replicas: i64) -> Result<Scaling, ApiError> {
+        let id = &desired.id;
+        if desired.ignored.iter().any(|pointer| pointer == adjust::REPLICAS) {
             return Ok(Scaling::Manual);
         } else if self.has_autoscaler(id).await?.unwrap_or_else(|| takeover::is_scaled_by_controller(live)) {
             return Ok(Scaling::Automatic);

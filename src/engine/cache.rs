@@ -10,6 +10,7 @@ use crate::model::ledger::Entry;
 use crate::model::release::Release;
 use crate::model::{ApiResource, Code, Digest, Discovery, GroupKind, Meta, ObjectId, Policy, Redactor, Verdict};
 use crate::plan::directives::Directive;
+use crate::plan::redaction::Redacted;
 use crate::plan::step::{Change, LiveState};
 use crate::plan::{Desired, Item, Step, expiry, fingerprint, history, immutable};
 use crate::render;
@@ -55,7 +56,7 @@ struct Tracked {
     /// The digest of the body last applied.
     body: Option<Digest>,
     /// The manifest last applied, once a pass or a repair has rendered it.
-    want: Option<Arc<Desired>>,
+    desired: Option<Arc<Desired>>,
     /// A newer manifest that could not be applied over the live object. A user may delete the object to let it in.
     successor: Option<Arc<Desired>>,
     live: LiveState,
@@ -88,7 +89,7 @@ impl WatchNews {
 impl Tracked {
     /// A create-only object that was there first is never written, so it lacks the label that watches select by.
     fn is_unlabelled(&self) -> bool {
-        let is_create_only = self.want.as_ref().is_some_and(|want| want.directives.has(Directive::CreateOnly));
+        let is_create_only = self.desired.as_ref().is_some_and(|desired| desired.directives.has(Directive::CreateOnly));
         is_create_only && !self.live.uid.is_empty() && !self.live.is_ours
     }
 
@@ -101,8 +102,9 @@ impl Tracked {
         let is_refused =
             matches!(item.step, Step::Waits(..)) || item.problem().is_some_and(|it| it.code == Code::Rejected);
         let is_creatable = matches!(item.step, Step::Waits(..) | Step::Write(Change::Create));
-        let needs_deletion = || self.successor.is_some() || immutable::needs_deletion(self.want.as_deref(), &item.want);
-        self.body.is_some_and(|body| body != item.want.digest)
+        let needs_deletion =
+            || self.successor.is_some() || immutable::needs_deletion(self.desired.as_deref(), &item.desired);
+        self.body.is_some_and(|body| body != item.desired.digest)
             && if item.live.is_some() { is_refused } else { is_creatable && needs_deletion() }
     }
 
@@ -132,7 +134,8 @@ impl ObjectCache {
             }),
             None => Some(WatchNews::Gone { at: Instant::now() }),
         };
-        let has_health_check = tracked.want.as_ref().map_or(tracked.resource.has_status, |want| want.has_health_check);
+        let has_health_check =
+            tracked.desired.as_ref().map_or(tracked.resource.has_status, |desired| desired.has_health_check);
         // A relist repeats versions that were already seen.
         let is_new =
             tracked.news.as_ref().is_some_and(|news| heard.flatten().is_none() || heard != Some(news.version()));
@@ -252,8 +255,8 @@ impl ObjectCache {
     pub fn may_have_made_way(&self, id: &ObjectId) -> bool {
         let state = locked(&self.state);
         let Some(tracked) = state.tracked.get(id).filter(|tracked| tracked.is_gone()) else { return false };
-        let want = tracked.want.as_deref();
-        immutable::may_need_deletion(id, want) && !want.is_some_and(|want| want.expires)
+        let desired = tracked.desired.as_deref();
+        immutable::may_need_deletion(id, desired) && !desired.is_some_and(|desired| desired.expires)
     }
 
     /// Tracks the entries of a ledger that was just read, or just written if `is_own`. What another process has
@@ -281,7 +284,7 @@ impl ObjectCache {
             match state.tracked.get_mut(id) {
                 Some(_) if is_own || is_known => {}
                 Some(tracked) => {
-                    tracked.want.take_if(|want| is_contested || Some(want.digest) != entry.body);
+                    tracked.desired.take_if(|desired| is_contested || Some(desired.digest) != entry.body);
                     tracked.body = entry.body;
                     tracked.live = LiveState { verdict: tracked.live.verdict.take(), ..live() };
                 }
@@ -290,7 +293,7 @@ impl ObjectCache {
                     let tracked = Tracked {
                         resource,
                         body: entry.body,
-                        want: None,
+                        desired: None,
                         successor: None,
                         live: live(),
                         news: None,
@@ -305,8 +308,8 @@ impl ObjectCache {
 
     /// Caches what a pass has found or done, by a request made at or after `asked`.
     pub(super) fn record_item(&self, item: &Item, asked: Instant) {
-        if let Some(tracked) = locked(&self.state).tracked.get_mut(&item.want.id) {
-            tracked.successor = tracked.is_in_the_way_of(item).then(|| item.want.clone());
+        if let Some(tracked) = locked(&self.state).tracked.get_mut(&item.desired.id) {
+            tracked.successor = tracked.is_in_the_way_of(item).then(|| item.desired.clone());
         }
         self.mark_applied(item, asked);
     }
@@ -314,11 +317,11 @@ impl ObjectCache {
     /// Caches an item if it is applied, by a request made at or after `asked`.
     pub(super) fn mark_applied(&self, item: &Item, asked: Instant) {
         let mut state = locked(&self.state);
-        let Some(tracked) = state.tracked.get_mut(&item.want.id).filter(|_| item.is_applied()) else { return };
+        let Some(tracked) = state.tracked.get_mut(&item.desired.id).filter(|_| item.is_applied()) else { return };
         let watched_by = |tracked: &Tracked| (tracked.is_unlabelled(), tracked.live.autoscaled.is_some());
         let was_watched_by = watched_by(tracked);
-        tracked.body = Some(item.want.digest);
-        tracked.want = Some(item.want.clone());
+        tracked.body = Some(item.desired.digest);
+        tracked.desired = Some(item.desired.clone());
         tracked.live = item.live.clone().unwrap_or_default();
         let settled = tracked.live.resource_version.parse::<u64>().ok();
         tracked.news.take_if(|news| match news {
@@ -326,15 +329,15 @@ impl ObjectCache {
             WatchNews::Gone { at } => *at < asked,
         });
         tracked.is_unjudged &= tracked.news.is_some() || tracked.live.verdict.is_none();
-        if tracked.resource != item.want.resource || watched_by(tracked) != was_watched_by {
-            tracked.resource = item.want.resource.clone();
+        if tracked.resource != item.desired.resource || watched_by(tracked) != was_watched_by {
+            tracked.resource = item.desired.resource.clone();
             self.scopes_changed.notify_one();
         }
     }
 
     /// Like `record_item`, but only for an item new to the ledger, since others may have been repaired meanwhile.
     pub(super) fn record_new_item(&self, item: &Item, asked: Instant) {
-        if locked(&self.state).tracked.get(&item.want.id).is_some_and(|tracked| tracked.want.is_none()) {
+        if locked(&self.state).tracked.get(&item.desired.id).is_some_and(|tracked| tracked.desired.is_none()) {
             self.record_item(item, asked);
         }
     }
@@ -355,9 +358,9 @@ impl ObjectCache {
         }
     }
 
-    /// The fingerprint that the object has if it still matches `want`.
-    pub(super) fn fingerprint(&self, want: &Desired) -> Option<Digest> {
-        locked(&self.state).tracked.get(&want.id).filter(|it| it.body == Some(want.digest))?.live.fingerprint
+    /// The fingerprint that the object has if it still matches `desired`.
+    pub(super) fn fingerprint(&self, desired: &Desired) -> Option<Digest> {
+        locked(&self.state).tracked.get(&desired.id).filter(|it| it.body == Some(desired.digest))?.live.fingerprint
     }
 
     pub(super) fn autoscaled(&self, id: &ObjectId) -> Option<i64> {
@@ -376,10 +379,11 @@ impl ObjectCache {
             && locked(&self.state).autoscaler_graces.get(&id.namespace).is_some_and(|until| *until > Instant::now())
     }
 
-    /// The object as last seen, if it matches `want` and no watch has said otherwise.
-    pub(super) fn get_if_unchanged(&self, want: &Desired) -> Option<LiveState> {
+    /// The object as last seen, if it matches `desired` and no watch has said otherwise.
+    pub(super) fn get_if_unchanged(&self, desired: &Desired) -> Option<LiveState> {
         let state = locked(&self.state);
-        let tracked = state.tracked.get(&want.id).filter(|it| it.body == Some(want.digest) && !it.has_drifted())?;
+        let tracked =
+            state.tracked.get(&desired.id).filter(|it| it.body == Some(desired.digest) && !it.has_drifted())?;
         Some(tracked.live.clone()).filter(|live| live.fingerprint.is_some() && !live.uid.is_empty())
     }
 
@@ -388,7 +392,7 @@ impl ObjectCache {
         let state = locked(&self.state);
         let drifted = |id: &ObjectId| {
             let tracked = state.tracked.get(id).filter(|tracked| tracked.body.is_some() && tracked.has_drifted())?;
-            Some((id.clone(), tracked.want.clone()))
+            Some((id.clone(), tracked.desired.clone()))
         };
         suspects.iter().filter_map(drifted).collect()
     }
@@ -397,7 +401,7 @@ impl ObjectCache {
     pub(super) fn predecessor(&self, newer: &Desired) -> Option<Arc<Desired>> {
         let state = locked(&self.state);
         let tracked = state.tracked.get(&newer.id).filter(|it| it.successor.is_none())?;
-        tracked.want.clone().filter(|applied| applied.digest != newer.digest)
+        tracked.desired.clone().filter(|applied| applied.digest != newer.digest)
     }
 
     pub(super) fn set_successor(&self, newer: Arc<Desired>) {
@@ -421,12 +425,12 @@ impl ObjectCache {
     /// Caches the rendered manifests that match what was last applied. Returns true if none is missing now.
     pub(super) fn restore_manifests(&self, rendered: &[Arc<Desired>]) -> bool {
         let mut state = locked(&self.state);
-        for want in rendered {
-            if let Some(tracked) = state.tracked.get_mut(&want.id).filter(|it| it.body == Some(want.digest)) {
-                tracked.want = Some(want.clone());
+        for desired in rendered {
+            if let Some(tracked) = state.tracked.get_mut(&desired.id).filter(|it| it.body == Some(desired.digest)) {
+                tracked.desired = Some(desired.clone());
             }
         }
-        state.tracked.values().all(|tracked| tracked.want.is_some() || tracked.body.is_none())
+        state.tracked.values().all(|tracked| tracked.desired.is_some() || tracked.body.is_none())
     }
 
     pub(super) fn end_restoring(&self) {
@@ -438,7 +442,7 @@ impl ObjectCache {
     }
 
     pub(super) fn expires(&self, id: &ObjectId) -> bool {
-        locked(&self.state).tracked.get(id).and_then(|it| it.want.as_ref()).is_some_and(|want| want.expires)
+        locked(&self.state).tracked.get(id).and_then(|it| it.desired.as_ref()).is_some_and(|desired| desired.expires)
     }
 
     /// Returns the `objects` whose verdict is still out of date, as after a failed read.
@@ -460,9 +464,9 @@ impl ObjectCache {
     }
 
     /// Returns true if the verdict changed.
-    pub(super) fn set_verdict(&self, id: &ObjectId, verdict: Verdict) -> bool {
+    pub(super) fn set_verdict(&self, id: &ObjectId, verdict: Redacted<Verdict>) -> bool {
         let mut state = locked(&self.state);
         let Some(tracked) = state.tracked.get_mut(id) else { return false };
-        tracked.live.verdict.replace(verdict) != tracked.live.verdict
+        tracked.live.verdict.replace(verdict.into_inner()) != tracked.live.verdict
     }
 }

@@ -25,7 +25,7 @@ pub struct SyncContext {
     /// The cluster that holds the objects, accessed as the account that may write them.
     pub target: Cluster,
     /// The cluster that holds the ledger and the Lease, accessed as the agent itself.
-    pub home: Cluster,
+    pub state_cluster: Cluster,
     pub manifests: Arc<dyn ManifestSource>,
     pub siblings: Option<Arc<dyn Siblings>>,
     /// Shared by every pass and repair of this owner in this process.
@@ -162,7 +162,7 @@ pub struct Asker<'a> {
 pub trait Siblings: Send + Sync {
     /// Reads what the siblings declare at the asker's revision, or at their own heads if they follow another ref or
     /// the asker has no revision. A sibling that is not read by `deadline` counts as unreadable.
-    fn family<'a>(&'a self, run: Asker<'a>, deadline: Instant) -> BoxFuture<'a, Family>;
+    fn family<'a>(&'a self, op: Asker<'a>, deadline: Instant) -> BoxFuture<'a, Family>;
 
     /// Returns `None` if this agent does not know the Sync, or the Sync uses the same cluster.
     fn in_other_cluster<'a>(&'a self, owner: &'a Owner) -> BoxFuture<'a, Result<Option<SyncContext>, SyncError>>;
@@ -207,7 +207,7 @@ impl SyncContext {
     pub fn new(
         policy: Policy,
         target: Cluster,
-        home: Cluster,
+        state_cluster: Cluster,
         manifests: Arc<dyn ManifestSource>,
         cache: Arc<ObjectCache>,
         agent: Arc<str>,
@@ -216,7 +216,7 @@ impl SyncContext {
             judge: HealthChecker::new(&policy.health_rules).unwrap_or_default(),
             policy: Arc::new(policy),
             target,
-            home,
+            state_cluster,
             manifests,
             siblings: None,
             cache,
@@ -263,7 +263,7 @@ impl SyncContext {
     /// The command-line arguments that name the owner, for commands suggested in messages.
     pub fn as_arguments(&self) -> String {
         let Owner { namespace, name, .. } = &self.policy.owner;
-        format!("{name} {}", shell::place(namespace, self.home.context().as_deref()))
+        format!("{name} {}", shell::place(namespace, self.state_cluster.context().as_deref()))
     }
 
     pub fn tell(&self, progress: Progress<'_>) {

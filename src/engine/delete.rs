@@ -42,24 +42,24 @@ impl OperationContext<'_> {
 /// Deletes and releases in stages, up to the first failure. An operator gets `patience` to finalize its objects before
 /// the next stage, which may delete the operator itself. Objects in `unawaited` count as gone once terminating.
 pub async fn in_stages(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     session: &mut LedgerSession,
     candidates: &mut [PruneCandidate],
     prune_context: &PruneContext<'_>,
     patience: Duration,
     unawaited: &HashSet<ObjectId>,
 ) -> Result<(), Stop> {
-    for stage in stages(run, candidates) {
+    for stage in stages(op, candidates) {
         if candidates.iter().any(|candidate| candidate.problem().is_some()) {
             break;
         }
         let deletes = stage.iter().any(|&at| matches!(candidates[at].action, PruneAction::Delete(_)));
-        if deletes && run.ctx.policy.profile.deletion == Deletion::Staged && lingers(candidates, &stage) {
-            let gone = await_gone(run, candidates, guard::awaits_an_operator, patience);
+        if deletes && op.ctx.policy.profile.deletion == Deletion::Staged && lingers(candidates, &stage) {
+            let gone = await_gone(op, candidates, guard::awaits_an_operator, patience);
             // A finalization goes on even if its ledger is deleted meanwhile, or the later stages would be orphaned.
-            if run.ctx.is_finalizing { gone.await? } else { session.wait_unlocked(run, gone).await?? }
+            if op.ctx.is_finalizing { gone.await? } else { session.wait_unlocked(op, gone).await?? }
         }
-        carry_out(run, candidates, &stage, prune_context).await?;
+        carry_out(op, candidates, &stage, prune_context).await?;
         stop_waiting_for(unawaited, candidates);
     }
     Ok(())
@@ -74,7 +74,7 @@ pub fn stop_waiting_for(objects: &HashSet<ObjectId>, candidates: &mut [PruneCand
 }
 
 /// The candidates that need a write or are terminating, in stages.
-fn stages(run: &OperationContext<'_>, candidates: &[PruneCandidate]) -> Vec<Vec<usize>> {
+fn stages(op: &OperationContext<'_>, candidates: &[PruneCandidate]) -> Vec<Vec<usize>> {
     let is_due = |candidate: &PruneCandidate| candidate.needs_write() || candidate.action == PruneAction::Terminating;
     let due: Vec<_> = (0..candidates.len()).filter(|&at| is_due(&candidates[at])).collect();
     let absent = Meta::default();
@@ -94,7 +94,7 @@ fn stages(run: &OperationContext<'_>, candidates: &[PruneCandidate]) -> Vec<Vec<
         let rank = order::rank(&candidate.id);
         let is_container = rank <= order::Rank::Definition;
         let is_last = Directives::of(live(at)).has(Directive::PruneLast);
-        let place = match run.ctx.policy.profile.deletion {
+        let place = match op.ctx.policy.profile.deletion {
             Deletion::AllAtOnce => (is_deletion, is_container, None),
             Deletion::Staged => (is_deletion, is_container, Some((is_last, Reverse(level), Reverse(rank)))),
         };
@@ -105,35 +105,35 @@ fn stages(run: &OperationContext<'_>, candidates: &[PruneCandidate]) -> Vec<Vec<
 
 /// Deletes or releases the objects of one stage. An object that changed since it was read is decided again.
 pub async fn carry_out(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     candidates: &mut [PruneCandidate],
     stage: &[usize],
     prune_context: &PruneContext<'_>,
 ) -> Result<(), SyncError> {
-    run.check_cancelled("deletions")?;
+    op.check_cancelled("deletions")?;
     let before: &[PruneCandidate] = candidates;
     let settle = |at: usize| async move {
         let mut candidate = before[at].clone();
-        if run.check_cancelled("").is_ok() {
+        if op.check_cancelled("").is_ok() {
             let was_due = candidate.needs_write();
-            Box::pin(settle(run, &mut candidate, before, prune_context)).await;
+            Box::pin(settle(op, &mut candidate, before, prune_context)).await;
             if let Some(report) = candidate.report(false).filter(|_| was_due) {
-                run.ctx.tell(Progress::Done(&run.redact(report)));
+                op.ctx.tell(Progress::Done(&op.redact(report)));
             }
         }
         (at, candidate)
     };
-    for (at, candidate) in run.with_grace("deletions", all(stage.to_vec(), settle)).await? {
+    for (at, candidate) in op.with_grace("deletions", all(stage.to_vec(), settle)).await? {
         candidates[at] = candidate;
     }
     match stage.iter().any(|&at| candidates[at].needs_write()) {
-        true => run.check_cancelled("deletions"),
+        true => op.check_cancelled("deletions"),
         false => Ok(()),
     }
 }
 
 async fn settle(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     candidate: &mut PruneCandidate,
     others: &[PruneCandidate],
     prune_context: &PruneContext<'_>,
@@ -146,7 +146,7 @@ async fn settle(
             let planned = candidate.action.clone();
             let seen = candidate.contents.take();
             candidate.live = None;
-            inspection::inspect(run, candidate, prune_context).await;
+            inspection::inspect(op, candidate, prune_context).await;
             if let Some((contents, seen)) = candidate.contents.as_mut().zip(seen) {
                 contents.remember_dependants(seen);
             }
@@ -158,7 +158,7 @@ async fn settle(
                 };
             }
         }
-        match attempt(run, candidate).await {
+        match attempt(op, candidate).await {
             Ok(action) => return candidate.action = action,
             Err(race) if matches!(race.why, ApiErrorKind::Conflict | ApiErrorKind::NotServed) => is_stale = true,
             Err(last) => {
@@ -178,15 +178,15 @@ async fn settle(
         PruneAction::Fail(SyncError::about(id, source, Code::Prune, format!("cannot {verb} it: {refusal}")));
 }
 
-async fn attempt(run: &OperationContext<'_>, candidate: &mut PruneCandidate) -> Result<PruneAction, ApiError> {
+async fn attempt(op: &OperationContext<'_>, candidate: &mut PruneCandidate) -> Result<PruneAction, ApiError> {
     let id = &candidate.id;
-    let policy = &run.ctx.policy;
+    let policy = &op.ctx.policy;
     let (Some(resource), Some(live)) = (&candidate.resource, &candidate.live) else {
         return Ok(candidate.action.clone());
     };
     let patch = async |metadata| {
         let patch = json!({"metadata": metadata});
-        match run.cluster.write::<Partial>(resource, &id.namespace, &id.name, Write::MergePatch(&patch)).await {
+        match op.cluster.write::<Partial>(resource, &id.namespace, &id.name, Write::MergePatch(&patch)).await {
             Err(refusal) if refusal.why != ApiErrorKind::NotFound => Err(refusal),
             _ => Ok(()),
         }
@@ -209,12 +209,12 @@ async fn attempt(run: &OperationContext<'_>, candidate: &mut PruneCandidate) -> 
             // The claims go first, since nothing would name them once their StatefulSet is gone.
             let claims = ApiResource::known("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
             for (claim, permit) in &candidate.claims {
-                run.delete(&claims, claim, permit, "Background").await?;
+                op.delete(&claims, claim, permit, "Background").await?;
             }
             let waits_for_pods =
                 policy.profile.deletion == Deletion::AllAtOnce && matches!(id.group.as_str(), "apps" | "batch");
             let lingering =
-                run.delete(resource, id, permit, if waits_for_pods { "Foreground" } else { "Background" }).await?;
+                op.delete(resource, id, permit, if waits_for_pods { "Foreground" } else { "Background" }).await?;
             Ok(lingering.map_or(PruneAction::Deleted, |live| {
                 candidate.live = Some(live);
                 PruneAction::Terminating
@@ -248,19 +248,19 @@ fn lingers(candidates: &[PruneCandidate], stage: &[usize]) -> bool {
 
 /// Waits, for `patience` at most, until the terminating objects that `matters` picks are gone. Finalizers are never removed.
 pub async fn await_gone(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     candidates: &mut [PruneCandidate],
     matters: fn(&Meta) -> bool,
     patience: Duration,
 ) -> Result<(), SyncError> {
-    let announcer = Announcer::of_pass(run.ctx);
-    let gone = poll_until_gone(run, candidates, matters, patience, &announcer);
+    let announcer = Announcer::of_pass(op.ctx);
+    let gone = poll_until_gone(op, candidates, matters, patience, &announcer);
     // A caller that retries every few seconds reports terminating objects as its failure, so it needs no notice.
-    if run.ctx.options.finalizer_timeout.is_some() { gone.await } else { announcer.during(gone).await }
+    if op.ctx.options.finalizer_timeout.is_some() { gone.await } else { announcer.during(gone).await }
 }
 
 async fn poll_until_gone(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     candidates: &mut [PruneCandidate],
     matters: fn(&Meta) -> bool,
     patience: Duration,
@@ -283,7 +283,7 @@ async fn poll_until_gone(
         if pending.is_empty() {
             return Ok(());
         }
-        announcer.say_pending(run, pending.iter().cloned());
+        announcer.say_pending(op, pending.iter().cloned());
         let what = first_few(pending.iter().map(|(id, state)| format!("{id} ({state})")), 5);
         if started.elapsed() >= patience {
             return Err(SyncError::new(
@@ -291,15 +291,15 @@ async fn poll_until_gone(
                 format!("still not gone: {what}; look at what should finalize it"),
             ));
         }
-        run.pause(pause, &what).await?;
+        op.pause(pause, &what).await?;
         pause = (pause * 2).min(Duration::from_secs(1));
         let before: &[PruneCandidate] = candidates;
         let read = |at: usize| async move {
             let id = &before[at].id;
             let resource = before[at].resource.as_ref()?;
-            Some((at, run.cluster.get::<Partial>(resource, &id.namespace, &id.name).await.ok()?))
+            Some((at, op.cluster.get::<Partial>(resource, &id.namespace, &id.name).await.ok()?))
         };
-        for (at, now) in run.with_deadline(&what, all(lingering, read)).await?.into_iter().flatten() {
+        for (at, now) in op.with_deadline(&what, all(lingering, read)).await?.into_iter().flatten() {
             let candidate = &mut candidates[at];
             match now.filter(|now| candidate.live.as_ref().is_some_and(|live| live.uid == now.metadata.uid)) {
                 Some(now) => candidate.live = Some(now.metadata),

@@ -21,7 +21,8 @@ impl OperationContext<'_> {
     pub async fn lineage(&self, owners: &[&ObjectId], occasion: DeleteReason) -> Result<Lineage, ApiError> {
         let stored = self.ctx.cache.ledger();
         let recorded = stored.iter().flat_map(|stored| stored.ledger.entries.keys());
-        let known: HashSet<&ObjectId> = recorded.chain(self.desired.iter().flatten().map(|want| &want.id)).collect();
+        let known: HashSet<&ObjectId> =
+            recorded.chain(self.desired.iter().flatten().map(|desired| &desired.id)).collect();
         let known_kinds: HashSet<_> = known.iter().map(|id| id.group_kind()).collect();
         // Only a cluster-scoped object can own something outside its own namespace.
         let is_global = owners.iter().any(|id| id.namespace.is_empty());

@@ -38,10 +38,10 @@ pub enum Finalization {
 /// and `failed` keep it, marked `retiring`, for a retry. Skipped by a suspension or a window. Needs no source.
 pub async fn finalize(ctx: &SyncContext, how: Finalization) -> Redacted<SyncReport> {
     let ctx = &SyncContext { is_finalizing: true, ..ctx.clone() };
-    let run = OperationContext::new(ctx, how == Finalization::Preview);
+    let op = OperationContext::new(ctx, how == Finalization::Preview);
     let session = LedgerSession::new(ctx);
     let mut finalizer = Finalizer {
-        run,
+        op,
         session,
         settings: Settings::default(),
         moves: Moves::default(),
@@ -75,12 +75,12 @@ pub async fn finalize(ctx: &SyncContext, how: Finalization) -> Redacted<SyncRepo
     if report.outcome != Outcome::Succeeded && finalizer.session.is_locked() {
         let _ = finalizer.record(Some(report.outcome), report.errors.clone()).await;
     }
-    finalizer.session.unlock(&finalizer.run).await;
+    finalizer.session.unlock(&finalizer.op).await;
     report.revision = finalizer.session.root().applied.as_ref().map(|applied| applied.id.clone()).unwrap_or_default();
-    let Finalizer { run, settled, candidates, .. } = finalizer;
-    let departed = candidates.iter().filter_map(|candidate| candidate.report(run.is_preview));
+    let Finalizer { op, settled, candidates, .. } = finalizer;
+    let departed = candidates.iter().filter_map(|candidate| candidate.report(op.is_preview));
     report.objects = settled.into_iter().chain(departed).collect();
-    run.redact(SyncReport { finished_at: Some(Utc::now()), context: ctx.home.context(), ..report })
+    op.redact(SyncReport { finished_at: Some(Utc::now()), context: ctx.state_cluster.context(), ..report })
 }
 
 impl SyncContext {
@@ -100,7 +100,7 @@ impl SyncContext {
 }
 
 struct Finalizer<'a> {
-    run: OperationContext<'a>,
+    op: OperationContext<'a>,
     session: LedgerSession,
     settings: Settings,
     moves: Moves,
@@ -114,33 +114,33 @@ struct Finalizer<'a> {
 
 impl Finalizer<'_> {
     async fn finalize(&mut self) -> Result<(), Stop> {
-        let ctx = self.run.ctx;
+        let ctx = self.op.ctx;
         self.session.lock_writes().await;
         if ctx.policy.profile.releases_kept_objects || ctx.policy.keep_objects != Some(true) {
-            self.run.refresh_discovery(self.run.started).await?;
+            self.op.refresh_discovery(self.op.started).await?;
         }
-        self.session.load(&self.run).await?;
+        self.session.load(&self.op).await?;
         if !self.session.stored.exists() && ctx.inherited.is_empty() {
             return Err(self.session.store().absent().into());
         }
         self.stop_if_suspended()?;
-        if !self.run.is_preview {
+        if !self.op.is_preview {
             if let Some(block) = WriteBlock::by_window(ctx.windows(), Utc::now()).filter(|_| !self.has_never_run()) {
                 return Err(Stop::Skipped(block.explain(&ctx.as_arguments())));
             }
             self.stop_the_daemons().await?;
-            if let Err(problem) = self.session.lock(&mut self.run).await
+            if let Err(problem) = self.session.lock(&mut self.op).await
                 && !self.has_lost_its_home().await
             {
                 return Err(problem.into());
             }
-            self.session.load(&self.run).await?;
+            self.session.load(&self.op).await?;
         }
         let recorded = &self.session.root().settings;
         self.settings = Settings { keep_objects: ctx.policy.keeps_on_delete(recorded), ..recorded.clone() };
         self.conceal_the_hooks();
         self.plan().await?;
-        if self.run.is_preview {
+        if self.op.is_preview {
             return Ok(());
         }
         self.stop_if_suspended()?;
@@ -159,13 +159,13 @@ impl Finalizer<'_> {
             self.remove_objects().await?;
         }
         if !self.is_held() {
-            self.run.with_grace("the ledger", self.session.store().remove(&self.session.stored)).await??;
+            self.op.with_grace("the ledger", self.session.store().remove(&self.session.stored)).await??;
         }
         Ok(())
     }
 
     fn stop_if_suspended(&self) -> Result<(), Stop> {
-        let suspension = self.run.ctx.suspension(self.session.root()).filter(|_| !self.has_never_run());
+        let suspension = self.op.ctx.suspension(self.session.root()).filter(|_| !self.has_never_run());
         suspension.map_or(Ok(()), |reason| Err(Stop::Skipped(reason)))
     }
 
@@ -184,30 +184,31 @@ impl Finalizer<'_> {
 
     /// A policy that refuses a deletion may quote the object.
     async fn conceal_what_failed(&mut self) {
-        let run = &self.run;
+        let op = &self.op;
         let candidates = &self.candidates;
         let failed =
             (0..candidates.len()).filter(|&at| candidates[at].problem().is_some() && candidates[at].entry.conceals);
         let reads = all(failed.collect(), |at: usize| async move {
             let PruneCandidate { id, resource, .. } = &candidates[at];
-            Some(run.cluster.get::<Live>(resource.as_ref()?, &id.namespace, &id.name).await.ok()??.value())
+            Some(op.cluster.get::<Live>(resource.as_ref()?, &id.namespace, &id.name).await.ok()??.value())
         });
-        let objects = run.with_grace("the objects", reads).await.unwrap_or_default();
+        let objects = op.with_grace("the objects", reads).await.unwrap_or_default();
         self.conceal(objects.into_iter().flatten().collect());
     }
 
     fn conceal(&mut self, objects: Vec<Value>) {
         let words = secret_words::of(&objects, &self.session.stored.ledger);
-        self.run.redactor.extend(words.iter().map(String::as_str));
+        self.op.redactor.extend(words.iter().map(String::as_str));
     }
 
     /// Whether a ManagedResource's namespace is terminating. No Lease or ledger can be created there any more, so
     /// its objects are deleted without them.
     async fn has_lost_its_home(&self) -> bool {
-        let ctx = self.run.ctx;
+        let ctx = self.op.ctx;
         let namespaces = ApiResource::namespaces();
-        let home = ctx.home.get::<Partial>(&namespaces, "", &ctx.policy.owner.namespace);
-        ctx.policy.profile.has_detached_ledger && matches!(home.await, Ok(Some(home)) if home.metadata.is_terminating())
+        let state_cluster = ctx.state_cluster.get::<Partial>(&namespaces, "", &ctx.policy.owner.namespace);
+        ctx.policy.profile.has_detached_ledger
+            && matches!(state_cluster.await, Ok(Some(state_cluster)) if state_cluster.metadata.is_terminating())
     }
 
     fn is_held(&self) -> bool {
@@ -216,7 +217,7 @@ impl Finalizer<'_> {
 
     /// Marks the ledger `retiring`, which stops passes. Also records `keepObjects`, so that a rerun deletes nothing.
     async fn stop_the_daemons(&mut self) -> Result<(), SyncError> {
-        let policy = &self.run.ctx.policy;
+        let policy = &self.op.ctx.policy;
         let keeps = policy.keep_objects == Some(true);
         let prune = policy.prune.filter(|prunes| !prunes);
         let marking = self.session.store().edit(|root| {
@@ -227,9 +228,9 @@ impl Finalizer<'_> {
             root.settings.prune = prune.or(root.settings.prune);
             Ok(())
         });
-        match self.run.with_grace("the ledger", marking).await? {
+        match self.op.with_grace("the ledger", marking).await? {
             // The namespace's deletion may have just removed the ledger; inherited objects must still go.
-            Err(problem) if problem.code == Code::NotFound && !self.run.ctx.inherited.is_empty() => Ok(()),
+            Err(problem) if problem.code == Code::NotFound && !self.op.ctx.inherited.is_empty() => Ok(()),
             marked => marked,
         }
     }
@@ -239,28 +240,28 @@ impl Finalizer<'_> {
         if !self.settings.keep_objects {
             // Finalizing must work with the source gone, so an unreadable sibling holds no deletion.
             self.moves =
-                self.run.with_deadline("the other Syncs of the repository", self.run.moves(SIBLING_TIME)).await?;
+                self.op.with_deadline("the other Syncs of the repository", self.op.moves(SIBLING_TIME)).await?;
         }
-        if self.run.ctx.policy.profile.deletion == Deletion::Staged && ledger.entries.keys().any(inspection::is_sync) {
-            self.ancestors = self.run.with_deadline("the Syncs that deliver this one", self.read_ancestors()).await?;
+        if self.op.ctx.policy.profile.deletion == Deletion::Staged && ledger.entries.keys().any(inspection::is_sync) {
+            self.ancestors = self.op.with_deadline("the Syncs that deliver this one", self.read_ancestors()).await?;
         }
-        let prune_context = prune_context(&self.run, &ledger, &self.settings, &self.moves);
+        let prune_context = prune_context(&self.op, &ledger, &self.settings, &self.moves);
         let mut candidates = prune::candidates(&prune_context);
         // Kept objects are not written to, so a ManagedResource can be finalized even if its target is gone.
-        if !self.run.ctx.policy.profile.releases_kept_objects && self.settings.keep_objects {
+        if !self.op.ctx.policy.profile.releases_kept_objects && self.settings.keep_objects {
             candidates
                 .iter_mut()
                 .for_each(|candidate| candidate.action = PruneAction::Left("keepObjects is set".into()));
         }
-        self.run
-            .with_deadline("the objects", inspection::inspect_candidates(&self.run, &mut candidates, &prune_context))
+        self.op
+            .with_deadline("the objects", inspection::inspect_candidates(&self.op, &mut candidates, &prune_context))
             .await?;
         prune::decide(&mut candidates, &prune_context);
         for candidate in candidates.iter_mut().filter(|it| matches!(it.action, PruneAction::Keep(_))) {
             candidate.action = PruneAction::Release("this hook is still running".into());
         }
-        if self.settings.keep_objects && self.run.ctx.policy.profile.releases_kept_objects {
-            let is_explicit = self.run.ctx.policy.keep_objects == Some(true) || ledger.root.settings.keep_objects;
+        if self.settings.keep_objects && self.op.ctx.policy.profile.releases_kept_objects {
+            let is_explicit = self.op.ctx.policy.keep_objects == Some(true) || ledger.root.settings.keep_objects;
             for candidate in &mut candidates {
                 match &mut candidate.action {
                     PruneAction::Terminating => {
@@ -277,13 +278,13 @@ impl Finalizer<'_> {
     }
 
     async fn read_ancestors(&self) -> HashSet<ObjectId> {
-        let ctx = self.run.ctx;
+        let ctx = self.op.ctx;
         let syncs = ApiResource::known("espalier.dev", "v1alpha1", "Sync", "syncs");
         let named = |namespace: &str, name: &str| ObjectId::new(&syncs.group, &syncs.kind, namespace, name);
         let mut ancestors = HashSet::new();
         let mut id = named(&ctx.policy.owner.namespace, &ctx.policy.owner.name);
         while ancestors.insert(id.clone())
-            && let Ok(Some(sync)) = ctx.home.get::<Partial>(&syncs, &id.namespace, &id.name).await
+            && let Ok(Some(sync)) = ctx.state_cluster.get::<Partial>(&syncs, &id.namespace, &id.name).await
             && let Some((namespace, name)) = sync.metadata.annotation(SYNC_ORIGIN).and_then(|it| it.split_once('/'))
         {
             id = named(namespace, name);
@@ -294,23 +295,23 @@ impl Finalizer<'_> {
     async fn remove_objects(&mut self) -> Result<(), Stop> {
         // A hook may have run for long enough for someone to suspend the Sync.
         self.stop_if_suspended()?;
-        let run = &self.run;
+        let op = &self.op;
         let ledger = self.session.stored.ledger.clone();
-        let prune_context = prune_context(run, &ledger, &self.settings, &self.moves);
+        let prune_context = prune_context(op, &ledger, &self.settings, &self.moves);
         let candidates = &mut self.candidates;
-        let is_at_once = run.ctx.policy.profile.deletion == Deletion::AllAtOnce;
+        let is_at_once = op.ctx.policy.profile.deletion == Deletion::AllAtOnce;
         let patience =
-            if is_at_once { Duration::ZERO } else { run.ctx.options.finalizer_timeout.unwrap_or(Duration::MAX) };
-        run.ctx.tell(Progress::Writing { objects: candidates.iter().filter(|it| it.needs_write()).count() });
-        delete::in_stages(run, &mut self.session, candidates, &prune_context, patience, &self.ancestors).await?;
+            if is_at_once { Duration::ZERO } else { op.ctx.options.finalizer_timeout.unwrap_or(Duration::MAX) };
+        op.ctx.tell(Progress::Writing { objects: candidates.iter().filter(|it| it.needs_write()).count() });
+        delete::in_stages(op, &mut self.session, candidates, &prune_context, patience, &self.ancestors).await?;
         if candidates.iter().any(|candidate| candidate.problem().is_some()) {
             return Err(Stop::Failed(Vec::new()));
         }
         if is_at_once {
-            return Ok(delete::await_gone(run, candidates, |_| true, patience).await?);
+            return Ok(delete::await_gone(op, candidates, |_| true, patience).await?);
         }
-        delete::await_gone(run, candidates, guard::awaits_an_operator, patience).await?;
-        let _ = delete::await_gone(run, candidates, |_| true, patience.min(OWN_FINALIZERS)).await;
+        delete::await_gone(op, candidates, guard::awaits_an_operator, patience).await?;
+        let _ = delete::await_gone(op, candidates, |_| true, patience.min(OWN_FINALIZERS)).await;
         Ok(())
     }
 
@@ -319,14 +320,14 @@ impl Finalizer<'_> {
         if self.settings.keep_objects {
             return Ok(false);
         }
-        let run = &self.run;
+        let op = &self.op;
         let root = self.session.root();
         let rendered = Rendered { manifests: root.delete_hooks.clone(), ..Rendered::default() };
         let context = Context {
-            policy: &run.ctx.policy,
-            discovery: &run.discovery,
+            policy: &op.ctx.policy,
+            discovery: &op.discovery,
             entries: &Default::default(),
-            judge: &run.judge,
+            judge: &op.judge,
         };
         let due =
             due(&prepare::prepare(&rendered, &context).map_err(Stop::Failed)?.hooks, phase, &Occasions::default());
@@ -350,44 +351,44 @@ impl Finalizer<'_> {
             ledger.root.reconciled = ledger.root.controls.reconcile;
         }
         ledger.root.rollout = Some(rollout);
-        self.session.save(ledger, run).await?;
-        hooks::run_hooks(run, &mut self.session, phase, &due, &mut self.settled).await?;
+        self.session.save(ledger, op).await?;
+        hooks::run_hooks(op, &mut self.session, phase, &due, &mut self.settled).await?;
         Ok(true)
     }
 
     async fn record(&mut self, outcome: Option<Outcome>, errors: Vec<SyncError>) -> Result<(), SyncError> {
         let stored = &self.session.stored.ledger;
         let mut root = stored.root.clone();
-        root.settings.keep_objects |= self.run.ctx.policy.keep_objects == Some(true);
+        root.settings.keep_objects |= self.op.ctx.policy.keep_objects == Some(true);
         let revision = root.applied.clone().unwrap_or_default();
-        let by = self.run.ctx.agent.to_string();
-        record::note_attempt(&mut root, self.run.redact(Attempt { revision, outcome, errors, at: Utc::now(), by }));
+        let by = self.op.ctx.agent.to_string();
+        record::note_attempt(&mut root, self.op.redact(Attempt { revision, outcome, errors, at: Utc::now(), by }));
         // An object that is not deleted yet stays desired, in case the finalization is called off.
         let is_settled = |it: &&PruneCandidate| {
             it.entry.role != Role::Desired || !(it.needs_write() || it.action == PruneAction::Open)
         };
         let settled: Vec<_> = self.candidates.iter().filter(is_settled).cloned().collect();
         let ledger = Ledger { root, entries: record::entries(&stored.entries, &[], &settled) };
-        if record::is_news(stored, &ledger) { self.session.save(ledger, &self.run).await } else { Ok(()) }
+        if record::is_news(stored, &ledger) { self.session.save(ledger, &self.op).await } else { Ok(()) }
     }
 }
 
 fn prune_context<'a>(
-    run: &'a OperationContext<'_>,
+    op: &'a OperationContext<'_>,
     ledger: &'a Ledger,
     settings: &'a Settings,
     moves: &'a Moves,
 ) -> PruneContext<'a> {
     PruneContext {
-        policy: &run.ctx.policy,
+        policy: &op.ctx.policy,
         occasion: DeleteReason::Finalize,
         ledger,
         settings,
-        allow: run.ctx.options.allow_prune,
+        allow: op.ctx.options.allow_prune,
         declared: HashMap::new(),
         desired_uids: HashSet::new(),
         moved: &moves.claims,
         caution: None,
-        agent_namespace: run.ctx.agent_namespace.as_deref(),
+        agent_namespace: op.ctx.agent_namespace.as_deref(),
     }
 }

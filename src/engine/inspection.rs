@@ -22,34 +22,34 @@ const MANY: usize = 10;
 
 /// Reads every candidate whose action is `Open`. An unreadable one fails; it is never assumed to be gone.
 pub async fn inspect_candidates(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     candidates: &mut [PruneCandidate],
     prune_context: &PruneContext<'_>,
 ) {
     let open: Vec<_> = (0..candidates.len()).filter(|&at| candidates[at].action == PruneAction::Open).collect();
     for &at in &open {
         let candidate = &mut candidates[at];
-        candidate.resource = run.discovery.nearest(&candidate.id.group_kind(), &candidate.entry.version).cloned();
+        candidate.resource = op.discovery.nearest(&candidate.id.group_kind(), &candidate.entry.version).cloned();
     }
-    let mut listed = list_the_many(run, candidates, &open).await;
+    let mut listed = list_the_many(op, candidates, &open).await;
     let read = |at: usize| {
         let mut candidate = candidates[at].clone();
         let listed = listed.remove(&at);
         async move {
             candidate.live = listed;
-            inspect(run, &mut candidate, prune_context).await;
+            inspect(op, &mut candidate, prune_context).await;
             (at, candidate)
         }
     };
     for (at, candidate) in all(open, read).await {
         candidates[at] = candidate;
     }
-    find_dependants(run, candidates, prune_context).await;
+    find_dependants(op, candidates, prune_context).await;
 }
 
 /// Reads what the garbage collector would take along with each object that may be deleted.
 pub async fn find_dependants(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     candidates: &mut [PruneCandidate],
     prune_context: &PruneContext<'_>,
 ) {
@@ -61,7 +61,7 @@ pub async fn find_dependants(
         return;
     }
     let ids: Vec<_> = going.iter().map(|&at| &candidates[at].id).collect();
-    let lineage = match run.lineage(&ids, prune_context.occasion).await {
+    let lineage = match op.lineage(&ids, prune_context.occasion).await {
         Ok(lineage) => lineage,
         Err(refusal) => {
             return going.iter().for_each(|&at| candidates[at].action = unreadable(&candidates[at], &refusal));
@@ -92,7 +92,7 @@ fn unreadable(PruneCandidate { id, entry, .. }: &PruneCandidate, refusal: &ApiEr
 }
 
 async fn list_the_many(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     candidates: &[PruneCandidate],
     open: &[usize],
 ) -> HashMap<usize, Meta> {
@@ -102,34 +102,34 @@ async fn list_the_many(
     let lists = all((0..kinds.len()).collect(), |at| {
         let kind = &kinds[at];
         let keep = move |Partial { metadata }: Partial| Some((kind.find(&metadata)?, metadata));
-        async move { run.list_owned(&kind.resource, &kind.namespaces(), false, keep).await }
+        async move { op.list_owned(&kind.resource, &kind.namespaces(), false, keep).await }
     });
     lists.await.into_iter().flatten().flatten().collect()
 }
 
 /// Reads the object, unless `candidate.live` is set already, and what its deletion would cascade to.
-pub async fn inspect(run: &OperationContext<'_>, candidate: &mut PruneCandidate, prune_context: &PruneContext<'_>) {
-    let read = Box::pin(read(run, candidate, prune_context)).await;
+pub async fn inspect(op: &OperationContext<'_>, candidate: &mut PruneCandidate, prune_context: &PruneContext<'_>) {
+    let read = Box::pin(read(op, candidate, prune_context)).await;
     candidate.action = read.unwrap_or_else(|refusal| unreadable(candidate, &refusal));
 }
 
 async fn read(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     candidate: &mut PruneCandidate,
     prune_context: &PruneContext<'_>,
 ) -> Result<PruneAction, ApiError> {
     let id = candidate.id.clone();
-    let Some(mut resource) = candidate.resource.clone() else { return kind_is_gone(run, candidate).await };
+    let Some(mut resource) = candidate.resource.clone() else { return kind_is_gone(op, candidate).await };
     // The entry was recorded with a wrongly guessed scope, so the object was never created.
     if resource.namespaced == id.namespace.is_empty() {
         return Ok(PruneAction::Absent);
     }
     let is_stateful_set = id.is("apps", "StatefulSet");
-    let has_claims = is_stateful_set && run.ctx.policy.delete_persistent_volume_claims;
+    let has_claims = is_stateful_set && op.ctx.policy.delete_persistent_volume_claims;
     let is_hook = candidate.entry.role == Role::Hook;
     let mut object = Value::Null;
     let may_go_early = id.is("", "Service") || adjust::is_autoscaler(&id);
-    if run.is_preview
+    if op.is_preview
         || is_stateful_set
         || may_go_early
         || is_hook
@@ -137,13 +137,13 @@ async fn read(
         || candidate.live.is_none()
     {
         // This pass may have removed the API version that the object was applied at.
-        let mut versions = run.discovery.versions(&id.group_kind()).to_vec();
+        let mut versions = op.discovery.versions(&id.group_kind()).to_vec();
         let live = loop {
-            match run.cluster.get::<Live>(&resource, &id.namespace, &id.name).await {
+            match op.cluster.get::<Live>(&resource, &id.namespace, &id.name).await {
                 Err(refusal) if refusal.why == ApiErrorKind::NotServed => versions.retain(|other| *other != resource),
                 live => break live?,
             }
-            let Some(other) = versions.first() else { return kind_is_gone(run, candidate).await };
+            let Some(other) = versions.first() else { return kind_is_gone(op, candidate).await };
             resource = candidate.resource.insert(other.clone()).clone();
         };
         let Some(live) = live else { return Ok(PruneAction::Absent) };
@@ -151,7 +151,7 @@ async fn read(
         if may_go_early {
             candidate.spec = object["spec"].clone();
         }
-        let is_running = || hooks::verdict(&object, run.verdict(&live, &resource)).health == Health::Progressing;
+        let is_running = || hooks::verdict(&object, op.verdict(&live, &resource)).health == Health::Progressing;
         if is_hook && !live.metadata.is_terminating() && hook::runs(&id) && is_running() {
             candidate.live = Some(live.metadata);
             return Ok(PruneAction::Keep("this hook is still running".into()));
@@ -164,56 +164,55 @@ async fn read(
         return Ok(PruneAction::Open);
     }
     candidate.contents = match id.is_namespace() || id.is_crd() {
-        true => Some(contents(run, &id).await),
-        false if spares_its_objects(run, &id, &object).await => Some(Contents::default()),
-        false => Contents::declared_by(&id, &object, &run.ctx.policy),
+        true => Some(contents(op, &id).await),
+        false if spares_its_objects(op, &id, &object).await => Some(Contents::default()),
+        false => Contents::declared_by(&id, &object, &op.ctx.policy),
     };
     if has_claims {
         let claims = ApiResource::known("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
         let permit = |Partial { metadata: claim }: Partial| {
-            Some((claim.id(&claims), guard::permit_claim(&claim, &object, prune_context.occasion, &run.ctx.policy)?))
+            Some((claim.id(&claims), guard::permit_claim(&claim, &object, prune_context.occasion, &op.ctx.policy)?))
         };
-        candidate.claims = run.cluster.list_as(&claims, &Query::within(&id.namespace), permit).await?.0;
+        candidate.claims = op.cluster.list_as(&claims, &Query::within(&id.namespace), permit).await?.0;
     }
-    if run.is_preview {
+    if op.is_preview {
         let mut before = diff::content(object, &resource);
         if candidate.entry.conceals {
             diff::mask_what_goes(&mut before, &Value::Null);
         }
-        candidate.diff = diff::unified(&id, before, Value::Null, &run.redactor);
+        candidate.diff = diff::unified(&id, before, Value::Null, &op.redactor);
     }
     Ok(PruneAction::Open)
 }
 
-async fn kind_is_gone(run: &OperationContext<'_>, candidate: &PruneCandidate) -> Result<PruneAction, ApiError> {
+async fn kind_is_gone(op: &OperationContext<'_>, candidate: &PruneCandidate) -> Result<PruneAction, ApiError> {
     let kind = candidate.id.group_kind();
     // If the kind were served at another version, discovery would have shown it.
-    if !run.discovery.is_unavailable(&kind.group) && run.cluster.is_kind_gone(&kind, &candidate.entry.version).await? {
+    if !op.discovery.is_unavailable(&kind.group) && op.cluster.is_kind_gone(&kind, &candidate.entry.version).await? {
         return Ok(PruneAction::Absent);
     }
     Err(ApiError::new(ApiErrorKind::NotServed, format!("the cluster does not serve {kind} at the moment")))
 }
 
-async fn contents(run: &OperationContext<'_>, id: &ObjectId) -> Contents {
+async fn contents(op: &OperationContext<'_>, id: &ObjectId) -> Contents {
     let mut contents = Contents::default();
     let kinds: Vec<Arc<ApiResource>> = if id.is_namespace() {
-        contents.unlisted.extend(run.discovery.unavailable_versions().map(|version| format!("objects of {version}")));
-        run.discovery.preferred().filter(|it| it.namespaced && it.stored && it.kind != "Event").cloned().collect()
+        contents.unlisted.extend(op.discovery.unavailable_versions().map(|version| format!("objects of {version}")));
+        op.discovery.preferred().filter(|it| it.namespaced && it.stored && it.kind != "Event").cloned().collect()
     } else {
         let is_defined = |it: &&Arc<ApiResource>| id.name == format!("{}.{}", it.plural, it.group);
-        let defined = run.discovery.preferred().find(is_defined).cloned();
+        let defined = op.discovery.preferred().find(is_defined).cloned();
         contents.unlisted.extend(defined.is_none().then(|| "objects, since no version is served".into()));
         defined.into_iter().collect()
     };
     let query = &Query::within(if id.is_namespace() { &id.name } else { "" });
-    for (resource, listed) in
-        all(kinds, |resource| async { (resource.clone(), list(run, resource, query).await) }).await
+    for (resource, listed) in all(kinds, |resource| async { (resource.clone(), list(op, resource, query).await) }).await
     {
         match listed {
             Ok(residents) => contents.residents.extend(residents),
             // The kind's CRD was deleted after discovery, perhaps by this pass.
             Err(refusal)
-                if refusal.why == ApiErrorKind::NotServed && id.is_namespace() && is_gone(run, &resource).await => {}
+                if refusal.why == ApiErrorKind::NotServed && id.is_namespace() && is_gone(op, &resource).await => {}
             Err(_) => contents.unlisted.push(resource.plural.clone()),
         }
     }
@@ -221,30 +220,30 @@ async fn contents(run: &OperationContext<'_>, id: &ObjectId) -> Contents {
     contents
 }
 
-async fn is_gone(run: &OperationContext<'_>, resource: &ApiResource) -> bool {
-    run.cluster.is_kind_gone(&resource.group_kind(), &resource.version).await.unwrap_or(false)
+async fn is_gone(op: &OperationContext<'_>, resource: &ApiResource) -> bool {
+    op.cluster.is_kind_gone(&resource.group_kind(), &resource.version).await.unwrap_or(false)
 }
 
 async fn list(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     resource: Arc<ApiResource>,
     query: &Query,
 ) -> Result<Vec<(ObjectId, Meta)>, ApiError> {
     let slim =
         |Partial { metadata }: Partial| Some((metadata.id(&resource), Meta { managed_fields: Vec::new(), ..metadata }));
     // A deprecated kind's warning would blame the user for a list that they never asked for.
-    Ok(run.cluster.without_warnings().list_as(&resource, query, slim).await?.0)
+    Ok(op.cluster.without_warnings().list_as(&resource, query, slim).await?.0)
 }
 
 /// Reports the objects that have our label and annotation but are not in the source. Used after a ledger was lost.
-pub async fn strays(run: &OperationContext<'_>, prune_context: &PruneContext<'_>) -> Vec<ObjectReport> {
-    let policy = &run.ctx.policy;
-    let kinds: Vec<_> = run.discovery.preferred().filter(|it| it.stored && it.kind != "Event").cloned().collect();
+pub async fn strays(op: &OperationContext<'_>, prune_context: &PruneContext<'_>) -> Vec<ObjectReport> {
+    let policy = &op.ctx.policy;
+    let kinds: Vec<_> = op.discovery.preferred().filter(|it| it.stored && it.kind != "Event").cloned().collect();
     let selector = &policy.owner.selector();
     let search = |resource: Arc<ApiResource>| async move {
-        let mut found = list(run, resource.clone(), &Query::labelled("", selector)).await;
+        let mut found = list(op, resource.clone(), &Query::labelled("", selector)).await;
         if found.is_err() && resource.namespaced {
-            found = list(run, resource.clone(), &Query::labelled(&policy.default_namespace, selector)).await;
+            found = list(op, resource.clone(), &Query::labelled(&policy.default_namespace, selector)).await;
         }
         let is_stray = |(id, meta): &(ObjectId, Meta)| {
             deployers::is_ours(meta, policy)
@@ -265,7 +264,7 @@ pub async fn strays(run: &OperationContext<'_>, prune_context: &PruneContext<'_>
 }
 
 /// Whether `object` is a Sync whose deletion would leave its objects, by its spec and by what its ledger recorded.
-async fn spares_its_objects(run: &OperationContext<'_>, id: &ObjectId, object: &Value) -> bool {
+async fn spares_its_objects(op: &OperationContext<'_>, id: &ObjectId, object: &Value) -> bool {
     if !is_sync(id) {
         return false;
     }
@@ -273,7 +272,7 @@ async fn spares_its_objects(run: &OperationContext<'_>, id: &ObjectId, object: &
     let spec = &object["spec"];
     // The ledger of a Sync for another cluster cannot be read here, so only its spec counts.
     let root = match spec["cluster"].is_null() {
-        true => Store::new(&run.cluster, &owner).root().await.ok().flatten(),
+        true => Store::new(&op.cluster, &owner).root().await.ok().flatten(),
         false => None,
     };
     let policy =

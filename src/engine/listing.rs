@@ -38,28 +38,29 @@ pub fn by_kind<'a>(objects: impl Iterator<Item = (usize, &'a ObjectId, &'a Arc<A
 
 /// An item for each desired object: unchanged if its fingerprint says so, else still to be checked.
 pub async fn list_live(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     objects: &[Arc<Desired>],
     entries: &Entries,
     detection: ChangeDetection,
 ) -> Vec<Item> {
-    run.prepare_for_claims(objects).await;
-    let cache = &run.ctx.cache;
-    let first_step = |want: &Arc<Desired>| match want.directives.has(Directive::Skip) {
-        true => Item { note: "its manifest asks to leave it alone".into(), ..Item::new(want.clone(), Step::Skip) },
-        false => match cache.get_if_unchanged(want).filter(|_| detection == ChangeDetection::WatchCache) {
-            Some(live) => Item { live: Some(live), ..Item::new(want.clone(), Step::Unchanged) },
-            None => Item::new(want.clone(), Step::Unchecked),
+    op.prepare_for_claims(objects).await;
+    let cache = &op.ctx.cache;
+    let first_step = |desired: &Arc<Desired>| match desired.directives.has(Directive::Skip) {
+        true => Item { note: "its manifest asks to leave it alone".into(), ..Item::new(desired.clone(), Step::Skip) },
+        false => match cache.get_if_unchanged(desired).filter(|_| detection == ChangeDetection::WatchCache) {
+            Some(live) => Item { live: Some(live), ..Item::new(desired.clone(), Step::Unchanged) },
+            None => Item::new(desired.clone(), Step::Unchecked),
         },
     };
     let mut items: Vec<_> = objects.iter().map(first_step).collect();
     // A list can show an object unchanged only if a fingerprint is cached for this exact manifest.
-    let is_listed = |(at, want): &(usize, &Arc<Desired>)| {
-        let is_known = items[*at].step == Step::Unchecked && entries.contains_key(&want.id);
-        detection != ChangeDetection::DryRun && is_known && run.serves(want) && cache.fingerprint(want).is_some()
+    let is_listed = |(at, desired): &(usize, &Arc<Desired>)| {
+        let is_known = items[*at].step == Step::Unchecked && entries.contains_key(&desired.id);
+        detection != ChangeDetection::DryRun && is_known && op.serves(desired) && cache.fingerprint(desired).is_some()
     };
-    let kinds = by_kind(objects.iter().enumerate().filter(is_listed).map(|(at, want)| (at, &want.id, &want.resource)));
-    let lists = all((0..kinds.len()).collect(), |at| sight(run, &kinds[at], objects)).await;
+    let kinds =
+        by_kind(objects.iter().enumerate().filter(is_listed).map(|(at, desired)| (at, &desired.id, &desired.resource)));
+    let lists = all((0..kinds.len()).collect(), |at| sight(op, &kinds[at], objects)).await;
     // A list that fails only means that the server is asked about each object.
     for (at, live) in lists.into_iter().flatten().flatten() {
         if live.fingerprint == cache.fingerprint(&objects[at]) {
@@ -69,7 +70,7 @@ pub async fn list_live(
     }
     // Deleting an autoscaler leaves no trace on its target.
     let autoscaled = (0..items.len()).filter(|&at| items[at].step == Step::Unchanged && items[at].is_autoscaled());
-    let check = |at: usize| async move { (at, run.has_autoscaler(&objects[at].id).await) };
+    let check = |at: usize| async move { (at, op.has_autoscaler(&objects[at].id).await) };
     for (at, _) in all(autoscaled.collect(), check).await.into_iter().filter(|(_, has)| *has == Ok(Some(false))) {
         items[at].step = Step::Unchecked;
     }
@@ -77,25 +78,25 @@ pub async fn list_live(
 }
 
 async fn sight(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     kind: &Kind<'_>,
     objects: &[Arc<Desired>],
 ) -> Result<Vec<(usize, LiveState)>, ApiError> {
     let live_state =
-        |meta: &Meta, whole: Option<&Live>| kind.find(meta).map(|at| (at, run.live_state(&objects[at], meta, whole)));
+        |meta: &Meta, whole: Option<&Live>| kind.find(meta).map(|at| (at, op.live_state(&objects[at], meta, whole)));
     let resource = &kind.resource;
     let namespaces = kind.namespaces();
     // Health needs the status, so list whole objects. A wait must not rely on the server's cache, which may lag.
     if kind.members.values().any(|&at| objects[at].has_health_check) {
-        run.list_owned(resource, &namespaces, false, |live: Live| live_state(&live.metadata, Some(&live))).await
+        op.list_owned(resource, &namespaces, false, |live: Live| live_state(&live.metadata, Some(&live))).await
     } else {
-        let cached = !run.ctx.policy.wait;
-        run.list_owned(resource, &namespaces, cached, |partial: Partial| live_state(&partial.metadata, None)).await
+        let cached = !op.ctx.policy.wait;
+        op.list_owned(resource, &namespaces, cached, |partial: Partial| live_state(&partial.metadata, None)).await
     }
 }
 
 impl OperationContext<'_> {
-    pub fn serves(&self, want: &Desired) -> bool {
-        self.discovery.exact(&want.id.group_kind(), &want.resource.version).is_some()
+    pub fn serves(&self, desired: &Desired) -> bool {
+        self.discovery.exact(&desired.id.group_kind(), &desired.resource.version).is_some()
     }
 }

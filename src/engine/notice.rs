@@ -52,12 +52,8 @@ impl<'a> Announcer<'a> {
     }
 
     /// Sets the message from the pending objects and their reasons, and tells the context's listener.
-    pub(super) fn say_pending(
-        &self,
-        run: &OperationContext<'_>,
-        pending: impl IntoIterator<Item = (ObjectId, String)>,
-    ) {
-        let pending = run.redact(pending.into_iter().collect::<Vec<_>>());
+    pub(super) fn say_pending(&self, op: &OperationContext<'_>, pending: impl IntoIterator<Item = (ObjectId, String)>) {
+        let pending = op.redact(pending.into_iter().collect::<Vec<_>>());
         self.ctx.tell(Progress::Waiting(&pending));
         if !pending.is_empty() {
             self.say(waiting_for(&pending));
@@ -140,6 +136,6 @@ impl<'a> Announcer<'a> {
     }
 
     fn store(&self) -> Store {
-        Store::new(&self.ctx.home, &self.ctx.policy.owner)
+        Store::new(&self.ctx.state_cluster, &self.ctx.policy.owner)
     }
 }

@@ -17,7 +17,7 @@ use serde_json::Value;
 /// How many rejections in a row are retried after changing the fields that they name.
 const ATTEMPTS: usize = 4;
 
-pub struct Outlook {
+pub struct Prediction {
     pub fitted: Fitted,
     /// The object as it would be stored.
     pub after: Value,
@@ -28,9 +28,9 @@ pub struct Outlook {
     pub refusal: Option<ApiError>,
 }
 
-impl Outlook {
-    pub fn changes(&self, live: &Live, want: &Desired) -> bool {
-        diff::content(live.value(), &want.resource) != diff::content(self.after.clone(), &want.resource)
+impl Prediction {
+    pub fn changes(&self, live: &Live, desired: &Desired) -> bool {
+        diff::content(live.value(), &desired.resource) != diff::content(self.after.clone(), &desired.resource)
     }
 }
 
@@ -46,60 +46,60 @@ pub enum How {
 
 /// With `may_be_mutated`, a difference from the manifest may be what an admission webhook made of it at creation.
 pub async fn predict(
-    run: &OperationContext<'_>,
-    want: &Desired,
+    op: &OperationContext<'_>,
+    desired: &Desired,
     live: &Live,
     may_be_mutated: bool,
-) -> Result<Outlook, ApiError> {
+) -> Result<Prediction, ApiError> {
     let current = live.value();
-    let fitted = run.fit(want, live, &current).await?;
-    let outlook = Update::new(run, want, live, &current, &fitted).predict().await?;
-    let is_immutable = outlook.refusal.as_ref().is_some_and(|refusal| refusal.why == ApiErrorKind::Immutable);
-    if !is_immutable && (!may_be_mutated || outlook.manager.is_some()) {
-        return Ok(outlook);
+    let fitted = op.fit(desired, live, &current).await?;
+    let prediction = Update::new(op, desired, live, &current, &fitted).predict().await?;
+    let is_immutable = prediction.refusal.as_ref().is_some_and(|refusal| refusal.why == ApiErrorKind::Immutable);
+    if !is_immutable && (!may_be_mutated || prediction.manager.is_some()) {
+        return Ok(prediction);
     }
-    let [before, after] = [&current, &outlook.after].map(|object| diff::content(object.clone(), &want.resource));
+    let [before, after] = [&current, &prediction.after].map(|object| diff::content(object.clone(), &desired.resource));
     let mut changes = diff::changed_fields(&before, &after);
     changes.retain(|pointer| before.pointer(pointer).is_some());
     if changes.is_empty() {
-        return Ok(outlook);
+        return Ok(prediction);
     }
-    let Some(fresh) = create_afresh(run, want, &fitted.body).await else { return Ok(outlook) };
+    let Some(fresh) = create_afresh(op, desired, &fitted.body).await else { return Ok(prediction) };
     changes.retain(|pointer| fresh.pointer(pointer) == before.pointer(pointer));
     match fitted.keeping(&changes, &current) {
-        Some(fitted) => Box::pin(Update::new(run, want, live, &current, &fitted).predict()).await,
-        None => Ok(outlook),
+        Some(fitted) => Box::pin(Update::new(op, desired, live, &current, &fitted).predict()).await,
+        None => Ok(prediction),
     }
 }
 
 /// What the server would make of `body` under another name.
-async fn create_afresh(run: &OperationContext<'_>, want: &Desired, body: &Value) -> Option<Value> {
-    let id = &want.id;
+async fn create_afresh(op: &OperationContext<'_>, desired: &Desired, body: &Value) -> Option<Value> {
+    let id = &desired.id;
     let mut body = body.clone();
     let name = format!("{}x{}", id.name.chars().take(40).collect::<String>(), Digest::of([&id.name]).short(6));
     body["metadata"]["name"] = name.as_str().into();
-    let cluster = run.cluster.without_warnings();
-    let created = cluster.dry_run::<Live>(&want.resource, &id.namespace, &name, Write::Create(&body)).await;
+    let cluster = op.cluster.without_warnings();
+    let created = cluster.dry_run::<Live>(&desired.resource, &id.namespace, &name, Write::Create(&body)).await;
     Some(created.ok()?.object.value())
 }
 
 impl OperationContext<'_> {
-    pub async fn fit(&self, want: &Desired, live: &Live, current: &Value) -> Result<Fitted, ApiError> {
+    pub async fn fit(&self, desired: &Desired, live: &Live, current: &Value) -> Result<Fitted, ApiError> {
         let scaling = match current["spec"]["replicas"].as_i64() {
-            Some(replicas) => self.scaling(want, &live.metadata, replicas).await?,
+            Some(replicas) => self.scaling(desired, &live.metadata, replicas).await?,
             None => Scaling::Manual,
         };
         let policy = &self.ctx.policy;
         let stored = self.ctx.cache.ledger();
         let injected = stored.iter().flat_map(|stored| &stored.ledger.root.settings.injected_labels);
         let injected: Vec<_> = injected.chain(policy.inject_labels.keys()).collect();
-        Ok(adjust::fit(want, &live.metadata, current, scaling, &injected))
+        Ok(adjust::fit(desired, &live.metadata, current, scaling, &injected))
     }
 }
 
 /// The update of one live object to one manifest.
 pub struct Update<'a> {
-    run: &'a OperationContext<'a>,
+    op: &'a OperationContext<'a>,
     live: &'a Live,
     current: &'a Value,
     fitted: &'a Fitted,
@@ -114,19 +114,19 @@ pub struct Update<'a> {
 
 impl<'a> Update<'a> {
     pub fn new(
-        run: &'a OperationContext<'a>,
-        want: &'a Desired,
+        op: &'a OperationContext<'a>,
+        desired: &'a Desired,
         live: &'a Live,
         current: &'a Value,
         fitted: &'a Fitted,
     ) -> Self {
-        let policy = &*run.ctx.policy;
+        let policy = &*op.ctx.policy;
         let is_new_to_us = !deployers::is_ours(&live.metadata, policy);
-        let rules = Rules { desired: want, body: &fitted.body, policy, is_new_to_us };
-        let owners = Owners::of(&live.metadata, &want.resource.api_version());
+        let rules = Rules { desired, body: &fitted.body, policy, is_new_to_us };
+        let owners = Owners::of(&live.metadata, &desired.resource.api_version());
         let mut leftovers = Leftovers::find(&owners, current, &rules);
         leftovers.dropped.extend(fitted.abandoned.clone());
-        Self { run, live, current, fitted, rules, owners, leftovers, applied: None, is_patched: false }
+        Self { op, live, current, fitted, rules, owners, leftovers, applied: None, is_patched: false }
     }
 
     pub fn takeover(&self, stale: &[Field]) -> Takeover {
@@ -137,11 +137,11 @@ impl<'a> Update<'a> {
         }
     }
 
-    async fn predict(mut self) -> Result<Outlook, ApiError> {
+    async fn predict(mut self) -> Result<Prediction, ApiError> {
         let Desired { id, resource, .. } = self.rules.desired;
         let body = self.rules.body.to_string();
         let refusal =
-            match self.run.cluster.dry_run::<Live>(resource, &id.namespace, &id.name, Write::Apply(&body)).await {
+            match self.op.cluster.dry_run::<Live>(resource, &id.namespace, &id.name, Write::Apply(&body)).await {
                 Ok(Written { object: applied, .. }) => {
                     let value = applied.value();
                     self.applied = Some((applied, value));
@@ -176,7 +176,7 @@ impl<'a> Update<'a> {
             Err(last) => {
                 let fitted = self.fitted.clone();
                 let after = self.sketch(&[]);
-                return Ok(Outlook { fitted, after, how: How::Never, manager: None, refusal: Some(last) });
+                return Ok(Prediction { fitted, after, how: How::Never, manager: None, refusal: Some(last) });
             }
         };
         let takeover = self.takeover(&stale);
@@ -205,14 +205,14 @@ impl<'a> Update<'a> {
             () if refusal.is_some() || takeover.is_needed() => How::TakeOver(stale),
             () => How::Apply,
         };
-        Ok(Outlook { fitted: self.fitted.clone(), after, how, manager, refusal })
+        Ok(Prediction { fitted: self.fitted.clone(), after, how, manager, refusal })
     }
 
     /// Returns `Ok(refusal)` if the manifest could be created. Otherwise the manifest itself is wrong.
     async fn if_creatable(&self, refusal: ApiError) -> Result<ApiError, ApiError> {
         let Desired { id, resource, .. } = self.rules.desired;
         let create = Write::Create(self.rules.body);
-        match self.run.cluster.dry_run::<Partial>(resource, &id.namespace, &id.name, create).await {
+        match self.op.cluster.dry_run::<Partial>(resource, &id.namespace, &id.name, create).await {
             // The live object itself holds the name, and perhaps the port and the quota.
             Err(creation)
                 if matches!(
@@ -294,16 +294,16 @@ impl<'a> Update<'a> {
 
     /// Returns the fields that may be defaults, and the subset that a webhook may have set instead.
     async fn defaults(&self, after: &Value) -> (Vec<Field>, Vec<Field>) {
-        let want = self.rules.desired;
+        let desired = self.rules.desired;
         let template = |object: &Value| object["spec"]["template"].clone();
         let drops_from_template = !self.is_patched && self.leftovers.dropped.iter().any(leftovers::returns_by_alias);
         let changes_template = drops_from_template || template(after) != template(self.current);
         let eligible = |fields: &[Field]| -> Vec<_> {
-            fields.iter().filter(|field| leftovers::may_be_derived(want, field, changes_template)).cloned().collect()
+            fields.iter().filter(|field| leftovers::may_be_derived(desired, field, changes_template)).cloned().collect()
         };
         let unowned = eligible(&self.leftovers.unowned);
         let mut foreign = eligible(&self.leftovers.foreign);
-        let content = |object: &Value| diff::content(object.clone(), &want.resource)["spec"].take();
+        let content = |object: &Value| diff::content(object.clone(), &desired.resource)["spec"].take();
         let is_changed = !self.declares_the_same() || content(after) != content(self.current);
         foreign.retain(|field| is_changed && field.get(after).is_some());
         ([self.reproducible(foreign).await, unowned.clone()].concat(), unowned)
@@ -346,7 +346,7 @@ impl<'a> Update<'a> {
     async fn prove(&self, mut outdated: Vec<Field>, unproven: &[Field], derived: &Value) -> Vec<Field> {
         let mut doubtful: Vec<_> = outdated.extract_if(.., |field| unproven.contains(field)).collect();
         if !doubtful.is_empty() {
-            match create_afresh(self.run, self.rules.desired, self.rules.body).await {
+            match create_afresh(self.op, self.rules.desired, self.rules.body).await {
                 Some(fresh) => doubtful.retain(|field| field.get(&fresh) == field.get(derived)),
                 None => doubtful = self.reproducible(doubtful).await,
             }
@@ -395,7 +395,7 @@ impl<'a> Update<'a> {
     /// Returns what the server would store for `object`, by a dry run.
     async fn picture(&self, object: &Value) -> Result<Value, ApiError> {
         let Desired { id, resource, .. } = self.rules.desired;
-        let cluster = self.run.cluster.without_warnings();
+        let cluster = self.op.cluster.without_warnings();
         let patch = overlay::patch(self.current, object, resource.has_status).into();
         Ok(cluster.dry_run::<Live>(resource, &id.namespace, &id.name, Write::JsonPatch(&patch)).await?.object.value())
     }

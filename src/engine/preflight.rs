@@ -2,7 +2,7 @@
 
 use super::listing::by_kind;
 use super::operation::{OperationContext, all, each};
-use super::prediction::{How, Outlook, predict};
+use super::prediction::{How, Prediction, predict};
 use crate::model::error::first_few;
 use crate::model::ledger::Entries;
 use crate::model::owner::SYNC_ORIGIN;
@@ -40,40 +40,40 @@ pub enum Prior {
 
 /// Settles the step of each chosen item, or marks it `Refused`.
 pub async fn preflight_all(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     items: &mut [Item],
     chosen: Vec<usize>,
     entries: &Entries,
 ) -> Result<(), SyncError> {
-    let wants: Vec<_> = chosen.iter().map(|&at| items[at].want.clone()).collect();
-    let was_applied = |want: &Desired| entries.get(&want.id).is_some_and(|entry| entry.body.is_some());
-    let known = wants.iter().enumerate().filter(|(_, want)| was_applied(want) && run.serves(want));
-    let mut kinds = by_kind(known.map(|(at, want)| (at, &want.id, &want.resource)));
+    let manifests: Vec<_> = chosen.iter().map(|&at| items[at].desired.clone()).collect();
+    let was_applied = |desired: &Desired| entries.get(&desired.id).is_some_and(|entry| entry.body.is_some());
+    let known = manifests.iter().enumerate().filter(|(_, desired)| was_applied(desired) && op.serves(desired));
+    let mut kinds = by_kind(known.map(|(at, desired)| (at, &desired.id, &desired.resource)));
     kinds.retain(|kind| kind.members.len() >= MANY);
     let work = async {
         let lists = all((0..kinds.len()).collect(), |at| {
             let kind = &kinds[at];
             let keep = move |live: Live| Some((kind.find(&live.metadata)?, Box::new(live)));
-            async move { run.list_owned(&kind.resource, &kind.namespaces(), false, keep).await }
+            async move { op.list_owned(&kind.resource, &kind.namespaces(), false, keep).await }
         });
         let mut read: HashMap<_, _> = lists.await.into_iter().flatten().flatten().collect();
         let preflight = |at: usize| {
-            let guess = if was_applied(&wants[at]) { Prior::ProbablyPresent } else { Prior::ProbablyAbsent };
-            let want = wants[at].clone();
+            let guess = if was_applied(&manifests[at]) { Prior::ProbablyPresent } else { Prior::ProbablyAbsent };
+            let desired = manifests[at].clone();
             let prior = read.remove(&at).map_or(guess, Prior::Read);
-            async move { (at, preflight(run, want, prior, entries).await) }
+            async move { (at, preflight(op, desired, prior, entries).await) }
         };
-        each((0..wants.len()).collect(), preflight, |(at, finding)| items[chosen[at]] = finding.item).await;
+        each((0..manifests.len()).collect(), preflight, |(at, finding)| items[chosen[at]] = finding.item).await;
     };
-    run.with_deadline("the server's dry runs", work).await
+    op.with_deadline("the server's dry runs", work).await
 }
 
-pub async fn preflight(run: &OperationContext<'_>, want: Arc<Desired>, prior: Prior, entries: &Entries) -> Finding {
-    let held_a_secret = entries.get(&want.id).is_some_and(|entry| entry.conceals);
-    let is_same_manifest = entries.get(&want.id).is_some_and(|entry| entry.body == Some(want.digest));
-    let item = Item::new(want.clone(), Step::Unchecked);
+pub async fn preflight(op: &OperationContext<'_>, desired: Arc<Desired>, prior: Prior, entries: &Entries) -> Finding {
+    let held_a_secret = entries.get(&desired.id).is_some_and(|entry| entry.conceals);
+    let is_same_manifest = entries.get(&desired.id).is_some_and(|entry| entry.body == Some(desired.digest));
+    let item = Item::new(desired.clone(), Step::Unchecked);
     let mut finding = Finding { item, fields: Vec::new(), manager: None, live: None, held_a_secret, is_same_manifest };
-    finding.item.step = match Box::pin(finding.ask(run, &want, prior)).await {
+    finding.item.step = match Box::pin(finding.ask(op, &desired, prior)).await {
         Ok(step) => step,
         // Dry runs are not supported here, so only the write itself can tell.
         Err(refusal) if refusal.why == ApiErrorKind::NoDryRun => match finding.item.live {
@@ -82,40 +82,44 @@ pub async fn preflight(run: &OperationContext<'_>, want: Arc<Desired>, prior: Pr
         },
         // The server allocates before it validates. Validate too, so no old Service is deleted for an invalid one.
         Err(refusal) if refusal.why == ApiErrorKind::Allocated => {
-            let modest = room::without_allocations(want.value(), &[]).to_string();
-            let other =
-                run.create::<Partial>(&want, &modest, true).await.err().filter(|it| it.why != ApiErrorKind::Allocated);
+            let modest = room::without_allocations(desired.value(), &[]).to_string();
+            let other = op
+                .create::<Partial>(&desired, &modest, true)
+                .await
+                .err()
+                .filter(|it| it.why != ApiErrorKind::Allocated);
             Step::Refused(Box::new(other.unwrap_or(refusal)))
         }
-        Err(refusal) if refusal.why == ApiErrorKind::OverQuota && want.id.is("", "Service") => {
+        Err(refusal) if refusal.why == ApiErrorKind::OverQuota && desired.id.is("", "Service") => {
             let resource = ApiResource::known("", "v1", "ResourceQuota", "resourcequotas");
-            let quotas = run.cluster.list_values(&resource, &want.id.namespace).await.ok().map(Vec::into);
+            let quotas = op.cluster.list_values(&resource, &desired.id.namespace).await.ok().map(Vec::into);
             Step::Refused(Box::new(ApiError { quotas, ..refusal }))
         }
         Err(refusal) => Step::Refused(Box::new(refusal)),
     };
-    let has_run = want.expires && is_same_manifest;
+    let has_run = desired.expires && is_same_manifest;
     // The TTL controller deletes in the foreground, so an expired Job stays until its Pods are gone.
     let is_going = finding.live.as_ref().is_some_and(|live| live.metadata.is_terminating());
     if has_run && (is_going || finding.item.step == Step::Write(Change::Create)) {
-        let live = Some(LiveState { verdict: Some(run.verdict_after_expiry(&want.id).await), ..LiveState::default() });
+        let live =
+            Some(LiveState { verdict: Some(op.verdict_after_expiry(&desired.id).await), ..LiveState::default() });
         let note = "it has run and removed itself; it runs again when its manifest changes".into();
-        finding.item = Item { note, live, ..Item::new(want, Step::Unchanged) };
+        finding.item = Item { note, live, ..Item::new(desired, Step::Unchanged) };
     }
     finding
 }
 
 impl Finding {
-    async fn ask(&mut self, run: &OperationContext<'_>, want: &Desired, prior: Prior) -> Result<Step, ApiError> {
-        if !run.serves(want) {
-            return Err(deferral::not_served(want, &run.discovery));
+    async fn ask(&mut self, op: &OperationContext<'_>, desired: &Desired, prior: Prior) -> Result<Step, ApiError> {
+        if !op.serves(desired) {
+            return Err(deferral::not_served(desired, &op.discovery));
         }
-        let read = || run.cluster.get::<Live>(&want.resource, &want.id.namespace, &want.id.name);
+        let read = || op.cluster.get::<Live>(&desired.resource, &desired.id.namespace, &desired.id.name);
         let live = match prior {
             Prior::Read(live) => Some(*live),
             Prior::ProbablyPresent => read().await?,
             // A dry-run apply of an absent object says so, which saves the read.
-            Prior::ProbablyAbsent => match self.try_creating(run, want).await {
+            Prior::ProbablyAbsent => match self.try_creating(op, desired).await {
                 Ok(true) => return Ok(Step::Write(Change::Create)),
                 Ok(false) => read().await?,
                 Err(refusal) if refusal.is_transient() && refusal.why != ApiErrorKind::WebhookDown => {
@@ -127,67 +131,67 @@ impl Finding {
         };
         let live = match live {
             Some(live) => live,
-            None if self.try_creating(run, want).await? => return Ok(Step::Write(Change::Create)),
+            None if self.try_creating(op, desired).await? => return Ok(Step::Write(Change::Create)),
             None => {
                 read().await?.ok_or_else(|| ApiError::new(ApiErrorKind::Busy, "it keeps appearing and disappearing"))?
             }
         };
         let live = self.live.insert(Arc::new(live)).clone();
-        self.item.live = Some(run.live_state(want, &live.metadata, Some(&*live)));
-        self.item.note = match step::ownership(want, &live.metadata, &run.ctx.policy) {
+        self.item.live = Some(op.live_state(desired, &live.metadata, Some(&*live)));
+        self.item.note = match step::ownership(desired, &live.metadata, &op.ctx.policy) {
             Ownership::Compare(note) => note,
             Ownership::Settled(step, note) => {
                 self.item.note = note;
                 return Ok(step);
             }
-            Ownership::Claimed(problem) => match run.is_given_up(&want.id, &live.metadata).await {
+            Ownership::Claimed(problem) => match op.is_given_up(&desired.id, &live.metadata).await {
                 true => format!("moved from Sync {}", live.metadata.annotation(SYNC_ORIGIN).unwrap_or_default()),
-                false if run.is_preview => problem.message,
+                false if op.is_preview => problem.message,
                 false => return Ok(Step::rejected(problem)),
             },
         };
         let mut live = live;
         let mut races = 0;
         loop {
-            let outlook = predict(run, want, &live, self.is_same_manifest).await?;
+            let prediction = predict(op, desired, &live, self.is_same_manifest).await?;
             // A controller's write between the read and the dry run would look like a change of ours.
-            let is_outrun = outlook.after["metadata"]["resourceVersion"] != *live.metadata.resource_version;
-            let newer = if is_outrun && races < MAX_CONFLICT_RETRIES && outlook.changes(&live, want) {
+            let is_outrun = prediction.after["metadata"]["resourceVersion"] != *live.metadata.resource_version;
+            let newer = if is_outrun && races < MAX_CONFLICT_RETRIES && prediction.changes(&live, desired) {
                 read().await?
             } else {
                 None
             };
             let Some(newer) = newer.filter(|it| it.metadata.uid == live.metadata.uid) else {
-                return Ok(self.compare(run, want, &live, outlook));
+                return Ok(self.compare(op, desired, &live, prediction));
             };
             live = self.live.insert(Arc::new(newer)).clone();
             races += 1;
-            self.item.live = Some(run.live_state(want, &live.metadata, Some(&*live)));
+            self.item.live = Some(op.live_state(desired, &live.metadata, Some(&*live)));
         }
     }
 
     /// Returns true if the object does not exist and could be created.
-    async fn try_creating(&mut self, run: &OperationContext<'_>, want: &Desired) -> Result<bool, ApiError> {
-        if !run.is_preview {
-            return Ok(run.create::<Partial>(want, &want.body, true).await?.created);
+    async fn try_creating(&mut self, op: &OperationContext<'_>, desired: &Desired) -> Result<bool, ApiError> {
+        if !op.is_preview {
+            return Ok(op.create::<Partial>(desired, &desired.body, true).await?.created);
         }
-        let written = run.create::<Live>(want, &want.body, true).await?;
+        let written = op.create::<Live>(desired, &desired.body, true).await?;
         if written.created {
-            let after = diff::content(written.object.value(), &want.resource);
-            self.item.diff = diff::marked(&want.id, Value::Null, after, &run.redactor, &want.generated);
+            let after = diff::content(written.object.value(), &desired.resource);
+            self.item.diff = diff::marked(&desired.id, Value::Null, after, &op.redactor, &desired.generated);
         }
         Ok(written.created)
     }
 
-    fn compare(&mut self, run: &OperationContext<'_>, want: &Desired, live: &Live, outlook: Outlook) -> Step {
-        let id = &want.id;
-        let resource = &want.resource;
-        let policy = &*run.ctx.policy;
-        let Outlook { fitted, after, how, manager, refusal } = outlook;
+    fn compare(&mut self, op: &OperationContext<'_>, desired: &Desired, live: &Live, prediction: Prediction) -> Step {
+        let id = &desired.id;
+        let resource = &desired.resource;
+        let policy = &*op.ctx.policy;
+        let Prediction { fitted, after, how, manager, refusal } = prediction;
         self.manager = manager;
         self.item.live.iter_mut().for_each(|live| live.autoscaled = fitted.autoscaled);
         let change = match (&how, &refusal) {
-            (How::Never, Some(refusal)) => match step::after_refused_update(want, &live.metadata, refusal, policy) {
+            (How::Never, Some(refusal)) => match step::after_refused_update(desired, &live.metadata, refusal, policy) {
                 Step::Write(change) => {
                     self.item.note = format!("the plain update is refused: {refusal}");
                     change
@@ -210,16 +214,16 @@ impl Finding {
         }
         self.fields = diff::changed_fields(&before, &after);
         self.item.images = images::changes(&before, &after);
-        if run.is_preview {
+        if op.is_preview {
             if self.held_a_secret {
                 diff::mask_what_goes(&mut before, &after);
             }
-            let anew = first_few(want.generated.iter().filter(|field| before.pointer(field).is_some()), 5);
+            let anew = first_few(desired.generated.iter().filter(|field| before.pointer(field).is_some()), 5);
             if !anew.is_empty() {
                 let gap = if self.item.note.is_empty() { "" } else { "; " };
                 self.item.note += &format!("{gap}the chart generates anew {anew}");
             }
-            self.item.diff = diff::marked(id, before, after, &run.redactor, &want.generated);
+            self.item.diff = diff::marked(id, before, after, &op.redactor, &desired.generated);
         }
         Step::Write(change)
     }

@@ -46,7 +46,7 @@ impl<'a> Proof<'a> {
         };
         // There is nothing to prove for a commit that leaves this Sync as it is.
         let changes_nothing = self.changes_nothing.get_or_init(async || {
-            let own = Store::new(&self.ctx.home, &self.ctx.policy.owner).root().await.ok().flatten();
+            let own = Store::new(&self.ctx.state_cluster, &self.ctx.policy.owner).root().await.ok().flatten();
             match own {
                 Some(own) => dependency::has_manifests(&own, artifact.identity(self.deadline).await),
                 None => false,
@@ -74,9 +74,9 @@ impl<'a> Proof<'a> {
         // A tenant can forge a ledger in its own namespace, and must not learn by that what it may not read.
         let is_forgeable = self.ctx.is_tenant && owner.namespace == self.ctx.policy.owner.namespace;
         let reader = match &settings.service_account_name {
-            Some(account) if is_forgeable => there.home.as_service_account(&owner.namespace, account),
+            Some(account) if is_forgeable => there.state_cluster.as_service_account(&owner.namespace, account),
             None if is_forgeable => there.target.clone(),
-            _ => there.home.clone(),
+            _ => there.state_cluster.clone(),
         };
         if report.outcome.is_applied() {
             add_health(&SyncContext::recorded(&reader, owner, settings, "".into()), stored, report).await?;
@@ -114,8 +114,10 @@ impl<'a> Proof<'a> {
     ) -> Result<Option<String>, SyncError> {
         let elsewhere = self.ctx.of_other_cluster(&other.owner).await?;
         let there = elsewhere.as_ref().unwrap_or(self.ctx);
-        let (mut report, stored) = match last_recorded(&there.home, &other.owner).await {
-            Err(problem) if problem.code == Code::NotFound || is_forbidden(&there.home, &other.owner).await => {
+        let (mut report, stored) = match last_recorded(&there.state_cluster, &other.owner).await {
+            Err(problem)
+                if problem.code == Code::NotFound || is_forbidden(&there.state_cluster, &other.owner).await =>
+            {
                 return Ok(None);
             }
             read => read?,
@@ -143,7 +145,7 @@ impl<'a> Proof<'a> {
 }
 
 /// A Sync whose ledger this account may not read is left to the Sync that depends on it directly.
-async fn is_forbidden(home: &Cluster, owner: &Owner) -> bool {
-    let read = home.get::<Partial>(&ApiResource::secrets(), &owner.namespace, &owner.record_name()).await;
+async fn is_forbidden(state_cluster: &Cluster, owner: &Owner) -> bool {
+    let read = state_cluster.get::<Partial>(&ApiResource::secrets(), &owner.namespace, &owner.record_name()).await;
     read.is_err_and(|refusal| refusal.why == ApiErrorKind::Forbidden)
 }

@@ -3,7 +3,7 @@
 use super::status::last_recorded;
 use super::verdict::STATUS_GRACE;
 use super::{Proof, SyncContext};
-use crate::cluster::{Change, Cluster, Query, locked};
+use crate::cluster::{Cluster, Query, WatchEvent, locked};
 use crate::model::id::split_api_version;
 use crate::model::{ApiResource, Code, ObjectReport, Owner, Partial, SyncError, SyncReport};
 use crate::plan::dependency::{self, NEVER_APPLIED};
@@ -43,13 +43,13 @@ pub async fn await_ready(ctx: &SyncContext, wanted: Wanted<'_>, deadline: Instan
 
 /// Waits until the Sync is ready. `ctx` must be for its cluster, and `tell` gets each reason why it is not.
 pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&str)) {
-    let home = &ctx.home;
+    let state_cluster = &ctx.state_cluster;
     let owner = wanted.owner;
     let mut watches = Watches::default();
     let mut patience = STATUS_GRACE;
     loop {
         let read = async {
-            let (mut report, stored) = last_recorded(home, owner).await?;
+            let (mut report, stored) = last_recorded(state_cluster, owner).await?;
             let root = &stored.ledger.root;
             let settings = &stored.ledger.root.settings;
             if let Some(lack) = wanted.proof.lack(root).await {
@@ -67,7 +67,7 @@ pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&s
             Ok((None, _)) => return,
             Ok((Some(lack), report)) => {
                 tell(&lack);
-                watches.follow_objects(home, owner, &report).await;
+                watches.follow_objects(state_cluster, owner, &report).await;
             }
             Err(problem) if problem.code == Code::NotFound => tell(NEVER_APPLIED),
             Err(problem) => {
@@ -75,7 +75,7 @@ pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&s
                 patience = POLL;
             }
         }
-        watches.follow(home, &ApiResource::secrets(), Query::named(&owner.namespace, &owner.record_name()));
+        watches.follow(state_cluster, &ApiResource::secrets(), Query::named(&owner.namespace, &owner.record_name()));
         // No event marks the end of the grace period for an object without a status, so a timer does.
         patience = if watches.next(patience).await { STATUS_GRACE } else { MAX_SILENCE };
     }
@@ -85,7 +85,7 @@ pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&s
 #[derive(Default)]
 struct Watches {
     followed: HashSet<(ApiResource, Query)>,
-    changes: SelectAll<BoxStream<'static, Change<Partial>>>,
+    changes: SelectAll<BoxStream<'static, WatchEvent<Partial>>>,
     is_unreliable: bool,
 }
 
@@ -113,7 +113,7 @@ impl Watches {
         let Ok(mut change) = timeout(patience, self.changes.next()).await else { return false };
         sleep(REST).await;
         while let Some(heard) = change {
-            self.is_unreliable |= matches!(heard, Change::Broken(_));
+            self.is_unreliable |= matches!(heard, WatchEvent::Broken(_));
             change = self.changes.next().now_or_never().flatten();
         }
         true

@@ -9,9 +9,10 @@ use crate::model::chart::Purpose;
 use crate::model::id::join_api_version;
 use crate::model::ledger::{Entries, LedgerRoot};
 use crate::model::release::Release;
-use crate::model::{Code, ObjectId, Policy, Position, SyncError, Verdict};
+use crate::model::{Code, ObjectId, Policy, Position, Redactor, SyncError, Verdict};
 use crate::plan::editors::{self, Edit};
 use crate::plan::prepare::{self, Context};
+use crate::plan::redaction::{Redact, Redacted};
 use crate::plan::step::Change;
 use crate::plan::{Desired, Item, Step};
 use futures::stream::{self, StreamExt as _};
@@ -74,6 +75,19 @@ pub struct Repaired {
     pub unfinished: BTreeSet<ObjectId>,
 }
 
+impl Redact for Repaired {
+    fn redact(&mut self, redactor: &Redactor) {
+        // Edits name managers and fields, and hold no value.
+        for Drift { repaired, edits: _, id: _, api_version: _, uid: _, source: _, was_deleted: _ } in &mut self.drifts {
+            match repaired {
+                Err(Unrepaired::Failed(error)) => error.redact(redactor),
+                Err(Unrepaired::Withheld(reason)) => reason.redact(redactor),
+                Err(Unrepaired::Superseded) | Ok(()) => {}
+            }
+        }
+    }
+}
+
 /// An object that differs from its manifest.
 struct Difference {
     item: Item,
@@ -84,7 +98,12 @@ struct Difference {
 /// Undoes drift of these objects. It runs beside the repairs of other objects, and while a pass of the same owner
 /// fetches or waits; it stops early for a pass that needs to write. Objects that turn out to be unchanged yield
 /// nothing. While paused, outside a window or in observe mode it only reports. It starts no write once it is cancelled.
-pub async fn repair(ctx: &SyncContext, suspects: &[ObjectId]) -> Result<Repaired, SyncError> {
+pub async fn repair(ctx: &SyncContext, suspects: &[ObjectId]) -> Redacted<Result<Repaired, SyncError>> {
+    let repaired = repair_unless_preempted(ctx, suspects).await;
+    Redacted::new(repaired, &ctx.cache.redactor())
+}
+
+async fn repair_unless_preempted(ctx: &SyncContext, suspects: &[ObjectId]) -> Result<Repaired, SyncError> {
     // Taking an object from another owner is for a pass to decide.
     let policy =
         Policy { adopt: ctx.policy.profile.takes_over_by_name, timeout: MAX_REPAIR, ..Policy::clone(&ctx.policy) };
@@ -97,7 +116,7 @@ pub async fn repair(ctx: &SyncContext, suspects: &[ObjectId]) -> Result<Repaired
     if ctx.cache.drifted(suspects).is_empty() {
         return Ok(Repaired::default());
     }
-    let mut run = OperationContext::new(ctx, false);
+    let mut op = OperationContext::new(ctx, false);
     let mut session = LedgerSession::new(ctx);
     let give_way = async {
         lock.preempted().await;
@@ -105,24 +124,24 @@ pub async fn repair(ctx: &SyncContext, suspects: &[ObjectId]) -> Result<Repaired
         std::future::pending().await
     };
     let repaired = tokio::select! {
-        repaired = Box::pin(repair_with(&mut run, &mut session, suspects)) => repaired,
+        repaired = Box::pin(repair_with(&mut op, &mut session, suspects)) => repaired,
         never = give_way => never,
     };
-    session.release_lease(&run).await;
+    session.release_lease(&op).await;
     repaired.or_else(|problem| if problem.code == Code::Cancelled { Ok(untouched()) } else { Err(problem) })
 }
 
 async fn repair_with(
-    run: &mut OperationContext<'_>,
+    op: &mut OperationContext<'_>,
     session: &mut LedgerSession,
     suspects: &[ObjectId],
 ) -> Result<Repaired, SyncError> {
-    let ctx = run.ctx;
-    run.discovery = run.with_deadline("discovery", run.cluster.discovery()).await??;
-    run.redactor = ctx.cache.redactor();
+    let ctx = op.ctx;
+    op.discovery = op.with_deadline("discovery", op.cluster.discovery()).await??;
+    op.redactor = ctx.cache.redactor();
     loop {
         let asked = Instant::now();
-        let (differences, mut repaired) = find(run, session, suspects).await?;
+        let (differences, mut repaired) = find(op, session, suspects).await?;
         if differences.is_empty() && repaired.drifts.is_empty() {
             return Ok(repaired);
         }
@@ -130,47 +149,47 @@ async fn repair_with(
         let needs_lease = |session: &LedgerSession| writes && !session.is_locked() && allowed(ctx, session).is_ok();
         // Taking the Lease is a write too, so it is done only if the ledger last read allows writes.
         if needs_lease(session) {
-            run.check_cancelled("the Lease")?;
-            session.lock(run).await?;
+            op.check_cancelled("the Lease")?;
+            session.lock(op).await?;
         }
         // Another agent may have made this very change, for a newer revision.
-        if !session.load(run).await? || needs_lease(session) {
+        if !session.load(op).await? || needs_lease(session) {
             continue;
         }
-        let run = &*run;
+        let op = &*op;
         let withheld = allowed(ctx, session).err();
-        repaired.unfinished.extend(differences.iter().map(|difference| difference.item.want.id.clone()));
+        repaired.unfinished.extend(differences.iter().map(|difference| difference.item.desired.id.clone()));
         let take = |drift: Option<Drift>| {
             drift.iter().for_each(|drift| _ = repaired.unfinished.remove(&drift.id));
             repaired.drifts.extend(drift);
         };
-        let restoring = each(differences, |difference| restore(run, difference, withheld.as_deref(), asked), take);
+        let restoring = each(differences, |difference| restore(op, difference, withheld.as_deref(), asked), take);
         // Objects whose repair is cut short stay in `unfinished`.
-        let _ = run.with_grace("the server to take the repair", restoring).await;
+        let _ = op.with_grace("the server to take the repair", restoring).await;
         return Ok(repaired);
     }
 }
 
 /// Returns `None` if the operation ended before this object was reached.
 async fn restore(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     difference: Difference,
     withheld: Option<&str>,
     asked: Instant,
 ) -> Option<Drift> {
     let Difference { mut item, edits, is_superseded } = difference;
-    let cache = &run.ctx.cache;
+    let cache = &op.ctx.cache;
     let was_deleted = item.step == Step::Write(Change::Create);
-    let want = item.want.clone();
-    run.check_cancelled("").ok()?;
+    let desired = item.desired.clone();
+    op.check_cancelled("").ok()?;
     if withheld.is_none() && !is_superseded {
-        item = write::write(run, item).await;
+        item = write::write(op, item).await;
         cache.mark_applied(&item, asked);
     }
     let repaired = match (withheld, item.problem()) {
         (Some(reason), _) => Err(Unrepaired::Withheld(reason.into())),
         _ if is_superseded => Err(Unrepaired::Superseded),
-        (_, Some(problem)) => match run.redact(problem.clone()).into_inner() {
+        (_, Some(problem)) => match problem.clone() {
             SyncError { code: Code::Conflict, message, .. } => Err(Unrepaired::Withheld(message)),
             problem => Err(Unrepaired::Failed(problem)),
         },
@@ -181,11 +200,11 @@ async fn restore(
         None => was_deleted.then(Verdict::absent),
     };
     if let Some(verdict) = verdict.filter(|_| repaired.is_err()) {
-        cache.set_verdict(&want.id, verdict);
+        cache.set_verdict(&desired.id, op.redact(verdict));
     }
-    let id = want.id.clone();
-    let api_version = want.resource.api_version();
-    let source = want.source.clone();
+    let id = desired.id.clone();
+    let api_version = desired.resource.api_version();
+    let source = desired.source.clone();
     let uid = item.live.map(|live| live.uid).unwrap_or_default();
     Some(Drift { id, api_version, uid, source, was_deleted, edits, repaired })
 }
@@ -200,20 +219,20 @@ fn allowed(ctx: &SyncContext, session: &LedgerSession) -> Result<(), String> {
 
 /// Returns the objects that differ. `Repaired` holds those with no manifest and those whose dry run was too slow.
 async fn find(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     session: &LedgerSession,
     suspects: &[ObjectId],
 ) -> Result<(Vec<Difference>, Repaired), SyncError> {
-    let cache = &run.ctx.cache;
+    let cache = &op.ctx.cache;
     let entries = &session.stored.ledger.entries;
-    if cache.drifted(suspects).iter().any(|(_, want)| want.is_none()) && !cache.has_restored() {
-        run.with_deadline("the source", recall(run, session)).await?;
+    if cache.drifted(suspects).iter().any(|(_, desired)| desired.is_none()) && !cache.has_restored() {
+        op.with_deadline("the source", recall(op, session)).await?;
     }
-    let mut wants = Vec::new();
+    let mut manifests = Vec::new();
     let mut drifts = Vec::new();
-    for (id, want) in cache.drifted(suspects) {
-        match (want, entries.get(&id)) {
-            (Some(want), _) => wants.push(want),
+    for (id, desired) in cache.drifted(suspects) {
+        match (desired, entries.get(&id)) {
+            (Some(desired), _) => manifests.push(desired),
             (None, None) => {}
             (None, Some(entry)) => drifts.push(Drift {
                 api_version: join_api_version(&id.group, &entry.version),
@@ -229,10 +248,10 @@ async fn find(
         }
     }
     let (mut unfinished, mut differences): (BTreeSet<_>, _) =
-        (wants.iter().map(|it| it.id.clone()).collect(), Vec::new());
+        (manifests.iter().map(|it| it.id.clone()).collect(), Vec::new());
     let comparing = async {
-        let compare = |want: Arc<Desired>| async move { (want.id.clone(), compare(run, want, entries).await) };
-        let mut compared = stream::iter(wants).map(compare).buffer_unordered(AT_ONCE);
+        let compare = |desired: Arc<Desired>| async move { (desired.id.clone(), compare(op, desired, entries).await) };
+        let mut compared = stream::iter(manifests).map(compare).buffer_unordered(AT_ONCE);
         loop {
             let patience = if differences.is_empty() { MAX_REPAIR } else { PATIENCE };
             let Ok(Some((id, difference))) = tokio::time::timeout(patience, compared.next()).await else { break };
@@ -240,23 +259,23 @@ async fn find(
             differences.extend(difference);
         }
     };
-    run.with_deadline("the server's dry runs", comparing).await?;
+    op.with_deadline("the server's dry runs", comparing).await?;
     Ok((differences, Repaired { drifts, unfinished }))
 }
 
-async fn compare(run: &OperationContext<'_>, want: Arc<Desired>, entries: &Entries) -> Option<Difference> {
-    let cache = &run.ctx.cache;
+async fn compare(op: &OperationContext<'_>, desired: Arc<Desired>, entries: &Entries) -> Option<Difference> {
+    let cache = &op.ctx.cache;
     let asked = Instant::now();
-    let Finding { mut item, fields, manager, live, .. } = preflight(run, want, Prior::ProbablyPresent, entries).await;
+    let Finding { mut item, fields, manager, live, .. } = preflight(op, desired, Prior::ProbablyPresent, entries).await;
     cache.mark_applied(&item, asked);
     match &item.step {
         Step::Unchanged | Step::Skip => return None,
-        Step::Refused(refusal) => item.step = Step::refused(&item.want, refusal, false),
+        Step::Refused(refusal) => item.step = Step::refused(&item.desired, refusal, false),
         _ => {}
     }
     // Restoring the old object would block the newer manifest again, unless that manifest is invalid anyway.
-    let is_superseded = match cache.successor(&item.want.id).filter(|_| item.step == Step::Write(Change::Create)) {
-        Some(newer) => match preflight(run, newer, Prior::ProbablyAbsent, entries).await.item.step {
+    let is_superseded = match cache.successor(&item.desired.id).filter(|_| item.step == Step::Write(Change::Create)) {
+        Some(newer) => match preflight(op, newer, Prior::ProbablyAbsent, entries).await.item.step {
             Step::Refused(refusal) => refusal.is_transient(),
             step => step == item.step,
         },
@@ -267,18 +286,18 @@ async fn compare(run: &OperationContext<'_>, want: Arc<Desired>, entries: &Entri
 }
 
 /// Renders the recorded revisions again, for the manifests that a restart or another agent's pass left unknown.
-async fn recall(run: &OperationContext<'_>, session: &LedgerSession) {
-    let ctx = run.ctx;
+async fn recall(op: &OperationContext<'_>, session: &LedgerSession) {
+    let ctx = op.ctx;
     let ledger = &session.stored.ledger;
     let mut is_thorough = true;
     for (revision, release) in revisions(&ledger.root, session.is_unfinished() && !ctx.cache.is_own_record()) {
-        let Ok(artifact) = ctx.source_of(release).at(revision, run.deadline).await else {
+        let Ok(artifact) = ctx.source_of(release).at(revision, op.deadline).await else {
             is_thorough = false;
             continue;
         };
         let context =
-            Context { policy: &ctx.policy, discovery: &run.discovery, entries: &Default::default(), judge: &run.judge };
-        let Ok(rendered) = artifact.render(ledger.root.chart_history(Purpose::Recall), run.deadline).await else {
+            Context { policy: &ctx.policy, discovery: &op.discovery, entries: &Default::default(), judge: &op.judge };
+        let Ok(rendered) = artifact.render(ledger.root.chart_history(Purpose::Recall), op.deadline).await else {
             continue;
         };
         ctx.cache.conceal(&rendered.redactor);
@@ -306,16 +325,16 @@ fn revisions(root: &LedgerRoot, is_contested: bool) -> Vec<(&str, Option<&Releas
 
 /// Reads the ledger into the cache, so that drift can be repaired before any pass has run.
 pub async fn track(ctx: &SyncContext) -> Result<(), SyncError> {
-    let mut run = OperationContext::new(ctx, false);
+    let mut op = OperationContext::new(ctx, false);
     let mut session = LedgerSession::new(ctx);
-    run.discovery = run.with_deadline("discovery", run.cluster.discovery()).await??;
+    op.discovery = op.with_deadline("discovery", op.cluster.discovery()).await??;
     session.lock_writes().await;
-    session.load(&run).await.map(drop)
+    session.load(&op).await.map(drop)
 }
 
 /// Reads these objects and caches their verdicts. Returns true if a verdict changed.
 pub async fn refresh_health(ctx: &SyncContext, objects: &[ObjectId]) -> bool {
-    let run = &OperationContext::new(ctx, false);
+    let op = &OperationContext::new(ctx, false);
     let cache = &ctx.cache;
     let redactor = &cache.redactor();
     let awaited = |id: &ObjectId| {
@@ -329,13 +348,12 @@ pub async fn refresh_health(ctx: &SyncContext, objects: &[ObjectId]) -> bool {
         if !cache.begin_judging(&awaited.id) {
             return false;
         }
-        let Ok(mut verdict) = awaited.read(run, true).await else {
+        let Ok(verdict) = awaited.read(op, true).await else {
             cache.fail_judging(&awaited.id);
             return false;
         };
-        verdict.reason = redactor.mask(&verdict.reason);
-        cache.set_verdict(&awaited.id, verdict)
+        cache.set_verdict(&awaited.id, Redacted::new(verdict, redactor))
     };
-    let changes = run.with_deadline("", all(objects.iter().filter_map(awaited).collect(), refresh)).await;
+    let changes = op.with_deadline("", all(objects.iter().filter_map(awaited).collect(), refresh)).await;
     changes.is_ok_and(|changes| changes.contains(&true))
 }

@@ -43,7 +43,7 @@ pub struct LedgerSession {
 
 impl LedgerSession {
     pub fn new(ctx: &SyncContext) -> Self {
-        let store = Store::new(&ctx.home, &ctx.policy.owner);
+        let store = Store::new(&ctx.state_cluster, &ctx.policy.owner);
         let stored = ctx.cache.ledger().unwrap_or_else(|| store.nothing());
         let cache = ctx.cache.clone();
         Self { store, cache, stored, lease: None, write_guard: None, has_recorded: false, needs_piece_cleanup: false }
@@ -58,31 +58,31 @@ impl LedgerSession {
     }
 
     /// Reads the ledger. Returns false if another pass has recorded since it was last read.
-    pub async fn load(&mut self, run: &OperationContext<'_>) -> Result<bool, SyncError> {
-        let stored = run.with_deadline("the ledger", self.store.load(Some(&self.stored))).await??;
-        Ok(self.accept(stored, run))
+    pub async fn load(&mut self, op: &OperationContext<'_>) -> Result<bool, SyncError> {
+        let stored = op.with_deadline("the ledger", self.store.load(Some(&self.stored))).await??;
+        Ok(self.accept(stored, op))
     }
 
-    pub fn accept(&mut self, mut stored: Stored, run: &OperationContext<'_>) -> bool {
-        if !stored.exists() && !run.ctx.inherited.is_empty() {
+    pub fn accept(&mut self, mut stored: Stored, op: &OperationContext<'_>) -> bool {
+        if !stored.exists() && !op.ctx.inherited.is_empty() {
             let entry = |version: &str| {
                 let version = crate::model::id::split_api_version(version).1.into();
                 Entry { version, ..Entry::default() }
             };
-            let entries = run.ctx.inherited.iter().map(|(id, version)| (id.clone(), entry(version))).collect();
+            let entries = op.ctx.inherited.iter().map(|(id, version)| (id.clone(), entry(version))).collect();
             stored.ledger = Arc::new(Ledger { entries, root: stored.ledger.root.clone() });
         }
         let is_same = stored.is_same_record(&self.stored);
         self.stored = stored;
-        self.cache.load_ledger(&self.stored, false, &run.discovery, &run.ctx.policy);
+        self.cache.load_ledger(&self.stored, false, &op.discovery, &op.ctx.policy);
         is_same
     }
 
-    pub async fn save(&mut self, ledger: Ledger, run: &OperationContext<'_>) -> Result<(), SyncError> {
+    pub async fn save(&mut self, ledger: Ledger, op: &OperationContext<'_>) -> Result<(), SyncError> {
         self.needs_piece_cleanup |= self.stored.has_pieces() || self.is_locked();
-        self.stored = run.with_grace("the ledger", self.store.save(&self.stored, ledger)).await??;
+        self.stored = op.with_grace("the ledger", self.store.save(&self.stored, ledger)).await??;
         self.has_recorded = true;
-        self.cache.load_ledger(&self.stored, true, &run.discovery, &run.ctx.policy);
+        self.cache.load_ledger(&self.stored, true, &op.discovery, &op.ctx.policy);
         Ok(())
     }
 
@@ -95,31 +95,31 @@ impl LedgerSession {
     }
 
     /// Takes the Lease, or shares it with this process's other operations, and fences every write with it.
-    pub async fn lock(&mut self, run: &mut OperationContext<'_>) -> Result<(), SyncError> {
-        let ctx = run.ctx;
-        let taking = Lease::acquire(&ctx.home, &ctx.policy.owner, &ctx.agent, run.deadline, &ctx.cancel);
-        let lease = run.with_grace("the Lease", self.cache.lease.join_or(taking)).await??;
+    pub async fn lock(&mut self, op: &mut OperationContext<'_>) -> Result<(), SyncError> {
+        let ctx = op.ctx;
+        let taking = Lease::acquire(&ctx.state_cluster, &ctx.policy.owner, &ctx.agent, op.deadline, &ctx.cancel);
+        let lease = op.with_grace("the Lease", self.cache.lease.join_or(taking)).await??;
         let fence = self.lease.insert(lease).fence.clone();
-        run.cluster = run.cluster.fenced(fence.clone());
-        self.store = Store::new(&ctx.home.fenced(fence), &ctx.policy.owner);
+        op.cluster = op.cluster.fenced(fence.clone());
+        self.store = Store::new(&ctx.state_cluster.fenced(fence), &ctx.policy.owner);
         Ok(())
     }
 
-    pub async fn unlock(&mut self, run: &OperationContext<'_>) {
+    pub async fn unlock(&mut self, op: &OperationContext<'_>) {
         self.lock_writes().await;
         if std::mem::take(&mut self.needs_piece_cleanup) && self.has_recorded && self.stored.exists() {
-            let swept = run.with_grace("the ledger", self.store.sweep(&self.stored)).await;
+            let swept = op.with_grace("the ledger", self.store.sweep(&self.stored)).await;
             if let Err(problem) = swept.flatten() {
                 tracing::debug!("replaced ledger pieces stay until the next write: {problem}");
             }
         }
-        self.release_lease(run).await;
+        self.release_lease(op).await;
     }
 
     /// The Lease itself is released by the last operation that shares it.
-    pub async fn release_lease(&mut self, run: &OperationContext<'_>) {
+    pub async fn release_lease(&mut self, op: &OperationContext<'_>) {
         let Some(lease) = self.lease.take() else { return };
-        self.store = Store::new(&run.ctx.home, &run.ctx.policy.owner);
+        self.store = Store::new(&op.ctx.state_cluster, &op.ctx.policy.owner);
         if let Some(lease) = Arc::into_inner(lease) {
             lease.release().await;
         }
@@ -147,17 +147,17 @@ impl LedgerSession {
     /// Like `unlocked`, and then checks that the operation may still write.
     pub async fn wait_unlocked<T>(
         &mut self,
-        run: &OperationContext<'_>,
+        op: &OperationContext<'_>,
         wait: impl Future<Output = T>,
     ) -> Result<T, Stop> {
         let result = self.unlocked(wait).await;
         // After a timeout, skip the checks: the caller's error says better what it waited for.
-        if run.check_cancelled("").is_ok() {
-            if !self.load(run).await? {
+        if op.check_cancelled("").is_ok() {
+            if !self.load(op).await? {
                 return Err(Stop::Again);
             }
-            if !run.ctx.is_finalizing {
-                write_permission(run.ctx, self.root()).map_err(Stop::Skipped)?;
+            if !op.ctx.is_finalizing {
+                write_permission(op.ctx, self.root()).map_err(Stop::Skipped)?;
             }
         }
         Ok(result)

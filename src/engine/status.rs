@@ -8,6 +8,7 @@ use crate::cluster::{Cluster, Lease};
 use crate::model::ledger::Entry;
 use crate::model::report::Known;
 use crate::model::{Code, Health, ObjectId, Outcome, Owner, SyncError, SyncReport, Verdict};
+use crate::plan::redaction::Redacted;
 use chrono::Utc;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -65,11 +66,11 @@ fn known<'a>(owner: &'a Owner, stored: &'a Stored) -> Known<'a> {
 }
 
 pub(super) async fn add_health(ctx: &SyncContext, stored: &Stored, report: &mut SyncReport) -> Result<(), SyncError> {
-    let mut run = OperationContext::new(ctx, false);
-    run.discovery = run.cached_discovery().await?;
+    let mut op = OperationContext::new(ctx, false);
+    op.discovery = op.cached_discovery().await?;
     // The ledger says which objects hold secret values, and so whose messages must be hidden.
-    ctx.cache.load_ledger(stored, false, &run.discovery, &ctx.policy);
-    let verdicts = read_verdicts(&run, stored.ledger.entries.iter().collect()).await?;
+    ctx.cache.load_ledger(stored, false, &op.discovery, &ctx.policy);
+    let verdicts = read_verdicts(&op, stored.ledger.entries.iter().collect()).await?;
     for object in &mut report.objects {
         if let Some(verdict) = verdicts.get(&object.id()) {
             object.set_verdict(verdict);
@@ -90,26 +91,27 @@ pub async fn renew_health(ctx: &SyncContext) -> Result<(), SyncError> {
 }
 
 async fn remember_health(ctx: &SyncContext, is_due: impl Fn(&ObjectId) -> bool) -> Result<(), SyncError> {
-    let mut run = OperationContext::new(ctx, false);
+    let mut op = OperationContext::new(ctx, false);
     let cache = &ctx.cache;
     let Some(stored) = cache.ledger() else { return Ok(()) };
-    run.discovery = run.with_deadline("discovery", run.cluster.discovery()).await??;
+    op.discovery = op.with_deadline("discovery", op.cluster.discovery()).await??;
     let due = stored.ledger.entries.iter().filter(|(id, _)| is_due(id)).collect();
-    let verdicts = read_verdicts(&run, due).await?;
+    let verdicts = read_verdicts(&op, due).await?;
+    let redactor = cache.redactor();
     for (id, verdict) in verdicts.into_iter().filter(|(id, _)| is_due(id)) {
-        cache.set_verdict(&id, verdict);
+        cache.set_verdict(&id, Redacted::new(verdict, &redactor));
     }
     Ok(())
 }
 
 async fn read_verdicts(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     entries: Vec<(&ObjectId, &Entry)>,
 ) -> Result<HashMap<ObjectId, Verdict>, SyncError> {
     let mut verdicts = HashMap::new();
     let mut awaited = Vec::new();
     for (id, entry) in entries.into_iter().filter(|(_, entry)| entry.role.is_desired() && entry.body.is_some()) {
-        match run.discovery.nearest(&id.group_kind(), &entry.version) {
+        match op.discovery.nearest(&id.group_kind(), &entry.version) {
             Some(resource) => {
                 // Absence is a Job's normal end if it removes itself, which the ledger does not record.
                 let sort = if id.is("batch", "Job") { WaitKind::Expiring } else { WaitKind::Ordinary };
@@ -120,7 +122,7 @@ async fn read_verdicts(
             }
         }
     }
-    run.with_deadline("the objects", wait::read_health(run, &mut awaited)).await?;
+    op.with_deadline("the objects", wait::read_health(op, &mut awaited)).await?;
     verdicts.extend(awaited.into_iter().map(|awaited| (awaited.id, awaited.verdict)));
     Ok(verdicts)
 }

@@ -67,7 +67,7 @@ impl OperationContext<'_> {
         let Owner { namespace, name, .. } = &self.ctx.policy.owner;
         let kind = self.ctx.policy.owner.kind_name();
         let is_same_kind = id.kind == kind && matches!(&*id.group, "espalier.dev" | "resources.gardener.cloud");
-        if !is_same_kind || self.ctx.home.address() != self.ctx.target.address() {
+        if !is_same_kind || self.ctx.state_cluster.address() != self.ctx.target.address() {
             return None;
         }
         if (&id.namespace, &id.name) == (namespace, name) {
@@ -81,21 +81,21 @@ impl OperationContext<'_> {
     }
 
     /// Summarizes a live object. Without `whole`, only an object that needs no health check gets a verdict.
-    pub fn live_state(&self, want: &Desired, meta: &Meta, whole: Option<&Live>) -> LiveState {
-        let verdict = match whole.filter(|_| want.has_health_check || meta.is_terminating()) {
+    pub fn live_state(&self, desired: &Desired, meta: &Meta, whole: Option<&Live>) -> LiveState {
+        let verdict = match whole.filter(|_| desired.has_health_check || meta.is_terminating()) {
             Some(live) => {
-                let mut verdict = self.verdict(live, &want.resource);
+                let mut verdict = self.verdict(live, &desired.resource);
                 if verdict.setback.is_none() && !verdict.is_settled() {
                     verdict.setback = self.judge.earlier_setback(live.value());
                 }
                 Some(verdict)
             }
-            None => (!want.has_health_check).then(|| Verdict::new(Health::Healthy, "")),
+            None => (!desired.has_health_check).then(|| Verdict::new(Health::Healthy, "")),
         };
         LiveState {
             uid: meta.uid.clone(),
             resource_version: meta.resource_version.clone(),
-            fingerprint: Some(fingerprint::of(meta, &want.resource, &self.ctx.policy)),
+            fingerprint: Some(fingerprint::of(meta, &desired.resource, &self.ctx.policy)),
             is_ours: deployers::is_ours(meta, &self.ctx.policy),
             autoscaled: None,
             verdict,
@@ -104,11 +104,12 @@ impl OperationContext<'_> {
 
     /// Reads the StorageClasses before a pass judges its claims, unless each claim is known to be settled.
     pub async fn prepare_for_claims(&self, objects: &[Arc<Desired>]) {
-        let is_settled =
-            |want| self.ctx.cache.get_if_unchanged(want).and_then(|it| it.verdict).is_some_and(|it| it.is_settled());
-        if objects.iter().any(|want| is_claim(&want.id) && !is_settled(want)) {
-            let declared = objects.iter().filter(|want| want.id.is("storage.k8s.io", "StorageClass"));
-            self.read_storage_classes(declared.map(|want| StorageClass::of(&want.value())).collect()).await;
+        let is_settled = |desired| {
+            self.ctx.cache.get_if_unchanged(desired).and_then(|it| it.verdict).is_some_and(|it| it.is_settled())
+        };
+        if objects.iter().any(|desired| is_claim(&desired.id) && !is_settled(desired)) {
+            let declared = objects.iter().filter(|desired| desired.id.is("storage.k8s.io", "StorageClass"));
+            self.read_storage_classes(declared.map(|desired| StorageClass::of(&desired.value())).collect()).await;
         }
     }
 

@@ -4,7 +4,7 @@ use super::listing::by_kind;
 use super::notice::Announcer;
 use super::operation::{OperationContext, all};
 use super::verdict::{after_grace, grace, is_claim};
-use crate::cluster::{Change, Query};
+use crate::cluster::{Query, WatchEvent};
 use crate::health::pod_selector;
 use crate::model::error::first_few;
 use crate::model::verdict::Setback;
@@ -73,17 +73,17 @@ impl WaitTarget {
         is_claim(&self.id) && !self.verdict.is_settled()
     }
 
-    fn judge(&self, run: &OperationContext<'_>, live: &Live) -> Verdict {
+    fn judge(&self, op: &OperationContext<'_>, live: &Live) -> Verdict {
         match self.sort {
-            WaitKind::Ordinary => run.verdict(live, &self.resource),
-            _ => hooks::verdict(&live.value(), run.verdict(live, &self.resource)),
+            WaitKind::Ordinary => op.verdict(live, &self.resource),
+            _ => hooks::verdict(&live.value(), op.verdict(live, &self.resource)),
         }
     }
 
-    async fn judge_absence(&self, run: &OperationContext<'_>) -> Verdict {
+    async fn judge_absence(&self, op: &OperationContext<'_>) -> Verdict {
         match self.sort {
             WaitKind::Ordinary => Verdict::absent(),
-            WaitKind::Expiring => run.verdict_after_expiry(&self.id).await,
+            WaitKind::Expiring => op.verdict_after_expiry(&self.id).await,
             WaitKind::Hook => {
                 Verdict { is_final: true, ..Verdict::new(Health::Degraded, "it was deleted before it ended") }
             }
@@ -91,20 +91,20 @@ impl WaitTarget {
     }
 
     /// The verdict now, with the cause from its Pods if it is a stuck workload and `explains`.
-    pub async fn read(&self, run: &OperationContext<'_>, explains: bool) -> Result<Verdict, crate::model::ApiError> {
-        let live = run.cluster.get::<Live>(&self.resource, &self.id.namespace, &self.id.name).await?;
-        let Some(live) = live else { return Ok(self.judge_absence(run).await) };
-        let mut verdict = self.judge(run, &live);
+    pub async fn read(&self, op: &OperationContext<'_>, explains: bool) -> Result<Verdict, crate::model::ApiError> {
+        let live = op.cluster.get::<Live>(&self.resource, &self.id.namespace, &self.id.name).await?;
+        let Some(live) = live else { return Ok(self.judge_absence(op).await) };
+        let mut verdict = self.judge(op, &live);
         if explains && is_claim(&self.id) && !verdict.is_settled() {
-            run.read_storage_classes(Vec::new()).await;
-            verdict = self.judge(run, &live);
+            op.read_storage_classes(Vec::new()).await;
+            verdict = self.judge(op, &live);
         }
         let selector =
             Some(live).filter(|_| explains && !verdict.is_settled()).and_then(|live| pod_selector(&live.value()));
         if let Some(selector) = selector {
             let query = Query { cached: true, ..Query::labelled(&self.id.namespace, selector) };
-            let pods = run.cluster.list_as(&ApiResource::pods(), &query, |pod: Live| Some(pod.value())).await;
-            if let Some(cause) = pods.ok().and_then(|(pods, _)| run.cause(&self.id, pods)) {
+            let pods = op.cluster.list_as(&ApiResource::pods(), &query, |pod: Live| Some(pod.value())).await;
+            if let Some(cause) = pods.ok().and_then(|(pods, _)| op.cause(&self.id, pods)) {
                 verdict.reason = format!("{}; {cause}", verdict.reason);
             }
         }
@@ -114,16 +114,16 @@ impl WaitTarget {
 
 /// Reads every verdict once: by a list for each kind, and one by one for what the list lacks.
 /// The lists bypass the server's cache, which may still show the healthy state before a rollout.
-pub async fn read_health(run: &OperationContext<'_>, awaited: &mut [WaitTarget]) {
+pub async fn read_health(op: &OperationContext<'_>, awaited: &mut [WaitTarget]) {
     if awaited.iter().any(WaitTarget::is_unbound_claim) {
-        run.read_storage_classes(Vec::new()).await;
+        op.read_storage_classes(Vec::new()).await;
     }
     let known: &[WaitTarget] = awaited;
     let kinds = by_kind(known.iter().enumerate().map(|(at, it)| (at, &it.id, &it.resource)));
     let lists = all((0..kinds.len()).collect(), |at| {
         let kind = &kinds[at];
-        let judge = move |live: Live| kind.find(&live.metadata).map(|at| (at, known[at].judge(run, &live)));
-        async move { run.list_owned(&kind.resource, &kind.namespaces(), false, judge).await }
+        let judge = move |live: Live| kind.find(&live.metadata).map(|at| (at, known[at].judge(op, &live)));
+        async move { op.list_owned(&kind.resource, &kind.namespaces(), false, judge).await }
     });
     let listed: Vec<_> = lists.await.into_iter().flatten().flatten().collect();
     let mut unlisted: BTreeSet<_> = (0..awaited.len()).collect();
@@ -131,13 +131,13 @@ pub async fn read_health(run: &OperationContext<'_>, awaited: &mut [WaitTarget])
         unlisted.remove(&at);
         awaited[at].verdict = verdict;
     }
-    poll(run, awaited, unlisted.into_iter().collect(), false).await;
-    add_causes(run, awaited).await;
+    poll(op, awaited, unlisted.into_iter().collect(), false).await;
+    add_causes(op, awaited).await;
 }
 
-async fn poll(run: &OperationContext<'_>, awaited: &mut [WaitTarget], chosen: Vec<usize>, explains: bool) {
+async fn poll(op: &OperationContext<'_>, awaited: &mut [WaitTarget], chosen: Vec<usize>, explains: bool) {
     let known: &[WaitTarget] = awaited;
-    for (at, read) in all(chosen, |at| async move { (at, known[at].read(run, explains).await) }).await {
+    for (at, read) in all(chosen, |at| async move { (at, known[at].read(op, explains).await) }).await {
         match read {
             Ok(verdict) => awaited[at].verdict = verdict,
             Err(_) if explains => {}
@@ -151,25 +151,21 @@ async fn poll(run: &OperationContext<'_>, awaited: &mut [WaitTarget], chosen: Ve
     }
 }
 
-async fn add_causes(run: &OperationContext<'_>, awaited: &mut [WaitTarget]) {
+async fn add_causes(op: &OperationContext<'_>, awaited: &mut [WaitTarget]) {
     let is_stuck = |it: &WaitTarget| {
         it.is_unbound_claim() || !it.verdict.is_settled() && matches!(&*it.id.group, "apps" | "batch")
     };
     let stuck: Vec<_> = (0..awaited.len()).filter(|&at| is_stuck(&awaited[at])).take(MAX_CAUSES).collect();
-    let _ = tokio::time::timeout(Duration::from_secs(2), poll(run, awaited, stuck, true)).await;
+    let _ = tokio::time::timeout(Duration::from_secs(2), poll(op, awaited, stuck, true)).await;
 }
 
 /// Waits until every object has settled, one has failed for good, or the operation ends. `what` is for messages.
-pub async fn until_healthy(
-    run: &OperationContext<'_>,
-    awaited: &mut [WaitTarget],
-    what: &str,
-) -> Result<(), SyncError> {
+pub async fn until_healthy(op: &OperationContext<'_>, awaited: &mut [WaitTarget], what: &str) -> Result<(), SyncError> {
     if awaited.iter().all(|it| it.verdict.is_settled()) {
         return Ok(());
     }
-    let announcer = Announcer::of_pass(run.ctx);
-    let ended = announcer.during(run.with_deadline(what, follow(run, awaited, &announcer))).await;
+    let announcer = Announcer::of_pass(op.ctx);
+    let ended = announcer.during(op.with_deadline(what, follow(op, awaited, &announcer))).await;
     if ended.as_ref().is_err_and(|problem| problem.code == Code::Cancelled) {
         return ended;
     }
@@ -181,10 +177,10 @@ pub async fn until_healthy(
         return Ok(());
     }
     let verdicts: Vec<_> = blamed.iter().map(|&at| awaited[at].verdict.clone()).collect();
-    add_causes(run, awaited).await;
+    add_causes(op, awaited).await;
     for (&at, verdict) in blamed.iter().zip(verdicts) {
         // The wait ended on that verdict; a later read may only add to it.
-        if !awaited[at].verdict.reason.starts_with(&verdict.reason) {
+        if awaited[at].verdict.health < verdict.health {
             awaited[at].verdict = verdict;
         }
     }
@@ -201,23 +197,23 @@ pub async fn until_healthy(
 
 /// Returns the awaited kinds that will never get a status: either the CRD has no room for one, or an object of the
 /// kind has outlasted its grace period and no object of the kind has a status.
-async fn silent_kinds(run: &OperationContext<'_>, awaited: &[WaitTarget]) -> BTreeSet<Arc<ApiResource>> {
+async fn silent_kinds(op: &OperationContext<'_>, awaited: &[WaitTarget]) -> BTreeSet<Arc<ApiResource>> {
     let expectant = awaited.iter().filter(|it| it.verdict.awaits_status && !is_claim(&it.id));
     let kinds: BTreeSet<_> = expectant.map(|it| it.resource.clone()).collect();
     let if_silent = |kind: Arc<ApiResource>| async move {
         let peers = || awaited.iter().filter(|it| it.resource == kind).map(|it| &it.verdict);
         let has_precedent = peers().any(|it| it.health == Health::Unknown)
             && peers().all(|it| it.health == Health::Unknown || it.awaits_status);
-        (has_precedent || run.never_reports(&kind).await).then_some(kind)
+        (has_precedent || op.never_reports(&kind).await).then_some(kind)
     };
     all(kinds.into_iter().collect(), if_silent).await.into_iter().flatten().collect()
 }
 
-async fn follow(run: &OperationContext<'_>, awaited: &mut [WaitTarget], announcer: &Announcer<'_>) {
+async fn follow(op: &OperationContext<'_>, awaited: &mut [WaitTarget], announcer: &Announcer<'_>) {
     if awaited.iter().any(WaitTarget::is_unbound_claim) {
-        run.read_storage_classes(Vec::new()).await;
+        op.read_storage_classes(Vec::new()).await;
     }
-    let without_status = silent_kinds(run, awaited).await;
+    let without_status = silent_kinds(op, awaited).await;
     let ids: Vec<_> = awaited.iter().map(|it| (it.id.clone(), it.resource.clone())).collect();
     let mut kinds = by_kind(ids.iter().enumerate().map(|(at, (id, resource))| (at, id, resource)));
     kinds.retain(|kind| kind.members.values().any(|&at| !awaited[at].verdict.is_settled()));
@@ -227,9 +223,12 @@ async fn follow(run: &OperationContext<'_>, awaited: &mut [WaitTarget], announce
         let namespaces = Some(kind.namespaces()).filter(|all| all.len() <= FEW_NAMESPACES).unwrap_or([""].into());
         for namespace in namespaces {
             let scope = scopes.len();
-            let query = Query::labelled(namespace, run.ctx.policy.owner.selector());
-            watches.push(run.cluster.watch::<Live>(&kind.resource, query).map(move |change| (scope, change)).boxed());
-            let members = kind.members.iter().filter(|((home, _), _)| namespace.is_empty() || *home == namespace);
+            let query = Query::labelled(namespace, op.ctx.policy.owner.selector());
+            watches.push(op.cluster.watch::<Live>(&kind.resource, query).map(move |change| (scope, change)).boxed());
+            let members = kind
+                .members
+                .iter()
+                .filter(|((state_cluster, _), _)| namespace.is_empty() || *state_cluster == namespace);
             scopes.push((kind, members.map(|(_, at)| *at).collect::<Vec<_>>()));
         }
     }
@@ -246,20 +245,20 @@ async fn follow(run: &OperationContext<'_>, awaited: &mut [WaitTarget], announce
                 let (kind, members) = &scopes[scope];
                 silent -= usize::from(!std::mem::replace(&mut heard[scope], true));
                 let (objects, is_gone) = match change {
-                    Change::Listed(objects) => {
+                    WatchEvent::Listed(objects) => {
                         unwatched.extend(members);
                         (objects, false)
                     }
-                    Change::Put(object) => (vec![object], false),
-                    Change::Gone(object) => (vec![object], true),
-                    Change::Broken(_) => {
+                    WatchEvent::Put(object) => (vec![object], false),
+                    WatchEvent::Gone(object) => (vec![object], true),
+                    WatchEvent::Broken(_) => {
                         unwatched.extend(members);
                         continue;
                     }
-                    Change::Resumed => continue,
+                    WatchEvent::Resumed => continue,
                 };
                 for (at, live) in objects.iter().filter_map(|live| Some((kind.find(&live.metadata)?, live))) {
-                    let last = awaited[at].judge(run, live);
+                    let last = awaited[at].judge(op, live);
                     let has_ended = awaited[at].sort != WaitKind::Ordinary && (last.is_final || last.health.is_settled());
                     let is_missing = is_gone && !has_ended;
                     awaited[at].verdict = if is_missing { Verdict::absent() } else { last };
@@ -268,13 +267,13 @@ async fn follow(run: &OperationContext<'_>, awaited: &mut [WaitTarget], announce
             }
             _ = ticks.tick() => {
                 let due = unwatched.iter().copied().filter(|&at: &usize| !awaited[at].verdict.is_settled()).collect();
-                poll(run, awaited, due, false).await;
+                poll(op, awaited, due, false).await;
                 if causes_read.elapsed() > TICK * 10 {
-                    add_causes(run, awaited).await;
+                    add_causes(op, awaited).await;
                     causes_read = Instant::now();
                 }
                 let pending = awaited.iter().filter(|it| !it.verdict.is_settled());
-                announcer.say_pending(run, pending.map(|it| (it.id.clone(), it.lack())));
+                announcer.say_pending(op, pending.map(|it| (it.id.clone(), it.lack())));
             }
         }
         for it in awaited.iter_mut().filter(|it| it.verdict.awaits_status) {

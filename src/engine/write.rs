@@ -1,7 +1,7 @@
 //! Writing one object.
 
 use super::operation::OperationContext;
-use super::prediction::{How, Outlook, Update, predict};
+use super::prediction::{How, Prediction, Update, predict};
 use crate::cluster::{Write, Written};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, ObjectId, Partial, View};
 use crate::plan::step::{self, Change, LiveState, Ownership};
@@ -16,25 +16,25 @@ const DELETION_TIME: Duration = Duration::from_secs(60);
 const PROPAGATION: &str = "resources.gardener.cloud/deletion-propagation-on-invalid-update";
 
 /// Carries out an item's change.
-pub async fn write(run: &OperationContext<'_>, item: Item) -> Item {
-    let mut item = try_write(run, item, false).await;
-    if let Some((want, refusal)) = item.refused() {
-        item.step = Step::refused(want, refusal, true);
+pub async fn write(op: &OperationContext<'_>, item: Item) -> Item {
+    let mut item = try_write(op, item, false).await;
+    if let Some((desired, refusal)) = item.refused() {
+        item.step = Step::refused(desired, refusal, true);
     }
     item
 }
 
 /// Leaves the item `Refused` if the error may be temporary. With `is_kind_new`, retries while the schema loads.
-pub async fn try_write(run: &OperationContext<'_>, mut item: Item, is_kind_new: bool) -> Item {
-    let (Step::Write(change), want) = (item.step.clone(), item.want.clone()) else { return item };
-    run.ctx.cache.invalidate(&want.id);
+pub async fn try_write(op: &OperationContext<'_>, mut item: Item, is_kind_new: bool) -> Item {
+    let (Step::Write(change), desired) = (item.step.clone(), item.desired.clone()) else { return item };
+    op.ctx.cache.invalidate(&desired.id);
     let started = Instant::now();
     let written = loop {
         let written = match change {
-            Change::Create => create(run, &want).await,
-            Change::Update => update(run, &item).await,
-            Change::UpdateLive { is_remedial } => Box::pin(update_live(run, &item, is_remedial)).await,
-            Change::Recreate => Box::pin(recreate(run, &want)).await,
+            Change::Create => create(op, &desired).await,
+            Change::Update => update(op, &item).await,
+            Change::UpdateLive { is_remedial } => Box::pin(update_live(op, &item, is_remedial)).await,
+            Change::Recreate => Box::pin(recreate(op, &desired)).await,
         };
         let may_pass = written
             .as_ref()
@@ -54,15 +54,20 @@ pub async fn try_write(run: &OperationContext<'_>, mut item: Item, is_kind_new: 
         {
             item.step = Step::Refused(Box::new(refusal));
         }
-        Err(refusal) => item.step = Step::refused(&want, &refusal, true),
+        Err(refusal) => item.step = Step::refused(&desired, &refusal, true),
     }
     item
 }
 
 impl OperationContext<'_> {
     /// Applies `body`. What server-side apply cannot express is created as `kubectl create` would, unless it exists.
-    pub async fn create<T: View>(&self, want: &Desired, body: &str, is_dry_run: bool) -> Result<Written<T>, ApiError> {
-        let Desired { id, resource, .. } = want;
+    pub async fn create<T: View>(
+        &self,
+        desired: &Desired,
+        body: &str,
+        is_dry_run: bool,
+    ) -> Result<Written<T>, ApiError> {
+        let Desired { id, resource, .. } = desired;
         let send = |write| self.cluster.submit::<T>(resource, &id.namespace, &id.name, write, is_dry_run);
         match send(Write::Apply(body)).await {
             Err(refusal) if refusal.why == ApiErrorKind::Unmergeable => {
@@ -73,58 +78,58 @@ impl OperationContext<'_> {
         }
     }
 
-    async fn send<T: View>(&self, want: &Desired, write: Write<'_>) -> Result<T, ApiError> {
-        Ok(self.cluster.write(&want.resource, &want.id.namespace, &want.id.name, write).await?.object)
+    async fn send<T: View>(&self, desired: &Desired, write: Write<'_>) -> Result<T, ApiError> {
+        Ok(self.cluster.write(&desired.resource, &desired.id.namespace, &desired.id.name, write).await?.object)
     }
 }
 
-async fn create(run: &OperationContext<'_>, want: &Desired) -> Result<LiveState, ApiError> {
-    let (mut live_state, is_alone) = if want.has_health_check {
-        let live = run.create::<Live>(want, &want.body, false).await?.object;
-        (run.live_state(want, &live.metadata, Some(&live)), !takeover::has_hand_edits(&live.metadata))
+async fn create(op: &OperationContext<'_>, desired: &Desired) -> Result<LiveState, ApiError> {
+    let (mut live_state, is_alone) = if desired.has_health_check {
+        let live = op.create::<Live>(desired, &desired.body, false).await?.object;
+        (op.live_state(desired, &live.metadata, Some(&live)), !takeover::has_hand_edits(&live.metadata))
     } else {
-        let meta = run.create::<Partial>(want, &want.body, false).await?.object.metadata;
-        (run.live_state(want, &meta, None), !takeover::has_hand_edits(&meta))
+        let meta = op.create::<Partial>(desired, &desired.body, false).await?.object.metadata;
+        (op.live_state(desired, &meta, None), !takeover::has_hand_edits(&meta))
     };
     // Someone else created it first, so the next pass must look at what they put in.
     live_state.fingerprint.take_if(|_| !is_alone);
     Ok(live_state)
 }
 
-async fn update(run: &OperationContext<'_>, item: &Item) -> Result<LiveState, ApiError> {
-    let want = &*item.want;
-    let live = run.send::<Live>(want, Write::Apply(&want.body)).await?;
+async fn update(op: &OperationContext<'_>, item: &Item) -> Result<LiveState, ApiError> {
+    let desired = &*item.desired;
+    let live = op.send::<Live>(desired, Write::Apply(&desired.body)).await?;
     // An edit since the dry run must not slip into the fingerprint.
     if takeover::has_hand_edits(&live.metadata) {
-        let rules = Rules { desired: want, body: &want.value(), policy: &run.ctx.policy, is_new_to_us: false };
+        let rules = Rules { desired, body: &desired.value(), policy: &op.ctx.policy, is_new_to_us: false };
         if Takeover::of(&live.metadata, &live.value(), &rules, &[]).is_needed() {
-            return Box::pin(update_live(run, item, false)).await;
+            return Box::pin(update_live(op, item, false)).await;
         }
     }
-    Ok(run.live_state(want, &live.metadata, Some(&live)))
+    Ok(op.live_state(desired, &live.metadata, Some(&live)))
 }
 
-async fn update_live(run: &OperationContext<'_>, item: &Item, is_remedial: bool) -> Result<LiveState, ApiError> {
-    let want = &*item.want;
-    let id = &item.want.id;
-    let policy = &*run.ctx.policy;
+async fn update_live(op: &OperationContext<'_>, item: &Item, is_remedial: bool) -> Result<LiveState, ApiError> {
+    let desired = &*item.desired;
+    let id = &item.desired.id;
+    let policy = &*op.ctx.policy;
     let was_ours = item.live.as_ref().is_some_and(|live| live.is_ours);
     for _ in 0..MAX_CONFLICT_RETRIES {
-        let Some(live) = run.cluster.get::<Live>(&want.resource, &id.namespace, &id.name).await? else {
-            return create(run, want).await;
+        let Some(live) = op.cluster.get::<Live>(&desired.resource, &id.namespace, &id.name).await? else {
+            return create(op, desired).await;
         };
-        if was_ours && matches!(step::ownership(want, &live.metadata, policy), Ownership::Claimed(_)) {
+        if was_ours && matches!(step::ownership(desired, &live.metadata, policy), Ownership::Claimed(_)) {
             return Err(ApiError::new(ApiErrorKind::Conflict, "another owner took it during this pass"));
         }
-        let outlook = match is_remedial {
-            true => predict(run, want, &live, true).await?,
+        let prediction = match is_remedial {
+            true => predict(op, desired, &live, true).await?,
             false => {
-                let fitted = run.fit(want, &live, &live.value()).await?;
-                Outlook { fitted, after: Value::Null, how: How::Apply, manager: None, refusal: None }
+                let fitted = op.fit(desired, &live, &live.value()).await?;
+                Prediction { fitted, after: Value::Null, how: How::Apply, manager: None, refusal: None }
             }
         };
-        let unblocks = outlook.refusal.is_some() && matches!(outlook.how, How::TakeOver(_));
-        let written = match carry_out(run, want, &live, &outlook).await {
+        let unblocks = prediction.refusal.is_some() && matches!(prediction.how, How::TakeOver(_));
+        let written = match carry_out(op, desired, &live, &prediction).await {
             Err(refusal) if refusal.why == ApiErrorKind::Conflict => continue,
             // The takeover was not enough, so the next attempt sends a patch.
             Err(refusal) if unblocks && matches!(refusal.why, ApiErrorKind::Invalid | ApiErrorKind::Unmergeable) => {
@@ -132,48 +137,48 @@ async fn update_live(run: &OperationContext<'_>, item: &Item, is_remedial: bool)
             }
             written => written?,
         };
-        let rules = Rules { desired: want, body: &outlook.fitted.body, policy, is_new_to_us: false };
+        let rules = Rules { desired, body: &prediction.fitted.body, policy, is_new_to_us: false };
         let is_edited = takeover::is_edited(&written, &rules);
         // An object without managedFields gets them only by this first apply.
         if is_edited && live.metadata.managed_fields.is_empty() {
             continue;
         }
-        let mut live_state = run.live_state(want, &written.metadata, Some(&written));
+        let mut live_state = op.live_state(desired, &written.metadata, Some(&written));
         live_state.fingerprint.take_if(|_| is_edited);
-        return Ok(LiveState { autoscaled: outlook.fitted.autoscaled, ..live_state });
+        return Ok(LiveState { autoscaled: prediction.fitted.autoscaled, ..live_state });
     }
     Err(ApiError::new(ApiErrorKind::Conflict, "something else keeps changing it"))
 }
 
 /// Fails with a conflict if the object is no longer `live`, where that matters.
 async fn carry_out(
-    run: &OperationContext<'_>,
-    want: &Desired,
+    op: &OperationContext<'_>,
+    desired: &Desired,
     live: &Live,
-    outlook: &Outlook,
+    prediction: &Prediction,
 ) -> Result<Live, ApiError> {
-    let Outlook { fitted, how, refusal, .. } = outlook;
+    let Prediction { fitted, how, refusal, .. } = prediction;
     let stale = match (how, refusal) {
-        (How::Patch(patch), _) => return run.send(want, Write::JsonPatch(patch)).await,
+        (How::Patch(patch), _) => return op.send(desired, Write::JsonPatch(patch)).await,
         (How::Never, Some(refusal)) => return Err(refusal.clone()),
         (How::TakeOver(stale), _) => &stale[..],
         _ => &[],
     };
-    let takeover = Update::new(run, want, live, &live.value(), fitted).takeover(stale);
+    let takeover = Update::new(op, desired, live, &live.value(), fitted).takeover(stale);
     let mut version = live.metadata.resource_version.clone();
     if takeover.is_needed() || refusal.is_some() {
         let patch = takeover.patch(refusal.is_some());
-        version = run.send::<Partial>(want, Write::MergePatch(&patch)).await?.metadata.resource_version;
+        version = op.send::<Partial>(desired, Write::MergePatch(&patch)).await?.metadata.resource_version;
     }
     let mut body = fitted.body.clone();
     if fitted.depends_on_live {
         body["metadata"]["resourceVersion"] = version.into();
     }
-    run.send(want, Write::Apply(&body.to_string())).await
+    op.send(desired, Write::Apply(&body.to_string())).await
 }
 
-async fn recreate(run: &OperationContext<'_>, want: &Desired) -> Result<LiveState, ApiError> {
-    let annotations = &want.value()["metadata"]["annotations"];
+async fn recreate(op: &OperationContext<'_>, desired: &Desired) -> Result<LiveState, ApiError> {
+    let annotations = &desired.value()["metadata"]["annotations"];
     let propagation = annotations[PROPAGATION].as_str().unwrap_or("Background");
     if !["Background", "Foreground", "Orphan"].contains(&propagation) {
         return Err(ApiError::new(
@@ -181,23 +186,23 @@ async fn recreate(run: &OperationContext<'_>, want: &Desired) -> Result<LiveStat
             format!("{PROPAGATION} must be Background, Foreground or Orphan"),
         ));
     }
-    delete_and_wait(run, &want.id, &want.resource, propagation).await?;
-    create(run, want).await
+    delete_and_wait(op, &desired.id, &desired.resource, propagation).await?;
+    create(op, desired).await
 }
 
 /// Deletes our object so that it can be created again, and waits until it is gone.
 pub async fn delete_and_wait(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     id: &ObjectId,
     resource: &ApiResource,
     propagation: &str,
 ) -> Result<(), ApiError> {
     let started = Instant::now();
-    while let Some(live) = run.cluster.get::<Live>(resource, &id.namespace, &id.name).await? {
+    while let Some(live) = op.cluster.get::<Live>(resource, &id.namespace, &id.name).await? {
         // The new StatefulSet adopts the PersistentVolumeClaims, which would otherwise be deleted with the old one.
         let propagation = if contents::takes_its_claims(id, &live.value()) { "Orphan" } else { propagation };
         let live = live.metadata;
-        if started.elapsed() > DELETION_TIME || run.check_cancelled("").is_err() {
+        if started.elapsed() > DELETION_TIME || op.check_cancelled("").is_err() {
             return Err(ApiError::new(
                 ApiErrorKind::Conflict,
                 format!("the old object is not gone yet{}", guard::finalizers(&live)),
@@ -207,12 +212,12 @@ pub async fn delete_and_wait(
             tokio::time::sleep(Duration::from_millis(200)).await;
             continue;
         }
-        let permit = guard::permit_recreation(id, &live, &run.ctx.policy)
+        let permit = guard::permit_recreation(id, &live, &op.ctx.policy)
             .map_err(|why| ApiError::new(ApiErrorKind::Forbidden, format!("it cannot be replaced, as {why}")))?;
         if propagation != "Orphan" {
-            run.detach_dependants(id, &live).await?;
+            op.detach_dependants(id, &live).await?;
         }
-        match run.delete(resource, id, &permit, propagation).await {
+        match op.delete(resource, id, &permit, propagation).await {
             Ok(None) => break,
             Err(refusal) if refusal.why != ApiErrorKind::Conflict => return Err(refusal),
             _ => {}

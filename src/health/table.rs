@@ -13,13 +13,13 @@ static TABLE: LazyLock<Table> =
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Table {
-    optional_status: Vec<Entry>,
-    operators: Vec<Entry>,
+    optional_status: Vec<KindRules>,
+    operators: Vec<KindRules>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Entry {
+pub struct KindRules {
     group: String,
     kinds: Vec<String>,
     #[serde(default)]
@@ -52,7 +52,7 @@ struct Row {
     always: bool,
 }
 
-pub fn entry(kind: &GroupKind) -> Option<&'static Entry> {
+pub fn entry(kind: &GroupKind) -> Option<&'static KindRules> {
     TABLE.operators.iter().find(|entry| entry.covers(kind))
 }
 
@@ -61,7 +61,7 @@ pub fn has_optional_status(kind: &GroupKind) -> bool {
     TABLE.optional_status.iter().any(|entry| entry.covers(kind))
 }
 
-impl Entry {
+impl KindRules {
     fn covers(&self, kind: &GroupKind) -> bool {
         self.group == kind.group && self.kinds.contains(&kind.kind)
     }

@@ -15,6 +15,7 @@ pub mod outcome;
 pub mod owner;
 pub mod policy;
 pub mod profile;
+pub mod range;
 pub mod redactor;
 pub mod release;
 pub mod rendered;

@@ -68,8 +68,8 @@ impl Server {
         if !self.reach.trusts(&self.host) {
             let reach = self.reach.clone();
             let host = self.host.clone();
-            let budget = Deadline::until(Instant::now() + CONNECTING);
-            tokio::task::spawn_blocking(move || reach.admit_behind_proxy(&host, &budget)).await??;
+            let deadline = Deadline::until(Instant::now() + CONNECTING);
+            tokio::task::spawn_blocking(move || reach.admit_behind_proxy(&host, &deadline)).await??;
         }
         let connecting = async {
             let mut io = connect_tcp(&proxy.host, proxy.port, &Reach::Anywhere).await?;

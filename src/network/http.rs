@@ -28,14 +28,14 @@ pub struct Request<'a> {
 
 impl Request<'_> {
     /// Does not follow redirects, and does not treat any HTTP status as an error.
-    pub fn send(&self, route: &Route, tls: &Arc<ClientConfig>, budget: &Deadline) -> io::Result<Response> {
+    pub fn send(&self, route: &Route, tls: &Arc<ClientConfig>, deadline: &Deadline) -> io::Result<Response> {
         let (host, port) = match (self.url.scheme(), self.url.host_str(), self.url.port_or_known_default()) {
             ("http" | "https", Some(host), Some(port)) => (unbracketed(host), port),
             _ => return Err(io::Error::new(ErrorKind::InvalidInput, "its address is not an http or https URL")),
         };
         let is_https = self.url.scheme() == "https";
         let forwarder = route.proxy().filter(|proxy| proxy.forwards(is_https));
-        let mut stream: Box<dyn Stream> = Box::new(route.first_hop(host, port, budget)?);
+        let mut stream: Box<dyn Stream> = Box::new(route.first_hop(host, port, deadline)?);
         if let Some(proxy) = route.proxy() {
             if proxy.protocol == Protocol::Https {
                 stream = secure(stream, &proxy.host, tls)?;
@@ -73,7 +73,7 @@ impl Request<'_> {
 pub struct Downloader {
     pub reach: Reach,
     pub tls: Arc<ClientConfig>,
-    pub budget: Deadline,
+    pub deadline: Deadline,
 }
 
 impl Downloader {
@@ -84,7 +84,7 @@ impl Downloader {
             let mut headers = vec![("accept", accept)];
             headers.extend(authorization.filter(|_| url.origin() == first.origin()).map(|it| ("authorization", it)));
             let route = Route::to(&url, self.reach.clone())?;
-            let response = Request { url: &url, headers: &headers, body: None }.send(&route, &self.tls, &self.budget);
+            let response = Request { url: &url, headers: &headers, body: None }.send(&route, &self.tls, &self.deadline);
             let response = response.map_err(|error| tls::failure(&error).map_or(error, io::Error::other))?;
             if !response.status().is_redirection() {
                 return Ok(response);

@@ -1,7 +1,7 @@
 //! Outgoing connections: which hosts may be reached, through which proxy, and which certificates are trusted.
 
-mod budget;
 pub mod connector;
+mod deadline;
 pub mod http;
 pub mod proxy;
 mod reach;
@@ -9,7 +9,7 @@ mod route;
 mod tcp;
 pub mod tls;
 
-pub use budget::Deadline;
+pub use deadline::Deadline;
 pub use proxy::Proxy;
 pub use reach::{ANY_PUBLIC, Reach, Refused};
 pub use route::Route;

@@ -41,32 +41,32 @@ impl Route {
     }
 
     /// Opens a TCP connection to the host, tunnelled through the proxy if there is one.
-    pub fn connect(&self, host: &str, port: u16, budget: &Deadline) -> io::Result<TcpConnection> {
+    pub fn connect(&self, host: &str, port: u16, deadline: &Deadline) -> io::Result<TcpConnection> {
         if self.proxy().is_some_and(|proxy| proxy.protocol == Protocol::Https) {
             return Err(io::Error::other("an https:// proxy carries only HTTP; use an http:// or socks5:// proxy"));
         }
-        let mut connection = self.first_hop(host, port, budget)?;
+        let mut connection = self.first_hop(host, port, deadline)?;
         self.proxy().iter().try_for_each(|proxy| proxy.tunnel(&mut connection, host, port))?;
         Ok(connection)
     }
 
     /// A connection to the proxy if there is one, or else to the host.
-    pub(super) fn first_hop(&self, host: &str, port: u16, budget: &Deadline) -> io::Result<TcpConnection> {
+    pub(super) fn first_hop(&self, host: &str, port: u16, deadline: &Deadline) -> io::Result<TcpConnection> {
         let Some((proxy, proxy_reach)) = &self.proxy else {
-            return TcpConnection::connect(host, port, &self.reach, budget);
+            return TcpConnection::connect(host, port, &self.reach, deadline);
         };
-        self.reach.admit_behind_proxy(host, budget)?;
-        TcpConnection::connect(&proxy.host, proxy.port, proxy_reach, budget)
+        self.reach.admit_behind_proxy(host, deadline)?;
+        TcpConnection::connect(&proxy.host, proxy.port, proxy_reach, deadline)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot use the proxy: {error}")))
     }
 }
 
 impl Reach {
     /// Checks a host that a proxy will resolve. A name that does not resolve locally is left to the proxy's rules.
-    pub fn admit_behind_proxy(&self, host: &str, budget: &Deadline) -> io::Result<()> {
+    pub fn admit_behind_proxy(&self, host: &str, deadline: &Deadline) -> io::Result<()> {
         self.admit_name(host)?;
         if !self.trusts(host) {
-            let brief = Deadline::until(Instant::now() + budget.remaining()?.min(RESOLVING_BEHIND_A_PROXY));
+            let brief = Deadline::until(Instant::now() + deadline.remaining()?.min(RESOLVING_BEHIND_A_PROXY));
             self.admit_proxied(host, resolve(host, 0, &brief).unwrap_or_default().iter().map(SocketAddr::ip))?;
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! The JSON of a webhook notification: `text` for Slack and Mattermost, and a few plain fields for programs. Pure.
 
-use super::news::{Change, Details, Drifts, Event};
+use super::news::{Announcement, Details, Drifts, Event};
 use crate::model::Owner;
 use crate::model::revision::short;
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 /// Five such lines stay below the 4,000 characters at which Slack and Mattermost split, unless heavily escaped.
 const LINE_CHARACTERS: usize = 500;
 
-pub fn of_change(owner: &Owner, change: &Change) -> Value {
+pub fn of_change(owner: &Owner, change: &Announcement) -> Value {
     let (sync, count) = (code(&owner.to_string()), change.details.count);
     let at = match change.revision.as_str() {
         "" => String::new(),

@@ -43,7 +43,7 @@ impl Notifier {
         if scoped.sync.spec.notify.is_empty() || locked(&self.told).contains_key(&owner) {
             return;
         }
-        let store = Store::new(&ctx.home, &owner);
+        let store = Store::new(&ctx.state_cluster, &owner);
         // If the ledger cannot be read, the pass will say so.
         if let Ok(Ok(stored)) = tokio::time::timeout(RECALL_TIMEOUT, store.load(None)).await {
             locked(&self.told).entry(owner).or_insert_with(|| NotifiedState::recalled(&stored.ledger));
@@ -58,7 +58,7 @@ impl Notifier {
         let follows_health = self.follows_health;
         let marks_commits = scoped.sync.spec.mode == Mode::Enforce;
         self.tell(scoped, |told| {
-            let change = told.change(report, follows_health).map(Notification::Change);
+            let change = told.change(report, follows_health).map(Notification::Announcement);
             let mark =
                 marks_commits.then(|| told.mark(report, follows_health)).flatten().map(Notification::CommitState);
             change.into_iter().chain(mark).collect()

@@ -23,7 +23,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Debug)]
-pub struct Change {
+pub struct Announcement {
     pub event: Event,
     pub revision: String,
     pub details: Details,
@@ -93,7 +93,7 @@ impl NotifiedState {
         Self { state, mark: Some((revision, mark)), ..Self::default() }
     }
 
-    pub fn change(&mut self, report: &SyncReport, follows_health: bool) -> Option<Change> {
+    pub fn change(&mut self, report: &SyncReport, follows_health: bool) -> Option<Announcement> {
         let (state, event, details) = match report.outcome {
             Outcome::Skipped => return None,
             // An unreachable source does not change a failure that was already announced.
@@ -117,7 +117,7 @@ impl NotifiedState {
             Outcome::Succeeded => (State::Fine, Event::Recovered, Details::default()),
         };
         let before = std::mem::replace(&mut self.state, state);
-        (before != self.state).then(|| Change {
+        (before != self.state).then(|| Announcement {
             event,
             revision: report.revision.clone(),
             details,

@@ -1,6 +1,6 @@
 //! Delivery: a short queue for each receiver of each Sync, drained in order by a task that lives while it has work.
 
-use super::news::{Change, CommitState, Drifts};
+use super::news::{Announcement, CommitState, Drifts};
 use super::post::{Post, Undelivered};
 use super::{chat, forge};
 use crate::api::sync::{CommitStatus, KeysRef, Notify};
@@ -26,7 +26,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub enum Notification {
-    Change(Change),
+    Announcement(Announcement),
     Drift(Drifts),
     CommitState(CommitState),
 }
@@ -60,7 +60,7 @@ impl Outbox {
         for (position, receiver) in scoped.sync.spec.notify.iter().enumerate() {
             let takes_it = match notification {
                 Notification::CommitState(_) => receiver.commit_status.is_some(),
-                Notification::Change(_) | Notification::Drift(_) => receiver.webhook.is_some(),
+                Notification::Announcement(_) | Notification::Drift(_) => receiver.webhook.is_some(),
             };
             if takes_it {
                 let delivery =
@@ -160,7 +160,7 @@ impl Outbox {
     ) -> Result<Option<Post>, Undelivered> {
         let owner = scoped.sync.owner();
         let post = match (notification, &receiver.webhook, &receiver.commit_status) {
-            (Notification::Change(change), Some(hook), _) => {
+            (Notification::Announcement(change), Some(hook), _) => {
                 self.to_chat(scoped, &hook.url_from, chat::of_change(&owner, change)).await?
             }
             (Notification::Drift(drifts), Some(hook), _) => {

@@ -1,6 +1,6 @@
 //! What counts as news, and how it is worded. Delivery is tested through the binary.
 
-use super::news::{Change, CommitResult, CommitState, Drifts, Event, NotifiedState};
+use super::news::{Announcement, CommitResult, CommitState, Drifts, Event, NotifiedState};
 use super::{chat, forge};
 use crate::api::sync::{CommitStatus, Forge, KeysRef};
 use crate::engine::{Drift, Unrepaired};
@@ -130,8 +130,10 @@ fn a_burst_of_drift_is_one_short_message() {
 fn markup_and_mentions_in_an_error_stay_text() {
     let hostile = "```\n<!channel> @here <@U123> <https://example.com|click> &lt;\r\n~~~\n``` [a](https://example.com)";
     let details = [hostile.to_owned(), "é".repeat(10_000)].into_iter().collect();
-    let message =
-        chat::of_change(&owner(), &Change { event: Event::Failed, revision: "a".repeat(40), details, approval: None });
+    let message = chat::of_change(
+        &owner(),
+        &Announcement { event: Event::Failed, revision: "a".repeat(40), details, approval: None },
+    );
     let text = message["text"].as_str().unwrap();
     let [headline, "```", first, second, "```"] = text.lines().collect::<Vec<_>>()[..] else { panic!("{text}") };
     assert_eq!(headline, "Sync `espalier/shop` failed at `aaaaaaa`.");

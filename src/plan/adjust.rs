@@ -92,29 +92,29 @@ impl Fitted {
 }
 
 /// `injected` has the keys of all labels that the owner injects, or once did.
-pub fn fit(want: &Desired, meta: &Meta, live: &Value, scaling: Scaling, injected: &[&String]) -> Fitted {
+pub fn fit(desired: &Desired, meta: &Meta, live: &Value, scaling: Scaling, injected: &[&String]) -> Fitted {
     // Scaling down to a default that nobody declared must not delete PersistentVolumeClaims.
     let has_claims_at_stake = live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete"
         && (scaling == Scaling::Abandoned || takeover::is_scaled_by_controller(meta))
-        && want.value()["spec"]["replicas"].is_null();
+        && desired.value()["spec"]["replicas"].is_null();
     let is_autoscaled = scaling == Scaling::Automatic || has_claims_at_stake;
-    let mut pointers = want.ignored.clone();
+    let mut pointers = desired.ignored.clone();
     pointers.extend(is_autoscaled.then(|| REPLICAS.into()));
     // Claim templates are immutable, so injected labels can only reach them at creation.
-    if want.id.is("apps", "StatefulSet") {
+    if desired.id.is("apps", "StatefulSet") {
         let pointer = |key: &&String| below("/spec/volumeClaimTemplates/*/metadata/labels", key);
         pointers.extend(injected.iter().map(pointer));
     }
     // A null that reached the server in a map is stored as a zero value. Removing that would restart the Pods.
     let is_zero = |pointer: &&String| live.pointer(pointer).is_some_and(|value| value == "" || value == "0");
-    pointers.extend(want.blanked.iter().filter(|pointer| pointer.starts_with("/spec/")).filter(is_zero).cloned());
+    pointers.extend(desired.blanked.iter().filter(|pointer| pointer.starts_with("/spec/")).filter(is_zero).cloned());
     let is_left_alone = pointers.iter().any(|pointer| covers(pointer, &["spec", "replicas"]));
-    let copied = with_live_values(want, live, pointers.iter().map(String::as_str).collect());
+    let copied = with_live_values(desired, live, pointers.iter().map(String::as_str).collect());
     let is_copied = copied.is_some();
-    let body = copied.unwrap_or_else(|| want.value());
-    let filled_in = blanks::filled_in(&want.id, &body, meta, live);
+    let body = copied.unwrap_or_else(|| desired.value());
+    let filled_in = blanks::filled_in(&desired.id, &body, meta, live);
     let mut body = without(body, &filled_in);
-    let is_reset = ip_families::fit(want, &mut body, meta, live);
+    let is_reset = ip_families::fit(desired, &mut body, meta, live);
     let is_abandoned = scaling == Scaling::Abandoned && !is_left_alone && body["spec"]["replicas"].is_null();
     let abandoned = is_abandoned.then(|| Field::named(&["spec", "replicas"]));
     let depends_on_live = is_copied || is_reset || !filled_in.is_empty();
@@ -123,9 +123,9 @@ pub fn fit(want: &Desired, meta: &Meta, live: &Value, scaling: Scaling, injected
 }
 
 /// A Service stays headless when an update leaves `clusterIP` out, and the server says nothing.
-pub fn silently_kept(want: &Desired, live: &Value, sent: impl FnOnce() -> Value) -> Option<ApiError> {
-    let spec = (want.id.is("", "Service") && live["spec"]["clusterIP"] == "None").then(|| sent()["spec"].take())?;
-    (spec["clusterIP"].is_null() && spec["type"] != "ExternalName" && want.value()["spec"]["clusterIPs"].is_null())
+pub fn silently_kept(desired: &Desired, live: &Value, sent: impl FnOnce() -> Value) -> Option<ApiError> {
+    let spec = (desired.id.is("", "Service") && live["spec"]["clusterIP"] == "None").then(|| sent()["spec"].take())?;
+    (spec["clusterIP"].is_null() && spec["type"] != "ExternalName" && desired.value()["spec"]["clusterIPs"].is_null())
         .then(|| {
             ApiError::new(
                 ApiErrorKind::Immutable,

@@ -14,11 +14,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 pub struct Dependant {
     pub id: ObjectId,
     pub uid: String,
-    pub worth: Worth,
+    pub importance: Importance,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Worth {
+pub enum Importance {
     /// The object has a keep annotation, or another owner declares it.
     Kept,
     /// The object may hold data, or other objects.
@@ -36,15 +36,17 @@ impl Dependant {
         let is_anothers = is_declared && !is_ours(meta, policy) && super::deployers::other_owner(id, meta).is_some();
         let is_scratch_volume = meta.owner_references.iter().all(|owner| owner.kind == "Pod");
         let holds_data = id.is_storage() && !is_scratch_volume && !policy.delete_persistent_volume_claims;
-        let worth = match () {
+        let importance = match () {
             () if meta.owner_references.is_empty() || meta.is_terminating() => return None,
-            () if is_anothers || is_marked(Directive::KeepOnPrune) && is_marked(Directive::KeepOnDelete) => Worth::Kept,
+            () if is_anothers || is_marked(Directive::KeepOnPrune) && is_marked(Directive::KeepOnDelete) => {
+                Importance::Kept
+            }
             // Argo CD users put only one of the two keep options on an operator's objects, to hide them from Argo CD.
-            () if holds_data || contents::has_contents(id) || is_marked(occasion.keep()) => Worth::Data,
-            () if is_known => Worth::Ours,
+            () if holds_data || contents::has_contents(id) || is_marked(occasion.keep()) => Importance::Data,
+            () if is_known => Importance::Ours,
             () => return None,
         };
-        Some(Self { id: id.clone(), uid: meta.uid.clone(), worth })
+        Some(Self { id: id.clone(), uid: meta.uid.clone(), importance })
     }
 }
 
@@ -102,14 +104,14 @@ impl Lineage {
 pub fn impacts(dependants: &[Dependant], around: &OtherCandidates<'_>, policy: &Policy) -> Vec<Impact> {
     let mut impacts = Vec::new();
     let mut data = Vec::new();
-    for Dependant { id, worth, .. } in dependants.iter().filter(|it| !around.going.contains(it.uid.as_str())) {
-        if *worth == Worth::Kept || around.staying.contains(id) {
+    for Dependant { id, importance, .. } in dependants.iter().filter(|it| !around.going.contains(it.uid.as_str())) {
+        if *importance == Importance::Kept || around.staying.contains(id) {
             impacts.push(Impact::Never(format!("it owns {id}, which stays")));
         } else if let Some(reason) = contents::is_in_use(id, around.staying.iter().copied()) {
             impacts.push(Impact::Never(format!("it owns {id}, and {reason}")));
         } else if let Some(kind) = around.held.get(id) {
             impacts.push(Impact::Waits(*kind, format!("it owns {id}, whose deletion is held")));
-        } else if *worth == Worth::Data && policy.profile.holds_deletions {
+        } else if *importance == Importance::Data && policy.profile.holds_deletions {
             data.push(id);
         }
     }

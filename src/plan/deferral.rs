@@ -36,11 +36,11 @@ pub fn classify_rejections(items: &mut [Item], levels: &[Level], around: &Deferr
     let is_written = |item: &Item| item.is_pending() || matches!(item.step, Step::Done(_));
     let may_be_written = |item: &Item| is_written(item) || item.step == Step::Unchecked;
     for (item, level) in items.iter().zip(levels).filter(|(item, _)| may_be_written(item)) {
-        let id = &item.want.id;
+        let id = &item.desired.id;
         upcoming.kinds.insert(id.group_kind());
         upcoming.first_level = Some(upcoming.first_level.map_or(*level, |first| first.min(*level)));
         if id.is_namespace() || id.is_crd() {
-            let is_first = order::is_prerequisite(&item.want) && matches!(item.step, Step::Write(_));
+            let is_first = order::is_prerequisite(&item.desired) && matches!(item.step, Step::Write(_));
             if is_first {
                 upcoming.prerequisites.insert(id.clone());
             } else if item.is_pending() {
@@ -50,36 +50,42 @@ pub fn classify_rejections(items: &mut [Item], levels: &[Level], around: &Deferr
     }
     upcoming.later.extend(around.hooks.iter().map(|it| it.id.clone()).filter(|id| id.is_namespace() || id.is_crd()));
     let may_be_held = |item: &Item| {
-        item.refused().filter(|_| !around.candidates.is_empty()).is_some_and(|(want, refusal)| {
-            let rivals = room::rivals(want, items.iter().filter_map(Item::refused));
-            !room::holders(want, refusal, &rivals, around.candidates).is_empty()
+        item.refused().filter(|_| !around.candidates.is_empty()).is_some_and(|(desired, refusal)| {
+            let rivals = room::rivals(desired, items.iter().filter_map(Item::refused));
+            !room::holders(desired, refusal, &rivals, around.candidates).is_empty()
         })
     };
     let needs_room: Vec<_> = items.iter().map(may_be_held).collect();
     for ((item, level), needs_room) in items.iter_mut().zip(levels).zip(needs_room) {
         if let Step::Refused(refusal) = &item.step {
-            let wait = upcoming.wait_for(&item.want, *level, refusal, around);
+            let wait = upcoming.wait_for(&item.desired, *level, refusal, around);
             item.step = match wait.or(needs_room.then_some(Wait::EarlierWrites)) {
                 Some(wait) => Step::Waits(wait, refusal.clone()),
-                None => Step::refused(&item.want, refusal, false),
+                None => Step::refused(&item.desired, refusal, false),
             };
         }
     }
 }
 
 impl Upcoming {
-    fn wait_for(&self, want: &Desired, level: Level, refusal: &ApiError, around: &DeferralContext<'_>) -> Option<Wait> {
+    fn wait_for(
+        &self,
+        desired: &Desired,
+        level: Level,
+        refusal: &ApiError,
+        around: &DeferralContext<'_>,
+    ) -> Option<Wait> {
         let is_denied = matches!(refusal.why, ApiErrorKind::Forbidden | ApiErrorKind::OverQuota)
             || matches!(refusal.objector, Some(Objector::Webhook | Objector::Policy));
-        let namespace = Some(ObjectId::of_namespace(&want.id.namespace));
+        let namespace = Some(ObjectId::of_namespace(&desired.id.namespace));
         let namespace = namespace.filter(|_| refusal.why == ApiErrorKind::MissingNamespace || is_denied);
-        let needs = || namespace.iter().chain(around.defined.get(&want.id.group_kind()));
+        let needs = || namespace.iter().chain(around.defined.get(&desired.id.group_kind()));
         if needs().any(|id| self.later.contains(id)) {
             return Some(Wait::EarlierWrites);
         }
         // The ledger's Namespace is created without labels, so creating it cannot satisfy an admission policy.
         let awaits_home =
-            refusal.why == ApiErrorKind::MissingNamespace && around.ledger_namespace == Some(&want.id.namespace);
+            refusal.why == ApiErrorKind::MissingNamespace && around.ledger_namespace == Some(&desired.id.namespace);
         if awaits_home || needs().any(|id| self.prerequisites.contains(id)) {
             return Some(Wait::Prerequisites);
         }
@@ -91,16 +97,16 @@ impl Upcoming {
                 .iter()
                 .any(|kind| kind.group.ends_with("kyverno.io") || kind.group.ends_with("gatekeeper.sh"));
         let follows_others =
-            self.runs_hooks || !want.depends_on.is_empty() || self.first_level.is_some_and(|it| it < level);
+            self.runs_hooks || !desired.depends_on.is_empty() || self.first_level.is_some_and(|it| it < level);
         let depends = match refusal.why {
             ApiErrorKind::WebhookDown => true,
-            ApiErrorKind::NotServed if around.defined.contains_key(&want.id.group_kind()) => {
-                !want.resource.plural.is_empty()
+            ApiErrorKind::NotServed if around.defined.contains_key(&desired.id.group_kind()) => {
+                !desired.resource.plural.is_empty()
             }
             // Another Service may give the port up.
             ApiErrorKind::Allocated => changes("", "Service"),
             ApiErrorKind::NotServed => {
-                !kinds::is_built_in_group(&want.id.group)
+                !kinds::is_built_in_group(&desired.id.group)
                     && (follows_others || refusal.objector == Some(Objector::AbsentGroup))
             }
             ApiErrorKind::MissingNamespace => follows_others,
@@ -122,8 +128,8 @@ impl Upcoming {
 }
 
 /// Whether the error is due to a CRD, API or webhook that the same revision installs, which can take minutes.
-pub fn is_on_its_way(want: &Desired, refusal: &ApiError, declared: &[Arc<Desired>]) -> bool {
-    let ApiResource { group, version, plural, .. } = &*want.resource;
+pub fn is_on_its_way(desired: &Desired, refusal: &ApiError, declared: &[Arc<Desired>]) -> bool {
+    let ApiResource { group, version, plural, .. } = &*desired.resource;
     let brings = |it: &Arc<Desired>| match (refusal.why, &*it.id.kind) {
         (ApiErrorKind::NotServed | ApiErrorKind::WebhookDown, "CustomResourceDefinition")
             if it.id.name == format!("{plural}.{group}") =>
@@ -138,9 +144,9 @@ pub fn is_on_its_way(want: &Desired, refusal: &ApiError, declared: &[Arc<Desired
 }
 
 /// Why a kind cannot be sent to the server.
-pub fn not_served(want: &Desired, discovery: &crate::model::Discovery) -> ApiError {
-    let kind = want.id.group_kind();
-    let group = &want.id.group;
+pub fn not_served(desired: &Desired, discovery: &crate::model::Discovery) -> ApiError {
+    let kind = desired.id.group_kind();
+    let group = &desired.id.group;
     let served: Vec<_> = discovery.versions(&kind).iter().map(|resource| resource.api_version()).collect();
     let is_group_absent = discovery.is_unavailable(group) || discovery.all().all(|resource| resource.group != *group);
     let message = if discovery.is_unavailable(group) {
@@ -149,7 +155,7 @@ pub fn not_served(want: &Desired, discovery: &crate::model::Discovery) -> ApiErr
         format!(
             "the cluster does not serve {} as {}; use {}",
             kind.kind,
-            want.resource.api_version(),
+            desired.resource.api_version(),
             served.join(" or ")
         )
     } else if !is_group_absent {
@@ -166,7 +172,7 @@ pub fn not_served(want: &Desired, discovery: &crate::model::Discovery) -> ApiErr
 /// Whether all pending writes create objects in Namespaces that this pass created. Such writes can harm nothing, so
 /// they need no dry run.
 pub fn only_fills_new_namespaces(items: &[Item]) -> bool {
-    let created = |item: &&Item| item.want.id.is_namespace() && item.step == Step::Done(Change::Create.action());
-    let new: HashSet<_> = items.iter().filter(created).map(|item| &item.want.id.name).collect();
-    items.iter().filter(|item| item.is_pending()).all(|item| new.contains(&item.want.id.namespace))
+    let created = |item: &&Item| item.desired.id.is_namespace() && item.step == Step::Done(Change::Create.action());
+    let new: HashSet<_> = items.iter().filter(created).map(|item| &item.desired.id.name).collect();
+    items.iter().filter(|item| item.is_pending()).all(|item| new.contains(&item.desired.id.namespace))
 }

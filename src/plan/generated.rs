@@ -61,7 +61,7 @@ pub fn unfinished<'a>(users: &'a [ObjectId], items: &[Item]) -> Option<&'a Objec
         let verdict = item.live.as_ref().and_then(|live| live.verdict.as_ref());
         item.step == super::Step::Skip || item.is_applied() && verdict.is_none_or(|verdict| verdict.is_settled())
     };
-    users.iter().find(|user| items.iter().any(|item| item.want.id == **user && !is_done(item)))
+    users.iter().find(|user| items.iter().any(|item| item.desired.id == **user && !is_done(item)))
 }
 
 /// Whether a Pod or a Job has not ended and is not terminating.

@@ -12,17 +12,17 @@ pub const RUN_ANNOTATION: &str = "espalier.dev/hook-run";
 
 /// The hooks of a phase, in the order in which they run. Helm goes by name before kind, and Argo CD the other way.
 pub fn due(all: &[Arc<Desired>], phase: Phase, occasions: &Occasions) -> Vec<Arc<Desired>> {
-    let runs = |want: &&Arc<Desired>| want.hook.as_ref().is_some_and(|hook| hook.runs_in(phase, occasions));
+    let runs = |desired: &&Arc<Desired>| desired.hook.as_ref().is_some_and(|hook| hook.runs_in(phase, occasions));
     let mut due: Vec<_> = all.iter().filter(runs).cloned().collect();
-    due.sort_by_key(|want| {
-        let rank = (!want.is_chart_hook()).then(|| order::rank(&want.id));
-        (want.wave, rank, want.id.name.clone(), order::helm_rank(&want.id.kind), want.id.kind.clone())
+    due.sort_by_key(|desired| {
+        let rank = (!desired.is_chart_hook()).then(|| order::rank(&desired.id));
+        (desired.wave, rank, desired.id.name.clone(), order::helm_rank(&desired.id.kind), desired.id.kind.clone())
     });
     due
 }
 
 /// What a pass knows when it decides whether hooks run.
-pub struct Change {
+pub struct HookContext {
     pub rendered: Digest,
     /// The source, not drift, calls for a write or a deletion.
     pub changes_objects: bool,
@@ -34,7 +34,7 @@ pub struct Change {
 }
 
 /// The rollout that this pass starts or goes on with.
-pub fn rollout(root: &LedgerRoot, change: &Change) -> Option<Rollout> {
+pub fn rollout(root: &LedgerRoot, change: &HookContext) -> Option<Rollout> {
     if change.is_rollback && !change.releases_a_chart {
         return None;
     }

@@ -46,10 +46,10 @@ const MUTABLE: [(&str, &[&str]); 7] = [
 ];
 
 /// Whether nearly every change to the object requires recreating it.
-fn is_immutable(want: &Desired) -> bool {
-    let id = &want.id;
+fn is_immutable(desired: &Desired) -> bool {
+    let id = &desired.id;
     let has_data = id.is_secret() || id.is("", "ConfigMap");
-    id.is("batch", "Job") || id.is("", "Pod") || has_data && want.value()["immutable"] == true
+    id.is("batch", "Job") || id.is("", "Pod") || has_data && desired.value()["immutable"] == true
 }
 
 /// Whether a change could require recreation, as for any custom resource. `applied` is the manifest, if known.

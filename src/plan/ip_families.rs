@@ -11,12 +11,12 @@ const POLICY: &str = "ipFamilyPolicy";
 const SINGLE: &str = "SingleStack";
 
 /// Sets in `body` the IP family fields that a creation would derive. Returns true if that changes `body`.
-pub fn fit(want: &Desired, body: &mut Value, meta: &Meta, live: &Value) -> bool {
+pub fn fit(desired: &Desired, body: &mut Value, meta: &Meta, live: &Value) -> bool {
     let (Some(spec), live) = (body.get_mut("spec"), &live["spec"]) else { return false };
-    if !want.id.is("", "Service") || !spec.is_object() || spec["type"] == "ExternalName" {
+    if !desired.id.is("", "Service") || !spec.is_object() || spec["type"] == "ExternalName" {
         return false;
     }
-    let policy = new_default(want, spec, meta, live);
+    let policy = new_default(desired, spec, meta, live);
     if let Some(policy) = policy {
         spec[POLICY] = policy.into();
     }
@@ -39,12 +39,12 @@ fn is_headless_without_selector(spec: &Value) -> bool {
 }
 
 /// The policy to set, if the live one was dropped from the manifest or derived from a selector that comes or goes.
-fn new_default(want: &Desired, spec: &Value, meta: &Meta, live: &Value) -> Option<&'static str> {
+fn new_default(desired: &Desired, spec: &Value, meta: &Meta, live: &Value) -> Option<&'static str> {
     let current = live.get(POLICY).filter(|_| spec.get(POLICY).is_none())?;
     let managers = |name: &'static str| {
         meta.managed_fields.iter().filter(move |it| FieldSet::parse(it.fields_json()).has(&["spec", name]))
     };
-    let yields = |it: &Managed| it.is_ours() || takeover::deploys(it) && !want.directives.has(Directive::Merge);
+    let yields = |it: &Managed| it.is_ours() || takeover::deploys(it) && !desired.directives.has(Directive::Merge);
     let was_bare = is_headless_without_selector(live);
     // Another tool's selector stays.
     let is_bare = is_headless_without_selector(spec)

@@ -144,16 +144,16 @@ pub fn without(mut object: Value, fields: &[Field]) -> Value {
 
 /// Whether `field` may be a default that the server should derive again. One in a pod template waits until the
 /// template changes anyway, so that it restarts nothing.
-pub fn may_be_derived(want: &Desired, field: &Field, changes_template: bool) -> bool {
-    let is_built_in = kinds::is_built_in_group(&want.id.group);
+pub fn may_be_derived(desired: &Desired, field: &Field, changes_template: bool) -> bool {
+    let is_built_in = kinds::is_built_in_group(&desired.id.group);
     let name = field.name().unwrap_or_default();
-    let is_allocated = match &*want.id.kind {
+    let is_allocated = match &*desired.id.kind {
         "Service" => name.starts_with("clusterIP") || name.starts_with("ipFamil") || name.ends_with("odePort"),
         // Admission set this to the default IngressClass at creation.
         "Ingress" => name == "ingressClassName",
         _ => false,
     };
-    !(is_built_in && (is_allocated || WITHOUT_DEFAULTS.contains(&&*want.id.kind)))
+    !(is_built_in && (is_allocated || WITHOUT_DEFAULTS.contains(&&*desired.id.kind)))
         && !field.starts_with(&["spec", "replicas"])
         && (changes_template || !is_in_template(field))
 }

@@ -12,32 +12,38 @@ use std::collections::{HashMap, HashSet};
 
 /// Assumes that the cluster holds exactly `old`, and prunes by the same rules as a pass.
 pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, redactor: &Redactor) -> Vec<ObjectReport> {
-    let applied = || old.objects.iter().chain(&old.hooks).filter(|want| !want.directives.has(Directive::Skip));
-    let before: HashMap<&ObjectId, &Desired> = applied().map(|want| (&want.id, &**want)).collect();
+    let applied = || old.objects.iter().chain(&old.hooks).filter(|desired| !desired.directives.has(Directive::Skip));
+    let before: HashMap<&ObjectId, &Desired> = applied().map(|desired| (&desired.id, &**desired)).collect();
     let shown = |id, was: Option<&Desired>, is: Option<&Desired>| {
         let [was, is] = [was, is].map(|side| side.map_or(Value::Null, without_generated));
         diff::unified(id, was, is, redactor)
     };
     let mut reports = Vec::new();
-    for want in
-        new.objects.iter().chain(&new.hooks).filter(|want| want.hook.as_ref().is_none_or(|it| !it.is_never_applied()))
+    for desired in new
+        .objects
+        .iter()
+        .chain(&new.hooks)
+        .filter(|desired| desired.hook.as_ref().is_none_or(|it| !it.is_never_applied()))
     {
-        let was = before.get(&want.id).copied();
+        let was = before.get(&desired.id).copied();
         let action = match was {
-            _ if want.directives.has(Directive::Skip) => Action::Skip,
+            _ if desired.directives.has(Directive::Skip) => Action::Skip,
             None => Action::Create,
-            Some(was) if is_same(was, want) || want.directives.has(Directive::CreateOnly) => Action::Unchanged,
+            Some(was) if is_same(was, desired) || desired.directives.has(Directive::CreateOnly) => Action::Unchanged,
             Some(_) => Action::Update,
         };
-        let diff = if action.is_change() { shown(&want.id, was, Some(want)) } else { String::new() };
-        reports
-            .push(ObjectReport { diff, ..ObjectReport::new(&want.id, &want.resource.version, &want.source, action) });
+        let diff = if action.is_change() { shown(&desired.id, was, Some(desired)) } else { String::new() };
+        reports.push(ObjectReport {
+            diff,
+            ..ObjectReport::new(&desired.id, &desired.resource.version, &desired.source, action)
+        });
     }
 
     let mut ledger = Ledger::empty(&policy.owner);
-    ledger
-        .entries
-        .extend(applied().map(|want| (want.id.clone(), Entry { body: Some(want.digest), ..record::entry_for(want) })));
+    ledger.entries.extend(
+        applied()
+            .map(|desired| (desired.id.clone(), Entry { body: Some(desired.digest), ..record::entry_for(desired) })),
+    );
     let prune_context = PruneContext {
         policy,
         occasion: DeleteReason::Prune,
@@ -48,14 +54,17 @@ pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, redactor: &R
             .objects
             .iter()
             .chain(&new.hooks)
-            .map(|want| (&want.id, want.directives.has(Directive::Skip)))
+            .map(|desired| (&desired.id, desired.directives.has(Directive::Skip)))
             .collect(),
         desired_uids: HashSet::new(),
         moved: &HashMap::new(),
         caution: None,
         agent_namespace: None,
     };
-    let live = |want: &Desired| Meta { uid: want.id.to_string(), ..body::metadata(&want.value()).unwrap_or_default() };
+    let live = |desired: &Desired| Meta {
+        uid: desired.id.to_string(),
+        ..body::metadata(&desired.value()).unwrap_or_default()
+    };
     let mut candidates = prune::candidates(&prune_context);
     for candidate in candidates.iter_mut().filter(|candidate| candidate.action == PruneAction::Open) {
         let (id, Some(&was)) = (&candidate.id, before.get(&candidate.id)) else { continue };
@@ -78,9 +87,9 @@ fn is_same(was: &Desired, is: &Desired) -> bool {
 }
 
 /// Masks generated values: offline, `lookup` finds nothing, so nobody can tell which ones an upgrade would keep.
-fn without_generated(want: &Desired) -> Value {
-    let mut object = want.value();
-    for field in &want.generated {
+fn without_generated(desired: &Desired) -> Value {
+    let mut object = desired.value();
+    for field in &desired.generated {
         object.pointer_mut(field).into_iter().for_each(|value| *value = diff::GENERATED.into());
     }
     object

@@ -76,7 +76,7 @@ impl DesiredSet {
         if !desired.is_chart_hook()
             && let Some(first) = places.insert(desired.id.clone(), desired.source.clone())
         {
-            let is_crds = |want: &Desired| want.chart == Some(ChartPart::Crds);
+            let is_crds = |desired: &Desired| desired.chart == Some(ChartPart::Crds);
             return match self.objects.iter_mut().find(|earlier| earlier.id == desired.id) {
                 // Helm installs a file of crds/ only where the object is missing.
                 Some(_) if is_crds(&desired) => Ok(()),

@@ -18,12 +18,12 @@ const MAX_UNDONE: usize = 1024;
 /// once its object is gone or released.
 pub fn entries(before: &Entries, items: &[Item], candidates: &[PruneCandidate]) -> Entries {
     let mut entries = before.clone();
-    for item in items.iter().filter(|item| !item.want.directives.has(Directive::Skip)) {
-        let want = &item.want;
-        let known = before.get(&item.want.id);
+    for item in items.iter().filter(|item| !item.desired.directives.has(Directive::Skip)) {
+        let desired = &item.desired;
+        let known = before.get(&item.desired.id);
         let (body, seen) = match &item.step {
             Step::Unchanged | Step::Done(_) => {
-                (Some(want.digest), item.live.as_ref().and_then(|live| live.fingerprint))
+                (Some(desired.digest), item.live.as_ref().and_then(|live| live.fingerprint))
             }
             // Our own write may leave the fingerprint as it is, so the old one must not outlive a crash.
             Step::Write(_) | Step::Waits(..) | Step::Failed { was_sent: true, .. } => {
@@ -40,15 +40,15 @@ pub fn entries(before: &Entries, items: &[Item], candidates: &[PruneCandidate]) 
         };
         let job = known.and_then(|known| known.job.as_ref());
         let job = match item.live.as_ref().filter(|_| item.is_applied()) {
-            Some(live) => expiry::record(job, &live.uid, live.verdict.as_ref()).filter(|_| want.expires),
+            Some(live) => expiry::record(job, &live.uid, live.verdict.as_ref()).filter(|_| desired.expires),
             None => job.cloned(),
         };
-        let mut entry = Entry { body, seen, autoscaled, job, ..entry_for(want) };
+        let mut entry = Entry { body, seen, autoscaled, job, ..entry_for(desired) };
         if !item.is_applied() {
-            entry.keep |= is_kept(want);
+            entry.keep |= is_kept(desired);
             entry.conceals |= known.is_some_and(|known| known.conceals);
         }
-        entries.insert(want.id.clone(), entry);
+        entries.insert(desired.id.clone(), entry);
     }
     for PruneCandidate { id, entry, action, .. } in candidates {
         let role = if entry.role == Role::Hook { Role::Hook } else { Role::Leaving };
@@ -69,29 +69,29 @@ pub fn entries(before: &Entries, items: &[Item], candidates: &[PruneCandidate]) 
 /// them and remove the manifest.
 pub fn protected(before: &Entries, desired: &[Arc<Desired>]) -> Entries {
     let mut entries = before.clone();
-    for want in desired.iter().filter(|want| is_kept(want) || want.directives.has(Directive::Skip)) {
-        if let Some(entry) = entries.get_mut(&want.id).filter(|entry| entry.body != Some(want.digest)) {
+    for desired in desired.iter().filter(|desired| is_kept(desired) || desired.directives.has(Directive::Skip)) {
+        if let Some(entry) = entries.get_mut(&desired.id).filter(|entry| entry.body != Some(desired.digest)) {
             entry.keep = true;
         }
     }
     entries
 }
 
-fn is_kept(want: &Desired) -> bool {
-    want.directives.has(Directive::KeepOnPrune) || want.directives.has(Directive::KeepOnDelete)
+fn is_kept(desired: &Desired) -> bool {
+    desired.directives.has(Directive::KeepOnPrune) || desired.directives.has(Directive::KeepOnDelete)
 }
 
-pub fn entry_for(want: &Desired) -> Entry {
+pub fn entry_for(desired: &Desired) -> Entry {
     Entry {
-        version: want.resource.version.clone(),
-        source: want.source.clone(),
-        role: if want.hook.is_some() { Role::Hook } else { Role::Desired },
-        keep: is_kept(want) && want.directives.has(Directive::CreateOnly),
-        chart: match want.chart {
+        version: desired.resource.version.clone(),
+        source: desired.source.clone(),
+        role: if desired.hook.is_some() { Role::Hook } else { Role::Desired },
+        keep: is_kept(desired) && desired.directives.has(Directive::CreateOnly),
+        chart: match desired.chart {
             Some(ChartPart::Crds) => Some(Outlasting::Crd),
-            _ => want.is_chart_hook().then_some(Outlasting::Hook),
+            _ => desired.is_chart_hook().then_some(Outlasting::Hook),
         },
-        conceals: want.conceals,
+        conceals: desired.conceals,
         ..Entry::default()
     }
 }

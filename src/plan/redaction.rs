@@ -1,11 +1,11 @@
 //! Redaction of all text that leaves the engine and may hold a secret value.
 //!
-//! Reports, progress and recorded attempts are handed over as [`Redacted`], which only [`Redacted::new`] makes.
+//! Reports, repairs, verdicts, progress and recorded attempts are handed over as [`Redacted`], which only [`Redacted::new`] makes.
 //! Each `Redact` names every field of its type, so that a new field does not compile until it is dealt with.
 
 use super::secret_words::is_object_name;
 use crate::model::ledger::Attempt;
-use crate::model::{Action, ObjectId, ObjectReport, Redactor, SyncError, SyncReport};
+use crate::model::{Action, ObjectId, ObjectReport, Redactor, SyncError, SyncReport, Verdict};
 
 pub struct Redacted<T>(T);
 
@@ -49,6 +49,21 @@ impl Redact for String {
 impl<T: Redact> Redact for Vec<T> {
     fn redact(&mut self, redactor: &Redactor) {
         self.iter_mut().for_each(|item| item.redact(redactor));
+    }
+}
+
+impl<T: Redact, E: Redact> Redact for Result<T, E> {
+    fn redact(&mut self, redactor: &Redactor) {
+        match self {
+            Ok(value) => value.redact(redactor),
+            Err(error) => error.redact(redactor),
+        }
+    }
+}
+
+impl Redact for Verdict {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.reason.redact(redactor);
     }
 }
 

@@ -82,15 +82,20 @@ fn usage(candidate: &PruneCandidate, resource: &str) -> usize {
     }
 }
 
-/// The indices of the candidates that must be deleted before `want` can be accepted. `rivals` are the objects of
+/// The indices of the candidates that must be deleted before `desired` can be accepted. `rivals` are the objects of
 /// its kind and namespace that are over a quota: the old ones go early only if that makes room for all of them.
-pub fn holders(want: &Desired, refusal: &ApiError, rivals: &[&Desired], candidates: &[PruneCandidate]) -> Vec<usize> {
-    let manifest = if want.id.is("", "Service") { want.value() } else { Value::Null };
+pub fn holders(
+    desired: &Desired,
+    refusal: &ApiError,
+    rivals: &[&Desired],
+    candidates: &[PruneCandidate],
+) -> Vec<usize> {
+    let manifest = if desired.id.is("", "Service") { desired.value() } else { Value::Null };
     let wanted = allocations(&manifest["spec"]);
     let holds = |it: &PruneCandidate| match refusal.why {
         ApiErrorKind::Allocated => allocations(&it.spec).iter().any(|value| wanted.contains(value)),
         ApiErrorKind::OverQuota => {
-            it.id.namespace == want.id.namespace && refusal.excess.iter().any(|over| usage(it, &over.resource) > 0)
+            it.id.namespace == desired.id.namespace && refusal.excess.iter().any(|over| usage(it, &over.resource) > 0)
         }
         // An ingress controller's webhook names the Ingress that has the host.
         ApiErrorKind::Forbidden | ApiErrorKind::Invalid => {
@@ -103,7 +108,7 @@ pub fn holders(want: &Desired, refusal: &ApiError, rivals: &[&Desired], candidat
     let may_go = |it: &PruneCandidate| {
         matches!(it.action, PruneAction::Delete(_) | PruneAction::Terminating) && !it.id.is_storage()
     };
-    let is_holder = |it: &PruneCandidate| may_go(it) && it.id.is(&want.id.group, &want.id.kind) && holds(it);
+    let is_holder = |it: &PruneCandidate| may_go(it) && it.id.is(&desired.id.group, &desired.id.kind) && holds(it);
     let holders: Vec<_> = (0..candidates.len()).filter(|&at| is_holder(&candidates[at])).collect();
     let is_cured = |Excess { resource, amounts }: &Excess| {
         let freed: usize = holders.iter().map(|&at| usage(&candidates[at], resource)).sum();
@@ -121,10 +126,11 @@ pub fn holders(want: &Desired, refusal: &ApiError, rivals: &[&Desired], candidat
     }
 }
 
-/// Those of the refused objects that are over a quota, and of the kind and namespace of `want`.
-pub fn rivals<'a>(want: &Desired, refused: impl Iterator<Item = (&'a Desired, &'a ApiError)>) -> Vec<&'a Desired> {
-    let is_alike =
-        |other: &Desired| other.id.is(&want.id.group, &want.id.kind) && other.id.namespace == want.id.namespace;
+/// Those of the refused objects that are over a quota, and of the kind and namespace of `desired`.
+pub fn rivals<'a>(desired: &Desired, refused: impl Iterator<Item = (&'a Desired, &'a ApiError)>) -> Vec<&'a Desired> {
+    let is_alike = |other: &Desired| {
+        other.id.is(&desired.id.group, &desired.id.kind) && other.id.namespace == desired.id.namespace
+    };
     refused
         .filter(|(other, refusal)| refusal.why == ApiErrorKind::OverQuota && is_alike(other))
         .map(|it| it.0)

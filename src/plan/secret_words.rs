@@ -14,9 +14,9 @@ const DIRECTIVES: [&str; 3] = ["espalier.dev/", "argocd.argoproj.io/", "helm.sh/
 
 /// Whether there are delete hooks, and none of them holds a secret value.
 pub fn are_plain(set: &DesiredSet) -> bool {
-    let runs_on_delete = |want: &&Arc<Desired>| want.hook.as_ref().is_some_and(|hook| hook.runs_on_delete());
+    let runs_on_delete = |desired: &&Arc<Desired>| desired.hook.as_ref().is_some_and(|hook| hook.runs_on_delete());
     let mut hooks = set.hooks.iter().filter(runs_on_delete).peekable();
-    hooks.peek().is_some() && hooks.all(|want| !want.conceals && !want.id.is_secret())
+    hooks.peek().is_some() && hooks.all(|desired| !desired.conceals && !desired.id.is_secret())
 }
 
 /// Whether an object could have this name. If so, whoever may list objects can see it.

@@ -70,7 +70,7 @@ pub struct LiveState {
 
 #[derive(Clone)]
 pub struct Item {
-    pub want: Arc<Desired>,
+    pub desired: Arc<Desired>,
     pub step: Step,
     /// `None` if the object does not exist, or was not read.
     pub live: Option<LiveState>,
@@ -81,8 +81,8 @@ pub struct Item {
 }
 
 impl Item {
-    pub fn new(want: Arc<Desired>, step: Step) -> Self {
-        Self { want, step, live: None, note: String::new(), diff: String::new(), images: Vec::new() }
+    pub fn new(desired: Arc<Desired>, step: Step) -> Self {
+        Self { desired, step, live: None, note: String::new(), diff: String::new(), images: Vec::new() }
     }
 
     pub fn is_pending(&self) -> bool {
@@ -95,7 +95,7 @@ impl Item {
 
     /// The dry run's error, while it is not yet known to be final.
     pub fn refused(&self) -> Option<(&Desired, &ApiError)> {
-        if let Step::Refused(refusal) = &self.step { Some((&self.want, refusal)) } else { None }
+        if let Step::Refused(refusal) = &self.step { Some((&self.desired, refusal)) } else { None }
     }
 
     pub fn is_autoscaled(&self) -> bool {
@@ -123,8 +123,8 @@ impl Item {
             }
             _ => (Action::Skip, "not applied, because the pass stopped first".into()),
         };
-        let want = &self.want;
-        let mut report = ObjectReport::new(&want.id, &want.resource.version, &want.source, action);
+        let desired = &self.desired;
+        let mut report = ObjectReport::new(&desired.id, &desired.resource.version, &desired.source, action);
         if let Some(verdict) = self.live.as_ref().and_then(|live| live.verdict.as_ref()) {
             report.set_verdict(verdict);
         }
@@ -138,7 +138,7 @@ impl Step {
     }
 
     /// The step for an object that the server has definitely rejected.
-    pub fn refused(want: &Desired, refusal: &ApiError, was_sent: bool) -> Self {
+    pub fn refused(desired: &Desired, refusal: &ApiError, was_sent: bool) -> Self {
         let (code, hint) = match refusal.why {
             ApiErrorKind::Fenced => (Code::Lease, ""),
             ApiErrorKind::Unreachable | ApiErrorKind::Busy | ApiErrorKind::Unauthorized => (Code::Cluster, ""),
@@ -146,7 +146,7 @@ impl Step {
             ApiErrorKind::NamespaceTerminating => (Code::Rejected, "; it will be created once the Namespace is back"),
             _ => (Code::Rejected, ""),
         };
-        let problem = Box::new(want.problem(code, format_args!("{refusal}{hint}")));
+        let problem = Box::new(desired.problem(code, format_args!("{refusal}{hint}")));
         Self::Failed { problem, blocks: refusal.why != ApiErrorKind::NamespaceTerminating, was_sent }
     }
 }
@@ -160,7 +160,7 @@ pub enum Ownership {
     Claimed(SyncError),
 }
 
-pub fn ownership(want: &Desired, live: &Meta, policy: &Policy) -> Ownership {
+pub fn ownership(desired: &Desired, live: &Meta, policy: &Policy) -> Ownership {
     if let Some(key) = directives::annotation_for(live, Directive::Freeze)
         .filter(|_| policy.profile.annotations == Annotations::Deployers)
     {
@@ -169,13 +169,13 @@ pub fn ownership(want: &Desired, live: &Meta, policy: &Policy) -> Ownership {
     if live.is_terminating() {
         let waits_for = super::guard::finalizers(live);
         let what = format!("it is terminating{waits_for}; it will be created again once it is gone");
-        let problem = Box::new(want.problem(Code::Rejected, what));
+        let problem = Box::new(desired.problem(Code::Rejected, what));
         return Ownership::Settled(Step::Failed { problem, blocks: false, was_sent: false }, String::new());
     }
-    if want.directives.has(Directive::CreateOnly) {
+    if desired.directives.has(Directive::CreateOnly) {
         return Ownership::Settled(Step::Unchanged, String::new());
     }
-    match deployers::other_owner(&want.id, live).filter(|_| !is_ours(live, policy)) {
+    match deployers::other_owner(&desired.id, live).filter(|_| !is_ours(live, policy)) {
         None => Ownership::Compare(String::new()),
         Some(other_owner)
             if !policy.profile.takes_over_by_name && live.annotation(MOVING_TO) == Some(&policy.owner.to_string()) =>
@@ -184,7 +184,7 @@ pub fn ownership(want: &Desired, live: &Meta, policy: &Policy) -> Ownership {
         }
         // Every release of a chart installs the same CRDs, so releases share them.
         Some(other_owner)
-            if want.chart == Some(ChartPart::Crds) && (!policy.adopt || live.annotation(SYNC_ORIGIN).is_some()) =>
+            if desired.chart == Some(ChartPart::Crds) && (!policy.adopt || live.annotation(SYNC_ORIGIN).is_some()) =>
         {
             Ownership::Settled(
                 Step::Skip,
@@ -196,28 +196,28 @@ pub fn ownership(want: &Desired, live: &Meta, policy: &Policy) -> Ownership {
             let name = other_owner.name;
             let release = other_owner.release;
             let what = format!("it is managed by {name}; to take it over, {release}, and sync with --adopt");
-            Ownership::Claimed(want.problem(Code::Conflict, what))
+            Ownership::Claimed(desired.problem(Code::Conflict, what))
         }
     }
 }
 
 /// What follows when an update is refused although the manifest could be created as it is.
-pub fn after_refused_update(want: &Desired, live: &Meta, refusal: &ApiError, policy: &Policy) -> Step {
+pub fn after_refused_update(desired: &Desired, live: &Meta, refusal: &ApiError, policy: &Policy) -> Step {
     let is_eager = policy.profile.recreates_eagerly;
-    if refusal.why != ApiErrorKind::Immutable && !(is_eager && want.directives.has(Directive::Recreate)) {
+    if refusal.why != ApiErrorKind::Immutable && !(is_eager && desired.directives.has(Directive::Recreate)) {
         return Step::Refused(Box::new(refusal.clone()));
     }
-    let is_implied = is_eager && (want.id.is_secret() || want.id.is("", "ConfigMap"));
+    let is_implied = is_eager && (desired.id.is_secret() || desired.id.is("", "ConfigMap"));
     let as_flux_reads_it =
         directives::annotation_for(live, Directive::Recreate).is_some_and(|key| key.starts_with("kustomize."));
-    let advice = match super::guard::permit_recreation(&want.id, live, policy) {
-        Ok(_) if want.directives.has(Directive::Recreate) || is_implied || as_flux_reads_it => {
+    let advice = match super::guard::permit_recreation(&desired.id, live, policy) {
+        Ok(_) if desired.directives.has(Directive::Recreate) || is_implied || as_flux_reads_it => {
             return Step::Write(Change::Recreate);
         }
         Ok(_) => "to have it deleted and created again, annotate it espalier.dev/recreate: \"true\"".into(),
         Err(why) => format!("espalier.dev/recreate cannot help, as {why}"),
     };
-    Step::rejected(want.problem(Code::Rejected, format_args!("{refusal}; {advice}")))
+    Step::rejected(desired.problem(Code::Rejected, format_args!("{refusal}; {advice}")))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,9 +8,9 @@ use std::time::Instant;
 
 /// One Sync's rendered parts, keyed by a digest of their inputs.
 #[derive(Default)]
-pub struct Cache(Mutex<HashMap<Digest, Entry>>);
+pub struct Cache(Mutex<HashMap<Digest, CachedPart>>);
 
-struct Entry {
+struct CachedPart {
     part: Arc<Part>,
     used: bool,
 }
@@ -30,7 +30,7 @@ impl Cache {
             return Ok(entry.part.clone());
         }
         let part = Arc::new(render()?);
-        self.entries().insert(key, Entry { part: part.clone(), used: true });
+        self.entries().insert(key, CachedPart { part: part.clone(), used: true });
         Ok(part)
     }
 
@@ -43,7 +43,7 @@ impl Cache {
         self.entries().clear();
     }
 
-    fn entries(&self) -> MutexGuard<'_, HashMap<Digest, Entry>> {
+    fn entries(&self) -> MutexGuard<'_, HashMap<Digest, CachedPart>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

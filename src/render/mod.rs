@@ -25,7 +25,6 @@ mod substitute;
 mod tests;
 mod units;
 mod walk;
-mod yaml;
 
 pub use cache::Cache;
 pub use errors::RenderError;
@@ -33,20 +32,12 @@ pub use layout::Layout;
 pub use options::{ChartCluster, Charts, Gateway, Options, Values, Variable};
 
 use crate::model::tree::Tree;
-use crate::model::{ChartPart, Code, Digest, Manifest, Position, Rendered, SyncError};
+use crate::model::{ChartPart, Code, Digest, Manifest, Rendered, SyncError};
 use context::RenderContext;
 use errors::{MAX_PROBLEMS, at_most, failure, lines_of};
 use part::Part;
-use serde_json::Value;
 use std::sync::Arc;
 use std::time::Instant;
-
-/// Reads every non-null document, without expanding lists or validating anything.
-pub fn read_documents(file: &str, bytes: &[u8]) -> Result<Vec<(Position, Value)>, SyncError> {
-    let locate = lines_of(file);
-    let documents = yaml::values(bytes).map_err(|fault| fault.in_file(file))?;
-    Ok(documents.into_iter().map(|(line, value)| (locate(line), value)).collect())
-}
 
 /// The objects in one file.
 pub fn read_objects(file: &str, bytes: &[u8]) -> Result<Rendered, SyncError> {

@@ -1,7 +1,7 @@
 //! Finds the objects among a file's documents, and refuses what would make kubectl lose one.
 
-use super::yaml::{self, Document, Fault};
 use super::{Part, ciphertext};
+use crate::model::yaml::{self, Document, Fault};
 use crate::model::{Code, Manifest, Position, SyncError, limits};
 use serde::Deserialize;
 use serde_json::Value;

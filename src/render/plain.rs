@@ -1,7 +1,8 @@
 //! Renders one manifest file, decrypting it first if SOPS has encrypted it.
 
 use super::objects::{self, Stop};
-use super::{Layout, Part, RenderContext, failure, lines_of, paths, sops, yaml};
+use super::{Layout, Part, RenderContext, failure, lines_of, paths, sops};
+use crate::model::yaml;
 use crate::model::{Digest, SyncError};
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -59,7 +59,7 @@ pub fn download(ctx: &RenderContext, file: &str, url: &Url) -> Result<Vec<u8>, S
     permit(ctx.options, file, url)?;
     let fetch = || {
         let tls = tls::config(Trust::SystemAnd(Vec::new()), None)?;
-        let downloader = Downloader { reach: ctx.options.reach.clone(), tls, budget: Deadline::until(ctx.deadline) };
+        let downloader = Downloader { reach: ctx.options.reach.clone(), tls, deadline: Deadline::until(ctx.deadline) };
         http::content(downloader.get(url, "*/*", None)?, limits::FILE_BYTES)
     };
     fetch().map_err(|error| explain(ctx, &format!("{} for {file}", shown(url)), &error))

@@ -71,12 +71,12 @@ impl Candidate {
         let sync = if is_for_another_agent { self.lend_access(sync, repository) } else { sync };
 
         // The child gets nothing that its parent could not read. In another cluster, its references are read there.
-        let is_at_home = sync.namespace == self.sync.namespace;
-        let is_confined = self.tenant.is_some() && !is_at_home
+        let is_state_cluster = sync.namespace == self.sync.namespace;
+        let is_confined = self.tenant.is_some() && !is_state_cluster
             || self.sync.spec.service_account_name.is_some()
             || self.place != Place::Own;
         let own_references = references(&self.sync);
-        let needs_more = references(&sync).iter().any(|it| !is_at_home || !own_references.contains(it));
+        let needs_more = references(&sync).iter().any(|it| !is_state_cluster || !own_references.contains(it));
         let is_withheld = is_confined && needs_more || self.sends_credentials(&sync, tenant.is_none(), repository);
         Self {
             sync: Arc::new(sync),

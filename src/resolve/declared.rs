@@ -3,7 +3,6 @@
 use crate::model::{ObjectId, Owner};
 use crate::plan::Desired;
 use crate::plan::directives::Directive;
-use crate::render;
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -45,7 +44,8 @@ impl Declared {
 
 fn configured_by(config_map: &Value, namespace: &str) -> Vec<Delivered> {
     let files = config_map["data"].as_object().into_iter().flatten();
-    let documents = files.filter_map(|(name, text)| render::read_documents(name, text.as_str()?.as_bytes()).ok());
+    let documents =
+        files.filter_map(|(name, text)| crate::model::yaml::documents(name, text.as_str()?.as_bytes()).ok());
     let sync = |(_, document): (_, Value)| {
         let is_sync = document["kind"] == "Sync" && document["apiVersion"].as_str()?.starts_with("espalier.dev/");
         let metadata = &document["metadata"];

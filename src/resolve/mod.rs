@@ -85,15 +85,15 @@ impl SyncResolver {
     async fn unregistered(&self, scoped: &ScopedSync) -> Result<SyncContext, SyncError> {
         let sync = &scoped.sync;
         let cluster = scoped.sync.spec.cluster.clone().unwrap_or_default();
-        let (home, target) = self.connect(scoped).await?;
+        let (state_cluster, target) = self.connect(scoped).await?;
         let policy = Policy { service_account_name: scoped.account(), ..Policy::of_sync(sync) };
-        let reader = Reader { cluster: target.clone(), ledger: Some(Store::new(&home, &sync.owner())) };
+        let reader = Reader { cluster: target.clone(), ledger: Some(Store::new(&state_cluster, &sync.owner())) };
         let manifests = Arc::new(SyncSource::new(self, scoped, Some(reader)));
         let siblings =
             Arc::new(siblings::Search { resolver: self.clone(), scoped: scoped.clone(), target: target.clone() });
         let is_own_cluster = cluster.context.is_none() && cluster.secret_ref.is_none();
         let agent_namespace = self.0.agent_namespace.clone().filter(|_| is_own_cluster);
-        let ctx = SyncContext::new(policy, target, home, manifests, scoped.cache.clone(), self.agent());
+        let ctx = SyncContext::new(policy, target, state_cluster, manifests, scoped.cache.clone(), self.agent());
         Ok(SyncContext { siblings: Some(siblings), agent_namespace, is_tenant: scoped.tenant.is_some(), ..ctx })
     }
 
@@ -101,14 +101,14 @@ impl SyncResolver {
     async fn connect(&self, scoped: &ScopedSync) -> Result<(Cluster, Cluster), SyncError> {
         let sync = &scoped.sync;
         let cluster = scoped.sync.spec.cluster.clone().unwrap_or_default();
-        let home = match (&cluster.context, &cluster.secret_ref, &scoped.tenant) {
+        let state_cluster = match (&cluster.context, &cluster.secret_ref, &scoped.tenant) {
             (Some(_), _, Some(_)) => return Err(references::for_the_agent_only("cluster.context")),
             (Some(context), ..) => self.cluster(&Target::Context(context.clone())).await?,
             (_, Some(secret), _) => self.remote_cluster(scoped, &secret.name).await?,
             _ => self.cluster(&Target::Own).await?,
         };
-        let target = scoped.account().map(|account| home.as_service_account(&sync.namespace, &account));
-        Ok((home.clone(), target.unwrap_or(home)))
+        let target = scoped.account().map(|account| state_cluster.as_service_account(&sync.namespace, &account));
+        Ok((state_cluster.clone(), target.unwrap_or(state_cluster)))
     }
 
     async fn remote_cluster(&self, scoped: &ScopedSync, secret: &str) -> Result<Cluster, SyncError> {

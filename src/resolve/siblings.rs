@@ -57,17 +57,17 @@ impl Siblings for Search {
         self.peer_at(root, revision, deadline).boxed()
     }
 
-    fn family<'a>(&'a self, run: Asker<'a>, deadline: Instant) -> BoxFuture<'a, Family> {
+    fn family<'a>(&'a self, op: Asker<'a>, deadline: Instant) -> BoxFuture<'a, Family> {
         async move {
             let known_syncs = locked(&self.resolver.0.known_syncs).clone();
             let repository = Repository {
                 key: self.scoped.sync.spec.source.repo.as_deref().map(repository_key),
-                upstream: run.ctx.manifests.location().map(|location| location.repository),
+                upstream: op.ctx.manifests.location().map(|location| location.repository),
             };
-            let config = self.read_config(&known_syncs, &repository, run.revision, deadline).await;
+            let config = self.read_config(&known_syncs, &repository, op.revision, deadline).await;
             let known = known_syncs.known(config.on_disk);
             let own = Candidate::in_force(&self.scoped.sync, &self.scoped.tenant);
-            let walk = Walk { search: self, run, deadline, known_syncs, repository, known, own };
+            let walk = Walk { search: self, op, deadline, known_syncs, repository, known, own };
             Family { members: walk.members(config.upcoming).await, lacks_the_config: config.is_unread }
         }
         .boxed()
@@ -120,7 +120,7 @@ enum Reading {
 
 struct Walk<'a> {
     search: &'a Search,
-    run: Asker<'a>,
+    op: Asker<'a>,
     deadline: Instant,
     known_syncs: KnownSyncs,
     repository: Repository,
@@ -221,14 +221,14 @@ impl Walk<'_> {
     async fn read(&self, candidate: &Candidate) -> Reading {
         let owner = candidate.sync.owner();
         // Only a pass has rendered the asking Sync. When it is being deleted, its source may be gone.
-        if owner == self.run.ctx.policy.owner {
-            match &self.run.desired {
+        if owner == self.op.ctx.policy.owner {
+            match &self.op.desired {
                 None => return Reading::Irrelevant,
                 Some(objects) if candidate.is_in_force => return Reading::Rendered(Declared::of(objects)),
                 Some(_) => {}
             }
         }
-        let store = Store::new(&self.run.ctx.home, &owner);
+        let store = Store::new(&self.op.ctx.state_cluster, &owner);
         // No commit here changes what another repository declares. Such a Sync counts only until it is first applied.
         let is_foreign = !self.repository.holds(&candidate.sync.spec.source);
         let was_applied = async { store.root().await.ok().flatten().is_some_and(|root| root.applied.is_some()) };
@@ -256,7 +256,7 @@ impl Walk<'_> {
         };
         let policy = &Policy::of_sync(&candidate.sync);
         let entries = &Entries::new();
-        let context = Context { policy, discovery: self.run.discovery, entries, judge: self.run.judge };
+        let context = Context { policy, discovery: self.op.discovery, entries, judge: self.op.judge };
         Ok(Declared::of(&prepare::prepare(&rendered, &context).map_err(first_of)?.objects))
     }
 
@@ -276,15 +276,15 @@ impl Walk<'_> {
         // A chart looks things up as its own Sync, or not at all.
         let reader = match is_in_force {
             true => {
-                let (home, cluster) = resolver.connect(&scoped).await?;
-                Reader { cluster, ledger: Some(Store::new(&home, &scoped.sync.owner())) }
+                let (state_cluster, cluster) = resolver.connect(&scoped).await?;
+                Reader { cluster, ledger: Some(Store::new(&state_cluster, &scoped.sync.owner())) }
             }
             false if place == self.own.place => Reader { cluster: target.clone(), ledger: None },
             false => Reader { cluster: resolver.cluster(&Target::Own).await?, ledger: None },
         };
         let manifests = SyncSource::new(resolver, &scoped, Some(reader.clone()));
-        let artifact = if is_in_step && !self.run.revision.is_empty() {
-            manifests.at(self.run.revision, self.deadline)
+        let artifact = if is_in_step && !self.op.revision.is_empty() {
+            manifests.at(self.op.revision, self.deadline)
         } else {
             manifests.head(Instant::now(), self.deadline)
         };

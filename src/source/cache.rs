@@ -5,7 +5,7 @@
 
 use super::access::Access;
 use super::address::{Address, Endpoint};
-use super::budget::timed_out;
+use super::blocking::timed_out;
 use super::objects::{Objects, reason};
 use super::{failure, locked, repack};
 use crate::model::{Digest, SyncError};
@@ -63,22 +63,22 @@ impl Cache {
         self.repository_path().join(PACKS)
     }
 
-    pub fn open(&self, budget: &Deadline) -> Result<Repository, SyncError> {
+    pub fn open(&self, deadline: &Deadline) -> Result<Repository, SyncError> {
         let open =
             || Repository::open_bare(self.repository_path()).and_then(|found| found.odb().map(drop).and(Ok(found)));
         if let Ok(repository) = open() {
             return Ok(repository);
         }
-        let writer = self.lock(budget)?;
+        let writer = self.lock(deadline)?;
         open().or_else(|_| writer.reset())
     }
 
-    pub fn lock(&self, budget: &Deadline) -> Result<Writer<'_>, SyncError> {
+    pub fn lock(&self, deadline: &Deadline) -> Result<Writer<'_>, SyncError> {
         let is_new = !self.folder.is_dir();
         make_folder(&self.folder).map_err(|error| self.unusable(error))?;
         let lock = File::create(self.folder.join("lock")).map_err(|error| self.unusable(error))?;
         let taken =
-            budget.wait_for(|| Some(lock.try_lock()).filter(|tried| !matches!(tried, Err(TryLockError::WouldBlock))));
+            deadline.wait_for(|| Some(lock.try_lock()).filter(|tried| !matches!(tried, Err(TryLockError::WouldBlock))));
         taken
             .map_err(|_| timed_out(&format!("another process to finish with {}", self.folder.display())))?
             .map_err(|error| self.unusable(error))?;
@@ -172,13 +172,13 @@ impl Writer<'_> {
     }
 
     /// Writes a commit or tag of `from`, with its files, as one pack.
-    pub fn copy(&self, from: &Repository, id: Oid, budget: &Deadline) -> Result<(), SyncError> {
-        let copied = repack::copy(from, &packs_in(&from.path().join(PACKS)), &[id], &self.cache.packs(), budget);
+    pub fn copy(&self, from: &Repository, id: Oid, deadline: &Deadline) -> Result<(), SyncError> {
+        let copied = repack::copy(from, &packs_in(&from.path().join(PACKS)), &[id], &self.cache.packs(), deadline);
         copied.map(drop).map_err(|error| self.cache.unusable(error))
     }
 
     /// Merges the packs and drops unused objects once past a threshold, since each fetch adds a pack.
-    pub fn tidy(&self, objects: &Objects, budget: &Deadline) {
+    pub fn tidy(&self, objects: &Objects, deadline: &Deadline) {
         let note = self.cache.repository_path().join("repacked-size");
         let packs = packs_in(&self.cache.packs());
         let left = fs::read_to_string(&note).unwrap_or_default();
@@ -186,7 +186,7 @@ impl Writer<'_> {
         if packs.len() <= MAX_PACKS && sizes(&packs).sum::<u64>().saturating_sub(SLACK) / 2 <= baseline {
             return;
         }
-        match self.repack(&packs, objects, budget) {
+        match self.repack(&packs, objects, deadline) {
             // If this write fails, the next repack only comes sooner.
             Ok(needed) => _ = fs::write(note, sizes(&needed).sum::<u64>().to_string()),
             Err(problem) => tracing::warn!("{problem}"),
@@ -194,7 +194,7 @@ impl Writer<'_> {
     }
 
     /// Returns the packs that are left.
-    fn repack(&self, packs: &[PathBuf], objects: &Objects, budget: &Deadline) -> Result<Vec<PathBuf>, SyncError> {
+    fn repack(&self, packs: &[PathBuf], objects: &Objects, deadline: &Deadline) -> Result<Vec<PathBuf>, SyncError> {
         let mut followed = locked(&self.cache.followed);
         followed.retain(|_, (asked, _)| asked.elapsed() < DAY);
         let followed_now: BTreeSet<Oid> = followed.values().map(|(_, id)| *id).collect();
@@ -209,7 +209,7 @@ impl Writer<'_> {
         // Opens a separate handle, so that readers do not wait for the repack.
         let repository = Repository::open_bare(self.cache.repository_path());
         let repository = repository.map_err(|error| self.cache.unusable(reason(&error)))?;
-        let needed = repack::merge(&repository, packs, &wanted, &self.cache.packs(), budget);
+        let needed = repack::merge(&repository, packs, &wanted, &self.cache.packs(), deadline);
         let needed = needed.map_err(|error| self.cache.unusable(error))?;
         let is_needed = |path: &PathBuf| needed.contains(&path.with_extension("pack"));
         children(&self.cache.packs()).filter(|path| !is_needed(path)).for_each(|path| remove(&path));

@@ -1,6 +1,6 @@
 //! The files of one commit, read from Git's objects with no checkout.
 
-use super::objects::{Commit, Entry, Objects, reason};
+use super::objects::{Commit, Objects, TreeEntry, reason};
 use super::origin::Origin;
 use super::{Sources, failure, join, locked, submodule, too_large};
 use crate::model::tree::{Node, Tree};
@@ -44,7 +44,7 @@ impl CommitTree {
         Self { sources, top, root: root.to_owned(), deadline, submodules: Mutex::default() }
     }
 
-    fn budget(&self) -> Deadline {
+    fn deadline(&self) -> Deadline {
         let now = Instant::now();
         Deadline::until(if now < self.deadline { self.deadline } else { now + LATE_FETCH })
     }
@@ -59,7 +59,7 @@ impl CommitTree {
         let Module { origin, commit, .. } = module;
         let again = |error: git2::Error| {
             if error.code() != ErrorCode::User {
-                origin.repair(*commit, &self.budget(), || read(&origin.objects).is_ok())?;
+                origin.repair(*commit, &self.deadline(), || read(&origin.objects).is_ok())?;
             }
             let place = if path.is_empty() { "the top folder" } else { path };
             read(&origin.objects)
@@ -68,9 +68,9 @@ impl CommitTree {
         read(&origin.objects).or_else(again)
     }
 
-    fn find(&self, path: &str) -> Result<Option<(Module, Entry)>, SyncError> {
+    fn find(&self, path: &str) -> Result<Option<(Module, TreeEntry)>, SyncError> {
         let mut module = self.top.clone();
-        let mut entry = Entry::Folder(self.top.tree);
+        let mut entry = TreeEntry::Folder(self.top.tree);
         let mut reached = String::new();
         for name in self.root.split('/').chain(path.split('/')).filter(|name| !name.is_empty()) {
             let Some(folder) = self.enter(&mut module, entry, &reached)? else { return Ok(None) };
@@ -83,11 +83,11 @@ impl CommitTree {
     }
 
     /// Returns the tree id if `entry` is a folder or submodule. For a submodule, also switches `module` to it.
-    fn enter(&self, module: &mut Module, entry: Entry, path: &str) -> Result<Option<Oid>, SyncError> {
+    fn enter(&self, module: &mut Module, entry: TreeEntry, path: &str) -> Result<Option<Oid>, SyncError> {
         match entry {
-            Entry::Folder(id) => Ok(Some(id)),
-            Entry::File(_) | Entry::Link(_) => Ok(None),
-            Entry::Submodule(commit) => {
+            TreeEntry::Folder(id) => Ok(Some(id)),
+            TreeEntry::File(_) | TreeEntry::Link(_) => Ok(None),
+            TreeEntry::Submodule(commit) => {
                 let mut known = locked(&self.submodules);
                 let fetched = known.entry(path.to_owned()).or_insert_with(|| self.submodule(module, path, commit));
                 *module = fetched.clone().map_err(|SyncError { code, message, .. }| {
@@ -108,13 +108,13 @@ impl CommitTree {
         }
         let declarations =
             match self.load(parent, &parent.path, |objects| objects.folder(parent.tree))?.get(".gitmodules") {
-                Some(Entry::File(id)) => self.text(parent, ".gitmodules", *id)?,
+                Some(TreeEntry::File(id)) => self.text(parent, ".gitmodules", *id)?,
                 _ => String::new(),
             };
         let inside = path.strip_prefix(&parent.path).unwrap_or(path).trim_start_matches('/');
         let (address, access) = submodule::locate(&parent.origin, &declarations, inside, commit)?;
         let origin = self.sources.origin(address, access)?;
-        let tree = origin.find_blocking(commit, &self.budget())?.tree;
+        let tree = origin.find_blocking(commit, &self.deadline())?.tree;
         Ok(Module { origin, commit, tree, path: path.to_owned(), depth: parent.depth + 1 })
     }
 
@@ -126,11 +126,11 @@ impl CommitTree {
         Ok(String::from_utf8_lossy(&self.blob(module, path, id, SMALL_FILE)?).into_owned())
     }
 
-    fn describe(&self, module: &Module, path: &str, entry: Entry) -> Result<Node, SyncError> {
+    fn describe(&self, module: &Module, path: &str, entry: TreeEntry) -> Result<Node, SyncError> {
         match entry {
-            Entry::File(_) => Ok(Node::File),
-            Entry::Folder(_) | Entry::Submodule(_) => Ok(Node::Folder),
-            Entry::Link(id) => self.text(module, path, id).map(Node::Link),
+            TreeEntry::File(_) => Ok(Node::File),
+            TreeEntry::Folder(_) | TreeEntry::Submodule(_) => Ok(Node::Folder),
+            TreeEntry::Link(id) => self.text(module, path, id).map(Node::Link),
         }
     }
 }
@@ -151,15 +151,15 @@ impl Tree for CommitTree {
 
     fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, SyncError> {
         match self.find(path)? {
-            Some((module, Entry::File(id))) => self.blob(&module, path, id, limit),
+            Some((module, TreeEntry::File(id))) => self.blob(&module, path, id, limit),
             _ => Err(SyncError::new(Code::PathNotFound, format!("there is no file {path} at {:.7}", self.top.commit))),
         }
     }
 
     fn content_id(&self, path: &str) -> Option<Digest> {
         let (kind, id) = match self.find(path).ok()??.1 {
-            Entry::Link(id) => ("link", id),
-            Entry::File(id) | Entry::Folder(id) | Entry::Submodule(id) => ("content", id),
+            TreeEntry::Link(id) => ("link", id),
+            TreeEntry::File(id) | TreeEntry::Folder(id) | TreeEntry::Submodule(id) => ("content", id),
         };
         // A tree can name an object that its author never had, so the id differs by tenant to keep caches apart.
         let tenant = self.top.origin.access.tenant.as_ref().map_or("", |tenant| &tenant.namespace);

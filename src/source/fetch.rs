@@ -68,39 +68,39 @@ impl Fetcher {
         Self { remote: Arc::new(Remote::new(endpoint, access)), cache, objects }
     }
 
-    pub fn obtain(&self, listing: &mut Listing, selector: &Selector, budget: &Deadline) -> Result<Target, SyncError> {
+    pub fn obtain(&self, listing: &mut Listing, selector: &Selector, deadline: &Deadline) -> Result<Target, SyncError> {
         let known = match listing.outcome.clone().transpose()? {
             Some(()) => self.cached(listing, &self.pick(listing, selector)?)?,
             None => None,
         };
         let target = match known {
             Some(target) => target,
-            None => match self.fetch_directly(listing, selector, budget)? {
+            None => match self.fetch_directly(listing, selector, deadline)? {
                 Ok(target) => target,
-                Err(fallback) => self.fetch_aside(listing, selector, fallback, budget)?,
+                Err(fallback) => self.fetch_aside(listing, selector, fallback, deadline)?,
             },
         };
         self.cache.keep(target.id);
         Ok(target)
     }
 
-    pub fn repair(&self, listing: &mut Listing, commit: Oid, budget: &Deadline) -> Result<(), SyncError> {
+    pub fn repair(&self, listing: &mut Listing, commit: Oid, deadline: &Deadline) -> Result<(), SyncError> {
         let selector = Selector::Commit(commit);
         // A commit that is missing entirely was only evicted, so the rest of the cache is intact.
         if self.objects.commit(commit).is_err() {
-            return self.obtain(listing, &selector, budget).map(drop);
+            return self.obtain(listing, &selector, deadline).map(drop);
         }
-        self.fetch_aside(listing, &selector, FetchFallback::Damage, budget).map(drop)
+        self.fetch_aside(listing, &selector, FetchFallback::Damage, deadline).map(drop)
     }
 
     fn fetch_directly(
         &self,
         listing: &mut Listing,
         selector: &Selector,
-        budget: &Deadline,
+        deadline: &Deadline,
     ) -> Result<Result<Target, FetchFallback>, SyncError> {
-        let repository = self.cache.open(budget)?;
-        let mut session = self.connect(&repository, listing, budget)?;
+        let repository = self.cache.open(deadline)?;
+        let mut session = self.connect(&repository, listing, deadline)?;
         let pick = self.pick(listing, selector)?;
         if let Some(target) = self.cached(listing, &pick)? {
             return Ok(Ok(target));
@@ -110,7 +110,7 @@ impl Fetcher {
             Pick::Commit(id) => (id.to_string(), Target { id: *id, name: None }),
             Pick::Search(_) => return Ok(Err(FetchFallback::History)),
         };
-        let writer = self.cache.lock(budget)?;
+        let writer = self.cache.lock(deadline)?;
         // Another process may have fetched the commit while this one waited for the lock.
         if self.objects.commit(target.id).is_ok() {
             return Ok(Ok(target));
@@ -124,10 +124,10 @@ impl Fetcher {
         match fetched {
             Ok(()) if self.objects.commit(target.id).is_ok() => {
                 self.cache.keep(target.id);
-                writer.tidy(&self.objects, budget);
+                writer.tidy(&self.objects, deadline);
                 Ok(Ok(target))
             }
-            Err(error) if error.class() == ErrorClass::Os || budget.is_spent() => Err(self.cannot_fetch(&error)),
+            Err(error) if error.class() == ErrorClass::Os || deadline.is_spent() => Err(self.cannot_fetch(&error)),
             _ if target.name.is_none() => Ok(Err(FetchFallback::History)),
             Err(error) if lacks_shallow(&error) => Ok(Err(FetchFallback::History)),
             Err(error) if error.class() == ErrorClass::Net => Err(self.cannot_fetch(&error)),
@@ -141,14 +141,14 @@ impl Fetcher {
         listing: &mut Listing,
         selector: &Selector,
         fallback: FetchFallback,
-        budget: &Deadline,
+        deadline: &Deadline,
     ) -> Result<Target, SyncError> {
-        let writer = self.cache.lock(budget)?;
+        let writer = self.cache.lock(deadline)?;
         let depths =
             if matches!(fallback, FetchFallback::Damage) { [1, RECENT, ALL].as_slice() } else { &[RECENT, ALL] };
         for &depth in depths {
             let (_folder, scratch) = writer.scratch()?;
-            let mut session = self.connect(&scratch, listing, budget)?;
+            let mut session = self.connect(&scratch, listing, deadline)?;
             let pick = self.pick(listing, selector)?;
             let wanted = match &pick {
                 Pick::Ref { name, .. } => vec![name.clone()],
@@ -162,19 +162,19 @@ impl Fetcher {
             let Some(target) = locate(&scratch, &listing.refs, &pick) else { continue };
             self.objects.close();
             if matches!(fallback, FetchFallback::History) {
-                writer.copy(&scratch, target.id, budget)?;
+                writer.copy(&scratch, target.id, deadline)?;
             }
             if matches!(fallback, FetchFallback::Damage) || self.objects.commit(target.id).is_err() {
                 tracing::warn!("the cache of {} was damaged, and is rebuilt", self.remote.endpoint);
                 writer.reset()?;
-                writer.copy(&scratch, target.id, budget)?;
+                writer.copy(&scratch, target.id, deadline)?;
                 self.objects.close();
             }
             if let Pick::Search(text) = pick {
                 listing.searches.insert(text, Some(target.id));
             }
             self.cache.keep(target.id);
-            writer.tidy(&self.objects, budget);
+            writer.tidy(&self.objects, deadline);
             return Ok(target);
         }
         listing.searches.insert(selector.to_string().to_lowercase(), None);
@@ -185,10 +185,10 @@ impl Fetcher {
         &self,
         into: &'a Repository,
         listing: &mut Listing,
-        budget: &Deadline,
+        deadline: &Deadline,
     ) -> Result<Session<'a>, SyncError> {
-        let connected = self.remote.connect(into, budget).map_err(|error| self.cannot_fetch(&error));
-        if connected.is_ok() || !budget.is_spent() {
+        let connected = self.remote.connect(into, deadline).map_err(|error| self.cannot_fetch(&error));
+        if connected.is_ok() || !deadline.is_spent() {
             listing.outcome = Some(connected.as_ref().map(drop).map_err(SyncError::clone));
         }
         let (session, refs) = connected?;

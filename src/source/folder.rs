@@ -2,7 +2,7 @@
 
 use super::address::{Address, absolute};
 use super::objects::revision_of;
-use super::{budget, failure, join};
+use super::{blocking, failure, join};
 use crate::model::{Digest, Location, Revision, SyncError};
 use crate::network::Deadline;
 use git2::{Oid, Repository, StatusOptions};
@@ -70,22 +70,22 @@ impl Folder {
     }
 
     pub async fn revision(self: &Arc<Self>, path: &str, since: Instant, end: Instant) -> Result<Revision, SyncError> {
-        budget::driven(self.clone().take_turn(path.to_owned(), since, end)).await
+        blocking::driven(self.clone().take_turn(path.to_owned(), since, end)).await
     }
 
     async fn take_turn(self: Arc<Self>, path: String, since: Instant, end: Instant) -> Result<Revision, SyncError> {
         let name = self.root.display().to_string();
-        let mut last = budget::within(&name, end, self.last.clone().lock_owned()).await?;
+        let mut last = blocking::within(&name, end, self.last.clone().lock_owned()).await?;
         let is_fresh = last.as_ref().is_some_and(|scan| scan.began >= Some(since));
         if let Some(revision) = last.as_ref().filter(|_| is_fresh).and_then(|scan| scan.answers.get(&path)) {
             return Ok(revision.clone());
         }
-        budget::run(&name, end, move |budget| {
+        blocking::run(&name, end, move |deadline| {
             let mut scan = match last.take() {
                 Some(scan) if is_fresh => scan,
-                stale => self.scan(stale.unwrap_or_default().contents, budget)?,
+                stale => self.scan(stale.unwrap_or_default().contents, deadline)?,
             };
-            let revision = scan.revision(&self.root, &path, budget)?;
+            let revision = scan.revision(&self.root, &path, deadline)?;
             scan.answers.insert(path, revision.clone());
             *last = Some(scan);
             Ok(revision)
@@ -93,7 +93,7 @@ impl Folder {
         .await
     }
 
-    fn scan(&self, earlier: HashMap<Digest, Digest>, budget: &Deadline) -> Result<Scan, SyncError> {
+    fn scan(&self, earlier: HashMap<Digest, Digest>, deadline: &Deadline) -> Result<Scan, SyncError> {
         let mut scan = Scan { began: Some(Instant::now()), earlier, ..Scan::default() };
         fs::read_dir(&self.root).map_err(|error| failure(format!("cannot read {}: {error}", self.root.display())))?;
         let mut changed = vec![PathBuf::new()];
@@ -106,7 +106,7 @@ impl Folder {
             }
         }
         let mut changes = BTreeMap::new();
-        changed.iter().try_for_each(|path| scan.walk(&self.root, path, &mut changes, budget))?;
+        changed.iter().try_for_each(|path| scan.walk(&self.root, path, &mut changes, deadline))?;
         Ok(Scan { changes, ..scan })
     }
 
@@ -129,7 +129,7 @@ impl Folder {
 }
 
 impl Scan {
-    fn revision(&mut self, root: &Path, path: &str, budget: &Deadline) -> Result<Revision, SyncError> {
+    fn revision(&mut self, root: &Path, path: &str, deadline: &Deadline) -> Result<Revision, SyncError> {
         let mut own = BTreeMap::new();
         let path = Path::new(path);
         let below =
@@ -140,7 +140,7 @@ impl Scan {
         if is_unseen || self.ignored.iter().any(|ignored| path.starts_with(ignored)) {
             starts = vec![path.to_owned()];
         }
-        starts.iter().try_for_each(|start| self.walk(root, start, &mut own, budget))?;
+        starts.iter().try_for_each(|start| self.walk(root, start, &mut own, deadline))?;
         let parts = self.changes.iter().chain(&own).flat_map(|(path, of)| [path.as_os_str().as_bytes(), of.as_ref()]);
         let digest = Digest::of(parts).short(16);
         Ok(match self.head.clone() {
@@ -156,13 +156,13 @@ impl Scan {
         root: &Path,
         start: &Path,
         found: &mut BTreeMap<PathBuf, Digest>,
-        budget: &Deadline,
+        deadline: &Deadline,
     ) -> Result<(), SyncError> {
         let real_root = root.canonicalize().unwrap_or_default();
         let mut pending = vec![start.to_owned()];
         let mut linked = std::collections::HashSet::new();
         while let Some(path) = pending.pop() {
-            budget.remaining().map_err(|_| budget::timed_out(&root.display()))?;
+            deadline.remaining().map_err(|_| blocking::timed_out(&root.display()))?;
             let file = real_root.join(&path);
             let digest = match fs::symlink_metadata(&file) {
                 Ok(metadata) if metadata.is_dir() => {

@@ -3,7 +3,7 @@
 mod access;
 mod address;
 mod bases;
-mod budget;
+mod blocking;
 mod cache;
 mod commit_tree;
 mod errors;
@@ -18,7 +18,6 @@ mod objects;
 mod origin;
 mod pack;
 mod pattern;
-mod range;
 mod registry;
 mod repack;
 mod selector;
@@ -34,7 +33,6 @@ pub use access::Tenant;
 pub use address::{github_api, repository_key, web_address};
 pub use keys::read_keys;
 pub use libgit2::initialize;
-pub use range::is_range;
 pub use sources::Sources;
 pub use spec::validate;
 

@@ -24,10 +24,10 @@ pub struct Commit {
     pub revision: Revision,
 }
 
-pub type Entries = BTreeMap<String, Entry>;
+pub type Entries = BTreeMap<String, TreeEntry>;
 
 #[derive(Clone, Copy)]
-pub enum Entry {
+pub enum TreeEntry {
     File(Oid),
     Link(Oid),
     Folder(Oid),
@@ -116,10 +116,10 @@ fn entries_of(tree: &git2::Tree) -> Result<Entries, Error> {
     for item in tree {
         let name = String::from_utf8_lossy(item.name_bytes()).into_owned();
         let entry = match item.kind() {
-            Some(ObjectType::Tree) => Entry::Folder(item.id()),
-            Some(ObjectType::Commit) => Entry::Submodule(item.id()),
-            _ if item.filemode() == i32::from(git2::FileMode::Link) => Entry::Link(item.id()),
-            _ => Entry::File(item.id()),
+            Some(ObjectType::Tree) => TreeEntry::Folder(item.id()),
+            Some(ObjectType::Commit) => TreeEntry::Submodule(item.id()),
+            _ if item.filemode() == i32::from(git2::FileMode::Link) => TreeEntry::Link(item.id()),
+            _ => TreeEntry::File(item.id()),
         };
         if name.eq_ignore_ascii_case(".git") {
             continue;

@@ -5,7 +5,7 @@ use super::address::Address;
 use super::fetch::{Fetcher, Listing, Target};
 use super::objects::{Commit, Objects, reason};
 use super::selector::{Pick, Refs, Selector};
-use super::{budget, failure, locked, signature};
+use super::{blocking, failure, locked, signature};
 use crate::model::{Digest, SecretData, SyncError};
 use crate::network::Deadline;
 use git2::{ErrorCode, Oid};
@@ -23,7 +23,7 @@ pub struct Origin {
     /// Only the lock's holder talks to the remote. Callers queued behind it reuse the answers stored here.
     round: Arc<tokio::sync::Mutex<Round>>,
     /// For each commit, the signed tag that made it trusted, in case that tag is later moved or deleted.
-    vouchers: Mutex<HashMap<Oid, Oid>>,
+    signing_tags: Mutex<HashMap<Oid, Oid>>,
     /// The last result of `Selector::passed_over` for each range. Outside `round`, so reads never wait for a remote.
     passed_over: Mutex<HashMap<String, Refs>>,
 }
@@ -63,7 +63,7 @@ impl Origin {
             objects,
             fetcher,
             round: Arc::default(),
-            vouchers: Mutex::default(),
+            signing_tags: Mutex::default(),
             passed_over: Mutex::default(),
         }
     }
@@ -86,15 +86,15 @@ impl Origin {
         if matches!(question.selector, Selector::Commit(_)) {
             let origin = self.clone();
             let question = question.clone();
-            if let Some(commit) = budget::run(&self.address, end, move |_| Ok(origin.at_hand(&question))).await? {
+            if let Some(commit) = blocking::run(&self.address, end, move |_| Ok(origin.at_hand(&question))).await? {
                 return Ok(commit);
             }
         }
-        budget::driven(self.clone().take_turn(question, since, end)).await
+        blocking::driven(self.clone().take_turn(question, since, end)).await
     }
 
     async fn take_turn(self: Arc<Self>, question: Question, since: Instant, end: Instant) -> Result<Commit, SyncError> {
-        let mut round = budget::within(&self.address, end, self.round.clone().lock_owned()).await?;
+        let mut round = blocking::within(&self.address, end, self.round.clone().lock_owned()).await?;
         let key = question.digest();
         if round.began.is_none_or(|began| began < since) {
             round.begin();
@@ -102,10 +102,10 @@ impl Origin {
             return answer.clone();
         }
         let origin = self.clone();
-        budget::run(&self.address, end, move |budget| {
-            let answer = origin.answer(&mut round.listing, &question, budget);
+        blocking::run(&self.address, end, move |deadline| {
+            let answer = origin.answer(&mut round.listing, &question, deadline);
             // A timeout is not cached, since another caller may have a later deadline.
-            if answer.is_ok() || !budget.is_spent() {
+            if answer.is_ok() || !deadline.is_spent() {
                 round.answers.insert(key, answer.clone());
             }
             answer
@@ -120,26 +120,26 @@ impl Origin {
     }
 
     /// Finds or fetches a submodule's commit, blocking the calling thread.
-    pub fn find_blocking(&self, id: Oid, budget: &Deadline) -> Result<Commit, SyncError> {
+    pub fn find_blocking(&self, id: Oid, deadline: &Deadline) -> Result<Commit, SyncError> {
         let question = Question { selector: Selector::Commit(id), signers: None };
         if let Some(commit) = self.at_hand(&question) {
             return Ok(commit);
         }
-        self.answer(&mut self.begin_blocking(budget)?.listing, &question, budget)
+        self.answer(&mut self.begin_blocking(deadline)?.listing, &question, deadline)
     }
 
     /// Fetches a partly unreadable commit again, unless `is_whole` shows that another caller already has.
-    pub fn repair(&self, id: Oid, budget: &Deadline, is_whole: impl Fn() -> bool) -> Result<(), SyncError> {
+    pub fn repair(&self, id: Oid, deadline: &Deadline, is_whole: impl Fn() -> bool) -> Result<(), SyncError> {
         let Some(fetcher) = &self.fetcher else { return Ok(()) };
-        let mut round = self.begin_blocking(budget)?;
-        if is_whole() { Ok(()) } else { fetcher.repair(&mut round.listing, id, budget) }
+        let mut round = self.begin_blocking(deadline)?;
+        if is_whole() { Ok(()) } else { fetcher.repair(&mut round.listing, id, deadline) }
     }
 
-    fn begin_blocking(&self, budget: &Deadline) -> Result<tokio::sync::MutexGuard<'_, Round>, SyncError> {
+    fn begin_blocking(&self, deadline: &Deadline) -> Result<tokio::sync::MutexGuard<'_, Round>, SyncError> {
         // Polling keeps this future's place in the queue, which trying the lock again and again would not.
         let mut turn = std::pin::pin!(tokio::task::unconstrained(self.round.lock()));
         let ready = || futures::FutureExt::now_or_never(turn.as_mut());
-        let mut round = budget.wait_for(ready).map_err(|_| budget::timed_out(&self.address))?;
+        let mut round = deadline.wait_for(ready).map_err(|_| blocking::timed_out(&self.address))?;
         round.begin();
         Ok(round)
     }
@@ -156,7 +156,7 @@ impl Origin {
     }
 
     fn tags_at_hand(&self, commit: Oid) -> impl Iterator<Item = Oid> {
-        let mut ids: Vec<Oid> = locked(&self.vouchers).get(&commit).copied().into_iter().collect();
+        let mut ids: Vec<Oid> = locked(&self.signing_tags).get(&commit).copied().into_iter().collect();
         match &self.fetcher {
             Some(fetcher) => ids.extend(fetcher.cache.kept()),
             None => ids.extend(self.objects.refs().unwrap_or_default().into_values()),
@@ -164,15 +164,15 @@ impl Origin {
         ids.into_iter().filter(move |id| *id != commit && self.objects.commit(*id).is_ok_and(|to| to.id == commit))
     }
 
-    fn answer(&self, listing: &mut Listing, question: &Question, budget: &Deadline) -> Result<Commit, SyncError> {
+    fn answer(&self, listing: &mut Listing, question: &Question, deadline: &Deadline) -> Result<Commit, SyncError> {
         self.objects.close();
-        let target = self.obtain_newest(listing, &question.selector, budget)?;
+        let target = self.obtain_newest(listing, &question.selector, deadline)?;
         let commit = self.objects.commit(target.id).map_err(|error| self.unreadable(&question.selector, &error))?;
         let Some(signers) = &question.signers else { return Ok(commit) };
         let tag = target.name.as_deref().and_then(|name| name.strip_prefix("refs/tags/"));
         let Err(untrusted) = signature::verify(&self.objects, target.id, tag, signers) else {
             if target.id != commit.id {
-                locked(&self.vouchers).insert(commit.id, target.id);
+                locked(&self.signing_tags).insert(commit.id, target.id);
             }
             return Ok(commit);
         };
@@ -181,7 +181,7 @@ impl Origin {
         }
         // A commit that is requested by id is also trusted if any of its tags is signed.
         for tag in listing.annotated_tags_of(commit.id) {
-            self.obtain(listing, &Selector::typed(&tag), budget)?;
+            self.obtain(listing, &Selector::typed(&tag), deadline)?;
         }
         self.at_hand(&Question { selector: Selector::Commit(commit.id), ..question.clone() }).ok_or(untrusted)
     }
@@ -191,9 +191,9 @@ impl Origin {
         &self,
         listing: &mut Listing,
         selector: &Selector,
-        budget: &Deadline,
+        deadline: &Deadline,
     ) -> Result<Target, SyncError> {
-        let target = self.obtain(listing, selector, budget)?;
+        let target = self.obtain(listing, selector, deadline)?;
         if !matches!(selector, Selector::Range(_)) {
             return Ok(target);
         }
@@ -204,14 +204,14 @@ impl Origin {
         // A local repository's refs do not say where an annotated tag leads.
         passed_over.values_mut().for_each(|id| *id = self.objects.commit(*id).map_or(*id, |commit| commit.id));
         locked(&self.passed_over).insert(format!("{selector:?}"), passed_over);
-        let rivals = rivals.iter().map(|rival| self.obtain(listing, rival, budget)).collect::<Result<Vec<_>, _>>()?;
+        let rivals = rivals.iter().map(|rival| self.obtain(listing, rival, deadline)).collect::<Result<Vec<_>, _>>()?;
         let committed = |rival: &Target| self.objects.commit(rival.id).ok()?.revision.committed_at;
         Ok(rivals.into_iter().max_by_key(committed).unwrap_or(target))
     }
 
-    fn obtain(&self, listing: &mut Listing, selector: &Selector, budget: &Deadline) -> Result<Target, SyncError> {
+    fn obtain(&self, listing: &mut Listing, selector: &Selector, deadline: &Deadline) -> Result<Target, SyncError> {
         if let Some(fetcher) = &self.fetcher {
-            return fetcher.obtain(listing, selector, budget);
+            return fetcher.obtain(listing, selector, deadline);
         }
         let refs = self.objects.refs().map_err(|error| match error.code() {
             ErrorCode::NotFound => failure(format!(

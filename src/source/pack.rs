@@ -24,11 +24,11 @@ const ID_DELTA: u8 = 7;
 pub struct Pack {
     file: File,
     /// The entries, in file order.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<PackEntry>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct PackEntry {
     pub id: Oid,
     start: u64,
     end: u64,
@@ -43,7 +43,7 @@ pub struct Header {
     length: usize,
 }
 
-impl Entry {
+impl PackEntry {
     pub fn size(&self) -> u64 {
         self.end - self.start
     }
@@ -59,7 +59,7 @@ impl Pack {
     }
 
     /// Returns `None` if the entry's header is corrupt.
-    pub fn header(&self, entry: &Entry) -> Option<Header> {
+    pub fn header(&self, entry: &PackEntry) -> Option<Header> {
         let mut bytes = vec![0; entry.size().min(32) as usize];
         self.file.read_exact_at(&mut bytes, entry.start).ok()?;
         let (prefix, rest) = split_number(&bytes)?;
@@ -86,7 +86,7 @@ fn split_number(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// Reads an index of version 2. `end` is where the pack's last entry ends.
-fn entries(index: &[u8], mut end: u64) -> Option<Vec<Entry>> {
+fn entries(index: &[u8], mut end: u64) -> Option<Vec<PackEntry>> {
     let (counts, rest) = index.strip_prefix(INDEX_MAGIC)?.split_at_checked(256 * 4)?;
     let count = u32::from_be_bytes(*counts.last_chunk()?) as usize;
     let (ids, rest) = rest.split_at_checked(count.checked_mul(ID_BYTES)?)?;
@@ -96,9 +96,10 @@ fn entries(index: &[u8], mut end: u64) -> Option<Vec<Entry>> {
             small @ ..LARGE_OFFSET => small.into(),
             position => u64::from_be_bytes(*large.as_chunks().0.get((position - LARGE_OFFSET) as usize)?),
         };
-        Some(Entry { id: Oid::from_bytes(id).ok()?, start, end: start })
+        Some(PackEntry { id: Oid::from_bytes(id).ok()?, start, end: start })
     };
-    let mut entries: Vec<Entry> = ids.chunks(ID_BYTES).zip(offsets.as_chunks().0).map(entry).collect::<Option<_>>()?;
+    let mut entries: Vec<PackEntry> =
+        ids.chunks(ID_BYTES).zip(offsets.as_chunks().0).map(entry).collect::<Option<_>>()?;
     entries.sort_by_key(|entry| entry.start);
     for entry in entries.iter_mut().rev() {
         entry.end = Some(std::mem::replace(&mut end, entry.start)).filter(|end| *end > entry.start)?;
@@ -128,7 +129,7 @@ impl Builder {
     }
 
     /// Copies an entry without inflating it. If the entry is a delta, its base must already be written.
-    pub fn copy(&mut self, from: &Pack, entry: &Entry, header: Header) -> io::Result<()> {
+    pub fn copy(&mut self, from: &Pack, entry: &PackEntry, header: Header) -> io::Result<()> {
         let mut head = header.prefix;
         if let Some(base) = header.base {
             // Offsets do not survive the move, so the base is named by its id.

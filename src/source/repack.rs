@@ -18,11 +18,11 @@ pub fn copy(
     packs: &[PathBuf],
     roots: &[Oid],
     into: &Path,
-    budget: &Deadline,
+    deadline: &Deadline,
 ) -> io::Result<PathBuf> {
     let mut wanted = HashSet::new();
-    add_with_files(from, roots.to_vec(), &mut wanted, budget)?;
-    write(from, packs, &wanted, into, budget)
+    add_with_files(from, roots.to_vec(), &mut wanted, deadline)?;
+    write(from, packs, &wanted, into, deadline)
 }
 
 /// Merges what `roots` need of a repository's `packs`, but leaves large ones alone while most of each is in use.
@@ -32,10 +32,10 @@ pub fn merge(
     packs: &[PathBuf],
     roots: &[Oid],
     into: &Path,
-    budget: &Deadline,
+    deadline: &Deadline,
 ) -> io::Result<Vec<PathBuf>> {
     let mut wanted = HashSet::new();
-    add_with_files(repository, roots.to_vec(), &mut wanted, budget)?;
+    add_with_files(repository, roots.to_vec(), &mut wanted, deadline)?;
     let mut by_size = packs.to_vec();
     by_size.sort_by_cached_key(|path| Reverse(path.metadata().map_or(0, |file| file.len())));
     let mut needed = Vec::new();
@@ -53,11 +53,11 @@ pub fn merge(
     let database = repository.odb().map_err(io::Error::other)?;
     let is_root = |id: &Oid| matches!(database.read_header(*id), Ok((_, ObjectType::Commit | ObjectType::Tag)));
     let staying = left_alone.difference(&wanted).copied().filter(is_root).collect();
-    add_with_files(repository, staying, &mut wanted, budget)?;
+    add_with_files(repository, staying, &mut wanted, deadline)?;
     wanted.retain(|id| !left_alone.contains(id));
     let others: Vec<_> = packs.iter().filter(|path| !needed.contains(path)).cloned().collect();
     if !wanted.is_empty() {
-        needed.push(write(repository, &others, &wanted, into, budget)?);
+        needed.push(write(repository, &others, &wanted, into, deadline)?);
     }
     Ok(needed)
 }
@@ -67,10 +67,10 @@ fn add_with_files(
     from: &Repository,
     mut queue: Vec<Oid>,
     found: &mut HashSet<Oid>,
-    budget: &Deadline,
+    deadline: &Deadline,
 ) -> io::Result<()> {
     while let Some(id) = queue.pop() {
-        budget.remaining()?;
+        deadline.remaining()?;
         let Some(Ok(object)) = found.insert(id).then(|| from.find_object(id, None)) else { continue };
         queue.extend(object.as_tag().map(git2::Tag::target_id));
         queue.extend(object.as_commit().map(git2::Commit::tree_id));
@@ -91,7 +91,7 @@ fn write(
     packs: &[PathBuf],
     wanted: &HashSet<Oid>,
     into: &Path,
-    budget: &Deadline,
+    deadline: &Deadline,
 ) -> io::Result<PathBuf> {
     let mut builder = Builder::new(into)?;
     let database = from.odb().map_err(io::Error::other)?;
@@ -102,7 +102,7 @@ fn write(
         // The bases that a fetch left out were appended to its pack, after their deltas.
         entries.sort_by_key(|(_, header)| header.base.is_some());
         for (entry, header) in entries {
-            budget.remaining()?;
+            deadline.remaining()?;
             if builder.has(entry.id) {
                 continue;
             }

@@ -1,10 +1,10 @@
 //! Which commit a Sync asks for, and what that means among a repository's refs.
 
 use super::errors::invalid;
-use super::range::Range;
 use crate::api::sync::{Deployer, SourceSpec};
 use crate::model::SyncError;
 use crate::model::error::first_few;
+use crate::model::range::Range;
 use git2::Oid;
 use semver::Version;
 use std::collections::BTreeMap;

@@ -1,23 +1,15 @@
 //! Finds the objects of Flux and Argo CD, in files or in a cluster.
 
-use super::settings::{Found, Note};
 use crate::cli::errors::{failed, usage};
 use crate::cli::{Context, input};
 use crate::cluster::Query;
+use crate::compat::{Found, Note, is_of_interest, objects};
 use crate::model::live::Live;
 use crate::model::{GroupKind, SyncError};
-use crate::render::read_documents;
-use serde_json::Value;
 use std::path::{Path, PathBuf};
 
 /// The objects, and notes on what could not be read.
 type Gathered = (Vec<Found>, Vec<Note>);
-
-fn is_of_interest(GroupKind { group, kind }: &GroupKind) -> bool {
-    group.ends_with(".fluxcd.io")
-        || group == "fluxcd.controlplane.io"
-        || group == "argoproj.io" && matches!(kind.as_str(), "Application" | "ApplicationSet" | "AppProject")
-}
 
 /// `namespace` is the default for objects that name none.
 pub fn from_paths(paths: &[PathBuf], namespace: Option<&str>) -> Result<Gathered, SyncError> {
@@ -52,18 +44,6 @@ fn files(path: &Path) -> Result<Vec<PathBuf>, SyncError> {
         (is_known || file.ends_with("Kustomization")) && file.is_file()
     };
     Ok(entries.into_iter().map(ignore::DirEntry::into_path).filter(is_manifest).collect())
-}
-
-/// Reads the relevant objects in a file. Unlike a sync, ignores other documents, even encrypted or partial ones.
-pub fn objects(file: &str, bytes: &[u8], namespace: Option<&str>) -> Result<Vec<Found>, SyncError> {
-    let documents = read_documents(file, bytes)?.into_iter().flat_map(|(position, mut document)| {
-        let items = match document.get_mut("items") {
-            Some(Value::Array(items)) => std::mem::take(items),
-            _ => vec![document],
-        };
-        items.into_iter().map(move |item| Found::new(item, Some(position.clone()), namespace))
-    });
-    Ok(documents.filter(|found| found.is_overlay() || is_of_interest(&found.id.group_kind())).collect())
 }
 
 pub async fn from_cluster(context: &Context) -> Result<Gathered, SyncError> {

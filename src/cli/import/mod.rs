@@ -1,24 +1,15 @@
 //! `import`: Syncs from the objects of Flux and Argo CD.
 
-mod alterations;
-mod argo;
-mod convert;
-mod converted;
-mod flux;
 mod gather;
-mod settings;
-#[cfg(test)]
-mod tests;
 
 use super::errors::failed;
 use super::terminal::{print, print_json, safe};
 use super::view::counted;
 use super::{Context, Exit, Failure, Format, logging};
+use crate::compat::{self, Choices, Converted, Import, Note};
 use crate::model::yaml::to_yaml;
-use convert::Import;
-use converted::{Choices, Converted};
+use crate::resolve::config;
 use serde_json::json;
-use settings::Note;
 use std::io::IsTerminal as _;
 use std::path::PathBuf;
 
@@ -53,7 +44,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         false => gather::from_paths(&args.paths, context.given_namespace.as_deref())?,
     };
     let choices = Choices { adopt: args.adopt, repo: args.repo, reference: args.reference };
-    let mut import = convert::convert(&found, &choices);
+    let mut import = compat::convert(&found, &choices, config::validate);
     import.left_out.extend(unread);
     let notes: Vec<_> = import.syncs.iter().flat_map(|sync| &sync.notes).chain(&import.left_out).collect();
 

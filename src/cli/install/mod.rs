@@ -4,9 +4,9 @@ mod crds;
 
 use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format};
+use crate::model::yaml;
 use crate::model::yaml::to_yaml;
 use crate::model::{Code, SyncError};
-use crate::render::read_documents;
 use serde_json::{Value, json};
 
 const NAMESPACE: &str = include_str!("../../../config/namespace.yaml");
@@ -73,7 +73,7 @@ fn manifests(args: &Args, namespace: Option<&str>) -> Result<Vec<Value>, SyncErr
 }
 
 fn read(files: &[&str]) -> Result<Vec<Value>, SyncError> {
-    let documents = files.iter().map(|text| read_documents("config", text.as_bytes()));
+    let documents = files.iter().map(|text| yaml::documents("config", text.as_bytes()));
     Ok(documents.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().map(|(_, object)| object).collect())
 }
 

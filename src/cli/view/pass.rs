@@ -69,7 +69,7 @@ pub fn object_lines(sync: &SyncReport) -> String {
             line += &format!(" ({})", safe(&object.source));
         }
         let is_told =
-            object.action == Action::Fail && sync.errors.iter().any(|it| it.message.contains(&object.message));
+            object.action == Action::Fail && sync.errors.iter().any(|it| it.object.as_deref() == Some(&object.id()));
         if !object.message.is_empty() && !is_told {
             line += &format!(": {}", safe(&object.message));
         }

@@ -1,8 +1,8 @@
 //! Reads the manifests out of a ManagedResource's Secrets, as Gardener does.
 
 use crate::api::status::ObjectReference;
+use crate::model::yaml;
 use crate::model::{Code, Discovery, Manifest, ObjectId, Position, SecretData, SyncError, limits};
-use crate::render::read_documents;
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 use std::borrow::Cow;
@@ -75,7 +75,7 @@ impl Decoder {
         let Some(text) = self.expand(file, stored)? else { return Ok(()) };
         let mut objects = 0;
         for (lines_before, piece) in pieces(&text) {
-            match read_documents(file, piece) {
+            match yaml::documents(file, piece) {
                 Ok(documents) => {
                     for (Position { file, line }, object) in documents {
                         objects += u64::from(self.document(Position { file, line: line + lines_before }, &object)?);
@@ -174,7 +174,7 @@ fn pieces(text: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
 /// The same problem, with its line counted from the start of the value.
 fn relocated(problem: SyncError, file: &str, lines_before: u32, piece: &[u8]) -> SyncError {
     let padded = [&vec![b'\n'; lines_before as usize], piece].concat();
-    read_documents(file, &padded).err().unwrap_or(problem)
+    yaml::documents(file, &padded).err().unwrap_or(problem)
 }
 
 fn reference_to(object: &Value) -> ObjectReference {

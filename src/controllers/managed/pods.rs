@@ -1,7 +1,7 @@
 //! Notices Pods coming and going, which decides whether a Deployment is rolled out. One watch serves a namespace.
 
 use super::suspects::Suspects;
-use crate::cluster::{Change, Cluster, Query, locked};
+use crate::cluster::{Cluster, Query, WatchEvent, locked};
 use crate::model::{ApiResource, ObjectId, Partial};
 use futures::StreamExt as _;
 use std::collections::{BTreeMap, BTreeSet};
@@ -87,9 +87,9 @@ async fn relay(target: Cluster, namespace: String, followers: Arc<Mutex<Vec<Weak
         target.watch::<Partial>(&ApiResource::pods(), Query { cached: true, ..Query::within(&namespace) });
     while let Some(change) = changes.next().await {
         let pod = match change {
-            Change::Put(pod) | Change::Gone(pod) => Some(pod.metadata),
-            Change::Listed(_) => None,
-            Change::Broken(_) | Change::Resumed => continue,
+            WatchEvent::Put(pod) | WatchEvent::Gone(pod) => Some(pod.metadata),
+            WatchEvent::Listed(_) => None,
+            WatchEvent::Broken(_) | WatchEvent::Resumed => continue,
         };
         let selects = |labels: &Labels| {
             pod.as_ref().is_none_or(|pod| labels.iter().all(|(key, value)| pod.label(key) == Some(value)))

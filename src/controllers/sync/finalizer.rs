@@ -195,7 +195,7 @@ async fn note_the_wait(ctx: &SyncContext, tries: u32) {
     };
     let noting = async {
         if ctx.cache.ledger().is_some_and(|stored| !is_noted(&stored.ledger.root)) {
-            Store::new(&ctx.home, &ctx.policy.owner).edit(note).await?;
+            Store::new(&ctx.state_cluster, &ctx.policy.owner).edit(note).await?;
         }
         if tries % TRIES_PER_HEALTH == 1 { engine::renew_health(ctx).await } else { Ok(()) }
     };

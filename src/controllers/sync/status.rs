@@ -96,7 +96,8 @@ impl Summary {
         applied.write(status, APPLIED, now);
         let unhealthy = status.conditions.get(HEALTHY).filter(|healthy| healthy.status != State::True);
         let ready = unhealthy.map_or(applied, |it| {
-            let has_failed = it.reason.ends_with("Unhealthy");
+            // An object that is only rolling out gives both conditions the same reason.
+            let has_failed = status.conditions.get(PROGRESSING).is_none_or(|rolling| rolling.reason != it.reason);
             Finding::new(if has_failed { State::False } else { State::Unknown }, &it.reason, &it.message)
         });
         ready.write(status, READY, now);

@@ -34,7 +34,7 @@ async fn wait_once(worker: &Worker, ctx: &SyncContext, options: &Options) -> Res
     if !options.ignore_windows && Windows::new(&policy.windows)?.closed(Utc::now()).is_some() {
         return Ok(None);
     }
-    let root = Store::new(&ctx.home, &policy.owner).root().await?;
+    let root = Store::new(&ctx.state_cluster, &policy.owner).root().await?;
     if !dependency::is_awaited(policy, root.as_ref().map(|root| &root.controls), Utc::now()) {
         return Ok(None);
     }
@@ -59,7 +59,7 @@ async fn wait_once(worker: &Worker, ctx: &SyncContext, options: &Options) -> Res
             tokio::time::timeout_at(deadline.into(), ctx.of_other_cluster(owner)).await.map_err(too_slow)??;
         let there = elsewhere.as_ref().unwrap_or(ctx);
         let is_over = in_run(owner).is_some_and(|other| other.read(Machine::is_finished));
-        if is_over && let Some(root) = Store::new(&there.home, owner).root().await? {
+        if is_over && let Some(root) = Store::new(&there.state_cluster, owner).root().await? {
             let unapplied = dependency::lacks_apply(&root).filter(|_| !needs_health);
             if let Some(lack) = proof.lack(&root).await.or(unapplied) {
                 return Err(SyncError::new(Code::Dependency, format!("it depends on Sync {owner}, but {lack}")));

@@ -36,7 +36,7 @@ pub async fn repair(
     let own = SyncContext { cancel, progress: None, ..SyncContext::clone(&ctx) };
     let result = match objects.clone() {
         ids if ids.is_empty() => Ok(Repaired::default()),
-        ids => spawn_catching_panics(async move { engine::repair(&own, &ids).await }).await.flatten(),
+        ids => spawn_catching_panics(async move { engine::repair(&own, &ids).await.into_inner() }).await.flatten(),
     };
     Event::RepairEnded { objects, result, block: ledger::block(&ctx, began) }
 }

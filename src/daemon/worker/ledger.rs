@@ -14,7 +14,7 @@ pub async fn read(ctx: Arc<SyncContext>, version: Option<Arc<Meta>>) -> Result<O
     let is_cached = |stored: &Stored| version.as_ref().map_or(!stored.exists(), |version| stored.is_version(version));
     let root = match ctx.cache.ledger().filter(is_cached) {
         Some(stored) => stored.exists().then(|| stored.ledger.root.clone()),
-        None => Store::new(&ctx.home, &ctx.policy.owner).root().await?,
+        None => Store::new(&ctx.state_cluster, &ctx.policy.owner).root().await?,
     };
     Ok(root.map(Arc::new))
 }
@@ -22,7 +22,7 @@ pub async fn read(ctx: Arc<SyncContext>, version: Option<Arc<Meta>>) -> Result<O
 /// A ledger that cannot be read counts as still being deleted.
 pub async fn check_deletion(ctx: Option<Arc<SyncContext>>) -> Lifecycle {
     let Some(ctx) = ctx else { return Lifecycle::Deleting };
-    match Store::new(&ctx.home, &ctx.policy.owner).root().await {
+    match Store::new(&ctx.state_cluster, &ctx.policy.owner).root().await {
         Ok(None) => Lifecycle::Deleted,
         Ok(Some(root)) if !root.controls.retiring => Lifecycle::Serving,
         _ => Lifecycle::Deleting,

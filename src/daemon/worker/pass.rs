@@ -52,7 +52,7 @@ pub async fn load(worker: Arc<Worker>, number: u64) -> Result<(), SyncError> {
     });
     handle.set_context(Some(ctx.clone()));
     if services.is_daemon() {
-        worker.status.set_clusters([&ctx.home, &ctx.target]);
+        worker.status.set_clusters([&ctx.state_cluster, &ctx.target]);
         watches.watch_for(&ctx);
     }
     Ok(())
@@ -164,7 +164,7 @@ pub fn publish(worker: &Worker, mut report: SyncReport, took: Duration, generati
     if worker.services.is_daemon() {
         let ctx = handle.context();
         let is_observing = ctx.as_ref().is_some_and(|ctx| ctx.policy.observe);
-        report.context = ctx.and_then(|ctx| ctx.home.context());
+        report.context = ctx.and_then(|ctx| ctx.state_cluster.context());
         locked(&worker.logger).write(&handle.owner, &report, took, is_observing);
         worker.status.publish(report.clone(), took, is_observing);
         // Verdicts may have changed since the pass reached them.

@@ -21,7 +21,7 @@ const RECENT: Duration = Duration::from_secs(2);
 const FINALIZING: Duration = Duration::from_secs(30);
 
 pub struct Applier<'a, 'r> {
-    pub run: &'a mut OperationContext<'r>,
+    pub op: &'a mut OperationContext<'r>,
     pub session: &'a mut LedgerSession,
     pub input: &'a Input,
     pub plan: Plan,
@@ -30,17 +30,17 @@ pub struct Applier<'a, 'r> {
 
 /// Does nothing in a preview, or if the plan has failed. `done` is what earlier attempts of the pass have left.
 pub async fn apply(
-    run: &mut OperationContext<'_>,
+    op: &mut OperationContext<'_>,
     session: &mut LedgerSession,
     input: &Input,
     plan: Plan,
     done: Done,
     planned: Result<(), Stop>,
 ) -> (Applied, Result<(), Stop>) {
-    if planned.is_err() || run.is_preview {
+    if planned.is_err() || op.is_preview {
         return (Applied { plan, done }, planned);
     }
-    let mut applier = Applier { run, session, input, plan, done };
+    let mut applier = Applier { op, session, input, plan, done };
     let ended = applier.apply().await;
     let ended = applier.run_failure_hooks(ended).await;
     (Applied { plan: applier.plan, done: applier.done }, ended)
@@ -48,7 +48,7 @@ pub async fn apply(
 
 impl Applier<'_, '_> {
     async fn apply(&mut self) -> Result<(), Stop> {
-        self.plan.stop_if_rejected(&self.run.ctx.policy)?;
+        self.plan.stop_if_rejected(&self.op.ctx.policy)?;
         let writes = self.plan.items.iter().filter(|item| item.is_pending()).count() + self.deletions_due();
         let has_unstored_output = self.plan.charts.iter().any(|chart| chart.release.pieces.is_empty());
         if writes > 0 || self.plan.rollout.is_some() || has_unstored_output || self.needs_lease_to_record() {
@@ -62,7 +62,7 @@ impl Applier<'_, '_> {
         }
         self.done.is_accepted = true;
         if writes > 0 || self.plan.rollout.is_some() {
-            self.run.ctx.tell(Progress::Writing { objects: writes });
+            self.op.ctx.tell(Progress::Writing { objects: writes });
             self.done.is_writing = writes > 0 && self.plan.due_hooks(Phase::PreSync).is_empty();
             self.record_progress().await?;
             self.write_in_order().await?;
@@ -72,7 +72,7 @@ impl Applier<'_, '_> {
         self.plan.stop_if_failed()?;
         self.run_phase(Phase::PostSync).await?;
         self.done.is_applied = true;
-        if self.run.ctx.policy.wait && self.input.fallback.is_none() {
+        if self.op.ctx.policy.wait && self.input.fallback.is_none() {
             self.await_health().await?;
         }
         if self.done.has_waited {
@@ -84,12 +84,12 @@ impl Applier<'_, '_> {
     /// Takes the Lease, and makes sure that what was planned is still what should be done.
     async fn lock(&mut self) -> Result<(), Stop> {
         if !self.session.is_locked() {
-            self.session.lock(self.run).await?;
+            self.session.lock(self.op).await?;
         }
-        if !self.session.load(self.run).await? || self.controls_have_changed() {
+        if !self.session.load(self.op).await? || self.controls_have_changed() {
             return Err(Stop::Again);
         }
-        session::write_permission(self.run.ctx, self.session.root()).map_err(Stop::Skipped)?;
+        session::write_permission(self.op.ctx, self.session.root()).map_err(Stop::Skipped)?;
         self.confirm_head().await
     }
 
@@ -107,7 +107,7 @@ impl Applier<'_, '_> {
         let Err(Stop::Failed(errors)) = &mut ended else { return ended };
         let is_cancelled = self.plan.problems().chain(&*errors).any(|error| error.code == Code::Cancelled);
         if !is_cancelled && self.done.is_accepted && !self.done.is_applied {
-            self.run.deadline = self.run.deadline.max(Instant::now() + CLEAN_UP);
+            self.op.deadline = self.op.deadline.max(Instant::now() + CLEAN_UP);
             if let Err(Stop::Failed(more)) = self.run_phase(Phase::SyncFail).await {
                 errors.extend(more);
             }
@@ -122,31 +122,30 @@ impl Applier<'_, '_> {
     /// Records the plan, and as much of it as is done.
     pub(super) async fn record_progress(&mut self) -> Result<(), SyncError> {
         let stored = &self.session.stored.ledger;
-        let ledger = record::ledger(self.run, self.state(), stored, None);
+        let ledger = record::ledger(self.op, self.state(), stored, None);
         if self.session.has_recorded && !is_news(stored, &ledger) {
             return Ok(());
         }
-        record::save(self.run, self.session, ledger).await
+        record::save(self.op, self.session, ledger).await
     }
 
     /// Counts the deletions that are due. Returns 0 after a failure, since nothing is pruned then.
     pub(super) fn deletions_due(&self) -> usize {
         let is_overdue =
-            |it: &PruneCandidate| it.live.as_ref().is_some_and(|live| delete::is_overdue(live, &self.run.ctx.policy));
+            |it: &PruneCandidate| it.live.as_ref().is_some_and(|live| delete::is_overdue(live, &self.op.ctx.policy));
         let due = self.plan.candidates.iter().filter(|it| it.needs_write() || is_overdue(it));
         if self.plan.stop_if_failed().is_ok() { due.count() } else { 0 }
     }
 
     /// Asks the remote again if another agent has recorded another revision: ours may be the older of the two.
     async fn confirm_head(&mut self) -> Result<(), Stop> {
-        let (ctx, Some(tried)) = (self.run.ctx, &self.input.tried) else { return Ok(()) };
+        let (ctx, Some(tried)) = (self.op.ctx, &self.input.tried) else { return Ok(()) };
         let recorded = self.session.root().attempt.as_ref().map(|attempt| &attempt.revision.id);
         if ctx.cache.is_own_record() || self.input.is_rollback || recorded.is_none_or(|recorded| *recorded == tried.id)
         {
             return Ok(());
         }
-        let head =
-            self.run.with_deadline("the source", ctx.manifests.head(Instant::now(), self.run.deadline)).await??;
+        let head = self.op.with_deadline("the source", ctx.manifests.head(Instant::now(), self.op.deadline)).await??;
         if head.revision().id == tried.id { Ok(()) } else { Err(Stop::Again) }
     }
 
@@ -154,14 +153,14 @@ impl Applier<'_, '_> {
     async fn store_outputs(&mut self) -> Result<(), SyncError> {
         for plan in self.plan.charts.iter_mut().filter(|plan| plan.release.pieces.is_empty()) {
             let writing = self.session.store().write_output(&self.session.stored, &plan.chart.output);
-            plan.release.pieces = self.run.with_grace("the ledger", writing).await??;
+            plan.release.pieces = self.op.with_grace("the ledger", writing).await??;
         }
         Ok(())
     }
 
     /// Attributes the release to whoever asked for it, or else to the user who applies it.
     async fn name_the_cause(&mut self) {
-        let ctx = self.run.ctx;
+        let ctx = self.op.ctx;
         let LedgerRoot { controls, reconciled, attempt, .. } = self.session.root();
         let is_retried = attempt.as_ref().is_some_and(|it| it.revision.id == self.input.applying.id);
         self.plan.release.by = match (&controls.pin, &controls.requested_by) {
@@ -169,27 +168,27 @@ impl Applier<'_, '_> {
             _ if self.input.fallback.is_some() => "rollbackOnFailure".into(),
             (_, Some(user)) if controls.reconcile > *reconciled && is_retried => user.clone(),
             _ if !ctx.policy.profile.keeps_history => ctx.agent.to_string(),
-            _ => record::user(self.run).await,
+            _ => record::user(self.op).await,
         };
     }
 
     async fn prune(&mut self) -> Result<(), Stop> {
         let Some(base) = self.input.base.clone().filter(|_| self.deletions_due() > 0) else { return Ok(()) };
         let mut candidates = std::mem::take(&mut self.plan.candidates);
-        let prune_context = self.plan.prune_context(self.input, self.run, &base);
-        let patience = self.run.ctx.options.finalizer_timeout.unwrap_or(FINALIZING);
+        let prune_context = self.plan.prune_context(self.input, self.op, &base);
+        let patience = self.op.ctx.options.finalizer_timeout.unwrap_or(FINALIZING);
         let is_outdated = self.plan.inspected_at.is_some_and(|at| at.elapsed() > RECENT);
         let pruned = async {
             if is_outdated {
-                let reading = inspection::find_dependants(self.run, &mut candidates, &prune_context);
-                self.run.with_deadline("the dependants of what left the source", reading).await?;
+                let reading = inspection::find_dependants(self.op, &mut candidates, &prune_context);
+                self.op.with_deadline("the dependants of what left the source", reading).await?;
                 prune::spare(&mut candidates, &prune_context);
             }
-            delete::in_stages(self.run, self.session, &mut candidates, &prune_context, patience, &HashSet::new()).await
+            delete::in_stages(self.op, self.session, &mut candidates, &prune_context, patience, &HashSet::new()).await
         };
         let pruned = pruned.await;
         self.plan.candidates = candidates;
-        let autoscaled = self.plan.forget_autoscalers(self.run, PruneAction::is_deleted);
+        let autoscaled = self.plan.forget_autoscalers(self.op, PruneAction::is_deleted);
         pruned.and(self.restore_endpoints().await).and(self.revisit(autoscaled).await)
     }
 
@@ -197,8 +196,8 @@ impl Applier<'_, '_> {
     async fn await_health(&mut self) -> Result<(), Stop> {
         if self.session.has_recorded && self.plan.health() != Some(true) {
             self.record_progress().await?;
-            self.session.unlock(self.run).await;
-            self.run.ctx.tell(Progress::Applied);
+            self.session.unlock(self.op).await;
+            self.op.ctx.tell(Progress::Applied);
         }
         let applied = (0..self.plan.items.len()).filter(|&at| self.plan.items[at].is_applied()).collect();
         self.await_items(applied, Vec::new(), "the objects to be healthy").await
@@ -217,16 +216,14 @@ impl Applier<'_, '_> {
         if candidates.iter().all(|it| it.action != PruneAction::Open) {
             return Ok(());
         }
-        let uses = self
-            .run
-            .with_deadline("the Pods", generated::find_uses(self.run, &self.plan.items, &mut candidates))
-            .await?;
+        let uses =
+            self.op.with_deadline("the Pods", generated::find_uses(self.op, &self.plan.items, &mut candidates)).await?;
         uses.map_err(|refusal| refusal.problem("cannot tell which Pods use the old configuration"))?;
-        let prune_context = self.plan.prune_context(self.input, self.run, &base);
-        self.run
+        let prune_context = self.plan.prune_context(self.input, self.op, &base);
+        self.op
             .with_deadline(
                 "the objects that left the source",
-                inspection::inspect_candidates(self.run, &mut candidates, &prune_context),
+                inspection::inspect_candidates(self.op, &mut candidates, &prune_context),
             )
             .await?;
         prune::decide(&mut candidates, &prune_context);

@@ -26,7 +26,7 @@ impl Applier<'_, '_> {
     /// The kinds whose CRDs this pass has written, and how.
     pub(super) fn new_kinds(&self) -> HashMap<GroupKind, Action> {
         let written = |item: &Item| match item.step {
-            Step::Done(action) if item.want.id.is_crd() => Some((item.want.id.clone(), action)),
+            Step::Done(action) if item.desired.id.is_crd() => Some((item.desired.id.clone(), action)),
             _ => None,
         };
         let written: HashMap<_, _> = self.plan.items.iter().filter_map(written).collect();
@@ -36,18 +36,21 @@ impl Applier<'_, '_> {
     pub(super) async fn check_after_prerequisites(&mut self) -> Result<(), Stop> {
         let mut waiting = self.plan.select(|item, _| matches!(item.step, Step::Waits(Wait::Prerequisites, _)));
         let new_kinds = self.new_kinds();
-        let wants = waiting.iter().map(|&at| &self.plan.items[at].want).chain(&self.plan.desired.hooks);
-        self.await_kinds(wants.filter(|want| new_kinds.contains_key(&want.id.group_kind())).cloned().collect()).await?;
+        let manifests = waiting.iter().map(|&at| &self.plan.items[at].desired).chain(&self.plan.desired.hooks);
+        self.await_kinds(
+            manifests.filter(|desired| new_kinds.contains_key(&desired.id.group_kind())).cloned().collect(),
+        )
+        .await?;
         if deferral::only_fills_new_namespaces(&self.plan.items) {
-            let run = &*self.run;
+            let op = &*self.op;
             let items = &mut self.plan.items;
-            for at in waiting.extract_if(.., |at| run.serves(&items[*at].want)).collect::<Vec<_>>() {
+            for at in waiting.extract_if(.., |at| op.serves(&items[*at].desired)).collect::<Vec<_>>() {
                 items[at].step = Step::Write(Change::Create);
             }
         }
         let started = Instant::now();
         let may_pass = |item: &Item| {
-            let patience = match new_kinds.get(&item.want.id.group_kind()) {
+            let patience = match new_kinds.get(&item.desired.id.group_kind()) {
                 Some(Action::Create) => NEW_SCHEMA,
                 Some(_) => CHANGED_SCHEMA,
                 None => Duration::ZERO,
@@ -56,38 +59,38 @@ impl Applier<'_, '_> {
                 && started.elapsed() < patience
         };
         while !waiting.is_empty() {
-            preflight_all(self.run, &mut self.plan.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
+            preflight_all(self.op, &mut self.plan.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
             waiting.retain(|&at| may_pass(&self.plan.items[at]));
             if !waiting.is_empty() {
-                self.run.pause(pause_after(started), "the new CRDs to be served").await?;
+                self.op.pause(pause_after(started), "the new CRDs to be served").await?;
             }
         }
         self.plan.classify_rejections(self.input, self.session.root(), None);
-        self.plan.stop_if_rejected(&self.run.ctx.policy)
+        self.plan.stop_if_rejected(&self.op.ctx.policy)
     }
 
-    /// Waits until discovery lists the kind of each of `wants`, unless the server has rejected its CRD.
-    async fn await_kinds(&mut self, mut wants: Vec<Arc<Desired>>) -> Result<(), Stop> {
+    /// Waits until discovery lists the kind of each of `manifests`, unless the server has rejected its CRD.
+    async fn await_kinds(&mut self, mut manifests: Vec<Arc<Desired>>) -> Result<(), Stop> {
         let started = Instant::now();
         loop {
-            wants.retain(|want| !want.resource.plural.is_empty() && !self.run.serves(want));
+            manifests.retain(|desired| !desired.resource.plural.is_empty() && !self.op.serves(desired));
             if started.elapsed() > MAX_PAUSE {
-                self.drop_rejected_kinds(&mut wants).await?;
+                self.drop_rejected_kinds(&mut manifests).await?;
             }
-            let Some(first) = wants.first() else { return Ok(()) };
+            let Some(first) = manifests.first() else { return Ok(()) };
             let waiting_for = format!("the cluster to serve the new kind {}", first.id.group_kind());
-            self.session.wait_unlocked(self.run, self.run.pause(pause_after(started), &waiting_for)).await??;
+            self.session.wait_unlocked(self.op, self.op.pause(pause_after(started), &waiting_for)).await??;
             self.learn_kinds().await?;
         }
     }
 
-    async fn drop_rejected_kinds(&self, wants: &mut Vec<Arc<Desired>>) -> Result<(), SyncError> {
-        let crd_of = |want: &Arc<Desired>| self.plan.desired.defined.get(&want.id.group_kind());
-        for crd in wants.iter().filter_map(crd_of).collect::<BTreeSet<_>>() {
+    async fn drop_rejected_kinds(&self, manifests: &mut Vec<Arc<Desired>>) -> Result<(), SyncError> {
+        let crd_of = |desired: &Arc<Desired>| self.plan.desired.defined.get(&desired.id.group_kind());
+        for crd in manifests.iter().filter_map(crd_of).collect::<BTreeSet<_>>() {
             let awaited = WaitTarget::new(crd, &Arc::new(ApiResource::crds()), WaitKind::Ordinary);
-            let verdict = self.run.with_deadline("the new CRDs", awaited.read(self.run, false)).await?;
+            let verdict = self.op.with_deadline("the new CRDs", awaited.read(self.op, false)).await?;
             if verdict.is_ok_and(|verdict| verdict.health == Health::Degraded) {
-                wants.retain(|want| crd_of(want) != Some(crd));
+                manifests.retain(|desired| crd_of(desired) != Some(crd));
             }
         }
         Ok(())
@@ -95,15 +98,15 @@ impl Applier<'_, '_> {
 
     /// Refreshes discovery, so that objects of new kinds are sent and tracked.
     async fn learn_kinds(&mut self) -> Result<(), SyncError> {
-        self.run.refresh_discovery(Instant::now()).await?;
-        self.session.accept(self.session.stored.clone(), self.run);
+        self.op.refresh_discovery(Instant::now()).await?;
+        self.session.accept(self.session.stored.clone(), self.op);
         Ok(())
     }
 
     /// Retries the objects whose rejection this pass's writes may have resolved, and writes those now accepted.
     pub(super) async fn retry_deferred(&mut self, mut waiting: Vec<usize>) -> Result<(), Stop> {
         waiting.retain(|&at| matches!(self.plan.items[at].step, Step::Waits(..)));
-        let announcer = Announcer::of_pass(self.run.ctx);
+        let announcer = Announcer::of_pass(self.op.ctx);
         announcer.during(self.retry_refused(waiting, &announcer)).await
     }
 
@@ -111,25 +114,26 @@ impl Applier<'_, '_> {
         let started = Instant::now();
         let mut last_change = Instant::now();
         while !waiting.is_empty() {
-            if waiting.iter().any(|&at| !self.run.serves(&self.plan.items[at].want)) {
+            if waiting.iter().any(|&at| !self.op.serves(&self.plan.items[at].desired)) {
                 self.learn_kinds().await?;
                 self.replace_guesses(&waiting).await?;
             }
-            preflight_all(self.run, &mut self.plan.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
+            preflight_all(self.op, &mut self.plan.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
             self.write(waiting.clone()).await?;
             if self.make_room().await? {
                 last_change = Instant::now();
             }
-            let is_coming = |item: &&Item| item.refused().is_some_and(|(want, refusal)| self.is_coming(want, refusal));
-            let mut coming: Vec<_> = self.plan.items.iter().filter(is_coming).map(|it| it.want.clone()).collect();
+            let is_coming =
+                |item: &&Item| item.refused().is_some_and(|(desired, refusal)| self.is_coming(desired, refusal));
+            let mut coming: Vec<_> = self.plan.items.iter().filter(is_coming).map(|it| it.desired.clone()).collect();
             self.drop_rejected_kinds(&mut coming).await?;
-            let has_time = self.state().has_changed_something() && Instant::now() + 2 * MAX_PAUSE < self.run.deadline;
+            let has_time = self.state().has_changed_something() && Instant::now() + 2 * MAX_PAUSE < self.op.deadline;
             for item in &mut self.plan.items {
                 if let Step::Refused(refusal) = &item.step {
-                    let may_pass = last_change.elapsed() < SETTLING || coming.iter().any(|it| it.id == item.want.id);
+                    let may_pass = last_change.elapsed() < SETTLING || coming.iter().any(|it| it.id == item.desired.id);
                     item.step = match has_time && may_pass {
                         true => Step::Waits(Wait::EarlierWrites, refusal.clone()),
-                        false => Step::refused(&item.want, refusal, false),
+                        false => Step::refused(&item.desired, refusal, false),
                     };
                 }
             }
@@ -137,56 +141,59 @@ impl Applier<'_, '_> {
             if !waiting.is_empty() {
                 if started.elapsed() > MAX_PAUSE {
                     let refused = |item: &Item| match &item.step {
-                        Step::Waits(_, refusal) => Some((item.want.id.clone(), format!("refused for now: {refusal}"))),
+                        Step::Waits(_, refusal) => {
+                            Some((item.desired.id.clone(), format!("refused for now: {refusal}")))
+                        }
                         _ => None,
                     };
-                    announcer.say_pending(self.run, waiting.iter().filter_map(|&at| refused(&self.plan.items[at])));
+                    announcer.say_pending(self.op, waiting.iter().filter_map(|&at| refused(&self.plan.items[at])));
                 }
-                let pause = self.run.pause(pause_after(started), "the server to accept what it refused");
-                self.session.wait_unlocked(self.run, pause).await??;
+                let pause = self.op.pause(pause_after(started), "the server to accept what it refused");
+                self.session.wait_unlocked(self.op, pause).await??;
             }
         }
         Ok(())
     }
 
-    fn holders(&self, want: &Desired, refusal: &ApiError) -> Vec<usize> {
-        let rivals = room::rivals(want, self.plan.items.iter().filter_map(Item::refused));
-        room::holders(want, refusal, &rivals, &self.plan.candidates)
+    fn holders(&self, desired: &Desired, refusal: &ApiError) -> Vec<usize> {
+        let rivals = room::rivals(desired, self.plan.items.iter().filter_map(Item::refused));
+        room::holders(desired, refusal, &rivals, &self.plan.candidates)
     }
 
     /// Returns the prune candidates that block a rejected item; none for a Service that would still be rejected.
     async fn sufficient_holders(&self, at: usize) -> Vec<usize> {
-        let Some((want, refusal)) = self.plan.items[at].refused() else { return Vec::new() };
-        let holders = self.holders(want, refusal);
-        if holders.is_empty() || !want.id.is("", "Service") {
+        let Some((desired, refusal)) = self.plan.items[at].refused() else { return Vec::new() };
+        let holders = self.holders(desired, refusal);
+        if holders.is_empty() || !desired.id.is("", "Service") {
             return holders;
         }
         let candidates: Vec<_> = holders.iter().map(|&at| &self.plan.candidates[at]).collect();
-        let modest = room::without_allocations(want.value(), &candidates).to_string();
-        match self.run.create::<Partial>(want, &modest, true).await {
+        let modest = room::without_allocations(desired.value(), &candidates).to_string();
+        match self.op.create::<Partial>(desired, &modest, true).await {
             Err(other) if other.why != refusal.why || other.why == ApiErrorKind::Allocated => Vec::new(),
             _ => holders,
         }
     }
 
     /// Whether what the object waits for is under way, and may take minutes.
-    fn is_coming(&self, want: &Desired, refusal: &ApiError) -> bool {
+    fn is_coming(&self, desired: &Desired, refusal: &ApiError) -> bool {
         // A cloud provider can take minutes to delete a load balancer.
-        if self.holders(want, refusal).iter().any(|&at| self.plan.candidates[at].action == PruneAction::Terminating) {
+        if self.holders(desired, refusal).iter().any(|&at| self.plan.candidates[at].action == PruneAction::Terminating)
+        {
             return true;
         }
         let DesiredSet { objects, hooks, defined, .. } = &self.plan.desired;
         // A kind that is not served although its CRD is unchanged is broken, so waiting will not help.
-        let crd = defined.get(&want.id.group_kind()).filter(|_| refusal.why == ApiErrorKind::NotServed);
-        let is_old = self.plan.items.iter().any(|item| Some(&item.want.id) == crd && item.step == Step::Unchanged);
-        !is_old && [objects, hooks].iter().any(|declared| deferral::is_on_its_way(want, refusal, declared))
+        let crd = defined.get(&desired.id.group_kind()).filter(|_| refusal.why == ApiErrorKind::NotServed);
+        let is_old = self.plan.items.iter().any(|item| Some(&item.desired.id) == crd && item.step == Step::Unchanged);
+        !is_old && [objects, hooks].iter().any(|declared| deferral::is_on_its_way(desired, refusal, declared))
     }
 
     /// Prunes early the candidates that block a rejected object. Returns true if there were any.
     async fn make_room(&mut self) -> Result<bool, Stop> {
         let mut holders = BTreeSet::new();
         for at in self.plan.select(|item, _| item.refused().is_some()) {
-            holders.extend(self.run.with_deadline("the server's dry runs", self.sufficient_holders(at)).await?);
+            holders.extend(self.op.with_deadline("the server's dry runs", self.sufficient_holders(at)).await?);
         }
         self.delete_early(holders.into_iter().collect()).await
     }
@@ -202,8 +209,8 @@ impl Applier<'_, '_> {
             let scales_it = |it: &PruneCandidate| {
                 matches!(it.action, PruneAction::Delete(_))
                     && adjust::is_autoscaler(&it.id)
-                    && adjust::scale_targets(&it.spec, &it.id.namespace, &self.run.ctx.policy)
-                        .contains(&items[at].want.id)
+                    && adjust::scale_targets(&it.spec, &it.id.namespace, &self.op.ctx.policy)
+                        .contains(&items[at].desired.id)
             };
             for autoscaler in (0..candidates.len()).filter(|&it| scales_it(&candidates[it])) {
                 autoscalers.insert(autoscaler);
@@ -213,7 +220,7 @@ impl Applier<'_, '_> {
         if !self.delete_early(autoscalers.into_iter().collect()).await? {
             return Ok(Vec::new());
         }
-        let mut freed = self.plan.forget_autoscalers(self.run, PruneAction::is_deleted);
+        let mut freed = self.plan.forget_autoscalers(self.op, PruneAction::is_deleted);
         freed.retain(|at| workloads.contains(at));
         Ok(freed)
     }
@@ -226,13 +233,9 @@ impl Applier<'_, '_> {
             return Ok(false);
         };
         let mut candidates = std::mem::take(&mut self.plan.candidates);
-        let deleted = delete::carry_out(
-            self.run,
-            &mut candidates,
-            &chosen,
-            &self.plan.prune_context(self.input, self.run, &base),
-        )
-        .await;
+        let deleted =
+            delete::carry_out(self.op, &mut candidates, &chosen, &self.plan.prune_context(self.input, self.op, &base))
+                .await;
         self.plan.candidates = candidates;
         Ok(deleted.map(|()| true)?)
     }
@@ -240,16 +243,16 @@ impl Applier<'_, '_> {
     /// Gives objects whose kind was unknown the resource that is served now.
     async fn replace_guesses(&mut self, waiting: &[usize]) -> Result<(), Stop> {
         for &at in waiting {
-            let want = self.plan.items[at].want.clone();
-            let served = self.run.discovery.exact(&want.id.group_kind(), &want.resource.version);
-            let Some(resource) = served.filter(|_| want.resource.plural.is_empty()).cloned() else { continue };
-            if resource.namespaced != want.resource.namespaced {
+            let desired = self.plan.items[at].desired.clone();
+            let served = self.op.discovery.exact(&desired.id.group_kind(), &desired.resource.version);
+            let Some(resource) = served.filter(|_| desired.resource.plural.is_empty()).cloned() else { continue };
+            if resource.namespaced != desired.resource.namespaced {
                 // The guessed scope was wrong, and so were the object's ID and the plan.
                 self.record_progress().await?;
                 return Err(Stop::Again);
             }
-            let has_health_check = self.run.judge.needs_body(&want.id.group_kind(), resource.has_status);
-            self.plan.items[at].want = Arc::new(Desired { resource, has_health_check, ..Desired::clone(&want) });
+            let has_health_check = self.op.judge.needs_body(&desired.id.group_kind(), resource.has_status);
+            self.plan.items[at].desired = Arc::new(Desired { resource, has_health_check, ..Desired::clone(&desired) });
         }
         Ok(())
     }

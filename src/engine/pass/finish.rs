@@ -23,7 +23,7 @@ pub struct Finished {
 
 /// Returns `None` if the pass must start over.
 pub async fn finish(
-    run: &mut OperationContext<'_>,
+    op: &mut OperationContext<'_>,
     session: &mut LedgerSession,
     state: State<'_>,
     ended: Result<(), Stop>,
@@ -34,11 +34,11 @@ pub async fn finish(
         Err(Stop::Failed(errors)) => (errors, None),
         Ok(()) => (Vec::new(), None),
     };
-    let errors = run.redact(state.plan.problems().cloned().chain(errors).collect::<Vec<_>>()).into_inner();
-    let mut ending = ending(run, state, &session.stored.ledger, errors, skipped.is_some());
+    let errors = op.redact(state.plan.problems().cloned().chain(errors).collect::<Vec<_>>()).into_inner();
+    let mut ending = ending(op, state, &session.stored.ledger, errors, skipped.is_some());
     let mut falls_back = ending.fallback.is_some() && state.input.fallback.is_none();
-    if !run.is_preview {
-        if let Err(error) = record_end(run, session, state, &ending).await {
+    if !op.is_preview {
+        if let Err(error) = record_end(op, session, state, &ending).await {
             let is_superseded = error.code == Code::Superseded;
             if is_superseded && !session.has_recorded && ending.errors.is_empty() {
                 return None;
@@ -50,16 +50,16 @@ pub async fn finish(
                 ending.errors = vec![error];
             }
         }
-        session.unlock(run).await;
+        session.unlock(op).await;
     }
-    run.ctx.cache.is_discovery_stale.fetch_or(ending.outcome == Outcome::Failed, Ordering::Relaxed);
-    run.ctx.cache.has_checked.store(ending.outcome != Outcome::Skipped, Ordering::Relaxed);
-    let report = report(run, state, session.root(), ending, skipped.unwrap_or_default());
-    Some(Finished { report: run.redact(report), falls_back })
+    op.ctx.cache.is_discovery_stale.fetch_or(ending.outcome == Outcome::Failed, Ordering::Relaxed);
+    op.ctx.cache.has_checked.store(ending.outcome != Outcome::Skipped, Ordering::Relaxed);
+    let report = report(op, state, session.root(), ending, skipped.unwrap_or_default());
+    Some(Finished { report: op.redact(report), falls_back })
 }
 
 fn ending(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     state: State<'_>,
     stored: &Ledger,
     mut errors: Vec<SyncError>,
@@ -78,11 +78,11 @@ fn ending(
             false => SyncError::new(Code::Other, format!("{failure}, and the return to {to} has failed too")),
         });
     } else if let Some(problem) = errors.iter().find(is_its_fault)
-        && run.ctx.policy.rollback_on_failure
+        && op.ctx.policy.rollback_on_failure
         && done.is_accepted
         && !input.is_rollback
     {
-        let root = record::ledger(run, state, stored, None).root;
+        let root = record::ledger(op, state, stored, None).root;
         let choice = root.history.last().zip(history::last_healthy(&root));
         fallback = choice.map(|(failed, to)| history::falling_back(failed, to, problem.message.clone()));
     }
@@ -96,7 +96,7 @@ fn ending(
 }
 
 async fn record_end(
-    run: &mut OperationContext<'_>,
+    op: &mut OperationContext<'_>,
     session: &mut LedgerSession,
     state: State<'_>,
     ending: &Ending,
@@ -111,15 +111,15 @@ async fn record_end(
         return Ok(());
     }
     session.lock_writes().await;
-    let mut ledger = record::ledger(run, state, &session.stored.ledger, Some(ending));
-    let ctx = run.ctx;
+    let mut ledger = record::ledger(op, state, &session.stored.ledger, Some(ending));
+    let ctx = op.ctx;
     let stored = &session.stored.ledger;
     let minds_health = ctx.policy.wait || ctx.options.records_health || session.has_recorded;
     if !is_news(stored, &ledger) || !minds_health && is_only_health(stored, &ledger) {
         return Ok(());
     }
     if ending.outcome == Outcome::Skipped && !session.stored.exists() {
-        record_first_skip(run, session, ledger).await;
+        record_first_skip(op, session, ledger).await;
         return Ok(());
     }
     if let Some(delay) = ctx.options.record_delay.filter(|_| !session.has_recorded && !session.is_locked()) {
@@ -127,12 +127,12 @@ async fn record_end(
     }
     loop {
         let asked = Instant::now();
-        match record::save(run, session, ledger).await {
-            Ok(()) => break plan.items.iter().for_each(|item| run.ctx.cache.record_new_item(item, asked)),
+        match record::save(op, session, ledger).await {
+            Ok(()) => break plan.items.iter().for_each(|item| op.ctx.cache.record_new_item(item, asked)),
             // Another agent may have run a pass for the same revision while this one waited for health.
             Err(problem) if problem.code == Code::Superseded && session.has_recorded && !session.is_locked() => {
-                run.deadline = run.deadline.max(Instant::now() + Duration::from_secs(5));
-                session.load(run).await?;
+                op.deadline = op.deadline.max(Instant::now() + Duration::from_secs(5));
+                session.load(op).await?;
                 if session.is_unfinished()
                     || plan.makes_a_release(session.root())
                     || session.root().applied.as_ref() != Some(&input.applying)
@@ -141,7 +141,7 @@ async fn record_end(
                 }
                 ledger = Ledger {
                     entries: session.stored.ledger.entries.clone(),
-                    ..record::ledger(run, state, &session.stored.ledger, Some(ending))
+                    ..record::ledger(op, state, &session.stored.ledger, Some(ending))
                 };
             }
             Err(problem) => return Err(problem),
@@ -151,33 +151,33 @@ async fn record_end(
 }
 
 /// Records a skipped first pass, so that `status` shows the Sync. Never creates the namespace just for that.
-async fn record_first_skip(run: &OperationContext<'_>, session: &mut LedgerSession, ledger: Ledger) {
-    let ctx = run.ctx;
+async fn record_first_skip(op: &OperationContext<'_>, session: &mut LedgerSession, ledger: Ledger) {
+    let ctx = op.ctx;
     let namespaces = ApiResource::namespaces();
     if !ctx.policy.profile.keeps_history {
         return;
     }
-    let home = ctx.home.get::<Partial>(&namespaces, "", &ctx.policy.owner.namespace);
-    if !matches!(run.with_deadline("the ledger", home).await, Ok(Ok(None)) | Err(_))
-        && let Err(problem) = session.save(ledger, run).await
+    let state_cluster = ctx.state_cluster.get::<Partial>(&namespaces, "", &ctx.policy.owner.namespace);
+    if !matches!(op.with_deadline("the ledger", state_cluster).await, Ok(Ok(None)) | Err(_))
+        && let Err(problem) = session.save(ledger, op).await
     {
         tracing::debug!(sync = %ctx.policy.owner, "the skipped pass is not recorded: {problem}");
     }
 }
 
 fn report(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     state: State<'_>,
     root: &LedgerRoot,
     ending: Ending,
     message: String,
 ) -> SyncReport {
     let State { input, plan, done } = state;
-    let is_preview = run.is_preview;
+    let is_preview = op.is_preview;
     // A preview shows what a pass would do, and a pass with a rejection does nothing else.
     let prunes = is_preview && ending.outcome != Outcome::Failed;
     let report = |item: &Item| {
-        let earlier = done.written.get(&item.want.id).filter(|_| item.step == Step::Unchanged);
+        let earlier = done.written.get(&item.desired.id).filter(|_| item.step == Step::Unchanged);
         let report = item.report(is_preview);
         ObjectReport { action: earlier.copied().unwrap_or(report.action), ..report }
     };
@@ -185,15 +185,15 @@ fn report(
     objects.extend_from_slice(&done.hook_reports);
     if is_preview {
         for phase in [Phase::PreSync, Phase::Sync, Phase::PostSync] {
-            objects.extend(plan.due_hooks(phase).iter().map(|want| ObjectReport {
+            objects.extend(plan.due_hooks(phase).iter().map(|desired| ObjectReport {
                 message: format!("{phase} hook"),
-                ..ObjectReport::new(&want.id, &want.resource.version, &want.source, Action::Create)
+                ..ObjectReport::new(&desired.id, &desired.resource.version, &desired.source, Action::Create)
             }));
         }
     }
     objects.extend(record::candidate_reports(state, is_preview, prunes));
     objects.extend_from_slice(&plan.strays);
-    let warnings = input.warnings.iter().chain(&plan.warnings).cloned().chain(run.cluster.take_warnings());
+    let warnings = input.warnings.iter().chain(&plan.warnings).cloned().chain(op.cluster.take_warnings());
     SyncReport {
         revision: input.tried.as_ref().map(|tried| tried.id.clone()).unwrap_or_default(),
         outcome: ending.outcome,
@@ -205,6 +205,6 @@ fn report(
         finished_at: Some(Utc::now()),
         suspended: root.controls.pause_at(Utc::now()).cloned(),
         pinned: root.controls.pin.clone(),
-        ..SyncReport::new(&run.ctx.policy.owner)
+        ..SyncReport::new(&op.ctx.policy.owner)
     }
 }

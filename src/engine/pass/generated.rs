@@ -14,28 +14,28 @@ fn is_open_config(candidate: &PruneCandidate) -> bool {
 
 /// Records the workloads that stop using each ConfigMap or Secret to be pruned. Later, only their Pods would show it.
 pub async fn note_users(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     items: &[Item],
     candidates: &mut [PruneCandidate],
 ) -> Result<(), ApiError> {
     let homes: BTreeSet<_> = candidates.iter().filter(|it| is_open_config(it)).map(|it| &it.id.namespace).collect();
     let may_move = |item: &&Item| {
-        let is_workload = matches!(order::rank(&item.want.id), order::Rank::Workload | order::Rank::Custom);
+        let is_workload = matches!(order::rank(&item.desired.id), order::Rank::Workload | order::Rank::Custom);
         let changes = item.live.is_some() && !matches!(item.step, Step::Unchanged | Step::Skip);
-        is_workload && changes && homes.contains(&item.want.id.namespace)
+        is_workload && changes && homes.contains(&item.desired.id.namespace)
     };
-    let wants: Vec<_> = items.iter().filter(may_move).map(|item| item.want.clone()).collect();
-    let read = |want: std::sync::Arc<crate::plan::Desired>| async move {
-        let live = run.cluster.get::<Live>(&want.resource, &want.id.namespace, &want.id.name).await?;
-        Ok::<_, ApiError>(live.map(|live| (want, live)))
+    let manifests: Vec<_> = items.iter().filter(may_move).map(|item| item.desired.clone()).collect();
+    let read = |desired: std::sync::Arc<crate::plan::Desired>| async move {
+        let live = op.cluster.get::<Live>(&desired.resource, &desired.id.namespace, &desired.id.name).await?;
+        Ok::<_, ApiError>(live.map(|live| (desired, live)))
     };
-    for read in all(wants, read).await {
-        let Some((want, live)) = read? else { continue };
+    for read in all(manifests, read).await {
+        let Some((desired, live)) = read? else { continue };
         let live = live.value();
-        let manifest = want.value();
-        for config in candidates.iter_mut().filter(|it| is_open_config(it) && it.id.namespace == want.id.namespace) {
-            if generated::moves_off(&live, &manifest, &config.id) && !config.entry.used_by.contains(&want.id) {
-                config.entry.used_by.push(want.id.clone());
+        let manifest = desired.value();
+        for config in candidates.iter_mut().filter(|it| is_open_config(it) && it.id.namespace == desired.id.namespace) {
+            if generated::moves_off(&live, &manifest, &config.id) && !config.entry.used_by.contains(&desired.id) {
+                config.entry.used_by.push(desired.id.clone());
                 config.entry.used_by.sort();
             }
         }
@@ -45,7 +45,7 @@ pub async fn note_users(
 
 /// Sets `in_use` on each ConfigMap or Secret to be pruned that is still needed.
 pub async fn find_uses(
-    run: &OperationContext<'_>,
+    op: &OperationContext<'_>,
     items: &[Item],
     candidates: &mut [PruneCandidate],
 ) -> Result<(), ApiError> {
@@ -70,7 +70,7 @@ pub async fn find_uses(
             let used = configs.iter().filter(|id| id.namespace == *namespace && generated::refers_to(&object, id));
             Some(used.map(|id| (id.clone(), user.to_string())).collect::<Vec<_>>())
         };
-        match run.cluster.list_as(kind, &Query::within(namespace), used_by).await {
+        match op.cluster.list_as(kind, &Query::within(namespace), used_by).await {
             Err(refusal) if refusal.why == ApiErrorKind::Forbidden => {}
             listed => users.extend(listed?.0.into_iter().flatten()),
         }

@@ -38,27 +38,27 @@ pub async fn preview(ctx: &SyncContext) -> Redacted<SyncReport> {
 }
 
 async fn pass(ctx: &SyncContext, is_preview: bool) -> Finished {
-    let run = &mut OperationContext::new(ctx, is_preview);
+    let op = &mut OperationContext::new(ctx, is_preview);
     let session = &mut LedgerSession::new(ctx);
-    let mut asked_since = ctx.options.asked_since.unwrap_or(run.started);
+    let mut asked_since = ctx.options.asked_since.unwrap_or(op.started);
     let mut done = Done::default();
     for attempt in 1.. {
-        let (input, rendered) = Box::pin(read::read(run, session, asked_since)).await;
+        let (input, rendered) = Box::pin(read::read(op, session, asked_since)).await;
         let (plan, planned) = match rendered {
-            Ok(rendered) => Box::pin(plan::plan(run, session, &input, rendered)).await,
+            Ok(rendered) => Box::pin(plan::plan(op, session, &input, rendered)).await,
             Err(stop) => (Plan::default(), Err(stop)),
         };
-        let (applied, mut ended) = Box::pin(apply::apply(run, session, &input, plan, done, planned)).await;
+        let (applied, mut ended) = Box::pin(apply::apply(op, session, &input, plan, done, planned)).await;
         if matches!(ended, Err(Stop::Again)) && attempt >= MAX_ATTEMPTS {
             let message = "other agents keep writing the ledger; run again";
             ended = Err(Stop::Failed(vec![SyncError::new(Code::Superseded, message)]));
         }
-        if let Some(finished) = Box::pin(finish::finish(run, session, applied.state(&input), ended)).await {
+        if let Some(finished) = Box::pin(finish::finish(op, session, applied.state(&input), ended)).await {
             return finished;
         }
         // Another agent has recorded meanwhile, or the cluster serves other kinds, so the pass starts over.
         done = applied.carry_over();
-        (run.autoscalers, run.pruned_autoscalers, run.claims) = Default::default();
+        (op.autoscalers, op.pruned_autoscalers, op.claims) = Default::default();
         asked_since = Instant::now();
     }
     unreachable!("a pass that may not start over finishes")

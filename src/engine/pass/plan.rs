@@ -23,7 +23,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 struct Planner<'a, 'r> {
-    run: &'a mut OperationContext<'r>,
+    op: &'a mut OperationContext<'r>,
     session: &'a LedgerSession,
     input: &'a Input,
     plan: Plan,
@@ -31,25 +31,25 @@ struct Planner<'a, 'r> {
 
 /// A plan that fails is returned too, since the report shows what it found.
 pub async fn plan(
-    run: &mut OperationContext<'_>,
+    op: &mut OperationContext<'_>,
     session: &mut LedgerSession,
     input: &Input,
     rendered: Rendered,
 ) -> (Plan, Result<(), Stop>) {
     session.lock_writes().await;
-    let mut planner = Planner { run, session, input, plan: Plan::default() };
+    let mut planner = Planner { op, session, input, plan: Plan::default() };
     let planned = planner.plan(rendered).await;
     (planner.plan, planned)
 }
 
 impl Planner<'_, '_> {
     async fn plan(&mut self, mut rendered: Rendered) -> Result<(), Stop> {
-        let ctx = self.run.ctx;
+        let ctx = self.op.ctx;
         let base = self.session.stored.ledger.clone();
         self.plan.warnings.append(&mut rendered.warnings);
-        self.run.redactor = rendered.redactor.clone();
-        ctx.cache.conceal(&self.run.redactor);
-        self.run.revision.clone_from(&self.input.applying.id);
+        self.op.redactor = rendered.redactor.clone();
+        ctx.cache.conceal(&self.op.redactor);
+        self.op.revision.clone_from(&self.input.applying.id);
         let location =
             ctx.manifests.location().or(base.root.settings.location.clone().filter(|_| self.input.is_rollback));
         self.plan.settings = ctx.policy.settings(&base.root.settings, location);
@@ -62,7 +62,7 @@ impl Planner<'_, '_> {
         let identity = identity.unwrap_or(self.plan.desired.rendered);
         self.list_helm_leftovers();
         let objects = &self.plan.desired.objects;
-        self.run.desired = Some(objects.clone());
+        self.op.desired = Some(objects.clone());
         ctx.tell(Progress::Checking { revision: &self.input.applying, objects: objects.len() });
 
         let asked = Instant::now();
@@ -74,79 +74,75 @@ impl Planner<'_, '_> {
             ctx.options.detection
         };
         self.plan.items = self
-            .run
-            .with_deadline("the lists of objects", list_live(self.run, objects, &base.entries, detection))
+            .op
+            .with_deadline("the lists of objects", list_live(self.op, objects, &base.entries, detection))
             .await?;
         self.plan.levels = order::levels_of(objects.iter().map(Arc::as_ref)).0;
         self.preflight(&base).await?;
-        if !self.run.is_preview {
-            self.run.with_deadline("the CRDs", successors::note(self.run, &self.plan.items)).await?;
+        if !self.op.is_preview {
+            self.op.with_deadline("the CRDs", successors::note(self.op, &self.plan.items)).await?;
         }
         self.plan.health_before = self.plan.health_of_what_runs(&base);
         self.run_again_on_request(&base);
         // Deletions affect what the server will accept. Rejections must be reported even if this step fails.
         let planned = self.plan_pruning(&base).await;
-        let is_at_home = ctx.home.address() == ctx.target.address();
-        let new_namespace = (is_at_home && !self.session.stored.exists()).then_some(&*ctx.policy.owner.namespace);
+        let is_state_cluster = ctx.state_cluster.address() == ctx.target.address();
+        let new_namespace = (is_state_cluster && !self.session.stored.exists()).then_some(&*ctx.policy.owner.namespace);
         self.plan.classify_rejections(self.input, &base.root, new_namespace);
         for item in &mut self.plan.items {
-            if !self.run.is_preview {
+            if !self.op.is_preview {
                 ctx.cache.record_item(item, asked);
             } else if matches!(item.step, Step::Waits(..)) && item.live.is_none() {
                 item.diff = diff::marked(
-                    &item.want.id,
+                    &item.desired.id,
                     Value::Null,
-                    item.want.value(),
-                    &self.run.redactor,
-                    &item.want.generated,
+                    item.desired.value(),
+                    &self.op.redactor,
+                    &item.desired.generated,
                 );
             }
         }
         planned?;
         self.plan.release =
-            Release { identity: Some(identity), ..release::draft(self.run, self.input, &self.plan, &base, basis) };
+            Release { identity: Some(identity), ..release::draft(self.op, self.input, &self.plan, &base, basis) };
         self.plan_hooks(&base).await
     }
 
     async fn prepare(&mut self, rendered: Rendered, base: &Ledger) -> Result<DesiredSet, Stop> {
-        let prepare = |run: &OperationContext<'_>| {
-            let context = Context {
-                policy: &run.ctx.policy,
-                discovery: &run.discovery,
-                entries: &base.entries,
-                judge: &run.judge,
-            };
+        let prepare = |op: &OperationContext<'_>| {
+            let context =
+                Context { policy: &op.ctx.policy, discovery: &op.discovery, entries: &base.entries, judge: &op.judge };
             prepare::prepare(&rendered, &context).map_err(Stop::Failed)
         };
-        let set = prepare(self.run)?;
+        let set = prepare(self.op)?;
         if set
             .objects
             .iter()
             .chain(&set.hooks)
-            .all(|want| self.run.serves(want) || want.directives.has(Directive::Skip))
+            .all(|desired| self.op.serves(desired) || desired.directives.has(Directive::Skip))
         {
             return Ok(set);
         }
-        let before = self.run.discovery.clone();
-        self.run.refresh_discovery(self.run.started).await?;
-        if Arc::ptr_eq(&before, &self.run.discovery) { Ok(set) } else { prepare(self.run) }
+        let before = self.op.discovery.clone();
+        self.op.refresh_discovery(self.op.started).await?;
+        if Arc::ptr_eq(&before, &self.op.discovery) { Ok(set) } else { prepare(self.op) }
     }
 
     /// Reports the Helm release's objects that the chart no longer has. They were never ours, so are not pruned.
     fn list_helm_leftovers(&mut self) {
         let plan = &mut self.plan;
-        let namespace = &self.run.ctx.policy.default_namespace;
+        let namespace = &self.op.ctx.policy.default_namespace;
         let declared = || plan.desired.objects.iter().chain(&plan.desired.hooks);
         let helms = plan.charts.iter().filter(|it| it.is_first()).flat_map(|it| &it.chart.helm_objects);
         for (written, version) in helms {
-            let resource = self.run.discovery.nearest(&written.group_kind(), version);
+            let resource = self.op.discovery.nearest(&written.group_kind(), version);
             let namespace = match written.namespace.as_str() {
                 _ if resource.is_some_and(|resource| !resource.namespaced) => "",
                 "" => namespace,
                 own => own,
             };
             let id = ObjectId { namespace: namespace.into(), ..written.clone() };
-            if !declared().any(|want| chart::names(&id, &want.id)) {
+            if !declared().any(|desired| chart::names(&id, &desired.id)) {
                 let message = "the Helm release has it and the chart does not; delete it by hand".into();
                 let report = ObjectReport::new(&id, version, &Position::default(), Action::Keep);
                 plan.strays.push(ObjectReport { message, ..report });
@@ -156,25 +152,25 @@ impl Planner<'_, '_> {
 
     /// Checks Namespaces and CRDs first, so that no request is spent on objects in a missing Namespace.
     async fn preflight(&mut self, base: &Ledger) -> Result<(), Stop> {
-        let run = &*self.run;
+        let op = &*self.op;
         let items = &mut self.plan.items;
         let unchecked = |items: &[Item], is_chosen: fn(&Desired) -> bool| {
-            (0..items.len()).filter(|&at| items[at].step == Step::Unchecked && is_chosen(&items[at].want)).collect()
+            (0..items.len()).filter(|&at| items[at].step == Step::Unchecked && is_chosen(&items[at].desired)).collect()
         };
         let prerequisites = unchecked(items, order::is_prerequisite);
-        preflight_all(run, items, prerequisites, &base.entries).await?;
-        let is_missing = |item: &&Item| item.want.id.is_namespace() && item.step == Step::Write(Change::Create);
-        let missing: HashSet<_> = items.iter().filter(is_missing).map(|item| item.want.id.name.clone()).collect();
+        preflight_all(op, items, prerequisites, &base.entries).await?;
+        let is_missing = |item: &&Item| item.desired.id.is_namespace() && item.step == Step::Write(Change::Create);
+        let missing: HashSet<_> = items.iter().filter(is_missing).map(|item| item.desired.id.name.clone()).collect();
         for item in
-            items.iter_mut().filter(|item| item.step == Step::Unchecked && missing.contains(&item.want.id.namespace))
+            items.iter_mut().filter(|item| item.step == Step::Unchecked && missing.contains(&item.desired.id.namespace))
         {
-            item.step = Step::Refused(Box::new(match run.serves(&item.want) {
+            item.step = Step::Refused(Box::new(match op.serves(&item.desired) {
                 true => ApiError::new(ApiErrorKind::MissingNamespace, "its Namespace does not exist yet"),
-                false => deferral::not_served(&item.want, &run.discovery),
+                false => deferral::not_served(&item.desired, &op.discovery),
             }));
         }
         let rest = unchecked(items, |_| true);
-        Ok(preflight_all(run, items, rest, &base.entries).await?)
+        Ok(preflight_all(op, items, rest, &base.entries).await?)
     }
 
     /// `espalier reconcile` runs again a Job that has removed itself, if it failed or a pass has failed for it.
@@ -182,50 +178,51 @@ impl Planner<'_, '_> {
         let has_failed = base.root.attempt.as_ref().is_some_and(|attempt| attempt.outcome == Some(Outcome::Failed));
         let is_owed = |item: &&mut Item| {
             let verdict = item.live.as_ref().filter(|live| live.uid.is_empty()).and_then(|live| live.verdict.as_ref());
-            item.want.expires && verdict.is_some_and(|it| it.is_final && (has_failed || it.health == Health::Degraded))
+            item.desired.expires
+                && verdict.is_some_and(|it| it.is_final && (has_failed || it.health == Health::Degraded))
         };
         if base.root.controls.reconcile > base.root.reconciled {
             let owed = self.plan.items.iter_mut().filter(is_owed);
-            owed.for_each(|item| *item = Item::new(item.want.clone(), Step::Write(Change::Create)));
+            owed.for_each(|item| *item = Item::new(item.desired.clone(), Step::Write(Change::Create)));
         }
     }
 
     async fn plan_pruning(&mut self, base: &Ledger) -> Result<(), Stop> {
-        let mut candidates = prune::candidates(&self.plan.prune_context(self.input, self.run, base));
+        let mut candidates = prune::candidates(&self.plan.prune_context(self.input, self.op, base));
         if candidates.iter().any(|candidate| candidate.action == PruneAction::Open) {
-            self.run.refresh_discovery(self.run.started).await?;
+            self.op.refresh_discovery(self.op.started).await?;
             self.plan.moves = self
-                .run
-                .with_deadline("the other Syncs of the repository", self.run.moves(self.run.ctx.policy.timeout / 2))
+                .op
+                .with_deadline("the other Syncs of the repository", self.op.moves(self.op.ctx.policy.timeout / 2))
                 .await?;
             let uses = async {
-                generated::note_users(self.run, &self.plan.items, &mut candidates)
+                generated::note_users(self.op, &self.plan.items, &mut candidates)
                     .await
-                    .and(generated::find_uses(self.run, &self.plan.items, &mut candidates).await)
+                    .and(generated::find_uses(self.op, &self.plan.items, &mut candidates).await)
             };
-            let uses = self.run.with_deadline("the workloads", uses).await?;
+            let uses = self.op.with_deadline("the workloads", uses).await?;
             uses.map_err(|refusal| refusal.problem("cannot tell which workloads use the old configuration"))?;
-            let prune_context = self.plan.prune_context(self.input, self.run, base);
-            let reading = inspection::inspect_candidates(self.run, &mut candidates, &prune_context);
-            self.run.with_deadline("the objects that left the source", reading).await?;
+            let prune_context = self.plan.prune_context(self.input, self.op, base);
+            let reading = inspection::inspect_candidates(self.op, &mut candidates, &prune_context);
+            self.op.with_deadline("the objects that left the source", reading).await?;
             prune::decide(&mut candidates, &prune_context);
             self.plan.inspected_at = Some(Instant::now());
         }
         self.plan.candidates = candidates;
         let is_marked = |item: &Item| item.live.as_ref().is_some_and(|live| live.is_ours);
         if base.root.applied.is_none() && base.entries.is_empty() && self.plan.items.iter().any(is_marked) {
-            let prune_context = self.plan.prune_context(self.input, self.run, base);
+            let prune_context = self.plan.prune_context(self.input, self.op, base);
             let strays = self
-                .run
-                .with_deadline("a search for marked objects", inspection::strays(self.run, &prune_context))
+                .op
+                .with_deadline("a search for marked objects", inspection::strays(self.op, &prune_context))
                 .await?;
             self.plan.warnings.push("the ledger was lost, and is rebuilt from the source".into());
             self.plan.strays.extend(strays);
         }
         // A pass takes the replicas back only once the autoscaler is really gone.
-        if self.run.is_preview {
-            let autoscaled = self.plan.forget_autoscalers(self.run, |action| matches!(action, PruneAction::Delete(_)));
-            preflight_all(self.run, &mut self.plan.items, autoscaled, &base.entries).await?;
+        if self.op.is_preview {
+            let autoscaled = self.plan.forget_autoscalers(self.op, |action| matches!(action, PruneAction::Delete(_)));
+            preflight_all(self.op, &mut self.plan.items, autoscaled, &base.entries).await?;
         }
         Ok(())
     }
@@ -233,14 +230,14 @@ impl Planner<'_, '_> {
     async fn plan_hooks(&mut self, base: &Ledger) -> Result<(), Stop> {
         let Plan { items, candidates, desired, .. } = &self.plan;
         let is_from_source =
-            |item: &Item| self.plan.is_changed_by_source(item, base) && !self.plan.only_adopts(&item.want);
+            |item: &Item| self.plan.is_changed_by_source(item, base) && !self.plan.only_adopts(&item.desired);
         let is_pruned = |it: &PruneCandidate| {
             matches!(it.action, PruneAction::Delete(_)) && it.entry.role != crate::model::ledger::Role::Hook
         };
-        let change = crate::plan::hooks::Change {
+        let change = crate::plan::hooks::HookContext {
             rendered: desired.rendered,
             changes_objects: items.iter().any(is_from_source) || candidates.iter().any(is_pruned),
-            adopts: items.iter().any(|item| item.live.is_some() && !order::is_prerequisite(&item.want)),
+            adopts: items.iter().any(|item| item.live.is_some() && !order::is_prerequisite(&item.desired)),
             is_rollback: self.input.is_rollback,
             releases_a_chart: self.plan.charts.iter().any(|plan| plan.occasion.is_some()),
         };
@@ -249,15 +246,16 @@ impl Planner<'_, '_> {
             releases::carry_over(&mut rollout, earlier, &desired.hooks, &self.plan.charts, &base.entries);
         }
         let occasions = self.plan.occasions(HookOccasion::of(&rollout));
-        let is_due = |want: &&Arc<Desired>| want.hook.as_ref().is_some_and(|hook| hook.runs_on_rollout(&occasions));
+        let is_due =
+            |desired: &&Arc<Desired>| desired.hook.as_ref().is_some_and(|hook| hook.runs_on_rollout(&occasions));
         let due: Vec<_> = desired.hooks.iter().filter(is_due).cloned().collect();
         if due.is_empty() {
             return Ok(());
         }
-        let run = &*self.run;
-        let asking = all(due, |want| async move { hooks::objection(run, &want).await });
+        let op = &*self.op;
+        let asking = all(due, |desired| async move { hooks::objection(op, &desired).await });
         let objections: Vec<_> =
-            run.with_deadline("the server's dry runs", asking).await?.into_iter().flatten().collect();
+            op.with_deadline("the server's dry runs", asking).await?.into_iter().flatten().collect();
         self.plan.rollout = Some(rollout);
         if objections.is_empty() { Ok(()) } else { Err(Stop::Failed(objections)) }
     }

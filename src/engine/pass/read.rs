@@ -17,45 +17,45 @@ use std::time::{Duration, Instant};
 type Read = Result<(Arc<dyn Artifact>, Option<Rendering>), SyncError>;
 
 struct Reader<'a, 'r> {
-    run: &'a mut OperationContext<'r>,
+    op: &'a mut OperationContext<'r>,
     session: &'a mut LedgerSession,
     input: Input,
 }
 
 /// Releases the write lock, so that repairs can run during this step.
 pub async fn read(
-    run: &mut OperationContext<'_>,
+    op: &mut OperationContext<'_>,
     session: &mut LedgerSession,
     asked_since: Instant,
 ) -> (Input, Result<Rendered, Stop>) {
     session.unlock_writes();
-    let mut reader = Reader { run, session, input: Input::default() };
+    let mut reader = Reader { op, session, input: Input::default() };
     let rendered = reader.read(asked_since).await;
     (reader.input, rendered)
 }
 
 impl Reader<'_, '_> {
     async fn read(&mut self, asked_since: Instant) -> Result<Rendered, Stop> {
-        let ctx = self.run.ctx;
-        let deadline = self.run.deadline;
+        let ctx = self.op.ctx;
+        let deadline = self.op.deadline;
         let mut head = pin!(async { render(ctx.manifests.head(asked_since, deadline).await, deadline).await });
         let (state, read_early) = {
-            let run = &*self.run;
+            let op = &*self.op;
             let session = &*self.session;
-            let state = async { tokio::join!(session.store().load(Some(&session.stored)), run.cached_discovery()) };
+            let state = async { tokio::join!(session.store().load(Some(&session.stored)), op.cached_discovery()) };
             // The source is not waited for here: it may hang, and the ledger may say that it is not needed.
-            match select(pin!(run.with_deadline("the ledger", state)), head.as_mut()).await {
+            match select(pin!(op.with_deadline("the ledger", state)), head.as_mut()).await {
                 Either::Left((state, _)) => (state, None),
                 Either::Right((read, state)) => (state.await, Some(read)),
             }
         };
         self.input.tried = read_early.iter().flatten().map(|(artifact, _)| artifact.revision().clone()).next();
         let (stored, discovery) = state?;
-        self.run.discovery = discovery?;
-        self.session.accept(stored?, self.run);
+        self.op.discovery = discovery?;
+        self.session.accept(stored?, self.op);
         let base = self.input.base.insert(self.session.stored.ledger.clone()).clone();
         match session::write_permission(ctx, &base.root) {
-            Err(reason) if self.run.is_preview => {
+            Err(reason) if self.op.is_preview => {
                 self.input.warnings.push(format!("a pass would be skipped now: {reason}"))
             }
             gate => gate.map_err(Stop::Skipped)?,
@@ -81,7 +81,7 @@ impl Reader<'_, '_> {
         };
         self.input.applying = artifact.revision().clone();
         self.refuse_if_older().await?;
-        let purpose = if self.run.is_preview { Purpose::Preview } else { Purpose::Apply };
+        let purpose = if self.op.is_preview { Purpose::Preview } else { Purpose::Apply };
         let with_charts = async { Ok(artifact.render(base.root.chart_history(purpose), deadline).await) };
         match rendered {
             Some(rendered) => rendered,
@@ -92,7 +92,7 @@ impl Reader<'_, '_> {
 
     /// Returns the revision and release that are pinned, or whose rollback is being previewed.
     fn pinned(&self, root: &LedgerRoot) -> Result<Option<(String, Option<u64>)>, SyncError> {
-        let Some(number) = self.run.ctx.options.release else {
+        let Some(number) = self.op.ctx.options.release else {
             return Ok(root.controls.pin.as_ref().map(|pin| (pin.revision.clone(), pin.release)));
         };
         let absent =
@@ -107,14 +107,14 @@ impl Reader<'_, '_> {
         rendered: Option<&Rendering>,
         root: &LedgerRoot,
     ) -> Result<Option<Fallback>, SyncError> {
-        let applies = self.run.ctx.policy.rollback_on_failure && !self.input.is_rollback;
+        let applies = self.op.ctx.policy.rollback_on_failure && !self.input.is_rollback;
         let Some(fallback) = history::fallback(root).filter(|_| applies) else { return Ok(None) };
         let is_same = match (fallback.identity, rendered) {
             (None, _) => fallback.failed == artifact.revision().id,
             (Some(bad), Some(rendered)) => rendered.as_ref().is_ok_and(|rendered| rendered.identity() == bad),
             // If the chart cannot be fetched just now, compare revisions, since it may still be the bad one.
             (Some(bad), None) => {
-                let identity = self.await_source(async { Ok(artifact.identity(self.run.deadline).await) }).await?;
+                let identity = self.await_source(async { Ok(artifact.identity(self.op.deadline).await) }).await?;
                 identity.map_or(fallback.failed == artifact.revision().id, |identity| identity == bad)
             }
         };
@@ -125,22 +125,22 @@ impl Reader<'_, '_> {
         let release = release.and_then(|number| history::numbered(root, number));
         self.input.is_rollback = true;
         self.input.returns_to = release.cloned();
-        let manifests = self.run.ctx.source_of(release);
-        let deadline = self.run.deadline;
+        let manifests = self.op.ctx.source_of(release);
+        let deadline = self.op.deadline;
         self.await_source(async { render(manifests.at(revision, deadline).await, deadline).await }).await
     }
 
     /// Allows an extra second, since the source enforces the deadline itself and gives a better message.
     async fn await_source<T>(&self, read: impl Future<Output = Result<T, SyncError>>) -> Result<T, SyncError> {
-        let overdue = tokio::time::timeout_at((self.run.deadline + Duration::from_secs(1)).into(), read);
-        match self.run.ctx.cancel.run_until_cancelled(overdue).await {
+        let overdue = tokio::time::timeout_at((self.op.deadline + Duration::from_secs(1)).into(), read);
+        match self.op.ctx.cancel.run_until_cancelled(overdue).await {
             Some(Ok(read)) => read,
-            _ => Err(self.run.stopped("the source")),
+            _ => Err(self.op.stopped("the source")),
         }
     }
 
     async fn refuse_if_older(&self) -> Result<(), SyncError> {
-        let ctx = self.run.ctx;
+        let ctx = self.op.ctx;
         let root = self.session.root();
         let offered = &self.input.applying;
         if ctx.options.allow_older || self.input.is_rollback {

@@ -14,14 +14,14 @@ use chrono::Utc;
 use std::time::Instant;
 
 /// Builds the ledger for the pass's current state. `ending` is `None` while the pass runs.
-pub fn ledger(run: &OperationContext<'_>, state: State<'_>, stored: &Ledger, ending: Option<&Ending>) -> Ledger {
+pub fn ledger(op: &OperationContext<'_>, state: State<'_>, stored: &Ledger, ending: Option<&Ending>) -> Ledger {
     let State { input, plan, done } = state;
-    let ctx = run.ctx;
+    let ctx = op.ctx;
     let mut root = stored.root.clone();
     let at = Utc::now();
     let by = ctx.agent.to_string();
     let outcome = ending.map(|it| it.outcome);
-    let time_left = run.deadline.saturating_duration_since(Instant::now());
+    let time_left = op.deadline.saturating_duration_since(Instant::now());
     let until = chrono::TimeDelta::from_std(time_left).ok().and_then(|left| at.checked_add_signed(left));
     root.waiting = until.filter(|_| ending.is_none() && done.is_applied).map(|until| Wait::Health { until });
     root.notice = None;
@@ -30,10 +30,10 @@ pub fn ledger(run: &OperationContext<'_>, state: State<'_>, stored: &Ledger, end
         // Keep the earlier errors while the same revision is retried.
         let standing = stored.root.attempt.as_ref().filter(|it| it.revision.id == revision.id).map(|it| &it.errors);
         let errors = ending.map(|it| &it.errors).or(standing).cloned().unwrap_or_default();
-        record::note_attempt(&mut root, run.redact(Attempt { revision, outcome, errors, at, by }));
+        record::note_attempt(&mut root, op.redact(Attempt { revision, outcome, errors, at, by }));
         if ending.is_some() {
             let items = plan.items.iter().filter(|item| !item.is_applied()).map(|item| item.report(false));
-            root.undone = record::undone(items.chain(candidate_reports(state, run.is_preview, false)), &run.redactor);
+            root.undone = record::undone(items.chain(candidate_reports(state, op.is_preview, false)), &op.redactor);
         }
         root.reconciled = input.base.as_ref().map_or(0, |base| base.root.controls.reconcile).max(root.reconciled);
     }
@@ -81,19 +81,17 @@ pub fn candidate_reports(
 }
 
 /// Saves the ledger with the attempt under the user's name. In a cluster the Pod's name says more, so it stays.
-pub async fn save(
-    run: &OperationContext<'_>,
-    session: &mut LedgerSession,
-    mut ledger: Ledger,
-) -> Result<(), SyncError> {
-    let is_by_a_user = |attempt: &&mut Attempt| attempt.by == *run.ctx.agent && run.ctx.agent_namespace.is_none();
+pub async fn save(op: &OperationContext<'_>, session: &mut LedgerSession, mut ledger: Ledger) -> Result<(), SyncError> {
+    let is_by_a_user = |attempt: &&mut Attempt| attempt.by == *op.ctx.agent && op.ctx.agent_namespace.is_none();
     if let Some(attempt) = ledger.root.attempt.as_mut().filter(is_by_a_user) {
-        attempt.by = user(run).await;
+        attempt.by = user(op).await;
     }
-    session.save(ledger, run).await
+    session.save(ledger, op).await
 }
 
-pub async fn user(run: &OperationContext<'_>) -> String {
-    let ctx = run.ctx;
-    run.with_deadline("the user's name", user_name(&ctx.home, &ctx.agent)).await.unwrap_or(ctx.agent.to_string())
+pub async fn user(op: &OperationContext<'_>) -> String {
+    let ctx = op.ctx;
+    op.with_deadline("the user's name", user_name(&ctx.state_cluster, &ctx.agent))
+        .await
+        .unwrap_or(ctx.agent.to_string())
 }

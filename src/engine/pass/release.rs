@@ -14,15 +14,15 @@ use serde_json::Value;
 const SEARCHED: usize = 100;
 
 /// Describes the release while the plan still says what is about to change.
-pub fn draft(run: &OperationContext<'_>, input: &Input, plan: &Plan, base: &Ledger, basis: Option<Digest>) -> Release {
-    let mask = |text: &str| run.redactor.mask(text);
-    let wants = plan.desired.objects.iter().chain(&plan.desired.hooks);
-    let manifests = wants.fold(0u128, |sum, want| sum.wrapping_add(want.digest.number()));
+pub fn draft(op: &OperationContext<'_>, input: &Input, plan: &Plan, base: &Ledger, basis: Option<Digest>) -> Release {
+    let mask = |text: &str| op.redactor.mask(text);
+    let manifests = plan.desired.objects.iter().chain(&plan.desired.hooks);
+    let manifests = manifests.fold(0u128, |sum, desired| sum.wrapping_add(desired.digest.number()));
     let written: Vec<_> = plan.items.iter().filter(|item| plan.is_changed_by_source(item, base)).collect();
     let created = written.iter().filter(|item| item.live.is_none()).take(SEARCHED);
-    let created = created.flat_map(|item| images::changes(&Value::Null, &item.want.value()));
+    let created = created.flat_map(|item| images::changes(&Value::Null, &item.desired.value()));
     let mut images = Vec::new();
-    let held_a_secret = |item: &Item| base.entries.get(&item.want.id).is_some_and(|it| it.conceals);
+    let held_a_secret = |item: &Item| base.entries.get(&item.desired.id).is_some_and(|it| it.conceals);
     let changed = written.iter().flat_map(|item| item.images.iter().map(|it| (it.clone(), held_a_secret(item))));
     let was_shown = |image: &String| base.root.history.iter().flat_map(|it| &it.images).any(|it| it.to == *image);
     for (mut change, was_secret) in changed.chain(created.map(|change| (change, false))) {
@@ -33,10 +33,10 @@ pub fn draft(run: &OperationContext<'_>, input: &Input, plan: &Plan, base: &Ledg
         images.extend((images.len() < LISTED && !images.contains(&change)).then_some(change));
     }
     let leaving = plan.candidates.iter().filter(|it| it.entry.role.is_desired()).map(|it| &it.id);
-    let objects = written.iter().map(|item| &item.want.id).chain(leaving);
+    let objects = written.iter().map(|item| &item.desired.id).chain(leaving);
     let charts = plan.charts.iter().map(|it| &it.chart);
     let settings = input.returns_to.as_ref().and_then(|release| release.settings.clone());
-    let settings = settings.or(run.ctx.manifests.settings());
+    let settings = settings.or(op.ctx.manifests.settings());
     let references = settings.as_ref().map(RenderSettings::references).unwrap_or_default();
     let version = charts.clone().next().map(|chart| chart.version.as_str());
     Release {

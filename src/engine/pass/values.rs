@@ -104,7 +104,7 @@ impl Applied {
         let Done { mut written, hook_reports, .. } = self.done;
         for item in self.plan.items {
             if let Step::Done(action) = item.step {
-                written.insert(item.want.id.clone(), action);
+                written.insert(item.desired.id.clone(), action);
             }
         }
         Done { written, hook_reports, ..Done::default() }
@@ -170,28 +170,24 @@ impl Plan {
     }
 
     /// Stops counting the autoscalers that this pass deletes. If there are new ones, returns the autoscaled workloads.
-    pub fn forget_autoscalers(
-        &self,
-        run: &mut OperationContext<'_>,
-        is_pruned: fn(&PruneAction) -> bool,
-    ) -> Vec<usize> {
+    pub fn forget_autoscalers(&self, op: &mut OperationContext<'_>, is_pruned: fn(&PruneAction) -> bool) -> Vec<usize> {
         let pruned = self.candidates.iter().filter(|it| adjust::is_autoscaler(&it.id) && is_pruned(&it.action));
         let pruned: HashSet<_> = pruned.filter_map(|it| Some(it.live.as_ref()?.uid.clone())).collect();
-        if pruned.is_subset(&run.pruned_autoscalers) {
+        if pruned.is_subset(&op.pruned_autoscalers) {
             return Vec::new();
         }
-        run.pruned_autoscalers = pruned;
-        run.autoscalers = Default::default();
+        op.pruned_autoscalers = pruned;
+        op.autoscalers = Default::default();
         self.select(|item, _| item.is_autoscaled())
     }
 
     pub fn prune_context<'a>(
         &'a self,
         input: &Input,
-        run: &'a OperationContext<'_>,
+        op: &'a OperationContext<'_>,
         base: &'a Ledger,
     ) -> PruneContext<'a> {
-        let ctx = run.ctx;
+        let ctx = op.ctx;
         let declared = self.desired.objects.iter().chain(&self.desired.hooks);
         let rollback = (input.fallback.as_ref())
             .map(|_| (HoldKind::Rollback, format!("rolled back to {}, which lacks it", short(&input.applying.id))));
@@ -201,7 +197,7 @@ impl Plan {
             ledger: base,
             settings: &self.settings,
             allow: ctx.options.allow_prune,
-            declared: declared.map(|want| (&want.id, want.directives.has(Directive::Skip))).collect(),
+            declared: declared.map(|desired| (&desired.id, desired.directives.has(Directive::Skip))).collect(),
             desired_uids: self
                 .items
                 .iter()
@@ -223,9 +219,11 @@ impl Plan {
     /// which counts as healthy only if all its objects do.
     pub fn health_of_what_runs(&self, base: &Ledger) -> Option<bool> {
         let is_as_applied = |item: &&Item| {
-            let Some(entry) = base.entries.get(&item.want.id).filter(|it| it.role.is_desired()) else { return false };
+            let Some(entry) = base.entries.get(&item.desired.id).filter(|it| it.role.is_desired()) else {
+                return false;
+            };
             let is_untouched = entry.seen.is_some() && entry.seen == item.live.as_ref().and_then(|it| it.fingerprint);
-            is_untouched || item.step == Step::Unchanged && entry.body == Some(item.want.digest)
+            is_untouched || item.step == Step::Unchanged && entry.body == Some(item.desired.digest)
         };
         let judged = self.items.iter().filter(is_as_applied).filter_map(|item| item.live.as_ref());
         let is_whole = judged.clone().count() == base.entries.values().filter(|it| it.role.is_desired()).count();
@@ -234,7 +232,7 @@ impl Plan {
 
     /// Whether the source, and not drift, calls for a write.
     pub fn is_changed_by_source(&self, item: &Item, base: &Ledger) -> bool {
-        item.is_pending() && base.entries.get(&item.want.id).is_none_or(|it| it.body != Some(item.want.digest))
+        item.is_pending() && base.entries.get(&item.desired.id).is_none_or(|it| it.body != Some(item.desired.digest))
     }
 
     /// `plain` is the occasion of the hooks that are not a chart's.
@@ -243,8 +241,8 @@ impl Plan {
     }
 
     /// Whether writing the object can change only its ownership labels and annotations.
-    pub fn only_adopts(&self, want: &Desired) -> bool {
-        match want.chart {
+    pub fn only_adopts(&self, desired: &Desired) -> bool {
+        match desired.chart {
             Some(ChartPart::Templates(at)) => self.charts.get(at as usize).is_some_and(|plan| plan.only_adopts()),
             Some(ChartPart::Crds) => self.charts.iter().all(|plan| plan.only_adopts()),
             None => false,

@@ -26,7 +26,7 @@ const RESUMED_WITHIN: Duration = Duration::from_secs(60);
 
 impl Applier<'_, '_> {
     pub(super) async fn write_in_order(&mut self) -> Result<(), Stop> {
-        self.write_or_defer(self.plan.select(|item, _| order::is_prerequisite(&item.want))).await?;
+        self.write_or_defer(self.plan.select(|item, _| order::is_prerequisite(&item.desired))).await?;
         self.check_after_prerequisites().await?;
         self.await_earlier_hooks().await?;
         self.run_phase(Phase::PreSync).await?;
@@ -48,7 +48,7 @@ impl Applier<'_, '_> {
             let mut stages = BTreeMap::<_, Vec<usize>>::new();
             members
                 .iter()
-                .for_each(|&at| stages.entry(order::rank(&self.plan.items[at].want.id)).or_default().push(at));
+                .for_each(|&at| stages.entry(order::rank(&self.plan.items[at].desired.id)).or_default().push(at));
             for stage in stages.into_values() {
                 self.write_or_defer(stage).await?;
             }
@@ -68,25 +68,25 @@ impl Applier<'_, '_> {
     /// An item ends as `Refused` if the error may be temporary.
     pub(super) async fn write(&mut self, mut chosen: Vec<usize>) -> Result<(), SyncError> {
         chosen.retain(|&at| matches!(self.plan.items[at].step, Step::Write(_)));
-        let run = &*self.run;
+        let op = &*self.op;
         let new_kinds = &self.new_kinds();
         let asked = Instant::now();
         let items = &mut self.plan.items;
         let inputs: Vec<_> = chosen.iter().map(|&at| (at, items[at].clone())).collect();
         let write = |(at, item): (usize, Item)| async move {
-            let is_kind_new = !new_kinds.is_empty() && new_kinds.contains_key(&item.want.id.group_kind());
-            (at, if run.check_cancelled("").is_ok() { write::try_write(run, item, is_kind_new).await } else { item })
+            let is_kind_new = !new_kinds.is_empty() && new_kinds.contains_key(&item.desired.id.group_kind());
+            (at, if op.check_cancelled("").is_ok() { write::try_write(op, item, is_kind_new).await } else { item })
         };
         let take = |(at, item): (usize, Item)| {
-            run.ctx.cache.record_item(&item, asked);
+            op.ctx.cache.record_item(&item, asked);
             if !item.is_pending() && item.refused().is_none() {
-                run.ctx.tell(Progress::Done(&run.redact(item.report(false))));
+                op.ctx.tell(Progress::Done(&op.redact(item.report(false))));
             }
             items[at] = item;
         };
-        run.with_grace("the server to take the writes", each(inputs, write, take)).await?;
+        op.with_grace("the server to take the writes", each(inputs, write, take)).await?;
         match chosen.iter().any(|&at| items[at].is_pending()) {
-            true => run.check_cancelled("the server to take the writes"),
+            true => op.check_cancelled("the server to take the writes"),
             false => Ok(()),
         }
     }
@@ -105,11 +105,11 @@ impl Applier<'_, '_> {
     /// Deleting a Service deletes the Endpoints of its name, which the source may declare.
     pub(super) async fn restore_endpoints(&mut self) -> Result<(), Stop> {
         let recreated =
-            self.plan.items.iter().filter(|it| it.step == Step::Done(Action::Recreate)).map(|it| &it.want.id);
+            self.plan.items.iter().filter(|it| it.step == Step::Done(Action::Recreate)).map(|it| &it.desired.id);
         let pruned = self.plan.candidates.iter().filter(|it| it.action == PruneAction::Deleted).map(|it| &it.id);
         let services = recreated.chain(pruned).filter(|id| id.is("", "Service"));
         let lost: HashSet<_> = services.map(|id| ObjectId { kind: "Endpoints".into(), ..id.clone() }).collect();
-        let lost = self.plan.select(|item, _| item.is_applied() && lost.contains(&item.want.id));
+        let lost = self.plan.select(|item, _| item.is_applied() && lost.contains(&item.desired.id));
         self.revisit(lost).await
     }
 
@@ -119,7 +119,7 @@ impl Applier<'_, '_> {
             return Ok(());
         }
         let mut items: Vec<_> = chosen.iter().map(|&at| self.plan.items[at].clone()).collect();
-        preflight_all(self.run, &mut items, (0..chosen.len()).collect(), &self.session.stored.ledger.entries).await?;
+        preflight_all(self.op, &mut items, (0..chosen.len()).collect(), &self.session.stored.ledger.entries).await?;
         for (&at, item) in chosen.iter().zip(items).filter(|(_, item)| item.step != Step::Unchanged) {
             self.plan.items[at] = item;
         }
@@ -141,20 +141,20 @@ impl Applier<'_, '_> {
     async fn await_dependencies(&mut self, level: Level) -> Result<Vec<usize>, Stop> {
         let mut members = self.plan.select(|item, its_level| its_level == level && item.is_pending());
         let items = &self.plan.items;
-        if members.iter().all(|&at| items[at].want.depends_on.is_empty()) {
+        if members.iter().all(|&at| items[at].desired.depends_on.is_empty()) {
             return Ok(members);
         }
         let is_ours = |(_, item): &(usize, &Item)| item.step != Step::Skip;
         let index: HashMap<_, _> =
-            items.iter().enumerate().filter(is_ours).map(|(at, item)| (&item.want.id, at)).collect();
+            items.iter().enumerate().filter(is_ours).map(|(at, item)| (&item.desired.id, at)).collect();
         members.retain(|&at| {
-            items[at].want.depends_on.iter().filter_map(|id| index.get(id)).all(|&it| items[it].is_applied())
+            items[at].desired.depends_on.iter().filter_map(|id| index.get(id)).all(|&it| items[it].is_applied())
         });
-        let needed: BTreeSet<&ObjectId> = members.iter().flat_map(|&at| &items[at].want.depends_on).collect();
+        let needed: BTreeSet<&ObjectId> = members.iter().flat_map(|&at| &items[at].desired.depends_on).collect();
         let mut own = Vec::new();
         let mut foreign = Vec::new();
         for id in needed {
-            match (index.get(id), self.run.discovery.versions(&id.group_kind()).first()) {
+            match (index.get(id), self.op.discovery.versions(&id.group_kind()).first()) {
                 (Some(&at), _) => own.push(at),
                 (None, Some(resource)) => foreign.push(WaitTarget::new(id, resource, WaitKind::Ordinary)),
                 (None, None) => {
@@ -176,12 +176,12 @@ impl Applier<'_, '_> {
         foreign: Vec<WaitTarget>,
         what: &str,
     ) -> Result<(), Stop> {
-        chosen.retain(|&at| self.plan.items[at].want.has_health_check && self.plan.items[at].live.is_some());
+        chosen.retain(|&at| self.plan.items[at].desired.has_health_check && self.plan.items[at].live.is_some());
         let awaited = |item: &Item| {
             let mut awaited = WaitTarget::new(
-                &item.want.id,
-                &item.want.resource,
-                if item.want.expires { WaitKind::Expiring } else { WaitKind::Ordinary },
+                &item.desired.id,
+                &item.desired.resource,
+                if item.desired.expires { WaitKind::Expiring } else { WaitKind::Ordinary },
             );
             awaited.verdict = item.live.as_ref().and_then(|live| live.verdict.clone()).unwrap_or(awaited.verdict);
             awaited
@@ -203,16 +203,16 @@ impl Applier<'_, '_> {
             // Record first, so that other agents and repairs after a restart know what has been written.
             self.record_progress().await?;
         }
-        let deadline = self.run.deadline;
-        self.run.deadline = deadline.min(self.end_of_probation().unwrap_or(deadline));
+        let deadline = self.op.deadline;
+        self.op.deadline = deadline.min(self.end_of_probation().unwrap_or(deadline));
         let ended = if self.session.is_locked() {
-            self.session.wait_unlocked(self.run, wait::until_healthy(self.run, &mut awaited, what)).await
+            self.session.wait_unlocked(self.op, wait::until_healthy(self.op, &mut awaited, what)).await
         } else {
-            Ok(self.session.unlocked(wait::until_healthy(self.run, &mut awaited, what)).await)
+            Ok(self.session.unlocked(wait::until_healthy(self.op, &mut awaited, what)).await)
         };
-        self.run.deadline = deadline;
+        self.op.deadline = deadline;
         for (at, WaitTarget { id, verdict, .. }) in chosen.into_iter().zip(awaited) {
-            self.run.ctx.cache.set_verdict(&id, verdict.clone());
+            self.op.ctx.cache.set_verdict(&id, self.op.redact(verdict.clone()));
             self.plan.items[at].live.iter_mut().for_each(|live| live.verdict = Some(verdict.clone()));
         }
         Ok(ended??)
@@ -220,7 +220,7 @@ impl Applier<'_, '_> {
 
     /// Under `rollbackOnFailure`, a release has one `timeout` to become healthy, however many commits interrupt the wait.
     fn end_of_probation(&self) -> Option<Instant> {
-        let policy = &self.run.ctx.policy;
+        let policy = &self.op.ctx.policy;
         let release = self.input.base.as_ref()?.root.history.last().filter(|_| policy.rollback_on_failure)?;
         let is_awaited = release.outcome == Outcome::Skipped && release.healthy.is_none();
         // An older release was left unfinished by an outage, and has not had its time.
@@ -237,10 +237,10 @@ impl Applier<'_, '_> {
         };
         for hook in self.plan.candidates.iter_mut().filter(is_running).filter(|_| self.plan.rollout.is_some()) {
             let Some(resource) = &hook.resource else { continue };
-            let ended = hooks::await_earlier(self.run, WaitTarget::new(&hook.id, resource, WaitKind::Expiring));
-            if self.session.wait_unlocked(self.run, ended).await?? == Earlier::CannotStart {
-                let deleted = hooks::clear(self.run, &hook.id, resource);
-                let deleted = self.run.with_grace("an earlier hook", deleted).await?;
+            let ended = hooks::await_earlier(self.op, WaitTarget::new(&hook.id, resource, WaitKind::Expiring));
+            if self.session.wait_unlocked(self.op, ended).await?? == Earlier::CannotStart {
+                let deleted = hooks::clear(self.op, &hook.id, resource);
+                let deleted = self.op.with_grace("an earlier hook", deleted).await?;
                 deleted
                     .map_err(|refusal| SyncError::new(Code::Hook, format!("cannot delete {}: {refusal}", hook.id)))?;
                 hook.action = PruneAction::Deleted;
@@ -257,17 +257,17 @@ impl Applier<'_, '_> {
         // After a long outage, the hooks that have yet to start get their full time.
         let attempt = self.input.base.as_ref().and_then(|base| base.root.attempt.as_ref());
         let is_resumed = phase != Phase::SyncFail && attempt.is_some_and(|it| Utc::now() < it.at + RESUMED_WITHIN);
-        let deadline = self.run.deadline;
-        self.run.deadline = self.end_of_probation().filter(|_| is_resumed).unwrap_or(deadline).min(deadline);
-        let ended = Box::pin(hooks::run_hooks(self.run, self.session, phase, due, &mut self.done.hook_reports)).await;
-        self.run.deadline = deadline;
+        let deadline = self.op.deadline;
+        self.op.deadline = self.end_of_probation().filter(|_| is_resumed).unwrap_or(deadline).min(deadline);
+        let ended = Box::pin(hooks::run_hooks(self.op, self.session, phase, due, &mut self.done.hook_reports)).await;
+        self.op.deadline = deadline;
         ended
     }
 
     pub(super) async fn run_phase(&mut self, phase: Phase) -> Result<(), Stop> {
         let due = self.hooks_of(phase);
         // A chart's workload may need its post hook in order to start.
-        if phase == Phase::PostSync && due.iter().any(|hook| self.run.ctx.policy.wait || !hook.is_chart_hook()) {
+        if phase == Phase::PostSync && due.iter().any(|hook| self.op.ctx.policy.wait || !hook.is_chart_hook()) {
             self.await_items(self.plan.select(|item, _| item.is_applied()), Vec::new(), "the objects to be healthy")
                 .await?;
         }
@@ -280,7 +280,7 @@ impl Applier<'_, '_> {
         // A chart's hook may have taken the place of an ordinary object, which must then be written again.
         let taken: HashSet<_> = self.done.hook_reports[earlier..].iter().map(ObjectReport::id).collect();
         let displaced =
-            self.plan.select(|item, _| taken.contains(&item.want.id) && (item.is_applied() || item.is_pending()));
+            self.plan.select(|item, _| taken.contains(&item.desired.id) && (item.is_applied() || item.is_pending()));
         for &at in &displaced {
             self.plan.items[at].step = Step::Write(Change::UpdateLive { is_remedial: true });
         }

@@ -1,6 +1,6 @@
 //! Taking over the objects of a chart that the ledger has no release of.
 
-use super::generated::{Twice, counterpart};
+use super::generated::{RenderedTwice, counterpart};
 use super::id_as_written;
 use crate::model::{Live, Policy};
 use crate::plan::body;
@@ -25,7 +25,7 @@ pub struct HelmRelease {
 
 impl HelmRelease {
     /// The release's manifest for the same object or hook. A generated name is matched only by its stem.
-    pub fn counterpart(&self, Twice { first, second }: &Twice) -> Option<&Value> {
+    pub fn counterpart(&self, RenderedTwice { first, second }: &RenderedTwice) -> Option<&Value> {
         let has_fixed_name = first["metadata"]["name"] == second["metadata"]["name"];
         let key = |it: &Value| {
             let mut id = id_as_written(it);

@@ -12,24 +12,24 @@ use serde_json::Value;
 const MIN_TRACED: usize = 8;
 
 /// One manifest as two renders gave it.
-pub struct Twice {
+pub struct RenderedTwice {
     pub first: Value,
     pub second: Value,
 }
 
 /// Pairs the manifests of two renders by template and position, since even a name may be generated.
-pub fn pair(first: &[Manifest], second: &[Manifest]) -> Vec<Twice> {
+pub fn pair(first: &[Manifest], second: &[Manifest]) -> Vec<RenderedTwice> {
     let pair = |(at, manifest): (usize, &Manifest)| {
         let is_sibling = |other: &&Manifest| other.position == manifest.position;
         let place = first[..at].iter().rev().take_while(is_sibling).count();
         let other = second.iter().filter(is_sibling).nth(place).unwrap_or(manifest);
-        Twice { first: manifest.value(), second: other.value() }
+        RenderedTwice { first: manifest.value(), second: other.value() }
     };
     first.iter().enumerate().map(pair).collect()
 }
 
-pub fn find(pairs: &[Twice]) -> Vec<Generated> {
-    let generated = |Twice { first, second }: &Twice| {
+pub fn find(pairs: &[RenderedTwice]) -> Vec<Generated> {
+    let generated = |RenderedTwice { first, second }: &RenderedTwice| {
         // The body that is sent has a Secret's stringData in its data.
         let as_sent =
             |field: String| field.strip_prefix("/stringData/").map_or(field.clone(), |it| format!("/data/{it}"));
@@ -40,10 +40,10 @@ pub fn find(pairs: &[Twice]) -> Vec<Generated> {
 }
 
 /// The manifests of the first render, with the generated values that their counterparts `in_use` have.
-pub fn keep(pairs: &[Twice], in_use: &[Option<Value>]) -> Vec<Value> {
+pub fn keep(pairs: &[RenderedTwice], in_use: &[Option<Value>]) -> Vec<Value> {
     let mut keeper = Keeper::default();
     let mut keep_all = || {
-        let keep = |(pair, in_use): (&Twice, &Option<Value>)| keeper.object(pair, in_use.as_ref());
+        let keep = |(pair, in_use): (&RenderedTwice, &Option<Value>)| keeper.object(pair, in_use.as_ref());
         pairs.iter().zip(in_use).map(keep).collect::<Vec<_>>()
     };
     // The first round only learns what replaces what: a hook may quote a value before its Secret is reached.
@@ -52,8 +52,8 @@ pub fn keep(pairs: &[Twice], in_use: &[Option<Value>]) -> Vec<Value> {
 }
 
 /// Whether the render `other` differs from `first` only in generated values. `pairs` belong to `first`.
-pub fn is_alike(first: &[Manifest], pairs: &[Twice], other: &[Manifest]) -> bool {
-    let is_alike = |((ours, pair), other): ((&Manifest, &Twice), &Manifest)| {
+pub fn is_alike(first: &[Manifest], pairs: &[RenderedTwice], other: &[Manifest]) -> bool {
+    let is_alike = |((ours, pair), other): ((&Manifest, &RenderedTwice), &Manifest)| {
         ours.position == other.position && could_be(&pair.first, &pair.second, &other.value())
     };
     first.len() == other.len() && first.iter().zip(pairs).zip(other).all(is_alike)
@@ -129,7 +129,7 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn object(&mut self, pair: &Twice, in_use: Option<&Value>) -> Value {
+    fn object(&mut self, pair: &RenderedTwice, in_use: Option<&Value>) -> Value {
         self.value(&pair.first, &pair.second, in_use.unwrap_or(&Value::Null))
     }
 

@@ -105,16 +105,16 @@ pub fn carry_over(
     plans: &[ChartPlan],
     entries: &Entries,
 ) {
-    for want in hooks {
-        let Some((hook, plan)) = want.hook.as_ref().and_then(|it| Some((it, plans.get(it.chart? as usize)?))) else {
+    for desired in hooks {
+        let Some((hook, plan)) = desired.hook.as_ref().and_then(|it| Some((it, plans.get(it.chart? as usize)?))) else {
             continue;
         };
         let is_resumed = plan.before.pending.as_ref().is_some_and(|it| it.manifests == plan.release.manifests);
-        let has_changed = entries.get(&want.id).is_none_or(|entry| entry.body != Some(want.digest));
+        let has_changed = entries.get(&desired.id).is_none_or(|entry| entry.body != Some(desired.digest));
         for phase in [Phase::PreSync, Phase::PostSync] {
-            let key = hook.key(phase, &want.id);
+            let key = hook.key(phase, &desired.id);
             // Once workloads run, a password that a pre-install hook has made is in use.
-            let may_change = !plan.before.has_written || phase == Phase::PostSync && !want.is_awaited_hook();
+            let may_change = !plan.before.has_written || phase == Phase::PostSync && !desired.is_awaited_hook();
             if is_resumed && earlier.hooks.get(&key) == Some(&HookState::Succeeded) {
                 rollout.hooks.insert(key, HookState::Succeeded);
             } else if has_changed && may_change {

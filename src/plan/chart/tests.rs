@@ -1,5 +1,5 @@
 use super::adoption::is_within;
-use super::generated::{Twice, could_be, find, keep};
+use super::generated::{RenderedTwice, could_be, find, keep};
 use super::releases::{self, Course, Reached};
 use crate::model::chart::{ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, RenderedChart};
 use crate::model::ledger::{Ledger, LedgerRoot};
@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
 fn kept(first: Value, second: Value, in_use: Value) -> Value {
-    keep(&[Twice { first, second }], &[Some(in_use)]).remove(0)
+    keep(&[RenderedTwice { first, second }], &[Some(in_use)]).remove(0)
 }
 
 #[test]
@@ -49,8 +49,8 @@ fn an_object_that_is_new_quotes_the_password_in_use() {
     let url = |word| json!({"url": format!("db://app:{word}@db")});
     let secret = |word: &str| json!({"word": BASE64_STANDARD.encode(word)});
     let pairs = [
-        Twice { first: url("first-word"), second: url("second-word") },
-        Twice { first: secret("first-word"), second: secret("second-word") },
+        RenderedTwice { first: url("first-word"), second: url("second-word") },
+        RenderedTwice { first: secret("first-word"), second: secret("second-word") },
     ];
     assert_eq!(keep(&pairs, &[None, Some(secret("word-in-use"))]), [url("word-in-use"), secret("word-in-use")]);
 }
@@ -108,7 +108,7 @@ fn a_generated_value_of_any_shape_is_kept_exactly_and_an_edit_beside_it_is_seen(
 #[test]
 fn a_secrets_generated_keys_are_named_as_they_are_sent() {
     let secret = |word| json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"a/b": word, "c": "same"}});
-    assert_eq!(find(&[Twice { first: secret("x"), second: secret("y") }])[0].fields, ["/data/a~1b"]);
+    assert_eq!(find(&[RenderedTwice { first: secret("x"), second: secret("y") }])[0].fields, ["/data/a~1b"]);
 }
 
 #[test]

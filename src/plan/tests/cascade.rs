@@ -35,10 +35,14 @@ fn random_web(rng: &mut fastrand::Rng) -> Vec<(Part, ObjectId, Meta)> {
         if part == Part::RemovedAndKept {
             manifest = annotated(manifest, "espalier.dev/keep", "true");
         }
-        let want = prepare(&[manifest], &policy()).objects.remove(0);
+        let desired = prepare(&[manifest], &policy()).objects.remove(0);
         let owners =
             (0..rng.usize(..3)).map(|_| OwnerReference { uid: rng.usize(..8).to_string(), ..Default::default() });
-        (part, want.id.clone(), Meta { owner_references: owners.collect(), ..applied(&want.value(), &at.to_string()) })
+        (
+            part,
+            desired.id.clone(),
+            Meta { owner_references: owners.collect(), ..applied(&desired.value(), &at.to_string()) },
+        )
     };
     (0..8).map(object).collect()
 }

@@ -103,9 +103,9 @@ fn an_ignored_field_keeps_its_live_value_or_its_absence() {
 
 #[test]
 fn ignoring_all_annotations_does_not_lose_the_origin() {
-    let want = prepare(&[config_map("a")], &ignoring(&["/metadata/annotations"])).objects.remove(0);
+    let desired = prepare(&[config_map("a")], &ignoring(&["/metadata/annotations"])).objects.remove(0);
     let body = adjust::fit(
-        &want,
+        &desired,
         &Meta::default(),
         &json!({"metadata": {"annotations": {"note": "x"}}}),
         adjust::Scaling::Manual,

@@ -31,12 +31,12 @@ fn undeclared_fields_are_told_apart_by_who_manages_them() {
         json!({"f:config": {".": {}}, "f:extra": {}}),
     );
     let (policy, current) = (policy(), object.value());
-    let want = prepare(&[service(json!({"ports": [{"port": 53}]}))], &policy).objects.remove(0);
-    let (body, owners) = (want.value(), Owners::of(&object.metadata, "v1"));
+    let desired = prepare(&[service(json!({"ports": [{"port": 53}]}))], &policy).objects.remove(0);
+    let (body, owners) = (desired.value(), Owners::of(&object.metadata, "v1"));
     let found = Leftovers::find(
         &owners,
         &current,
-        &Rules { desired: &want, body: &body, policy: &policy, is_new_to_us: false },
+        &Rules { desired: &desired, body: &body, policy: &policy, is_new_to_us: false },
     );
     let paths = |fields: &[Field]| fields.iter().map(|field| field.path(&current)[1..].join(".")).collect::<Vec<_>>();
     assert_eq!(paths(&found.dropped), ["config", "ports.1"]);

@@ -5,7 +5,7 @@ use crate::model::Digest;
 use crate::model::ledger::{HookState, Ledger};
 use crate::plan::directives::{Directive, Directives};
 use crate::plan::hook::Phase;
-use crate::plan::hooks::{self, Change};
+use crate::plan::hooks::{self, HookContext};
 use crate::plan::{diff, order};
 
 fn refusal(objects: &[Value]) -> String {
@@ -62,7 +62,7 @@ fn a_dependant_follows_what_it_needs_into_a_later_wave() {
     };
     let set =
         prepare(&[needs("c", "b"), needs("b", "a"), annotated(config_map("a"), "espalier.dev/wave", "2")], &policy());
-    let (levels, _) = order::levels_of(set.objects.iter().map(|want| &**want));
+    let (levels, _) = order::levels_of(set.objects.iter().map(|desired| &**desired));
     assert_eq!(levels.iter().map(|level| (level.wave, level.depth)).collect::<Vec<_>>(), [(2, 2), (2, 1), (2, 0)]);
     assert!(refusal(&[needs("a", "b"), needs("b", "a")]).contains("cycle among ConfigMap/shop/a (all.yaml:1)"));
 }
@@ -70,7 +70,7 @@ fn a_dependant_follows_what_it_needs_into_a_later_wave() {
 #[test]
 fn hooks_run_for_a_change_of_the_source_and_for_nothing_else() {
     let mut root = Ledger::empty(&policy().owner).root;
-    let change = |rendered: &str| Change {
+    let change = |rendered: &str| HookContext {
         rendered: Digest::of([rendered]),
         changes_objects: true,
         adopts: false,
@@ -78,11 +78,11 @@ fn hooks_run_for_a_change_of_the_source_and_for_nothing_else() {
         releases_a_chart: false,
     };
     assert!(hooks::rollout(&root, &change("one")).unwrap().install);
-    assert!(!hooks::rollout(&root, &Change { adopts: true, ..change("one") }).unwrap().install);
+    assert!(!hooks::rollout(&root, &HookContext { adopts: true, ..change("one") }).unwrap().install);
     (root.applied, root.rendered) = (Some(Default::default()), Some(Digest::of(["one"])));
     assert_eq!(hooks::rollout(&root, &change("one")), None);
-    assert_eq!(hooks::rollout(&root, &Change { changes_objects: false, ..change("two") }), None);
-    assert_eq!(hooks::rollout(&root, &Change { is_rollback: true, ..change("two") }), None);
+    assert_eq!(hooks::rollout(&root, &HookContext { changes_objects: false, ..change("two") }), None);
+    assert_eq!(hooks::rollout(&root, &HookContext { is_rollback: true, ..change("two") }), None);
     assert!(!hooks::rollout(&root, &change("two")).unwrap().install);
 }
 
@@ -91,8 +91,9 @@ fn an_install_hook_that_succeeded_is_not_owed_by_the_next_revision() {
     let jobs = [("once", "pre-install"), ("each", "pre-install,pre-upgrade")];
     let set =
         prepare(&jobs.map(|(name, when)| annotated(object("batch/v1", "Job", name), "helm.sh/hook", when)), &policy());
-    let keys: Vec<_> = set.hooks.iter().map(|want| want.hook.as_ref().unwrap().key(Phase::PreSync, &want.id)).collect();
-    let change = |rendered: &str| Change {
+    let keys: Vec<_> =
+        set.hooks.iter().map(|desired| desired.hook.as_ref().unwrap().key(Phase::PreSync, &desired.id)).collect();
+    let change = |rendered: &str| HookContext {
         rendered: Digest::of([rendered]),
         changes_objects: true,
         adopts: false,

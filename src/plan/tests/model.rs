@@ -135,21 +135,24 @@ impl World {
         let settings = policy.settings(&base.root.settings, Some(location));
         let moved = other.git.iter().filter(|_| self.sabotage != Sabotage::BlindToMoves);
         let moved = moved.map(|name| (id_of(*name), other.policy.owner.clone())).collect();
-        let step_for =
-            |id: &ObjectId, want| match self.cluster.get(id).map(|live| (live, step::ownership(want, live, &policy))) {
-                Some((live, Ownership::Compare(_))) if deployers::is_ours(live, &policy) => Step::Unchanged,
-                Some(_) => Step::Write(Change::Update),
-                None => Step::Write(Change::Create),
-            };
+        let step_for = |id: &ObjectId, desired| match self
+            .cluster
+            .get(id)
+            .map(|live| (live, step::ownership(desired, live, &policy)))
+        {
+            Some((live, Ownership::Compare(_))) if deployers::is_ours(live, &policy) => Step::Unchanged,
+            Some(_) => Step::Write(Change::Update),
+            None => Step::Write(Change::Create),
+        };
         let mut items: Vec<_> =
-            set.objects.iter().map(|want| Item::new(want.clone(), step_for(&want.id, want))).collect();
+            set.objects.iter().map(|desired| Item::new(desired.clone(), step_for(&desired.id, desired))).collect();
         let prune_context = PruneContext {
             policy: &policy,
             occasion: DeleteReason::Prune,
             ledger: &base,
             settings: &settings,
             allow,
-            declared: set.objects.iter().map(|want| (&want.id, false)).collect(),
+            declared: set.objects.iter().map(|desired| (&desired.id, false)).collect(),
             desired_uids: HashSet::new(),
             moved: &moved,
             caution: None,
@@ -177,10 +180,10 @@ impl World {
             self.spend()?;
             let live = self
                 .cluster
-                .entry(item.want.id.clone())
+                .entry(item.desired.id.clone())
                 .or_insert(Meta { uid: self.dice.u64(..).to_string(), ..Meta::default() });
-            live.annotations.extend(applied(&item.want.value(), "").annotations);
-            self.applied_by.insert(item.want.id.clone(), which);
+            live.annotations.extend(applied(&item.desired.value(), "").annotations);
+            self.applied_by.insert(item.desired.id.clone(), which);
             item.step = Step::Done(Action::Create);
         }
         let unasked = |it: &&PruneCandidate| {
@@ -191,8 +194,8 @@ impl World {
             self.carry_out(which, candidate, (going, allow), &base)?;
         }
         record(self, &items, &candidates)?;
-        match set.objects.iter().find(|want| self.applied_by.get(&want.id) != Some(&which)) {
-            Some(want) => Err(Halt::Broken(format!("{} is desired and not applied", want.id))),
+        match set.objects.iter().find(|desired| self.applied_by.get(&desired.id) != Some(&which)) {
+            Some(desired) => Err(Halt::Broken(format!("{} is desired and not applied", desired.id))),
             None => Ok(()),
         }
     }

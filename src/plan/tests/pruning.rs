@@ -55,7 +55,7 @@ impl Scenario {
             ledger: &self.ledger,
             settings: &settings,
             allow: self.allow,
-            declared: set.objects.iter().map(|want| (&want.id, false)).collect(),
+            declared: set.objects.iter().map(|desired| (&desired.id, false)).collect(),
             desired_uids: HashSet::new(),
             moved: &HashMap::new(),
             caution: None,
@@ -79,9 +79,11 @@ impl Scenario {
             candidate.action = PruneAction::Deleted;
         }
         self.ledger.entries = record::entries(&self.ledger.entries, &[], &candidates);
-        for want in &set.objects {
-            self.ledger.entries.insert(want.id.clone(), Entry { body: Some(want.digest), ..record::entry_for(want) });
-            self.live.insert(want.id.clone(), applied(&want.value(), &want.id.name));
+        for desired in &set.objects {
+            self.ledger
+                .entries
+                .insert(desired.id.clone(), Entry { body: Some(desired.digest), ..record::entry_for(desired) });
+            self.live.insert(desired.id.clone(), applied(&desired.value(), &desired.id.name));
         }
         (self.ledger.root.settings, self.ledger.root.serial) = (settings, self.ledger.root.serial + 1);
         fates
@@ -124,7 +126,7 @@ fn what_another_path_left_is_held_when_pruning_is_turned_on() {
 }
 
 #[test]
-fn a_namespace_goes_with_its_furniture_and_the_dependants_of_what_is_pruned() {
+fn a_namespace_goes_with_its_auto_created_objects_and_the_dependants_of_what_is_pruned() {
     let orchard = [object("v1", "Namespace", "orchard"), inside(config_map("pears"), "orchard"), config_map("a")];
     let mut scenario = Scenario::owning(&orchard);
     scenario.plant("ServiceAccount", "orchard", "default", &[]);

@@ -4,11 +4,12 @@ use super::metadata::{dependencies, text};
 use super::pull::Wanted;
 use super::workspace::ROOT;
 use crate::model::tree::Node;
+use crate::model::yaml;
 use crate::model::{SyncError, limits};
 use crate::render::copy::Copy;
 use crate::render::ignored::{self, Ignored};
 use crate::render::layout::CHART_FILE;
-use crate::render::{RenderContext, failure, paths, remote, yaml};
+use crate::render::{RenderContext, failure, paths, remote};
 use serde_json::Value;
 
 const IGNORE_FILE: &str = ".helmignore";

@@ -3,12 +3,13 @@
 use super::metadata::{dependencies, text};
 use super::within_subcharts;
 use super::workspace::ROOT;
+use crate::model::yaml;
 use crate::model::{ChartPart, Manifest, SyncError};
 use crate::plan::hook::HELM_HOOK;
 use crate::plan::order;
 use crate::render::copy::Copy;
 use crate::render::layout::CHART_FILE;
-use crate::render::{Part, failure, lines_of, objects, paths, yaml};
+use crate::render::{Part, failure, lines_of, objects, paths};
 use serde_json::Value;
 use std::collections::HashMap;
 

@@ -58,7 +58,7 @@ fn download(ctx: &RenderContext, wanted: &Wanted, repository: &Repository, reach
     let explain = |error: io::Error| remote::explain(ctx, &format!("the chart {}", wanted.shown()), &error);
     let authorities = repository.authority.map(|pem| tls::certificates("ca.crt", pem)).transpose().map_err(explain)?;
     let tls = tls::config(Trust::SystemAnd(authorities.unwrap_or_default()), None).map_err(explain)?;
-    let downloader = Downloader { reach, tls, budget: Deadline::until(ctx.deadline) };
+    let downloader = Downloader { reach, tls, deadline: Deadline::until(ctx.deadline) };
     if repository.url.scheme() == "oci" {
         let mut registry = registry::Registry::new(&downloader, repository, &wanted.name).map_err(explain)?;
         let version = if semver::Version::parse(&wanted.version).is_ok() {

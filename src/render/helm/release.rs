@@ -7,7 +7,7 @@ use crate::model::chart::{
 };
 use crate::model::{ChartPart, Code, Manifest, SyncError};
 use crate::plan::chart::adoption::{self, HelmRelease, Presence};
-use crate::plan::chart::generated::{self, Twice};
+use crate::plan::chart::generated::{self, RenderedTwice};
 use crate::plan::chart::releases::{self, Course};
 use crate::plan::chart::{id_as_written, version_of};
 use crate::render::options::ChartCluster;
@@ -33,7 +33,7 @@ struct Trial {
     release: ChartRelease,
     own_objects: OwnObjects,
     manifests: Vec<Manifest>,
-    pairs: Vec<Twice>,
+    pairs: Vec<RenderedTwice>,
 }
 
 /// For each manifest of a trial, the matching object in the cluster or in Helm's release.
@@ -232,7 +232,7 @@ impl Releaser<'_> {
     }
 
     fn finish(&self, kept: Vec<Value>, trial: Trial) -> RenderedChart {
-        let taken = |(kept, pair): (&Value, &Twice)| {
+        let taken = |(kept, pair): (&Value, &RenderedTwice)| {
             let rendered = generated::secret_values(&pair.first);
             generated::secret_values(kept).into_iter().filter(move |value| !rendered.contains(value))
         };
@@ -260,7 +260,7 @@ impl Trial {
     }
 
     fn with(&self, bodies: Vec<Value>) -> Vec<Manifest> {
-        let with = |((manifest, pair), body): ((&Manifest, &Twice), Value)| match pair.first == body {
+        let with = |((manifest, pair), body): ((&Manifest, &RenderedTwice), Value)| match pair.first == body {
             true => manifest.clone(),
             false => manifest.with_body(&body),
         };

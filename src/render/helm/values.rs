@@ -2,9 +2,10 @@
 
 use super::within_subcharts;
 use super::workspace::ROOT;
+use crate::model::yaml;
 use crate::model::{Code, SyncError};
 use crate::render::copy::Copy;
-use crate::render::{RenderContext, ciphertext, failure, paths, secrets, sops, yaml};
+use crate::render::{RenderContext, ciphertext, failure, paths, secrets, sops};
 use serde_json::{Value, json};
 
 #[derive(Default)]

@@ -6,13 +6,14 @@
 use super::address::Address;
 use super::fields::{self, Role};
 use super::reference::{Place, Reference, SOURCE, relative};
+use crate::model::yaml;
 use crate::model::yaml::to_yaml;
 use crate::model::{SyncError, limits};
 use crate::render::copy::Copy;
 use crate::render::layout::{KUSTOMIZATION_FILES, is_manifest};
 use crate::render::paths::{self, Real};
 use crate::render::walk::Unit;
-use crate::render::{RenderContext, ciphertext, failure, lines_of, objects, remote, secrets, yaml};
+use crate::render::{RenderContext, ciphertext, failure, lines_of, objects, remote, secrets};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use url::Url;

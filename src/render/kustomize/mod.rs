@@ -10,7 +10,8 @@ pub use inputs::Inputs;
 
 use super::program::Program;
 use super::scratch::Scratch;
-use super::{Part, RenderContext, failure, lines_of, objects, remote, secrets, sops, yaml};
+use super::{Part, RenderContext, failure, lines_of, objects, remote, secrets, sops};
+use crate::model::yaml;
 use crate::model::{Code, Digest, SyncError, secret};
 use fields::Role;
 use origins::Origins;

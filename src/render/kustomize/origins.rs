@@ -1,8 +1,9 @@
 //! Traces each object that kustomize prints back to its file and line.
 
 use super::Inputs;
+use crate::model::yaml;
 use crate::model::{Manifest, Position, SyncError};
-use crate::render::{lines_of, paths, yaml};
+use crate::render::{lines_of, paths};
 use serde_json::Value;
 use std::collections::HashMap;
 

@@ -3,8 +3,9 @@
 //! sops tries whatever a file lists. A KMS key would have it use the machine's cloud identity, which no clean
 //! environment hides, and a Vault key would have it call any address. The MAC does not cover the list of keys.
 
+use crate::model::yaml;
 use crate::model::yaml::to_yaml;
-use crate::render::{ciphertext, yaml};
+use crate::render::ciphertext;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};

@@ -4,7 +4,8 @@ mod format;
 
 use super::program::Program;
 use super::scratch::Scratch;
-use super::{RenderContext, ciphertext, failure, secrets, yaml};
+use super::{RenderContext, ciphertext, failure, secrets};
+use crate::model::yaml;
 use crate::model::{SecretData, SyncError};
 use format::Format;
 use serde_json::Value;

@@ -3,7 +3,8 @@
 mod expand;
 mod fields;
 
-use super::{Layout, Part, Variable, failure, objects, secrets, yaml};
+use super::{Layout, Part, Variable, failure, objects, secrets};
+use crate::model::yaml;
 use crate::model::yaml::{Plain, needs_no_quotes};
 use crate::model::{Manifest, SyncError, limits};
 use expand::{Expander, Mistake};

@@ -9,6 +9,8 @@ mod variables;
 
 use super::*;
 use crate::model::tree::Node;
+use crate::model::yaml;
+use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;

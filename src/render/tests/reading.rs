@@ -142,6 +142,6 @@ fn aliases_cannot_multiply_a_file() {
 
 #[test]
 fn documents_may_be_anything() {
-    let documents = read_documents("a", b"text\n---\nnull\n---\nitems: [1]\n").unwrap();
+    let documents = yaml::documents("a", b"text\n---\nnull\n---\nitems: [1]\n").unwrap();
     assert_eq!(documents, [(lines_of("a")(1), json!("text")), (lines_of("a")(5), json!({"items": [1]}))]);
 }

@@ -13,7 +13,6 @@ pub use parse::{Document, parse_spec};
 use crate::api::sync::{Sync, SyncSpec};
 use crate::model::tree::{Node, Tree};
 use crate::model::{Owner, Position, SyncError, limits};
-use crate::render;
 use error::{FieldError, invalid};
 use outline::Outline;
 use serde_json::Value;
@@ -119,7 +118,7 @@ type Found = Result<(Position, Sync), SyncError>;
 
 fn read_file(file: &Path, bytes: &[u8], namespace_for: NamespaceFor<'_>) -> Result<Vec<Found>, SyncError> {
     let name = file.display().to_string();
-    let documents = render::read_documents(&name, bytes).map_err(|problem| invalid(problem.message))?;
+    let documents = crate::model::yaml::documents(&name, bytes).map_err(|problem| invalid(problem.message))?;
     let outline = Outline::of(&String::from_utf8_lossy(bytes));
     if let Some((line, key)) = outline.repeated() {
         let advice = "remove one, or put --- between the Syncs";

@@ -109,8 +109,8 @@ fn a_copy_holds_just_the_commit_and_its_files_whatever_they_were_deltas_against(
         packs.retain(|path| path.extension().is_some_and(|extension| extension == "pack"));
         for commit in &commits {
             let (from, into) = (git2::Repository::open(&scene.repo.path).unwrap(), scratch());
-            let budget = crate::network::Deadline::until(soon());
-            let copy = repack::copy(&from, &packs, &[commit.parse().unwrap()], into.path(), &budget).unwrap();
+            let deadline = crate::network::Deadline::until(soon());
+            let copy = repack::copy(&from, &packs, &[commit.parse().unwrap()], into.path(), &deadline).unwrap();
             let ids = |arguments: &[&str]| -> std::collections::BTreeSet<git2::Oid> {
                 scene.repo.git(arguments).lines().filter_map(|line| line.get(..40)?.parse().ok()).collect()
             };

@@ -24,13 +24,15 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     /// Does not follow redirects, and does not treat any HTTP status as an error.
-    pub fn send(&self, access: &Access, budget: &Deadline) -> io::Result<Response> {
+    pub fn send(&self, access: &Access, deadline: &Deadline) -> io::Result<Response> {
         let path = utf8_percent_encode(self.base.path.trim_end_matches('/'), ESCAPED);
         let url = format!("{}{path}{}", self.base.site(), self.rest);
         let url = url.parse().map_err(|_| refusal("the URL is not valid"))?;
         let mut headers = [self.headers, &[("user-agent", USER_AGENT)]].concat();
         headers.extend(self.authorization.map(|value| ("authorization", value)));
         let request = Request { url: &url, headers: &headers, body: self.body };
-        request.send(&proxy::route(self.base, access)?, &tls::config(self.base, access)?, budget).map_err(tls::explain)
+        request
+            .send(&proxy::route(self.base, access)?, &tls::config(self.base, access)?, deadline)
+            .map_err(tls::explain)
     }
 }

@@ -21,7 +21,7 @@ pub fn keys<'a>(target: &Endpoint, access: &'a Access) -> Option<&'a SecretData>
     access.secrets_for(target).filter(|keys| keys.get(ID).is_some())
 }
 
-pub fn login(keys: &SecretData, target: &Endpoint, access: &Access, budget: &Deadline) -> io::Result<Login> {
+pub fn login(keys: &SecretData, target: &Endpoint, access: &Access, deadline: &Deadline) -> io::Result<Login> {
     let base = line(keys, "githubAppBaseURL").unwrap_or_else(|| github_api(&target.site()));
     let Ok(Address::Remote(base @ Endpoint { scheme: Scheme::Http | Scheme::Https, .. })) = Address::parse(&base)
     else {
@@ -30,7 +30,8 @@ pub fn login(keys: &SecretData, target: &Endpoint, access: &Access, budget: &Dea
     let bearer = format!("Bearer {}", signed_claim(keys)?);
     let ask = |rest: &str, body: Option<&[u8]>| {
         let headers = &[("accept", "application/vnd.github+json"), ("content-type", "application/json")];
-        let response = Call { base: &base, rest, headers, authorization: Some(&bearer), body }.send(access, budget)?;
+        let response =
+            Call { base: &base, rest, headers, authorization: Some(&bearer), body }.send(access, deadline)?;
         let status = response.status();
         let answer: Value =
             serde_json::from_reader(response.into_body().into_reader().take(1 << 20)).unwrap_or_default();

@@ -16,7 +16,7 @@ const MAX_REDIRECTS: usize = 5;
 #[derive(Clone)]
 pub struct Conversation {
     remote: Arc<Remote>,
-    budget: Deadline,
+    deadline: Deadline,
     /// The endpoint that served the listing after redirects, and the login that it accepted.
     settled: Arc<Mutex<(Endpoint, Option<Login>)>>,
 }
@@ -29,9 +29,9 @@ pub struct Exchange {
 }
 
 impl Conversation {
-    pub fn new(remote: Arc<Remote>, budget: Deadline) -> Self {
+    pub fn new(remote: Arc<Remote>, deadline: Deadline) -> Self {
         let settled = Arc::new(Mutex::new((remote.endpoint.clone(), None)));
-        Self { remote, budget, settled }
+        Self { remote, deadline, settled }
     }
 
     pub fn list(&self) -> io::Result<Stream> {
@@ -61,15 +61,15 @@ impl Conversation {
         let ask = |login: Option<&Login>| {
             let authorization = login.map(|login| login.header.as_str());
             let headers = &[("pragma", "no-cache")];
-            Call { base, rest: LISTING, headers, authorization, body: None }.send(access, &self.budget)
+            Call { base, rest: LISTING, headers, authorization, body: None }.send(access, &self.deadline)
         };
-        let first = logins.first(base, access, &self.budget)?;
+        let first = logins.first(base, access, &self.deadline)?;
         let mut last = (ask(first.as_ref())?, first.clone());
         if last.0.status() != 401 {
             return Ok(last);
         }
         let is_new = |login: &Login| first.as_ref().is_none_or(|first| first.header != login.header);
-        for login in logins.further(base, access, &self.budget)?.into_iter().filter(is_new) {
+        for login in logins.further(base, access, &self.deadline)?.into_iter().filter(is_new) {
             last = (ask(Some(&login))?, Some(login.clone()));
             if last.0.status() != 401 {
                 logins.remember(base, login);
@@ -91,7 +91,7 @@ impl Conversation {
         ];
         let authorization = login.as_ref().map(|login| login.header.as_str());
         let call = Call { base: &base, rest: "/git-upload-pack", headers, authorization, body: Some(body) };
-        successful(call.send(&self.remote.access, &self.budget)?, login.as_ref())
+        successful(call.send(&self.remote.access, &self.deadline)?, login.as_ref())
     }
 }
 

@@ -51,30 +51,30 @@ pub fn check_names(keys: &SecretData) -> io::Result<()> {
 
 impl Logins {
     /// The login for the first request: the cached one, or else one from the Sync's credentials.
-    pub fn first(&self, target: &Endpoint, access: &Access, budget: &Deadline) -> io::Result<Option<Login>> {
+    pub fn first(&self, target: &Endpoint, access: &Access, deadline: &Deadline) -> io::Result<Option<Login>> {
         let fresh = |(since, login): &(Instant, Login)| (since.elapsed() < REMEMBERED_FOR).then(|| login.clone());
         let known = locked(&self.0).get(&target.site()).and_then(fresh);
         let known = known.or_else(|| given(target, access).into_iter().next());
         let Some(keys) = github_app::keys(target, access).filter(|_| known.is_none()) else { return Ok(known) };
-        let login = github_app::login(keys, target, access, budget)?;
+        let login = github_app::login(keys, target, access, deadline)?;
         self.remember(target, login.clone());
         Ok(Some(login))
     }
 
     /// The logins to try after a 401. Never falls back to the user's own if the Sync's credentials were rejected.
-    pub fn further(&self, target: &Endpoint, access: &Access, budget: &Deadline) -> io::Result<Vec<Login>> {
+    pub fn further(&self, target: &Endpoint, access: &Access, deadline: &Deadline) -> io::Result<Vec<Login>> {
         let given = given(target, access);
         if !given.is_empty() {
             return Ok(given);
         }
         if let Some(keys) = github_app::keys(target, access) {
-            return Ok(vec![github_app::login(keys, target, access, budget)?]);
+            return Ok(vec![github_app::login(keys, target, access, deadline)?]);
         }
         let mut logins = match variable(&[TOKEN]).filter(|_| access.secrets_for(target).is_some()) {
             _ if !access.is_ambient() => Vec::new(),
             // Some Bitbucket and Azure tokens are accepted only as bearer tokens.
             Some(token) => [with_users(target, access, &token, TOKEN), vec![Login::bearer(&token, TOKEN)]].concat(),
-            None => ask_helper(target, budget)?.into_iter().collect(),
+            None => ask_helper(target, deadline)?.into_iter().collect(),
         };
         // A token may be all of the login, as in `https://TOKEN@host/`.
         if logins.is_empty() {
@@ -120,7 +120,7 @@ fn given(target: &Endpoint, access: &Access) -> Vec<Login> {
 }
 
 /// Asks the user's credential helpers through Git itself, which knows all the ways to configure them.
-fn ask_helper(target: &Endpoint, budget: &Deadline) -> io::Result<Option<Login>> {
+fn ask_helper(target: &Endpoint, deadline: &Deadline) -> io::Result<Option<Login>> {
     let (mut ours, theirs) = UnixStream::pair()?;
     let mut git = Command::new("git");
     git.args(["credential", "fill"]).envs([
@@ -135,7 +135,7 @@ fn ask_helper(target: &Endpoint, budget: &Deadline) -> io::Result<Option<Login>>
         target.user.iter().filter(|user| !user.contains(char::is_control)).map(|user| format!("username={user}\n"));
     // The write fails if Git has already exited. Its exit status is checked below.
     let _ = ours.write_all(format!("url={target}\n{}\n", user.collect::<String>()).as_bytes());
-    let Ok(status) = budget.wait_for(|| child.try_wait().transpose()) else {
+    let Ok(status) = deadline.wait_for(|| child.try_wait().transpose()) else {
         let _ = child.kill().and_then(|()| child.wait());
         return Err(refusal("timed out waiting for Git's credential helper"));
     };

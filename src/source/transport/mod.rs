@@ -42,7 +42,7 @@ const LARGEST_FETCH: usize = 2 << 30;
 /// A connection whose refs have been listed.
 pub struct Session<'a> {
     remote: git2::Remote<'a>,
-    budget: Deadline,
+    deadline: Deadline,
 }
 
 thread_local! {
@@ -52,7 +52,7 @@ thread_local! {
 
 struct Dialer {
     remote: Arc<Remote>,
-    budget: Deadline,
+    deadline: Deadline,
     /// Set for HTTP, where each step is a request of its own.
     http: Option<http::Conversation>,
 }
@@ -70,19 +70,19 @@ impl Remote {
     pub fn connect<'a>(
         self: &Arc<Self>,
         into: &'a Repository,
-        budget: &Deadline,
+        deadline: &Deadline,
     ) -> Result<(Session<'a>, Refs), git2::Error> {
         login::check_names(self.access.settings()).map_err(network_error)?;
         if self.endpoint.plain_path().contains(char::is_control) {
             return Err(network_error(refusal("its path has a control character")));
         }
         let is_http = matches!(self.endpoint.scheme, Scheme::Http | Scheme::Https);
-        let http = is_http.then(|| http::Conversation::new(self.clone(), budget.clone()));
+        let http = is_http.then(|| http::Conversation::new(self.clone(), deadline.clone()));
         let mut remote = into.remote_anonymous(&format!("{SCHEME}://remote"))?;
-        NEXT.set(Some(Dialer { remote: self.clone(), budget: budget.clone(), http }));
+        NEXT.set(Some(Dialer { remote: self.clone(), deadline: deadline.clone(), http }));
         remote.connect(Direction::Fetch)?;
         let refs = remote.list()?.iter().map(|head| (head.name().to_owned(), head.oid())).collect();
-        Ok((Session { remote, budget: budget.clone() }, refs))
+        Ok((Session { remote, deadline: deadline.clone() }, refs))
     }
 }
 
@@ -93,7 +93,7 @@ impl Session<'_> {
         let mut is_too_large = false;
         callbacks.transfer_progress(|progress| {
             is_too_large = progress.received_bytes() > LARGEST_FETCH;
-            !is_too_large && !self.budget.is_spent()
+            !is_too_large && !self.deadline.is_spent()
         });
         let mut options = FetchOptions::new();
         options.remote_callbacks(callbacks).depth(depth).download_tags(AutotagOption::None);
@@ -108,8 +108,8 @@ impl SmartSubtransport for Dialer {
         let stream = match (&self.http, service) {
             (Some(http), Service::UploadPack) => return Ok(Box::new(Plain(Box::new(http.upload())))),
             (Some(http), _) => http.list(),
-            (None, _) if self.remote.endpoint.scheme == Scheme::Ssh => ssh::connect(&self.remote, &self.budget),
-            (None, _) => connect_to_daemon(&self.remote, &self.budget),
+            (None, _) if self.remote.endpoint.scheme == Scheme::Ssh => ssh::connect(&self.remote, &self.deadline),
+            (None, _) => connect_to_daemon(&self.remote, &self.deadline),
         };
         let stream = stream.map_err(network_error)?;
         let flushes_left = if self.http.is_some() { 2 } else { 1 };
@@ -121,9 +121,9 @@ impl SmartSubtransport for Dialer {
     }
 }
 
-fn connect_to_daemon(remote: &Remote, budget: &Deadline) -> io::Result<Stream> {
+fn connect_to_daemon(remote: &Remote, deadline: &Deadline) -> io::Result<Stream> {
     let endpoint = &remote.endpoint;
-    let mut connection = proxy::route(endpoint, &remote.access)?.connect(&endpoint.host, endpoint.port, budget)?;
+    let mut connection = proxy::route(endpoint, &remote.access)?.connect(&endpoint.host, endpoint.port, deadline)?;
     let request = format!("git-upload-pack {}\0host={}\0", endpoint.plain_path(), endpoint.authority());
     connection.write_all(format!("{:04x}{request}", request.len() + 4).as_bytes())?;
     Ok(Box::new(connection))

@@ -9,36 +9,36 @@ use ssh2::{Channel, MethodType, Session};
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
-pub fn connect(remote: &Remote, budget: &Deadline) -> io::Result<Stream> {
+pub fn connect(remote: &Remote, deadline: &Deadline) -> io::Result<Stream> {
     let endpoint = &remote.endpoint;
     let known = KnownHost::find(&known_hosts(remote), &endpoint.host, endpoint.port);
     let mut session = Session::new()?;
     let route = proxy::route(endpoint, &remote.access)?;
-    session.set_tcp_stream(route.connect(&endpoint.host, endpoint.port, budget)?.socket);
+    session.set_tcp_stream(route.connect(&endpoint.host, endpoint.port, deadline)?.socket);
     // A server presents only one of its keys, so prefer the key types that are in known_hosts.
     let supported = session.supported_algs(MethodType::HostKey)?;
     session.method_pref(MethodType::HostKey, &known.preference(&supported).join(","))?;
-    limit(&session, budget)?;
+    limit(&session, deadline)?;
     session.handshake().map_err(|error| refusal(format!("the SSH handshake failed: {}", error.message())))?;
     known.check(session.host_key().map(|(key, _)| key).unwrap_or_default()).map_err(refusal)?;
-    log_in(&session, remote, budget)?;
+    log_in(&session, remote, deadline)?;
 
     let path = endpoint.plain_path();
     let path = path.strip_prefix('/').filter(|path| path.starts_with('~')).unwrap_or(&path);
     if path.starts_with('-') {
         return Err(refusal("the server would take its path for an option"));
     }
-    limit(&session, budget)?;
+    limit(&session, deadline)?;
     let mut channel = session.channel_session()?;
     channel.exec(&format!("git-upload-pack '{}'", path.replace('\'', r"'\''").replace('!', r"'\!'")))?;
-    Ok(Box::new(Command { channel, session, budget: budget.clone() }))
+    Ok(Box::new(Command { channel, session, deadline: deadline.clone() }))
 }
 
-fn limit(session: &Session, budget: &Deadline) -> io::Result<()> {
+fn limit(session: &Session, deadline: &Deadline) -> io::Result<()> {
     // libssh2 also waits when it closes a session, so keep the timeout minimal if the deadline has passed.
     session.set_timeout(1);
     // libssh2's clock is coarse, so add a margin to keep it from expiring just before the deadline.
-    session.set_timeout(patience(budget)?.as_millis() as u32 + 50);
+    session.set_timeout(patience(deadline)?.as_millis() as u32 + 50);
     Ok(())
 }
 
@@ -59,12 +59,12 @@ fn known_hosts(remote: &Remote) -> String {
 }
 
 /// Tries each credential once. Never falls back to the user's own keys if the Sync's credential was rejected.
-fn log_in(session: &Session, remote: &Remote, budget: &Deadline) -> io::Result<()> {
+fn log_in(session: &Session, remote: &Remote, deadline: &Deadline) -> io::Result<()> {
     let Remote { endpoint, access, .. } = remote;
     let key = |name| line(access.secrets_for(endpoint)?, name);
     let user = endpoint.user.clone().or_else(|| key("username")).unwrap_or_else(|| "git".to_owned());
     let password = key("password").or_else(|| endpoint.password.clone());
-    limit(session, budget)?;
+    limit(session, deadline)?;
     let tried = if let Some(identity) = key("identity") {
         let identity = identity.replace("\r\n", "\n") + "\n";
         let outcome = session.userauth_pubkey_memory(&user, None, &identity, Some(&password.unwrap_or_default()));
@@ -78,12 +78,12 @@ fn log_in(session: &Session, remote: &Remote, budget: &Deadline) -> io::Result<(
         let _ = session.userauth_password(&user, &password);
         "the password"
     } else if access.is_ambient() {
-        offer_own_keys(session, &user, budget)?;
+        offer_own_keys(session, &user, deadline)?;
         "the SSH agent and the keys in ~/.ssh; give the source credentials with an identity"
     } else {
         return Err(refusal("authentication is required; give the source credentials with an identity"));
     };
-    budget.remaining()?;
+    deadline.remaining()?;
     if session.authenticated() { Ok(()) } else { Err(refusal(format!("SSH authentication failed with {tried}"))) }
 }
 
@@ -92,18 +92,18 @@ fn is_unreadable_key(error: &ssh2::Error) -> bool {
     matches!(error.code(), ssh2::ErrorCode::Session(-1 | -16 | -48))
 }
 
-fn offer_own_keys(session: &Session, user: &str, budget: &Deadline) -> io::Result<()> {
+fn offer_own_keys(session: &Session, user: &str, deadline: &Deadline) -> io::Result<()> {
     let mut agent = session.agent()?;
     if variable(&["SSH_AUTH_SOCK"]).is_some() && agent.connect().and_then(|()| agent.list_identities()).is_ok() {
         for identity in agent.identities()? {
-            limit(session, budget)?;
+            limit(session, deadline)?;
             if agent.userauth(user, &identity).is_ok() {
                 return Ok(());
             }
         }
     }
     for file in ["id_ed25519", "id_ecdsa", "id_rsa"].into_iter().filter_map(in_home).filter(|file| file.is_file()) {
-        limit(session, budget)?;
+        limit(session, deadline)?;
         // Pass an empty passphrase, because with none OpenSSL may prompt on the terminal.
         if session.userauth_pubkey_file(user, None, &file, Some("")).is_ok() {
             break;
@@ -115,12 +115,12 @@ fn offer_own_keys(session: &Session, user: &str, budget: &Deadline) -> io::Resul
 struct Command {
     channel: Channel,
     session: Session,
-    budget: Deadline,
+    deadline: Deadline,
 }
 
 impl Read for Command {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        limit(&self.session, &self.budget)?;
+        limit(&self.session, &self.deadline)?;
         let amount = self.channel.read(buffer)?;
         if amount == 0 {
             // Forges say on the error stream why they refuse, and then just close.
@@ -136,7 +136,7 @@ impl Read for Command {
 
 impl Write for Command {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        limit(&self.session, &self.budget)?;
+        limit(&self.session, &self.deadline)?;
         self.channel.write(bytes)
     }
 

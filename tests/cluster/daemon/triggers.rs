@@ -17,7 +17,7 @@ fn it_follows_commits_and_asks_the_cluster_nothing_between_them() {
     let idle = at_rest(&w);
     assert_eq!(w.object_writes(mark).len(), 1);
     let lists: Vec<_> = w.requests(mark).into_iter().filter(|r| r.verb == "list" && r.resource == "services").collect();
-    assert!(lists.is_empty(), "the watches vouch for what did not change: {lists:?}");
+    assert!(lists.is_empty(), "the watches show what did not change: {lists:?}");
     holds_for(A_WHILE, "it is silent", || w.requests(idle).is_empty());
     agent.stop().ok();
 }

@@ -1,7 +1,7 @@
 //! Checks an Application's AppProject. A Sync has no project, so any restriction becomes a blocking note.
 
-use crate::cli::import::alterations;
-use crate::cli::import::settings::{Found, Note, Settings};
+use crate::compat::alterations;
+use crate::compat::settings::{Found, Note, Settings};
 use serde_json::Value;
 
 const LIMIT: &str = "the project's limits no longer apply; set serviceAccountName to limit the Sync";

@@ -1,6 +1,6 @@
 use super::convert::convert;
 use super::converted::Choices;
-use super::gather::objects;
+use super::documents::objects;
 use serde_json::Value;
 
 const REPOSITORY: &str = "url: https://git.example/shop.git, interval: 1m0s, ref: {branch: main}";
@@ -29,7 +29,11 @@ fn import(input: &str) -> (Value, Vec<String>) {
 
 fn import_files(files: &[(&str, &str)], repo: Option<&str>) -> (Value, Vec<String>) {
     let found: Vec<_> = files.iter().flat_map(|(name, text)| objects(name, text.as_bytes(), None).unwrap()).collect();
-    let import = convert(&found, &Choices { adopt: true, repo: repo.map(String::from), reference: None });
+    let import = convert(
+        &found,
+        &Choices { adopt: true, repo: repo.map(String::from), reference: None },
+        crate::resolve::config::validate,
+    );
     let notes = import.syncs.iter().flat_map(|sync| &sync.notes).chain(&import.left_out).map(|note| {
         let name = note.setting.strip_prefix("spec.").unwrap_or(&note.message);
         format!("{name}{}", if note.blocking { "!" } else { "" })

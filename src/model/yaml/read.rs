@@ -1,15 +1,18 @@
 //! Reads YAML and JSON files as kubectl does, straight into compact JSON.
 
-mod build;
-mod document;
-mod scalar;
-
-pub use document::{Document, Fault};
-
-use crate::model::limits;
+use super::{Document, Fault, build};
+use crate::model::{Position, SyncError, limits};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::borrow::Cow;
+use std::sync::Arc;
+
+/// Every non-null document of a file with its position, without expanding lists or validating anything.
+pub fn documents(file: &str, bytes: &[u8]) -> Result<Vec<(Position, Value)>, SyncError> {
+    let documents = values(bytes).map_err(|fault| fault.in_file(file))?;
+    let file: Arc<str> = file.into();
+    Ok(documents.into_iter().map(|(line, value)| (Position { file: file.clone(), line }, value)).collect())
+}
 
 /// Hands each document of a file to `take`, so that only one is held at a time.
 pub fn each_document<E: From<Fault>>(bytes: &[u8], mut take: impl FnMut(Document) -> Result<(), E>) -> Result<(), E> {

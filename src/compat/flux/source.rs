@@ -1,9 +1,9 @@
 //! The Git repository and folder behind a Kustomization's `sourceRef`.
 
 use crate::api::sync::{SyncSpec, Verify};
-use crate::cli::import::alterations;
-use crate::cli::import::converted::{Choices, in_secret, public_url, span, without_login};
-use crate::cli::import::settings::{Found, Note, Settings};
+use crate::compat::alterations;
+use crate::compat::converted::{Choices, in_secret, public_url, span, without_login};
+use crate::compat::settings::{Found, Note, Settings};
 use serde_json::Value;
 use std::path::Path;
 

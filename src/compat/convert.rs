@@ -4,7 +4,7 @@ use super::converted::{Choices, Converted};
 use super::settings::{Found, Note};
 use super::{argo, flux};
 use crate::api::sync::{Mode, Sync};
-use crate::resolve::config;
+use crate::model::SyncError;
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -14,7 +14,10 @@ pub struct Import<'a> {
     pub left_out: Vec<Note>,
 }
 
-pub fn convert<'a>(all: &'a [Found], choices: &Choices) -> Import<'a> {
+/// Says whether a Sync would load as a config.
+type Check = fn(&Sync) -> Result<(), SyncError>;
+
+pub fn convert<'a>(all: &'a [Found], choices: &Choices, check: Check) -> Import<'a> {
     let mut import = Import::default();
     let mut sources = flux::Sources::new(all, choices);
     let mut taken = BTreeMap::new();
@@ -29,7 +32,7 @@ pub fn convert<'a>(all: &'a [Found], choices: &Choices) -> Import<'a> {
             }
         };
         let key = (&found.id.namespace, &found.id.name);
-        match (result.and_then(validate), taken.get(&key)) {
+        match (result.and_then(|sync| validate(sync, check)), taken.get(&key)) {
             (Err(why), _) => import.left_out.push(found.note(format!("not imported: {why}"))),
             (Ok(_), Some(first)) => import.left_out.push(found.note(format!(
                 "not imported: the Sync of this name was made from {first}; import one cluster's files at a time"
@@ -56,11 +59,10 @@ pub fn convert<'a>(all: &'a [Found], choices: &Choices) -> Import<'a> {
     import
 }
 
-/// Checks that the Sync would load as a config.
-fn validate(sync: Converted) -> Result<Converted, String> {
+fn validate(sync: Converted, check: Check) -> Result<Converted, String> {
     let id = &sync.from.id;
     let settled = Sync { namespace: id.namespace.clone(), name: id.name.clone(), spec: sync.spec.clone() };
-    config::validate(&settled).map_err(|problem| format!("in its Sync, {problem}"))?;
+    check(&settled).map_err(|problem| format!("in its Sync, {problem}"))?;
     Ok(sync)
 }
 

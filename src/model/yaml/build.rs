@@ -71,7 +71,7 @@ enum Place {
     Below,
 }
 
-struct Entry<'a> {
+struct MapEntry<'a> {
     key: Cow<'a, str>,
     /// The range of the entry's value in the JSON written so far.
     value: Range<usize>,
@@ -91,7 +91,7 @@ struct Builder<'a> {
     line: u32,
     document: Document,
     /// The entries of every open map, innermost last.
-    entries: Vec<Entry<'a>>,
+    entries: Vec<MapEntry<'a>>,
     spare: String,
     anchors: HashMap<usize, Anchored<'a>>,
     /// The number of values in the current object: the document, or one of its items.
@@ -252,7 +252,7 @@ impl<'a> Builder<'a> {
             if merges {
                 self.merge(from, line)?;
             } else {
-                self.entries.push(Entry { key, value: from..self.document.json.len(), line, merged: false });
+                self.entries.push(MapEntry { key, value: from..self.document.json.len(), line, merged: false });
             }
         }
         self.close_map(start, first, place);
@@ -268,7 +268,7 @@ impl<'a> Builder<'a> {
         for (key, value) in maps.into_iter().rev().flatten() {
             let from = self.document.json.len();
             self.document.json.push_str(value.get());
-            self.entries.push(Entry { key: key.into(), value: from..self.document.json.len(), line, merged: true });
+            self.entries.push(MapEntry { key: key.into(), value: from..self.document.json.len(), line, merged: true });
         }
         Ok(())
     }

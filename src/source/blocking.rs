@@ -19,9 +19,9 @@ pub async fn run<T: Send + 'static>(
     deadline: Instant,
     work: impl FnOnce(&Deadline) -> Result<T, SyncError> + Send + 'static,
 ) -> Result<T, SyncError> {
-    let budget = Deadline::until(deadline);
-    let _abandon = AbandonOnDrop(budget.clone());
-    match within(subject, deadline, tokio::task::spawn_blocking(move || work(&budget))).await? {
+    let limit = Deadline::until(deadline);
+    let _abandon = AbandonOnDrop(limit.clone());
+    match within(subject, deadline, tokio::task::spawn_blocking(move || work(&limit))).await? {
         Ok(Err(_)) if Instant::now() >= deadline => Err(timed_out(subject)),
         Ok(result) => result,
         Err(error) => Err(failure(format!("cannot read {subject}: {error}"))),

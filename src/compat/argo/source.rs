@@ -1,10 +1,10 @@
 //! An Application's source: a folder of a Git repository, or a chart and its values.
 
 use crate::api::sync::{Deployer, Helm, RemoteChart, SourceSpec, SyncSpec};
-use crate::cli::import::converted::public_url;
-use crate::cli::import::settings::Settings;
-use crate::render::read_documents;
-use crate::source::is_range;
+use crate::compat::converted::public_url;
+use crate::compat::settings::Settings;
+use crate::model::range::is_range;
+use crate::model::yaml;
 use serde_json::{Map, Value};
 
 pub fn read(argo: &mut Settings, spec: &mut SyncSpec) -> Result<(), String> {
@@ -93,7 +93,7 @@ fn values(argo: &mut Settings, path: &str, helm: &mut Helm) {
         helm.values = values.clone();
         argo.waive(&at("values"), "Argo CD ignores it when there is a valuesObject");
     } else {
-        let parse = |text: &Value| match &read_documents("values", text.as_str()?.as_bytes()).ok()?[..] {
+        let parse = |text: &Value| match &yaml::documents("values", text.as_str()?.as_bytes()).ok()?[..] {
             [] => Some(Map::new()),
             [(_, values)] => values.as_object().cloned(),
             _ => None,

@@ -1,0 +1,16 @@
+//! Flux's and Argo CD's documents as Syncs.
+
+mod alterations;
+mod argo;
+mod convert;
+mod converted;
+mod documents;
+mod flux;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+pub use convert::{Import, convert};
+pub use converted::{Choices, Converted};
+pub use documents::{is_of_interest, objects};
+pub use settings::{Found, Note};

@@ -1,0 +1,11 @@
+//! YAML as kubectl reads and writes it.
+
+mod build;
+mod document;
+mod read;
+mod scalar;
+mod write;
+
+pub use document::{Document, Fault};
+pub use read::{documents, each_document, values};
+pub use write::{Plain, needs_no_quotes, to_yaml};
