@@ -1,5 +1,7 @@
 //! The Sync document. These types yield the parser, the CRD and the JSON Schema, so their comments are for users.
 
+use super::is_default;
+use super::kustomize::Kustomize;
 use crate::model::units::{DurationSpec, MaxPrune};
 use crate::model::{GroupKind, Owner, Prerequisite};
 use schemars::JsonSchema;
@@ -37,20 +39,20 @@ impl Sync {
     }
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 /// What to sync, from where, and how.
 // No `Debug`: a URL, Helm values and variables may hold secrets.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SyncSpec {
-    /// Where the manifests come from.
+    /// Where the manifests come from. May be left out beside helm.chart.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub source: SourceSpec,
     /// The namespace of objects that name none. Default: the Sync's own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub default_namespace: Option<String>,
+    /// Create defaultNamespace if it is absent. It is never deleted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub create_namespace: bool,
     /// The cluster to sync to. Default: the agent's own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cluster: Option<ClusterRef>,
@@ -126,6 +128,9 @@ pub struct SyncSpec {
     /// How to render Helm charts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub helm: Option<Helm>,
+    /// Changes that kustomize makes to all that the source renders, as in a Flux Kustomization.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kustomize: Option<Kustomize>,
     /// Variables for `${name}` in manifests.
     #[serde(default, skip_serializing_if = "is_default")]
     pub substitute: Option<Substitute>,
@@ -150,13 +155,13 @@ impl SyncSpec {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SourceSpec {
-    /// The URL of a Git repository.
+    /// The URL of a Git repository, or the `oci://` address of an artifact.
     #[serde(default, skip_serializing_if = "is_default")]
     pub repo: Option<String>,
     /// A local folder, in place of repo.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dir: Option<PathBuf>,
-    /// A branch, tag or commit. Default: the remote's HEAD.
+    /// A branch, tag or commit; or an artifact's tag or digest. Default: the remote's HEAD, or `latest`.
     #[serde(default, rename = "ref", skip_serializing_if = "is_default")]
     pub reference: Option<String>,
     /// Follow the highest tag in this range, such as `>=1.2, <2`, in place of ref.
@@ -214,7 +219,7 @@ pub struct NameRef {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Verify {
-    /// SSH keys under `allowed_signers`, and OpenPGP keys under `*.asc`.
+    /// SSH keys under `allowed_signers`, and OpenPGP keys under `*.asc`. For a registry, cosign keys under `*.pub`.
     pub allowed_signers: KeysRef,
 }
 
@@ -245,7 +250,11 @@ pub struct IgnoreFields {
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: Option<String>,
     /// JSON pointers, such as `/spec/replicas`. `*` stands for every item of a list.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub paths: Vec<String>,
+    /// Field managers, whose fields all keep their live values.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub managers: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -327,6 +336,9 @@ pub struct Helm {
     /// Values files, relative to the source's path. Later ones win.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values_files: Vec<String>,
+    /// Go on without those valuesFiles that do not exist.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignore_missing_values_files: bool,
     /// Values from Secrets and ConfigMaps, which win over valuesFiles.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values_from: Vec<ValuesFrom>,
@@ -342,11 +354,14 @@ pub struct RemoteChart {
     pub repo: String,
     /// The chart's name.
     pub name: String,
-    /// The chart's version.
+    /// The chart's version, or a range. In a registry, also any tag or a digest.
     pub version: String,
-    /// `username`, `password` and `ca.crt` for the repository.
+    /// `username`, `password` and `ca.crt` for the repository, or `.dockerconfigjson` for a registry.
     #[serde(default, skip_serializing_if = "is_default")]
     pub credentials: Option<KeysRef>,
+    /// Use a chart from a registry only if it has a trusted cosign signature.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub verify: Option<Verify>,
 }
 
 /// A Secret or ConfigMap in the Sync's namespace.
@@ -381,8 +396,10 @@ pub struct Substitute {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Decryption {
-    /// age identities under `*.agekey`.
-    pub credentials: KeysRef,
+    /// age identities under `*.agekey`, PGP keys under `*.asc`, and logins for Vault and KMS under Flux's key names.
+    /// May be left out where the agent's own cloud identity decrypts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub credentials: Option<KeysRef>,
 }
 
 /// One receiver: a webhook or a commit status.

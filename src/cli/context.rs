@@ -6,9 +6,11 @@ use super::logging;
 use super::named::Named;
 use super::terminal::shell_word;
 use crate::cluster::{Access, Cluster, Target};
+use crate::model::mirror::Mirrors;
 use crate::model::report::Approval;
 use crate::model::{Owner, SyncError, SyncReport};
 use crate::resolve::SyncResolver;
+use crate::source::FetchSettings;
 use std::path::PathBuf;
 use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
@@ -18,7 +20,7 @@ pub struct Context {
     pub access: Access,
     /// The namespace given by `-n`.
     pub given_namespace: Option<String>,
-    pub cache_dir: PathBuf,
+    pub fetching: FetchSettings,
     /// The output format. Only `diff` ever sees Markdown.
     pub output: Format,
     /// A temporary cache folder, for a user with no home folder.
@@ -27,7 +29,8 @@ pub struct Context {
 
 impl Context {
     pub fn new(globals: Globals) -> Result<Self, SyncError> {
-        let Globals { kubeconfig, context, namespace, cache_dir, output, concurrency, .. } = globals;
+        let Globals { kubeconfig, context, namespace, cache_dir, output, concurrency, mirror, cloud_identity, .. } =
+            globals;
         let (cache_dir, scratch) = match cache_dir.or_else(default_cache_dir) {
             Some(folder) => (folder, None),
             None => {
@@ -36,12 +39,13 @@ impl Context {
             }
         };
         let access = Access { kubeconfig, context, concurrency: concurrency.into() };
-        Ok(Self { access, given_namespace: namespace, cache_dir, output, _scratch: scratch })
+        let fetching = FetchSettings { cache_dir, mirrors: Mirrors::new(mirror), cloud_identity };
+        Ok(Self { access, given_namespace: namespace, fetching, output, _scratch: scratch })
     }
 
     /// A resolver for a command that runs outside the in-cluster agent.
     pub fn resolver(&self) -> SyncResolver {
-        SyncResolver::new(self.access.clone(), self.cache_dir.clone(), None)
+        SyncResolver::new(self.access.clone(), self.fetching.clone(), None)
     }
 
     /// Formats a command to suggest, with the flags that make it reach the same cluster as this one.

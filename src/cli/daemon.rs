@@ -57,7 +57,7 @@ pub async fn run(args: Args, loader: Loader, context: &Context) -> Result<Exit, 
         warn!("the config has no Sync of this agent's class yet");
     }
     let own_namespace = pod_namespace().or_else(|| Some(served.as_ref()?.namespace.clone()));
-    let resolver = SyncResolver::new(context.access.clone(), context.cache_dir.clone(), own_namespace);
+    let resolver = SyncResolver::new(context.access.clone(), context.fetching.clone(), own_namespace);
     loader.share_config(&resolver);
     let manager =
         Manager::new(resolver, Mode::Daemon { full_interval: args.full_interval.unwrap_or(Duration::from_hours(1)) });

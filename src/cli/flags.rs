@@ -102,7 +102,7 @@ impl SourceFlags {
             ..SourceSpec::default()
         };
         let decryption =
-            keys(flags.decryption_dir, flags.decryption_secret).map(|credentials| Decryption { credentials });
+            keys(flags.decryption_dir, flags.decryption_secret).map(|keys| Decryption { credentials: Some(keys) });
         SyncSpec { source, decryption, ..SyncSpec::default() }
     }
 

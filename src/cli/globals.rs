@@ -1,6 +1,7 @@
 //! The flags that every command has.
 
 use crate::cluster::Access;
+use crate::model::mirror::Mirror;
 use crate::resolve::config;
 use std::path::PathBuf;
 use tracing::level_filters::LevelFilter;
@@ -48,6 +49,13 @@ pub struct Globals {
     /// Where fetched repositories are kept [default: $CACHE_DIRECTORY, then $XDG_CACHE_HOME/espalier]
     #[arg(long, global = true, env = "ESPALIER_CACHE_DIR", value_name = "DIR")]
     pub(super) cache_dir: Option<PathBuf>,
+    /// Fetch every address that starts with FROM from TO, which may be a local path; may be repeated
+    #[arg(long, global = true, env = "ESPALIER_MIRROR", value_name = "FROM=TO", value_delimiter = ',')]
+    #[arg(hide_env_values = true)]
+    pub(super) mirror: Vec<Mirror>,
+    /// Let SOPS use this process's own cloud identity, and registries its credential helpers; never for a tenant
+    #[arg(long, global = true, env = "ESPALIER_CLOUD_IDENTITY")]
+    pub(super) cloud_identity: bool,
     /// The form of the result; markdown is for diff
     #[arg(short, long, global = true, env = "ESPALIER_OUTPUT", value_name = "FORMAT", default_value = "text")]
     pub output: Format,

@@ -11,6 +11,7 @@ pub mod ledger;
 pub mod limits;
 pub mod live;
 pub mod manifest;
+pub mod mirror;
 pub mod outcome;
 pub mod owner;
 pub mod policy;

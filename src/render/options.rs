@@ -1,8 +1,10 @@
 //! A Sync's rendering options, with every reference already read.
 
 use super::Layout;
+use crate::api::kustomize::Kustomize;
 use crate::api::sync::Helm;
 use crate::model::chart::{ChartHistory, ChartRelease, Output, OwnObjects};
+use crate::model::mirror::Mirrors;
 use crate::model::tree::Repositories;
 use crate::model::{ApiResource, Digest, SecretData, SyncError};
 use crate::network::Reach;
@@ -24,7 +26,11 @@ pub struct Options {
     pub charts: Option<Charts>,
     /// `None` turns substitution off.
     pub variables: Option<BTreeMap<String, Variable>>,
+    pub kustomize: Option<Kustomize>,
     pub decryption: Option<SecretData>,
+    /// Whether the process's own cloud identity and credential helpers may be used. Never for a tenant.
+    pub has_cloud_identity: bool,
+    pub mirrors: Mirrors,
     /// Whether files in the source may name remote bases and chart dependencies.
     pub allow_remote: bool,
     /// The hosts that anything may be fetched from.

@@ -23,11 +23,10 @@ use crate::cluster::{Access, Cluster, Target, locked};
 use crate::engine::{ManifestSource as _, SyncContext};
 use crate::model::chart::ChartHistory;
 use crate::model::{ApiResource, Code, Owner, Policy, Rendered, Revision, SyncError};
-use crate::source::Sources;
+use crate::source::{FetchSettings, Sources};
 use charts::Reader;
 use resolver::Shared;
 use source::SyncSource;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -36,13 +35,13 @@ const MAX_CLUSTERS: usize = 256;
 
 impl SyncResolver {
     /// `agent_namespace` is given by an agent that runs in the cluster.
-    pub fn new(access: Access, cache_dir: PathBuf, agent_namespace: Option<String>) -> Self {
+    pub fn new(access: Access, fetching: FetchSettings, agent_namespace: Option<String>) -> Self {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
         let user =
             user.or_else(|| agent_namespace.is_none().then(|| format!("uid-{}", rustix::process::getuid().as_raw())));
         let agent = user.map(|user| format!("{user}@{host}")).unwrap_or(host).into();
-        let sources = Sources::new(cache_dir);
+        let sources = Sources::new(fetching);
         let clusters = Mutex::default();
         let known_syncs = Mutex::default();
         Self(Arc::new(Shared {

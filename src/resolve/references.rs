@@ -11,7 +11,8 @@ pub fn references(sync: &Sync) -> Vec<(ApiResource, String)> {
     let keys = [
         spec.source.credentials.as_ref(),
         spec.source.verify.as_ref().map(|verify| &verify.allowed_signers),
-        spec.decryption.as_ref().map(|decryption| &decryption.credentials),
+        spec.decryption.as_ref().and_then(|decryption| decryption.credentials.as_ref()),
+        spec.helm.as_ref().and_then(|helm| Some(&helm.chart.as_ref()?.verify.as_ref()?.allowed_signers)),
         spec.helm.as_ref().and_then(|helm| helm.chart.as_ref()?.credentials.as_ref()),
     ];
     let secrets =

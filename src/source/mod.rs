@@ -33,7 +33,7 @@ pub use access::Tenant;
 pub use address::{github_api, repository_key, web_address};
 pub use keys::read_keys;
 pub use libgit2::initialize;
-pub use sources::Sources;
+pub use sources::{FetchSettings, Sources};
 pub use spec::validate;
 
 use crate::api::sync::SourceSpec;
@@ -50,7 +50,6 @@ use folder_tree::FolderTree;
 use origin::{Origin, Question};
 use registry::{Registry, locked};
 use selector::Selector;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -84,8 +83,8 @@ pub struct Checkout {
 }
 
 impl Sources {
-    pub fn new(cache_dir: PathBuf) -> Self {
-        Self { cache_dir, origins: Registry::default(), folders: Registry::default() }
+    pub fn new(settings: FetchSettings) -> Self {
+        Self { settings, origins: Registry::default(), folders: Registry::default() }
     }
 
     /// Validates the request and returns its source. Does not use the network.
@@ -113,7 +112,7 @@ impl Sources {
     fn origin(&self, address: Address, access: Access) -> Result<Arc<Origin>, SyncError> {
         access.admit(&address)?;
         let key = Digest::of([address.digest(), access.digest()]);
-        Ok(self.origins.get(key, || Origin::new(address, access, &self.cache_dir)))
+        Ok(self.origins.get(key, || Origin::new(address, access, &self.settings.cache_dir)))
     }
 }
 

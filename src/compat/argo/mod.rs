@@ -134,5 +134,5 @@ fn ignored(argo: &mut Settings, item: &str) -> Option<IgnoreFields> {
     if is_pattern || text("kind").is_empty() || text("name") == "*" || text("namespace") == "*" {
         argo.block(item, "would fit other objects as ignoreFields, which takes no patterns; name each group and kind");
     }
-    Some(IgnoreFields { group, kind, namespace, name, paths })
+    Some(IgnoreFields { group, kind, namespace, name, paths, managers: Vec::new() })
 }

@@ -31,7 +31,8 @@ pub fn read(argo: &mut Settings, spec: &mut SyncSpec) -> Result<(), String> {
         let repo = public_url(argo, &at("repoURL"))?;
         let repo = if repo.contains("://") { repo } else { format!("oci://{repo}") };
         let version = argo.text(&at("targetRevision")).ok_or("its chart has no targetRevision")?;
-        helm.chart = Some(RemoteChart { repo, name: name.into(), version: version.into(), credentials: None });
+        helm.chart =
+            Some(RemoteChart { repo, name: name.into(), version: version.into(), credentials: None, verify: None });
         if let Some(source) = for_values {
             spec.source = git(argo, source)?;
             argo.text(&format!("{source}.name"));

@@ -128,7 +128,7 @@ fn decryption(flux: &mut Settings, spec: &mut SyncSpec) {
     if let Some(name) = flux.text("decryption.secretRef.name") {
         flux.accept("decryption.provider", "sops");
         flux.remark("decryption.secretRef", "only its age keys (*.agekey) are used");
-        spec.decryption = Some(Decryption { credentials: in_secret(name) });
+        spec.decryption = Some(Decryption { credentials: Some(in_secret(name)) });
     } else {
         flux.refuse("decryption", "put age keys in a Secret, and name it in decryption.credentials");
     }

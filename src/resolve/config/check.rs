@@ -34,7 +34,7 @@ pub(super) fn sync(sync: &Sync) -> Checked {
         .map_err(|problem| FieldError { field: "spec.source".into(), message: problem.message })?;
     spec.source.credentials.iter().try_for_each(|it| keys("spec.source.credentials", it))?;
     spec.source.verify.iter().try_for_each(|it| keys("spec.source.verify.allowedSigners", &it.allowed_signers))?;
-    spec.decryption.iter().try_for_each(|it| keys("spec.decryption.credentials", &it.credentials))?;
+    spec.decryption.iter().flat_map(|it| &it.credentials).try_for_each(|it| keys("spec.decryption.credentials", it))?;
     spec.default_namespace.iter().try_for_each(|it| namespace("spec.defaultNamespace", it))?;
     spec.service_account_name.iter().try_for_each(|it| name("spec.serviceAccountName", it))?;
     if let Some(cluster) = &spec.cluster {

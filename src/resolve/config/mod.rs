@@ -167,11 +167,14 @@ fn anchor(spec: &mut SyncSpec, folder: &Path) {
         let url = receiver.webhook.as_mut().map(|webhook| &mut webhook.url_from);
         [url, receiver.commit_status.as_mut().map(|status| &mut status.token_from)]
     });
+    let chart = helm.as_mut().and_then(|helm| helm.chart.as_mut());
+    let (chart_login, chart_verify) = chart.map_or((None, None), |it| (it.credentials.as_mut(), it.verify.as_mut()));
     let keys = [
         source.credentials.as_mut(),
         source.verify.as_mut().map(|verify| &mut verify.allowed_signers),
-        helm.as_mut().and_then(|helm| helm.chart.as_mut()?.credentials.as_mut()),
-        decryption.as_mut().map(|decryption| &mut decryption.credentials),
+        chart_login,
+        chart_verify.map(|verify| &mut verify.allowed_signers),
+        decryption.as_mut().and_then(|decryption| decryption.credentials.as_mut()),
     ];
     let dirs = keys.into_iter().chain(receivers).flatten().map(|keys| keys.dir.as_mut());
     for dir in dirs.chain([source.dir.as_mut()]).flatten().filter(|dir| !dir.as_os_str().is_empty()) {

@@ -171,7 +171,9 @@ async fn what_a_killed_fetch_left_is_cleared() {
 async fn several_agents_share_one_cache_folder() {
     let scene = Scene::new();
     let _daemon = scene.repo.serve();
-    let agents: Vec<Sources> = (0..4).map(|_| Sources::new(scene.home.path().join("cache"))).collect();
+    let agents: Vec<Sources> = (0..4)
+        .map(|_| Sources::new(FetchSettings { cache_dir: scene.home.path().join("cache"), ..FetchSettings::default() }))
+        .collect();
     for value in ["1", "2", "3"] {
         scene.commit(value);
         let sources = agents.iter().map(|agent| agent.open(scene.request(json!({}))).unwrap());

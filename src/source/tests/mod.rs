@@ -10,6 +10,7 @@ use super::*;
 use espalier_lab::{Repo, Request as HttpRequest, Server, git_backend, scratch};
 use serde_json::{Value, json};
 use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 struct Scene {
@@ -23,12 +24,17 @@ impl Scene {
         static INITIALIZED: std::sync::Once = std::sync::Once::new();
         INITIALIZED.call_once(initialize);
         let home = scratch();
-        Self { repo: Repo::init(&home.path().join("repo")), sources: Sources::new(home.path().join("cache")), home }
+        Self {
+            repo: Repo::init(&home.path().join("repo")),
+            sources: Sources::new(FetchSettings { cache_dir: home.path().join("cache"), ..FetchSettings::default() }),
+            home,
+        }
     }
 
     /// As another process that shares the cache folder.
     fn restart(&mut self) {
-        self.sources = Sources::new(self.home.path().join("cache"));
+        self.sources =
+            Sources::new(FetchSettings { cache_dir: self.home.path().join("cache"), ..FetchSettings::default() });
     }
 
     fn serve_http(&self) -> Server {
