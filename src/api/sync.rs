@@ -300,6 +300,11 @@ pub struct Dependency {
 }
 
 impl SourceSpec {
+    /// Whether the Sync has only a chart.
+    pub fn is_absent(&self) -> bool {
+        *self == Self::default()
+    }
+
     /// The ref or range of a repository, in one spelling; empty for its default branch. Absent for a folder.
     pub fn followed(&self) -> Option<String> {
         let reference = self.reference.as_deref().filter(|name| *name != "HEAD").unwrap_or_default();

@@ -22,7 +22,7 @@ use chrono::Utc;
 pub struct Args {
     /// The Sync
     name: Named,
-    /// A release's number or commit, or any full commit id [default: the newest earlier release that did not fail]
+    /// A release's number or revision, or any full commit id or digest [default: the newest earlier release that did not fail]
     #[arg(long, value_name = "RELEASE", value_parser = number_or_prefix)]
     to: Option<String>,
     /// Remove the pin, and follow the source again
@@ -32,7 +32,9 @@ pub struct Args {
 
 pub fn revision_prefix(text: &str) -> Result<String, String> {
     let is_enough = text.len() >= MIN_PREFIX;
-    is_enough.then(|| text.to_ascii_lowercase()).ok_or_else(|| format!("give at least {MIN_PREFIX} of its digits"))
+    // A chart's version may have capitals.
+    let spelled = || if text.contains('.') { text.into() } else { text.to_ascii_lowercase() };
+    is_enough.then(spelled).ok_or_else(|| format!("give at least {MIN_PREFIX} of its digits"))
 }
 
 fn number_or_prefix(text: &str) -> Result<String, String> {

@@ -141,6 +141,8 @@ pub struct RenderedChart {
     pub folder: String,
     pub name: String,
     pub version: String,
+    /// For a chart from a repository: its version, with the digest if it has one.
+    pub pin: Option<String>,
     /// A digest of its inputs and the variables.
     pub identity: Digest,
     /// A digest of its inputs, without the values that come from Secrets and ConfigMaps.

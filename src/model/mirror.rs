@@ -1,5 +1,6 @@
 //! `--mirror`: addresses that are fetched from somewhere else.
 
+use percent_encoding::percent_decode_str;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ impl FromStr for Mirror {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (from, to) = text
             .split_once('=')
-            .filter(|(from, to)| !from.is_empty() && !to.is_empty())
+            .filter(|(from, to)| !from.is_empty() && !to.is_empty() && !to.ends_with("://"))
             .ok_or("a mirror is FROM=TO, such as https://git.example/=https://mirror.example/git/")?;
         Ok(Self { from: from.into(), to: to.into() })
     }
@@ -32,7 +33,45 @@ impl Mirrors {
 
     /// Where to fetch `address` from, if a mirror's prefix matches it. The longest wins, and the last among equals.
     pub fn of(&self, address: &str) -> Option<String> {
-        let mirror = self.0.iter().filter(|it| address.starts_with(&it.from)).max_by_key(|it| it.from.len())?;
-        Some(format!("{}{}", mirror.to, &address[mirror.from.len()..]))
+        let matching = self.0.iter().filter_map(|mirror| Some((mirror, address.strip_prefix(&mirror.from)?)));
+        let (mirror, rest) =
+            matching.filter(|(mirror, rest)| mirror.confines(rest)).max_by_key(|(it, _)| it.from.len())?;
+        Some(format!("{}{rest}", mirror.to))
+    }
+}
+
+impl Mirror {
+    /// Whether `rest`, which a tenant or a file may have chosen, stays on the mirror's host and below its path.
+    fn confines(&self, rest: &str) -> bool {
+        let climbs = percent_decode_str(rest).decode_utf8_lossy().split(['/', '\\']).any(|part| part == "..");
+        let Some((_, after)) = self.to.split_once("://").filter(|(scheme, _)| *scheme != "file") else {
+            return !climbs;
+        };
+        let keeps_host = after.contains('/') || rest.is_empty() || rest.starts_with('/');
+        !climbs && keeps_host && !rest.contains('@')
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_prefix_wins_and_no_address_leaves_its_mirror() {
+        let all =
+            ["https://a.example/=/any/", "https://a.example/team/=/team/", "https://b.example=https://u:p@mirror"];
+        let mirrors = Mirrors::new(all.map(|text| text.parse().unwrap()).into());
+        for (address, expected) in [
+            ("https://a.example/x.git", Some("/any/x.git")),
+            ("https://a.example/team/x.git", Some("/team/x.git")),
+            ("https://b.example/x", Some("https://u:p@mirror/x")),
+            ("http://a.example/x.git", None),
+            ("https://a.example/team/%2e%2e/../etc", None),
+            ("https://b.example.other/x", None),
+            ("https://b.example/x@other.example/y", None),
+        ] {
+            assert_eq!(mirrors.of(address).as_deref(), expected, "{address}");
+        }
+        assert!(["a", "=b", "a="].iter().all(|text| text.parse::<Mirror>().is_err()));
     }
 }

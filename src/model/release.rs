@@ -101,6 +101,7 @@ impl RenderSettings {
         if let Some(chart) = helm.as_mut().and_then(|helm| helm.chart.as_mut()) {
             chart.repo = without_login(&chart.repo);
             chart.credentials = None;
+            chart.verify = None;
         }
         Self { path: spec.source.path.clone(), helm, substitute: spec.substitute.clone() }
     }
@@ -125,6 +126,8 @@ impl RenderSettings {
         let today = spec.helm.as_ref().and_then(|helm| helm.chart.as_ref());
         Self { path: then.source.path, helm: then.helm, substitute: then.substitute } = self.clone();
         if let Some(chart) = then.helm.as_mut().and_then(|helm| helm.chart.as_mut()) {
+            // A rollback must not be a way around today's signers.
+            chart.verify = today.and_then(|today| today.verify.clone()).filter(|_| chart.repo.starts_with("oci://"));
             let today = today.filter(|today| without_login(&today.repo) == chart.repo);
             chart.credentials = today.and_then(|today| today.credentials.clone());
             today.iter().for_each(|today| chart.repo.clone_from(&today.repo));

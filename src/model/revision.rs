@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
-    /// The commit id. For a folder that is not a clean checkout, a name that changes with its content.
+    /// The commit id, an artifact's digest, or a chart's version with any digest. For a folder that is not a clean
+    /// checkout, a name that changes with its content.
     pub id: String,
     /// The commit that a folder is a checkout of, clean or not; the same as `id` for a repository.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -21,10 +22,26 @@ pub struct Revision {
     pub author: String,
 }
 
+impl Revision {
+    /// Whether the id names the same files for good, as that of a folder's working state does not.
+    pub fn is_lasting(&self) -> bool {
+        self.commit.as_ref().map_or(!self.id.is_empty() && !self.id.starts_with("dir:"), |commit| *commit == self.id)
+    }
+
+    /// Whether `text` is the start of the id, or of the digest in it.
+    pub fn starts_with(&self, text: &str) -> bool {
+        let digest = self.id.find("sha256:").map(|at| &self.id[at..]);
+        let digits = digest.map(|digest| &digest["sha256:".len()..]);
+        [Some(&*self.id), digest, digits].into_iter().flatten().any(|form| form.starts_with(text))
+    }
+}
+
 /// The start of a revision's id, as people quote it.
 pub fn short(id: &str) -> &str {
     let digits_from = id.rfind([':', '+']).map_or(0, |at| at + 1);
-    id.get(..digits_from + 7).unwrap_or(id)
+    // A chart's version has no digits to leave out.
+    let is_digest = id.len() >= digits_from + 12 && id[digits_from..].bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_digest { &id[..digits_from + 7] } else { id }
 }
 
 /// Where a Sync's manifests come from, in a form that is equal for every way of reaching the same place.

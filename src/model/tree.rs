@@ -1,6 +1,6 @@
 //! The files of one revision, as a source offers them and a renderer reads them.
 
-use super::{Digest, SyncError};
+use super::{Code, Digest, Revision, SyncError};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -27,6 +27,35 @@ pub trait Tree: Send + Sync {
 
     /// A digest of all that is at `path`, file or folder, if that is known without reading it.
     fn content_id(&self, path: &str) -> Option<Digest>;
+}
+
+/// The tree of a Sync that has only a chart.
+pub struct NoFiles;
+
+impl Tree for NoFiles {
+    fn node(&self, path: &str) -> Result<Option<Node>, SyncError> {
+        Ok(path.is_empty().then_some(Node::Folder))
+    }
+
+    fn list(&self, _: &str) -> Result<Vec<(String, Node)>, SyncError> {
+        Ok(Vec::new())
+    }
+
+    fn read(&self, path: &str, _: u64) -> Result<Vec<u8>, SyncError> {
+        Err(SyncError::new(Code::PathNotFound, format!("the Sync has no source, and so no file {path}")))
+    }
+
+    fn content_id(&self, _: &str) -> Option<Digest> {
+        None
+    }
+}
+
+#[derive(Clone)]
+pub struct Checkout {
+    pub revision: Revision,
+    pub tree: Arc<dyn Tree>,
+    /// The Sync's path inside `tree`, normalised.
+    pub path: String,
 }
 
 /// Other Git repositories, for a renderer whose files name them.

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{Shutdown, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError, Weak};
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,21 @@ struct State {
 impl Deadline {
     pub fn until(deadline: Instant) -> Self {
         Self(Arc::new(State { deadline, abandoned: AtomicBool::new(false), socket: Mutex::default() }))
+    }
+
+    /// For files that are fetched when first read, which may be after `deadline`. Such a fetch gets a minute.
+    pub fn or_late(deadline: Instant) -> Self {
+        let now = Instant::now();
+        Self::until(if now < deadline { deadline } else { now + Duration::from_mins(1) })
+    }
+
+    /// Ignores poisoning, as `locked` does.
+    pub fn lock<'a, T>(&self, mutex: &'a Mutex<T>) -> io::Result<MutexGuard<'a, T>> {
+        self.wait_for(|| match mutex.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        })
     }
 
     pub fn is_spent(&self) -> bool {

@@ -1,7 +1,10 @@
 //! HTTP requests, sent by ureq over a connection that a [`Route`] has made.
 
+use super::failure::{Failure, FailureKind};
 use super::proxy::Protocol;
 use super::{Deadline, Reach, Route, tls, unbracketed};
+use crate::model::limits;
+use http::Method;
 use rustls::ClientConfig;
 use std::fmt;
 use std::io::{self, ErrorKind, Read, Write};
@@ -20,9 +23,9 @@ trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
 
 pub struct Request<'a> {
+    pub method: Method,
     pub url: &'a Url,
     pub headers: &'a [(&'a str, &'a str)],
-    /// The request is a POST if there is a body, and otherwise a GET.
     pub body: Option<&'a [u8]>,
 }
 
@@ -56,13 +59,13 @@ impl Request<'_> {
 
         let proxy_login = forwarder.and_then(|proxy| proxy.authorization());
         let headers = self.headers.iter().copied().chain(proxy_login.as_deref().map(|it| ("proxy-authorization", it)));
-        let request = http::Request::builder().uri(&self.url[..url::Position::AfterQuery]);
+        let request = http::Request::builder().method(&self.method).uri(&self.url[..url::Position::AfterQuery]);
         let request = headers.fold(request, |request, (name, value)| request.header(name, value));
         let malformed = |_| {
             io::Error::new(ErrorKind::InvalidInput, "its URL or a credential has a character that HTTP does not allow")
         };
         let response = match self.body {
-            Some(body) => agent.run(request.method("POST").body(body).map_err(malformed)?),
+            Some(body) => agent.run(request.body(body).map_err(malformed)?),
             None => agent.run(request.body(()).map_err(malformed)?),
         };
         response.map_err(ureq::Error::into_io)
@@ -77,16 +80,23 @@ pub struct Downloader {
 }
 
 impl Downloader {
-    /// A GET that follows redirects, and checks each host. `authorization` goes only to the site of `first`.
-    pub fn get(&self, first: &Url, accept: &str, authorization: Option<&str>) -> io::Result<Response> {
-        let mut url = first.clone();
+    pub fn get(&self, url: &Url, accept: &str, authorization: Option<&str>) -> io::Result<Response> {
+        self.send(Request { method: Method::GET, url, headers: &[("accept", accept)], body: None }, authorization)
+    }
+
+    /// Follows redirects unless there is a body, and checks each host. `authorization` goes only to the first site.
+    pub fn send(&self, first: Request<'_>, authorization: Option<&str>) -> io::Result<Response> {
+        let mut url = first.url.clone();
         for _ in 0..MAX_REDIRECTS {
-            let mut headers = vec![("accept", accept)];
-            headers.extend(authorization.filter(|_| url.origin() == first.origin()).map(|it| ("authorization", it)));
+            let mut headers = first.headers.to_vec();
+            let is_first_site = url.origin() == first.url.origin();
+            headers.extend(authorization.filter(|_| is_first_site).map(|it| ("authorization", it)));
             let route = Route::to(&url, self.reach.clone())?;
-            let response = Request { url: &url, headers: &headers, body: None }.send(&route, &self.tls, &self.deadline);
-            let response = response.map_err(|error| tls::failure(&error).map_or(error, io::Error::other))?;
-            if !response.status().is_redirection() {
+            let request = Request { method: first.method.clone(), url: &url, headers: &headers, body: first.body };
+            let response = request.send(&route, &self.tls, &self.deadline);
+            let mut response = response.map_err(|error| tls::failure(&error).map_or(error, io::Error::other))?;
+            if !response.status().is_redirection() || response.status() == 304 || first.body.is_some() {
+                response.extensions_mut().insert(url);
                 return Ok(response);
             }
             url = header(&response, "location")
@@ -102,14 +112,25 @@ pub fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-/// Reads the body of a successful response. Fails with `FileTooLarge` if it is longer than `limit`.
-pub fn content(response: Response, limit: u64) -> io::Result<Vec<u8>> {
+/// Where a downloader's response came from, after any redirects.
+pub fn url_of(response: &Response) -> Option<&Url> {
+    response.extensions().get()
+}
+
+/// Reads the body of a successful response, of at most `limit` bytes.
+pub fn body(response: Response, limit: u64) -> Result<Vec<u8>, Failure> {
     if !response.status().is_success() {
-        return Err(io::Error::other(format!("the server answered {}", response.status())));
+        return Err(Failure::of_status(response.status()));
     }
+    at_most(response.into_body().into_reader(), limit)
+}
+
+pub(super) fn at_most(reader: impl Read, limit: u64) -> Result<Vec<u8>, Failure> {
     let mut content = Vec::new();
-    response.into_body().into_reader().take(limit + 1).read_to_end(&mut content)?;
-    if content.len() as u64 > limit { Err(ErrorKind::FileTooLarge.into()) } else { Ok(content) }
+    reader.take(limit + 1).read_to_end(&mut content)?;
+    let too_large =
+        || Failure::new(FailureKind::TooLarge, format!("it is past the limit of {}", limits::mebibytes(limit)));
+    if content.len() as u64 > limit { Err(too_large()) } else { Ok(content) }
 }
 
 fn secure(stream: Box<dyn Stream>, host: &str, tls: &Arc<ClientConfig>) -> io::Result<Box<dyn Stream>> {

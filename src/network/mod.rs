@@ -1,19 +1,29 @@
 //! Outgoing connections: which hosts may be reached, through which proxy, and which certificates are trusted.
+//! Also registries and the cache of downloads, which both sources and charts need.
 
 pub mod connector;
 mod deadline;
+mod downloads;
+mod failure;
 pub mod http;
+pub mod oci;
 pub mod proxy;
 mod reach;
 mod route;
+mod shared;
 mod tcp;
 pub mod tls;
+mod upstream;
 
 pub use deadline::Deadline;
+pub use downloads::{ContentId, Downloads};
+pub use failure::{Failure, FailureKind};
 pub use proxy::Proxy;
 pub use reach::{ANY_PUBLIC, Reach, Refused};
 pub use route::Route;
+pub use shared::{Memo, SharedMap, locked};
 pub use tcp::patience;
+pub use upstream::{Ambient, FetchPolicy, Upstream, basic, read_file};
 
 /// The first of these variables that is set and not empty.
 pub fn variable(names: &[&str]) -> Option<String> {

@@ -66,6 +66,14 @@ impl Reach {
         }
     }
 
+    /// Also allows `host`, which the operator has named as a mirror.
+    pub fn trusting(mut self, host: Option<&str>) -> Self {
+        if let Self::Limited { named, .. } = &mut self {
+            named.extend(host.map(canonical));
+        }
+        self
+    }
+
     /// Whether `host` is allowed whatever it resolves to.
     pub fn trusts(&self, host: &str) -> bool {
         let Self::Limited { named, .. } = self else { return true };

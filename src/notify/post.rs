@@ -51,7 +51,8 @@ impl Post {
         let headers: Vec<_> = headers.chain([("content-type", "application/json")]).collect();
         let body = self.body.to_string();
         let tls = tls::config(Trust::SystemAnd(Vec::new()), None)?;
-        let request = Request { url: &self.url, headers: &headers, body: Some(body.as_bytes()) };
+        let request =
+            Request { method: http::Method::POST, url: &self.url, headers: &headers, body: Some(body.as_bytes()) };
         request.send(&Route::to(&self.url, reach)?, &tls, &Deadline::until(Instant::now() + TIMEOUT))
     }
 

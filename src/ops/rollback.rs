@@ -3,7 +3,7 @@
 use crate::cluster::ledger::Store;
 use crate::model::ledger::{LedgerRoot, Pin};
 use crate::model::release::Release;
-use crate::model::{Code, SyncError};
+use crate::model::{Code, Revision, SyncError};
 use crate::plan::history;
 use crate::plan::permission::WriteBlock;
 use chrono::Utc;
@@ -59,13 +59,18 @@ pub async fn unpin(store: &Store) -> Result<(), SyncError> {
 
 /// Absent for a full commit id that no release has.
 pub fn named<'a>(root: &'a LedgerRoot, text: &str) -> Result<Option<&'a Release>, SyncError> {
+    // The version 1.0.1 is not the start of 1.0.10.
+    let is_version = |revision: &Revision| revision.id.split('@').next() == Some(text);
+    let may_be_a_start = !text.contains('.') || text.contains('@');
+    let is_named = |revision: &Revision| is_version(revision) || may_be_a_start && revision.starts_with(text);
     // The newest release of each commit, but not a return to an earlier one where the commit has others.
-    let of_commit = root.history.iter().filter(|release| release.revision.id.starts_with(text));
+    let of_commit = root.history.iter().filter(|release| is_named(&release.revision));
     let mut of_commit: Vec<_> = of_commit.filter(|_| text.len() >= MIN_PREFIX).collect();
     of_commit.sort_by_key(|release| !release.rollback);
     let of_commit: BTreeMap<_, _> = of_commit.into_iter().map(|release| (&release.revision.id, release)).collect();
     let of_number = text.parse().ok().and_then(|number| history::numbered(root, number));
-    let is_full = [40, 64].contains(&text.len()) && text.chars().all(|c| c.is_ascii_hexdigit());
+    let digits = text.strip_prefix("sha256:").unwrap_or(text);
+    let is_full = [40, 64].contains(&digits.len()) && digits.chars().all(|c| c.is_ascii_hexdigit());
     match of_number.or(of_commit.values().next().copied()) {
         Some(_) if of_number.is_none() && of_commit.len() > 1 => {
             Err(SyncError::new(Code::Config, format!("several revisions start with {text}, so give more of it")))
@@ -75,12 +80,12 @@ pub fn named<'a>(root: &'a LedgerRoot, text: &str) -> Result<Option<&'a Release>
         Some(_) => Err(failed(format!("{text} had changes that were never committed, so it cannot be had again"))),
         None if is_full => Ok(None),
         None if text.len() < MIN_PREFIX => Err(failed(format!("the history has no release {text}"))),
-        None => Err(failed(format!("{text} is not in the history, so give its full commit id"))),
+        None => Err(failed(format!("{text} is not in the history, so give its full commit id or digest"))),
     }
 }
 
 fn is_plain_folder(root: &LedgerRoot) -> bool {
-    !root.history.is_empty() && root.history.iter().all(|it| it.revision.commit.is_none())
+    !root.history.is_empty() && root.history.iter().all(|it| it.revision.commit.is_none() && !it.revision.is_lasting())
 }
 
 fn failed(message: impl Into<String>) -> SyncError {

@@ -2,7 +2,7 @@
 
 use crate::model::ledger::{Fallback, LedgerRoot};
 use crate::model::release::{ImageChange, Release};
-use crate::model::{Digest, Health, Outcome, Revision};
+use crate::model::{Digest, Health, Outcome};
 
 const KEPT: usize = 20;
 /// The most history to keep, as JSON. The ledger's root holds it, and must fit in a Secret once compressed.
@@ -60,7 +60,7 @@ pub fn note(root: &mut LedgerRoot, seen: Seen) {
         last.written = last.written.max(before.written + release.written);
         last.pruned = last.pruned.max(before.pruned + release.pruned);
     }
-    if !is_commit(&last.revision) && is_commit(&release.revision) {
+    if !last.revision.is_lasting() && release.revision.is_lasting() {
         last.revision = release.revision;
         last.settings = release.settings.clone();
     }
@@ -109,13 +109,9 @@ pub fn changes_nothing(target: &Release, now: &Release) -> bool {
     is_same(target, now) || target.settings.is_none() && target.revision.id == now.revision.id
 }
 
-fn is_commit(revision: &Revision) -> bool {
-    revision.commit.as_ref() == Some(&revision.id)
-}
-
 /// Whether the release's files can be read again. Uncommitted files can be only while the folder is unchanged.
 pub fn is_within_reach(release: &Release, root: &LedgerRoot) -> bool {
-    is_commit(&release.revision) || root.attempt.as_ref().is_some_and(|it| it.revision.id == release.revision.id)
+    release.revision.is_lasting() || root.attempt.as_ref().is_some_and(|it| it.revision.id == release.revision.id)
 }
 
 pub fn numbered(root: &LedgerRoot, number: u64) -> Option<&Release> {

@@ -28,6 +28,7 @@ mod walk;
 
 pub use cache::Cache;
 pub use errors::RenderError;
+pub use helm::pin_chart;
 pub use layout::Layout;
 pub use options::{ChartCluster, Charts, Gateway, Options, Values, Variable};
 

@@ -7,7 +7,7 @@ use crate::model::chart::{ChartHistory, ChartRelease, Output, OwnObjects};
 use crate::model::mirror::Mirrors;
 use crate::model::tree::Repositories;
 use crate::model::{ApiResource, Digest, SecretData, SyncError};
-use crate::network::Reach;
+use crate::network::{Ambient, Downloads, Reach};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,6 +23,7 @@ pub struct Options {
     /// The content of `helm.valuesFrom`, in order.
     pub helm_values_from: Vec<Values>,
     pub chart_credentials: Option<SecretData>,
+    pub chart_signers: Option<SecretData>,
     pub charts: Option<Charts>,
     /// `None` turns substitution off.
     pub variables: Option<BTreeMap<String, Variable>>,
@@ -35,6 +36,8 @@ pub struct Options {
     pub allow_remote: bool,
     /// The hosts that anything may be fetched from.
     pub reach: Reach,
+    pub downloads: Downloads,
+    pub ambient: Ambient,
     /// Where remote bases come from: `Sources::bases`.
     pub repositories: Option<Arc<dyn Repositories>>,
 }

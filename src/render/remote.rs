@@ -3,10 +3,9 @@
 use super::{Options, RenderContext, failure};
 use crate::model::tree::Tree;
 use crate::model::{Code, SyncError, limits};
-use crate::network::Deadline;
 use crate::network::http::{self, Downloader};
 use crate::network::tls::{self, Trust};
-use std::io;
+use crate::network::{Deadline, Failure, FailureKind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use url::Url;
@@ -60,14 +59,14 @@ pub fn download(ctx: &RenderContext, file: &str, url: &Url) -> Result<Vec<u8>, S
     let fetch = || {
         let tls = tls::config(Trust::SystemAnd(Vec::new()), None)?;
         let downloader = Downloader { reach: ctx.options.reach.clone(), tls, deadline: Deadline::until(ctx.deadline) };
-        http::content(downloader.get(url, "*/*", None)?, limits::FILE_BYTES)
+        http::body(downloader.get(url, "*/*", None)?, limits::FILE_BYTES)
     };
     fetch().map_err(|error| explain(ctx, &format!("{} for {file}", shown(url)), &error))
 }
 
 /// Why `subject` could not be downloaded.
-pub fn explain(ctx: &RenderContext, subject: &str, error: &io::Error) -> SyncError {
-    if error.kind() == io::ErrorKind::FileTooLarge {
+fn explain(ctx: &RenderContext, subject: &str, error: &Failure) -> SyncError {
+    if error.kind == FailureKind::TooLarge {
         limits::exceeded(subject, limits::mebibytes(limits::FILE_BYTES))
     } else if Instant::now() >= ctx.deadline {
         SyncError::new(Code::Timeout, format!("timed out while fetching {subject}"))

@@ -32,7 +32,9 @@ impl Search {
         let ours = &self.scoped.sync.spec.source;
         let theirs = &scoped.sync.spec.source;
         let manifests = SyncSource::new(&self.resolver, &scoped, None);
-        if ours.dir.is_some() {
+        if ours.is_absent() || theirs.is_absent() {
+            return None;
+        } else if ours.dir.is_some() {
             // A folder's uncommitted revision differs for each path, so use the dependency's own head.
             return if ours.dir == theirs.dir { Some(manifests.head(Instant::now(), deadline).await) } else { None };
         }

@@ -3,14 +3,16 @@
 use super::charts::{BlockingReader, Reader};
 use super::references::{self, named_by};
 use super::{ScopedSync, SyncResolver};
-use crate::api::sync::{KeysRef, Sync, ValuesFrom};
+use crate::api::sync::{KeysRef, RemoteChart, Sync, ValuesFrom};
 use crate::cluster::locked;
 use crate::engine::{Artifact, ArtifactFuture, ManifestSource, Rendering};
 use crate::model::chart::ChartHistory;
 use crate::model::release::RenderSettings;
+use crate::model::tree::{Checkout, NoFiles};
 use crate::model::{ApiResource, Code, Location, Policy, Revision, SecretData, SyncError};
+use crate::network::FetchPolicy;
 use crate::render::{self, Charts, Layout, Options, RenderError, Values, Variable};
-use crate::source::{Checkout, Request, Source};
+use crate::source::{Request, Source, repository_key};
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
 use std::collections::{BTreeMap, HashMap};
@@ -48,7 +50,10 @@ impl SyncSource {
 
     /// The files of a revision, unrendered.
     pub async fn checkout(&self, revision: &str, deadline: Instant) -> Result<Checkout, SyncError> {
-        self.0.source().await?.at(revision, deadline).await
+        match self.0.only_chart() {
+            Some(_) => Ok(without_files(revision.into())),
+            None => self.0.source().await?.at(revision, deadline).await,
+        }
     }
 
     fn artifact(&self, checkout: Checkout) -> Arc<dyn Artifact> {
@@ -58,7 +63,11 @@ impl SyncSource {
 
 impl ManifestSource for SyncSource {
     fn location(&self) -> Option<Location> {
-        locked(&self.0.location).clone()
+        let of_chart = |chart: &RemoteChart| {
+            let repository = chart.repo.split('?').next().unwrap_or_default().trim_end_matches('/');
+            Location { repository: repository_key(&format!("{repository}/{}", chart.name)), path: String::new() }
+        };
+        self.0.only_chart().map(of_chart).or_else(|| locked(&self.0.location).clone())
     }
 
     fn settings(&self) -> Option<RenderSettings> {
@@ -73,7 +82,13 @@ impl ManifestSource for SyncSource {
     }
 
     fn head(&self, asked_since: Instant, deadline: Instant) -> ArtifactFuture<'_> {
-        async move { Ok(self.artifact(self.0.source().await?.head(asked_since, deadline).await?)) }.boxed()
+        async move {
+            Ok(self.artifact(match self.0.only_chart() {
+                Some(chart) => without_files(self.0.pin_chart(chart.clone(), asked_since, deadline).await?),
+                None => self.0.source().await?.head(asked_since, deadline).await?,
+            }))
+        }
+        .boxed()
     }
 
     fn at<'a>(&'a self, revision: &'a str, deadline: Instant) -> ArtifactFuture<'a> {
@@ -96,6 +111,10 @@ impl Artifact for SyncArtifact {
                 Ok(options) => options,
                 Err(problem) => return Some(Err(problem.into())),
             };
+            let chart = options.helm.as_mut().and_then(|helm| helm.chart.as_mut());
+            if let Some(chart) = chart.filter(|_| self.inputs.only_chart().is_some()) {
+                chart.version.clone_from(&self.checkout.revision.id);
+            }
             let cluster = self.inputs.reader.clone().map(|reader| -> Arc<dyn render::ChartCluster> {
                 let policy = Policy::of_sync(&self.inputs.scoped.sync);
                 let runtime = tokio::runtime::Handle::current();
@@ -120,12 +139,61 @@ impl Artifact for SyncArtifact {
     }
 }
 
+fn without_files(id: String) -> Checkout {
+    Checkout { revision: Revision { id, ..Revision::default() }, tree: Arc::new(NoFiles), path: String::new() }
+}
+
 impl Inputs {
+    /// The chart of a Sync that has no source. Its version is the Sync's revision.
+    fn only_chart(&self) -> Option<&RemoteChart> {
+        let spec = &self.scoped.sync.spec;
+        spec.helm.as_ref()?.chart.as_ref().filter(|_| spec.source.is_absent())
+    }
+
+    async fn pin_chart(&self, chart: RemoteChart, since: Instant, deadline: Instant) -> Result<String, SyncError> {
+        let options = self.chart_options().await?;
+        let pinning = tokio::task::spawn_blocking(move || render::pin_chart(&options, &chart, since, deadline));
+        pinning
+            .await
+            .unwrap_or_else(|_| Err(SyncError::new(Code::Source, "reading the chart crashed; please report this")))
+    }
+
+    /// The options that fetching a chart needs.
+    async fn chart_options(&self) -> Result<Options, SyncError> {
+        let helm = &self.scoped.sync.spec.helm;
+        let chart = helm.as_ref().and_then(|helm| helm.chart.as_ref());
+        let FetchPolicy { reach, mirrors, downloads, ambient } =
+            self.resolver.0.sources.settings.policy(self.scoped.tenant.as_ref());
+        let address = chart.map(|chart| format!("{}/{}", chart.repo.trim_end_matches('/'), chart.name));
+        Ok(Options {
+            helm: helm.clone(),
+            chart_credentials: self
+                .credentials(address.as_deref(), chart.and_then(|it| it.credentials.as_ref()))
+                .await?,
+            chart_signers: self.keys(chart.and_then(|chart| Some(&chart.verify.as_ref()?.allowed_signers))).await?,
+            reach,
+            mirrors,
+            downloads,
+            ambient,
+            ..Options::default()
+        })
+    }
+
+    /// The credentials of an address that has a mirror need not exist.
+    async fn credentials(
+        &self,
+        address: Option<&str>,
+        keys: Option<&KeysRef>,
+    ) -> Result<Option<SecretData>, SyncError> {
+        let has_mirror = address.is_some_and(|address| self.resolver.0.sources.settings.mirrors.of(address).is_some());
+        self.keys(keys).await.or_else(|problem| if has_mirror { Ok(None) } else { Err(problem) })
+    }
+
     async fn source(&self) -> Result<Source, SyncError> {
         let spec = &self.scoped.sync.spec.source;
         let source = self.resolver.0.sources.open(Request {
             spec: spec.clone(),
-            credentials: self.keys(spec.credentials.as_ref()).await?,
+            credentials: self.credentials(spec.repo.as_deref(), spec.credentials.as_ref()).await?,
             signers: self.keys(spec.verify.as_ref().map(|verify| &verify.allowed_signers)).await?,
             tenant: self.scoped.tenant.clone(),
         })?;
@@ -162,12 +230,7 @@ impl Inputs {
             namespace: sync.default_namespace().into(),
             release_name: sync.name.clone(),
             layout: Layout::of(&spec.source),
-            helm: spec.helm.clone(),
             helm_values_from,
-            chart_credentials: self
-                .keys(spec.helm.as_ref().and_then(|helm| helm.chart.as_ref()?.credentials.as_ref()))
-                .await?,
-            charts: None,
             variables,
             kustomize: spec.kustomize.clone(),
             decryption: match &spec.decryption {
@@ -175,10 +238,9 @@ impl Inputs {
                 None => None,
             },
             has_cloud_identity: self.resolver.0.sources.settings.cloud_identity && tenant.is_none(),
-            mirrors: self.resolver.0.sources.settings.mirrors.clone(),
             allow_remote: spec.source.allow_remote_bases.unwrap_or(tenant.is_none() && spec.source.verify.is_none()),
-            reach: self.scoped.reach(),
             repositories: Some(self.resolver.0.sources.bases(tenant.clone())),
+            ..self.chart_options().await?
         })
     }
 

@@ -3,6 +3,7 @@
 use super::address::{Address, Endpoint};
 use super::errors::invalid;
 use super::failure;
+use crate::model::mirror::Mirrors;
 use crate::model::{Digest, SecretData, SyncError};
 use crate::network::Reach;
 
@@ -27,12 +28,32 @@ pub struct Access {
     /// The only site that the secrets in `keys` may be sent to.
     site: Option<String>,
     pub tenant: Option<Tenant>,
+    /// The address as it is written, if the repository is read from a mirror.
+    pub mirrored: Option<Address>,
 }
 
 impl Access {
     pub fn new(address: &Address, credentials: Option<SecretData>, tenant: Option<Tenant>) -> Self {
         let site = if let Address::Remote(endpoint) = address { Some(endpoint.site()) } else { None };
-        Self { keys: credentials.unwrap_or_default(), site, tenant }
+        Self { keys: credentials.unwrap_or_default(), site, tenant, mirrored: None }
+    }
+
+    /// Where and how to read `address`, which is `written` so. The operator has chosen a mirror, so any Sync may read it.
+    pub fn by_mirror(
+        mut self,
+        address: Address,
+        written: &str,
+        mirrors: &Mirrors,
+    ) -> Result<(Address, Self), SyncError> {
+        self.mirrored = None;
+        let Some(mirror) = mirrors.of(written.trim()) else { return Ok((address, self)) };
+        self.admit(&address)?;
+        let mirror =
+            Address::parse(&mirror).map_err(|why| invalid(format!("the mirror of {address} is unusable: {why}")))?;
+        if let (Some(tenant), Address::Remote(endpoint)) = (&mut self.tenant, &mirror) {
+            tenant.reach = tenant.reach.clone().trusting(Some(&endpoint.host));
+        }
+        Ok((mirror, Self { mirrored: Some(address), ..self }))
     }
 
     /// Gives a local clone, which has no site of its own, the site that it was cloned from.
@@ -64,7 +85,7 @@ impl Access {
     /// Checks that `address` may be read. The IP addresses of a host name are checked later, at each connection.
     pub fn admit(&self, address: &Address) -> Result<(), SyncError> {
         match address {
-            Address::Local(_) if self.tenant.is_some() => {
+            Address::Local(_) if self.tenant.is_some() && self.mirrored.is_none() => {
                 Err(invalid("a tenant's Sync cannot read the agent's local files; use a remote repo"))
             }
             Address::Local(_) => Ok(()),
@@ -75,6 +96,9 @@ impl Access {
     }
 
     pub fn digest(&self) -> Digest {
-        Digest::of([self.keys.digest().to_string(), format!("{:?} {:?}", self.site, self.tenant)])
+        Digest::of([
+            self.keys.digest().to_string(),
+            format!("{:?}", (&self.site, &self.tenant, self.mirrored.as_ref().map(Address::digest))),
+        ])
     }
 }

@@ -33,11 +33,6 @@ pub struct Endpoint {
     pub password: Option<String>,
 }
 
-/// A name for the repository that is equal for every way of writing its URL.
-pub fn repository_key(url: &str) -> String {
-    Address::parse(url).map_or_else(|_| url.rsplit('@').next().unwrap_or_default().to_owned(), |address| address.key())
-}
-
 /// The repository's website and its path there. Returns `None` for a local or invalid address.
 pub fn web_address(url: &str) -> Option<(String, String)> {
     let Ok(Address::Remote(endpoint)) = Address::parse(url) else { return None };
@@ -86,7 +81,7 @@ impl Address {
             "git" => Scheme::Git,
             other => {
                 let other = if other.chars().all(char::is_alphanumeric) { other } else { "this kind of" };
-                return Err(invalid(format!("{other} URLs are not supported; use https, http, ssh, git or file")));
+                return Err(invalid(format!("{other} URLs are not supported; use https, http, ssh, git, file or oci")));
             }
         };
         Endpoint::parse(scheme, rest).map(Self::Remote)
@@ -99,6 +94,19 @@ impl Address {
                 let path = path.canonicalize().unwrap_or_else(|_| path.clone());
                 without_suffix(&path.to_string_lossy()).to_owned()
             }
+        }
+    }
+
+    /// As people write it: with an SSH address's user, and no other login.
+    pub fn as_written(&self) -> String {
+        match self {
+            Self::Remote(Endpoint { scheme: Scheme::Ssh, user: Some(user), .. }) => {
+                match self.to_string().split_once("://") {
+                    Some((scheme, rest)) => format!("{scheme}://{user}@{rest}"),
+                    None => format!("{user}@{self}"),
+                }
+            }
+            _ => self.to_string(),
         }
     }
 
@@ -269,6 +277,7 @@ pub fn absolute(path: &Path) -> PathBuf {
 mod tests {
     use super::super::mutation::for_each_mutation;
     use super::*;
+    use crate::source::repository_key;
 
     fn remote_host(url: &str) -> Option<String> {
         match Address::parse(url) {

@@ -9,13 +9,11 @@ use crate::network::Deadline;
 use git2::{ErrorCode, Oid};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// The size limit for a symlink's target and for `.gitmodules`.
 const SMALL_FILE: u64 = 1 << 20;
 const DEEPEST_SUBMODULE: usize = 8;
-/// The timeout for a fetch that becomes necessary after this tree's deadline has passed.
-const LATE_FETCH: Duration = Duration::from_mins(1);
 
 pub struct CommitTree {
     sources: Sources,
@@ -44,11 +42,6 @@ impl CommitTree {
         Self { sources, top, root: root.to_owned(), deadline, submodules: Mutex::default() }
     }
 
-    fn deadline(&self) -> Deadline {
-        let now = Instant::now();
-        Deadline::until(if now < self.deadline { self.deadline } else { now + LATE_FETCH })
-    }
-
     /// Reads from a module, and fetches it again if the cache turns out to be damaged.
     fn load<T>(
         &self,
@@ -59,7 +52,7 @@ impl CommitTree {
         let Module { origin, commit, .. } = module;
         let again = |error: git2::Error| {
             if error.code() != ErrorCode::User {
-                origin.repair(*commit, &self.deadline(), || read(&origin.objects).is_ok())?;
+                origin.repair(*commit, &Deadline::or_late(self.deadline), || read(&origin.objects).is_ok())?;
             }
             let place = if path.is_empty() { "the top folder" } else { path };
             read(&origin.objects)
@@ -112,9 +105,10 @@ impl CommitTree {
                 _ => String::new(),
             };
         let inside = path.strip_prefix(&parent.path).unwrap_or(path).trim_start_matches('/');
-        let (address, access) = submodule::locate(&parent.origin, &declarations, inside, commit)?;
+        let mirrors = &self.sources.settings.mirrors;
+        let (address, access) = submodule::locate(&parent.origin, &declarations, inside, commit, mirrors)?;
         let origin = self.sources.origin(address, access)?;
-        let tree = origin.find_blocking(commit, &self.deadline())?.tree;
+        let tree = origin.find_blocking(commit, &Deadline::or_late(self.deadline))?.tree;
         Ok(Module { origin, commit, tree, path: path.to_owned(), depth: parent.depth + 1 })
     }
 

@@ -1,7 +1,8 @@
-//! A revision's files, from a Git repository or a folder.
+//! A revision's files, from a Git repository, an OCI artifact or a folder.
 
 mod access;
 mod address;
+mod artifact;
 mod bases;
 mod blocking;
 mod cache;
@@ -18,7 +19,6 @@ mod objects;
 mod origin;
 mod pack;
 mod pattern;
-mod registry;
 mod repack;
 mod selector;
 mod signature;
@@ -30,7 +30,8 @@ mod tests;
 mod transport;
 
 pub use access::Tenant;
-pub use address::{github_api, repository_key, web_address};
+pub use address::{github_api, web_address};
+pub use artifact::is_artifact;
 pub use keys::read_keys;
 pub use libgit2::initialize;
 pub use sources::{FetchSettings, Sources};
@@ -38,17 +39,17 @@ pub use spec::validate;
 
 use crate::api::sync::SourceSpec;
 use crate::model::revision::short;
-use crate::model::tree::Tree;
+use crate::model::tree::Checkout;
 use crate::model::{Code, Digest, Location, Revision, SecretData, SyncError};
-use crate::network::one_line;
+use crate::network::{SharedMap, locked, one_line};
 use access::Access;
 use address::{Address, join};
+use artifact::Artifact;
 use commit_tree::CommitTree;
 use errors::{failure, too_large};
 use folder::Folder;
 use folder_tree::FolderTree;
 use origin::{Origin, Question};
-use registry::{Registry, locked};
 use selector::Selector;
 use std::sync::Arc;
 use std::time::Instant;
@@ -71,20 +72,23 @@ pub struct Source {
 #[derive(Clone)]
 enum Kind {
     Repository { origin: Arc<Origin>, selector: Selector, signers: Option<SecretData> },
+    Artifact(Box<Artifact>),
     Folder(Arc<Folder>),
 }
 
-#[derive(Clone)]
-pub struct Checkout {
-    pub revision: Revision,
-    pub tree: Arc<dyn Tree>,
-    /// The Sync's path inside `tree`, normalised.
-    pub path: String,
+/// A name for the repository that is equal for every way of writing its URL.
+pub fn repository_key(url: &str) -> String {
+    let key = if is_artifact(url) {
+        artifact::address(url).map(|it| artifact::key(&it))
+    } else {
+        Address::parse(url).map(|it| it.key())
+    };
+    key.unwrap_or_else(|_| url.rsplit('@').next().unwrap_or_default().to_owned())
 }
 
 impl Sources {
     pub fn new(settings: FetchSettings) -> Self {
-        Self { settings, origins: Registry::default(), folders: Registry::default() }
+        Self { settings, origins: SharedMap::default(), folders: SharedMap::default(), unpacked: SharedMap::default() }
     }
 
     /// Validates the request and returns its source. Does not use the network.
@@ -102,9 +106,22 @@ impl Sources {
             if spec.verify.is_some() && signers.is_none() {
                 return Err(SyncError::new(Code::Untrusted, "source.verify is set, but no signers were read"));
             }
-            let address = Address::parse(spec.repo.as_deref().unwrap_or_default())?;
-            let access = Access::new(&address, credentials, tenant);
-            Kind::Repository { origin: self.origin(address, access)?, selector: Selector::of(&spec)?, signers }
+            let written = spec.repo.as_deref().unwrap_or_default();
+            if is_artifact(written) {
+                let policy = self.settings.policy(tenant.as_ref());
+                Kind::Artifact(Box::new(Artifact::open(
+                    &spec,
+                    credentials.as_ref(),
+                    signers,
+                    &policy,
+                    self.unpacked.clone(),
+                )?))
+            } else {
+                let address = Address::parse(written)?;
+                let access = Access::new(&address, credentials, tenant);
+                let (address, access) = access.by_mirror(address, written, &self.settings.mirrors)?;
+                Kind::Repository { origin: self.origin(address, access)?, selector: Selector::of(&spec)?, signers }
+            }
         };
         Ok(Source { sources: self.clone(), kind, path })
     }
@@ -119,7 +136,11 @@ impl Sources {
 impl Source {
     pub fn location(&self) -> Location {
         match &self.kind {
-            Kind::Repository { origin, .. } => Location { repository: origin.address.key(), path: self.path.clone() },
+            Kind::Repository { origin, .. } => {
+                let written = origin.access.mirrored.as_ref().unwrap_or(&origin.address);
+                Location { repository: written.key(), path: self.path.clone() }
+            }
+            Kind::Artifact(artifact) => Location { repository: artifact.name.clone(), path: self.path.clone() },
             Kind::Folder(folder) => folder.location(&self.path),
         }
     }
@@ -132,6 +153,7 @@ impl Source {
                 let commit = origin.follow(question, asked_since, deadline).await?;
                 Ok(self.checkout(origin.clone(), commit, "", deadline))
             }
+            Kind::Artifact(artifact) => artifact.find(None, &self.path, asked_since, deadline).await,
             Kind::Folder(folder) => Ok(Checkout {
                 revision: folder.revision(&self.path, asked_since, deadline).await?,
                 tree: Arc::new(FolderTree::new(folder.root.clone())),
@@ -140,10 +162,13 @@ impl Source {
         }
     }
 
-    /// Checks out a commit by its id (with no network if it is cached), a short id or any ref.
+    /// Checks out a commit by its id (with no network if it is cached), a short id or any ref; or an artifact by its digest or tag.
     pub async fn at(&self, revision: &str, deadline: Instant) -> Result<Checkout, SyncError> {
         let (origin, signers, root) = match &self.kind {
             Kind::Repository { origin, signers, .. } => (origin.clone(), signers.clone(), String::new()),
+            Kind::Artifact(artifact) => {
+                return artifact.find(Some(revision), &self.path, Instant::now(), deadline).await;
+            }
             Kind::Folder(folder) => {
                 // Prefer the working files: `head` returned them, with LFS files and line endings converted.
                 let now = self.head(Instant::now(), deadline).await?;
@@ -179,6 +204,7 @@ impl Source {
                      v1.2.3; add such a tag, or delete that one"
                 )
             }),
+            Kind::Artifact(_) => None,
             Kind::Folder(_) => (self.is_older(offered, applied).await)
                 .then(|| format!("this checkout, {new}, is older than the applied {old}")),
         }

@@ -41,9 +41,7 @@ impl Selector {
     pub fn of(spec: &SourceSpec) -> Result<Self, SyncError> {
         match (spec.reference.as_deref().map(str::trim), &spec.semver) {
             (Some(_), Some(_)) => Err(invalid("the source has both ref and semver; keep one")),
-            (None, Some(text)) => Range::parse(text, spec.read_as).map(Self::Range).ok_or_else(|| {
-                invalid(format!("source.semver {text:?} is not a version range, such as \">=1.2, <2\" or \"1.x\""))
-            }),
+            (None, Some(text)) => range(text, spec.read_as).map(Self::Range),
             (Some(name), None) if name.is_empty() || name.contains(|c: char| c.is_control() || c == ' ') => {
                 Err(invalid(format!("source.ref {name:?} is not the name of a branch, tag or commit")))
             }
@@ -112,6 +110,12 @@ impl Selector {
             }
         }
     }
+}
+
+pub fn range(text: &str, read_as: Option<Deployer>) -> Result<Range, SyncError> {
+    Range::parse(text, read_as).ok_or_else(|| {
+        invalid(format!("source.semver {text:?} is not a version range, such as \">=1.2, <2\" or \"1.x\""))
+    })
 }
 
 /// The tags of the highest version in `range`, in ascending order of build metadata.

@@ -1,6 +1,7 @@
 //! Checks a Sync's `source` before anything is read.
 
 use super::address::Address;
+use super::artifact::{self, Choice};
 use super::errors::invalid;
 use super::selector::Selector;
 use crate::api::sync::SourceSpec;
@@ -10,6 +11,7 @@ pub fn validate(spec: &SourceSpec) -> Result<(), SyncError> {
     match (&spec.repo, &spec.dir) {
         (None, None) => return Err(invalid("the source needs a repo (--repo) or a dir (--dir)")),
         (Some(_), Some(_)) => return Err(invalid("the source has both a repo and a dir; keep one")),
+        (Some(url), None) if artifact::is_artifact(url) => drop((artifact::address(url)?, Choice::of(spec)?)),
         (Some(url), None) => drop((Address::parse(url)?, Selector::of(spec)?)),
         (None, Some(dir)) if dir.as_os_str().is_empty() => return Err(invalid("source.dir is empty")),
         (None, Some(_)) => {
@@ -64,6 +66,10 @@ mod tests {
             (json!({"repo": "a", "ref": " "}), "source.ref"),
             (json!({"repo": "a", "path": "x/../../y"}), "leads out"),
             (json!({"repo": "ftp://host/a"}), "ftp"),
+            (json!({"repo": "oci://host/a:v1"}), "as source.ref"),
+            (json!({"repo": "oci://host"}), "needs a name"),
+            (json!({"repo": "oci://host/a", "ref": "sha256:abc"}), "whole sha256"),
+            (json!({"repo": "oci://host/a", "ref": "../b"}), "neither a tag"),
             (json!({"dir": "a", "ref": "main"}), "source.ref has no effect"),
             (json!({"dir": "a", "verify": {"allowedSigners": {"dir": "b"}}}), "source.verify has no effect"),
         ] {

@@ -7,12 +7,20 @@ use super::folder::upstream;
 use super::objects::Objects;
 use super::origin::Origin;
 use crate::model::SyncError;
+use crate::model::mirror::Mirrors;
 use git2::Oid;
 
 /// Finds the address and credentials of the submodule at `path`. `declarations` is the parent's `.gitmodules`.
-pub fn locate(parent: &Origin, declarations: &str, path: &str, commit: Oid) -> Result<(Address, Access), SyncError> {
-    let mut base = parent.address.clone();
-    if let Address::Local(folder) = &parent.address {
+pub fn locate(
+    parent: &Origin,
+    declarations: &str,
+    path: &str,
+    commit: Oid,
+    mirrors: &Mirrors,
+) -> Result<(Address, Access), SyncError> {
+    let written = parent.access.mirrored.as_ref().unwrap_or(&parent.address);
+    let mut base = written.clone();
+    if let Address::Local(folder) = written {
         let checked_out = folder.join(path);
         if Objects::new(checked_out.clone()).commit(commit).is_ok() {
             return Ok((Address::Local(checked_out), parent.access.clone()));
@@ -22,17 +30,21 @@ pub fn locate(parent: &Origin, declarations: &str, path: &str, commit: Oid) -> R
     }
     let url = declared_url(declarations, path).ok_or_else(|| failure(".gitmodules gives no URL for it"))?;
     let address = resolve(&base, &url)?;
-    if matches!((&parent.address, &address), (Address::Remote(_), Address::Local(_))) {
+    if matches!((written, &address), (Address::Remote(_), Address::Local(_))) {
         return Err(failure("its URL is a local path, which a remote repository may not refer to"));
     }
-    Ok((address, parent.access.clone().or_for(&base)))
+    let url = if is_relative(&url) { address.as_written() } else { url };
+    parent.access.clone().or_for(&base).by_mirror(address, &url, mirrors)
+}
+
+fn is_relative(url: &str) -> bool {
+    url.starts_with("./") || url.starts_with("../")
 }
 
 fn resolve(base: &Address, url: &str) -> Result<Address, SyncError> {
-    let is_relative = url.starts_with("./") || url.starts_with("../");
     match base {
-        Address::Local(folder) if is_relative => Ok(Address::Local(absolute(&folder.join(url)))),
-        Address::Remote(parent) if is_relative => {
+        Address::Local(folder) if is_relative(url) => Ok(Address::Local(absolute(&folder.join(url)))),
+        Address::Remote(parent) if is_relative(url) => {
             let mut parts: Vec<&str> = parent.path.trim_end_matches('/').split('/').collect();
             for part in url.split('/').filter(|part| !matches!(*part, "" | ".")) {
                 if part != ".." {

@@ -38,7 +38,7 @@ pub fn draft(op: &OperationContext<'_>, input: &Input, plan: &Plan, base: &Ledge
     let settings = input.returns_to.as_ref().and_then(|release| release.settings.clone());
     let settings = settings.or(op.ctx.manifests.settings());
     let references = settings.as_ref().map(RenderSettings::references).unwrap_or_default();
-    let version = charts.clone().next().map(|chart| chart.version.as_str());
+    let version = charts.clone().next().and_then(|chart| chart.pin.as_deref());
     Release {
         revision: input.applying.clone(),
         rollback: input.is_rollback,

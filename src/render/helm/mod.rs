@@ -18,11 +18,11 @@ mod workspace;
 pub use chart::{Chart, gather as inspect};
 
 use super::layout::CHART_FILE;
-use super::{Part, RenderContext, failure, paths, remote, secrets};
+use super::{Options, Part, RenderContext, failure, paths, remote, secrets};
 use crate::api::sync::RemoteChart;
 use crate::model::chart::{ChartHistory, Inputs, Purpose, RenderedChart};
 use crate::model::yaml::to_yaml;
-use crate::model::{Code, Digest, SecretData, SyncError, limits};
+use crate::model::{Digest, SecretData, SyncError, limits};
 use crate::plan::chart::releases::{self, Course};
 use inputs::Survey;
 use pull::Wanted;
@@ -30,7 +30,7 @@ use release::Releaser;
 use std::sync::Arc;
 use std::time::Instant;
 use template::Renderer;
-use workspace::{REGISTRIES, REPOSITORIES, ROOT, VALUES, helm, within_subcharts};
+use workspace::{ROOT, VALUES, helm, within_subcharts};
 
 /// The paths in the copy of the values files that come from Secrets and ConfigMaps.
 #[derive(Debug, Default)]
@@ -41,12 +41,19 @@ struct Referred {
 
 /// The chart that the Sync itself names.
 pub fn from_repository(ctx: &RenderContext, chart: &RemoteChart) -> Result<Chart, SyncError> {
-    let repository = pull::address(&chart.repo).ok_or_else(|| {
-        SyncError::new(Code::Config, "helm.chart.repo must be an https://, http:// or oci:// address")
-    })?;
-    remote::permit_host(ctx.options, "helm.chart", &repository)?;
-    let wanted = Wanted { place: ROOT.into(), repository, name: chart.name.clone(), version: chart.version.clone() };
+    let wanted = Wanted::of(chart, ROOT)?;
+    remote::permit_host(ctx.options, "helm.chart", &wanted.repository)?;
     Ok(Chart { to_pull: vec![wanted], ..Chart::default() })
+}
+
+/// What to put in place of the chart's version, to get the chart that it means now. Blocks.
+pub fn pin_chart(
+    options: &Options,
+    chart: &RemoteChart,
+    since: Instant,
+    deadline: Instant,
+) -> Result<String, SyncError> {
+    pull::pin(options, &Wanted::of(chart, ROOT)?, since, deadline)
 }
 
 /// The real paths of the Sync's values files.
@@ -83,7 +90,8 @@ pub fn render(
     for (helm, place) in options.helm.iter().filter(|helm| !helm.values.is_empty()).zip(places) {
         chart.copy.put(place, "helm.values".into(), to_yaml(&helm.values.clone().into()).into())?;
     }
-    let credentials = options.chart_credentials.as_ref().map(SecretData::digest);
+    let credentials =
+        [&options.chart_credentials, &options.chart_signers].map(|it| it.as_ref().map(SecretData::digest));
     let rest = (options.release_name(), &options.namespace, &chart.folder, &referred, &chart.to_pull, credentials);
     let history = options.charts.as_ref().map(|charts| charts.history.clone()).unwrap_or_default();
     // A preview's render is never applied, so the next preview may reuse it for a while.
@@ -118,10 +126,13 @@ fn load_and_release(
     let options = ctx.options;
     copy.load(ctx)?;
     let mut left = limits::DECOMPRESSED_BYTES;
+    let mut pin = None;
     for wanted in &to_pull {
         // The credentials are for the Sync's own chart, never for a repository that a file names.
         let credentials = options.chart_credentials.as_ref().filter(|_| wanted.place == ROOT);
-        archive::unpack(&mut copy, &wanted.place, &wanted.shown(), &pull::pull(ctx, wanted, credentials)?, &mut left)?;
+        let pulled = pull::pull(ctx, wanted, credentials)?;
+        archive::unpack(&mut copy, &wanted.place, &wanted.shown(), &pulled.archive, &mut left)?;
+        pin = pin.or((wanted.place == ROOT).then_some(pulled.pin));
     }
     archive::unpack_all(&mut copy, ROOT)?;
     let mut warnings = Vec::new();
@@ -163,6 +174,7 @@ fn load_and_release(
             folder,
             name,
             version,
+            pin,
             identity,
             basis,
             release_id,

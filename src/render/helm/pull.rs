@@ -1,151 +1,21 @@
-//! Fetches a chart from an HTTP or OCI repository.
+//! Fetches a chart from an HTTP repository or a registry, through the cache.
 //!
-//! Helm downloads the charts of the operator's Syncs. Its connections cannot be restricted, not even by a proxy, which
-//! it skips for loopback. So the agent itself downloads a tenant's charts, and Helm only chooses the version.
+//! Helm never downloads: its connections cannot be restricted, not even by a proxy, which it skips for loopback.
 
 mod index;
 mod registry;
 mod repository;
 
-use crate::model::{SecretData, SyncError, limits};
-use crate::network::http::Downloader;
-use crate::network::tls::{self, Trust};
-use crate::network::{Deadline, Reach};
-use crate::render::scratch::Scratch;
-use crate::render::{RenderContext, failure, remote, secrets};
-use repository::Repository;
-use serde_json::{Value, json};
-use std::{fs, io};
+use crate::api::sync::{Deployer, RemoteChart};
+use crate::model::range::Range;
+use crate::model::{Code, Digest, SecretData, SyncError};
+use crate::network::{Ambient, ContentId, Deadline, Failure, FailureKind, FetchPolicy, Upstream};
+use crate::render::{Options, RenderContext, failure, remote};
+use std::time::{Duration, Instant};
 use url::Url;
 
-pub fn address(repository: &str) -> Option<Url> {
-    Url::parse(repository).ok().filter(|url| matches!(url.scheme(), "https" | "http" | "oci") && url.has_host())
-}
-
-impl Wanted {
-    pub fn shown(&self) -> String {
-        format!("{}/{}@{}", remote::shown(&self.repository).trim_end_matches('/'), self.name, self.version)
-    }
-
-    /// Whether the version names one release rather than a range.
-    pub fn is_exact(&self) -> bool {
-        semver::Version::parse(self.version.trim_start_matches('v')).is_ok()
-    }
-}
-
-/// Downloads the chart's archive.
-pub fn pull(ctx: &RenderContext, wanted: &Wanted, credentials: Option<&SecretData>) -> Result<Vec<u8>, SyncError> {
-    let is_word = |part: &str| {
-        part.starts_with(char::is_alphanumeric) && part.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
-    };
-    if !wanted.name.split('/').all(is_word) {
-        return Err(failure(format!("{:?} is not the name of a chart", wanted.name)));
-    }
-    let mut url = wanted.repository.clone();
-    let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let key = |name: &str| credentials.and_then(|keys| keys.line(name));
-    let user = key("username").unwrap_or_else(|| decoded(url.username()));
-    let password = key("password").unwrap_or_else(|| decoded(url.password().unwrap_or_default()));
-    _ = (url.set_username(""), url.set_password(None));
-    let repository = Repository { url, user, password, authority: credentials.and_then(|keys| keys.get("ca.crt")) };
-    match ctx.options.reach.clone() {
-        Reach::Anywhere => pull_with_helm(ctx, wanted, &repository),
-        limited => download(ctx, wanted, &repository, limited.or_public()),
-    }
-}
-
-fn download(ctx: &RenderContext, wanted: &Wanted, repository: &Repository, reach: Reach) -> Result<Vec<u8>, SyncError> {
-    let explain = |error: io::Error| remote::explain(ctx, &format!("the chart {}", wanted.shown()), &error);
-    let authorities = repository.authority.map(|pem| tls::certificates("ca.crt", pem)).transpose().map_err(explain)?;
-    let tls = tls::config(Trust::SystemAnd(authorities.unwrap_or_default()), None).map_err(explain)?;
-    let downloader = Downloader { reach, tls, deadline: Deadline::until(ctx.deadline) };
-    if repository.url.scheme() == "oci" {
-        let mut registry = registry::Registry::new(&downloader, repository, &wanted.name).map_err(explain)?;
-        let version = if semver::Version::parse(&wanted.version).is_ok() {
-            wanted.version.clone()
-        } else {
-            choose_version(ctx, wanted, &registry.versions().map_err(explain)?)?
-        };
-        registry.chart(&version).map_err(explain)
-    } else {
-        let index = index::Index::fetch(&downloader, repository, &wanted.name).map_err(explain)?;
-        index.chart(&choose_version(ctx, wanted, &index.versions())?).map_err(explain)
-    }
-}
-
-/// Has Helm resolve the version against a local index, offline, so that a range means the same for every Sync.
-fn choose_version(ctx: &RenderContext, wanted: &Wanted, versions: &[String]) -> Result<String, SyncError> {
-    if versions.contains(&wanted.version) {
-        return Ok(wanted.version.clone());
-    }
-    let scratch = Scratch::new(false)?;
-    let shown = wanted.shown();
-    let entry = |version| json!({"apiVersion": "v2", "name": "chart", "version": version});
-    let index = json!({"apiVersion": "v1", "entries": {"chart": versions.iter().map(entry).collect::<Vec<_>>()}});
-    scratch.write("cache/local-index.yaml", index.to_string().as_bytes())?;
-    scratch.write(super::REPOSITORIES, json!({"repositories": [{"name": "local"}]}).to_string().as_bytes())?;
-    let search =
-        ["search", "repo", "--repository-cache=cache", "--output=json", &format!("--version={}", wanted.version)];
-    let cannot = |why: &str| failure(format!("cannot fetch the chart {shown}: {why}"));
-    let found = super::helm(&scratch, &shown)?.args(search).run(&shown, ctx.deadline)?;
-    let found = found.map_err(|said| cannot(&secrets::retell(&said, &scratch, &[])))?;
-    let found: Value = serde_json::from_slice(&found).unwrap_or_default();
-    found[0]["version"].as_str().map(str::to_owned).ok_or_else(|| cannot("the repository has no such version"))
-}
-
-fn pull_with_helm(ctx: &RenderContext, wanted: &Wanted, repository: &Repository) -> Result<Vec<u8>, SyncError> {
-    let Repository { url, user, password, authority } = repository;
-    let shown = wanted.shown();
-    let login = repository.login();
-    let mut hidden = vec![login.clone(), url.query().unwrap_or_default().to_owned()];
-    secrets::add(&mut hidden, if password.is_empty() { user } else { password });
-
-    // The password goes in a file: every user of the machine can read a command line.
-    let scratch = Scratch::new(repository.has_login())?;
-    let authority = authority.map(|pem| scratch.write("settings/ca.crt", pem)).transpose()?;
-    let authority = authority.map(|file| format!("--ca-file={}", file.display()));
-    let run = |args: &[&str]| super::helm(&scratch, &shown)?.with_network().args(args).run(&shown, ctx.deadline);
-    let version = format!("--version={}", wanted.version);
-    let outcome = if url.scheme() == "oci" {
-        // With no entry at all, Helm would ask the machine's credential helpers.
-        let host = if repository.has_login() { url.authority() } else { "unused.invalid" };
-        let host = if host.ends_with("docker.io") { "https://index.docker.io/v1/" } else { host };
-        scratch.write(super::REGISTRIES, json!({"auths": {host: {"auth": login}}}).to_string().as_bytes())?;
-        let chart = format!("{}/{}", url.as_str().trim_end_matches('/'), wanted.name);
-        let mut args = vec!["pull", &chart, &version];
-        args.extend(authority.as_deref());
-        let is_an_answer =
-            |said: &String| ["not found", "status code 401", "status code 403"].iter().any(|it| said.contains(it));
-        match repository.may_be_plain().then(|| run(&["pull", &chart, &version, "--plain-http"])).transpose()? {
-            Some(outcome) if outcome.as_ref().err().is_none_or(is_an_answer) => outcome,
-            _ => run(&args)?,
-        }
-    } else {
-        let mut add = super::helm(&scratch, &shown)?
-            .with_network()
-            .args(["repo", "add", "repository", url.as_str()])
-            .args(authority);
-        if !user.is_empty() {
-            add = add
-                .args([&format!("--username={user}"), "--password-stdin"])
-                .stdin(&scratch.write("settings/password", password.as_bytes())?)?;
-        }
-        match add.run(&shown, ctx.deadline)? {
-            Ok(_) => run(&["pull", &format!("repository/{}", wanted.name), &version])?,
-            failed => failed,
-        }
-    };
-    outcome.map_err(|said| {
-        failure(format!("cannot fetch the chart {shown}: {}", secrets::retell(&said, &scratch, &hidden)))
-    })?;
-    let files = fs::read_dir(scratch.path()).into_iter().flatten().flatten().map(|entry| entry.path());
-    let archive = files.filter(|file| file.is_file()).min();
-    let archive = archive.ok_or_else(|| failure(format!("Helm fetched no archive for the chart {shown}")))?;
-    if archive.metadata().is_ok_and(|about| about.len() > limits::FILE_BYTES) {
-        return Err(limits::exceeded(format!("the chart {shown}"), limits::mebibytes(limits::FILE_BYTES)));
-    }
-    fs::read(archive).map_err(|error| failure(format!("cannot read the chart {shown}: {error}")))
-}
+/// How long a repository may take to answer before a cached chart is used.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A chart in a chart repository.
 #[derive(Debug)]
@@ -154,5 +24,179 @@ pub struct Wanted {
     pub place: String,
     pub repository: Url,
     pub name: String,
+    /// A version or range. In a registry also a tag, a digest, or `TAG@DIGEST`.
     pub version: String,
+}
+
+pub struct Pulled {
+    pub archive: Vec<u8>,
+    /// What to ask for in place of `Wanted::version`, to get this very chart again.
+    pub pin: String,
+}
+
+pub fn address(repository: &str) -> Option<Url> {
+    Url::parse(repository).ok().filter(|url| matches!(url.scheme(), "https" | "http" | "oci") && url.has_host())
+}
+
+impl Wanted {
+    /// The chart that the Sync itself names.
+    pub fn of(chart: &RemoteChart, place: &str) -> Result<Self, SyncError> {
+        let repository = address(&chart.repo).ok_or_else(|| {
+            SyncError::new(Code::Config, "helm.chart.repo must be an https://, http:// or oci:// address")
+        })?;
+        Ok(Self { place: place.into(), repository, name: chart.name.clone(), version: chart.version.clone() })
+    }
+
+    pub fn shown(&self) -> String {
+        format!("{}/{}@{}", remote::shown(&self.repository).trim_end_matches('/'), self.name, self.version)
+    }
+
+    /// Whether the version names one release, rather than a range or a tag that is meant to move.
+    pub fn is_exact(&self) -> bool {
+        self.digest().is_some() || semver::Version::parse(self.version.trim_start_matches('v')).is_ok()
+    }
+
+    fn digest(&self) -> Option<ContentId> {
+        ContentId::parse(self.version.rsplit('@').next()?)
+    }
+
+    /// Helm admits a version with fewer than three numbers, as Argo CD does, and takes any version if none is given.
+    fn range(&self) -> Option<Range> {
+        Range::parse(if self.version.is_empty() { "*" } else { &self.version }, Some(Deployer::ArgoCd))
+    }
+}
+
+/// One chart's repository, with what the Sync has set for it.
+struct Source<'a> {
+    wanted: &'a Wanted,
+    /// For a registry, the chart's own repository.
+    upstream: Upstream,
+    signers: Option<&'a SecretData>,
+}
+
+impl<'a> Source<'a> {
+    fn new(options: &'a Options, wanted: &'a Wanted, credentials: Option<&SecretData>) -> Result<Self, Failure> {
+        let is_word = |part: &str| {
+            part.starts_with(char::is_alphanumeric) && part.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
+        };
+        if !wanted.name.split('/').all(is_word) {
+            return Err(Failure::invalid("that is not the name of a chart"));
+        }
+        let own = options.helm.as_ref().and_then(|helm| helm.chart.as_ref());
+        let is_own =
+            own.is_some_and(|own| own.name == wanted.name && address(&own.repo).as_ref() == Some(&wanted.repository));
+        // Anyone who can commit chooses the addresses in files, so those get none of the agent's logins.
+        let ambient = if is_own { options.ambient } else { Ambient::Nothing };
+        let Options { reach, mirrors, downloads, .. } = options;
+        let policy =
+            FetchPolicy { reach: reach.clone(), mirrors: mirrors.clone(), downloads: downloads.clone(), ambient };
+        let mut url = wanted.repository.clone();
+        let name = if url.scheme() == "oci" { &wanted.name } else { "" };
+        url.set_path(&format!("{}/{name}", url.path().trim_end_matches('/')));
+        let upstream = Upstream::new(&url, credentials, &policy)?;
+        Ok(Self { wanted, upstream, signers: options.chart_signers.as_ref().filter(|_| is_own) })
+    }
+
+    fn is_registry(&self) -> bool {
+        self.wanted.repository.scheme() == "oci"
+    }
+
+    /// Asks the repository, unless it is down and an exact version is cached. A range gets no such answer: this
+    /// machine's cache may be older than what another has rolled out.
+    fn locate(
+        &self,
+        since: Instant,
+        end: Instant,
+        find: impl FnOnce(Instant, &Deadline) -> Result<ContentId, Failure>,
+    ) -> Result<ContentId, Failure> {
+        let downloads = &self.upstream.policy.downloads;
+        let key = Digest::of([&self.upstream.identity().to_string(), &self.wanted.name, &self.wanted.version]);
+        let cached = downloads.recorded(key).filter(|_| self.wanted.is_exact());
+        let now = Instant::now();
+        let end = if cached.is_some() { now + PATIENCE.min(end.saturating_duration_since(now) / 2) } else { end };
+        match (find(since, &Deadline::until(end)), cached) {
+            (Ok(id), _) => {
+                downloads.record(key, &id);
+                Ok(id)
+            }
+            (Err(outage), Some(id)) if outage.kind == FailureKind::Outage && downloads.get(&id).is_some() => {
+                tracing::warn!("using the cached chart {}, since its repository is down: {outage}", self.wanted.shown());
+                Ok(id)
+            }
+            (Err(failure), _) => Err(failure),
+        }
+    }
+
+    /// The version, and for a registry the digest, that `wanted` means now.
+    fn pin(&self, since: Instant, end: Instant) -> Result<String, Failure> {
+        let deadline = Deadline::until(end);
+        if self.is_registry() {
+            let (tag, id) = self.in_registry(since, end)?;
+            Ok(tag.map_or(id.to_string(), |tag| format!("{tag}@{id}")))
+        } else if self.wanted.is_exact() {
+            Ok(self.wanted.version.clone())
+        } else {
+            Ok(repository::choose(
+                &self.upstream,
+                self.wanted.name.as_str(),
+                &self.wanted.version,
+                self.wanted.range(),
+                since,
+                &deadline,
+            )?
+            .version)
+        }
+    }
+
+    fn in_registry(&self, since: Instant, end: Instant) -> Result<(Option<String>, ContentId), Failure> {
+        let registry = registry::Registry::open(self.upstream.clone(), self.signers)?;
+        let version = &self.wanted.version;
+        let mut tag = Some(version.split('@').next().unwrap_or_default().to_owned()).filter(|tag| !tag.contains(':'));
+        let id = match self.wanted.digest() {
+            Some(id) => id,
+            None => self.locate(since, end, |since, deadline| {
+                let range = self.wanted.range();
+                let (found, id) = registry.find(version, range, self.wanted.is_exact(), since, deadline)?;
+                tag = Some(found);
+                Ok(id)
+            })?,
+        };
+        Ok((tag, id))
+    }
+
+    fn pull(&self, end: Instant) -> Result<Pulled, Failure> {
+        let since = Instant::now();
+        let deadline = Deadline::until(end);
+        if self.is_registry() {
+            let (tag, id) = self.in_registry(since, end)?;
+            let archive = registry::Registry::open(self.upstream.clone(), self.signers)?.archive(&id, &deadline)?;
+            return Ok(Pulled { archive, pin: tag.map_or(id.to_string(), |tag| format!("{tag}@{id}")) });
+        }
+        let mut pulled = None;
+        let id = self.locate(since, end, |since, asking| {
+            let Wanted { name, version, .. } = self.wanted;
+            let release = repository::choose(&self.upstream, name, version, self.wanted.range(), since, asking)?;
+            let archive = repository::archive(&self.upstream, &release, &deadline)?;
+            Ok(ContentId::of(&pulled.insert(Pulled { archive, pin: release.version }).archive))
+        })?;
+        let cached =
+            || Some(Pulled { archive: self.upstream.policy.downloads.get(&id)?, pin: self.wanted.version.clone() });
+        pulled.or_else(cached).ok_or_else(|| Failure::new(FailureKind::Outage, "the repository is down"))
+    }
+}
+
+/// The `Pulled::pin` of the chart that `wanted` means now. An answer is reused if it was asked for at or after `since`.
+pub fn pin(options: &Options, wanted: &Wanted, since: Instant, end: Instant) -> Result<String, SyncError> {
+    let source = Source::new(options, wanted, options.chart_credentials.as_ref());
+    source.and_then(|source| source.pin(since, end)).map_err(|it| it.about(&format!("the chart {}", wanted.shown())))
+}
+
+/// Downloads the chart's archive.
+pub fn pull(ctx: &RenderContext, wanted: &Wanted, credentials: Option<&SecretData>) -> Result<Pulled, SyncError> {
+    let pulled = Source::new(ctx.options, wanted, credentials).and_then(|source| source.pull(ctx.deadline));
+    pulled.map_err(|it| match it.about(&format!("the chart {}", wanted.shown())) {
+        SyncError { message, .. } if Instant::now() >= ctx.deadline => SyncError::new(Code::Timeout, message),
+        SyncError { code: Code::Source, message, .. } => failure(message),
+        other => other,
+    })
 }

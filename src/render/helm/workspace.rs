@@ -4,18 +4,14 @@ use crate::model::SyncError;
 use crate::render::program::Program;
 use crate::render::scratch::Scratch;
 
-pub const REGISTRIES: &str = "settings/registries.json";
-
-pub const REPOSITORIES: &str = "settings/repositories.yaml";
-
 pub const VALUES: &str = "values";
 
 pub fn helm(scratch: &Scratch, subject: &str) -> Result<Program, SyncError> {
     let helm = Program::find("helm", scratch).ok_or_else(|| Program::missing("helm", subject, "https://helm.sh"))?;
     Ok(helm
         .env("HELM_NO_PLUGINS", "1")
-        .env("HELM_REGISTRY_CONFIG", scratch.path().join(REGISTRIES))
-        .env("HELM_REPOSITORY_CONFIG", scratch.path().join(REPOSITORIES))
+        .env("HELM_REGISTRY_CONFIG", scratch.path().join("settings/registries.json"))
+        .env("HELM_REPOSITORY_CONFIG", scratch.path().join("settings/repositories.yaml"))
         .env("KUBECONFIG", scratch.path().join("settings/no-cluster")))
 }
 

@@ -30,8 +30,16 @@ pub(super) fn sync(sync: &Sync) -> Checked {
     let spec = &sync.spec;
     name("metadata.name", &sync.name)?;
     namespace("metadata.namespace", &sync.namespace)?;
-    source::validate(&spec.source)
-        .map_err(|problem| FieldError { field: "spec.source".into(), message: problem.message })?;
+    if let Some(helm) = spec.helm.as_ref().filter(|helm| helm.chart.is_some() && spec.source.is_absent()) {
+        require(
+            "spec.helm.valuesFiles",
+            helm.values_files.is_empty(),
+            "are read from the source, and the Sync has none",
+        )?;
+    } else {
+        source::validate(&spec.source)
+            .map_err(|problem| FieldError { field: "spec.source".into(), message: problem.message })?;
+    }
     spec.source.credentials.iter().try_for_each(|it| keys("spec.source.credentials", it))?;
     spec.source.verify.iter().try_for_each(|it| keys("spec.source.verify.allowedSigners", &it.allowed_signers))?;
     spec.decryption.iter().flat_map(|it| &it.credentials).try_for_each(|it| keys("spec.decryption.credentials", it))?;
@@ -59,7 +67,11 @@ pub(super) fn sync(sync: &Sync) -> Checked {
     }
     spec.helm.iter().try_for_each(helm)?;
     spec.substitute.iter().try_for_each(substitute)?;
-    each("spec.notify", &spec.notify, receiver)
+    let has_commits = !spec.source.is_absent() && !spec.source.repo.as_deref().is_some_and(source::is_artifact);
+    each("spec.notify", &spec.notify, |field, it| {
+        require(&format!("{field}.commitStatus"), has_commits || it.commit_status.is_none(), "needs a Git source")?;
+        receiver(field, it)
+    })
 }
 
 fn timing(spec: &SyncSpec) -> Checked {
@@ -103,6 +115,11 @@ fn helm(helm: &Helm) -> Checked {
         require("spec.helm.chart.repo", is_url, "must start with https://, http:// or oci://")?;
         require("spec.helm.chart.name", !chart.name.is_empty(), "is empty")?;
         require("spec.helm.chart.version", !chart.version.is_empty(), "is empty")?;
+        let is_in_registry = source::is_artifact(&chart.repo);
+        let is_digest = chart.version.contains("sha256:");
+        require("spec.helm.chart.version", is_in_registry || !is_digest, "may be a digest only for an oci:// repo")?;
+        require("spec.helm.chart.verify", is_in_registry || chart.verify.is_none(), "needs an oci:// repo")?;
+        chart.verify.iter().try_for_each(|it| keys("spec.helm.chart.verify.allowedSigners", &it.allowed_signers))?;
         chart.credentials.iter().try_for_each(|it| keys("spec.helm.chart.credentials", it))?;
     }
     each("spec.helm.valuesFiles", &helm.values_files, |field, file| require(field, !file.is_empty(), "is empty"))?;

@@ -30,7 +30,8 @@ impl Call<'_> {
         let url = url.parse().map_err(|_| refusal("the URL is not valid"))?;
         let mut headers = [self.headers, &[("user-agent", USER_AGENT)]].concat();
         headers.extend(self.authorization.map(|value| ("authorization", value)));
-        let request = Request { url: &url, headers: &headers, body: self.body };
+        let method = if self.body.is_some() { http::Method::POST } else { http::Method::GET };
+        let request = Request { method, url: &url, headers: &headers, body: self.body };
         request
             .send(&proxy::route(self.base, access)?, &tls::config(self.base, access)?, deadline)
             .map_err(tls::explain)

@@ -238,3 +238,21 @@ fn a_tenant_gets_charts_and_a_cluster_from_a_listed_host() {
     w.declare(&tenant, "own", json!({"cluster": login}));
     w.sync_shows(&tenant, "own", READY);
 }
+
+#[test]
+fn a_tenant_reaches_a_registry_only_if_it_is_listed_and_never_with_the_agents_login() {
+    let w = world();
+    let tenant = w.tenant_namespace();
+    let registry = Server::http(|_| Reply::new(401, "").with_header("WWW-Authenticate", "Basic realm=\"lab\""));
+    let host = registry.url.replace("http://", "");
+    w.write(".docker/config.json", json!({"auths": {&host: {"auth": base64("agent:pw")}}}).to_string());
+    let _agent = w.controller(&["--tenant-hosts", "*,127.0.0.1", "--cloud-identity"]);
+    for (name, host, words) in
+        [("listed", host.clone(), "401"), ("other", host.replace("127.0.0.1", "localhost"), "loopback")]
+    {
+        w.declare(&tenant, name, json!({"source": {"repo": format!("oci://{host}/{name}")}}));
+        let message = refusal(&w, &tenant, name);
+        assert!(message.contains(words), "{message}");
+    }
+    assert!(registry.requests().iter().all(|it| it.path.contains("listed") && it.header("authorization").is_none()));
+}
