@@ -143,6 +143,11 @@ pub struct SyncSpec {
 }
 
 impl SyncSpec {
+    /// The chart of a Sync that has no source. Its version is the Sync's revision.
+    pub fn only_chart(&self) -> Option<&RemoteChart> {
+        self.helm.as_ref()?.chart.as_ref().filter(|_| self.source.is_absent())
+    }
+
     pub fn interval(&self) -> Duration {
         self.interval.map_or(Duration::from_secs(30), |span| span.0)
     }

@@ -7,6 +7,7 @@ use super::terminal::{ask, can_ask, print, safe};
 use super::view::{counted, short_id};
 use super::{Context, Exit, Failure, Format};
 use crate::model::report::Approval;
+use crate::model::revision;
 use crate::{engine, ops};
 
 /// Release, once, exactly the deletions that are held now
@@ -69,7 +70,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
 impl Args {
     /// How the holds differ from those that the command names.
     fn mismatch(&self, now: &Approval) -> Option<String> {
-        match self.revision.as_ref().filter(|expected| !now.revision.starts_with(*expected)) {
+        match self.revision.as_ref().filter(|expected| !revision::is_named(&now.revision, expected)) {
             Some(expected) if now.revision.is_empty() => {
                 Some(format!("could not read its source in its last pass, and so is not at {expected}"))
             }

@@ -10,12 +10,12 @@ impl OperationContext<'_> {
     pub async fn verdict_after_expiry(&self, id: &ObjectId) -> Verdict {
         let cache = &self.ctx.cache;
         let Owner { name, namespace, .. } = &self.ctx.policy.owner;
-        let op = cache.ledger().and_then(|stored| stored.ledger.entries.get(id)?.job.clone());
-        let succeeded = match op {
+        let run = cache.ledger().and_then(|stored| stored.ledger.entries.get(id)?.job.clone());
+        let succeeded = match run {
             // An earlier espalier release applied the Job without recording it, and assumed success.
             None => Some(true),
-            Some(op) => match op.succeeded.or(cache.verdict(id).as_ref().and_then(expiry::end_by_verdict)) {
-                None => self.end_by_events(id, &op.uid).await,
+            Some(run) => match run.succeeded.or(cache.verdict(id).as_ref().and_then(expiry::end_by_verdict)) {
+                None => self.end_by_events(id, &run.uid).await,
                 known => known,
             },
         };

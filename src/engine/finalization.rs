@@ -206,9 +206,9 @@ impl Finalizer<'_> {
     async fn has_lost_its_home(&self) -> bool {
         let ctx = self.op.ctx;
         let namespaces = ApiResource::namespaces();
-        let state_cluster = ctx.state_cluster.get::<Partial>(&namespaces, "", &ctx.policy.owner.namespace);
+        let namespace = ctx.state_cluster.get::<Partial>(&namespaces, "", &ctx.policy.owner.namespace);
         ctx.policy.profile.has_detached_ledger
-            && matches!(state_cluster.await, Ok(Some(state_cluster)) if state_cluster.metadata.is_terminating())
+            && matches!(namespace.await, Ok(Some(namespace)) if namespace.metadata.is_terminating())
     }
 
     fn is_held(&self) -> bool {

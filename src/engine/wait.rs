@@ -225,10 +225,7 @@ async fn follow(op: &OperationContext<'_>, awaited: &mut [WaitTarget], announcer
             let scope = scopes.len();
             let query = Query::labelled(namespace, op.ctx.policy.owner.selector());
             watches.push(op.cluster.watch::<Live>(&kind.resource, query).map(move |change| (scope, change)).boxed());
-            let members = kind
-                .members
-                .iter()
-                .filter(|((state_cluster, _), _)| namespace.is_empty() || *state_cluster == namespace);
+            let members = kind.members.iter().filter(|((its, _), _)| namespace.is_empty() || *its == namespace);
             scopes.push((kind, members.map(|(_, at)| *at).collect::<Vec<_>>()));
         }
     }

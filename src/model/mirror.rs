@@ -22,7 +22,8 @@ impl FromStr for Mirror {
             .split_once('=')
             .filter(|(from, to)| !from.is_empty() && !to.is_empty() && !to.ends_with("://"))
             .ok_or("a mirror is FROM=TO, such as https://git.example/=https://mirror.example/git/")?;
-        Ok(Self { from: from.into(), to: to.into() })
+        let slash = if from.ends_with('/') && !to.ends_with(['/', ':']) { "/" } else { "" };
+        Ok(Self { from: from.into(), to: format!("{to}{slash}") })
     }
 }
 
@@ -44,11 +45,17 @@ impl Mirror {
     /// Whether `rest`, which a tenant or a file may have chosen, stays on the mirror's host and below its path.
     fn confines(&self, rest: &str) -> bool {
         let climbs = percent_decode_str(rest).decode_utf8_lossy().split(['/', '\\']).any(|part| part == "..");
+        // `https://git.example` is no prefix of `https://git.example.com`, nor `…/shop` of `…/shop-private`.
+        let is_whole = !self.from.ends_with(char::is_alphanumeric)
+            || ["", ".git"].contains(&rest.split('/').next().unwrap_or_default());
+        if climbs || !is_whole {
+            return false;
+        }
         let Some((_, after)) = self.to.split_once("://").filter(|(scheme, _)| *scheme != "file") else {
-            return !climbs;
+            return true;
         };
         let keeps_host = after.contains('/') || rest.is_empty() || rest.starts_with('/');
-        !climbs && keeps_host && !rest.contains('@')
+        keeps_host && !rest.contains('@')
     }
 }
 
@@ -58,13 +65,19 @@ mod tests {
 
     #[test]
     fn the_longest_prefix_wins_and_no_address_leaves_its_mirror() {
-        let all =
-            ["https://a.example/=/any/", "https://a.example/team/=/team/", "https://b.example=https://u:p@mirror"];
+        let all = [
+            "https://a.example/=/any/",
+            "https://a.example/team/=/team",
+            "https://a.example/shop=/shop",
+            "https://b.example=https://u:p@mirror",
+        ];
         let mirrors = Mirrors::new(all.map(|text| text.parse().unwrap()).into());
         for (address, expected) in [
             ("https://a.example/x.git", Some("/any/x.git")),
             ("https://a.example/team/x.git", Some("/team/x.git")),
             ("https://b.example/x", Some("https://u:p@mirror/x")),
+            ("https://a.example/shop.git", Some("/shop.git")),
+            ("https://a.example/shop-private", Some("/any/shop-private")),
             ("http://a.example/x.git", None),
             ("https://a.example/team/%2e%2e/../etc", None),
             ("https://b.example.other/x", None),

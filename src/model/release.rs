@@ -1,7 +1,7 @@
 //! A release: one rollout's manifests, and what made them. It is stored, so fields are only ever added.
 
 use super::{Digest, Outcome, Revision, Time};
-use crate::api::sync::{Helm, Substitute, SyncSpec};
+use crate::api::sync::{Helm, SourceSpec, Substitute, SyncSpec};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -89,6 +89,9 @@ impl std::fmt::Display for ImageChange {
 pub struct RenderSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// Whether the Sync had only a chart.
+    #[serde(rename = "chartOnly", skip_serializing_if = "std::ops::Not::not")]
+    pub is_chart_only: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub helm: Option<Helm>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -103,7 +106,12 @@ impl RenderSettings {
             chart.credentials = None;
             chart.verify = None;
         }
-        Self { path: spec.source.path.clone(), helm, substitute: spec.substitute.clone() }
+        Self {
+            path: spec.source.path.clone(),
+            is_chart_only: spec.only_chart().is_some(),
+            helm,
+            substitute: spec.substitute.clone(),
+        }
     }
 
     /// A digest of the inline variables, and of the names of the Secrets and ConfigMaps that are read.
@@ -124,10 +132,13 @@ impl RenderSettings {
     pub fn applied_to(&self, spec: &SyncSpec) -> SyncSpec {
         let mut then = spec.clone();
         let today = spec.helm.as_ref().and_then(|helm| helm.chart.as_ref());
-        Self { path: then.source.path, helm: then.helm, substitute: then.substitute } = self.clone();
+        Self { path: then.source.path, helm: then.helm, substitute: then.substitute, is_chart_only: _ } = self.clone();
+        if self.is_chart_only || spec.source.is_absent() {
+            then.source = SourceSpec::default();
+        }
         if let Some(chart) = then.helm.as_mut().and_then(|helm| helm.chart.as_mut()) {
             // A rollback must not be a way around today's signers.
-            chart.verify = today.and_then(|today| today.verify.clone()).filter(|_| chart.repo.starts_with("oci://"));
+            chart.verify = today.and_then(|today| today.verify.clone());
             let today = today.filter(|today| without_login(&today.repo) == chart.repo);
             chart.credentials = today.and_then(|today| today.credentials.clone());
             today.iter().for_each(|today| chart.repo.clone_from(&today.repo));

@@ -23,17 +23,22 @@ pub struct Revision {
 }
 
 impl Revision {
-    /// Whether the id names the same files for good, as that of a folder's working state does not.
+    /// Whether the id names the same files for good, as that of a folder's working state or of Secrets does not.
     pub fn is_lasting(&self) -> bool {
-        self.commit.as_ref().map_or(!self.id.is_empty() && !self.id.starts_with("dir:"), |commit| *commit == self.id)
+        let is_published = || self.id.contains("sha256:") || !self.id.is_empty() && !self.id.contains(':');
+        self.commit.as_ref().map_or_else(is_published, |commit| *commit == self.id)
     }
+}
 
-    /// Whether `text` is the start of the id, or of the digest in it.
-    pub fn starts_with(&self, text: &str) -> bool {
-        let digest = self.id.find("sha256:").map(|at| &self.id[at..]);
-        let digits = digest.map(|digest| &digest["sha256:".len()..]);
-        [Some(&*self.id), digest, digits].into_iter().flatten().any(|form| form.starts_with(text))
+/// Whether `text` names the revision `id`: by its start, by its digest's, or by a chart's whole version.
+pub fn is_named(id: &str, text: &str) -> bool {
+    // The version 1.0.1 is not the start of 1.0.10.
+    if text.contains('.') && !text.contains('@') {
+        return id.split('@').next() == Some(text);
     }
+    let digest = id.find("sha256:").map(|at| &id[at..]);
+    let digits = digest.and_then(|digest| digest.strip_prefix("sha256:"));
+    [Some(id), digest, digits].into_iter().flatten().any(|form| form.starts_with(text))
 }
 
 /// The start of a revision's id, as people quote it.

@@ -84,12 +84,14 @@ impl Downloader {
         self.send(Request { method: Method::GET, url, headers: &[("accept", accept)], body: None }, authorization)
     }
 
-    /// Follows redirects unless there is a body, and checks each host. `authorization` goes only to the first site.
+    /// Follows redirects unless there is a body, checks each host, and never leaves HTTPS. `authorization` goes only to the first site.
     pub fn send(&self, first: Request<'_>, authorization: Option<&str>) -> io::Result<Response> {
         let mut url = first.url.clone();
         for _ in 0..MAX_REDIRECTS {
             let mut headers = first.headers.to_vec();
-            let is_first_site = url.origin() == first.url.origin();
+            let is_upgrade = [&url, first.url].map(|it| (it.scheme(), it.host_str(), it.port()))
+                == [("https", first.url.host_str(), None), ("http", url.host_str(), None)];
+            let is_first_site = url.origin() == first.url.origin() || is_upgrade;
             headers.extend(authorization.filter(|_| is_first_site).map(|it| ("authorization", it)));
             let route = Route::to(&url, self.reach.clone())?;
             let request = Request { method: first.method.clone(), url: &url, headers: &headers, body: first.body };
@@ -99,10 +101,13 @@ impl Downloader {
                 response.extensions_mut().insert(url);
                 return Ok(response);
             }
-            url = header(&response, "location")
-                .and_then(|next| url.join(next).ok())
-                .filter(|next| next.scheme() == "https" || next.scheme() == url.scheme())
-                .ok_or_else(|| io::Error::other("it redirects to no address, or to a less secure one"))?;
+            let next = header(&response, "location").and_then(|next| url.join(next).ok());
+            let mut next = next.ok_or_else(|| io::Error::other("it redirects to no address"))?;
+            // GitHub Pages sends HTTPS on to a custom domain's plain HTTP, though that domain commonly has both.
+            if url.scheme() == "https" && next.scheme() == "http" {
+                _ = next.set_scheme("https");
+            }
+            url = next;
         }
         Err(io::Error::other("it redirects too often"))
     }

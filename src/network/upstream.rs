@@ -38,23 +38,21 @@ pub struct Upstream {
     /// With any login of the URL as `username` and `password`.
     pub keys: SecretData,
     pub policy: FetchPolicy,
+    pub is_mirror: bool,
 }
 
 impl Upstream {
     /// `credentials` are dropped if a mirror on another site stands in for `written`.
     pub fn new(written: &Url, credentials: Option<&SecretData>, policy: &FetchPolicy) -> Result<Self, Failure> {
         policy.reach.admit_name(written.host_str().unwrap_or_default()).map_err(std::io::Error::from)?;
-        let mut policy = policy.clone();
-        // Blobs and archives are commonly served by another host.
-        policy.reach = policy.reach.or_public();
         let mut url = written.clone();
-        if let Some(mirror) = policy.mirrors.of(written.as_str()) {
-            let local = || Url::from_file_path(std::path::absolute(&mirror).ok()?).ok();
-            url = Url::parse(&mirror)
+        let mirror = policy.mirrors.of(written.as_str());
+        if let Some(mirror) = &mirror {
+            let local = || Url::from_file_path(std::path::absolute(mirror).ok()?).ok();
+            url = Url::parse(mirror)
                 .ok()
                 .or_else(local)
                 .ok_or_else(|| Failure::invalid("its mirror is no URL or path"))?;
-            policy.reach = policy.reach.trusting(url.host_str());
         }
         let site = |url: &Url| (url.scheme().to_owned(), url.host_str().map(str::to_owned), url.port());
         let own = credentials.filter(|_| site(&url) == site(written)).into_iter().flat_map(SecretData::iter);
@@ -65,18 +63,34 @@ impl Upstream {
             .chain(own.map(|(name, value)| (name.to_owned(), value.to_vec())))
             .collect();
         _ = (url.set_username(""), url.set_password(None));
-        Ok(Self { url, keys, policy })
+        Ok(Self { url, keys, policy: policy.clone(), is_mirror: mirror.is_some() })
+    }
+
+    /// An address that this upstream's answer has named. It gets no login, and may be on any public host. Only a host that
+    /// the Sync could name itself leads to a mirror.
+    pub fn linked(&self, url: &Url) -> Result<Self, Failure> {
+        let mut policy = FetchPolicy { ambient: Ambient::Nothing, ..self.policy.clone() };
+        if policy.mirrors.of(url.as_str()).is_none() {
+            policy.reach = policy.reach.or_public();
+        }
+        Self::new(url, None, &policy)
+    }
+
+    /// Blobs and archives are commonly served by another public host.
+    pub fn reach(&self) -> Reach {
+        self.policy.reach.clone().or_public().trusting(self.url.host_str().filter(|_| self.is_mirror))
     }
 
     /// Equal only for origins that may see the same.
     pub fn digest(&self) -> Digest {
         let FetchPolicy { reach, downloads, ambient, .. } = &self.policy;
-        Digest::of([self.identity().to_string(), format!("{:?}", (reach, downloads, ambient))])
+        Digest::of([self.identity().to_string(), format!("{:?}", (reach, downloads, ambient, self.is_mirror))])
     }
 
     /// The address and the credentials, for records in the cache.
     pub fn identity(&self) -> Digest {
-        Digest::of([self.url.to_string(), self.keys.digest().to_string()])
+        let has_own_login = self.policy.ambient > Ambient::Nothing;
+        Digest::of([self.url.to_string(), self.keys.digest().to_string(), has_own_login.to_string()])
     }
 
     pub fn folder(&self) -> Option<PathBuf> {
@@ -101,7 +115,7 @@ impl Upstream {
             .map(|pem| Identity::new(tls::certificates("tls.crt", pem)?, self.keys.get("tls.key").unwrap_or_default()));
         let trust = Trust::SystemAnd(authorities.unwrap_or_default());
         let tls = tls::config(trust, identity.transpose().map_err(unusable)?)?;
-        Ok(Downloader { reach: self.policy.reach.clone(), tls, deadline: deadline.clone() })
+        Ok(Downloader { reach: self.reach(), tls, deadline: deadline.clone() })
     }
 }
 

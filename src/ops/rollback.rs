@@ -3,7 +3,7 @@
 use crate::cluster::ledger::Store;
 use crate::model::ledger::{LedgerRoot, Pin};
 use crate::model::release::Release;
-use crate::model::{Code, Revision, SyncError};
+use crate::model::{Code, SyncError, revision};
 use crate::plan::history;
 use crate::plan::permission::WriteBlock;
 use chrono::Utc;
@@ -59,12 +59,8 @@ pub async fn unpin(store: &Store) -> Result<(), SyncError> {
 
 /// Absent for a full commit id that no release has.
 pub fn named<'a>(root: &'a LedgerRoot, text: &str) -> Result<Option<&'a Release>, SyncError> {
-    // The version 1.0.1 is not the start of 1.0.10.
-    let is_version = |revision: &Revision| revision.id.split('@').next() == Some(text);
-    let may_be_a_start = !text.contains('.') || text.contains('@');
-    let is_named = |revision: &Revision| is_version(revision) || may_be_a_start && revision.starts_with(text);
     // The newest release of each commit, but not a return to an earlier one where the commit has others.
-    let of_commit = root.history.iter().filter(|release| is_named(&release.revision));
+    let of_commit = root.history.iter().filter(|release| revision::is_named(&release.revision.id, text));
     let mut of_commit: Vec<_> = of_commit.filter(|_| text.len() >= MIN_PREFIX).collect();
     of_commit.sort_by_key(|release| !release.rollback);
     let of_commit: BTreeMap<_, _> = of_commit.into_iter().map(|release| (&release.revision.id, release)).collect();

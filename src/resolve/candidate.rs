@@ -2,7 +2,7 @@
 
 use super::known_syncs::KnownSyncs;
 use super::{config, references};
-use crate::api::sync::{SourceSpec, Sync, SyncSpec};
+use crate::api::sync::{RemoteChart, SourceSpec, Sync, SyncSpec};
 use crate::model::{Code, Owner, SyncError};
 use crate::source::{Tenant, repository_key, web_address};
 use serde_json::Value;
@@ -32,10 +32,18 @@ pub struct Repository {
     pub upstream: Option<String>,
 }
 
+/// The key of the Sync's repository, or of its chart if it has only that. `None` for a folder.
+pub fn key_of(spec: &SyncSpec) -> Option<String> {
+    let of_chart = |chart: &RemoteChart| {
+        format!("{}/{}", chart.repo.split('?').next().unwrap_or_default().trim_end_matches('/'), chart.name)
+    };
+    spec.source.repo.clone().or(spec.only_chart().map(of_chart)).as_deref().map(repository_key)
+}
+
 impl Repository {
-    /// Whether `source` reads this repository. A folder matches all folders; a false match costs only a render.
-    pub fn holds(&self, source: &SourceSpec) -> bool {
-        let key = source.repo.as_deref().map(repository_key);
+    /// Whether `spec` reads this repository. A folder matches all folders; a false match costs only a render.
+    pub fn holds(&self, spec: &SyncSpec) -> bool {
+        let key = key_of(spec);
         key == self.key || key.is_some() && key == self.upstream
     }
 }
@@ -71,12 +79,12 @@ impl Candidate {
         let sync = if is_for_another_agent { self.lend_access(sync, repository) } else { sync };
 
         // The child gets nothing that its parent could not read. In another cluster, its references are read there.
-        let is_state_cluster = sync.namespace == self.sync.namespace;
-        let is_confined = self.tenant.is_some() && !is_state_cluster
+        let is_same_namespace = sync.namespace == self.sync.namespace;
+        let is_confined = self.tenant.is_some() && !is_same_namespace
             || self.sync.spec.service_account_name.is_some()
             || self.place != Place::Own;
         let own_references = references(&self.sync);
-        let needs_more = references(&sync).iter().any(|it| !is_state_cluster || !own_references.contains(it));
+        let needs_more = references(&sync).iter().any(|it| !is_same_namespace || !own_references.contains(it));
         let is_withheld = is_confined && needs_more || self.sends_credentials(&sync, tenant.is_none(), repository);
         Self {
             sync: Arc::new(sync),
@@ -99,7 +107,7 @@ impl Candidate {
         let ours = &self.sync.spec.source;
         let needs_a_secret = ours.credentials.as_ref().is_some_and(|keys| keys.secret_ref.is_some());
         let can_lend = ours.repo.is_some() && (sync.namespace == self.sync.namespace || !needs_a_secret);
-        if can_lend && repository.holds(ours) && repository.holds(&sync.spec.source) {
+        if can_lend && repository.holds(&self.sync.spec) && repository.holds(&sync.spec) {
             sync.spec.source.repo.clone_from(&ours.repo);
             sync.spec.source.credentials.clone_from(&ours.credentials);
         }
@@ -114,7 +122,7 @@ impl Candidate {
         let site = |source: &SourceSpec| Some(web_address(source.repo.as_deref()?)?.0);
         let is_elsewhere = site(source).is_some_and(|theirs| site(&self.sync.spec.source) != Some(theirs));
         chart.is_some_and(|chart| chart.credentials.is_some())
-            || !repository.holds(source) && (source.credentials.is_some() || has_our_logins && is_elsewhere)
+            || !repository.holds(&sync.spec) && (source.credentials.is_some() || has_our_logins && is_elsewhere)
     }
 }
 

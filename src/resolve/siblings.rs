@@ -1,6 +1,6 @@
 //! Finding the Syncs that an object can move to or from: those of the same repository, and all that they deliver.
 
-use super::candidate::{Candidate, Place, Repository};
+use super::candidate::{Candidate, Place, Repository, key_of};
 use super::charts::Reader;
 use super::declared::{Declared, Delivered};
 use super::known_syncs::{Known, KnownSyncs};
@@ -61,7 +61,7 @@ impl Siblings for Search {
         async move {
             let known_syncs = locked(&self.resolver.0.known_syncs).clone();
             let repository = Repository {
-                key: self.scoped.sync.spec.source.repo.as_deref().map(repository_key),
+                key: key_of(&self.scoped.sync.spec),
                 upstream: op.ctx.manifests.location().map(|location| location.repository),
             };
             let config = self.read_config(&known_syncs, &repository, op.revision, deadline).await;
@@ -190,7 +190,7 @@ impl Walk<'_> {
         let ancestors: Vec<_> = std::iter::successors(parent(&own), parent).take(self.known.len()).collect();
         let is_sibling = |(owner, known): &(&Owner, &Known)| {
             let is_trusted = known.tenant.is_none() || owner.namespace == own.namespace || ancestors.contains(owner);
-            is_trusted && **owner != own && self.repository.holds(&known.sync.spec.source)
+            is_trusted && **owner != own && self.repository.holds(&known.sync.spec)
         };
         let siblings = self.known.iter().filter(is_sibling).map(|(_, it)| Candidate::in_force(&it.sync, &it.tenant));
         let is_new = |sync: &Arc<Sync>| self.known.get(&sync.owner()).is_none_or(|known| known.sync != *sync);
@@ -230,7 +230,7 @@ impl Walk<'_> {
         }
         let store = Store::new(&self.op.ctx.state_cluster, &owner);
         // No commit here changes what another repository declares. Such a Sync counts only until it is first applied.
-        let is_foreign = !self.repository.holds(&candidate.sync.spec.source);
+        let is_foreign = !self.repository.holds(&candidate.sync.spec);
         let was_applied = async { store.root().await.ok().flatten().is_some_and(|root| root.applied.is_some()) };
         if is_foreign && (candidate.place != self.own.place || was_applied.await) {
             return Reading::Irrelevant;

@@ -1,5 +1,6 @@
 //! A Sync's manifests: its source, rendered with its values.
 
+use super::candidate::key_of;
 use super::charts::{BlockingReader, Reader};
 use super::references::{self, named_by};
 use super::{ScopedSync, SyncResolver};
@@ -12,7 +13,7 @@ use crate::model::tree::{Checkout, NoFiles};
 use crate::model::{ApiResource, Code, Location, Policy, Revision, SecretData, SyncError};
 use crate::network::FetchPolicy;
 use crate::render::{self, Charts, Layout, Options, RenderError, Values, Variable};
-use crate::source::{Request, Source, repository_key};
+use crate::source::{Request, Source};
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
 use std::collections::{BTreeMap, HashMap};
@@ -34,6 +35,8 @@ struct Inputs {
     /// Each Secret and ConfigMap as first read.
     read: Mutex<HashMap<(ApiResource, String), Option<SecretData>>>,
     location: Mutex<Option<Location>>,
+    /// Whether the spec has a release's settings, which name the chart that it had.
+    is_recorded: bool,
 }
 
 struct SyncArtifact {
@@ -43,9 +46,7 @@ struct SyncArtifact {
 
 impl SyncSource {
     pub fn new(resolver: &SyncResolver, scoped: &ScopedSync, reader: Option<Reader>) -> Self {
-        let resolver = resolver.clone();
-        let scoped = scoped.clone();
-        Self(Arc::new(Inputs { resolver, scoped, reader, read: Mutex::default(), location: Mutex::default() }))
+        Self(Arc::new(Inputs::new(resolver, scoped.clone(), reader)))
     }
 
     /// The files of a revision, unrendered.
@@ -63,11 +64,9 @@ impl SyncSource {
 
 impl ManifestSource for SyncSource {
     fn location(&self) -> Option<Location> {
-        let of_chart = |chart: &RemoteChart| {
-            let repository = chart.repo.split('?').next().unwrap_or_default().trim_end_matches('/');
-            Location { repository: repository_key(&format!("{repository}/{}", chart.name)), path: String::new() }
-        };
-        self.0.only_chart().map(of_chart).or_else(|| locked(&self.0.location).clone())
+        let repository = self.0.only_chart().and_then(|_| key_of(&self.0.scoped.sync.spec));
+        let of_chart = repository.map(|repository| Location { repository, path: String::new() });
+        of_chart.or_else(|| locked(&self.0.location).clone())
     }
 
     fn settings(&self) -> Option<RenderSettings> {
@@ -76,9 +75,11 @@ impl ManifestSource for SyncSource {
 
     fn under(&self, settings: &RenderSettings) -> Option<Arc<dyn ManifestSource>> {
         let Inputs { resolver, scoped, reader, .. } = &*self.0;
-        let spec = Some(settings.applied_to(&scoped.sync.spec)).filter(|spec| *spec != scoped.sync.spec)?;
+        let spec = Some(settings.applied_to(&scoped.sync.spec))
+            .filter(|spec| *spec != scoped.sync.spec || spec.only_chart().is_some())?;
         let sync = Arc::new(Sync { spec, ..Sync::clone(&scoped.sync) });
-        Some(Arc::new(Self::new(resolver, &ScopedSync { sync, ..scoped.clone() }, reader.clone())))
+        let inputs = Inputs::new(resolver, ScopedSync { sync, ..scoped.clone() }, reader.clone());
+        Some(Arc::new(Self(Arc::new(Inputs { is_recorded: true, ..inputs }))))
     }
 
     fn head(&self, asked_since: Instant, deadline: Instant) -> ArtifactFuture<'_> {
@@ -112,7 +113,7 @@ impl Artifact for SyncArtifact {
                 Err(problem) => return Some(Err(problem.into())),
             };
             let chart = options.helm.as_mut().and_then(|helm| helm.chart.as_mut());
-            if let Some(chart) = chart.filter(|_| self.inputs.only_chart().is_some()) {
+            if let Some(chart) = chart.filter(|_| self.inputs.only_chart().is_some() && !self.inputs.is_recorded) {
                 chart.version.clone_from(&self.checkout.revision.id);
             }
             let cluster = self.inputs.reader.clone().map(|reader| -> Arc<dyn render::ChartCluster> {
@@ -144,10 +145,13 @@ fn without_files(id: String) -> Checkout {
 }
 
 impl Inputs {
-    /// The chart of a Sync that has no source. Its version is the Sync's revision.
+    fn new(resolver: &SyncResolver, scoped: ScopedSync, reader: Option<Reader>) -> Self {
+        let resolver = resolver.clone();
+        Self { resolver, scoped, reader, read: Mutex::default(), location: Mutex::default(), is_recorded: false }
+    }
+
     fn only_chart(&self) -> Option<&RemoteChart> {
-        let spec = &self.scoped.sync.spec;
-        spec.helm.as_ref()?.chart.as_ref().filter(|_| spec.source.is_absent())
+        self.scoped.sync.spec.only_chart()
     }
 
     async fn pin_chart(&self, chart: RemoteChart, since: Instant, deadline: Instant) -> Result<String, SyncError> {

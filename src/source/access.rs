@@ -30,12 +30,14 @@ pub struct Access {
     pub tenant: Option<Tenant>,
     /// The address as it is written, if the repository is read from a mirror.
     pub mirrored: Option<Address>,
+    /// The mirror's host, which the tenant may reach for this repository alone.
+    mirror_host: Option<String>,
 }
 
 impl Access {
     pub fn new(address: &Address, credentials: Option<SecretData>, tenant: Option<Tenant>) -> Self {
         let site = if let Address::Remote(endpoint) = address { Some(endpoint.site()) } else { None };
-        Self { keys: credentials.unwrap_or_default(), site, tenant, mirrored: None }
+        Self { keys: credentials.unwrap_or_default(), site, tenant, mirrored: None, mirror_host: None }
     }
 
     /// Where and how to read `address`, which is `written` so. The operator has chosen a mirror, so any Sync may read it.
@@ -46,12 +48,13 @@ impl Access {
         mirrors: &Mirrors,
     ) -> Result<(Address, Self), SyncError> {
         self.mirrored = None;
+        self.mirror_host = None;
         let Some(mirror) = mirrors.of(written.trim()) else { return Ok((address, self)) };
         self.admit(&address)?;
         let mirror =
             Address::parse(&mirror).map_err(|why| invalid(format!("the mirror of {address} is unusable: {why}")))?;
-        if let (Some(tenant), Address::Remote(endpoint)) = (&mut self.tenant, &mirror) {
-            tenant.reach = tenant.reach.clone().trusting(Some(&endpoint.host));
+        if let Address::Remote(endpoint) = &mirror {
+            self.mirror_host = Some(endpoint.host.clone());
         }
         Ok((mirror, Self { mirrored: Some(address), ..self }))
     }
@@ -79,7 +82,7 @@ impl Access {
     }
 
     pub fn reach(&self) -> Reach {
-        Tenant::reach_of(self.tenant.as_ref())
+        Tenant::reach_of(self.tenant.as_ref()).trusting(self.mirror_host.as_deref())
     }
 
     /// Checks that `address` may be read. The IP addresses of a host name are checked later, at each connection.

@@ -86,8 +86,8 @@ impl Planner<'_, '_> {
         self.run_again_on_request(&base);
         // Deletions affect what the server will accept. Rejections must be reported even if this step fails.
         let planned = self.plan_pruning(&base).await;
-        let is_state_cluster = ctx.state_cluster.address() == ctx.target.address();
-        let new_namespace = (is_state_cluster && !self.session.stored.exists()).then_some(&*ctx.policy.owner.namespace);
+        let is_same_cluster = ctx.state_cluster.address() == ctx.target.address();
+        let new_namespace = (is_same_cluster && !self.session.stored.exists()).then_some(&*ctx.policy.owner.namespace);
         self.plan.classify_rejections(self.input, &base.root, new_namespace);
         for item in &mut self.plan.items {
             if !self.op.is_preview {

@@ -46,7 +46,7 @@ pub fn verify(
     };
     // One damaged signature must not hide a good one.
     let mut counts = |manifest: &ContentId| match is_signed_in(manifest) {
-        Err(failure) if failure.kind != FailureKind::Outage => Ok(false),
+        Err(failure) if !matches!(failure.kind, FailureKind::Outage | FailureKind::Denied) => Ok(false),
         verdict => verdict,
     };
     let tagged = repository.tagged(&format!("sha256-{}.sig", id.hex()), deadline)?;

@@ -88,23 +88,23 @@ impl Remote {
                 Request { method: method.clone(), url: &url(session)?, headers: &[("accept", ACCEPTED)], body: None };
             downloader.send(request, session.authorization.as_deref())
         };
+        let may_be_secure = !session.is_secure && session.authorization.is_none();
         let mut response = match send(&session) {
             Err(error) if Refused::within(&error).is_some() => return Err(error.into()),
             // Go's servers answer plain HTTP on a TLS port with a 400, and others hang up.
-            plain if !session.is_secure && plain.as_ref().ok().is_none_or(|response| response.status() == 400) => {
+            plain if may_be_secure && plain.as_ref().ok().is_none_or(|response| response.status() == 400) => {
                 session.is_secure = true;
                 send(&session)?
             }
             response => response?,
         };
         let url = url(&session)?;
-        // A host that the registry has redirected to must not choose where the login goes.
-        let is_from_registry = http::url_of(&response).is_some_and(|last| last.origin() == url.origin());
-        let is_stale = response.status() == 403 && session.authorization.is_some();
-        if is_stale {
-            session.authorization = None;
+        // Amazon's registries answer an expired token with one of these, and no challenge.
+        if matches!(response.status().as_u16(), 400 | 403) && session.authorization.take().is_some() {
             response = send(&session)?;
         }
+        // A host that the registry has redirected to must not choose where the login goes.
+        let is_from_registry = http::url_of(&response).is_some_and(|last| last.origin() == url.origin());
         if response.status() == 401 && is_from_registry {
             let login = login::find(&self.upstream, deadline)?;
             let explain = |failure: Failure| match login {

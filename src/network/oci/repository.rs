@@ -20,6 +20,7 @@ static OPEN: LazyLock<SharedMap<Repository>> = LazyLock::new(SharedMap::default)
 pub struct Repository {
     backend: Backend,
     pub(super) downloads: Downloads,
+    address: String,
     identity: Digest,
     tags: Memo<Arc<[String]>>,
     digests: SharedMap<Memo<ContentId>>,
@@ -43,6 +44,7 @@ impl Repository {
         }
         Ok(OPEN.get(upstream.digest(), || Self {
             downloads: upstream.policy.downloads.clone(),
+            address: upstream.url.to_string(),
             identity: upstream.identity(),
             tags: Memo::default(),
             digests: SharedMap::default(),
@@ -135,7 +137,10 @@ impl Repository {
                 _ => failure.naming(|| format!("the registry lacks its layer {id}")),
             })
         };
-        self.downloads.get(&id).map_or_else(download, Ok)
+        // Any registry can name a digest, so the cache serves a layer only to the repository that has given it.
+        let key = Digest::of([&self.address, id.hex()]);
+        let cached = self.downloads.recorded(key).and_then(|_| self.downloads.get(&id));
+        cached.map_or_else(|| download().inspect(|_| self.downloads.record(key, &id)), Ok)
     }
 
     /// The manifests that may refer to `id`, by the referrers API or else its fallback tag.

@@ -6,11 +6,11 @@ mod index;
 mod registry;
 mod repository;
 
-use crate::api::sync::{Deployer, RemoteChart};
-use crate::model::range::Range;
+use crate::api::sync::RemoteChart;
 use crate::model::{Code, Digest, SecretData, SyncError};
 use crate::network::{Ambient, ContentId, Deadline, Failure, FailureKind, FetchPolicy, Upstream};
 use crate::render::{Options, RenderContext, failure, remote};
+use registry::Registry;
 use std::time::{Duration, Instant};
 use url::Url;
 
@@ -59,11 +59,6 @@ impl Wanted {
     fn digest(&self) -> Option<ContentId> {
         ContentId::parse(self.version.rsplit('@').next()?)
     }
-
-    /// Helm admits a version with fewer than three numbers, as Argo CD does, and takes any version if none is given.
-    fn range(&self) -> Option<Range> {
-        Range::parse(if self.version.is_empty() { "*" } else { &self.version }, Some(Deployer::ArgoCd))
-    }
 }
 
 /// One chart's repository, with what the Sync has set for it.
@@ -97,8 +92,17 @@ impl<'a> Source<'a> {
         Ok(Self { wanted, upstream, signers: options.chart_signers.as_ref().filter(|_| is_own) })
     }
 
-    fn is_registry(&self) -> bool {
-        self.wanted.repository.scheme() == "oci"
+    /// Returns `None` for an HTTP repository.
+    fn registry(&self) -> Result<Option<Registry<'a>>, Failure> {
+        match self.signers {
+            _ if self.wanted.repository.scheme() == "oci" => {
+                Registry::open(self.upstream.clone(), self.signers).map(Some)
+            }
+            Some(_) => {
+                Err(Failure::new(FailureKind::Untrusted, "only a chart in a registry can have a cosign signature"))
+            }
+            None => Ok(None),
+        }
     }
 
     /// Asks the repository, unless it is down and an exact version is cached. A range gets no such answer: this
@@ -120,62 +124,54 @@ impl<'a> Source<'a> {
                 Ok(id)
             }
             (Err(outage), Some(id)) if outage.kind == FailureKind::Outage && downloads.get(&id).is_some() => {
-                tracing::warn!("using the cached chart {}, since its repository is down: {outage}", self.wanted.shown());
+                tracing::warn!(
+                    "using the cached chart {}, since its repository is down: {outage}",
+                    self.wanted.shown()
+                );
                 Ok(id)
             }
             (Err(failure), _) => Err(failure),
         }
     }
 
-    /// The version, and for a registry the digest, that `wanted` means now.
     fn pin(&self, since: Instant, end: Instant) -> Result<String, Failure> {
-        let deadline = Deadline::until(end);
-        if self.is_registry() {
-            let (tag, id) = self.in_registry(since, end)?;
-            Ok(tag.map_or(id.to_string(), |tag| format!("{tag}@{id}")))
-        } else if self.wanted.is_exact() {
-            Ok(self.wanted.version.clone())
-        } else {
-            Ok(repository::choose(
-                &self.upstream,
-                self.wanted.name.as_str(),
-                &self.wanted.version,
-                self.wanted.range(),
-                since,
-                &deadline,
-            )?
-            .version)
+        let Wanted { name, version, .. } = self.wanted;
+        match self.registry()? {
+            Some(registry) => Ok(self.in_registry(&registry, since, end)?.1),
+            None if self.wanted.is_exact() => Ok(version.clone()),
+            None => Ok(repository::choose(&self.upstream, name, version, since, &Deadline::until(end))?.version),
         }
     }
 
-    fn in_registry(&self, since: Instant, end: Instant) -> Result<(Option<String>, ContentId), Failure> {
-        let registry = registry::Registry::open(self.upstream.clone(), self.signers)?;
-        let version = &self.wanted.version;
-        let mut tag = Some(version.split('@').next().unwrap_or_default().to_owned()).filter(|tag| !tag.contains(':'));
-        let id = match self.wanted.digest() {
-            Some(id) => id,
-            None => self.locate(since, end, |since, deadline| {
-                let range = self.wanted.range();
-                let (found, id) = registry.find(version, range, self.wanted.is_exact(), since, deadline)?;
-                tag = Some(found);
-                Ok(id)
-            })?,
-        };
-        Ok((tag, id))
+    /// The chart's digest, and its pin.
+    fn in_registry(&self, registry: &Registry, since: Instant, end: Instant) -> Result<(ContentId, String), Failure> {
+        let mut version = self.wanted.version.clone();
+        if let Some(id) = self.wanted.digest() {
+            return Ok((id, version));
+        }
+        let id = self.locate(since, end, |since, deadline| {
+            let (found, id) = registry.find(&self.wanted.version, since, deadline)?;
+            // An exact version is kept as it is written, since that is all that the cache knows in an outage.
+            if !self.wanted.is_exact() {
+                version = found;
+            }
+            Ok(id)
+        })?;
+        let pin = format!("{version}@{id}");
+        Ok((id, pin))
     }
 
     fn pull(&self, end: Instant) -> Result<Pulled, Failure> {
         let since = Instant::now();
         let deadline = Deadline::until(end);
-        if self.is_registry() {
-            let (tag, id) = self.in_registry(since, end)?;
-            let archive = registry::Registry::open(self.upstream.clone(), self.signers)?.archive(&id, &deadline)?;
-            return Ok(Pulled { archive, pin: tag.map_or(id.to_string(), |tag| format!("{tag}@{id}")) });
+        if let Some(registry) = self.registry()? {
+            let (id, pin) = self.in_registry(&registry, since, end)?;
+            return Ok(Pulled { archive: registry.archive(&id, &deadline)?, pin });
         }
         let mut pulled = None;
         let id = self.locate(since, end, |since, asking| {
             let Wanted { name, version, .. } = self.wanted;
-            let release = repository::choose(&self.upstream, name, version, self.wanted.range(), since, asking)?;
+            let release = repository::choose(&self.upstream, name, version, since, asking)?;
             let archive = repository::archive(&self.upstream, &release, &deadline)?;
             Ok(ContentId::of(&pulled.insert(Pulled { archive, pin: release.version }).archive))
         })?;

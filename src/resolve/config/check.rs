@@ -30,7 +30,7 @@ pub(super) fn sync(sync: &Sync) -> Checked {
     let spec = &sync.spec;
     name("metadata.name", &sync.name)?;
     namespace("metadata.namespace", &sync.namespace)?;
-    if let Some(helm) = spec.helm.as_ref().filter(|helm| helm.chart.is_some() && spec.source.is_absent()) {
+    if let Some(helm) = spec.helm.as_ref().filter(|_| spec.only_chart().is_some()) {
         require(
             "spec.helm.valuesFiles",
             helm.values_files.is_empty(),

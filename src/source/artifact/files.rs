@@ -11,6 +11,8 @@ use tar::EntryType;
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 const UNPACK: &str = "io.deis.oras.content.unpack";
 const WHITEOUT: &str = ".wh.";
+/// What a file or folder takes in memory beside its content. A deep name makes many folders from few bytes.
+const NODE_BYTES: u64 = 1024;
 /// As on Linux.
 const MAX_PATH: usize = 4096;
 
@@ -25,12 +27,11 @@ pub struct Files {
     root: File,
     /// What may still be added.
     bytes: u64,
-    entries: usize,
 }
 
 impl Default for Files {
     fn default() -> Self {
-        Self { root: File::Folder(BTreeMap::new()), bytes: limits::DECOMPRESSED_BYTES, entries: limits::FILES }
+        Self { root: File::Folder(BTreeMap::new()), bytes: limits::DECOMPRESSED_BYTES }
     }
 }
 
@@ -106,6 +107,8 @@ impl Files {
 
     fn put(&mut self, path: &str, file: File) -> Result<(), Failure> {
         let names = parts(path)?;
+        let known = (1..=names.len()).rev().find(|count| self.get(&names[..*count].join("/")).is_some());
+        self.spend(NODE_BYTES * (names.len() - known.unwrap_or(0)) as u64)?;
         let mut current = &mut self.root;
         for name in &names {
             let File::Folder(entries) = current else { return Err(refusal(path, "is inside a link or a file")) };
@@ -115,9 +118,6 @@ impl Files {
                 return Ok(());
             } else if *name == ".git" {
                 return Ok(());
-            } else if !entries.contains_key(*name) {
-                self.entries =
-                    self.entries.checked_sub(1).ok_or_else(|| too_large(format!("{} files", limits::FILES)))?;
             }
             current = entries.entry((*name).into()).or_insert(File::Folder(BTreeMap::new()));
         }
@@ -208,6 +208,9 @@ mod tests {
         let mut cut = tar(&[("x", EntryType::Regular, "more than this")]);
         cut.truncate(520);
         assert!(unpack(vec![cut]).is_err_and(|failure| failure.message.contains("damaged")));
+        let deep: Vec<_> = (0..4000).map(|number| format!("{number}{}", "/a".repeat(45))).collect();
+        let deep = tar(&deep.iter().map(|name| (&**name, EntryType::Regular, "")).collect::<Vec<_>>());
+        assert!(unpack(vec![deep]).is_err_and(|failure| failure.kind == FailureKind::TooLarge));
         let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         io::copy(&mut io::repeat(0).take(1 << 20), &mut packed).unwrap();
         let bomb = packed.finish().unwrap().repeat(1000);

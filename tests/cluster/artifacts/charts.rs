@@ -65,6 +65,11 @@ fn a_chart_in_a_registry_is_recorded_and_returned_to_by_digest() {
         assert_eq!(w.value("db"), "first");
         command(&w, &["rollback", "app", "--clear"]).ok();
         sync(&first).did("unchanged", "db");
+        tool(&w, "oras", &["tag", "--plain-http", &format!("{}/charts/db@{first}", registry.host), "4815162"])
+            .run()
+            .ok();
+        sync(">=1.0.0").did("update", "db");
+        sync("4815162").did("update", "db");
     }
 }
 
@@ -96,10 +101,45 @@ fn only_an_exact_version_is_served_from_the_cache_in_an_outage() {
 }
 
 #[test]
-fn an_archive_that_is_not_the_one_in_the_index_is_refused() {
+fn a_rollback_crosses_the_dropping_and_the_adding_of_a_source() {
+    let w = world();
+    let (server, _) = chart_server(&w);
+    w.commit("unused/README.md", "Nothing but a chart.");
+    let with_source = |version| json!({"source": {"path": "unused"}, "helm": of_chart(&server.url, json!({"version": version}))["helm"]});
+    let specs = [with_source("1.0.0"), of_chart(&server.url, json!({"version": "2.0.0"})), with_source("3.0.0")];
+    for (spec, version) in specs.iter().zip(["1.0.0", "2.0.0", "3.0.0"]) {
+        publish(&w, version);
+        w.sync_with(spec.clone()).ok();
+    }
+    for (spec, release) in [(&specs[2], "2"), (&specs[1], "1")] {
+        command(&w, &["rollback", "app", "--to", release]).ok();
+        w.sync_with(spec.clone()).ok();
+        assert_eq!(w.value("db"), format!("{release}.0.0"));
+    }
+}
+
+#[test]
+fn a_broken_chart_holds_no_deletion_of_another_charts_sync() {
+    let w = world();
+    let (server, _) = chart_server(&w);
+    w.write("db/templates/old.yaml", config_map("old", "1"));
+    publish(&w, "1.0.0");
+    std::fs::remove_file(w.home.join("db/templates/old.yaml")).unwrap();
+    publish(&w, "2.0.0");
+    for version in ["1.0.0", "2.0.0"] {
+        let broken = w.document("broken", of_chart(&server.url, json!({"name": "absent", "version": "1.0.0"})));
+        let config = w.config([w.document("app", of_chart(&server.url, json!({"version": version}))), broken]);
+        w.run(&["sync", "--once", "--config", &config, "--name", "app"]).ok();
+    }
+    assert_eq!(w.names("configmaps"), ["db"]);
+}
+
+#[test]
+fn an_archive_that_its_index_lists_with_another_digest_is_taken_as_by_helm() {
     let w = world();
     let (server, _) = chart_server(&w);
     publish(&w, "1.0.0");
     package(&w, "1.0.0", "replaced");
-    w.sync_with(of_chart(&server.url, json!({"version": "1.0.0"}))).failed().says("does not match its digest");
+    w.sync_with(of_chart(&server.url, json!({"version": "1.0.0"}))).ok().says("digest that its index lists");
+    assert_eq!(w.value("db"), "replaced");
 }

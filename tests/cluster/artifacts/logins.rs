@@ -69,3 +69,26 @@ fn tokens_come_by_dockers_config_and_by_a_helper_only_when_allowed() {
     sync(&["--cloud-identity"]).ok();
     assert_eq!(std::fs::read_to_string(w.home.join("asked")).unwrap(), front.host);
 }
+
+#[test]
+fn a_daemon_renews_a_token_however_its_expiry_is_announced() {
+    let w = world();
+    let registry = Registry::start(&w);
+    let front = registry.front();
+    let mut agent = None;
+    for status in [401, 400, 403] {
+        let (token, realm) = (format!("before-{status}"), format!("{}/token", front.server.url));
+        front.meddle(move |request, reply| match request.header("authorization") {
+            _ if request.path.starts_with("/token") => Reply::of_json(200, &json!({"token": token})),
+            Some(given) if given.ends_with(&token) => reply,
+            Some(_) => Reply::new(status, "").with_header("WWW-Authenticate", &format!("Bearer realm=\"{realm}\"")),
+            None => Reply::new(401, "").with_header("WWW-Authenticate", &format!("Bearer realm=\"{realm}\"")),
+        });
+        registry.push(&w, "latest", Some(&status.to_string()));
+        agent.get_or_insert_with(|| {
+            w.daemon(&["--config", &w.config([w.document("app", of_artifact(&front.host, json!({})))])])
+        });
+        until("the new artifact", || w.exists("configmaps", "a") && w.value("a") == status.to_string());
+    }
+    assert_eq!(front.count("/token"), 3);
+}

@@ -256,3 +256,29 @@ fn a_tenant_reaches_a_registry_only_if_it_is_listed_and_never_with_the_agents_lo
     }
     assert!(registry.requests().iter().all(|it| it.path.contains("listed") && it.header("authorization").is_none()));
 }
+
+#[test]
+fn a_mirror_serves_a_tenant_and_opens_nothing_else_of_its_host() {
+    let w = world();
+    let (tenant, inside) = (w.tenant_namespace(), Server::http(|_| Reply::new(500, "")));
+    let archive = format!("{}/db.tgz", inside.url);
+    let index = Server::http(move |_| {
+        Reply::of_json(200, &json!({"entries": {"db": [{"version": "1.2.0", "urls": [archive]}]}}))
+    });
+    let commit = w.commit("own/a.yaml", config_map("own", "1").within(&tenant));
+    std::fs::create_dir_all(w.repo.path.join("module")).unwrap();
+    w.repo.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{commit},module")]);
+    w.commit(".gitmodules", format!("[submodule \"m\"]\npath = module\nurl = {}/m.git\n", inside.url));
+    let _server = w.repo.serve();
+    let (git, charts) = ("http://localhost:1/shop.git", "http://localhost:1/charts");
+    let mirrors = format!("{git}={},{charts}={}", w.repo.url(), index.url);
+    let _agent = w.controller(&["--tenant-hosts", "localhost", "--mirror", &mirrors]);
+    ["own", "module"].iter().for_each(|name| w.declare(&tenant, name, as_deployer(json!({"source": {"repo": git}}))));
+    w.declare(&tenant, "chart", as_deployer(json!({"source": {"repo": git, "path": "own"}, "helm": {"chart": {"repo": charts, "name": "db", "version": "1.2.0"}}})));
+    w.sync_shows(&tenant, "own", READY);
+    for name in ["module", "chart"] {
+        let message = refusal(&w, &tenant, name);
+        assert!(message.contains("--tenant-hosts"), "{name}: {message}");
+    }
+    assert!(inside.requests().is_empty());
+}

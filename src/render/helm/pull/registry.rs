@@ -1,6 +1,6 @@
 //! A chart in an OCI registry.
 
-use crate::model::range::Range;
+use crate::model::range::{Range, is_range};
 use crate::model::{SecretData, limits};
 use crate::network::oci::{self, Repository, cosign};
 use crate::network::{ContentId, Deadline, Failure, FailureKind, Upstream};
@@ -20,20 +20,15 @@ impl<'a> Registry<'a> {
         Ok(Self { repository: Repository::open(upstream)?, signers })
     }
 
-    /// The version and digest of the tag `version` if that `is_exact` or no range, and else of the highest in the range.
-    pub fn find(
-        &self,
-        version: &str,
-        range: Option<Range>,
-        is_exact: bool,
-        since: Instant,
-        deadline: &Deadline,
-    ) -> Result<(String, ContentId), Failure> {
+    /// The version and digest of the tag `version`, or else of the highest tag in that range. As in Helm, a tag is in a
+    /// range only if it has three numbers.
+    pub fn find(&self, version: &str, since: Instant, deadline: &Deadline) -> Result<(String, ContentId), Failure> {
+        let version = if version.is_empty() { "*" } else { version };
         let tagged = |tag: &str| Ok((tag.replace('_', "+"), self.repository.digest_of(tag, since, deadline)?));
         let highest = |range: &Range| tagged(&self.repository.highest_tag(range, since, deadline)?);
         let tag = version.replace('+', "_");
-        match range {
-            Some(range) if !is_exact => highest(&range),
+        match Range::parse(version, None) {
+            Some(range) if is_range(version) => highest(&range),
             _ if !oci::is_tag(&tag) => {
                 Err(Failure::invalid("its version is not a version, a range, a tag or a digest"))
             }

@@ -2,10 +2,13 @@
 
 use super::index::{self, Release};
 use super::registry::Registry;
+use crate::api::sync::Deployer;
 use crate::model::range::Range;
 use crate::model::{Digest, limits};
 use crate::network::http::{self, Request, header};
-use crate::network::{ContentId, Deadline, Failure, FetchPolicy, Memo, SharedMap, Upstream, basic, locked, read_file};
+use crate::network::{
+    ContentId, Deadline, Failure, Memo, Reach, SharedMap, Upstream, basic, locked, one_line, read_file,
+};
 use ::http::Method;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Instant;
@@ -24,17 +27,18 @@ struct Listing {
     last: Mutex<Option<(String, Arc<[Release]>)>>,
 }
 
-/// The release that is listed as `version`, or else the highest in `range`.
+/// The release that is listed as `version`, or else the highest in that range.
 pub fn choose(
     upstream: &Upstream,
     name: &str,
     version: &str,
-    range: Option<Range>,
     since: Instant,
     deadline: &Deadline,
 ) -> Result<Release, Failure> {
     let listing = LISTINGS.get(Digest::of([&upstream.digest().to_string(), name]), Listing::default);
     let releases = listing.answer.get(since, deadline, || listing.fetch(upstream, name, deadline))?;
+    // Helm admits a version with fewer than three numbers, as Argo CD does, and takes any version if none is given.
+    let range = Range::parse(if version.is_empty() { "*" } else { version }, Some(Deployer::ArgoCd));
     let admitted = releases.iter().filter_map(|release| Some((range.as_ref()?.admit(&release.version)?, release)));
     let highest = admitted.rev().max_by(|(one, _), (other, _)| one.cmp_precedence(other)).map(|(_, release)| release);
     let lack = if releases.is_empty() { "chart" } else { "version" };
@@ -82,10 +86,13 @@ pub fn archive(upstream: &Upstream, release: &Release, deadline: &Deadline) -> R
             let file = url.to_file_path().ok().filter(|file| file.starts_with(folder));
             read_file(&file.ok_or_else(|| Failure::invalid("the index leads out of its folder"))?, limits::FILE_BYTES)?
         }
-        (_, "oci") => in_registry(upstream, url, deadline)?,
+        (_, "oci") => in_registry(upstream, url.clone(), deadline)?,
         (_, "http" | "https") => {
-            let is_own = url.origin() == upstream.url.origin();
-            let other = if is_own { None } else { Some(Upstream::new(&url, None, &upstream.policy)?) };
+            // What an index says must not take a tenant to the rest of a mirror's host.
+            let is_confined = upstream.is_mirror && upstream.policy.reach != Reach::Anywhere;
+            let is_own =
+                url.origin() == upstream.url.origin() && (!is_confined || url.path().starts_with(upstream.url.path()));
+            let other = if is_own { None } else { Some(upstream.linked(&url)?) };
             match other.as_ref().and_then(Upstream::folder) {
                 Some(file) => read_file(&file, limits::FILE_BYTES)?,
                 None => {
@@ -93,19 +100,23 @@ pub fn archive(upstream: &Upstream, release: &Release, deadline: &Deadline) -> R
                     let url = other.as_ref().map_or(&url, |other| &other.url);
                     // The Sync's own CA also serves for the host that has the archives.
                     let mut downloader = upstream.downloader(deadline)?;
-                    other.iter().for_each(|other| downloader.reach = other.policy.reach.clone());
+                    other.iter().for_each(|other| downloader.reach = other.reach());
                     http::body(downloader.get(url, "*/*", login.as_ref().map(basic).as_deref())?, limits::FILE_BYTES)?
                 }
             }
         }
         _ => return Err(Failure::invalid("the index gives an address that is not http, https or oci")),
     };
-    // A registry has checked its own digests, and the index may list the manifest's.
-    let archive = match listed.filter(|_| !release.url.starts_with("oci://")) {
-        Some(listed) => listed.check(archive)?,
-        None => archive,
-    };
     let id = ContentId::of(&archive);
+    // Helm takes such an archive, and many a public index is out of date. The cache goes by the archive's own digest.
+    if listed.is_some_and(|listed| listed != id) && url.scheme() != "oci" {
+        tracing::warn!(
+            "the archive of version {} does not have the digest that its index lists",
+            one_line(&release.version, 100)
+        );
+        downloads.put(&id, &archive);
+        return Ok(archive);
+    }
     downloads.put(&id, &archive);
     downloads.record(key, &id);
     Ok(archive)
@@ -116,9 +127,8 @@ fn in_registry(upstream: &Upstream, mut url: Url, deadline: &Deadline) -> Result
     let path = url.path().to_owned();
     let (name, version) = path.rsplit_once(':').ok_or_else(|| Failure::invalid("its address has no tag"))?;
     url.set_path(name);
-    let policy = FetchPolicy { ambient: Default::default(), ..upstream.policy.clone() };
-    let registry = Registry::open(Upstream::new(&url, None, &policy)?, None)?;
-    registry.archive(&registry.find(version, None, true, Instant::now(), deadline)?.1, deadline)
+    let registry = Registry::open(upstream.linked(&url)?, None)?;
+    registry.archive(&registry.find(version, Instant::now(), deadline)?.1, deadline)
 }
 
 /// Resolves a chart's URL. A relative URL keeps the repository's query, which may be a signature.
