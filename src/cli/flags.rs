@@ -60,7 +60,7 @@ pub struct SourceFlags {
     /// The same, with the keys in a Secret
     #[arg(long, env = "ESPALIER_SIGNERS_SECRET", value_name = "NAME", conflicts_with = "signers_dir")]
     signers_secret: Option<String>,
-    /// Decrypt SOPS files with this folder's *.agekey
+    /// Decrypt SOPS files with this folder's *.agekey, *.asc, and logins for Vault and KMS
     #[arg(long, env = "ESPALIER_DECRYPTION_DIR", value_name = "DIR")]
     decryption_dir: Option<PathBuf>,
     /// The same, with the keys in a Secret
@@ -128,6 +128,9 @@ pub struct PolicyFlags {
     /// Delete a StatefulSet's claims along with it, and do not hold the deletion of claims
     #[arg(long)]
     delete_persistent_volume_claims: Option<bool>,
+    /// Create the default namespace if it is absent; it is never deleted
+    #[arg(long, env = "ESPALIER_CREATE_NAMESPACE")]
+    create_namespace: Option<bool>,
     /// Take objects over from another deployer or Sync
     #[arg(long)]
     adopt: Option<bool>,
@@ -163,6 +166,7 @@ impl PolicyFlags {
         set(&mut spec.prune, self.prune);
         set(&mut spec.max_prune, self.max_prune);
         set(&mut spec.delete_persistent_volume_claims, self.delete_persistent_volume_claims);
+        set(&mut spec.create_namespace, self.create_namespace);
         set(&mut spec.adopt, self.adopt);
         set(&mut spec.continue_on_error, self.continue_on_error);
         set(&mut spec.force_overwrite_labels, self.force_overwrite_labels);

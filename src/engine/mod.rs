@@ -12,6 +12,7 @@ mod hooks;
 mod inspection;
 mod listing;
 mod moves;
+mod namespace;
 mod notice;
 pub mod operation;
 mod pass;

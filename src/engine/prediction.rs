@@ -10,6 +10,7 @@ use crate::plan::adjust::{self, Fitted, Scaling};
 use crate::plan::directives::Directive;
 use crate::plan::fields::Field;
 use crate::plan::leftovers::{self, Leftovers, Owners, without};
+use crate::plan::managers::IgnoredFields;
 use crate::plan::takeover::{self, Rules, Takeover};
 use crate::plan::{Desired, deployers, diff, overlay};
 use serde_json::Value;
@@ -64,7 +65,7 @@ pub async fn predict(
     if changes.is_empty() {
         return Ok(prediction);
     }
-    let Some(fresh) = create_afresh(op, desired, &fitted.body).await else { return Ok(prediction) };
+    let Some(fresh) = create_afresh(op, desired, fitted.for_creation()).await else { return Ok(prediction) };
     changes.retain(|pointer| fresh.pointer(pointer) == before.pointer(pointer));
     match fitted.keeping(&changes, &current) {
         Some(fitted) => Box::pin(Update::new(op, desired, live, &current, &fitted).predict()).await,
@@ -126,6 +127,7 @@ impl<'a> Update<'a> {
         let owners = Owners::of(&live.metadata, &desired.resource.api_version());
         let mut leftovers = Leftovers::find(&owners, current, &rules);
         leftovers.dropped.extend(fitted.abandoned.clone());
+        leftovers.spare(&IgnoredFields::of(&live.metadata, &desired.ignored_managers));
         Self { op, live, current, fitted, rules, owners, leftovers, applied: None, is_patched: false }
     }
 
@@ -211,7 +213,7 @@ impl<'a> Update<'a> {
     /// Returns `Ok(refusal)` if the manifest could be created. Otherwise the manifest itself is wrong.
     async fn if_creatable(&self, refusal: ApiError) -> Result<ApiError, ApiError> {
         let Desired { id, resource, .. } = self.rules.desired;
-        let create = Write::Create(self.rules.body);
+        let create = Write::Create(self.fitted.for_creation());
         match self.op.cluster.dry_run::<Partial>(resource, &id.namespace, &id.name, create).await {
             // The live object itself holds the name, and perhaps the port and the quota.
             Err(creation)
@@ -346,7 +348,7 @@ impl<'a> Update<'a> {
     async fn prove(&self, mut outdated: Vec<Field>, unproven: &[Field], derived: &Value) -> Vec<Field> {
         let mut doubtful: Vec<_> = outdated.extract_if(.., |field| unproven.contains(field)).collect();
         if !doubtful.is_empty() {
-            match create_afresh(self.op, self.rules.desired, self.rules.body).await {
+            match create_afresh(self.op, self.rules.desired, self.fitted.for_creation()).await {
                 Some(fresh) => doubtful.retain(|field| field.get(&fresh) == field.get(derived)),
                 None => doubtful = self.reproducible(doubtful).await,
             }

@@ -4,12 +4,12 @@ use super::operation::{AT_ONCE, OperationContext, all, each};
 use super::preflight::{Finding, Prior, preflight};
 use super::session::{self, LedgerSession};
 use super::wait::{WaitKind, WaitTarget};
-use super::{SyncContext, write};
+use super::{SyncContext, namespace, write};
 use crate::model::chart::Purpose;
 use crate::model::id::join_api_version;
 use crate::model::ledger::{Entries, LedgerRoot};
 use crate::model::release::Release;
-use crate::model::{Code, ObjectId, Policy, Position, Redactor, SyncError, Verdict};
+use crate::model::{ApiErrorKind, Code, ObjectId, Policy, Position, Redactor, SyncError, Verdict};
 use crate::plan::editors::{self, Edit};
 use crate::plan::prepare::{self, Context};
 use crate::plan::redaction::{Redact, Redacted};
@@ -93,6 +93,8 @@ struct Difference {
     item: Item,
     edits: Vec<Edit>,
     is_superseded: bool,
+    /// The object went with the namespace of `createNamespace`.
+    needs_namespace: bool,
 }
 
 /// Undoes drift of these objects. It runs beside the repairs of other objects, and while a pass of the same owner
@@ -158,6 +160,9 @@ async fn repair_with(
         }
         let op = &*op;
         let withheld = allowed(ctx, session).err();
+        if withheld.is_none() && differences.iter().any(|difference| difference.needs_namespace) {
+            op.with_grace("the namespace", namespace::create(op)).await??;
+        }
         repaired.unfinished.extend(differences.iter().map(|difference| difference.item.desired.id.clone()));
         let take = |drift: Option<Drift>| {
             drift.iter().for_each(|drift| _ = repaired.unfinished.remove(&drift.id));
@@ -177,7 +182,7 @@ async fn restore(
     withheld: Option<&str>,
     asked: Instant,
 ) -> Option<Drift> {
-    let Difference { mut item, edits, is_superseded } = difference;
+    let Difference { mut item, edits, is_superseded, .. } = difference;
     let cache = &op.ctx.cache;
     let was_deleted = item.step == Step::Write(Change::Create);
     let desired = item.desired.clone();
@@ -268,8 +273,17 @@ async fn compare(op: &OperationContext<'_>, desired: Arc<Desired>, entries: &Ent
     let asked = Instant::now();
     let Finding { mut item, fields, manager, live, .. } = preflight(op, desired, Prior::ProbablyPresent, entries).await;
     cache.mark_applied(&item, asked);
+    let policy = &op.ctx.policy;
+    // A Namespace that the source declares is restored from its manifest instead, with its labels.
+    let needs_namespace = item.refused().is_some_and(|(desired, refusal)| {
+        refusal.why == ApiErrorKind::MissingNamespace
+            && policy.create_namespace
+            && desired.id.namespace == policy.default_namespace
+            && !entries.contains_key(&ObjectId::of_namespace(&policy.default_namespace))
+    });
     match &item.step {
         Step::Unchanged | Step::Skip => return None,
+        _ if needs_namespace => item.step = Step::Write(Change::Create),
         Step::Refused(refusal) => item.step = Step::refused(&item.desired, refusal, false),
         _ => {}
     }
@@ -282,7 +296,7 @@ async fn compare(op: &OperationContext<'_>, desired: Arc<Desired>, entries: &Ent
         None => false,
     };
     let edits = live.map(|live| editors::edits(&live.metadata, &live.value(), &fields, manager.as_deref()));
-    Some(Difference { item, edits: edits.unwrap_or_default(), is_superseded })
+    Some(Difference { item, edits: edits.unwrap_or_default(), is_superseded, needs_namespace })
 }
 
 /// Renders the recorded revisions again, for the manifests that a restart or another agent's pass left unknown.

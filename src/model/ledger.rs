@@ -194,6 +194,8 @@ pub struct Settings {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rollback_on_failure: bool,
     pub default_namespace: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub create_namespace: bool,
     pub keep_objects: bool,
     /// The last explicit value.
     pub prune: Option<bool>,

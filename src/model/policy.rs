@@ -4,7 +4,7 @@ use super::ledger::Settings;
 use super::owner::{GARDENER_ORIGIN, OwnerKind, SYNC_ORIGIN};
 use super::profile::Profile;
 use super::units::MaxPrune;
-use super::{GroupKind, Location, Owner};
+use super::{GroupKind, Location, ObjectId, Owner};
 use crate::api::sync::{Deployer, HealthRule, IgnoreFields, Mode, Sync, Window};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,6 +14,7 @@ pub struct Policy {
     pub owner: Owner,
     pub profile: Profile,
     pub default_namespace: String,
+    pub create_namespace: bool,
     /// See `SourceSpec::followed`.
     pub follows: Option<String>,
     pub depends_on: Vec<super::Prerequisite>,
@@ -55,6 +56,7 @@ impl Policy {
             owner: sync.owner(),
             profile: Profile::SYNC,
             default_namespace: sync.default_namespace().into(),
+            create_namespace: spec.create_namespace,
             follows: spec.source.followed(),
             depends_on: sync.dependencies().collect(),
             keep_objects: spec.keep_objects,
@@ -84,6 +86,7 @@ impl Policy {
     pub fn recorded(owner: Owner, settings: &Settings) -> Self {
         Self {
             default_namespace: settings.default_namespace.clone(),
+            create_namespace: settings.create_namespace,
             keep_objects: (settings.deletes_unpruned && !settings.keep_objects).then_some(false),
             suspend: settings.suspend,
             max_prune: settings.max_prune,
@@ -104,6 +107,7 @@ impl Policy {
             depends_on: self.depends_on.clone(),
             rollback_on_failure: self.rollback_on_failure,
             default_namespace: self.default_namespace.clone(),
+            create_namespace: self.create_namespace,
             keep_objects: self.keep_objects.unwrap_or(recorded.keep_objects),
             prune,
             deletes_unpruned: prune == Some(false) && self.keep_objects == Some(false),
@@ -120,6 +124,17 @@ impl Policy {
     /// Whether the objects outlive their owner, were it deleted now.
     pub fn keeps_on_delete(&self, recorded: &Settings) -> bool {
         self.settings(recorded, None).keeps_on_delete()
+    }
+
+    /// The `ignoreFields` rules that select an object.
+    pub fn ignore_fields_of(&self, id: &ObjectId) -> impl Iterator<Item = &IgnoreFields> {
+        let fits = |wanted: &Option<String>, actual: &str| wanted.as_ref().is_none_or(|wanted| wanted == actual);
+        self.ignore_fields.iter().filter(move |rule| {
+            fits(&rule.group, &id.group)
+                && fits(&rule.kind, &id.kind)
+                && fits(&rule.namespace, &id.namespace)
+                && fits(&rule.name, &id.name)
+        })
     }
 
     pub fn origin_key(&self) -> &'static str {

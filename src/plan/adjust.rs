@@ -4,6 +4,7 @@ use super::body::map_at;
 use super::diff::below;
 use super::fields::{Field, covers, parts};
 use super::leftovers::without;
+use super::managers::IgnoredFields;
 use super::{Desired, blanks, ip_families, kinds, takeover};
 use crate::model::id::split_api_version;
 use crate::model::{ApiError, ApiErrorKind, Meta, ObjectId, Policy};
@@ -13,14 +14,7 @@ pub const REPLICAS: &str = "/spec/replicas";
 
 /// JSON pointers to the fields that the policy and the manifest's annotations ask to ignore.
 pub fn ignored_fields(id: &ObjectId, meta: &Meta, object: &Value, policy: &Policy) -> Vec<String> {
-    let fits = |wanted: &Option<String>, actual: &str| wanted.as_ref().is_none_or(|wanted| wanted == actual);
-    let rules = policy.ignore_fields.iter().filter(|rule| {
-        fits(&rule.group, &id.group)
-            && fits(&rule.kind, &id.kind)
-            && fits(&rule.namespace, &id.namespace)
-            && fits(&rule.name, &id.name)
-    });
-    let mut pointers: Vec<_> = rules.flat_map(|rule| rule.paths.iter().cloned()).collect();
+    let mut pointers: Vec<_> = policy.ignore_fields_of(id).flat_map(|rule| rule.paths.iter().cloned()).collect();
     let preserves = |what| meta.annotation(what) == Some("true");
     if preserves("resources.gardener.cloud/preserve-replicas") {
         pointers.push(REPLICAS.into());
@@ -73,6 +67,8 @@ pub enum Scaling {
 #[derive(Clone)]
 pub struct Fitted {
     pub body: Value,
+    /// The body with the fields that are left to other managers, if there are any.
+    whole: Option<Value>,
     pub depends_on_live: bool,
     /// The live replica count, if the body is valid only while an autoscaler in the cluster targets the object.
     pub autoscaled: Option<i64>,
@@ -83,6 +79,11 @@ pub struct Fitted {
 }
 
 impl Fitted {
+    /// The body for a creation, which has no other managers' fields to rely on.
+    pub fn for_creation(&self) -> &Value {
+        self.whole.as_ref().unwrap_or(&self.body)
+    }
+
     /// A copy with the live values at `pointers`. Returns `None` if that changes nothing.
     pub fn keeping(&self, pointers: &[String], live: &Value) -> Option<Self> {
         let mut body = self.body.clone();
@@ -117,9 +118,12 @@ pub fn fit(desired: &Desired, meta: &Meta, live: &Value, scaling: Scaling, injec
     let is_reset = ip_families::fit(desired, &mut body, meta, live);
     let is_abandoned = scaling == Scaling::Abandoned && !is_left_alone && body["spec"]["replicas"].is_null();
     let abandoned = is_abandoned.then(|| Field::named(&["spec", "replicas"]));
-    let depends_on_live = is_copied || is_reset || !filled_in.is_empty();
+    let partial = IgnoredFields::of(meta, &desired.ignored_managers).left_out_of(&body, live);
+    let whole = partial.map(|partial| std::mem::replace(&mut body, partial));
+    // An ignored manager may take a field at any moment, so the write always needs the resourceVersion that was read.
+    let depends_on_live = is_copied || is_reset || !filled_in.is_empty() || !desired.ignored_managers.is_empty();
     let autoscaled = live["spec"]["replicas"].as_i64().filter(|_| is_autoscaled);
-    Fitted { body, depends_on_live, autoscaled, is_mutated: false, abandoned }
+    Fitted { body, whole, depends_on_live, autoscaled, is_mutated: false, abandoned }
 }
 
 /// A Service stays headless when an update leaves `clusterIP` out, and the server says nothing.

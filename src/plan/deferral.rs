@@ -22,8 +22,8 @@ pub struct Upcoming {
 
 pub struct DeferralContext<'a> {
     pub defined: &'a HashMap<GroupKind, ObjectId>,
-    /// The pass creates this Namespace with the Lease if it is missing.
-    pub ledger_namespace: Option<&'a str>,
+    /// The Namespaces that the pass creates if they are missing: the ledger's, and that of `createNamespace`.
+    pub bare_namespaces: &'a [&'a str],
     pub has_hooks: bool,
     /// The hooks that run before or among the objects.
     pub hooks: Vec<Arc<Desired>>,
@@ -83,10 +83,10 @@ impl Upcoming {
         if needs().any(|id| self.later.contains(id)) {
             return Some(Wait::EarlierWrites);
         }
-        // The ledger's Namespace is created without labels, so creating it cannot satisfy an admission policy.
-        let awaits_home =
-            refusal.why == ApiErrorKind::MissingNamespace && around.ledger_namespace == Some(&desired.id.namespace);
-        if awaits_home || needs().any(|id| self.prerequisites.contains(id)) {
+        // These Namespaces are created without labels, so creating one cannot satisfy an admission policy.
+        let awaits_bare =
+            refusal.why == ApiErrorKind::MissingNamespace && around.bare_namespaces.contains(&&*desired.id.namespace);
+        if awaits_bare || needs().any(|id| self.prerequisites.contains(id)) {
             return Some(Wait::Prerequisites);
         }
         let changes = |group: &str, kind: &str| self.kinds.contains(&GroupKind::new(group, kind));

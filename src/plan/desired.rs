@@ -27,6 +27,8 @@ pub struct Desired {
     pub generated: Box<[String]>,
     /// JSON pointers to the fields that keep their live value.
     pub ignored: Vec<String>,
+    /// The field managers whose fields keep their live values.
+    pub ignored_managers: Box<[String]>,
     /// JSON pointers to the nulls and placeholders that were taken out of the body.
     pub blanked: Vec<String>,
     /// Whether the object's health depends on its status.

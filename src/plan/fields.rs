@@ -34,6 +34,11 @@ impl FieldSet {
         !self.is_member && self.children.is_empty()
     }
 
+    /// Whether the field itself is in the set, and not only fields below it.
+    pub fn is_member(&self) -> bool {
+        self.is_member
+    }
+
     pub fn has(&self, path: &[&str]) -> bool {
         path.iter().try_fold(self, |set, name| set.children.get(&format!("f:{name}"))).is_some()
     }

@@ -13,8 +13,13 @@ pub fn of(live: &Meta, resource: &ApiResource, policy: &Policy) -> Digest {
         None if resource.has_status => String::new(),
         None => live.resource_version.clone(),
     };
+    // When an ignored manager gives up a label, the manifest's value is due, and nothing else shows that.
+    let is_ignored = |manager: &str| policy.ignore_fields.iter().flat_map(|it| &it.managers).any(|it| it == manager);
     let counts = |manager: &str| {
-        generation.is_none() || [FIELD_MANAGER, UPDATE_MANAGER].contains(&manager) || is_by_hand(manager)
+        generation.is_none()
+            || [FIELD_MANAGER, UPDATE_MANAGER].contains(&manager)
+            || is_by_hand(manager)
+            || is_ignored(manager)
     };
     let mut managed: Vec<_> = (live.managed_fields.iter())
         .filter(|managed| managed.subresource != "status" && counts(&managed.manager))

@@ -1,6 +1,7 @@
 //! The fields of a live object that its manifest does not declare, and where each came from.
 
 use super::fields::{Field, FieldSet};
+use super::managers::IgnoredFields;
 use super::takeover::{self, Rules};
 use super::{Desired, kinds};
 use crate::model::Meta;
@@ -80,6 +81,13 @@ impl Leftovers {
             found.dropped.extend(found.unowned.extract_if(.., |field| field.name() == Some("nodePort")));
         }
         found
+    }
+
+    /// Leaves alone the fields of the managers that `ignoreFields` names.
+    pub fn spare(&mut self, ignored: &IgnoredFields) {
+        for fields in [&mut self.dropped, &mut self.foreign] {
+            fields.retain(|field| !ignored.keeps(field));
+        }
     }
 
     fn search(&mut self, parent: &Field, live: &Value, body: Option<&Value>, owners: &Owners) {

@@ -26,6 +26,7 @@ pub mod immutable;
 mod ip_families;
 pub mod kinds;
 pub mod leftovers;
+pub mod managers;
 pub mod offline;
 pub mod order;
 pub mod overlay;

@@ -4,7 +4,7 @@ use super::body::{self, Marks};
 use super::desired::{Desired, DesiredSet};
 use super::directives::{self, Directive, Directives};
 use super::hook::{self, Hook};
-use super::{adjust, blanks, chart, kinds, order};
+use super::{adjust, blanks, chart, kinds, managers, order};
 use crate::health::HealthChecker;
 use crate::model::chart::Generated;
 use crate::model::id::split_api_version;
@@ -177,6 +177,7 @@ impl Builder<'_> {
         let id = self.identity(&resource, &meta, object, hook.is_some() || directives.has(Directive::Skip))?;
         let mut ignored = adjust::ignored_fields(&id, &meta, object, policy);
         ignored.extend(self.autoscaled.contains(&id).then(|| adjust::REPLICAS.into()));
+        let ignored_managers = managers::named_for(&id, policy);
         body::tidy(object, &id, &resource)?;
         if template.is_some() {
             blanks::empty_null_labels(object, &id);
@@ -191,7 +192,8 @@ impl Builder<'_> {
         let conceals = !id.is_secret() && self.redactor.is_within(object);
         let body = object.to_string().into_boxed_str();
         let overwrites = [u8::from(policy.force_overwrite_labels), u8::from(policy.force_overwrite_annotations)];
-        let digest = Digest::of([body.as_bytes(), &overwrites].into_iter().chain(ignored.iter().map(String::as_bytes)));
+        let rules = ignored.iter().chain(&ignored_managers).map(String::as_bytes);
+        let digest = Digest::of([body.as_bytes(), &overwrites].into_iter().chain(rules));
         // Strip after the digest, which must match the ledger's for the same manifest, or an expired Job runs again.
         let blanked = blanks::strip(object, &id);
         let body = if blanked.is_empty() { body } else { object.to_string().into_boxed_str() };
@@ -212,6 +214,7 @@ impl Builder<'_> {
             chart: manifest.chart,
             generated,
             ignored,
+            ignored_managers,
             blanked,
             has_health_check,
             expires,

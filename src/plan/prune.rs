@@ -270,6 +270,13 @@ impl PruneContext<'_> {
             _ if self.occasion == DeleteReason::Prune && !self.settings.prunes() => {
                 GuardDecision::Keep("pruning is off".into())
             }
+            GuardDecision::Permit(..)
+                if self.settings.create_namespace
+                    && id.is_namespace()
+                    && id.name == self.settings.default_namespace =>
+            {
+                GuardDecision::Release("under createNamespace, the default namespace is never deleted".into())
+            }
             GuardDecision::Permit(..) if let Some(reason) = self.use_of(candidate) => GuardDecision::Keep(reason),
             _ => decision,
         })

@@ -3,6 +3,7 @@
 use super::body::LAST_APPLIED;
 use super::directives::{self, Directive, Directives};
 use super::fields::{self, Field, FieldSet};
+use super::managers::{self, IgnoredFields};
 use super::{Desired, deployers, overlay};
 use crate::model::live::Managed;
 use crate::model::owner::{FIELD_MANAGER, MOVING_TO};
@@ -71,13 +72,19 @@ pub struct Takeover {
 impl Takeover {
     /// Takes what was added by hand or by the deployer before us, and the `stubborn` fields from everyone.
     pub fn of(meta: &Meta, object: &Value, rules: &Rules<'_>, stubborn: &[Field]) -> Self {
+        let ignored = IgnoredFields::of(meta, &rules.desired.ignored_managers);
         let mut takeover = Self {
             taken: FieldSet::default(),
             left: FieldSet::default(),
             ours: FieldSet::default(),
             others: Vec::new(),
-            labels: rules.surplus("labels", &meta.labels, rules.policy.force_overwrite_labels),
-            annotations: rules.surplus("annotations", &meta.annotations, rules.policy.force_overwrite_annotations),
+            labels: rules.surplus("labels", &meta.labels, rules.policy.force_overwrite_labels, &ignored),
+            annotations: rules.surplus(
+                "annotations",
+                &meta.annotations,
+                rules.policy.force_overwrite_annotations,
+                &ignored,
+            ),
             api_version: rules.desired.resource.api_version(),
             resource_version: meta.resource_version.clone(),
             is_outdated: meta.managed_fields.iter().any(|it| it.api_version != rules.desired.resource.api_version()),
@@ -92,7 +99,9 @@ impl Takeover {
             }
             let is_deployer = rules.is_new_to_us && deployers::MANAGERS.contains(&managed.manager.as_str())
                 || rules.policy.profile.gardener_marks.is_some() && managed.manager == "gardener-resource-manager";
-            if managed.subresource.is_empty() && (is_deployer || is_by_hand(&managed.manager) && !merges) {
+            let may_take =
+                managed.subresource.is_empty() && !managers::is_named(managed, &rules.desired.ignored_managers);
+            if may_take && (is_deployer || is_by_hand(&managed.manager) && !merges) {
                 let spared = fields.split_off(object, &|path| rules.is_spared(path, object, is_deployer));
                 takeover.from.extend((!fields.is_empty()).then(|| managed.manager.clone()));
                 takeover.taken.add(&std::mem::replace(&mut fields, spared));
@@ -119,14 +128,21 @@ impl Takeover {
 
 impl Rules<'_> {
     /// The labels or annotations to remove, whoever owns them.
-    fn surplus(&self, field: &str, live: &BTreeMap<String, String>, overwrites: bool) -> Vec<String> {
+    fn surplus(
+        &self,
+        field: &str,
+        live: &BTreeMap<String, String>,
+        overwrites: bool,
+        ignored: &IgnoredFields,
+    ) -> Vec<String> {
         let goes = |(key, value): &(&String, &String)| {
             let is_old_mark = self.is_new_to_us && deployers::MARKS.contains(&key.as_str());
             let is_old_reference =
                 self.policy.profile.gardener_marks.is_some() && key.starts_with("reference.resources.gardener.cloud/");
-            let is_needed =
-                SYSTEM_KEYS.iter().any(|known| key.starts_with(known)) || directives::is_protection(key, value);
-            let is_last_applied = *key == LAST_APPLIED && !self.desired.directives.has(Directive::Merge);
+            let is_needed = SYSTEM_KEYS.iter().any(|known| key.starts_with(known))
+                || directives::is_protection(key, value)
+                || ignored.keeps(&Field::named(&["metadata", field, key]));
+            let is_last_applied = *key == LAST_APPLIED && !self.desired.directives.has(Directive::Merge) && !is_needed;
             self.body["metadata"][field].get(key).is_none()
                 && (is_last_applied || *key == MOVING_TO || is_old_mark || is_old_reference || overwrites && !is_needed)
                 && !self.is_ignored(&["metadata", field, key])

@@ -1,6 +1,7 @@
 //! Caches the rendered output of each input. It is kept only in memory, since it holds decrypted values.
 
 use super::Part;
+use super::plaintexts::Plaintexts;
 use crate::model::Digest;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,7 +9,10 @@ use std::time::Instant;
 
 /// One Sync's rendered parts, keyed by a digest of their inputs.
 #[derive(Default)]
-pub struct Cache(Mutex<HashMap<Digest, CachedPart>>);
+pub struct Cache {
+    parts: Mutex<HashMap<Digest, CachedPart>>,
+    pub(super) plaintexts: Plaintexts,
+}
 
 struct CachedPart {
     part: Arc<Part>,
@@ -41,9 +45,10 @@ impl Cache {
 
     pub fn clear(&self) {
         self.entries().clear();
+        self.plaintexts.clear();
     }
 
     fn entries(&self) -> MutexGuard<'_, HashMap<Digest, CachedPart>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.parts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -21,6 +21,6 @@ pub fn is_in_object(json: &str, kind: &str) -> bool {
 }
 
 pub fn needs_keys(what: impl Display) -> SyncError {
-    let advice = "set decryption.credentials to a folder or Secret that holds its age key as *.agekey";
+    let advice = "set decryption.credentials to a folder or Secret that holds its key";
     SyncError::new(Code::Render, format!("{what} is encrypted with SOPS; {advice}"))
 }

@@ -15,6 +15,7 @@ mod options;
 mod part;
 mod paths;
 mod plain;
+mod plaintexts;
 mod program;
 mod remote;
 mod scratch;

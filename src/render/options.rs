@@ -28,7 +28,8 @@ pub struct Options {
     /// `None` turns substitution off.
     pub variables: Option<BTreeMap<String, Variable>>,
     pub kustomize: Option<Kustomize>,
-    pub decryption: Option<SecretData>,
+    /// Credentials that cannot be read are an error only for a file that is encrypted.
+    pub decryption: Option<Result<SecretData, SyncError>>,
     /// Whether the process's own cloud identity and credential helpers may be used. Never for a tenant.
     pub has_cloud_identity: bool,
     pub mirrors: Mirrors,
@@ -110,7 +111,7 @@ impl Options {
 
     /// A digest of the options that affect every kind of input.
     pub(super) fn digest(&self) -> Digest {
-        let keys = self.decryption.as_ref().map(SecretData::digest);
+        let keys = self.decryption.as_ref().map(|keys| keys.as_ref().map(SecretData::digest).ok());
         Digest::of([format!("{:?}", (self.variables_digest(), keys, self.layout, self.allow_remote, &self.reach))])
     }
 }

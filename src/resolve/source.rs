@@ -238,7 +238,10 @@ impl Inputs {
             variables,
             kustomize: spec.kustomize.clone(),
             decryption: match &spec.decryption {
-                Some(decryption) => Some(self.keys(decryption.credentials.as_ref()).await?.unwrap_or_default()),
+                Some(decryption) => match self.keys(decryption.credentials.as_ref()).await {
+                    Err(broken_rule) if broken_rule.code == Code::Config => return Err(broken_rule),
+                    keys => Some(keys.map(Option::unwrap_or_default)),
+                },
                 None => None,
             },
             has_cloud_identity: self.resolver.0.sources.settings.cloud_identity && tenant.is_none(),

@@ -49,7 +49,8 @@ pub async fn apply(
 impl Applier<'_, '_> {
     async fn apply(&mut self) -> Result<(), Stop> {
         self.plan.stop_if_rejected(&self.op.ctx.policy)?;
-        let writes = self.plan.items.iter().filter(|item| item.is_pending()).count() + self.deletions_due();
+        let pending = self.plan.items.iter().filter(|item| item.is_pending()).count();
+        let writes = pending + usize::from(self.plan.creates_namespace) + self.deletions_due();
         let has_unstored_output = self.plan.charts.iter().any(|chart| chart.release.pieces.is_empty());
         if writes > 0 || self.plan.rollout.is_some() || has_unstored_output || self.needs_lease_to_record() {
             self.lock().await?;

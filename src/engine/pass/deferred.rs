@@ -65,7 +65,7 @@ impl Applier<'_, '_> {
                 self.op.pause(pause_after(started), "the new CRDs to be served").await?;
             }
         }
-        self.plan.classify_rejections(self.input, self.session.root(), None);
+        self.plan.classify_rejections(self.input, self.session.root(), &[]);
         self.plan.stop_if_rejected(&self.op.ctx.policy)
     }
 

@@ -182,6 +182,9 @@ fn report(
         ObjectReport { action: earlier.copied().unwrap_or(report.action), ..report }
     };
     let mut objects: Vec<_> = plan.items.iter().map(report).collect();
+    if done.has_created_namespace || is_preview && plan.creates_namespace {
+        objects.splice(..0, plan.namespace_report(&op.ctx.policy));
+    }
     objects.extend_from_slice(&done.hook_reports);
     if is_preview {
         for phase in [Phase::PreSync, Phase::Sync, Phase::PostSync] {

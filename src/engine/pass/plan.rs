@@ -3,6 +3,7 @@
 use super::values::{Input, Plan};
 use super::{generated, release};
 use crate::engine::listing::list_live;
+use crate::engine::namespace::{self, Presence};
 use crate::engine::operation::{OperationContext, all};
 use crate::engine::preflight::preflight_all;
 use crate::engine::session::{LedgerSession, Stop};
@@ -78,7 +79,17 @@ impl Planner<'_, '_> {
             .with_deadline("the lists of objects", list_live(self.op, objects, &base.entries, detection))
             .await?;
         self.plan.levels = order::levels_of(objects.iter().map(Arc::as_ref)).0;
+        let presence = self.default_namespace().await?;
+        self.plan.creates_namespace = matches!(presence, Presence::Creatable);
         self.preflight(&base).await?;
+        let lacks_it = |(desired, refusal): (&Desired, &ApiError)| {
+            refusal.why == ApiErrorKind::MissingNamespace && desired.id.namespace == ctx.policy.default_namespace
+        };
+        if let Presence::Unknown(problem) = presence
+            && self.plan.items.iter().filter_map(Item::refused).any(lacks_it)
+        {
+            return Err(problem.into());
+        }
         if !self.op.is_preview {
             self.op.with_deadline("the CRDs", successors::note(self.op, &self.plan.items)).await?;
         }
@@ -87,8 +98,13 @@ impl Planner<'_, '_> {
         // Deletions affect what the server will accept. Rejections must be reported even if this step fails.
         let planned = self.plan_pruning(&base).await;
         let is_same_cluster = ctx.state_cluster.address() == ctx.target.address();
-        let new_namespace = (is_same_cluster && !self.session.stored.exists()).then_some(&*ctx.policy.owner.namespace);
-        self.plan.classify_rejections(self.input, &base.root, new_namespace);
+        let for_ledger = (is_same_cluster && !self.session.stored.exists()).then_some(&*ctx.policy.owner.namespace);
+        let on_request = self.plan.creates_namespace.then_some(&*ctx.policy.default_namespace);
+        self.plan.classify_rejections(
+            self.input,
+            &base.root,
+            &Vec::from_iter(for_ledger.into_iter().chain(on_request)),
+        );
         for item in &mut self.plan.items {
             if !self.op.is_preview {
                 ctx.cache.record_item(item, asked);
@@ -150,6 +166,25 @@ impl Planner<'_, '_> {
         }
     }
 
+    /// What `createNamespace` finds. It counts as present where the setting has nothing to do.
+    async fn default_namespace(&self) -> Result<Presence, Stop> {
+        let policy = &self.op.ctx.policy;
+        let id = ObjectId::of_namespace(&policy.default_namespace);
+        // An object that was found in the namespace proves that it exists, so an idle pass need not ask.
+        let is_inside = |item: &Item| {
+            item.desired.id.namespace == id.name && item.live.as_ref().is_some_and(|live| !live.uid.is_empty())
+        };
+        let comes_first =
+            |item: &Item| item.desired.id == id && item.step != Step::Skip && order::is_prerequisite(&item.desired);
+        if !policy.create_namespace
+            || self.plan.items.iter().any(|item| is_inside(item) || comes_first(item))
+            || self.plan.desired.hooks.iter().any(|hook| hook.id == id)
+        {
+            return Ok(Presence::Present);
+        }
+        Ok(self.op.with_deadline("the namespace", namespace::presence(self.op)).await??)
+    }
+
     /// Checks Namespaces and CRDs first, so that no request is spent on objects in a missing Namespace.
     async fn preflight(&mut self, base: &Ledger) -> Result<(), Stop> {
         let op = &*self.op;
@@ -160,7 +195,9 @@ impl Planner<'_, '_> {
         let prerequisites = unchecked(items, order::is_prerequisite);
         preflight_all(op, items, prerequisites, &base.entries).await?;
         let is_missing = |item: &&Item| item.desired.id.is_namespace() && item.step == Step::Write(Change::Create);
-        let missing: HashSet<_> = items.iter().filter(is_missing).map(|item| item.desired.id.name.clone()).collect();
+        let mut missing: HashSet<_> =
+            items.iter().filter(is_missing).map(|item| item.desired.id.name.clone()).collect();
+        missing.extend(self.plan.creates_namespace.then(|| op.ctx.policy.default_namespace.clone()));
         for item in
             items.iter_mut().filter(|item| item.step == Step::Unchecked && missing.contains(&item.desired.id.namespace))
         {

@@ -6,7 +6,7 @@ use crate::engine::session::Stop;
 use crate::model::ledger::{Fallback, HoldKind, Ledger, LedgerRoot, Rollout, Settings};
 use crate::model::release::Release;
 use crate::model::revision::short;
-use crate::model::{Action, ChartPart, ObjectId, ObjectReport, Outcome, Policy, Revision, SyncError};
+use crate::model::{Action, ChartPart, ObjectId, ObjectReport, Outcome, Policy, Position, Revision, SyncError};
 use crate::plan::chart::releases::ChartPlan;
 use crate::plan::deferral::{self, DeferralContext};
 use crate::plan::directives::Directive;
@@ -46,6 +46,8 @@ pub struct Plan {
     /// The objects of the source, and the level of each.
     pub items: Vec<Item>,
     pub levels: Vec<Level>,
+    /// Whether `createNamespace` has a namespace to create.
+    pub creates_namespace: bool,
     /// The objects that have left the source, and when they were read.
     pub candidates: Vec<PruneCandidate>,
     pub inspected_at: Option<Instant>,
@@ -72,6 +74,7 @@ pub struct Done {
     pub has_waited: bool,
     /// What earlier attempts of this pass wrote, which later ones find unchanged.
     pub written: HashMap<ObjectId, Action>,
+    pub has_created_namespace: bool,
     pub hook_reports: Vec<ObjectReport>,
 }
 
@@ -101,13 +104,13 @@ impl Applied {
 
     /// What the next attempt must remember.
     pub fn carry_over(self) -> Done {
-        let Done { mut written, hook_reports, .. } = self.done;
+        let Done { mut written, has_created_namespace, hook_reports, .. } = self.done;
         for item in self.plan.items {
             if let Step::Done(action) = item.step {
                 written.insert(item.desired.id.clone(), action);
             }
         }
-        Done { written, hook_reports, ..Done::default() }
+        Done { written, has_created_namespace, hook_reports, ..Done::default() }
     }
 }
 
@@ -129,6 +132,14 @@ impl Plan {
     pub fn due_hooks(&self, phase: Phase) -> Vec<Arc<Desired>> {
         let due = |rollout| hooks::due(&self.desired.hooks, phase, &self.occasions(Occasion::of(rollout)));
         self.rollout.as_ref().map(due).unwrap_or_default()
+    }
+
+    /// The report of what `createNamespace` does, unless a manifest of that Namespace has its own.
+    pub fn namespace_report(&self, policy: &Policy) -> Option<ObjectReport> {
+        let id = ObjectId::of_namespace(&policy.default_namespace);
+        let report = ObjectReport::new(&id, "v1", &Position::default(), Action::Create);
+        let is_declared = self.items.iter().any(|item| item.desired.id == id && item.step != Step::Skip);
+        (!is_declared).then(|| ObjectReport { message: "as createNamespace asks".into(), ..report })
     }
 
     /// The failures of single objects.
@@ -153,8 +164,8 @@ impl Plan {
         )
     }
 
-    /// Decides which refused objects may pass later in the pass. `new_namespace` is the one that the ledger is about to get.
-    pub fn classify_rejections(&mut self, input: &Input, root: &LedgerRoot, new_namespace: Option<&str>) {
+    /// Decides which refused objects may pass later in the pass. `bare_namespaces` are about to be created.
+    pub fn classify_rejections(&mut self, input: &Input, root: &LedgerRoot, bare_namespaces: &[&str]) {
         let is_new = !input.is_rollback && root.rendered != Some(self.desired.rendered);
         let install = root.rollout.as_ref().map_or(root.applied.is_none(), |rollout| rollout.install);
         let occasions = self.occasions(is_new.then_some(if install { Occasion::Install } else { Occasion::Upgrade }));
@@ -163,7 +174,7 @@ impl Plan {
             candidates: &self.candidates,
             hooks: [due(Phase::PreSync), due(Phase::Sync)].concat(),
             defined: &self.desired.defined,
-            ledger_namespace: new_namespace,
+            bare_namespaces,
             has_hooks: due(Phase::PreSync).iter().any(|hook| hook::runs(&hook.id)),
         };
         deferral::classify_rejections(&mut self.items, &self.levels, &around);

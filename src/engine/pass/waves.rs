@@ -6,7 +6,7 @@ use crate::engine::operation::each;
 use crate::engine::preflight::preflight_all;
 use crate::engine::session::Stop;
 use crate::engine::wait::{self, WaitKind, WaitTarget};
-use crate::engine::{Progress, write};
+use crate::engine::{Progress, namespace, write};
 use crate::model::ledger::Role;
 use crate::model::{Action, Code, ObjectId, ObjectReport, Outcome, SyncError};
 use crate::plan::hook::Phase;
@@ -26,6 +26,13 @@ const RESUMED_WITHIN: Duration = Duration::from_secs(60);
 
 impl Applier<'_, '_> {
     pub(super) async fn write_in_order(&mut self) -> Result<(), Stop> {
+        if self.plan.creates_namespace {
+            self.op.with_grace("the namespace", namespace::create(self.op)).await??;
+            self.done.has_created_namespace = true;
+            if let Some(report) = self.plan.namespace_report(&self.op.ctx.policy) {
+                self.op.ctx.tell(Progress::Done(&self.op.redact(report)));
+            }
+        }
         self.write_or_defer(self.plan.select(|item, _| order::is_prerequisite(&item.desired))).await?;
         self.check_after_prerequisites().await?;
         self.await_earlier_hooks().await?;

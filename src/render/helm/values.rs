@@ -30,7 +30,10 @@ pub fn open(ctx: &RenderContext, copy: &mut Copy, secret_places: &[String]) -> R
         match sops::decrypt(ctx, &file.origin, file.content(), &mut opened.secret) {
             Ok(Some(plain)) => file.set_plaintext(plain),
             Ok(None) => {}
-            Err(problem) if helm_reads_it || problem.code == Code::Timeout => return Err(problem),
+            // An outage must not make a template see ciphertext where it saw the plaintext.
+            Err(problem) if helm_reads_it || matches!(problem.code, Code::Timeout | Code::Reference) => {
+                return Err(problem);
+            }
             // The file may be encrypted for another cluster, so it is an error only if a template prints it.
             Err(problem) => opened.sealed.push((String::from_utf8_lossy(file.content()).into(), problem)),
         }

@@ -1,15 +1,18 @@
-//! The formats of a SOPS file, and how to remove all but the age keys from its metadata.
+//! The formats of a SOPS file, and how to read and replace the keys in its metadata.
 //!
 //! sops tries whatever a file lists. A KMS key would have it use the machine's cloud identity, which no clean
 //! environment hides, and a Vault key would have it call any address. The MAC does not cover the list of keys.
 
+use super::flat;
 use crate::model::yaml;
 use crate::model::yaml::to_yaml;
 use crate::render::ciphertext;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use std::fmt;
+
+type Fields = Map<String, Value>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -53,57 +56,67 @@ impl Format {
         }
     }
 
-    /// Removes all but the age keys. Returns `None` if sops might parse the metadata differently.
-    pub fn with_age_only(self, text: &str) -> Option<String> {
+    /// Null if the metadata cannot be read.
+    pub fn metadata(self, text: &str) -> Value {
         match self {
-            Self::Yaml => yaml_with_age_only(text),
-            Self::Json | Self::Binary => json_with_age_only(text),
-            Self::Dotenv => {
-                let stays = |line: &&str| line.trim_start().strip_prefix("sops_").is_none_or(flat_entry_stays);
-                Some(text.split_inclusive('\n').filter(stays).collect())
+            Self::Yaml => {
+                let documents = yaml::values(text.as_bytes()).unwrap_or_default();
+                documents.first().map(|(_, first)| first["sops"].clone()).unwrap_or_default()
             }
-            Self::Ini => Some(ini_with_age_only(text)),
+            Self::Json | Self::Binary => serde_json::from_str::<Value>(text).unwrap_or_default()["sops"].clone(),
+            Self::Dotenv => {
+                let pairs = text.lines().filter_map(|line| line.strip_prefix("sops_")?.split_once('='));
+                flat::read(pairs.map(|(name, value)| (name, value.to_owned())))
+            }
+            Self::Ini => flat::read(flat::ini_section(text).into_iter()),
+        }
+    }
+
+    /// Puts `keys` in the place of all keys. Returns `None` if sops might parse the metadata differently.
+    pub fn with_keys(self, text: &str, keys: &Fields) -> Option<String> {
+        match self {
+            Self::Yaml => yaml_with(text, &replace_keys(&self.metadata(text), keys)),
+            Self::Json | Self::Binary => json_with(text, &replace_keys(&self.metadata(text), keys)),
+            Self::Dotenv => {
+                let stays = |line: &&str| !(line.trim_start().starts_with("sops_") && flat::is_nested(line));
+                let added = flat::write(keys).into_iter().map(|(name, value)| format!("sops_{name}={value}\n"));
+                Some(text.lines().filter(stays).map(|line| format!("{line}\n")).chain(added).collect())
+            }
+            Self::Ini => ini_with(text, keys),
         }
     }
 }
 
-fn field_stays(name: &str) -> bool {
-    matches!(
-        name,
-        "age" | "key_groups" | "shamir_threshold" | "lastmodified" | "mac" | "mac_only_encrypted" | "version"
-    ) || name.starts_with("encrypted_")
-        || name.starts_with("unencrypted_")
-}
-
-fn age_only(metadata: &Value) -> Value {
+fn replace_keys(metadata: &Value, keys: &Fields) -> Value {
+    let stays = |name: &str| {
+        matches!(name, "shamir_threshold" | "lastmodified" | "mac" | "mac_only_encrypted" | "version")
+            || name.starts_with("encrypted_")
+            || name.starts_with("unencrypted_")
+    };
     let mut fields = metadata.as_object().cloned().unwrap_or_default();
-    fields.retain(|name, _| field_stays(name));
-    for group in fields.get_mut("key_groups").and_then(Value::as_array_mut).into_iter().flatten() {
-        *group = json!({"age": group["age"]});
-    }
+    fields.retain(|name, _| stays(name));
+    fields.extend(keys.clone());
     Value::Object(fields)
 }
 
-/// In flat files a key is spelt like `age__list_0__map_enc` or `key_groups__list_0__map_age__list_0__map_enc`.
-fn flat_entry_stays(entry: &str) -> bool {
-    matches!(entry.split("__").collect::<Vec<_>>()[..], [_] | ["age", ..] | ["key_groups", _, "map_age", ..])
-}
-
-fn ini_with_age_only(text: &str) -> String {
+fn ini_with(text: &str, keys: &Fields) -> Option<String> {
     let mut in_metadata = false;
     let mut in_dropped_value = false;
     let stays = |line: &&str| {
         in_metadata |= line.trim_start().starts_with('[') && line.to_lowercase().contains("sops");
-        let drops = in_dropped_value || (in_metadata && !flat_entry_stays(line));
+        let drops = in_dropped_value || (in_metadata && flat::is_nested(line));
         in_dropped_value ^= drops && line.matches("\"\"\"").count() == 1;
         !drops
     };
-    text.split_inclusive('\n').filter(stays).collect()
+    let left: String = text.split_inclusive('\n').filter(stays).collect();
+    // Backticks keep a `#` or `;` from starting a comment.
+    let line = |(name, value): (String, String)| (!value.contains('`')).then(|| format!("{name} = `{value}`\n"));
+    let added: String = flat::write(keys).into_iter().map(line).collect::<Option<_>>()?;
+    Some(format!("\n{left}").replacen("\n[sops]\n", &format!("\n[sops]\n{added}"), 1))
 }
 
 /// Rewrites only the `sops:` block, since the MAC depends on the order of the other values.
-fn yaml_with_age_only(text: &str) -> Option<String> {
-    let metadata = age_only(yaml::values(text.as_bytes()).ok()?.first()?.1.get("sops")?);
+fn yaml_with(text: &str, metadata: &Value) -> Option<String> {
     let mut out = String::new();
     let mut in_metadata = false;
     for line in text.split_inclusive('\n') {
@@ -121,7 +134,7 @@ fn yaml_with_age_only(text: &str) -> Option<String> {
         certain &= document.repeated_at_top.is_none() && document.repeated_below.is_none();
         let fields = document.value();
         let mut named_sops = fields.as_object().into_iter().flatten().filter(|(name, _)| is_sops(name));
-        certain &= named_sops.all(|(_, found)| *found == metadata);
+        certain &= named_sops.all(|(_, found)| found == metadata);
         Ok(())
     })
     .ok()?;
@@ -133,14 +146,10 @@ fn is_sops(name: &str) -> bool {
     name.to_uppercase() == "SOPS"
 }
 
-fn json_with_age_only(text: &str) -> Option<String> {
+fn json_with(text: &str, metadata: &Value) -> Option<String> {
     let mut fields = Vec::new();
     for (name, value) in serde_json::Deserializer::from_str(text).deserialize_map(InOrder).ok()? {
-        let value = if is_sops(&name) {
-            age_only(&serde_json::from_str(value.get()).ok()?).to_string()
-        } else {
-            value.to_string()
-        };
+        let value = if is_sops(&name) { metadata.to_string() } else { value.to_string() };
         fields.push(format!("{}: {value}", Value::from(name)));
     }
     Some(format!("{{{}}}", fields.join(", ")))
@@ -165,7 +174,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_age_keys_stay_in_any_format() {
+    fn only_the_offered_keys_stay_in_any_format() {
         let files = [
             (Format::Yaml, "z: 1\nsops:\n  kms:\n  - arn: cloud\n  age: [{enc: mine}]\n  mac: MAC\n"),
             (Format::Yaml, "z: 1\nsops:\n  key_groups: [{hc_vault: [cloud], age: [mine]}]\n  mac: MAC\n"),
@@ -183,15 +192,18 @@ mod tests {
         for (format, text) in files {
             let text = text.replace("MAC", "ENC[AES256_GCM,data:x]");
             assert_eq!(Format::of("file", &text), Some(format));
-            let left = format.with_age_only(&text).unwrap();
-            assert!(left.contains("mine") && left.contains('z') && !left.contains("cloud"), "{left}");
+            assert!(format.metadata(&text).to_string().contains("cloud"), "{text}");
+            let offered = json!({"age": [{"enc": "new\nkey"}]});
+            let left = format.with_keys(&text, offered.as_object().unwrap()).unwrap();
+            assert!(left.contains('z') && !left.contains("mine") && !left.contains("cloud"), "{left}");
+            assert_eq!(format.metadata(&left)["age"], offered["age"], "{left}");
         }
     }
 
     #[test]
     fn metadata_that_cannot_be_rewritten_for_certain_is_refused() {
         for text in ["\"sops\": {kms: [cloud], mac: x}\n", "sops: {kms: [cloud]}\n<<: {sops: {mac: x}}\n"] {
-            assert_eq!(Format::Yaml.with_age_only(text), None, "{text}");
+            assert_eq!(Format::Yaml.with_keys(text, &Fields::new()), None, "{text}");
         }
     }
 }

@@ -1,14 +1,33 @@
-//! Decrypts whole files with the real `sops`, using the Sync's age keys and no others.
+//! Decrypts whole files with the real `sops`.
+//!
+//! A file's metadata says where its data key is to be unwrapped, and sops would follow that with any identity that the
+//! machine has. So espalier unwraps the key itself, with the Sync's credentials, and sops sees only age keys. The one
+//! exception is the agent's own cloud identity, if the operator has allowed it.
 
+mod age;
+mod ambient;
+mod aws;
+mod azure;
+mod fault;
+mod flat;
 mod format;
+mod gcp;
+mod keys;
+#[cfg(feature = "openpgp")]
+mod openpgp;
+mod service;
+mod unwrapping;
+mod vault;
 
 use super::program::Program;
 use super::scratch::Scratch;
 use super::{RenderContext, ciphertext, failure, secrets};
 use crate::model::yaml;
-use crate::model::{SecretData, SyncError};
+use crate::model::{Digest, SecretData, SyncError};
 use format::Format;
+use keys::Keys;
 use serde_json::Value;
+use unwrapping::Offer;
 
 /// Returns the plaintext, or `None` if `file` is not encrypted with SOPS. Adds the decrypted values to `found`.
 pub fn decrypt(
@@ -19,46 +38,70 @@ pub fn decrypt(
 ) -> Result<Option<Vec<u8>>, SyncError> {
     let Ok(text) = str::from_utf8(content).map(|text| text.trim_start_matches('\u{feff}')) else { return Ok(None) };
     let Some(format) = Format::of(file, text) else { return Ok(None) };
-    let keys = age_keys(ctx.options.decryption.as_ref().ok_or_else(|| ciphertext::needs_keys(file))?);
-    if keys.is_empty() {
-        return Err(failure(format!(
-            "{file} is encrypted with SOPS, but decryption.credentials has no age key in a *.agekey"
-        )));
-    }
-    let sealed = format
-        .with_age_only(&text.replace("\r\n", "\n"))
-        .ok_or_else(|| failure(format!("{file} is not laid out as sops writes it; encrypt it again")))?;
-    let scratch = Scratch::new(false)?;
-    let input = scratch.write("sealed", sealed.as_bytes())?;
-    let plain = Program::find("sops", &scratch)
-        .ok_or_else(|| Program::missing("sops", file, "https://getsops.io"))?
-        .args(["--config", "/dev/null", "--decrypt", "--input-type", format.name(), "--output-type", format.name()])
-        .args([input])
-        .env("SOPS_AGE_KEY", keys)
-        .env("SOPS_DISABLE_VERSION_CHECK", "true")
-        .run(file, ctx.deadline)?
-        .map_err(|said| failure(format!("sops cannot decrypt {file}: {}", cause(&said))))?;
+    let credentials = ctx.options.decryption.as_ref().ok_or_else(|| ciphertext::needs_keys(file))?;
+    let credentials = credentials
+        .as_ref()
+        .map_err(|problem| SyncError::new(problem.code, format!("{file} is encrypted with SOPS, but {problem}")))?;
+    let input = Digest::of([credentials.digest().as_ref(), content]);
+    let open = || Sealed { ctx, file, format, text: &text.replace("\r\n", "\n") }.open(credentials);
+    let plain = ctx.cache.plaintexts.file(file, input, open)?;
     note_secrets(format, text, &plain, found);
     Ok(Some(plain))
 }
 
-/// Keeps only plain age keys, because a plugin identity would make sops run that plugin.
-fn age_keys(keys: &SecretData) -> String {
-    let files = keys.iter().filter(|(name, _)| name.ends_with(".agekey"));
-    let text = files.map(|(_, content)| String::from_utf8_lossy(content)).collect::<Vec<_>>().join("\n");
-    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
-    lines.filter(|line| line.starts_with("AGE-SECRET-KEY-")).collect::<Vec<_>>().join("\n")
+struct Sealed<'a> {
+    ctx: &'a RenderContext<'a>,
+    file: &'a str,
+    format: Format,
+    text: &'a str,
 }
 
-/// Maps a sops error to a fixed message, because sops quotes values and keys when it fails.
-fn cause(said: &str) -> &'static str {
-    if said.contains("MAC mismatch") || said.contains("Could not decrypt value") || said.contains("Cannot decrypt MAC")
-    {
-        "it was changed after it was encrypted; edit it with sops, or encrypt it again"
-    } else if said.contains("data key") || said.contains("No keys found") {
-        "it is not encrypted for any age key in decryption.credentials; add its key there, or run sops updatekeys"
-    } else {
-        "it is damaged; run sops decrypt on it to see why"
+impl Sealed<'_> {
+    fn open(&self, credentials: &SecretData) -> Result<Vec<u8>, SyncError> {
+        let keys = Keys::of(&self.format.metadata(self.text));
+        let mut offer = Offer::of_age(&keys, credentials);
+        // No key service is asked about a file that age opens.
+        if offer.may_suffice(&keys)
+            && let Some(plain) = self.run(&offer)?
+        {
+            return Ok(plain);
+        }
+        let runs = offer.widen(self.ctx, self.file, &keys, credentials)? && offer.may_suffice(&keys);
+        let plain = if runs { self.run(&offer)? } else { None };
+        plain.ok_or_else(|| offer.into_problem(self.file, &keys, runs))
+    }
+
+    /// Returns `None` if the offered keys do not give the data key.
+    fn run(&self, offer: &Offer) -> Result<Option<Vec<u8>>, SyncError> {
+        let Self { ctx, file, format, text } = *self;
+        let sealed = format
+            .with_keys(text, &keys::fields(&offer.groups))
+            .ok_or_else(|| failure(format!("{file} is not laid out as sops writes it; encrypt it again")))?;
+        let scratch = Scratch::new(false)?;
+        let input = scratch.write("sealed", sealed.as_bytes())?;
+        let mut sops = Program::find("sops", &scratch)
+            .ok_or_else(|| Program::missing("sops", file, "https://getsops.io"))?
+            .args(["--config", "/dev/null", "--decrypt", "--input-type", format.name(), "--output-type", format.name()])
+            .args([input])
+            .env("SOPS_AGE_KEY", offer.identities.join("\n"))
+            .env("SOPS_DISABLE_VERSION_CHECK", "true");
+        if let Some(variables) = &offer.ambient {
+            sops = ambient::lend(sops, &scratch, variables);
+        }
+        // sops quotes values and keys when it fails, so none of its message is passed on.
+        let said = match sops.run(file, ctx.deadline)? {
+            Ok(plain) => return Ok(Some(plain)),
+            Err(said) => said,
+        };
+        let cause =
+            if ["MAC mismatch", "Could not decrypt value", "Cannot decrypt MAC"].iter().any(|it| said.contains(it)) {
+                "it was changed after it was encrypted; edit it with sops, or encrypt it again"
+            } else if said.contains("data key") {
+                return Ok(None);
+            } else {
+                "it is damaged; run sops decrypt on it to see why"
+            };
+        Err(failure(format!("sops cannot decrypt {file}: {cause}")))
     }
 }
 

@@ -4,6 +4,7 @@ use super::{FieldError, invalid};
 use crate::api::sync::{Helm, IgnoreFields, KeysRef, Notify, Substitute, Sync, SyncSpec, ValuesFrom};
 use crate::health::HealthChecker;
 use crate::model::SyncError;
+use crate::model::owner::{FIELD_MANAGER, UPDATE_MANAGER};
 use crate::model::schedule::{Schedule, Windows};
 use crate::source;
 
@@ -95,9 +96,14 @@ fn label(key: &str, value: &str) -> Checked {
 
 fn ignored(field: &str, rule: &IgnoreFields) -> Checked {
     const IDENTITY: [&str; 5] = ["/apiVersion", "/kind", "/metadata", "/metadata/name", "/metadata/namespace"];
-    let field = format!("{field}.paths");
-    require(&field, !rule.paths.is_empty(), "is empty; list JSON pointers such as /spec/replicas")?;
-    each(&field, &rule.paths, |field, path| {
+    let is_empty = rule.paths.is_empty() && rule.managers.is_empty();
+    require(field, !is_empty, "needs paths, such as /spec/replicas, or managers")?;
+    each(&format!("{field}.managers"), &rule.managers, |field, manager| {
+        require(field, !manager.is_empty(), "is empty")?;
+        let is_own = [FIELD_MANAGER, UPDATE_MANAGER].contains(&manager.as_str());
+        require(field, !is_own, "is espalier itself; to never update an object, use espalier.dev/mode: create-only")
+    })?;
+    each(&format!("{field}.paths"), &rule.paths, |field, path| {
         let is_escaped = path.split('~').skip(1).all(|after| after.starts_with(['0', '1']));
         let is_pointer = path.starts_with('/') && !path.ends_with('/') && is_escaped;
         require(field, is_pointer, "must be a JSON pointer such as /spec/replicas, with ~1 for a / inside a key")?;

@@ -1,0 +1,54 @@
+//! `createNamespace`: creating the default namespace. It gets no mark and no ledger entry, so nothing deletes it.
+
+use super::operation::OperationContext;
+use crate::cluster::Write;
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Partial, SyncError};
+use serde_json::json;
+
+pub enum Presence {
+    Present,
+    /// It is missing, and the server would create it.
+    Creatable,
+    /// The account may neither read nor create it. The error applies if it turns out to be missing.
+    Unknown(SyncError),
+}
+
+pub async fn presence(op: &OperationContext<'_>) -> Result<Presence, SyncError> {
+    let name = &op.ctx.policy.default_namespace;
+    let is_known_missing = match op.cluster.get::<Partial>(&ApiResource::namespaces(), "", name).await {
+        Ok(Some(_)) => return Ok(Presence::Present),
+        Ok(None) => true,
+        Err(refusal) if refusal.why == ApiErrorKind::Forbidden => false,
+        Err(refusal) => return Err(refusal.problem(format!("cannot read Namespace/{name}"))),
+    };
+    match submit(op, true).await {
+        Ok(true) => Ok(Presence::Creatable),
+        Ok(false) => Ok(Presence::Present),
+        Err(refusal) if refusal.why == ApiErrorKind::NoDryRun => Ok(Presence::Creatable),
+        Err(refusal) if is_known_missing => Err(refused(op, &refusal)),
+        Err(refusal) => Ok(Presence::Unknown(refused(op, &refusal))),
+    }
+}
+
+pub async fn create(op: &OperationContext<'_>) -> Result<(), SyncError> {
+    submit(op, false).await.map(drop).map_err(|refusal| refused(op, &refusal))
+}
+
+/// Returns false if the namespace exists already.
+async fn submit(op: &OperationContext<'_>, is_dry_run: bool) -> Result<bool, ApiError> {
+    let name = &op.ctx.policy.default_namespace;
+    let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    match op.cluster.submit::<Partial>(&ApiResource::namespaces(), "", name, Write::Create(&body), is_dry_run).await {
+        Ok(_) => Ok(true),
+        Err(refusal) if refusal.why == ApiErrorKind::AlreadyExists => Ok(false),
+        Err(refusal) => Err(refusal),
+    }
+}
+
+fn refused(op: &OperationContext<'_>, refusal: &ApiError) -> SyncError {
+    let what = format!("createNamespace cannot create Namespace/{}", op.ctx.policy.default_namespace);
+    match refusal.is_transient() {
+        true => refusal.problem(what),
+        false => SyncError::new(Code::Rejected, format!("{what}: {refusal}; allow that, or create it yourself")),
+    }
+}
