@@ -28,6 +28,7 @@ spec:
 
   # For objects that name no namespace.
   defaultNamespace: shop
+  #createNamespace: true
 
   # When this Sync is deleted, its objects keep running.
   keepObjects: true
@@ -54,6 +55,7 @@ spec:
   # Leave these fields to someone else.
   #ignoreFields:
   #  - {kind: Deployment, name: web, paths: [/spec/replicas]}
+  #  - {kind: Deployment, managers: [mesh-operator]}
   #injectLabels: {team: storefront}
 
   # No writes from Friday at 16:00 until Monday at 08:00.
@@ -74,7 +76,7 @@ spec:
   #helm: {releaseName: shop, valuesFiles: [values-prod.yaml], values: {replicas: 3}}
   # Fills in `${region}` and the like.
   #substitute: {vars: {region: eu}, from: [{configMapRef: {name: cluster-vars}}]}
-  # Decrypts SOPS files with the `*.agekey` keys of a Secret or folder.
+  # Decrypts SOPS files with the age or PGP keys, or the Vault or KMS logins, of a Secret or folder.
   #decryption: {credentials: {secretRef: {name: sops}}}
 
   # Announces failures, recoveries, holds and drift. The first reads the key `url`, the second `token`.

@@ -142,7 +142,10 @@ impl Step {
         let (code, hint) = match refusal.why {
             ApiErrorKind::Fenced => (Code::Lease, ""),
             ApiErrorKind::Unreachable | ApiErrorKind::Busy | ApiErrorKind::Unauthorized => (Code::Cluster, ""),
-            ApiErrorKind::MissingNamespace => (Code::Rejected, "; add that Namespace to the source, or create it"),
+            ApiErrorKind::MissingNamespace => (
+                Code::Rejected,
+                "; add that Namespace to the source, or create it; createNamespace does so for the default one",
+            ),
             ApiErrorKind::NamespaceTerminating => (Code::Rejected, "; it will be created once the Namespace is back"),
             _ => (Code::Rejected, ""),
         };

@@ -3,6 +3,7 @@
 use super::*;
 use crate::api::sync::IgnoreFields;
 use crate::model::{ApiResource, Live};
+use crate::plan::managers::IgnoredFields;
 use crate::plan::takeover::{Rules, Takeover};
 use crate::plan::{adjust, fingerprint};
 
@@ -113,4 +114,22 @@ fn ignoring_all_annotations_does_not_lose_the_origin() {
     )
     .body;
     assert_eq!(body["metadata"]["annotations"], json!({"note": "x", "espalier.dev/origin": "shop/app"}));
+}
+
+#[test]
+fn only_the_differing_values_that_a_manager_owns_are_left_out_of_the_body() {
+    let spec = |port: Value, limits: Value| json!({"spec": {"ports": [port], "limits": limits, "same": 1, "hollow": {"a": 1}, "status": 1}});
+    let body = spec(json!({"port": 80, "name": "git"}), json!({"cpu": "1"}));
+    let mut object = spec(json!({"port": 80, "protocol": "TCP", "name": "mesh"}), json!({"cpu": "2"}));
+    (object["spec"]["hollow"], object["spec"]["status"]) = (json!({}), json!(2));
+    let port = json!({r#"k:{"port":80,"protocol":"TCP"}"#: {".": {}, "f:port": {}, "f:protocol": {}, "f:name": {}}});
+    let owned = json!({"f:spec": {"f:ports": port, "f:limits": {"f:cpu": {}}, "f:same": {}, "f:hollow": {}}});
+    let object = live(object, &[("mesh", "", owned), ("mesh", "status", json!({"f:spec": {"f:status": {}}}))]);
+    let left =
+        |manager: &str| IgnoredFields::of(&object.metadata, &[manager.into()]).left_out_of(&body, &object.value());
+    assert_eq!(
+        left("mesh"),
+        Some(json!({"spec": {"ports": [{"port": 80}], "same": 1, "hollow": {"a": 1}, "status": 1}}))
+    );
+    assert_eq!(left("other"), None);
 }

@@ -24,6 +24,9 @@ pub fn unwrap(mut client: Client, entry: &Value) -> Result<Unwrapped, Fault> {
     let vault = vault.ok_or_else(|| Fault::malformed("a Key Vault address or key"))?;
     let key = format!("Azure Key Vault for {vault}keys/{name}");
     let settings = service::settings(client.credentials, NAME)?;
+    if settings.is_none() && !client.has_cloud_identity() {
+        return Unwrapped::by_agent(&client, key, NAME);
+    }
     let own_authority = settings.as_ref().and_then(|it| it["authorityHost"].as_str()).filter(|it| !it.is_empty());
     let agents_authority = || client.has_cloud_identity().then(|| variable(&["AZURE_AUTHORITY_HOST"])).flatten();
     let authority = own_authority.map(String::from).or_else(agents_authority).unwrap_or(PUBLIC_AUTHORITY.into());

@@ -39,7 +39,7 @@ fn with_lists(value: Value) -> Value {
         .collect()
 }
 
-/// A name and a one-line value for each string in `fields`.
+/// A name and a value for each string in `fields`.
 pub fn write(fields: &Map<String, Value>) -> Vec<(String, String)> {
     fields.iter().flat_map(|(name, value)| pairs(name.clone(), value)).collect()
 }
@@ -50,9 +50,19 @@ fn pairs(name: String, value: &Value) -> Vec<(String, String)> {
         Value::Array(items) => {
             items.iter().enumerate().flat_map(|(at, it)| pairs(format!("{name}__list_{at}"), it)).collect()
         }
-        Value::String(text) => vec![(name, text.replace('\n', "\\n"))],
+        Value::String(text) => vec![(name, text.clone())],
         _ => Vec::new(),
     }
+}
+
+/// `value` in quotes. Returns `None` if it could be read as more than one value.
+pub fn ini_value(value: &str) -> Option<String> {
+    if !value.contains('\n') {
+        return (!value.contains('`')).then(|| format!("`{value}`"));
+    }
+    // sops 3.13.1 reads no `\n` escape here. A line of armor cannot pass for a key, even if the quotes are undone.
+    let is_armor = value.chars().all(|c| c.is_ascii_alphanumeric() || "+/=- \n".contains(c));
+    is_armor.then(|| format!("\"\"\"{value}\"\"\""))
 }
 
 /// The names and values in the `[sops]` section of an INI file.
@@ -86,8 +96,14 @@ mod tests {
         let entries: Vec<_> = (0..12).map(|n| json!({"enc": format!("{n}\n"), "context": {"team": "a"}})).collect();
         let metadata = json!({"key_groups": [{"kms": entries}], "mac": "x"});
         let written = write(metadata.as_object().unwrap());
-        assert!(written.contains(&("key_groups__list_0__map_kms__list_11__map_enc".into(), "11\\n".into())));
+        assert!(written.contains(&("key_groups__list_0__map_kms__list_11__map_enc".into(), "11\n".into())));
         assert_eq!(read(written.iter().map(|(name, value)| (name.as_str(), value.clone()))), metadata);
+    }
+
+    #[test]
+    fn an_ini_value_cannot_bring_a_key_of_its_own() {
+        assert_eq!(ini_value("a#b").unwrap(), "`a#b`");
+        assert_eq!(["a`", "a\nkms__list_0__map_arn = x"].map(ini_value), [None, None]);
     }
 
     #[test]

@@ -79,7 +79,9 @@ impl Format {
             Self::Json | Self::Binary => json_with(text, &replace_keys(&self.metadata(text), keys)),
             Self::Dotenv => {
                 let stays = |line: &&str| !(line.trim_start().starts_with("sops_") && flat::is_nested(line));
-                let added = flat::write(keys).into_iter().map(|(name, value)| format!("sops_{name}={value}\n"));
+                let added = flat::write(keys)
+                    .into_iter()
+                    .map(|(name, value)| format!("sops_{name}={}\n", value.replace('\n', "\\n")));
                 Some(text.lines().filter(stays).map(|line| format!("{line}\n")).chain(added).collect())
             }
             Self::Ini => ini_with(text, keys),
@@ -109,8 +111,7 @@ fn ini_with(text: &str, keys: &Fields) -> Option<String> {
         !drops
     };
     let left: String = text.split_inclusive('\n').filter(stays).collect();
-    // Backticks keep a `#` or `;` from starting a comment.
-    let line = |(name, value): (String, String)| (!value.contains('`')).then(|| format!("{name} = `{value}`\n"));
+    let line = |(name, value): (String, String)| Some(format!("{name} = {}\n", flat::ini_value(&value)?));
     let added: String = flat::write(keys).into_iter().map(line).collect::<Option<_>>()?;
     Some(format!("\n{left}").replacen("\n[sops]\n", &format!("\n[sops]\n{added}"), 1))
 }

@@ -61,6 +61,8 @@ fn each_mistake_names_its_line_and_the_way_forward() {
             "  ignoreFields:\n  - paths:\n    - /a\n    - spec.replicas\n",
             "c.yaml:11: spec.ignoreFields[0].paths[1] must",
         ),
+        ("  ignoreFields: [{kind: Job}]\n", "c.yaml:8: spec.ignoreFields[0] needs paths"),
+        ("  ignoreFields: [{managers: [espalier]}]\n", "c.yaml:8: spec.ignoreFields[0].managers[0] is espalier"),
         ("  dependsOn: [{name: shop}]\n", "c.yaml:8: spec.dependsOn forms a cycle: shop waits for itself"),
         ("  healthRules: [{kind: W, healthy: 'a =='}]\n", "c.yaml:8: spec.healthRules: "),
         ("  substitute: {vars: {a-b: c}}\n", "c.yaml:8: spec.substitute.vars.a-b is not a variable's name"),

@@ -184,3 +184,32 @@ fn a_repaired_secret_is_never_quoted() {
         assert!(!said.contains(value) && !said.contains(&base64(value)));
     }
 }
+
+#[test]
+fn an_ignored_managers_edit_is_no_drift_and_a_label_that_it_gives_up_returns() {
+    let w = world();
+    let labelled = |object: Value, labels: Value| object.with(json!({"metadata": {"labels": labels}}));
+    w.commit("web.yaml", labelled(deployment("web", 1, "app:1"), json!({"zone": "git"})));
+    let agent = serving(&w, hourly().with(json!({"ignoreFields": [{"managers": ["mesh"]}]})));
+    let mark = at_rest(&w);
+    let bare = manifest("apps/v1", "Deployment", "web").with(json!({"spec": {"replicas": 4}}));
+    w.api.apply(&w.path("deployments", "web"), "mesh", &labelled(bare.clone(), json!({"zone": "mesh"})));
+    until("the check", || w.requests(mark).iter().any(Audited::is_dry_run));
+    at_rest(&w);
+    assert!(w.object_writes(mark).is_empty() && agent.metric("espalier_drift_repairs_total") == 0.0);
+    w.api.apply(&w.path("deployments", "web"), "mesh", &bare);
+    until("Git's label", || w.get("deployments", "web")["metadata"]["labels"]["zone"] == "git");
+    assert_eq!(w.get("deployments", "web")["spec"]["replicas"], 4);
+}
+
+#[test]
+fn a_deleted_namespace_of_create_namespace_comes_back_with_its_objects() {
+    let w = world();
+    let shop = format!("{}-shop", w.ns);
+    w.commit("all.yaml", config_maps("c", 0..3));
+    let _agent = serving(&w, hourly().with(json!({"defaultNamespace": shop, "createNamespace": true})));
+    let first = w.uid("namespaces", &shop);
+    w.delete("namespaces", &shop);
+    until("the namespace", || w.get("namespaces", &shop)["metadata"]["uid"].as_str().is_some_and(|uid| uid != first));
+    until("its objects", || ["c0", "c1", "c2"].iter().all(|name| !w.get_in(&shop, "configmaps", name).is_null()));
+}

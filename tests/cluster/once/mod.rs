@@ -11,6 +11,8 @@ mod holds;
 mod keeping;
 mod leftovers;
 mod like_kubectl;
+mod managers;
+mod namespaces;
 mod ownership;
 mod pass;
 mod pruning;

@@ -1,5 +1,10 @@
 //! Files that SOPS has encrypted.
 
+mod clouds;
+#[cfg(feature = "openpgp")]
+mod pgp;
+mod vault;
+
 use super::*;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use espalier_lab::{Content, Reply, Server, config_map, secret, unbase64};
@@ -12,11 +17,34 @@ fn new_key(w: &World, name: &str) -> Value {
     json!({"credentials": {"dir": w.home.join(name)}})
 }
 
+/// A spec whose credentials are exactly these files.
+fn keyed(w: &World, files: &[(&str, &str)]) -> Value {
+    let folder = w.home.join("credentials");
+    _ = fs::remove_dir_all(&folder);
+    fs::create_dir(&folder).unwrap();
+    files.iter().for_each(|(name, content)| fs::write(folder.join(name), content).unwrap());
+    json!({"decryption": {"credentials": {"dir": folder}}})
+}
+
+/// What the first rendered ConfigMap holds.
+#[track_caller]
+fn value(run: Run) -> Value {
+    items(run)[0]["data"]["value"].clone()
+}
+
+fn recipient(w: &World) -> String {
+    w.tool("age-keygen", &["-y", "keys/main.agekey"]).run().ok().out.trim().into()
+}
+
 /// Writes `file` to the repository, encrypted for the key in `keys`, and returns the ciphertext.
 fn seal(w: &World, file: &str, content: impl Content, flags: &[&str]) -> String {
-    let recipient = w.tool("age-keygen", &["-y", "keys/main.agekey"]).run().ok().out;
+    seal_with(w, file, content, &[&["--age", &recipient(w)], flags].concat())
+}
+
+/// Like `seal`, for the keys that `flags` or `.sops.yaml` name.
+fn seal_with(w: &World, file: &str, content: impl Content, flags: &[&str]) -> String {
     let plain = w.write(&format!("plain/{file}"), content);
-    let sealed = w.tool("sops", &["encrypt", "--age", recipient.trim()]).args(flags).args([&plain]).run().ok().out;
+    let sealed = w.tool("sops", &["encrypt"]).args(flags).args([&plain]).run().ok().out;
     fs::remove_file(plain).unwrap();
     w.repo.write(file, sealed.as_str());
     sealed
@@ -129,4 +157,24 @@ fn a_charts_encrypted_files_are_stored_as_they_are_committed() {
     let mark = w.mark();
     w.sync_with(spec).ok();
     assert!(w.object_writes(mark).is_empty());
+}
+
+#[test]
+fn credentials_are_needed_only_once_a_file_is_encrypted() {
+    let w = world();
+    new_key(&w, "keys");
+    let absent = |credentials: Value| json!({"decryption": {"credentials": credentials}});
+    let cases = [
+        (absent(json!({"secretRef": {"name": "absent"}})), "there is no Secret \"absent\""),
+        (absent(json!({"dir": w.home.join("absent")})), "cannot read"),
+        (keyed(&w, &[("a.agekey", "junk"), ("sops.aws-kms", "["), ("ca.crt", "junk")]), "any age key"),
+        (json!({"decryption": {}}), "any age key"),
+    ];
+    w.repo.write("a.yaml", config_map("a", "1"));
+    cases.iter().for_each(|(spec, _)| assert_eq!(names(render(&w, spec.clone())), ["a"]));
+    seal(&w, "c.yaml", config_map("c", "word"), &[]);
+    for (spec, complaint) in cases {
+        let said = render(&w, spec).failed().says("c.yaml").text().replace('\\', "");
+        assert!(said.contains(complaint), "{said}");
+    }
 }
