@@ -4,7 +4,6 @@
 //! manager's next apply would conflict.
 
 use super::fields::{Field, FieldSet};
-use super::leftovers::without;
 use crate::model::live::Managed;
 use crate::model::owner::{SYNC_LABEL, SYNC_ORIGIN};
 use crate::model::{Meta, ObjectId, Policy};
@@ -61,7 +60,8 @@ impl IgnoredFields {
         if fields.is_empty() {
             return None;
         }
-        let mut body = without(body.clone(), &fields);
+        let mut body = body.clone();
+        fields.iter().for_each(|field| field.remove_from(&mut body));
         // A map that is left empty would read as one that the manifest declares empty.
         for parent in fields.iter().flat_map(|field| std::iter::successors(field.parent(), Field::parent)) {
             if parent.get(&body).is_some_and(is_empty) {
