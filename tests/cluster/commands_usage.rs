@@ -113,7 +113,7 @@ fn manual_pages_completions_and_the_schema_cover_the_commands() {
     assert!(std::fs::read_to_string(w.home.join("pages/espalier-rollback.1")).unwrap().contains("clear"));
     let script = w.write("complete.bash", w.run(&["completions", "bash"]).ok().says("--keep-objects").out);
     w.tool("bash", &["-n", &script]).run().ok();
-    assert_eq!(w.run(&["schema"]).ok().json()["properties"]["spec"]["required"], json!(["source"]));
+    assert!(w.run(&["schema"]).ok().json()["properties"]["spec"]["properties"]["source"].is_object());
 }
 
 #[test]

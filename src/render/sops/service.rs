@@ -66,7 +66,8 @@ impl<'a> Client<'a> {
             let route = Route::to(url, self.ctx.options.reach.clone())?;
             let tls = tls::config(Trust::SystemAnd(self.authorities.clone()), None)?;
             let deadline = Deadline::until(self.ctx.deadline.min(Instant::now() + PATIENCE));
-            let response = Request { url, headers, body: Some(body.as_bytes()) }.send(&route, &tls, &deadline)?;
+            let response = Request { method: ::http::Method::POST, url, headers, body: Some(body.as_bytes()) }
+                .send(&route, &tls, &deadline)?;
             let status = response.status();
             let location = http::header(&response, "location").filter(|_| status.is_redirection()).map(String::from);
             let mut body = Vec::new();
