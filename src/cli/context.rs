@@ -1,6 +1,6 @@
 //! What every command gets from the global flags, and the handling of interrupts.
 
-use super::errors::failed;
+use super::errors::{failed, usage};
 use super::globals::{Format, Globals};
 use super::logging;
 use super::named::Named;
@@ -39,7 +39,10 @@ impl Context {
             }
         };
         let access = Access { kubeconfig, context, concurrency: concurrency.into() };
-        let fetching = FetchSettings { cache_dir, mirrors: Mirrors::new(mirror), cloud_identity };
+        // Parsed here, since clap would quote a mirror and its password.
+        let mirrors = mirror.iter().map(|line| line.trim()).filter(|line| !line.is_empty()).map(str::parse);
+        let mirrors = Mirrors::new(mirrors.collect::<Result<_, _>>().map_err(usage)?);
+        let fetching = FetchSettings { cache_dir, mirrors, cloud_identity };
         Ok(Self { access, given_namespace: namespace, fetching, output, _scratch: scratch })
     }
 

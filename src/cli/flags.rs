@@ -33,13 +33,13 @@ pub struct SourceFlags {
     /// The name of the Sync; with --config, the only one to take from it
     #[arg(long, env = "ESPALIER_NAME", value_parser = config::validate_name)]
     pub name: Option<String>,
-    /// The URL or path of a Git repository
+    /// The URL or path of a Git repository, or the oci:// address of an artifact
     #[arg(long, env = "ESPALIER_REPO", value_name = "URL")]
     repo: Option<String>,
     /// A local folder, read as it is, in place of --repo
     #[arg(long, env = "ESPALIER_DIR", conflicts_with_all = ["repo", "reference", "semver"])]
     dir: Option<PathBuf>,
-    /// A branch, tag or commit [default: the remote's HEAD]
+    /// A branch, tag or commit; or an artifact's tag or digest [default: the remote's HEAD, or latest]
     #[arg(long = "ref", env = "ESPALIER_REF", value_name = "REF")]
     reference: Option<String>,
     /// Follow the highest tag in a range, such as ">=1.2, <2"
@@ -54,7 +54,7 @@ pub struct SourceFlags {
     /// A Secret with the repository's credentials
     #[arg(long, env = "ESPALIER_CREDENTIALS_SECRET", value_name = "NAME", conflicts_with = "credentials_dir")]
     credentials_secret: Option<String>,
-    /// Apply only revisions signed by a key in this folder's allowed_signers or *.asc
+    /// Apply only revisions signed by a key in this folder's allowed_signers, *.asc or, for an artifact, *.pub
     #[arg(long, env = "ESPALIER_SIGNERS_DIR", value_name = "DIR")]
     signers_dir: Option<PathBuf>,
     /// The same, with the keys in a Secret

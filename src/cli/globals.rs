@@ -1,7 +1,6 @@
 //! The flags that every command has.
 
 use crate::cluster::Access;
-use crate::model::mirror::Mirror;
 use crate::resolve::config;
 use std::path::PathBuf;
 use tracing::level_filters::LevelFilter;
@@ -50,9 +49,9 @@ pub struct Globals {
     #[arg(long, global = true, env = "ESPALIER_CACHE_DIR", value_name = "DIR")]
     pub(super) cache_dir: Option<PathBuf>,
     /// Fetch every address that starts with FROM from TO, which may be a local path; may be repeated
-    #[arg(long, global = true, env = "ESPALIER_MIRROR", value_name = "FROM=TO", value_delimiter = ',')]
+    #[arg(long, global = true, env = "ESPALIER_MIRROR", value_name = "FROM=TO", value_delimiter = '\n')]
     #[arg(hide_env_values = true)]
-    pub(super) mirror: Vec<Mirror>,
+    pub(super) mirror: Vec<String>,
     /// Let SOPS use this process's own cloud identity, and registries its credential helpers; never for a tenant
     #[arg(long, global = true, env = "ESPALIER_CLOUD_IDENTITY")]
     pub(super) cloud_identity: bool,

@@ -358,7 +358,7 @@ pub struct Entry {
     /// The body holds a decrypted or substituted secret, which a diff must mask even after the source drops it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub conceals: bool,
-    /// The replicas that an autoscaler in the cluster was seen to want. `seen` holds only for as long as that exists.
+    /// The replicas that an autoscaler in the cluster was seen to want, or -1. `seen` holds only while that exists.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub autoscaled: Option<i64>,
     /// A generated ConfigMap or Secret whose successor is in the source.

@@ -21,7 +21,7 @@ impl FromStr for Mirror {
         let (from, to) = text
             .split_once('=')
             .filter(|(from, to)| !from.is_empty() && !to.is_empty() && !to.ends_with("://"))
-            .ok_or("a mirror is FROM=TO, such as https://git.example/=https://mirror.example/git/")?;
+            .ok_or("--mirror takes FROM=TO, such as https://git.example/=https://mirror.example/git/")?;
         let slash = if from.ends_with('/') && !to.ends_with(['/', ':']) { "/" } else { "" };
         Ok(Self { from: from.into(), to: format!("{to}{slash}") })
     }

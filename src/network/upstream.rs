@@ -48,11 +48,13 @@ impl Upstream {
         let mut url = written.clone();
         let mirror = policy.mirrors.of(written.as_str());
         if let Some(mirror) = &mirror {
-            let local = || Url::from_file_path(std::path::absolute(mirror).ok()?).ok();
+            // The error does not quote the mirror, which may hold a password.
+            let local =
+                || Url::from_file_path(std::path::absolute(mirror).ok()?).ok().filter(|_| !mirror.contains("://"));
             url = Url::parse(mirror)
                 .ok()
                 .or_else(local)
-                .ok_or_else(|| Failure::invalid("its mirror is no URL or path"))?;
+                .ok_or_else(|| Failure::invalid("its mirror is no URL or path; percent-encode any password in it"))?;
         }
         let site = |url: &Url| (url.scheme().to_owned(), url.host_str().map(str::to_owned), url.port());
         let own = credentials.filter(|_| site(&url) == site(written)).into_iter().flat_map(SecretData::iter);

@@ -72,6 +72,9 @@ pub fn named<'a>(root: &'a LedgerRoot, text: &str) -> Result<Option<&'a Release>
             Err(SyncError::new(Code::Config, format!("several revisions start with {text}, so give more of it")))
         }
         Some(release) if history::is_within_reach(release, root) => Ok(Some(release)),
+        Some(release) if history::is_of_another_kind(release, root) => {
+            Err(failed(format!("{text} came from another kind of source, so change the Sync's source back")))
+        }
         _ if is_plain_folder(root) => Err(failed(PLAIN_FOLDER)),
         Some(_) => Err(failed(format!("{text} had changes that were never committed, so it cannot be had again"))),
         None if is_full => Ok(None),

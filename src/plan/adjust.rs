@@ -10,6 +10,8 @@ use crate::model::id::split_api_version;
 use crate::model::{ApiError, ApiErrorKind, Meta, ObjectId, Policy};
 use serde_json::Value;
 
+/// Stands for the replica count of an autoscaled workload where that need not be known.
+const UNCOUNTED: i64 = -1;
 pub const REPLICAS: &str = "/spec/replicas";
 
 /// JSON pointers to the fields that the policy and the manifest's annotations ask to ignore.
@@ -122,7 +124,10 @@ pub fn fit(desired: &Desired, meta: &Meta, live: &Value, scaling: Scaling, injec
     let whole = partial.map(|partial| std::mem::replace(&mut body, partial));
     // An ignored manager may take a field at any moment, so the write always needs the resourceVersion that was read.
     let depends_on_live = is_copied || is_reset || !filled_in.is_empty() || !desired.ignored_managers.is_empty();
+    // A new count is written to the ledger, so it is kept only where nothing else would show who chose the replicas.
+    let is_evidence = || desired.value()["spec"]["replicas"].is_null() && !takeover::is_scaled_by_controller(meta);
     let autoscaled = live["spec"]["replicas"].as_i64().filter(|_| is_autoscaled);
+    let autoscaled = autoscaled.map(|count| if is_evidence() { count } else { UNCOUNTED });
     Fitted { body, whole, depends_on_live, autoscaled, is_mutated: false, abandoned }
 }
 

@@ -111,7 +111,17 @@ pub fn changes_nothing(target: &Release, now: &Release) -> bool {
 
 /// Whether the release's files can be read again. Uncommitted files can be only while the folder is unchanged.
 pub fn is_within_reach(release: &Release, root: &LedgerRoot) -> bool {
-    release.revision.is_lasting() || root.attempt.as_ref().is_some_and(|it| it.revision.id == release.revision.id)
+    let is_current = root.attempt.as_ref().is_some_and(|it| it.revision.id == release.revision.id);
+    is_current || release.revision.is_lasting() && !is_of_another_kind(release, root)
+}
+
+/// Whether the Sync has gone from Git to an artifact since the release, or back. Neither has the other's revisions.
+pub fn is_of_another_kind(release: &Release, root: &LedgerRoot) -> bool {
+    let is_artifact = |it: &Release| {
+        let is_chart_only = it.settings.as_ref().is_some_and(|settings| settings.is_chart_only);
+        (!is_chart_only).then(|| it.revision.id.starts_with("sha256:"))
+    };
+    is_artifact(release).zip(root.history.last().and_then(is_artifact)).is_some_and(|(then, now)| then != now)
 }
 
 pub fn numbered(root: &LedgerRoot, number: u64) -> Option<&Release> {

@@ -104,8 +104,7 @@ pub fn is_news(stored: &Ledger, next: &Ledger) -> bool {
     };
     let is_same = |((id, entry), (next_id, next)): ((_, &Entry), (_, &Entry))| {
         let is_first_fingerprint = entry.seen.is_none() && next.seen.is_some();
-        let autoscaled = next.autoscaled.map(|now| entry.autoscaled.unwrap_or(now));
-        id == next_id && !is_first_fingerprint && *entry == Entry { seen: entry.seen, autoscaled, ..next.clone() }
+        id == next_id && !is_first_fingerprint && *entry == Entry { seen: entry.seen, ..next.clone() }
     };
     gist(&stored.root) != gist(&next.root)
         || stored.entries.len() != next.entries.len()

@@ -81,7 +81,9 @@ impl Address {
             "git" => Scheme::Git,
             other => {
                 let other = if other.chars().all(char::is_alphanumeric) { other } else { "this kind of" };
-                return Err(invalid(format!("{other} URLs are not supported; use https, http, ssh, git, file or oci")));
+                return Err(invalid(format!(
+                    "{other} URLs are not supported; Git needs https, http, ssh, git or file"
+                )));
             }
         };
         Endpoint::parse(scheme, rest).map(Self::Remote)

@@ -16,6 +16,7 @@ const SIGNATURE: &str = "dev.cosignproject.cosign/signature";
 const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
 /// Other predicates are attestations, such as a scan's result, which do not say that the artifact is approved.
 const SIGNED: &str = "https://sigstore.dev/cosign/sign/v1";
+const BEGIN: &str = "-----BEGIN PUBLIC KEY-----";
 const MAX_SIGNATURES: usize = 100;
 const SIGNATURE_BYTES: u64 = 1 << 20;
 
@@ -64,15 +65,23 @@ pub fn verify(
     Ok(())
 }
 
-fn keys(signers: &SecretData) -> Result<Vec<PKey<Public>>, Failure> {
+fn keys<'a>(signers: &'a SecretData) -> Result<Vec<PKey<Public>>, Failure> {
     let untrusted = |message: String| Failure::new(FailureKind::Untrusted, message);
-    let parse = |(name, pem): (&str, &[u8])| {
-        PKey::public_key_from_pem(pem)
+    // A file may hold several keys.
+    let blocks = |(name, pem): (&'a str, &'a [u8])| {
+        let text = String::from_utf8_lossy(pem);
+        let blocks: Vec<_> = text.split(BEGIN).skip(1).map(|rest| format!("{BEGIN}{rest}")).collect();
+        let blocks = if blocks.is_empty() { vec![String::new()] } else { blocks };
+        blocks.into_iter().map(move |block| (name, block))
+    };
+    let parse = |(name, pem): (&str, String)| {
+        PKey::public_key_from_pem(pem.as_bytes())
             .map_err(|_| untrusted(format!("{name} of the allowed signers is not a PEM public key")))
     };
     let keys: Vec<_> = signers
         .iter()
         .filter(|(name, _)| name.to_lowercase().ends_with(".pub"))
+        .flat_map(blocks)
         .map(parse)
         .collect::<Result<_, _>>()?;
     if keys.is_empty() { Err(untrusted("the allowed signers have no cosign key under *.pub".into())) } else { Ok(keys) }

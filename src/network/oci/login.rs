@@ -134,7 +134,13 @@ fn ask_helper(helper: &str, host: &str, deadline: &Deadline) -> Result<Option<Lo
         output.take(1 << 20).read_to_end(&mut said)?;
         Ok((status, said))
     };
-    let (status, said) = run().map_err(|error| Failure::invalid(format!("cannot run {program}: {error}")))?;
+    let (status, said) = match run() {
+        // A config that was copied from another machine must not stop an anonymous pull.
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            return Ok(Some(Login::Anonymous("the credential helper that Docker's config names is not on PATH")));
+        }
+        ran => ran.map_err(|error| Failure::invalid(format!("cannot run {program}: {error}")))?,
+    };
     match serde_json::from_slice::<HelperAnswer>(&said) {
         Ok(HelperAnswer { username, secret }) if username == "<token>" => Ok(Some(Login::RefreshToken(secret))),
         Ok(HelperAnswer { secret, .. }) if secret.is_empty() => Ok(None),

@@ -90,7 +90,9 @@ impl Remote {
         };
         let may_be_secure = !session.is_secure && session.authorization.is_none();
         let mut response = match send(&session) {
-            Err(error) if Refused::within(&error).is_some() => return Err(error.into()),
+            Err(error) if Refused::within(&error).is_some() || error.kind() == std::io::ErrorKind::TimedOut => {
+                return Err(error.into());
+            }
             // Go's servers answer plain HTTP on a TLS port with a 400, and others hang up.
             plain if may_be_secure && plain.as_ref().ok().is_none_or(|response| response.status() == 400) => {
                 session.is_secure = true;

@@ -24,7 +24,7 @@ pub struct Wanted {
     pub place: String,
     pub repository: Url,
     pub name: String,
-    /// A version or range. In a registry also a tag, a digest, or `TAG@DIGEST`.
+    /// A version or range. In a registry also a tag or a digest. A release records `VERSION@DIGEST`.
     pub version: String,
 }
 
@@ -168,20 +168,34 @@ impl<'a> Source<'a> {
             let (id, pin) = self.in_registry(&registry, since, end)?;
             return Ok(Pulled { archive: registry.archive(&id, &deadline)?, pin });
         }
+        let downloads = &self.upstream.policy.downloads;
+        let name = &self.wanted.name;
+        let version = self.wanted.version.split('@').next().unwrap_or_default();
+        let given = |id: &ContentId| Digest::of([&self.upstream.identity().to_string(), id.hex()]);
+        let cached = |id: ContentId| {
+            Some(Pulled { archive: downloads.get(&downloads.recorded(given(&id))?)?, pin: format!("{version}@{id}") })
+        };
+        if let Some(pulled) = self.wanted.digest().and_then(cached) {
+            return Ok(pulled);
+        }
         let mut pulled = None;
         let id = self.locate(since, end, |since, asking| {
-            let Wanted { name, version, .. } = self.wanted;
             let release = repository::choose(&self.upstream, name, version, since, asking)?;
             let archive = repository::archive(&self.upstream, &release, &deadline)?;
-            Ok(ContentId::of(&pulled.insert(Pulled { archive, pin: release.version }).archive))
+            let id = ContentId::of(&archive);
+            downloads.record(given(&id), &id);
+            pulled = Some(Pulled { archive, pin: format!("{}@{id}", release.version) });
+            Ok(id)
         })?;
-        let cached =
-            || Some(Pulled { archive: self.upstream.policy.downloads.get(&id)?, pin: self.wanted.version.clone() });
-        pulled.or_else(cached).ok_or_else(|| Failure::new(FailureKind::Outage, "the repository is down"))
+        if self.wanted.digest().is_some_and(|wanted| wanted != id) {
+            return Err(Failure::absent("that version has been published again since, with other content"));
+        }
+        pulled.or_else(|| cached(id)).ok_or_else(|| Failure::new(FailureKind::Outage, "the repository is down"))
     }
 }
 
-/// The `Pulled::pin` of the chart that `wanted` means now. An answer is reused if it was asked for at or after `since`.
+/// The version that `wanted` means now, with its digest if it is in a registry.
+/// An answer is reused if it was asked for at or after `since`.
 pub fn pin(options: &Options, wanted: &Wanted, since: Instant, end: Instant) -> Result<String, SyncError> {
     let source = Source::new(options, wanted, options.chart_credentials.as_ref());
     source.and_then(|source| source.pin(since, end)).map_err(|it| it.about(&format!("the chart {}", wanted.shown())))

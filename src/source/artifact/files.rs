@@ -10,6 +10,8 @@ use tar::EntryType;
 
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 const UNPACK: &str = "io.deis.oras.content.unpack";
+/// Only the first three can be read. The others are refused, since their objects would be pruned if they were skipped.
+const ARCHIVES: [&str; 9] = [".tar", ".tgz", ".tar.gz", ".tar.xz", ".txz", ".tar.bz2", ".tar.zst", ".tzst", ".zip"];
 const WHITEOUT: &str = ".wh.";
 /// What a file or folder takes in memory beside its content. A deep name makes many folders from few bytes.
 const NODE_BYTES: u64 = 1024;
@@ -48,9 +50,11 @@ impl Files {
         let annotation = |name: &str| layer.annotations().as_ref()?.get(name);
         // `oras push` gives every file a tar's media type, so only the name tells them apart.
         let is_archive = |title: &&String| {
+            let title = title.to_lowercase();
+            let is_dependency = title.rsplit('/').nth(1) == Some("charts");
             annotation(UNPACK).is_some()
-                || layer.media_type().as_ref().ends_with("gzip")
-                || [".tar", ".tgz", ".tar.gz"].iter().any(|ending| title.to_lowercase().ends_with(ending))
+                || ["gzip", "zstd"].iter().any(|ending| layer.media_type().as_ref().ends_with(ending))
+                || ARCHIVES.iter().any(|ending| title.ends_with(ending)) && !is_dependency
         };
         if let Some(title) = annotation(ANNOTATION_TITLE).filter(|title| !is_archive(title)) {
             self.spend(content.len() as u64)?;
@@ -63,9 +67,9 @@ impl Files {
                 Box::new(&content[..])
             }
         };
-        let kind = one_line(layer.media_type().as_ref(), 100);
+        let name = one_line(annotation(ANNOTATION_TITLE).map_or(layer.media_type().as_ref(), String::as_str), 100);
         let damaged =
-            |_: io::Error| Failure::invalid(format!("its layer of type {kind} is not a tar archive, or is damaged"));
+            |_: io::Error| Failure::invalid(format!("its layer {name} is damaged, or not a plain or gzipped tar"));
         // Measured first, so that an oversized archive is refused before any of it is held in memory.
         self.spend(io::copy(&mut stream().take(self.bytes + 1), &mut io::sink()).map_err(damaged)?)?;
         for entry in tar::Archive::new(stream()).entries().map_err(damaged)? {

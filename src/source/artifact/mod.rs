@@ -22,6 +22,8 @@ use url::Url;
 pub struct Artifact {
     /// The address as written, without any login.
     pub name: String,
+    /// The name for messages, which says if a mirror is asked.
+    shown: String,
     repository: Arc<Repository>,
     choice: Choice,
     signers: Option<SecretData>,
@@ -89,10 +91,12 @@ impl Artifact {
     ) -> Result<Self, SyncError> {
         let url = address(spec.repo.as_deref().unwrap_or_default())?;
         let name = key(&url);
+        let shown =
+            if policy.mirrors.of(url.as_str()).is_some() { format!("the mirror of {name}") } else { name.clone() };
         let repository = Upstream::new(&url, credentials, policy).and_then(Repository::open);
         let repository = repository.map_err(|failure| failure.about(&name))?;
         let reads_one_layer = spec.read_as == Some(Deployer::Flux);
-        Ok(Self { name, repository, choice: Choice::of(spec)?, signers, reads_one_layer, unpacked })
+        Ok(Self { name, shown, repository, choice: Choice::of(spec)?, signers, reads_one_layer, unpacked })
     }
 
     /// The artifact that `revision` names, or else the one that the Sync follows. Its layers are fetched when first read.
@@ -105,12 +109,13 @@ impl Artifact {
     ) -> Result<Checkout, SyncError> {
         let choice = revision.map_or(Ok(self.choice.clone()), Choice::named)?;
         let artifact = self.clone();
-        let find =
-            move |deadline: &Deadline| artifact.resolve(choice, since, deadline).map_err(|it| it.about(&artifact.name));
-        let (revision, manifest) = blocking::run(&self.name, end, find).await?;
+        let find = move |deadline: &Deadline| {
+            artifact.resolve(choice, since, deadline).map_err(|it| it.about(&artifact.shown))
+        };
+        let (revision, manifest) = blocking::run(&self.shown, end, find).await?;
         let mut layers = manifest.layers().clone();
         layers.truncate(if self.reads_one_layer { 1 } else { usize::MAX });
-        let name = format!("{}@{}", self.name, revision.id);
+        let name = format!("{}@{}", self.shown, revision.id);
         let unpacked =
             self.unpacked.get(self.repository.record_key(&format!("{name} {}", layers.len())), Unpacked::default);
         let tree = Arc::new(ArtifactTree::new(name, self.repository.clone(), layers, unpacked, end));

@@ -119,6 +119,24 @@ fn a_rollback_crosses_the_dropping_and_the_adding_of_a_source() {
 }
 
 #[test]
+fn a_rollback_gets_the_archive_that_a_version_had_or_fails() {
+    let w = world();
+    let (server, _) = chart_server(&w);
+    let sync = || w.sync_with(of_chart(&server.url, json!({"version": "1.0.0"})));
+    for value in ["first", "second"] {
+        package(&w, "1.0.0", value);
+        w.tool("helm", &["repo", "index", "www"]).run().ok();
+        sync().ok();
+    }
+    command(&w, &["rollback", "app"]).ok();
+    w.set_env("ESPALIER_CACHE_DIR", w.home.join("empty"));
+    sync().failed().says("published again");
+    w.unset_env("ESPALIER_CACHE_DIR");
+    sync().ok();
+    assert_eq!(w.value("db"), "first");
+}
+
+#[test]
 fn a_broken_chart_holds_no_deletion_of_another_charts_sync() {
     let w = world();
     let (server, _) = chart_server(&w);

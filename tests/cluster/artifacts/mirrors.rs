@@ -61,6 +61,9 @@ fn artifacts_and_charts_are_mirrored_without_the_originals_login() {
     mirrored(&w, chart(&original.url), &[format!("{}={}", original.url, w.home.join("www").display())]).ok();
     assert_eq!(w.value("db"), "mirrored");
 
+    for mirror in [format!("oci://{host}=oci://me:marker/1@{host}"), "oci://me:marker@nowhere".into()] {
+        assert_ne!(mirrored(&w, of_artifact(&host, json!({})), &[mirror]).never_says("marker").code, 0);
+    }
     front.meddle(|_, _| Reply::new(401, "").with_header("WWW-Authenticate", "Basic realm=\"lab\""));
     mirrored(&w, of_artifact(&host, credentials), &[format!("oci://{host}=oci://{}", front.host)]).failed().says("401");
     assert!(

@@ -4,10 +4,11 @@ use super::*;
 
 /// Makes the keys `trusted` and `stranger`, and returns a `verify` that allows the first.
 fn signers(w: &World) -> Value {
-    for key in ["trusted", "stranger"] {
+    for key in ["trusted", "stranger", "spare"] {
         tool(w, "cosign", &["generate-key-pair", "--output-key-prefix", key]).run().ok();
     }
-    w.write("signers/team.pub", std::fs::read_to_string(w.home.join("trusted.pub")).unwrap().replace('\n', "\r\n"));
+    let keys = ["spare.pub", "trusted.pub"].map(|name| std::fs::read_to_string(w.home.join(name)).unwrap());
+    w.write("signers/team.pub", format!("\u{feff}{}", keys.concat().replace('\n', "\r\n")));
     json!({"allowedSigners": {"dir": w.home.join("signers")}})
 }
 

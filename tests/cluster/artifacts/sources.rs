@@ -44,6 +44,16 @@ fn files_folders_and_archives_from_oras_are_read() {
         assert_eq!(w.sync_with(of_artifact(&registry.host, json!({}))).ok().objects().len(), 2, "{files:?}");
         assert_eq!(w.names("configmaps"), ["a", "b"]);
     }
+    let push = |more: &str| {
+        tool(&w, "oras", &["push", "--plain-http", &format!("{}/shop:latest", registry.host), "deploy/a.yaml", more])
+            .run()
+            .ok();
+        w.sync_with(of_artifact(&registry.host, json!({})))
+    };
+    w.write("more.zip", "PK".repeat(600));
+    push("more.zip").failed().says("more.zip");
+    std::fs::copy(w.home.join("all.tar.gz"), w.write("charts/all.tgz", "")).unwrap();
+    push("charts/all.tgz").ok().did("prune", "b");
     tool(&w, "oras", &["push", "--plain-http", &format!("{}/shop:latest", registry.host), "--artifact-type=a/b"])
         .run()
         .ok();
@@ -130,4 +140,16 @@ fn a_rollback_goes_by_digest_after_the_tag_has_moved_and_the_registry_is_gone() 
         w.sync_with(spec.clone()).ok();
         assert_eq!(w.value("a"), value);
     }
+}
+
+#[test]
+fn a_release_from_git_is_not_pinned_once_the_sync_reads_an_artifact() {
+    let w = world();
+    let registry = Registry::start(&w);
+    w.commit("a.yaml", config_map("a", "git"));
+    w.sync_with(json!({})).ok();
+    registry.push(&w, "latest", None);
+    w.sync_with(of_artifact(&registry.host, json!({}))).ok();
+    command(&w, &["rollback", "app"]).failed().says("no earlier release");
+    command(&w, &["rollback", "app", "--to", "1"]).failed().says("another kind of source");
 }

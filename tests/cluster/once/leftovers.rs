@@ -92,6 +92,8 @@ fn replicas_return_to_the_manifest_once_the_autoscaler_is_gone() {
         w.edit_as("kube-controller-manager", "deployments", &format!("{name}/scale"), json!({"spec": {"replicas": 7}}));
     }
     assert_settled(&w);
+    w.edit_as("kube-controller-manager", "deployments", "silent/scale", json!({"spec": {"replicas": 9}}));
+    assert_settled(&w);
     names[..2].iter().for_each(|name| w.delete("horizontalpodautoscalers", name));
     w.repo.remove("scaler.yaml").commit();
     w.sync(&[]).ok();
