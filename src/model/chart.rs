@@ -10,6 +10,7 @@ use std::sync::Arc;
 #[serde(rename_all = "camelCase", default)]
 pub struct ChartRecord {
     /// Relative to the Sync's path. Empty if that path is the chart, or if the chart is from a chart repository.
+    /// For an entry of `helmCharts`, the kustomizations that lead to it and its name.
     pub folder: String,
     pub name: String,
     /// The release's namespace and name. If either changes, the chart renders other objects and is installed anew.

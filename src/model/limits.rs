@@ -23,6 +23,8 @@ pub const RENDERED_BYTES: u64 = 1024 * MIB;
 pub const FILES: usize = 1_000_000;
 /// Folders within folders, bases within bases, and charts within charts.
 pub const FOLDER_DEPTH: usize = 64;
+/// Entries of `helmCharts` in one build, counted for each use of a base.
+pub const INFLATED_CHARTS: usize = 500;
 /// Symbolic links followed for one path, as on Linux.
 pub const LINKS: usize = 40;
 /// What substitution may read, compare and write for one object.

@@ -1,6 +1,7 @@
 //! A release: one rollout's manifests, and what made them. It is stored, so fields are only ever added.
 
 use super::{Digest, Outcome, Revision, Time};
+use crate::api::kustomize::Kustomize;
 use crate::api::sync::{Helm, SourceSpec, Substitute, SyncSpec};
 use serde::{Deserialize, Serialize};
 
@@ -96,6 +97,8 @@ pub struct RenderSettings {
     pub helm: Option<Helm>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub substitute: Option<Substitute>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kustomize: Option<Kustomize>,
 }
 
 impl RenderSettings {
@@ -111,6 +114,7 @@ impl RenderSettings {
             is_chart_only: spec.only_chart().is_some(),
             helm,
             substitute: spec.substitute.clone(),
+            kustomize: spec.kustomize.clone(),
         }
     }
 
@@ -132,7 +136,7 @@ impl RenderSettings {
     pub fn applied_to(&self, spec: &SyncSpec) -> SyncSpec {
         let mut then = spec.clone();
         let today = spec.helm.as_ref().and_then(|helm| helm.chart.as_ref());
-        Self { path: then.source.path, helm: then.helm, substitute: then.substitute, is_chart_only: _ } = self.clone();
+        Self { path: then.source.path, helm: then.helm, substitute: then.substitute, kustomize: then.kustomize, is_chart_only: _ } = self.clone();
         if self.is_chart_only || spec.source.is_absent() {
             then.source = SourceSpec::default();
         }

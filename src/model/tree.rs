@@ -61,5 +61,12 @@ pub struct Checkout {
 /// Other Git repositories, for a renderer whose files name them.
 pub trait Repositories: Send + Sync {
     /// The files at a branch, tag or commit, or else at the remote's HEAD. It blocks, so not on a runtime's own thread.
-    fn tree(&self, url: &str, reference: Option<&str>, deadline: Instant) -> Result<Arc<dyn Tree>, SyncError>;
+    /// `written` is `url` as the file spells it, for mirrors to match.
+    fn tree(
+        &self,
+        url: &str,
+        written: &str,
+        reference: Option<&str>,
+        deadline: Instant,
+    ) -> Result<Arc<dyn Tree>, SyncError>;
 }

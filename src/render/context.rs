@@ -3,7 +3,7 @@
 use super::cache::Cache;
 use super::options::Options;
 use super::part::Part;
-use super::{paths, substitute};
+use super::{common_metadata, paths, substitute};
 use crate::model::tree::Tree;
 use crate::model::{Code, Digest, SyncError};
 use std::sync::Arc;
@@ -32,18 +32,20 @@ impl RenderContext<'_> {
     }
 
     /// Like `part`, but uses a cached part only if `stands` returns true for it.
-    pub(super) fn part_if(
+    pub(super) fn part_if<E: From<SyncError>>(
         &self,
         input: Digest,
         stands: impl FnOnce(&Part) -> bool,
-        render: impl FnOnce() -> Result<Part, SyncError>,
-    ) -> Result<Arc<Part>, SyncError> {
+        render: impl FnOnce() -> Result<Part, E>,
+    ) -> Result<Arc<Part>, E> {
         self.cache.get_or_render(Digest::of([input, self.settings]), stands, || {
             let mut part = render()?;
             if let Some(variables) = &self.options.variables {
                 part.unsubstituted = Some(part.basis());
                 substitute::apply(&mut part, variables, self.options.layout)?;
             }
+            // As in Flux, this comes last, so no variable is substituted in it.
+            self.options.common_metadata().iter().for_each(|common| common_metadata::add_to_part(&mut part, common));
             Ok(part)
         })
     }

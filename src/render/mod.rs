@@ -2,6 +2,7 @@
 
 mod cache;
 mod ciphertext;
+mod common_metadata;
 mod context;
 mod copy;
 mod errors;
@@ -34,7 +35,7 @@ pub use layout::Layout;
 pub use options::{ChartCluster, Charts, Gateway, Options, Values, Variable};
 
 use crate::model::tree::Tree;
-use crate::model::{ChartPart, Code, Digest, Manifest, Rendered, SyncError};
+use crate::model::{ChartPart, Code, Digest, Rendered, SyncError};
 use context::RenderContext;
 use errors::{MAX_PROBLEMS, at_most, failure, lines_of};
 use part::Part;
@@ -85,10 +86,13 @@ fn assemble(parts: &[Arc<Part>]) -> Rendered {
     for part in parts {
         let start = all.manifests.len();
         all.manifests.extend_from_slice(&part.manifests);
-        if let Some(mut chart) = part.chart.clone() {
-            let templated = all.manifests[start..].iter_mut().filter(|it| it.chart != Some(ChartPart::Crds));
-            templated.for_each(|manifest| manifest.chart = Some(ChartPart::Templates(all.charts.len() as u32)));
-            chart.release.manifests = Digest::of(part.manifests.iter().map(Manifest::json));
+        for manifest in &mut all.manifests[start..] {
+            if let Some(ChartPart::Templates(index)) = &mut manifest.chart {
+                *index += all.charts.len() as u32;
+            }
+        }
+        for (index, mut chart) in part.charts.iter().cloned().enumerate() {
+            chart.release.manifests = part.digest_of_chart(index);
             all.charts.push(chart);
         }
         all.skipped.extend_from_slice(&part.skipped);

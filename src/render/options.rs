@@ -1,7 +1,7 @@
 //! A Sync's rendering options, with every reference already read.
 
 use super::Layout;
-use crate::api::kustomize::Kustomize;
+use crate::api::kustomize::{CommonMetadata, Kustomize};
 use crate::api::sync::Helm;
 use crate::model::chart::{ChartHistory, ChartRelease, Output, OwnObjects};
 use crate::model::mirror::Mirrors;
@@ -101,12 +101,20 @@ impl Options {
         self.charts.as_ref()?.cluster.as_deref()
     }
 
+    pub(super) fn history(&self) -> ChartHistory {
+        self.charts.as_ref().map(|charts| charts.history.clone()).unwrap_or_default()
+    }
+
     pub(super) fn variables_digest(&self) -> Digest {
         let variables = self.variables.as_ref().map(|variables| {
             let each = variables.iter().map(|(name, variable)| (name, &variable.value, variable.secret));
             each.collect::<Vec<_>>()
         });
         Digest::of([format!("{variables:?}")])
+    }
+
+    pub(super) fn common_metadata(&self) -> Option<&CommonMetadata> {
+        self.kustomize.as_ref()?.common_metadata.as_ref()
     }
 
     /// A digest of the options that affect every kind of input.

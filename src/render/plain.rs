@@ -15,30 +15,41 @@ pub fn render(ctx: &RenderContext, file: &str) -> Result<Arc<Part>, SyncError> {
     };
     ctx.part(Digest::of([b"file", file.as_bytes(), id.as_ref()]), || {
         let content = content.map_or_else(|| paths::read(ctx.tree, file), Ok)?;
+        let mut secrets = Vec::new();
+        let decrypt = || sops::decrypt(ctx, file, &content, &mut secrets);
         let layout = ctx.options.layout;
-        if layout.skips_file(&content) {
-            return Ok(Part::default());
-        }
-        let locate = lines_of(file);
-        let mut part = match objects::read(&content, &locate) {
-            Err(Stop::Encrypted(_)) => decrypt(ctx, file, &content)?,
-            outcome => outcome.map_err(|stop| stop.into_problem(&locate))?,
-        };
-        refuse_kustomizations(&part, layout)?;
+        let mut part = read(file, &content, decrypt, layout)?;
         part.manifests.retain(|manifest| !layout.skips_object(manifest));
-        Ok(part)
+        Ok(Part { secrets, ..part })
     })
 }
 
-fn decrypt(ctx: &RenderContext, file: &str, sealed: &[u8]) -> Result<Part, SyncError> {
-    let mut secrets = Vec::new();
-    let plain = sops::decrypt(ctx, file, sealed, &mut secrets)?
-        .ok_or_else(|| failure(format!("{file} has SOPS metadata that is damaged; encrypt it again")))?;
+/// The objects that `file` adds to a plain folder. `decrypt` is called only if `content` is encrypted.
+pub fn read(
+    file: &str,
+    content: &[u8],
+    decrypt: impl FnOnce() -> Result<Option<Vec<u8>>, SyncError>,
+    layout: Layout,
+) -> Result<Part, SyncError> {
+    if layout.skips_file(content) {
+        return Ok(Part::default());
+    }
+    let locate = lines_of(file);
+    let part = match objects::read(content, &locate) {
+        Err(Stop::Encrypted(_)) => read_decrypted(file, content, decrypt()?)?,
+        outcome => outcome.map_err(|stop| stop.into_problem(&locate))?,
+    };
+    refuse_kustomizations(&part, layout)?;
+    Ok(part)
+}
+
+fn read_decrypted(file: &str, sealed: &[u8], plain: Option<Vec<u8>>) -> Result<Part, SyncError> {
+    let plain = plain.ok_or_else(|| failure(format!("{file} has SOPS metadata that is damaged; encrypt it again")))?;
     // SOPS metadata shifts the lines, so map each object back to its line in the encrypted file.
     let lines: HashMap<u32, u32> = first_lines(&plain).into_iter().zip(first_lines(sealed)).collect();
     let in_file = lines_of(file);
     let locate = |line| in_file(lines.get(&line).copied().unwrap_or(0));
-    Ok(Part { secrets, ..objects::read(&plain, &locate).map_err(|stop| stop.into_problem(locate))? })
+    objects::read(&plain, &locate).map_err(|stop| stop.into_problem(locate))
 }
 
 /// The first line of every readable document and list item.

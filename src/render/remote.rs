@@ -5,7 +5,8 @@ use crate::model::tree::Tree;
 use crate::model::{Code, SyncError, limits};
 use crate::network::http::{self, Downloader};
 use crate::network::tls::{self, Trust};
-use crate::network::{Deadline, Failure, FailureKind};
+use crate::network::{Deadline, Failure, FailureKind, read_file};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use url::Url;
@@ -42,26 +43,45 @@ pub fn permit_host(options: &Options, named_by: &str, url: &Url) -> Result<(), S
 pub fn repository(
     ctx: &RenderContext,
     file: &str,
-    url: &Url,
+    (url, written): (&str, &str),
     reference: Option<&str>,
 ) -> Result<Arc<dyn Tree>, SyncError> {
     let repositories = ctx.options.repositories.as_ref();
     let repositories =
         repositories.ok_or_else(|| failure(format!("{file} names a remote base, which cannot be fetched here")))?;
-    repositories.tree(url.as_str(), reference, ctx.deadline).map_err(|problem| {
+    repositories.tree(url, written, reference, ctx.deadline).map_err(|problem| {
         let code = if problem.code == Code::Timeout { Code::Timeout } else { Code::Render };
-        SyncError::new(code, format!("{file} names a base, which is fetched without credentials: {problem}"))
+        SyncError::new(code, format!("{file} names a base that cannot be read: {problem}"))
     })
 }
 
-pub fn download(ctx: &RenderContext, file: &str, url: &Url) -> Result<Vec<u8>, SyncError> {
+/// Fetches a single file, from a mirror if one matches. `written` is `url` as `file` spells it.
+pub fn download(ctx: &RenderContext, file: &str, written: &str, url: &Url) -> Result<Vec<u8>, SyncError> {
     permit(ctx.options, file, url)?;
-    let fetch = || {
+    let Options { mirrors, reach, .. } = ctx.options;
+    let get = |url: &Url, reach| {
         let tls = tls::config(Trust::SystemAnd(Vec::new()), None)?;
-        let downloader = Downloader { reach: ctx.options.reach.clone(), tls, deadline: Deadline::until(ctx.deadline) };
+        let downloader = Downloader { reach, tls, deadline: Deadline::until(ctx.deadline) };
         http::body(downloader.get(url, "*/*", None)?, limits::FILE_BYTES)
     };
-    fetch().map_err(|error| explain(ctx, &format!("{} for {file}", shown(url)), &error))
+    let content = match mirrors.of(written).or_else(|| mirrors.of(url.as_str())) {
+        None => get(url, reach.clone()),
+        Some(mirror) => match Url::parse(&mirror) {
+            Ok(web) if matches!(web.scheme(), "http" | "https") => get(&web, reach.clone().trusting(web.host_str())),
+            _ => local_path(&mirror).and_then(|path| read_file(&path, limits::FILE_BYTES)),
+        },
+    };
+    content.map_err(|error| explain(ctx, &format!("{} for {file}", shown(url)), &error))
+}
+
+/// The file that a mirror gives for a URL. The URL's query and escapes are still in `mirror`.
+fn local_path(mirror: &str) -> Result<PathBuf, Failure> {
+    let path = mirror.split(['?', '#']).next().unwrap_or_default();
+    let path = path.strip_prefix("file://").unwrap_or(path);
+    if path.contains("://") {
+        return Err(Failure::invalid("its mirror serves no single files"));
+    }
+    Ok(percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned().into())
 }
 
 /// Why `subject` could not be downloaded.

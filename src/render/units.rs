@@ -13,42 +13,51 @@ use std::thread;
 /// A unit whose references have been followed.
 enum Task {
     File(String),
-    Kustomization(String, Box<kustomize::Inputs>),
-    Chart(helm::Chart),
+    Kustomization(Box<kustomize::Build>),
+    Chart(Box<helm::Chart>),
+}
+
+impl Task {
+    fn chart_folders(&self) -> Vec<String> {
+        match self {
+            Self::File(_) => Vec::new(),
+            Self::Kustomization(build) => build.chart_folders(),
+            Self::Chart(chart) => vec![chart.folder.clone()],
+        }
+    }
 }
 
 pub fn render(ctx: &RenderContext, path: &str, start: &Real) -> Result<Vec<Arc<Part>>, RenderError> {
     let mut problems = Vec::new();
     let mut notes = Part::default();
-    let tasks = match ctx.options.helm.as_ref().and_then(|helm| helm.chart.as_ref()) {
-        Some(chart) => vec![Task::Chart(helm::from_repository(ctx, chart)?)],
+    let mut tasks = match ctx.options.helm.as_ref().and_then(|helm| helm.chart.as_ref()) {
+        Some(chart) => vec![Task::Chart(Box::new(helm::from_repository(ctx, chart)?))],
         None => tasks(ctx, path, start, &mut problems, &mut notes.warnings),
     };
-    let mut charts = Vec::new();
-    let mut others = Vec::new();
-    for task in tasks {
-        match task {
-            Task::Chart(chart) => charts.push(chart),
-            other => others.push(other),
-        }
+    if ctx.options.kustomize.is_some() {
+        // A patch would fail for want of the objects that could not be read.
+        tasks = if problems.is_empty() { vec![overlaid(ctx, tasks)?] } else { Vec::new() };
     }
-    if !charts.is_empty() && ctx.options.charts.is_none() {
+    let folders: Vec<_> = tasks.iter().flat_map(Task::chart_folders).collect();
+    if !folders.is_empty() && ctx.options.charts.is_none() {
         return Err(RenderError::NeedsCharts);
     }
-    let folders: Vec<_> = charts.iter().map(|chart| chart.folder.clone()).collect();
+    let (others, charts): (Vec<_>, Vec<_>) = tasks.into_iter().partition(|task| task.chart_folders().is_empty());
     let mut parts = vec![Arc::new(notes)];
     let totals = Totals::default();
     // Charts come last, since they see the kinds that the rest defines.
-    for tasks in [others, charts.into_iter().map(Task::Chart).collect()] {
+    for tasks in [others, charts] {
+        let company = helm::Company { folders: &folders, beside: &parts };
         let outcomes = side_by_side(tasks, &totals, |task| match task {
-            Task::File(file) => plain::render(ctx, &file),
-            Task::Kustomization(folder, inputs) => kustomize::render(ctx, &folder, *inputs),
-            Task::Chart(chart) => helm::render(ctx, chart, &folders, &parts),
+            Task::File(file) => Ok(plain::render(ctx, &file)?),
+            Task::Kustomization(build) => kustomize::render(ctx, *build, company),
+            Task::Chart(chart) => Ok(helm::render(ctx, *chart, company)?),
         });
         for outcome in outcomes {
             match outcome {
                 Ok(part) => parts.push(part),
-                Err(problem) => problems.push(problem),
+                Err(RenderError::Problems(more)) => problems.extend(more),
+                Err(RenderError::NeedsCharts) => return Err(RenderError::NeedsCharts),
             }
         }
     }
@@ -65,6 +74,21 @@ pub fn render(ctx: &RenderContext, path: &str, start: &Real) -> Result<Vec<Arc<P
     Err(RenderError::Problems(problems))
 }
 
+/// One build of all `tasks` under `spec.kustomize`. Like Flux, it edits the path's own kustomization if there is one.
+fn overlaid(ctx: &RenderContext, tasks: Vec<Task>) -> Result<Task, SyncError> {
+    let mut listing = kustomize::Listing::default();
+    let mut charts = Vec::new();
+    for task in tasks {
+        match task {
+            Task::File(file) => listing.files.push(file),
+            Task::Kustomization(build) if build.folder() == ctx.folder => return Ok(Task::Kustomization(build)),
+            Task::Kustomization(build) => listing.folders.push(build.folder().into()),
+            Task::Chart(chart) => charts.push(*chart),
+        }
+    }
+    Ok(Task::Kustomization(Box::new(kustomize::inspect_listing(ctx, listing, charts)?)))
+}
+
 /// The units under `path`, except those that a kustomization or chart under it already includes.
 fn tasks(
     ctx: &RenderContext,
@@ -77,17 +101,25 @@ fn tasks(
     problems.extend(unreadable);
     let mut inspected = Vec::new();
     let mut included = HashSet::new();
+    let is_kustomization = matches!(&units[..], [Unit::Kustomization(folder)] if folder == ctx.folder);
+    if ctx.options.kustomize.is_some() && !is_kustomization {
+        // The overlay's components may lie under the path.
+        match kustomize::inspect_listing(ctx, kustomize::Listing::default(), Vec::new()) {
+            Ok(build) => included = build.inputs.includes,
+            Err(problem) => problems.push(problem),
+        }
+    }
     for unit in units {
         let task = match &unit {
             Unit::File(file) => Ok(Task::File(file.clone())),
-            Unit::Kustomization(folder) => kustomize::inspect(ctx, folder).map(|mut inputs| {
-                included.extend(inputs.includes.drain());
-                Task::Kustomization(folder.clone(), Box::new(inputs))
+            Unit::Kustomization(folder) => kustomize::inspect(ctx, folder).map(|mut build| {
+                included.extend(build.inputs.includes.drain());
+                Task::Kustomization(Box::new(build))
             }),
             Unit::Chart(folder) => helm::inspect(ctx, folder).and_then(|mut chart| {
                 included.extend(chart.includes.drain(..).map(Unit::Chart));
                 included.extend(helm::values_files(ctx)?.into_iter().map(Unit::File));
-                Ok(Task::Chart(chart))
+                Ok(Task::Chart(Box::new(chart)))
             }),
         };
         match task {
@@ -101,10 +133,11 @@ fn tasks(
     inspected.retain(|(unit, task)| match (unit, task) {
         // Flux applies a base beside its overlay, if both are in the folder.
         _ if included.contains(unit) && !ctx.options.layout.is_flux() => false,
-        (Unit::Kustomization(folder), Task::Kustomization(_, inputs))
-            if inputs.is_component && folder != ctx.folder =>
+        (Unit::Kustomization(folder), Task::Kustomization(build))
+            if build.inputs.is_component && folder != ctx.folder =>
         {
-            warnings.push(format!("{}: skipped a component that no kustomization includes", inputs.file));
+            let warning = format!("{}: skipped a component that no kustomization includes", build.inputs.file);
+            warnings.extend((!included.contains(unit)).then_some(warning));
             false
         }
         (Unit::Chart(folder), Task::Chart(chart)) => !chart.is_library || folder == ctx.folder,
@@ -113,7 +146,7 @@ fn tasks(
     inspected.into_iter().map(|(_, task)| task).collect()
 }
 
-type Outcome = Result<Arc<Part>, SyncError>;
+type Outcome = Result<Arc<Part>, RenderError>;
 
 /// Runs `tasks` on two threads and returns the outcomes in order. Tasks are skipped only after a failure.
 fn side_by_side(tasks: Vec<Task>, totals: &Totals, render: impl Fn(Task) -> Outcome + Sync) -> Vec<Outcome> {
@@ -127,10 +160,12 @@ fn side_by_side(tasks: Vec<Task>, totals: &Totals, render: impl Fn(Task) -> Outc
         while !stop.load(Relaxed)
             && let Some((index, task)) = next()
         {
-            let outcome = render(task)
-                .and_then(|part| totals.add(&part).map(|()| part).inspect_err(|_| stop.store(true, Relaxed)));
+            let outcome = render(task).and_then(|part| {
+                totals.add(&part).inspect_err(|_| stop.store(true, Relaxed))?;
+                Ok(part)
+            });
             failures += usize::from(outcome.is_err());
-            if failures > MAX_PROBLEMS || outcome.as_ref().is_err_and(|problem| problem.code == Code::Timeout) {
+            if failures > MAX_PROBLEMS || outcome.as_ref().is_err_and(ends_all) {
                 stop.store(true, Relaxed);
             }
             done.push((index, outcome));
@@ -148,6 +183,13 @@ fn side_by_side(tasks: Vec<Task>, totals: &Totals, render: impl Fn(Task) -> Outc
     });
     outcomes.sort_by_key(|(index, _)| *index);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+}
+
+fn ends_all(error: &RenderError) -> bool {
+    match error {
+        RenderError::Problems(problems) => problems.iter().any(|problem| problem.code == Code::Timeout),
+        RenderError::NeedsCharts => true,
+    }
 }
 
 #[derive(Default)]

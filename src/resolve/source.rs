@@ -230,6 +230,7 @@ impl Inputs {
         // Where its sources give it no variable, Flux leaves every expression as it is written.
         let has_sources = spec.substitute.as_ref().is_some_and(|substitute| !substitute.from.is_empty());
         variables.take_if(|found| found.is_empty() && has_sources && Layout::of(&spec.source).is_flux());
+        let credentials = self.credentials(spec.source.repo.as_deref(), spec.source.credentials.as_ref()).await?;
         Ok(Options {
             namespace: sync.default_namespace().into(),
             release_name: sync.name.clone(),
@@ -246,7 +247,7 @@ impl Inputs {
             },
             has_cloud_identity: self.resolver.0.sources.settings.cloud_identity && tenant.is_none(),
             allow_remote: spec.source.allow_remote_bases.unwrap_or(tenant.is_none() && spec.source.verify.is_none()),
-            repositories: Some(self.resolver.0.sources.bases(tenant.clone())),
+            repositories: Some(self.resolver.0.sources.bases(&spec.source, credentials, tenant.clone())),
             ..self.chart_options().await?
         })
     }

@@ -1,9 +1,14 @@
 //! The repositories that a source's own files name, such as kustomize's remote bases.
 
-use super::{Request, Sources, Tenant};
+use super::access::Access;
+use super::address::{Address, Endpoint};
+use super::errors::invalid;
+use super::folder::upstream;
+use super::selector::Selector;
+use super::{Kind, Source, Sources, Tenant, validate};
 use crate::api::sync::SourceSpec;
-use crate::model::SyncError;
 use crate::model::tree::{Repositories, Tree};
+use crate::model::{Code, SecretData, SyncError};
 use crate::network::Reach;
 use std::sync::Arc;
 use std::time::Instant;
@@ -11,24 +16,82 @@ use tokio::runtime::Handle;
 
 struct Bases {
     sources: Sources,
-    tenant: Tenant,
+    /// The Sync's own source, and what that is read with.
+    source: SourceSpec,
+    credentials: Option<SecretData>,
+    tenant: Option<Tenant>,
     runtime: Handle,
 }
 
 impl Sources {
-    /// Reads remote bases without the agent's credentials, because anyone who can commit chooses their URLs.
-    /// Must be called within the runtime.
-    pub fn bases(&self, tenant: Option<Tenant>) -> Arc<dyn Repositories> {
-        let tenant = tenant.unwrap_or(Tenant { namespace: String::new(), reach: Reach::Anywhere });
-        Arc::new(Bases { sources: self.clone(), tenant, runtime: Handle::current() })
+    /// Reads a base on the site of `source` as that is read. Any other is read with no credentials, not even the
+    /// agent's own, because anyone who can commit chooses its address. Must be called within the runtime.
+    pub fn bases(
+        &self,
+        source: &SourceSpec,
+        credentials: Option<SecretData>,
+        tenant: Option<Tenant>,
+    ) -> Arc<dyn Repositories> {
+        let (sources, source) = (self.clone(), source.clone());
+        Arc::new(Bases { sources, source, credentials, tenant, runtime: Handle::current() })
     }
 }
 
 impl Repositories for Bases {
-    fn tree(&self, url: &str, reference: Option<&str>, deadline: Instant) -> Result<Arc<dyn Tree>, SyncError> {
+    fn tree(
+        &self,
+        url: &str,
+        written: &str,
+        reference: Option<&str>,
+        deadline: Instant,
+    ) -> Result<Arc<dyn Tree>, SyncError> {
         let spec = SourceSpec { repo: Some(url.into()), reference: reference.map(Into::into), ..SourceSpec::default() };
-        let request = Request { spec, credentials: None, signers: None, tenant: Some(self.tenant.clone()) };
-        let source = self.sources.open(request)?;
-        Ok(self.runtime.block_on(source.head(Instant::now(), deadline))?.tree)
+        validate(&spec)?;
+        let Address::Remote(mut base) = Address::parse(url)? else {
+            return Err(invalid("a base cannot be a local path"));
+        };
+        let home = self.home().filter(|home| home.site() == base.site());
+        if let Some(home) = home.as_ref().filter(|_| base.user.is_none()) {
+            (base.user, base.password) = (home.user.clone(), home.password.clone());
+        }
+        let address = Address::Remote(base);
+        let access = match home {
+            Some(_) => Access::new(&address, self.credentials.clone(), self.tenant.clone()),
+            None => Access::new(&address, None, Some(self.anonymous())),
+        };
+        let mirrors = &self.sources.settings.mirrors;
+        let spelling = if mirrors.of(written).is_some() { written } else { url };
+        let (address, access) = access.by_mirror(address, spelling, mirrors)?;
+        let lacks_login = home.is_none() && access.mirrored.is_none();
+        let origin = self.sources.origin(address, access)?;
+        let kind = Kind::Repository { origin, selector: Selector::of(&spec)?, signers: None };
+        let source = Source { sources: self.sources.clone(), kind, path: String::new() };
+        let checkout = self.runtime.block_on(source.head(Instant::now(), deadline));
+        checkout.map(|checkout| checkout.tree).map_err(|mut problem| {
+            if lacks_login && problem.code != Code::Timeout {
+                problem.message += " (only a base with the scheme, host and port of the source gets credentials)";
+            }
+            problem
+        })
+    }
+}
+
+impl Bases {
+    /// Where the source is from. For a checkout, that is the repository that it was cloned from.
+    fn home(&self) -> Option<Endpoint> {
+        let address = match &self.source.dir {
+            Some(dir) => Address::Local(dir.clone()),
+            None => Address::parse(self.source.repo.as_deref()?).ok()?,
+        };
+        let address = match address {
+            Address::Local(folder) => upstream(&git2::Repository::discover(folder).ok()?)?,
+            remote => remote,
+        };
+        if let Address::Remote(endpoint) = address { Some(endpoint) } else { None }
+    }
+
+    /// A tenant gets none of the agent's logins and keys.
+    fn anonymous(&self) -> Tenant {
+        self.tenant.clone().unwrap_or(Tenant { namespace: String::new(), reach: Reach::Anywhere })
     }
 }

@@ -6,8 +6,8 @@ use std::fs;
 
 const RSA: &[&str] = &["-t", "rsa", "-b", "2048"];
 
-struct Host {
-    url: String,
+pub struct Host {
+    pub url: String,
     /// As `known_hosts` spells it.
     name: String,
     /// Ed25519, ECDSA and RSA.
@@ -17,7 +17,7 @@ struct Host {
 
 impl Host {
     /// Like the large forges, it takes RSA only with SHA-2.
-    fn start(w: &World, authorized: &[&SshKey]) -> Self {
+    pub fn start(w: &World, authorized: &[&SshKey]) -> Self {
         let kinds = [("host-a", [].as_slice()), ("host-b", &["-t", "ecdsa"]), ("host-c", RSA)];
         let (keys, port) = (kinds.map(|(name, options)| ssh_key(w, name, options)), free_port());
         let authorized =
@@ -42,7 +42,7 @@ impl Host {
         Self { url, name: format!("[127.0.0.1]:{port}"), keys, process }
     }
 
-    fn known(&self, key: usize) -> String {
+    pub fn known(&self, key: usize) -> String {
         format!("{} {}", self.name, self.keys[key].public)
     }
 }

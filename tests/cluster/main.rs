@@ -18,6 +18,7 @@ mod in_cluster;
 mod lab;
 mod notify;
 mod once;
+mod overlays;
 mod promises;
 mod render;
 mod rollouts;

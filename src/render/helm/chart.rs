@@ -1,5 +1,6 @@
 //! Gathers a chart's files, and those of the charts that it depends on.
 
+use super::inflation::Inflation;
 use super::metadata::{dependencies, text};
 use super::pull::Wanted;
 use super::workspace::ROOT;
@@ -24,6 +25,16 @@ pub struct Chart {
     /// The source folders that hold the chart's `file://` dependencies.
     pub includes: Vec<String>,
     pub is_library: bool,
+    pub referred: Referred,
+    /// Set if a kustomization lists the chart.
+    pub inflation: Option<Inflation>,
+}
+
+/// The paths in the copy of the values files that come from Secrets and ConfigMaps.
+#[derive(Debug, Default)]
+pub struct Referred {
+    pub all: Vec<String>,
+    pub secret: Vec<String>,
 }
 
 /// Finds and checks what the chart in `folder` is made of, without running or fetching anything.

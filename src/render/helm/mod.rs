@@ -2,10 +2,13 @@
 
 mod archive;
 mod chart;
+mod inflation;
 mod inputs;
+mod loaded;
 mod lock;
 mod metadata;
 mod output;
+mod overlaid;
 mod pull;
 mod reads;
 mod release;
@@ -16,28 +19,21 @@ mod values;
 mod workspace;
 
 pub use chart::{Chart, gather as inspect};
+pub use inflation::{Flags, Inflation, Merge};
+pub use loaded::{Company, Loaded};
+pub use overlaid::{Applied, Overlay};
+pub use workspace::values_place;
 
-use super::layout::CHART_FILE;
 use super::{Options, Part, RenderContext, failure, paths, remote, secrets};
 use crate::api::sync::RemoteChart;
 use crate::model::chart::{ChartHistory, Inputs, Purpose, RenderedChart};
 use crate::model::yaml::to_yaml;
 use crate::model::{Digest, SecretData, SyncError, limits};
 use crate::plan::chart::releases::{self, Course};
-use inputs::Survey;
 use pull::Wanted;
-use release::Releaser;
 use std::sync::Arc;
 use std::time::Instant;
-use template::Renderer;
-use workspace::{ROOT, VALUES, helm, within_subcharts};
-
-/// The paths in the copy of the values files that come from Secrets and ConfigMaps.
-#[derive(Debug, Default)]
-struct Referred {
-    all: Vec<String>,
-    secret: Vec<String>,
-}
+use workspace::{ROOT, helm, within_subcharts};
 
 /// The chart that the Sync itself names.
 pub fn from_repository(ctx: &RenderContext, chart: &RemoteChart) -> Result<Chart, SyncError> {
@@ -56,50 +52,81 @@ pub fn pin_chart(
     pull::pin(options, &Wanted::of(chart, ROOT)?, since, deadline)
 }
 
+/// A chart in a repository that the source file `file` names.
+pub fn named_by(ctx: &RenderContext, file: &str, repo: &str, name: &str, version: &str) -> Result<Chart, SyncError> {
+    let repository = pull::address(repo).ok_or_else(|| {
+        failure(format!("{file}: the repo of the chart {name} must start with https://, http:// or oci://"))
+    })?;
+    remote::permit(ctx.options, file, &repository)?;
+    let wanted = Wanted { place: ROOT.into(), repository, name: name.into(), version: version.into() };
+    Ok(Chart { to_pull: vec![wanted], ..Chart::default() })
+}
+
 /// The real paths of the Sync's values files.
 pub fn values_files(ctx: &RenderContext) -> Result<Vec<String>, SyncError> {
+    let Some(helm) = &ctx.options.helm else { return Ok(Vec::new()) };
     let find = |name: &String| {
         let refuse = |why: &str| failure(format!("the values file {} {why}", secrets::without_password(name)));
         let path = paths::follow(ctx.folder, name).filter(|_| !name.contains("://"));
         let path = path.ok_or_else(|| refuse("is outside the repository"))?;
-        let file = paths::resolve(ctx.tree, &path)?.filter(|real| !real.is_folder);
-        Ok(file.ok_or_else(|| refuse(&format!("is not in the source, at {path}")))?.path)
+        match paths::resolve(ctx.tree, &path)? {
+            Some(real) if real.is_folder => Err(refuse(&format!("is a folder, at {}", paths::shown(&path)))),
+            None if !helm.ignore_missing_values_files => {
+                Err(refuse(&format!("is not in the source, at {path}; add it, or set helm.ignoreMissingValuesFiles")))
+            }
+            found => Ok(found.map(|real| real.path)),
+        }
     };
-    ctx.options.helm.iter().flat_map(|helm| &helm.values_files).map(find).collect()
+    helm.values_files.iter().filter_map(|name| find(name).transpose()).collect()
 }
 
-/// Renders one chart. `folders` lists all the Sync's charts, and `beside` is the rest of its rendered source.
-pub fn render(
-    ctx: &RenderContext,
-    mut chart: Chart,
-    folders: &[String],
-    beside: &[Arc<Part>],
-) -> Result<Arc<Part>, SyncError> {
+/// Adds the Sync's values to a chart that the Sync itself names.
+pub fn add_values(ctx: &RenderContext, chart: &mut Chart) -> Result<(), SyncError> {
     let options = ctx.options;
-    // Helm is given these in the order of their names, and later ones win.
-    let mut places = (0..).map(|index| format!("{VALUES}/{index:06}.yaml"));
-    let mut referred = Referred::default();
+    let mut places = (0..).map(values_place);
     for (file, place) in values_files(ctx)?.into_iter().zip(&mut places) {
         chart.copy.refer(place, file);
     }
     for (values, place) in options.helm_values_from.iter().zip(&mut places) {
-        referred.all.push(place.clone());
-        referred.secret.extend(values.secret.then(|| place.clone()));
+        chart.referred.all.push(place.clone());
+        chart.referred.secret.extend(values.secret.then(|| place.clone()));
         chart.copy.put(place, values.origin.clone(), values.text.clone())?;
     }
     for (helm, place) in options.helm.iter().filter(|helm| !helm.values.is_empty()).zip(places) {
         chart.copy.put(place, "helm.values".into(), to_yaml(&helm.values.clone().into()).into())?;
     }
+    Ok(())
+}
+
+/// Renders one chart that does not go through kustomize.
+pub fn render(ctx: &RenderContext, mut chart: Chart, company: Company) -> Result<Arc<Part>, SyncError> {
+    add_values(ctx, &mut chart)?;
+    let key = Digest::of([digest(ctx, &mut chart)?, preview(ctx.options).unwrap_or_default()]);
+    ctx.part_if(key, |part| stands(ctx.options, part), || load(ctx, chart)?.release(ctx, company, None))
+}
+
+/// A digest of all that `load` reads.
+pub fn digest(ctx: &RenderContext, chart: &mut Chart) -> Result<Digest, SyncError> {
+    let options = ctx.options;
     let credentials =
         [&options.chart_credentials, &options.chart_signers].map(|it| it.as_ref().map(SecretData::digest));
-    let rest = (options.release_name(), &options.namespace, &chart.folder, &referred, &chart.to_pull, credentials);
-    let history = options.charts.as_ref().map(|charts| charts.history.clone()).unwrap_or_default();
-    // A preview's render is never applied, so the next preview may reuse it for a while.
-    let is_unapplied = matches!(history.purpose, Purpose::Preview | Purpose::Identify);
-    let preview = is_unapplied.then_some((history.purpose, &history.records, history.upgrades));
-    let key = Digest::of([b"chart", chart.copy.digest(ctx)?.as_ref(), format!("{:?}", (rest, preview)).as_bytes()]);
-    let stands = |part: &Part| preview.is_some() || part.chart.as_ref().is_some_and(|it| is_recorded(it, &history));
-    ctx.part_if(key, stands, || load_and_release(ctx, chart, &referred, &history, folders, beside))
+    let rest =
+        (options.release_name(), &options.namespace, &chart.folder, &chart.referred, &chart.to_pull, credentials);
+    let rest = format!("{rest:?} {:?}", chart.inflation);
+    Ok(Digest::of([b"chart", chart.copy.digest(ctx)?.as_ref(), rest.as_bytes()]))
+}
+
+/// For a render that is never applied, a digest of what it knows of earlier releases. The next one may reuse it.
+pub fn preview(options: &Options) -> Option<Digest> {
+    let ChartHistory { records, upgrades, purpose } = &options.charts.as_ref()?.history;
+    let is_unapplied = matches!(purpose, Purpose::Preview | Purpose::Identify);
+    is_unapplied.then(|| Digest::of([format!("{:?}", (purpose, records, upgrades))]))
+}
+
+/// Whether the charts of a cached part may be used again.
+pub fn stands(options: &Options, part: &Part) -> bool {
+    let Some(charts) = options.charts.as_ref().filter(|_| preview(options).is_none()) else { return true };
+    part.charts.iter().all(|chart| is_recorded(chart, &charts.history))
 }
 
 /// Whether the ledger records exactly this render. Any other cached render may hold stale `lookup` results.
@@ -114,15 +141,11 @@ fn is_recorded(chart: &RenderedChart, history: &ChartHistory) -> bool {
     !chart.is_output_lost && record.is_some_and(|record| is_same(releases::course(record, inputs, history)))
 }
 
-fn load_and_release(
-    ctx: &RenderContext,
-    chart: Chart,
-    referred: &Referred,
-    history: &ChartHistory,
-    folders: &[String],
-    beside: &[Arc<Part>],
-) -> Result<Part, SyncError> {
-    let Chart { folder, mut copy, to_pull, .. } = chart;
+/// Reads, fetches, checks and decrypts all that Helm will see.
+pub fn load(ctx: &RenderContext, chart: Chart) -> Result<Loaded, SyncError> {
+    let Chart { folder, mut copy, to_pull, referred, inflation, .. } = chart;
+    let own_options = inflation.as_ref().map_or_else(|| ctx.options.clone(), |it| it.options(ctx.options));
+    let ctx = &RenderContext { options: &own_options, ..*ctx };
     let options = ctx.options;
     copy.load(ctx)?;
     let mut left = limits::DECOMPRESSED_BYTES;
@@ -137,50 +160,20 @@ fn load_and_release(
     archive::unpack_all(&mut copy, ROOT)?;
     let mut warnings = Vec::new();
     schema::check(&mut copy, options, &mut warnings)?;
-    let opened = values::open(ctx, &mut copy, &referred.secret)?;
-    let (name, version) = output::Names::of(&copy).chart()?;
-
-    let survey = Survey::of(&copy, &opened.merged);
-    let subject = output::origin(&copy, &paths::join(ROOT, CHART_FILE));
-    let renderer = Renderer::new(ctx, &survey, (&copy, &opened), subject, beside);
-    let releaser = Releaser {
-        renderer: &renderer,
-        history,
-        inputs: survey.inputs(options.release_name(), &options.namespace, history.upgrades),
-        values: &opened.merged,
-        one_of_several: (folders.len() > 1).then_some(&name),
-    };
-    let release_id = format!("{}/{}", options.namespace, options.release_name());
-    let named = RenderedChart { folder, name: name.clone(), release_id, ..RenderedChart::default() };
-    let record = releases::record_of(&history.records, &named, folders);
-    let chart =
-        if history.purpose == Purpose::Identify { RenderedChart::default() } else { releaser.release(record)? };
-    let RenderedChart { folder, release_id, .. } = named;
-    let inputs = releaser.inputs;
-    let files = survey.readable_files();
-    let identity = Digest::of([inputs.chart, files, options.variables_digest()]);
-    let own_values =
-        copy.files.iter().filter(|(at, _)| paths::within(VALUES, at).is_some() && !referred.all.contains(at));
-    let bare = Survey::of(&copy, &serde_json::Value::Null).inputs(options.release_name(), &options.namespace, 0);
-    let basis = Digest::of([bare.chart, files, Digest::of(own_values.map(|(_, file)| file.content()))]);
-    let may_change = history.purpose == Purpose::Preview || to_pull.iter().any(|wanted| !wanted.is_exact());
-    warnings.extend(renderer.warnings());
-    Ok(Part {
-        manifests: output::located(&chart.output.manifests, &copy),
-        secrets: [&opened.secret[..], &chart.output.secrets].concat(),
+    inflation.iter().try_for_each(|inflation| inflation.add_own_files(&mut copy))?;
+    let opened = values::open(ctx, &mut copy, &referred.secret, inflation.as_ref())?;
+    // Checked before any render, a draft included.
+    output::Names::of(&copy).chart()?;
+    let has_range = to_pull.iter().any(|wanted| !wanted.is_exact());
+    Ok(Loaded {
+        folder,
+        copy,
+        opened,
+        referred: referred.all,
+        inflation,
+        options: own_options,
         warnings,
-        expires: may_change.then(|| Instant::now() + remote::FRESH_FOR),
-        chart: Some(RenderedChart {
-            folder,
-            name,
-            version,
-            pin,
-            identity,
-            basis,
-            release_id,
-            recorded_as: record.map(|it| it.folder.clone()),
-            ..chart
-        }),
-        ..Part::default()
+        pin,
+        has_range,
     })
 }

@@ -1,5 +1,6 @@
 //! Chooses a chart's release: the stored one, a new one, or one that is in the cluster already.
 
+use super::overlaid::{self, Applied, Overlay};
 use super::stored;
 use super::template::Renderer;
 use crate::model::chart::{
@@ -26,6 +27,7 @@ pub struct Releaser<'a> {
     pub values: &'a Value,
     /// The chart's name, if the Sync has several charts and so a Helm release must be matched by name.
     pub one_of_several: Option<&'a str>,
+    pub overlay: Option<&'a dyn Overlay>,
 }
 
 /// A render, paired with a second one that reveals which values are generated.
@@ -34,6 +36,7 @@ struct Trial {
     own_objects: OwnObjects,
     manifests: Vec<Manifest>,
     pairs: Vec<RenderedTwice>,
+    applied: Applied,
 }
 
 /// For each manifest of a trial, the matching object in the cluster or in Helm's release.
@@ -49,7 +52,9 @@ impl Releaser<'_> {
         let (operation, revision) = releases::next(record);
         let next = self.numbered(operation, revision);
         let course = releases::course(record, self.inputs, self.history);
-        let (Course::Reuse(earlier) | Course::Compare(earlier)) = course else { return self.fresh(next) };
+        let (Course::Reuse(earlier) | Course::Compare(earlier)) = course else {
+            return self.anew(cluster, record, next);
+        };
         let same = self.numbered(earlier.operation, earlier.revision);
         let is_unchanged = course == Course::Reuse(earlier) || self.history.purpose == Purpose::Recall;
         let Some(output) = cluster.output(earlier)? else {
@@ -59,16 +64,57 @@ impl Releaser<'_> {
         };
         match &output.files {
             _ if is_unchanged => Ok(chart_of(same, output)),
-            Some(files) if self.renderer.survey.may_derive_from_change(files) => self.fresh(next),
+            Some(files) if self.renderer.survey.may_derive_from_change(files) => self.anew(cluster, record, next),
             Some(files) => match self.is_alike_with(files, &next) {
                 Ok(true) => Ok(chart_of(same, output)),
-                Ok(false) => self.fresh(next),
+                Ok(false) => self.anew(cluster, record, next),
                 // A chart may fail on every upgrade, as when it requires an existing password.
                 Err(_) if self.is_alike_with(files, &same) == Ok(true) => Ok(chart_of(same, output)),
                 Err(problem) => Err(problem),
             },
             None => self.recover(cluster, &[same], next),
         }
+    }
+
+    /// Renders the release that follows those of `record`. If `lookup` cannot find the chart's own objects, it cannot
+    /// keep their passwords, so every generated value is kept for it.
+    fn anew(
+        &self,
+        cluster: &dyn ChartCluster,
+        record: &ChartRecord,
+        next: ChartRelease,
+    ) -> Result<RenderedChart, SyncError> {
+        if !self.may_miss_own_objects() {
+            return self.fresh(next);
+        }
+        let trial = self.trial(next, OwnObjects::Shown)?;
+        if !self.misses_own_objects(&trial) {
+            return self.marked(trial.release, trial.manifests);
+        }
+        // The overlay may give the objects new names in the same step, and then only the stored output has the values.
+        let stored = record.releases().next().map(|earlier| cluster.output(earlier)).transpose()?.flatten();
+        let stored: Vec<_> = stored.iter().flat_map(|output| &output.manifests).map(Manifest::value).collect();
+        let in_use = |(live, pair): (Option<Value>, &RenderedTwice)| {
+            let id = id_as_written(&pair.first);
+            live.or_else(|| stored.iter().find(|earlier| id_as_written(earlier) == id).cloned())
+        };
+        let in_use = self.live(cluster, &trial)?.into_iter().zip(&trial.pairs).map(in_use).collect();
+        Ok(self.upgrade(&in_use, trial))
+    }
+
+    fn may_miss_own_objects(&self) -> bool {
+        let survey = self.renderer.survey;
+        (self.overlay.is_some() || self.renderer.is_blind()) && survey.may_look_up() && survey.may_generate()
+    }
+
+    fn misses_own_objects(&self, trial: &Trial) -> bool {
+        let namespace = &self.renderer.ctx.options.namespace;
+        let is_displaced = |(pair, applied): (&RenderedTwice, &Option<Value>)| {
+            let Some((applied, overlay)) = applied.as_ref().zip(self.overlay) else { return false };
+            overlaid::is_displaced(&pair.first, namespace, applied, overlay.default_namespace())
+        };
+        self.may_miss_own_objects()
+            && (self.renderer.is_blind() || trial.pairs.iter().zip(&trial.applied).any(is_displaced))
     }
 
     /// Whether the chart renders the same with the earlier `files` as with its current ones. Both are rendered now, so
@@ -103,8 +149,9 @@ impl Releaser<'_> {
         }
         let install = self.numbered(Operation::Install, 1);
         let manifests = self.renderer.once(&install, OwnObjects::Shown)?;
-        let templated = manifests.iter().filter(|manifest| manifest.chart != Some(ChartPart::Crds));
-        let objects: Vec<_> = templated.map(Manifest::value).filter(adoption::counts_for_presence).collect();
+        let applied = self.applied(&manifests)?.into_iter().zip(&manifests);
+        let templated = applied.filter(|(_, manifest)| manifest.chart != Some(ChartPart::Crds));
+        let objects: Vec<_> = templated.filter_map(|(it, _)| it).filter(adoption::counts_for_presence).collect();
         match adoption::presence(&cluster.objects(&objects.iter().collect::<Vec<_>>())?) {
             Presence::None => self.marked(install, manifests),
             Presence::Few => {
@@ -128,7 +175,7 @@ impl Releaser<'_> {
     ) -> Result<RenderedChart, SyncError> {
         for trial in guesses.iter().flat_map(|guess| self.attempts(guess)) {
             let live = self.live(cluster, &trial)?;
-            if self.is_live(&trial, &live) {
+            if self.is_live(&trial, &live)? {
                 return Ok(self.keep(&live, trial));
             }
         }
@@ -151,15 +198,15 @@ impl Releaser<'_> {
     fn adopt_from_helm(&self, cluster: &dyn ChartCluster, helms: &HelmRelease) -> Result<RenderedChart, SyncError> {
         let same = self.numbered(Operation::Adoption, helms.revision);
         for trial in helms.is_deployed.then(|| self.attempts(&same)).into_iter().flatten() {
-            let theirs: Counterparts = trial.pairs.iter().map(|pair| helms.counterpart(pair).cloned()).collect();
+            let theirs: Counterparts = trial.counterparts_in(helms);
             let is_same = |ours: &Value, theirs: &Value| adoption::is_same(ours, theirs, self.has_variables());
             let live = self.live(cluster, &trial)?;
             // A Secret that `lookup` would have kept must not go back to what it was at the install.
             let keeps_secrets = |ours: &Value, live: &Value| {
                 !id_as_written(ours).is_secret() || adoption::is_within(ours, live, self.has_variables())
             };
-            if trial.agrees(&theirs, |_| true, is_same)
-                && (trial.own_objects == OwnObjects::Shown || trial.agrees(&live, is_object, keeps_secrets))
+            if self.agrees(&trial, &theirs, |_| true, is_same)?
+                && (trial.own_objects == OwnObjects::Shown || self.agrees(&trial, &live, is_object, keeps_secrets)?)
             {
                 // Someone may have changed a password since, and a hook's object may be gone.
                 let in_use = live.into_iter().zip(theirs).map(|(live, theirs)| live.or(theirs)).collect();
@@ -167,10 +214,14 @@ impl Releaser<'_> {
             }
         }
         let upgrade = self.numbered(Operation::Upgrade, helms.revision.saturating_add(1));
-        if helms.values != *self.values {
+        let has_other_values = helms.values != *self.values;
+        if has_other_values && !self.may_miss_own_objects() {
             return self.fresh(upgrade);
         }
         let trial = self.trial(upgrade, OwnObjects::Shown)?;
+        if has_other_values && !self.misses_own_objects(&trial) {
+            return self.marked(trial.release, trial.manifests);
+        }
         Ok(self.upgrade(&self.live(cluster, &trial)?, trial))
     }
 
@@ -182,8 +233,36 @@ impl Releaser<'_> {
         ways.filter_map(|own_objects| self.trial(release.clone(), own_objects).ok())
     }
 
-    fn is_live(&self, trial: &Trial, live: &Counterparts) -> bool {
-        trial.agrees(live, is_object, |ours, live| adoption::is_within(ours, live, self.has_variables()))
+    fn is_live(&self, trial: &Trial, live: &Counterparts) -> Result<bool, SyncError> {
+        self.agrees(trial, live, is_object, |ours, live| adoption::is_within(ours, live, self.has_variables()))
+    }
+
+    /// Whether each manifest that `counts` has a counterpart, and `fits` it after taking over its generated values.
+    fn agrees(
+        &self,
+        trial: &Trial,
+        others: &Counterparts,
+        counts: fn(&Value) -> bool,
+        fits: impl Fn(&Value, &Value) -> bool,
+    ) -> Result<bool, SyncError> {
+        let kept = trial.with(trial.keeping(others));
+        let applied = if kept == trial.manifests { trial.applied.clone() } else { self.applied(&kept)? };
+        Ok(kept.iter().zip(applied).zip(others).all(|((manifest, applied), other)| {
+            // Helm neither records nor upgrades crds/.
+            let Some(applied) = applied.filter(|it| manifest.chart != Some(ChartPart::Crds) && counts(it)) else {
+                return true;
+            };
+            // Helm 3 passes no hook through a post-renderer.
+            let fits_as_hook = |other| self.overlay.is_some() && !is_object(&applied) && fits(&manifest.value(), other);
+            other.as_ref().is_some_and(|other| fits(&applied, other) || fits_as_hook(other))
+        }))
+    }
+
+    fn applied(&self, manifests: &[Manifest]) -> Result<Applied, SyncError> {
+        match self.overlay {
+            Some(overlay) => overlay.apply(manifests, &self.renderer.secrets()),
+            None => Ok(manifests.iter().map(|manifest| Some(manifest.value())).collect()),
+        }
     }
 
     fn has_variables(&self) -> bool {
@@ -191,11 +270,12 @@ impl Releaser<'_> {
     }
 
     fn live(&self, cluster: &dyn ChartCluster, trial: &Trial) -> Result<Counterparts, SyncError> {
-        let manifests: Vec<_> = trial.pairs.iter().map(|pair| &pair.first).collect();
-        let as_written = |(live, manifest): (Option<Value>, &&Value)| {
-            Some(generated::as_written(live?, manifest, self.has_variables()))
+        let mut found = cluster.objects(&trial.applied.iter().flatten().collect::<Vec<_>>())?.into_iter();
+        let as_written = |(applied, pair): (&Option<Value>, &RenderedTwice)| {
+            let live = applied.as_ref().and_then(|_| found.next())??;
+            Some(generated::as_written(live, &pair.first, self.has_variables()))
         };
-        Ok(cluster.objects(&manifests)?.into_iter().zip(&manifests).map(as_written).collect())
+        Ok(trial.applied.iter().zip(&trial.pairs).map(as_written).collect())
     }
 
     fn fresh(&self, release: ChartRelease) -> Result<RenderedChart, SyncError> {
@@ -216,7 +296,7 @@ impl Releaser<'_> {
     fn trial(&self, release: ChartRelease, own_objects: OwnObjects) -> Result<Trial, SyncError> {
         let manifests = self.renderer.once(&release, own_objects)?;
         let pairs = generated::pair(&manifests, &self.renderer.again(&release, own_objects, &manifests)?);
-        Ok(Trial { release, own_objects, manifests, pairs })
+        Ok(Trial { release, own_objects, applied: self.applied(&manifests)?, manifests, pairs })
     }
 
     /// Finishes the trial, keeping the generated values from `in_use`.
@@ -250,13 +330,14 @@ impl Trial {
         generated::keep(&self.pairs, in_use)
     }
 
-    /// Whether each manifest that `counts` has a counterpart, and `fits` it after taking over its generated values.
-    fn agrees(&self, others: &Counterparts, counts: fn(&Value) -> bool, fits: impl Fn(&Value, &Value) -> bool) -> bool {
-        self.manifests.iter().zip(self.keeping(others)).zip(others).all(|((manifest, kept), other)| {
-            // Helm neither records nor upgrades crds/.
-            let is_exempt = manifest.chart == Some(ChartPart::Crds) || !counts(&kept);
-            is_exempt || other.as_ref().is_some_and(|other| fits(&kept, other))
-        })
+    /// Helm has stored each manifest as a post-renderer left it, or else as the chart rendered it.
+    fn counterparts_in(&self, helms: &HelmRelease) -> Counterparts {
+        let counterpart = |(pair, applied): (&RenderedTwice, &Option<Value>)| {
+            let changed = applied.as_ref().filter(|applied| id_as_written(applied) != id_as_written(&pair.first));
+            let changed = changed.map(|it| RenderedTwice { first: it.clone(), second: it.clone() });
+            changed.and_then(|changed| helms.counterpart(&changed)).or_else(|| helms.counterpart(pair)).cloned()
+        };
+        self.pairs.iter().zip(&self.applied).map(counterpart).collect()
     }
 
     fn with(&self, bodies: Vec<Value>) -> Vec<Manifest> {

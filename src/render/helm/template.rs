@@ -1,5 +1,6 @@
 //! Runs `helm template` so that the chart sees what it would in an install or an upgrade.
 
+use super::inflation::Flags;
 use super::inputs::{self, Survey};
 use super::output::{self, Names};
 use super::values::Opened;
@@ -32,6 +33,7 @@ pub struct Renderer<'a> {
     subject: &'a str,
     /// The rest of the source, whose CRDs are applied along with the chart.
     beside: &'a [Arc<Part>],
+    flags: Flags,
     session: OnceCell<Session>,
     warnings: RefCell<Vec<String>>,
 }
@@ -49,8 +51,19 @@ impl<'a> Renderer<'a> {
         (copy, opened): (&'a Copy, &'a Opened),
         subject: &'a str,
         beside: &'a [Arc<Part>],
+        flags: Flags,
     ) -> Self {
-        Self { ctx, survey, copy, opened, subject, beside, session: OnceCell::new(), warnings: RefCell::default() }
+        Self {
+            ctx,
+            survey,
+            copy,
+            opened,
+            subject,
+            beside,
+            flags,
+            session: OnceCell::new(),
+            warnings: RefCell::default(),
+        }
     }
 
     /// Takes the warnings of the last render.
@@ -98,7 +111,7 @@ impl<'a> Renderer<'a> {
         files: &BTreeMap<String, String>,
     ) -> Result<Vec<Manifest>, SyncError> {
         let copy = inputs::with_other_files(self.ctx, self.copy, files)?;
-        Renderer::new(self.ctx, self.survey, (&copy, self.opened), self.subject, self.beside)
+        Renderer::new(self.ctx, self.survey, (&copy, self.opened), self.subject, self.beside, self.flags.clone())
             .once(release, OwnObjects::Shown)
     }
 
@@ -117,6 +130,16 @@ impl<'a> Renderer<'a> {
         Output { manifests, secrets: values, files: self.survey.other_files() }
     }
 
+    /// Whether `lookup` finds nothing, even if there is a cluster.
+    pub fn is_blind(&self) -> bool {
+        self.flags.sets_capabilities()
+    }
+
+    /// The secret values that the renders so far may hold.
+    pub fn secrets(&self) -> Vec<String> {
+        [self.opened.secret.clone(), self.looked_up()].concat()
+    }
+
     fn gateway(&self) -> Option<&(dyn Gateway + 'static)> {
         self.session.get()?.gateway.as_deref()
     }
@@ -131,11 +154,12 @@ impl<'a> Renderer<'a> {
         let scratch = Scratch::new(true)?;
         self.copy.write(&scratch)?;
         // With --output-dir, Helm does not validate the objects against the cluster. The pass does that.
-        let mut args = vec![format!("--output-dir={OUTPUT}"), "--include-crds".into(), "--skip-tests".into()];
+        let mut args = [vec![format!("--output-dir={OUTPUT}")], self.flags.args()].concat();
         args.extend((!options.namespace.is_empty()).then(|| format!("--namespace={}", options.namespace)));
         let values = self.copy.files.keys().filter(|place| paths::within(VALUES, place).is_some());
         args.extend(values.map(|place| format!("--values={place}")));
-        let gateway = options.cluster().map(|cluster| cluster.gateway(options.release_name())).transpose()?;
+        let cluster = options.cluster().filter(|_| !self.is_blind());
+        let gateway = cluster.map(|cluster| cluster.gateway(options.release_name())).transpose()?;
         if let Some(gateway) = &gateway {
             let locate = lines_of("");
             let files: Vec<_> = self.survey.crd_files().filter_map(|file| objects::read(file, &locate).ok()).collect();

@@ -1,7 +1,8 @@
 //! Decrypts a chart's files and values, and notes the values that must not be shown.
 
+use super::inflation::Inflation;
 use super::within_subcharts;
-use super::workspace::ROOT;
+use super::workspace::{ROOT, values_place};
 use crate::model::yaml;
 use crate::model::{Code, SyncError};
 use crate::render::copy::Copy;
@@ -20,7 +21,12 @@ pub struct Opened {
     sealed: Vec<(String, SyncError)>,
 }
 
-pub fn open(ctx: &RenderContext, copy: &mut Copy, secret_places: &[String]) -> Result<Opened, SyncError> {
+pub fn open(
+    ctx: &RenderContext,
+    copy: &mut Copy,
+    secret_places: &[String],
+    inflation: Option<&Inflation>,
+) -> Result<Opened, SyncError> {
     let mut opened = Opened { merged: json!({}), ..Opened::default() };
     for (place, file) in &mut copy.files {
         let inner = paths::within(ROOT, place).map(within_subcharts);
@@ -40,17 +46,26 @@ pub fn open(ctx: &RenderContext, copy: &mut Copy, secret_places: &[String]) -> R
         if inner.is_some() {
             continue;
         }
+        let mut of_file = json!({});
+        let inflation = inflation.filter(|_| *place == values_place(0));
         for (line, values) in yaml::values(file.content()).map_err(|fault| fault.in_file(&file.origin))? {
             // Checked here, because Helm's own error would quote the values.
             if !values.is_object() {
                 return Err(failure(format!("{}:{line}: Helm values must be a map", file.origin)));
             }
-            secrets::add_all(
-                if secret_places.contains(place) { &mut opened.secret } else { &mut opened.given },
-                &values,
-            );
-            merge(&mut opened.merged, values);
+            if secret_places.contains(place) {
+                secrets::add_all(&mut opened.secret, &values);
+            } else if !inflation.is_some_and(|it| it.has_default_file) {
+                secrets::add_all(&mut opened.given, &values);
+            }
+            merge(if inflation.is_some() { &mut of_file } else { &mut opened.merged }, values);
         }
+        if let Some(inflation) = inflation.filter(|it| !it.inline.is_empty()) {
+            inflation.inline.values().for_each(|value| secrets::add_all(&mut opened.given, value));
+            of_file = inflation.combined(of_file);
+            file.set_plaintext(yaml::to_yaml(&of_file).into());
+        }
+        merge(&mut opened.merged, of_file);
     }
     Ok(opened)
 }

@@ -6,6 +6,11 @@ use crate::render::scratch::Scratch;
 
 pub const VALUES: &str = "values";
 
+/// The path of a values file. Helm is given them in the order of their names, and later ones win.
+pub fn values_place(index: usize) -> String {
+    format!("{VALUES}/{index:06}.yaml")
+}
+
 pub fn helm(scratch: &Scratch, subject: &str) -> Result<Program, SyncError> {
     let helm = Program::find("helm", scratch).ok_or_else(|| Program::missing("helm", subject, "https://helm.sh"))?;
     Ok(helm

@@ -1,6 +1,6 @@
 //! Where a kustomization, or the configuration of a built-in plugin, names other files.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// What kustomize does with the file that a field names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +54,7 @@ pub const OF_PLUGIN: Table = &[
 ];
 
 /// The known fields that name no file. Unknown fields are refused, since a newer kustomize might read files by them.
-const WITHOUT_FILES: [&str; 17] = [
+const WITHOUT_FILES: [&str; 16] = [
     "apiversion",
     "kind",
     "metadata",
@@ -71,7 +71,6 @@ const WITHOUT_FILES: [&str; 17] = [
     "sortoptions",
     "generatoroptions",
     "buildmetadata",
-    "helmglobals",
 ];
 
 /// Folds a field name as Go does, which ignores case and treats `ſ` as `s`.
@@ -82,7 +81,20 @@ pub fn fold(name: &str) -> String {
 pub fn is_known(name: &str) -> bool {
     let name = fold(name);
     WITHOUT_FILES.contains(&name.as_str())
+        || ["helmcharts", "helmglobals"].contains(&name.as_str())
         || OF_KUSTOMIZATION.iter().any(|(keys, _)| keys.first() == Some(&name.as_str()))
+}
+
+/// The field `name`, given in lower case, however `map` spells it.
+pub fn get<'a>(map: &'a Map<String, Value>, name: &str) -> Option<&'a Value> {
+    map.iter().rfind(|(key, value)| fold(key) == name && !value.is_null()).map(|(_, value)| value)
+}
+
+/// Like `get`, and removes every spelling of the field.
+pub fn take(map: &mut Map<String, Value>, name: &str) -> Option<Value> {
+    let value = get(map, name).cloned();
+    map.retain(|key, _| fold(key) != name);
+    value
 }
 
 /// Collects every scalar at the key path `keys`.

@@ -3,20 +3,21 @@
 //! kustomize never sees a reference as it was written. Each kustomization is rewritten with references that point
 //! straight to files in the copy, so kustomize cannot resolve a reference differently from how it was checked.
 
-use super::address::Address;
+use super::bases::{Bases, Fetched};
 use super::fields::{self, Role};
-use super::reference::{Place, Reference, SOURCE, relative};
+use super::helm_charts::{self, Entry};
+use super::overlay;
+use super::reference::{Place, Reference, relative};
 use crate::model::yaml;
 use crate::model::yaml::to_yaml;
 use crate::model::{SyncError, limits};
 use crate::render::copy::Copy;
-use crate::render::layout::{KUSTOMIZATION_FILES, is_manifest};
+use crate::render::layout::KUSTOMIZATION_FILES;
 use crate::render::paths::{self, Real};
 use crate::render::walk::Unit;
-use crate::render::{RenderContext, ciphertext, failure, lines_of, objects, remote, secrets};
-use serde_json::{Value, json};
-use std::collections::{BTreeMap, HashMap, HashSet};
-use url::Url;
+use crate::render::{RenderContext, ciphertext, failure, helm, remote, secrets};
+use serde_json::{Map, Value, json};
+use std::collections::{BTreeMap, HashSet};
 
 pub const ORIGINS: &str = "originAnnotations";
 
@@ -33,6 +34,14 @@ pub struct Inputs {
     pub includes: HashSet<Unit>,
     /// The `literals` of generators, which kustomize quotes when it fails.
     pub literals: Vec<String>,
+    /// The files of a plain folder, by their paths in the source.
+    pub loose: HashSet<String>,
+    /// The charts of every `helmCharts`, each with the path in the copy where kustomize expects its output.
+    pub inflated: Vec<(String, helm::Chart)>,
+    /// The same paths for the charts of a `Listing`.
+    pub listed: Vec<String>,
+    /// How often `Place::again` was used.
+    pub turns: usize,
     pub is_component: bool,
     pub wants_origins: bool,
     pub has_remote: bool,
@@ -40,22 +49,48 @@ pub struct Inputs {
     pub reaches_aside: bool,
 }
 
+/// What to build.
+pub struct Root {
+    pub folder: String,
+    /// Set if `folder` is given a kustomization, as Flux gives one to a plain folder.
+    pub listing: Option<Listing>,
+}
+
+/// What a plain folder holds, by real paths.
+#[derive(Default)]
+pub struct Listing {
+    pub files: Vec<String>,
+    pub folders: Vec<String>,
+    pub charts: usize,
+}
+
 /// If `fetches` is false, remote references are only checked, and the result can be digested but not built.
-pub fn gather(ctx: &RenderContext, folder: &str, fetches: bool) -> Result<Inputs, SyncError> {
-    let mut gatherer = Gatherer { ctx, fetches, inputs: Inputs::default(), open: Vec::new(), bases: HashMap::new() };
-    let root = Place { base: None, path: folder.into() };
-    gatherer.inputs.root = root.in_copy();
-    gatherer.kustomization(&root)?;
-    Ok(gatherer.inputs)
+pub fn gather(ctx: &RenderContext, root: &Root, fetches: bool) -> Result<Inputs, SyncError> {
+    let mut gatherer = Gatherer {
+        ctx,
+        bases: Bases::new(ctx, fetches),
+        inputs: Inputs::default(),
+        open: Vec::new(),
+        unnamed: usize::from(root.listing.is_some()),
+        namespace: None,
+        with_charts: HashSet::new(),
+    };
+    gatherer.root(root)?;
+    Ok(Inputs { has_remote: gatherer.bases.is_used, ..gatherer.inputs })
 }
 
 struct Gatherer<'a> {
     ctx: &'a RenderContext<'a>,
-    fetches: bool,
+    bases: Bases<'a>,
     inputs: Inputs,
     /// The folders that are being followed, outermost first.
     open: Vec<String>,
-    bases: HashMap<(Url, Option<String>), Place>,
+    /// How many of `open` have no kustomization in the source.
+    unnamed: usize,
+    /// The namespace of the innermost open kustomization that has one. Charts inherit it.
+    namespace: Option<String>,
+    /// The folders in the copy that inflate a chart, themselves or through a base.
+    with_charts: HashSet<String>,
 }
 
 /// A file that holds references, and the folder that they start from.
@@ -66,21 +101,114 @@ struct Referrer<'a> {
 }
 
 impl Gatherer<'_> {
-    fn kustomization(&mut self, folder: &Place) -> Result<(), SyncError> {
+    fn root(&mut self, root: &Root) -> Result<(), SyncError> {
+        let folder = Place::local(&root.folder);
+        self.inputs.root = folder.in_copy();
+        let (file, mut kustomization) = match &root.listing {
+            Some(listing) => {
+                self.open.push(folder.shown());
+                self.inputs.loose.extend(listing.files.iter().cloned());
+                let entry = |path: &String| relative(&folder.in_copy(), &Place::local(path).in_copy());
+                let resources: Vec<_> = listing.files.iter().chain(&listing.folders).map(entry).collect();
+                (folder.shown(), json!({"resources": resources}))
+            }
+            None => self.enter(&folder)?,
+        };
+        let from = Referrer { file: &file, folder: &folder };
+        // An emptied file must stay an error, or all that it used to list would be pruned.
+        let is_overlaid = root.folder == self.ctx.folder && !is_empty(&kustomization);
+        let spec = self.ctx.options.kustomize.as_ref().filter(|_| is_overlaid);
+        if let Some((spec, map)) = spec.zip(kustomization.as_object_mut()) {
+            overlay::edit(map, spec, overlay::components(self.ctx, spec)?);
+        }
+        self.follow_all(&mut kustomization, from)?;
+        let mut patches = Vec::new();
+        for (index, patch) in spec.iter().flat_map(|spec| &spec.patches).enumerate() {
+            // As a file, a patch is decrypted like any other, and errors name it without quoting it.
+            let origin = format!("spec.kustomize.patches[{index}]");
+            let place = self.add_made(from, origin, patch.patch.clone().into(), Role::Patch)?;
+            patches.push(json!({"path": relative(&folder.in_copy(), &place), "target": patch.target}));
+            overlay::note_secrets(patch, &mut self.inputs.literals);
+        }
+        let charts = 0..root.listing.as_ref().map_or(0, |listing| listing.charts);
+        self.inputs.listed = charts.map(|index| format!("{}/.listed-chart-{index}", folder.in_copy())).collect();
+        if let Some(map) = kustomization.as_object_mut() {
+            let listed = self.inputs.listed.iter().map(|place| relative(&folder.in_copy(), place).into());
+            overlay::append(map, "resources", listed.collect());
+            overlay::append(map, "patches", patches);
+        }
+        self.inputs.is_component = kustomization["kind"] == "Component";
+        self.inputs.wants_origins = !ask_for_origins(&mut kustomization);
+        self.inputs.file = file.clone();
+        self.leave(&folder, file, &kustomization)
+    }
+
+    /// Gathers a base or component, and returns its folder in the copy.
+    fn kustomization(&mut self, folder: &Place) -> Result<String, SyncError> {
+        if self.with_charts.contains(&folder.in_copy()) {
+            self.inputs.turns += 1;
+            return self.kustomization(&folder.again(self.inputs.turns));
+        }
         let place = format!("{}/{}", folder.in_copy(), KUSTOMIZATION_FILES[0]);
-        if self.inputs.copy.files.contains_key(&place) && !self.inputs.roles.contains_key(&place) {
-            return Ok(());
+        if !self.inputs.copy.files.contains_key(&place) || self.inputs.roles.contains_key(&place) {
+            let charts = self.inputs.inflated.len();
+            let (file, mut kustomization) = self.enter(folder)?;
+            self.follow_all(&mut kustomization, Referrer { file: &file, folder })?;
+            self.with_charts.extend((self.inputs.inflated.len() > charts).then(|| folder.in_copy()));
+            self.leave(folder, file, &kustomization)?;
         }
-        let (file, mut kustomization) = self.enter(folder)?;
-        self.rewrite(&mut kustomization, fields::OF_KUSTOMIZATION, Referrer { file: &file, folder })?;
+        Ok(folder.in_copy())
+    }
+
+    fn follow_all(&mut self, kustomization: &mut Value, from: Referrer) -> Result<(), SyncError> {
+        let own = kustomization.as_object().and_then(|map| fields::get(map, "namespace")?.as_str());
+        let outer = self.namespace.clone();
+        self.namespace = own.filter(|own| !own.is_empty()).map(String::from).or(outer.clone());
+        self.rewrite(kustomization, fields::OF_KUSTOMIZATION, from)?;
+        kustomization.as_object_mut().map_or(Ok(()), |map| self.inflate(map, from))?;
+        self.namespace = outer;
+        Ok(())
+    }
+
+    /// Replaces `helmCharts` with resources, which will hold the charts' output. So kustomize never runs Helm.
+    fn inflate(&mut self, kustomization: &mut Map<String, Value>, from: Referrer) -> Result<(), SyncError> {
+        let mut resources = Vec::new();
+        for entry in Entry::take_all(kustomization, from.file)? {
+            if self.inputs.inflated.len() >= limits::INFLATED_CHARTS {
+                return Err(limits::exceeded(
+                    format!("with {}, the build", from.file),
+                    format!("{} charts", limits::INFLATED_CHARTS),
+                ));
+            }
+            let mut gatherer = helm_charts::Gatherer {
+                ctx: self.ctx,
+                bases: &mut self.bases,
+                includes: &mut self.inputs.includes,
+                file: from.file,
+                folder: from.folder,
+            };
+            let mut chart = gatherer.chart(&entry, self.namespace.as_deref())?;
+            // The ledger knows the chart by the way to it, since each user of a base has a release of its own.
+            let way = format!("{}#{}", self.open[self.unnamed..].join(" > "), entry.label());
+            let namesakes = self.inputs.inflated.iter().filter(|(_, it)| it.folder.split(" +").next() == Some(&way));
+            chart.folder = match namesakes.count() {
+                0 => way,
+                earlier => format!("{way} +{earlier}"),
+            };
+            let place = format!("{}/.chart-{}", from.folder.in_copy(), self.inputs.inflated.len());
+            resources.push(relative(&from.folder.in_copy(), &place).into());
+            self.inputs.inflated.push((place, chart));
+        }
+        overlay::append(kustomization, "resources", resources);
+        Ok(())
+    }
+
+    /// Pops the folder from `open`, and adds its rewritten kustomization to the copy.
+    fn leave(&mut self, folder: &Place, file: String, kustomization: &Value) -> Result<(), SyncError> {
         self.open.pop();
-        if self.open.is_empty() {
-            self.inputs.is_component = kustomization["kind"] == "Component";
-            self.inputs.wants_origins = !ask_for_origins(&mut kustomization);
-            self.inputs.file = file.clone();
-        }
+        let place = format!("{}/{}", folder.in_copy(), KUSTOMIZATION_FILES[0]);
         self.inputs.roles.remove(&place);
-        self.inputs.copy.put(place, file, to_yaml(&kustomization).into())
+        self.inputs.copy.put(place, file, to_yaml(kustomization).into())
     }
 
     /// Reads the kustomization of `folder` and pushes the folder on `open`. The caller must pop it.
@@ -115,10 +243,10 @@ impl Gatherer<'_> {
             _ => return Err(failure(format!("{shown} must hold one kustomization and nothing else"))),
         };
         if let Some(field) = kustomization.as_object().and_then(|map| map.keys().find(|name| !fields::is_known(name))) {
-            return Err(failure(match fields::fold(field).starts_with("helmchart") {
-                true => format!(
-                    "{shown} uses {field}, which needs kustomize's Helm plugin; give the chart a Sync with helm.chart"
-                ),
+            return Err(failure(match fields::fold(field) == "helmchartinflationgenerator" {
+                true => {
+                    format!("{shown} uses {field}, which is obsolete; run `kustomize edit fix`, or write helmCharts")
+                }
                 false => format!("{shown} has the unknown field {:?}", field.chars().take(40).collect::<String>()),
             }));
         }
@@ -162,9 +290,9 @@ impl Gatherer<'_> {
                 self.add_made(from, from.file.into(), configurations.into(), Role::Plugin)?
             }
             Reference::Inline(text) => self.add_made(from, from.file.into(), text.into(), Role::Patch)?,
-            Reference::Local(text) => match self.locate(text, from)? {
+            Reference::Local(text) => match from.folder.locate(self.ctx.tree, text, from.file)? {
                 (file, false) => self.add_file(&file, role, from)?,
-                (folder, true) if role == Role::Resource => self.kustomization(&folder).map(|()| folder.in_copy())?,
+                (folder, true) if role == Role::Resource => self.kustomization(&folder)?,
                 (folder, true) => {
                     return Err(failure(format!(
                         "{} needs a file where it names the folder {}",
@@ -173,10 +301,10 @@ impl Gatherer<'_> {
                     )));
                 }
             },
-            Reference::Remote(url) => match self.fetch(&url, role, from)? {
-                Fetched::Nothing => return Ok(format!("{key}={url}")),
-                Fetched::File(content) => self.add_made(from, remote::shown(&url), content, role)?,
-                Fetched::Folder(folder) => self.kustomization(&folder).map(|()| folder.in_copy())?,
+            Reference::Remote(address) => match self.bases.fetch(&address, role, from.file)? {
+                Fetched::Nothing => return Ok(format!("{key}={}", address.written)),
+                Fetched::File(content) => self.add_made(from, remote::shown(&address.url), content, role)?,
+                Fetched::Folder(folder) => self.kustomization(&folder)?,
             },
         };
         let path = relative(&from.folder.in_copy(), &place);
@@ -188,14 +316,6 @@ impl Gatherer<'_> {
             )));
         }
         Ok(if role == Role::Keyed { format!("{key}={path}") } else { path })
-    }
-
-    /// Resolves the path `text`. The flag is true for a folder.
-    fn locate(&self, text: &str, from: Referrer) -> Result<(Place, bool), SyncError> {
-        let refuse = |why: &str| failure(format!("{} refers to {text}, which {why}", from.file));
-        let path = paths::follow(&from.folder.path, text).ok_or_else(|| refuse("is outside the repository"))?;
-        let real = paths::resolve(from.folder.tree(self.ctx.tree), &path)?.ok_or_else(|| refuse("does not exist"))?;
-        Ok((from.folder.beside(&real.path), real.is_folder))
     }
 
     fn add_file(&mut self, file: &Place, role: Role, from: Referrer) -> Result<String, SyncError> {
@@ -242,19 +362,19 @@ impl Gatherer<'_> {
     ) -> Result<(), SyncError> {
         let (file, content) = match reference {
             Reference::Inline(text) => (from.file.to_owned(), text.into()),
-            Reference::Local(text) => match self.locate(text, from)? {
+            Reference::Local(text) => match from.folder.locate(self.ctx.tree, text, from.file)? {
                 (folder, true) => return self.plugin_folder(&folder, user, out),
                 (file, false) => {
                     self.inputs.includes.extend(file.base.is_none().then(|| Unit::File(file.path.clone())));
                     (file.shown(), paths::read(file.tree(self.ctx.tree), &file.path)?)
                 }
             },
-            Reference::Remote(url) => match self.fetch(&url, Role::Resource, from)? {
+            Reference::Remote(address) => match self.bases.fetch(&address, Role::Resource, from.file)? {
                 Fetched::Nothing => {
-                    out.push_str(url.as_str());
+                    out.push_str(&address.written);
                     return Ok(());
                 }
-                Fetched::File(content) => (remote::shown(&url), content),
+                Fetched::File(content) => (remote::shown(&address.url), content),
                 Fetched::Folder(folder) => return self.plugin_folder(&folder, user, out),
             },
         };
@@ -298,46 +418,6 @@ impl Gatherer<'_> {
         self.open.pop();
         Ok(())
     }
-
-    fn fetch(&mut self, url: &Url, role: Role, from: Referrer) -> Result<Fetched, SyncError> {
-        remote::permit(self.ctx.options, from.file, url)?;
-        self.inputs.has_remote = true;
-        if !self.fetches {
-            return Ok(Fetched::Nothing);
-        }
-        let address = Address::of(url);
-        if role != Role::Resource || is_manifest(url.path()) {
-            return remote::download(self.ctx, from.file, url).map(Fetched::File);
-        }
-        // As in kustomize, a URL that could be a file or a repository is a file if it returns objects.
-        if !address.is_marked
-            && let Ok(content) = remote::download(self.ctx, from.file, url)
-            && objects::read(&content, &lines_of("")).is_ok_and(|part| !part.manifests.is_empty())
-        {
-            return Ok(Fetched::File(content));
-        }
-        let key = (address.repository.clone(), address.reference.clone());
-        let root = match self.bases.get(&key) {
-            Some(root) => root.clone(),
-            None => {
-                let reference = address.reference.as_deref();
-                let tree = remote::repository(self.ctx, from.file, &address.repository, reference)?;
-                let name = format!("{}@{}", remote::shown(&address.repository), reference.unwrap_or("HEAD"));
-                let root = Place::remote(tree, format!("remote-{SOURCE}-{}", self.bases.len()), name);
-                self.bases.entry(key).or_insert(root).clone()
-            }
-        };
-        match self.locate(&format!("./{}", address.folder), Referrer { file: from.file, folder: &root })? {
-            (folder, true) => Ok(Fetched::Folder(folder)),
-            (file, false) => paths::read(file.tree(self.ctx.tree), &file.path).map(Fetched::File),
-        }
-    }
-}
-
-enum Fetched {
-    Nothing,
-    File(Vec<u8>),
-    Folder(Place),
 }
 
 fn texts<'a>(document: &'a mut Value, keys: &[&str]) -> Vec<&'a mut Value> {
@@ -366,13 +446,17 @@ fn documents(file: &str, content: &[u8]) -> Result<Vec<Value>, SyncError> {
     Ok(all)
 }
 
+fn is_empty(kustomization: &Value) -> bool {
+    kustomization.as_object().into_iter().flatten().all(|(name, value)| {
+        value.is_null() || value == "" || ["apiversion", "kind"].contains(&fields::fold(name).as_str())
+    })
+}
+
 /// Turns on kustomize's origin annotations. Returns false if the kustomization already asks for them.
 fn ask_for_origins(kustomization: &mut Value) -> bool {
-    let Some(map) = kustomization.as_object_mut() else { return true };
     // An empty kustomization is left unchanged, so that kustomize still rejects it.
-    let is_empty = map.iter().all(|(name, value)| {
-        value.is_null() || value == "" || ["apiversion", "kind"].contains(&fields::fold(name).as_str())
-    });
+    let is_empty = is_empty(kustomization);
+    let Some(map) = kustomization.as_object_mut() else { return true };
     let name = map.keys().find(|name| fields::fold(name) == "buildmetadata").cloned().unwrap_or("buildMetadata".into());
     match map.get_mut(&name) {
         _ if is_empty => {}

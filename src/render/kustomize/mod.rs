@@ -1,123 +1,105 @@
 //! Builds a kustomization with the real kustomize, on a copy of just the files that it names.
 
 mod address;
+mod bases;
+mod charts;
+mod feed;
 mod fields;
+mod helm_charts;
 mod inputs;
 mod origins;
+mod overlay;
 mod reference;
+mod run;
 
-pub use inputs::Inputs;
+pub use inputs::Listing;
 
-use super::program::Program;
-use super::scratch::Scratch;
-use super::{Part, RenderContext, failure, lines_of, objects, remote, secrets, sops};
-use crate::model::yaml;
-use crate::model::{Code, Digest, SyncError, secret};
-use fields::Role;
-use origins::Origins;
+use super::helm::{self, Chart, Company};
+use super::{Part, RenderContext, RenderError, remote};
+use crate::model::{Digest, SyncError};
+use inputs::{Inputs, Root};
+use run::Workspace;
 use std::sync::Arc;
 use std::time::Instant;
 
-/// Finds and checks what the kustomization in `folder` is made of, without running or fetching anything.
-pub fn inspect(ctx: &RenderContext, folder: &str) -> Result<Inputs, SyncError> {
-    inputs::gather(ctx, folder, false)
+/// One run of kustomize, whose references have been followed and checked.
+pub struct Build {
+    root: Root,
+    pub inputs: Inputs,
+    /// The charts of the Sync itself, whose output `spec.kustomize` applies to.
+    listed: Vec<Chart>,
 }
 
-pub fn render(ctx: &RenderContext, folder: &str, mut inputs: Inputs) -> Result<Arc<Part>, SyncError> {
-    let key = Digest::of([b"kustomization", folder.as_bytes(), inputs.copy.digest(ctx)?.as_ref()]);
-    ctx.part(key, || build(ctx, if inputs.has_remote { inputs::gather(ctx, folder, true)? } else { inputs }))
-}
-
-fn build(ctx: &RenderContext, mut inputs: Inputs) -> Result<Part, SyncError> {
-    inputs.copy.load(ctx)?;
-    let mut origins = Origins::default();
-    let mut found = Vec::new();
-    let mut broken = None;
-    for (place, role) in &inputs.roles {
-        let Some(file) = inputs.copy.files.get_mut(place) else { continue };
-        let sealed = file.content();
-        // Decrypt before the build: kustomize reorders and renames, which breaks the MAC.
-        let plain = sops::decrypt(ctx, &file.origin, sealed, &mut found)?;
-        if !matches!(role, Role::Keyed | Role::Data) {
-            match origins.learn(place, &file.origin, sealed, plain.as_deref()) {
-                Err(problem) if problem.code == Code::Limit => return Err(problem),
-                // kustomize accepts a little more than kubectl, so this error is reported only if the build fails.
-                Err(problem) => _ = broken.get_or_insert(problem),
-                Ok(()) => {}
-            }
-        }
-        if let Some(plain) = plain {
-            file.set_plaintext(plain);
-        }
+impl Build {
+    pub fn folder(&self) -> &str {
+        &self.root.folder
     }
-    let scratch = Scratch::new(!found.is_empty())?;
-    inputs.copy.write(&scratch)?;
-    let restrictor = if inputs.reaches_aside { "LoadRestrictionsNone" } else { "LoadRestrictionsRootOnly" };
-    let outcome = Program::find("kustomize", &scratch)
-        .map(|kustomize| kustomize.args(["build"]))
-        .or_else(|| Program::find("kubectl", &scratch).map(|kubectl| kubectl.args(["kustomize"])))
-        .ok_or_else(|| Program::missing("kustomize (or kubectl)", &inputs.file, "https://kustomize.io"))?
-        .args(["--load-restrictor", restrictor, &format!("./{}", inputs.root)])
-        .run(&inputs.file, ctx.deadline)?;
-    let output = outcome.map_err(|said| broken.unwrap_or_else(|| explain(&said, &inputs, &scratch, &found)))?;
-    drop(scratch);
-    let whole = lines_of(&inputs.file)(0);
-    let locate = |_| whole.clone();
-    let mut part = objects::read(&output, &locate).map_err(|stop| stop.into_problem(locate))?;
-    drop(output);
-    part.manifests.iter_mut().for_each(|manifest| origins.place(manifest, &inputs));
-    part.secrets = found;
-    part.expires = inputs.has_remote.then(|| Instant::now() + remote::FRESH_FOR);
+
+    /// The folders of its charts, apart from those in remote bases, which are not known yet.
+    pub fn chart_folders(&self) -> Vec<String> {
+        let inflated = self.inputs.inflated.iter().map(|(_, chart)| chart);
+        self.listed.iter().chain(inflated).map(|chart| chart.folder.clone()).collect()
+    }
+}
+
+/// Finds and checks what the kustomization in `folder` is made of, without running or fetching anything.
+pub fn inspect(ctx: &RenderContext, folder: &str) -> Result<Build, SyncError> {
+    let root = Root { folder: folder.into(), listing: None };
+    Ok(Build { inputs: inputs::gather(ctx, &root, false)?, root, listed: Vec::new() })
+}
+
+/// The same for `spec.kustomize` over a path that is not a kustomization.
+pub fn inspect_listing(ctx: &RenderContext, listing: Listing, mut listed: Vec<Chart>) -> Result<Build, SyncError> {
+    listed.iter_mut().try_for_each(|chart| helm::add_values(ctx, chart))?;
+    let root = Root { folder: ctx.folder.into(), listing: Some(Listing { charts: listed.len(), ..listing }) };
+    Ok(Build { inputs: inputs::gather(ctx, &root, false)?, root, listed })
+}
+
+pub fn render(ctx: &RenderContext, mut build: Build, company: Company) -> Result<Arc<Part>, RenderError> {
+    let options = ctx.options;
+    let Build { root, inputs, listed } = &mut build;
+    let mut key = vec![Digest::of(["kustomization", &root.folder]), inputs.copy.digest(ctx)?, common_metadata(ctx)];
+    for chart in listed.iter_mut().chain(inputs.inflated.iter_mut().map(|(_, chart)| chart)) {
+        key.push(helm::digest(ctx, chart)?);
+    }
+    let may_have_charts = build.inputs.has_remote || !build.chart_folders().is_empty();
+    key.extend(helm::preview(options).filter(|_| may_have_charts));
+    let part = ctx.part_if(Digest::of(key), |part| helm::stands(options, part), || run(ctx, build, company))?;
+    if !part.charts.is_empty() && options.charts.is_none() {
+        return Err(RenderError::NeedsCharts);
+    }
     Ok(part)
 }
 
-fn explain(said: &str, inputs: &Inputs, scratch: &Scratch, decrypted: &[String]) -> SyncError {
-    let mut hidden = [decrypted, &inputs.literals].concat();
-    let mut said = cause(said);
-    for (place, role) in &inputs.roles {
-        let Some(file) = inputs.copy.files.get(place) else { continue };
-        if let Some((_, made)) = place.split_once("/.input-") {
-            said = said.replace(place, &format!("{}/{}", reference::SOURCE, file.origin));
-            said = said.replace(&format!("./.input-{made}"), &file.origin);
-        }
-        if matches!(role, Role::Keyed | Role::Data) {
-            let text = String::from_utf8_lossy(file.content());
-            hidden.extend(
-                text.lines().flat_map(|line| [line, line.split_once('=').map_or(line, |it| it.1)]).map(String::from),
-            );
-        }
-        for (_, document) in yaml::values(file.content()).unwrap_or_default() {
-            let items = document["items"].as_array().into_iter().flatten();
-            for object in items.chain([&document]).filter(|object| secret::is_meant(object)) {
-                let fields = object.as_object().into_iter().flatten();
-                let values = fields.filter(|(field, _)| secret::may_hold_values(object, field));
-                values.for_each(|(_, value)| secrets::add_all(&mut hidden, value));
-            }
-        }
-    }
-    failure(format!("kustomize cannot build {}: {}", inputs.file, secrets::retell(&said, scratch, &hidden)))
+/// A digest of the only part of `spec.kustomize` that is not written into the copy.
+fn common_metadata(ctx: &RenderContext) -> Digest {
+    let common = ctx.options.common_metadata();
+    Digest::of([format!("{:?}", common.map(|it| (&it.labels, &it.annotations)))])
 }
 
-/// The part of kustomize's error that says what is wrong.
-fn cause(said: &str) -> String {
-    let mut said: String = said.split_inclusive('\n').skip_while(|line| line.starts_with('#')).collect();
-    // A plugin's whole configuration is printed between backticks, and objects on the lines after the first.
-    if let Some((start, end)) = said.find('`').zip(said.rfind('`')) {
-        said.replace_range(start..=end, "…");
+fn run(ctx: &RenderContext, build: Build, company: Company) -> Result<Part, RenderError> {
+    let Build { root, inputs, listed } = build;
+    let mut inputs = if inputs.has_remote { inputs::gather(ctx, &root, true)? } else { inputs };
+    let listed = std::mem::take(&mut inputs.listed).into_iter().zip(listed);
+    let charts: Vec<_> = listed.chain(std::mem::take(&mut inputs.inflated)).collect();
+    if !charts.is_empty() && ctx.options.charts.is_none() {
+        return Err(RenderError::NeedsCharts);
     }
-    let line =
-        said.lines().find(|line| line.to_lowercase().starts_with("error")).or(said.lines().next()).unwrap_or_default();
-    // The cause is wrapped once for each base on the way, and every entry is tried as a file and as a folder.
-    let line = line.rsplit("recursed accumulation of path ").next().unwrap_or(line);
-    let line = match line.split_once("': must build at directory: '") {
-        Some((cause, file)) => {
-            let cause = cause
-                .split_once("resources from '")
-                .and_then(|(_, rest)| rest.split_once("': "))
-                .map_or(cause, |it| it.1);
-            format!("{}: {cause}", file.split("': ").next().unwrap_or(file))
-        }
-        None => line.to_owned(),
+    let workspace = Workspace::new(ctx, inputs, !charts.is_empty())?;
+    let mut part = if charts.is_empty() {
+        let mut part = workspace.run(&[], &[])?;
+        part.manifests.iter_mut().for_each(|manifest| workspace.place(manifest));
+        part
+    } else {
+        charts::build(&workspace, charts, company, common_metadata(ctx))?
     };
-    line.replace("accumulating resources: ", "").replace("accumulation err='", "")
+    let Workspace { inputs, notes, .. } = workspace;
+    part.secrets.extend(notes.secrets);
+    part.skipped.extend(notes.skipped);
+    part.warnings.extend(notes.warnings);
+    part.expires = part.expires.or(inputs.has_remote.then(|| Instant::now() + remote::FRESH_FOR));
+    if ctx.options.variables.is_some() && ctx.options.common_metadata().is_some() {
+        part.unsubstituted = Some(Digest::of([part.basis(), common_metadata(ctx)]));
+    }
+    Ok(part)
 }

@@ -1,6 +1,7 @@
 //! Traces each object that kustomize prints back to its file and line.
 
-use super::Inputs;
+use super::fields::Role;
+use super::inputs::Inputs;
 use crate::model::yaml;
 use crate::model::{Manifest, Position, SyncError};
 use crate::render::{lines_of, paths};
@@ -21,6 +22,12 @@ struct Declared {
 
 fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
+}
+
+/// Where kustomize says that `object` is from. `None` if a patch has removed that, after which it names the patch.
+pub fn of(object: &Value) -> Option<Value> {
+    let (_, origin) = yaml::values(object["metadata"]["annotations"][ANNOTATION].as_str()?.as_bytes()).ok()?.pop()?;
+    Some(origin).filter(|origin| !text(&origin["configuredBy"]["kind"]).ends_with("Transformer"))
 }
 
 impl Origins {
@@ -53,7 +60,10 @@ impl Origins {
     /// Sets the position of `manifest`, and removes the origin annotation unless the kustomization asked for it.
     pub fn place(&self, manifest: &mut Manifest, inputs: &Inputs) {
         let mut object = manifest.value();
-        let position = self.find(&object, inputs).unwrap_or_else(|| manifest.position.clone());
+        let position = self
+            .find(&object, inputs)
+            .or_else(|| self.guess(&object, inputs))
+            .unwrap_or_else(|| manifest.position.clone());
         if !inputs.wants_origins
             && let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut)
             && let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut)
@@ -65,9 +75,22 @@ impl Origins {
         *manifest = Manifest::new(&object, position);
     }
 
+    /// Goes by kind and name, for an object whose annotations a patch has replaced.
+    fn guess(&self, object: &Value, inputs: &Inputs) -> Option<Position> {
+        let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
+        let namespace = text(&object["metadata"]["namespace"]);
+        let files =
+            self.0.iter().filter(|((place, its), _)| *its == kind && inputs.roles.get(place) == Some(&Role::Resource));
+        let all = files.flat_map(|((place, _), declared)| declared.iter().map(move |it| (place, it)));
+        let (place, best) = all
+            .filter(|(_, it)| name.contains(&it.name))
+            .max_by_key(|(place, it)| (it.name.len(), it.namespace == namespace, *place))?;
+        Some(lines_of(&inputs.copy.files.get(place)?.origin)(best.line))
+    }
+
     fn find(&self, object: &Value, inputs: &Inputs) -> Option<Position> {
         let metadata = &object["metadata"];
-        let (_, origin) = yaml::values(metadata["annotations"][ANNOTATION].as_str()?.as_bytes()).ok()?.pop()?;
+        let origin = of(object)?;
         let place = paths::follow(&inputs.root, origin["path"].as_str().or(origin["configuredIn"].as_str())?)?;
         let locate = lines_of(&inputs.copy.files.get(&place)?.origin);
         let name = text(&metadata["name"]);

@@ -1,11 +1,11 @@
 //! What the text of a reference means, and where its target goes in the copy.
 
+use super::address::Address;
 use super::fields::Role;
 use crate::model::SyncError;
 use crate::model::tree::Tree;
 use crate::render::{failure, paths, secrets};
 use std::sync::Arc;
-use url::Url;
 
 /// The folder of the copy that stands for the source's root.
 pub const SOURCE: &str = "source";
@@ -14,7 +14,7 @@ pub enum Reference<'a> {
     Local(&'a str),
     /// YAML in place of a path.
     Inline(&'a str),
-    Remote(Url),
+    Remote(Box<Address>),
 }
 
 impl<'a> Reference<'a> {
@@ -29,21 +29,11 @@ impl<'a> Reference<'a> {
             let address = secrets::without_password(text.split('?').next().unwrap_or_default());
             Err(failure(format!("{file} refers to {address}, which {why}")))
         };
-        let address = text.strip_prefix("git::").unwrap_or(text);
-        let starts = |start: &str| address.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start));
-        let is_scp_style = address.split_once(':').is_some_and(|(host, _)| host.contains('@') && !host.contains('/'));
-        let url = match address {
-            _ if starts("https://") || starts("http://") => address.to_owned(),
-            _ if starts("github.com/") || starts("github.com:") => {
-                format!("https://github.com/{}", &address["github.com/".len()..])
-            }
-            _ if starts("file:") => return refuse("is outside the repository"),
-            _ if address.contains("://") || is_scp_style => {
-                return refuse("would need the agent's credentials; use an https:// address or a submodule");
-            }
-            _ => return Ok(Self::Local(text)),
-        };
-        url.parse().map(Self::Remote).or_else(|_| refuse("is not a valid address"))
+        match Address::of(text) {
+            Ok(Some(address)) => Ok(Self::Remote(Box::new(address))),
+            Ok(None) => Ok(Self::Local(text)),
+            Err(why) => refuse(why),
+        }
     }
 }
 
@@ -52,6 +42,8 @@ impl<'a> Reference<'a> {
 pub struct Place {
     pub base: Option<Arc<Remote>>,
     pub path: String,
+    /// Which copy of its tree the path is in. See `Place::again`.
+    turn: usize,
 }
 
 pub struct Remote {
@@ -62,13 +54,22 @@ pub struct Remote {
 }
 
 impl Place {
+    pub fn local(path: &str) -> Self {
+        Self { base: None, path: path.into(), turn: 0 }
+    }
+
+    /// The same path in another copy of the tree, so that a base can be built with other charts for each user.
+    pub fn again(&self, turn: usize) -> Self {
+        Self { turn, ..self.clone() }
+    }
+
     pub fn remote(tree: Arc<dyn Tree>, folder: String, name: String) -> Self {
-        Self { base: Some(Arc::new(Remote { tree, folder, name })), path: String::new() }
+        Self { base: Some(Arc::new(Remote { tree, folder, name })), path: String::new(), turn: 0 }
     }
 
     /// Another path of the same tree.
     pub fn beside(&self, path: &str) -> Self {
-        Self { base: self.base.clone(), path: path.into() }
+        Self { base: self.base.clone(), path: path.into(), turn: self.turn }
     }
 
     pub fn tree<'a>(&'a self, source: &'a dyn Tree) -> &'a dyn Tree {
@@ -77,7 +78,20 @@ impl Place {
 
     pub fn in_copy(&self) -> String {
         let root = self.base.as_ref().map_or(SOURCE, |base| &base.folder);
-        if self.path.is_empty() { root.into() } else { paths::join(root, &self.path) }
+        let root = format!("{}{root}", turn_folder(self.turn));
+        if self.path.is_empty() { root } else { paths::join(&root, &self.path) }
+    }
+
+    /// Resolves `text`, a path from this folder that `file` gives. The flag is true for a folder.
+    pub fn find(&self, source: &dyn Tree, text: &str, file: &str) -> Result<Option<(Self, bool)>, SyncError> {
+        let path = paths::follow(&self.path, text)
+            .ok_or_else(|| failure(format!("{file} refers to {text}, which is outside the repository")))?;
+        Ok(paths::resolve(self.tree(source), &path)?.map(|real| (self.beside(&real.path), real.is_folder)))
+    }
+
+    /// Like `find`, for a path that must exist.
+    pub fn locate(&self, source: &dyn Tree, text: &str, file: &str) -> Result<(Self, bool), SyncError> {
+        self.find(source, text, file)?.ok_or_else(|| failure(format!("{file} refers to {text}, which does not exist")))
     }
 
     pub fn shown(&self) -> String {
@@ -86,6 +100,11 @@ impl Place {
             Some(base) => format!("{}//{}", base.name, self.path),
         }
     }
+}
+
+/// What the paths of `Place::again` start with.
+pub fn turn_folder(turn: usize) -> String {
+    if turn == 0 { String::new() } else { format!(".again-{turn}/") }
 }
 
 /// The relative path from `folder` to `place`. It starts with a dot, so that kustomize never reads it as a URL.

@@ -43,7 +43,8 @@ fn no_field_of_a_nested_base_may_leave_the_repository() {
         ("link", "leaves the repository"),
         ("https://git.example/a/b", "fetches nothing remote"),
         ("github.com/a/b", "fetches nothing remote"),
-        ("git@git.example:a/b", "agent's credentials"),
+        ("git@git.example:a/b", "fetches nothing remote"),
+        ("git://git.example/a/b", "has a scheme that kustomize does not know"),
     ];
     for field in FIELDS {
         for (reference, words) in references {
@@ -61,7 +62,7 @@ fn no_field_of_a_nested_base_may_leave_the_repository() {
 fn a_kustomization_cannot_run_a_program_or_hide_a_path() {
     let cases = [
         ("transformers: [exec.yaml]", "exec.yaml configures a kustomize plugin"),
-        ("helmCharts: [{name: a}]", "helm.chart"),
+        ("helmChartInflationGenerator: [{chartName: a}]", "write helmCharts"),
         ("transformers: [patched]", "patched/kustomization.yaml is used as a transformer"),
         ("laterField: /outside", "unknown field \"laterField\""),
         ("resources: [.]", "includes itself"),
@@ -76,6 +77,44 @@ fn a_kustomization_cannot_run_a_program_or_hide_a_path() {
             ("patched/kustomization.yaml", "patches: []"),
         ]);
         assert_says(&files.refusal(""), words);
+    }
+}
+
+#[test]
+fn helm_charts_and_an_overlay_cannot_leave_the_repository() {
+    let refusal = |kustomization: &str, overlay: Value| {
+        let files = Files::of(&[
+            ("app/kustomization.yaml", kustomization),
+            ("app/charts/web/Chart.yaml", "name: web"),
+            ("app/link", "-> /outside"),
+        ]);
+        let options = Options { kustomize: serde_json::from_value(overlay).unwrap(), ..Options::default() };
+        files.render("app", &options, &Cache::default()).unwrap_err()
+    };
+    for (path, words) in [("/outside", "outside the"), ("../../outside", "outside the"), ("link", "leaves the")] {
+        for field in [
+            "helmCharts: [{name: web, valuesFile: '@'}]",
+            "HELMCHARTS: [{name: web, additionalValuesFileſ: ['@']}]",
+            "helmCharts: [{name: web}]\nhelmGlobals: {chartHome: '@'}",
+        ] {
+            assert_says(&refusal(&field.replace('@', path), Value::Null), words);
+        }
+        let overlay = serde_json::json!({"components": [path], "ignoreMissingComponents": true});
+        assert_says(&refusal("resources: []", overlay), words);
+    }
+    for (entry, words) in [
+        ("{name: ../../../outside}", "outside the repository"),
+        ("{name: web, valuesFile: 'https://values.example/a'}", "fetches nothing remote"),
+        ("{name: db, repo: 'oci://charts.example'}", "fetches nothing remote"),
+        ("{name: db}", "names the chart db, which is not in charts/db"),
+        ("{name: web, postRenderer: run}", "helmCharts[0] has the unknown field \"postRenderer\""),
+        ("{name: web, version: 1.0}", "helmCharts[0].version must be a string"),
+        ("{name: web, nameTemplate: '{{ randAlpha 4 }}'}", "set only releaseName"),
+        ("{name: web, valuesMerge: both}", "must be override, merge or replace"),
+        ("{}", "helmCharts[0].name is missing"),
+        ("web", "helmCharts[0] must be a map"),
+    ] {
+        assert_says(&refusal(&format!("helmCharts: [{entry}]"), Value::Null), words);
     }
 }
 

@@ -1,11 +1,12 @@
 //! Validation of a Sync beyond what its types enforce.
 
 use super::{FieldError, invalid};
+use crate::api::kustomize::{Kustomize, Patch};
 use crate::api::sync::{Helm, IgnoreFields, KeysRef, Notify, Substitute, Sync, SyncSpec, ValuesFrom};
 use crate::health::HealthChecker;
-use crate::model::SyncError;
 use crate::model::owner::{FIELD_MANAGER, UPDATE_MANAGER};
 use crate::model::schedule::{Schedule, Windows};
+use crate::model::{SyncError, yaml};
 use crate::source;
 
 type Checked = Result<(), FieldError>;
@@ -51,7 +52,7 @@ pub(super) fn sync(sync: &Sync) -> Checked {
         one_of("spec.cluster", ("context", has_context), ("secretRef", cluster.secret_ref.is_some()))?;
         cluster.secret_ref.iter().try_for_each(|it| name("spec.cluster.secretRef.name", &it.name))?;
     }
-    spec.inject_labels.iter().try_for_each(|(key, value)| label(key, value))?;
+    spec.inject_labels.iter().try_for_each(|(key, value)| label("spec.injectLabels", key, value))?;
     each("spec.equivalences", &spec.equivalences, |field, kinds| {
         require(field, kinds.iter().all(|kind| !kind.kind.is_empty()), "has an empty kind")
     })?;
@@ -67,6 +68,7 @@ pub(super) fn sync(sync: &Sync) -> Checked {
         HealthChecker::new(&spec.health_rules).map_err(|problem| FieldError::caused("spec.healthRules", problem))?;
     }
     spec.helm.iter().try_for_each(helm)?;
+    spec.kustomize.iter().try_for_each(kustomize)?;
     spec.substitute.iter().try_for_each(substitute)?;
     let has_commits = !spec.source.is_absent() && !spec.source.repo.as_deref().is_some_and(source::is_artifact);
     each("spec.notify", &spec.notify, |field, it| {
@@ -85,8 +87,8 @@ fn timing(spec: &SyncSpec) -> Checked {
     })
 }
 
-fn label(key: &str, value: &str) -> Checked {
-    let field = format!("spec.injectLabels.{key}");
+fn label(field: &str, key: &str, value: &str) -> Checked {
+    let field = format!("{field}.{key}");
     let (prefix, word) = key.split_once('/').map_or((None, key), |(prefix, word)| (Some(prefix), word));
     let is_key = prefix.is_none_or(is_name) && is_label_word(word);
     require(&field, is_key, &format!("is not a label's key: after any prefix/ come {LABEL_RULE}"))?;
@@ -130,6 +132,43 @@ fn helm(helm: &Helm) -> Checked {
     }
     each("spec.helm.valuesFiles", &helm.values_files, |field, file| require(field, !file.is_empty(), "is empty"))?;
     each("spec.helm.valuesFrom", &helm.values_from, values_from)
+}
+
+fn kustomize(overlay: &Kustomize) -> Checked {
+    let at = |name: &str| format!("spec.kustomize.{name}");
+    overlay.namespace.iter().filter(|it| !it.is_empty()).try_for_each(|it| namespace(&at("namespace"), it))?;
+    for (name, text) in [("namePrefix", &overlay.name_prefix), ("nameSuffix", &overlay.name_suffix)] {
+        let fits = |text: &String| !text.contains(|c: char| c.is_whitespace() || c.is_control() || "/%".contains(c));
+        require(&at(name), text.iter().all(fits), "cannot be part of a name; leave out spaces, / and %")?;
+    }
+    each(&at("patches"), &overlay.patches, patch)?;
+    each(&at("components"), &overlay.components, |field, path| {
+        let is_remote = path.contains("://") || path.starts_with("git@") || path.starts_with("github.com/");
+        let is_relative = !path.is_empty() && !path.starts_with('/') && !is_remote;
+        require(field, is_relative, "must be a folder of the source, relative to its path")
+    })?;
+    each(&at("images"), &overlay.images, |field, image| {
+        require(&format!("{field}.name"), !image.name.is_empty(), "is empty")
+    })?;
+    let Some(common) = &overlay.common_metadata else { return Ok(()) };
+    common.labels.iter().try_for_each(|(key, value)| label(&at("commonMetadata.labels"), key, value))?;
+    common.annotations.keys().try_for_each(|key| {
+        let (prefix, word) = key.split_once('/').map_or((None, key.as_str()), |(prefix, word)| (Some(prefix), word));
+        let is_key = prefix.is_none_or(|prefix| is_name(&prefix.to_ascii_lowercase())) && is_label_word(word);
+        let complaint = format!("is not an annotation's key: after any prefix/ come {LABEL_RULE}");
+        require(&at(&format!("commonMetadata.annotations.{key}")), is_key, &complaint)
+    })
+}
+
+/// Never quotes the patch, which may hold a Secret's values.
+fn patch(field: &str, patch: &Patch) -> Checked {
+    let text = format!("{field}.patch");
+    let documents = yaml::values(patch.patch.as_bytes())
+        .map_err(|fault| FieldError::new(&text, &format!("is not valid YAML or JSON, at its line {}", fault.line)))?;
+    let is_patch = !documents.is_empty() && documents.iter().all(|(_, it)| it.is_object() || it.is_array());
+    require(&text, is_patch, "must be a part of an object, or a list of JSON patch operations")?;
+    let has_target = patch.target.is_some() || documents.iter().all(|(_, it)| it.is_object());
+    require(&format!("{field}.target"), has_target, "is missing; a JSON patch needs one, such as {kind: Deployment}")
 }
 
 fn substitute(substitute: &Substitute) -> Checked {

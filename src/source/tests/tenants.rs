@@ -73,8 +73,8 @@ async fn by_default_a_tenant_reaches_no_loopback_address_by_any_transport() {
             let request = Request { tenant: Some(tenant.clone()), ..scene.request(json!({"repo": url})) };
             let fetch = async { scene.sources.open(request)?.head(Instant::now(), soon()).await };
             assert_refused(fetch.await, "only if --tenant-hosts names");
-            let bases = scene.sources.bases(Some(tenant.clone()));
-            let base = tokio::task::spawn_blocking(move || bases.tree(&url, None, soon()));
+            let bases = scene.sources.bases(&Default::default(), None, Some(tenant.clone()));
+            let base = tokio::task::spawn_blocking(move || bases.tree(&url, &url, None, soon()));
             assert_refused(base.await.unwrap(), "only if --tenant-hosts names");
         }
     }
