@@ -5,7 +5,7 @@ use crate::model::tree::Tree;
 use crate::model::{Code, SyncError, limits};
 use crate::network::http::{self, Downloader};
 use crate::network::tls::{self, Trust};
-use crate::network::{Deadline, Failure, FailureKind, read_file};
+use crate::network::{Deadline, Failure, FailureKind, basic, read_file};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -59,15 +59,18 @@ pub fn repository(
 pub fn download(ctx: &RenderContext, file: &str, written: &str, url: &Url) -> Result<Vec<u8>, SyncError> {
     permit(ctx.options, file, url)?;
     let Options { mirrors, reach, .. } = ctx.options;
-    let get = |url: &Url, reach| {
+    let get = |url: &Url, reach, login: Option<String>| {
         let tls = tls::config(Trust::SystemAnd(Vec::new()), None)?;
         let downloader = Downloader { reach, tls, deadline: Deadline::until(ctx.deadline) };
-        http::body(downloader.get(url, "*/*", None)?, limits::FILE_BYTES)
+        http::body(downloader.get(url, "*/*", login.as_deref())?, limits::FILE_BYTES)
     };
     let content = match mirrors.of(written).or_else(|| mirrors.of(url.as_str())) {
-        None => get(url, reach.clone()),
+        None => get(url, reach.clone(), None),
         Some(mirror) => match Url::parse(&mirror) {
-            Ok(web) if matches!(web.scheme(), "http" | "https") => get(&web, reach.clone().trusting(web.host_str())),
+            Ok(web) if matches!(web.scheme(), "http" | "https") => {
+                let login = (decoded(web.username()), decoded(web.password().unwrap_or_default()));
+                get(&web, reach.clone().trusting(web.host_str()), (!login.0.is_empty()).then(|| basic(&login)))
+            }
             _ => local_path(&mirror).and_then(|path| read_file(&path, limits::FILE_BYTES)),
         },
     };
@@ -81,7 +84,11 @@ fn local_path(mirror: &str) -> Result<PathBuf, Failure> {
     if path.contains("://") {
         return Err(Failure::invalid("its mirror serves no single files"));
     }
-    Ok(percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned().into())
+    Ok(decoded(path).into())
+}
+
+fn decoded(text: &str) -> String {
+    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into()
 }
 
 /// Why `subject` could not be downloaded.

@@ -33,7 +33,7 @@ use crate::plan::chart::releases::{self, Course};
 use pull::Wanted;
 use std::sync::Arc;
 use std::time::Instant;
-use workspace::{ROOT, helm, within_subcharts};
+use workspace::{ROOT, within_subcharts};
 
 /// The chart that the Sync itself names.
 pub fn from_repository(ctx: &RenderContext, chart: &RemoteChart) -> Result<Chart, SyncError> {

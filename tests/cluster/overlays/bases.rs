@@ -82,7 +82,11 @@ fn a_mirror_serves_a_file_from_a_folder_or_another_server() {
     };
     let copies = w.home.join("copies").display().to_string();
     assert_eq!(names(from("v1/a%20b.yaml?raw=1", &copies)), ["copied"]);
-    assert_eq!(items(from("v1/a.yaml", &format!("{}/web", mirror.url)))[0]["data"]["value"], "/web/v1/a.yaml");
+    assert_eq!(
+        items(from("v1/a.yaml", &format!("{}/web", mirror.url.replace("://", "://me:word@"))))[0]["data"]["value"],
+        "/web/v1/a.yaml"
+    );
+    assert_eq!(mirror.requests()[0].header("authorization"), Some(&*format!("Basic {}", base64("me:word"))));
     from("v1/absent.yaml", &copies).failed().says("cannot fetch");
     from("v1/x/%2e%2e/../../outside.yaml", &copies).failed().never_says("marker");
     assert!(origin.requests().is_empty());
