@@ -164,7 +164,7 @@ fn kustomize(overlay: &Kustomize) -> Checked {
 fn patch(field: &str, patch: &Patch) -> Checked {
     let text = format!("{field}.patch");
     let documents = yaml::values(patch.patch.as_bytes())
-        .map_err(|fault| FieldError::new(&text, &format!("is not valid YAML or JSON, at its line {}", fault.line)))?;
+        .map_err(|fault| FieldError::new(&text, format!("is not valid YAML or JSON, at its line {}", fault.line)))?;
     let is_patch = !documents.is_empty() && documents.iter().all(|(_, it)| it.is_object() || it.is_array());
     require(&text, is_patch, "must be a part of an object, or a list of JSON patch operations")?;
     let has_target = patch.target.is_some() || documents.iter().all(|(_, it)| it.is_object());

@@ -113,7 +113,13 @@ fn a_chart_of_a_repository_is_fetched_only_where_remote_bases_are() {
     assert_like_kustomize(&w, "app");
     let chart = json!({"repo": server.url, "name": "small", "version": "1.0.0"});
     let spec = json!({"helm": {"chart": chart}, "kustomize": {"namePrefix": "eu-"}});
-    assert_eq!(names(rendering(&w, spec).run())[1..], ["eu-app-seen", "eu-app-step"]);
+    assert_eq!(names(rendering(&w, spec.clone()).run())[1..], ["eu-app-seen", "eu-app-step"]);
+    let mut alone = w.document("app", spec);
+    alone["spec"].as_object_mut().unwrap().remove("source");
+    assert_eq!(
+        names(w.run(&["render", "--config", &w.config(alone), "-o", "json"]))[1..],
+        ["eu-app-seen", "eu-app-step"]
+    );
 }
 
 #[test]
