@@ -136,7 +136,13 @@ impl RenderSettings {
     pub fn applied_to(&self, spec: &SyncSpec) -> SyncSpec {
         let mut then = spec.clone();
         let today = spec.helm.as_ref().and_then(|helm| helm.chart.as_ref());
-        Self { path: then.source.path, helm: then.helm, substitute: then.substitute, kustomize: then.kustomize, is_chart_only: _ } = self.clone();
+        Self {
+            path: then.source.path,
+            helm: then.helm,
+            substitute: then.substitute,
+            kustomize: then.kustomize,
+            is_chart_only: _,
+        } = self.clone();
         if self.is_chart_only || spec.source.is_absent() {
             then.source = SourceSpec::default();
         }
