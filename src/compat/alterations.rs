@@ -1,44 +1,81 @@
 //! Detects objects that are changed between their file and the cluster, so that importing the file would mislead.
 
-use super::settings::{Found, Note, Settings};
+use super::appliers::{Appliers, items, target_namespace};
+use super::settings::{Found, Note};
 use serde_json::Value;
-use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
 
-/// Adds a blocking note to `settings` for each way in which its object may be changed, as by another in `all`.
-fn check(settings: &mut Settings, all: &[Found]) {
-    let found = settings.found;
+/// A blocking note for each way in which `found` may be changed, as by another object in `all`.
+pub fn notes(found: &Found, all: &[Found], appliers: &Appliers) -> Vec<Note> {
+    let mut notes = Vec::new();
+    let mut block = |path: &str, message: &str| notes.push(found.note_on(path, message, true));
     if !found.body["metadata"]["deletionTimestamp"].is_null() {
-        settings.block("", "it is being deleted");
+        block("", "it is being deleted");
     }
-    let Some(position) = &found.position else { return };
-    let file = normal(Path::new(&*position.file));
-    for other in all.iter().filter(|other| !std::ptr::eq(*other, found)) {
-        let Some(place) = &other.position else { continue };
-        if other.id == found.id && other.body["spec"] != found.body["spec"] {
-            let advice = "import one cluster's files at a time, after any overlay is built";
-            settings.block("", &format!("{place} gives it other settings; {advice}"));
-        } else if other.is_overlay() {
-            if let Some(field) = altering_field(&other.body, found).filter(|_| includes(other, &file, all)) {
-                let advice = "import what `kustomize build` prints";
-                settings.block("", &format!("the {field} of {} may change it; {advice}", place.file));
-            }
-        } else if other.is_flux_kustomization() && is_altered_by_parent(&other.body["spec"], found, &file) {
-            settings.block("", &format!("{} may change it when it applies it; use --from-cluster", other.id));
+    if found.position.is_none() {
+        return notes;
+    }
+    if found.body["sops"].is_object() {
+        block("", "it is encrypted; use --from-cluster");
+    }
+    if found.is_helm_release() && found.is_namespace_guessed && found.body["spec"]["targetNamespace"].is_null() {
+        block("", "it names no namespace, so the chart could be installed a second time; use -n or --from-cluster");
+    }
+    for place in all.iter().filter(|other| redefines(other, found, appliers)).flat_map(|other| &other.position) {
+        let advice = "import one cluster's files at a time, after any overlay is built";
+        block("", &format!("{place} gives it other settings; {advice}"));
+    }
+    let own = appliers.of(found);
+    for overlay in own.iter().filter(|applier| applier.is_overlay()) {
+        if let Some((field, place)) = altering_field(overlay, found).zip(overlay.position.as_ref()) {
+            block("", &format!("the {field} of {} may change it; import what `kustomize build` prints", place.file));
         }
     }
-    let fields = found.body["spec"].as_object().filter(|_| found.id.group.ends_with(".fluxcd.io"));
-    for (field, _) in fields.into_iter().flatten().filter(|(_, value)| value.to_string().contains("${")) {
-        settings.block(field, "has a variable that its parent fills in; use --from-cluster");
+    for parent in all.iter().filter(|other| other.is_flux_kustomization() && !std::ptr::eq(*other, found)) {
+        let applies = own.iter().any(|applier| std::ptr::eq(*applier, parent));
+        let is_patched = || appliers.of(parent).iter().any(|above| patching_field(changes(above), parent).is_some());
+        if applies && (altering_field(parent, found).is_some() || is_patched()) || patches_kind(parent, found) {
+            block("", &format!("{} may change it when it applies it; use --from-cluster", parent.id));
+        }
     }
+    for field in fields_with_variables(found) {
+        block(field, "has a variable that its parent fills in; use --from-cluster");
+    }
+    notes
 }
 
-/// The first field of `overlay` that could change `found`, assuming that the overlay includes it.
-fn altering_field(overlay: &Value, found: &Found) -> Option<&'static str> {
-    let moves = overlay["namespace"].as_str().is_some_and(|namespace| namespace != found.id.namespace);
-    let is_set = |field: &&str| overlay[field].is_string() || !items(&overlay[field]).is_empty();
-    let blind = ["namePrefix", "nameSuffix", "components", "transformers", "replacements"].into_iter().find(is_set);
-    moves.then_some("namespace").or(blind).or_else(|| patching_field(overlay, found))
+fn redefines(other: &Found, found: &Found, appliers: &Appliers) -> bool {
+    // A patch need not name the namespace, and nothing lists it as a resource.
+    let may_be_patch = || !other.names_its_namespace() && appliers.of(other).is_empty();
+    (other.id.kind == found.id.kind && other.id.name == found.id.name && other.id.group == found.id.group)
+        && (other.id.namespace == found.id.namespace || may_be_patch())
+        && other.body["spec"] != found.body["spec"]
+}
+
+fn fields_with_variables(found: &Found) -> impl Iterator<Item = &String> {
+    let metadata = &found.body["metadata"];
+    let opts_out = |marks: &str| metadata[marks]["kustomize.toolkit.fluxcd.io/substitute"] == "disabled";
+    let is_filled = found.id.group.ends_with(".fluxcd.io") && !opts_out("labels") && !opts_out("annotations");
+    let fields = found.body["spec"].as_object().filter(|_| is_filled).into_iter().flatten();
+    fields.filter(|(_, value)| value.to_string().contains("${")).map(|(field, _)| field)
+}
+
+/// Where a kustomization or Flux Kustomization has its patches and the like.
+fn changes(applier: &Found) -> &Value {
+    if applier.is_overlay() { &applier.body } else { &applier.body["spec"] }
+}
+
+/// The first field of `applier` that could change `found`, assuming that it leads to it.
+fn altering_field(applier: &Found, found: &Found) -> Option<&'static str> {
+    let changes = changes(applier);
+    let moves = target_namespace(applier).is_some_and(|namespace| namespace != found.id.namespace);
+    let is_set = |field: &&str| changes[field].is_string() || !items(&changes[field]).is_empty();
+    // `configurations` is how the name of a generated ConfigMap gets into `valuesFrom`.
+    let blind = ["namePrefix", "nameSuffix", "components", "transformers", "replacements", "configurations"];
+    // kustomize changes the images of any list of containers, also among a chart's values.
+    let has_containers = || found.body["spec"]["values"].to_string().contains("ontainers\":[");
+    (moves.then_some("namespace").or(blind.into_iter().find(is_set)))
+        .or_else(|| Some("images").filter(|field| is_set(field) && has_containers()))
+        .or_else(|| patching_field(changes, found))
 }
 
 /// The first field with a patch that may match `found`. An untargeted patch file is caught as a duplicate object.
@@ -55,55 +92,14 @@ fn patching_field(overlay: &Value, found: &Found) -> Option<&'static str> {
     fields.into_iter().find(|field| items(&overlay[field]).iter().any(is_aimed))
 }
 
-fn is_altered_by_parent(parent: &Value, found: &Found, file: &Path) -> bool {
-    let path = normal(Path::new(parent["path"].as_str().unwrap_or_default().trim_start_matches('/')));
-    // A parent whose path is the root does not count, since that could be any repository's root.
-    let is_below = path.file_name().is_some() && file.ancestors().any(|folder| folder.ends_with(&path));
-    let moves = parent["targetNamespace"].as_str().is_some_and(|namespace| namespace != found.id.namespace);
-    // What a parent applies may lie anywhere, so a patch that names the kind counts wherever the file is.
-    let names_kind = parent["patches"].to_string().contains(&found.id.kind);
-    patching_field(parent, found).is_some() && (is_below || names_kind)
-        || is_below && (moves || altering_field(parent, found).is_some())
-}
-
-/// Whether `overlay` leads to `file`, directly or through other kustomizations of the input.
-fn includes(overlay: &Found, file: &Path, all: &[Found]) -> bool {
-    let folder = |overlay: &Found| Some(normal(Path::new(&*overlay.position.as_ref()?.file).parent()?));
-    let mut ahead = vec![overlay];
-    let mut seen = BTreeSet::new();
-    while let Some(overlay) = ahead.pop() {
-        let entries = ["resources", "bases", "components"].into_iter().flat_map(|field| items(&overlay.body[field]));
-        for path in entries.filter_map(|entry| Some(normal(&folder(overlay)?.join(entry.as_str()?)))) {
-            let inner = all.iter().find(|it| it.is_overlay() && folder(it).as_ref() == Some(&path));
-            match inner {
-                Some(inner) => ahead.extend(seen.insert(path).then_some(inner)),
-                None if file.starts_with(&path) => return true,
-                None => {}
-            }
-        }
-    }
-    false
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// Normalises a path lexically, removing `.` and, where possible, `..`.
-fn normal(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir if normal.file_name().is_some() => _ = normal.pop(),
-            _ => normal.push(part),
-        }
-    }
-    normal
-}
-
-/// Returns the notes of `settings`, plus notes on how the other objects in `all` may change its object.
-pub fn finish(mut settings: Settings<'_>, all: &[Found]) -> Vec<Note> {
-    check(&mut settings, all);
-    settings.finish()
+/// What a parent applies may lie anywhere, so a patch that names the kind counts wherever the file is. So does one
+/// that gives other Kustomizations a patch for that kind.
+fn patches_kind(parent: &Found, found: &Found) -> bool {
+    let spec = &parent.body["spec"];
+    let hands_down = |patch: &Value| {
+        let text = patch["patch"].as_str().unwrap_or_default();
+        text.contains("patches") && text.contains(&found.id.kind) && !found.is_flux_kustomization()
+    };
+    patching_field(spec, found).is_some() && spec["patches"].to_string().contains(&found.id.kind)
+        || items(&spec["patches"]).iter().any(hands_down)
 }

@@ -1,27 +1,37 @@
 //! A converted object, and what the conversions from Flux and Argo CD share.
 
 use super::settings::{Found, Note, Settings};
-use crate::api::sync::{API_VERSION, KeysRef, NameRef, SyncSpec};
+use crate::api::sync::{API_VERSION, KeysRef, NameRef, RemoteChart, SyncSpec};
 use crate::model::units::DurationSpec;
 use serde_json::{Value, json};
 
 #[derive(Default)]
 pub struct Choices {
     pub adopt: bool,
-    /// The repository for Kustomizations whose GitRepository was not found.
+    /// The repository for Kustomizations whose source was not found.
     pub repo: Option<String>,
     pub reference: Option<String>,
 }
 
+/// What a document means as a Sync. Its `dependsOn` names documents of its own kind, until the Syncs are named.
 pub struct Converted<'a> {
     pub from: &'a Found,
+    /// The other documents that went into it, such as its source.
+    pub uses: Vec<&'a Found>,
+    pub name: String,
     pub spec: SyncSpec,
     pub notes: Vec<Note>,
 }
 
-impl Converted<'_> {
+impl<'a> Converted<'a> {
+    pub fn new(own: Settings<'a>, others: Vec<Settings<'a>>, spec: SyncSpec) -> Self {
+        let (from, uses) = (own.found, others.iter().map(|other| other.found).collect());
+        let notes = [own].into_iter().chain(others).flat_map(Settings::finish).collect();
+        Self { from, uses, name: from.id.name.clone(), spec, notes }
+    }
+
     pub fn document(&self) -> Value {
-        let metadata = json!({"name": self.from.id.name, "namespace": self.from.id.namespace});
+        let metadata = json!({"name": self.name, "namespace": self.from.id.namespace});
         json!({"apiVersion": API_VERSION, "kind": "Sync", "metadata": metadata, "spec": self.spec})
     }
 }
@@ -34,12 +44,21 @@ pub fn public_url(settings: &mut Settings, path: &str) -> Result<String, String>
 
 pub fn without_login(url: &str, settings: &mut Settings, path: &str) -> String {
     match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?))) {
+        Some(("oci", (_, digest))) if digest.starts_with("sha256:") && url.matches('@').count() == 1 => url.into(),
         Some((scheme, (login, rest))) if scheme != "file" && (scheme != "ssh" || login.contains(':')) => {
             settings.remark(path, "the user and password in the URL are left out; supply them as credentials");
             format!("{scheme}://{rest}")
         }
         _ => url.into(),
     }
+}
+
+/// The chart whose own address in a registry is `url`.
+pub fn chart_at(url: &str, version: &str) -> Result<RemoteChart, String> {
+    let parts = url.trim_end_matches('/').strip_prefix("oci://").and_then(|rest| rest.rsplit_once('/'));
+    let (repo, name) = parts.ok_or("its chart's address is not of the form oci://HOST/NAME")?;
+    let repo = format!("oci://{repo}");
+    Ok(RemoteChart { repo, name: name.into(), version: version.into(), credentials: None, verify: None })
 }
 
 pub fn name_ref(name: &str) -> NameRef {

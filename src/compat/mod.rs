@@ -1,15 +1,18 @@
 //! Flux's and Argo CD's documents as Syncs.
 
 mod alterations;
+mod appliers;
 mod argo;
 mod convert;
 mod converted;
 mod documents;
 mod flux;
+mod handover;
 mod settings;
 #[cfg(test)]
 mod tests;
 
+pub use appliers::settle_namespaces;
 pub use convert::{Import, convert};
 pub use converted::{Choices, Converted};
 pub use documents::{is_of_interest, objects};

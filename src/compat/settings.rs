@@ -3,6 +3,7 @@
 use crate::model::id::split_api_version;
 use crate::model::{ObjectId, Position};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use std::fmt;
 
@@ -12,6 +13,8 @@ pub struct Found {
     /// `None` for an object that was read from the cluster.
     pub position: Option<Position>,
     pub body: Value,
+    /// Whether nothing says what its namespace is, so that `id` has its tool's usual one.
+    pub is_namespace_guessed: bool,
 }
 
 impl Found {
@@ -20,17 +23,26 @@ impl Found {
         let text = |pointer| body.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
         let (group, _) = split_api_version(text("/apiVersion").unwrap_or_default());
         let usual = if group == "argoproj.io" { "argocd" } else { "flux-system" };
+        let namespace = text("/metadata/namespace").or(namespace);
         let id = ObjectId::new(
             group,
             text("/kind").unwrap_or_default(),
-            text("/metadata/namespace").or(namespace).unwrap_or(usual),
+            namespace.unwrap_or(usual),
             text("/metadata/name").unwrap_or_default(),
         );
-        Self { id, position, body }
+        Self { id, position, is_namespace_guessed: namespace.is_none(), body }
     }
 
     pub fn is_flux_kustomization(&self) -> bool {
         self.id.is("kustomize.toolkit.fluxcd.io", "Kustomization")
+    }
+
+    pub fn is_helm_release(&self) -> bool {
+        self.id.is("helm.toolkit.fluxcd.io", "HelmRelease")
+    }
+
+    pub fn names_its_namespace(&self) -> bool {
+        !is_empty(&self.body["metadata"]["namespace"])
     }
 
     /// Whether this is kustomize's own file, which gives no Sync but may change the objects that do.
@@ -43,6 +55,12 @@ impl Found {
     /// A remark on the object as a whole.
     pub fn note(&self, message: impl Into<String>) -> Note {
         Note { object: self.id.to_string(), source: self.position.clone(), message: message.into(), ..Note::default() }
+    }
+
+    /// A remark on the setting at `path` of the spec, or on the whole object if that is empty.
+    pub fn note_on(&self, path: &str, message: &str, blocking: bool) -> Note {
+        let setting = if path.is_empty() { String::new() } else { format!("spec.{path}") };
+        Note { setting, blocking, ..self.note(message) }
     }
 }
 
@@ -116,6 +134,20 @@ impl<'a> Settings<'a> {
         self.take(path, Value::as_object)
     }
 
+    /// Reads a setting that has the same shape in a Sync. One with a field that the Sync lacks is not crossed off.
+    pub fn parse<T: DeserializeOwned>(&mut self, path: &str) -> Option<T> {
+        self.take(path, |value| T::deserialize(value).ok())
+    }
+
+    /// Reads a setting if it is one of `known`.
+    pub fn choice(&mut self, path: &str, known: &[&str]) -> Option<&'a str> {
+        self.take(path, |value| value.as_str().filter(|text| known.contains(text)))
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        !is_empty(self.peek(path))
+    }
+
     /// The paths of a list's items.
     pub fn items(&self, path: &str) -> Vec<String> {
         (0..self.peek(path).as_array().map_or(0, Vec::len)).map(|index| format!("{path}.{index}")).collect()
@@ -129,21 +161,33 @@ impl<'a> Settings<'a> {
     /// Adds a non-blocking note if the setting has not been crossed off. For settings whose loss changes no object.
     pub fn waive(&mut self, path: &str, message: &str) {
         let is_there = self.remove(path);
-        self.notes.extend(is_there.then(|| self.note(path, message, false)));
+        self.notes.extend(is_there.then(|| self.found.note_on(path, message, false)));
     }
 
     /// Adds a blocking note if the setting has not been crossed off. For settings that the Sync cannot do without.
     pub fn refuse(&mut self, path: &str, message: &str) {
         let is_there = self.remove(path);
-        self.notes.extend(is_there.then(|| self.note(path, message, true)));
+        self.notes.extend(is_there.then(|| self.found.note_on(path, message, true)));
+    }
+
+    /// Like `waive`, for a switch that is harmless when it is off.
+    pub fn waive_if_on(&mut self, path: &str, message: &str) {
+        self.accept(path, false);
+        self.waive(path, message);
+    }
+
+    /// Like `refuse`, for a switch that is harmless when it is off.
+    pub fn refuse_if_on(&mut self, path: &str, message: &str) {
+        self.accept(path, false);
+        self.refuse(path, message);
     }
 
     pub fn remark(&mut self, path: &str, message: &str) {
-        self.notes.push(self.note(path, message, false));
+        self.notes.push(self.found.note_on(path, message, false));
     }
 
     pub fn block(&mut self, path: &str, message: &str) {
-        self.notes.push(self.note(path, message, true));
+        self.notes.push(self.found.note_on(path, message, true));
     }
 
     /// Crosses off a setting that has no effect in its own tool either.
@@ -153,11 +197,6 @@ impl<'a> Settings<'a> {
 
     fn remove(&mut self, path: &str) -> bool {
         self.rest.pointer_mut(&pointer(path)).map(Value::take).is_some_and(|value| !is_empty(&value))
-    }
-
-    fn note(&self, path: &str, message: &str, blocking: bool) -> Note {
-        let setting = if path.is_empty() { String::new() } else { format!("spec.{path}") };
-        Note { setting, blocking, ..self.found.note(message) }
     }
 
     /// The notes so far, and one for each setting that nothing has read.

@@ -105,3 +105,127 @@ fn an_imported_kustomization_substitutes_only_once_it_has_a_variable() {
     adopt(&w, objects).ok();
     assert_eq!(w.value("a"), "$ dev");
 }
+
+const LOGIN: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {word: {{ randAlphaNum 24 }}}\n";
+
+/// Commits the chart `charts/web`, which has a generated password, a hook, and a ConfigMap named after the release.
+fn commit_chart(w: &World) -> String {
+    let hook = config_map("step", "1").annotated("helm.sh/hook", "pre-install,pre-upgrade");
+    w.repo.write("charts/web/Chart.yaml", "apiVersion: v2\nname: web\nversion: 1.0.0\n");
+    w.repo.write("charts/web/values.yaml", "{size: small, colour: red, shape: round}");
+    w.repo.write("charts/web/templates/login.yaml", LOGIN).write("charts/web/templates/step.yaml", hook);
+    let value = "{{ .Values.size }} {{ .Values.colour }} {{ .Values.shape }} {{ .Release.Revision }}";
+    w.commit("charts/web/templates/app.yaml", config_map("{{ .Release.Name }}", value));
+    w.repo.path.join("charts/web").display().to_string()
+}
+
+fn flux_source(kind: &str, spec: Value) -> Value {
+    manifest("source.toolkit.fluxcd.io/v1", kind, "shop").with(json!({"spec": spec}))
+}
+
+fn helm_release(spec: Value) -> Value {
+    manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "shop").with(json!({"spec": spec}))
+}
+
+/// Serves a chart repository that holds the chart in `folder`.
+fn serve_chart(w: &World, folder: &str) -> Server {
+    let (helm, root) = (tools::path("helm"), w.home.join("served"));
+    w.tool(&helm, &["package", folder, "--destination"]).args([&root]).run().ok();
+    w.tool(&helm, &["repo", "index"]).args([&root]).run().ok();
+    Server::http(move |request| match std::fs::read(root.join(request.path.trim_start_matches('/'))) {
+        Ok(content) => Reply::new(200, content),
+        Err(_) => Reply::new(404, ""),
+    })
+}
+
+#[test]
+fn a_helm_release_is_adopted_unchanged_and_then_upgraded() {
+    let w = world();
+    let folder = commit_chart(&w);
+    let charts = serve_chart(&w, &folder);
+    // This is the name that Flux gives a release with a target namespace.
+    let name = format!("{}-shop", w.ns);
+    let install = ["upgrade", "--install", &name, &folder, "-n", &w.ns, "--set", "size=large,colour=blue"];
+    (0..3).for_each(|_| _ = w.tool(tools::path("helm"), &install).run().ok());
+    w.create("secrets", secret("settings", json!({"chart": "{size: medium, colour: blue}"})));
+    let objects = |size: &str| {
+        let release = helm_release(json!({
+            "chart": {"spec": {"chart": "web", "version": "1.x", "sourceRef": {"kind": "HelmRepository", "name": "shop"}}},
+            "targetNamespace": w.ns,
+            "valuesFrom": [
+                {"kind": "Secret", "name": "settings", "valuesKey": "chart"},
+                {"kind": "Secret", "name": "settings", "valuesKey": "absent", "optional": true},
+                {"kind": "ConfigMap", "name": "absent", "optional": true},
+            ],
+            "values": {"size": size},
+        }));
+        [flux_source("HelmRepository", json!({"url": charts.url})), release]
+    };
+    let in_use = || json!([w.uid("configmaps", &name), w.uid("configmaps", "step"), w.get("secrets", "login")["data"]]);
+    let before = in_use();
+
+    adopt(&w, objects("large")).ok().says("helmrelease.shop");
+    assert_eq!((w.value(&name), in_use()), ("large blue round 3".into(), before));
+    assert!(w.get("configmaps", &name)["metadata"]["annotations"]["meta.helm.sh/release-name"].is_null());
+
+    adopt(&w, objects("huge")).ok();
+    assert_eq!(w.value(&name), "huge blue round 4");
+}
+
+#[test]
+fn a_release_from_git_and_a_kustomization_of_its_name_apply_their_overlays_side_by_side() {
+    let w = world();
+    commit_chart(&w);
+    w.repo.write("env/prod.yaml", "size: large");
+    w.commit("app/a.yaml", config_map("a", "old").with(json!({"metadata": {"namespace": "elsewhere"}})));
+    let source = json!({"kind": "GitRepository", "name": "shop"});
+    let patch = |name: &str, key: &str| {
+        let patch = json!([{"op": "add", "path": format!("/data/{key}"), "value": "patched"}]);
+        json!([{"target": {"kind": "ConfigMap", "name": name}, "patch": patch.to_string()}])
+    };
+    let kustomization = json!({
+        "sourceRef": source, "path": "./app", "prune": true,
+        "targetNamespace": w.ns, "namePrefix": "prod-", "patches": patch("a", "value"),
+    });
+    let release = json!({
+        "chart": {"spec": {
+            "chart": "./charts/web", "sourceRef": source, "reconcileStrategy": "Revision", "ignoreMissingValuesFiles": true,
+            "valuesFiles": ["./charts/web/values.yaml", "./env/prod.yaml", "./env/absent.yaml"],
+        }},
+        "postRenderers": [{"kustomize": {"patches": patch("shop", "extra")}}],
+    });
+    let objects = [
+        flux_source("GitRepository", json!({"url": w.repo.url(), "ref": {"branch": "main"}})),
+        manifest("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "shop").with(json!({"spec": kustomization})),
+        helm_release(release),
+    ];
+    // In a second pass, each would prune the other's objects if they shared a ledger.
+    (0..2).for_each(|_| _ = adopt(&w, objects.clone()).ok());
+    assert_eq!(w.value("prod-a"), "patched");
+    assert_eq!(w.get("configmaps", "shop")["data"], json!({"value": "large red round 1", "extra": "patched"}));
+}
+
+#[test]
+fn an_applications_images_are_those_that_kustomize_edit_gives() {
+    let w = world();
+    let images = ["a:2", "b=host:5000/other:2", "c@sha256:abcd", "d=other:2@sha256:abcd"];
+    let names = ["a", "b", "c", "d"];
+    let entries = names.map(|name| json!({"name": name, "newName": format!("mirror/{name}"), "newTag": "old"}));
+    w.repo.write("app/all.yaml", documents(&names.map(|name| deployment(name, 1, &format!("{name}:1")))));
+    w.commit("app/kustomization.yaml", json!({"resources": ["all.yaml"], "images": entries}));
+    let target = format!("{}-new", w.ns);
+    let spec = json!({
+        "source": {"repoURL": w.repo.url(), "path": "app", "kustomize": {"images": images}},
+        "destination": {"name": "in-cluster", "namespace": target},
+        "syncPolicy": {"automated": {"selfHeal": true}, "syncOptions": ["CreateNamespace=true"]},
+    });
+    adopt(&w, [manifest("argoproj.io/v1alpha1", "Application", "shop").with(json!({"spec": spec}))]).ok();
+
+    // Argo CD runs these two commands.
+    let kustomize = |arguments| w.tool(tools::path("kustomize"), arguments).current_dir(w.repo.path.join("app"));
+    kustomize(&["edit", "set", "image"]).args(images).run().ok();
+    let built = kustomize(&["build"]).run().ok().out;
+    let expected: Vec<_> = built.lines().filter_map(|line| Some(line.split_once("image: ")?.1)).collect();
+    let pod = |name| w.get_in(&target, "deployments", name)["spec"]["template"]["spec"].take();
+    assert_eq!(names.map(|name| pod(name)["containers"][0]["image"].take()).to_vec(), expected);
+}

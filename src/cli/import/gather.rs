@@ -3,7 +3,7 @@
 use crate::cli::errors::{failed, usage};
 use crate::cli::{Context, input};
 use crate::cluster::Query;
-use crate::compat::{Found, Note, is_of_interest, objects};
+use crate::compat::{Found, Note, is_of_interest, objects, settle_namespaces};
 use crate::model::live::Live;
 use crate::model::{GroupKind, SyncError};
 use std::path::{Path, PathBuf};
@@ -29,6 +29,7 @@ pub fn from_paths(paths: &[PathBuf], namespace: Option<&str>) -> Result<Gathered
             }
         }
     }
+    settle_namespaces(&mut found);
     Ok((found, unread))
 }
 
@@ -63,7 +64,9 @@ pub async fn from_cluster(context: &Context) -> Result<Gathered, SyncError> {
         let kind = resource.group_kind();
         match cluster.list::<Live>(resource, &Query::within(namespace)).await {
             Ok(objects) => found.extend(objects.iter().map(|object| Found::new(object.value(), None, None))),
-            Err(refusal) if matches!(kind.kind.as_str(), "Kustomization" | "GitRepository" | "Application") => {
+            Err(refusal)
+                if matches!(kind.kind.as_str(), "Kustomization" | "HelmRelease" | "GitRepository" | "Application") =>
+            {
                 return Err(refusal.problem(format_args!("cannot list {kind}")));
             }
             Err(refusal) => {

@@ -13,13 +13,15 @@ use serde_json::json;
 use std::io::IsTerminal as _;
 use std::path::PathBuf;
 
-/// Print Syncs for Flux Kustomizations and Argo CD Applications, and list what cannot be carried over
+/// Print Syncs for Flux Kustomizations and HelmReleases and Argo CD Applications, and list what is not carried over
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   espalier import clusters/production > espalier.yaml
   espalier import --from-cluster -n argocd > espalier.yaml
 
-Nothing is written to the cluster, and the Syncs only observe unless --adopt is given.")]
+Nothing is written to the cluster, and the Syncs only observe unless --adopt is given.
+A HelmRelease gives the Sync helmrelease.NAME. Suspend a HelmRelease before it is deleted or pruned, or Flux
+uninstalls its release.")]
 pub struct Args {
     /// Files, or folders to search; - is standard input
     #[arg(default_value = "-", value_name = "PATH")]
@@ -30,10 +32,10 @@ pub struct Args {
     /// Print Syncs that take the objects over, except where a blocking setting was lost
     #[arg(long)]
     adopt: bool,
-    /// The repository of Kustomizations whose GitRepository is not in the input
+    /// The Git repository or oci:// artifact to use for a Flux source that is not in the input
     #[arg(long, value_name = "URL")]
     repo: Option<String>,
-    /// The branch, tag or commit of --repo [default: the remote's HEAD]
+    /// The branch, tag, commit or digest of --repo [default: the remote's HEAD, or latest]
     #[arg(long = "ref", value_name = "REF", requires = "repo")]
     reference: Option<String>,
 }
@@ -60,7 +62,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     }
     if import.syncs.is_empty() {
         return Err(
-            failed("no Sync was made, as the input has no usable Flux Kustomization or Argo CD Application").into()
+            failed("no Sync was made, as the input has no usable Kustomization, HelmRelease or Application").into()
         );
     }
     let observing = import.syncs.iter().filter(|sync| !sync.spec.adopt).count();

@@ -1,9 +1,9 @@
 //! An Argo CD Application as a Sync.
 
+mod kustomize;
 mod project;
 mod source;
 
-use super::alterations;
 use super::converted::Converted;
 use super::settings::{Found, Settings};
 use crate::api::sync::{ClusterRef, IgnoreFields, SyncSpec};
@@ -31,7 +31,7 @@ const PROCEDURAL: &[&str] = &[
     "SkipDryRunOnMissingResource",
 ];
 
-pub fn application<'a>(found: &'a Found, all: &[Found]) -> Result<Converted<'a>, String> {
+pub fn application<'a>(found: &'a Found, all: &'a [Found]) -> Result<Converted<'a>, String> {
     let mut argo = Settings::of(found);
     let mut spec = SyncSpec::default();
     source::read(&mut argo, &mut spec)?;
@@ -47,10 +47,10 @@ pub fn application<'a>(found: &'a Found, all: &[Found]) -> Result<Converted<'a>,
     spec.suspend = found.body["metadata"]["annotations"]["argocd.argoproj.io/skip-reconcile"]
         .as_str()
         .is_some_and(|it| ["true", "t", "1"].contains(&it.to_ascii_lowercase().as_str()));
-    let project_notes = project::check(&mut argo, all);
+    let project = project::check(&mut argo, all);
     argo.waive("info", "has no counterpart");
     argo.waive("revisionHistoryLimit", "the length of the history is fixed");
-    Ok(Converted { from: found, spec, notes: [alterations::finish(argo, all), project_notes].concat() })
+    Ok(Converted::new(argo, project.into_iter().collect(), spec))
 }
 
 fn destination(argo: &mut Settings, spec: &mut SyncSpec) {
@@ -105,12 +105,8 @@ fn policy(argo: &mut Settings, spec: &mut SyncSpec) {
                 spec.keep_objects = Some(true);
                 argo.remark(&item, "Delete=confirm became keepObjects");
             }
-            Some("CreateNamespace=true") => {
-                // A synced Application has its namespace already.
-                let is_synced = argo.found.body["status"]["sync"]["status"] == "Synced";
-                let note = if is_synced { Settings::remark } else { Settings::block };
-                note(argo, &item, "CreateNamespace=true: declare the Namespace in the repository");
-            }
+            // With no destination namespace, Argo CD creates none.
+            Some("CreateNamespace=true") => spec.create_namespace = spec.default_namespace.is_some(),
             Some(option) if option.split_once('=').is_some_and(|(name, _)| PROCEDURAL.contains(&name)) => {}
             Some(option) if !USUAL.contains(&option) => argo.block(&item, &format!("{option} has no counterpart")),
             _ => {}
@@ -121,10 +117,12 @@ fn policy(argo: &mut Settings, spec: &mut SyncSpec) {
 fn ignored(argo: &mut Settings, item: &str) -> Option<IgnoreFields> {
     let [group, kind, namespace, name] =
         ["group", "kind", "namespace", "name"].map(|it| argo.text(&format!("{item}.{it}")));
-    for other in ["jqPathExpressions", "managedFieldsManagers"] {
-        argo.refuse(&format!("{item}.{other}"), "list the fields as JSON pointers in ignoreFields");
+    argo.refuse(&format!("{item}.jqPathExpressions"), "list the fields as JSON pointers in ignoreFields");
+    let [paths, managers]: [Vec<String>; 2] =
+        ["jsonPointers", "managedFieldsManagers"].map(|list| argo.parse(&format!("{item}.{list}")).unwrap_or_default());
+    if paths.is_empty() && managers.is_empty() {
+        return None;
     }
-    let paths = argo.take(&format!("{item}.jsonPointers"), |paths| serde_json::from_value(paths.clone()).ok())?;
     // No group means the core group.
     let [group, kind, namespace, name] =
         [group.or(Some("")), kind, namespace, name].map(|value| value.filter(|value| *value != "*").map(String::from));
@@ -134,5 +132,5 @@ fn ignored(argo: &mut Settings, item: &str) -> Option<IgnoreFields> {
     if is_pattern || text("kind").is_empty() || text("name") == "*" || text("namespace") == "*" {
         argo.block(item, "would fit other objects as ignoreFields, which takes no patterns; name each group and kind");
     }
-    Some(IgnoreFields { group, kind, namespace, name, paths, managers: Vec::new() })
+    Some(IgnoreFields { group, kind, namespace, name, paths, managers })
 }

@@ -1,13 +1,12 @@
 //! Checks an Application's AppProject. A Sync has no project, so any restriction becomes a blocking note.
 
-use crate::compat::alterations;
-use crate::compat::settings::{Found, Note, Settings};
+use crate::compat::settings::{Found, Settings};
 use serde_json::Value;
 
 const LIMIT: &str = "the project's limits no longer apply; set serviceAccountName to limit the Sync";
 
-/// Returns the notes on the project.
-pub fn check(argo: &mut Settings, all: &[Found]) -> Vec<Note> {
+/// Returns the project's settings, which hold the notes on it.
+pub fn check<'a>(argo: &mut Settings, all: &'a [Found]) -> Option<Settings<'a>> {
     let name = argo.text("project").unwrap_or("default");
     let Some(found) = all.iter().find(|it| it.id.is("argoproj.io", "AppProject") && it.id.name == name) else {
         if name != "default" {
@@ -16,7 +15,7 @@ pub fn check(argo: &mut Settings, all: &[Found]) -> Vec<Note> {
                 "the AppProject was not found, and may set windows, signers or limits; pass its file",
             );
         }
-        return Vec::new();
+        return None;
     };
     let mut project = Settings::of(found);
     ["description", "roles", "orphanedResources", "sourceNamespaces"].iter().for_each(|field| project.discard(field));
@@ -37,7 +36,7 @@ pub fn check(argo: &mut Settings, all: &[Found]) -> Vec<Note> {
     for field in ["signatureKeys", "sourceIntegrity"] {
         project.refuse(field, "put the public keys in a Secret, and name it in source.verify");
     }
-    alterations::finish(project, all)
+    Some(project)
 }
 
 fn allows_all(entry: &Value) -> bool {

@@ -1,7 +1,8 @@
-//! An Application's source: a folder of a Git repository, or a chart and its values.
+//! An Application's source: a folder of a Git repository or of an artifact, or a chart and its values.
 
+use super::kustomize;
 use crate::api::sync::{Deployer, Helm, RemoteChart, SourceSpec, SyncSpec};
-use crate::compat::converted::public_url;
+use crate::compat::converted::{chart_at, public_url};
 use crate::compat::settings::Settings;
 use crate::model::range::is_range;
 use crate::model::yaml;
@@ -15,11 +16,12 @@ pub fn read(argo: &mut Settings, spec: &mut SyncSpec) -> Result<(), String> {
         argo.waive("source", "Argo CD ignores it when there are sources");
     }
     let has = |source: &String, field| argo.peek(source)[field].as_str().is_some_and(|text| !text.is_empty());
-    let (for_values, main): (Vec<_>, Vec<_>) =
-        sources.iter().partition(|source| has(source, "ref") && !has(source, "path") && !has(source, "chart"));
+    let (for_values, main): (Vec<_>, Vec<_>) = sources.iter().partition(|source| {
+        has(source, "ref") && !has(source, "path") && !has(source, "chart") && !is_artifact(argo.peek(source))
+    });
     let (main, for_values) = match (&main[..], &for_values[..]) {
         ([main], []) => (*main, None),
-        ([main], [values]) if has(main, "chart") => (*main, Some(*values)),
+        ([main], [values]) if is_remote_chart(argo.peek(main)) => (*main, Some(*values)),
         _ => return Err("it has several sources; write a Sync for each".into()),
     };
     let at = |field: &str| format!("{main}.{field}");
@@ -27,22 +29,17 @@ pub fn read(argo: &mut Settings, spec: &mut SyncSpec) -> Result<(), String> {
 
     let mut helm = Helm::default();
     let mut values_root = None;
-    if let Some(name) = argo.text(&at("chart")) {
-        let repo = public_url(argo, &at("repoURL"))?;
-        let repo = if repo.contains("://") { repo } else { format!("oci://{repo}") };
-        let version = argo.text(&at("targetRevision")).ok_or("its chart has no targetRevision")?;
-        helm.chart =
-            Some(RemoteChart { repo, name: name.into(), version: version.into(), credentials: None, verify: None });
+    if is_remote_chart(argo.peek(main)) {
+        helm.chart = Some(chart(argo, main)?);
         if let Some(source) = for_values {
-            spec.source = git(argo, source)?;
+            spec.source = folder(argo, source)?;
             argo.text(&format!("{source}.name"));
             values_root = argo.text(&format!("{source}.ref")).map(|name| format!("${name}/"));
-        } else {
-            spec.source.dir = Some(".".into());
-            argo.remark(main, "a Sync needs a source even for a remote chart, so it has the config's folder");
         }
+        // These are the chart's own defaults, which come first anyway.
+        argo.accept(&at("helm.valueFiles.0"), "values.yaml");
     } else {
-        spec.source = git(argo, main)?;
+        spec.source = folder(argo, main)?;
     }
     for item in argo.items(&at("helm.valueFiles")) {
         let file = argo.take(&item, |file| {
@@ -60,12 +57,10 @@ pub fn read(argo: &mut Settings, spec: &mut SyncSpec) -> Result<(), String> {
         );
     }
     values(argo, &at("helm"), &mut helm);
+    spec.kustomize = kustomize::read(argo, &at("kustomize"));
 
     spec.source.recurse = argo.flag(&at("directory.recurse")).filter(|recurses| *recurses);
     argo.accept(&at("directory.disableExtensionFilter"), false);
-    for setting in argo.peek(&at("kustomize")).as_object().into_iter().flat_map(Map::keys) {
-        argo.refuse(&at(&format!("kustomize.{setting}")), "move it into a kustomization.yaml in the repository");
-    }
     for filter in ["directory.include", "directory.exclude"] {
         argo.refuse(&at(filter), "list the files in a kustomization.yaml, or move the others out of the folder");
     }
@@ -78,7 +73,46 @@ pub fn read(argo: &mut Settings, spec: &mut SyncSpec) -> Result<(), String> {
     Ok(())
 }
 
-fn git(argo: &mut Settings, source: &str) -> Result<SourceSpec, String> {
+fn is_artifact(source: &Value) -> bool {
+    source["repoURL"].as_str().is_some_and(|url| url.starts_with("oci://"))
+}
+
+fn is_root(source: &Value) -> bool {
+    source["path"].as_str().is_none_or(|path| matches!(path, "" | "." | "./"))
+}
+
+/// Only the registry knows what an artifact is, but Helm settings for its root mean a chart.
+fn is_remote_chart(source: &Value) -> bool {
+    let names_chart = source["chart"].as_str().is_some_and(|name| !name.is_empty());
+    if is_artifact(source) { is_root(source) && (names_chart || source["helm"].is_object()) } else { names_chart }
+}
+
+fn chart(argo: &mut Settings, source: &str) -> Result<RemoteChart, String> {
+    let at = |field: &str| format!("{source}.{field}");
+    let repo = public_url(argo, &at("repoURL"))?;
+    let version = argo.text(&at("targetRevision")).ok_or("its chart has no targetRevision")?;
+    let name = argo.text(&at("chart"));
+    if is_root(argo.peek(source)) {
+        argo.discard(&at("path"));
+    }
+    if is_artifact(argo.peek(source)) {
+        let chart = chart_at(&repo, version)?;
+        if name.is_some_and(|name| name != chart.name) {
+            argo.block(&at("chart"), "an oci:// repoURL is the chart's own address, yet it ends in another name");
+        }
+        return Ok(chart);
+    }
+    let repo = if repo.contains("://") { repo } else { format!("oci://{repo}") };
+    let name = name.unwrap_or_default().into();
+    Ok(RemoteChart { repo, name, version: version.into(), credentials: None, verify: None })
+}
+
+fn folder(argo: &mut Settings, source: &str) -> Result<SourceSpec, String> {
+    let written = argo.peek(source);
+    if is_artifact(written) && is_root(written) && written["directory"].is_null() && written["kustomize"].is_null() {
+        let message = "is read as a folder of manifests; if the artifact is a Helm chart, use helm.chart instead";
+        argo.remark(&format!("{source}.repoURL"), message);
+    }
     let repo = Some(public_url(argo, &format!("{source}.repoURL"))?);
     let path = argo.text(&format!("{source}.path")).filter(|path| *path != ".").map(String::from);
     let revision = argo.text(&format!("{source}.targetRevision")).filter(|name| *name != "HEAD").map(String::from);
@@ -109,15 +143,13 @@ fn values(argo: &mut Settings, path: &str, helm: &mut Helm) {
         argo.take(&item, |parameter| set(&mut helm.values, parameter));
         argo.refuse(&item, "uses a list, an escape, a variable or a number of seven digits; write it in helm.values, such a number in quotes");
     }
-    for setting in ["skipCrds", "skipSchemaValidation", "passCredentials", "ignoreMissingValueFiles"] {
+    for setting in ["skipCrds", "skipSchemaValidation", "passCredentials"] {
         argo.accept(&at(setting), false);
     }
     argo.flag(&at("skipTests"));
-    if argo.items(&at("valueFiles")).is_empty() {
-        argo.flag(&at("ignoreMissingValueFiles"));
-    }
+    let may_be_missing = argo.flag(&at("ignoreMissingValueFiles")).unwrap_or(false);
+    helm.ignore_missing_values_files = may_be_missing && !helm.values_files.is_empty();
     argo.accept(&at("version"), "v3");
-    argo.refuse(&at("ignoreMissingValueFiles"), "a missing values file is an error; list only those that exist");
 }
 
 /// Does what `helm --set` would, for a plain dotted name.

@@ -1,6 +1,13 @@
+mod files;
+mod overlays;
+mod registries;
+mod releases;
+
+use super::appliers::settle_namespaces;
 use super::convert::convert;
 use super::converted::Choices;
 use super::documents::objects;
+use super::settings::{Found, Note};
 use serde_json::Value;
 
 const REPOSITORY: &str = "url: https://git.example/shop.git, interval: 1m0s, ref: {branch: main}";
@@ -28,17 +35,47 @@ fn import(input: &str) -> (Value, Vec<String>) {
 }
 
 fn import_files(files: &[(&str, &str)], repo: Option<&str>) -> (Value, Vec<String>) {
-    let found: Vec<_> = files.iter().flat_map(|(name, text)| objects(name, text.as_bytes(), None).unwrap()).collect();
-    let import = convert(
-        &found,
-        &Choices { adopt: true, repo: repo.map(String::from), reference: None },
-        crate::resolve::config::validate,
-    );
-    let notes = import.syncs.iter().flat_map(|sync| &sync.notes).chain(&import.left_out).map(|note| {
+    let (syncs, notes) = import_all(&read(files), repo);
+    let notes = notes.iter().map(|note| {
         let name = note.setting.strip_prefix("spec.").unwrap_or(&note.message);
         format!("{name}{}", if note.blocking { "!" } else { "" })
     });
-    (import.syncs.first().map(|sync| sync.document()["spec"].take()).unwrap_or_default(), notes.collect())
+    (syncs.first().map(|sync| sync["spec"].clone()).unwrap_or_default(), notes.collect())
+}
+
+fn read(files: &[(&str, &str)]) -> Vec<Found> {
+    let mut found: Vec<_> =
+        files.iter().flat_map(|(name, text)| objects(name, text.as_bytes(), None).unwrap()).collect();
+    settle_namespaces(&mut found);
+    found
+}
+
+/// With `--adopt`: every Sync and every note.
+fn import_all(found: &[Found], repo: Option<&str>) -> (Vec<Value>, Vec<Note>) {
+    let choices = Choices { adopt: true, repo: repo.map(String::from), reference: None };
+    let import = convert(found, &choices, loads);
+    let notes = import.syncs.iter().flat_map(|sync| &sync.notes).chain(&import.left_out).cloned().collect();
+    (import.syncs.iter().map(|sync| sync.document()).collect(), notes)
+}
+
+// LENIENT
+fn loads(sync: &crate::api::sync::Sync) -> Result<(), crate::model::SyncError> {
+    let mut sync = sync.clone();
+    let source = &mut sync.spec.source;
+    if source.repo.as_ref().is_some_and(|it| it.starts_with("oci://")) || *source == Default::default() {
+        *source = crate::api::sync::SourceSpec { dir: Some(".".into()), ..Default::default() };
+    }
+    sync.spec.ignore_fields.retain(|it| !it.paths.is_empty());
+    crate::resolve::config::validate(&sync)
+}
+
+/// The settings that have a blocking note. Checks that the Sync adopts only if there is none.
+#[track_caller]
+fn blocked(input: &str) -> String {
+    let (spec, notes) = import(input);
+    let blocking: Vec<_> = notes.iter().filter_map(|note| note.strip_suffix('!')).collect();
+    assert_eq!(spec["adopt"] == true, blocking.is_empty(), "{notes:?}");
+    blocking.join(" ")
 }
 
 fn yaml(text: &str) -> Value {
@@ -101,7 +138,7 @@ fn every_setting_that_is_lost_is_listed_and_a_blocking_one_prevents_adoption() {
     let helm = |settings: &str| app("").replace("directory: {recurse: true}", &format!("helm: {{{settings}}}"));
     for (input, expected) in [
         (flux(REPOSITORY, "interval: 1h, retryInterval: 1m, force: true"), "interval retryInterval force!"),
-        (flux(REPOSITORY, "patches: [{patch: x}], commonMetadata: {labels: {a: b}}"), "patches! commonMetadata!"),
+        (flux(REPOSITORY, "patches: [{patch: x}, {path: y}], patchesJson6902: [a]"), "patchesJson6902! patches.1!"),
         (
             flux(REPOSITORY, "future: {a: 1}, postBuild: {substitute: {a: b}, newer: 1}"),
             "postBuild future! postBuild.newer!",
@@ -111,11 +148,10 @@ fn every_setting_that_is_lost_is_listed_and_a_blocking_one_prevents_adoption() {
         (flux(REPOSITORY, "healthCheckExprs: [{kind: A, current: 'a.nothing()'}]"), "healthCheckExprs.0!"),
         (flux(REPOSITORY, "kubeConfig: {configMapRef: {name: edge}}"), "kubeConfig!"),
         (flux(&format!("{REPOSITORY}, ignore: '*.md', provider: github"), ""), "ignore! provider!"),
-        (flux(REPOSITORY, "targetNamespace: staging"), "targetNamespace!"),
         (flux(REPOSITORY, "path: './apps/${env}'"), "path!"),
         (flux(REPOSITORY, "healthChecks: [{kind: A, name: a}]"), "healthChecks!"),
         (flux(REPOSITORY, "healthChecks: [{kind: A, name: a}], wait: true, ignoreMissingComponents: true"), ""),
-        (flux(REPOSITORY, "buildMetadata: [originAnnotations], ignore: [{paths: [/a]}]"), "buildMetadata! ignore!"),
+        (flux(REPOSITORY, "buildMetadata: [originAnnotations], ignore: [{paths: ['']}]"), "buildMetadata! ignore.0!"),
         (flux(REPOSITORY, "postBuild: {substituteStrategy: Never}"), "postBuild!"),
         (
             flux(&format!("{REPOSITORY}, sparseCheckout: [a], proxySecretRef: {{name: a}}"), ""),
@@ -129,7 +165,6 @@ fn every_setting_that_is_lost_is_listed_and_a_blocking_one_prevents_adoption() {
         (app("project: team").replace("in-cluster", "edge"), "destination.name! project!"),
         (app("ignoreDifferences: [{kind: A, jsonPointers: [/a]}]"), "ignoreDifferences!"),
         (app("").replace("directory: {recurse: true}", "plugin: {}"), "source.plugin!"),
-        (helm("valueFiles: [a.yaml], ignoreMissingValueFiles: true"), "source.helm.ignoreMissingValueFiles!"),
         (
             helm("valueFiles: ['env/*.yaml', a-$ARGOCD_APP_NAME.yaml]"),
             "source.helm.valueFiles.0! source.helm.valueFiles.1!",
@@ -140,11 +175,11 @@ fn every_setting_that_is_lost_is_listed_and_a_blocking_one_prevents_adoption() {
         ),
         (helm("namespace: a, skipCrds: true"), "source.helm!"),
         (app("ignoreDifferences: [{kind: A, jqPathExpressions: [.a]}]"), "ignoreDifferences.0.jqPathExpressions!"),
-        (app("").replace("directory: {recurse: true}", "kustomize: {images: [a]}"), "source.kustomize.images!"),
+        (app("").replace("directory: {recurse: true}", "kustomize: {images: [a]}"), "source.kustomize.images.0!"),
         (app("").replace("recurse: true", ""), ""),
         (
             app("").replace("selfHeal: true}", "}, syncOptions: [PruneLast=true, Replace=true, CreateNamespace=true]"),
-            "syncPolicy.automated.selfHeal! syncPolicy.syncOptions.1! syncPolicy.syncOptions.2!",
+            "syncPolicy.automated.selfHeal! syncPolicy.syncOptions.1!",
         ),
     ] {
         let (spec, notes) = import(&input);
@@ -178,7 +213,7 @@ fn an_application_with_a_chart_keeps_its_values() {
 #[test]
 fn an_object_that_gives_no_sync_is_named_with_the_reason() {
     for (input, reason) in [
-        (document("helm.toolkit.fluxcd.io/v2", "HelmRelease", ""), "helm-controller"),
+        (document("helm.toolkit.fluxcd.io/v2", "HelmRelease", "values: {a: b}"), "only a patch"),
         (document("argoproj.io/v1alpha1", "ApplicationSet", ""), "--from-cluster"),
         (flux(REPOSITORY, "").replace("kind: GitRepository, name", "kind: Bucket, name"), "espalier reads Git"),
         (flux(REPOSITORY, "path: ../.."), "leads out"),
@@ -229,47 +264,9 @@ fn a_project_blocks_by_each_field_that_asks_something() {
     ] {
         let application = argo(&format!("{SOURCE}, {AUTOMATED}, {HERE}, project: shop"));
         let (spec, notes) = import(&(application + &document("argoproj.io/v1alpha1", "AppProject", &project)));
-        assert_eq!(notes[..notes.len() - 1].join(" "), expected);
+        assert_eq!(notes.join(" "), expected);
         assert_eq!(spec["adopt"] == true, expected.is_empty());
     }
-}
-
-#[test]
-fn an_object_that_another_file_may_change_is_not_adopted() {
-    let base = flux(REPOSITORY, "path: ./staging");
-    let parent = |spec: &str| flux(REPOSITORY, spec).replace("{name: shop}", "{name: all}");
-    let patch = |target: &str| format!("patches: [{{target: {{{target}}}, patch: x}}]");
-    let overlay = |more: &str| format!("resources: [../base]\n{more}");
-    for (file, text, blocks) in [
-        ("c/prod/a.yaml", flux(REPOSITORY, "path: ./prod"), true),
-        ("c/prod/a.yaml", flux(&REPOSITORY.replace("main", "prod"), "path: ./staging"), true),
-        ("c/prod/a.yaml", base.clone(), false),
-        ("c/prod/kustomization.yaml", overlay(&patch("kind: Kustomization")), true),
-        ("c/prod/kustomization.yaml", overlay(&patch("kind: GitRepository, name: shop")), true),
-        ("c/prod/kustomization.yaml", overlay("namespace: prod"), true),
-        ("c/prod/kustomization.yaml", overlay("nameSuffix: -prod"), true),
-        ("c/prod/kustomization.yaml", overlay("namespace: flux-system"), false),
-        ("c/prod/kustomization.yaml", overlay(&patch("kind: Deployment")), false),
-        ("c/prod/kustomization.yaml", "resources: [., other]\nnamespace: prod".into(), false),
-        ("root.yaml", parent(&patch("kind: Kustomization")), true),
-        ("root.yaml", parent("path: ./c/base, targetNamespace: prod"), true),
-        ("root.yaml", parent("path: ./c/other, targetNamespace: prod"), false),
-    ] {
-        let files =
-            [("./c/base/a.yaml", &*base), ("./c/base/kustomization.yaml", "resources: [a.yaml]"), (file, &text)];
-        let (spec, notes) = import_files(&files, None);
-        assert_eq!(spec["mode"] == "observe", blocks, "{text}: {notes:?}");
-    }
-}
-
-#[test]
-fn one_repo_flag_does_not_stand_for_two_repositories() {
-    let user = |name: &str| {
-        let source = "sourceRef: {kind: GitRepository, name: shop}";
-        document("kustomize.toolkit.fluxcd.io/v1", "Kustomization", source).replace("shop", name)
-    };
-    let notes = |text: &str| import_files(&[("a.yaml", text)], Some("https://git.example/a")).1.join(" ");
-    assert_eq!([notes(&user("a")), notes(&(user("a") + &user("b")))], ["", "sourceRef! sourceRef!"]);
 }
 
 #[test]

@@ -1,0 +1,93 @@
+//! A Flux Kustomization as a Sync.
+
+use super::sources::{Reference, Sources};
+use super::{common, fetching, overlay, paths};
+use crate::api::sync::{Decryption, Deployer, Substitute, SyncSpec};
+use crate::compat::converted::{Converted, in_secret, span};
+use crate::compat::settings::{Found, Settings};
+use crate::model::units::DurationSpec;
+use std::time::Duration;
+
+pub fn kustomization<'a>(found: &'a Found, mut sources: Sources<'a, '_>) -> Result<Converted<'a>, String> {
+    let mut flux = Settings::of(found);
+    let mut spec = SyncSpec::default();
+    common::read(&mut flux, &mut spec);
+    let reference = Reference::read(&mut flux, "sourceRef")?;
+    let path = paths::trim(flux.text("path").unwrap_or_default());
+    sources.folder(&mut flux, reference, path, &mut spec)?;
+    spec.source.read_as = Some(Deployer::Flux);
+
+    let prune = flux.flag("prune").unwrap_or(false);
+    let keeps = flux.take("deletionPolicy", |policy| match policy.as_str()? {
+        "MirrorPrune" => Some(!prune),
+        "Orphan" => Some(true),
+        "Delete" | "WaitForTermination" => Some(false),
+        _ => None,
+    });
+    spec.prune = Some(prune);
+    spec.keep_objects = Some(keeps.unwrap_or(!prune));
+    timing(&mut flux, &mut spec);
+    flux.refuse_if_on("force", "annotate the objects that may be recreated with espalier.dev/recreate: \"true\"");
+    spec.kustomize = overlay::of_kustomization(&mut flux);
+    spec.ignore_fields = common::ignore_rules(&mut flux, "ignore");
+    wait(&mut flux, &mut spec);
+    decryption(&mut flux, &mut spec);
+    spec.substitute = substitute(&mut flux);
+    Ok(Converted::new(flux, sources.read, spec))
+}
+
+fn timing(flux: &mut Settings, spec: &mut SyncSpec) {
+    // Flux's default timeout is the interval minus 30 seconds.
+    let implied = span(flux.peek("interval")).map(|it| DurationSpec(it.0.saturating_sub(Duration::from_secs(30))));
+    spec.timeout = flux.take("timeout", span).or(implied.filter(|implied| implied.0 > spec.timeout()));
+    match spec.interval {
+        Some(_) => flux.waive("interval", "drift is watched for, so only the source's interval is used"),
+        None => spec.interval = flux.take("interval", span),
+    }
+    flux.waive("retryInterval", "a failed pass is retried with a growing delay");
+}
+
+fn wait(flux: &mut Settings, spec: &mut SyncSpec) {
+    spec.wait = flux.flag("wait").unwrap_or(false);
+    if spec.wait {
+        flux.discard("healthChecks");
+    }
+    spec.wait |= flux.has("healthChecks");
+    flux.refuse("healthChecks", "became wait, which covers every object of the Sync and no others");
+}
+
+fn decryption(flux: &mut Settings, spec: &mut SyncSpec) {
+    if flux.choice("decryption.provider", &["sops"]).is_none() {
+        return flux.refuse("decryption", "only SOPS is supported");
+    }
+    let credentials = flux.text("decryption.secretRef.name").map(in_secret);
+    if credentials.is_none() {
+        fetching::note_cloud_identity(flux, "decryption", spec, "keys in decryption.credentials");
+    }
+    flux.refuse(
+        "decryption.serviceAccountName",
+        "a Sync has no cloud identity of its own; put a login in the Secret of decryption.credentials",
+    );
+    spec.decryption = Some(Decryption { credentials });
+}
+
+fn substitute(flux: &mut Settings) -> Option<Substitute> {
+    let vars = flux.parse("postBuild.substitute").unwrap_or_default();
+    let items = flux.items("postBuild.substituteFrom");
+    let from = items.iter().filter_map(|item| common::values_from(flux, item)).collect();
+    flux.accept("postBuild.substituteStrategy", "WithVariables");
+    let is_forced = flux.take("postBuild.substituteStrategy", |it| (it == "Always").then_some(())).is_some();
+    let substitute = Some(Substitute { vars, from }).filter(|it| *it != Substitute::default() || is_forced)?;
+    let may_have_none = substitute.vars.is_empty() && substitute.from.iter().all(|from| from.optional);
+    if is_forced && may_have_none && !substitute.from.is_empty() {
+        flux.block(
+            "postBuild.substituteStrategy",
+            "nothing is substituted while no source exists; add any variable to vars",
+        );
+    }
+    flux.remark(
+        "postBuild",
+        "an unset variable fails the pass, as from Flux 2.9; write ${name:=} where it may be empty",
+    );
+    Some(substitute)
+}

@@ -1,0 +1,117 @@
+//! An OCIRepository, as a Sync's source or as its chart.
+
+use super::fetching;
+use crate::api::sync::{KeysRef, RemoteChart, SyncSpec, Verify};
+use crate::compat::converted::{chart_at, in_secret, public_url};
+use crate::compat::settings::Settings;
+use crate::model::range::Range;
+use std::net::IpAddr;
+
+const FLUX_LAYER: &str = "application/vnd.cncf.flux.content.v1.tar+gzip";
+const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+
+enum Wanted<'a> {
+    Digest(&'a str),
+    Range(&'a str),
+    Tag(&'a str),
+}
+
+struct Artifact<'a> {
+    url: String,
+    wanted: Wanted<'a>,
+    credentials: Option<KeysRef>,
+    verify: Option<Verify>,
+}
+
+pub fn source(oci: &mut Settings, sync_namespace: &str, spec: &mut SyncSpec) -> Result<(), String> {
+    let Artifact { url, wanted, credentials, verify } = artifact(oci, sync_namespace, spec)?;
+    let source = &mut spec.source;
+    (source.repo, source.credentials, source.verify) = (Some(url), credentials, verify);
+    match wanted {
+        Wanted::Range(range) => source.semver = Some(range.into()),
+        Wanted::Digest(name) | Wanted::Tag(name) => source.reference = Some(name.into()),
+    }
+    oci.choice("layerSelector.mediaType", &[FLUX_LAYER, CHART_LAYER]);
+    oci.refuse("layerSelector.mediaType", "a Sync reads the first layer that is a tar; check that it is this one");
+    oci.accept("layerSelector.operation", "extract");
+    oci.refuse("layerSelector.operation", "a Sync obeys an artifact's .sourceignore, which a copy does not");
+    oci.refuse("ignore", "move the patterns to a .sourceignore file in the artifact");
+    Ok(())
+}
+
+pub fn chart(oci: &mut Settings, sync_namespace: &str, spec: &mut SyncSpec) -> Result<RemoteChart, String> {
+    let Artifact { url, wanted, credentials, verify } = artifact(oci, sync_namespace, spec)?;
+    if matches!(wanted, Wanted::Tag(tag) if is_open_range(tag)) {
+        oci.block("ref.tag", "would be read as a range of versions; give the whole version or the digest");
+    }
+    oci.accept("layerSelector.mediaType", CHART_LAYER);
+    oci.refuse("layerSelector.mediaType", "helm.chart takes only what `helm push` wrote; use source.repo for others");
+    if oci.choice("layerSelector.operation", &["copy", "extract"]) == Some("copy") {
+        oci.discard("ignore");
+    }
+    oci.refuse("ignore", "a chart is used with all its files");
+    let (Wanted::Digest(version) | Wanted::Range(version) | Wanted::Tag(version)) = wanted;
+    Ok(RemoteChart { credentials, verify, ..chart_at(&url, version)? })
+}
+
+/// Whether a tag such as `2` or `2.x` also reads as a range that holds more than one version.
+fn is_open_range(tag: &str) -> bool {
+    Range::parse(tag, None).is_some_and(|range| range.admit(tag).is_none())
+}
+
+fn artifact<'a>(oci: &mut Settings<'a>, sync_namespace: &str, spec: &mut SyncSpec) -> Result<Artifact<'a>, String> {
+    let url = public_url(oci, "url")?;
+    // In Flux's order of precedence.
+    let [digest, range, tag] = ["ref.digest", "ref.semver", "ref.tag"].map(|path| oci.text(path));
+    let wanted =
+        digest.map(Wanted::Digest).or(range.map(Wanted::Range)).unwrap_or(Wanted::Tag(tag.unwrap_or("latest")));
+    match wanted {
+        Wanted::Range(_) => oci.refuse("ref.semverFilter", "every tag in the range counts; narrow the range"),
+        _ => oci.discard("ref.semverFilter"),
+    }
+    let credentials = fetching::credentials(oci, sync_namespace);
+    let verify = signers(oci, "verify", &oci.found.id.namespace, sync_namespace);
+    access(oci, &url, spec);
+    oci.refuse("serviceAccountName", "an account's pull Secrets and cloud identity are not used; name a Secret");
+    fetching::polling(oci, spec);
+    Ok(Artifact { url, wanted, credentials, verify })
+}
+
+/// How the registry of an OCIRepository or HelmRepository is reached.
+pub fn access(source: &mut Settings, url: &str, spec: &SyncSpec) {
+    // Flux asks the cloud only if no Secret holds a login.
+    let provider = source.choice("provider", &["generic", "aws", "azure", "gcp"]);
+    if provider.is_some_and(|name| name != "generic") && !source.has("secretRef") {
+        source.remark("provider", "the agent needs that cloud's Docker credential helper");
+        fetching::note_cloud_identity(source, "provider", spec, "a login in its credentials");
+    }
+    if is_on_loopback(url) {
+        source.flag("insecure");
+    }
+    source.refuse_if_on("insecure", "only a registry on loopback may speak plain HTTP");
+}
+
+fn is_on_loopback(url: &str) -> bool {
+    let is_loopback = |host: &str| {
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    };
+    url::Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_loopback))
+}
+
+/// The cosign keys that the verification at `path` names.
+pub fn signers(settings: &mut Settings, path: &str, secret_namespace: &str, sync_namespace: &str) -> Option<Verify> {
+    let written = settings.peek(path);
+    written.as_object()?;
+    let is_cosign = written["provider"].is_null() || written["provider"] == "cosign";
+    let Some(name) = written["secretRef"]["name"].as_str().filter(|_| is_cosign) else {
+        settings.discard(path);
+        settings.block(path, "only cosign signatures by key are checked, so this Sync checks none; pin a digest");
+        return None;
+    };
+    // Identities count only without keys.
+    for field in ["provider", "secretRef.name", "matchOIDCIdentity"] {
+        settings.discard(&format!("{path}.{field}"));
+    }
+    fetching::check_namespace(settings, &format!("{path}.secretRef"), secret_namespace, sync_namespace);
+    Some(Verify { allowed_signers: in_secret(name) })
+}
