@@ -11,13 +11,21 @@ pub struct Appliers<'a> {
 }
 
 impl<'a> Appliers<'a> {
+    /// A Flux Kustomization counts for every folder that ends in its path, since the repository's root is not known.
     pub fn among(all: &'a [Found]) -> Self {
+        Self::with_roots(all, |_, _| true)
+    }
+
+    /// `is_root` is given a Flux Kustomization's file, and says whether its path may start from a certain folder.
+    fn with_roots(all: &'a [Found], is_root: fn(&Path, &Path) -> bool) -> Self {
         let tree = Tree::of(all);
         let mut by_file: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for applier in all {
             let files = match file(applier) {
                 Some(own) if applier.is_overlay() => tree.built_from(own.parent().map(Path::to_owned)),
-                Some(_) if applier.is_flux_kustomization() => tree.applied_by(&applier.body["spec"]),
+                Some(own) if applier.is_flux_kustomization() => {
+                    tree.applied_by(&applier.body["spec"], |root| is_root(&own, root))
+                }
                 _ => continue,
             };
             files.into_iter().for_each(|file| by_file.entry(file.to_owned()).or_default().push(applier));
@@ -48,7 +56,8 @@ pub fn target_namespace(applier: &Found) -> Option<&str> {
 
 /// Gives each document that names no namespace the one to which it is moved, if there is only one.
 pub fn settle_namespaces(all: &mut [Found]) {
-    let appliers = Appliers::among(all);
+    // A path such as `./app` fits many folders, and a wrong namespace would be worse than none.
+    let appliers = Appliers::with_roots(all, |file, root| file.starts_with(root));
     let only_target = |found: &Found| {
         let mut targets: BTreeSet<_> = appliers.of(found).into_iter().filter_map(target_namespace).collect();
         let first = targets.pop_first().filter(|name| !name.contains('$'))?;
@@ -101,11 +110,14 @@ impl<'a> Tree<'a> {
     }
 
     /// Flux takes each file of its folder, but builds the outermost kustomization that a file lies under instead.
-    fn applied_by(&self, spec: &Value) -> BTreeSet<&Path> {
+    fn applied_by(&self, spec: &Value, is_root: impl Fn(&Path) -> bool) -> BTreeSet<&Path> {
         let path = normal(Path::new(spec["path"].as_str().unwrap_or_default().trim_start_matches('/')));
         let mut resources = BTreeSet::new();
+        let fits = |folder: &&PathBuf| {
+            folder.ends_with(&path) && folder.ancestors().nth(path.iter().count()).is_some_and(&is_root)
+        };
         // A path that is the root does not count, since that could be any repository's root.
-        for folder in self.folders.iter().filter(|folder| path.file_name().is_some() && folder.ends_with(&path)) {
+        for folder in self.folders.iter().filter(fits).filter(|_| path.file_name().is_some()) {
             for file in self.below(folder) {
                 let within = file.ancestors().take_while(|it| it.starts_with(folder));
                 resources.insert(within.filter(|it| self.overlays.contains_key(*it)).last().unwrap_or(file).to_owned());

@@ -1,7 +1,8 @@
 //! A converted object, and what the conversions from Flux and Argo CD share.
 
 use super::settings::{Found, Note, Settings};
-use crate::api::sync::{API_VERSION, KeysRef, NameRef, RemoteChart, SyncSpec};
+use crate::api::sync::{API_VERSION, KeysRef, NameRef, RemoteChart, SourceSpec, SyncSpec};
+use crate::model::range::Range;
 use crate::model::units::DurationSpec;
 use serde_json::{Value, json};
 
@@ -59,6 +60,29 @@ pub fn chart_at(url: &str, version: &str) -> Result<RemoteChart, String> {
     let (repo, name) = parts.ok_or("its chart's address is not of the form oci://HOST/NAME")?;
     let repo = format!("oci://{repo}");
     Ok(RemoteChart { repo, name: name.into(), version: version.into(), credentials: None, verify: None })
+}
+
+/// A chart of a registry as a source, which lets a Sync name the values files that are packaged with it.
+pub fn as_source(chart: RemoteChart) -> SourceSpec {
+    let RemoteChart { repo, name, version, credentials, verify } = chart;
+    // A tag cannot hold a `+`, so Helm writes `_`.
+    let (semver, reference) =
+        if is_open_range(&version) { (Some(version), None) } else { (None, Some(version.replace('+', "_"))) };
+    let path = name.rsplit('/').next().map(String::from);
+    SourceSpec {
+        repo: Some(format!("{repo}/{name}")),
+        path,
+        reference,
+        semver,
+        credentials,
+        verify,
+        ..SourceSpec::default()
+    }
+}
+
+/// Whether a text such as `2` or `^2.1.0` reads as a range, and not as one whole version.
+pub fn is_open_range(text: &str) -> bool {
+    Range::parse(text, None).is_some_and(|range| range.admit(text).is_none())
 }
 
 pub fn name_ref(name: &str) -> NameRef {

@@ -106,7 +106,8 @@ fn an_imported_kustomization_substitutes_only_once_it_has_a_variable() {
     assert_eq!(w.value("a"), "$ dev");
 }
 
-const LOGIN: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {word: {{ randAlphaNum 24 }}}\n";
+const LOGIN: &str =
+    "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {word: {{ randAlphaNum 24 }}}\n";
 
 /// Commits the chart `charts/web`, which has a generated password, a hook, and a ConfigMap named after the release.
 fn commit_chart(w: &World) -> String {

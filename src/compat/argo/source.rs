@@ -2,7 +2,7 @@
 
 use super::kustomize;
 use crate::api::sync::{Deployer, Helm, RemoteChart, SourceSpec, SyncSpec};
-use crate::compat::converted::{chart_at, public_url};
+use crate::compat::converted::{as_source, chart_at, public_url};
 use crate::compat::settings::Settings;
 use crate::model::range::is_range;
 use crate::model::yaml;
@@ -30,14 +30,20 @@ pub fn read(argo: &mut Settings, spec: &mut SyncSpec) -> Result<(), String> {
     let mut helm = Helm::default();
     let mut values_root = None;
     if is_remote_chart(argo.peek(main)) {
-        helm.chart = Some(chart(argo, main)?);
+        let chart = chart(argo, main)?;
+        // These are the chart's own defaults, which come first anyway.
+        let mut files = argo.items(&at("helm.valueFiles"));
+        files.retain(|item| !(item.ends_with(".0") && argo.choice(item, &["values.yaml"]).is_some()));
         if let Some(source) = for_values {
             spec.source = folder(argo, source)?;
             argo.text(&format!("{source}.name"));
             values_root = argo.text(&format!("{source}.ref")).map(|name| format!("${name}/"));
         }
-        // These are the chart's own defaults, which come first anyway.
-        argo.accept(&at("helm.valueFiles.0"), "values.yaml");
+        if for_values.is_none() && !files.is_empty() && chart.repo.starts_with("oci://") {
+            spec.source = SourceSpec { read_as: Some(Deployer::ArgoCd), ..as_source(chart) };
+        } else {
+            helm.chart = Some(chart);
+        }
     } else {
         spec.source = folder(argo, main)?;
     }
@@ -102,7 +108,7 @@ fn chart(argo: &mut Settings, source: &str) -> Result<RemoteChart, String> {
         }
         return Ok(chart);
     }
-    let repo = if repo.contains("://") { repo } else { format!("oci://{repo}") };
+    let repo = if repo.contains("://") { repo } else { format!("oci://{}", repo.trim_end_matches('/')) };
     let name = name.unwrap_or_default().into();
     Ok(RemoteChart { repo, name, version: version.into(), credentials: None, verify: None })
 }

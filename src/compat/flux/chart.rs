@@ -3,7 +3,7 @@
 use super::sources::{Reference, Sources};
 use super::{fetching, paths, registry};
 use crate::api::sync::{Helm, RemoteChart, SyncSpec};
-use crate::compat::converted::public_url;
+use crate::compat::converted::{as_source, public_url};
 use crate::compat::settings::Settings;
 
 /// Fills in the source or `helm.chart`, and the values files.
@@ -53,25 +53,26 @@ fn helm_chart<'a>(
             let mut remote = sources.with(reference, |sources, repository| {
                 in_repository(repository, name, version, sources.sync_namespace(), spec)
             })?;
-            if remote.repo.starts_with("oci://") {
+            let is_in_registry = remote.repo.starts_with("oci://");
+            if is_in_registry {
                 // Flux makes the HelmChart, and so reads the keys, in the namespace of the source.
                 remote.verify = registry::signers(chart, &at("verify"), reference.namespace, sources.sync_namespace());
             }
-            if files.iter().any(|file| paths::trim(file) != "values.yaml") {
-                chart.block(&at("valuesFiles"), "files inside a packaged chart are not read; copy them to helm.values");
+            let own_files: Vec<_> = files.iter().map(|file| paths::relative("", file)).collect();
+            if own_files.iter().all(|file| file == "values.yaml") {
+                helm.chart = Some(remote);
+            } else if is_in_registry {
+                (spec.source, helm.values_files) = (as_source(remote), own_files);
+            } else {
+                helm.chart = Some(remote);
+                chart.block(&at("valuesFiles"), "files inside this chart cannot be named; copy them to helm.values");
             }
-            helm.chart = Some(remote);
         }
         "GitRepository" => {
             sources.folder(chart, reference, paths::trim(name), spec)?;
             // With readAs unset, submodules are read where the chart has any.
             spec.source.recurse_submodules = None;
             helm.values_files = files.iter().map(|file| paths::relative(name, file)).collect();
-            helm.ignore_missing_values_files = may_be_missing && !files.is_empty();
-            if !files.is_empty() && !helm.values_files.iter().any(|file| file == "values.yaml") {
-                let message = "in Flux they replace the chart's values.yaml, but a Sync lays them over it";
-                chart.block(&at("valuesFiles"), message);
-            }
             if name.ends_with(".tgz") {
                 chart.block(&at("chart"), "a packaged chart in Git is not read; commit its folder");
             }
@@ -79,6 +80,13 @@ fn helm_chart<'a>(
         }
         kind => {
             return Err(format!("its source is of the kind {kind:?}, and espalier reads Git and chart repositories"));
+        }
+    }
+    if !helm.values_files.is_empty() {
+        helm.ignore_missing_values_files = may_be_missing;
+        if !helm.values_files.iter().any(|file| file == "values.yaml") {
+            let message = "in Flux they replace the chart's values.yaml, but a Sync lays them over it";
+            chart.block(&at("valuesFiles"), message);
         }
     }
     chart.waive(&at("verify"), "Flux checks the signatures only of charts in a registry");

@@ -2,9 +2,8 @@
 
 use super::fetching;
 use crate::api::sync::{KeysRef, RemoteChart, SyncSpec, Verify};
-use crate::compat::converted::{chart_at, in_secret, public_url};
+use crate::compat::converted::{chart_at, in_secret, is_open_range, public_url};
 use crate::compat::settings::Settings;
-use crate::model::range::Range;
 use std::net::IpAddr;
 
 const FLUX_LAYER: &str = "application/vnd.cncf.flux.content.v1.tar+gzip";
@@ -52,11 +51,6 @@ pub fn chart(oci: &mut Settings, sync_namespace: &str, spec: &mut SyncSpec) -> R
     oci.refuse("ignore", "a chart is used with all its files");
     let (Wanted::Digest(version) | Wanted::Range(version) | Wanted::Tag(version)) = wanted;
     Ok(RemoteChart { credentials, verify, ..chart_at(&url, version)? })
-}
-
-/// Whether a tag such as `2` or `2.x` also reads as a range that holds more than one version.
-fn is_open_range(tag: &str) -> bool {
-    Range::parse(tag, None).is_some_and(|range| range.admit(tag).is_none())
 }
 
 fn artifact<'a>(oci: &mut Settings<'a>, sync_namespace: &str, spec: &mut SyncSpec) -> Result<Artifact<'a>, String> {

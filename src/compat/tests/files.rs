@@ -83,6 +83,7 @@ fn a_release_whose_namespace_is_not_known_is_not_adopted() {
     let staging = ("repo/staging/kustomization.yaml", "{namespace: staging, resources: [../apps/shop]}");
     for found in [
         tree("", &[file]),
+        tree("targetNamespace: prod", &[("repo/examples/apps/shop/release.yaml", file.1)]),
         tree("targetNamespace: prod", &[file, staging]),
         tree("targetNamespace: prod", &[file, ("repo/apps/shop/kustomization.yaml", "resources: [other.yaml]")]),
     ] {

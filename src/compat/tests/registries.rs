@@ -83,5 +83,11 @@ fn an_applications_artifact_is_a_folder_or_with_helm_settings_a_chart() {
         let helm = "{chart: {repo: oci://registry.example/team, name: shop, version: 1.2.3}}";
         assert_eq!((&spec["helm"], &spec["source"], notes), (&yaml(helm), &Value::Null, vec![]));
     }
+    let (spec, notes) = import(&application("targetRevision: 1.2.3+4, helm: {valueFiles: [values-prod.yaml]}"));
+    let source = "{repo: oci://registry.example/team/shop, ref: 1.2.3_4, path: shop, readAs: argocd}";
+    assert_eq!(
+        (&spec["source"], &spec["helm"], notes),
+        (&yaml(source), &yaml("{valuesFiles: [values-prod.yaml]}"), vec![])
+    );
     assert_eq!(blocked(&application("targetRevision: 1.2.3, chart: web")), "source.chart");
 }

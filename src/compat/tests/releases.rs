@@ -143,6 +143,15 @@ fn a_chart_in_git_reads_its_values_files_from_its_own_folder() {
 }
 
 #[test]
+fn a_chart_in_a_registry_becomes_the_source_if_its_own_values_files_are_named() {
+    let input = with_chart(REGISTRY, "version: ^1.2.0, valuesFiles: [values.yaml, ./values-prod.yaml]");
+    let spec = import(&input).0;
+    assert_eq!(spec["source"], yaml("{repo: oci://registry.example/charts/web, semver: ^1.2.0, path: web}"));
+    assert_eq!(spec["helm"], yaml("{releaseName: shop, valuesFiles: [values.yaml, values-prod.yaml]}"));
+    assert_eq!([blocked(&input), blocked(&input.replace("[values.yaml, ", "["))], ["", "chart.spec.valuesFiles"]);
+}
+
+#[test]
 fn a_sync_waits_and_rolls_back_where_flux_would() {
     for (upgrade, waits, rolls_back) in [
         ("", true, false),
