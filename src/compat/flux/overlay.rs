@@ -49,6 +49,11 @@ pub fn of_release(flux: &mut Settings) -> Option<Kustomize> {
         );
     }
     overlay.common_metadata = flux.parse("commonMetadata");
+    let reaching =
+        [("postRenderers", overlay.patches.iter().any(may_fit_crd)), ("commonMetadata", flux.has("commonMetadata"))];
+    for (path, _) in reaching.into_iter().filter(|(_, reaches)| *reaches) {
+        flux.remark(path, "a Sync changes the objects in a chart's crds/ too, which Flux leaves out");
+    }
     let overlay = Some(overlay).filter(|overlay| *overlay != Kustomize::default());
     match (&overlay, flux.choice("postRenderStrategy", &["nohooks", "combined", "separate"])) {
         (Some(_), Some("nohooks")) => flux.block("postRenderStrategy", "kustomize changes a chart's hooks too"),
@@ -56,6 +61,11 @@ pub fn of_release(flux: &mut Settings) -> Option<Kustomize> {
         _ => {}
     }
     overlay
+}
+
+fn may_fit_crd(patch: &Patch) -> bool {
+    let is_other = |kind: &str| kind != "CustomResourceDefinition" && kind.chars().all(|c| c.is_ascii_alphanumeric());
+    patch.target.as_ref().is_some_and(|target| !target.kind.as_deref().is_some_and(is_other))
 }
 
 /// The items that a Sync takes as they are. Any other stays behind, and so is reported.

@@ -61,13 +61,17 @@ fn a_release_and_its_repository_become_a_sync_with_only_a_chart() {
           chart: {repo: https://charts.example, name: web, version: 1.x, credentials: {secretRef: {name: login}}},
           valuesFrom: [{configMapRef: {name: a}}, {secretRef: {name: b}, key: v, optional: true}]},
         kustomize: {patches: [{patch: a}, {patch: b}], images: [{name: c, newTag: d}], commonMetadata: {labels: {team: a}}}}";
-    assert_eq!((import(&input).0, noted(&input)), (yaml(expected), vec![]));
+    assert_eq!((import(&input).0, noted(&input)), (yaml(expected), vec!["commonMetadata".into()]));
 }
 
 #[test]
 fn where_the_defaults_of_flux_differ_there_is_a_note() {
     assert_eq!(noted(&with("")), ["driftDetection.mode", "upgrade.crds"]);
     assert_eq!(noted(&with("targetNamespace: prod"))[0], "storageNamespace");
+    let patching =
+        |target| with(&format!("postRenderers: [{{kustomize: {{patches: [{{patch: a, target: {target}}}]}}}}]"));
+    assert_eq!(noted(&patching("{kind: Job}"))[0], "postRenderStrategy");
+    assert_eq!(noted(&patching("{name: a}"))[..2], ["postRenderers", "postRenderStrategy"]);
     assert_eq!(import(&with("")).0["helm"]["chart"]["version"], "*");
 }
 
