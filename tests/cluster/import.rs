@@ -2,6 +2,7 @@
 
 use espalier_lab::*;
 
+use crate::artifacts::Registry;
 use crate::world;
 
 fn crd(group: &str, kind: &str, plural: &str) -> Value {
@@ -229,4 +230,36 @@ fn an_applications_images_are_those_that_kustomize_edit_gives() {
     let expected: Vec<_> = built.lines().filter_map(|line| Some(line.split_once("image: ")?.1)).collect();
     let pod = |name| w.get_in(&target, "deployments", name)["spec"]["template"]["spec"].take();
     assert_eq!(names.map(|name| pod(name)["containers"][0]["image"].take()).to_vec(), expected);
+}
+
+#[test]
+fn artifacts_and_charts_in_a_registry_are_read_as_either_tool_reads_them() {
+    let w = world();
+    let registry = Registry::start(&w);
+    ["1.0.0", "1.1.0", "2.0.0"].iter().for_each(|tag| _ = registry.push(&w, tag, None));
+    w.repo.write("charts/web/values-prod.yaml", "size: large");
+    let (folder, charts) = (commit_chart(&w), format!("oci://{}/charts", registry.host));
+    w.tool("helm", &["package", &folder]).run().ok();
+    w.tool("helm", &["push", "--plain-http", "web-1.0.0.tgz", &charts]).run().ok();
+    let reference = json!({"kind": "OCIRepository", "name": "shop"});
+
+    let manifests = json!({"url": format!("oci://{}/shop", registry.host), "ref": {"semver": "1.x"}, "insecure": true});
+    let spec = json!({"spec": {"sourceRef": reference, "path": "./deploy"}});
+    let kustomization = manifest("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "shop").with(spec);
+    adopt(&w, [flux_source("OCIRepository", manifests), kustomization]).ok();
+    assert_eq!(w.value("a"), "1.1.0");
+
+    let chart = json!({"url": format!("{charts}/web"), "ref": {"tag": "1.0.0"}, "insecure": true});
+    adopt(&w, [flux_source("OCIRepository", chart), helm_release(json!({"chartRef": reference}))]).ok();
+    assert_eq!(w.value("shop"), "small red round 1");
+
+    let other = world();
+    let helm = json!({"valueFiles": ["values-prod.yaml"]});
+    let spec = json!({
+        "source": {"repoURL": format!("{charts}/web"), "path": ".", "targetRevision": "1.0.0", "helm": helm},
+        "destination": {"name": "in-cluster", "namespace": other.ns},
+        "syncPolicy": {"automated": {"selfHeal": true}},
+    });
+    adopt(&other, [manifest("argoproj.io/v1alpha1", "Application", "shop").with(json!({"spec": spec}))]).ok();
+    assert_eq!(other.value("shop"), "large red round 1");
 }

@@ -113,7 +113,7 @@ fn in_repository(
     let unused = if is_registry { ["interval", "suspend"] } else { ["provider", "insecure"] };
     unused.iter().chain(&["accessFrom"]).for_each(|field| repository.discard(field));
     if is_registry {
-        registry::access(repository, &repo, spec);
+        registry::access(repository, &repo);
         repository.discard("timeout");
     } else {
         fetching::polling(repository, spec);

@@ -35,12 +35,3 @@ pub fn check_namespace(settings: &mut Settings, path: &str, secret_namespace: &s
         settings.block(path, &format!("a Sync reads Secrets of its own namespace, so copy them to {sync_namespace}"));
     }
 }
-
-/// For a setting that relies on the controller's cloud identity. `instead` is what a Sync can name in its place.
-pub fn note_cloud_identity(settings: &mut Settings, path: &str, spec: &SyncSpec, instead: &str) {
-    if spec.service_account_name.is_some() {
-        settings.block(path, &format!("a tenant never gets the agent's cloud identity; give it {instead}"));
-    } else {
-        settings.remark(path, &format!("run the agent with --cloud-identity, or give the Sync {instead}"));
-    }
-}

@@ -1,7 +1,7 @@
 //! A Flux Kustomization as a Sync.
 
 use super::sources::{Reference, Sources};
-use super::{common, fetching, overlay, paths};
+use super::{common, overlay, paths};
 use crate::api::sync::{Decryption, Deployer, Substitute, SyncSpec};
 use crate::compat::converted::{Converted, in_secret, span};
 use crate::compat::settings::{Found, Settings};
@@ -62,7 +62,8 @@ fn decryption(flux: &mut Settings, spec: &mut SyncSpec) {
     }
     let credentials = flux.text("decryption.secretRef.name").map(in_secret);
     if credentials.is_none() {
-        fetching::note_cloud_identity(flux, "decryption", spec, "keys in decryption.credentials");
+        let advice = "run the agent with --cloud-identity, or put keys in decryption.credentials, as a tenant must";
+        flux.remark("decryption", &format!("names no Secret; {advice}"));
     }
     flux.refuse(
         "decryption.serviceAccountName",

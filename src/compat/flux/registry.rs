@@ -31,7 +31,7 @@ pub fn source(oci: &mut Settings, sync_namespace: &str, spec: &mut SyncSpec) -> 
         Wanted::Digest(name) | Wanted::Tag(name) => source.reference = Some(name.into()),
     }
     oci.choice("layerSelector.mediaType", &[FLUX_LAYER, CHART_LAYER]);
-    oci.refuse("layerSelector.mediaType", "a Sync reads the first layer that is a tar; check that it is this one");
+    oci.refuse("layerSelector.mediaType", "a Sync reads the first layer; check that it is this one");
     oci.accept("layerSelector.operation", "extract");
     oci.refuse("layerSelector.operation", "a Sync obeys an artifact's .sourceignore, which a copy does not");
     oci.refuse("ignore", "move the patterns to a .sourceignore file in the artifact");
@@ -65,19 +65,19 @@ fn artifact<'a>(oci: &mut Settings<'a>, sync_namespace: &str, spec: &mut SyncSpe
     }
     let credentials = fetching::credentials(oci, sync_namespace);
     let verify = signers(oci, "verify", &oci.found.id.namespace, sync_namespace);
-    access(oci, &url, spec);
+    access(oci, &url);
     oci.refuse("serviceAccountName", "an account's pull Secrets and cloud identity are not used; name a Secret");
     fetching::polling(oci, spec);
     Ok(Artifact { url, wanted, credentials, verify })
 }
 
 /// How the registry of an OCIRepository or HelmRepository is reached.
-pub fn access(source: &mut Settings, url: &str, spec: &SyncSpec) {
+pub fn access(source: &mut Settings, url: &str) {
     // Flux asks the cloud only if no Secret holds a login.
     let provider = source.choice("provider", &["generic", "aws", "azure", "gcp"]);
     if provider.is_some_and(|name| name != "generic") && !source.has("secretRef") {
-        source.remark("provider", "the agent needs that cloud's Docker credential helper");
-        fetching::note_cloud_identity(source, "provider", spec, "a login in its credentials");
+        let advice = "run the agent with --cloud-identity and that cloud's Docker credential helper";
+        source.remark("provider", &format!("{advice}; a tenant's Sync needs a login in its credentials instead"));
     }
     if is_on_loopback(url) {
         source.flag("insecure");

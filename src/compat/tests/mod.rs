@@ -53,20 +53,9 @@ fn read(files: &[(&str, &str)]) -> Vec<Found> {
 /// With `--adopt`: every Sync and every note.
 fn import_all(found: &[Found], repo: Option<&str>) -> (Vec<Value>, Vec<Note>) {
     let choices = Choices { adopt: true, repo: repo.map(String::from), reference: None };
-    let import = convert(found, &choices, loads);
+    let import = convert(found, &choices, crate::resolve::config::validate);
     let notes = import.syncs.iter().flat_map(|sync| &sync.notes).chain(&import.left_out).cloned().collect();
     (import.syncs.iter().map(|sync| sync.document()).collect(), notes)
-}
-
-// LENIENT
-fn loads(sync: &crate::api::sync::Sync) -> Result<(), crate::model::SyncError> {
-    let mut sync = sync.clone();
-    let source = &mut sync.spec.source;
-    if source.repo.as_ref().is_some_and(|it| it.starts_with("oci://")) || *source == Default::default() {
-        *source = crate::api::sync::SourceSpec { dir: Some(".".into()), ..Default::default() };
-    }
-    sync.spec.ignore_fields.retain(|it| !it.paths.is_empty());
-    crate::resolve::config::validate(&sync)
 }
 
 /// The settings that have a blocking note. Checks that the Sync adopts only if there is none.

@@ -39,7 +39,6 @@ fn decryption_uses_the_secret_or_else_the_agents_identity() {
     for (settings, expected, notes) in [
         ("decryption: {provider: sops, secretRef: {name: keys}}", "{credentials: {secretRef: {name: keys}}}", ""),
         ("decryption: {provider: sops}", "{}", "decryption"),
-        ("decryption: {provider: sops}, serviceAccountName: tenant", "{}", "decryption!"),
         ("decryption: {provider: sops, serviceAccountName: kms}", "{}", "decryption decryption.serviceAccountName!"),
         ("decryption: {provider: other}", "null", "decryption!"),
     ] {

@@ -58,8 +58,8 @@ fn what_a_registry_source_cannot_do_blocks() {
         let address = format!("'oci://{host}/shop'");
         assert_eq!(blocked(&artifact("insecure: true").replace("oci://registry.example/shop", &address)), "");
     }
-    assert_eq!(import(&artifact("provider: gcp")).1, ["provider", "provider"]);
-    assert_eq!(blocked(&artifact("provider: gcp").replace("path:", "serviceAccountName: tenant, path:")), "provider");
+    assert_eq!(import(&artifact("provider: gcp")).1, ["provider"]);
+    assert_eq!(import(&artifact("provider: gcp, secretRef: {name: login}")).1, [""; 0]);
 }
 
 #[test]
