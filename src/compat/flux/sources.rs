@@ -62,7 +62,9 @@ impl<'a, 'c> Sources<'a, 'c> {
         read: impl FnOnce(&mut Self, &mut Settings<'a>) -> Result<T, String>,
     ) -> Result<T, String> {
         let found = self.nearest(|found| reference.names(found));
-        let mut settings = Settings::of(found.ok_or_else(|| format!("{reference} was not found; pass its file"))?);
+        let mut settings = Settings::of(
+            found.ok_or_else(|| format!("{reference} was not found; pass its file, or read every namespace"))?,
+        );
         let result = read(self, &mut settings)?;
         self.read.push(settings);
         Ok(result)
