@@ -81,11 +81,16 @@ spec:
               continueOnError:
                 description: Apply the other objects when some are rejected. Nothing is pruned either way.
                 type: boolean
+              createNamespace:
+                description: Create defaultNamespace if it is absent. It is never deleted.
+                type: boolean
               decryption:
                 description: How to decrypt SOPS files.
                 properties:
                   credentials:
-                    description: age identities under `*.agekey`.
+                    description: |-
+                      age identities under `*.agekey`, PGP keys under `*.asc`, and logins for Vault and KMS under Flux's key names.
+                      May be left out where the agent's own cloud identity decrypts.
                     properties:
                       dir:
                         description: A local folder with a file for each key.
@@ -103,8 +108,6 @@ spec:
                     x-kubernetes-validations:
                     - message: set exactly one of dir and secretRef
                       rule: has(self.dir) != has(self.secretRef)
-                required:
-                - credentials
                 type: object
               defaultNamespace:
                 description: "The namespace of objects that name none. Default: the Sync's own."
@@ -179,7 +182,7 @@ spec:
                     description: A chart from a chart repository, in place of one in the source.
                     properties:
                       credentials:
-                        description: "`username`, `password` and `ca.crt` for the repository."
+                        description: "`username`, `password` and `ca.crt` for the repository, or `.dockerconfigjson` for a registry."
                         properties:
                           dir:
                             description: A local folder with a file for each key.
@@ -203,14 +206,42 @@ spec:
                       repo:
                         description: An `https://`, `http://` or `oci://` chart repository.
                         type: string
+                      verify:
+                        description: Use a chart from a registry only if it has a trusted cosign signature.
+                        properties:
+                          allowedSigners:
+                            description: SSH keys under `allowed_signers`, and OpenPGP keys under `*.asc`. For a registry, cosign keys under `*.pub`.
+                            properties:
+                              dir:
+                                description: A local folder with a file for each key.
+                                type: string
+                              secretRef:
+                                description: A Secret in the Sync's namespace.
+                                properties:
+                                  name:
+                                    description: The name of the object.
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set exactly one of dir and secretRef
+                              rule: has(self.dir) != has(self.secretRef)
+                        required:
+                        - allowedSigners
+                        type: object
                       version:
-                        description: The chart's version.
+                        description: The chart's version, or a range. In a registry, also any tag or a digest.
                         type: string
                     required:
                     - repo
                     - name
                     - version
                     type: object
+                  ignoreMissingValuesFiles:
+                    description: Go on without those valuesFiles that do not exist.
+                    type: boolean
                   releaseName:
                     description: "The release name that templates see. Default: the Sync's name."
                     type: string
@@ -268,6 +299,11 @@ spec:
                     kind:
                       description: Only objects of this kind.
                       type: string
+                    managers:
+                      description: Field managers, whose fields all keep their live values.
+                      items:
+                        type: string
+                      type: array
                     name:
                       description: Only objects of this name.
                       type: string
@@ -279,8 +315,6 @@ spec:
                       items:
                         type: string
                       type: array
-                  required:
-                  - paths
                   type: object
                 type: array
               injectLabels:
@@ -295,6 +329,97 @@ spec:
               keepObjects:
                 description: "Leave the objects running when the Sync is deleted. Default: true if prune is false. Once true, only an explicit false undoes it."
                 type: boolean
+              kustomize:
+                description: Changes that kustomize makes to all that the source renders, as in a Flux Kustomization.
+                properties:
+                  commonMetadata:
+                    description: Labels and annotations for every object. Selectors and pod templates do not get them.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to set.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to set.
+                        type: object
+                    type: object
+                  components:
+                    description: Folders of kustomize components, relative to the source's path.
+                    items:
+                      type: string
+                    type: array
+                  ignoreMissingComponents:
+                    description: Go on without those components that do not exist.
+                    type: boolean
+                  images:
+                    description: New names, tags or digests for container images.
+                    items:
+                      properties:
+                        digest:
+                          description: The digest to use in place of a tag.
+                          type: string
+                        name:
+                          description: The image to change, without its tag.
+                          type: string
+                        newName:
+                          description: The name to use instead.
+                          type: string
+                        newTag:
+                          description: The tag to use instead.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  namePrefix:
+                    description: Put before every object's name.
+                    type: string
+                  nameSuffix:
+                    description: Put after every object's name.
+                    type: string
+                  namespace:
+                    description: Move every namespaced object to this namespace.
+                    type: string
+                  patches:
+                    description: Strategic merge or JSON patches, applied in order.
+                    items:
+                      properties:
+                        patch:
+                          description: The patch, as YAML or JSON.
+                          type: string
+                        target:
+                          description: "The objects to patch. Default: the one that a strategic merge patch names."
+                          properties:
+                            annotationSelector:
+                              description: Only objects whose annotations match this selector.
+                              type: string
+                            group:
+                              description: Only objects of this API group.
+                              type: string
+                            kind:
+                              description: Only objects of this kind.
+                              type: string
+                            labelSelector:
+                              description: Only objects whose labels match this selector.
+                              type: string
+                            name:
+                              description: Only objects whose name matches this regular expression.
+                              type: string
+                            namespace:
+                              description: Only objects in a namespace that matches this regular expression.
+                              type: string
+                            version:
+                              description: Only objects of this API version.
+                              type: string
+                          type: object
+                      required:
+                      - patch
+                      type: object
+                    type: array
+                type: object
               maxPrune:
                 anyOf:
                 - type: integer
@@ -399,7 +524,7 @@ spec:
                 description: Act as this ServiceAccount of the Sync's namespace.
                 type: string
               source:
-                description: Where the manifests come from.
+                description: Where the manifests come from. May be left out beside helm.chart.
                 properties:
                   allowRemoteBases:
                     description: "Let kustomize bases and chart dependencies be downloaded. Default: true, but false for tenants and under verify."
@@ -443,10 +568,10 @@ spec:
                     description: "Read the submodules in a plain folder. Default: true, but false when read as flux."
                     type: boolean
                   ref:
-                    description: "A branch, tag or commit. Default: the remote's HEAD."
+                    description: "A branch, tag or commit; or an artifact's tag or digest. Default: the remote's HEAD, or `latest`."
                     type: string
                   repo:
-                    description: The URL of a Git repository.
+                    description: The URL of a Git repository, or the `oci://` address of an artifact.
                     type: string
                   semver:
                     description: Follow the highest tag in this range, such as `>=1.2, <2`, in place of ref.
@@ -455,7 +580,7 @@ spec:
                     description: Apply only revisions with a trusted signature.
                     properties:
                       allowedSigners:
-                        description: SSH keys under `allowed_signers`, and OpenPGP keys under `*.asc`.
+                        description: SSH keys under `allowed_signers`, and OpenPGP keys under `*.asc`. For a registry, cosign keys under `*.pub`.
                         properties:
                           dir:
                             description: A local folder with a file for each key.
@@ -561,8 +686,6 @@ spec:
                   - duration
                   type: object
                 type: array
-            required:
-            - source
             type: object
             x-kubernetes-validations:
             - message: set interval or schedule, not both

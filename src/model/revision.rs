@@ -45,8 +45,8 @@ pub fn is_named(id: &str, text: &str) -> bool {
 pub fn short(id: &str) -> &str {
     let digits_from = id.rfind([':', '+']).map_or(0, |at| at + 1);
     // A chart's version has no digits to leave out.
-    let is_digest = id.len() >= digits_from + 12 && id[digits_from..].bytes().all(|byte| byte.is_ascii_hexdigit());
-    if is_digest { &id[..digits_from + 7] } else { id }
+    let is_version = id.contains('.') && !id.contains('@');
+    id.get(..digits_from + 7).filter(|_| !is_version).unwrap_or(id)
 }
 
 /// Where a Sync's manifests come from, in a form that is equal for every way of reaching the same place.

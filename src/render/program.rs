@@ -5,7 +5,6 @@ use super::scratch::Scratch;
 use crate::model::{Code, SyncError, limits};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::ffi::OsStr;
-use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
@@ -59,11 +58,6 @@ impl Program {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self
-    }
-
-    pub fn stdin(mut self, file: &Path) -> Result<Self, SyncError> {
-        self.command.stdin(File::open(file).map_err(|error| failure(format!("cannot run {}: {error}", self.name)))?);
-        Ok(self)
     }
 
     pub fn with_network(mut self) -> Self {

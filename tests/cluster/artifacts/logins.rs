@@ -4,7 +4,7 @@ use super::*;
 use std::os::unix::fs::PermissionsExt as _;
 
 fn docker_config(host: &str, password: &str) -> String {
-    json!({"auths": {format!("https://{host}/v1/"): {"auth": base64(&format!("deploy:{password}"))}}}).to_string()
+    json!({"auths": {format!("https://{host}/v1/"): {"auth": base64(format!("deploy:{password}"))}}}).to_string()
 }
 
 #[test]
