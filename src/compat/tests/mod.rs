@@ -127,7 +127,10 @@ fn every_setting_that_is_lost_is_listed_and_a_blocking_one_prevents_adoption() {
     let helm = |settings: &str| app("").replace("directory: {recurse: true}", &format!("helm: {{{settings}}}"));
     for (input, expected) in [
         (flux(REPOSITORY, "interval: 1h, retryInterval: 1m, force: true"), "interval retryInterval force!"),
-        (flux(REPOSITORY, "patches: [{patch: x}, {path: y}], patchesJson6902: [a]"), "patchesJson6902! patches.1!"),
+        (
+            flux(REPOSITORY, "patches: [{patch: 'kind: X'}, {path: y}], patchesJson6902: [a]"),
+            "patchesJson6902! patches.1!",
+        ),
         (
             flux(REPOSITORY, "future: {a: 1}, postBuild: {substitute: {a: b}, newer: 1}"),
             "postBuild future! postBuild.newer!",

@@ -12,7 +12,7 @@ fn with_options(options: &str) -> String {
 
 #[test]
 fn a_kustomizations_overlay_is_carried_over_whole() {
-    let overlay = "patches: [{patch: a}, {patch: b, target: {kind: Deployment, labelSelector: a=b}}], components: [../tls],
+    let overlay = "patches: [{patch: 'kind: A'}, {patch: 'kind: B', target: {kind: Deployment, labelSelector: a=b}}], components: [../tls],
         ignoreMissingComponents: true, images: [{name: web, newName: mirror/web, newTag: '2'}], namePrefix: a-, nameSuffix: -z,
         commonMetadata: {labels: {a: b}, annotations: {c: d}}";
     let (spec, notes) = import(&flux(REPOSITORY, &format!("targetNamespace: prod, {overlay}")));
@@ -50,7 +50,7 @@ fn decryption_uses_the_secret_or_else_the_agents_identity() {
 #[test]
 fn an_applications_kustomize_options_are_carried_over() {
     let same = "namespace: prod, namePrefix: a-, nameSuffix: -z, components: [../tls], ignoreMissingComponents: true,
-        patches: [{patch: a, target: {kind: Deployment}}]";
+        patches: [{patch: 'kind: A', target: {kind: Deployment}}]";
     let (spec, notes) = import(&with_options(&format!("{same}, commonLabels: {{a: b}}, labelWithoutSelector: true")));
     assert_eq!(
         (&spec["kustomize"], notes),
@@ -81,7 +81,7 @@ fn a_kustomize_option_that_would_mean_something_else_blocks() {
         ("commonAnnotations: {a: b}, forceCommonAnnotations: true", "commonAnnotations"),
         ("replicas: [{name: web, count: 2}]", "replicas"),
         ("patches: [{path: a.yaml}]", "patches.0"),
-        ("patches: [{patch: a, options: {allowNameChange: true}}]", "patches.0"),
+        ("patches: [{patch: 'kind: A', options: {allowNameChange: true}}]", "patches.0"),
         ("images: ['web:$ARGOCD_APP_REVISION']", "images.0"),
         ("images: ['web=*:2']", "images.0"),
         ("images: ['web=host:5000/web']", "images.0"),

@@ -53,14 +53,14 @@ fn a_release_and_its_repository_become_a_sync_with_only_a_chart() {
          upgrade: {crds: CreateReplace, remediation: {remediateLastFailure: true}},
          values: {a: {b: null, c: []}}, valuesFrom: [{kind: ConfigMap, name: a}, {kind: Secret, name: b, valuesKey: v, optional: true}],
          commonMetadata: {labels: {team: a}}, postRenderStrategy: combined,
-         postRenderers: [{kustomize: {patches: [{patch: a}]}}, {kustomize: {patches: [{patch: b}], images: [{name: c, newTag: d}]}}]",
+         postRenderers: [{kustomize: {patches: [{patch: 'kind: A'}]}}, {kustomize: {patches: [{patch: 'kind: B'}], images: [{name: c, newTag: d}]}}]",
     );
     let expected = "{adopt: true, prune: true, keepObjects: false, wait: true, rollbackOnFailure: true, interval: 10m, timeout: 2m,
         defaultNamespace: prod, createNamespace: true, serviceAccountName: deployer, cluster: {secretRef: {name: edge}},
         helm: {releaseName: www, values: {a: {b: null, c: []}},
           chart: {repo: https://charts.example, name: web, version: 1.x, credentials: {secretRef: {name: login}}},
           valuesFrom: [{configMapRef: {name: a}}, {secretRef: {name: b}, key: v, optional: true}]},
-        kustomize: {patches: [{patch: a}, {patch: b}], images: [{name: c, newTag: d}], commonMetadata: {labels: {team: a}}}}";
+        kustomize: {patches: [{patch: 'kind: A'}, {patch: 'kind: B'}], images: [{name: c, newTag: d}], commonMetadata: {labels: {team: a}}}}";
     assert_eq!((import(&input).0, noted(&input)), (yaml(expected), vec!["commonMetadata".into()]));
 }
 
@@ -68,8 +68,9 @@ fn a_release_and_its_repository_become_a_sync_with_only_a_chart() {
 fn where_the_defaults_of_flux_differ_there_is_a_note() {
     assert_eq!(noted(&with("")), ["driftDetection.mode", "upgrade.crds"]);
     assert_eq!(noted(&with("targetNamespace: prod"))[0], "storageNamespace");
-    let patching =
-        |target| with(&format!("postRenderers: [{{kustomize: {{patches: [{{patch: a, target: {target}}}]}}}}]"));
+    let patching = |target| {
+        with(&format!("postRenderers: [{{kustomize: {{patches: [{{patch: 'kind: A', target: {target}}}]}}}}]"))
+    };
     assert_eq!(noted(&patching("{kind: Job}"))[0], "postRenderStrategy");
     assert_eq!(noted(&patching("{name: a}"))[..2], ["postRenderers", "postRenderStrategy"]);
     assert_eq!(import(&with("")).0["helm"]["chart"]["version"], "*");
@@ -185,11 +186,12 @@ fn the_timeout_is_the_longest_of_any_action() {
 
 #[test]
 fn the_patches_of_the_beta_api_come_in_the_order_of_kustomize() {
-    let renderer = "patchesJson6902: [{target: {kind: A}, patch: [{op: remove, path: /a}]}], patches: [{patch: b}],
+    let renderer =
+        "patchesJson6902: [{target: {kind: A}, patch: [{op: remove, path: /a}]}], patches: [{patch: 'kind: B'}],
         patchesStrategicMerge: [{kind: A}]";
     let input = with(&format!("postRenderers: [{{kustomize: {{{renderer}}}}}]")).replace("/v2,", "/v2beta1,");
     let expected =
-        r#"[{patch: '{"kind":"A"}'}, {patch: b}, {patch: '[{"op":"remove","path":"/a"}]', target: {kind: A}}]"#;
+        r#"[{patch: '{"kind":"A"}'}, {patch: 'kind: B'}, {patch: '[{"op":"remove","path":"/a"}]', target: {kind: A}}]"#;
     assert_eq!((&import(&input).0["kustomize"]["patches"], &*blocked(&input)), (&yaml(expected), ""));
 }
 
@@ -215,7 +217,10 @@ fn a_setting_of_a_release_that_a_sync_would_break_blocks() {
         ("upgrade: {remediation: {retries: 1}}, test: {enable: true, ignoreFailures: true}", ""),
         (&format!("postRenderers: [{images}, {images}]"), "postRenderers.1"),
         (&format!("postRenderers: [{images}], postRenderStrategy: nohooks"), "postRenderStrategy"),
-        ("postRenderers: [{kustomize: {patches: [{patch: helm.toolkit.fluxcd.io~1driftDetection}]}}]", "postRenderers"),
+        (
+            "postRenderers: [{kustomize: {patches: [{patch: 'helm.toolkit.fluxcd.io/driftDetection: disabled'}]}}]",
+            "postRenderers",
+        ),
         ("dependsOn: [{name: db, readyExpr: x}]", "dependsOn.0.readyExpr"),
         ("upgrade: {force: true, newer: true}", "upgrade.newer"),
         ("maxHistory: 2, rollback: {cleanupOnFail: true, recreate: true}, uninstall: {keepHistory: false}", ""),
