@@ -24,6 +24,9 @@ pub struct ChartRecord {
     /// Whether any object has been written since `applied`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_written: bool,
+    /// Whether its output has gone through kustomize, which may have renamed the objects.
+    #[serde(rename = "overlaid", skip_serializing_if = "std::ops::Not::not")]
+    pub is_overlaid: bool,
 }
 
 impl ChartRecord {
@@ -155,6 +158,7 @@ pub struct RenderedChart {
     /// The release, with `pieces` left empty.
     pub release: ChartRelease,
     pub output: Arc<Output>,
+    pub is_overlaid: bool,
     /// Set if the Secrets that stored the output are gone.
     pub is_output_lost: bool,
     /// In a preview of a new release, the values that differ from one render to the next.

@@ -48,7 +48,8 @@ impl Mirror {
         // `https://git.example` is no prefix of `https://git.example.com`, nor `…/shop` of `…/shop-private`.
         let is_whole = !self.from.ends_with(char::is_alphanumeric)
             || ["", ".git"].contains(&rest.split('/').next().unwrap_or_default());
-        if climbs || !is_whole {
+        // A URL parser drops tabs and line breaks, which could join two dots.
+        if climbs || !is_whole || rest.contains(char::is_control) {
             return false;
         }
         let Some((_, after)) = self.to.split_once("://").filter(|(scheme, _)| *scheme != "file") else {
@@ -80,6 +81,7 @@ mod tests {
             ("https://a.example/shop-private", Some("/any/shop-private")),
             ("http://a.example/x.git", None),
             ("https://a.example/team/%2e%2e/../etc", None),
+            ("https://b.example/.\t./x", None),
             ("https://b.example.other/x", None),
             ("https://b.example/x@other.example/y", None),
         ] {

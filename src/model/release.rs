@@ -118,6 +118,12 @@ impl RenderSettings {
         }
     }
 
+    /// Whether anything is read from the Sync's source.
+    pub fn reads_files(&self) -> bool {
+        self.helm.as_ref().is_none_or(|helm| helm.chart.is_none() || !helm.values_files.is_empty())
+            || self.kustomize.as_ref().is_some_and(|overlay| !overlay.components.is_empty())
+    }
+
     /// A digest of the inline variables, and of the names of the Secrets and ConfigMaps that are read.
     pub fn references(&self) -> Digest {
         let values_from = self.helm.as_ref().map(|helm| &helm.values_from).filter(|from| !from.is_empty());

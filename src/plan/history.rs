@@ -1,7 +1,7 @@
 //! The release history: when a pass makes a new release, how that ended, and which one to roll back to.
 
 use crate::model::ledger::{Fallback, LedgerRoot};
-use crate::model::release::{ImageChange, Release};
+use crate::model::release::{ImageChange, Release, RenderSettings};
 use crate::model::{Digest, Health, Outcome};
 
 const KEPT: usize = 20;
@@ -115,13 +115,15 @@ pub fn is_within_reach(release: &Release, root: &LedgerRoot) -> bool {
     is_current || release.revision.is_lasting() && !is_of_another_kind(release, root)
 }
 
-/// Whether the Sync has gone from Git to an artifact since the release, or back. Neither has the other's revisions.
+/// Whether the Sync has gone from Git to an artifact since the release, or back, or has dropped a source that it read.
 pub fn is_of_another_kind(release: &Release, root: &LedgerRoot) -> bool {
-    let is_artifact = |it: &Release| {
-        let is_chart_only = it.settings.as_ref().is_some_and(|settings| settings.is_chart_only);
-        (!is_chart_only).then(|| it.revision.id.starts_with("sha256:"))
-    };
-    is_artifact(release).zip(root.history.last().and_then(is_artifact)).is_some_and(|(then, now)| then != now)
+    let is_chart_only = |it: &Release| it.settings.as_ref().is_some_and(|settings| settings.is_chart_only);
+    let is_artifact = |it: &Release| it.revision.id.starts_with("sha256:");
+    match root.history.last() {
+        _ if is_chart_only(release) => false,
+        Some(now) if is_chart_only(now) => release.settings.as_ref().is_none_or(RenderSettings::reads_files),
+        now => now.is_some_and(|now| is_artifact(now) != is_artifact(release)),
+    }
 }
 
 pub fn numbered(root: &LedgerRoot, number: u64) -> Option<&Release> {

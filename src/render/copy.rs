@@ -15,6 +15,8 @@ pub struct Copy {
 pub struct File {
     /// The file's path in the source, or else its name in messages.
     pub origin: String,
+    /// Whether the file was downloaded, unpacked or made, and so is not as a committer wrote it.
+    pub is_foreign: bool,
     /// `None` until the file has been read from the source.
     content: Option<Vec<u8>>,
     /// The original content, set once the file has been decrypted.
@@ -39,7 +41,7 @@ impl File {
 impl Copy {
     /// Adds the file `path` of the source, to be read only if the program has to run.
     pub fn refer(&mut self, place: String, path: String) {
-        self.files.entry(place).or_insert(File { origin: path, content: None, ciphertext: None });
+        self.files.entry(place).or_insert(File { origin: path, is_foreign: false, content: None, ciphertext: None });
     }
 
     pub fn put(&mut self, place: String, origin: String, content: Vec<u8>) -> Result<(), SyncError> {
@@ -47,7 +49,7 @@ impl Copy {
         if self.files.len() >= limits::FILES {
             return Err(limits::exceeded(format!("with {origin}, the copy"), format!("{} files", limits::FILES)));
         }
-        self.files.insert(place, File { origin, content: Some(content), ciphertext: None });
+        self.files.insert(place, File { origin, is_foreign: true, content: Some(content), ciphertext: None });
         Ok(())
     }
 

@@ -4,6 +4,7 @@ use crate::model::Digest;
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+use url::Origin;
 
 /// Nothing tells when a file has left the source, so all are forgotten once they take this much memory.
 const MAX_BYTES: usize = 16 << 20;
@@ -19,6 +20,8 @@ struct Remembered {
     files: HashMap<String, (Digest, Vec<u8>)>,
     bytes: usize,
     logins: HashMap<Digest, (Instant, String)>,
+    /// The services that have timed out, each with the deadline of the render in which it did.
+    timeouts: Vec<(Origin, Instant)>,
 }
 
 impl Plaintexts {
@@ -51,6 +54,17 @@ impl Plaintexts {
         let token = log_in()?;
         self.remembered().logins.insert(input, (Instant::now(), token.clone()));
         Ok(token)
+    }
+
+    /// A silent service is waited for once in a render, and not once for each file.
+    pub fn has_timed_out(&self, service: Origin, render: Instant) -> bool {
+        self.remembered().timeouts.contains(&(service, render))
+    }
+
+    pub fn note_timeout(&self, service: Origin, render: Instant) {
+        let timeouts = &mut self.remembered().timeouts;
+        timeouts.retain(|(other, its_render)| *its_render == render && *other != service);
+        timeouts.push((service, render));
     }
 
     pub fn clear(&self) {

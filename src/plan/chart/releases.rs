@@ -9,9 +9,26 @@ use std::sync::Arc;
 /// The ledger's record for `chart`. A chart that has moved keeps its record, unless another chart in `folders` is still
 /// in the old folder.
 pub fn record_of<'a>(records: &'a [ChartRecord], chart: &RenderedChart, folders: &[String]) -> Option<&'a ChartRecord> {
-    let mut own = records.iter().filter(|record| record.release_id == chart.release_id);
+    let own = records.iter().filter(|record| record.release_id == chart.release_id);
     let has_moved = |record: &&ChartRecord| record.name == chart.name && !folders.contains(&record.folder);
-    own.clone().find(|record| record.folder == chart.folder).or_else(|| own.find(has_moved))
+    let moved: Vec<_> = own.clone().filter(has_moved).collect();
+    let same = own.clone().find(|record| record.folder == chart.folder);
+    let Some((_, entry)) = chart.folder.split_once('#') else { return same.or(moved.first().copied()) };
+    // Several kustomizations may include one `helmCharts` entry, and none must get the passwords of another. A chart that
+    // is left without a record keeps the values of its live objects.
+    let is_new = |folder: &&String| folder.ends_with(entry) && own.clone().all(|record| record.folder != **folder);
+    let is_sole_heir =
+        moved.len() == 1 && !moved[0].folder.contains("://") && folders.iter().filter(is_new).count() == 1;
+    same.or_else(|| {
+        moved.into_iter().find(|record| is_sole_heir || without_refs(&record.folder) == without_refs(&chart.folder))
+    })
+}
+
+/// The way to a `helmCharts` entry, which names each remote base as `URL@REF//PATH`.
+fn without_refs(way: &str) -> String {
+    let mut parts = way.split('@');
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |kept, part| kept + part.split_once("//").map_or(part, |(_, rest)| rest))
 }
 
 /// What to do about a chart that has a record.
@@ -134,8 +151,9 @@ pub struct Reached {
 /// The chart records to store now. A chart that has left the source keeps its record until the pass is applied.
 pub fn records(recorded: &[ChartRecord], plans: &[ChartPlan], progress: Reached) -> Vec<ChartRecord> {
     let record = |plan: &ChartPlan| {
-        let RenderedChart { folder, name, release_id, .. } = plan.chart.clone();
-        let named = ChartRecord { folder, name, release_id, ..ChartRecord::default() };
+        let RenderedChart { folder, name, release_id, is_overlaid, .. } = plan.chart.clone();
+        let is_overlaid = is_overlaid || plan.before.is_overlaid && plan.is_due && !progress.is_applied;
+        let named = ChartRecord { folder, name, release_id, is_overlaid, ..ChartRecord::default() };
         let release = Some(plan.release.clone());
         if progress.is_applied || !plan.is_due {
             return ChartRecord { applied: release, ..named };

@@ -5,7 +5,7 @@ use super::workspace::ROOT;
 use super::{archive, schema, within_subcharts};
 use crate::model::chart::Inputs;
 use crate::model::yaml;
-use crate::model::{Digest, SyncError};
+use crate::model::{Code, Digest, SyncError};
 use crate::render::copy::{Copy, File};
 use crate::render::layout::CHART_FILE;
 use crate::render::{RenderContext, paths, sops};
@@ -73,7 +73,14 @@ pub fn with_other_files(ctx: &RenderContext, copy: &Copy, files: &BTreeMap<Strin
     }
     for (place, content) in files.iter().filter(|(place, _)| is_other(place)) {
         let content = BASE64_STANDARD.decode(content).unwrap_or_default();
-        let plaintext = sops::decrypt(ctx, place, &content, &mut Vec::new()).ok().flatten();
+        let plaintext = match copy.files.get(place).filter(|file| file.as_committed() == content) {
+            Some(unchanged) => Some(unchanged.content().into()),
+            None => match sops::decrypt(ctx, place, &content, true, &mut Vec::new()) {
+                // An outage must not make the two renders differ.
+                Err(problem) if matches!(problem.code, Code::Timeout | Code::Reference) => return Err(problem),
+                opened => opened.ok().flatten(),
+            },
+        };
         then.put(place.clone(), place.clone(), plaintext.unwrap_or(content))?;
     }
     // Anyone who can write the ledger controls these files, so they get the same checks as the source's.

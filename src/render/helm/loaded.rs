@@ -110,6 +110,7 @@ impl Loaded {
                 identity: Digest::of([inputs.chart, files, options.variables_digest()]),
                 basis: Digest::of([bare.chart, files, Digest::of(own_values.map(|(_, file)| file.content()))]),
                 release_id: named.release_id,
+                is_overlaid: overlay.is_some(),
                 recorded_as: record.map(|it| it.folder.clone()),
                 ..chart
             }],

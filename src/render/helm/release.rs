@@ -84,21 +84,24 @@ impl Releaser<'_> {
         record: &ChartRecord,
         next: ChartRelease,
     ) -> Result<RenderedChart, SyncError> {
-        if !self.may_miss_own_objects() {
+        let survey = self.renderer.survey;
+        let may_have_moved = record.is_overlaid && survey.may_look_up() && survey.may_generate();
+        if !self.may_miss_own_objects() && !may_have_moved {
             return self.fresh(next);
         }
         let trial = self.trial(next, OwnObjects::Shown)?;
-        if !self.misses_own_objects(&trial) {
-            return self.marked(trial.release, trial.manifests);
-        }
         // The overlay may give the objects new names in the same step, and then only the stored output has the values.
         let stored = record.releases().next().map(|earlier| cluster.output(earlier)).transpose()?.flatten();
         let stored: Vec<_> = stored.iter().flat_map(|output| &output.manifests).map(Manifest::value).collect();
-        let in_use = |(live, pair): (Option<Value>, &RenderedTwice)| {
-            let id = id_as_written(&pair.first);
-            live.or_else(|| stored.iter().find(|earlier| id_as_written(earlier) == id).cloned())
+        let earlier = |pair: &RenderedTwice| stored.iter().find(|it| id_as_written(it) == id_as_written(&pair.first));
+        let found: Vec<_> = self.live(cluster, &trial)?.into_iter().zip(&trial.pairs).collect();
+        let is_elsewhere = |(live, pair): &(Option<Value>, &RenderedTwice)| {
+            live.is_none() && pair.first != pair.second && is_object(&pair.first) && earlier(pair).is_some()
         };
-        let in_use = self.live(cluster, &trial)?.into_iter().zip(&trial.pairs).map(in_use).collect();
+        if !(self.misses_own_objects(&trial) || may_have_moved && found.iter().any(is_elsewhere)) {
+            return self.marked(trial.release, trial.manifests);
+        }
+        let in_use = found.into_iter().map(|(live, pair)| live.or_else(|| earlier(pair).cloned())).collect();
         Ok(self.upgrade(&in_use, trial))
     }
 

@@ -33,7 +33,7 @@ pub fn open(
         let helm_reads_it = inner.is_none_or(|inner| {
             inner == "values.yaml" || inner.starts_with("templates/") || inner.starts_with("crds/")
         });
-        match sops::decrypt(ctx, &file.origin, file.content(), &mut opened.secret) {
+        match sops::decrypt(ctx, &file.origin, file.content(), file.is_foreign, &mut opened.secret) {
             Ok(Some(plain)) => file.set_plaintext(plain),
             Ok(None) => {}
             // An outage must not make a template see ciphertext where it saw the plaintext.

@@ -58,7 +58,7 @@ pub fn inspect_listing(ctx: &RenderContext, listing: Listing, mut listed: Vec<Ch
 pub fn render(ctx: &RenderContext, mut build: Build, company: Company) -> Result<Arc<Part>, RenderError> {
     let options = ctx.options;
     let Build { root, inputs, listed } = &mut build;
-    let mut key = vec![Digest::of(["kustomization", &root.folder]), inputs.copy.digest(ctx)?, common_metadata(ctx)];
+    let mut key = vec![Digest::of(["kustomization", &root.folder]), inputs.copy.digest(ctx)?, outside_the_copy(ctx)];
     for chart in listed.iter_mut().chain(inputs.inflated.iter_mut().map(|(_, chart)| chart)) {
         key.push(helm::digest(ctx, chart)?);
     }
@@ -71,10 +71,11 @@ pub fn render(ctx: &RenderContext, mut build: Build, company: Company) -> Result
     Ok(part)
 }
 
-/// A digest of the only part of `spec.kustomize` that is not written into the copy.
-fn common_metadata(ctx: &RenderContext) -> Digest {
+/// A digest of what `spec.kustomize` does beside the kustomization in the copy.
+fn outside_the_copy(ctx: &RenderContext) -> Digest {
     let common = ctx.options.common_metadata();
-    Digest::of([format!("{:?}", common.map(|it| (&it.labels, &it.annotations)))])
+    let namespace = ctx.options.kustomize.as_ref().and_then(|overlay| overlay.namespace.as_ref());
+    Digest::of([format!("{:?}", (common.map(|it| (&it.labels, &it.annotations)), namespace))])
 }
 
 fn run(ctx: &RenderContext, build: Build, company: Company) -> Result<Part, RenderError> {
@@ -91,7 +92,7 @@ fn run(ctx: &RenderContext, build: Build, company: Company) -> Result<Part, Rend
         part.manifests.iter_mut().for_each(|manifest| workspace.place(manifest));
         part
     } else {
-        charts::build(&workspace, charts, company, common_metadata(ctx))?
+        charts::build(&workspace, charts, company, outside_the_copy(ctx))?
     };
     let Workspace { inputs, notes, .. } = workspace;
     part.secrets.extend(notes.secrets);
@@ -99,7 +100,7 @@ fn run(ctx: &RenderContext, build: Build, company: Company) -> Result<Part, Rend
     part.warnings.extend(notes.warnings);
     part.expires = part.expires.or(inputs.has_remote.then(|| Instant::now() + remote::FRESH_FOR));
     if ctx.options.variables.is_some() && ctx.options.common_metadata().is_some() {
-        part.unsubstituted = Some(Digest::of([part.basis(), common_metadata(ctx)]));
+        part.unsubstituted = Some(Digest::of([part.basis(), outside_the_copy(ctx)]));
     }
     Ok(part)
 }

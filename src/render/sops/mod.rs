@@ -30,10 +30,12 @@ use serde_json::Value;
 use unwrapping::Offer;
 
 /// Returns the plaintext, or `None` if `file` is not encrypted with SOPS. Adds the decrypted values to `found`.
+/// A file that `is_foreign` comes from a third party, such as a chart's publisher.
 pub fn decrypt(
     ctx: &RenderContext,
     file: &str,
     content: &[u8],
+    is_foreign: bool,
     found: &mut Vec<String>,
 ) -> Result<Option<Vec<u8>>, SyncError> {
     let Ok(text) = str::from_utf8(content).map(|text| text.trim_start_matches('\u{feff}')) else { return Ok(None) };
@@ -43,7 +45,7 @@ pub fn decrypt(
         .as_ref()
         .map_err(|problem| SyncError::new(problem.code, format!("{file} is encrypted with SOPS, but {problem}")))?;
     let input = Digest::of([credentials.digest().as_ref(), content]);
-    let open = || Sealed { ctx, file, format, text: &text.replace("\r\n", "\n") }.open(credentials);
+    let open = || Sealed { ctx, file, is_foreign, format, text: &text.replace("\r\n", "\n") }.open(credentials);
     let plain = ctx.cache.plaintexts.file(file, input, open)?;
     note_secrets(format, text, &plain, found);
     Ok(Some(plain))
@@ -52,6 +54,7 @@ pub fn decrypt(
 struct Sealed<'a> {
     ctx: &'a RenderContext<'a>,
     file: &'a str,
+    is_foreign: bool,
     format: Format,
     text: &'a str,
 }
@@ -66,14 +69,14 @@ impl Sealed<'_> {
         {
             return Ok(plain);
         }
-        let runs = offer.widen(self.ctx, self.file, &keys, credentials)? && offer.may_suffice(&keys);
+        let runs = offer.widen(self.ctx, self.file, self.is_foreign, &keys, credentials)? && offer.may_suffice(&keys);
         let plain = if runs { self.run(&offer)? } else { None };
         plain.ok_or_else(|| offer.into_problem(self.file, &keys, runs))
     }
 
     /// Returns `None` if the offered keys do not give the data key.
     fn run(&self, offer: &Offer) -> Result<Option<Vec<u8>>, SyncError> {
-        let Self { ctx, file, format, text } = *self;
+        let Self { ctx, file, format, text, .. } = *self;
         let sealed = format
             .with_keys(text, &keys::fields(&offer.groups))
             .ok_or_else(|| failure(format!("{file} is not laid out as sops writes it; encrypt it again")))?;

@@ -62,7 +62,11 @@ impl<'a> Client<'a> {
     }
 
     pub fn post(&self, service: &str, url: &Url, headers: &[(&str, &str)], body: &str) -> Result<Answer, Fault> {
+        let silent = &self.ctx.cache.plaintexts;
         let exchange = || -> io::Result<Answer> {
+            if silent.has_timed_out(url.origin(), self.ctx.deadline) {
+                return Err(io::ErrorKind::TimedOut.into());
+            }
             let route = Route::to(url, self.ctx.options.reach.clone())?;
             let tls = tls::config(Trust::SystemAnd(self.authorities.clone()), None)?;
             let deadline = Deadline::until(self.ctx.deadline.min(Instant::now() + PATIENCE));
@@ -80,6 +84,9 @@ impl<'a> Client<'a> {
                 "{service} cannot be trusted: {rejection}; add its CA to decryption.credentials as ca.crt"
             )),
             _ => {
+                if error.kind() == io::ErrorKind::TimedOut {
+                    silent.note_timeout(url.origin(), self.ctx.deadline);
+                }
                 let cause = tls::failure(&error).unwrap_or_else(|| error.to_string());
                 Fault::Unavailable(format!("{service} cannot be reached: {}", self.masked(&cause)))
             }
@@ -91,7 +98,7 @@ impl<'a> Client<'a> {
             return Ok(body);
         }
         let said = complaint(&body).map(|it| format!(" ({})", self.masked(&it))).unwrap_or_default();
-        let is_throttled = status.as_u16() == 429 || said.contains("Throttling");
+        let is_throttled = status.as_u16() == 429 || body.contains("Throttling");
         Err(match status.is_server_error() || is_throttled {
             true => Fault::Unavailable(format!("{service} answered {status}{said}")),
             false => Fault::Refused(format!("{service} answered {status}{said}; check the login and its rights")),

@@ -49,6 +49,7 @@ impl Offer {
         &mut self,
         ctx: &RenderContext,
         file: &str,
+        is_foreign: bool,
         keys: &Keys,
         credentials: &SecretData,
     ) -> Result<bool, SyncError> {
@@ -66,7 +67,7 @@ impl Offer {
                 continue;
             }
             ctx.check_deadline(file)?;
-            match unwrap(ctx, credentials, *provider, entry) {
+            match unwrap(ctx, credentials, *provider, entry, is_foreign) {
                 Ok(Unwrapped::DataKey(share)) => {
                     let age::Rewrapped { identity, entry } = age::rewrap(&share)
                         .map_err(|error| failure(format!("cannot hand the key of {file} to sops: {error}")))?;
@@ -118,6 +119,7 @@ fn unwrap(
     credentials: &SecretData,
     provider: Provider,
     entry: &Value,
+    is_foreign: bool,
 ) -> Result<Unwrapped, Fault> {
     let client = || Client::new(ctx, credentials);
     match provider {
@@ -125,7 +127,7 @@ fn unwrap(
         Provider::Pgp => super::openpgp::unwrap(credentials, entry).map(Unwrapped::DataKey),
         #[cfg(not(feature = "openpgp"))]
         Provider::Pgp => Err(Fault::NoCredentials("its PGP key needs a build with the feature openpgp".into())),
-        Provider::Vault => vault::unwrap(client()?, entry).map(Unwrapped::DataKey),
+        Provider::Vault => vault::unwrap(client()?, entry, is_foreign).map(Unwrapped::DataKey),
         Provider::Aws => aws::unwrap(client()?, entry),
         Provider::Gcp => gcp::unwrap(client()?, entry),
         Provider::Azure => azure::unwrap(client()?, entry),

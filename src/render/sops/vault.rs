@@ -12,11 +12,11 @@ use url::Url;
 const TOKEN: &str = "sops.vault-token";
 const ADDRESSES: &str = "sops.vault-address";
 
-pub fn unwrap(mut client: Client, entry: &Value) -> Result<Vec<u8>, Fault> {
+pub fn unwrap(mut client: Client, entry: &Value, is_foreign: bool) -> Result<Vec<u8>, Fault> {
     let (address, url) = locate(entry).ok_or_else(|| Fault::malformed("a Vault address or key"))?;
     let service = format!("Vault at {}", address.origin().ascii_serialization());
     let (token, namespace) = match client.credentials.line(TOKEN) {
-        Some(token) => (own_token(&client, &token, &address, &service)?, None),
+        Some(token) => (own_token(&client, &token, &address, &service, is_foreign)?, None),
         None => (agents_token(&mut client, &address, &service)?, variable(&["VAULT_NAMESPACE"])),
     };
     let mut headers = vec![JSON, ("x-vault-request", "true"), ("x-vault-token", client.secret(&token))];
@@ -42,10 +42,10 @@ fn locate(entry: &Value) -> Option<(Url, Url)> {
 }
 
 fn is_same_server(listed: &str, address: &Url) -> bool {
-    web_address(listed).is_some_and(|listed| listed.origin() == address.origin())
+    web_address(listed).is_some_and(|listed| below(&listed, "") == below(address, ""))
 }
 
-fn own_token(client: &Client, token: &str, address: &Url, service: &str) -> Result<String, Fault> {
+fn own_token(client: &Client, token: &str, address: &Url, service: &str, is_foreign: bool) -> Result<String, Fault> {
     let token = token.trim_start_matches('\u{feff}').trim();
     if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err(Fault::in_credentials(TOKEN, "must hold one token and nothing else"));
@@ -54,6 +54,9 @@ fn own_token(client: &Client, token: &str, address: &Url, service: &str) -> Resu
         Some(listed) if !listed.split_whitespace().any(|it| is_same_server(it, address)) => {
             Err(Fault::NoCredentials(format!("{service} is not listed in {ADDRESSES}, so it gets no token")))
         }
+        None if is_foreign => Err(Fault::NoCredentials(format!(
+            "it is not a file of the source, so {service} gets the token only if {ADDRESSES} lists it"
+        ))),
         _ => Ok(token.into()),
     }
 }

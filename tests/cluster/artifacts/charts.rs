@@ -119,6 +119,17 @@ fn a_rollback_crosses_the_dropping_and_the_adding_of_a_source() {
 }
 
 #[test]
+fn a_release_that_read_the_source_is_not_returned_to_without_one() {
+    let w = world();
+    let (server, _) = chart_server(&w);
+    publish(&w, "1.0.0");
+    w.commit("db.yaml", config_map("db", "git"));
+    w.sync_with(json!({})).ok();
+    w.sync_with(of_chart(&server.url, json!({"version": "1.0.0"}))).ok();
+    command(&w, &["rollback", "app", "--to", "1"]).failed().says("another kind of source");
+}
+
+#[test]
 fn a_rollback_gets_the_archive_that_a_version_had_or_fails() {
     let w = world();
     let (server, _) = chart_server(&w);

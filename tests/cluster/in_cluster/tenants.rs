@@ -271,7 +271,7 @@ fn a_mirror_serves_a_tenant_and_opens_nothing_else_of_its_host() {
     w.commit(".gitmodules", format!("[submodule \"m\"]\npath = module\nurl = {}/m.git\n", inside.url));
     let _server = w.repo.serve();
     let (git, charts) = ("http://localhost:1/shop.git", "http://localhost:1/charts");
-    let mirrors = format!("{git}={},{charts}={}", w.repo.url(), index.url);
+    let mirrors = format!("{git}={}\n{charts}={}", w.repo.url(), index.url);
     let _agent = w.controller(&["--tenant-hosts", "localhost", "--mirror", &mirrors]);
     ["own", "module"].iter().for_each(|name| w.declare(&tenant, name, as_deployer(json!({"source": {"repo": git}}))));
     w.declare(&tenant, "chart", as_deployer(json!({"source": {"repo": git, "path": "own"}, "helm": {"chart": {"repo": charts, "name": "db", "version": "1.2.0"}}})));

@@ -56,6 +56,9 @@ fn a_renamed_secret_keeps_its_passwords_through_an_upgrade_and_a_lost_ledger() {
     w.commit("values.yaml", "value: three\n");
     w.sync_with(spec.with(json!({"kustomize": {"namePrefix": "us-"}, "prune": false}))).ok();
     assert_eq!(passwords(&w, "us-login"), first);
+    w.commit("values.yaml", "value: four\n");
+    w.sync_with(json!({})).ok();
+    assert_eq!(passwords(&w, "login"), first);
 }
 
 #[test]

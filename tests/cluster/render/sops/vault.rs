@@ -87,6 +87,22 @@ fn a_private_ca_a_standby_and_a_server_that_echoes_the_token_are_handled() {
 }
 
 #[test]
+fn a_packed_chart_cannot_choose_where_the_token_goes() {
+    let w = world();
+    let vault = Vault::start(&w);
+    let front = Server::http(vault.forwarding());
+    crate::render::helm::chart(&w, "packed", "", "a");
+    seal_for(&w, &front.url, "packed/templates/c.yaml", config_map("c", "word"));
+    w.repo.write("web/charts/packed-1.2.0.tgz", crate::render::helm::package(&w, "packed"));
+    crate::render::helm::chart(&w, "web", "", "a");
+    let token = ("sops.vault-token", TOKEN);
+    render(&w, keyed(&w, &[token])).failed().says("sops.vault-address");
+    render(&w, keyed(&w, &[token, ("sops.vault-address", &format!("{}/other", front.url))])).failed();
+    assert!(front.requests().iter().all(|request| !request.path.contains("/decrypt/")));
+    render(&w, keyed(&w, &[token, ("sops.vault-address", &front.url)])).ok().says("word");
+}
+
+#[test]
 fn a_daemon_asks_vault_only_about_files_that_have_changed() {
     let w = world();
     let vault = Vault::start(&w);
