@@ -7,6 +7,7 @@ use crate::plan::body;
 use crate::plan::deployers::{self, is_ours};
 use crate::plan::hook::{ARGO_HOOK, HELM_HOOK};
 use serde_json::Value;
+use std::collections::BTreeMap;
 
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -151,6 +152,21 @@ pub fn renew_checksums(kept: &mut Value, fresh: &Value) {
     if let Some((kept, fresh)) = kept.pointer_mut(ANNOTATIONS).zip(fresh.pointer(ANNOTATIONS)) {
         kept.clone_from(fresh);
     }
+}
+
+/// Whether `manifest` is a Secret or ConfigMap, and no hook, with other keys or values than its counterpart `in_use`.
+pub fn changes_data(manifest: &Value, in_use: Option<&Value>) -> bool {
+    fn entries(object: &Value) -> BTreeMap<&String, &Value> {
+        ["data", "binaryData", "stringData"]
+            .into_iter()
+            .filter_map(|field| object[field].as_object())
+            .flatten()
+            .collect()
+    }
+    let id = id_as_written(manifest);
+    (id.is_secret() || id.is("", "ConfigMap"))
+        && !is_hook(manifest)
+        && in_use.is_none_or(|it| entries(it) != entries(manifest))
 }
 
 fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {

@@ -307,10 +307,12 @@ impl Releaser<'_> {
         self.finish(trial.keeping(in_use), trial)
     }
 
-    /// Like `keep`, but also renews checksums, because the release changes something else.
+    /// Like `keep`, but also renews checksums, if the release changes a Secret or ConfigMap.
     fn upgrade(&self, in_use: &Counterparts, trial: Trial) -> RenderedChart {
         let mut kept = trial.keeping(in_use);
-        kept.iter_mut().zip(&trial.pairs).for_each(|(kept, pair)| adoption::renew_checksums(kept, &pair.first));
+        if kept.iter().zip(in_use).any(|(kept, in_use)| adoption::changes_data(kept, in_use.as_ref())) {
+            kept.iter_mut().zip(&trial.pairs).for_each(|(kept, pair)| adoption::renew_checksums(kept, &pair.first));
+        }
         self.finish(kept, trial)
     }
 

@@ -386,7 +386,7 @@ impl Gatherer<'_> {
                 || plugin.get("items").is_some()
             {
                 return Err(failure(format!(
-                    "{file} configures a kustomize plugin that would run a program; only built-in ones are allowed"
+                    "{file} configures a kustomize plugin that would run a program; only built-in ones are allowed, and charts go under helmCharts"
                 )));
             }
             self.rewrite(&mut plugin, fields::OF_PLUGIN, Referrer { file: &file, folder: user })?;

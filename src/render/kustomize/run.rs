@@ -150,6 +150,13 @@ fn note_secret_values(content: &[u8], hidden: &mut Vec<String>) {
 /// The part of kustomize's error that says what is wrong.
 fn cause(said: &str) -> String {
     let mut said: String = said.split_inclusive('\n').skip_while(|line| line.starts_with('#')).collect();
+    // These name Go's types, which would be taken for a dumped object and left out.
+    said = said.replace("map[string]interface {}(nil): ", "").replace("unmarshal errors:\n", "");
+    if said.contains("unsupported type: map[interface {}]") {
+        return "a map has a number, such as a port, or a boolean as a key; put that key in quotes".into();
+    } else if said.contains("produces ID conflict") {
+        return "two objects of one kind have the same name once they are moved to one namespace; rename one".into();
+    }
     // A plugin's whole configuration is printed between backticks, and objects on the lines after the first.
     if let Some((start, end)) = said.find('`').zip(said.rfind('`')) {
         said.replace_range(start..=end, "…");

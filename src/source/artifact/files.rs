@@ -10,8 +10,8 @@ use tar::EntryType;
 
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 const UNPACK: &str = "io.deis.oras.content.unpack";
-/// Only the first three can be read. The others are refused, since their objects would be pruned if they were skipped.
-const ARCHIVES: [&str; 9] = [".tar", ".tgz", ".tar.gz", ".tar.xz", ".txz", ".tar.bz2", ".tar.zst", ".tzst", ".zip"];
+/// Only a tar can be read, plain or gzipped. The others are refused, since their objects would be pruned if they were skipped.
+const ARCHIVES: [&str; 9] = [".tar", ".tgz", ".gz", ".xz", ".txz", ".bz2", ".zst", ".tzst", ".zip"];
 const WHITEOUT: &str = ".wh.";
 /// What a file or folder takes in memory beside its content. A deep name makes many folders from few bytes.
 const NODE_BYTES: u64 = 1024;
@@ -53,7 +53,7 @@ impl Files {
             let title = title.to_lowercase();
             let is_dependency = title.rsplit('/').nth(1) == Some("charts");
             annotation(UNPACK).is_some()
-                || ["gzip", "zstd"].iter().any(|ending| layer.media_type().as_ref().ends_with(ending))
+                || ["zip", "zstd", "xz", "bzip2"].iter().any(|ending| layer.media_type().as_ref().ends_with(ending))
                 || ARCHIVES.iter().any(|ending| title.ends_with(ending)) && !is_dependency
         };
         if let Some(title) = annotation(ANNOTATION_TITLE).filter(|title| !is_archive(title)) {

@@ -3,11 +3,12 @@
 mod files;
 mod tree;
 
+use super::address::join;
 use super::blocking;
 use super::errors::invalid;
 use crate::api::sync::{Deployer, SourceSpec};
 use crate::model::range::Range;
-use crate::model::tree::Checkout;
+use crate::model::tree::{Checkout, Tree as _};
 use crate::model::{Revision, SecretData, SyncError};
 use crate::network::oci::{self, Repository, cosign};
 use crate::network::{ContentId, Deadline, Failure, FetchPolicy, SharedMap, Upstream, one_line};
@@ -18,6 +19,9 @@ use tree::ArtifactTree;
 pub use tree::Unpacked;
 use url::Url;
 
+/// Layers that hold no manifests: a chart's provenance, and the placeholder of an artifact without files.
+const IGNORED: [&str; 2] = ["application/vnd.cncf.helm.chart.provenance.v1.prov", "application/vnd.oci.empty.v1+json"];
+
 #[derive(Clone)]
 pub struct Artifact {
     /// The address as written, without any login.
@@ -27,7 +31,7 @@ pub struct Artifact {
     repository: Arc<Repository>,
     choice: Choice,
     signers: Option<SecretData>,
-    reads_one_layer: bool,
+    read_as: Option<Deployer>,
     unpacked: SharedMap<Unpacked>,
 }
 
@@ -95,8 +99,7 @@ impl Artifact {
             if policy.mirrors.of(url.as_str()).is_some() { format!("the mirror of {name}") } else { name.clone() };
         let repository = Upstream::new(&url, credentials, policy).and_then(Repository::open);
         let repository = repository.map_err(|failure| failure.about(&name))?;
-        let reads_one_layer = spec.read_as == Some(Deployer::Flux);
-        Ok(Self { name, shown, repository, choice: Choice::of(spec)?, signers, reads_one_layer, unpacked })
+        Ok(Self { name, shown, repository, choice: Choice::of(spec)?, signers, read_as: spec.read_as, unpacked })
     }
 
     /// The artifact that `revision` names, or else the one that the Sync follows. Its layers are fetched when first read.
@@ -114,12 +117,21 @@ impl Artifact {
         };
         let (revision, manifest) = blocking::run(&self.shown, end, find).await?;
         let mut layers = manifest.layers().clone();
-        layers.truncate(if self.reads_one_layer { 1 } else { usize::MAX });
+        layers.retain(|layer| !IGNORED.contains(&layer.media_type().as_ref()));
+        layers.truncate(if self.read_as == Some(Deployer::Flux) { 1 } else { usize::MAX });
         let name = format!("{}@{}", self.shown, revision.id);
         let unpacked =
             self.unpacked.get(self.repository.record_key(&format!("{name} {}", layers.len())), Unpacked::default);
+        let is_chart = layers.iter().any(|layer| layer.media_type().as_ref() == oci::CHART_LAYER);
         let tree = Arc::new(ArtifactTree::new(name, self.repository.clone(), layers, unpacked, end));
-        Ok(Checkout { revision, tree, path: path.into() })
+        if !is_chart || self.read_as != Some(Deployer::ArgoCd) {
+            return Ok(Checkout { revision, tree, path: path.into() });
+        }
+        // Argo CD starts a path inside the chart's folder.
+        let files = tree.clone();
+        let top = blocking::run(&self.shown, end, move |_| files.list("")).await?;
+        let path = join(top.first().map_or("", |(name, _)| name), path);
+        Ok(Checkout { revision, tree, path })
     }
 
     fn resolve(

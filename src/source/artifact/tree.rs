@@ -10,9 +10,6 @@ use oci_spec::image::Descriptor;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
-/// Layers that hold no manifests: a chart's provenance, and the placeholder of an artifact without files.
-const IGNORED: [&str; 2] = ["application/vnd.cncf.helm.chart.provenance.v1.prov", "application/vnd.oci.empty.v1+json"];
-
 /// An artifact's files for as long as any Sync reads them, so that all its Syncs unpack it once.
 pub type Unpacked = Mutex<Weak<Files>>;
 
@@ -29,11 +26,10 @@ impl ArtifactTree {
     pub fn new(
         name: String,
         repository: Arc<Repository>,
-        mut layers: Vec<Descriptor>,
+        layers: Vec<Descriptor>,
         shared: Arc<Unpacked>,
         deadline: Instant,
     ) -> Self {
-        layers.retain(|layer| !IGNORED.contains(&layer.media_type().as_ref()));
         Self { name, repository, layers, shared, deadline, files: OnceLock::new() }
     }
 

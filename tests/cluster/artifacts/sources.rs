@@ -153,3 +153,16 @@ fn a_release_from_git_is_not_pinned_once_the_sync_reads_an_artifact() {
     command(&w, &["rollback", "app"]).failed().says("no earlier release");
     command(&w, &["rollback", "app", "--to", "1"]).failed().says("another kind of source");
 }
+
+#[test]
+fn a_chart_is_found_in_its_artifact_however_that_is_read() {
+    let w = world();
+    let registry = Registry::start(&w);
+    registry.push_chart(&w, "1.0.0", "1");
+    for deployer in [Value::Null, json!("flux"), json!("argocd")] {
+        let path = if deployer == "flux" { "db" } else { "." };
+        let source = json!({"repo": format!("oci://{}/charts/db", registry.host), "ref": "1.0.0", "path": path, "readAs": deployer});
+        let config = w.config([w.document("app", json!({"source": source, "helm": {}}))]);
+        w.run(&["render", "--config", &config]).ok().says("kind: ConfigMap");
+    }
+}

@@ -179,3 +179,19 @@ fn a_rollback_restores_the_overlay_and_a_restarted_daemon_repairs_with_it() {
     });
     assert_eq!(passwords(&w, "eu-login"), first);
 }
+
+#[test]
+fn a_checksum_of_kept_values_changes_only_with_the_configuration() {
+    let w = chart();
+    let mut web = deployment("web", 1, "app:1");
+    web["spec"]["template"]["metadata"]["annotations"] = json!({"sum": "SUM"});
+    let sum = "{{ include (print .Template.BasePath `/login.yaml`) . | sha256sum }}";
+    w.commit("templates/web.yaml", web.to_string().replace("SUM", sum));
+    let sum_after = |values: Value| {
+        w.sync_with(json!({"kustomize": {"namePrefix": "eu-"}, "helm": {"values": values}})).ok();
+        w.get("deployments", "eu-web")["spec"]["template"]["metadata"]["annotations"]["sum"].take()
+    };
+    let first = sum_after(json!({}));
+    assert_eq!(sum_after(json!({"unused": 1})), first);
+    assert_ne!(sum_after(json!({"value": "two"})), first);
+}

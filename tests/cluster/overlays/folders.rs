@@ -129,3 +129,18 @@ fn a_daemon_runs_kustomize_only_when_an_input_has_changed() {
     w.commit("app/a.yaml", config_map("a", "2"));
     until("the third pass", || w.value("eu-a") == "2");
 }
+
+#[test]
+fn what_only_kustomize_refuses_is_explained() {
+    let w = world();
+    let map = |name: &str, rest: &str| format!("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name}\n{rest}\n");
+    for (content, words) in [
+        (map("{name: a}", "data: {9000: x}"), "in quotes"),
+        (map("{name: a}", "data:\n  port: x\n  port: y"), "\"port\" already defined"),
+        (map("{name: a, namespace: one}", "") + &map("{name: a, namespace: two}", ""), "same name"),
+    ] {
+        w.commit("all.yaml", content);
+        let config = w.config(w.document("app", json!({"kustomize": {"namespace": "shop"}})));
+        w.run(&["render", "--config", &config]).failed().says(words);
+    }
+}

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 /// Helm's media type for a chart's archive, and the one that it used before 3.7.
-const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
+const CHART_LAYERS: [&str; 2] = [oci::CHART_LAYER, "application/tar+gzip"];
 
 pub struct Registry<'a> {
     repository: Arc<Repository>,
