@@ -348,7 +348,7 @@ impl ObjectCache {
     }
 
     pub(super) fn conceal(&self, values: &Redactor) {
-        locked(&self.state).redactor.extend(values.values());
+        locked(&self.state).redactor.merge(values);
     }
 
     /// Forgets the fingerprint before a write, since the reply may never come.

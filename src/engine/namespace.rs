@@ -3,6 +3,7 @@
 use super::operation::OperationContext;
 use crate::cluster::Write;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Partial, SyncError};
+use crate::plan::{Item, Step};
 use serde_json::json;
 
 pub enum Presence {
@@ -28,6 +29,23 @@ pub async fn presence(op: &OperationContext<'_>) -> Result<Presence, SyncError> 
         Err(refusal) if is_known_missing => Err(refused(op, &refusal)),
         Err(refusal) => Ok(Presence::Unknown(refused(op, &refusal))),
     }
+}
+
+/// For a namespace whose presence is unknown: fails with `problem` if a dry run has shown it to be missing.
+pub fn explain_refusals(op: &OperationContext<'_>, items: &mut [Item], problem: SyncError) -> Result<(), SyncError> {
+    let name = &op.ctx.policy.default_namespace;
+    let inside = items.iter_mut().filter(|item| item.desired.id.namespace == *name);
+    let refusals = inside.filter_map(|item| if let Step::Refused(it) = &mut item.step { Some(it) } else { None });
+    let mut refusals: Vec<_> = refusals.collect();
+    if refusals.iter().any(|refusal| refusal.why == ApiErrorKind::MissingNamespace) {
+        return Err(problem);
+    }
+    // The server checks rights first, so this refusal hides whether the namespace exists.
+    if let Some(refusal) = refusals.iter_mut().find(|refusal| refusal.why == ApiErrorKind::Forbidden) {
+        refusal.message +=
+            &format!("; createNamespace could neither check nor create Namespace/{name}, which may be missing");
+    }
+    Ok(())
 }
 
 pub async fn create(op: &OperationContext<'_>) -> Result<(), SyncError> {

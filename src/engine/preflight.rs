@@ -6,7 +6,7 @@ use super::prediction::{How, Prediction, predict};
 use crate::model::error::first_few;
 use crate::model::ledger::Entries;
 use crate::model::owner::SYNC_ORIGIN;
-use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, Partial, SyncError};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Partial, SyncError};
 use crate::plan::step::{self, Change, LiveState, Ownership};
 use crate::plan::{Desired, Item, Step, deferral, diff, images, room, takeover};
 use serde_json::Value;
@@ -144,10 +144,10 @@ impl Finding {
                 self.item.note = note;
                 return Ok(step);
             }
-            Ownership::Claimed(problem) => match op.is_given_up(&desired.id, &live.metadata).await {
+            Ownership::Claimed(what) => match op.is_given_up(&desired.id, &live.metadata).await {
                 true => format!("moved from Sync {}", live.metadata.annotation(SYNC_ORIGIN).unwrap_or_default()),
-                false if op.is_preview => problem.message,
-                false => return Ok(Step::rejected(problem)),
+                false if op.is_preview => what,
+                false => return Ok(Step::rejected(desired.problem(Code::Conflict, what))),
             },
         };
         let mut live = live;

@@ -47,15 +47,15 @@ impl OperationContext<'_> {
 
     /// The secret values of this operation's render, or else the cached ones.
     fn secret_values(&self) -> Cow<'_, Redactor> {
-        match self.redactor.values().next() {
-            Some(_) => Cow::Borrowed(&self.redactor),
-            None => Cow::Owned(self.ctx.cache.redactor()),
+        match self.redactor.is_empty() {
+            false => Cow::Borrowed(&self.redactor),
+            true => Cow::Owned(self.ctx.cache.redactor()),
         }
     }
 
     /// Masks the object's messages. If nothing was rendered the secret values are unknown, so messages are hidden.
     fn with_masked_messages(&self, id: &ObjectId, object: &Value, redactor: &Redactor) -> Option<Value> {
-        if redactor.values().next().is_some() {
+        if !redactor.is_empty() {
             return with_messages(object, &|message| redactor.mask(message));
         }
         let holds_secret = self.ctx.cache.ledger()?.ledger.entries.get(id)?.conceals;

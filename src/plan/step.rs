@@ -144,7 +144,8 @@ impl Step {
             ApiErrorKind::Unreachable | ApiErrorKind::Busy | ApiErrorKind::Unauthorized => (Code::Cluster, ""),
             ApiErrorKind::MissingNamespace => (
                 Code::Rejected,
-                "; add that Namespace to the source, or create it; createNamespace does so for the default one",
+                "; add that Namespace to the source, or create it; createNamespace creates only defaultNamespace, \
+                 not one that a manifest or kustomize.namespace names",
             ),
             ApiErrorKind::NamespaceTerminating => (Code::Rejected, "; it will be created once the Namespace is back"),
             _ => (Code::Rejected, ""),
@@ -160,7 +161,7 @@ pub enum Ownership {
     Compare(String),
     Settled(Step, String),
     /// Another owner manages the object, so taking it requires `adopt` or that owner's consent.
-    Claimed(SyncError),
+    Claimed(String),
 }
 
 pub fn ownership(desired: &Desired, live: &Meta, policy: &Policy) -> Ownership {
@@ -198,8 +199,7 @@ pub fn ownership(desired: &Desired, live: &Meta, policy: &Policy) -> Ownership {
         Some(other_owner) => {
             let name = other_owner.name;
             let release = other_owner.release;
-            let what = format!("it is managed by {name}; to take it over, {release}, and sync with --adopt");
-            Ownership::Claimed(desired.problem(Code::Conflict, what))
+            Ownership::Claimed(format!("it is managed by {name}; to take it over, {release}, and sync with --adopt"))
         }
     }
 }

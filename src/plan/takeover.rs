@@ -25,8 +25,11 @@ const SYSTEM_KEYS: [&str; 10] = [
     "loadbalancer.openstack.org",
 ];
 
+/// The manager of `kubectl rollout restart`.
+const RESTARTER: &str = "kubectl-rollout";
+
 pub fn is_by_hand(manager: &str) -> bool {
-    (manager.starts_with("kubectl") && manager != "kubectl-rollout") || manager == "before-first-apply"
+    (manager.starts_with("kubectl") && manager != RESTARTER) || manager == "before-first-apply"
 }
 
 /// Whether the manager is espalier, a person or another deployer, and so no controller.
@@ -91,18 +94,20 @@ impl Takeover {
             from: Vec::new(),
         };
         let merges = rules.desired.directives.has(Directive::Merge) || Directives::of(meta).has(Directive::Merge);
+        let theirs = rules.left_to_controllers(meta, object);
         for managed in &meta.managed_fields {
             let mut fields = FieldSet::parse(managed.fields_json());
             if managed.is_ours() {
                 takeover.ours.add(&fields);
                 continue;
             }
-            let is_deployer = rules.is_new_to_us && deployers::MANAGERS.contains(&managed.manager.as_str())
-                || rules.policy.profile.gardener_marks.is_some() && managed.manager == "gardener-resource-manager";
+            let is_deployer = rules.is_replaced(managed);
             let may_take =
                 managed.subresource.is_empty() && !managers::is_named(managed, &rules.desired.ignored_managers);
             if may_take && (is_deployer || is_by_hand(&managed.manager) && !merges) {
-                let spared = fields.split_off(object, &|path| rules.is_spared(path, object, is_deployer));
+                let spared = fields.split_off(object, &|path| {
+                    rules.is_spared(path, object, is_deployer) || !is_deployer && theirs.iter().any(|it| it == path)
+                });
                 takeover.from.extend((!fields.is_empty()).then(|| managed.manager.clone()));
                 takeover.taken.add(&std::mem::replace(&mut fields, spared));
             }
@@ -127,6 +132,52 @@ impl Takeover {
 }
 
 impl Rules<'_> {
+    /// Whether the manager is the deployer before us.
+    fn is_replaced(&self, managed: &Managed) -> bool {
+        self.is_new_to_us && deployers::MANAGERS.contains(&managed.manager.as_str())
+            || self.policy.profile.gardener_marks.is_some() && managed.manager == "gardener-resource-manager"
+    }
+
+    /// The paths of the items and maps that were edited by hand, but are a controller's and not declared.
+    ///
+    /// An edit takes the field from the controller, and its old value is lost. Removing it would break what is left.
+    fn left_to_controllers(&self, meta: &Meta, live: &Value) -> Vec<Vec<String>> {
+        if !has_hand_edits(meta) {
+            return Vec::new();
+        }
+        let (mut by_hand, mut controllers) = (FieldSet::default(), FieldSet::default());
+        for managed in meta.managed_fields.iter().filter(|it| it.subresource.is_empty() && !it.is_ours()) {
+            let fields = FieldSet::parse(managed.fields_json());
+            match &*managed.manager {
+                _ if managers::is_named(managed, &self.desired.ignored_managers) => controllers.add(&fields),
+                manager if is_by_hand(manager) => by_hand.add(&fields),
+                manager if manager == RESTARTER || self.is_replaced(managed) => {}
+                _ => controllers.add(&fields),
+            }
+        }
+        // The body lacks the declared fields that `ignoreFields` leaves to a manager.
+        let manifest = self.desired.value();
+        let is_declared = |field: &Field| field.get(self.body).or(field.get(&manifest)).is_some();
+        let outermost = |leaf: &Field| {
+            let parents: Vec<_> = std::iter::successors(leaf.parent(), Field::parent).collect();
+            for part in parents.iter().rev().filter(|part| !is_declared(part)) {
+                let (owned, value) = (controllers.at(part)?, part.get(live)?);
+                if part.is_item() {
+                    return owned.is_member().then(|| part.path(live));
+                }
+                // An apply owns only the fields of a map. An update also owns every empty struct, which says nothing.
+                let has_added_it = owned.is_member() || !by_hand.at(part).is_some_and(FieldSet::is_member);
+                if value.is_object() && has_added_it && !owned.is_leaf() {
+                    return Some(part.path(live));
+                }
+            }
+            None
+        };
+        let mut paths: Vec<_> = by_hand.leaves().iter().filter_map(outermost).collect();
+        paths.dedup();
+        paths
+    }
+
     /// The labels or annotations to remove, whoever owns them.
     fn surplus(
         &self,

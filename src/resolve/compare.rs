@@ -47,7 +47,7 @@ impl SyncResolver {
             judge: &HealthChecker::default(),
         };
         let mut redactor = after.redactor.clone();
-        redactor.extend(before.redactor.values());
+        redactor.merge(&before.redactor);
         let masked = |problems: Vec<SyncError>| -> Vec<_> {
             problems.iter().map(|problem| SyncError::new(problem.code, redactor.mask(&problem.message))).collect()
         };

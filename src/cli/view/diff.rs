@@ -1,7 +1,7 @@
 //! A plan as a unified diff.
 
 use super::hunks::hunks;
-use super::{action_style, short_id, tally};
+use super::{action_style, remark, short_id, tally};
 use crate::cli::terminal::safe;
 use crate::model::{Action, ObjectReport, Outcome, SyncReport};
 use console::Style;
@@ -12,18 +12,18 @@ pub fn differs(sync: &SyncReport) -> bool {
 }
 
 pub fn text(sync: &SyncReport) -> String {
-    sync.objects.iter().filter(|object| object.action != Action::Unchanged).map(object).collect()
+    sync.objects.iter().filter(|object| object.action != Action::Unchanged).map(|it| object(sync, it)).collect()
 }
 
-fn object(object: &ObjectReport) -> String {
+fn object(sync: &SyncReport, object: &ObjectReport) -> String {
     let id = safe(object.id());
     let bold = Style::new().bold();
     let mut text = format!("{} {}", action_style(object.action).bold().apply_to(object.action), bold.apply_to(&id));
     if !object.source.file.is_empty() {
         text += &format!(" ({})", safe(&object.source));
     }
-    if !object.message.is_empty() {
-        text += &format!(": {}", safe(&object.message));
+    if let Some(remark) = remark(sync, object) {
+        text += &format!(": {}", safe(remark));
     }
     text.push('\n');
     if object.diff.is_empty() {

@@ -73,7 +73,7 @@ fn blocks(sync: &SyncReport) -> Vec<Block> {
     blocks.extend(remarks.map(|remark| line(last + 6, format!("**Note:** {}", code(remark)))));
     for (rank, action) in (last + 2..).zip(ORDER) {
         blocks.extend(sync.objects.iter().filter(|object| object.action == action).map(|object| {
-            let title = title(object);
+            let title = title(sync, object);
             let details = || format!("<details><summary>{title}</summary>\n\n{}\n</details>\n\n", fenced(&object.diff));
             Block { full: (!object.diff.is_empty()).then(details), ..line(rank, title.clone()) }
         }));
@@ -81,13 +81,13 @@ fn blocks(sync: &SyncReport) -> Vec<Block> {
     blocks
 }
 
-fn title(object: &ObjectReport) -> String {
+fn title(sync: &SyncReport, object: &ObjectReport) -> String {
     let mut title = format!("<b>{}</b> {}", object.action, code(&object.id().to_string()));
     if !object.source.file.is_empty() {
         title += &format!(" from {}", code(&object.source.to_string()));
     }
-    if !object.message.is_empty() {
-        title += &format!(": {}", code(&object.message));
+    if let Some(remark) = super::remark(sync, object) {
+        title += &format!(": {}", code(remark));
     }
     title
 }

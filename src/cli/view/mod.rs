@@ -13,7 +13,7 @@ pub use pass::{object_lines, print_passes, tally, tell_problems};
 use super::terminal::safe;
 use crate::model::ledger::Suspension;
 use crate::model::revision::short;
-use crate::model::{Action, Health, Location, Outcome, Revision, Time};
+use crate::model::{Action, Health, Location, ObjectReport, Outcome, Revision, SyncError, SyncReport, Time};
 use chrono::{SecondsFormat, Utc};
 use console::Style;
 
@@ -86,4 +86,12 @@ pub fn outcome_style(outcome: Outcome) -> Style {
         Outcome::Failed => Style::new().red(),
         Outcome::Held | Outcome::Skipped => Style::new().yellow(),
     }
+}
+
+/// What to say beside an object. A failure that is among the Sync's errors is printed once, with those.
+fn remark<'a>(sync: &SyncReport, object: &'a ObjectReport) -> Option<&'a str> {
+    // A hook's report repeats the error that ended it, which need not be about one object.
+    let tells = |error: &SyncError| error.is_about(&object.id()) || error.message == object.message;
+    let is_told = object.action == Action::Fail && sync.errors.iter().any(tells);
+    Some(&*object.message).filter(|message| !message.is_empty() && !is_told)
 }

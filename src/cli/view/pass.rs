@@ -1,6 +1,6 @@
 //! What a pass did, as lines of text.
 
-use super::{action_style, counted, outcome_style};
+use super::{action_style, counted, outcome_style, remark};
 use crate::cli::terminal::{print, print_json, safe};
 use crate::cli::{Format, logging};
 use crate::model::revision::short;
@@ -68,10 +68,8 @@ pub fn object_lines(sync: &SyncReport) -> String {
         if object.action == Action::Fail {
             line += &format!(" ({})", safe(&object.source));
         }
-        let is_told =
-            object.action == Action::Fail && sync.errors.iter().any(|it| it.object.as_deref() == Some(&object.id()));
-        if !object.message.is_empty() && !is_told {
-            line += &format!(": {}", safe(&object.message));
+        if let Some(remark) = remark(sync, object) {
+            line += &format!(": {}", safe(remark));
         }
         line + "\n" + &super::hunks::hunks(&object.diff)
     };

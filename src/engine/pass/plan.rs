@@ -82,13 +82,8 @@ impl Planner<'_, '_> {
         let presence = self.default_namespace().await?;
         self.plan.creates_namespace = matches!(presence, Presence::Creatable);
         self.preflight(&base).await?;
-        let lacks_it = |(desired, refusal): (&Desired, &ApiError)| {
-            refusal.why == ApiErrorKind::MissingNamespace && desired.id.namespace == ctx.policy.default_namespace
-        };
-        if let Presence::Unknown(problem) = presence
-            && self.plan.items.iter().filter_map(Item::refused).any(lacks_it)
-        {
-            return Err(problem.into());
+        if let Presence::Unknown(problem) = presence {
+            namespace::explain_refusals(self.op, &mut self.plan.items, problem)?;
         }
         if !self.op.is_preview {
             self.op.with_deadline("the CRDs", successors::note(self.op, &self.plan.items)).await?;

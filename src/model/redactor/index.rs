@@ -20,7 +20,7 @@ pub struct Index {
 
 /// What to insert for `value`. The last piece overlaps the one before it, so that none is short.
 pub fn pieces(value: &[u8]) -> impl Iterator<Item = &[u8]> {
-    // Cut at character boundaries, because `values` skips pieces that are not UTF-8.
+    // Cut at character boundaries, so that a piece of text is text.
     let text = str::from_utf8(value).ok();
     let boundary = move |at: usize| text.map_or(at.min(value.len()), |text| text.floor_char_boundary(at));
     let mut start = 0;
@@ -49,8 +49,8 @@ impl Index {
         self.values.contains(value.as_ref())
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &str> {
-        self.values.iter().filter_map(|value| str::from_utf8(value).ok())
+    pub fn values(&self) -> impl Iterator<Item = &[u8]> {
+        self.values.iter().map(|value| &**value)
     }
 
     pub fn insert(&mut self, piece: &[u8]) {

@@ -8,6 +8,7 @@ mod radix;
 #[cfg(test)]
 mod tests;
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use index::Index;
 use serde_json::{Map, Value};
 use std::fmt;
@@ -19,6 +20,8 @@ const MASK: &str = "***";
 const MAX_LAYERS: usize = 3;
 /// A shorter match in a key is far more likely to be an ordinary word of a field's name.
 const MIN_KEY_MATCH: usize = 8;
+/// Many a short word is valid base64 by chance.
+const MIN_DECODED: usize = 16;
 
 /// Secret values that may have been written into objects of any kind. Clones share their memory.
 #[derive(Clone, Default)]
@@ -44,13 +47,27 @@ impl Redactor {
     fn insert(&mut self, value: &[u8]) {
         for piece in index::pieces(value) {
             if !self.0.contains(piece) {
+                let index = Arc::make_mut(&mut self.0);
+                index.insert(piece);
+                // Binary content is given in base64, and may be shown wrapped, at an offset or in another encoding.
+                if let Some(bytes) = BASE64_STANDARD.decode(piece).ok().filter(|bytes| bytes.len() >= MIN_DECODED) {
+                    index.insert(&bytes);
+                }
+            }
+        }
+    }
+
+    /// Also masks what `other` does.
+    pub fn merge(&mut self, other: &Self) {
+        for piece in other.0.values() {
+            if !self.0.contains(piece) {
                 Arc::make_mut(&mut self.0).insert(piece);
             }
         }
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &str> {
-        self.0.values()
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn mask(&self, text: &str) -> String {
@@ -143,6 +160,6 @@ pub fn rename_keys(map: &mut Map<String, Value>, masked: impl Fn(&str, &Value) -
 
 impl fmt::Debug for Redactor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Redactor({} values)", self.values().count())
+        write!(f, "Redactor({} values)", self.0.values().count())
     }
 }

@@ -87,3 +87,16 @@ fn a_key_is_masked_unless_the_value_is_a_short_word() {
     redactor.mask_within(&mut object);
     assert_eq!(object, json!({"hostname": "x", "***": "a", "*** (2)": "b"}));
 }
+
+#[test]
+fn binary_content_is_masked_in_any_encoding_also_after_a_merge() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let bytes: Vec<u8> = (0..500).map(|_| random.u8(..)).collect();
+    let encoded = BASE64_STANDARD.encode(&bytes);
+    let mut redactor = Redactor::default();
+    redactor.merge(&concealing(&[&encoded]));
+    let wrapped: Vec<_> = encoded.as_bytes().chunks(70).map(String::from_utf8_lossy).collect();
+    for spelling in [wrapped.join("\n"), hex::encode(&bytes), BASE64_STANDARD.encode([b"x", &bytes[..]].concat())] {
+        assert_eq!(redactor.mask(&format!("<{spelling}>")), "<***>");
+    }
+}

@@ -56,6 +56,13 @@ impl Format {
         }
     }
 
+    /// The position and the line of the first document that sops has not encrypted.
+    pub fn plain_document(self, text: &str) -> Option<(usize, u32)> {
+        let documents = matches!(self, Self::Yaml | Self::Json).then(|| yaml::values(text.as_bytes()).ok())??;
+        let at = documents.iter().position(|(_, document)| document.get("sops").is_none())?;
+        Some((at, documents[at].0))
+    }
+
     /// Null if the metadata cannot be read.
     pub fn metadata(self, text: &str) -> Value {
         match self {

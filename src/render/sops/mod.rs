@@ -17,16 +17,15 @@ mod keys;
 mod openpgp;
 mod service;
 mod unwrapping;
+mod values;
 mod vault;
 
 use super::program::Program;
 use super::scratch::Scratch;
-use super::{RenderContext, ciphertext, failure, secrets};
-use crate::model::yaml;
+use super::{RenderContext, ciphertext, failure};
 use crate::model::{Digest, SecretData, SyncError};
 use format::Format;
 use keys::Keys;
-use serde_json::Value;
 use unwrapping::Offer;
 
 /// Returns the plaintext, or `None` if `file` is not encrypted with SOPS. Adds the decrypted values to `found`.
@@ -47,7 +46,7 @@ pub fn decrypt(
     let input = Digest::of([credentials.digest().as_ref(), content]);
     let open = || Sealed { ctx, file, is_foreign, format, text: &text.replace("\r\n", "\n") }.open(credentials);
     let plain = ctx.cache.plaintexts.file(file, input, open)?;
-    note_secrets(format, text, &plain, found);
+    values::note(format, text, &plain, found);
     Ok(Some(plain))
 }
 
@@ -61,6 +60,10 @@ struct Sealed<'a> {
 
 impl Sealed<'_> {
     fn open(&self, credentials: &SecretData) -> Result<Vec<u8>, SyncError> {
+        // sops reads the keys from the first document.
+        if let Some((0, line)) = self.format.plain_document(self.text) {
+            return Err(self.mixed(line));
+        }
         let keys = Keys::of(&self.format.metadata(self.text));
         let mut offer = Offer::of_age(&keys, credentials);
         // No key service is asked about a file that age opens.
@@ -72,6 +75,11 @@ impl Sealed<'_> {
         let runs = offer.widen(self.ctx, self.file, self.is_foreign, &keys, credentials)? && offer.may_suffice(&keys);
         let plain = if runs { self.run(&offer)? } else { None };
         plain.ok_or_else(|| offer.into_problem(self.file, &keys, runs))
+    }
+
+    fn mixed(&self, line: u32) -> SyncError {
+        let advice = "move the plain ones to a file of their own";
+        failure(format!("{}:{line}: the file mixes plain and encrypted documents; {advice}", self.file))
     }
 
     /// Returns `None` if the offered keys do not give the data key.
@@ -104,39 +112,9 @@ impl Sealed<'_> {
             } else {
                 "it is damaged; run sops decrypt on it to see why"
             };
-        Err(failure(format!("sops cannot decrypt {file}: {cause}")))
-    }
-}
-
-fn note_secrets(format: Format, sealed: &str, plain: &[u8], found: &mut Vec<String>) {
-    if let (Format::Yaml | Format::Json, Ok(sealed), Ok(plain)) =
-        (format, yaml::values(sealed.as_bytes()), yaml::values(plain))
-    {
-        for ((_, sealed), (_, mut plain)) in sealed.into_iter().zip(plain) {
-            // Even if the whole file is encrypted, reports have to name the object.
-            for identity in ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"] {
-                plain.pointer_mut(identity).map(Value::take);
-            }
-            note_encrypted(&sealed, &plain, found);
-        }
-        return;
-    }
-    let plain = String::from_utf8_lossy(plain);
-    secrets::add(found, &plain);
-    if format != Format::Binary {
-        plain.lines().filter_map(|line| line.split_once('=')).for_each(|(_, value)| secrets::add(found, value.trim()));
-    }
-}
-
-fn note_encrypted(sealed: &Value, plain: &Value, found: &mut Vec<String>) {
-    match (sealed, plain) {
-        (Value::Object(sealed), Value::Object(plain)) => {
-            plain.iter().for_each(|(key, plain)| note_encrypted(sealed.get(key).unwrap_or(&Value::Null), plain, found));
-        }
-        (Value::Array(sealed), Value::Array(plain)) if sealed.len() == plain.len() => {
-            sealed.iter().zip(plain).for_each(|(sealed, plain)| note_encrypted(sealed, plain, found));
-        }
-        _ if sealed == plain => {}
-        _ => secrets::add_all(found, plain),
+        Err(match format.plain_document(text) {
+            Some((_, line)) => self.mixed(line),
+            None => failure(format!("sops cannot decrypt {file}: {cause}")),
+        })
     }
 }

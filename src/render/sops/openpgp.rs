@@ -12,6 +12,10 @@ use std::io::Read as _;
 const BLOCK: &str = "-----BEGIN PGP PRIVATE KEY BLOCK-----";
 /// A data key has 32 bytes. The bound keeps a compressed message from filling the memory.
 const MAX_BYTES: u64 = 1024;
+/// A key that cannot be parsed is passed over. The bound ends a parser that keeps failing at one place.
+const MAX_KEYS: usize = 1024;
+/// The `pgp` crate decrypts with no other curve, such as Brainpool or secp256k1.
+const SUPPORTED: &str = "RSA, Curve25519 or NIST P-256, P-384 or P-521";
 
 pub fn unwrap(credentials: &SecretData, entry: &Value) -> Result<Vec<u8>, Fault> {
     let files = credentials.iter().filter(|(name, _)| name.ends_with(".asc"));
@@ -23,10 +27,14 @@ pub fn unwrap(credentials: &SecretData, entry: &Value) -> Result<Vec<u8>, Fault>
     let wanted = one_line(text(entry, "fp"), 80).replace([' ', '!'], "").to_uppercase();
     let Some((name, key)) = keys().find(|(_, key)| has_fingerprint(key, &wanted)) else {
         return Err(match files.iter().find(|(_, keys)| keys.is_empty()) {
-            Some((name, _)) => {
-                Fault::in_credentials(name, "holds no private key; use gpg --export-secret-keys --armor")
-            }
-            None => Fault::NoCredentials(format!("its PGP key {wanted} is in no *.asc of decryption.credentials")),
+            Some((name, _)) => Fault::in_credentials(
+                name,
+                &format!("holds no private key that is {SUPPORTED}; export one with gpg --export-secret-keys --armor"),
+            ),
+            // A key that cannot be parsed has no fingerprint to be recognised by.
+            None => Fault::NoCredentials(format!(
+                "its PGP key {wanted} is in no *.asc of decryption.credentials, or is not {SUPPORTED}"
+            )),
         });
     };
     let is_locked = match key.secret_subkeys.last() {
@@ -34,21 +42,21 @@ pub fn unwrap(credentials: &SecretData, entry: &Value) -> Result<Vec<u8>, Fault>
         None => key.primary_key.secret_params().is_encrypted(),
     };
     let complaint = match is_locked {
-        true => "is protected by a passphrase; export the key without one",
-        false => "does not open it; export the key again with all its subkeys, which must be RSA or elliptic",
+        true => "is protected by a passphrase; export the key without one".into(),
+        false => format!("does not open it; the export must have the subkey for encryption, which must be {SUPPORTED}"),
     };
-    Err(Fault::in_credentials(name, complaint))
+    Err(Fault::in_credentials(name, &complaint))
 }
 
 fn read_keys(content: &[u8]) -> Vec<SignedSecretKey> {
     let Ok(armored) = str::from_utf8(content) else {
-        return SignedSecretKey::from_bytes_many(content).into_iter().flatten().map_while(Result::ok).collect();
+        return SignedSecretKey::from_bytes_many(content).into_iter().flatten().take(MAX_KEYS).flatten().collect();
     };
     let mut keys = Vec::new();
     // Exports are often joined with `cat`, and the parser stops after one block.
     for block in armored.split(BLOCK).skip(1) {
         if let Ok((found, _)) = SignedSecretKey::from_string_many(&format!("{BLOCK}{block}")) {
-            keys.extend(found.map_while(Result::ok));
+            keys.extend(found.take(MAX_KEYS).flatten());
         }
     }
     keys

@@ -1,6 +1,7 @@
 //! Requests to key services and their logins. Every host is checked against the Sync's `Reach`.
 
 use super::fault::Fault;
+use super::values::from_utf16;
 use crate::model::{Digest, SecretData, yaml};
 use crate::network::http::{self, Request};
 use crate::network::tls::{self, Rejection, Trust};
@@ -19,6 +20,7 @@ use url::{Url, form_urlencoded};
 /// A silent service must leave time for the file's other keys.
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_ANSWER: u64 = 1 << 20;
+pub const CHECK_LOGIN: &str = "check the login and its rights";
 pub const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded");
 pub const JSON: (&str, &str) = ("content-type", "application/json");
 
@@ -32,7 +34,7 @@ pub struct Client<'a> {
 }
 
 pub struct Answer {
-    status: ::http::StatusCode,
+    pub status: ::http::StatusCode,
     /// Where a redirect leads.
     pub location: Option<String>,
     body: String,
@@ -58,7 +60,7 @@ impl<'a> Client<'a> {
 
     /// Posts `body`, and returns the body of a successful answer. `service` names it in messages.
     pub fn ask(&self, service: &str, url: &Url, headers: &[(&str, &str)], body: &str) -> Result<String, Fault> {
-        self.accepted(service, self.post(service, url, headers, body)?)
+        self.accepted(service, self.post(service, url, headers, body)?, CHECK_LOGIN)
     }
 
     pub fn post(&self, service: &str, url: &Url, headers: &[(&str, &str)], body: &str) -> Result<Answer, Fault> {
@@ -93,7 +95,8 @@ impl<'a> Client<'a> {
         })
     }
 
-    pub fn accepted(&self, service: &str, Answer { status, body, .. }: Answer) -> Result<String, Fault> {
+    /// The body of a successful answer. `advice` follows a refusal.
+    pub fn accepted(&self, service: &str, Answer { status, body, .. }: Answer, advice: &str) -> Result<String, Fault> {
         if status.is_success() {
             return Ok(body);
         }
@@ -101,7 +104,7 @@ impl<'a> Client<'a> {
         let is_throttled = status.as_u16() == 429 || body.contains("Throttling");
         Err(match status.is_server_error() || is_throttled {
             true => Fault::Unavailable(format!("{service} answered {status}{said}")),
-            false => Fault::Refused(format!("{service} answered {status}{said}; check the login and its rights")),
+            false => Fault::Refused(format!("{service} answered {status}{said}; {advice}")),
         })
     }
 
@@ -163,15 +166,8 @@ pub fn below(base: &Url, path: &str) -> Url {
 
 /// The map in the YAML or JSON under `name`. PowerShell writes such files in UTF-16.
 pub fn settings(credentials: &SecretData, name: &str) -> Result<Option<Value>, Fault> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).into_bytes()
-    };
-    let content = match credentials.get(name) {
-        None => return Ok(None),
-        Some([0xff, 0xfe, rest @ ..]) => utf16(rest, u16::from_le_bytes),
-        Some([0xfe, 0xff, rest @ ..]) => utf16(rest, u16::from_be_bytes),
-        Some(content) => content.into(),
-    };
+    let Some(content) = credentials.get(name) else { return Ok(None) };
+    let content = from_utf16(content).map_or_else(|| content.to_vec(), String::into_bytes);
     let parsed = serde_json::from_slice(&content).ok().or_else(|| Some(yaml::values(&content).ok()?.pop()?.1));
     parsed.filter(Value::is_object).map(Some).ok_or_else(|| Fault::in_credentials(name, "is not a map in YAML or JSON"))
 }

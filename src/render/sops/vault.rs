@@ -29,7 +29,12 @@ pub fn unwrap(mut client: Client, entry: &Value, is_foreign: bool) -> Result<Vec
     {
         answer = client.post(&service, &active, &headers, &body)?;
     }
-    let encoded = service::field(&service, &client.accepted(&service, answer)?, "/data/plaintext")?;
+    // Unlike the clouds, Vault has statuses of their own for a bad login.
+    let advice = match answer.status.as_u16() {
+        401 | 403 => service::CHECK_LOGIN,
+        _ => "check that the address, engine and key in the file's metadata are those that encrypted it",
+    };
+    let encoded = service::field(&service, &client.accepted(&service, answer, advice)?, "/data/plaintext")?;
     BASE64_STANDARD.decode(encoded).map_err(|_| service::unreadable(&service))
 }
 
@@ -52,7 +57,13 @@ fn own_token(client: &Client, token: &str, address: &Url, service: &str, is_fore
     }
     match client.credentials.line(ADDRESSES) {
         Some(listed) if !listed.split_whitespace().any(|it| is_same_server(it, address)) => {
-            Err(Fault::NoCredentials(format!("{service} is not listed in {ADDRESSES}, so it gets no token")))
+            Err(match listed.split_whitespace().all(|it| web_address(it).is_some()) {
+                true => Fault::NoCredentials(format!("{service} is not listed in {ADDRESSES}, so it gets no token")),
+                false => Fault::in_credentials(
+                    ADDRESSES,
+                    "must list addresses with their scheme and no login or query, such as https://vault.example:8200",
+                ),
+            })
         }
         None if is_foreign => Err(Fault::NoCredentials(format!(
             "it is not a file of the source, so {service} gets the token only if {ADDRESSES} lists it"

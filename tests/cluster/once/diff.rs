@@ -96,3 +96,17 @@ fn two_revisions_are_compared_and_rendered_with_no_cluster() {
         (&json!("List"), &json!([config_map("a", "before"), config_map("b", "1")]))
     );
 }
+
+#[test]
+fn diff_names_an_object_once_on_its_line_and_tells_a_failure_once() {
+    let w = world();
+    w.commit("a.yaml", config_map("a", "1"));
+    w.sync_as("other", &[]).ok();
+    let claimed = w.diff(&[]).exits(1);
+    let line = claimed.out.lines().find(|line| line.contains("it is managed by")).unwrap();
+    assert_eq!(line.matches("ConfigMap/").count(), 1, "{line}");
+
+    w.commit("a.yaml", deployment("web", -1, "app:1"));
+    let (text, markdown) = (w.diff(&[]).exits(2), w.diff(&["-o", "markdown"]).exits(2));
+    assert_eq!([text.text(), markdown.out].map(|it| it.matches("spec.replicas").count()), [1, 1], "{text:?}");
+}

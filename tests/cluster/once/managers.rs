@@ -124,3 +124,55 @@ fn an_object_is_recreated_although_a_manager_owns_a_field_that_it_cannot_do_with
     w.sync_with(spec).ok().did("recreate", "web");
     assert_eq!(container(&w, "web")["image"], "app:1");
 }
+
+#[test]
+fn a_hand_edit_inside_a_controllers_item_or_map_stays_and_one_beside_it_goes() {
+    for (spec, is_applied) in [ignoring(&["mesh"]), json!({})].iter().flat_map(|spec| [(spec, true), (spec, false)]) {
+        let w = world();
+        let pod = || w.get("deployments", "web")["spec"]["template"]["spec"].take();
+        let patch = |manager: &str, containers: Value| {
+            let patch = json!({"spec": {"template": {"spec": {"containers": containers}}}}).to_string();
+            w.kubectl(&["patch", "deployment/web", "--field-manager", manager, "--patch", &patch]);
+        };
+        let named = |name: &str| pod()["containers"].as_array().unwrap().iter().find(|it| it["name"] == name).cloned();
+        w.commit("web.yaml", deployment_with("web", json!({})));
+        w.sync_with(spec.clone()).ok();
+        let probe = json!({"httpGet": {"path": "/mesh", "port": 80}});
+        let app = json!({"name": "app", "livenessProbe": probe, "env": [{"name": "MESH", "value": "1"}]});
+        let added = json!([app, {"name": "side", "image": "side:1"}]);
+        if is_applied {
+            apply_containers(&w, "mesh", added)
+        } else {
+            patch("mesh", added)
+        }
+        w.kubectl(&["set", "image", "deployment/web", "side=side:2"]);
+        patch("kubectl-patch", json!([{"name": "app", "livenessProbe": {"httpGet": {"port": 81}}}]));
+        assert_settled_under(&w, spec);
+
+        w.kubectl(&["set", "env", "deployment/web", "DEBUG=1"]);
+        patch("kubectl-patch", json!([{"name": "debug", "image": "debug:1"}]));
+        w.commit("web.yaml", deployment_with("web", json!({"image": "app:2"})));
+        w.sync_with(spec.clone()).ok().did("update", "web");
+        let [app, side] = ["app", "side"].map(|name| named(name).unwrap());
+        assert_eq!([&app["image"], &side["image"], &side["env"][0]["name"]], ["app:2", "side:2", "DEBUG"]);
+        assert_eq!(app["livenessProbe"]["httpGet"]["port"], 81);
+        assert_eq!(app["env"], json!([{"name": "MESH", "value": "1"}]));
+        assert_eq!(named("debug"), None);
+        assert_settled_under(&w, spec);
+    }
+}
+
+#[test]
+fn neither_a_restart_nor_an_empty_struct_of_the_objects_creator_shelters_a_hand_edit() {
+    let w = world();
+    let web = deployment_with("web", json!({}));
+    w.kubectl_with(&["create", "--field-manager=installer", "-f", "-"], web.clone());
+    w.commit("web.yaml", web);
+    w.sync(&[]).ok();
+    w.kubectl(&["rollout", "restart", "deployment/web"]);
+    w.kubectl(&["set", "resources", "deployment/web", "--limits=cpu=1"]);
+    w.edit("deployments", "web", json!({"spec": {"template": {"metadata": {"annotations": {"by": "hand"}}}}}));
+    w.sync(&[]).ok().did("update", "web");
+    assert_eq!(container(&w, "web")["resources"], json!({}));
+    assert!(w.get("deployments", "web")["spec"]["template"]["metadata"]["annotations"]["by"].is_null());
+}

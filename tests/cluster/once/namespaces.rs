@@ -20,7 +20,7 @@ fn the_namespace_is_created_once_costs_nothing_afterwards_and_is_never_deleted()
     let w = world();
     let shop = shop(&w);
     w.repo.write("a.yaml", config_map("a", "1")).write("b.yaml", config_map("b", "1").within(&w.ns)).commit();
-    w.sync(&["--default-namespace", &shop]).failed().says("createNamespace");
+    w.sync(&["--default-namespace", &shop]).failed().says("createNamespace creates only defaultNamespace");
     creating(&w, &[]).ok().did("create", &shop).did("create", "a");
     let mark = w.mark();
     assert_eq!(creating(&w, &[]).ok().objects().len(), 2);
@@ -92,8 +92,9 @@ fn the_syncs_own_account_creates_the_namespace_and_needs_no_right_to_one_that_ex
     let account = format!("system:serviceaccount:{}:deployer", w.ns);
     let may = |resource: &str, verb: &str| json!([{"apiGroups": [""], "resources": [resource], "verbs": [verb]}]);
     let as_account = ["--service-account-name", "deployer"];
-    w.grant(&account, "", may("configmaps", "*"));
     w.commit("a.yaml", config_map("a", "1"));
+    creating(&w, &as_account).failed().says("configmaps").says("neither check nor create Namespace/");
+    w.grant(&account, "", may("configmaps", "*"));
     creating(&w, &as_account).failed().says("createNamespace cannot create").says(&account);
     assert!(!w.exists("namespaces", &shop(&w)));
     w.sync_as("here", &["--create-namespace", "--service-account-name", "deployer"]).ok().did("create", "a");

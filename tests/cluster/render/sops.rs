@@ -178,3 +178,76 @@ fn credentials_are_needed_only_once_a_file_is_encrypted() {
         assert!(said.contains(complaint), "{said}");
     }
 }
+
+#[test]
+fn a_file_of_plain_and_encrypted_documents_is_named_as_such() {
+    let w = world();
+    let spec = json!({"decryption": new_key(&w, "keys")});
+    let (sealed, plain) = (seal(&w, "c.yaml", config_map("c", "word"), &[]), config_map("plain", "1"));
+    for mixed in [format!("---\n{plain}\n---\n{sealed}"), format!("{sealed}---\n{plain}\n")] {
+        w.repo.write("c.yaml", mixed);
+        render(&w, spec.clone()).failed().says("c.yaml:").says("mixes plain and encrypted documents");
+    }
+}
+
+/// What `render` and `diff` print for the repository.
+fn shown(w: &World, spec: &Value) -> [Run; 2] {
+    w.repo.commit();
+    let config = w.config(w.document("app", spec.clone()));
+    [w.run(&["render", "--config", &config]).ok(), w.run(&["diff", "--config", &config]).exits(1)]
+}
+
+#[test]
+fn the_values_that_are_parsed_from_a_file_in_the_binary_format_are_masked() {
+    let w = world();
+    let mut spec = json!({"decryption": new_key(&w, "keys")});
+    let map = |key: &str| {
+        format!(
+            "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: whole\n  labels:\n    {key}\ndata:\n  a: marker-map\n"
+        )
+    };
+    seal(&w, "a.env.enc", "WORD=marker-env\n", &[]);
+    seal(&w, "c.yaml.enc", map("tier: one"), &[]);
+    let generators =
+        ["configMapGenerator", "secretGenerator"].map(|it| format!("{it}: [{{name: g, envs: [a.env.enc]}}]\n"));
+    w.repo.write("kustomization.yaml", format!("resources: [c.yaml.enc]\n{}", generators.concat()));
+    for run in shown(&w, &spec) {
+        run.says("name: whole").says("WORD").never_says("marker").never_says(&BASE64_STANDARD.encode("marker-env"));
+    }
+    seal(&w, "c.yaml.enc", map("app: whole\n    tier: marker label"), &[]);
+    w.repo.commit();
+    let run = w.sync_with(spec.clone()).failed().says("Invalid value").never_says("marker");
+    assert!(run.report()["errors"][0]["message"].as_str().unwrap().contains("/whole ("), "{run:?}");
+
+    helm::chart(&w, "web", "", "{{ .Values.db.word }}");
+    seal(&w, "web/values.enc", "db:\n  word: marker-values\n", &[]);
+    spec["source"] = json!({"path": "web"});
+    spec["helm"] = json!({"valuesFiles": ["values.enc"]});
+    for run in shown(&w, &spec) {
+        run.says("***").never_says("marker");
+    }
+}
+
+#[test]
+fn decrypted_content_that_is_not_text_is_masked() {
+    let w = world();
+    let mut spec = json!({"decryption": new_key(&w, "keys")});
+    let key: Vec<u8> = (0..=255).rev().collect();
+    let encoded = BASE64_STANDARD.encode(&key);
+    let assert_masked = |spec: &Value| {
+        for text in shown(&w, spec).map(|run| run.says("***").text()) {
+            assert!((0..encoded.len() - 12).all(|at| !text.contains(&encoded[at..at + 12])), "{text}");
+        }
+    };
+    seal(&w, "key.der", key.clone(), &[]);
+    let generators =
+        ["configMapGenerator", "secretGenerator"].map(|it| format!("{it}: [{{name: g, files: [key.der]}}]\n"));
+    w.repo.write("kustomization.yaml", generators.concat());
+    assert_masked(&spec);
+
+    helm::chart(&w, "web", "", "{{ .Files.Get \"ks.p12\" | b64enc | quote }}");
+    seal(&w, "web/ks.p12", key, &[]);
+    spec["source"] = json!({"path": "web"});
+    assert_eq!(value(render(&w, spec.clone())), encoded);
+    assert_masked(&spec);
+}

@@ -91,3 +91,20 @@ fn a_threshold_of_key_groups_is_met_by_keys_of_different_kinds_in_every_format()
         render(&w, keyed(&w, &[key])).failed().says("needs 2 of its 3 key groups");
     }
 }
+
+#[test]
+fn a_key_on_another_curve_is_told_the_supported_ones_and_hides_no_other_key() {
+    let w = world();
+    let ring = Keyring::new(&w);
+    for curve in ["brainpoolP256r1", "secp256k1"] {
+        let (fingerprint, key) = ring.generate(curve, curve, "");
+        seal_with(&w, "c.yaml", config_map("c", "word"), &["--pgp", &fingerprint]);
+        render(&w, keyed(&w, &[("team.asc", &key)])).failed().says("Curve25519 or NIST P-256");
+    }
+    for curve in ["nistp256", "nistp384", "nistp521"] {
+        let (fingerprint, _) = ring.generate(curve, curve, "");
+        seal_with(&w, "c.yaml", config_map("c", "word"), &["--pgp", &fingerprint]);
+        let all = ring.gpg("", &["--export-secret-keys"]);
+        assert_eq!(value(render(&w, keyed(&w, &[("all.asc", &all)]))), "word");
+    }
+}

@@ -47,8 +47,13 @@ fn seal_for(w: &World, address: &str, file: &str, content: impl Content) -> Stri
 fn vault_is_asked_with_the_syncs_token_and_with_the_agents_only_where_the_operator_allows() {
     let w = world();
     let vault = Vault::start(&w);
-    seal_for(&w, &vault.url, "c.yaml", config_map("c", "marker-plain"));
+    let sealed = seal_for(&w, &vault.url, "c.yaml", config_map("c", "marker-plain"));
     let token = ("sops.vault-token", "marker-token\r\n");
+    w.repo.write("c.yaml", sealed.replace("key_name: main", "key_name: absent"));
+    render(&w, keyed(&w, &[token])).failed().says("400").says("engine and key").never_says("login");
+    w.repo.write("c.yaml", sealed);
+    let bare = ("sops.vault-address", vault.url.trim_start_matches("http://"));
+    render(&w, keyed(&w, &[token, bare])).failed().says("with their scheme");
     assert_eq!(value(render(&w, keyed(&w, &[token]))), "marker-plain");
     render(&w, keyed(&w, &[(token.0, "marker-wrong")])).failed().says("403").says("denied").never_says("marker");
     assert_eq!(value(render(&w, keyed(&w, &[token, ("sops.vault-address", &vault.url)]))), "marker-plain");
