@@ -17,8 +17,9 @@ pub fn notes(found: &Found, all: &[Found], appliers: &Appliers) -> Vec<Note> {
     if found.body["sops"].is_object() {
         block("", "it is encrypted; use --from-cluster");
     }
-    if found.is_helm_release() && found.is_namespace_guessed && found.body["spec"]["targetNamespace"].is_null() {
-        block("", "it names no namespace, so the chart could be installed a second time; use -n or --from-cluster");
+    if found.is_helm_release() && found.is_namespace_guessed {
+        let danger = "so the Sync could use another one's Secrets and account, or install the chart a second time";
+        block("", &format!("it names no namespace, {danger}; use -n or --from-cluster"));
     }
     for place in all.iter().filter(|other| redefines(other, found, appliers)).flat_map(|other| &other.position) {
         let advice = "import one cluster's files at a time, after any overlay is built";
@@ -33,22 +34,29 @@ pub fn notes(found: &Found, all: &[Found], appliers: &Appliers) -> Vec<Note> {
     for parent in all.iter().filter(|other| other.is_flux_kustomization() && !std::ptr::eq(*other, found)) {
         let applies = own.iter().any(|applier| std::ptr::eq(*applier, parent));
         let is_patched = || appliers.of(parent).iter().any(|above| patching_field(changes(above), parent).is_some());
-        if applies && (altering_field(parent, found).is_some() || is_patched()) || patches_kind(parent, found) {
+        let changes_own_object = applies && (altering_field(parent, found).is_some() || is_patched());
+        if changes_own_object || patches_kind(parent, found) {
             block("", &format!("{} may change it when it applies it; use --from-cluster", parent.id));
         }
     }
-    for field in fields_with_variables(found) {
-        block(field, "has a variable that its parent fills in; use --from-cluster");
-    }
+    notes.extend(variables(found));
     notes
+}
+
+/// A blocking note for each field of a file's object that has a Flux variable.
+pub fn variables(found: &Found) -> Vec<Note> {
+    let note =
+        |field: &String| found.note_on(field, "has a variable that its parent fills in; use --from-cluster", true);
+    fields_with_variables(found).filter(|_| found.position.is_some()).map(note).collect()
 }
 
 fn redefines(other: &Found, found: &Found, appliers: &Appliers) -> bool {
     // A patch need not name the namespace, and nothing lists it as a resource.
     let may_be_patch = || !other.names_its_namespace() && appliers.of(other).is_empty();
-    (other.id.kind == found.id.kind && other.id.name == found.id.name && other.id.group == found.id.group)
-        && (other.id.namespace == found.id.namespace || may_be_patch())
-        && other.body["spec"] != found.body["spec"]
+    let is_namesake =
+        other.id.kind == found.id.kind && other.id.name == found.id.name && other.id.group == found.id.group;
+    let is_same_object = is_namesake && (other.id.namespace == found.id.namespace || may_be_patch());
+    is_same_object && other.body["spec"] != found.body["spec"]
 }
 
 fn fields_with_variables(found: &Found) -> impl Iterator<Item = &String> {
@@ -73,9 +81,9 @@ fn altering_field(applier: &Found, found: &Found) -> Option<&'static str> {
     let blind = ["namePrefix", "nameSuffix", "components", "transformers", "replacements", "configurations"];
     // kustomize changes the images of any list of containers, also among a chart's values.
     let has_containers = || found.body["spec"]["values"].to_string().contains("ontainers\":[");
-    (moves.then_some("namespace").or(blind.into_iter().find(is_set)))
-        .or_else(|| Some("images").filter(|field| is_set(field) && has_containers()))
-        .or_else(|| patching_field(changes, found))
+    let changes_images = || is_set(&"images") && has_containers();
+    let changes_any_object = moves.then_some("namespace").or(blind.into_iter().find(is_set));
+    changes_any_object.or_else(|| changes_images().then_some("images")).or_else(|| patching_field(changes, found))
 }
 
 /// The first field with a patch that may match `found`. An untargeted patch file is caught as a duplicate object.
@@ -100,6 +108,6 @@ fn patches_kind(parent: &Found, found: &Found) -> bool {
         let text = patch["patch"].as_str().unwrap_or_default();
         text.contains("patches") && text.contains(&found.id.kind) && !found.is_flux_kustomization()
     };
-    patching_field(spec, found).is_some() && spec["patches"].to_string().contains(&found.id.kind)
-        || items(&spec["patches"]).iter().any(hands_down)
+    let names_kind = patching_field(spec, found).is_some() && spec["patches"].to_string().contains(&found.id.kind);
+    names_kind || items(&spec["patches"]).iter().any(hands_down)
 }

@@ -4,7 +4,7 @@ use super::appliers::Appliers;
 use super::converted::{Choices, Converted};
 use super::flux::Sources;
 use super::settings::{Found, Note};
-use super::{alterations, argo, flux, handover};
+use super::{alterations, argo, disclosure, flux, handover};
 use crate::api::sync::{Mode, Sync};
 use crate::model::SyncError;
 use std::collections::BTreeMap;
@@ -29,8 +29,13 @@ pub fn convert<'a>(all: &'a [Found], choices: &Choices, check: Check) -> Import<
             continue;
         };
         let key = (&found.id.namespace, sync_name(found, &found.id.name));
+        let sources = result.as_ref().map(|sync| sync.uses.clone()).unwrap_or_default();
         match (result.map(named).and_then(|sync| validate(sync, check)), taken.get(&key)) {
-            (Err(why), _) => import.left_out.push(found.note(format!("not imported: {why}"))),
+            (Err(why), _) => {
+                import.left_out.push(found.note(format!("not imported: {why}")));
+                // A variable is no valid name or label, so it is the likely cause.
+                import.left_out.extend([found].into_iter().chain(sources).flat_map(alterations::variables));
+            }
             (Ok(_), Some(first)) => import.left_out.push(found.note(format!(
                 "not imported: the Sync of this name was made from {first}; import one cluster's files at a time"
             ))),
@@ -50,6 +55,7 @@ pub fn convert<'a>(all: &'a [Found], choices: &Choices, check: Check) -> Import<
         let documents = [sync.from].into_iter().chain(sync.uses.iter().copied());
         sync.notes.extend(documents.flat_map(|found| alterations::notes(found, all, &appliers)));
         sync.notes.extend(handover::notes(sync, all, &appliers));
+        sync.notes.extend(disclosure::notes(sync.from, all));
         sync.spec.adopt = choices.adopt && !sync.notes.iter().any(|note| note.blocking);
         sync.spec.mode = if sync.spec.adopt { Mode::Enforce } else { Mode::Observe };
     }

@@ -6,6 +6,9 @@ use crate::model::range::Range;
 use crate::model::units::DurationSpec;
 use serde_json::{Value, json};
 
+/// The note on any setting for retries.
+pub const RETRIED: &str = "a failed pass is retried with a growing delay";
+
 #[derive(Default)]
 pub struct Choices {
     pub adopt: bool,
@@ -44,14 +47,23 @@ pub fn public_url(settings: &mut Settings, path: &str) -> Result<String, String>
 }
 
 pub fn without_login(url: &str, settings: &mut Settings, path: &str) -> String {
-    match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?))) {
-        Some(("oci", (_, digest))) if digest.starts_with("sha256:") && url.matches('@').count() == 1 => url.into(),
-        Some((scheme, (login, rest))) if scheme != "file" && (scheme != "ssh" || login.contains(':')) => {
-            settings.remark(path, "the user and password in the URL are left out; supply them as credentials");
-            format!("{scheme}://{rest}")
-        }
-        _ => url.into(),
+    let (scheme, rest) = url.split_at(scheme_length(url));
+    let digest_at = rest.rfind("@sha256:").filter(|_| scheme == "oci://");
+    let (address, digest) = rest.split_at(digest_at.unwrap_or(rest.len()));
+    let Some((login, place)) = address.rsplit_once('@') else { return url.into() };
+    // SSH needs its user's name, also in the form git@host:path.
+    let is_ssh_user = matches!(scheme, "ssh://" | "") && !login.contains(':');
+    if is_ssh_user || scheme == "file://" {
+        return url.into();
     }
+    settings.remark(path, "the user and password in the URL are left out; supply them as credentials");
+    format!("{scheme}{place}{digest}")
+}
+
+/// The length of a URL's scheme with its `://`, or 0 if it has none.
+pub fn scheme_length(url: &str) -> usize {
+    let is_scheme = |end: &usize| url[..*end].chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+    url.find("://").filter(is_scheme).map_or(0, |end| end + "://".len())
 }
 
 /// The chart whose own address in a registry is `url`.

@@ -5,6 +5,7 @@ mod appliers;
 mod argo;
 mod convert;
 mod converted;
+mod disclosure;
 mod documents;
 mod flux;
 mod handover;

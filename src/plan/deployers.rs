@@ -60,7 +60,7 @@ pub fn other_owner(id: &ObjectId, live: &Meta) -> Option<OtherOwner> {
     } else if let Some(origin) = live.annotation(GARDENER_ORIGIN) {
         found(format!("ManagedResource {origin}"), "set resources.gardener.cloud/mode: Ignore on its manifest there")
     } else if let Some(release) = flux("helm") {
-        let steps = "suspend the HelmRelease, then delete it (keep its sh.helm.release.v1.* Secrets until afterwards)";
+        let steps = "commit suspend: true to the HelmRelease (remove it and its sh.helm.release.v1.* Secrets only after the adoption)";
         found(format!("Flux HelmRelease {release}"), steps)
     } else if let Some(kustomization) = flux("kustomize") {
         found(
@@ -82,6 +82,31 @@ pub fn other_owner(id: &ObjectId, live: &Meta) -> Option<OtherOwner> {
     } else {
         None
     }
+}
+
+/// Whether the object's marks name only the HelmRelease, Application or Helm release that the Sync is named after.
+pub fn is_only_of_namesake(id: &ObjectId, live: &Meta, policy: &Policy) -> bool {
+    let sync = &policy.owner;
+    let name = sync.name.strip_prefix("helmrelease.").unwrap_or(&sync.name);
+    let is_namesake = |other: &str, namespace: Option<&str>| {
+        other == name && namespace.is_some_and(|it| it == sync.namespace || it == policy.default_namespace)
+    };
+    let release = match live.label("helm.toolkit.fluxcd.io/name") {
+        Some(other) => Some(is_namesake(other, live.label("helm.toolkit.fluxcd.io/namespace"))),
+        None => (live.annotation("meta.helm.sh/release-name"))
+            .map(|other| is_namesake(other, live.annotation("meta.helm.sh/release-namespace"))),
+    };
+    // Argo CD writes NAMESPACE_NAME for an Application outside its own namespace.
+    let application = argo_application(id, live).map(|other| match other.split_once('_') {
+        Some((namespace, other)) => is_namesake(other, Some(namespace)),
+        None => other == sync.name,
+    });
+    // A tool that applies over an object leaves the earlier marks on it.
+    let has_other_marks = [SYNC_ORIGIN, GARDENER_ORIGIN, "configmanagement.gke.io/managed"]
+        .iter()
+        .any(|key| live.annotation(key).is_some())
+        || ["kustomize.toolkit.fluxcd.io/name", "kapp.k14s.io/app"].iter().any(|key| live.label(key).is_some());
+    !has_other_marks && matches!((release, application), (Some(true), None) | (None, Some(true)))
 }
 
 /// Whether a Helm release made the object, and no Sync has taken it over.

@@ -3,7 +3,7 @@
 use super::Desired;
 use super::deployers::{self, is_ours};
 use super::directives::{self, Directive};
-use crate::model::owner::{MOVING_TO, SYNC_ORIGIN};
+use crate::model::owner::MOVING_TO;
 use crate::model::profile::Annotations;
 use crate::model::release::ImageChange;
 use crate::model::{
@@ -186,9 +186,10 @@ pub fn ownership(desired: &Desired, live: &Meta, policy: &Policy) -> Ownership {
         {
             Ownership::Compare(format!("moved from {}", other_owner.name))
         }
-        // Every release of a chart installs the same CRDs, so releases share them.
+        // Releases of a chart share its CRDs, and another owner may need a newer version than this chart has.
         Some(other_owner)
-            if desired.chart == Some(ChartPart::Crds) && (!policy.adopt || live.annotation(SYNC_ORIGIN).is_some()) =>
+            if desired.chart == Some(ChartPart::Crds)
+                && !(policy.adopt && deployers::is_only_of_namesake(&desired.id, live, policy)) =>
         {
             Ownership::Settled(
                 Step::Skip,

@@ -62,12 +62,17 @@ fn a_folder_is_searched_and_a_file_that_cannot_be_read_is_named() {
 
     w.run(&["import", &template]).failed().says("app.yaml:");
     w.espalier(&["import"]).stdin(config_map("a", "1")).run().failed().says("no Sync was made");
+    let unusable = w.espalier(&["import", "-o", "json"]).stdin(helm_release(json!({}))).run().failed();
+    assert!(unusable.err.contains("may be only a patch"), "{}", unusable.err);
+}
+
+fn adopting_syncs(w: &World, objects: impl IntoIterator<Item = Value>) -> String {
+    let input: String = objects.into_iter().map(|object| format!("---\n{object}\n")).collect();
+    w.espalier(&["import", "--adopt", "-n", &w.ns]).stdin(input).run().ok().says("adopt: true").out
 }
 
 fn adopt(w: &World, objects: impl IntoIterator<Item = Value>) -> Run {
-    let input: String = objects.into_iter().map(|object| format!("---\n{object}\n")).collect();
-    let printed = w.espalier(&["import", "--adopt", "-n", &w.ns]).stdin(input).run().ok().says("adopt: true");
-    w.run(&["sync", "--once", "--config", &w.config(printed.out)])
+    w.run(&["sync", "--once", "--config", &w.config(adopting_syncs(w, objects))])
 }
 
 #[test]
@@ -172,6 +177,80 @@ fn a_helm_release_is_adopted_unchanged_and_then_upgraded() {
 
     adopt(&w, objects("huge")).ok();
     assert_eq!(w.value(&name), "huge blue round 4");
+}
+
+fn flux_labels(tool: &str, namespace: &str, name: &str) -> Value {
+    let key = |part: &str| format!("{tool}.toolkit.fluxcd.io/{part}");
+    json!({"labels": {key("name"): name, key("namespace"): namespace}})
+}
+
+/// A HelmRelease of the chart `charts/web` in Git, and its source.
+fn release_from_git(w: &World, values_files: &[&str]) -> [Value; 2] {
+    let source = json!({"kind": "GitRepository", "name": "shop"});
+    let chart = json!({"chart": "./charts/web", "sourceRef": source, "reconcileStrategy": "Revision", "valuesFiles": values_files});
+    let repository = flux_source("GitRepository", json!({"url": w.repo.url(), "ref": {"branch": "main"}}));
+    [repository, helm_release(json!({"chart": {"spec": chart}}))]
+}
+
+#[test]
+fn a_release_whose_values_files_flux_baked_into_the_chart_keeps_its_password() {
+    let w = world();
+    w.repo.write("env/prod.yaml", "size: large");
+    w.repo.write("charts/web/templates/version.yaml", config_map("version", "{{ .Chart.Version }}"));
+    let folder = commit_chart(&w);
+    // Flux packages the chart with the files as its defaults and a suffix on its version, and labels the objects.
+    let helm = tools::path("helm");
+    w.repo.write("charts/web/values.yaml", "{size: large, colour: red, shape: round}");
+    w.tool(&helm, &["package", &folder, "--version", "1.0.0+1"]).run().ok();
+    w.repo.write("charts/web/values.yaml", "{size: small, colour: red, shape: round}");
+    w.tool(&helm, &["install", "shop", "web-1.0.0+1.tgz", "-n", &w.ns]).run().ok();
+    let labels = json!({"metadata": flux_labels("helm", &w.ns, "shop")}).to_string();
+    for object in ["secret/login", "configmap/shop", "configmap/version"] {
+        w.kubectl(&["patch", object, "-n", &w.ns, "--field-manager", "helm-controller", "-p", &labels]);
+    }
+    let password = w.get("secrets", "login")["data"].take();
+
+    let objects = release_from_git(&w, &["charts/web/values.yaml", "env/prod.yaml"]);
+    let unadopting = w.config(adopting_syncs(&w, objects.clone()).replace("adopt: true", "adopt: false"));
+    w.run(&["sync", "--once", "--config", &unadopting]).failed().says("commit suspend: true to the HelmRelease");
+
+    adopt(&w, objects).ok();
+    assert_eq!([w.value("version"), w.value("shop")], ["1.0.0", "large red round 2"]);
+    assert_eq!(w.get("secrets", "login")["data"], password);
+}
+
+#[test]
+fn adoption_takes_a_charts_crd_only_from_its_own_release() {
+    let w = world();
+    let of_helm = json!({"annotations": {"meta.helm.sh/release-name": "crds", "meta.helm.sh/release-namespace": w.ns}});
+    let tracking = format!("crds:apiextensions.k8s.io/CustomResourceDefinition:/widgets.argo.{}", w.group());
+    let own = flux_labels("helm", &w.ns, "shop");
+    let cases = [
+        ("own", own.clone(), "chart"),
+        ("unmarked", json!({}), "chart"),
+        ("kustomization", flux_labels("kustomize", &w.ns, "shop"), "newer"),
+        ("applied-over", own.with(flux_labels("kustomize", &w.ns, "crds")), "newer"),
+        ("release", flux_labels("helm", &w.ns, "other"), "newer"),
+        ("namesake", flux_labels("helm", "elsewhere", "shop"), "newer"),
+        ("helm", of_helm, "newer"),
+        ("argo", json!({"annotations": {"argocd.argoproj.io/tracking-id": tracking}}), "newer"),
+    ];
+    let crd = |case: &str, version| widget_crd(&format!("{case}.{}", w.group()), &["v1"]).annotated("version", version);
+    for (case, marks, _) in &cases {
+        w.kubectl_with(&["create", "-f", "-"], [crd(case, "newer").with(json!({"metadata": marks}))]);
+        w.repo.write(&format!("charts/web/crds/{case}.yaml"), crd(case, "chart"));
+    }
+    commit_chart(&w);
+
+    adopt(&w, release_from_git(&w, &[])).ok();
+    for (case, _, expected) in cases {
+        let name = format!("widgets.{case}.{}", w.group());
+        assert_eq!(
+            w.kubectl(&["get", "crd", &name, "-o", "jsonpath={.metadata.annotations.version}"]),
+            expected,
+            "{case}"
+        );
+    }
 }
 
 #[test]

@@ -53,6 +53,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     if context.output == Format::Json {
         let syncs: Vec<_> = import.syncs.iter().map(Converted::document).collect();
         print_json(&json!({"syncs": syncs, "notes": notes}))?;
+        // A script that stops at the failure shows only standard error.
+        if import.syncs.is_empty() {
+            notes.iter().for_each(logging::warn);
+        }
     } else {
         print(&as_yaml(&import))?;
         // On a terminal, the YAML comments have already shown the notes.

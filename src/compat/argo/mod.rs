@@ -4,7 +4,7 @@ mod kustomize;
 mod project;
 mod source;
 
-use super::converted::Converted;
+use super::converted::{Converted, RETRIED};
 use super::settings::{Found, Settings};
 use crate::api::sync::{ClusterRef, IgnoreFields, SyncSpec};
 use serde_json::Value;
@@ -93,7 +93,7 @@ fn policy(argo: &mut Settings, spec: &mut SyncSpec) {
     }
     argo.accept("syncPolicy.automated.allowEmpty", false);
     argo.waive("syncPolicy.automated.allowEmpty", "the deletions that an empty source asks for wait for approval");
-    argo.waive("syncPolicy.retry", "a failed pass is retried with a growing delay");
+    argo.waive("syncPolicy.retry", RETRIED);
     argo.refuse("syncPolicy.managedNamespaceMetadata", "declare the Namespace in the repository");
 
     for item in argo.items("syncPolicy.syncOptions") {

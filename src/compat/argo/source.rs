@@ -2,7 +2,7 @@
 
 use super::kustomize;
 use crate::api::sync::{Deployer, Helm, RemoteChart, SourceSpec, SyncSpec};
-use crate::compat::converted::{as_source, chart_at, public_url};
+use crate::compat::converted::{as_source, chart_at, public_url, scheme_length, without_login};
 use crate::compat::settings::Settings;
 use crate::model::range::is_range;
 use crate::model::yaml;
@@ -32,17 +32,21 @@ pub fn read(argo: &mut Settings, spec: &mut SyncSpec) -> Result<(), String> {
     if is_remote_chart(argo.peek(main)) {
         let chart = chart(argo, main)?;
         // These are the chart's own defaults, which come first anyway.
-        let mut files = argo.items(&at("helm.valueFiles"));
-        files.retain(|item| !(item.ends_with(".0") && argo.choice(item, &["values.yaml"]).is_some()));
+        let starts_with_defaults = argo.choice(&at("helm.valueFiles.0"), &["values.yaml"]).is_some();
+        let names_other_files = argo.items(&at("helm.valueFiles")).len() > usize::from(starts_with_defaults);
         if let Some(source) = for_values {
             spec.source = folder(argo, source)?;
             argo.text(&format!("{source}.name"));
             values_root = argo.text(&format!("{source}.ref")).map(|name| format!("${name}/"));
         }
-        if for_values.is_none() && !files.is_empty() && chart.repo.starts_with("oci://") {
+        if for_values.is_none() && names_other_files && chart.repo.starts_with("oci://") {
             spec.source = SourceSpec { read_as: Some(Deployer::ArgoCd), ..as_source(chart) };
         } else {
             helm.chart = Some(chart);
+        }
+        if spec.source.is_absent() {
+            let effect = "so Helm's hook annotation wins over Argo CD's; check whether the chart uses both";
+            argo.remark(main, &format!("a Sync with only a chart has no readAs, {effect}"));
         }
     } else {
         spec.source = folder(argo, main)?;
@@ -108,17 +112,16 @@ fn chart(argo: &mut Settings, source: &str) -> Result<RemoteChart, String> {
         }
         return Ok(chart);
     }
-    let repo = if repo.contains("://") { repo } else { format!("oci://{}", repo.trim_end_matches('/')) };
+    // Argo CD takes an address with no scheme for a registry's, where a user's name alone may be a token.
+    let repo = match scheme_length(&repo) {
+        0 => without_login(&format!("oci://{}", repo.trim_end_matches('/')), argo, &at("repoURL")),
+        _ => repo,
+    };
     let name = name.unwrap_or_default().into();
     Ok(RemoteChart { repo, name, version: version.into(), credentials: None, verify: None })
 }
 
 fn folder(argo: &mut Settings, source: &str) -> Result<SourceSpec, String> {
-    let written = argo.peek(source);
-    if is_artifact(written) && is_root(written) && written["directory"].is_null() && written["kustomize"].is_null() {
-        let message = "is read as a folder of manifests; if the artifact is a Helm chart, use helm.chart instead";
-        argo.remark(&format!("{source}.repoURL"), message);
-    }
     let repo = Some(public_url(argo, &format!("{source}.repoURL"))?);
     let path = argo.text(&format!("{source}.path")).filter(|path| *path != ".").map(String::from);
     let revision = argo.text(&format!("{source}.targetRevision")).filter(|name| *name != "HEAD").map(String::from);

@@ -1,11 +1,9 @@
 //! How a HelmRelease installs, upgrades, tests, rolls back and uninstalls. A Sync has one set of settings for all.
 
 use crate::api::sync::SyncSpec;
-use crate::compat::converted::span;
+use crate::compat::converted::{RETRIED, span};
 use crate::compat::settings::Settings;
 use serde_json::Value;
-
-const RETRIED: &str = "a failed pass is retried with a growing delay";
 
 pub fn read(flux: &mut Settings, spec: &mut SyncSpec) {
     spec.create_namespace = flux.flag("install.createNamespace").unwrap_or(false);
@@ -22,12 +20,12 @@ pub fn read(flux: &mut Settings, spec: &mut SyncSpec) {
         let at = |field: &str| format!("{action}.{field}");
         flux.refuse_if_on(&at("disableOpenAPIValidation"), "an object with an unknown field is refused");
         flux.refuse_if_on(&at("disableSchemaValidation"), "values are always checked against the chart's schema");
-        // A Sync takes over another tool's objects only under `adopt`.
-        flux.flag(&at("disableTakeOwnership"));
+        let taking = "adopt takes the chart's objects from any owner; check those that `espalier diff` names";
+        flux.refuse_if_on(&at("disableTakeOwnership"), taking);
     }
     for action in ["upgrade", "rollback"] {
         let at = |field: &str| format!("{action}.{field}");
-        flux.waive_if_on(&at("force"), "objects are applied on the server, where Flux ignores this too");
+        flux.waive_if_on(&at("force"), "a Sync never replaces an object, as Flux does under client-side apply");
         flux.waive_if_on(&at("cleanupOnFail"), "what a failed release made is pruned by the next that succeeds");
         flux.choice(&at("serverSideApply"), &["enabled", "disabled", "auto"]);
     }

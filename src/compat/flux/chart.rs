@@ -17,7 +17,7 @@ pub fn read<'a>(flux: &mut Settings<'a>, sources: &mut Sources<'a, '_>, spec: &m
     let reference = Reference::read(flux, "chartRef")?;
     match reference.kind {
         "HelmChart" => sources.with(reference, |sources, chart| {
-            spec.suspend |= chart.flag("suspend").unwrap_or(false);
+            fetching::suspension(chart, spec);
             helm_chart(chart, "", sources, spec)
         }),
         "OCIRepository" => {
@@ -90,7 +90,9 @@ fn helm_chart<'a>(
         }
     }
     chart.waive(&at("verify"), "Flux checks the signatures only of charts in a registry");
-    if !files.is_empty() {
+    // Flux takes a lone values.yaml for no list at all.
+    let is_only_defaults = matches!(files[..], [file] if paths::relative("", file) == "values.yaml");
+    if !files.is_empty() && !is_only_defaults {
         note_version(chart, &at("valuesFiles"), "a counter");
     }
     Ok(helm)

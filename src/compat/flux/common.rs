@@ -60,12 +60,22 @@ fn cluster(flux: &mut Settings, spec: &mut SyncSpec) {
 pub fn values_from(flux: &mut Settings, item: &str) -> Option<ValuesFrom> {
     let kind = flux.choice(&format!("{item}.kind"), &["ConfigMap", "Secret"])?;
     let name = flux.text(&format!("{item}.name"))?;
+    if has_hash(name) {
+        let danger = "seems to end in kustomize's hash, and nothing writes the next name into the Sync";
+        flux.remark(&format!("{item}.name"), &format!("{danger}; set disableNameSuffixHash, and import again"));
+    }
     Some(ValuesFrom {
         config_map_ref: (kind == "ConfigMap").then(|| name_ref(name)),
         secret_ref: (kind == "Secret").then(|| name_ref(name)),
         key: None,
         optional: flux.flag(&format!("{item}.optional")).unwrap_or(false),
     })
+}
+
+/// Whether a name ends as those of kustomize's generators do, whose alphabet spells no words.
+fn has_hash(name: &str) -> bool {
+    let is_hash = |end: &str| (8..=10).contains(&end.len()) && end.chars().all(|c| "2456789bcdfghkmt".contains(c));
+    name.rsplit_once('-').is_some_and(|(_, end)| is_hash(end))
 }
 
 /// The rules at `path`, each of JSON pointers and a target.

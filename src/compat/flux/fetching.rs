@@ -6,11 +6,19 @@ use crate::compat::settings::Settings;
 
 pub fn polling(source: &mut Settings, spec: &mut SyncSpec) {
     shorten_interval(source, "interval", spec);
-    spec.suspend |= source.flag("suspend").unwrap_or(false);
+    suspension(source, spec);
     // 60s is the default that the API server fills in.
     source.choice("timeout", &["60s", "1m0s"]);
     source.waive("timeout", "the Sync's timeout covers fetching too");
     source.refuse("proxySecretRef", "set https_proxy for the agent");
+}
+
+/// A suspended source brings no new revision, and only a suspended Sync does the same.
+pub fn suspension(source: &mut Settings, spec: &mut SyncSpec) {
+    if source.flag("suspend") == Some(true) {
+        spec.suspend = true;
+        source.remark("suspend", "the Sync is suspended too, and adopts nothing until you remove its suspend");
+    }
 }
 
 /// A Sync has one interval. With the shortest, it notices nothing later than Flux did.

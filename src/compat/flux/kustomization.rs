@@ -3,7 +3,7 @@
 use super::sources::{Reference, Sources};
 use super::{common, overlay, paths};
 use crate::api::sync::{Decryption, Deployer, Substitute, SyncSpec};
-use crate::compat::converted::{Converted, in_secret, span};
+use crate::compat::converted::{Converted, RETRIED, in_secret, span};
 use crate::compat::settings::{Found, Settings};
 use crate::model::units::DurationSpec;
 use std::time::Duration;
@@ -44,7 +44,7 @@ fn timing(flux: &mut Settings, spec: &mut SyncSpec) {
         Some(_) => flux.waive("interval", "drift is watched for, so only the source's interval is used"),
         None => spec.interval = flux.take("interval", span),
     }
-    flux.waive("retryInterval", "a failed pass is retried with a growing delay");
+    flux.waive("retryInterval", RETRIED);
 }
 
 fn wait(flux: &mut Settings, spec: &mut SyncSpec) {

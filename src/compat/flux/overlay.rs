@@ -17,6 +17,14 @@ pub fn of_kustomization(flux: &mut Settings) -> Option<Kustomize> {
         name_suffix: flux.text("nameSuffix").map(String::from),
         common_metadata: flux.parse("commonMetadata"),
     };
+    for item in flux.items("images") {
+        let gives = |field: &str| flux.has(&format!("{item}.{field}"));
+        let gives_version = gives("newTag") || gives("digest");
+        if !(gives("newName") && gives_version) {
+            let difference = "is merged with the kustomization.yaml's entry of this name, which Flux 2.8 replaces";
+            flux.remark(&item, &format!("{difference}; if there is one, give both the image and its version"));
+        }
+    }
     for old in ["patchesStrategicMerge", "patchesJson6902"] {
         flux.refuse(old, "kustomize applies these at another step than patches; rewrite them as patches");
     }

@@ -18,9 +18,11 @@ pub fn release<'a>(found: &'a Found, mut sources: Sources<'a, '_>) -> Result<Con
     let implied = target.map_or_else(|| found.id.name.clone(), |target| format!("{target}-{}", found.id.name));
     helm.release_name = Some(shortened(flux.text("releaseName").unwrap_or(&implied)));
     // Unlike a Kustomization's, this namespace does not move objects that name another.
-    spec.default_namespace = target.map(String::from);
+    // It is always written, so that moving the Sync does not install the chart a second time.
+    let namespace = target.unwrap_or(&found.id.namespace);
+    spec.default_namespace = Some(namespace.into());
     let storage = flux.text("storageNamespace").unwrap_or(&found.id.namespace);
-    if storage != target.unwrap_or(&found.id.namespace) {
+    if storage != namespace {
         let effect = "so adoption goes by the live objects, and .Release.Revision starts again";
         flux.remark("storageNamespace", &format!("Helm's record is looked for only in the target namespace, {effect}"));
     }

@@ -83,6 +83,7 @@ fn a_release_whose_namespace_is_not_known_is_not_adopted() {
     let staging = ("repo/staging/kustomization.yaml", "{namespace: staging, resources: [../apps/shop]}");
     for found in [
         tree("", &[file]),
+        tree("", &[(file.0, &file.1.replace(CHART, &format!("{CHART}, targetNamespace: prod")))]),
         tree("targetNamespace: prod", &[("repo/examples/apps/shop/release.yaml", file.1)]),
         tree("targetNamespace: prod", &[file, staging]),
         tree("targetNamespace: prod", &[file, ("repo/apps/shop/kustomization.yaml", "resources: [other.yaml]")]),
@@ -131,17 +132,40 @@ fn both_a_release_and_the_kustomization_that_applies_it_warn_of_the_uninstall() 
     assert_eq!(warned, ["Kustomization/flux-system/shop", "HelmRelease/web/shop"]);
 }
 
+/// The documents as the Kustomization `name` leaves them in the cluster.
+fn applied_by(name: &str, documents: &str) -> String {
+    let labels =
+        format!("kustomize.toolkit.fluxcd.io/name: {name}, kustomize.toolkit.fluxcd.io/namespace: flux-system");
+    documents.replace("metadata: {", &format!("metadata: {{labels: {{{labels}}}, "))
+}
+
 #[test]
-fn values_of_the_cluster_are_pointed_out_if_a_secret_may_have_filled_them_in() {
-    let labels = "labels: {kustomize.toolkit.fluxcd.io/name: shop, kustomize.toolkit.fluxcd.io/namespace: flux-system}";
-    let child = release(INDEX, &format!("{CHART}, values: {{password: hunter2}}"))
-        .replace("namespace: web}", &format!("namespace: web, {labels}}}"));
-    for (kind, count) in [("Secret", 1), ("ConfigMap", 0)] {
-        let parent = flux(REPOSITORY, &format!("postBuild: {{substituteFrom: [{{kind: {kind}, name: vars}}]}}"));
-        let mut found = read(&[("a.yaml", &(parent + &child))]);
-        found.iter_mut().for_each(|found| found.position = None);
-        let (_, notes) = import_all(&found, None);
-        assert_eq!(notes.iter().filter(|note| note.setting == "spec.values").count(), count);
-        assert!(notes.iter().all(|note| !note.to_string().contains("hunter2")));
+fn settings_that_a_parent_may_have_put_a_secret_into_are_pointed_out() {
+    let patches = "patches: [{patch: 'kind: A'}]";
+    let children = [
+        release(INDEX, &format!("{CHART}, values: {{a: b}}, postRenderers: [{{kustomize: {{{patches}}}}}]")),
+        flux(REPOSITORY, &format!("{patches}, postBuild: {{substitute: {{a: b}}}}")),
+    ];
+    let children = applied_by("parent", &children.concat());
+    let named = |name: &str, spec: &str| flux(REPOSITORY, spec).replace("name: shop", &format!("name: {name}"));
+    let from = |kind: &str| format!("postBuild: {{substituteFrom: [{{kind: {kind}, name: vars}}]}}");
+    let handing_on = named("parent", "postBuild: {substitute: {a: b}}");
+    for (parents, words) in [
+        (named("parent", &from("Secret")), Some("parent filled in from a Secret")),
+        (named("parent", "decryption: {provider: sops}"), Some("parent decrypted")),
+        (String::new(), Some("parent, which was not read")),
+        (applied_by("root", &handing_on) + &named("root", &from("Secret")), Some("root filled in")),
+        (named("parent", &from("ConfigMap")), None),
+        (applied_by("parent", &handing_on), None),
+    ] {
+        let (_, mut notes) = import_all(&read(&[("a.yaml", &(parents + &children))]), None);
+        notes.retain(|note| note.object.ends_with("/shop") && note.message.starts_with("may hold"));
+        let settings: Vec<_> = notes.iter().map(|note| &note.setting).collect();
+        let Some(words) = words else {
+            assert_eq!(settings, [""; 0]);
+            continue;
+        };
+        assert_eq!(settings, ["spec.values", "spec.postRenderers", "spec.patches", "spec.postBuild.substitute"]);
+        assert!(notes.iter().all(|note| note.message.contains(words)), "{notes:?}");
     }
 }

@@ -136,6 +136,15 @@ fn every_setting_that_is_lost_is_listed_and_a_blocking_one_prevents_adoption() {
             "postBuild future! postBuild.newer!",
         ),
         (flux(REPOSITORY, "prune: 'yes please'"), "prune!"),
+        (flux(&format!("{REPOSITORY}, suspend: true"), ""), "suspend"),
+        (
+            flux(REPOSITORY, "images: [{name: a, newTag: b}, {name: c, newName: d}, {name: e, newName: f, digest: g}]"),
+            "images.0 images.1",
+        ),
+        (
+            flux(REPOSITORY, "postBuild: {substituteFrom: [{kind: Secret, name: vars-5g7k2m9tbc}]}"),
+            "postBuild.substituteFrom.0.name postBuild",
+        ),
         (flux(REPOSITORY, "dependsOn: [{name: db, readyExpr: x}]"), "dependsOn.0.readyExpr! dependsOn"),
         (flux(REPOSITORY, "healthCheckExprs: [{kind: A, current: 'a.nothing()'}]"), "healthCheckExprs.0!"),
         (flux(REPOSITORY, "kubeConfig: {configMapRef: {name: edge}}"), "kubeConfig!"),
@@ -222,6 +231,36 @@ fn a_password_in_a_url_is_left_out() {
     let (spec, notes) = import(&flux("url: 'https://me:p@ss/w@git.example/a'", ""));
     assert_eq!((&spec["source"]["repo"], notes), (&"https://git.example/a".into(), vec!["url".into()]));
     assert_eq!(import(&flux("url: ssh://git@git.example/a", "")).0["source"]["repo"], "ssh://git@git.example/a");
+}
+
+#[test]
+fn a_login_in_an_address_with_no_scheme_is_left_out() {
+    for login in ["me:hunter2", "hunter2", "me:hunter2://a@b"] {
+        let source =
+            format!("source: {{repoURL: '{login}@registry.example/charts', chart: web, targetRevision: 1.2.3}}");
+        let (spec, notes) = import(&argo(&format!("{source}, {HERE}, {AUTOMATED}")));
+        assert_eq!(spec["helm"]["chart"]["repo"], "oci://registry.example/charts");
+        assert_eq!(notes, ["source.repoURL", "source"]);
+    }
+    for (written, printed) in
+        [("me:hunter2@git.example:a", "git.example:a"), ("git@git.example:a", "git@git.example:a")]
+    {
+        assert_eq!(import(&flux(&format!("url: '{written}'"), "")).0["source"]["repo"], printed);
+    }
+}
+
+#[test]
+fn a_variable_gets_a_blocking_note_even_where_it_leaves_no_valid_sync() {
+    for (input, setting, has_sync) in [
+        (flux(REPOSITORY, "targetNamespace: '${ns}'"), "targetNamespace!", false),
+        (flux(REPOSITORY, "commonMetadata: {labels: {team: '${team}'}}"), "commonMetadata!", false),
+        (flux(REPOSITORY, "images: [{name: web, newTag: '${tag}'}]"), "images!", true),
+        (flux(&format!("{REPOSITORY}, secretRef: {{name: '${{login}}'}}"), ""), "secretRef!", false),
+    ] {
+        let (spec, notes) = import(&input);
+        assert!(notes.contains(&setting.into()), "{notes:?}");
+        assert_eq!(spec.is_object(), has_sync, "{input}");
+    }
 }
 
 #[test]

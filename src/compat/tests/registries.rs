@@ -76,12 +76,12 @@ fn an_applications_artifact_is_a_folder_or_with_helm_settings_a_chart() {
     let source = "{repo: oci://registry.example/team/shop, semver: 1.x, path: prod, readAs: argocd}";
     assert_eq!((&spec["source"], notes), (&yaml(source), vec![]));
     let (spec, notes) = import(&application(&format!("path: ., targetRevision: '{DIGEST}'")));
-    assert_eq!((&spec["source"]["ref"], notes), (&DIGEST.into(), vec!["source.repoURL".into()]));
+    assert_eq!((&spec["source"]["ref"], notes), (&DIGEST.into(), vec![]));
 
     for source in ["path: ., helm: {valueFiles: [values.yaml]}", "chart: shop"] {
         let (spec, notes) = import(&application(&format!("targetRevision: 1.2.3, {source}")));
         let helm = "{chart: {repo: oci://registry.example/team, name: shop, version: 1.2.3}}";
-        assert_eq!((&spec["helm"], &spec["source"], notes), (&yaml(helm), &Value::Null, vec![]));
+        assert_eq!((&spec["helm"], &spec["source"], notes), (&yaml(helm), &Value::Null, vec!["source".into()]));
     }
     let (spec, notes) = import(&application("targetRevision: 1.2.3+4, helm: {valueFiles: [values-prod.yaml]}"));
     let source = "{repo: oci://registry.example/team/shop, ref: 1.2.3_4, path: shop, readAs: argocd}";

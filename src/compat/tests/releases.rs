@@ -202,6 +202,10 @@ fn a_setting_of_a_release_that_a_sync_would_break_blocks() {
         ("valuesFrom: [{kind: Secret, name: a, valuesKey: b, targetPath: c.d}]", "valuesFrom.0.targetPath"),
         ("valuesFrom: [{kind: Other, name: a}]", "valuesFrom"),
         ("values: text", "values"),
+        (
+            "install: {disableTakeOwnership: false}, upgrade: {disableTakeOwnership: true}",
+            "upgrade.disableTakeOwnership",
+        ),
         ("driftDetection: {mode: warn}", "driftDetection.mode"),
         ("driftDetection: {mode: enabled, ignore: [{paths: [/spec/replicas]}]}", "driftDetection.ignore"),
         ("install: {crds: Skip}, upgrade: {crds: Create}", "install.crds upgrade.crds"),
@@ -268,4 +272,36 @@ fn no_value_of_the_wrong_type_causes_a_panic_or_passes_for_a_setting() {
             assert_ne!(spec["adopt"], true, "{field}: {value}");
         }
     }
+}
+
+#[test]
+fn a_release_stays_in_its_namespace_if_its_sync_is_moved() {
+    assert_eq!(import(&with("")).0["defaultNamespace"], "web");
+}
+
+#[test]
+fn a_values_source_with_a_hash_in_its_name_gets_a_note() {
+    for (name, is_noted) in [("values-5g7k2m9tbc", true), ("values-production", false), ("values-2", false)] {
+        let notes = noted(&with(&format!("valuesFrom: [{{kind: ConfigMap, name: {name}}}]")));
+        assert_eq!(notes.contains(&"valuesFrom.0.name".into()), is_noted, "{name}");
+    }
+}
+
+#[test]
+fn a_suspended_source_says_that_it_suspends_the_sync() {
+    let chart = source("HelmChart", "chart: web, sourceRef: {kind: HelmRepository, name: shop}, suspend: true");
+    for input in [
+        release(&format!("{INDEX}, suspend: true"), CHART),
+        chart + &release(INDEX, "chartRef: {kind: HelmChart, name: shop}"),
+    ] {
+        assert_eq!(import(&input).0["suspend"], true);
+        assert!(noted(&input).contains(&"suspend".into()), "{input}");
+    }
+}
+
+#[test]
+fn a_lone_values_yaml_adds_no_suffix_to_the_version() {
+    let is_noted = |input: String| noted(&input).contains(&"chart.spec.valuesFiles".into());
+    assert!(!is_noted(with_chart(INDEX, "valuesFiles: [./values.yaml]")));
+    assert!(is_noted(in_git("tag: v1", "valuesFiles: [charts/web/values.yaml]")));
 }

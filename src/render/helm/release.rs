@@ -217,7 +217,11 @@ impl Releaser<'_> {
             }
         }
         let upgrade = self.numbered(Operation::Upgrade, helms.revision.saturating_add(1));
-        let has_other_values = helms.values != *self.values;
+        // Flux bakes values files into the chart's defaults, so the values that it has Helm store say too little.
+        let has_flux_label = |it: &Value| it["metadata"]["labels"]["helm.toolkit.fluxcd.io/name"].is_string();
+        let objects: Vec<_> = helms.manifests.iter().filter(|it| is_object(it)).collect();
+        let has_other_values =
+            helms.values != *self.values && !cluster.objects(&objects)?.iter().flatten().any(has_flux_label);
         if has_other_values && !self.may_miss_own_objects() {
             return self.fresh(upgrade);
         }
