@@ -86,7 +86,7 @@ pub struct Image {
     pub digest: Option<String>,
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CommonMetadata {
     /// Labels to set.

@@ -1,7 +1,11 @@
 //! The public documents: Sync and ManagedResource, with their status.
 
+pub mod helm;
 pub mod kustomize;
 pub mod managed_resource;
+pub mod member;
+mod reference;
+pub mod source;
 pub mod status;
 pub mod sync;
 

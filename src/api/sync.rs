@@ -1,14 +1,20 @@
 //! The Sync document. These types yield the parser, the CRD and the JSON Schema, so their comments are for users.
 
+pub use super::helm::{Helm, RemoteChart, ValuesFrom};
+pub use super::reference::{KeysRef, NameRef, Verify};
+pub use super::source::{Deployer, SourceSpec};
+
 use super::is_default;
-use super::kustomize::Kustomize;
+use super::kustomize::{CommonMetadata, Kustomize};
+use super::member::Member;
+use super::source::OtherSource;
+use crate::model::project::Limits;
 use crate::model::units::{DurationSpec, MaxPrune};
 use crate::model::{GroupKind, Owner, Prerequisite};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub const API_VERSION: &str = "espalier.dev/v1alpha1";
@@ -34,6 +40,16 @@ impl Sync {
         })
     }
 
+    /// Where the Secrets and ConfigMaps that it refers to are.
+    pub fn home_namespace(&self) -> &str {
+        self.spec.member.as_ref().map_or(&self.namespace, |member| &member.namespace)
+    }
+
+    /// The namespace of the ServiceAccount that it acts as.
+    pub fn account_namespace(&self) -> &str {
+        self.spec.member.as_ref().map_or(&self.namespace, |member| &member.account_namespace)
+    }
+
     pub fn default_namespace(&self) -> &str {
         self.spec.default_namespace.as_deref().unwrap_or(&self.namespace)
     }
@@ -47,12 +63,21 @@ pub struct SyncSpec {
     /// Where the manifests come from. May be left out beside helm.chart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub source: SourceSpec,
+    /// More sources, whose objects are applied with the first one's. Where two declare an object, the later wins.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub other_sources: Vec<OtherSource>,
+    /// Run the Syncs, Flux and Argo CD documents of the source as children, and do not apply them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expand: bool,
     /// The namespace of objects that name none. Default: the Sync's own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub default_namespace: Option<String>,
     /// Create defaultNamespace if it is absent. It is never deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub create_namespace: bool,
+    /// Labels and annotations for the namespace of createNamespace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace_metadata: Option<CommonMetadata>,
     /// The cluster to sync to. Default: the agent's own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cluster: Option<ClusterRef>,
@@ -89,6 +114,9 @@ pub struct SyncSpec {
     /// Take objects over from another deployer or Sync.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt: bool,
+    /// Delete an object and create it again if a field that cannot be updated changes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recreate: bool,
     /// Apply the other objects when some are rejected. Nothing is pruned either way.
     #[serde(default, skip_serializing_if = "is_default")]
     pub continue_on_error: bool,
@@ -98,6 +126,9 @@ pub struct SyncSpec {
     /// `enforce` (the default) applies; `observe` reports differences and writes nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mode: Mode,
+    /// When to write: `always` (the default); `onChange` of the manifests, which leaves drift; or `onRequest` by `espalier reconcile`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub apply: Apply,
     /// Write nothing until this is false again. Deleting the Sync waits too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
@@ -116,6 +147,9 @@ pub struct SyncSpec {
     /// Fail the pass unless the objects become healthy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wait: bool,
+    /// Without wait: fail the pass unless these objects, the Sync's own or others, become healthy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub health_checks: Vec<HealthCheck>,
     /// The longest a pass may take, fetching and waiting included. Default: 5m.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Option<DurationSpec>,
@@ -140,6 +174,12 @@ pub struct SyncSpec {
     /// Where to announce failures, recoveries, holds and drift.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notify: Vec<Notify>,
+    /// What an Application's project lets it deploy.
+    #[serde(skip)]
+    pub limits: Option<Arc<Limits>>,
+    /// Set for each Sync of a tree, its root included.
+    #[serde(skip)]
+    pub member: Option<Arc<Member>>,
 }
 
 impl SyncSpec {
@@ -155,77 +195,6 @@ impl SyncSpec {
     pub fn timeout(&self) -> Duration {
         self.timeout.map_or(Duration::from_secs(300), |span| span.0)
     }
-}
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct SourceSpec {
-    /// The URL of a Git repository, or the `oci://` address of an artifact.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub repo: Option<String>,
-    /// A local folder, in place of repo.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub dir: Option<PathBuf>,
-    /// A branch, tag or commit; or an artifact's tag or digest. Default: the remote's HEAD, or `latest`.
-    #[serde(default, rename = "ref", skip_serializing_if = "is_default")]
-    pub reference: Option<String>,
-    /// Follow the highest tag in this range, such as `>=1.2, <2`, in place of ref.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub semver: Option<String>,
-    /// The folder to sync. Default: the root.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub path: Option<String>,
-    /// Credentials for the repository, under Flux's key names.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub credentials: Option<KeysRef>,
-    /// Apply only revisions with a trusted signature.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub verify: Option<Verify>,
-    /// Let kustomize bases and chart dependencies be downloaded. Default: true, but false for tenants and under verify.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub allow_remote_bases: Option<bool>,
-    /// Choose files and tags, and fill in variables, as `flux` or `argocd` does. `import` sets it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub read_as: Option<Deployer>,
-    /// Read the subfolders of a plain folder. Default: true, but false when read as argocd.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub recurse: Option<bool>,
-    /// Read the submodules in a plain folder. Default: true, but false when read as flux.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub recurse_submodules: Option<bool>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Deployer {
-    Flux,
-    ArgoCd,
-}
-
-/// Named values, from a folder of files or from a Secret.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct KeysRef {
-    /// A local folder with a file for each key.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub dir: Option<PathBuf>,
-    /// A Secret in the Sync's namespace.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub secret_ref: Option<NameRef>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NameRef {
-    /// The name of the object.
-    pub name: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Verify {
-    /// SSH keys under `allowed_signers`, and OpenPGP keys under `*.asc`. For a registry, cosign keys under `*.pub`.
-    pub allowed_signers: KeysRef,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -260,6 +229,33 @@ pub struct IgnoreFields {
     /// Field managers, whose fields all keep their live values.
     #[serde(default, skip_serializing_if = "is_default")]
     pub managers: Vec<String>,
+    /// Ignore only drift: the fields are written whenever the object's manifest changes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub only_drift: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Apply {
+    #[default]
+    Always,
+    OnChange,
+    OnRequest,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HealthCheck {
+    /// The API group; empty for the core group.
+    #[serde(default)]
+    pub group: String,
+    /// The object's kind.
+    pub kind: String,
+    /// Its namespace. Default: defaultNamespace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: Option<String>,
+    /// Its name.
+    pub name: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -304,21 +300,6 @@ pub struct Dependency {
     pub healthy: Option<bool>,
 }
 
-impl SourceSpec {
-    /// Whether the Sync has only a chart.
-    pub fn is_absent(&self) -> bool {
-        *self == Self::default()
-    }
-
-    /// The ref or range of a repository, in one spelling; empty for its default branch. Absent for a folder.
-    pub fn followed(&self) -> Option<String> {
-        let reference = self.reference.as_deref().filter(|name| *name != "HEAD").unwrap_or_default();
-        let reference =
-            reference.strip_prefix("refs/heads/").or(reference.strip_prefix("refs/tags/")).unwrap_or(reference);
-        self.repo.as_ref().map(|_| self.semver.as_ref().map_or(reference.into(), |range| format!("semver {range}")))
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HealthRule {
@@ -332,64 +313,6 @@ pub struct HealthRule {
     /// True when it has failed. Tested first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub degraded: Option<String>,
-}
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Helm {
-    /// The release name that templates see. Default: the Sync's name.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub release_name: Option<String>,
-    /// A chart from a chart repository, in place of one in the source.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub chart: Option<RemoteChart>,
-    /// Values files, relative to the source's path. Later ones win.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub values_files: Vec<String>,
-    /// Go on without those valuesFiles that do not exist.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub ignore_missing_values_files: bool,
-    /// Values from Secrets and ConfigMaps, which win over valuesFiles.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub values_from: Vec<ValuesFrom>,
-    /// Inline values, which win over all others.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub values: Map<String, Value>,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct RemoteChart {
-    /// An `https://`, `http://` or `oci://` chart repository.
-    pub repo: String,
-    /// The chart's name.
-    pub name: String,
-    /// The chart's version, or a range. In a registry, also any tag or a digest.
-    pub version: String,
-    /// `username`, `password` and `ca.crt` for the repository, or `.dockerconfigjson` for a registry.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub credentials: Option<KeysRef>,
-    /// Use a chart from a registry only if it has a trusted cosign signature.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub verify: Option<Verify>,
-}
-
-/// A Secret or ConfigMap in the Sync's namespace.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ValuesFrom {
-    /// Read this ConfigMap.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub config_map_ref: Option<NameRef>,
-    /// Read this Secret.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub secret_ref: Option<NameRef>,
-    /// The key to read. Default: `values.yaml` for Helm values, and every key for variables.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub key: Option<String>,
-    /// Go on without it if it does not exist.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub optional: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -69,6 +69,9 @@ pub struct SourceFlags {
     /// Let kustomize bases and chart dependencies be downloaded [default: unless signatures are verified]
     #[arg(long)]
     allow_remote_bases: Option<bool>,
+    /// Run the source's Syncs, Flux and Argo CD documents as children, and do not apply them
+    #[arg(long, env = "ESPALIER_EXPAND")]
+    expand: Option<bool>,
     /// The namespace of objects that name none [default: the Sync's]
     #[arg(long, env = "ESPALIER_DEFAULT_NAMESPACE", value_name = "NAMESPACE")]
     #[arg(value_parser = config::validate_namespace)]
@@ -87,7 +90,7 @@ impl SourceFlags {
     pub fn spec(&self) -> SyncSpec {
         let flags = self.clone();
         let keys = |dir: Option<PathBuf>, secret: Option<String>| {
-            let keys = KeysRef { dir, secret_ref: secret.map(|name| NameRef { name }) };
+            let keys = KeysRef { dir, secret_ref: secret.map(NameRef::new) };
             (keys != KeysRef::default()).then_some(keys)
         };
         let source = SourceSpec {
@@ -109,6 +112,7 @@ impl SourceFlags {
     pub fn apply_to(&self, spec: &mut SyncSpec) {
         set(&mut spec.default_namespace, self.default_namespace.clone());
         set(&mut spec.timeout, self.timeout);
+        set(&mut spec.expand, self.expand);
     }
 }
 

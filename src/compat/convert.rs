@@ -63,12 +63,12 @@ pub fn convert<'a>(all: &'a [Found], choices: &Choices, check: Check) -> Import<
 }
 
 /// What a document means as a Sync, taken as it is written. `None` for a kind that describes no deployment.
-fn translate<'a>(found: &'a Found, all: &'a [Found], choices: &Choices) -> Option<Result<Converted<'a>, String>> {
+pub fn translate<'a>(found: &'a Found, all: &'a [Found], choices: &Choices) -> Option<Result<Converted<'a>, String>> {
     let sources = Sources::new(found, all, choices);
     match (found.id.group.as_str(), found.id.kind.as_str()) {
         ("kustomize.toolkit.fluxcd.io", "Kustomization") => Some(flux::kustomization(found, sources)),
         ("helm.toolkit.fluxcd.io", "HelmRelease") => Some(flux::release(found, sources)),
-        ("argoproj.io", "Application") => Some(argo::application(found, all)),
+        ("argoproj.io", "Application") => Some(argo::application(found, all, choices)),
         _ => None,
     }
 }

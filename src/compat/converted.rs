@@ -12,6 +12,9 @@ pub const RETRIED: &str = "a failed pass is retried with a growing delay";
 #[derive(Default)]
 pub struct Choices {
     pub adopt: bool,
+    /// Whether the documents are run as children, and not imported. A blocking note then refuses the child, and the
+    /// other notes are not shown.
+    pub is_run: bool,
     /// The repository for Kustomizations whose source was not found.
     pub repo: Option<String>,
     pub reference: Option<String>,
@@ -98,7 +101,7 @@ pub fn is_open_range(text: &str) -> bool {
 }
 
 pub fn name_ref(name: &str) -> NameRef {
-    NameRef { name: name.into() }
+    NameRef::new(name)
 }
 
 pub fn in_secret(name: &str) -> KeysRef {

@@ -14,7 +14,8 @@ mod settings;
 mod tests;
 
 pub use appliers::settle_namespaces;
-pub use convert::{Import, convert};
+pub use argo::{secrets::as_keys, sets};
+pub use convert::{Import, convert, translate};
 pub use converted::{Choices, Converted};
 pub use documents::{is_of_interest, objects};
 pub use settings::{Found, Note};

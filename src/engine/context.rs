@@ -6,7 +6,7 @@ use crate::api::sync::Window;
 use crate::cluster::Cluster;
 use crate::health::HealthChecker;
 use crate::model::chart::{ChartHistory, Purpose};
-use crate::model::ledger::{LedgerRoot, Settings};
+use crate::model::ledger::{HoldKind, LedgerRoot, Settings};
 use crate::model::release::{Release, RenderSettings};
 use crate::model::{
     Code, Digest, Discovery, Location, ObjectId, ObjectReport, Owner, Policy, Rendered, Revision, SyncError, shell,
@@ -28,6 +28,8 @@ pub struct SyncContext {
     pub state_cluster: Cluster,
     pub manifests: Arc<dyn ManifestSource>,
     pub siblings: Option<Arc<dyn Siblings>>,
+    /// Set if the Sync has children that take their turn among its waves.
+    pub children: Option<Arc<dyn Children>>,
     /// Shared by every pass and repair of this owner in this process.
     pub cache: Arc<ObjectCache>,
     /// Names this process in the Lease and the history.
@@ -64,6 +66,10 @@ pub struct Options {
     pub proved: Option<String>,
     /// Why the dependencies are not ready. The pass records that as its failure, and writes no object.
     pub obstacle: Option<SyncError>,
+    /// Why the pass is to be skipped: a Sync that it waits for is suspended or only observes.
+    pub postponement: Option<String>,
+    /// Why every deletion of a finalization waits for approval.
+    pub hold: Option<(HoldKind, String)>,
     /// Whether to write the ledger when only a release's health has changed, as is always done under `wait`.
     pub records_health: bool,
     /// How long a pass that has written nothing waits before it records.
@@ -176,6 +182,12 @@ pub trait Siblings: Send + Sync {
     ) -> BoxFuture<'a, Option<Result<Arc<dyn Artifact>, SyncError>>>;
 }
 
+/// The children of a Sync.
+pub trait Children: Send + Sync {
+    /// Lets those before `order` start. Returns the wait until they are ready, unless there are none.
+    fn before(&self, order: i64) -> Option<BoxFuture<'_, Result<(), SyncError>>>;
+}
+
 /// For commands that have only the ledger.
 struct NoSource;
 
@@ -219,6 +231,7 @@ impl SyncContext {
             state_cluster,
             manifests,
             siblings: None,
+            children: None,
             cache,
             agent,
             agent_namespace: None,

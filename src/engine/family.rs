@@ -10,6 +10,8 @@ pub struct Moves {
     pub claims: HashMap<ObjectId, Owner>,
     /// Set if a sibling cannot be read, since any object may then have moved to it.
     pub caution: Option<(HoldKind, String)>,
+    /// See `Family::retiring`.
+    pub retiring: Option<Owner>,
 }
 
 /// The Syncs that an object can move to or from, including the asking Sync.
@@ -18,6 +20,10 @@ pub struct Family {
     pub members: Vec<Member>,
     /// Set if the repository holds the agent's config, and that cannot be read.
     pub lacks_the_config: bool,
+    /// The other Syncs of the asking Sync's tree.
+    pub tree: BTreeSet<Owner>,
+    /// A descendant of the asking Sync that has left the source, and is not retired yet.
+    pub retiring: Option<Owner>,
 }
 
 /// One spec of a Sync. A Sync whose spec the revision changes is a member twice.
@@ -44,7 +50,7 @@ impl Family {
         members.sort_by_key(|member| (member.state, &member.owner));
         let in_force = members.iter().find(|it| it.owner == *own && it.state != SpecState::Upcoming);
         let desired_now = in_force.and_then(|member| member.desires.as_ref());
-        let mut moves = Moves::default();
+        let mut moves = Moves { retiring: self.retiring.clone(), ..Moves::default() };
         if self.lacks_the_config {
             let reason = "the config cannot be read at this revision, so the object may have moved to a new Sync";
             moves.caution = Some((HoldKind::UnreadSibling, reason.into()));
@@ -95,7 +101,7 @@ mod tests {
             let desires = (letters != "?").then(|| letters.chars().map(|it| object(&it.to_string())).collect());
             Member { owner: sync(name), state, desires }
         };
-        Family { members: members.iter().map(member).collect(), lacks_the_config: false }
+        Family { members: members.iter().map(member).collect(), ..Family::default() }
     }
 
     #[test]

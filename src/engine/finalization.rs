@@ -388,7 +388,8 @@ fn prune_context<'a>(
         declared: HashMap::new(),
         desired_uids: HashSet::new(),
         moved: &moves.claims,
-        caution: None,
+        caution: op.ctx.options.hold.clone(),
+        tree: prune::InTree::default(),
         agent_namespace: op.ctx.agent_namespace.as_deref(),
     }
 }

@@ -4,7 +4,6 @@ use super::ChangeDetection;
 use super::operation::{OperationContext, all};
 use crate::model::ledger::Entries;
 use crate::model::{ApiError, ApiResource, Live, Meta, ObjectId, Partial};
-use crate::plan::directives::Directive;
 use crate::plan::step::LiveState;
 use crate::plan::{Desired, Item, Step};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -45,9 +44,9 @@ pub async fn list_live(
 ) -> Vec<Item> {
     op.prepare_for_claims(objects).await;
     let cache = &op.ctx.cache;
-    let first_step = |desired: &Arc<Desired>| match desired.directives.has(Directive::Skip) {
-        true => Item { note: "its manifest asks to leave it alone".into(), ..Item::new(desired.clone(), Step::Skip) },
-        false => match cache.get_if_unchanged(desired).filter(|_| detection == ChangeDetection::WatchCache) {
+    let first_step = |desired: &Arc<Desired>| match desired.directives.why_skipped() {
+        Some(reason) => Item { note: reason.into(), ..Item::new(desired.clone(), Step::Skip) },
+        None => match cache.get_if_unchanged(desired).filter(|_| detection == ChangeDetection::WatchCache) {
             Some(live) => Item { live: Some(live), ..Item::new(desired.clone(), Step::Unchanged) },
             None => Item::new(desired.clone(), Step::Unchecked),
         },

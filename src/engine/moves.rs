@@ -15,11 +15,15 @@ impl OperationContext<'_> {
 
     /// Whether the object is another Sync's, and that Sync no longer desires it.
     pub async fn is_given_up(&self, id: &ObjectId, live: &Meta) -> bool {
-        let Some((namespace, name)) = live.annotation(SYNC_ORIGIN).and_then(|it| it.split_once('/')) else {
-            return false;
-        };
+        let Some(holder) = holder(live) else { return false };
         let policy = &self.ctx.policy;
-        self.family(policy.timeout / 2).await.is_given_up(id, &Owner::sync(namespace, name), &policy.owner)
+        self.family(policy.timeout / 2).await.is_given_up(id, &holder, &policy.owner)
+    }
+
+    /// The other Sync of the tree that holds the object. Flux and Argo CD let several units declare one.
+    pub async fn shares_with(&self, live: &Meta) -> Option<Owner> {
+        let holder = holder(live).filter(|_| self.ctx.policy.expands)?;
+        self.family(self.ctx.policy.timeout / 2).await.tree.contains(&holder).then_some(holder)
     }
 
     async fn family(&self, patience: Duration) -> &Family {
@@ -37,4 +41,9 @@ impl OperationContext<'_> {
         };
         self.claims.get_or_init(read).await
     }
+}
+
+fn holder(live: &Meta) -> Option<Owner> {
+    let (namespace, name) = live.annotation(SYNC_ORIGIN)?.split_once('/')?;
+    Some(Owner::sync(namespace, name))
 }

@@ -146,6 +146,10 @@ impl Finding {
             }
             Ownership::Claimed(what) => match op.is_given_up(&desired.id, &live.metadata).await {
                 true => format!("moved from Sync {}", live.metadata.annotation(SYNC_ORIGIN).unwrap_or_default()),
+                false if let Some(holder) = op.shares_with(&live.metadata).await => {
+                    self.item.note = format!("Sync {holder} of this tree declares it too, and manages it");
+                    return Ok(Step::Skip);
+                }
                 false if op.is_preview => what,
                 false => return Ok(Step::rejected(desired.problem(Code::Conflict, what))),
             },

@@ -167,5 +167,12 @@ impl LedgerSession {
 /// Fails with the reason if nothing may be written now.
 pub fn write_permission(ctx: &SyncContext, root: &LedgerRoot) -> Result<(), String> {
     let block = WriteBlock::of(ctx.policy.suspend, ctx.windows(), root, Utc::now());
-    block.map_or(Ok(()), |block| Err(block.explain(&ctx.as_arguments())))
+    block.map_or(Ok(()), |block| {
+        Err(match (&block, &ctx.policy.lineage) {
+            (WriteBlock::SuspendField, Some(it)) => {
+                format!("suspended by its document, or along with Sync {}", it.root)
+            }
+            _ => block.explain(&ctx.as_arguments()),
+        })
+    })
 }

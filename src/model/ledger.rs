@@ -208,6 +208,14 @@ pub struct Settings {
     pub max_prune: MaxPrune,
     pub delete_persistent_volume_claims: bool,
     pub service_account_name: Option<String>,
+    /// Set if the account is of another namespace than the ledger.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_account_namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lineage: Option<Lineage>,
+    /// See `Member::definition`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub definition: Option<Digest>,
     pub windows: Vec<Window>,
     pub health_rules: Vec<HealthRule>,
     /// The key of every label that was ever injected. Claim templates keep those that they were created with.
@@ -215,7 +223,20 @@ pub struct Settings {
     pub injected_labels: BTreeSet<String>,
 }
 
+/// A child's place in its tree.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lineage {
+    pub root: Owner,
+    pub parent: Owner,
+}
+
 impl Settings {
+    /// The namespace and name of the ServiceAccount that the Sync of `owner` acts as.
+    pub fn account<'a>(&'a self, owner: &'a Owner) -> Option<(&'a str, &'a str)> {
+        let name = self.service_account_name.as_deref()?;
+        Some((self.service_account_namespace.as_deref().unwrap_or(&owner.namespace), name))
+    }
+
     pub fn prunes(&self) -> bool {
         self.prune.unwrap_or(!self.keep_objects)
     }

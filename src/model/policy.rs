@@ -1,12 +1,14 @@
 //! How one owner's objects are marked, applied and pruned. A Sync and a ManagedResource both convert to this.
 
-use super::ledger::Settings;
+use super::ledger::{Lineage, Settings};
 use super::owner::{GARDENER_ORIGIN, OwnerKind, SYNC_ORIGIN};
 use super::profile::Profile;
+use super::project::Limits;
 use super::units::MaxPrune;
-use super::{GroupKind, Location, ObjectId, Owner};
+use super::{Digest, GroupKind, Location, ObjectId, Owner};
 use crate::api::sync::{Deployer, HealthRule, IgnoreFields, Mode, Sync, Window};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +43,12 @@ pub struct Policy {
     pub rollback_on_failure: bool,
     pub health_rules: Vec<HealthRule>,
     pub service_account_name: Option<String>,
+    pub service_account_namespace: Option<String>,
+    /// Whether documents are run, and not applied.
+    pub expands: bool,
+    pub limits: Option<Arc<Limits>>,
+    pub lineage: Option<Lineage>,
+    pub definition: Option<Digest>,
 }
 
 impl Policy {
@@ -79,6 +87,11 @@ impl Policy {
             rollback_on_failure: spec.rollback_on_failure,
             health_rules: spec.health_rules.clone(),
             service_account_name: spec.service_account_name.clone(),
+            service_account_namespace: Some(sync.account_namespace().into()).filter(|it| *it != sync.namespace),
+            expands: spec.expand,
+            limits: spec.limits.clone(),
+            lineage: spec.member.as_ref().and_then(|member| member.lineage.clone()),
+            definition: spec.member.as_ref().map(|member| member.definition),
         }
     }
 
@@ -92,6 +105,8 @@ impl Policy {
             max_prune: settings.max_prune,
             delete_persistent_volume_claims: settings.delete_persistent_volume_claims,
             service_account_name: settings.service_account_name.clone(),
+            service_account_namespace: settings.service_account_namespace.clone(),
+            lineage: settings.lineage.clone(),
             windows: settings.windows.clone(),
             health_rules: settings.health_rules.clone(),
             ..Self::new(owner)
@@ -115,6 +130,9 @@ impl Policy {
             max_prune: self.max_prune,
             delete_persistent_volume_claims: self.delete_persistent_volume_claims,
             service_account_name: self.service_account_name.clone(),
+            service_account_namespace: self.service_account_namespace.clone(),
+            lineage: self.lineage.clone(),
+            definition: self.definition,
             windows: self.windows.clone(),
             health_rules: self.health_rules.clone(),
             injected_labels: recorded.injected_labels.iter().chain(self.inject_labels.keys()).cloned().collect(),

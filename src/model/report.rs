@@ -26,6 +26,9 @@ pub struct Report {
 pub struct SyncReport {
     pub name: String,
     pub namespace: String,
+    /// For a child, the Sync that declares it, as `NAMESPACE/NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
     /// The commit that the pass tried; empty if it never learnt one.
     pub revision: String,
     pub outcome: Outcome,

@@ -25,6 +25,8 @@ pub struct DeferralContext<'a> {
     /// The Namespaces that the pass creates if they are missing: the ledger's, and that of `createNamespace`.
     pub bare_namespaces: &'a [&'a str],
     pub has_hooks: bool,
+    /// The order of the first child that the pass waits for between its waves.
+    pub first_child: Option<i64>,
     /// The hooks that run before or among the objects.
     pub hooks: Vec<Arc<Desired>>,
     pub candidates: &'a [PruneCandidate],
@@ -96,8 +98,11 @@ impl Upcoming {
                 .kinds
                 .iter()
                 .any(|kind| kind.group.ends_with("kyverno.io") || kind.group.ends_with("gatekeeper.sh"));
-        let follows_others =
-            self.runs_hooks || !desired.depends_on.is_empty() || self.first_level.is_some_and(|it| it < level);
+        let follows_child = around.first_child.is_some_and(|order| order < level.wave.into());
+        let follows_others = follows_child
+            || self.runs_hooks
+            || !desired.depends_on.is_empty()
+            || self.first_level.is_some_and(|it| it < level);
         let depends = match refusal.why {
             ApiErrorKind::WebhookDown => true,
             ApiErrorKind::NotServed if around.defined.contains_key(&desired.id.group_kind()) => {

@@ -62,6 +62,8 @@ impl Desired {
 
 #[derive(Default)]
 pub struct DesiredSet {
+    /// What `expand` runs.
+    pub documents: Vec<crate::model::document::Document>,
     /// All but the hooks, in source order.
     pub objects: Vec<Arc<Desired>>,
     pub hooks: Vec<Arc<Desired>>,

@@ -18,6 +18,12 @@ pub enum Directive {
     Merge,
     Recreate,
     PruneLast,
+    /// With `Skip`: the object is a document that is run, and an earlier pass has applied it.
+    Run,
+    /// With `Skip`: the object is for a controller of Flux or Argo CD, and the cluster does not serve its kind.
+    Unserved,
+    /// With `Skip`: the object would make documents for Flux to run.
+    MakesDocuments,
 }
 
 enum Test {
@@ -111,6 +117,17 @@ impl Directives {
 
     pub fn with(self, directive: Directive) -> Self {
         Self(self.0 | 1 << directive as u16)
+    }
+
+    /// Why the object is not applied, if it is not.
+    pub fn why_skipped(self) -> Option<&'static str> {
+        let reasons = [
+            (Run, "it is run, and no longer applied"),
+            (Unserved, "it is for a controller of Flux or Argo CD, and the cluster does not serve its kind"),
+            (MakesDocuments, "it would make documents for Flux to run beside this tree"),
+            (Skip, "its manifest asks to leave it alone"),
+        ];
+        reasons.into_iter().find(|(directive, _)| self.has(*directive)).map(|(_, reason)| reason)
     }
 
     pub fn has(self, directive: Directive) -> bool {

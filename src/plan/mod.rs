@@ -12,6 +12,7 @@ pub mod deployers;
 pub mod desired;
 pub mod diff;
 pub mod directives;
+pub mod documents;
 pub mod editors;
 pub mod expiry;
 pub mod fields;

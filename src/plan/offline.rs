@@ -60,6 +60,7 @@ pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, redactor: &R
         moved: &HashMap::new(),
         caution: None,
         agent_namespace: None,
+        tree: prune::InTree { has_documents: !new.documents.is_empty(), retiring: None },
     };
     let live = |desired: &Desired| Meta {
         uid: desired.id.to_string(),

@@ -4,7 +4,7 @@ use super::body::{self, Marks};
 use super::desired::{Desired, DesiredSet};
 use super::directives::{self, Directive, Directives};
 use super::hook::{self, Hook};
-use super::{adjust, blanks, chart, kinds, managers, order};
+use super::{adjust, blanks, chart, documents, kinds, managers, order};
 use crate::health::HealthChecker;
 use crate::model::chart::Generated;
 use crate::model::id::split_api_version;
@@ -50,8 +50,22 @@ pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet,
     let mut builder = Builder { context, marks, redactor, generated, defined, autoscaled, rendered: digest };
     builder.read_ahead(rendered, &mut set);
     let (mut problems, mut places) = (Vec::new(), HashMap::<ObjectId, Position>::new());
+    let refused = |id: &ObjectId, manifest: &Manifest| {
+        let why = context.policy.limits.as_ref()?.refusal(id)?;
+        Some(SyncError::about(id, &manifest.position, Code::Manifest, why))
+    };
     for manifest in &rendered.manifests {
+        if let Some(Ok(document)) = documents::document(manifest, context.policy) {
+            problems.extend(refused(&document.id, manifest));
+            // Its own tool would delete all that it has deployed if it were pruned, so it is released.
+            let was_applied = context.entries.contains_key(&document.id);
+            set.documents.push(document);
+            if !was_applied {
+                continue;
+            }
+        }
         match builder.build(manifest) {
+            Ok(desired) if let Some(problem) = refused(&desired.id, manifest) => problems.push(problem),
             Ok(desired) => problems.extend(set.add(desired, manifest, &mut places).err()),
             Err(problem) => problems.push(problem),
         }
@@ -162,6 +176,7 @@ impl Builder<'_> {
         let kind = GroupKind::new(group, required("kind")?);
         let template = if let Some(ChartPart::Templates(chart)) = manifest.chart { Some(chart) } else { None };
         let mut meta = body::metadata(object)?;
+        documents::document(manifest, policy).transpose()?;
         if template.is_some() {
             hook::read_as_helm(&mut meta, policy.reads_as_argo);
         }
@@ -172,6 +187,8 @@ impl Builder<'_> {
                 (Directives::of(&meta), Hook::of(&meta, template)?, order::wave(&meta)?, order::depends_on(&meta)?)
             }
         };
+        let skipped = policy.expands.then(|| documents::skipped(&kind, self.context.discovery, &self.defined));
+        let directives = skipped.flatten().map_or(directives, |why| directives.with(Directive::Skip).with(why));
         let hook = hook.filter(|_| !directives.has(Directive::Skip));
         let resource = self.resource(&kind, version, &meta);
         let id = self.identity(&resource, &meta, object, hook.is_some() || directives.has(Directive::Skip))?;

@@ -160,6 +160,21 @@ pub struct PruneContext<'a> {
     /// A reason to hold every deletion for as long as it lasts.
     pub caution: Option<(HoldKind, String)>,
     pub agent_namespace: Option<&'a str>,
+    pub tree: InTree<'a>,
+}
+
+/// What a tree adds to the decisions of its Syncs.
+#[derive(Clone, Copy, Default)]
+pub struct InTree<'a> {
+    /// A source that declares children is not empty.
+    pub has_documents: bool,
+    /// A descendant that has left the source and is not retired yet.
+    pub retiring: Option<&'a Owner>,
+}
+
+/// Whether a child may need the object in order to delete its own: for its place, its rights or its target.
+pub fn may_serve_a_child(id: &ObjectId) -> bool {
+    id.is_namespace() || id.is_crd() || id.is_secret() || id.is("", "ServiceAccount") || id.group == kinds::RBAC
 }
 
 /// The ledger's entries that the source no longer desires. With pruning off, their objects need not be read.
@@ -276,6 +291,9 @@ impl PruneContext<'_> {
                     && id.name == self.settings.default_namespace =>
             {
                 GuardDecision::Release("under createNamespace, the default namespace is never deleted".into())
+            }
+            GuardDecision::Permit(..) if let Some(child) = self.tree.retiring.filter(|_| may_serve_a_child(id)) => {
+                GuardDecision::Keep(format!("it stays until Sync {child} is retired"))
             }
             GuardDecision::Permit(..) if let Some(reason) = self.use_of(candidate) => GuardDecision::Keep(reason),
             _ => decision,
@@ -401,7 +419,7 @@ impl PruneContext<'_> {
         let applied = self.ledger.entries.values().filter(|entry| entry.body.is_some() && !entry.replaced).count();
         let owned = applied.saturating_sub(approved).max(going);
         let limit = self.settings.max_prune;
-        let is_empty = self.declared.values().all(|is_left_alone| *is_left_alone);
+        let is_empty = !self.tree.has_documents && self.declared.values().all(|is_left_alone| *is_left_alone);
         let too_many = || format!("{going} of {owned} objects would go, which is more than maxPrune ({limit})");
         (is_empty.then(|| (HoldKind::EmptySource, "the source is empty".into())))
             .or(limit.is_exceeded(going, owned).then(|| (HoldKind::TooMany, too_many())))

@@ -133,6 +133,7 @@ pub fn note_protections(settings: &mut Settings, policy: &Policy) {
     settings.prune = policy.prune.filter(|prunes| !prunes).or(settings.prune);
     settings.windows.clone_from(&policy.windows);
     settings.suspend = policy.suspend;
+    settings.lineage.clone_from(&policy.lineage);
 }
 
 /// The objects that a pass failed at or skipped, failures first.

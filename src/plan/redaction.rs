@@ -117,7 +117,7 @@ impl Redact for SyncReport {
         #[rustfmt::skip]
         let Self {
             errors, objects, warnings,
-            message: _, name: _, namespace: _, revision: _, outcome: _, applied_revision: _,
+            message: _, name: _, namespace: _, parent: _, revision: _, outcome: _, applied_revision: _,
             finished_at: _, suspended: _, pinned: _, recorded_revision: _, context: _,
         } = self;
         errors.redact(redactor);

@@ -7,6 +7,7 @@ mod context;
 mod copy;
 mod errors;
 mod glob;
+mod go_templates;
 mod helm;
 mod ignored;
 mod kustomize;
@@ -30,6 +31,7 @@ mod walk;
 
 pub use cache::Cache;
 pub use errors::RenderError;
+pub use go_templates::go_templates;
 pub use helm::pin_chart;
 pub use layout::Layout;
 pub use options::{ChartCluster, Charts, Gateway, Options, Values, Variable};

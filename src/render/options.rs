@@ -49,6 +49,8 @@ pub struct Values {
     pub origin: String,
     pub text: Vec<u8>,
     pub secret: bool,
+    /// The entry of the Sync that names them.
+    pub from: crate::api::sync::ValuesFrom,
 }
 
 #[derive(Clone)]

@@ -127,8 +127,8 @@ impl SyncResolver {
         let store = Store::new(cluster, owner);
         let root = store.root().await?.ok_or_else(|| store.absent())?;
         let mut ctx = SyncContext::recorded(cluster, owner, &root.settings, self.agent());
-        if let Some(account) = &root.settings.service_account_name {
-            ctx.target = cluster.as_service_account(&owner.namespace, account);
+        if let Some((namespace, account)) = root.settings.account(owner) {
+            ctx.target = cluster.as_service_account(namespace, account);
         }
         Ok(ctx)
     }

@@ -68,7 +68,11 @@ impl Siblings for Search {
             let known = known_syncs.known(config.on_disk);
             let own = Candidate::in_force(&self.scoped.sync, &self.scoped.tenant);
             let walk = Walk { search: self, op, deadline, known_syncs, repository, known, own };
-            Family { members: walk.members(config.upcoming).await, lacks_the_config: config.is_unread }
+            Family {
+                members: walk.members(config.upcoming).await,
+                lacks_the_config: config.is_unread,
+                ..Family::default()
+            }
         }
         .boxed()
     }

@@ -268,7 +268,10 @@ impl Inputs {
         }
         let values = |(key, text): (&str, &[u8])| {
             let origin = format!("{}/{name} key {key}", resource.kind);
-            (key.to_owned(), Values { origin, text: text.into(), secret: resource.kind == "Secret" })
+            (
+                key.to_owned(),
+                Values { origin, text: text.into(), secret: resource.kind == "Secret", from: from.clone() },
+            )
         };
         Ok(keys.iter().filter(|(name, _)| key.is_none_or(|key| key == *name)).map(values).collect())
     }

@@ -45,7 +45,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         true => gather::from_cluster(context).await?,
         false => gather::from_paths(&args.paths, context.given_namespace.as_deref())?,
     };
-    let choices = Choices { adopt: args.adopt, repo: args.repo, reference: args.reference };
+    let choices = Choices { is_run: false, adopt: args.adopt, repo: args.repo, reference: args.reference };
     let mut import = compat::convert(&found, &choices, config::validate);
     import.left_out.extend(unread);
     let notes: Vec<_> = import.syncs.iter().flat_map(|sync| &sync.notes).chain(&import.left_out).collect();

@@ -2,9 +2,11 @@
 
 mod kustomize;
 mod project;
+pub mod secrets;
+pub mod sets;
 mod source;
 
-use super::converted::{Converted, RETRIED};
+use super::converted::{Choices, Converted, RETRIED};
 use super::settings::{Found, Settings};
 use crate::api::sync::{ClusterRef, IgnoreFields, SyncSpec};
 use serde_json::Value;
@@ -31,7 +33,7 @@ const PROCEDURAL: &[&str] = &[
     "SkipDryRunOnMissingResource",
 ];
 
-pub fn application<'a>(found: &'a Found, all: &'a [Found]) -> Result<Converted<'a>, String> {
+pub fn application<'a>(found: &'a Found, all: &'a [Found], _choices: &Choices) -> Result<Converted<'a>, String> {
     let mut argo = Settings::of(found);
     let mut spec = SyncSpec::default();
     source::read(&mut argo, &mut spec)?;
@@ -47,7 +49,7 @@ pub fn application<'a>(found: &'a Found, all: &'a [Found]) -> Result<Converted<'
     spec.suspend = found.body["metadata"]["annotations"]["argocd.argoproj.io/skip-reconcile"]
         .as_str()
         .is_some_and(|it| ["true", "t", "1"].contains(&it.to_ascii_lowercase().as_str()));
-    let project = project::check(&mut argo, all);
+    let project = project::check(&mut argo, all, _choices, &mut spec);
     argo.waive("info", "has no counterpart");
     argo.waive("revisionHistoryLimit", "the length of the history is fixed");
     Ok(Converted::new(argo, project.into_iter().collect(), spec))
@@ -132,5 +134,5 @@ fn ignored(argo: &mut Settings, item: &str) -> Option<IgnoreFields> {
     if is_pattern || text("kind").is_empty() || text("name") == "*" || text("namespace") == "*" {
         argo.block(item, "would fit other objects as ignoreFields, which takes no patterns; name each group and kind");
     }
-    Some(IgnoreFields { group, kind, namespace, name, paths, managers })
+    Some(IgnoreFields { group, kind, namespace, name, paths, managers, only_drift: false })
 }

@@ -1,12 +1,19 @@
 //! Checks an Application's AppProject. A Sync has no project, so any restriction becomes a blocking note.
 
+use crate::api::sync::SyncSpec;
+use crate::compat::converted::Choices;
 use crate::compat::settings::{Found, Settings};
 use serde_json::Value;
 
 const LIMIT: &str = "the project's limits no longer apply; set serviceAccountName to limit the Sync";
 
 /// Returns the project's settings, which hold the notes on it.
-pub fn check<'a>(argo: &mut Settings, all: &'a [Found]) -> Option<Settings<'a>> {
+pub fn check<'a>(
+    argo: &mut Settings,
+    all: &'a [Found],
+    _choices: &Choices,
+    _spec: &mut SyncSpec,
+) -> Option<Settings<'a>> {
     let name = argo.text("project").unwrap_or("default");
     let Some(found) = all.iter().find(|it| it.id.is("argoproj.io", "AppProject") && it.id.name == name) else {
         if name != "default" {

@@ -68,6 +68,7 @@ pub fn values_from(flux: &mut Settings, item: &str) -> Option<ValuesFrom> {
         config_map_ref: (kind == "ConfigMap").then(|| name_ref(name)),
         secret_ref: (kind == "Secret").then(|| name_ref(name)),
         key: None,
+        target_path: None,
         optional: flux.flag(&format!("{item}.optional")).unwrap_or(false),
     })
 }

@@ -52,7 +52,7 @@ fn read(files: &[(&str, &str)]) -> Vec<Found> {
 
 /// With `--adopt`: every Sync and every note.
 fn import_all(found: &[Found], repo: Option<&str>) -> (Vec<Value>, Vec<Note>) {
-    let choices = Choices { adopt: true, repo: repo.map(String::from), reference: None };
+    let choices = Choices { is_run: false, adopt: true, repo: repo.map(String::from), reference: None };
     let import = convert(found, &choices, crate::resolve::config::validate);
     let notes = import.syncs.iter().flat_map(|sync| &sync.notes).chain(&import.left_out).cloned().collect();
     (import.syncs.iter().map(|sync| sync.document()).collect(), notes)

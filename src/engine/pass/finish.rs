@@ -198,6 +198,7 @@ fn report(
     objects.extend_from_slice(&plan.strays);
     let warnings = input.warnings.iter().chain(&plan.warnings).cloned().chain(op.cluster.take_warnings());
     SyncReport {
+        parent: op.ctx.policy.lineage.as_ref().map(|it| it.parent.to_string()),
         revision: input.tried.as_ref().map(|tried| tried.id.clone()).unwrap_or_default(),
         outcome: ending.outcome,
         errors: ending.errors,

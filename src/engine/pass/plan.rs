@@ -126,12 +126,9 @@ impl Planner<'_, '_> {
             prepare::prepare(&rendered, &context).map_err(Stop::Failed)
         };
         let set = prepare(self.op)?;
-        if set
-            .objects
-            .iter()
-            .chain(&set.hooks)
-            .all(|desired| self.op.serves(desired) || desired.directives.has(Directive::Skip))
-        {
+        let is_left_alone =
+            |it: &Desired| it.directives.has(Directive::Skip) && !it.directives.has(Directive::Unserved);
+        if set.objects.iter().chain(&set.hooks).all(|desired| self.op.serves(desired) || is_left_alone(desired)) {
             return Ok(set);
         }
         let before = self.op.discovery.clone();

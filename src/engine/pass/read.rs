@@ -69,6 +69,9 @@ impl Reader<'_, '_> {
         if let Some(obstacle) = ctx.options.obstacle.clone().filter(|_| !self.input.is_rollback) {
             return Err(obstacle.into());
         }
+        if let Some(reason) = ctx.options.postponement.clone().filter(|_| !self.input.is_rollback) {
+            return Err(Stop::Skipped(reason));
+        }
         let is_unproved = ctx.options.proved.as_ref().is_some_and(|proved| *proved != artifact.revision().id);
         if is_unproved && !self.input.is_rollback {
             let message = "a newer commit has come, which the dependencies have yet to prove";

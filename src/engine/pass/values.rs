@@ -3,6 +3,7 @@
 use crate::engine::family::Moves;
 use crate::engine::operation::OperationContext;
 use crate::engine::session::Stop;
+use crate::model::document::ARGO;
 use crate::model::ledger::{Fallback, HoldKind, Ledger, LedgerRoot, Rollout, Settings};
 use crate::model::release::Release;
 use crate::model::revision::short;
@@ -12,6 +13,7 @@ use crate::plan::deferral::{self, DeferralContext};
 use crate::plan::directives::Directive;
 use crate::plan::hook::{self, Occasion, Occasions, Phase};
 use crate::plan::order::Level;
+use crate::plan::prune::InTree;
 use crate::plan::prune::{PruneAction, PruneCandidate, PruneContext};
 use crate::plan::{Desired, DesiredSet, Item, Step, adjust, guard, history, hooks};
 use std::collections::{HashMap, HashSet};
@@ -175,6 +177,7 @@ impl Plan {
             hooks: [due(Phase::PreSync), due(Phase::Sync)].concat(),
             defined: &self.desired.defined,
             bare_namespaces,
+            first_child: self.desired.documents.iter().filter(|it| it.id.group == ARGO).map(|it| it.order).min(),
             has_hooks: due(Phase::PreSync).iter().any(|hook| hook::runs(&hook.id)),
         };
         deferral::classify_rejections(&mut self.items, &self.levels, &around);
@@ -218,6 +221,7 @@ impl Plan {
             moved: &self.moves.claims,
             caution: rollback.or(self.moves.caution.clone()),
             agent_namespace: ctx.agent_namespace.as_deref(),
+            tree: InTree { has_documents: !self.desired.documents.is_empty(), retiring: self.moves.retiring.as_ref() },
         }
     }
 

@@ -141,7 +141,21 @@ impl Applier<'_, '_> {
         if earlier.iter().any(|&at| !self.plan.items[at].is_applied()) {
             return Err(Stop::Failed(Vec::new()));
         }
-        self.await_items(earlier, Vec::new(), &format!("the waves before wave {wave}")).await
+        self.await_items(earlier, Vec::new(), &format!("the waves before wave {wave}")).await?;
+        self.await_children(wave.into()).await
+    }
+
+    /// Waits for the children that come before `order`. Drift is repaired meanwhile.
+    async fn await_children(&mut self, order: i64) -> Result<(), Stop> {
+        let Some(ready) = self.op.ctx.children.as_ref().and_then(|children| children.before(order)) else {
+            return Ok(());
+        };
+        self.done.has_waited = true;
+        self.record_progress().await?;
+        let ready = async { self.op.with_deadline("the children of earlier waves", ready).await? };
+        self.session.wait_unlocked(self.op, ready).await??;
+        // They may have brought new kinds.
+        Ok(self.op.refresh_discovery(Instant::now()).await?)
     }
 
     /// Waits for the dependencies of this level's pending items, and returns the items that may go ahead.
@@ -279,6 +293,7 @@ impl Applier<'_, '_> {
                 .await?;
         }
         if phase == Phase::PostSync && !due.is_empty() {
+            self.await_children(crate::plan::documents::AFTER_THE_WAVES).await?;
             // Record first, so that `status` shows the objects as applied while the hooks run.
             self.record_progress().await?;
         }

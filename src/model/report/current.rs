@@ -60,6 +60,7 @@ impl Known<'_> {
         }
         report.objects = self.objects(&report.errors);
         if let Some(root) = self.root() {
+            report.parent = root.settings.lineage.as_ref().map(|it| it.parent.to_string()).or(report.parent);
             report.recorded_revision = root.attempt.as_ref().map(|attempt| attempt.revision.id.clone());
             report.applied_revision = root.applied.as_ref().map(|applied| applied.id.clone());
             report.suspended = root.controls.pause_at(self.now).cloned();
@@ -102,6 +103,7 @@ impl Known<'_> {
         let unknown = SyncReport { outcome: Outcome::Skipped, ..SyncReport::new(self.owner) };
         match (self.last_pass.filter(stands), attempt) {
             (Some(LastPass { report, .. }), _) => SyncReport {
+                parent: report.parent.clone(),
                 revision: report.revision.clone(),
                 outcome: report.outcome,
                 errors: report.errors.clone(),

@@ -57,6 +57,7 @@ fn no_random_web_of_owners_loses_an_object_that_is_not_deleted_itself() {
         let entry = Entry { body: Some(Default::default()), ..Entry::default() };
         ledger.entries.extend(web.iter().filter(|it| is_ours(&it.0)).map(|it| (it.1.clone(), entry.clone())));
         let prune_context = PruneContext {
+            tree: Default::default(),
             policy: &policy,
             occasion: DeleteReason::Prune,
             ledger: &ledger,

@@ -147,6 +147,7 @@ impl World {
         let mut items: Vec<_> =
             set.objects.iter().map(|desired| Item::new(desired.clone(), step_for(&desired.id, desired))).collect();
         let prune_context = PruneContext {
+            tree: Default::default(),
             policy: &policy,
             occasion: DeleteReason::Prune,
             ledger: &base,

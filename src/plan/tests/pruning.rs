@@ -50,6 +50,7 @@ impl Scenario {
         let location = Location { repository: "example.com/shop".into(), path: self.path.into() };
         let settings: Settings = self.policy.settings(&self.ledger.root.settings, Some(location));
         let prune_context = PruneContext {
+            tree: Default::default(),
             policy: &self.policy,
             occasion: DeleteReason::Prune,
             ledger: &self.ledger,
