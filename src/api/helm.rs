@@ -21,6 +21,9 @@ pub struct Helm {
     /// Go on without those valuesFiles that do not exist.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_missing_values_files: bool,
+    /// Use the valuesFiles in place of the chart's values.yaml, and not over it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values_files_replace_defaults: bool,
     /// Values from Secrets and ConfigMaps, which win over valuesFiles.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values_from: Vec<ValuesFrom>,
@@ -33,6 +36,9 @@ pub struct Helm {
     /// What to do with the chart's crds/: `upgrade` (the default), `create` only those that are absent, or `skip`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub crds: Crds,
+    /// The same for an install. Default: as crds says.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub crds_on_install: Option<Crds>,
     /// Do not check the values against the chart's schema.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip_schema_validation: bool,
@@ -45,6 +51,36 @@ pub struct Helm {
     /// The namespace that templates see. Default: defaultNamespace.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: Option<String>,
+    /// Run no hook of the chart at these: `install`, `upgrade`, `rollback` or `delete`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip_hooks: Vec<HelmAction>,
+    /// Run the chart's tests as the last hooks of an install or upgrade.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run_tests: bool,
+    /// What spec.kustomize leaves as the chart renders it: `crds` or `hooks`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keep_from_overlay: Vec<ChartSection>,
+    /// Which changes to the chart start an upgrade: any `change` (the default), or only a new `version`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub upgrade_on: UpgradeOn,
+    /// Build metadata for the chart's version. Between dots, `digest` and `commit` stand for their first 12 digits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version_suffix: Option<String>,
+    /// Where Helm has stored the release that is to be adopted. Default: defaultNamespace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub storage_namespace: Option<String>,
+}
+
+impl Helm {
+    /// The files that valuesFiles and the parameters name.
+    pub fn files(&self) -> impl Iterator<Item = &String> {
+        self.values_files.iter().chain(self.parameters.iter().flat_map(|parameter| &parameter.file))
+    }
+}
+
+/// The path within the chart, for a file that is named `$chart/PATH`.
+pub fn in_chart(file: &str) -> Option<&str> {
+    file.strip_prefix("$chart/")
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -80,6 +116,9 @@ pub struct ValuesFrom {
     /// For Helm values: the key holds one value, which is set at this path, as by `helm --set`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub target_path: Option<String>,
+    /// With targetPath: take the value as text, whatever it holds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub literal: bool,
     /// Go on without it if it does not exist.
     #[serde(default, skip_serializing_if = "is_default")]
     pub optional: bool,
@@ -108,4 +147,28 @@ pub enum Crds {
     Upgrade,
     Create,
     Skip,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum HelmAction {
+    Install,
+    Upgrade,
+    Rollback,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ChartSection {
+    Crds,
+    Hooks,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum UpgradeOn {
+    #[default]
+    Change,
+    Version,
 }

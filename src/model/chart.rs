@@ -159,6 +159,8 @@ pub struct RenderedChart {
     pub release: ChartRelease,
     pub output: Arc<Output>,
     pub is_overlaid: bool,
+    /// The names of those objects of `crds/` that are created and never updated.
+    pub create_only_crds: Vec<String>,
     /// Set if the Secrets that stored the output are gone.
     pub is_output_lost: bool,
     /// In a preview of a new release, the values that differ from one render to the next.

@@ -120,7 +120,7 @@ impl RenderSettings {
 
     /// Whether anything is read from the Sync's source.
     pub fn reads_files(&self) -> bool {
-        self.helm.as_ref().is_none_or(|helm| helm.chart.is_none() || !helm.values_files.is_empty())
+        self.helm.as_ref().is_none_or(|helm| helm.chart.is_none() || helm.files().any(|it| !it.starts_with("$chart/")))
             || self.kustomize.as_ref().is_some_and(|overlay| !overlay.components.is_empty())
     }
 

@@ -33,6 +33,8 @@ pub struct Builder<'a> {
     pub(super) marks: Marks,
     pub(super) redactor: &'a Redactor,
     pub(super) generated: Vec<&'a Generated>,
+    /// See `RenderedChart::create_only_crds`.
+    create_only_crds: Vec<&'a String>,
     pub(super) defined: Discovery,
     /// The workloads that an autoscaler of the revision targets.
     pub(super) autoscaled: HashSet<ObjectId>,
@@ -47,7 +49,9 @@ pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet,
     let autoscaled = HashSet::new();
     let redactor = &rendered.redactor;
     let generated = rendered.charts.iter().flat_map(|it| &it.generated).collect();
-    let mut builder = Builder { context, marks, redactor, generated, defined, autoscaled, rendered: digest };
+    let create_only_crds = rendered.charts.iter().flat_map(|it| &it.create_only_crds).collect();
+    let mut builder =
+        Builder { context, marks, redactor, generated, create_only_crds, defined, autoscaled, rendered: digest };
     builder.read_ahead(rendered, &mut set);
     let (mut problems, mut places) = (Vec::new(), HashMap::<ObjectId, Position>::new());
     let refused = |id: &ObjectId, manifest: &Manifest| {
@@ -189,6 +193,8 @@ impl Builder<'_> {
         };
         let skipped = policy.expands.then(|| documents::skipped(&kind, self.context.discovery, &self.defined));
         let directives = skipped.flatten().map_or(directives, |why| directives.with(Directive::Skip).with(why));
+        let is_create_only = manifest.chart == Some(ChartPart::Crds) && self.create_only_crds.contains(&&meta.name);
+        let directives = if is_create_only { directives.with(Directive::CreateOnly) } else { directives };
         let hook = hook.filter(|_| !directives.has(Directive::Skip));
         let resource = self.resource(&kind, version, &meta);
         let id = self.identity(&resource, &meta, object, hook.is_some() || directives.has(Directive::Skip))?;
@@ -210,6 +216,8 @@ impl Builder<'_> {
         let body = object.to_string().into_boxed_str();
         let overwrites = [u8::from(policy.force_overwrite_labels), u8::from(policy.force_overwrite_annotations)];
         let rules = ignored.iter().chain(&ignored_managers).map(String::as_bytes);
+        // What was only created may differ from this body, so it must be compared once it is to be upgraded.
+        let rules = rules.chain(is_create_only.then_some(&b"create-only"[..]));
         let digest = Digest::of([body.as_bytes(), &overwrites].into_iter().chain(rules));
         // Strip after the digest, which must match the ledger's for the same manifest, or an expired Job runs again.
         let blanked = blanks::strip(object, &id);

@@ -1,11 +1,13 @@
 //! `spec.kustomize.commonMetadata`. Unlike kustomize's `commonLabels`, it reaches no selector and no pod template.
 
 use super::part::Part;
+use crate::api::helm::Helm;
 use crate::api::kustomize::CommonMetadata;
+use crate::plan::chart::selection::is_kept_from_overlay;
 use serde_json::Value;
 
-pub fn add_to_part(part: &mut Part, common: &CommonMetadata) {
-    for manifest in &mut part.manifests {
+pub fn add_to_part(part: &mut Part, common: &CommonMetadata, helm: Option<&Helm>) {
+    for manifest in part.manifests.iter_mut().filter(|it| !is_kept_from_overlay(helm, it)) {
         let mut object = manifest.value();
         add(&mut object, common);
         *manifest = manifest.with_body(&object);

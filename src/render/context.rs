@@ -45,7 +45,9 @@ impl RenderContext<'_> {
                 substitute::apply(&mut part, variables, self.options.layout)?;
             }
             // As in Flux, this comes last, so no variable is substituted in it.
-            self.options.common_metadata().iter().for_each(|common| common_metadata::add_to_part(&mut part, common));
+            if let Some(common) = self.options.common_metadata() {
+                common_metadata::add_to_part(&mut part, common, self.options.helm.as_ref());
+            }
             Ok(part)
         })
     }

@@ -22,6 +22,8 @@ pub struct Options {
     pub helm: Option<Helm>,
     /// The content of `helm.valuesFrom`, in order.
     pub helm_values_from: Vec<Values>,
+    /// The commit that is rendered. It is no input: only a release that is rendered anyway sees it.
+    pub commit: Option<String>,
     pub chart_credentials: Option<SecretData>,
     pub chart_signers: Option<SecretData>,
     pub charts: Option<Charts>,
@@ -77,8 +79,8 @@ pub trait ChartCluster: Send + Sync {
     /// For each manifest, the live object if there is one.
     fn objects(&self, manifests: &[&Value]) -> Result<Vec<Option<Value>>, SyncError>;
 
-    /// The newest revision of Helm's own release of this name, as Helm has stored it.
-    fn helm_release(&self, name: &str) -> Result<Option<Vec<u8>>, SyncError>;
+    /// The newest revision of Helm's own release of this name, as Helm has stored it. Default namespace: the Sync's.
+    fn helm_release(&self, name: &str, namespace: Option<&str>) -> Result<Option<Vec<u8>>, SyncError>;
 }
 
 /// An address at which Helm can read the cluster, until this is dropped.

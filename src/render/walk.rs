@@ -18,7 +18,9 @@ pub enum Unit {
 
 /// Returns the units at `path`, in name order, and any errors. `start` is `path` with symlinks resolved.
 pub fn units(ctx: &RenderContext, path: &str, start: &Real) -> (Vec<Unit>, Vec<SyncError>) {
-    if !start.is_folder {
+    if !start.is_folder && start.path.ends_with(".tgz") {
+        return (vec![Unit::Chart(start.path.clone())], Vec::new());
+    } else if !start.is_folder {
         let (folder, name) = paths::split(&start.path);
         return (vec![built_by(name, folder).unwrap_or_else(|| Unit::File(start.path.clone()))], Vec::new());
     }

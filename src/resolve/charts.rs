@@ -84,16 +84,17 @@ impl render::ChartCluster for BlockingReader {
         Ok(objects)
     }
 
-    fn helm_release(&self, name: &str) -> Result<Option<Vec<u8>>, SyncError> {
+    fn helm_release(&self, name: &str, namespace: Option<&str>) -> Result<Option<Vec<u8>>, SyncError> {
         let Some(cluster) = self.cluster() else { return Ok(None) };
         let secrets = ApiResource::secrets();
-        let query = Query::labelled(&self.policy.default_namespace, format!("owner=helm,name={name}"));
+        let namespace = namespace.unwrap_or(&self.policy.default_namespace);
+        let query = Query::labelled(namespace, format!("owner=helm,name={name}"));
         let newest = async {
             let revision = |secret: &Partial| secret.metadata.label("version")?.parse::<u64>().ok();
             let Some(newest) = cluster.list::<Partial>(&secrets, &query).await?.into_iter().max_by_key(revision) else {
                 return Ok(None);
             };
-            let keys = cluster.keys(&secrets, &self.policy.default_namespace, &newest.metadata.name).await?;
+            let keys = cluster.keys(&secrets, namespace, &newest.metadata.name).await?;
             Ok::<_, ApiError>(keys.and_then(|keys| keys.get("release").map(Vec::from)))
         };
         self.wait(async {

@@ -121,6 +121,7 @@ impl Artifact for SyncArtifact {
                 let runtime = tokio::runtime::Handle::current();
                 Arc::new(BlockingReader { reader, policy, runtime, deadline })
             });
+            options.commit.clone_from(&self.checkout.revision.commit);
             options.charts = history.map(|history| Charts { history, cluster });
             let checkout = self.checkout.clone();
             let cache = self.inputs.scoped.cache.rendered.clone();

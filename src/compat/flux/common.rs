@@ -69,6 +69,7 @@ pub fn values_from(flux: &mut Settings, item: &str) -> Option<ValuesFrom> {
         secret_ref: (kind == "Secret").then(|| name_ref(name)),
         key: None,
         target_path: None,
+        literal: false,
         optional: flux.flag(&format!("{item}.optional")).unwrap_or(false),
     })
 }

@@ -15,6 +15,7 @@ const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 /// What Helm has stored of its newest release. No `Debug`: it holds secret values.
 pub struct HelmRelease {
     pub chart: String,
+    pub version: String,
     pub revision: u64,
     /// False if the release failed or was interrupted.
     pub is_deployed: bool,

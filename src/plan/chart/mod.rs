@@ -1,9 +1,11 @@
 //! The decisions about charts: when to render, what to keep, and what to record.
 
 pub mod adoption;
+pub mod assignment;
 pub mod generated;
 mod pattern;
 pub mod releases;
+pub mod selection;
 
 #[cfg(test)]
 mod tests;

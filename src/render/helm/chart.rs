@@ -3,7 +3,8 @@
 use super::inflation::Inflation;
 use super::metadata::{dependencies, text};
 use super::pull::Wanted;
-use super::workspace::ROOT;
+use super::workspace::{PACKAGE, ROOT};
+use crate::api::helm::ValuesFrom;
 use crate::model::tree::Node;
 use crate::model::yaml;
 use crate::model::{SyncError, limits};
@@ -12,6 +13,7 @@ use crate::render::ignored::{self, Ignored};
 use crate::render::layout::CHART_FILE;
 use crate::render::{RenderContext, failure, paths, remote};
 use serde_json::Value;
+use std::collections::BTreeMap;
 
 const IGNORE_FILE: &str = ".helmignore";
 
@@ -28,6 +30,16 @@ pub struct Chart {
     pub referred: Referred,
     /// Set if a kustomization lists the chart.
     pub inflation: Option<Inflation>,
+    /// The chart's own files that the Sync names. They can be read only once it is unpacked.
+    pub own_files: Vec<OwnFile>,
+}
+
+#[derive(Debug)]
+pub struct OwnFile {
+    /// Where in the copy it is to be put.
+    pub place: String,
+    pub path: String,
+    pub is_optional: bool,
 }
 
 /// The paths in the copy of the values files that come from Secrets and ConfigMaps.
@@ -35,10 +47,17 @@ pub struct Chart {
 pub struct Referred {
     pub all: Vec<String>,
     pub secret: Vec<String>,
+    /// Those that hold one value, each with the entry that says where it goes.
+    pub targeted: BTreeMap<String, ValuesFrom>,
 }
 
-/// Finds and checks what the chart in `folder` is made of, without running or fetching anything.
+/// Finds and checks what the chart in `folder`, or in that archive, is made of, without running or fetching anything.
 pub fn gather(ctx: &RenderContext, folder: &str) -> Result<Chart, SyncError> {
+    if !folder.is_empty() && ctx.tree.node(folder)? == Some(Node::File) {
+        let mut packaged = Chart::default();
+        packaged.copy.refer(PACKAGE.into(), folder.into());
+        return Ok(packaged);
+    }
     let mut gatherer = Gatherer { ctx, chart: Chart::default(), open: Vec::new(), entries: 0 };
     gatherer.chart(folder, ROOT)?;
     Ok(Chart { folder: paths::within(ctx.folder, folder).unwrap_or_default().into(), ..gatherer.chart })

@@ -1,6 +1,7 @@
 //! The settings of a chart that a kustomization lists under `helmCharts`.
 
-use super::workspace::{ROOT, values_place};
+use super::workspace::{ROOT, parameter_place, values_place};
+use crate::api::helm::{Crds, Helm, HelmParameter};
 use crate::model::SyncError;
 use crate::render::copy::Copy;
 use crate::render::{Options, failure, paths};
@@ -31,7 +32,7 @@ pub enum Merge {
     InlineAlone,
 }
 
-/// What `helm template` prints and takes the cluster to be. The default is for a chart that the Sync itself names.
+/// What `helm template` prints and takes the cluster to be.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flags {
     pub skips_crds: bool,
@@ -39,9 +40,28 @@ pub struct Flags {
     pub prints_tests: bool,
     pub kube_version: Option<String>,
     pub api_versions: Vec<String>,
+    /// `--set` and its kin.
+    pub parameters: Vec<String>,
 }
 
 impl Flags {
+    /// For a chart that the Sync itself names.
+    pub fn of(helm: &Helm) -> Self {
+        let parameters = helm.parameters.iter().enumerate().map(|(index, parameter)| match parameter {
+            HelmParameter { name, file: Some(_), .. } => format!("--set-file={name}={}", parameter_place(index)),
+            HelmParameter { name, value, force_string: true, .. } => format!("--set-string={name}={value}"),
+            HelmParameter { name, value, .. } => format!("--set={name}={value}"),
+        });
+        Self {
+            skips_crds: [helm.crds, helm.crds_on_install.unwrap_or(helm.crds)] == [Crds::Skip; 2],
+            skips_hooks: false,
+            prints_tests: helm.run_tests,
+            kube_version: helm.kube_version.clone(),
+            api_versions: helm.api_versions.clone(),
+            parameters: parameters.collect(),
+        }
+    }
+
     pub fn args(&self) -> Vec<String> {
         let switches = [
             (!self.skips_crds, "--include-crds"),
@@ -50,7 +70,8 @@ impl Flags {
         ];
         let switches = switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag.to_owned());
         let version = self.kube_version.iter().map(|version| format!("--kube-version={version}"));
-        switches.chain(version).chain(self.api_versions.iter().map(|api| format!("--api-versions={api}"))).collect()
+        let apis = self.api_versions.iter().map(|api| format!("--api-versions={api}"));
+        switches.chain(version).chain(apis).chain(self.parameters.iter().cloned()).collect()
     }
 
     /// Whether Helm must be kept from the cluster, whose capabilities would replace the given ones.

@@ -100,7 +100,7 @@ fn meaning(role: Role, file: &File) -> Cow<'_, [u8]> {
 /// A chart's files by role, and its values, as Helm is about to see them.
 pub struct Survey<'a> {
     files: Vec<(Role, &'a str, &'a File)>,
-    values: &'a Value,
+    pub values: &'a Value,
 }
 
 impl<'a> Survey<'a> {

@@ -2,15 +2,16 @@
 
 use super::inflation::{Flags, Inflation};
 use super::inputs::Survey;
-use super::output;
 use super::overlaid::Overlay;
 use super::release::Releaser;
 use super::template::Renderer;
 use super::values::Opened;
-use super::workspace::{ROOT, VALUES};
+use super::workspace::{PARAMETERS, ROOT, VALUES};
+use super::{output, version};
+use crate::api::helm::{Crds, Helm, UpgradeOn};
 use crate::model::chart::{ChartRelease, Inputs, OwnObjects, Purpose, RenderedChart};
-use crate::model::{Digest, Manifest, SyncError};
-use crate::plan::chart::releases;
+use crate::model::{ChartPart, Digest, Manifest, SyncError};
+use crate::plan::chart::{id_as_written, releases, selection};
 use crate::render::copy::Copy;
 use crate::render::layout::CHART_FILE;
 use crate::render::{Options, Part, RenderContext, paths, remote};
@@ -74,7 +75,9 @@ impl Loaded {
         let (name, version) = output::Names::of(copy).chart()?;
         let survey = Survey::of(copy, &opened.merged);
         let renderer = self.renderer(&ctx, &survey, company);
-        let inputs = self.inputs(&survey, history.upgrades);
+        renderer.version.replace(version::suffixed(options, &version, self.pin.as_deref()));
+        let about = [name.as_str(), &version];
+        let inputs = self.inputs(&survey, about, history.upgrades);
         let one_of_several = (company.folders.len() > 1).then_some(name.as_str());
         let releaser =
             Releaser { renderer: &renderer, history, inputs, values: &opened.merged, one_of_several, overlay };
@@ -91,10 +94,16 @@ impl Loaded {
             Purpose::Identify if overlay.is_some() => self.draft(&ctx, company)?,
             _ => output::located(&chart.output.manifests, copy),
         };
-        let files = survey.readable_files();
-        let own_values =
-            copy.files.iter().filter(|(at, _)| paths::within(VALUES, at).is_some() && !self.referred.contains(at));
-        let bare = self.inputs(&Survey::of(copy, &serde_json::Value::Null), 0);
+        let helm = &options.helm.clone().unwrap_or_default();
+        let crds = selection::crds(helm, &chart.release);
+        let manifests = selection::select(manifests, helm, crds, options.cluster().is_some());
+        let create_only = manifests.iter().filter(|it| crds == Crds::Create && it.chart == Some(ChartPart::Crds));
+        let create_only_crds = create_only.map(|it| id_as_written(&it.value()).name).collect();
+        let files = if helm.upgrade_on == UpgradeOn::Version { Digest::default() } else { survey.readable_files() };
+        let files = with_selection(files, helm);
+        let is_values = |at: &str| [VALUES, PARAMETERS].iter().any(|folder| paths::within(folder, at).is_some());
+        let own_values = copy.files.iter().filter(|(at, _)| is_values(at) && !self.referred.contains(at));
+        let bare = self.inputs(&Survey::of(copy, &serde_json::Value::Null), about, 0);
         let may_change = history.purpose == Purpose::Preview || self.has_range;
         Ok(Part {
             manifests,
@@ -110,6 +119,7 @@ impl Loaded {
                 identity: Digest::of([inputs.chart, files, options.variables_digest()]),
                 basis: Digest::of([bare.chart, files, Digest::of(own_values.map(|(_, file)| file.content()))]),
                 release_id: named.release_id,
+                create_only_crds,
                 is_overlaid: overlay.is_some(),
                 recorded_as: record.map(|it| it.folder.clone()),
                 ..chart
@@ -119,11 +129,25 @@ impl Loaded {
     }
 
     fn flags(&self) -> Flags {
-        self.inflation.as_ref().map(|it| it.flags.clone()).unwrap_or_default()
+        let inflated = self.inflation.as_ref().map(|it| it.flags.clone());
+        inflated.or(self.options.helm.as_ref().map(Flags::of)).unwrap_or_default()
     }
 
-    fn inputs(&self, survey: &Survey, upgrades: u64) -> Inputs {
-        let mut inputs = survey.inputs(self.options.release_name(), &self.options.namespace, upgrades);
+    /// `about` is the chart's name and version. A setting counts only if it is set, so that a new one starts no release.
+    fn inputs(&self, survey: &Survey, about: [&str; 2], upgrades: u64) -> Inputs {
+        let Options { helm, namespace, .. } = &self.options;
+        let mut inputs = match helm.as_ref().map(|helm| helm.upgrade_on).unwrap_or_default() {
+            UpgradeOn::Change => survey.inputs(self.options.release_name(), namespace, upgrades),
+            UpgradeOn::Version => {
+                let files = helm.iter().flat_map(|helm| &helm.values_files).collect::<Vec<_>>();
+                let rest = [&format!("{} {files:?}", survey.values), self.options.release_name(), namespace];
+                Inputs { chart: Digest::of(about.into_iter().chain(rest)), files: Digest::default(), upgrades }
+            }
+        };
+        // The commit that the suffix stands for does not count, or every commit would generate passwords anew.
+        if let Some(suffix) = helm.as_ref().and_then(|helm| helm.version_suffix.as_ref()) {
+            inputs.chart = Digest::of([inputs.chart, Digest::of([suffix])]);
+        }
         let flags = self.flags();
         if flags != Flags::default() {
             inputs.chart = Digest::of([inputs.chart, Digest::of(flags.args())]);
@@ -135,4 +159,12 @@ impl Loaded {
         let subject = output::origin(&self.copy, &paths::join(ROOT, CHART_FILE));
         Renderer::new(ctx, survey, (&self.copy, &self.opened), subject, company.beside, self.flags())
     }
+}
+
+/// `digest` with those settings that do not change what Helm renders, if any is set.
+fn with_selection(digest: Digest, helm: &Helm) -> Digest {
+    let of = |it: &Helm| {
+        format!("{:?}", (it.crds, it.crds_on_install, &it.skip_hooks, &it.keep_from_overlay, it.skip_schema_validation))
+    };
+    if of(helm) == of(&Helm::default()) { digest } else { Digest::of([digest, Digest::of([of(helm)])]) }
 }

@@ -2,6 +2,7 @@
 
 mod archive;
 mod chart;
+mod files;
 mod inflation;
 mod inputs;
 mod loaded;
@@ -16,24 +17,25 @@ mod schema;
 mod stored;
 mod template;
 mod values;
+mod version;
 mod workspace;
 
 pub use chart::{Chart, gather as inspect};
+pub use files::{add_values, values_files};
 pub use inflation::{Flags, Inflation, Merge};
 pub use loaded::{Company, Loaded};
 pub use overlaid::{Applied, Overlay};
 pub use workspace::values_place;
 
-use super::{Options, Part, RenderContext, failure, paths, remote, secrets};
+use super::{Options, Part, RenderContext, failure, remote};
 use crate::api::sync::RemoteChart;
 use crate::model::chart::{ChartHistory, Inputs, Purpose, RenderedChart};
-use crate::model::yaml::to_yaml;
 use crate::model::{Digest, SecretData, SyncError, limits};
 use crate::plan::chart::releases::{self, Course};
 use pull::Wanted;
 use std::sync::Arc;
 use std::time::Instant;
-use workspace::{ROOT, within_subcharts};
+use workspace::{PACKAGE, ROOT, within_subcharts};
 
 /// The chart that the Sync itself names.
 pub fn from_repository(ctx: &RenderContext, chart: &RemoteChart) -> Result<Chart, SyncError> {
@@ -62,42 +64,6 @@ pub fn named_by(ctx: &RenderContext, file: &str, repo: &str, name: &str, version
     Ok(Chart { to_pull: vec![wanted], ..Chart::default() })
 }
 
-/// The real paths of the Sync's values files.
-pub fn values_files(ctx: &RenderContext) -> Result<Vec<String>, SyncError> {
-    let Some(helm) = &ctx.options.helm else { return Ok(Vec::new()) };
-    let find = |name: &String| {
-        let refuse = |why: &str| failure(format!("the values file {} {why}", secrets::without_password(name)));
-        let path = paths::follow(ctx.folder, name).filter(|_| !name.contains("://"));
-        let path = path.ok_or_else(|| refuse("is outside the repository"))?;
-        match paths::resolve(ctx.tree, &path)? {
-            Some(real) if real.is_folder => Err(refuse(&format!("is a folder, at {}", paths::shown(&path)))),
-            None if !helm.ignore_missing_values_files => {
-                Err(refuse(&format!("is not in the source, at {path}; add it, or set helm.ignoreMissingValuesFiles")))
-            }
-            found => Ok(found.map(|real| real.path)),
-        }
-    };
-    helm.values_files.iter().filter_map(|name| find(name).transpose()).collect()
-}
-
-/// Adds the Sync's values to a chart that the Sync itself names.
-pub fn add_values(ctx: &RenderContext, chart: &mut Chart) -> Result<(), SyncError> {
-    let options = ctx.options;
-    let mut places = (0..).map(values_place);
-    for (file, place) in values_files(ctx)?.into_iter().zip(&mut places) {
-        chart.copy.refer(place, file);
-    }
-    for (values, place) in options.helm_values_from.iter().zip(&mut places) {
-        chart.referred.all.push(place.clone());
-        chart.referred.secret.extend(values.secret.then(|| place.clone()));
-        chart.copy.put(place, values.origin.clone(), values.text.clone())?;
-    }
-    for (helm, place) in options.helm.iter().filter(|helm| !helm.values.is_empty()).zip(places) {
-        chart.copy.put(place, "helm.values".into(), to_yaml(&helm.values.clone().into()).into())?;
-    }
-    Ok(())
-}
-
 /// Renders one chart that does not go through kustomize.
 pub fn render(ctx: &RenderContext, mut chart: Chart, company: Company) -> Result<Arc<Part>, SyncError> {
     add_values(ctx, &mut chart)?;
@@ -112,7 +78,7 @@ pub fn digest(ctx: &RenderContext, chart: &mut Chart) -> Result<Digest, SyncErro
         [&options.chart_credentials, &options.chart_signers].map(|it| it.as_ref().map(SecretData::digest));
     let rest =
         (options.release_name(), &options.namespace, &chart.folder, &chart.referred, &chart.to_pull, credentials);
-    let rest = format!("{rest:?} {:?}", chart.inflation);
+    let rest = format!("{rest:?} {:?} {}", chart.inflation, serde_json::json!(options.helm));
     Ok(Digest::of([b"chart", chart.copy.digest(ctx)?.as_ref(), rest.as_bytes()]))
 }
 
@@ -143,12 +109,18 @@ fn is_recorded(chart: &RenderedChart, history: &ChartHistory) -> bool {
 
 /// Reads, fetches, checks and decrypts all that Helm will see.
 pub fn load(ctx: &RenderContext, chart: Chart) -> Result<Loaded, SyncError> {
-    let Chart { folder, mut copy, to_pull, referred, inflation, .. } = chart;
-    let own_options = inflation.as_ref().map_or_else(|| ctx.options.clone(), |it| it.options(ctx.options));
+    let Chart { folder, mut copy, to_pull, mut referred, inflation, own_files, .. } = chart;
+    let mut own_options = inflation.as_ref().map_or_else(|| ctx.options.clone(), |it| it.options(ctx.options));
+    if let Some(namespace) = own_options.helm.as_ref().and_then(|helm| helm.namespace.clone()) {
+        own_options.namespace = namespace;
+    }
     let ctx = &RenderContext { options: &own_options, ..*ctx };
     let options = ctx.options;
     copy.load(ctx)?;
     let mut left = limits::DECOMPRESSED_BYTES;
+    if let Some(package) = copy.files.remove(PACKAGE) {
+        archive::unpack(&mut copy, ROOT, &package.origin, package.content(), &mut left)?;
+    }
     let mut pin = None;
     for wanted in &to_pull {
         // The credentials are for the Sync's own chart, never for a repository that a file names.
@@ -161,7 +133,8 @@ pub fn load(ctx: &RenderContext, chart: Chart) -> Result<Loaded, SyncError> {
     let mut warnings = Vec::new();
     schema::check(&mut copy, options, &mut warnings)?;
     inflation.iter().try_for_each(|inflation| inflation.add_own_files(&mut copy))?;
-    let opened = values::open(ctx, &mut copy, &referred.secret, inflation.as_ref())?;
+    files::add_own(&mut copy, &own_files)?;
+    let opened = values::open(ctx, &mut copy, &mut referred, inflation.as_ref())?;
     // Checked before any render, a draft included.
     output::Names::of(&copy).chart()?;
     let has_range = to_pull.iter().any(|wanted| !wanted.is_exact());

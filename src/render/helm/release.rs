@@ -1,8 +1,8 @@
 //! Chooses a chart's release: the stored one, a new one, or one that is in the cluster already.
 
 use super::overlaid::{self, Applied, Overlay};
-use super::stored;
 use super::template::Renderer;
+use super::{stored, version};
 use crate::model::chart::{
     ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, Output, OwnObjects, Purpose, RenderedChart,
 };
@@ -189,7 +189,8 @@ impl Releaser<'_> {
     /// Helm's release of this chart, if Helm still manages any of its objects.
     fn helm_release(&self, cluster: &dyn ChartCluster) -> Result<Option<HelmRelease>, SyncError> {
         let options = self.renderer.ctx.options;
-        let found = cluster.helm_release(options.release_name())?.and_then(|stored| stored::decode(&stored));
+        let storage = options.helm.as_ref().and_then(|it| it.storage_namespace.as_deref().or(it.namespace.as_deref()));
+        let found = cluster.helm_release(options.release_name(), storage)?.and_then(|stored| stored::decode(&stored));
         let Some(found) = found.filter(|it| self.one_of_several.is_none_or(|chart| chart == it.chart)) else {
             return Ok(None);
         };
@@ -200,6 +201,11 @@ impl Releaser<'_> {
 
     fn adopt_from_helm(&self, cluster: &dyn ChartCluster, helms: &HelmRelease) -> Result<RenderedChart, SyncError> {
         let same = self.numbered(Operation::Adoption, helms.revision);
+        // Flux's suffix may hold an earlier commit, or a counter that only its cluster knows.
+        let own_version = self.renderer.version.borrow().clone();
+        if own_version.as_ref().is_some_and(|own| version::bare(own) == version::bare(&helms.version)) {
+            self.renderer.version.replace(Some(helms.version.clone()));
+        }
         for trial in helms.is_deployed.then(|| self.attempts(&same)).into_iter().flatten() {
             let theirs: Counterparts = trial.counterparts_in(helms);
             let is_same = |ours: &Value, theirs: &Value| adoption::is_same(ours, theirs, self.has_variables());
@@ -216,6 +222,7 @@ impl Releaser<'_> {
                 return Ok(self.keep(&in_use, trial));
             }
         }
+        self.renderer.version.replace(own_version);
         let upgrade = self.numbered(Operation::Upgrade, helms.revision.saturating_add(1));
         // Flux bakes values files into the chart's defaults, so the values that it has Helm store say too little.
         let has_flux_label = |it: &Value| it["metadata"]["labels"]["helm.toolkit.fluxcd.io/name"].is_string();

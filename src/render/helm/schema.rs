@@ -12,12 +12,17 @@ const DRAFTS: [&str; 6] =
     ["schema", "draft-04/schema", "draft-06/schema", "draft-07/schema", "draft/2019-09/schema", "draft/2020-12/schema"];
 
 /// Rejects a schema that refers to files. A schema that refers to the web is removed with a warning, since what it
-/// fetches could in turn refer to a file. Schemas only validate, so the output is the same.
+/// fetches could in turn refer to a file. Schemas only validate, so the output is the same. That is
+/// also how `skipSchemaValidation` works, with any version of Helm.
 pub fn check(copy: &mut Copy, options: &Options, warnings: &mut Vec<String>) -> Result<(), SyncError> {
     let mut taken_out = Vec::new();
     for (place, file) in &copy.files {
         let inner = place.split_once('/').unwrap_or_default().1;
         if !super::within_subcharts(inner).eq_ignore_ascii_case(FILE) || file.content().is_empty() {
+            continue;
+        }
+        if options.helm.as_ref().is_some_and(|helm| helm.skip_schema_validation) {
+            taken_out.push(place.clone());
             continue;
         }
         let name = if file.origin.ends_with(FILE) { file.origin.clone() } else { format!("{FILE} in {}", file.origin) };

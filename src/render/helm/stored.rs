@@ -22,6 +22,7 @@ pub fn decode(stored: &[u8]) -> Option<HelmRelease> {
     }
     Some(HelmRelease {
         chart: release["chart"]["metadata"]["name"].as_str()?.into(),
+        version: release["chart"]["metadata"]["version"].as_str().unwrap_or_default().into(),
         revision: release["version"].as_u64()?,
         is_deployed: status == "deployed",
         values: release.get("config").filter(|values| values.is_object()).cloned().unwrap_or(json!({})),

@@ -4,9 +4,10 @@ use super::inflation::Flags;
 use super::inputs::{self, Survey};
 use super::output::{self, Names};
 use super::values::Opened;
+use super::version;
 use super::workspace::{ROOT, VALUES, helm};
 use crate::model::chart::{ChartRelease, Output, OwnObjects};
-use crate::model::{ApiResource, ChartPart, Manifest, SyncError};
+use crate::model::{ApiResource, ChartPart, Manifest, SyncError, yaml};
 use crate::plan::chart::{generated, id_as_written};
 use crate::plan::kinds;
 use crate::render::copy::Copy;
@@ -21,6 +22,10 @@ use std::time::Duration;
 
 const KUBECONFIG: &str = "settings/kubeconfig";
 const OUTPUT: &str = "output/of/helm";
+/// Discovery takes a request for each API, and none of them leaves this machine.
+const BURST_LIMIT: &str = "10000";
+const PROBE: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: probe}\n\
+    version: {{ toJson .Capabilities.KubeVersion.Version }}\napis: {{ toJson .Capabilities.APIVersions }}\n";
 
 /// One chart, ready to be rendered any number of times. Nothing is written or started before the first render.
 pub struct Renderer<'a> {
@@ -33,6 +38,8 @@ pub struct Renderer<'a> {
     /// The rest of the source, whose CRDs are applied along with the chart.
     beside: &'a [Arc<Part>],
     flags: Flags,
+    /// The version that templates see, if it is not the chart's own.
+    pub version: RefCell<Option<String>>,
     session: OnceCell<Session>,
     warnings: RefCell<Vec<String>>,
 }
@@ -60,6 +67,7 @@ impl<'a> Renderer<'a> {
             subject,
             beside,
             flags,
+            version: RefCell::default(),
             session: OnceCell::new(),
             warnings: RefCell::default(),
         }
@@ -110,8 +118,9 @@ impl<'a> Renderer<'a> {
         files: &BTreeMap<String, String>,
     ) -> Result<Vec<Manifest>, SyncError> {
         let copy = inputs::with_other_files(self.ctx, self.copy, files)?;
-        Renderer::new(self.ctx, self.survey, (&copy, self.opened), self.subject, self.beside, self.flags.clone())
-            .once(release, OwnObjects::Shown)
+        let then =
+            Renderer::new(self.ctx, self.survey, (&copy, self.opened), self.subject, self.beside, self.flags.clone());
+        Renderer { version: self.version.clone(), ..then }.once(release, OwnObjects::Shown)
     }
 
     /// Builds the `Output` to store. `taken` are values that were copied from live Secrets.
@@ -153,7 +162,7 @@ impl<'a> Renderer<'a> {
         let scratch = Scratch::new(true)?;
         self.copy.write(&scratch)?;
         // With --output-dir, Helm does not validate the objects against the cluster. The pass does that.
-        let mut args = [vec![format!("--output-dir={OUTPUT}")], self.flags.args()].concat();
+        let mut args = [vec![format!("--output-dir={OUTPUT}")], self.completed_flags(&scratch)?.args()].concat();
         args.extend((!options.namespace.is_empty()).then(|| format!("--namespace={}", options.namespace)));
         let values = self.copy.files.keys().filter(|place| paths::within(VALUES, place).is_some());
         args.extend(values.map(|place| format!("--values={place}")));
@@ -163,12 +172,45 @@ impl<'a> Renderer<'a> {
             let locate = lines_of("");
             let files: Vec<_> = self.survey.crd_files().filter_map(|file| objects::read(file, &locate).ok()).collect();
             gateway.announce(self.kinds_with(files.iter().flat_map(|part| &part.manifests)));
-            scratch.write(KUBECONFIG, kubeconfig(gateway.url()).to_string().as_bytes())?;
-            args.extend(["--dry-run=server", "--disable-openapi-validation"].map(String::from));
-            // Without --validate, Helm 3 shows charts its built-in list of APIs. Helm 4 refuses it with --dry-run.
-            args.extend(self.is_helm_3(&scratch)?.then(|| "--validate".into()));
+            args.extend(self.connect(&scratch, &**gateway)?);
         }
         Ok(Session { scratch, gateway, args })
+    }
+
+    /// Writes the kubeconfig, and returns the arguments that make Helm use it.
+    fn connect(&self, scratch: &Scratch, gateway: &dyn Gateway) -> Result<Vec<String>, SyncError> {
+        scratch.write(KUBECONFIG, kubeconfig(gateway.url()).to_string().as_bytes())?;
+        // Without --validate, Helm 3 shows charts its built-in list of APIs. Helm 4 refuses it with --dry-run.
+        let validate = self.is_helm_3(scratch)?.then_some("--validate");
+        Ok(["--dry-run=server", "--disable-openapi-validation"].into_iter().chain(validate).map(String::from).collect())
+    }
+
+    /// Helm takes its capabilities either all from flags or all from the cluster. So if the Sync sets only the version
+    /// or only the APIs, a small chart first prints the cluster's.
+    fn completed_flags(&self, scratch: &Scratch) -> Result<Flags, SyncError> {
+        let (options, mut flags) = (self.ctx.options, self.flags.clone());
+        let sets_half = options.helm.is_some() && flags.kube_version.is_some() == flags.api_versions.is_empty();
+        let Some(cluster) = options.cluster().filter(|_| sets_half) else { return Ok(flags) };
+        let gateway = cluster.gateway(options.release_name())?;
+        scratch.write("probe/Chart.yaml", b"{apiVersion: v2, name: probe, version: 1.0.0}")?;
+        scratch.write("probe/templates/probe.yaml", PROBE.as_bytes())?;
+        let outcome = helm(scratch, self.subject)?
+            .env("KUBECONFIG", scratch.path().join(KUBECONFIG))
+            .env("HELM_BURST_LIMIT", BURST_LIMIT)
+            .args(["template", "./probe", &format!("--output-dir={OUTPUT}")])
+            .args(self.connect(scratch, &*gateway)?)
+            .run(self.subject, self.ctx.deadline)?;
+        outcome.map_err(|_| failure(format!("Helm cannot read the cluster's capabilities for {}", self.subject)))?;
+        for (_, printed) in scratch.take(OUTPUT, self.subject)? {
+            for (_, facts) in yaml::values(&printed).unwrap_or_default() {
+                flags.kube_version = flags.kube_version.or(facts["version"].as_str().map(String::from));
+                if flags.api_versions.is_empty() {
+                    flags.api_versions = serde_json::from_value(facts["apis"].clone()).unwrap_or_default();
+                }
+            }
+        }
+        scratch.write(KUBECONFIG, b"")?;
+        Ok(flags)
     }
 
     fn is_helm_3(&self, scratch: &Scratch) -> Result<bool, SyncError> {
@@ -191,11 +233,11 @@ impl<'a> Renderer<'a> {
         let scratch = &session.scratch;
         let subject = self.subject;
         self.set_revision(scratch, release.revision)?;
+        self.version.borrow().iter().try_for_each(|version| version::write(scratch, self.copy, version))?;
         let name = self.ctx.options.release_name();
         let outcome = helm(scratch, subject)?
             .env("KUBECONFIG", scratch.path().join(KUBECONFIG))
-            // Discovery takes a request for each API, and none of them leaves this machine.
-            .env("HELM_BURST_LIMIT", "10000")
+            .env("HELM_BURST_LIMIT", BURST_LIMIT)
             .args(["template"])
             .args(&session.args)
             .args((!release.is_install()).then_some("--is-upgrade"))
@@ -228,7 +270,8 @@ impl<'a> Renderer<'a> {
     fn set_revision(&self, scratch: &Scratch, revision: u64) -> Result<(), SyncError> {
         let depth = self.copy.files.keys().map(|place| place.matches('/').count()).max().unwrap_or_default();
         let place = format!("{ROOT}/templates/{}revision.yaml", "espalier/".repeat(depth));
-        scratch.write(&place, format!("{{{{ $_ := set .Release \"Revision\" {revision} }}}}").as_bytes()).map(drop)
+        let text = format!("{{{{ $_ := set .Release \"Revision\" {revision} }}}}{}", self.opened.integer_template());
+        scratch.write(&place, text.as_bytes()).map(drop)
     }
 
     /// Rewrites Helm's error message to use source paths and to hide secret values.

@@ -6,6 +6,17 @@ use crate::render::scratch::Scratch;
 
 pub const VALUES: &str = "values";
 
+/// The values files that replace the chart's own.
+pub const DEFAULTS: &str = "defaults";
+/// The files that parameters take their values from.
+pub const PARAMETERS: &str = "parameters";
+/// The chart's archive, if the source has one in place of a folder.
+pub const PACKAGE: &str = "package";
+
+pub fn parameter_place(index: usize) -> String {
+    format!("{PARAMETERS}/{index}")
+}
+
 /// The path of a values file. Helm is given them in the order of their names, and later ones win.
 pub fn values_place(index: usize) -> String {
     format!("{VALUES}/{index:06}.yaml")

@@ -7,6 +7,7 @@ use super::run::Workspace;
 use crate::model::chart::RenderedChart;
 use crate::model::{Digest, Manifest, SyncError, yaml};
 use crate::plan::chart::id_as_written;
+use crate::plan::chart::selection::is_kept_from_overlay;
 use crate::render::helm::{self, Applied, Chart, Company, Loaded, Overlay};
 use crate::render::{Part, common_metadata, lines_of, objects};
 use std::cell::OnceCell;
@@ -87,7 +88,9 @@ impl Overlay for Rehearsal<'_> {
         for (trace, manifest) in feed::build(self.workspace, self.slots, &outputs, &secrets)?.objects {
             if let Some(trace) = trace.filter(|trace| trace.chart == own) {
                 let mut object = manifest.value();
-                ctx.options.common_metadata().iter().for_each(|common| common_metadata::add(&mut object, common));
+                let is_kept = is_kept_from_overlay(ctx.options.helm.as_ref(), &manifest);
+                let common = ctx.options.common_metadata().filter(|_| !is_kept);
+                common.iter().for_each(|common| common_metadata::add(&mut object, common));
                 applied[trace.manifest] = Some(object);
             }
         }

@@ -4,6 +4,7 @@ use super::origins;
 use super::run::{Workspace, stream};
 use crate::model::{ChartPart, Manifest, ObjectId, SyncError};
 use crate::plan::chart::id_as_written;
+use crate::plan::chart::selection::is_kept_from_overlay;
 use crate::render::{Part, common_metadata, paths};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
@@ -55,9 +56,12 @@ pub fn build(
     outputs: &[&[Manifest]],
     secrets: &[String],
 ) -> Result<Built, SyncError> {
-    let fed = survey(slots, outputs);
+    let helm = workspace.ctx.options.helm.as_ref();
+    let is_kept = |it: &Fed| !slots[it.trace.chart].is_inflated && is_kept_from_overlay(helm, it.manifest);
+    let (kept, fed): (Vec<_>, Vec<_>) = survey(slots, outputs).into_iter().partition(is_kept);
     let moves_all = workspace.ctx.options.kustomize.iter().flat_map(|it| &it.namespace).any(|it| !it.is_empty());
-    let mut built = Built { notes: Part::default(), objects: Vec::new() };
+    let objects = kept.iter().map(|it| (Some(it.trace), it.restore(it.manifest))).collect();
+    let mut built = Built { notes: Part::default(), objects };
     for round in 0..=fed.iter().map(|it| it.round).max().unwrap_or_default() {
         let takes_part = |(_, it): &(usize, &Fed)| it.round == round || it.round < round && !it.has_later_namesake;
         let present: Vec<_> = fed.iter().enumerate().filter(takes_part).collect();

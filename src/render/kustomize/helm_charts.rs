@@ -126,6 +126,7 @@ impl Entry {
                 prints_tests: !unread.flag("skipTests")?,
                 kube_version: Some(unread.text("kubeVersion")?).filter(|version| !version.is_empty()),
                 api_versions: unread.take("apiVersions", "a list of strings")?,
+                parameters: Vec::new(),
             },
         };
         if entry.name.is_empty() {

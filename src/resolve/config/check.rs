@@ -7,6 +7,7 @@ use crate::health::HealthChecker;
 use crate::model::owner::{FIELD_MANAGER, UPDATE_MANAGER};
 use crate::model::schedule::{Schedule, Windows};
 use crate::model::{SyncError, yaml};
+use crate::plan::chart::assignment;
 use crate::source;
 
 type Checked = Result<(), FieldError>;
@@ -33,11 +34,10 @@ pub(super) fn sync(sync: &Sync) -> Checked {
     name("metadata.name", &sync.name)?;
     namespace("metadata.namespace", &sync.namespace)?;
     if let Some(helm) = spec.helm.as_ref().filter(|_| spec.only_chart().is_some()) {
-        require(
-            "spec.helm.valuesFiles",
-            helm.values_files.is_empty(),
-            "are read from the source, and the Sync has none",
-        )?;
+        let is_elsewhere = |file: &String| file.starts_with('$');
+        let complaint = "read from the source, and the Sync has none; name a file of the chart as $chart/PATH";
+        require("spec.helm.valuesFiles", helm.values_files.iter().all(is_elsewhere), &format!("are {complaint}"))?;
+        require("spec.helm.parameters", helm.files().all(is_elsewhere), &format!("have a file that is {complaint}"))?;
     } else {
         source::validate(&spec.source)
             .map_err(|problem| FieldError { field: "spec.source".into(), message: problem.message })?;
@@ -131,7 +131,27 @@ fn helm(helm: &Helm) -> Checked {
         chart.credentials.iter().try_for_each(|it| keys("spec.helm.chart.credentials", it))?;
     }
     each("spec.helm.valuesFiles", &helm.values_files, |field, file| require(field, !file.is_empty(), "is empty"))?;
-    each("spec.helm.valuesFrom", &helm.values_from, values_from)
+    helm.namespace.iter().try_for_each(|it| namespace("spec.helm.namespace", it))?;
+    helm.storage_namespace.iter().try_for_each(|it| namespace("spec.helm.storageNamespace", it))?;
+    let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let is_suffix = helm.version_suffix.iter().flat_map(|it| it.split('.')).all(is_word);
+    require("spec.helm.versionSuffix", is_suffix, "must be made of letters, digits and -, with single dots between")?;
+    let is_version = |it: &String| it.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit());
+    require("spec.helm.kubeVersion", helm.kube_version.iter().all(is_version), "must be a version, such as 1.33.0")?;
+    each("spec.helm.apiVersions", &helm.api_versions, |field, api| require(field, !api.is_empty(), "is empty"))?;
+    let path = |field: String, path: &str| {
+        assignment::path(path).map(drop).map_err(|why| FieldError::new(&field, format!("cannot be set: {why}")))
+    };
+    each("spec.helm.parameters", &helm.parameters, |field, parameter| {
+        path(format!("{field}.name"), &parameter.name)?;
+        let has_one = parameter.file.as_ref().is_none_or(|file| !file.is_empty() && parameter.value.is_empty());
+        require(&format!("{field}.file"), has_one, "must name a file, in place of value")
+    })?;
+    each("spec.helm.valuesFrom", &helm.values_from, |field, from| {
+        from.target_path.iter().try_for_each(|it| path(format!("{field}.targetPath"), it))?;
+        require(&format!("{field}.literal"), !from.literal || from.target_path.is_some(), "needs a targetPath")?;
+        values_from(field, from)
+    })
 }
 
 fn kustomize(overlay: &Kustomize) -> Checked {
@@ -172,6 +192,13 @@ fn patch(field: &str, patch: &Patch) -> Checked {
 }
 
 fn substitute(substitute: &Substitute) -> Checked {
+    each("spec.substitute.from", &substitute.from, |field, from| {
+        require(
+            field,
+            from.target_path.is_none() && !from.literal,
+            "takes no targetPath or literal, which are for Helm",
+        )
+    })?;
     for name in substitute.vars.keys() {
         let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let is_variable = is_word && name.starts_with(|c: char| !c.is_ascii_digit());

@@ -5,6 +5,7 @@ mod adopting;
 mod generated;
 mod hooks;
 mod seeing;
+mod settings;
 
 use crate::world;
 use espalier_lab::*;
