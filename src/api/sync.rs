@@ -153,7 +153,7 @@ pub struct SyncSpec {
     /// The longest a pass may take, fetching and waiting included. Default: 5m.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Option<DurationSpec>,
-    /// Return to the last healthy release, until the manifests change, when a rollout fails. Implies wait.
+    /// Return to the last healthy release, until the manifests change, when a rollout fails. Implies wait, unless there are healthChecks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollback_on_failure: bool,
     /// CEL expressions that override the built-in health rules.
@@ -209,7 +209,7 @@ pub struct ClusterRef {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct IgnoreFields {
     /// Only objects of this API group.
     #[serde(default, skip_serializing_if = "is_default")]

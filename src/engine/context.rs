@@ -225,7 +225,7 @@ impl SyncContext {
         agent: Arc<str>,
     ) -> Self {
         Self {
-            judge: HealthChecker::new(&policy.health_rules).unwrap_or_default(),
+            judge: HealthChecker::new(&policy.health_rules).unwrap_or_default().like_flux(policy.judges_as_flux),
             policy: Arc::new(policy),
             target,
             state_cluster,

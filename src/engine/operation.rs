@@ -5,6 +5,7 @@ use crate::cluster::{Cluster, Query, locked};
 use crate::health::HealthChecker;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Discovery, ObjectId, Redactor, SyncError, View};
 use crate::plan::redaction::{Redact, Redacted};
+use crate::plan::stance::Stance;
 use futures::stream::{self, StreamExt as _};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
@@ -26,6 +27,8 @@ pub struct OperationContext<'a> {
     pub started: Instant,
     pub deadline: Instant,
     pub is_preview: bool,
+    /// Set once a pass has read its manifests. Under `AwaitRequest` it goes on as a preview.
+    pub stance: Stance,
     pub redactor: Redactor,
     /// The revision that siblings are asked about.
     pub revision: String,
@@ -66,6 +69,7 @@ impl<'a> OperationContext<'a> {
             started,
             deadline: started + ctx.policy.timeout,
             is_preview,
+            stance: Stance::Write,
             redactor: Redactor::default(),
             revision: String::new(),
             autoscalers: Memo::default(),
@@ -73,6 +77,11 @@ impl<'a> OperationContext<'a> {
             desired: None,
             claims: OnceCell::new(),
         }
+    }
+
+    /// Whether differences are shown, and not written.
+    pub fn shows_diffs(&self) -> bool {
+        self.is_preview || self.stance != Stance::Write
     }
 
     /// Returns cached discovery, unless it is too old or marked stale.

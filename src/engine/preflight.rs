@@ -3,12 +3,13 @@
 use super::listing::by_kind;
 use super::operation::{OperationContext, all, each};
 use super::prediction::{How, Prediction, predict};
+use crate::api::sync::Apply;
 use crate::model::error::first_few;
 use crate::model::ledger::Entries;
 use crate::model::owner::SYNC_ORIGIN;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Partial, SyncError};
 use crate::plan::step::{self, Change, LiveState, Ownership};
-use crate::plan::{Desired, Item, Step, deferral, diff, images, room, takeover};
+use crate::plan::{Desired, Item, Step, deferral, diff, images, marks, room, takeover};
 use serde_json::Value;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -71,6 +72,9 @@ pub async fn preflight_all(
 pub async fn preflight(op: &OperationContext<'_>, desired: Arc<Desired>, prior: Prior, entries: &Entries) -> Finding {
     let held_a_secret = entries.get(&desired.id).is_some_and(|entry| entry.conceals);
     let is_same_manifest = entries.get(&desired.id).is_some_and(|entry| entry.body == Some(desired.digest));
+    // An object that is taken over has no earlier manifest, so what differs in it counts as drift.
+    let was_applied = entries.get(&desired.id).is_some_and(|entry| entry.body.is_some());
+    let desired = desired.with_drift_rules(is_same_manifest || !was_applied);
     let item = Item::new(desired.clone(), Step::Unchecked);
     let mut finding = Finding { item, fields: Vec::new(), manager: None, live: None, held_a_secret, is_same_manifest };
     finding.item.step = match Box::pin(finding.ask(op, &desired, prior)).await {
@@ -138,7 +142,8 @@ impl Finding {
         };
         let live = self.live.insert(Arc::new(live)).clone();
         self.item.live = Some(op.live_state(desired, &live.metadata, Some(&*live)));
-        self.item.note = match step::ownership(desired, &live.metadata, &op.ctx.policy) {
+        let rehearses_adoption = op.is_preview && op.ctx.policy.expands;
+        self.item.note = match step::ownership(desired, &live.metadata, &op.ctx.policy, rehearses_adoption) {
             Ownership::Compare(note) => note,
             Ownership::Settled(step, note) => {
                 self.item.note = note;
@@ -176,7 +181,7 @@ impl Finding {
 
     /// Returns true if the object does not exist and could be created.
     async fn try_creating(&mut self, op: &OperationContext<'_>, desired: &Desired) -> Result<bool, ApiError> {
-        if !op.is_preview {
+        if !op.shows_diffs() {
             return Ok(op.create::<Partial>(desired, &desired.body, true).await?.created);
         }
         let written = op.create::<Live>(desired, &desired.body, true).await?;
@@ -208,17 +213,29 @@ impl Finding {
             _ => Change::UpdateLive { is_remedial: true },
         };
         let mut before = diff::content(live.value(), resource);
-        let after = diff::content(after, resource);
+        let mut after = diff::content(after, resource);
         let is_plain = self.manager.is_none() && self.item.note.is_empty();
         if before == after && is_plain && takeover::is_managed_at(&live.metadata, &resource.api_version()) {
             return Step::Unchanged;
         }
         if before == after && self.item.note.is_empty() {
+            // An edit that was taken back by hand is no drift to show for as long as nothing is written.
+            if policy.apply != Apply::Always && self.is_same_manifest {
+                return Step::Unchanged;
+            }
             self.item.note = "only the record of who manages its fields changes".into();
+        }
+        if policy.expands && change != Change::Recreate && marks::is_of_predecessor(id, &live.metadata) {
+            [before, after] = [before, after].map(|object| marks::without(object, id, &live.metadata));
+            self.item.changes_only_marks = before == after;
+            if self.item.changes_only_marks && op.is_preview {
+                self.item.note.clear();
+                return Step::Unchanged;
+            }
         }
         self.fields = diff::changed_fields(&before, &after);
         self.item.images = images::changes(&before, &after);
-        if op.is_preview {
+        if op.shows_diffs() {
             if self.held_a_secret {
                 diff::mask_what_goes(&mut before, &after);
             }

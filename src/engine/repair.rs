@@ -5,6 +5,7 @@ use super::preflight::{Finding, Prior, preflight};
 use super::session::{self, LedgerSession};
 use super::wait::{WaitKind, WaitTarget};
 use super::{SyncContext, namespace, write};
+use crate::api::sync::Apply;
 use crate::model::chart::Purpose;
 use crate::model::id::join_api_version;
 use crate::model::ledger::{Entries, LedgerRoot};
@@ -99,7 +100,8 @@ struct Difference {
 
 /// Undoes drift of these objects. It runs beside the repairs of other objects, and while a pass of the same owner
 /// fetches or waits; it stops early for a pass that needs to write. Objects that turn out to be unchanged yield
-/// nothing. While paused, outside a window or in observe mode it only reports. It starts no write once it is cancelled.
+/// nothing. While paused, outside a window, in observe mode or unless `apply` is `always`, it only reports.
+/// It starts no write once it is cancelled.
 pub async fn repair(ctx: &SyncContext, suspects: &[ObjectId]) -> Redacted<Result<Repaired, SyncError>> {
     let repaired = repair_unless_preempted(ctx, suspects).await;
     Redacted::new(repaired, &ctx.cache.redactor())
@@ -217,6 +219,8 @@ async fn restore(
 fn allowed(ctx: &SyncContext, session: &LedgerSession) -> Result<(), String> {
     match () {
         () if ctx.policy.observe => Err("it only observes".into()),
+        () if ctx.policy.apply == Apply::OnChange => Err("it has apply: onChange".into()),
+        () if ctx.policy.apply == Apply::OnRequest => Err("it has apply: onRequest".into()),
         () if !session.stored.exists() => Err("its ledger is gone".into()),
         () => session::write_permission(ctx, session.root()),
     }

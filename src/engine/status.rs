@@ -76,6 +76,7 @@ pub(super) async fn add_health(ctx: &SyncContext, stored: &Stored, report: &mut 
             object.set_verdict(verdict);
         }
     }
+    report.narrow_to(&stored.ledger.root.settings.health_checks);
     Ok(())
 }
 

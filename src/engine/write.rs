@@ -118,7 +118,7 @@ async fn update_live(op: &OperationContext<'_>, item: &Item, is_remedial: bool) 
         let Some(live) = op.cluster.get::<Live>(&desired.resource, &id.namespace, &id.name).await? else {
             return create(op, desired).await;
         };
-        if was_ours && matches!(step::ownership(desired, &live.metadata, policy), Ownership::Claimed(_)) {
+        if was_ours && matches!(step::ownership(desired, &live.metadata, policy, false), Ownership::Claimed(_)) {
             return Err(ApiError::new(ApiErrorKind::Conflict, "another owner took it during this pass"));
         }
         let prediction = match is_remedial {

@@ -3,6 +3,7 @@
 mod builtin;
 mod claims;
 mod conventions;
+mod flux;
 pub mod gardener;
 mod object;
 mod operators;
@@ -36,6 +37,7 @@ use verdicts::{degraded, failed, healthy, one_line, progressing, stalled, suspen
 #[derive(Clone, Default)]
 pub struct HealthChecker {
     rules: Arc<BTreeMap<GroupKind, Rule>>,
+    is_flux: bool,
 }
 
 impl HealthChecker {
@@ -51,7 +53,12 @@ impl HealthChecker {
                 return Err(refuse("there are two rules for this kind; join them into one".into()));
             }
         }
-        Ok(Self { rules: Arc::new(compiled) })
+        Ok(Self { rules: Arc::new(compiled), is_flux: false })
+    }
+
+    /// With `is_flux`, whatever Flux calls ready passes, unless a rule says otherwise.
+    pub fn like_flux(self, is_flux: bool) -> Self {
+        Self { is_flux, ..self }
     }
 
     /// False when any object of the kind is healthy just by existing and not terminating.
@@ -104,6 +111,9 @@ impl HealthChecker {
         }
         if !self.needs_body(&kind, has_status_subresource.unwrap_or(true)) {
             return healthy("exists");
+        }
+        if let Some(verdict) = self.is_flux.then(|| flux::verdict(object, &kind)).flatten() {
+            return verdict;
         }
         if kind.is("", "PersistentVolumeClaim") {
             return claims::claim(object, classes);

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod custom;
+mod flux;
 mod gardener;
 mod operators;
 mod pauses;

@@ -4,6 +4,7 @@ use super::chart::{ChartHistory, ChartRecord, Purpose};
 use super::release::Release;
 use super::units::MaxPrune;
 use super::{Action, Digest, Location, Manifest, ObjectId, Outcome, Owner, Position, Revision, SyncError, Time};
+use crate::api::kustomize::CommonMetadata;
 use crate::api::sync::{HealthRule, Window};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,6 +27,7 @@ impl Ledger {
             waiting: None,
             notice: None,
             undone: Vec::new(),
+            awaits_request: false,
             applied: None,
             rendered: None,
             history: Vec::new(),
@@ -61,6 +63,9 @@ pub struct LedgerRoot {
     /// does not permit deleting them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undone: Vec<Undone>,
+    /// Set if `attempt` left something to write, under `apply: onRequest`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_request: bool,
     /// The newest revision that was applied in full.
     pub applied: Option<Revision>,
     /// A digest of the manifests of `applied`.
@@ -157,6 +162,9 @@ pub struct Undone {
     /// Empty for a failure, which the errors describe.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// See `ObjectReport::is_left`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub left: bool,
 }
 
 /// A wait during which no Lease is held, so that nothing else shows it.
@@ -196,6 +204,9 @@ pub struct Settings {
     pub default_namespace: String,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub create_namespace: bool,
+    /// What was last put on the namespace, so that a key which leaves the Sync can be removed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace_metadata: CommonMetadata,
     pub keep_objects: bool,
     /// The last explicit value.
     pub prune: Option<bool>,
@@ -218,6 +229,10 @@ pub struct Settings {
     pub definition: Option<Digest>,
     pub windows: Vec<Window>,
     pub health_rules: Vec<HealthRule>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub health_checks: Vec<ObjectId>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub judges_as_flux: bool,
     /// The key of every label that was ever injected. Claim templates keep those that they were created with.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub injected_labels: BTreeSet<String>,
@@ -313,14 +328,14 @@ pub struct Controls {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requested_by: Option<String>,
     /// Raised by each request to render the charts afresh.
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(skip_serializing_if = "is_default")]
     pub upgrades: u64,
     /// Set by `delete` before it deletes anything.
     pub retiring: bool,
 }
 
-fn is_zero(count: &u64) -> bool {
-    *count == 0
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Controls {

@@ -6,7 +6,8 @@ use super::profile::Profile;
 use super::project::Limits;
 use super::units::MaxPrune;
 use super::{Digest, GroupKind, Location, ObjectId, Owner};
-use crate::api::sync::{Deployer, HealthRule, IgnoreFields, Mode, Sync, Window};
+use crate::api::kustomize::CommonMetadata;
+use crate::api::sync::{Apply, Deployer, HealthRule, IgnoreFields, Mode, Sync, Window};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +18,7 @@ pub struct Policy {
     pub profile: Profile,
     pub default_namespace: String,
     pub create_namespace: bool,
+    pub namespace_metadata: CommonMetadata,
     /// See `SourceSpec::followed`.
     pub follows: Option<String>,
     pub depends_on: Vec<super::Prerequisite>,
@@ -31,14 +33,20 @@ pub struct Policy {
     pub equivalences: Vec<Vec<GroupKind>>,
     pub delete_persistent_volume_claims: bool,
     pub adopt: bool,
+    pub recreate: bool,
     /// Whether a hook of both Argo CD and Helm is the former's, even in a chart.
     pub reads_as_argo: bool,
     pub continue_on_error: bool,
     pub ignore_fields: Vec<IgnoreFields>,
     pub observe: bool,
+    pub apply: Apply,
     pub suspend: bool,
     pub windows: Vec<Window>,
+    /// Whether a pass waits for all of its objects.
     pub wait: bool,
+    /// What a pass waits for otherwise. Each has a namespace, since only the cluster knows which kinds have none.
+    pub health_checks: Vec<ObjectId>,
+    pub judges_as_flux: bool,
     pub timeout: Duration,
     pub rollback_on_failure: bool,
     pub health_rules: Vec<HealthRule>,
@@ -60,11 +68,17 @@ impl Policy {
 
     pub fn of_sync(sync: &Sync) -> Self {
         let spec = &sync.spec;
+        let lineage = spec.member.as_ref().and_then(|member| member.lineage.clone());
+        let is_of_flux = ["kustomization.", "helmrelease."].iter().any(|kind| sync.name.starts_with(kind));
+        let health_checks = spec.health_checks.iter().filter(|_| !spec.wait).map(|it| {
+            ObjectId::new(&it.group, &it.kind, it.namespace.as_deref().unwrap_or(sync.default_namespace()), &it.name)
+        });
         Self {
             owner: sync.owner(),
             profile: Profile::SYNC,
             default_namespace: sync.default_namespace().into(),
             create_namespace: spec.create_namespace,
+            namespace_metadata: spec.namespace_metadata.clone().unwrap_or_default(),
             follows: spec.source.followed(),
             depends_on: sync.dependencies().collect(),
             keep_objects: spec.keep_objects,
@@ -76,13 +90,17 @@ impl Policy {
             equivalences: spec.equivalences.clone(),
             delete_persistent_volume_claims: spec.delete_persistent_volume_claims,
             adopt: spec.adopt,
+            recreate: spec.recreate,
             reads_as_argo: spec.source.read_as == Some(Deployer::ArgoCd),
             continue_on_error: spec.continue_on_error,
             ignore_fields: spec.ignore_fields.clone(),
             observe: spec.mode == Mode::Observe,
+            apply: spec.apply,
             suspend: spec.suspend,
             windows: spec.windows.clone(),
-            wait: spec.wait || spec.rollback_on_failure,
+            wait: spec.wait || spec.rollback_on_failure && spec.health_checks.is_empty(),
+            health_checks: health_checks.collect(),
+            judges_as_flux: spec.source.read_as == Some(Deployer::Flux) || lineage.is_some() && is_of_flux,
             timeout: spec.timeout(),
             rollback_on_failure: spec.rollback_on_failure,
             health_rules: spec.health_rules.clone(),
@@ -90,7 +108,7 @@ impl Policy {
             service_account_namespace: Some(sync.account_namespace().into()).filter(|it| *it != sync.namespace),
             expands: spec.expand,
             limits: spec.limits.clone(),
-            lineage: spec.member.as_ref().and_then(|member| member.lineage.clone()),
+            lineage,
             definition: spec.member.as_ref().map(|member| member.definition),
         }
     }
@@ -109,6 +127,7 @@ impl Policy {
             lineage: settings.lineage.clone(),
             windows: settings.windows.clone(),
             health_rules: settings.health_rules.clone(),
+            judges_as_flux: settings.judges_as_flux,
             ..Self::new(owner)
         }
     }
@@ -123,6 +142,7 @@ impl Policy {
             rollback_on_failure: self.rollback_on_failure,
             default_namespace: self.default_namespace.clone(),
             create_namespace: self.create_namespace,
+            namespace_metadata: self.namespace_metadata.clone(),
             keep_objects: self.keep_objects.unwrap_or(recorded.keep_objects),
             prune,
             deletes_unpruned: prune == Some(false) && self.keep_objects == Some(false),
@@ -135,8 +155,15 @@ impl Policy {
             definition: self.definition,
             windows: self.windows.clone(),
             health_rules: self.health_rules.clone(),
+            health_checks: self.health_checks.clone(),
+            judges_as_flux: self.judges_as_flux,
             injected_labels: recorded.injected_labels.iter().chain(self.inject_labels.keys()).cloned().collect(),
         }
+    }
+
+    /// Whether a pass succeeds only once some or all objects are healthy.
+    pub fn awaits_health(&self) -> bool {
+        self.wait || !self.health_checks.is_empty()
     }
 
     /// Whether the objects outlive their owner, were it deleted now.

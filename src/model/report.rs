@@ -11,7 +11,7 @@ pub use current::{Known, LastPass};
 pub use synopsis::{Mark, Synopsis};
 
 use super::id::split_api_version;
-use super::ledger::{Pin, Suspension};
+use super::ledger::{LedgerRoot, Pin, Suspension};
 use super::outcome::{Action, Outcome};
 use super::{Code, Health, ObjectId, Owner, Position, SyncError, Time, Verdict};
 use serde::Serialize;
@@ -49,6 +49,9 @@ pub struct SyncReport {
     pub suspended: Option<Suspension>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pinned: Option<Pin>,
+    /// Under `apply: onRequest`: there is something to write, and nobody has asked for that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_request: bool,
     /// The revision of the ledger's last pass, if the report is made from a ledger. `approve` checks it.
     #[serde(skip)]
     pub recorded_revision: Option<String>,
@@ -59,6 +62,13 @@ pub struct SyncReport {
 
 fn codes_and_messages<S: serde::Serializer>(errors: &[SyncError], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(errors.iter().map(|error| SyncError::new(error.code, &error.message)))
+}
+
+/// Whether one of `Policy::health_checks` names the object.
+pub fn is_checked(check: &ObjectId, id: &ObjectId) -> bool {
+    id.is(&check.group, &check.kind)
+        && id.name == check.name
+        && (id.namespace.is_empty() || id.namespace == check.namespace)
 }
 
 impl SyncReport {
@@ -99,7 +109,28 @@ impl SyncReport {
 
     /// What the pass itself changed, or would change.
     pub fn changes(&self) -> impl Iterator<Item = &ObjectReport> {
-        self.objects.iter().filter(|object| object.action.is_change() && !object.is_from_ledger)
+        self.objects.iter().filter(|object| object.action.is_change() && !object.is_from_ledger && !object.is_left)
+    }
+
+    /// Says so if the Sync of `root` waits for `espalier reconcile`.
+    pub fn note_request(&mut self, root: &LedgerRoot) {
+        self.awaits_request = root.awaits_request;
+        if self.awaits_request && self.message.is_empty() {
+            self.message = "nothing is written until `espalier reconcile` asks for it".into();
+        }
+    }
+
+    /// If there are `healthChecks`, no other object is a reason to wait.
+    pub fn narrow_to(&mut self, checks: &[ObjectId]) {
+        for object in self.objects.iter_mut().filter(|object| object.is_unsettled && !checks.is_empty()) {
+            let id = object.id();
+            object.is_unsettled = checks.iter().any(|check| is_checked(check, &id));
+        }
+    }
+
+    /// Whether no object is a reason to wait.
+    pub fn is_settled(&self) -> bool {
+        self.objects.iter().all(|object| !object.is_unsettled)
     }
 
     /// The worst health among the objects.
@@ -126,9 +157,12 @@ pub struct ObjectReport {
     /// Why the action is what it is.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// A unified diff without file headers, secret values masked. Only previews have one.
+    /// A unified diff without file headers, secret values masked. Only what was not written has one.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub diff: String,
+    /// Whether the object differs from the source, and the Sync's `apply` has left it so.
+    #[serde(skip)]
+    pub is_left: bool,
     /// Whether `action` is the object's recorded state, and not something that the reported pass did.
     #[serde(skip)]
     pub is_from_ledger: bool,
@@ -158,6 +192,7 @@ impl ObjectReport {
             source: source.clone(),
             message: String::new(),
             diff: String::new(),
+            is_left: false,
             is_from_ledger: false,
             is_unsettled: false,
             is_unreadable: false,
@@ -168,6 +203,10 @@ impl ObjectReport {
 
     pub fn id(&self) -> ObjectId {
         ObjectId::new(split_api_version(&self.api_version).0, &self.kind, &self.namespace, &self.name)
+    }
+
+    pub fn differs(&self) -> bool {
+        self.is_left || !self.diff.is_empty()
     }
 
     /// Whether the object is applied, but its health has not been read.

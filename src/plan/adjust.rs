@@ -14,9 +14,13 @@ use serde_json::Value;
 const UNCOUNTED: i64 = -1;
 pub const REPLICAS: &str = "/spec/replicas";
 
-/// JSON pointers to the fields that the policy and the manifest's annotations ask to ignore.
+/// JSON pointers to the fields that the policy and the manifest's annotations ask to ignore, apart from `onlyDrift`.
 pub fn ignored_fields(id: &ObjectId, meta: &Meta, object: &Value, policy: &Policy) -> Vec<String> {
-    let mut pointers: Vec<_> = policy.ignore_fields_of(id).flat_map(|rule| rule.paths.iter().cloned()).collect();
+    let mut pointers: Vec<_> = policy
+        .ignore_fields_of(id)
+        .filter(|rule| !rule.only_drift)
+        .flat_map(|rule| rule.paths.iter().cloned())
+        .collect();
     let preserves = |what| meta.annotation(what) == Some("true");
     if preserves("resources.gardener.cloud/preserve-replicas") {
         pointers.push(REPLICAS.into());

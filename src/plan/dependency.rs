@@ -5,11 +5,12 @@ use crate::model::error::first_few;
 use crate::model::ledger::{Controls, LedgerRoot};
 use crate::model::release::Release;
 use crate::model::revision::short;
-use crate::model::{Digest, Outcome, Owner, Policy, Prerequisite, Revision, SyncReport, Time};
+use crate::model::{Action, Digest, Outcome, Owner, Policy, Prerequisite, Revision, SyncReport, Time};
 use std::collections::HashMap;
 
 pub const NEVER_APPLIED: &str = "it has never been applied";
 const FAILED: &str = "its last pass failed";
+const UNREQUESTED: &str = "it waits for `espalier reconcile`";
 pub const UNFINISHED: &str = "its pass has not finished";
 
 /// Whether a pass waits for its dependencies. One that writes nothing, or is a manual rollback, never does.
@@ -54,7 +55,9 @@ pub fn cycle(
 /// Why the Sync of this report is not healthy.
 pub fn lacks_health(report: &SyncReport) -> Option<String> {
     let unwell = report.objects.iter().filter_map(|object| match object.health {
-        _ if !object.diff.is_empty() => Some(format!("it only observes, and {} differs", object.id())),
+        _ if object.differs() && object.action != Action::Skip => {
+            Some(format!("it only observes, and {} differs", object.id()))
+        }
         Some(health) if object.is_unsettled => Some(format!("{} is {health}: {}", object.id(), object.health_reason)),
         _ => None,
     });
@@ -62,6 +65,7 @@ pub fn lacks_health(report: &SyncReport) -> Option<String> {
         Outcome::Failed => Some(FAILED.into()),
         Outcome::Skipped if report.recorded_revision.is_none() => Some(NEVER_APPLIED.into()),
         Outcome::Skipped => Some(UNFINISHED.into()),
+        _ if report.awaits_request => Some(UNREQUESTED.into()),
         _ => Some(first_few(unwell, 3)).filter(|lack| !lack.is_empty()),
     }
 }
@@ -75,6 +79,7 @@ pub fn lacks_apply(root: &LedgerRoot) -> Option<String> {
     match attempt.outcome {
         _ if is_applied && attempt.revision.id == applied.id => None,
         Some(Outcome::Failed) => Some(FAILED.into()),
+        _ if root.awaits_request => Some(UNREQUESTED.into()),
         _ => Some(UNFINISHED.into()),
     }
 }
@@ -102,6 +107,7 @@ pub fn lacks_commit(root: &LedgerRoot, commit: &Revision, identity: Option<Diges
         () if root.controls.pin.is_some() => "pinned",
         () if root.is_rolled_back => "rolled back",
         () if has_passed(root, commit, identity) => return None,
+        () if root.awaits_request => return Some(UNREQUESTED.into()),
         () => return Some(format!("it has not applied {short} yet")),
     };
     Some(format!("it is {steered}, and lacks the manifests of {short}"))

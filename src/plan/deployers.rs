@@ -4,6 +4,8 @@ use super::directives;
 use crate::model::owner::{GARDENER_ORIGIN, SYNC_ORIGIN};
 use crate::model::{Meta, ObjectId, Policy};
 
+pub const ARGO_INSTANCE: &str = "app.kubernetes.io/instance";
+
 pub struct OtherOwner {
     /// Such as "Flux Kustomization flux-system/apps".
     pub name: String,
@@ -84,29 +86,36 @@ pub fn other_owner(id: &ObjectId, live: &Meta) -> Option<OtherOwner> {
     }
 }
 
-/// Whether the object's marks name only the HelmRelease, Application or Helm release that the Sync is named after.
+/// Whether the object's marks name only the document or Helm release that the Sync is named after.
 pub fn is_only_of_namesake(id: &ObjectId, live: &Meta, policy: &Policy) -> bool {
     let sync = &policy.owner;
     let name = sync.name.strip_prefix("helmrelease.").unwrap_or(&sync.name);
-    let is_namesake = |other: &str, namespace: Option<&str>| {
+    // A child is named KIND.NAMESPACE.NAME.
+    let document = |kind: &str| sync.name.strip_prefix(kind)?.strip_prefix('.')?.split_once('.');
+    let is_child_for =
+        |kind, other: &str, namespace: Option<&str>| namespace.is_some_and(|it| document(kind) == Some((it, other)));
+    let is_namesake = |kind, other: &str, namespace: Option<&str>| {
         other == name && namespace.is_some_and(|it| it == sync.namespace || it == policy.default_namespace)
+            || is_child_for(kind, other, namespace)
     };
     let release = match live.label("helm.toolkit.fluxcd.io/name") {
-        Some(other) => Some(is_namesake(other, live.label("helm.toolkit.fluxcd.io/namespace"))),
+        Some(other) => Some(is_namesake("helmrelease", other, live.label("helm.toolkit.fluxcd.io/namespace"))),
         None => (live.annotation("meta.helm.sh/release-name"))
-            .map(|other| is_namesake(other, live.annotation("meta.helm.sh/release-namespace"))),
+            .map(|other| is_namesake("helmrelease", other, live.annotation("meta.helm.sh/release-namespace"))),
     };
     // Argo CD writes NAMESPACE_NAME for an Application outside its own namespace.
     let application = argo_application(id, live).map(|other| match other.split_once('_') {
-        Some((namespace, other)) => is_namesake(other, Some(namespace)),
-        None => other == sync.name,
+        Some((namespace, other)) => is_namesake("application", other, Some(namespace)),
+        None => other == sync.name || document("application").is_some_and(|(_, name)| name == other),
     });
+    let kustomization = (live.label("kustomize.toolkit.fluxcd.io/name"))
+        .map(|other| is_child_for("kustomization", other, live.label("kustomize.toolkit.fluxcd.io/namespace")));
     // A tool that applies over an object leaves the earlier marks on it.
     let has_other_marks = [SYNC_ORIGIN, GARDENER_ORIGIN, "configmanagement.gke.io/managed"]
         .iter()
         .any(|key| live.annotation(key).is_some())
-        || ["kustomize.toolkit.fluxcd.io/name", "kapp.k14s.io/app"].iter().any(|key| live.label(key).is_some());
-    !has_other_marks && matches!((release, application), (Some(true), None) | (None, Some(true)))
+        || live.label("kapp.k14s.io/app").is_some();
+    !has_other_marks && [release, application, kustomization].into_iter().flatten().eq([true])
 }
 
 /// Whether a Helm release made the object, and no Sync has taken it over.
@@ -116,14 +125,14 @@ pub fn is_helms(live: &Meta) -> bool {
 }
 
 /// A tracking id counts only on the object that it names, and the instance label only beside Argo CD's own fields.
-fn argo_application<'a>(id: &ObjectId, live: &'a Meta) -> Option<&'a str> {
+pub fn argo_application<'a>(id: &ObjectId, live: &'a Meta) -> Option<&'a str> {
     let tracked = live.annotation("argocd.argoproj.io/tracking-id").and_then(|tracking| {
         let (application, rest) = tracking.split_once(':')?;
         let (namespace, name) = rest.strip_prefix(&format!("{}/{}:", id.group, id.kind))?.split_once('/')?;
         (name == id.name && (id.namespace.is_empty() || namespace == id.namespace)).then_some(application)
     });
     let has_its_fields = live.managed_fields.iter().any(|managed| managed.manager.starts_with("argocd-"));
-    tracked.or(live.label("app.kubernetes.io/instance").filter(|_| has_its_fields))
+    tracked.or(live.label(ARGO_INSTANCE).filter(|_| has_its_fields))
 }
 
 pub fn is_ours(live: &Meta, policy: &Policy) -> bool {

@@ -2,7 +2,7 @@
 
 use super::directives::Directives;
 use super::hook::{self, Hook};
-use crate::model::{ApiResource, ChartPart, Code, Digest, GroupKind, Manifest, ObjectId, Position, SyncError};
+use crate::model::{ApiResource, ChartPart, Code, Digest, GroupKind, Manifest, ObjectId, Policy, Position, SyncError};
 use serde_json::Value;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -29,6 +29,8 @@ pub struct Desired {
     pub ignored: Vec<String>,
     /// The field managers whose fields keep their live values.
     pub ignored_managers: Box<[String]>,
+    /// The rules with `onlyDrift`, which `with_drift_rules` adds to the two lists above.
+    pub drift_rules: Option<Box<DriftRules>>,
     /// JSON pointers to the nulls and placeholders that were taken out of the body.
     pub blanked: Vec<String>,
     /// Whether the object's health depends on its status.
@@ -39,7 +41,40 @@ pub struct Desired {
     pub conceals: bool,
 }
 
+#[derive(Clone, Default)]
+pub struct DriftRules {
+    paths: Vec<String>,
+    managers: Vec<String>,
+    are_added: bool,
+}
+
+impl DriftRules {
+    pub fn of(id: &ObjectId, policy: &Policy) -> Option<Box<Self>> {
+        policy.ignore_fields_of(id).filter(|rule| rule.only_drift).fold(None, |all, rule| {
+            let mut all: Box<Self> = all.unwrap_or_default();
+            all.paths.extend_from_slice(&rule.paths);
+            all.managers.extend_from_slice(&rule.managers);
+            Some(all)
+        })
+    }
+}
+
 impl Desired {
+    /// The same object, with or without the fields of its `onlyDrift` rules among the ignored ones.
+    pub fn with_drift_rules(self: Arc<Self>, are_added: bool) -> Arc<Self> {
+        let Some(rules) = self.drift_rules.as_ref().filter(|rules| rules.are_added != are_added) else { return self };
+        let switched = |all: &[String], own: &[String]| match are_added {
+            true => [all, own].concat(),
+            false => all[..all.len() - own.len()].to_vec(),
+        };
+        Arc::new(Self {
+            ignored: switched(&self.ignored, &rules.paths),
+            ignored_managers: switched(&self.ignored_managers, &rules.managers).into(),
+            drift_rules: Some(Box::new(DriftRules { are_added, ..DriftRules::clone(rules) })),
+            ..Self::clone(&self)
+        })
+    }
+
     pub fn value(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_default()
     }
@@ -73,4 +108,12 @@ pub struct DesiredSet {
     pub defined: HashMap<GroupKind, ObjectId>,
     /// A digest of the manifests as read.
     pub rendered: Digest,
+}
+
+impl DesiredSet {
+    /// A digest of all that would be applied, in whichever order it is declared.
+    pub fn manifests(&self) -> Digest {
+        let all = self.objects.iter().chain(&self.hooks);
+        Digest::of([all.fold(0u128, |sum, desired| sum.wrapping_add(desired.digest.number())).to_le_bytes()])
+    }
 }

@@ -31,5 +31,9 @@ pub fn of(live: &Meta, resource: &ApiResource, policy: &Policy) -> Digest {
     let labels = live.labels.keys().filter(|_| policy.force_overwrite_labels);
     let annotations = live.annotations.keys().filter(|_| policy.force_overwrite_annotations);
     let added = labels.chain(annotations).map(String::as_str);
-    Digest::of(identity.into_iter().chain(managed.into_iter().flatten()).chain(added))
+    // These rules are no part of a manifest's digest, since a new rule must not count as a new manifest.
+    let id = live.id(resource);
+    let rules = policy.ignore_fields_of(&id).filter(|rule| rule.only_drift);
+    let rules = rules.flat_map(|rule| rule.paths.iter().chain(&rule.managers)).map(String::as_str);
+    Digest::of(identity.into_iter().chain(managed.into_iter().flatten()).chain(added).chain(rules))
 }

@@ -9,9 +9,9 @@ use crate::model::owner::{SYNC_LABEL, SYNC_ORIGIN};
 use crate::model::{Meta, ObjectId, Policy};
 use serde_json::Value;
 
-/// The managers that the policy names for an object.
+/// The managers that the policy names for an object, apart from the rules with `onlyDrift`.
 pub fn named_for(id: &ObjectId, policy: &Policy) -> Box<[String]> {
-    policy.ignore_fields_of(id).flat_map(|rule| rule.managers.iter().cloned()).collect()
+    policy.ignore_fields_of(id).filter(|rule| !rule.only_drift).flat_map(|rule| rule.managers.iter().cloned()).collect()
 }
 
 pub fn is_named(managed: &Managed, managers: &[String]) -> bool {

@@ -28,6 +28,8 @@ mod ip_families;
 pub mod kinds;
 pub mod leftovers;
 pub mod managers;
+pub mod marks;
+pub mod namespace;
 pub mod offline;
 pub mod order;
 pub mod overlay;
@@ -38,6 +40,7 @@ pub mod record;
 pub mod redaction;
 pub mod room;
 pub mod secret_words;
+pub mod stance;
 pub mod step;
 pub mod takeover;
 

@@ -1,10 +1,10 @@
 //! From manifests to desired objects, or to the reasons why they cannot be applied.
 
 use super::body::{self, Marks};
-use super::desired::{Desired, DesiredSet};
+use super::desired::{Desired, DesiredSet, DriftRules};
 use super::directives::{self, Directive, Directives};
 use super::hook::{self, Hook};
-use super::{adjust, blanks, chart, documents, kinds, managers, order};
+use super::{adjust, blanks, chart, documents, kinds, managers, namespace, order};
 use crate::health::HealthChecker;
 use crate::model::chart::Generated;
 use crate::model::id::split_api_version;
@@ -195,13 +195,16 @@ impl Builder<'_> {
         let directives = skipped.flatten().map_or(directives, |why| directives.with(Directive::Skip).with(why));
         let is_create_only = manifest.chart == Some(ChartPart::Crds) && self.create_only_crds.contains(&&meta.name);
         let directives = if is_create_only { directives.with(Directive::CreateOnly) } else { directives };
+        let directives = if policy.recreate { directives.with(Directive::Recreate) } else { directives };
         let hook = hook.filter(|_| !directives.has(Directive::Skip));
         let resource = self.resource(&kind, version, &meta);
         let id = self.identity(&resource, &meta, object, hook.is_some() || directives.has(Directive::Skip))?;
         let mut ignored = adjust::ignored_fields(&id, &meta, object, policy);
         ignored.extend(self.autoscaled.contains(&id).then(|| adjust::REPLICAS.into()));
         let ignored_managers = managers::named_for(&id, policy);
+        let drift_rules = DriftRules::of(&id, policy);
         body::tidy(object, &id, &resource)?;
+        namespace::add_metadata(object, &id, policy);
         if template.is_some() {
             blanks::empty_null_labels(object, &id);
         }
@@ -240,6 +243,7 @@ impl Builder<'_> {
             generated,
             ignored,
             ignored_managers,
+            drift_rules,
             blanked,
             has_health_check,
             expires,

@@ -125,6 +125,7 @@ pub fn note_attempt(root: &mut LedgerRoot, attempt: Redacted<Attempt>) {
     let errors: Vec<SyncError> = attempt.errors.iter().take(RECORDED_ERRORS).cloned().collect();
     root.attempt = Some(Attempt { errors, ..attempt });
     root.undone = Vec::new();
+    root.awaits_request = false;
 }
 
 /// Records protections and windows as soon as they are seen, even if the pass applies nothing.
@@ -136,16 +137,18 @@ pub fn note_protections(settings: &mut Settings, policy: &Policy) {
     settings.lineage.clone_from(&policy.lineage);
 }
 
-/// The objects that a pass failed at or skipped, failures first.
+/// The objects that a pass failed at, left or skipped, failures first.
 pub fn undone(reports: impl Iterator<Item = ObjectReport>, redactor: &Redactor) -> Vec<Undone> {
-    let mut reports: Vec<_> = reports.filter(|report| matches!(report.action, Action::Fail | Action::Skip)).collect();
-    reports.sort_by_key(|report| report.action != Action::Fail);
+    let mut reports: Vec<_> =
+        reports.filter(|report| report.is_left || matches!(report.action, Action::Fail | Action::Skip)).collect();
+    reports.sort_by_key(|report| (report.action != Action::Fail, !report.is_left));
     let undone = |report: ObjectReport| Undone {
         id: report.id(),
         version: split_api_version(&report.api_version).1.into(),
         message: if report.action == Action::Fail { String::new() } else { report.message },
         source: report.source,
         action: report.action,
+        left: report.is_left,
     };
     // A name that the server rejected may be of any length.
     let fits = |it: &Undone| it.id.to_string().len() + it.source.file.len() <= MAX_UNDONE;

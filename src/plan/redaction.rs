@@ -101,7 +101,7 @@ impl Redact for ObjectReport {
         let Self {
             namespace, name, action, message, health_reason,
             diff: _, api_version: _, kind: _, health: _, source: _,
-            is_from_ledger: _, is_unsettled: _, is_unreadable: _, is_absent: _, is_terminating: _,
+            is_left: _, is_from_ledger: _, is_unsettled: _, is_unreadable: _, is_absent: _, is_terminating: _,
         } = self;
         message.redact(redactor);
         health_reason.redact(redactor);
@@ -118,7 +118,7 @@ impl Redact for SyncReport {
         let Self {
             errors, objects, warnings,
             message: _, name: _, namespace: _, parent: _, revision: _, outcome: _, applied_revision: _,
-            finished_at: _, suspended: _, pinned: _, recorded_revision: _, context: _,
+            finished_at: _, suspended: _, pinned: _, awaits_request: _, recorded_revision: _, context: _,
         } = self;
         errors.redact(redactor);
         objects.redact(redactor);

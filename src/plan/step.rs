@@ -30,6 +30,8 @@ pub enum Step {
         was_sent: bool,
     },
     Done(Action),
+    /// The object differs, and the Sync's `apply` leaves it so. It is reported with this action.
+    Left(Action),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,11 +80,21 @@ pub struct Item {
     pub diff: String,
     /// The container images that an update changes.
     pub images: Vec<ImageChange>,
+    /// Whether taking the object from Flux, Helm or Argo CD changes only its marks.
+    pub changes_only_marks: bool,
 }
 
 impl Item {
     pub fn new(desired: Arc<Desired>, step: Step) -> Self {
-        Self { desired, step, live: None, note: String::new(), diff: String::new(), images: Vec::new() }
+        Self {
+            desired,
+            step,
+            live: None,
+            note: String::new(),
+            diff: String::new(),
+            images: Vec::new(),
+            changes_only_marks: false,
+        }
     }
 
     pub fn is_pending(&self) -> bool {
@@ -114,7 +126,7 @@ impl Item {
         let (action, message) = match &self.step {
             Step::Unchanged => (Action::Unchanged, self.note.clone()),
             Step::Skip => (Action::Skip, self.note.clone()),
-            Step::Done(action) => (*action, self.note.clone()),
+            Step::Done(action) | Step::Left(action) => (*action, self.note.clone()),
             Step::Failed { problem, .. } => (Action::Fail, problem.message.clone()),
             Step::Write(change) if is_preview => (change.action(), self.note.clone()),
             Step::Waits(_, refusal) if is_preview => {
@@ -128,7 +140,7 @@ impl Item {
         if let Some(verdict) = self.live.as_ref().and_then(|live| live.verdict.as_ref()) {
             report.set_verdict(verdict);
         }
-        ObjectReport { message, diff: self.diff.clone(), ..report }
+        ObjectReport { message, diff: self.diff.clone(), is_left: matches!(self.step, Step::Left(_)), ..report }
     }
 }
 
@@ -164,7 +176,8 @@ pub enum Ownership {
     Claimed(String),
 }
 
-pub fn ownership(desired: &Desired, live: &Meta, policy: &Policy) -> Ownership {
+/// With `rehearses_adoption`, what only `adopt` would write is compared too.
+pub fn ownership(desired: &Desired, live: &Meta, policy: &Policy, rehearses_adoption: bool) -> Ownership {
     if let Some(key) = directives::annotation_for(live, Directive::Freeze)
         .filter(|_| policy.profile.annotations == Annotations::Deployers)
     {
@@ -189,7 +202,8 @@ pub fn ownership(desired: &Desired, live: &Meta, policy: &Policy) -> Ownership {
         // Releases of a chart share its CRDs, and another owner may need a newer version than this chart has.
         Some(other_owner)
             if desired.chart == Some(ChartPart::Crds)
-                && !(policy.adopt && deployers::is_only_of_namesake(&desired.id, live, policy)) =>
+                && !((policy.adopt || rehearses_adoption)
+                    && deployers::is_only_of_namesake(&desired.id, live, policy)) =>
         {
             Ownership::Settled(
                 Step::Skip,

@@ -19,6 +19,7 @@ mod lab;
 mod notify;
 mod once;
 mod overlays;
+mod policies;
 mod promises;
 mod render;
 mod rollouts;

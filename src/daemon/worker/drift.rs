@@ -2,10 +2,11 @@
 
 use super::ledger;
 use super::services::{Worker, spawn_catching_panics};
+use crate::api::sync::Apply;
 use crate::cluster::Event as ClusterEvent;
 use crate::daemon::adapter::SyncEvent;
 use crate::daemon::handle::Handle;
-use crate::daemon::machine::{DriftNotice, Event};
+use crate::daemon::machine::{DriftNotice, Event, Machine, Priority, Request};
 use crate::engine::{self, Drift, Repaired, SyncContext, Unrepaired};
 use crate::model::error::first_few;
 use crate::model::owner::OwnerKind;
@@ -38,7 +39,19 @@ pub async fn repair(
         ids if ids.is_empty() => Ok(Repaired::default()),
         ids => spawn_catching_panics(async move { engine::repair(&own, &ids).await.into_inner() }).await.flatten(),
     };
+    if result.as_ref().is_ok_and(|it| is_record_outdated(&ctx, &objects, it)) && !handle.read(Machine::has_failed) {
+        handle.send(Event::Requested(Request::new(Priority::Routine)));
+    }
     Event::RepairEnded { objects, result, block: ledger::block(&ctx, began) }
+}
+
+/// Whether drift that `apply` leaves has begun or ended. Only a pass records that, for `status` to show.
+fn is_record_outdated(ctx: &SyncContext, objects: &[ObjectId], repaired: &Repaired) -> bool {
+    let Some(stored) = ctx.cache.ledger().filter(|_| ctx.policy.apply != Apply::Always) else { return false };
+    objects.iter().filter(|id| !repaired.unfinished.contains(id)).any(|id| {
+        let is_recorded = stored.ledger.root.undone.iter().any(|it| it.left && it.id == *id);
+        is_recorded != repaired.drifts.iter().any(|drift| drift.id == *id)
+    })
 }
 
 pub fn report_unchecked(handle: &Handle, objects: &[ObjectId], error: &SyncError) {

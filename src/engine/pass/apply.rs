@@ -10,6 +10,7 @@ use crate::model::{Code, SyncError};
 use crate::plan::hook::Phase;
 use crate::plan::prune::{self, PruneAction, PruneCandidate};
 use crate::plan::record::is_news;
+use crate::plan::stance::Stance;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
@@ -28,7 +29,7 @@ pub struct Applier<'a, 'r> {
     pub done: Done,
 }
 
-/// Does nothing in a preview, or if the plan has failed. `done` is what earlier attempts of the pass have left.
+/// Writes no object in a preview, or if the plan has failed. `done` is what earlier attempts of the pass have left.
 pub async fn apply(
     op: &mut OperationContext<'_>,
     session: &mut LedgerSession,
@@ -37,7 +38,7 @@ pub async fn apply(
     done: Done,
     planned: Result<(), Stop>,
 ) -> (Applied, Result<(), Stop>) {
-    if planned.is_err() || op.is_preview {
+    if planned.is_err() || op.is_preview && op.stance != Stance::AwaitRequest {
         return (Applied { plan, done }, planned);
     }
     let mut applier = Applier { op, session, input, plan, done };
@@ -48,9 +49,12 @@ pub async fn apply(
 
 impl Applier<'_, '_> {
     async fn apply(&mut self) -> Result<(), Stop> {
+        if self.op.stance == Stance::AwaitRequest {
+            return if self.needs_lease_to_record() { self.lock().await } else { Ok(()) };
+        }
         self.plan.stop_if_rejected(&self.op.ctx.policy)?;
         let pending = self.plan.items.iter().filter(|item| item.is_pending()).count();
-        let writes = pending + usize::from(self.plan.creates_namespace) + self.deletions_due();
+        let writes = pending + usize::from(self.plan.writes_namespace()) + self.deletions_due();
         let has_unstored_output = self.plan.charts.iter().any(|chart| chart.release.pieces.is_empty());
         if writes > 0 || self.plan.rollout.is_some() || has_unstored_output || self.needs_lease_to_record() {
             self.lock().await?;
@@ -73,8 +77,8 @@ impl Applier<'_, '_> {
         self.plan.stop_if_failed()?;
         self.run_phase(Phase::PostSync).await?;
         self.done.is_applied = true;
-        if self.op.ctx.policy.wait && self.input.fallback.is_none() {
-            self.await_health().await?;
+        if self.op.ctx.policy.awaits_health() {
+            Box::pin(self.await_health()).await?;
         }
         if self.done.has_waited {
             self.prune_after_rollout().await?;
@@ -191,17 +195,6 @@ impl Applier<'_, '_> {
         self.plan.candidates = candidates;
         let autoscaled = self.plan.forget_autoscalers(self.op, PruneAction::is_deleted);
         pruned.and(self.restore_endpoints().await).and(self.revisit(autoscaled).await)
-    }
-
-    /// The Lease is not held for this wait, which writes nothing.
-    async fn await_health(&mut self) -> Result<(), Stop> {
-        if self.session.has_recorded && self.plan.health() != Some(true) {
-            self.record_progress().await?;
-            self.session.unlock(self.op).await;
-            self.op.ctx.tell(Progress::Applied);
-        }
-        let applied = (0..self.plan.items.len()).filter(|&at| self.plan.items[at].is_applied()).collect();
-        self.await_items(applied, Vec::new(), "the objects to be healthy").await
     }
 
     /// Prunes the ConfigMaps and Secrets whose rollout has ended while this pass waited.

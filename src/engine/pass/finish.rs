@@ -10,6 +10,7 @@ use crate::model::{Action, ApiResource, Code, ObjectReport, Outcome, Partial, Sy
 use crate::plan::hook::Phase;
 use crate::plan::record::{is_news, is_only_health};
 use crate::plan::redaction::Redacted;
+use crate::plan::stance::Stance;
 use crate::plan::{Item, Step, history};
 use chrono::Utc;
 use std::sync::atomic::Ordering;
@@ -37,7 +38,7 @@ pub async fn finish(
     let errors = op.redact(state.plan.problems().cloned().chain(errors).collect::<Vec<_>>()).into_inner();
     let mut ending = ending(op, state, &session.stored.ledger, errors, skipped.is_some());
     let mut falls_back = ending.fallback.is_some() && state.input.fallback.is_none();
-    if !op.is_preview {
+    if !op.is_preview || op.stance == Stance::AwaitRequest {
         if let Err(error) = record_end(op, session, state, &ending).await {
             let is_superseded = error.code == Code::Superseded;
             if is_superseded && !session.has_recorded && ending.errors.is_empty() {
@@ -89,6 +90,7 @@ fn ending(
     let outcome = match () {
         () if !errors.is_empty() => Outcome::Failed,
         () if is_skipped => Outcome::Skipped,
+        () if op.stance == Stance::AwaitRequest => Outcome::Succeeded,
         () if plan.candidates.iter().any(|candidate| candidate.action.is_held()) => Outcome::Held,
         () => Outcome::Succeeded,
     };
@@ -114,7 +116,7 @@ async fn record_end(
     let mut ledger = record::ledger(op, state, &session.stored.ledger, Some(ending));
     let ctx = op.ctx;
     let stored = &session.stored.ledger;
-    let minds_health = ctx.policy.wait || ctx.options.records_health || session.has_recorded;
+    let minds_health = ctx.policy.awaits_health() || ctx.options.records_health || session.has_recorded;
     if !is_news(stored, &ledger) || !minds_health && is_only_health(stored, &ledger) {
         return Ok(());
     }
@@ -128,6 +130,7 @@ async fn record_end(
     loop {
         let asked = Instant::now();
         match record::save(op, session, ledger).await {
+            Ok(()) if op.is_preview => break,
             Ok(()) => break plan.items.iter().for_each(|item| op.ctx.cache.record_new_item(item, asked)),
             // Another agent may have run a pass for the same revision while this one waited for health.
             Err(problem) if problem.code == Code::Superseded && session.has_recorded && !session.is_locked() => {
@@ -182,22 +185,22 @@ fn report(
         ObjectReport { action: earlier.copied().unwrap_or(report.action), ..report }
     };
     let mut objects: Vec<_> = plan.items.iter().map(report).collect();
-    if done.has_created_namespace || is_preview && plan.creates_namespace {
-        objects.splice(..0, plan.namespace_report(&op.ctx.policy));
-    }
+    let planned = plan.namespace_report(&op.ctx.policy, true).filter(|_| is_preview);
+    objects.splice(..0, done.namespace.clone().or(plan.left_namespace.clone()).or(planned));
     objects.extend_from_slice(&done.hook_reports);
     if is_preview {
         for phase in [Phase::PreSync, Phase::Sync, Phase::PostSync] {
             objects.extend(plan.due_hooks(phase).iter().map(|desired| ObjectReport {
                 message: format!("{phase} hook"),
+                is_left: op.stance == Stance::AwaitRequest,
                 ..ObjectReport::new(&desired.id, &desired.resource.version, &desired.source, Action::Create)
             }));
         }
     }
-    objects.extend(record::candidate_reports(state, is_preview, prunes));
+    objects.extend(record::candidate_reports(op, state, prunes));
     objects.extend_from_slice(&plan.strays);
     let warnings = input.warnings.iter().chain(&plan.warnings).cloned().chain(op.cluster.take_warnings());
-    SyncReport {
+    let mut report = SyncReport {
         parent: op.ctx.policy.lineage.as_ref().map(|it| it.parent.to_string()),
         revision: input.tried.as_ref().map(|tried| tried.id.clone()).unwrap_or_default(),
         outcome: ending.outcome,
@@ -210,5 +213,10 @@ fn report(
         suspended: root.controls.pause_at(Utc::now()).cloned(),
         pinned: root.controls.pin.clone(),
         ..SyncReport::new(&op.ctx.policy.owner)
+    };
+    if op.stance != Stance::Write {
+        report.note_request(root);
     }
+    report.narrow_to(&op.ctx.policy.health_checks);
+    report
 }

@@ -1,9 +1,11 @@
 //! One pass, as four steps that each return a value: read the input, make a plan, apply it, and report.
 
 mod apply;
+mod checks;
 mod deferred;
 mod finish;
 mod generated;
+mod left;
 mod plan;
 mod read;
 mod record;
@@ -16,6 +18,7 @@ use super::operation::OperationContext;
 use super::session::{LedgerSession, MAX_ATTEMPTS, Stop};
 use crate::model::{Code, SyncError, SyncReport};
 use crate::plan::redaction::Redacted;
+use crate::plan::stance::Stance;
 use finish::Finished;
 use std::time::Instant;
 use values::{Done, Plan};
@@ -59,6 +62,7 @@ async fn pass(ctx: &SyncContext, is_preview: bool) -> Finished {
         // Another agent has recorded meanwhile, or the cluster serves other kinds, so the pass starts over.
         done = applied.carry_over();
         (op.autoscalers, op.pruned_autoscalers, op.claims) = Default::default();
+        (op.is_preview, op.stance) = (is_preview, Stance::Write);
         asked_since = Instant::now();
     }
     unreachable!("a pass that may not start over finishes")

@@ -1,7 +1,7 @@
 //! The second step: from manifests to a plan that the server has checked. Nothing here writes.
 
 use super::values::{Input, Plan};
-use super::{generated, release};
+use super::{checks, generated, release};
 use crate::engine::listing::list_live;
 use crate::engine::namespace::{self, Presence};
 use crate::engine::operation::{OperationContext, all};
@@ -10,12 +10,15 @@ use crate::engine::session::{LedgerSession, Stop};
 use crate::engine::{ChangeDetection, Progress, hooks, inspection, successors};
 use crate::model::ledger::Ledger;
 use crate::model::release::Release;
-use crate::model::{Action, ApiError, ApiErrorKind, Health, ObjectId, ObjectReport, Outcome, Position, Rendered};
+use crate::model::{
+    Action, ApiError, ApiErrorKind, Digest, Health, ObjectId, ObjectReport, Outcome, Position, Rendered,
+};
 use crate::plan::chart::{self, releases};
 use crate::plan::directives::Directive;
 use crate::plan::hook::Occasion as HookOccasion;
 use crate::plan::prepare::{self, Context};
 use crate::plan::prune::{self, PruneAction, PruneCandidate};
+use crate::plan::stance::{self, Offer, Stance};
 use crate::plan::step::Change;
 use crate::plan::{Desired, DesiredSet, Item, Step, deferral, diff, order};
 use serde_json::Value;
@@ -39,7 +42,14 @@ pub async fn plan(
 ) -> (Plan, Result<(), Stop>) {
     session.lock_writes().await;
     let mut planner = Planner { op, session, input, plan: Plan::default() };
-    let planned = planner.plan(rendered).await;
+    let mut planned = planner.plan(rendered).await;
+    if planner.op.stance == Stance::AwaitRequest {
+        planner.plan.leave_all(&planner.op.ctx.policy);
+        let failure = stance::standing_failure(planner.session.root(), planner.plan.desired.manifests());
+        if planned.is_ok() && planner.plan.stop_if_failed().is_ok() && !failure.is_empty() {
+            planned = Err(Stop::Failed(failure));
+        }
+    }
     (planner.plan, planned)
 }
 
@@ -61,6 +71,8 @@ impl Planner<'_, '_> {
         self.plan.charts = rendered.charts.iter().cloned().map(plan_chart).collect();
         self.plan.desired = self.prepare(rendered, &base).await?;
         let identity = identity.unwrap_or(self.plan.desired.rendered);
+        self.take_stance(&base, identity);
+        self.plan.checks = checks::unread(&ctx.policy);
         self.list_helm_leftovers();
         let objects = &self.plan.desired.objects;
         self.op.desired = Some(objects.clone());
@@ -68,7 +80,8 @@ impl Planner<'_, '_> {
 
         let asked = Instant::now();
         // A wait or a deletion must not rely on the watch cache, so list again.
-        let is_careful = ctx.policy.wait || base.entries.len() > objects.len() + self.plan.desired.hooks.len();
+        let is_careful =
+            ctx.policy.awaits_health() || base.entries.len() > objects.len() + self.plan.desired.hooks.len();
         let detection = if ctx.options.detection == ChangeDetection::WatchCache && is_careful {
             ChangeDetection::List
         } else {
@@ -79,16 +92,22 @@ impl Planner<'_, '_> {
             .with_deadline("the lists of objects", list_live(self.op, objects, &base.entries, detection))
             .await?;
         self.plan.levels = order::levels_of(objects.iter().map(Arc::as_ref)).0;
-        let presence = self.default_namespace().await?;
+        let presence = self.default_namespace(&base).await?;
         self.plan.creates_namespace = matches!(presence, Presence::Creatable);
         self.preflight(&base).await?;
-        if let Presence::Unknown(problem) = presence {
-            namespace::explain_refusals(self.op, &mut self.plan.items, problem)?;
+        match presence {
+            Presence::Unknown(problem) => namespace::explain_refusals(self.op, &mut self.plan.items, problem)?,
+            Presence::Outdated(relabelling) => self.plan.relabelling = Some(relabelling),
+            Presence::Present | Presence::Creatable => {}
         }
+        if self.op.stance == Stance::LeaveDrift {
+            self.plan.leave_drift(&ctx.policy);
+        }
+        self.plan.spare_adopted_charts();
         if !self.op.is_preview {
             self.op.with_deadline("the CRDs", successors::note(self.op, &self.plan.items)).await?;
         }
-        self.plan.health_before = self.plan.health_of_what_runs(&base);
+        self.plan.health_before = self.plan.health_of_what_runs(&base).filter(|_| self.plan.checks.is_empty());
         self.run_again_on_request(&base);
         // Deletions affect what the server will accept. Rejections must be reported even if this step fails.
         let planned = self.plan_pruning(&base).await;
@@ -117,6 +136,22 @@ impl Planner<'_, '_> {
         self.plan.release =
             Release { identity: Some(identity), ..release::draft(self.op, self.input, &self.plan, &base, basis) };
         self.plan_hooks(&base).await
+    }
+
+    fn take_stance(&mut self, base: &Ledger, identity: Digest) {
+        let Plan { desired, settings, charts, .. } = &self.plan;
+        let offer = Offer {
+            manifests: desired.manifests(),
+            identity,
+            rendered: desired.rendered,
+            settings,
+            releases_a_chart: charts.iter().any(|it| it.occasion.is_some() || it.release.pieces.is_empty()),
+            is_fallback: self.input.fallback.is_some(),
+        };
+        if !self.op.is_preview {
+            self.op.stance = stance::of(self.op.ctx.policy.apply, base, &offer);
+            self.op.is_preview = self.op.stance == Stance::AwaitRequest;
+        }
     }
 
     async fn prepare(&mut self, rendered: Rendered, base: &Ledger) -> Result<DesiredSet, Stop> {
@@ -159,19 +194,24 @@ impl Planner<'_, '_> {
     }
 
     /// What `createNamespace` finds. It counts as present where the setting has nothing to do.
-    async fn default_namespace(&self) -> Result<Presence, Stop> {
+    async fn default_namespace(&self, base: &Ledger) -> Result<Presence, Stop> {
         let policy = &self.op.ctx.policy;
         let id = ObjectId::of_namespace(&policy.default_namespace);
+        if !policy.create_namespace || self.plan.desired.hooks.iter().any(|hook| hook.id == id) {
+            return Ok(Presence::Present);
+        }
+        let earlier = crate::plan::namespace::earlier(policy, &base.root.settings);
+        let has_metadata = [&earlier, &policy.namespace_metadata].iter().any(|it| **it != Default::default());
+        if has_metadata && !self.plan.declares_namespace(policy) {
+            return Ok(self.op.with_deadline("the namespace", namespace::compare(self.op, &earlier)).await??);
+        }
         // An object that was found in the namespace proves that it exists, so an idle pass need not ask.
         let is_inside = |item: &Item| {
             item.desired.id.namespace == id.name && item.live.as_ref().is_some_and(|live| !live.uid.is_empty())
         };
         let comes_first =
             |item: &Item| item.desired.id == id && item.step != Step::Skip && order::is_prerequisite(&item.desired);
-        if !policy.create_namespace
-            || self.plan.items.iter().any(|item| is_inside(item) || comes_first(item))
-            || self.plan.desired.hooks.iter().any(|hook| hook.id == id)
-        {
+        if self.plan.items.iter().any(|item| is_inside(item) || comes_first(item)) {
             return Ok(Presence::Present);
         }
         Ok(self.op.with_deadline("the namespace", namespace::presence(self.op)).await??)
@@ -258,8 +298,11 @@ impl Planner<'_, '_> {
 
     async fn plan_hooks(&mut self, base: &Ledger) -> Result<(), Stop> {
         let Plan { items, candidates, desired, .. } = &self.plan;
-        let is_from_source =
-            |item: &Item| self.plan.is_changed_by_source(item, base) && !self.plan.only_adopts(&item.desired);
+        let is_from_source = |item: &Item| {
+            self.plan.is_changed_by_source(item, base)
+                && !item.changes_only_marks
+                && !self.plan.only_adopts(&item.desired)
+        };
         let is_pruned = |it: &PruneCandidate| {
             matches!(it.action, PruneAction::Delete(_)) && it.entry.role != crate::model::ledger::Role::Hook
         };

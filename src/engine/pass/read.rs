@@ -1,13 +1,14 @@
 //! The first step: the ledger, discovery and the revision, all at once.
 
 use super::values::Input;
+use crate::api::sync::Apply;
 use crate::engine::operation::OperationContext;
 use crate::engine::session::{self, LedgerSession, Stop};
 use crate::engine::{Artifact, Rendering};
 use crate::model::chart::Purpose;
 use crate::model::ledger::{Fallback, LedgerRoot};
 use crate::model::{Code, Rendered, SyncError};
-use crate::plan::history;
+use crate::plan::{history, stance};
 use futures::future::{Either, select};
 use std::pin::pin;
 use std::sync::Arc;
@@ -84,7 +85,9 @@ impl Reader<'_, '_> {
         };
         self.input.applying = artifact.revision().clone();
         self.refuse_if_older().await?;
-        let purpose = if self.op.is_preview { Purpose::Preview } else { Purpose::Apply };
+        let may_observe =
+            ctx.policy.apply == Apply::OnRequest && !stance::is_owed(&base.root, self.input.fallback.is_some());
+        let purpose = if self.op.is_preview || may_observe { Purpose::Preview } else { Purpose::Apply };
         let with_charts = async { Ok(artifact.render(base.root.chart_history(purpose), deadline).await) };
         match rendered {
             Some(rendered) => rendered,

@@ -1,15 +1,17 @@
 //! What a pass writes to the ledger.
 
-use super::release;
 use super::values::{Ending, State};
+use super::{left, release};
+use crate::api::sync::Apply;
 use crate::engine::operation::OperationContext;
 use crate::engine::session::LedgerSession;
 use crate::engine::user_name;
-use crate::model::ledger::{Attempt, Ledger, Wait};
+use crate::model::ledger::{Attempt, Ledger, Settings, Wait};
 use crate::model::{ObjectReport, Outcome, SyncError};
 use crate::plan::chart::releases::{self, Reached};
 use crate::plan::prune::{PruneAction, PruneCandidate};
 use crate::plan::record;
+use crate::plan::stance::Stance;
 use chrono::Utc;
 use std::time::Instant;
 
@@ -33,15 +35,27 @@ pub fn ledger(op: &OperationContext<'_>, state: State<'_>, stored: &Ledger, endi
         record::note_attempt(&mut root, op.redact(Attempt { revision, outcome, errors, at, by }));
         if ending.is_some() {
             let items = plan.items.iter().filter(|item| !item.is_applied()).map(|item| item.report(false));
-            root.undone = record::undone(items.chain(candidate_reports(state, op.is_preview, false)), &op.redactor);
+            let reports =
+                plan.left_namespace.clone().into_iter().chain(items).chain(candidate_reports(op, state, false));
+            root.undone = record::undone(reports, &op.redactor);
+            root.awaits_request =
+                op.stance == Stance::AwaitRequest || ctx.policy.apply == Apply::OnRequest && plan.leaves_something();
         }
         root.reconciled = input.base.as_ref().map_or(0, |base| base.root.controls.reconcile).max(root.reconciled);
+    }
+    if op.stance == Stance::AwaitRequest && stored.entries.is_empty() && root.history.is_empty() {
+        // Nothing was applied under other settings, and commands need to know the source.
+        let Settings { definition, namespace_metadata, .. } = root.settings;
+        root.settings = Settings { definition, namespace_metadata, ..plan.settings.clone() };
     }
     if !done.is_accepted {
         record::note_protections(&mut root.settings, &ctx.policy);
         return Ledger { root, entries: record::protected(&stored.entries, &plan.desired.objects) };
     }
     root.settings = plan.settings.clone();
+    if plan.relabelling.is_some() && done.namespace.is_none() {
+        root.settings.namespace_metadata = crate::plan::namespace::earlier(&ctx.policy, &stored.root.settings);
+    }
     root.is_rolled_back = input.is_rollback;
     root.charts = releases::records(
         &stored.root.charts,
@@ -67,12 +81,13 @@ pub fn ledger(op: &OperationContext<'_>, state: State<'_>, stored: &Ledger, endi
 
 /// Reports the prune candidates. A rejected plan shows no new hold, since none is recorded for approval.
 pub fn candidate_reports(
+    op: &OperationContext<'_>,
     State { plan, done, .. }: State<'_>,
-    is_preview: bool,
     prunes: bool,
 ) -> impl Iterator<Item = ObjectReport> {
-    let is_rejected = !is_preview && !done.is_accepted;
+    let is_rejected = !op.is_preview && !done.is_accepted;
     plan.candidates.iter().filter_map(move |candidate| match candidate.action {
+        _ if op.stance == Stance::AwaitRequest => left::deletion(candidate),
         PruneAction::Hold(_) if is_rejected && candidate.entry.hold.is_none() => {
             PruneCandidate { action: PruneAction::Open, ..candidate.clone() }.report(prunes)
         }

@@ -16,8 +16,6 @@ const SEARCHED: usize = 100;
 /// Describes the release while the plan still says what is about to change.
 pub fn draft(op: &OperationContext<'_>, input: &Input, plan: &Plan, base: &Ledger, basis: Option<Digest>) -> Release {
     let mask = |text: &str| op.redactor.mask(text);
-    let manifests = plan.desired.objects.iter().chain(&plan.desired.hooks);
-    let manifests = manifests.fold(0u128, |sum, desired| sum.wrapping_add(desired.digest.number()));
     let written: Vec<_> = plan.items.iter().filter(|item| plan.is_changed_by_source(item, base)).collect();
     let created = written.iter().filter(|item| item.live.is_none()).take(SEARCHED);
     let created = created.flat_map(|item| images::changes(&Value::Null, &item.desired.value()));
@@ -43,7 +41,7 @@ pub fn draft(op: &OperationContext<'_>, input: &Input, plan: &Plan, base: &Ledge
         revision: input.applying.clone(),
         rollback: input.is_rollback,
         repeats: input.returns_to.as_ref().map(Release::origin),
-        manifests: Some(Digest::of([manifests.to_le_bytes()])),
+        manifests: Some(plan.desired.manifests()),
         basis: basis.map(|basis| Digest::of([basis, references])),
         settings: settings.map(|settings| settings.at_chart_version(version)),
         charts: charts.take(LISTED).map(|chart| format!("{} {}", chart.name, chart.version)).collect(),

@@ -1,13 +1,17 @@
 //! What the steps of a pass hand to each other.
 
 use crate::engine::family::Moves;
+use crate::engine::namespace::Relabelling;
 use crate::engine::operation::OperationContext;
 use crate::engine::session::Stop;
 use crate::model::document::ARGO;
 use crate::model::ledger::{Fallback, HoldKind, Ledger, LedgerRoot, Rollout, Settings};
 use crate::model::release::Release;
+use crate::model::report::is_checked;
 use crate::model::revision::short;
-use crate::model::{Action, ChartPart, ObjectId, ObjectReport, Outcome, Policy, Position, Revision, SyncError};
+use crate::model::{
+    Action, ChartPart, ObjectId, ObjectReport, Outcome, Policy, Position, Revision, SyncError, Verdict,
+};
 use crate::plan::chart::releases::ChartPlan;
 use crate::plan::deferral::{self, DeferralContext};
 use crate::plan::directives::Directive;
@@ -50,6 +54,11 @@ pub struct Plan {
     pub levels: Vec<Level>,
     /// Whether `createNamespace` has a namespace to create.
     pub creates_namespace: bool,
+    pub relabelling: Option<Relabelling>,
+    /// Takes the place of the two above if the Sync's `apply` leaves the namespace as it is.
+    pub left_namespace: Option<ObjectReport>,
+    /// The objects of `healthChecks`. If there are any, they alone decide the release's health.
+    pub checks: Vec<(ObjectId, Verdict)>,
     /// The objects that have left the source, and when they were read.
     pub candidates: Vec<PruneCandidate>,
     pub inspected_at: Option<Instant>,
@@ -76,7 +85,8 @@ pub struct Done {
     pub has_waited: bool,
     /// What earlier attempts of this pass wrote, which later ones find unchanged.
     pub written: HashMap<ObjectId, Action>,
-    pub has_created_namespace: bool,
+    /// What `createNamespace` or `namespaceMetadata` has written.
+    pub namespace: Option<ObjectReport>,
     pub hook_reports: Vec<ObjectReport>,
 }
 
@@ -106,13 +116,13 @@ impl Applied {
 
     /// What the next attempt must remember.
     pub fn carry_over(self) -> Done {
-        let Done { mut written, has_created_namespace, hook_reports, .. } = self.done;
+        let Done { mut written, namespace, hook_reports, .. } = self.done;
         for item in self.plan.items {
             if let Step::Done(action) = item.step {
                 written.insert(item.desired.id.clone(), action);
             }
         }
-        Done { written, has_created_namespace, hook_reports, ..Done::default() }
+        Done { written, namespace, hook_reports, ..Done::default() }
     }
 }
 
@@ -136,12 +146,34 @@ impl Plan {
         self.rollout.as_ref().map(due).unwrap_or_default()
     }
 
-    /// The report of what `createNamespace` does, unless a manifest of that Namespace has its own.
-    pub fn namespace_report(&self, policy: &Policy) -> Option<ObjectReport> {
+    pub fn writes_namespace(&self) -> bool {
+        self.creates_namespace || self.relabelling.is_some()
+    }
+
+    /// Whether the source has a manifest of the default namespace.
+    pub fn declares_namespace(&self, policy: &Policy) -> bool {
         let id = ObjectId::of_namespace(&policy.default_namespace);
-        let report = ObjectReport::new(&id, "v1", &Position::default(), Action::Create);
-        let is_declared = self.items.iter().any(|item| item.desired.id == id && item.step != Step::Skip);
-        (!is_declared).then(|| ObjectReport { message: "as createNamespace asks".into(), ..report })
+        self.items.iter().any(|item| item.desired.id == id && item.step != Step::Skip)
+    }
+
+    /// The report of what is done to the default namespace, unless a manifest of that has its own.
+    pub fn namespace_report(&self, policy: &Policy, with_diff: bool) -> Option<ObjectReport> {
+        let (action, setting) = if self.creates_namespace {
+            (Action::Create, "createNamespace")
+        } else {
+            (Action::Update, "namespaceMetadata")
+        };
+        (self.writes_namespace() && !self.declares_namespace(policy)).then(|| ObjectReport {
+            message: format!("as {setting} asks"),
+            diff: self.relabelling.as_ref().filter(|_| with_diff).map(|it| it.diff.clone()).unwrap_or_default(),
+            ..ObjectReport::new(&ObjectId::of_namespace(&policy.default_namespace), "v1", &Position::default(), action)
+        })
+    }
+
+    /// Keeps the verdict if `healthChecks` names the object.
+    pub fn note_check(&mut self, id: &ObjectId, verdict: &Verdict) {
+        let named = self.checks.iter_mut().filter(|(check, _)| is_checked(check, id));
+        named.for_each(|(_, known)| known.clone_from(verdict));
     }
 
     /// The failures of single objects.
@@ -227,6 +259,9 @@ impl Plan {
 
     /// Whether the objects are healthy, or `None` if their verdicts do not tell yet.
     pub fn health(&self) -> Option<bool> {
+        if !self.checks.is_empty() {
+            return history::health_of(self.checks.iter().map(|(_, verdict)| verdict));
+        }
         history::health_of(self.items.iter().filter_map(|item| item.live.as_ref()?.verdict.as_ref()))
     }
 
@@ -253,6 +288,17 @@ impl Plan {
     /// `plain` is the occasion of the hooks that are not a chart's.
     pub fn occasions(&self, plain: Option<Occasion>) -> Occasions {
         Occasions { plain, charts: self.charts.iter().map(|plan| plan.occasion).collect() }
+    }
+
+    /// A chart's first release runs no hook if it only takes objects over from Flux, Helm or Argo CD.
+    pub fn spare_adopted_charts(&mut self) {
+        for (at, chart) in self.charts.iter_mut().enumerate().filter(|(_, chart)| chart.is_first()) {
+            let mut own = self.items.iter().filter(|it| it.desired.chart == Some(ChartPart::Templates(at as u32)));
+            let is_kept = |item: &Item| item.changes_only_marks || matches!(item.step, Step::Unchanged | Step::Skip);
+            if own.clone().all(is_kept) && own.any(|item| item.changes_only_marks) {
+                chart.occasion = None;
+            }
+        }
     }
 
     /// Whether writing the object can change only its ownership labels and annotations.

@@ -28,10 +28,12 @@ impl Applier<'_, '_> {
     pub(super) async fn write_in_order(&mut self) -> Result<(), Stop> {
         if self.plan.creates_namespace {
             self.op.with_grace("the namespace", namespace::create(self.op)).await??;
-            self.done.has_created_namespace = true;
-            if let Some(report) = self.plan.namespace_report(&self.op.ctx.policy) {
-                self.op.ctx.tell(Progress::Done(&self.op.redact(report)));
-            }
+        } else if let Some(relabelling) = &self.plan.relabelling {
+            self.op.with_grace("the namespace", namespace::relabel(self.op, relabelling)).await??;
+        }
+        if let Some(report) = self.plan.namespace_report(&self.op.ctx.policy, false) {
+            self.done.namespace = Some(report.clone());
+            self.op.ctx.tell(Progress::Done(&self.op.redact(report)));
         }
         self.write_or_defer(self.plan.select(|item, _| order::is_prerequisite(&item.desired))).await?;
         self.check_after_prerequisites().await?;
@@ -232,6 +234,7 @@ impl Applier<'_, '_> {
             Ok(self.session.unlocked(wait::until_healthy(self.op, &mut awaited, what)).await)
         };
         self.op.deadline = deadline;
+        awaited.iter().for_each(|it| self.plan.note_check(&it.id, &it.verdict));
         for (at, WaitTarget { id, verdict, .. }) in chosen.into_iter().zip(awaited) {
             self.op.ctx.cache.set_verdict(&id, self.op.redact(verdict.clone()));
             self.plan.items[at].live.iter_mut().for_each(|live| live.verdict = Some(verdict.clone()));

@@ -65,6 +65,8 @@ impl Known<'_> {
             report.applied_revision = root.applied.as_ref().map(|applied| applied.id.clone());
             report.suspended = root.controls.pause_at(self.now).cloned();
             report.pinned.clone_from(&root.controls.pin);
+            report.note_request(root);
+            report.narrow_to(&root.settings.health_checks);
         }
         if report.outcome == Outcome::Skipped && report.revision.is_empty() {
             report.revision = report.recorded_revision.clone().unwrap_or_default();
@@ -187,10 +189,13 @@ fn error_about<'a>(id: &ObjectId, errors: &'a [SyncError]) -> Option<&'a SyncErr
     errors.iter().find(|error| error.is_about(id))
 }
 
-fn describe_undone(Undone { id, version, source, action, message }: &Undone, errors: &[SyncError]) -> ObjectReport {
+fn describe_undone(
+    Undone { id, version, source, action, message, left }: &Undone,
+    errors: &[SyncError],
+) -> ObjectReport {
     let error = error_about(id, errors).filter(|_| *action == Action::Fail);
     let message = error.map_or(message, |error| &error.message).clone();
-    ObjectReport { message, is_from_ledger: true, ..ObjectReport::new(id, version, source, *action) }
+    ObjectReport { message, is_left: *left, is_from_ledger: true, ..ObjectReport::new(id, version, source, *action) }
 }
 
 /// An object's report from its ledger entry. Returns `None` for a hook that needs no attention.

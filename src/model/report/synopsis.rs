@@ -27,7 +27,7 @@ pub enum Mark {
     Waiting,
     /// A pass is running or was killed, and does not say that it waits.
     Unfinished,
-    /// The Sync is in observe mode, and enforcing would change something.
+    /// Something differs from the source, and is left so by `mode` or `apply`.
     Differs,
     Pinned,
     RolledBack,
@@ -50,7 +50,7 @@ impl Synopsis {
         let is_unfinished = root.is_some_and(LedgerRoot::is_unfinished) && (outcome.is_none() || !has_ended);
         let suspension = suspension(report, root);
         let closed = root.and_then(|root| Windows::new(&root.settings.windows).ok()?.closed(now));
-        let differing = report.objects.iter().filter(|object| !object.diff.is_empty()).count();
+        let differing = report.objects.iter().filter(|object| object.differs()).count();
         let marks = [
             (Mark::New, outcome.is_none() && attempt.is_none() && awaited.is_none()),
             (Mark::Deleting, is_deleted || root.is_some_and(|root| root.controls.retiring)),

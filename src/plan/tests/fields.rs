@@ -60,7 +60,9 @@ fn only_what_was_added_by_hand_is_removed() {
         object,
         &[("kubectl-edit", "", by_hand), ("injector", "", json!({"f:data": {"f:injected": {}, "f:shared": {}}}))],
     );
-    let left = after_takeover(config_map("a"), &object, &ignoring(&["/data/ignored"]));
+    let mut manifest = config_map("a");
+    manifest["data"] = json!({"declared": "0"});
+    let left = after_takeover(manifest, &object, &ignoring(&["/data/ignored"]));
     let expected =
         json!({"metadata": {"labels": {"mine": "x"}}, "data": {"injected": "2", "shared": "3", "ignored": "4"}});
     assert_eq!(left, Some(expected));

@@ -5,6 +5,7 @@ mod fields;
 mod leftovers;
 mod manifests;
 mod model;
+mod namesakes;
 mod pruning;
 mod releases;
 

@@ -138,7 +138,7 @@ impl World {
         let step_for = |id: &ObjectId, desired| match self
             .cluster
             .get(id)
-            .map(|live| (live, step::ownership(desired, live, &policy)))
+            .map(|live| (live, step::ownership(desired, live, &policy, false)))
         {
             Some((live, Ownership::Compare(_))) if deployers::is_ours(live, &policy) => Step::Unchanged,
             Some(_) => Step::Write(Change::Update),
