@@ -33,6 +33,7 @@ pub async fn describe(sync: &Recorded, report: &SyncReport, root: &LedgerRoot, c
     }
     page.controls();
     page.errors(report);
+    page.request(report);
     page.holds(report);
     page.unwell(report);
     page.group("Pending", "object", report, Action::Skip);
@@ -155,6 +156,16 @@ impl Page<'_> {
         }
     }
 
+    fn request(&mut self, report: &SyncReport) {
+        if report.awaits_request {
+            self.group("Create", "object", report, Action::Create);
+            self.group("Update", "object", report, Action::Update);
+            self.group("Recreate", "object", report, Action::Recreate);
+            self.section("Waiting", "for a request; nothing is written until then");
+            self.next("reconcile", &["--wait"]);
+        }
+    }
+
     fn holds(&mut self, report: &SyncReport) {
         self.group("Pruning", "deletion", report, Action::Prune);
         self.group("Held", "deletion", report, Action::Hold);
@@ -193,7 +204,9 @@ impl Page<'_> {
         self.section(label, counted(report.count(action), noun));
         let mut room = MAX_LISTED;
         for (reason, ids) in by_reason.iter().take(MAX_LISTED) {
-            self.facts.add("", format_args!("{}:", style(safe(reason)).yellow()));
+            if !reason.is_empty() {
+                self.facts.add("", format_args!("{}:", style(safe(reason)).yellow()));
+            }
             // A long list must not hide another reason, such as that data would go.
             let shown = ids.len().min(room.max(1));
             ids.iter().take(shown).for_each(|id| self.facts.add("", format_args!("  {}", safe(id))));

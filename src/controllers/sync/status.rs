@@ -116,6 +116,11 @@ fn applied(report: &SyncReport, observes: bool) -> Finding {
             Some(changes) => Finding::new(State::False, "Differs", format!("Enforcing {revision} would {changes}")),
             None => Finding::new(State::True, "NoDifferences", format!("The cluster matches {revision}")),
         },
+        _ if report.awaits_request => {
+            let differing = first_few(report.objects.iter().filter(|it| it.differs()).map(ObjectReport::id), 5);
+            let listed = if differing.is_empty() { differing } else { format!("; it would change {differing}") };
+            Finding::new(State::False, "AwaitsRequest", format!("{revision} waits for `espalier reconcile`{listed}"))
+        }
         (Outcome::Held, _) => Finding::new(State::False, "DeletionsHeld", held(report)),
         (Outcome::Succeeded, _) => Finding::new(State::True, "ApplySucceeded", format!("Applied {revision}")),
     }

@@ -20,7 +20,7 @@ pub fn announce(worker: &Worker) {
     let Some(report) = worker.status.report() else { return };
     worker.handle.send(Event::HealthChanged {
         unready: dependency::lacks_health(&report),
-        is_settled: report.health().is_settled(),
+        is_settled: report.is_settled(),
         // A pass that has failed is tried again in any case.
         has_work: report.outcome != Outcome::Failed && worker.handle.cache.verdicts_call_for_a_pass(),
     });

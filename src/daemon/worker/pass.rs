@@ -172,7 +172,7 @@ pub fn publish(worker: &Worker, mut report: SyncReport, took: Duration, generati
         handle.send(Event::StatusAwaited(handle.cache.awaiting_status()));
     }
     let published =
-        PassEvent::Published { unready: dependency::lacks_health(&report), is_settled: report.health().is_settled() };
+        PassEvent::Published { unready: dependency::lacks_health(&report), is_settled: report.is_settled() };
     if let Some(adapter) = handle.read(|machine| (machine.generation() == generation).then(|| handle.adapter())) {
         adapter.on_event(SyncEvent::Passed(&report));
     }

@@ -38,7 +38,7 @@ impl PassLogger {
                 if is_news(&[&id, message]) {
                     warn!(sync = %owner, "the deletion of {id} is held: {message}");
                 }
-            } else if !is_observing {
+            } else if !is_observing && !object.is_left {
                 written += 1;
                 match written {
                     ..=MAX_NAMED => info!(sync = %owner, "{action} {id}"),
@@ -68,7 +68,7 @@ fn summary(report: &SyncReport) -> String {
     let counts = [Create, Update, Recreate, Prune, Hold, Fail, Unchanged].map(|action| (action, report.count(action)));
     let mut parts: Vec<_> =
         counts.iter().filter(|(_, count)| *count > 0).map(|(action, count)| format!("{count} {action}")).collect();
-    if report.outcome == Outcome::Skipped {
+    if report.outcome == Outcome::Skipped || report.awaits_request {
         parts.clear();
     }
     parts.extend(Some(report.message.clone()).filter(|message| !message.is_empty()));

@@ -1,7 +1,7 @@
 //! Validation of a Sync beyond what its types enforce.
 
 use super::{FieldError, invalid};
-use crate::api::kustomize::{Kustomize, Patch};
+use crate::api::kustomize::{CommonMetadata, Kustomize, Patch};
 use crate::api::sync::{Helm, IgnoreFields, KeysRef, Notify, Substitute, Sync, SyncSpec, ValuesFrom};
 use crate::health::HealthChecker;
 use crate::model::owner::{FIELD_MANAGER, UPDATE_MANAGER};
@@ -46,6 +46,23 @@ pub(super) fn sync(sync: &Sync) -> Checked {
     spec.source.verify.iter().try_for_each(|it| keys("spec.source.verify.allowedSigners", &it.allowed_signers))?;
     spec.decryption.iter().flat_map(|it| &it.credentials).try_for_each(|it| keys("spec.decryption.credentials", it))?;
     spec.default_namespace.iter().try_for_each(|it| namespace("spec.defaultNamespace", it))?;
+    if let Some(metadata) = &spec.namespace_metadata {
+        require("spec.namespaceMetadata", spec.create_namespace, "needs createNamespace: true")?;
+        common_metadata("spec.namespaceMetadata", metadata)?;
+        let is_foreign = metadata.annotations.keys().all(|key| !key.starts_with("espalier.dev/"));
+        require(
+            "spec.namespaceMetadata.annotations",
+            is_foreign,
+            "has a key of espalier's own; choose another prefix",
+        )?;
+    }
+    each("spec.healthChecks", &spec.health_checks, |field, check| {
+        require(&format!("{field}.group"), !check.group.contains('/'), "must be an API group without a version")?;
+        require(&format!("{field}.kind"), !check.kind.is_empty(), "is empty")?;
+        let is_named = !matches!(&*check.name, "" | "." | "..") && !check.name.contains(['/', '%']);
+        require(&format!("{field}.name"), is_named, "must be the name of an object")?;
+        check.namespace.iter().try_for_each(|it| namespace(&format!("{field}.namespace"), it))
+    })?;
     spec.service_account_name.iter().try_for_each(|it| name("spec.serviceAccountName", it))?;
     if let Some(cluster) = &spec.cluster {
         let has_context = cluster.context.as_ref().is_some_and(|context| !context.is_empty());
@@ -170,13 +187,16 @@ fn kustomize(overlay: &Kustomize) -> Checked {
     each(&at("images"), &overlay.images, |field, image| {
         require(&format!("{field}.name"), !image.name.is_empty(), "is empty")
     })?;
-    let Some(common) = &overlay.common_metadata else { return Ok(()) };
-    common.labels.iter().try_for_each(|(key, value)| label(&at("commonMetadata.labels"), key, value))?;
+    overlay.common_metadata.iter().try_for_each(|it| common_metadata(&at("commonMetadata"), it))
+}
+
+fn common_metadata(field: &str, common: &CommonMetadata) -> Checked {
+    common.labels.iter().try_for_each(|(key, value)| label(&format!("{field}.labels"), key, value))?;
     common.annotations.keys().try_for_each(|key| {
         let (prefix, word) = key.split_once('/').map_or((None, key.as_str()), |(prefix, word)| (Some(prefix), word));
         let is_key = prefix.is_none_or(|prefix| is_name(&prefix.to_ascii_lowercase())) && is_label_word(word);
         let complaint = format!("is not an annotation's key: after any prefix/ come {LABEL_RULE}");
-        require(&at(&format!("commonMetadata.annotations.{key}")), is_key, &complaint)
+        require(&format!("{field}.annotations.{key}"), is_key, &complaint)
     })
 }
 

@@ -11,6 +11,7 @@ mod managed_classes;
 mod managed_deleting;
 mod moves;
 mod replicas;
+mod requests;
 mod syncs;
 mod tenants;
 
