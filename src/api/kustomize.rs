@@ -1,4 +1,4 @@
-//! `spec.kustomize`. Its fields are those of a Flux Kustomization, and their comments are for users.
+//! `spec.kustomize`. Its fields are those of a Flux Kustomization and an Argo CD Application, and their comments are for users.
 
 use super::is_default;
 use schemars::JsonSchema;
@@ -32,16 +32,56 @@ pub struct Kustomize {
     /// Labels and annotations for every object. Selectors and pod templates do not get them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub common_metadata: Option<CommonMetadata>,
+    /// Labels for every object, selector and pod template.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub common_labels: BTreeMap<String, String>,
+    /// Keep commonLabels out of selectors and pod templates.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label_without_selector: bool,
+    /// Under labelWithoutSelector, still put commonLabels in pod templates.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label_include_templates: bool,
+    /// Annotations for every object and pod template.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub common_annotations: BTreeMap<String, String>,
+    /// Replica counts for workloads.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replicas: Vec<Replicas>,
+    /// The Kubernetes version that the charts of helmCharts see.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kube_version: Option<String>,
+    /// The APIs that the charts of helmCharts see.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub api_versions: Vec<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Replicas {
+    /// The workload's name.
+    pub name: String,
+    /// How many replicas it gets.
+    pub count: u32,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Patch {
     /// The patch, as YAML or JSON.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub patch: String,
+    /// A file that holds the patch, relative to the source's path, in place of patch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub file: Option<String>,
     /// The objects to patch. Default: the one that a strategic merge patch names.
     #[serde(default, skip_serializing_if = "is_default")]
     pub target: Option<PatchTarget>,
+    /// Let a strategic merge patch change the name of its target.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_name_change: bool,
+    /// Let a strategic merge patch change the kind of its target.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_kind_change: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

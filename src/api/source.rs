@@ -44,9 +44,15 @@ pub struct SourceSpec {
     /// Read the submodules in a plain folder. Default: true, but false when read as flux.
     #[serde(default, skip_serializing_if = "is_default")]
     pub recurse_submodules: Option<bool>,
-    /// Patterns of files to leave out, as in a .sourceignore file at the root. As in Flux, they replace its built-in ones.
+    /// Patterns of files to leave out, as in a .sourceignore file at the root. They win over such files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore: Option<String>,
+    /// When read as argocd: read only the files that fit this pattern, such as `{*.yaml,prod/*}`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub include: Option<String>,
+    /// When read as argocd: leave out the files that fit this pattern.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exclude: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -59,7 +65,7 @@ pub enum Deployer {
 impl SourceSpec {
     /// Whether the Sync has only a chart.
     pub fn is_absent(&self) -> bool {
-        *self == Self::default()
+        *self == Self { read_as: self.read_as, ..Self::default() }
     }
 
     /// The ref or range of a repository, in one spelling; empty for its default branch. Absent for a folder.
@@ -78,7 +84,7 @@ pub struct OtherSource {
     /// Lets any source's helm.valuesFiles name this one's files, as `$NAME/PATH`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: Option<String>,
-    /// Where the files come from. May be left out beside helm.chart.
+    /// Where the files come from. Beside helm.chart, it may have only readAs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub source: SourceSpec,
     /// Render nothing of it: it only has values files.

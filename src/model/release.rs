@@ -2,7 +2,8 @@
 
 use super::{Digest, Outcome, Revision, Time};
 use crate::api::kustomize::Kustomize;
-use crate::api::sync::{Helm, SourceSpec, Substitute, SyncSpec};
+use crate::api::source::OtherSource;
+use crate::api::sync::{Helm, RemoteChart, SourceSpec, Substitute, SyncSpec};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,22 +100,24 @@ pub struct RenderSettings {
     pub substitute: Option<Substitute>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kustomize: Option<Kustomize>,
+    #[serde(rename = "otherSources", skip_serializing_if = "Vec::is_empty")]
+    pub other_sources: Vec<OtherSource>,
 }
 
 impl RenderSettings {
     pub fn of(spec: &SyncSpec) -> Self {
-        let mut helm = spec.helm.clone();
-        if let Some(chart) = helm.as_mut().and_then(|helm| helm.chart.as_mut()) {
-            chart.repo = without_login(&chart.repo);
-            chart.credentials = None;
-            chart.verify = None;
-        }
+        let other = |other: &OtherSource| {
+            let repo = other.source.repo.as_deref().map(without_login);
+            let source = SourceSpec { repo, credentials: None, verify: None, ..other.source.clone() };
+            OtherSource { source, helm: without_access(&other.helm), ..other.clone() }
+        };
         Self {
             path: spec.source.path.clone(),
             is_chart_only: spec.only_chart().is_some(),
-            helm,
+            helm: without_access(&spec.helm),
             substitute: spec.substitute.clone(),
             kustomize: spec.kustomize.clone(),
+            other_sources: spec.other_sources.iter().map(other).collect(),
         }
     }
 
@@ -127,7 +130,9 @@ impl RenderSettings {
     /// A digest of the inline variables, and of the names of the Secrets and ConfigMaps that are read.
     pub fn references(&self) -> Digest {
         let values_from = self.helm.as_ref().map(|helm| &helm.values_from).filter(|from| !from.is_empty());
-        Digest::of([serde_json::json!([self.substitute, values_from]).to_string()])
+        let of_others = self.other_sources.iter().flat_map(|other| &other.helm).flat_map(|helm| &helm.values_from);
+        let first = serde_json::json!([self.substitute, values_from]);
+        Digest::of([first].into_iter().chain(of_others.map(|from| serde_json::json!(from))).map(|it| it.to_string()))
     }
 
     /// These settings with the chart's version range narrowed to the resolved `version`.
@@ -138,29 +143,67 @@ impl RenderSettings {
         self
     }
 
-    /// `spec` with these settings. The current chart credentials are kept only if the repository is the same.
+    /// `spec` with these settings. The current credentials are kept only where the repository is the same.
     pub fn applied_to(&self, spec: &SyncSpec) -> SyncSpec {
         let mut then = spec.clone();
-        let today = spec.helm.as_ref().and_then(|helm| helm.chart.as_ref());
         Self {
             path: then.source.path,
             helm: then.helm,
             substitute: then.substitute,
             kustomize: then.kustomize,
+            other_sources: then.other_sources,
             is_chart_only: _,
         } = self.clone();
         if self.is_chart_only || spec.source.is_absent() {
-            then.source = SourceSpec::default();
+            then.source = SourceSpec { read_as: spec.source.read_as, ..SourceSpec::default() };
         }
-        if let Some(chart) = then.helm.as_mut().and_then(|helm| helm.chart.as_mut()) {
-            // A rollback must not be a way around today's signers.
-            chart.verify = today.and_then(|today| today.verify.clone());
-            let today = today.filter(|today| without_login(&today.repo) == chart.repo);
-            chart.credentials = today.and_then(|today| today.credentials.clone());
-            today.iter().for_each(|today| chart.repo.clone_from(&today.repo));
+        let helms = spec.helm.iter().chain(spec.other_sources.iter().flat_map(|other| &other.helm));
+        let charts: Vec<_> = helms.flat_map(|helm| &helm.chart).collect();
+        let sources: Vec<_> = spec.other_sources.iter().map(|other| &other.source).chain([&spec.source]).collect();
+        then.helm.iter_mut().flat_map(|helm| &mut helm.chart).for_each(|chart| restore_chart(chart, &charts));
+        for OtherSource { source, helm, .. } in &mut then.other_sources {
+            match helm.as_mut().and_then(|helm| helm.chart.as_mut()) {
+                Some(chart) => restore_chart(chart, &charts),
+                None => restore_source(source, &sources),
+            }
         }
         then
     }
+}
+
+fn without_access(helm: &Option<Helm>) -> Option<Helm> {
+    let mut helm = helm.clone()?;
+    if let Some(chart) = &mut helm.chart {
+        chart.repo = without_login(&chart.repo);
+        chart.credentials = None;
+        chart.verify = None;
+    }
+    Some(helm)
+}
+
+/// Gives a recorded chart today's way to its repository. A rollback must not be a way around today's signers.
+fn restore_chart(chart: &mut RemoteChart, today: &[&RemoteChart]) {
+    let of_repository = today.iter().filter(|it| without_login(&it.repo) == chart.repo);
+    let same = of_repository.clone().find(|it| it.name == chart.name);
+    let neighbour = same.or(of_repository.clone().next());
+    chart.verify = same.map_or_else(|| today.iter().find_map(|it| it.verify.clone()), |same| same.verify.clone());
+    chart.credentials = neighbour.and_then(|it| it.credentials.clone());
+    chart.repo = neighbour.map_or(&chart.repo, |it| &it.repo).clone();
+}
+
+/// The same for a recorded source. It loses a local path that the Sync no longer names, since whoever can write the
+/// ledger could otherwise have the agent read its own files.
+fn restore_source(source: &mut SourceSpec, today: &[&SourceSpec]) {
+    let is_same = |it: &&&SourceSpec| it.repo.as_deref().map(without_login) == source.repo && it.dir == source.dir;
+    let same = today.iter().filter(is_same).max_by_key(|it| (it.verify.is_some(), it.credentials.is_some()));
+    source.verify = same.map_or_else(|| today.iter().find_map(|it| it.verify.clone()), |same| same.verify.clone());
+    source.credentials = same.and_then(|it| it.credentials.clone());
+    source.allow_remote_bases = same.and_then(|it| it.allow_remote_bases);
+    source.dir = same.and_then(|it| it.dir.clone());
+    let is_remote = |repo: &String| {
+        repo.split('/').next().is_some_and(|start| start.contains(':') && !start.eq_ignore_ascii_case("file:"))
+    };
+    source.repo = same.map_or_else(|| source.repo.clone().filter(is_remote), |it| it.repo.clone());
 }
 
 /// Shows only the path, because inline values may be private.
@@ -172,8 +215,10 @@ impl std::fmt::Debug for RenderSettings {
 
 fn without_login(address: &str) -> String {
     let Ok(mut url) = url::Url::parse(address) else { return address.into() };
-    let has_login = !url.username().is_empty() || url.password().is_some();
-    _ = (url.set_username(""), url.set_password(None));
+    // SSH needs its user's name, which is no secret.
+    let user = if url.scheme() == "ssh" { url.username().to_owned() } else { String::new() };
+    let has_login = url.username() != user || url.password().is_some();
+    _ = (url.set_username(&user), url.set_password(None));
     if has_login { url.into() } else { address.into() }
 }
 
@@ -197,5 +242,44 @@ pub fn number(history: &mut [Release], applied: Option<&Revision>, rendered: Opt
         let is_applied = applied.is_some_and(|applied| applied.id == release.revision.id);
         release.applied = !has_failed || is_applied;
         release.identity = rendered.filter(|_| is_applied && later.is_empty());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn spec(others: Value) -> SyncSpec {
+        serde_json::from_value(json!({"source": {"repo": "https://git.example/a"}, "otherSources": others})).unwrap()
+    }
+
+    #[test]
+    fn other_sources_are_recorded_without_logins_and_return_with_todays() {
+        let keys = json!({"secretRef": {"name": "marker"}});
+        let chart =
+            json!({"repo": "https://me:marker@charts.example/", "name": "a", "version": "1", "credentials": keys});
+        let today = spec(json!([
+            {"source": {"repo": "https://marker@git.example/b", "credentials": keys, "verify": {"allowedSigners": keys}}},
+            {"source": {"dir": "/srv/c"}},
+            {"helm": {"chart": chart}},
+        ]));
+        let recorded = RenderSettings::of(&today);
+        assert!(!json!(recorded).to_string().contains("marker"));
+        assert_eq!(json!(recorded.applied_to(&today)), json!(today));
+    }
+
+    #[test]
+    fn a_dropped_source_returns_under_todays_signers_unless_it_is_local() {
+        let sources =
+            [("repo", "ssh://git@git.example/b"), ("repo", "/srv/c"), ("repo", "file:///srv/d"), ("dir", "/srv/e")];
+        let recorded =
+            RenderSettings::of(&spec(sources.iter().map(|(field, to)| json!({"source": {*field: to}})).collect()));
+        let mut today = spec(json!([]));
+        today.source.verify = serde_json::from_value(json!({"allowedSigners": {"dir": "/keys"}})).unwrap();
+        let then = recorded.applied_to(&today).other_sources;
+        let places: Vec<_> = then.iter().map(|it| (it.source.repo.as_deref(), it.source.dir.is_some())).collect();
+        assert_eq!(places, [(Some(sources[0].1), false), (None, false), (None, false), (None, false)]);
+        assert_eq!(then[0].source.verify, today.source.verify);
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
     /// The commit id, an artifact's digest, or a chart's version with any digest. For a folder that is not a clean
-    /// checkout, a name that changes with its content.
+    /// checkout, a name that changes with its content. For several sources, their ids with commas between them.
     pub id: String,
     /// The commit that a folder is a checkout of, clean or not; the same as `id` for a repository.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -22,9 +22,42 @@ pub struct Revision {
     pub author: String,
 }
 
+const BETWEEN_SOURCES: &str = ",";
+
+/// The id of each source, in the Sync's order.
+pub fn of_each_source(id: &str) -> impl Iterator<Item = &str> {
+    id.split(BETWEEN_SOURCES)
+}
+
+pub fn of_first_source(id: &str) -> &str {
+    of_each_source(id).next().unwrap_or(id)
+}
+
+fn is_commit(id: &str) -> bool {
+    [40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 impl Revision {
+    /// The revision of several sources, with the subject and author of the newest commit among them.
+    pub fn combined(each: &[&Self]) -> Self {
+        let id = each.iter().map(|it| it.id.as_str()).collect::<Vec<_>>().join(BETWEEN_SOURCES);
+        let newest = each.iter().max_by_key(|it| it.committed_at).map(|it| Self::clone(it));
+        Self { id, commit: None, ..newest.unwrap_or_default() }
+    }
+
+    /// What the id alone says of each source's revision.
+    pub fn split(&self) -> impl Iterator<Item = Self> {
+        of_each_source(&self.id).map(|id| {
+            let commit = id.split('+').next().filter(|start| is_commit(start)).map(String::from);
+            Self { id: id.into(), commit, ..Self::default() }
+        })
+    }
+
     /// Whether the id names the same files for good, as that of a folder's working state or of Secrets does not.
     pub fn is_lasting(&self) -> bool {
+        if self.id.contains(BETWEEN_SOURCES) {
+            return self.split().all(|it| it.is_lasting());
+        }
         let is_published = || self.id.contains("sha256:") || !self.id.is_empty() && !self.id.contains(':');
         self.commit.as_ref().map_or_else(is_published, |commit| *commit == self.id)
     }
@@ -32,6 +65,9 @@ impl Revision {
 
 /// Whether `text` names the revision `id`: by its start, by its digest's, or by a chart's whole version.
 pub fn is_named(id: &str, text: &str) -> bool {
+    if id.contains(BETWEEN_SOURCES) {
+        return id == text || of_each_source(id).any(|id| is_named(id, text));
+    }
     // The version 1.0.1 is not the start of 1.0.10.
     if text.contains('.') && !text.contains('@') {
         return id.split('@').next() == Some(text);
@@ -41,8 +77,9 @@ pub fn is_named(id: &str, text: &str) -> bool {
     [Some(id), digest, digits].into_iter().flatten().any(|form| form.starts_with(text))
 }
 
-/// The start of a revision's id, as people quote it.
+/// The start of a revision's id, as people quote it. Of several sources, the first commit stands for all.
 pub fn short(id: &str) -> &str {
+    let id = of_each_source(id).find(|id| is_commit(id)).unwrap_or_else(|| of_first_source(id));
     let digits_from = id.rfind([':', '+']).map_or(0, |at| at + 1);
     // A chart's version has no digits to leave out.
     let is_version = id.contains('.') && !id.contains('@');

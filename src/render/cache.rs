@@ -3,8 +3,9 @@
 use super::Part;
 use super::plaintexts::Plaintexts;
 use crate::model::Digest;
+use crate::network::locked;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 /// One Sync's rendered parts, keyed by a digest of their inputs.
@@ -12,6 +13,8 @@ use std::time::Instant;
 pub struct Cache {
     parts: Mutex<HashMap<Digest, CachedPart>>,
     pub(super) plaintexts: Plaintexts,
+    /// Each source has a cache of its own, since a render evicts all that it has not used.
+    others: Mutex<HashMap<usize, Arc<Cache>>>,
 }
 
 struct CachedPart {
@@ -20,6 +23,11 @@ struct CachedPart {
 }
 
 impl Cache {
+    /// The cache of a source other than the Sync's first.
+    pub(super) fn of_other(&self, place: usize) -> Arc<Self> {
+        locked(&self.others).entry(place).or_default().clone()
+    }
+
     pub(super) fn get_or_render<E>(
         &self,
         key: Digest,
@@ -46,9 +54,10 @@ impl Cache {
     pub fn clear(&self) {
         self.entries().clear();
         self.plaintexts.clear();
+        locked(&self.others).clear();
     }
 
     fn entries(&self) -> MutexGuard<'_, HashMap<Digest, CachedPart>> {
-        self.parts.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.parts)
     }
 }

@@ -14,9 +14,13 @@ pub const FILE: &str = ".sourceignore";
 const FLUX_DEFAULTS: &str = ".github/\n.circleci/\n.travis.yml\n.gitlab-ci.yml\nappveyor.yml\n.drone.yml\n\
     cloudbuild.yaml\ncodeship-services.yml\ncodeship-steps.yml\n.goreleaser.yml\n.sops.yaml\n.flux.yaml";
 
-/// The rules of each ignore file, outermost first.
 #[derive(Clone, Default)]
-pub struct Ignored(Vec<Arc<Level>>);
+pub struct Ignored {
+    /// The rules of each ignore file, outermost first.
+    files: Vec<Arc<Level>>,
+    /// The rules of `source.ignore`, which win over those of any file.
+    of_sync: Option<Arc<Level>>,
+}
 
 /// The rules of one file.
 struct Level {
@@ -38,9 +42,13 @@ struct Step {
 }
 
 impl Ignored {
-    /// The rules of the folders above `path`.
+    /// The rules of the Sync, and of the folders above `path`.
     pub fn above(ctx: &RenderContext, path: &str) -> Result<Self, SyncError> {
         let mut rules = Self::default();
+        if let Some(text) = &ctx.options.source.spec.ignore {
+            rules.add("", "source.ignore", text.as_bytes(), ctx.options.layout)?;
+            rules.of_sync = rules.files.pop().filter(|level| !level.rules.is_empty());
+        }
         if !path.is_empty() {
             for folder in std::iter::once("").chain(path.match_indices('/').map(|(at, _)| &path[..at])) {
                 rules.read(ctx, folder, folder)?;
@@ -51,7 +59,7 @@ impl Ignored {
 
     pub fn flux_defaults() -> Self {
         let rules = FLUX_DEFAULTS.lines().filter_map(Rule::parse).collect();
-        Self(vec![Arc::new(Level { folder: String::new(), rules })])
+        Self { files: vec![Arc::new(Level { folder: String::new(), rules })], of_sync: None }
     }
 
     /// Adds the rules of the folder `real`, which was reached as `folder`.
@@ -85,12 +93,16 @@ impl Ignored {
                     ))
                 })
             });
-        self.0.push(Arc::new(Level { folder: folder.into(), rules: rules.collect::<Result<_, _>>()? }));
+        self.files.push(Arc::new(Level { folder: folder.into(), rules: rules.collect::<Result<_, _>>()? }));
         Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.iter().all(|level| level.rules.is_empty())
+        self.files.iter().all(|level| level.rules.is_empty()) && !self.has_rules_of_sync()
+    }
+
+    pub fn has_rules_of_sync(&self) -> bool {
+        self.of_sync.is_some()
     }
 
     pub fn covers(&self, path: &str, is_folder: bool) -> bool {
@@ -117,7 +129,8 @@ impl Ignored {
 
     /// The rules that apply to `path`, last first, each with `path` relative to the rule's folder.
     fn rules_for<'a>(&'a self, path: &'a str) -> impl Iterator<Item = (&'a Rule, &'a str)> {
-        let levels = self.0.iter().rev().filter_map(|level| Some((level, paths::within(&level.folder, path)?)));
+        let levels = self.files.iter().chain(&self.of_sync).rev();
+        let levels = levels.filter_map(|level| Some((level, paths::within(&level.folder, path)?)));
         levels.flat_map(|(level, inner)| level.rules.iter().rev().map(move |rule| (rule, inner)))
     }
 }

@@ -8,6 +8,7 @@ pub struct Layout {
     read_as: Option<Deployer>,
     pub recurses: bool,
     pub reads_submodules: bool,
+    has_patterns: bool,
 }
 
 impl Default for Layout {
@@ -22,6 +23,7 @@ impl Layout {
             read_as: source.read_as,
             recurses: source.recurse.unwrap_or(source.read_as != Some(Deployer::ArgoCd)),
             reads_submodules: source.recurse_submodules.unwrap_or(source.read_as != Some(Deployer::Flux)),
+            has_patterns: source.include.is_some() || source.exclude.is_some(),
         }
     }
 
@@ -31,6 +33,11 @@ impl Layout {
 
     pub fn is_argo(self) -> bool {
         self.read_as == Some(Deployer::ArgoCd)
+    }
+
+    /// Whether Argo CD takes the path for a plain folder, whatever it holds.
+    pub fn builds_nothing(self) -> bool {
+        self.is_argo() && (self.recurses || self.has_patterns)
     }
 
     pub fn hides(self, name: &str) -> bool {
@@ -52,7 +59,7 @@ impl Layout {
             Some(Deployer::Flux) => kustomizations.into(),
             // To Argo CD, Helm settings mean that the folder is a chart.
             Some(Deployer::ArgoCd) if has_helm_settings => vec![CHART_FILE],
-            Some(Deployer::ArgoCd) if self.recurses => Vec::new(),
+            _ if self.builds_nothing() => Vec::new(),
             _ => [kustomizations, &[CHART_FILE]].concat(),
         }
     }

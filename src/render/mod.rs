@@ -1,7 +1,9 @@
 //! Turns the files of a revision into manifests.
 
+mod argocd;
 mod cache;
 mod ciphertext;
+mod combination;
 mod common_metadata;
 mod context;
 mod copy;
@@ -30,14 +32,15 @@ mod units;
 mod walk;
 
 pub use cache::Cache;
+pub use combination::combine;
 pub use errors::RenderError;
 pub use go_templates::go_templates;
 pub use helm::pin_chart;
 pub use layout::Layout;
-pub use options::{ChartCluster, Charts, Gateway, Options, Values, Variable};
+pub use options::{ChartCluster, Charts, Gateway, Options, SourceOptions, Values, Variable};
 
 use crate::model::tree::Tree;
-use crate::model::{ChartPart, Code, Digest, Rendered, SyncError};
+use crate::model::{Code, Digest, Rendered, SyncError};
 use context::RenderContext;
 use errors::{MAX_PROBLEMS, at_most, failure, lines_of};
 use part::Part;
@@ -64,6 +67,10 @@ pub fn render(
     let start = paths::resolve(tree, &path)?
         .ok_or_else(|| SyncError::new(Code::PathNotFound, format!("the source has no path {path}")))?;
     let folder = if start.is_folder { &start.path } else { paths::split(&start.path).0 };
+    let as_argo = options.layout.is_argo().then(|| argocd::options(tree, &start, options)).transpose()?;
+    let options = as_argo.as_ref().unwrap_or(options);
+    let own_cache = options.source.place.filter(|place| *place > 0).map(|place| cache.of_other(place));
+    let cache = own_cache.as_deref().unwrap_or(cache);
     let ctx = RenderContext { tree, folder, options, settings: options.digest(), cache, deadline };
     let parts = units::render(&ctx, &path, &start);
     if !matches!(parts, Err(RenderError::NeedsCharts)) {
@@ -71,6 +78,9 @@ pub fn render(
     }
     let parts = parts?;
     let mut rendered = assemble(&parts);
+    if options.layout.is_argo() {
+        combination::keep_the_last(&mut rendered, &options.namespace, |_, _| true);
+    }
     if options.variables.is_some() || !options.helm_values_from.is_empty() {
         rendered.basis = Some(Digest::of(parts.iter().map(|part| part.basis())));
     }
@@ -88,11 +98,7 @@ fn assemble(parts: &[Arc<Part>]) -> Rendered {
     for part in parts {
         let start = all.manifests.len();
         all.manifests.extend_from_slice(&part.manifests);
-        for manifest in &mut all.manifests[start..] {
-            if let Some(ChartPart::Templates(index)) = &mut manifest.chart {
-                *index += all.charts.len() as u32;
-            }
-        }
+        combination::renumber(&mut all.manifests[start..], all.charts.len());
         for (index, mut chart) in part.charts.iter().cloned().enumerate() {
             chart.release.manifests = part.digest_of_chart(index);
             all.charts.push(chart);

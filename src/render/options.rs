@@ -2,11 +2,11 @@
 
 use super::Layout;
 use crate::api::kustomize::{CommonMetadata, Kustomize};
-use crate::api::sync::Helm;
+use crate::api::sync::{Helm, SourceSpec};
 use crate::model::chart::{ChartHistory, ChartRelease, Output, OwnObjects};
 use crate::model::mirror::Mirrors;
 use crate::model::tree::Repositories;
-use crate::model::{ApiResource, Digest, SecretData, SyncError};
+use crate::model::{ApiResource, Digest, Revision, SecretData, SyncError};
 use crate::network::{Ambient, Downloads, Reach};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -19,6 +19,7 @@ pub struct Options {
     /// The release name, unless `helm` gives one.
     pub release_name: String,
     pub layout: Layout,
+    pub source: SourceOptions,
     pub helm: Option<Helm>,
     /// The content of `helm.valuesFrom`, in order.
     pub helm_values_from: Vec<Values>,
@@ -43,6 +44,25 @@ pub struct Options {
     pub ambient: Ambient,
     /// Where remote bases come from: `Sources::bases`.
     pub repositories: Option<Arc<dyn Repositories>>,
+}
+
+/// The source that is rendered.
+#[derive(Clone, Default)]
+pub struct SourceOptions {
+    pub spec: SourceSpec,
+    /// The namespace of the Sync's own document.
+    pub home_namespace: String,
+    /// The commit, or else the revision's id.
+    pub revision: String,
+    /// Its index among the Sync's sources, if there are several.
+    pub place: Option<usize>,
+}
+
+impl SourceOptions {
+    pub fn of(sync: &crate::api::sync::Sync, revision: &Revision, place: Option<usize>) -> Self {
+        let revision = revision.commit.as_ref().unwrap_or(&revision.id).clone();
+        Self { spec: sync.spec.source.clone(), home_namespace: sync.home_namespace().into(), revision, place }
+    }
 }
 
 #[derive(Clone)]

@@ -70,8 +70,9 @@ fn refuse_kustomizations(part: &Part, layout: Layout) -> Result<(), SyncError> {
         .iter()
         .find(|manifest| manifest.json().starts_with(r#"{"apiVersion":"kustomize.config.k8s.io/"#))
     {
-        Some(found) if layout.is_argo() && layout.recurses => Err(failure(format!(
-            "{}: this is a kustomization, which Argo CD does not build under recurse; remove source.recurse",
+        Some(found) if layout.builds_nothing() => Err(failure(format!(
+            "{}: this is a kustomization, which Argo CD does not build in a plain folder; remove source.recurse, \
+             include and exclude",
             found.position
         ))),
         Some(found) => {

@@ -38,10 +38,12 @@ pub fn render(ctx: &RenderContext, path: &str, start: &Real) -> Result<Vec<Arc<P
         // A patch would fail for want of the objects that could not be read.
         tasks = if problems.is_empty() { vec![overlaid(ctx, tasks)?] } else { Vec::new() };
     }
-    let folders: Vec<_> = tasks.iter().flat_map(Task::chart_folders).collect();
+    let mut folders: Vec<_> = tasks.iter().flat_map(Task::chart_folders).collect();
     if !folders.is_empty() && ctx.options.charts.is_none() {
         return Err(RenderError::NeedsCharts);
     }
+    // The other sources may have charts too, so none may take a Helm release for its own by the release's name alone.
+    folders.extend(ctx.options.source.place.map(|_| "/".into()));
     let (others, charts): (Vec<_>, Vec<_>) = tasks.into_iter().partition(|task| task.chart_folders().is_empty());
     let mut parts = vec![Arc::new(notes)];
     let totals = Totals::default();

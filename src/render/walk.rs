@@ -1,5 +1,6 @@
 //! Finds what there is to render under a path: manifest files, kustomizations and charts.
 
+use super::argocd::Filter;
 use super::ignored::{self, Ignored};
 use super::layout::{CHART_FILE, KUSTOMIZATION_FILES};
 use super::paths::{self, Real};
@@ -34,12 +35,17 @@ pub fn units(ctx: &RenderContext, path: &str, start: &Real) -> (Vec<Unit>, Vec<S
         submodules: HashSet::new(),
         defaults: ctx.options.layout.is_flux().then(Ignored::flux_defaults).unwrap_or_default(),
         has_rules: None,
+        filter: Filter::default(),
     };
     let walked = Ignored::above(ctx, path).and_then(|rules| {
         walk.submodules = submodules(ctx)?;
+        walk.filter = Filter::of(&ctx.options.source.spec, path)?;
+        walk.has_rules = rules.has_rules_of_sync().then_some(true);
         walk.folder(path, &start.path, rules.clone())?;
         if walk.units.is_empty() && rules.covers(path, true) {
-            return Err(failure(format!("a {} file leaves out all of {path}; change it or the path", ignored::FILE)));
+            let or_sync = if rules.has_rules_of_sync() { "source.ignore or " } else { "" };
+            let file = ignored::FILE;
+            return Err(failure(format!("{or_sync}a {file} file leaves out all of {path}; change it or the path")));
         }
         Ok(())
     });
@@ -64,15 +70,6 @@ fn submodules(ctx: &RenderContext) -> Result<HashSet<String>, SyncError> {
     Ok(settings.filter_map(|(_, path)| paths::follow("", path.trim().trim_matches('"'))).collect())
 }
 
-/// Whether Argo CD takes settings for the Application `name` from this file.
-fn overrides_application(file: &str, name: &str) -> bool {
-    let Some(rest) = file.strip_prefix(".argocd-source").and_then(|rest| rest.strip_suffix(".yaml")) else {
-        return false;
-    };
-    // An Application outside Argo CD's own namespace is named `namespace_name`.
-    rest.is_empty() || rest.strip_prefix('-').and_then(|whose| whose.rsplit('_').next()) == Some(name)
-}
-
 struct Walk<'a> {
     ctx: &'a RenderContext<'a>,
     units: Vec<Unit>,
@@ -87,6 +84,7 @@ struct Walk<'a> {
     defaults: Ignored,
     /// Whether the repository has any ignore rule. Computed on first use.
     has_rules: Option<bool>,
+    filter: Filter,
 }
 
 impl Walk<'_> {
@@ -111,16 +109,6 @@ impl Walk<'_> {
             rules.read(self.ctx, path, real)?;
         }
         let options = self.ctx.options;
-        if options.layout.is_argo()
-            && self.open.is_empty()
-            && let Some((name, _)) = entries.iter().find(|(name, _)| overrides_application(name, &options.release_name))
-        {
-            return Err(failure(format!(
-                "{} overrides the Application's source, which espalier does not do; move its settings into the \
-                 kustomization or the Helm values, and delete it",
-                paths::join(path, name)
-            )));
-        }
         let mut builders = options.layout.builders(options.helm.is_some()).into_iter();
         let builder = builders.find(|name| has(name) && !rules.covers(&paths::join(path, name), false));
         if let Some(unit) = builder.and_then(|name| built_by(name, real)) {
@@ -148,6 +136,9 @@ impl Walk<'_> {
         {
             return Ok(());
         }
+        if *node != Node::Folder && !self.filter.admits(path) {
+            return Ok(());
+        }
         let real = match paths::resolve_entry(self.ctx.tree, stored, node) {
             Err(_) if rules.covers(path, true) => return Ok(()),
             real => real?,
@@ -156,7 +147,7 @@ impl Walk<'_> {
             if self.enters(path, &real.path, is_link, rules)? {
                 self.folder(path, &real.path, rules.clone())?;
             }
-        } else if layout.is_argo() && path.ends_with(".jsonnet") {
+        } else if layout.is_argo() && path.ends_with(".jsonnet") && !rules.covers(path, false) {
             return Err(failure(format!(
                 "{path} is Jsonnet, which espalier does not run; commit what it prints instead"
             )));

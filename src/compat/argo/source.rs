@@ -1,188 +1,176 @@
-//! An Application's source: a folder of a Git repository or of an artifact, or a chart and its values.
+//! An Application's sources: folders of Git repositories or of artifacts, charts, and repositories of values files.
 
-use super::kustomize;
-use crate::api::sync::{Deployer, Helm, RemoteChart, SourceSpec, SyncSpec};
-use crate::compat::converted::{as_source, chart_at, public_url, scheme_length, without_login};
+use super::helm::Files;
+use super::secrets::Registry;
+use super::variables::Environment;
+use super::{fields, renderer};
+use crate::api::source::OtherSource;
+use crate::api::sync::{Deployer, Helm, KeysRef, RemoteChart, SourceSpec, SyncSpec};
+use crate::compat::converted::{Choices, chart_at, scheme_length, without_login};
 use crate::compat::settings::Settings;
 use crate::model::range::is_range;
-use crate::model::yaml;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-pub fn read(argo: &mut Settings, spec: &mut SyncSpec) -> Result<(), String> {
-    let mut sources = argo.items("sources");
-    if sources.is_empty() {
-        sources.push("source".into());
-    } else {
+pub fn read(argo: &mut Settings, spec: &mut SyncSpec, registry: &Registry, choices: &Choices) -> Result<(), String> {
+    if argo.has("sourceHydrator") {
+        return Err("it has spec.sourceHydrator, and nothing would write the hydrated branch; name the dry source \
+                    as spec.source"
+            .into());
+    }
+    let mut paths = argo.items("sources");
+    let has_list = !paths.is_empty();
+    if has_list {
         argo.waive("source", "Argo CD ignores it when there are sources");
-    }
-    let has = |source: &String, field| argo.peek(source)[field].as_str().is_some_and(|text| !text.is_empty());
-    let (for_values, main): (Vec<_>, Vec<_>) = sources.iter().partition(|source| {
-        has(source, "ref") && !has(source, "path") && !has(source, "chart") && !is_artifact(argo.peek(source))
-    });
-    let (main, for_values) = match (&main[..], &for_values[..]) {
-        ([main], []) => (*main, None),
-        ([main], [values]) if is_remote_chart(argo.peek(main)) => (*main, Some(*values)),
-        _ => return Err("it has several sources; write a Sync for each".into()),
-    };
-    let at = |field: &str| format!("{main}.{field}");
-    argo.text(&at("name"));
-
-    let mut helm = Helm::default();
-    let mut values_root = None;
-    if is_remote_chart(argo.peek(main)) {
-        let chart = chart(argo, main)?;
-        // These are the chart's own defaults, which come first anyway.
-        let starts_with_defaults = argo.choice(&at("helm.valueFiles.0"), &["values.yaml"]).is_some();
-        let names_other_files = argo.items(&at("helm.valueFiles")).len() > usize::from(starts_with_defaults);
-        if let Some(source) = for_values {
-            spec.source = folder(argo, source)?;
-            argo.text(&format!("{source}.name"));
-            values_root = argo.text(&format!("{source}.ref")).map(|name| format!("${name}/"));
-        }
-        if for_values.is_none() && names_other_files && chart.repo.starts_with("oci://") {
-            spec.source = SourceSpec { read_as: Some(Deployer::ArgoCd), ..as_source(chart) };
-        } else {
-            helm.chart = Some(chart);
-        }
-        if spec.source.is_absent() {
-            let effect = "so Helm's hook annotation wins over Argo CD's; check whether the chart uses both";
-            argo.remark(main, &format!("a Sync with only a chart has no readAs, {effect}"));
-        }
     } else {
-        spec.source = folder(argo, main)?;
+        paths.push("source".into());
     }
-    for item in argo.items(&at("helm.valueFiles")) {
-        let file = argo.take(&item, |file| {
-            let file = match (&helm.chart, &values_root) {
-                (None, _) => file.as_str()?,
-                (Some(_), root) => file.as_str()?.strip_prefix(root.as_deref()?)?,
-            };
-            Some(file)
-                .filter(|file| !file.contains("://") && !file.starts_with('/') && !file.contains(['$', '*', '?', '[']))
-        });
-        helm.values_files.extend(file.map(String::from));
-        argo.refuse(
-            &item,
-            "a values file must be in the Sync's repository, named from its path with no pattern or variable",
-        );
-    }
-    values(argo, &at("helm"), &mut helm);
-    spec.kustomize = kustomize::read(argo, &at("kustomize"));
+    let is_rendered =
+        |path: &&String| !has_list || ["path", "chart"].iter().any(|it| argo.has(&format!("{path}.{it}")));
+    let (rendered, idle): (Vec<_>, Vec<_>) = paths.iter().partition(is_rendered);
+    let name_of = |path| Some((path, argo.peek(path)["ref"].as_str().filter(|name| has_list && !name.is_empty())?));
+    let named: Vec<_> = paths.iter().map(String::as_str).filter_map(name_of).collect();
+    // A chart with one repository of values is a Sync with one source. But that Sync's revision is not the chart's.
+    let is_pair = matches!((&rendered[..], &named[..]), ([chart], [(values, _)]) if *chart != values
+        && is_remote_chart(argo.peek(chart))
+        && !argo.peek(chart).to_string().contains("ARGOCD_APP_REVISION"));
+    let prefix_of = |name: &str| {
+        let prefix = if is_pair { String::new() } else { format!("${}/", mounted_as(name)) };
+        named.iter().any(|(_, known)| *known == name).then_some(prefix)
+    };
 
-    spec.source.recurse = argo.flag(&at("directory.recurse")).filter(|recurses| *recurses);
-    argo.accept(&at("directory.disableExtensionFilter"), false);
-    for filter in ["directory.include", "directory.exclude"] {
-        argo.refuse(&at(filter), "list the files in a kustomization.yaml, or move the others out of the folder");
+    let mut reader = Reader { argo, registry, choices };
+    let mut all = Vec::new();
+    for path in rendered {
+        all.push(reader.rendered(path, &prefix_of)?);
     }
-    // Even an empty `plugin` blocks, since it makes Argo CD discover a matching plugin.
-    if !argo.peek(&at("plugin")).is_null() {
-        argo.discard(&at("plugin"));
-        argo.block(&at("plugin"), "no plugins are run; commit the rendered manifests instead");
+    if all.is_empty() {
+        return Err("none of spec.sources has a path or a chart; give one of them a path".into());
     }
-    spec.helm = Some(helm).filter(|helm| *helm != Helm::default());
+    let first = all.remove(0);
+    (spec.source, spec.helm, spec.kustomize) = (first.source, first.helm, first.kustomize);
+    for (path, name) in &named {
+        if is_remote_chart(reader.argo.peek(path)) {
+            reader.argo.block(&format!("{path}.ref"), "a chart cannot give values files to another source; remove it");
+            continue;
+        }
+        let source = SourceSpec { path: None, ..reader.folder(path)? };
+        if is_pair {
+            spec.source = source;
+        } else {
+            all.push(OtherSource {
+                name: Some(mounted_as(name).into()),
+                source,
+                files_only: true,
+                ..OtherSource::default()
+            });
+        }
+    }
+    spec.other_sources = all;
+    idle.into_iter().for_each(|path| argo.discard(path));
+    for path in &paths {
+        argo.text(&format!("{path}.name"));
+        argo.text(&format!("{path}.ref"));
+    }
     Ok(())
+}
+
+/// To a Sync, `$chart` is the chart itself.
+fn mounted_as(name: &str) -> &str {
+    if name == "chart" { "chart-ref" } else { name }
 }
 
 fn is_artifact(source: &Value) -> bool {
     source["repoURL"].as_str().is_some_and(|url| url.starts_with("oci://"))
 }
 
-fn is_root(source: &Value) -> bool {
-    source["path"].as_str().is_none_or(|path| matches!(path, "" | "." | "./"))
-}
-
 /// Only the registry knows what an artifact is, but Helm settings for its root mean a chart.
 fn is_remote_chart(source: &Value) -> bool {
     let names_chart = source["chart"].as_str().is_some_and(|name| !name.is_empty());
-    if is_artifact(source) { is_root(source) && (names_chart || source["helm"].is_object()) } else { names_chart }
+    let is_root = source["path"].as_str().is_none_or(|path| matches!(path, "" | "." | "./"));
+    if is_artifact(source) { is_root && (names_chart || source["helm"].is_object()) } else { names_chart }
 }
 
-fn chart(argo: &mut Settings, source: &str) -> Result<RemoteChart, String> {
-    let at = |field: &str| format!("{source}.{field}");
-    let repo = public_url(argo, &at("repoURL"))?;
-    let version = argo.text(&at("targetRevision")).ok_or("its chart has no targetRevision")?;
-    let name = argo.text(&at("chart"));
-    if is_root(argo.peek(source)) {
-        argo.discard(&at("path"));
-    }
-    if is_artifact(argo.peek(source)) {
-        let chart = chart_at(&repo, version)?;
-        if name.is_some_and(|name| name != chart.name) {
-            argo.block(&at("chart"), "an oci:// repoURL is the chart's own address, yet it ends in another name");
+fn as_argo() -> SourceSpec {
+    SourceSpec { read_as: Some(Deployer::ArgoCd), ..SourceSpec::default() }
+}
+
+struct Reader<'a, 'b> {
+    argo: &'a mut Settings<'b>,
+    registry: &'a Registry<'a>,
+    choices: &'a Choices,
+}
+
+impl Reader<'_, '_> {
+    fn rendered(&mut self, path: &str, prefix_of: &dyn Fn(&str) -> Option<String>) -> Result<OtherSource, String> {
+        let (found, written) = (self.argo.found, self.argo.peek(path));
+        let is_chart = is_remote_chart(written);
+        let mut one = OtherSource { source: as_argo(), ..OtherSource::default() };
+        if is_chart {
+            one.helm = Some(Helm { chart: Some(self.chart(path)?), ..Helm::default() });
+        } else {
+            one.source = self.folder(path)?;
         }
-        return Ok(chart);
-    }
-    // Argo CD takes an address with no scheme for a registry's, where a user's name alone may be a token.
-    let repo = match scheme_length(&repo) {
-        0 => without_login(&format!("oci://{}", repo.trim_end_matches('/')), argo, &at("repoURL")),
-        _ => repo,
-    };
-    let name = name.unwrap_or_default().into();
-    Ok(RemoteChart { repo, name, version: version.into(), credentials: None, verify: None })
-}
-
-fn folder(argo: &mut Settings, source: &str) -> Result<SourceSpec, String> {
-    let repo = Some(public_url(argo, &format!("{source}.repoURL"))?);
-    let path = argo.text(&format!("{source}.path")).filter(|path| *path != ".").map(String::from);
-    let revision = argo.text(&format!("{source}.targetRevision")).filter(|name| *name != "HEAD").map(String::from);
-    let (semver, reference) =
-        if revision.as_deref().is_some_and(is_range) { (revision, None) } else { (None, revision) };
-    Ok(SourceSpec { repo, path, reference, semver, read_as: Some(Deployer::ArgoCd), ..SourceSpec::default() })
-}
-
-fn values(argo: &mut Settings, path: &str, helm: &mut Helm) {
-    let at = |field: &str| format!("{path}.{field}");
-    helm.release_name = argo.text(&at("releaseName")).map(String::from);
-    if let Some(values) = argo.map(&at("valuesObject")) {
-        helm.values = values.clone();
-        argo.waive(&at("values"), "Argo CD ignores it when there is a valuesObject");
-    } else {
-        let parse = |text: &Value| match &yaml::documents("values", text.as_str()?.as_bytes()).ok()?[..] {
-            [] => Some(Map::new()),
-            [(_, values)] => values.as_object().cloned(),
-            _ => None,
-        };
-        helm.values = argo.take(&at("values"), parse).unwrap_or_default();
-        argo.refuse(&at("values"), "is not a YAML map");
-    }
-    let mut parameters = argo.items(&at("parameters"));
-    // Helm applies `--set-string` after `--set`.
-    parameters.sort_by_key(|item| argo.peek(item)["forceString"] == true);
-    for item in parameters {
-        argo.take(&item, |parameter| set(&mut helm.values, parameter));
-        argo.refuse(&item, "uses a list, an escape, a variable or a number of seven digits; write it in helm.values, such a number in quotes");
-    }
-    for setting in ["skipCrds", "skipSchemaValidation", "passCredentials"] {
-        argo.accept(&at(setting), false);
-    }
-    argo.flag(&at("skipTests"));
-    let may_be_missing = argo.flag(&at("ignoreMissingValueFiles")).unwrap_or(false);
-    helm.ignore_missing_values_files = may_be_missing && !helm.values_files.is_empty();
-    argo.accept(&at("version"), "v3");
-}
-
-/// Does what `helm --set` would, for a plain dotted name.
-fn set(values: &mut Map<String, Value>, parameter: &Value) -> Option<()> {
-    let name = parameter["name"].as_str().filter(|name| !name.contains(['[', '\\', ',', '=']))?;
-    let text = if parameter["value"].is_null() { "" } else { parameter["value"].as_str()? };
-    if text.contains(['$', '\\']) || text.starts_with('{') || name.split('.').count() > 30 {
-        return None;
-    }
-    let value = match (text.to_ascii_lowercase().as_str(), text.parse::<i64>()) {
-        _ if parameter["forceString"] == true => text.into(),
-        ("true", _) => true.into(),
-        ("false", _) => false.into(),
-        ("null", _) => Value::Null,
-        // In a values file, a large number would be a float, which a template prints as 1e+06.
-        (_, Ok(number)) if text == "0" || !text.starts_with('0') => {
-            (number.unsigned_abs() < 1_000_000).then_some(number)?.into()
+        let kinds =
+            renderer::KINDS.into_iter().filter(|kind| !fields::is_zero(&written[kind]) || is_chart && *kind == "helm");
+        if let [first, second, ..] = kinds.collect::<Vec<_>>()[..] {
+            self.argo.block(&format!("{path}.{second}"), &format!("Argo CD does not take it beside {first}; keep one"));
         }
-        _ => text.into(),
-    };
-    let mut keys = name.split('.');
-    let last = keys.next_back()?;
-    let parent =
-        keys.try_fold(values, |map, key| map.entry(key).or_insert_with(|| Map::new().into()).as_object_mut())?;
-    parent.insert(last.into(), value);
-    Some(())
+        let files = Files { folder: (!is_chart).then(|| written["path"].as_str().unwrap_or_default()), prefix_of };
+        let environment = Environment::of_application(&found.id.name, &found.body["spec"], written);
+        renderer::read(self.argo, path, &environment, &files, &mut one);
+        if is_chart {
+            one.source = as_argo();
+        }
+        Ok(one)
+    }
+
+    fn chart(&mut self, source: &str) -> Result<RemoteChart, String> {
+        let at = |field: &str| format!("{source}.{field}");
+        let (repo, credentials) = self.address(source, true)?;
+        let missing = || format!("its chart has no spec.{}; add one, in quotes", at("targetRevision"));
+        let version = self.argo.text(&at("targetRevision")).ok_or_else(missing)?;
+        let name = self.argo.text(&at("chart"));
+        // Argo CD renders a chart's root, whatever the path.
+        self.argo.discard(&at("path"));
+        if is_artifact(self.argo.peek(source)) {
+            let chart = chart_at(&repo, version)?;
+            if name.is_some_and(|name| name != chart.name) {
+                let message = "an oci:// repoURL is the chart's own address, yet it ends in another name; correct one";
+                self.argo.block(&at("chart"), message);
+            }
+            return Ok(RemoteChart { credentials, ..chart });
+        }
+        Ok(RemoteChart {
+            repo,
+            name: name.unwrap_or_default().into(),
+            version: version.into(),
+            credentials,
+            verify: None,
+        })
+    }
+
+    fn folder(&mut self, source: &str) -> Result<SourceSpec, String> {
+        let at = |field: &str| format!("{source}.{field}");
+        let (repo, credentials) = self.address(source, false)?;
+        let path = self.argo.text(&at("path")).filter(|path| *path != ".").map(String::from);
+        let revision = self.argo.text(&at("targetRevision")).filter(|name| *name != "HEAD").map(String::from);
+        let (semver, reference) =
+            if revision.as_deref().is_some_and(is_range) { (revision, None) } else { (None, revision) };
+        self.argo.refuse(&at("tagPrefix"), "a range takes no prefix; name the tag as targetRevision");
+        Ok(SourceSpec { repo: Some(repo), path, reference, semver, credentials, ..as_argo() })
+    }
+
+    /// The source's URL, and the Secret that Argo CD would log in with.
+    fn address(&mut self, source: &str, is_chart: bool) -> Result<(String, Option<KeysRef>), String> {
+        let path = format!("{source}.repoURL");
+        let written = self.argo.text(&path).ok_or_else(|| format!("{} has no spec.{path}", self.argo.found.id))?;
+        let credentials = self.registry.credentials(written).unwrap_or_else(|why| {
+            self.argo.block(&path, &why);
+            None
+        });
+        // Argo CD takes a chart's address with no scheme for a registry's.
+        let is_registry = is_chart && scheme_length(written) == 0;
+        let url = if is_registry { format!("oci://{}", written.trim_end_matches('/')) } else { written.into() };
+        Ok((if self.choices.is_run { url } else { without_login(&url, self.argo, &path) }, credentials))
+    }
 }

@@ -1,3 +1,6 @@
+mod application_fields;
+mod application_secrets;
+mod applications;
 mod files;
 mod overlays;
 mod registries;
@@ -162,25 +165,19 @@ fn every_setting_that_is_lost_is_listed_and_a_blocking_one_prevents_adoption() {
             flux("url: https://git.example/a, ref: {tag: v1}, verify: {secretRef: {name: a}}", ""),
             "verify.secretRef verify.mode!",
         ),
-        (argo(SOURCE), "destination! syncPolicy!"),
+        (argo(SOURCE), "destination!"),
         (app("project: team").replace("in-cluster", "edge"), "destination.name! project!"),
-        (app("ignoreDifferences: [{kind: A, jsonPointers: [/a]}]"), "ignoreDifferences!"),
+        (app("ignoreDifferences: [{kind: A, jsonPointers: [/a]}]"), ""),
         (app("").replace("directory: {recurse: true}", "plugin: {}"), "source.plugin!"),
-        (
-            helm("valueFiles: ['env/*.yaml', a-$ARGOCD_APP_NAME.yaml]"),
-            "source.helm.valueFiles.0! source.helm.valueFiles.1!",
-        ),
-        (
-            helm("parameters: [{name: a, value: '1000000'}, {name: b, value: 1}]"),
-            "source.helm.parameters.0! source.helm.parameters.1!",
-        ),
-        (helm("namespace: a, skipCrds: true"), "source.helm!"),
-        (app("ignoreDifferences: [{kind: A, jqPathExpressions: [.a]}]"), "ignoreDifferences.0.jqPathExpressions!"),
+        (helm("valueFiles: ['env/*.yaml', a-$ARGOCD_APP_NAME.yaml]"), "source.helm.valueFiles.0!"),
+        (helm("parameters: [{name: a, value: '1000000'}, {name: b, value: 1}]"), "source.helm.parameters.1!"),
+        (helm("namespace: a, skipCrds: true"), ""),
+        (app("ignoreDifferences: [{kind: A, jqPathExpressions: [keys]}]"), "ignoreDifferences.0.jqPathExpressions.0!"),
         (app("").replace("directory: {recurse: true}", "kustomize: {images: [a]}"), "source.kustomize.images.0!"),
         (app("").replace("recurse: true", ""), ""),
         (
-            app("").replace("selfHeal: true}", "}, syncOptions: [PruneLast=true, Replace=true, CreateNamespace=true]"),
-            "syncPolicy.automated.selfHeal! syncPolicy.syncOptions.1!",
+            app("").replace("selfHeal: true}", "}, syncOptions: [PruneLast=true, Force=true, CreateNamespace=true]"),
+            "syncPolicy.syncOptions.1",
         ),
     ] {
         let (spec, notes) = import(&input);
@@ -203,12 +200,13 @@ fn an_application_with_a_chart_keeps_its_values() {
                {name: image.tag, value: loses}]}}]"
     ));
     let helm = "{releaseName: www, chart: {repo: oci://registry.example/charts, name: web, version: 1.2.3},
-        valuesFiles: [prod.yaml], values: {image: {name: web, tag: '7'}, replicas: 3}}";
+        valuesFiles: [prod.yaml], values: {image: {name: web, tag: old}}, parameters: [{name: replicas, value: '3'},
+        {name: 'a[0]', value: b}, {name: image.tag, value: loses}, {name: image.tag, value: '7', forceString: true}]}";
     assert_eq!(spec["helm"], yaml(helm));
     assert_eq!(spec["source"], yaml("{repo: https://git.example/values.git, semver: 1.x, readAs: argocd}"));
     assert_eq!(spec["ignoreFields"], yaml("[{group: apps, paths: [/spec/replicas]}]"));
     assert_eq!((&spec["defaultNamespace"], &spec["cluster"]), (&"web".into(), &Value::Null));
-    assert_eq!(notes, ["sources.1.helm.parameters.2!"]);
+    assert_eq!(notes, [""; 0]);
 }
 
 #[test]
@@ -218,7 +216,7 @@ fn an_object_that_gives_no_sync_is_named_with_the_reason() {
         (document("argoproj.io/v1alpha1", "ApplicationSet", ""), "--from-cluster"),
         (flux(REPOSITORY, "").replace("kind: GitRepository, name", "kind: Bucket, name"), "espalier reads Git"),
         (flux(REPOSITORY, "path: ../.."), "leads out"),
-        (argo("sources: [{repoURL: a, path: a}, {repoURL: b, path: b}]"), "several sources"),
+        (argo("sources: [{repoURL: a, ref: a}]"), "has a path or a chart"),
         (argo(SOURCE).repeat(2), "made from in.yaml:2"),
     ] {
         let (_, notes) = import(&input);
@@ -240,7 +238,7 @@ fn a_login_in_an_address_with_no_scheme_is_left_out() {
             format!("source: {{repoURL: '{login}@registry.example/charts', chart: web, targetRevision: 1.2.3}}");
         let (spec, notes) = import(&argo(&format!("{source}, {HERE}, {AUTOMATED}")));
         assert_eq!(spec["helm"]["chart"]["repo"], "oci://registry.example/charts");
-        assert_eq!(notes, ["source.repoURL", "source"]);
+        assert_eq!(notes, ["source.repoURL"]);
     }
     for (written, printed) in
         [("me:hunter2@git.example:a", "git.example:a"), ("git@git.example:a", "git@git.example:a")]

@@ -50,22 +50,19 @@ fn decryption_uses_the_secret_or_else_the_agents_identity() {
 #[test]
 fn an_applications_kustomize_options_are_carried_over() {
     let same = "namespace: prod, namePrefix: a-, nameSuffix: -z, components: [../tls], ignoreMissingComponents: true,
-        patches: [{patch: 'kind: A', target: {kind: Deployment}}]";
-    let (spec, notes) = import(&with_options(&format!("{same}, commonLabels: {{a: b}}, labelWithoutSelector: true")));
-    assert_eq!(
-        (&spec["kustomize"], notes),
-        (&yaml(&format!("{{{same}, commonMetadata: {{labels: {{a: b}}}}}}")), vec![])
-    );
+        patches: [{patch: 'kind: A', target: {kind: Deployment}}], commonLabels: {a: b}, labelWithoutSelector: true";
+    let (spec, notes) = import(&with_options(same));
+    assert_eq!((&spec["kustomize"], notes), (&yaml(&format!("{{{same}}}")), vec![]));
 }
 
 #[test]
 fn an_image_of_an_application_replaces_the_kustomizations_entry() {
     for (written, expected) in [
-        ("'web:2'", "{name: web, newName: web, newTag: '2'}"),
-        ("'host:5000/web:2'", "{name: 'host:5000/web', newName: 'host:5000/web', newTag: '2'}"),
+        ("'web:2'", "{name: web, newTag: '2'}"),
+        ("'host:5000/web:2'", "{name: 'host:5000/web', newTag: '2'}"),
         ("'web=host:5000/web@sha256:ab'", "{name: web, newName: 'host:5000/web', digest: 'sha256:ab'}"),
         ("'web=other:2@sha256:ab'", "{name: web, newName: other, newTag: '2', digest: 'sha256:ab'}"),
-        ("'b:1', 'a:1', 'b:2'", "{name: a, newName: a, newTag: '1'}, {name: b, newName: b, newTag: '2'}"),
+        ("'b:1', 'a:1', 'b:2'", "{name: a, newTag: '1'}, {name: b, newTag: '2'}"),
     ] {
         let (spec, notes) = import(&with_options(&format!("images: [{written}]")));
         assert_eq!((&spec["kustomize"]["images"], notes), (&yaml(&format!("[{expected}]")), vec![]));
@@ -75,16 +72,9 @@ fn an_image_of_an_application_replaces_the_kustomizations_entry() {
 #[test]
 fn a_kustomize_option_that_would_mean_something_else_blocks() {
     for (options, setting) in [
-        ("commonLabels: {a: b}", "commonLabels"),
-        ("commonLabels: {a: b}, labelWithoutSelector: true, labelIncludeTemplates: true", "commonLabels"),
-        ("commonLabels: {a: $ARGOCD_APP_NAME}, labelWithoutSelector: true", "commonLabels"),
-        ("commonAnnotations: {a: b}, forceCommonAnnotations: true", "commonAnnotations"),
-        ("replicas: [{name: web, count: 2}]", "replicas"),
-        ("patches: [{path: a.yaml}]", "patches.0"),
-        ("patches: [{patch: 'kind: A', options: {allowNameChange: true}}]", "patches.0"),
-        ("images: ['web:$ARGOCD_APP_REVISION']", "images.0"),
-        ("images: ['web=*:2']", "images.0"),
-        ("images: ['web=host:5000/web']", "images.0"),
+        ("replicas: [{name: web, count: many}]", "replicas.0"),
+        ("patches: [{patch: 'kind: A', newer: 1}]", "patches.0"),
+        ("components: ['https://git.example/a//b']", "components.0"),
         ("images: ['=:']", "images.0"),
         ("version: v3.5.4", "version"),
     ] {

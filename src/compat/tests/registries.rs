@@ -81,13 +81,9 @@ fn an_applications_artifact_is_a_folder_or_with_helm_settings_a_chart() {
     for source in ["path: ., helm: {valueFiles: [values.yaml]}", "chart: shop"] {
         let (spec, notes) = import(&application(&format!("targetRevision: 1.2.3, {source}")));
         let helm = "{chart: {repo: oci://registry.example/team, name: shop, version: 1.2.3}}";
-        assert_eq!((&spec["helm"], &spec["source"], notes), (&yaml(helm), &Value::Null, vec!["source".into()]));
+        assert_eq!((&spec["helm"], &spec["source"], notes), (&yaml(helm), &yaml("{readAs: argocd}"), vec![]));
     }
     let (spec, notes) = import(&application("targetRevision: 1.2.3+4, helm: {valueFiles: [values-prod.yaml]}"));
-    let source = "{repo: oci://registry.example/team/shop, ref: 1.2.3_4, path: shop, readAs: argocd}";
-    assert_eq!(
-        (&spec["source"], &spec["helm"], notes),
-        (&yaml(source), &yaml("{valuesFiles: [values-prod.yaml]}"), vec![])
-    );
+    assert_eq!((&spec["helm"]["valuesFiles"], notes), (&yaml("[$chart/values-prod.yaml]"), vec![]));
     assert_eq!(blocked(&application("targetRevision: 1.2.3, chart: web")), "source.chart");
 }

@@ -59,7 +59,10 @@ pub fn build(
     let helm = workspace.ctx.options.helm.as_ref();
     let is_kept = |it: &Fed| !slots[it.trace.chart].is_inflated && is_kept_from_overlay(helm, it.manifest);
     let (kept, fed): (Vec<_>, Vec<_>) = survey(slots, outputs).into_iter().partition(is_kept);
-    let moves_all = workspace.ctx.options.kustomize.iter().flat_map(|it| &it.namespace).any(|it| !it.is_empty());
+    let options = workspace.ctx.options;
+    // Argo CD only writes the namespace into the kustomization.
+    let moves_all =
+        !options.layout.is_argo() && options.kustomize.iter().flat_map(|it| &it.namespace).any(|it| !it.is_empty());
     let objects = kept.iter().map(|it| (Some(it.trace), it.restore(it.manifest))).collect();
     let mut built = Built { notes: Part::default(), objects };
     for round in 0..=fed.iter().map(|it| it.round).max().unwrap_or_default() {

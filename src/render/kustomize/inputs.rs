@@ -119,15 +119,20 @@ impl Gatherer<'_> {
         let is_overlaid = root.folder == self.ctx.folder && !is_empty(&kustomization);
         let spec = self.ctx.options.kustomize.as_ref().filter(|_| is_overlaid);
         if let Some((spec, map)) = spec.zip(kustomization.as_object_mut()) {
-            overlay::edit(map, spec, overlay::components(self.ctx, spec)?);
+            overlay::edit(map, spec, overlay::components(self.ctx, spec)?, self.ctx.options.layout);
         }
         self.follow_all(&mut kustomization, from)?;
         let mut patches = Vec::new();
         for (index, patch) in spec.iter().flat_map(|spec| &spec.patches).enumerate() {
-            // As a file, a patch is decrypted like any other, and errors name it without quoting it.
             let origin = format!("spec.kustomize.patches[{index}]");
-            let place = self.add_made(from, origin, patch.patch.clone().into(), Role::Patch)?;
-            patches.push(json!({"path": relative(&folder.in_copy(), &place), "target": patch.target}));
+            let path = match &patch.file {
+                Some(file) => self.follow(file, Role::Patch, Referrer { file: &origin, ..from })?,
+                // As a file, a patch is decrypted like any other, and errors name it without quoting it.
+                None => {
+                    relative(&folder.in_copy(), &self.add_made(from, origin, patch.patch.clone().into(), Role::Patch)?)
+                }
+            };
+            patches.push(overlay::entry_for(patch, path));
             overlay::note_secrets(patch, &mut self.inputs.literals);
         }
         let charts = 0..root.listing.as_ref().map_or(0, |listing| listing.charts);
@@ -188,6 +193,9 @@ impl Gatherer<'_> {
                 folder: from.folder,
             };
             let mut chart = gatherer.chart(&entry, self.namespace.as_deref())?;
+            if let Some((spec, inflation)) = self.ctx.options.kustomize.as_ref().zip(chart.inflation.as_mut()) {
+                overlay::set_capabilities(&mut inflation.flags, spec);
+            }
             // The ledger knows the chart by the way to it, since each user of a base has a release of its own.
             let way = format!("{}#{}", self.open[self.unnamed..].join(" > "), entry.label());
             let namesakes = self.inputs.inflated.iter().filter(|(_, it)| it.folder.split(" +").next() == Some(&way));

@@ -3,7 +3,7 @@
 use super::*;
 use serde_json::json;
 
-fn read(files: &Files, source: Value) -> String {
+pub fn read(files: &Files, source: Value) -> String {
     files.render("app", &laid_out(source), &Cache::default()).map_or_else(|refusal| refusal, |it| names(&it).join(" "))
 }
 
@@ -58,10 +58,8 @@ fn what_only_argo_cd_can_render_is_refused_by_name() {
         assert_eq!(read(&files, json!({})), "a");
         read(&files, json!({"readAs": "argocd"}))
     };
-    for name in ["main.jsonnet", ".argocd-source.yaml", ".argocd-source-shop.yaml", ".argocd-source-team_shop.yaml"] {
-        assert_says(&with(&format!("app/{name}")), name);
-    }
-    assert_eq!([with("app/.argocd-source-my-shop.yaml"), with("app/lib/main.jsonnet")], ["a", "a"]);
+    assert_says(&with("app/main.jsonnet"), "app/main.jsonnet is Jsonnet");
+    assert_eq!(with("app/lib/main.jsonnet"), "a");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Tests that need no other program. Those that run kustomize, Helm or sops are in `tests/cluster`.
 
+mod choices;
 mod folders;
 mod layouts;
 mod properties;
@@ -75,8 +76,10 @@ fn object(name: &str) -> String {
 }
 
 fn laid_out(source: Value) -> Options {
+    let spec = serde_json::from_value(source).unwrap();
     Options {
-        layout: Layout::of(&serde_json::from_value(source).unwrap()),
+        layout: Layout::of(&spec),
+        source: SourceOptions { spec, home_namespace: "team".into(), ..SourceOptions::default() },
         release_name: "shop".into(),
         ..Options::default()
     }
