@@ -14,7 +14,7 @@ mod settings;
 mod tests;
 
 pub use appliers::settle_namespaces;
-pub use argo::{secrets::as_keys, sets};
+pub use argo::{overrides, secrets::as_keys, sets};
 pub use convert::{Import, convert, translate};
 pub use converted::{Choices, Converted};
 pub use documents::{is_of_interest, objects};

@@ -1,7 +1,7 @@
 //! A spec that is rendered to see whether an object moves there, and what it may use if only Git declares it so far.
 
 use super::known_syncs::KnownSyncs;
-use super::{config, references};
+use super::{config, references, several};
 use crate::api::sync::{RemoteChart, SourceSpec, Sync, SyncSpec};
 use crate::model::{Code, Owner, SyncError};
 use crate::source::{Tenant, repository_key, web_address};
@@ -122,6 +122,7 @@ impl Candidate {
         let site = |source: &SourceSpec| Some(web_address(source.repo.as_deref()?)?.0);
         let is_elsewhere = site(source).is_some_and(|theirs| site(&self.sync.spec.source) != Some(theirs));
         chart.is_some_and(|chart| chart.credentials.is_some())
+            || several::others(sync).any(|other| self.sends_credentials(&other, has_our_logins, repository))
             || !repository.holds(&sync.spec) && (source.credentials.is_some() || has_our_logins && is_elsewhere)
     }
 }

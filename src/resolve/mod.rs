@@ -10,6 +10,7 @@ mod known_syncs;
 mod peers;
 mod references;
 mod resolver;
+mod several;
 mod siblings;
 mod source;
 

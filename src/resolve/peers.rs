@@ -20,6 +20,7 @@ impl Search {
         revision: &Revision,
         deadline: Instant,
     ) -> Option<Result<Arc<dyn Artifact>, SyncError>> {
+        let revision = &revision.split().next()?;
         let known = locked(&self.resolver.0.known_syncs).known(Vec::new()).remove(&root.owner);
         let scoped = match known {
             // An observing Sync applies nothing, so its ledger is out of date.
@@ -80,6 +81,7 @@ impl Search {
         let mut spec = newest.unwrap_or_default().applied_to(&spec);
         // Anyone who can write that ledger could otherwise have us fetch from an address of their choice.
         spec.helm.iter_mut().for_each(|helm| helm.chart = None);
+        spec.other_sources.clear();
         // The names of Secrets mean nothing in our namespace, and must not lead us into another.
         if root.owner.namespace != ours.namespace {
             spec.helm.iter_mut().for_each(|helm| helm.values_from.clear());

@@ -21,6 +21,7 @@ pub fn references(sync: &Sync) -> Vec<(ApiResource, String)> {
         spec.helm.iter().flat_map(|helm| &helm.values_from).chain(spec.substitute.iter().flat_map(|it| &it.from));
     let secrets = secrets.flatten().map(|secret| (ApiResource::secrets(), secret.name.clone()));
     let mut references: Vec<_> = secrets.chain(values.filter_map(named_by)).collect();
+    references.extend(super::several::others(sync).flat_map(|other| self::references(&other)));
     references.sort();
     references.dedup();
     references

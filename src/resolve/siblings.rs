@@ -15,6 +15,7 @@ use crate::engine::operation::all;
 use crate::engine::{Artifact, ManifestSource as _, SyncContext, first_of};
 use crate::model::chart::Purpose;
 use crate::model::ledger::{Entries, LedgerRoot};
+use crate::model::revision::of_first_source;
 use crate::model::{Code, Owner, Policy, Rendered, Revision, SyncError};
 use crate::plan::prepare::{self, Context};
 use crate::source::repository_key;
@@ -64,7 +65,7 @@ impl Siblings for Search {
                 key: key_of(&self.scoped.sync.spec),
                 upstream: op.ctx.manifests.location().map(|location| location.repository),
             };
-            let config = self.read_config(&known_syncs, &repository, op.revision, deadline).await;
+            let config = self.read_config(&known_syncs, &repository, of_first_source(op.revision), deadline).await;
             let known = known_syncs.known(config.on_disk);
             let own = Candidate::in_force(&self.scoped.sync, &self.scoped.tenant);
             let walk = Walk { search: self, op, deadline, known_syncs, repository, known, own };
@@ -288,7 +289,7 @@ impl Walk<'_> {
         };
         let manifests = SyncSource::new(resolver, &scoped, Some(reader.clone()));
         let artifact = if is_in_step && !self.op.revision.is_empty() {
-            manifests.at(self.op.revision, self.deadline)
+            manifests.at(of_first_source(self.op.revision), self.deadline)
         } else {
             manifests.head(Instant::now(), self.deadline)
         };

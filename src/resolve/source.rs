@@ -3,6 +3,7 @@
 use super::candidate::key_of;
 use super::charts::{BlockingReader, Reader};
 use super::references::{self, named_by};
+use super::several::{self, Several, Single};
 use super::{ScopedSync, SyncResolver};
 use crate::api::sync::{KeysRef, RemoteChart, Sync, ValuesFrom};
 use crate::cluster::locked;
@@ -12,12 +13,12 @@ use crate::model::release::RenderSettings;
 use crate::model::tree::{Checkout, NoFiles};
 use crate::model::{ApiResource, Code, Location, Policy, Revision, SecretData, SyncError};
 use crate::network::FetchPolicy;
-use crate::render::{self, Charts, Layout, Options, RenderError, Values, Variable};
+use crate::render::{self, Charts, Layout, Options, RenderError, SourceOptions, Values, Variable};
 use crate::source::{Request, Source};
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 use tokio::sync::Semaphore;
 
@@ -32,6 +33,7 @@ struct Inputs {
     scoped: ScopedSync,
     /// `None` when rendering with no cluster.
     reader: Option<Reader>,
+    others: OnceLock<Vec<SyncSource>>,
     /// Each Secret and ConfigMap as first read.
     read: Mutex<HashMap<(ApiResource, String), Option<SecretData>>>,
     location: Mutex<Option<Location>>,
@@ -42,6 +44,8 @@ struct Inputs {
 struct SyncArtifact {
     inputs: Arc<Inputs>,
     checkout: Checkout,
+    /// Its index among the Sync's sources, if there are several.
+    place: Option<usize>,
 }
 
 impl SyncSource {
@@ -58,7 +62,37 @@ impl SyncSource {
     }
 
     fn artifact(&self, checkout: Checkout) -> Arc<dyn Artifact> {
-        Arc::new(SyncArtifact { inputs: self.0.clone(), checkout })
+        Arc::new(SyncArtifact { inputs: self.0.clone(), checkout, place: None })
+    }
+
+    fn several(&self) -> Option<Several<Self>> {
+        let alone = |sync| Self(Arc::new(self.0.of_other_source(sync)));
+        Several::of(self, self.0.others.get_or_init(|| several::others(self.sync()).map(alone).collect()))
+    }
+}
+
+impl Single for SyncSource {
+    fn sync(&self) -> &Sync {
+        &self.0.scoped.sync
+    }
+
+    async fn newest(&self, since: Instant, deadline: Instant) -> Result<Checkout, SyncError> {
+        match self.0.only_chart() {
+            Some(chart) => Ok(without_files(self.0.pin_chart(chart.clone(), since, deadline).await?)),
+            None => self.0.source().await?.head(since, deadline).await,
+        }
+    }
+
+    async fn earlier(&self, revision: &str, deadline: Instant) -> Result<Checkout, SyncError> {
+        self.checkout(revision, deadline).await
+    }
+
+    async fn step_back(&self, offered: &Revision, applied: &Revision) -> Option<String> {
+        self.0.source().await.ok()?.why_older(offered, applied).await
+    }
+
+    fn placed(&self, checkout: Checkout, place: usize) -> Arc<dyn Artifact> {
+        Arc::new(SyncArtifact { inputs: self.0.clone(), checkout, place: Some(place) })
     }
 }
 
@@ -84,20 +118,32 @@ impl ManifestSource for SyncSource {
 
     fn head(&self, asked_since: Instant, deadline: Instant) -> ArtifactFuture<'_> {
         async move {
-            Ok(self.artifact(match self.0.only_chart() {
-                Some(chart) => without_files(self.0.pin_chart(chart.clone(), asked_since, deadline).await?),
-                None => self.0.source().await?.head(asked_since, deadline).await?,
-            }))
+            match self.several() {
+                Some(several) => several.head(asked_since, deadline).await,
+                None => Ok(self.artifact(self.newest(asked_since, deadline).await?)),
+            }
         }
         .boxed()
     }
 
     fn at<'a>(&'a self, revision: &'a str, deadline: Instant) -> ArtifactFuture<'a> {
-        async move { Ok(self.artifact(self.checkout(revision, deadline).await?)) }.boxed()
+        async move {
+            match self.several() {
+                Some(several) => several.at(revision, deadline).await,
+                None => Ok(self.artifact(self.checkout(revision, deadline).await?)),
+            }
+        }
+        .boxed()
     }
 
     fn why_older<'a>(&'a self, offered: &'a Revision, applied: &'a Revision) -> BoxFuture<'a, Option<String>> {
-        async move { self.0.source().await.ok()?.why_older(offered, applied).await }.boxed()
+        async move {
+            match self.several() {
+                Some(several) => several.why_older(offered, applied).await,
+                None => self.step_back(offered, applied).await,
+            }
+        }
+        .boxed()
     }
 }
 
@@ -112,6 +158,7 @@ impl Artifact for SyncArtifact {
                 Ok(options) => options,
                 Err(problem) => return Some(Err(problem.into())),
             };
+            options.source = SourceOptions::of(&self.inputs.scoped.sync, &self.checkout.revision, self.place);
             let chart = options.helm.as_mut().and_then(|helm| helm.chart.as_mut());
             if let Some(chart) = chart.filter(|_| self.inputs.only_chart().is_some() && !self.inputs.is_recorded) {
                 chart.version.clone_from(&self.checkout.revision.id);
@@ -148,7 +195,28 @@ fn without_files(id: String) -> Checkout {
 impl Inputs {
     fn new(resolver: &SyncResolver, scoped: ScopedSync, reader: Option<Reader>) -> Self {
         let resolver = resolver.clone();
-        Self { resolver, scoped, reader, read: Mutex::default(), location: Mutex::default(), is_recorded: false }
+        Self {
+            resolver,
+            scoped,
+            reader,
+            others: OnceLock::new(),
+            read: Mutex::default(),
+            location: Mutex::default(),
+            is_recorded: false,
+        }
+    }
+
+    fn of_other_source(&self, sync: Sync) -> Self {
+        Self {
+            resolver: self.resolver.clone(),
+            scoped: ScopedSync { sync: Arc::new(sync), ..self.scoped.clone() },
+            reader: self.reader.clone(),
+            others: OnceLock::new(),
+            read: Mutex::default(),
+            location: Mutex::default(),
+            // A release has the version of such a chart in its revision alone.
+            is_recorded: false,
+        }
     }
 
     fn only_chart(&self) -> Option<&RemoteChart> {

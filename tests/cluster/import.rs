@@ -88,8 +88,8 @@ fn an_imported_application_applies_what_argo_cd_would_and_refuses_what_it_cannot
     let application = manifest("argoproj.io/v1alpha1", "Application", "shop").with(json!({"spec": spec}));
     adopt(&w, [application.clone()]).ok().never_says("/b");
     assert_eq!(w.value("a"), "1");
-    w.commit("app/.argocd-source.yaml", "directory: {recurse: true}");
-    adopt(&w, [application]).failed().says("app/.argocd-source.yaml");
+    w.commit("app/.argocd-source.yaml", "plugin: {name: other}");
+    adopt(&w, [application]).failed().says("app/.argocd-source.yaml: plugin");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Runs the espalier binary against a real control plane, which all modules share.
 
+mod applications;
 mod artifacts;
 mod charts;
 mod commands_ledger;

@@ -16,6 +16,7 @@ pub fn of_kustomization(flux: &mut Settings) -> Option<Kustomize> {
         name_prefix: flux.text("namePrefix").map(String::from),
         name_suffix: flux.text("nameSuffix").map(String::from),
         common_metadata: flux.parse("commonMetadata"),
+        ..Kustomize::default()
     };
     for item in flux.items("images") {
         let gives = |field: &str| flux.has(&format!("{item}.{field}"));
@@ -82,10 +83,14 @@ fn list<T: DeserializeOwned>(flux: &mut Settings, path: &str) -> Vec<T> {
 }
 
 fn strategic_merge(patch: &Value) -> Option<Patch> {
-    patch.is_object().then(|| Patch { patch: patch.to_string(), target: None })
+    patch.is_object().then(|| Patch { patch: patch.to_string(), ..Patch::default() })
 }
 
 fn json_patch(entry: &Value) -> Option<Patch> {
     let target = serde_json::from_value(entry["target"].clone()).ok()?;
-    entry["patch"].is_array().then(|| Patch { patch: entry["patch"].to_string(), target: Some(target) })
+    entry["patch"].is_array().then(|| Patch {
+        patch: entry["patch"].to_string(),
+        target: Some(target),
+        ..Patch::default()
+    })
 }

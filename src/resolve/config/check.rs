@@ -2,15 +2,19 @@
 
 use super::{FieldError, invalid};
 use crate::api::kustomize::{CommonMetadata, Kustomize, Patch};
-use crate::api::sync::{Helm, IgnoreFields, KeysRef, Notify, Substitute, Sync, SyncSpec, ValuesFrom};
+use crate::api::sync::{Deployer, Helm, IgnoreFields, KeysRef, Notify, Substitute, Sync, SyncSpec, ValuesFrom};
+use crate::compat::overrides::at_revision;
 use crate::health::HealthChecker;
 use crate::model::owner::{FIELD_MANAGER, UPDATE_MANAGER};
 use crate::model::schedule::{Schedule, Windows};
 use crate::model::{SyncError, yaml};
 use crate::plan::chart::assignment;
+use crate::resolve::several;
 use crate::source;
 
 type Checked = Result<(), FieldError>;
+
+const MAX_OTHER_SOURCES: usize = 32;
 
 const NAME_RULE: &str = "lower-case letters, digits, - and ., with a letter or digit at each end (at most 253)";
 const NAMESPACE_RULE: &str = "lower-case letters, digits and -, with a letter or digit at each end (at most 63)";
@@ -41,6 +45,10 @@ pub(super) fn sync(sync: &Sync) -> Checked {
     } else {
         source::validate(&spec.source)
             .map_err(|problem| FieldError { field: "spec.source".into(), message: problem.message })?;
+    }
+    for (field, pattern) in [("include", &spec.source.include), ("exclude", &spec.source.exclude)] {
+        let is_read = pattern.is_none() || spec.source.read_as == Some(Deployer::ArgoCd);
+        require(&format!("spec.source.{field}"), is_read, "needs readAs: argocd; otherwise use source.ignore")?;
     }
     spec.source.credentials.iter().try_for_each(|it| keys("spec.source.credentials", it))?;
     spec.source.verify.iter().try_for_each(|it| keys("spec.source.verify.allowedSigners", &it.allowed_signers))?;
@@ -91,7 +99,37 @@ pub(super) fn sync(sync: &Sync) -> Checked {
     each("spec.notify", &spec.notify, |field, it| {
         require(&format!("{field}.commitStatus"), has_commits || it.commit_status.is_none(), "needs a Git source")?;
         receiver(field, it)
-    })
+    })?;
+    other_sources(sync)
+}
+
+fn other_sources(sync: &Sync) -> Checked {
+    let others = &sync.spec.other_sources;
+    require(
+        "spec.otherSources",
+        others.len() <= MAX_OTHER_SOURCES,
+        &format!("has more than {MAX_OTHER_SOURCES} entries"),
+    )?;
+    each("spec.notify", &sync.spec.notify, |field, it| {
+        let complaint = "needs one commit, and a Sync with otherSources has several";
+        require(&format!("{field}.commitStatus"), others.is_empty() || it.commit_status.is_none(), complaint)
+    })?;
+    for (n, (other, alone)) in others.iter().zip(several::others(sync)).enumerate() {
+        let at = |name: &str| format!("spec.otherSources[{n}].{name}");
+        let inside = |text: String| text.strip_prefix("spec.").map_or(text.clone(), at);
+        self::sync(&alone).map_err(|it| FieldError { field: inside(it.field), message: inside(it.message) })?;
+        let has_chart = other.helm.as_ref().is_some_and(|helm| helm.chart.is_some());
+        let complaint = "cannot be beside helm.chart; make it a source of its own, with a name and filesOnly";
+        require(&at("source"), !has_chart || other.source.is_absent(), complaint)?;
+        let only_lends = other.name.is_some() && other.helm.is_none() && other.kustomize.is_none();
+        require(&at("filesOnly"), !other.files_only || only_lends, "needs a name, and neither helm nor kustomize")?;
+        let Some(name) = &other.name else { continue };
+        let is_word = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        require(&at("name"), is_word && name != "chart", "must be made of letters, digits, - and _, and not be chart")?;
+        require(&at("name"), !has_chart, "is for a source that has files, and a chart has none")?;
+        require(&at("name"), others[..n].iter().all(|it| it.name != other.name), "is taken by an earlier source")?;
+    }
+    Ok(())
 }
 
 fn timing(spec: &SyncSpec) -> Checked {
@@ -187,21 +225,41 @@ fn kustomize(overlay: &Kustomize) -> Checked {
     each(&at("images"), &overlay.images, |field, image| {
         require(&format!("{field}.name"), !image.name.is_empty(), "is empty")
     })?;
+    each(&at("replicas"), &overlay.replicas, |field, it| {
+        require(&format!("{field}.name"), !it.name.is_empty(), "is empty")
+    })?;
+    overlay
+        .common_labels
+        .iter()
+        .try_for_each(|(key, value)| label(&at("commonLabels"), key, &at_revision(value, "0")))?;
+    overlay.common_annotations.keys().try_for_each(|key| annotation(&at("commonAnnotations"), key))?;
     overlay.common_metadata.iter().try_for_each(|it| common_metadata(&at("commonMetadata"), it))
 }
 
 fn common_metadata(field: &str, common: &CommonMetadata) -> Checked {
     common.labels.iter().try_for_each(|(key, value)| label(&format!("{field}.labels"), key, value))?;
-    common.annotations.keys().try_for_each(|key| {
-        let (prefix, word) = key.split_once('/').map_or((None, key.as_str()), |(prefix, word)| (Some(prefix), word));
-        let is_key = prefix.is_none_or(|prefix| is_name(&prefix.to_ascii_lowercase())) && is_label_word(word);
-        let complaint = format!("is not an annotation's key: after any prefix/ come {LABEL_RULE}");
-        require(&format!("{field}.annotations.{key}"), is_key, &complaint)
-    })
+    common.annotations.keys().try_for_each(|key| annotation(&format!("{field}.annotations"), key))
+}
+
+fn annotation(field: &str, key: &str) -> Checked {
+    let (prefix, word) = key.split_once('/').map_or((None, key), |(prefix, word)| (Some(prefix), word));
+    let is_key = prefix.is_none_or(|prefix| is_name(&prefix.to_ascii_lowercase())) && is_label_word(word);
+    require(
+        &format!("{field}.{key}"),
+        is_key,
+        &format!("is not an annotation's key: after any prefix/ come {LABEL_RULE}"),
+    )
 }
 
 /// Never quotes the patch, which may hold a Secret's values.
 fn patch(field: &str, patch: &Patch) -> Checked {
+    if let Some(file) = &patch.file {
+        return require(
+            &format!("{field}.file"),
+            !file.is_empty() && patch.patch.is_empty(),
+            "must name a file, in place of patch",
+        );
+    }
     let text = format!("{field}.patch");
     let documents = yaml::values(patch.patch.as_bytes())
         .map_err(|fault| FieldError::new(&text, format!("is not valid YAML or JSON, at its line {}", fault.line)))?;

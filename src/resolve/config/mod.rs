@@ -158,6 +158,11 @@ fn read_file(file: &Path, bytes: &[u8], namespace_for: NamespaceFor<'_>) -> Resu
 
 /// Makes the local paths in `spec` start from `folder`.
 fn anchor(spec: &mut SyncSpec, folder: &Path) {
+    for other in &mut spec.other_sources {
+        let mut alone = SyncSpec { source: other.source.clone(), helm: other.helm.take(), ..SyncSpec::default() };
+        anchor(&mut alone, folder);
+        (other.source, other.helm) = (alone.source, alone.helm);
+    }
     let SyncSpec { source, helm, decryption, notify, .. } = spec;
     let is_local = |repo: &&mut String| !repo.is_empty() && !repo.contains("://") && is_path(repo);
     if let Some(repo) = source.repo.as_mut().filter(is_local) {
