@@ -158,7 +158,7 @@ fn unknown_field(parent: &str, name: &str, known: &[&str]) -> FieldError {
         {
             "it belongs under spec.source".into()
         }
-        None if known.len() > 12 => "`espalier schema` lists the fields".into(),
+        None if known.len() > 16 => "`espalier schema` lists the fields".into(),
         None => format!("the fields there are {}", known.join(", ")),
     };
     let holder = if parent.is_empty() { "a Sync" } else { parent };
