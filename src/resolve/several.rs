@@ -256,3 +256,42 @@ impl Tree for Mounted {
         tree.content_id(path)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::Access;
+    use crate::engine::ManifestSource as _;
+    use crate::network::Reach;
+    use crate::resolve::source::SyncSource;
+    use crate::resolve::{ScopedSync, SyncResolver, references};
+    use crate::source::{FetchSettings, Tenant};
+    use serde_json::{Value, json};
+    use std::time::Duration;
+
+    fn with_other(source: Value) -> Sync {
+        let chart = json!({"repo": "http://127.0.0.1:1", "name": "web", "version": "1.0.0"});
+        let spec = json!({"helm": {"chart": chart}, "otherSources": [{"source": source}]});
+        Sync { namespace: "team".into(), name: "shop".into(), spec: serde_json::from_value(spec).unwrap() }
+    }
+
+    #[tokio::test]
+    async fn a_tenants_other_source_may_not_be_a_local_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        let access = Access { kubeconfig: Some(folder.path().join("absent")), context: None, concurrency: 1 };
+        let fetching = FetchSettings { cache_dir: folder.path().join("cache"), ..FetchSettings::default() };
+        let resolver = SyncResolver::new(access, fetching, None);
+        let sync = Arc::new(with_other(json!({"dir": folder.path()})));
+        let tenant = Some(Tenant { namespace: "team".into(), reach: Reach::Anywhere });
+        let manifests = SyncSource::new(&resolver, &ScopedSync { sync, tenant, cache: Arc::default() }, None);
+        let refusal = manifests.at("1.0.0,main", Instant::now() + Duration::from_secs(60)).await.err().unwrap();
+        assert!(refusal.message.starts_with("source .: ") && refusal.message.contains("local"), "{refusal}");
+    }
+
+    #[test]
+    fn the_secrets_of_other_sources_are_references() {
+        let sync =
+            with_other(json!({"repo": "https://git.example/a", "credentials": {"secretRef": {"name": "login"}}}));
+        assert!(format!("{:?}", references(&sync)).contains("login"));
+    }
+}
