@@ -206,6 +206,9 @@ pub struct ClusterRef {
     /// A Secret in the Sync's namespace with a kubeconfig under `kubeconfig`, `value` or `value.yaml`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret_ref: Option<NameRef>,
+    /// The key of that Secret, if it is none of those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -347,10 +350,14 @@ pub struct Notify {
     pub commit_status: Option<CommitStatus>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Webhook {
-    /// The receiver's address, under `url`.
+    /// The receiver's address, if it is no secret. One in urlFrom wins.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub url: Option<String>,
+    /// The receiver's address, under `url` or `address`.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub url_from: KeysRef,
 }
 

@@ -5,7 +5,7 @@ use super::converted::{Choices, Converted};
 use super::flux::Sources;
 use super::settings::{Found, Note};
 use super::{alterations, argo, disclosure, flux, handover};
-use crate::api::sync::{Mode, Sync};
+use crate::api::sync::{Mode, Sync, SyncSpec};
 use crate::model::SyncError;
 use std::collections::BTreeMap;
 
@@ -96,7 +96,7 @@ fn validate(sync: Converted, check: Check) -> Result<Converted, String> {
 /// Matches each dependency with its Sync. In Flux, one that does not wait for health is ready once it is applied.
 fn link(syncs: &mut [Converted]) {
     let waits: BTreeMap<_, _> =
-        syncs.iter().map(|sync| ((&sync.from.id.namespace, sync.name.clone()), sync.spec.wait)).collect();
+        syncs.iter().map(|sync| ((&sync.from.id.namespace, sync.name.clone()), awaits_health(&sync.spec))).collect();
     for Converted { from, spec, notes, .. } in syncs {
         for other in &mut spec.depends_on {
             let namespace = other.namespace.as_ref().unwrap_or(&from.id.namespace);
@@ -109,6 +109,10 @@ fn link(syncs: &mut [Converted]) {
             }
         }
     }
+}
+
+fn awaits_health(spec: &SyncSpec) -> bool {
+    spec.wait || !spec.health_checks.is_empty()
 }
 
 /// helm-controller makes a HelmChart from each HelmRelease's template, which says nothing that the template does not.

@@ -1,7 +1,7 @@
 //! A converted object, and what the conversions from Flux and Argo CD share.
 
 use super::settings::{Found, Note, Settings};
-use crate::api::sync::{API_VERSION, KeysRef, NameRef, RemoteChart, SourceSpec, SyncSpec};
+use crate::api::sync::{API_VERSION, KeysRef, NameRef, RemoteChart, SyncSpec};
 use crate::model::range::Range;
 use crate::model::units::DurationSpec;
 use serde_json::{Value, json};
@@ -43,7 +43,7 @@ impl<'a> Converted<'a> {
     }
 }
 
-/// The URL at `path`, without a password or token that was written into it.
+/// The URL at `path`, without a password or token that was written into it. A child is never printed, and keeps it.
 pub fn public_url(settings: &mut Settings, path: &str) -> Result<String, String> {
     let url = settings.text(path).ok_or_else(|| format!("{} has no spec.{path}", settings.found.id))?;
     Ok(without_login(url, settings, path))
@@ -56,7 +56,7 @@ pub fn without_login(url: &str, settings: &mut Settings, path: &str) -> String {
     let Some((login, place)) = address.rsplit_once('@') else { return url.into() };
     // SSH needs its user's name, also in the form git@host:path.
     let is_ssh_user = matches!(scheme, "ssh://" | "") && !login.contains(':');
-    if is_ssh_user || scheme == "file://" {
+    if is_ssh_user || scheme == "file://" || settings.is_run {
         return url.into();
     }
     settings.remark(path, "the user and password in the URL are left out; supply them as credentials");
@@ -75,24 +75,6 @@ pub fn chart_at(url: &str, version: &str) -> Result<RemoteChart, String> {
     let (repo, name) = parts.ok_or("its chart's address is not of the form oci://HOST/NAME")?;
     let repo = format!("oci://{repo}");
     Ok(RemoteChart { repo, name: name.into(), version: version.into(), credentials: None, verify: None })
-}
-
-/// A chart of a registry as a source, which lets a Sync name the values files that are packaged with it.
-pub fn as_source(chart: RemoteChart) -> SourceSpec {
-    let RemoteChart { repo, name, version, credentials, verify } = chart;
-    // A tag cannot hold a `+`, so Helm writes `_`.
-    let (semver, reference) =
-        if is_open_range(&version) { (Some(version), None) } else { (None, Some(version.replace('+', "_"))) };
-    let path = name.rsplit('/').next().map(String::from);
-    SourceSpec {
-        repo: Some(format!("{repo}/{name}")),
-        path,
-        reference,
-        semver,
-        credentials,
-        verify,
-        ..SourceSpec::default()
-    }
 }
 
 /// Whether a text such as `2` or `^2.1.0` reads as a range, and not as one whole version.

@@ -75,6 +75,9 @@ pub struct Note {
     pub message: String,
     /// Whether losing the setting may change what the Sync writes or where, so that the Sync must only observe.
     pub blocking: bool,
+    /// Whether it is only about how a source is reached or trusted, so that a render from a mirror may go on.
+    #[serde(skip)]
+    pub is_access: bool,
 }
 
 impl fmt::Display for Note {
@@ -90,6 +93,8 @@ impl fmt::Display for Note {
 /// Tracks which settings have been read. Paths are relative to `spec`, with dots between names and list indexes.
 pub struct Settings<'a> {
     pub found: &'a Found,
+    /// See `Choices::is_run`.
+    pub is_run: bool,
     rest: Value,
     notes: Vec<Note>,
 }
@@ -108,7 +113,11 @@ fn is_empty(value: &Value) -> bool {
 
 impl<'a> Settings<'a> {
     pub fn of(found: &'a Found) -> Self {
-        Self { found, rest: found.body["spec"].clone(), notes: Vec::new() }
+        Self::new(found, false)
+    }
+
+    pub fn new(found: &'a Found, is_run: bool) -> Self {
+        Self { found, is_run, rest: found.body["spec"].clone(), notes: Vec::new() }
     }
 
     pub fn peek(&self, path: &str) -> &'a Value {
@@ -190,6 +199,19 @@ impl<'a> Settings<'a> {
         self.notes.push(self.found.note_on(path, message, true));
     }
 
+    /// For a difference that shows only after a failure or at a takeover. A person should weigh it before adopting.
+    pub fn block_import(&mut self, path: &str, message: &str) {
+        self.notes.push(self.found.note_on(path, message, !self.is_run));
+    }
+
+    /// Marks the notes that `read` adds as being about access only.
+    pub fn about_access<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let start = self.notes.len();
+        let result = read(self);
+        self.notes[start..].iter_mut().for_each(|note| note.is_access = true);
+        result
+    }
+
     /// Crosses off a setting that has no effect in its own tool either.
     pub fn discard(&mut self, path: &str) {
         self.remove(path);
@@ -205,7 +227,11 @@ impl<'a> Settings<'a> {
         for (name, rest) in self.rest.as_object().into_iter().flatten() {
             leftovers(name.clone(), rest, &self.found.body["spec"][name], &mut left);
         }
-        left.iter().for_each(|path| self.block(path, "has no counterpart"));
+        let unknown = match self.is_run {
+            true => "espalier does not know this field or its value; correct it or remove it",
+            false => "has no counterpart",
+        };
+        left.iter().for_each(|path| self.block(path, unknown));
         let annotations = self.found.body["metadata"]["annotations"].as_object().into_iter().flatten();
         let is_setting = |name: &&String| {
             let is_a_record =
@@ -223,6 +249,7 @@ impl<'a> Settings<'a> {
 fn leftovers(path: String, rest: &Value, original: &Value, left: &mut Vec<String>) {
     match rest {
         _ if is_empty(rest) => {}
+        Value::Object(fields) if fields.values().all(is_empty) => {}
         _ if rest == original => left.push(path),
         Value::Object(fields) => {
             fields.iter().for_each(|(name, rest)| leftovers(format!("{path}.{name}"), rest, &original[name], left));

@@ -3,7 +3,7 @@
 use super::news::{Announcement, CommitState, Drifts};
 use super::post::{Post, Undelivered};
 use super::{chat, forge};
-use crate::api::sync::{CommitStatus, KeysRef, Notify};
+use crate::api::sync::{CommitStatus, KeysRef, Notify, Webhook};
 use crate::cluster::{Target, locked};
 use crate::model::{ApiErrorKind, ApiResource, Code, Digest, Owner, Partial};
 use crate::resolve::{ScopedSync, SyncResolver};
@@ -161,10 +161,10 @@ impl Outbox {
         let owner = scoped.sync.owner();
         let post = match (notification, &receiver.webhook, &receiver.commit_status) {
             (Notification::Announcement(change), Some(hook), _) => {
-                self.to_chat(scoped, &hook.url_from, chat::of_change(&owner, change)).await?
+                self.to_chat(scoped, hook, chat::of_change(&owner, change)).await?
             }
             (Notification::Drift(drifts), Some(hook), _) => {
-                self.to_chat(scoped, &hook.url_from, chat::of_drifts(&owner, drifts)).await?
+                self.to_chat(scoped, hook, chat::of_drifts(&owner, drifts)).await?
             }
             (Notification::CommitState(mark), _, Some(settings)) => self.to_forge(scoped, settings, mark).await?,
             _ => return Ok(None),
@@ -172,8 +172,9 @@ impl Outbox {
         Ok(Some(post))
     }
 
-    async fn to_chat(&self, scoped: &ScopedSync, from: &KeysRef, body: Value) -> Result<Post, Undelivered> {
-        let url = Url::parse(&self.secret(scoped, from, "url").await?);
+    async fn to_chat(&self, scoped: &ScopedSync, hook: &Webhook, body: Value) -> Result<Post, Undelivered> {
+        let url = self.secret(scoped, &hook.url_from, &["url", "address"]).await?.or(hook.url.clone());
+        let url = Url::parse(&url.ok_or_else(|| missing("url"))?);
         Ok(Post { url: url.map_err(|_| NOT_HTTP.to_owned())?, headers: Vec::new(), body })
     }
 
@@ -183,7 +184,7 @@ impl Outbox {
         settings: &CommitStatus,
         mark: &CommitState,
     ) -> Result<Post, Undelivered> {
-        let token = self.secret(scoped, &settings.token_from, "token").await?;
+        let token = self.secret(scoped, &settings.token_from, &["token"]).await?.ok_or_else(|| missing("token"))?;
         let context = match &settings.context {
             Some(context) => context.clone(),
             None => format!("espalier/{}/{}", self.cluster_name(scoped).await?, scoped.sync.owner()),
@@ -191,14 +192,15 @@ impl Outbox {
         Ok(forge::request(settings, scoped.sync.spec.source.repo.as_deref(), &token, &context, mark)?)
     }
 
-    async fn secret(&self, scoped: &ScopedSync, from: &KeysRef, key: &str) -> Result<String, Undelivered> {
+    /// The value under the first of `names` that has one.
+    async fn secret(&self, scoped: &ScopedSync, from: &KeysRef, names: &[&str]) -> Result<Option<String>, Undelivered> {
         let keys = self
             .resolver
             .keys(scoped, from)
             .await
             .map_err(|problem| Undelivered { may_pass: problem.code != Code::Config, ..problem.message.into() })?;
-        let value = keys.line(key).map(|line| line.trim_start_matches('\u{feff}').trim().to_owned());
-        Ok(value.filter(|value| !value.is_empty()).ok_or_else(|| format!("its key `{key}` is missing or empty"))?)
+        let lines = names.iter().filter_map(|name| keys.line(name));
+        Ok(lines.map(|line| line.trim_start_matches('\u{feff}').trim().to_owned()).find(|value| !value.is_empty()))
     }
 
     /// Keeps clusters that follow one repository from overwriting each other's status.
@@ -222,3 +224,7 @@ impl Outbox {
 }
 
 const NOT_HTTP: &str = "its address is not an http or https URL";
+
+fn missing(key: &str) -> String {
+    format!("its key `{key}` is missing or empty")
+}

@@ -113,13 +113,12 @@ impl SyncResolver {
 
     async fn remote_cluster(&self, scoped: &ScopedSync, secret: &str) -> Result<Cluster, SyncError> {
         let keys = self.required(&ApiResource::secrets(), &scoped.sync.namespace, secret).await?;
-        let text =
-            ["kubeconfig", "value", "value.yaml"].into_iter().find_map(|key| keys.line(key)).ok_or_else(|| {
-                SyncError::new(
-                    Code::Reference,
-                    format!("the Secret {secret:?} has no key kubeconfig, value or value.yaml"),
-                )
-            })?;
+        let named = scoped.sync.spec.cluster.as_ref().and_then(|cluster| cluster.key.as_deref());
+        let wanted = named.map_or(vec!["kubeconfig", "value", "value.yaml"], |key| vec![key]);
+        let text = wanted.into_iter().find_map(|key| keys.line(key)).ok_or_else(|| {
+            let key = named.unwrap_or("kubeconfig, value or value.yaml");
+            SyncError::new(Code::Reference, format!("the Secret {secret:?} has no key {key}"))
+        })?;
         self.cluster(&Target::Kubeconfig { text, reach: scoped.reach() }).await
     }
 

@@ -189,7 +189,8 @@ fn release_from_git(w: &World, values_files: &[&str]) -> [Value; 2] {
     let source = json!({"kind": "GitRepository", "name": "shop"});
     let chart = json!({"chart": "./charts/web", "sourceRef": source, "reconcileStrategy": "Revision", "valuesFiles": values_files});
     let repository = flux_source("GitRepository", json!({"url": w.repo.url(), "ref": {"branch": "main"}}));
-    [repository, helm_release(json!({"chart": {"spec": chart}}))]
+    let crds = json!({"crds": "CreateReplace"});
+    [repository, helm_release(json!({"chart": {"spec": chart}, "install": crds, "upgrade": crds}))]
 }
 
 #[test]
@@ -215,7 +216,7 @@ fn a_release_whose_values_files_flux_baked_into_the_chart_keeps_its_password() {
     w.run(&["sync", "--once", "--config", &unadopting]).failed().says("commit suspend: true to the HelmRelease");
 
     adopt(&w, objects).ok();
-    assert_eq!([w.value("version"), w.value("shop")], ["1.0.0", "large red round 2"]);
+    assert_eq!([w.value("version"), w.value("shop")], ["1.0.0+1", "large red round 1"]);
     assert_eq!(w.get("secrets", "login")["data"], password);
 }
 

@@ -9,6 +9,7 @@ mod commands_usage;
 mod connecting;
 mod daemon;
 mod demo;
+mod flux;
 mod git;
 mod git_https;
 mod git_proxy;

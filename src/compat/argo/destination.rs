@@ -15,10 +15,12 @@ pub fn read(argo: &mut Settings, spec: &mut SyncSpec, registry: &Registry, choic
         [Some(_), Some(_)] => return argo.block("destination", "has both a name and a server; keep one"),
     };
     match registry.cluster(field, cluster.trim_end_matches('/')) {
-        Ok(secret) => spec.cluster = secret.map(|secret| ClusterRef { context: None, secret_ref: Some(secret) }),
+        Ok(secret) => {
+            spec.cluster = secret.map(|secret| ClusterRef { secret_ref: Some(secret), ..ClusterRef::default() })
+        }
         Err(why) => {
             // With no cluster set, the Sync would target the agent's own.
-            spec.cluster = Some(ClusterRef { context: Some(cluster.into()), secret_ref: None });
+            spec.cluster = Some(ClusterRef { context: Some(cluster.into()), ..ClusterRef::default() });
             let advice = "set cluster.context to a context of the agent's kubeconfig for that cluster";
             argo.block(&format!("destination.{field}"), if choices.is_run { &why } else { advice });
         }

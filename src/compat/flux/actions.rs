@@ -1,27 +1,35 @@
 //! How a HelmRelease installs, upgrades, tests, rolls back and uninstalls. A Sync has one set of settings for all.
 
+use crate::api::helm::HelmAction::{Delete, Install, Rollback, Upgrade};
+use crate::api::helm::{Crds, Helm};
 use crate::api::sync::SyncSpec;
 use crate::compat::converted::{RETRIED, span};
 use crate::compat::settings::Settings;
 use serde_json::Value;
 
-pub fn read(flux: &mut Settings, spec: &mut SyncSpec) {
+pub fn read(flux: &mut Settings, spec: &mut SyncSpec, helm: &mut Helm) {
     spec.create_namespace = flux.flag("install.createNamespace").unwrap_or(false);
     timeout(flux, spec);
     wait(flux, spec);
     remediation(flux, spec);
-    tests(flux, spec);
-    crds(flux);
+    tests(flux, helm);
+    crds(flux, helm);
     uninstall(flux, spec);
-    for action in ["install", "upgrade", "rollback", "uninstall"] {
-        flux.refuse_if_on(&format!("{action}.disableHooks"), "a chart's hooks always run; turn them off in its values");
+    for (name, action) in [("install", Install), ("upgrade", Upgrade), ("rollback", Rollback), ("uninstall", Delete)] {
+        helm.skip_hooks.extend((flux.flag(&format!("{name}.disableHooks")) == Some(true)).then_some(action));
     }
     for action in ["install", "upgrade"] {
         let at = |field: &str| format!("{action}.{field}");
-        flux.refuse_if_on(&at("disableOpenAPIValidation"), "an object with an unknown field is refused");
-        flux.refuse_if_on(&at("disableSchemaValidation"), "values are always checked against the chart's schema");
-        let taking = "adopt takes the chart's objects from any owner; check those that `espalier diff` names";
-        flux.refuse_if_on(&at("disableTakeOwnership"), taking);
+        // Values that pass the schema give the same objects whether it is checked or not.
+        helm.skip_schema_validation |= flux.flag(&at("disableSchemaValidation")).unwrap_or(false);
+        for (field, difference) in [
+            ("disableOpenAPIValidation", "an object with an unknown field is refused"),
+            ("disableTakeOwnership", "adopt takes the chart's objects from any owner; check those that a diff names"),
+        ] {
+            if flux.flag(&at(field)) == Some(true) {
+                flux.block_import(&at(field), difference);
+            }
+        }
     }
     for action in ["upgrade", "rollback"] {
         let at = |field: &str| format!("{action}.{field}");
@@ -29,7 +37,10 @@ pub fn read(flux: &mut Settings, spec: &mut SyncSpec) {
         flux.waive_if_on(&at("cleanupOnFail"), "what a failed release made is pruned by the next that succeeds");
         flux.choice(&at("serverSideApply"), &["enabled", "disabled", "auto"]);
     }
-    flux.refuse_if_on("upgrade.preserveValues", "earlier values are not kept; add what `helm get values` prints");
+    flux.refuse_if_on(
+        "upgrade.preserveValues",
+        "earlier values are not kept; add what `helm get values` prints to values, and remove this",
+    );
     flux.accept("upgrade.chartNameChangeStrategy", "InPlaceUpdate");
     flux.waive("upgrade.chartNameChangeStrategy", "a chart of another name is rolled out as an upgrade");
     flux.waive_if_on("rollback.recreate", "Pods restart only where their template changes");
@@ -75,9 +86,9 @@ fn remediation(flux: &mut Settings, spec: &mut SyncSpec) {
     if remediates && upgrade != Some("RetryOnFailure") {
         spec.rollback_on_failure = spec.wait;
         if !spec.wait {
-            flux.block("upgrade.remediation", "rollbackOnFailure would wait for health, so it is left off");
+            flux.block_import("upgrade.remediation", "rollbackOnFailure would wait for health, so it is left off");
         } else if strategy == Some("uninstall") {
-            flux.block("upgrade.remediation.strategy", "a failed upgrade is rolled back, and never uninstalled");
+            flux.block_import("upgrade.remediation.strategy", "a failed upgrade is rolled back, and never uninstalled");
         }
     }
     if retries != 0 {
@@ -89,40 +100,54 @@ fn remediation(flux: &mut Settings, spec: &mut SyncSpec) {
         if flux.flag(&path) == Some(true) && spec.wait {
             // A Job that Flux never looked at could now undo an upgrade.
             let note = if action == "upgrade" && spec.rollback_on_failure { Settings::block } else { Settings::remark };
-            note(flux, &path, "wait covers Jobs too");
+            note(flux, &path, "the wait covers Jobs too; remove this, or make the Jobs hooks");
         }
     }
 }
 
-fn tests(flux: &mut Settings, spec: &SyncSpec) {
+/// Tests are run where their failure counts.
+fn tests(flux: &mut Settings, helm: &mut Helm) {
     let is_enabled = flux.flag("test.enable").unwrap_or(false);
-    let ignores_failures = flux.flag("test.ignoreFailures").unwrap_or(false);
-    let ignores_failures = flux.flag("upgrade.remediation.ignoreTestFailures").unwrap_or(ignores_failures);
-    ["install.remediation.ignoreTestFailures", "test.timeout", "test.filters"].iter().for_each(|it| flux.discard(it));
-    if is_enabled && spec.rollback_on_failure && !ignores_failures {
-        flux.block("test.enable", "a chart's tests never run, so an upgrade that would fail them stays");
+    let usual = flux.flag("test.ignoreFailures").unwrap_or(false);
+    let ignores_failures =
+        ["install", "upgrade"].map(|it| flux.flag(&format!("{it}.remediation.ignoreTestFailures")).unwrap_or(usual));
+    helm.run_tests = is_enabled && ignores_failures != [true; 2];
+    if helm.run_tests {
+        flux.refuse("test.filters", "a chart's tests run all or none; remove it, or turn tests off in the values");
+        flux.waive("test.timeout", "the Sync's timeout covers the tests too");
+        if ignores_failures.contains(&true) {
+            flux.block_import("test.enable", "a failed test fails an install and an upgrade alike");
+        }
     } else if is_enabled {
-        flux.remark("test.enable", "a chart's tests never run");
+        flux.remark("test.enable", "tests whose failure is ignored are not run");
     }
+    ["test.timeout", "test.filters"].iter().for_each(|it| flux.discard(it));
 }
 
-fn crds(flux: &mut Settings) {
-    const ALWAYS: &str = "a Sync always creates and upgrades the objects in a chart's crds/";
-    flux.choice("install.crds", &["Create", "CreateReplace"]);
-    flux.refuse("install.crds", ALWAYS);
-    flux.refuse_if_on("install.skipCRDs", ALWAYS);
-    if !flux.has("upgrade.crds") {
-        flux.remark("upgrade.crds", "Flux leaves a chart's crds/ as they were installed, but a Sync upgrades them");
-    }
-    flux.accept("upgrade.crds", "CreateReplace");
-    flux.refuse("upgrade.crds", ALWAYS);
+fn crds(flux: &mut Settings, helm: &mut Helm) {
+    let [install, upgrade] = ["install.crds", "upgrade.crds"].map(|path| {
+        flux.take(path, |policy| match policy.as_str()? {
+            "Skip" => Some(Crds::Skip),
+            "Create" => Some(Crds::Create),
+            "CreateReplace" => Some(Crds::Upgrade),
+            _ => None,
+        })
+    });
+    // helm-controller no longer reads it.
+    flux.flag("install.skipCRDs");
+    // helm-controller's code creates missing ones in an upgrade too, although its manual says that it skips them.
+    helm.crds = upgrade.unwrap_or(Crds::Create);
+    helm.crds_on_install = Some(install.unwrap_or(Crds::Create)).filter(|it| *it != helm.crds);
 }
 
 fn uninstall(flux: &mut Settings, spec: &mut SyncSpec) {
     const PROPAGATION: &str = "uninstall.deletionPropagation";
     if flux.choice(PROPAGATION, &["background", "foreground", "orphan"]) == Some("orphan") {
         spec.keep_objects = Some(true);
-        flux.remark(PROPAGATION, "became keepObjects, which keeps the chart's objects as well as their Pods");
+        match flux.is_run {
+            true => flux.block(PROPAGATION, "a deleted object takes its Pods along; use helm.sh/resource-policy: keep"),
+            false => flux.remark(PROPAGATION, "became keepObjects, which keeps the objects as well as their Pods"),
+        }
     }
     flux.waive_if_on("uninstall.keepHistory", "the history goes with the Sync");
     flux.waive_if_on("uninstall.disableWait", "deleting a Sync waits for its objects");

@@ -2,8 +2,9 @@
 
 use super::sources::{Reference, Sources};
 use super::{fetching, paths, registry};
+use crate::api::helm::UpgradeOn;
 use crate::api::sync::{Helm, RemoteChart, SyncSpec};
-use crate::compat::converted::{as_source, public_url};
+use crate::compat::converted::public_url;
 use crate::compat::settings::Settings;
 
 /// Fills in the source or `helm.chart`, and the values files.
@@ -13,19 +14,19 @@ pub fn read<'a>(flux: &mut Settings<'a>, sources: &mut Sources<'a, '_>, spec: &m
         flux.discard("chart.metadata");
         return helm_chart(flux, "chart.spec.", sources, spec);
     }
-    flux.refuse("chart", "Flux takes either this or chartRef");
+    flux.refuse("chart", "Flux takes either this or chartRef; remove one");
     let reference = Reference::read(flux, "chartRef")?;
     match reference.kind {
         "HelmChart" => sources.with(reference, |sources, chart| {
             fetching::suspension(chart, spec);
+            chart.discard("accessFrom");
             helm_chart(chart, "", sources, spec)
         }),
         "OCIRepository" => {
             let chart = sources.with(reference, |sources, oci| registry::chart(oci, sources.sync_namespace(), spec))?;
-            note_version(flux, "chartRef", "the artifact's digest");
-            Ok(Helm { chart: Some(chart), ..Helm::default() })
+            Ok(Helm { chart: Some(chart), version_suffix: Some("digest".into()), ..Helm::default() })
         }
-        kind => Err(format!("its chartRef is of the kind {kind:?}; use an OCIRepository or a HelmChart")),
+        kind => Err(format!("its chartRef.kind is {kind:?}; use an OCIRepository or a HelmChart")),
     }
 }
 
@@ -44,10 +45,15 @@ fn helm_chart<'a>(
     let may_be_missing = chart.flag(&at("ignoreMissingValuesFiles")).unwrap_or(false);
     // The beta versions of the API also have a single file, which comes first.
     let listed = [at("valuesFile")].into_iter().chain(chart.items(&at("valuesFiles")));
-    let files: Vec<_> = listed.filter_map(|item| chart.text(&item)).collect();
+    let mut files: Vec<_> = listed.filter_map(|item| chart.text(&item)).map(|it| paths::relative("", it)).collect();
+    if files == ["values.yaml"] {
+        // Flux takes this for no list at all.
+        files.clear();
+    }
     fetching::shorten_interval(chart, &at("interval"), spec);
 
     let mut helm = Helm::default();
+    let mut suffix = Vec::new();
     match reference.kind {
         "HelmRepository" => {
             let mut remote = sources.with(reference, |sources, repository| {
@@ -58,43 +64,34 @@ fn helm_chart<'a>(
                 // Flux makes the HelmChart, and so reads the keys, in the namespace of the source.
                 remote.verify = registry::signers(chart, &at("verify"), reference.namespace, sources.sync_namespace());
             }
-            let own_files: Vec<_> = files.iter().map(|file| paths::relative("", file)).collect();
-            if own_files.iter().all(|file| file == "values.yaml") {
-                helm.chart = Some(remote);
-            } else if is_in_registry {
-                (spec.source, helm.values_files) = (as_source(remote), own_files);
-            } else {
-                helm.chart = Some(remote);
-                chart.block(&at("valuesFiles"), "files inside this chart cannot be named; copy them to helm.values");
-            }
+            helm.chart = Some(remote);
+            helm.values_files = files.iter().map(|file| format!("$chart/{file}")).collect();
         }
         "GitRepository" => {
-            sources.folder(chart, reference, paths::trim(name), spec)?;
+            let path = paths::relative("", name);
+            let is_packaged = path.ends_with(".tgz");
+            let folder = if is_packaged { path.rsplit_once('/').unwrap_or_default().0 } else { &path };
+            // Naming the file keeps a kustomization beside it from being built instead.
+            let start = if chart.is_run && !is_packaged { format!("{path}/Chart.yaml") } else { path.clone() };
+            sources.folder(chart, reference, paths::trim(&start), spec)?;
             // With readAs unset, submodules are read where the chart has any.
             spec.source.recurse_submodules = None;
-            helm.values_files = files.iter().map(|file| paths::relative(name, file)).collect();
-            if name.ends_with(".tgz") {
-                chart.block(&at("chart"), "a packaged chart in Git is not read; commit its folder");
+            helm.values_files = files.iter().map(|file| paths::relative(folder, file)).collect();
+            match follows_commits {
+                true => suffix.push("commit".to_owned()),
+                false => helm.upgrade_on = UpgradeOn::Version,
             }
-            note_strategy(chart, &at("reconcileStrategy"), follows_commits, spec);
         }
-        kind => {
-            return Err(format!("its source is of the kind {kind:?}, and espalier reads Git and chart repositories"));
-        }
+        kind => return Err(format!("its sourceRef.kind is {kind:?}; use a HelmRepository or a GitRepository")),
     }
-    if !helm.values_files.is_empty() {
-        helm.ignore_missing_values_files = may_be_missing;
-        if !helm.values_files.iter().any(|file| file == "values.yaml") {
-            let message = "in Flux they replace the chart's values.yaml, but a Sync lays them over it";
-            chart.block(&at("valuesFiles"), message);
-        }
+    if !files.is_empty() {
+        (helm.ignore_missing_values_files, helm.values_files_replace_defaults) = (may_be_missing, true);
+        // The generation of the HelmChart, which is 1 in a new cluster.
+        let generation = chart.found.body["metadata"]["generation"].as_u64().filter(|_| prefix.is_empty());
+        suffix.push(generation.unwrap_or(1).to_string());
     }
+    helm.version_suffix = Some(suffix.join(".")).filter(|suffix| !suffix.is_empty());
     chart.waive(&at("verify"), "Flux checks the signatures only of charts in a registry");
-    // Flux takes a lone values.yaml for no list at all.
-    let is_only_defaults = matches!(files[..], [file] if paths::relative("", file) == "values.yaml");
-    if !files.is_empty() && !is_only_defaults {
-        note_version(chart, &at("valuesFiles"), "a counter");
-    }
     Ok(helm)
 }
 
@@ -109,7 +106,7 @@ fn in_repository(
     let credentials = fetching::credentials(repository, sync_namespace);
     let is_registry = repository.choice("type", &["default", "oci"]) == Some("oci");
     if is_registry != repo.starts_with("oci://") {
-        repository.block("type", "does not fit the URL, so Flux cannot read this repository");
+        repository.block("type", "does not fit the URL, so Flux cannot read this repository; correct one");
     }
     // Flux never polls a registry as a whole, and has no use for these two on an index.
     let unused = if is_registry { ["interval", "suspend"] } else { ["provider", "insecure"] };
@@ -123,21 +120,7 @@ fn in_repository(
     if credentials.is_none() || is_registry {
         repository.flag("passCredentials");
     }
-    repository.refuse_if_on("passCredentials", "the login is sent only to the repository's own host");
+    let advice = "the login is sent only to the repository's own host; remove it if the archives are there";
+    repository.about_access(|it| it.refuse_if_on("passCredentials", advice));
     Ok(RemoteChart { repo, name: name.into(), version: version.into(), credentials, verify: None })
-}
-
-fn note_strategy(chart: &mut Settings, path: &str, follows_commits: bool, spec: &SyncSpec) {
-    if follows_commits {
-        return note_version(chart, path, "the commit");
-    }
-    let is_commit = |name: &str| name.len() == 40 && name.chars().all(|c| c.is_ascii_hexdigit());
-    let is_fixed = spec.source.reference.as_ref().is_some_and(|name| name.starts_with("refs/tags/") || is_commit(name));
-    let note = if is_fixed { Settings::remark } else { Settings::block };
-    note(chart, path, "Flux waits for a new version in Chart.yaml, but a Sync rolls out every change to the chart");
-}
-
-fn note_version(settings: &mut Settings, path: &str, addition: &str) {
-    let effect = "so labels such as helm.sh/chart change once, and Pods that carry one restart";
-    settings.remark(path, &format!("Flux adds {addition} to the chart's version and a Sync does not, {effect}"));
 }

@@ -10,7 +10,7 @@ pub fn polling(source: &mut Settings, spec: &mut SyncSpec) {
     // 60s is the default that the API server fills in.
     source.choice("timeout", &["60s", "1m0s"]);
     source.waive("timeout", "the Sync's timeout covers fetching too");
-    source.refuse("proxySecretRef", "set https_proxy for the agent");
+    source.about_access(|it| it.refuse("proxySecretRef", "remove it, and set https_proxy for the agent"));
 }
 
 /// A suspended source brings no new revision, and only a suspended Sync does the same.
@@ -30,16 +30,23 @@ pub fn shorten_interval(settings: &mut Settings, path: &str, spec: &mut SyncSpec
 pub fn credentials(source: &mut Settings, sync_namespace: &str) -> Option<KeysRef> {
     let (login, tls) = (source.text("secretRef.name"), source.text("certSecretRef.name"));
     if login.zip(tls).is_some_and(|(login, tls)| login != tls) {
-        source.block("certSecretRef", "a Sync has one Secret for a source; copy these keys into that of secretRef");
+        let advice = "a Sync has one Secret for a source; copy these keys into that of secretRef, and remove it";
+        source.about_access(|it| it.block("certSecretRef", advice));
     }
-    let name = login.or(tls)?;
     let path = if login.is_some() { "secretRef" } else { "certSecretRef" };
-    check_namespace(source, path, &source.found.id.namespace, sync_namespace);
-    Some(in_secret(name))
+    Some(secret(source, path, (&source.found.id.namespace, login.or(tls)?), sync_namespace))
 }
 
-pub fn check_namespace(settings: &mut Settings, path: &str, secret_namespace: &str, sync_namespace: &str) {
-    if secret_namespace != sync_namespace {
+/// The Secret that the setting at `path` names. Only a child can read one of another namespace.
+pub fn secret(settings: &mut Settings, path: &str, (namespace, name): (&str, &str), sync_namespace: &str) -> KeysRef {
+    if namespace != sync_namespace && !settings.is_run {
         settings.block(path, &format!("a Sync reads Secrets of its own namespace, so copy them to {sync_namespace}"));
     }
+    in_namespace(namespace, name, sync_namespace)
+}
+
+pub fn in_namespace(namespace: &str, name: &str, sync_namespace: &str) -> KeysRef {
+    let mut keys = in_secret(name);
+    keys.secret_ref.iter_mut().for_each(|it| it.namespace = (namespace != sync_namespace).then(|| namespace.into()));
+    keys
 }

@@ -1,15 +1,16 @@
 //! A Flux Kustomization as a Sync.
 
 use super::sources::{Reference, Sources};
-use super::{common, overlay, paths};
-use crate::api::sync::{Decryption, Deployer, Substitute, SyncSpec};
+use super::{common, drift, overlay, paths};
+use crate::api::sync::{Decryption, Deployer, HealthCheck, Substitute, SyncSpec};
 use crate::compat::converted::{Converted, RETRIED, in_secret, span};
 use crate::compat::settings::{Found, Settings};
+use crate::model::id::split_api_version;
 use crate::model::units::DurationSpec;
 use std::time::Duration;
 
 pub fn kustomization<'a>(found: &'a Found, mut sources: Sources<'a, '_>) -> Result<Converted<'a>, String> {
-    let mut flux = Settings::of(found);
+    let mut flux = sources.settings(found);
     let mut spec = SyncSpec::default();
     common::read(&mut flux, &mut spec);
     let reference = Reference::read(&mut flux, "sourceRef")?;
@@ -27,13 +28,14 @@ pub fn kustomization<'a>(found: &'a Found, mut sources: Sources<'a, '_>) -> Resu
     spec.prune = Some(prune);
     spec.keep_objects = Some(keeps.unwrap_or(!prune));
     timing(&mut flux, &mut spec);
-    flux.refuse_if_on("force", "annotate the objects that may be recreated with espalier.dev/recreate: \"true\"");
+    spec.recreate = flux.flag("force").unwrap_or(false);
+    flux.waive("validation", "the API server always checks the objects, as in Flux");
     spec.kustomize = overlay::of_kustomization(&mut flux);
-    spec.ignore_fields = common::ignore_rules(&mut flux, "ignore");
+    spec.ignore_fields = drift::of_kustomization(&mut flux);
     wait(&mut flux, &mut spec);
     decryption(&mut flux, &mut spec);
     spec.substitute = substitute(&mut flux);
-    Ok(Converted::new(flux, sources.read, spec))
+    Ok(sources.finish(flux, spec))
 }
 
 fn timing(flux: &mut Settings, spec: &mut SyncSpec) {
@@ -50,15 +52,28 @@ fn timing(flux: &mut Settings, spec: &mut SyncSpec) {
 fn wait(flux: &mut Settings, spec: &mut SyncSpec) {
     spec.wait = flux.flag("wait").unwrap_or(false);
     if spec.wait {
-        flux.discard("healthChecks");
+        return flux.discard("healthChecks");
     }
-    spec.wait |= flux.has("healthChecks");
-    flux.refuse("healthChecks", "became wait, which covers every object of the Sync and no others");
+    spec.health_checks = flux.items("healthChecks").iter().filter_map(|item| health_check(flux, item)).collect();
+}
+
+fn health_check(flux: &mut Settings, item: &str) -> Option<HealthCheck> {
+    let entry = flux.peek(item);
+    let (kind, name) = (entry["kind"].as_str()?, entry["name"].as_str()?);
+    let [api_version, namespace, ..] =
+        ["apiVersion", "namespace", "kind", "name"].map(|field| flux.text(&format!("{item}.{field}")));
+    Some(HealthCheck {
+        // Flux takes a check that names no API for one of a workload.
+        group: split_api_version(api_version.unwrap_or("apps/v1")).0.into(),
+        kind: kind.into(),
+        namespace: Some(namespace.unwrap_or(&flux.found.id.namespace).into()),
+        name: name.into(),
+    })
 }
 
 fn decryption(flux: &mut Settings, spec: &mut SyncSpec) {
     if flux.choice("decryption.provider", &["sops"]).is_none() {
-        return flux.refuse("decryption", "only SOPS is supported");
+        return flux.refuse("decryption", "only SOPS is supported; set provider: sops");
     }
     let credentials = flux.text("decryption.secretRef.name").map(in_secret);
     if credentials.is_none() {
@@ -67,7 +82,7 @@ fn decryption(flux: &mut Settings, spec: &mut SyncSpec) {
     }
     flux.refuse(
         "decryption.serviceAccountName",
-        "a Sync has no cloud identity of its own; put a login in the Secret of decryption.credentials",
+        "a Sync has no cloud identity of its own; put a login in the Secret that holds the keys, and remove this",
     );
     spec.decryption = Some(Decryption { credentials });
 }
@@ -78,13 +93,11 @@ fn substitute(flux: &mut Settings) -> Option<Substitute> {
     let from = items.iter().filter_map(|item| common::values_from(flux, item)).collect();
     flux.accept("postBuild.substituteStrategy", "WithVariables");
     let is_forced = flux.take("postBuild.substituteStrategy", |it| (it == "Always").then_some(())).is_some();
-    let substitute = Some(Substitute { vars, from }).filter(|it| *it != Substitute::default() || is_forced)?;
+    let mut substitute = Some(Substitute { vars, from }).filter(|it| *it != Substitute::default() || is_forced)?;
     let may_have_none = substitute.vars.is_empty() && substitute.from.iter().all(|from| from.optional);
     if is_forced && may_have_none && !substitute.from.is_empty() {
-        flux.block(
-            "postBuild.substituteStrategy",
-            "nothing is substituted while no source exists; add any variable to vars",
-        );
+        // Without any variable, nothing would be substituted while no source exists.
+        substitute.vars.insert("substitute_always".into(), "true".into());
     }
     flux.remark(
         "postBuild",

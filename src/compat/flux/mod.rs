@@ -1,9 +1,11 @@
 //! Flux's Kustomizations and HelmReleases as Syncs.
 
 mod actions;
+mod alerts;
 mod artifact;
 mod chart;
 mod common;
+mod drift;
 mod fetching;
 mod git;
 mod kustomization;

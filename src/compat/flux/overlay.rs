@@ -1,6 +1,7 @@
 //! A Kustomization's changes to its folder, and a HelmRelease's post-renderers, as `spec.kustomize`.
 
-use crate::api::kustomize::{Kustomize, Patch};
+use crate::api::helm::{ChartSection, Helm};
+use crate::api::kustomize::{Image, Kustomize, Patch};
 use crate::compat::settings::Settings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -33,14 +34,11 @@ pub fn of_kustomization(flux: &mut Settings) -> Option<Kustomize> {
     Some(overlay).filter(|overlay| *overlay != Kustomize::default())
 }
 
-pub fn of_release(flux: &mut Settings) -> Option<Kustomize> {
+pub fn of_release(flux: &mut Settings, helm: &mut Helm) -> Option<Kustomize> {
     let mut overlay = Kustomize::default();
     for renderer in flux.items("postRenderers") {
         let at = |field: &str| format!("{renderer}.kustomize.{field}");
-        // One build changes images last, whereas Flux finishes each renderer before it starts the next.
-        if !overlay.images.is_empty() && flux.has(&format!("{renderer}.kustomize")) {
-            flux.block(&renderer, "runs after another that changes images, but a Sync changes all images last");
-        }
+        let earlier_patches = overlay.patches.len();
         // In kustomize's order. The first and the last exist only in the beta versions of the API.
         for item in flux.items(&at("patchesStrategicMerge")) {
             overlay.patches.extend(flux.take(&item, strategic_merge));
@@ -49,32 +47,29 @@ pub fn of_release(flux: &mut Settings) -> Option<Kustomize> {
         for item in flux.items(&at("patchesJson6902")) {
             overlay.patches.extend(flux.take(&item, json_patch));
         }
-        overlay.images.extend(list(flux, &at("images")));
-    }
-    if overlay.patches.iter().any(|patch| patch.patch.contains("driftDetection")) {
-        flux.block(
-            "postRenderers",
-            "a Sync repairs objects that are marked driftDetection: disabled; use ignoreFields",
-        );
+        let images: Vec<Image> = list(flux, &at("images"));
+        // One build changes images last, whereas Flux finishes each renderer before it starts the next.
+        let meets = |earlier: &Image| {
+            let names = || [&earlier.name].into_iter().chain(&earlier.new_name);
+            images.iter().any(|image| names().any(|name| *name == image.name))
+                || overlay.patches[earlier_patches..].iter().any(|it| it.patch.contains("image"))
+        };
+        if overlay.images.iter().any(meets) {
+            flux.block(&renderer, "changes images after another renderer has; merge the two");
+        }
+        overlay.images.extend(images);
     }
     overlay.common_metadata = flux.parse("commonMetadata");
-    let reaching =
-        [("postRenderers", overlay.patches.iter().any(may_fit_crd)), ("commonMetadata", flux.has("commonMetadata"))];
-    for (path, _) in reaching.into_iter().filter(|(_, reaches)| *reaches) {
-        flux.remark(path, "a Sync changes the objects in a chart's crds/ too, which Flux leaves out");
-    }
-    let overlay = Some(overlay).filter(|overlay| *overlay != Kustomize::default());
-    match (&overlay, flux.choice("postRenderStrategy", &["nohooks", "combined", "separate"])) {
-        (Some(_), Some("nohooks")) => flux.block("postRenderStrategy", "kustomize changes a chart's hooks too"),
-        (Some(_), None) => flux.remark("postRenderStrategy", "kustomize changes hooks too, as Helm 4 does but not 3"),
+    let strategy = flux.choice("postRenderStrategy", &["nohooks", "combined", "separate"]);
+    let overlay = Some(overlay).filter(|overlay| *overlay != Kustomize::default())?;
+    // Flux applies crds/ itself, past the post-renderers.
+    helm.keep_from_overlay.push(ChartSection::Crds);
+    match strategy {
+        Some("nohooks") => helm.keep_from_overlay.push(ChartSection::Hooks),
+        None => flux.remark("postRenderStrategy", "kustomize changes hooks too, as Helm 4 does but not 3"),
         _ => {}
     }
-    overlay
-}
-
-fn may_fit_crd(patch: &Patch) -> bool {
-    let is_other = |kind: &str| kind != "CustomResourceDefinition" && kind.chars().all(|c| c.is_ascii_alphanumeric());
-    patch.target.as_ref().is_some_and(|target| !target.kind.as_deref().is_some_and(is_other))
+    Some(overlay)
 }
 
 /// The items that a Sync takes as they are. Any other stays behind, and so is reported.

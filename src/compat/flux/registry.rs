@@ -2,7 +2,7 @@
 
 use super::fetching;
 use crate::api::sync::{KeysRef, RemoteChart, SyncSpec, Verify};
-use crate::compat::converted::{chart_at, in_secret, is_open_range, public_url};
+use crate::compat::converted::{chart_at, is_open_range, public_url};
 use crate::compat::settings::Settings;
 use std::net::IpAddr;
 
@@ -31,10 +31,10 @@ pub fn source(oci: &mut Settings, sync_namespace: &str, spec: &mut SyncSpec) -> 
         Wanted::Digest(name) | Wanted::Tag(name) => source.reference = Some(name.into()),
     }
     oci.choice("layerSelector.mediaType", &[FLUX_LAYER, CHART_LAYER]);
-    oci.refuse("layerSelector.mediaType", "a Sync reads the first layer; check that it is this one");
+    oci.refuse("layerSelector.mediaType", "a Sync reads the first layer; remove this if that is the one");
     oci.accept("layerSelector.operation", "extract");
-    oci.refuse("layerSelector.operation", "a Sync obeys an artifact's .sourceignore, which a copy does not");
-    oci.refuse("ignore", "move the patterns to a .sourceignore file in the artifact");
+    oci.refuse("layerSelector.operation", "a Sync obeys an artifact's .sourceignore; use extract");
+    source.ignore = oci.text("ignore").map(String::from);
     Ok(())
 }
 
@@ -44,11 +44,11 @@ pub fn chart(oci: &mut Settings, sync_namespace: &str, spec: &mut SyncSpec) -> R
         oci.block("ref.tag", "would be read as a range of versions; give the whole version or the digest");
     }
     oci.accept("layerSelector.mediaType", CHART_LAYER);
-    oci.refuse("layerSelector.mediaType", "helm.chart takes only what `helm push` wrote; use source.repo for others");
+    oci.refuse("layerSelector.mediaType", "a chart must be as `helm push` writes it; push it that way");
     if oci.choice("layerSelector.operation", &["copy", "extract"]) == Some("copy") {
         oci.discard("ignore");
     }
-    oci.refuse("ignore", "a chart is used with all its files");
+    oci.refuse("ignore", "a chart is used with all its files; remove it");
     let (Wanted::Digest(version) | Wanted::Range(version) | Wanted::Tag(version)) = wanted;
     Ok(RemoteChart { credentials, verify, ..chart_at(&url, version)? })
 }
@@ -66,7 +66,8 @@ fn artifact<'a>(oci: &mut Settings<'a>, sync_namespace: &str, spec: &mut SyncSpe
     let credentials = fetching::credentials(oci, sync_namespace);
     let verify = signers(oci, "verify", &oci.found.id.namespace, sync_namespace);
     access(oci, &url);
-    oci.refuse("serviceAccountName", "an account's pull Secrets and cloud identity are not used; name a Secret");
+    let advice = "an account's pull Secrets and cloud identity are not used; name a Secret in secretRef";
+    oci.about_access(|oci| oci.refuse("serviceAccountName", advice));
     fetching::polling(oci, spec);
     Ok(Artifact { url, wanted, credentials, verify })
 }
@@ -82,7 +83,7 @@ pub fn access(source: &mut Settings, url: &str) {
     if is_on_loopback(url) {
         source.flag("insecure");
     }
-    source.refuse_if_on("insecure", "only a registry on loopback may speak plain HTTP");
+    source.about_access(|it| it.refuse_if_on("insecure", "only a registry on loopback may speak plain HTTP; use TLS"));
 }
 
 fn is_on_loopback(url: &str) -> bool {
@@ -99,13 +100,15 @@ pub fn signers(settings: &mut Settings, path: &str, secret_namespace: &str, sync
     let is_cosign = written["provider"].is_null() || written["provider"] == "cosign";
     let Some(name) = written["secretRef"]["name"].as_str().filter(|_| is_cosign) else {
         settings.discard(path);
-        settings.block(path, "only cosign signatures by key are checked, so this Sync checks none; pin a digest");
+        let advice =
+            "keyless cosign and Notation are not checked; name cosign keys in secretRef, or pin a digest instead";
+        settings.about_access(|it| it.block(path, advice));
         return None;
     };
-    // Identities count only without keys.
-    for field in ["provider", "secretRef.name", "matchOIDCIdentity"] {
+    // Identities and trust roots count only without keys.
+    for field in ["provider", "secretRef.name", "matchOIDCIdentity", "trustedRootSecretRef"] {
         settings.discard(&format!("{path}.{field}"));
     }
-    fetching::check_namespace(settings, &format!("{path}.secretRef"), secret_namespace, sync_namespace);
-    Some(Verify { allowed_signers: in_secret(name) })
+    let path = format!("{path}.secretRef");
+    Some(Verify { allowed_signers: fetching::secret(settings, &path, (secret_namespace, name), sync_namespace) })
 }

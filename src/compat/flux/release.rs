@@ -1,14 +1,14 @@
 //! A Flux HelmRelease as a Sync.
 
 use super::sources::Sources;
-use super::{actions, chart, common, fetching, overlay};
+use super::{actions, chart, common, drift, fetching, overlay};
 use crate::api::sync::{SyncSpec, ValuesFrom};
 use crate::compat::converted::Converted;
 use crate::compat::settings::{Found, Settings};
 use sha2::{Digest as _, Sha256};
 
 pub fn release<'a>(found: &'a Found, mut sources: Sources<'a, '_>) -> Result<Converted<'a>, String> {
-    let mut flux = Settings::of(found);
+    let mut flux = sources.settings(found);
     let mut spec = SyncSpec { prune: Some(true), keep_objects: Some(false), ..SyncSpec::default() };
     common::read(&mut flux, &mut spec);
     let mut helm = chart::read(&mut flux, &mut sources, &mut spec)?;
@@ -22,18 +22,15 @@ pub fn release<'a>(found: &'a Found, mut sources: Sources<'a, '_>) -> Result<Con
     let namespace = target.unwrap_or(&found.id.namespace);
     spec.default_namespace = Some(namespace.into());
     let storage = flux.text("storageNamespace").unwrap_or(&found.id.namespace);
-    if storage != namespace {
-        let effect = "so adoption goes by the live objects, and .Release.Revision starts again";
-        flux.remark("storageNamespace", &format!("Helm's record is looked for only in the target namespace, {effect}"));
-    }
+    helm.storage_namespace = (storage != namespace).then(|| storage.into());
 
     helm.values = flux.map("values").cloned().unwrap_or_default();
     helm.values_from = flux.items("valuesFrom").iter().filter_map(|item| values_from(&mut flux, item)).collect();
+    spec.kustomize = overlay::of_release(&mut flux, &mut helm);
+    drift::of_release(&mut flux, &mut spec);
+    actions::read(&mut flux, &mut spec, &mut helm);
     spec.helm = Some(helm);
-    spec.kustomize = overlay::of_release(&mut flux);
-    drift(&mut flux, &mut spec);
-    actions::read(&mut flux, &mut spec);
-    Ok(Converted::new(flux, sources.read, spec))
+    Ok(sources.finish(flux, spec))
 }
 
 /// Fits a name into Helm's 53 characters as Flux does, with a part of its hash.
@@ -46,28 +43,8 @@ fn shortened(name: &str) -> String {
 }
 
 fn values_from(flux: &mut Settings, item: &str) -> Option<ValuesFrom> {
-    let target = format!("{item}.targetPath");
-    if flux.has(&target) {
-        flux.discard(item);
-        flux.block(&target, "helm.valuesFrom reads whole files of values; store the value in one, at this path");
-        return None;
-    }
     let from = common::values_from(flux, item)?;
-    // It says only how a value for a targetPath is read.
-    flux.flag(&format!("{item}.literal"));
-    Some(ValuesFrom { key: flux.text(&format!("{item}.valuesKey")).map(String::from), ..from })
-}
-
-fn drift(flux: &mut Settings, spec: &mut SyncSpec) {
-    const MODE: &str = "driftDetection.mode";
-    if !flux.has(MODE) {
-        flux.remark(MODE, "Flux leaves drift alone by default, but a Sync repairs it, except in ignoreFields");
-    }
-    flux.accept(MODE, "enabled");
-    flux.refuse(MODE, "a Sync always repairs drift, except in ignoreFields");
-    spec.ignore_fields = common::ignore_rules(flux, "driftDetection.ignore");
-    if !spec.ignore_fields.is_empty() {
-        let message = "became ignoreFields, but an upgrade by Flux writes these fields, and one by a Sync does not";
-        flux.block("driftDetection.ignore", message);
-    }
+    let [key, target_path] = ["valuesKey", "targetPath"].map(|it| flux.text(&format!("{item}.{it}")).map(String::from));
+    let literal = flux.flag(&format!("{item}.literal")).unwrap_or(false) && target_path.is_some();
+    Some(ValuesFrom { key, target_path, literal, ..from })
 }

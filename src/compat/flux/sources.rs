@@ -1,9 +1,9 @@
 //! Finds the sources that a Kustomization or HelmRelease refers to.
 
 use super::artifact::{artifact, trace};
-use super::{git, registry};
+use super::{alerts, git, registry};
 use crate::api::sync::SyncSpec;
-use crate::compat::converted::{Choices, without_login};
+use crate::compat::converted::{Choices, Converted, without_login};
 use crate::compat::settings::{Found, Settings};
 use std::fmt;
 use std::path::Path;
@@ -43,7 +43,7 @@ pub struct Sources<'a, 'c> {
     /// The document that becomes the Sync.
     user: &'a Found,
     /// The settings of the sources that went into the Sync, which hold the notes on them.
-    pub(super) read: Vec<Settings<'a>>,
+    read: Vec<Settings<'a>>,
 }
 
 impl<'a, 'c> Sources<'a, 'c> {
@@ -55,6 +55,17 @@ impl<'a, 'c> Sources<'a, 'c> {
         &self.user.id.namespace
     }
 
+    pub(super) fn settings(&self, found: &'a Found) -> Settings<'a> {
+        Settings::new(found, self.choices.is_run)
+    }
+
+    pub(super) fn finish(self, own: Settings<'a>, mut spec: SyncSpec) -> Converted<'a> {
+        let alerts = alerts::read(self.user, self.all, self.choices.is_run, &mut spec);
+        let mut converted = Converted::new(own, self.read, spec);
+        converted.uses.extend(alerts);
+        converted
+    }
+
     /// Lets `read` cross off the settings of the source that `reference` names.
     pub(super) fn with<T>(
         &mut self,
@@ -62,9 +73,9 @@ impl<'a, 'c> Sources<'a, 'c> {
         read: impl FnOnce(&mut Self, &mut Settings<'a>) -> Result<T, String>,
     ) -> Result<T, String> {
         let found = self.nearest(|found| reference.names(found));
-        let mut settings = Settings::of(
-            found.ok_or_else(|| format!("{reference} was not found; pass its file, or read every namespace"))?,
-        );
+        let advice =
+            if self.choices.is_run { "declare it in the tree" } else { "pass its file, or read every namespace" };
+        let mut settings = self.settings(found.ok_or_else(|| format!("{reference} was not found; {advice}"))?);
         let result = read(self, &mut settings)?;
         self.read.push(settings);
         Ok(result)
@@ -85,10 +96,10 @@ impl<'a, 'c> Sources<'a, 'c> {
         let read = match reference.kind {
             "GitRepository" => git::repository,
             "OCIRepository" => registry::source,
-            kind => return Err(format!("its source is of the kind {kind:?}, and espalier reads Git and registries")),
+            kind => return Err(format!("its sourceRef.kind is {kind:?}; use a GitRepository or an OCIRepository")),
         };
         spec.source.path = Some(path).filter(|path| !path.is_empty());
-        if self.all.iter().any(|found| reference.names(found)) {
+        if self.choices.is_run || self.all.iter().any(|found| reference.names(found)) {
             return self.with(reference, |sources, source| read(source, sources.sync_namespace(), spec));
         }
         self.stand_in(flux, reference, spec);
@@ -103,12 +114,16 @@ impl<'a, 'c> Sources<'a, 'c> {
         path: &str,
     ) -> Result<(Reference<'a>, String), String> {
         let makes = |it: &Found| it.id.namespace == copy.namespace && artifact(it, copy.name).is_some();
-        let generator = self.nearest(makes).ok_or("no ArtifactGenerator here makes its ExternalArtifact")?;
-        let (origin, folder) = trace(generator, copy.name, path)
-            .ok_or("its ArtifactGenerator does more than copy whole folders of one source side by side")?;
+        let generator = self
+            .nearest(makes)
+            .ok_or_else(|| format!("no ArtifactGenerator here makes {copy}; name the repository in sourceRef"))?;
+        let mut settings = self.settings(generator);
+        // Flux builds such a folder as a base, and these would then add to its own settings instead of replacing them.
+        let may_descend = !["namePrefix", "nameSuffix", "components", "images"].iter().any(|it| flux.has(it));
+        let (origin, folder) = trace(&mut settings, copy.name, path, may_descend).map_err(|(field, why)| {
+            format!("{} spec.{field}: {why}; name the repository itself in sourceRef", generator.id)
+        })?;
         flux.remark("sourceRef", &format!("reads the repository itself, not the copy made by {}", generator.id));
-        let mut settings = Settings::of(generator);
-        ["sources", "artifacts"].iter().for_each(|list| settings.discard(list));
         self.read.push(settings);
         let text = |field: &str| origin[field].as_str();
         let (kind, name) = (text("kind").unwrap_or_default(), text("name").unwrap_or_default());

@@ -2,6 +2,8 @@ mod application_fields;
 mod application_secrets;
 mod applications;
 mod files;
+mod flux_children;
+mod flux_fields;
 mod overlays;
 mod registries;
 mod releases;
@@ -85,7 +87,7 @@ fn a_kustomization_and_its_repository_become_one_sync() {
     ));
     let expected = "{source: {repo: https://git.example/shop.git, ref: main, path: deploy/prod, readAs: flux, credentials: {secretRef: {name: git}}},
         adopt: true, prune: true, keepObjects: false, wait: true, timeout: 3m, interval: 1m, suspend: true,
-        serviceAccountName: deployer, cluster: {secretRef: {name: edge}},
+        serviceAccountName: deployer, cluster: {secretRef: {name: edge}, key: value},
         substitute: {vars: {region: eu}, from: [{secretRef: {name: vars}, optional: true}]},
         healthRules: [{group: a.b, kind: Widget, healthy: '!(status.busy) && (status.up)', degraded: '!(status.busy) && (status.down)'}]}";
     assert_eq!((spec, notes), (yaml(expected), vec!["postBuild".into()]));
@@ -129,7 +131,7 @@ fn every_setting_that_is_lost_is_listed_and_a_blocking_one_prevents_adoption() {
     let app = |more: &str| argo(&format!("{SOURCE}, {AUTOMATED}, {HERE}, {more}"));
     let helm = |settings: &str| app("").replace("directory: {recurse: true}", &format!("helm: {{{settings}}}"));
     for (input, expected) in [
-        (flux(REPOSITORY, "interval: 1h, retryInterval: 1m, force: true"), "interval retryInterval force!"),
+        (flux(REPOSITORY, "interval: 1h, retryInterval: 1m, force: true"), "interval retryInterval"),
         (
             flux(REPOSITORY, "patches: [{patch: 'kind: X'}, {path: y}], patchesJson6902: [a]"),
             "patchesJson6902! patches.1!",
@@ -151,16 +153,13 @@ fn every_setting_that_is_lost_is_listed_and_a_blocking_one_prevents_adoption() {
         (flux(REPOSITORY, "dependsOn: [{name: db, readyExpr: x}]"), "dependsOn.0.readyExpr! dependsOn"),
         (flux(REPOSITORY, "healthCheckExprs: [{kind: A, current: 'a.nothing()'}]"), "healthCheckExprs.0!"),
         (flux(REPOSITORY, "kubeConfig: {configMapRef: {name: edge}}"), "kubeConfig!"),
-        (flux(&format!("{REPOSITORY}, ignore: '*.md', provider: github"), ""), "ignore! provider!"),
+        (flux(&format!("{REPOSITORY}, ignore: '*.md', provider: github"), ""), "provider!"),
         (flux(REPOSITORY, "path: './apps/${env}'"), "path!"),
-        (flux(REPOSITORY, "healthChecks: [{kind: A, name: a}]"), "healthChecks!"),
+        (flux(REPOSITORY, "healthChecks: [{kind: A}]"), "healthChecks!"),
         (flux(REPOSITORY, "healthChecks: [{kind: A, name: a}], wait: true, ignoreMissingComponents: true"), ""),
         (flux(REPOSITORY, "buildMetadata: [originAnnotations], ignore: [{paths: ['']}]"), "buildMetadata! ignore.0!"),
         (flux(REPOSITORY, "postBuild: {substituteStrategy: Never}"), "postBuild!"),
-        (
-            flux(&format!("{REPOSITORY}, sparseCheckout: [a], proxySecretRef: {{name: a}}"), ""),
-            "proxySecretRef! sparseCheckout!",
-        ),
+        (flux(&format!("{REPOSITORY}, sparseCheckout: [a], proxySecretRef: {{name: a}}"), ""), "proxySecretRef!"),
         (
             flux("url: https://git.example/a, ref: {tag: v1}, verify: {secretRef: {name: a}}", ""),
             "verify.secretRef verify.mode!",
@@ -214,7 +213,7 @@ fn an_object_that_gives_no_sync_is_named_with_the_reason() {
     for (input, reason) in [
         (document("helm.toolkit.fluxcd.io/v2", "HelmRelease", "values: {a: b}"), "only a patch"),
         (document("argoproj.io/v1alpha1", "ApplicationSet", ""), "--from-cluster"),
-        (flux(REPOSITORY, "").replace("kind: GitRepository, name", "kind: Bucket, name"), "espalier reads Git"),
+        (flux(REPOSITORY, "").replace("kind: GitRepository, name", "kind: Bucket, name"), "sourceRef.kind"),
         (flux(REPOSITORY, "path: ../.."), "leads out"),
         (argo("sources: [{repoURL: a, ref: a}]"), "has a path or a chart"),
         (argo(SOURCE).repeat(2), "made from in.yaml:2"),
@@ -277,7 +276,7 @@ fn a_generated_artifact_is_traced_only_if_it_keeps_the_layout() {
         "apps/prod"
     );
     assert_eq!(through(&format!("{prod}, {{from: '@r/shared/base/**', to: '@artifact/base/'}}")), Value::Null);
-    assert_eq!(through(&prod.replace('}', ", exclude: [a]}")), Value::Null);
+    assert_eq!(through(&prod.replace('}', ", exclude: [a]}"))["mode"], "observe");
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn what_a_registry_source_cannot_do_blocks() {
         ("serviceAccountName: puller", "serviceAccountName"),
         ("layerSelector: {mediaType: application/other}", "layerSelector.mediaType"),
         ("layerSelector: {operation: copy}", "layerSelector.operation"),
-        ("ignore: '*.md', proxySecretRef: {name: a}", "proxySecretRef ignore"),
+        ("ignore: '*.md', proxySecretRef: {name: a}", "proxySecretRef"),
     ] {
         assert_eq!(blocked(&artifact(settings)), expected);
     }

@@ -57,22 +57,20 @@ fn a_release_and_its_repository_become_a_sync_with_only_a_chart() {
     );
     let expected = "{adopt: true, prune: true, keepObjects: false, wait: true, rollbackOnFailure: true, interval: 10m, timeout: 2m,
         defaultNamespace: prod, createNamespace: true, serviceAccountName: deployer, cluster: {secretRef: {name: edge}},
-        helm: {releaseName: www, values: {a: {b: null, c: []}},
+        helm: {releaseName: www, crdsOnInstall: create, keepFromOverlay: [crds], values: {a: {b: null, c: []}},
           chart: {repo: https://charts.example, name: web, version: 1.x, credentials: {secretRef: {name: login}}},
           valuesFrom: [{configMapRef: {name: a}}, {secretRef: {name: b}, key: v, optional: true}]},
         kustomize: {patches: [{patch: 'kind: A'}, {patch: 'kind: B'}], images: [{name: c, newTag: d}], commonMetadata: {labels: {team: a}}}}";
-    assert_eq!((import(&input).0, noted(&input)), (yaml(expected), vec!["commonMetadata".into()]));
+    assert_eq!((import(&input).0, noted(&input)), (yaml(expected), vec![]));
 }
 
 #[test]
 fn where_the_defaults_of_flux_differ_there_is_a_note() {
-    assert_eq!(noted(&with("")), ["driftDetection.mode", "upgrade.crds"]);
-    assert_eq!(noted(&with("targetNamespace: prod"))[0], "storageNamespace");
+    assert_eq!(noted(&with("")), ["driftDetection.mode"]);
     let patching = |target| {
         with(&format!("postRenderers: [{{kustomize: {{patches: [{{patch: 'kind: A', target: {target}}}]}}}}]"))
     };
     assert_eq!(noted(&patching("{kind: Job}"))[0], "postRenderStrategy");
-    assert_eq!(noted(&patching("{name: a}"))[..2], ["postRenderers", "postRenderStrategy"]);
     assert_eq!(import(&with("")).0["helm"]["chart"]["version"], "*");
 }
 
@@ -124,7 +122,7 @@ fn a_chart_in_a_registry_is_found_through_any_kind_of_source() {
             verify: {allowedSigners: {secretRef: {name: keys}}}}";
         assert_eq!((&import(input).0["helm"]["chart"], &*blocked(input)), (&yaml(expected), ""));
     }
-    assert_eq!(noted(&by_reference)[0], "chartRef");
+    assert_eq!(import(&by_reference).0["helm"]["versionSuffix"], "digest");
     for (tag, expected) in
         [("'2'", "ref.tag"), ("1.x", "ref.tag"), ("v1.2.3-rc.1", ""), ("1.2.3_4", ""), ("stable", "")]
     {
@@ -138,22 +136,22 @@ fn a_chart_in_git_reads_its_values_files_from_its_own_folder() {
     let input = in_git("branch: main", &format!("reconcileStrategy: Revision, {files}"));
     let spec = import(&input).0;
     assert_eq!(spec["source"], yaml("{repo: https://git.example/a, ref: main, path: charts/web}"));
-    let helm = "{releaseName: shop, valuesFiles: [values.yaml, ../../env/prod.yaml], ignoreMissingValuesFiles: true}";
+    let helm = "{releaseName: shop, valuesFiles: [values.yaml, ../../env/prod.yaml], ignoreMissingValuesFiles: true,
+        valuesFilesReplaceDefaults: true, versionSuffix: commit.1, crds: create}";
     assert_eq!((&spec["helm"], &*blocked(&input)), (&yaml(helm), ""));
 
-    assert_eq!(blocked(&in_git("branch: main", "version: '*'")), "chart.spec.reconcileStrategy");
-    assert_eq!(blocked(&in_git("tag: v1", "version: '*'")), "");
-    assert_eq!(blocked(&in_git("tag: v1", "valuesFile: env/prod.yaml")), "chart.spec.valuesFiles");
-    assert_eq!(blocked(&in_git("tag: v1", "version: '*'").replace("charts/web", "web.tgz")), "chart.spec.chart");
+    assert_eq!(import(&in_git("branch: main", "version: '*'")).0["helm"]["upgradeOn"], "version");
+    let packaged = import(&in_git("tag: v1", "valuesFile: charts/prod.yaml").replace("charts/web", "charts/web.tgz")).0;
+    assert_eq!([&packaged["source"]["path"], &packaged["helm"]["valuesFiles"][0]], ["charts/web.tgz", "prod.yaml"]);
 }
 
 #[test]
-fn a_chart_in_a_registry_becomes_the_source_if_its_own_values_files_are_named() {
-    let input = with_chart(REGISTRY, "version: ^1.2.0, valuesFiles: [values.yaml, ./values-prod.yaml]");
-    let spec = import(&input).0;
-    assert_eq!(spec["source"], yaml("{repo: oci://registry.example/charts/web, semver: ^1.2.0, path: web}"));
-    assert_eq!(spec["helm"], yaml("{releaseName: shop, valuesFiles: [values.yaml, values-prod.yaml]}"));
-    assert_eq!([blocked(&input), blocked(&input.replace("[values.yaml, ", "["))], ["", "chart.spec.valuesFiles"]);
+fn the_values_files_of_a_chart_in_a_repository_are_its_own() {
+    for repository in [REGISTRY, INDEX] {
+        let spec = import(&with_chart(repository, "valuesFiles: [values.yaml, ./values-prod.yaml]")).0;
+        assert_eq!(spec["helm"]["valuesFiles"], yaml("[$chart/values.yaml, $chart/values-prod.yaml]"));
+        assert_eq!((&spec["source"], &spec["adopt"]), (&Value::Null, &true.into()));
+    }
 }
 
 #[test]
@@ -199,30 +197,21 @@ fn the_patches_of_the_beta_api_come_in_the_order_of_kustomize() {
 fn a_setting_of_a_release_that_a_sync_would_break_blocks() {
     let images = "{kustomize: {images: [{name: a, newName: b}]}}";
     for (settings, expected) in [
-        ("valuesFrom: [{kind: Secret, name: a, valuesKey: b, targetPath: c.d}]", "valuesFrom.0.targetPath"),
         ("valuesFrom: [{kind: Other, name: a}]", "valuesFrom"),
         ("values: text", "values"),
         (
             "install: {disableTakeOwnership: false}, upgrade: {disableTakeOwnership: true}",
             "upgrade.disableTakeOwnership",
         ),
-        ("driftDetection: {mode: warn}", "driftDetection.mode"),
-        ("driftDetection: {mode: enabled, ignore: [{paths: [/spec/replicas]}]}", "driftDetection.ignore"),
-        ("install: {crds: Skip}, upgrade: {crds: Create}", "install.crds upgrade.crds"),
-        ("install: {skipCRDs: true, disableHooks: true}", "install.skipCRDs install.disableHooks"),
-        (
-            "upgrade: {preserveValues: true, disableSchemaValidation: true}",
-            "upgrade.disableSchemaValidation upgrade.preserveValues",
-        ),
+        ("upgrade: {preserveValues: true, disableSchemaValidation: true}", "upgrade.preserveValues"),
         ("upgrade: {disableWait: true, remediation: {retries: 1}}", "upgrade.remediation"),
         ("upgrade: {remediation: {retries: 1, strategy: uninstall}}", "upgrade.remediation.strategy"),
         ("upgrade: {remediation: {retries: 1}, disableWaitForJobs: true}", "upgrade.disableWaitForJobs"),
-        ("upgrade: {remediation: {retries: 1}}, test: {enable: true}", "test.enable"),
         ("upgrade: {remediation: {retries: 1}}, test: {enable: true, ignoreFailures: true}", ""),
         (&format!("postRenderers: [{images}, {images}]"), "postRenderers.1"),
-        (&format!("postRenderers: [{images}], postRenderStrategy: nohooks"), "postRenderStrategy"),
         (
-            "postRenderers: [{kustomize: {patches: [{patch: 'helm.toolkit.fluxcd.io/driftDetection: disabled'}]}}]",
+            "driftDetection: {mode: enabled},
+             postRenderers: [{kustomize: {patches: [{patch: 'helm.toolkit.fluxcd.io/driftDetection: disabled'}]}}]",
             "postRenderers",
         ),
         ("dependsOn: [{name: db, readyExpr: x}]", "dependsOn.0.readyExpr"),
@@ -231,7 +220,6 @@ fn a_setting_of_a_release_that_a_sync_would_break_blocks() {
     ] {
         assert_eq!(blocked(&with(settings)), expected);
     }
-    assert_eq!(blocked(&with_chart(INDEX, "valuesFiles: [values.yaml, values-prod.yaml]")), "chart.spec.valuesFiles");
     assert_eq!(blocked(&with_chart(REGISTRY, "verify: {provider: cosign}")), "chart.spec.verify");
     assert_eq!(blocked(&release("url: oci://registry.example/charts", CHART)), "type");
     let login = format!("{INDEX}, secretRef: {{name: login}}");
@@ -301,7 +289,7 @@ fn a_suspended_source_says_that_it_suspends_the_sync() {
 
 #[test]
 fn a_lone_values_yaml_adds_no_suffix_to_the_version() {
-    let is_noted = |input: String| noted(&input).contains(&"chart.spec.valuesFiles".into());
-    assert!(!is_noted(with_chart(INDEX, "valuesFiles: [./values.yaml]")));
-    assert!(is_noted(in_git("tag: v1", "valuesFiles: [charts/web/values.yaml]")));
+    let suffix = |input: String| import(&input).0["helm"]["versionSuffix"].clone();
+    assert_eq!(suffix(with_chart(INDEX, "valuesFiles: [./values.yaml]")), Value::Null);
+    assert_eq!(suffix(in_git("tag: v1", "valuesFiles: [charts/web/values.yaml]")), "1");
 }

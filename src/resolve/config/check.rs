@@ -75,6 +75,7 @@ pub(super) fn sync(sync: &Sync) -> Checked {
     if let Some(cluster) = &spec.cluster {
         let has_context = cluster.context.as_ref().is_some_and(|context| !context.is_empty());
         one_of("spec.cluster", ("context", has_context), ("secretRef", cluster.secret_ref.is_some()))?;
+        require("spec.cluster.key", cluster.key.is_none() || !has_context, "is a key of secretRef; remove it")?;
         cluster.secret_ref.iter().try_for_each(|it| name("spec.cluster.secretRef.name", &it.name))?;
     }
     spec.inject_labels.iter().try_for_each(|(key, value)| label("spec.injectLabels", key, value))?;
@@ -288,9 +289,14 @@ fn substitute(substitute: &Substitute) -> Checked {
 
 fn receiver(field: &str, receiver: &Notify) -> Checked {
     one_of(field, ("webhook", receiver.webhook.is_some()), ("commitStatus", receiver.commit_status.is_some()))?;
-    receiver.webhook.iter().try_for_each(|it| keys(&format!("{field}.webhook.urlFrom"), &it.url_from))?;
-    let Some(status) = &receiver.commit_status else { return Ok(()) };
     let is_web = |url: &String| url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+    if let Some(webhook) = &receiver.webhook {
+        require(&format!("{field}.webhook.url"), webhook.url.iter().all(is_web), "must be an http(s) URL")?;
+        if webhook.url.is_none() || webhook.url_from != KeysRef::default() {
+            keys(&format!("{field}.webhook.urlFrom"), &webhook.url_from)?;
+        }
+    }
+    let Some(status) = &receiver.commit_status else { return Ok(()) };
     require(&format!("{field}.commitStatus.apiUrl"), status.api_url.iter().all(is_web), "must be an http(s) URL")?;
     keys(&format!("{field}.commitStatus.tokenFrom"), &status.token_from)
 }
