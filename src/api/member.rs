@@ -1,7 +1,8 @@
 //! What a tree adds to each of its Syncs. No document can state it.
 
+use super::reference::KeysRef;
 use crate::model::ledger::Lineage;
-use crate::model::{Digest, ObjectId, SecretData};
+use crate::model::{Digest, ObjectId, Redactor, SecretData};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -9,6 +10,8 @@ use std::collections::BTreeMap;
 pub struct Member {
     /// `None` for the root.
     pub lineage: Option<Lineage>,
+    /// The name of its document, which is the default for a chart's release.
+    pub name: String,
     /// The namespace of its document, where its references are read.
     pub namespace: String,
     pub account_namespace: String,
@@ -16,10 +19,26 @@ pub struct Member {
     pub host: Vec<Hop>,
     /// Those of its Secrets and ConfigMaps that the tree declares.
     pub provided: BTreeMap<ObjectId, SecretData>,
+    /// The Secrets that it has from its root, which are read in the agent's cluster.
+    pub of_root: Vec<ObjectId>,
+    /// The values that an ancestor has decrypted or substituted into its settings or into `provided`.
+    pub secrets: Secrets,
+    /// The root's keys, for a child whose own cannot be read.
+    pub spare_keys: Option<KeysRef>,
     /// Whether the Secrets that it refers to may have Argo CD's key names.
     pub is_application: bool,
     /// A digest of its settings and of `provided`.
     pub definition: Digest,
+}
+
+/// Never makes two members differ: a value that changes shows in the settings that hold it.
+#[derive(Clone, Default)]
+pub struct Secrets(pub Redactor);
+
+impl PartialEq for Secrets {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// One step from the agent's cluster to another.
@@ -31,5 +50,8 @@ pub enum Hop {
     Secret {
         namespace: String,
         name: String,
+        /// The key that has it, if that is not a usual one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        key: Option<String>,
     },
 }

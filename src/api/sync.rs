@@ -6,7 +6,7 @@ pub use super::source::{Deployer, SourceSpec};
 
 use super::is_default;
 use super::kustomize::{CommonMetadata, Kustomize};
-use super::member::Member;
+use super::member::{Hop, Member};
 use super::source::OtherSource;
 use crate::model::project::Limits;
 use crate::model::units::{DurationSpec, MaxPrune};
@@ -43,6 +43,25 @@ impl Sync {
     /// Where the Secrets and ConfigMaps that it refers to are.
     pub fn home_namespace(&self) -> &str {
         self.spec.member.as_ref().map_or(&self.namespace, |member| &member.namespace)
+    }
+
+    /// The way to the cluster that has the Secrets and ConfigMaps that it refers to.
+    pub fn host(&self) -> &[Hop] {
+        self.spec.member.as_ref().map_or(&[], |member| &member.host)
+    }
+
+    /// The way to the cluster that it writes to.
+    pub fn hops(&self) -> Vec<Hop> {
+        let cluster = self.spec.cluster.clone().unwrap_or_default();
+        if let Some(context) = cluster.context {
+            return vec![Hop::Context(context)];
+        }
+        let secret = cluster.secret_ref.map(|it| Hop::Secret {
+            namespace: it.namespace.unwrap_or_else(|| self.home_namespace().into()),
+            name: it.name,
+            key: cluster.key,
+        });
+        self.host().iter().cloned().chain(secret).collect()
     }
 
     /// The namespace of the ServiceAccount that it acts as.

@@ -84,7 +84,7 @@ impl Command {
             Self::Sync(args) if args.once => Some(args.source.name.as_deref().unwrap_or_default()),
             Self::Diff(args) => Some(args.source.name.as_deref().unwrap_or_default()),
             Self::Status(args) => Some(args.name.as_ref().map_or("", |named| &named.name)),
-            Self::Delete(args) => Some(&args.name),
+            Self::Delete(args) => Some(&args.name.name),
             _ => None,
         }
     }

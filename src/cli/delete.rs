@@ -3,14 +3,17 @@
 use super::context::interruption;
 use super::errors::{failed, usage};
 use super::flags::Release;
+use super::named::Named;
 use super::progress::Meter;
+use super::recorded::Recorded;
 use super::terminal::{ask, can_ask, print, print_json};
 use super::{Context, Exit, Failure, Format, logging, view};
 use crate::cluster::ledger::Store;
 use crate::engine::{self, Finalization, Options, SyncContext};
+use crate::model::owner::OwnerKind;
 use crate::model::units::DurationSpec;
 use crate::model::{Action, Outcome, Owner, Policy, Report, SyncError, SyncReport};
-use crate::resolve::config;
+use crate::resolve::tree::finalize;
 use std::sync::Arc;
 
 /// Retire a Sync: delete or release its objects by its recorded keepObjects and prune, then remove its ledger
@@ -22,8 +25,7 @@ use std::sync::Arc;
 Take the Sync out of every config too, or the next pass brings it back. Delete a Sync resource with kubectl.")]
 pub struct Args {
     /// The Sync
-    #[arg(value_parser = config::validate_name)]
-    pub name: String,
+    pub name: Named,
     /// Do not show the plan and ask first
     #[arg(short, long)]
     yes: bool,
@@ -45,8 +47,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
-    let (cluster, namespace) = context.connect().await?;
-    let ctx = context.resolver().recorded_context(&cluster, &Owner::sync(&namespace, &args.name)).await?;
+    if args.name.kind != OwnerKind::Sync {
+        return Err(usage("delete a ManagedResource with kubectl").into());
+    }
+    let Recorded { cluster, owner, .. } = Recorded::open(args.name, context).await?;
+    let ctx = context.resolver().recorded_context(&cluster, &owner).await?;
     let policy = Policy {
         keep_objects: args.keep_objects.or(ctx.policy.keep_objects),
         timeout: args.timeout.map_or(ctx.policy.timeout, |timeout| timeout.0),
@@ -64,17 +69,16 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         return Err(failed(format!("{reason}, or pass --ignore-suspension")).into());
     }
     if !args.yes
-        && let Some(exit) = refusal(&ctx, context.output).await?
+        && let Some(exit) = refusal(&ctx, context).await?
     {
         return Ok(exit);
     }
-    let ctx = SyncContext { cancel: interruption()?, progress: Arc::new(Meter::new(&args.name)).listener(), ..ctx };
-    let mut retired = engine::finalize(&ctx, Finalization::Now).await.into_inner();
+    let ctx = SyncContext { cancel: interruption()?, progress: Arc::new(Meter::new(&owner.name)).listener(), ..ctx };
+    let mut report = Report { syncs: finalize(&context.resolver(), &ctx, None, Finalization::Now).await };
     drop(ctx);
-    if retired.outcome == Outcome::Succeeded && retired.message.is_empty() {
+    for retired in report.syncs.iter_mut().filter(|it| it.outcome == Outcome::Succeeded) {
         retired.message = "the Sync is deleted".into();
     }
-    let report = Report { syncs: vec![retired] };
     view::print_passes(&report, context.output, &|held| {
         let owner = &Owner::sync(&held.namespace, &held.name);
         let approve = context.approve_command(held);
@@ -85,8 +89,15 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
 }
 
 /// Shows the plan and asks for confirmation. Returns `None` to go ahead, or else the exit status.
-async fn refusal(ctx: &SyncContext, format: Format) -> Result<Option<Exit>, SyncError> {
-    let mut plan = engine::finalize(ctx, Finalization::Preview).await.into_inner();
+async fn refusal(ctx: &SyncContext, context: &Context) -> Result<Option<Exit>, SyncError> {
+    let format = context.output;
+    let mut plans = finalize(&context.resolver(), ctx, None, Finalization::Preview).await;
+    let mut plan = plans.pop().unwrap_or_default();
+    for child in plans {
+        plan.outcome = if child.outcome == Outcome::Failed { child.outcome } else { plan.outcome };
+        plan.errors.extend(child.errors);
+        plan.objects.extend(child.objects);
+    }
     plan.objects.iter_mut().for_each(|object| object.diff.clear());
     if format == Format::Text {
         print(&view::object_lines(&plan))?;

@@ -12,7 +12,7 @@ use crate::cluster::ledger::Store;
 use crate::daemon::SYNCS_AT_ONCE;
 use crate::engine::{self, ChangeDetection, Options, SyncContext};
 use crate::model::{Outcome, Owner, Report, SyncError, SyncReport};
-use crate::resolve::ScopedSync;
+use crate::resolve::{ScopedSync, tree};
 use futures::stream::{self, StreamExt as _};
 use std::sync::Arc;
 use std::time::Instant;
@@ -82,6 +82,9 @@ async fn plan(args: Args, context: &Context) -> Result<Report, Vec<SyncError>> {
     if args.release.is_some() && chosen.len() > 1 {
         return Err(usage("each Sync numbers its own releases, so choose one with --name").into());
     }
+    if args.release.is_some() && chosen.iter().any(|sync| sync.spec.expand) {
+        return Err(usage("--release cannot show a tree; compare with the release's commit by --against").into());
+    }
     let resolver = context.resolver();
     resolver.set_configured(known_syncs);
     loader.share_config(&resolver);
@@ -113,7 +116,13 @@ async fn plan(args: Args, context: &Context) -> Result<Report, Vec<SyncError>> {
             Err(problem) => SyncReport::failed(&sync.owner(), problem),
         }
     };
-    Ok(Report { syncs: stream::iter(chosen.iter().map(plan_of)).buffered(SYNCS_AT_ONCE).collect().await })
+    let plans_of = async |sync: &Arc<Sync>| {
+        if !sync.spec.expand || sync.spec.class != loader.class() || args.against.is_some() {
+            return vec![plan_of(sync).await];
+        }
+        tree::preview(&resolver, sync, &options).await.1
+    };
+    Ok(Report { syncs: stream::iter(chosen.iter().map(plans_of)).buffered(SYNCS_AT_ONCE).concat().await })
 }
 
 async fn summarize(ctx: &SyncContext, number: u64, format: Format) -> Result<(), SyncError> {
@@ -124,12 +133,16 @@ async fn summarize(ctx: &SyncContext, number: u64, format: Format) -> Result<(),
 }
 
 fn show(report: &Report, format: Format) -> Result<(), SyncError> {
-    for sync in &report.syncs {
+    let (quiet, shown): (Vec<_>, Vec<_>) = report.syncs.iter().partition(|sync| view::is_quiet_child(sync));
+    for sync in shown {
         if format == Format::Text {
             print(&view::diff::text(sync))?;
         }
         view::tell_problems(sync, report.syncs.len() > 1);
         logging::note(view::diff::summary(sync));
+    }
+    if !quiet.is_empty() {
+        logging::note(format!("{} without changes", view::counted(quiet.len(), "other Sync")));
     }
     match format {
         Format::Text => Ok(()),

@@ -6,14 +6,33 @@ use crate::model::{Owner, SyncError};
 use crate::resolve::config;
 use std::str::FromStr;
 
-/// `NAME`, or `mr/NAME` for a ManagedResource.
+/// `NAME`; `mr/NAME` for a ManagedResource; or the end of a child's name, also after its kind, as in `helmrelease/NAME`.
 #[derive(Clone)]
 pub struct Named {
     pub(super) kind: OwnerKind,
+    /// The kind of a child's document, as its name starts.
+    document: Option<&'static str>,
     pub name: String,
 }
 
+const DOCUMENTS: [[&str; 2]; 4] =
+    [["kustomization", "ks"], ["helmrelease", "hr"], ["application", "app"], ["applicationset", "appset"]];
+
 impl Named {
+    /// The owner with this very name, unless the name can only be short for a child's.
+    pub fn exact(&self, namespace: &str) -> Option<Owner> {
+        self.document.is_none().then(|| Owner { kind: self.kind, namespace: namespace.into(), name: self.name.clone() })
+    }
+
+    /// Whether `owner` is a child whose name ends in this one.
+    pub fn is_short_for(&self, owner: &Owner) -> bool {
+        let Some((document, rest)) = owner.name.split_once('.') else { return false };
+        let is_child = DOCUMENTS.iter().any(|names| names[0] == document) && self.kind == OwnerKind::Sync;
+        is_child
+            && self.document.is_none_or(|it| it == document)
+            && format!(".{rest}").ends_with(&format!(".{}", self.name))
+    }
+
     /// Formats an owner's name as it would be typed.
     pub fn shown(owner: &Owner) -> String {
         match owner.kind {
@@ -28,11 +47,18 @@ impl FromStr for Named {
 
     fn from_str(text: &str) -> Result<Self, SyncError> {
         let (kind, name) = text.split_once('/').unwrap_or(("sync", text));
-        let kind = match kind.to_ascii_lowercase().as_str() {
+        let kind = kind.to_ascii_lowercase();
+        let document = DOCUMENTS.into_iter().find(|names| names.contains(&kind.as_str())).map(|names| names[0]);
+        let kind = match kind.as_str() {
             "sync" | "syncs" => OwnerKind::Sync,
             "mr" | "managedresource" | "managedresources" => OwnerKind::ManagedResource,
-            _ => return Err(usage("give the name alone, and its namespace with -n")),
+            other if document.is_none() => {
+                return Err(usage(format!(
+                    "{other} is no kind of Sync; give the name alone, and its namespace with -n"
+                )));
+            }
+            _ => OwnerKind::Sync,
         };
-        Ok(Self { kind, name: config::validate_name(name)? })
+        Ok(Self { kind, document, name: config::validate_name(name)? })
     }
 }

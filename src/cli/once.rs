@@ -4,11 +4,13 @@ use super::context::interruption;
 use super::loader::{Loaded, Loader};
 use super::progress::Meter;
 use super::{Context, Exit, Failure, view};
+use crate::api::member::Hop;
 use crate::api::sync::Sync;
 use crate::cluster::locked;
 use crate::daemon::{Adapter, Manager, Mode, SyncAdapter, SyncEvent, Triggers};
 use crate::engine::{ObjectCache, Options, SyncContext};
-use crate::model::{Code, Report, SyncError, SyncReport};
+use crate::model::report::as_tree;
+use crate::model::{Code, Owner, Report, SyncError, SyncReport};
 use futures::future::BoxFuture;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -16,8 +18,8 @@ use std::sync::{Arc, Mutex};
 /// Shows the pass's progress, and keeps its report.
 struct OnceAdapter {
     inner: SyncAdapter,
-    sync: Arc<Sync>,
-    report: Mutex<Option<SyncReport>>,
+    /// Those of the whole run, children included.
+    reports: Arc<Mutex<BTreeMap<Owner, SyncReport>>>,
 }
 
 pub async fn run(loader: &Loader, options: Options, context: &Context) -> Result<Exit, Failure> {
@@ -26,9 +28,10 @@ pub async fn run(loader: &Loader, options: Options, context: &Context) -> Result
     let resolver = context.resolver();
     loader.share_config(&resolver);
     let manager = Manager::new(resolver, Mode::Once(options));
+    let reports: Arc<Mutex<BTreeMap<_, _>>> = Arc::default();
     let adapter = |sync: &Arc<Sync>| {
         let inner = manager.sync_adapter(sync.clone(), None);
-        (sync.owner(), Arc::new(OnceAdapter { inner, sync: sync.clone(), report: Mutex::default() }))
+        (sync.owner(), Arc::new(OnceAdapter { inner, reports: reports.clone() }))
     };
     let served: BTreeMap<_, _> = chosen.iter().filter(|sync| sync.spec.class == loader.class()).map(adapter).collect();
     let adapters = served.iter().map(|(owner, adapter)| (owner.clone(), adapter.clone() as _)).collect();
@@ -36,23 +39,31 @@ pub async fn run(loader: &Loader, options: Options, context: &Context) -> Result
     interrupted.run_until_cancelled(manager.finished()).await;
     manager.stop_workers().await;
 
+    let mut reports = std::mem::take(&mut *locked(&reports));
     let report_of = |sync: &Arc<Sync>| {
-        let Some(adapter) = served.get(&sync.owner()) else { return of_another_class(sync) };
+        if !served.contains_key(&sync.owner()) {
+            return of_another_class(sync);
+        }
         let unreported = match interrupted.is_cancelled() {
             true => SyncError::new(Code::Cancelled, "interrupted before the pass began"),
             false => SyncError::new(Code::Other, "the pass crashed; please report this, and run it again"),
         };
-        locked(&adapter.report).take().unwrap_or_else(|| SyncReport::failed(&sync.owner(), unreported))
+        reports.remove(&sync.owner()).unwrap_or_else(|| SyncReport::failed(&sync.owner(), unreported))
     };
-    let report = Report { syncs: chosen.iter().map(report_of).collect() };
+    let mut syncs: Vec<_> = chosen.iter().map(report_of).collect();
+    let own = chosen.iter().zip(&syncs).filter(|(sync, _)| served.contains_key(&sync.owner()));
+    let exit = if served.is_empty() { Exit::Skipped } else { Exit::of(own.map(|(_, it)| it).chain(reports.values())) };
+    // An interrupted run may have children that never began.
+    let is_cut_short = interrupted.is_cancelled() && chosen.iter().any(|sync| sync.spec.expand);
+    syncs.extend(reports.into_values());
+    let report = Report { syncs: as_tree(syncs, SyncReport::names).into_iter().map(|(_, report)| report).collect() };
     let printed = view::print_passes(&report, context.output, &|held| {
         let approve = context.approve_command(held);
         format!("run `{approve}` and sync again; or pass --allow-prune, or --allow-prune=data where data would go")
     });
     manager.shut_down().await;
     printed?;
-    let own = chosen.iter().zip(&report.syncs).filter(|(sync, _)| served.contains_key(&sync.owner()));
-    Ok(if served.is_empty() { Exit::Skipped } else { Exit::of(own.map(|(_, report)| report)) })
+    Ok(if is_cut_short { Exit::Failed } else { exit })
 }
 
 pub fn of_another_class(sync: &Sync) -> SyncReport {
@@ -80,15 +91,24 @@ impl Adapter for OnceAdapter {
 
     fn context(&self, cache: Arc<ObjectCache>) -> BoxFuture<'_, Result<SyncContext, SyncError>> {
         Box::pin(async move {
-            let progress = Arc::new(Meter::new(&self.sync.name)).listener();
-            Ok(SyncContext { progress, ..connect(&self.sync, self.inner.context(cache)).await? })
+            let sync = self.inner.sync();
+            let progress = Arc::new(Meter::new(&sync.name)).listener();
+            Ok(SyncContext { progress, ..connect(sync, self.inner.context(cache)).await? })
         })
     }
 
     fn on_event(&self, event: SyncEvent<'_>) {
         let SyncEvent::Passed(report) = event else { return };
-        let context = self.sync.spec.cluster.as_ref().and_then(|cluster| cluster.context.clone());
-        let mut kept = locked(&self.report);
-        self.inner.on_event(SyncEvent::Passed(kept.insert(SyncReport { context, ..report.clone() })));
+        let sync = self.inner.sync();
+        let context = if let [Hop::Context(context)] = &sync.hops()[..] { Some(context.clone()) } else { None };
+        let report = SyncReport { context: context.or(report.context.clone()), ..report.clone() };
+        self.inner.on_event(SyncEvent::Passed(&report));
+        let mut reports = locked(&self.reports);
+        let earlier = reports.remove(&sync.owner()).unwrap_or_default();
+        reports.insert(sync.owner(), report.with_changes_of(&earlier));
+    }
+
+    fn of_child(&self, inner: SyncAdapter) -> Arc<dyn Adapter> {
+        Arc::new(Self { inner, reports: self.reports.clone() })
     }
 }

@@ -261,14 +261,7 @@ impl Cluster {
 }
 
 pub(super) fn keys_of(resource: &ApiResource, object: &Value) -> SecretData {
-    let under = |field: &str, is_encoded: bool| {
-        let values = object[field].as_object().into_iter().flatten();
-        values.filter_map(move |(key, value)| {
-            let text = value.as_str()?;
-            Some((key.clone(), if is_encoded { BASE64_STANDARD.decode(text).ok()? } else { text.into() }))
-        })
-    };
-    under("data", resource.kind == "Secret").chain(under("binaryData", true)).collect()
+    SecretData::of(object, resource.kind == "Secret")
 }
 
 pub(super) fn accept<T: View>() -> &'static str {

@@ -3,15 +3,16 @@
 use super::machine::Timing;
 use crate::api::sync::Sync;
 use crate::engine::{Drift, ObjectCache, SyncContext};
+use crate::model::ledger::{Controls, Lineage};
 use crate::model::schedule::Schedule;
-use crate::model::{ApiResource, ObjectId, Prerequisite, SyncError, SyncReport};
+use crate::model::{ObjectId, Prerequisite, SyncError, SyncReport};
 use crate::notify::Notifier;
 use crate::resolve::{ScopedSync, SyncResolver};
 use crate::source::{self, Tenant};
 use futures::future::BoxFuture;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// What a worker needs from one kind of owner.
 pub trait Adapter: Send + std::marker::Sync {
@@ -27,6 +28,43 @@ pub trait Adapter: Send + std::marker::Sync {
 
     /// A watch has shown one of the owner's objects. For an adapter with health rules of its own. Must not block.
     fn on_object(&self, _id: &ObjectId, _is_gone: bool) {}
+
+    /// The adapter for a descendant of this Sync, given its plain one.
+    fn of_child(&self, plain: SyncAdapter) -> Arc<dyn Adapter> {
+        Arc::new(plain)
+    }
+
+    /// The cache that a new worker is to have.
+    fn cache(&self) -> Arc<ObjectCache> {
+        Arc::default()
+    }
+
+    /// Resolves when the owner's next pass may begin.
+    fn turn<'a>(&'a self, _: Queued<'a>) -> BoxFuture<'a, Turn> {
+        Box::pin(std::future::ready(Turn::default()))
+    }
+}
+
+/// A pass that waits for its turn.
+pub struct Queued<'a> {
+    pub ctx: &'a SyncContext,
+    /// It needs an answer of the source from this moment or later.
+    pub since: Option<Instant>,
+    /// The ledger's, as the worker last saw them.
+    pub controls: Option<Controls>,
+    /// Shows what it waits for.
+    pub show: &'a (dyn Fn(&str) + std::marker::Sync),
+}
+
+/// How a pass may begin.
+#[derive(Clone, Default)]
+pub struct Turn {
+    /// The revision that it has waited for.
+    pub proved: Option<String>,
+    /// Why it fails without writing an object.
+    pub obstacle: Option<SyncError>,
+    /// Why it is skipped.
+    pub postponement: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -48,9 +86,14 @@ pub struct Triggers {
     /// The key that a push names.
     pub repository: Option<String>,
     pub folder: Option<PathBuf>,
-    /// Secrets and ConfigMaps, by name, in the owner's namespace of the agent's own cluster.
-    pub references: Vec<(ApiResource, String)>,
+    /// Secrets and ConfigMaps.
+    pub references: Vec<ObjectId>,
+    /// Set if the references are in this Sync's host cluster, and not in the agent's own.
+    pub hosted: Option<ScopedSync>,
     pub depends_on: Vec<Prerequisite>,
+    /// Set for a Sync with `expand` that is no child itself.
+    pub root: Option<ScopedSync>,
+    pub lineage: Option<Lineage>,
 }
 
 impl Triggers {
@@ -61,7 +104,10 @@ impl Triggers {
             repository: None,
             folder: None,
             references: Vec::new(),
+            hosted: None,
             depends_on: Vec::new(),
+            root: None,
+            lineage: None,
         }
     }
 
@@ -86,6 +132,10 @@ impl SyncAdapter {
         Self { resolver, notifier, sync, tenant, cache: OnceLock::new() }
     }
 
+    pub fn sync(&self) -> &Arc<Sync> {
+        &self.sync
+    }
+
     fn scoped(&self, cache: Arc<ObjectCache>) -> ScopedSync {
         ScopedSync { sync: self.sync.clone(), tenant: self.tenant.clone(), cache }
     }
@@ -94,12 +144,18 @@ impl SyncAdapter {
 impl Adapter for SyncAdapter {
     fn triggers(&self) -> Triggers {
         let spec = &self.sync.spec;
+        let member = spec.member.as_deref();
+        let mut references = crate::resolve::references(&self.sync);
+        references.retain(|id| member.is_none_or(|it| !it.provided.contains_key(id) && !it.of_root.contains(id)));
         Triggers {
             interval: spec.interval(),
             schedule: spec.schedule.as_ref().and_then(|line| Schedule::parse(line, None).ok()),
             repository: spec.source.repo.as_deref().map(source::repository_key),
             folder: spec.source.dir.clone().filter(|_| self.tenant.is_none()),
-            references: crate::resolve::references(&self.sync),
+            references,
+            hosted: (!self.sync.host().is_empty()).then(|| self.scoped(Arc::default())),
+            root: (spec.expand && member.is_none()).then(|| self.scoped(Arc::default())),
+            lineage: member.and_then(|member| member.lineage.clone()),
             depends_on: self.sync.dependencies().collect(),
         }
     }

@@ -47,7 +47,7 @@ impl Handle {
         let handle = Self {
             label: owner.label(),
             owner,
-            cache: Arc::default(),
+            cache: adapter.cache(),
             stop,
             ended: CancellationToken::new(),
             machine: watch::Sender::new(machine(&triggers)),

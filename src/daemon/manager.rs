@@ -3,8 +3,10 @@
 use super::adapter::{Adapter, SyncAdapter};
 use super::handle::Handle;
 use super::machine::{Event, Machine, Priority, Request};
+use super::pool::{ByLabel, Pool};
 use super::status_store::StatusStore;
-use super::worker::{self, Mode, Services};
+use super::tree::Tree;
+use super::worker::{Mode, Services};
 use crate::api::sync::Sync;
 use crate::cluster::locked;
 use crate::engine::ObjectCache;
@@ -19,18 +21,16 @@ use std::time::Instant;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-type ByLabel = HashMap<String, Arc<Handle>>;
-
 /// Clones share one state.
 #[derive(Clone)]
 pub struct Manager {
-    services: Arc<Services>,
-    notifier: Notifier,
+    pool: Pool,
+    /// By root. Locked after the workers.
+    trees: Arc<Mutex<HashMap<Owner, Arc<Tree>>>>,
     /// The owners whose workers belong to the config, and so not to a resource of the same name. Locked before the workers.
     served_from_config: Arc<Mutex<BTreeSet<Owner>>>,
     /// The Syncs that the config declares, of any class.
     in_config: watch::Sender<BTreeSet<Owner>>,
-    stop: CancellationToken,
 }
 
 impl Manager {
@@ -39,25 +39,28 @@ impl Manager {
         let services = Arc::new(Services::new(mode, resolver.clone(), status_store.clone()));
         let count = move |delivered| status_store.totals().count_notification(delivered);
         Self {
-            notifier: Notifier::new(resolver, services.is_daemon(), count),
-            services,
+            pool: Pool {
+                notifier: Notifier::new(resolver, services.is_daemon(), count),
+                services,
+                stop: CancellationToken::new(),
+            },
+            trees: Arc::default(),
             served_from_config: Arc::default(),
             in_config: watch::Sender::default(),
-            stop: CancellationToken::new(),
         }
     }
 
     pub fn resolver(&self) -> &SyncResolver {
-        &self.services.resolver
+        &self.pool.services.resolver
     }
 
     pub fn status_store(&self) -> &StatusStore {
-        &self.services.status_store
+        &self.pool.services.status_store
     }
 
     /// Cancelled when the agent begins to stop.
     pub fn stopping(&self) -> CancellationToken {
-        self.stop.child_token()
+        self.pool.stop.child_token()
     }
 
     /// The config's Sync wins over a resource of the same name.
@@ -72,7 +75,7 @@ impl Manager {
 
     /// The adapter of a Sync, to use as it is or to wrap.
     pub fn sync_adapter(&self, sync: Arc<Sync>, tenant: Option<Tenant>) -> SyncAdapter {
-        SyncAdapter::new(self.resolver().clone(), self.notifier.clone(), sync, tenant)
+        self.pool.sync_adapter(sync, tenant)
     }
 
     /// Starts serving a resource, or replaces its adapter and pre-empts its pass, keeping its cache. A pass follows
@@ -80,21 +83,19 @@ impl Manager {
     pub fn put(&self, owner: Owner, adapter: Arc<dyn Adapter>) {
         let from_config = locked(&self.served_from_config);
         if !from_config.contains(&owner) {
-            self.services.workers.send_modify(|workers| self.start_or_reconfigure(workers, owner, adapter));
+            self.pool.services.workers.send_modify(|workers| self.start_or_reconfigure(workers, owner, adapter));
         }
     }
 
     /// Stops serving a resource, and waits for the write in hand. It deletes nothing, and drops the owner's cache.
     pub async fn remove(&self, owner: &Owner) {
-        let mut stopped = None;
+        let mut stopped = Vec::new();
         if let from_config = locked(&self.served_from_config)
             && !from_config.contains(owner)
         {
-            self.services.workers.send_modify(|workers| stopped = self.stop_worker(workers, owner));
+            self.pool.services.workers.send_modify(|workers| stopped = self.stop_worker(workers, owner));
         }
-        if let Some(worker) = stopped {
-            worker.ended.cancelled().await;
-        }
+        join_all(stopped.iter().map(|worker| worker.ended.cancelled())).await;
     }
 
     /// Takes in a reading of the config: all that it declares, the Syncs to serve, and an adapter for each of those that
@@ -108,7 +109,7 @@ impl Manager {
         let owners: BTreeSet<_> = declared.iter().map(|sync| sync.owner()).collect();
         self.resolver().set_configured(declared);
         let mut from_config = locked(&self.served_from_config);
-        self.services.workers.send_modify(|workers| {
+        self.pool.services.workers.send_modify(|workers| {
             from_config.difference(&served).for_each(|owner| _ = self.stop_worker(workers, owner));
             adapters.into_iter().for_each(|(owner, adapter)| self.start_or_reconfigure(workers, owner, adapter));
         });
@@ -117,28 +118,37 @@ impl Manager {
     }
 
     fn start_or_reconfigure(&self, workers: &mut ByLabel, owner: Owner, adapter: Arc<dyn Adapter>) {
-        match workers.get(&owner.label()) {
-            _ if self.stop.is_cancelled() => {}
-            Some(worker) => worker.reconfigure(adapter),
-            None => _ = workers.insert(owner.label(), worker::spawn(&self.services, owner, adapter, self.stopping())),
-        }
+        let root = adapter.triggers().root;
+        let mut trees = locked(&self.trees);
+        let tree = trees.remove(&owner);
+        let (tree, ended) = if root.is_some() { (tree, None) } else { (None, tree) };
+        ended.iter().for_each(|tree| _ = tree.stop(workers));
+        let Some(root) = root else { return self.pool.start_or_reconfigure(workers, owner, adapter) };
+        let tree = match tree {
+            Some(tree) => tree.with_root(root.sync, adapter),
+            None => Tree::start(self.pool.clone(), root, adapter),
+        };
+        self.pool.start_or_reconfigure(workers, owner.clone(), tree.root_adapter());
+        trees.insert(owner, tree);
     }
 
-    fn stop_worker(&self, workers: &mut ByLabel, owner: &Owner) -> Option<Arc<Handle>> {
-        let worker = workers.remove(&owner.label())?;
-        worker.stop.cancel();
-        self.status_store().forget(owner);
-        self.notifier.forget(owner);
-        Some(worker)
+    /// Returns the workers that are stopping: the owner's, and those of its tree.
+    fn stop_worker(&self, workers: &mut ByLabel, owner: &Owner) -> Vec<Arc<Handle>> {
+        // A child is its tree's to stop, whatever else has had its name.
+        if workers.get(&owner.label()).is_some_and(|worker| worker.triggers().lineage.is_some()) {
+            return Vec::new();
+        }
+        let children = locked(&self.trees).remove(owner).map(|tree| tree.stop(workers)).unwrap_or_default();
+        self.pool.stop_worker(workers, owner).into_iter().chain(children).collect()
     }
 
     fn workers(&self) -> Vec<Arc<Handle>> {
-        self.services.workers.borrow().values().cloned().collect()
+        self.pool.services.workers.borrow().values().cloned().collect()
     }
 
     /// Asks for a pass with a new context and a fresh answer of the source.
     pub fn force_reconcile(&self, owner: &Owner) {
-        if let Some(worker) = self.services.worker(&owner.label()) {
+        if let Some(worker) = self.pool.services.worker(&owner.label()) {
             worker.send(Event::ReloadRequested(Request::by_user(Instant::now())));
         }
     }
@@ -156,7 +166,7 @@ impl Manager {
 
     /// Absent if `owner` is not served.
     pub fn cache(&self, owner: &Owner) -> Option<Arc<ObjectCache>> {
-        self.services.worker(&owner.label()).map(|worker| worker.cache.clone())
+        self.pool.services.worker(&owner.label()).map(|worker| worker.cache.clone())
     }
 
     /// Tells of a push to the repository that has these keys.
@@ -179,18 +189,20 @@ impl Manager {
 
     /// Resolves when every worker has ended, as each does by itself under `--once`.
     pub async fn finished(&self) {
+        let trees: Vec<_> = locked(&self.trees).values().cloned().collect();
+        join_all(trees.iter().map(|tree| tree.ended.cancelled())).await;
         join_all(self.workers().iter().map(|worker| worker.ended.cancelled())).await;
     }
 
     /// Stops every worker, and waits for the writes in hand.
     pub async fn stop_workers(&self) {
-        self.stop.cancel();
+        self.pool.stop.cancel();
         self.finished().await;
     }
 
     /// As `stop_workers`, and gives queued notifications a few seconds.
     pub async fn shut_down(&self) {
         self.stop_workers().await;
-        self.notifier.flush().await;
+        self.pool.notifier.flush().await;
     }
 }

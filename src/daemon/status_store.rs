@@ -42,6 +42,8 @@ struct Process {
 #[derive(Clone)]
 pub struct SyncState {
     pub owner: Owner,
+    /// Known before the first pass has ended.
+    parent: Option<String>,
     /// What the next pass waits for.
     waiting: Option<String>,
     drifts: DriftLog,
@@ -197,6 +199,10 @@ impl StatusWriter {
         state.context = clusters[0].context();
     }
 
+    pub fn set_parent(&self, parent: Option<&Owner>) {
+        locked(&self.state).parent = parent.map(Owner::to_string);
+    }
+
     /// Says what the next pass waits for, as in `waiting for espalier/operators`, until a pass is published.
     pub fn set_waiting(&self, reason: impl Into<String>) {
         locked(&self.state).waiting = Some(reason.into());
@@ -222,6 +228,7 @@ impl SyncState {
     fn new(owner: &Owner, cache: Arc<ObjectCache>) -> Self {
         Self {
             owner: owner.clone(),
+            parent: None,
             waiting: None,
             drifts: DriftLog::default(),
             counters: SyncCounters::default(),
@@ -281,7 +288,8 @@ impl SyncState {
             outage,
             now: Utc::now(),
         };
-        SyncReport { context: self.context.clone(), ..view(&known) }
+        let report = view(&known);
+        SyncReport { context: self.context.clone(), parent: report.parent.clone().or(self.parent.clone()), ..report }
     }
 
     /// Drift that was left is open only for as long as the object still differs.

@@ -67,9 +67,14 @@ impl WatchSet {
     /// Call before the references are read, so that no change falls between the read and the watch.
     pub async fn watch_references(&self, cluster: Option<&Cluster>) {
         let mut references = Vec::new();
-        for (cluster, (resource, name)) in cluster.iter().cycle().zip(&self.worker.triggers().references) {
-            let query = Query::named(&self.worker.owner.namespace, name);
-            references.push(self.subscribe(Purpose::Reference, cluster, &Arc::new(resource.clone()), query));
+        for (cluster, id) in cluster.iter().cycle().zip(&self.worker.triggers().references) {
+            let query = Query::named(&id.namespace, &id.name);
+            references.push(self.subscribe(
+                Purpose::Reference,
+                cluster,
+                &Arc::new(crate::resolve::resource_of(id)),
+                query,
+            ));
         }
         let _ = tokio::time::timeout(START_TIME, join_all(references.iter().map(|it| it.watch.started()))).await;
         locked(&self.subscriptions).references = references;

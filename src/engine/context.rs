@@ -92,6 +92,7 @@ pub enum ChangeDetection {
     WatchCache,
 }
 
+#[derive(Clone, Copy)]
 pub enum Progress<'a> {
     /// The pass waits for this Sync before it starts.
     AwaitsSync(&'a Owner),

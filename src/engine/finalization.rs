@@ -84,6 +84,12 @@ pub async fn finalize(ctx: &SyncContext, how: Finalization) -> Redacted<SyncRepo
 }
 
 impl SyncContext {
+    /// Returns why the owner may not be finalized now, if it is suspended or outside its windows.
+    pub fn obstacle_to_deletion(&self, root: &LedgerRoot) -> Option<String> {
+        let window = || Some(WriteBlock::by_window(self.windows(), Utc::now())?.explain(&self.as_arguments()));
+        self.suspension(root).or_else(window)
+    }
+
     /// Returns why the owner may not be finalized now, if it is suspended.
     pub fn suspension(&self, root: &LedgerRoot) -> Option<String> {
         let block = WriteBlock::by_suspension(self.policy.suspend, Some(&root.controls), Utc::now());

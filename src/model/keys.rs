@@ -1,6 +1,8 @@
 //! Credentials and other values read from a Secret, a ConfigMap or a folder.
 
 use super::Digest;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde_json::Value;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -9,6 +11,19 @@ use std::fmt;
 pub struct SecretData(BTreeMap<String, Vec<u8>>);
 
 impl SecretData {
+    /// The values of a Secret or ConfigMap, as the API server would store them.
+    pub fn of(object: &Value, is_secret: bool) -> Self {
+        let under = |field: &str, is_encoded: bool| {
+            let values = object[field].as_object().into_iter().flatten();
+            values.filter_map(move |(key, value)| {
+                let text = value.as_str().or(value.is_null().then_some(""))?;
+                let decoded = || BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok();
+                Some((key.clone(), if is_encoded { decoded()? } else { text.into() }))
+            })
+        };
+        under("data", is_secret).chain(under("binaryData", true)).chain(under("stringData", false)).collect()
+    }
+
     pub fn get(&self, name: &str) -> Option<&[u8]> {
         self.0.get(name).map(Vec::as_slice)
     }

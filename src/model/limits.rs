@@ -25,6 +25,10 @@ pub const FILES: usize = 1_000_000;
 pub const FOLDER_DEPTH: usize = 64;
 /// Entries of `helmCharts` in one build, counted for each use of a base.
 pub const INFLATED_CHARTS: usize = 500;
+/// Levels of children below a root.
+pub const TREE_DEPTH: usize = 16;
+/// Syncs in one tree.
+pub const TREE_SYNCS: usize = 5000;
 /// Symbolic links followed for one path, as on Linux.
 pub const LINKS: usize = 40;
 /// What substitution may read, compare and write for one object.

@@ -24,6 +24,7 @@ pub mod release;
 pub mod rendered;
 pub mod report;
 pub mod revision;
+pub mod roster;
 pub mod schedule;
 pub mod secret;
 pub mod shell;

@@ -15,10 +15,33 @@ use super::ledger::{LedgerRoot, Pin, Suspension};
 use super::outcome::{Action, Outcome};
 use super::{Code, Health, ObjectId, Owner, Position, SyncError, Time, Verdict};
 use serde::Serialize;
+use std::collections::{HashMap, HashSet};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
     pub syncs: Vec<SyncReport>,
+}
+
+/// Puts each item after its parent, and otherwise keeps their order. Gives each its depth.
+/// `names` gives an item's own name and its parent's, as `NAMESPACE/NAME`.
+pub fn as_tree<T>(items: Vec<T>, names: impl Fn(&T) -> (String, Option<String>)) -> Vec<(usize, T)> {
+    let names: Vec<_> = items.iter().map(names).collect();
+    let mut children = HashMap::<_, Vec<_>>::new();
+    names.iter().enumerate().rev().for_each(|(at, (_, parent))| children.entry(parent.as_ref()).or_default().push(at));
+    let known: HashSet<_> = names.iter().map(|(own, _)| own).collect();
+    let is_top = |at: &usize| names[*at].1.as_ref().is_none_or(|parent| !known.contains(parent));
+    // Ledgers may name each other as parents, so whatever is left over comes last.
+    let starts = (0..names.len()).filter(is_top).chain(0..names.len());
+    let mut open: Vec<_> = starts.rev().map(|at| (0, at)).collect();
+    let mut items: Vec<_> = items.into_iter().map(Some).collect();
+    let mut ordered = Vec::new();
+    while let Some((depth, at)) = open.pop() {
+        if let Some(item) = items[at].take() {
+            ordered.push((depth, item));
+            open.extend(children.get(&Some(&names[at].0)).into_iter().flatten().map(|child| (depth + 1, *child)));
+        }
+    }
+    ordered
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -82,6 +105,24 @@ impl SyncReport {
 
     pub fn skipped(owner: &Owner, message: impl Into<String>) -> Self {
         Self { outcome: Outcome::Skipped, message: message.into(), ..Self::new(owner) }
+    }
+
+    /// Its own name and its parent's, for `as_tree`.
+    pub fn names(&self) -> (String, Option<String>) {
+        (format!("{}/{}", self.namespace, self.name), self.parent.clone())
+    }
+
+    /// This report, with the changes that an earlier pass of the same run has made.
+    pub fn with_changes_of(mut self, earlier: &Self) -> Self {
+        let places: HashMap<_, _> = self.objects.iter().enumerate().map(|(at, it)| (it.id(), at)).collect();
+        for change in earlier.changes().filter(|change| change.diff.is_empty()) {
+            match places.get(&change.id()).map(|at| &mut self.objects[*at]) {
+                Some(object) if object.action == Action::Unchanged => object.action = change.action,
+                Some(_) => {}
+                None => self.objects.push(change.clone()),
+            }
+        }
+        self
     }
 
     pub fn has_error(&self, code: Code) -> bool {

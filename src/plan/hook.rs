@@ -62,6 +62,11 @@ pub struct Hook {
 }
 
 impl Hook {
+    /// Whether it runs in this phase on any occasion.
+    pub fn may_run_in(&self, phase: Phase) -> bool {
+        self.phases.iter().any(|(own, _)| *own == phase)
+    }
+
     /// Returns `None` if the object is not a hook. `chart` is the index of the chart that rendered it.
     pub fn of(meta: &Meta, chart: Option<u32>) -> Result<Option<Self>, String> {
         let words = |key| meta.annotation(key).unwrap_or_default().split(',').map(str::trim).filter(|w| !w.is_empty());

@@ -35,6 +35,8 @@ pub struct Options {
     pub decryption: Option<Result<SecretData, SyncError>>,
     /// Whether the process's own cloud identity and credential helpers may be used. Never for a tenant.
     pub has_cloud_identity: bool,
+    /// Whether a file that cannot be decrypted is read with placeholders for its encrypted values.
+    pub has_placeholders: bool,
     pub mirrors: Mirrors,
     /// Whether files in the source may name remote bases and chart dependencies.
     pub allow_remote: bool,
@@ -144,6 +146,9 @@ impl Options {
     /// A digest of the options that affect every kind of input.
     pub(super) fn digest(&self) -> Digest {
         let keys = self.decryption.as_ref().map(|keys| keys.as_ref().map(SecretData::digest).ok());
-        Digest::of([format!("{:?}", (self.variables_digest(), keys, self.layout, self.allow_remote, &self.reach))])
+        Digest::of([format!(
+            "{:?}",
+            (self.variables_digest(), keys, self.has_placeholders, self.layout, self.allow_remote, &self.reach)
+        )])
     }
 }

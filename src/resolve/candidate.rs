@@ -2,6 +2,7 @@
 
 use super::known_syncs::KnownSyncs;
 use super::{config, references, several};
+use crate::api::member::Hop;
 use crate::api::sync::{RemoteChart, SourceSpec, Sync, SyncSpec};
 use crate::model::{Code, Owner, SyncError};
 use crate::source::{Tenant, repository_key, web_address};
@@ -18,9 +19,11 @@ pub enum Place {
 
 impl Place {
     pub fn of(sync: &Sync) -> Self {
-        let cluster = sync.spec.cluster.clone().unwrap_or_default();
-        let secret = cluster.secret_ref.map(|secret| Self::Secret(Owner::sync(&sync.namespace, &secret.name)));
-        cluster.context.map(Self::Context).or(secret).unwrap_or(Self::Own)
+        match sync.hops().pop() {
+            None => Self::Own,
+            Some(Hop::Context(context)) => Self::Context(context),
+            Some(Hop::Secret { namespace, name, .. }) => Self::Secret(Owner::sync(&namespace, &name)),
+        }
     }
 }
 
@@ -83,8 +86,9 @@ impl Candidate {
         let is_confined = self.tenant.is_some() && !is_same_namespace
             || self.sync.spec.service_account_name.is_some()
             || self.place != Place::Own;
-        let own_references = references(&self.sync);
-        let needs_more = references(&sync).iter().any(|it| !is_same_namespace || !own_references.contains(it));
+        let own_references = references::references(&self.sync);
+        let needs_more =
+            references::references(&sync).iter().any(|it| !is_same_namespace || !own_references.contains(it));
         let is_withheld = is_confined && needs_more || self.sends_credentials(&sync, tenant.is_none(), repository);
         Self {
             sync: Arc::new(sync),

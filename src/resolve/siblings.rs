@@ -5,6 +5,7 @@ use super::charts::Reader;
 use super::declared::{Declared, Delivered};
 use super::known_syncs::{Known, KnownSyncs};
 use super::source::SyncSource;
+use super::tree::{Expander, Expansion, Refresh, Use};
 use super::{ScopedSync, SyncResolver, config};
 use crate::api::sync::{Mode, Sync};
 use crate::cluster::ledger::Store;
@@ -117,6 +118,8 @@ impl Search {
 
 enum Reading {
     Rendered(Declared),
+    /// The Sync has `expand`, and these are the Syncs of its tree.
+    Tree(Vec<Member>),
     /// Deletions must wait for the Sync.
     Unreadable,
     /// No object moves there by this revision.
@@ -152,6 +155,10 @@ impl Walk<'_> {
                     Reading::Rendered(declared) => declared,
                     Reading::Unreadable => {
                         members.push(Member { owner, state, desires: None });
+                        continue;
+                    }
+                    Reading::Tree(tree) => {
+                        members.extend(tree);
                         continue;
                     }
                     Reading::Irrelevant => continue,
@@ -225,6 +232,11 @@ impl Walk<'_> {
 
     async fn read(&self, candidate: &Candidate) -> Reading {
         let owner = candidate.sync.owner();
+        // A tree knows its own Syncs.
+        let own_root = self.op.ctx.policy.lineage.as_ref().map(|it| &it.root);
+        if own_root == Some(&owner) || self.op.ctx.policy.expands && owner == self.op.ctx.policy.owner {
+            return Reading::Irrelevant;
+        }
         // Only a pass has rendered the asking Sync. When it is being deleted, its source may be gone.
         if owner == self.op.ctx.policy.owner {
             match &self.op.desired {
@@ -239,6 +251,15 @@ impl Walk<'_> {
         let was_applied = async { store.root().await.ok().flatten().is_some_and(|root| root.applied.is_some()) };
         if is_foreign && (candidate.place != self.own.place || was_applied.await) {
             return Reading::Irrelevant;
+        }
+        if candidate.sync.spec.expand && candidate.refusal.is_none() {
+            let mut expander =
+                Expander::new(&self.search.resolver, &candidate.sync, candidate.tenant.clone(), Use::Cluster);
+            let expansion =
+                tokio::time::timeout_at(self.deadline.into(), expander.expand(Refresh::since(Instant::now())));
+            let members =
+                |tree: Expansion| Reading::Tree(tree.members(&self.op.ctx.target.address(), self.op.discovery));
+            return Box::pin(expansion).await.map_or(Reading::Unreadable, members);
         }
         let declared = tokio::time::timeout_at(self.deadline.into(), self.declared(candidate)).await;
         let problem = match declared.unwrap_or_else(|_| Err(SyncError::new(Code::Timeout, "it takes too long"))) {

@@ -11,8 +11,9 @@ use crate::engine::{Artifact, ArtifactFuture, ManifestSource, Rendering};
 use crate::model::chart::ChartHistory;
 use crate::model::release::RenderSettings;
 use crate::model::tree::{Checkout, NoFiles};
-use crate::model::{ApiResource, Code, Location, Policy, Revision, SecretData, SyncError};
+use crate::model::{Code, Location, ObjectId, Policy, Revision, SecretData, SyncError};
 use crate::network::FetchPolicy;
+use crate::plan::redaction::Redacted;
 use crate::render::{self, Charts, Layout, Options, RenderError, SourceOptions, Values, Variable};
 use crate::source::{Request, Source};
 use futures::FutureExt as _;
@@ -35,10 +36,12 @@ struct Inputs {
     reader: Option<Reader>,
     others: OnceLock<Vec<SyncSource>>,
     /// Each Secret and ConfigMap as first read.
-    read: Mutex<HashMap<(ApiResource, String), Option<SecretData>>>,
+    read: Mutex<HashMap<ObjectId, Option<SecretData>>>,
     location: Mutex<Option<Location>>,
     /// Whether the spec has a release's settings, which name the chart that it had.
     is_recorded: bool,
+    /// Whether what needs a key or a cluster becomes a placeholder.
+    has_placeholders: bool,
 }
 
 struct SyncArtifact {
@@ -51,6 +54,21 @@ struct SyncArtifact {
 impl SyncSource {
     pub fn new(resolver: &SyncResolver, scoped: &ScopedSync, reader: Option<Reader>) -> Self {
         Self(Arc::new(Inputs::new(resolver, scoped.clone(), reader)))
+    }
+
+    /// Renders with no cluster.
+    pub fn offline(resolver: &SyncResolver, scoped: &ScopedSync, has_placeholders: bool) -> Self {
+        Self(Arc::new(Inputs { has_placeholders, ..Inputs::new(resolver, scoped.clone(), None) }))
+    }
+
+    /// Where the source is, and each ref that means its revision. Call after `head`.
+    pub async fn names(&self) -> Option<(Location, Vec<String>)> {
+        let source = self.0.source().await.ok()?;
+        Some((source.location(), source.refs(self.0.scoped.sync.spec.source.followed())))
+    }
+
+    pub async fn newest_checkout(&self, since: Instant, deadline: Instant) -> Result<Checkout, SyncError> {
+        self.0.source().await?.head(since, deadline).await
     }
 
     /// The files of a revision, unrendered.
@@ -177,9 +195,14 @@ impl Artifact for SyncArtifact {
                 let _turn = turn;
                 render::render(&*checkout.tree, &checkout.path, &options, &cache, deadline)
             });
+            let inherited =
+                self.inputs.scoped.sync.spec.member.as_ref().map(|it| it.secrets.0.clone()).unwrap_or_default();
             match rendering.await {
-                Ok(Ok(rendered)) => Some(Ok(rendered)),
-                Ok(Err(RenderError::Problems(problems))) => Some(Err(problems)),
+                Ok(Ok(mut rendered)) => {
+                    rendered.redactor.merge(&inherited);
+                    Some(Ok(rendered))
+                }
+                Ok(Err(RenderError::Problems(problems))) => Some(Err(Redacted::new(problems, &inherited).into_inner())),
                 Ok(Err(RenderError::NeedsCharts)) => None,
                 Err(_) => Some(Err(SyncError::new(Code::Render, "rendering crashed; please report this").into())),
             }
@@ -203,6 +226,7 @@ impl Inputs {
             read: Mutex::default(),
             location: Mutex::default(),
             is_recorded: false,
+            has_placeholders: false,
         }
     }
 
@@ -216,6 +240,7 @@ impl Inputs {
             location: Mutex::default(),
             // A release has the version of such a chart in its revision alone.
             is_recorded: false,
+            has_placeholders: self.has_placeholders,
         }
     }
 
@@ -302,13 +327,14 @@ impl Inputs {
         let credentials = self.credentials(spec.source.repo.as_deref(), spec.source.credentials.as_ref()).await?;
         Ok(Options {
             namespace: sync.default_namespace().into(),
-            release_name: sync.name.clone(),
+            release_name: spec.member.as_ref().map_or(&sync.name, |member| &member.name).clone(),
+            has_placeholders: self.has_placeholders,
             layout: Layout::of(&spec.source),
             helm_values_from,
             variables,
             kustomize: spec.kustomize.clone(),
             decryption: match &spec.decryption {
-                Some(decryption) => match self.keys(decryption.credentials.as_ref()).await {
+                Some(decryption) => match self.decryption_keys(decryption.credentials.as_ref()).await {
                     Err(broken_rule) if broken_rule.code == Code::Config => return Err(broken_rule),
                     keys => Some(keys.map(Option::unwrap_or_default)),
                 },
@@ -321,49 +347,70 @@ impl Inputs {
         })
     }
 
+    /// A child whose document names no keys, or keys that cannot be read, has those of its root.
+    async fn decryption_keys(&self, own: Option<&KeysRef>) -> Result<Option<SecretData>, SyncError> {
+        let spare = self.scoped.sync.spec.member.as_ref().and_then(|member| member.spare_keys.as_ref());
+        match self.keys(own).await {
+            Ok(None) | Err(_) if spare.is_some() => self.keys(spare).await,
+            keys => keys,
+        }
+    }
+
     /// The value under `key`, or every value.
     async fn values(&self, from: &ValuesFrom, key: Option<&str>) -> Result<Vec<(String, Values)>, SyncError> {
-        let Some((resource, name)) = named_by(from) else { return Ok(Vec::new()) };
-        let keys = match self.object(&resource, &name).await? {
-            Some(keys) => keys,
-            None if from.optional => return Ok(Vec::new()),
-            None => return Err(references::absent(&resource, &self.scoped.sync.namespace, &name)),
+        let Some(id) = named_by(&self.scoped.sync, from) else { return Ok(Vec::new()) };
+        let ObjectId { kind, name, .. } = &id;
+        let keys = match self.object(&id).await {
+            Ok(Some(keys)) => keys,
+            Ok(None) if from.optional => return Ok(Vec::new()),
+            Err(_) if from.optional && self.has_no_cluster().await => return Ok(Vec::new()),
+            Ok(None) => return Err(references::absent(&id)),
+            Err(problem) => return Err(problem),
         };
         if let Some(key) = key.filter(|key| keys.get(key).is_none() && !from.optional) {
             return Err(SyncError::new(
                 Code::Reference,
-                format!("the {} {name:?} has no key {key:?}; add it, or set `key`", resource.kind),
+                format!("the {kind} {name:?} has no key {key:?}; add it, or set `key`"),
             ));
         }
         let values = |(key, text): (&str, &[u8])| {
-            let origin = format!("{}/{name} key {key}", resource.kind);
-            (
-                key.to_owned(),
-                Values { origin, text: text.into(), secret: resource.kind == "Secret", from: from.clone() },
-            )
+            let origin = format!("{kind}/{name} key {key}");
+            (key.to_owned(), Values { origin, text: text.into(), secret: id.is_secret(), from: from.clone() })
         };
         Ok(keys.iter().filter(|(name, _)| key.is_none_or(|key| key == *name)).map(values).collect())
     }
 
     async fn keys(&self, reference: Option<&KeysRef>) -> Result<Option<SecretData>, SyncError> {
-        let secrets = ApiResource::secrets();
         match reference {
             None => Ok(None),
             Some(KeysRef { dir: None, secret_ref: Some(secret) }) => {
-                let absent = || references::absent(&secrets, &self.scoped.sync.namespace, &secret.name);
-                self.object(&secrets, &secret.name).await?.ok_or_else(absent).map(Some)
+                let id = references::id_of(&self.scoped.sync, "Secret", secret);
+                self.object(&id).await?.ok_or_else(|| references::absent(&id)).map(Some)
             }
             Some(reference) => self.resolver.keys(&self.scoped, reference).await.map(Some),
         }
     }
 
-    async fn object(&self, resource: &ApiResource, name: &str) -> Result<Option<SecretData>, SyncError> {
-        let key = (resource.clone(), name.to_owned());
-        if let Some(known) = locked(&self.read).get(&key) {
+    /// Whether a tree is rendered where there is no kubeconfig.
+    async fn has_no_cluster(&self) -> bool {
+        self.reader.is_none() && self.scoped.sync.spec.expand && self.resolver.host(&self.scoped).await.is_err()
+    }
+
+    async fn object(&self, id: &ObjectId) -> Result<Option<SecretData>, SyncError> {
+        if let Some(known) = locked(&self.read).get(id) {
             return Ok(known.clone());
         }
-        let keys = self.resolver.optional(resource, &self.scoped.sync.namespace, name).await?;
-        locked(&self.read).insert(key, keys.clone());
+        let keys = match self.resolver.optional(&self.scoped, id).await {
+            Err(problem) if self.has_no_cluster().await => {
+                let advice = "--placeholders renders without it";
+                return Err(SyncError::new(
+                    Code::Reference,
+                    format!("the tree does not declare {id}, and {problem}; {advice}"),
+                ));
+            }
+            keys => keys?,
+        };
+        locked(&self.read).insert(id.clone(), keys.clone());
         Ok(keys)
     }
 }

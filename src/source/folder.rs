@@ -58,6 +58,18 @@ impl Folder {
         Some((absolute(repository.workdir()?), inside))
     }
 
+    /// The branch that is checked out, and the remote's default. A CI job's clone does not record the latter.
+    pub fn branches(&self) -> Vec<String> {
+        let Some((repository, _)) = self.checkout() else { return Vec::new() };
+        let target = |name: &str, prefix: &str| {
+            let reference = repository.find_reference(name).ok()?;
+            Some(String::from_utf8_lossy(reference.symbolic_target_bytes()?).strip_prefix(prefix)?.to_owned())
+        };
+        let default = target("refs/remotes/origin/HEAD", "refs/remotes/origin/");
+        let defaults = default.map_or_else(|| vec!["main".into(), "master".into()], |branch| vec![branch]);
+        defaults.into_iter().chain(target("HEAD", "refs/heads/")).collect()
+    }
+
     pub fn location(&self, path: &str) -> Location {
         let Some((repository, inside)) = self.checkout() else {
             // The last component is not resolved: it may be a symlink that is switched between releases.

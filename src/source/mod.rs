@@ -35,7 +35,7 @@ pub use artifact::is_artifact;
 pub use keys::read_keys;
 pub use libgit2::initialize;
 pub use sources::{FetchSettings, Sources};
-pub use spec::validate;
+pub use spec::{path, validate};
 
 use crate::api::sync::SourceSpec;
 use crate::model::revision::short;
@@ -84,6 +84,10 @@ pub fn repository_key(url: &str) -> String {
         Address::parse(url).map(|it| it.key())
     };
     key.unwrap_or_else(|_| url.rsplit('@').next().unwrap_or_default().to_owned())
+}
+
+pub fn is_local(url: &str) -> bool {
+    !is_artifact(url) && matches!(Address::parse(url), Ok(Address::Local(_)))
 }
 
 impl Sources {
@@ -143,6 +147,22 @@ impl Source {
             Kind::Artifact(artifact) => Location { repository: artifact.name.clone(), path: self.path.clone() },
             Kind::Folder(folder) => folder.location(&self.path),
         }
+    }
+
+    /// The refs that mean this source's revision, spelt as `followed` is. A checkout stands for its own branch, and for
+    /// the default one, which a pull request is to be merged into.
+    pub fn refs(&self, followed: Option<String>) -> Vec<String> {
+        let mut refs = Vec::from_iter(followed);
+        match &self.kind {
+            Kind::Repository { origin, .. } => {
+                let default = origin.default_branch().map(|branch| [String::new(), branch]);
+                let default = default.filter(|names| names.iter().any(|name| refs.contains(name)));
+                refs.extend(default.into_iter().flatten());
+            }
+            Kind::Artifact(_) => {}
+            Kind::Folder(folder) => refs.extend(folder.branches().into_iter().chain([String::new()])),
+        }
+        refs
     }
 
     /// Returns the newest revision. A cached answer is reused only if it was requested at or after `asked_since`.

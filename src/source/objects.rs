@@ -1,6 +1,6 @@
 //! Reads commits, folders and files from one repository on disk, for any number of threads.
 
-use super::selector::Refs;
+use super::selector::{HEAD_IS, Refs};
 use super::{locked, one_line};
 use crate::model::{Revision, Time};
 use git2::{Error, ObjectType, Oid, Repository};
@@ -65,6 +65,8 @@ impl Objects {
                 }
             }
             refs.extend(repository.refname_to_id("HEAD").map(|id| ("HEAD".to_owned(), id)));
+            let head = repository.head().ok();
+            refs.extend(head.and_then(|head| Some((format!("{HEAD_IS}{}", head.name().ok()?), head.target()?))));
             Ok(refs)
         })
     }

@@ -4,7 +4,7 @@ use super::access::Access;
 use super::address::Address;
 use super::fetch::{Fetcher, Listing, Target};
 use super::objects::{Commit, Objects, reason};
-use super::selector::{Pick, Refs, Selector};
+use super::selector::{HEAD_IS, Pick, Refs, Selector};
 use super::{blocking, failure, locked, signature};
 use crate::model::{Digest, SecretData, SyncError};
 use crate::network::Deadline;
@@ -26,6 +26,7 @@ pub struct Origin {
     signing_tags: Mutex<HashMap<Oid, Oid>>,
     /// The last result of `Selector::passed_over` for each range. Outside `round`, so reads never wait for a remote.
     passed_over: Mutex<HashMap<String, Refs>>,
+    default_branch: Mutex<Option<String>>,
 }
 
 #[derive(Clone)]
@@ -65,6 +66,7 @@ impl Origin {
             round: Arc::default(),
             signing_tags: Mutex::default(),
             passed_over: Mutex::default(),
+            default_branch: Mutex::default(),
         }
     }
 
@@ -111,6 +113,11 @@ impl Origin {
             answer
         })
         .await
+    }
+
+    /// The branch that HEAD stood for when the refs were last listed.
+    pub fn default_branch(&self) -> Option<String> {
+        locked(&self.default_branch).clone()
     }
 
     /// A tag of `commit` that was skipped for a lower one when `selector` was last resolved.
@@ -167,6 +174,8 @@ impl Origin {
     fn answer(&self, listing: &mut Listing, question: &Question, deadline: &Deadline) -> Result<Commit, SyncError> {
         self.objects.close();
         let target = self.obtain_newest(listing, &question.selector, deadline)?;
+        let default = listing.refs.keys().find_map(|name| name.strip_prefix(HEAD_IS)?.strip_prefix("refs/heads/"));
+        *locked(&self.default_branch) = default.map(String::from);
         let commit = self.objects.commit(target.id).map_err(|error| self.unreadable(&question.selector, &error))?;
         let Some(signers) = &question.signers else { return Ok(commit) };
         let tag = target.name.as_deref().and_then(|name| name.strip_prefix("refs/tags/"));

@@ -12,6 +12,8 @@ use std::fmt;
 
 /// Refs by full name. As in Git's protocol, `name^{}` is the commit that the annotated tag `name` points at.
 pub type Refs = BTreeMap<String, Oid>;
+/// Starts an entry of `Refs` that names the ref which HEAD stands for. No ref has a colon.
+pub const HEAD_IS: &str = "HEAD:";
 
 /// The most tags of one version to compare. Each costs a fetch, and some repositories tag every build.
 const MAX_RIVALS: usize = 16;

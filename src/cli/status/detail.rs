@@ -61,6 +61,7 @@ impl Page<'_> {
         let root = self.root;
         let facts = &mut self.facts;
         facts.add("Name", safe(format_args!("{} {}", root.owner.kind_name(), root.owner)));
+        report.parent.iter().for_each(|parent| facts.add("Parent", safe(parent)));
         facts.add("State", table::state(&table::synopsis(report, root)));
         root.settings.location.iter().for_each(|location| facts.add("Source", view::location(location)));
         let tried = root.attempt.as_ref().map(|attempt| &attempt.revision).filter(|revision| !revision.id.is_empty());

@@ -8,6 +8,7 @@ use super::named::Named;
 use super::recorded::Recorded;
 use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format, logging};
+use crate::model::report::as_tree;
 use crate::model::{Owner, Report, SyncError, SyncReport};
 use reading::Reading;
 
@@ -37,10 +38,14 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
 async fn one(sync: &Recorded, context: &Context) -> Result<(), SyncError> {
     let (report, stored) = reading::one(&sync.cluster, &sync.owner).await?;
     if context.output == Format::Json {
-        return print_json(&Report { syncs: vec![report] });
+        let descendants = reading::descendants(sync, &stored.ledger.root, as_report).await;
+        let syncs = as_tree([report].into_iter().chain(descendants).collect(), SyncReport::names);
+        return print_json(&Report { syncs: syncs.into_iter().map(|(_, report)| report).collect() });
     }
     report.warnings.iter().for_each(logging::warn);
-    print(&detail::describe(sync, &report, &stored.ledger.root, context).await)
+    print(&detail::describe(sync, &report, &stored.ledger.root, context).await)?;
+    let descendants = reading::descendants(sync, &stored.ledger.root, table::row).await;
+    if descendants.is_empty() { Ok(()) } else { print(&format!("\n{}", table::of(descendants, false))) }
 }
 
 async fn all(everywhere: bool, context: &Context) -> Result<(), SyncError> {
@@ -48,10 +53,8 @@ async fn all(everywhere: bool, context: &Context) -> Result<(), SyncError> {
     let scope = if everywhere { "" } else { &namespace };
     let concurrency = context.access.concurrency;
     if context.output == Format::Json {
-        let report = |owner: &Owner, reading: Reading| {
-            reading.map_or_else(|problem| SyncReport::failed(owner, problem), |(report, _)| report)
-        };
-        return print_json(&Report { syncs: reading::all(&cluster, scope, concurrency, report).await? });
+        let syncs = as_tree(reading::all(&cluster, scope, concurrency, as_report).await?, SyncReport::names);
+        return print_json(&Report { syncs: syncs.into_iter().map(|(_, report)| report).collect() });
     }
     let rows = reading::all(&cluster, scope, concurrency, table::row).await?;
     match (rows.is_empty(), everywhere) {
@@ -60,4 +63,8 @@ async fn all(everywhere: bool, context: &Context) -> Result<(), SyncError> {
         (false, _) => print(&table::of(rows, everywhere).to_string())?,
     }
     Ok(())
+}
+
+fn as_report(owner: &Owner, reading: Reading) -> SyncReport {
+    reading.map_or_else(|problem| SyncReport::failed(owner, problem), |(report, _)| report)
 }

@@ -1,9 +1,12 @@
 //! Reads Syncs with their present health, which is `unknown` wherever it cannot be read.
 
+use crate::cli::recorded::Recorded;
 use crate::cluster::Cluster;
-use crate::cluster::ledger::{Stored, list_owners};
+use crate::cluster::ledger::{Store, Stored, list_owners};
 use crate::engine;
+use crate::model::ledger::LedgerRoot;
 use crate::model::owner::OwnerKind;
+use crate::model::roster::Enrolled;
 use crate::model::{Code, Health, Owner, SyncError, SyncReport, Verdict};
 use futures::stream::{self, StreamExt as _};
 use std::time::Duration;
@@ -54,6 +57,22 @@ pub async fn all<T>(
     let mut kept: Vec<_> = kept.filter_map(std::future::ready).collect().await;
     kept.sort_by(|a, b| a.1.cmp(&b.1));
     Ok(kept.into_iter().map(|(kept, _)| kept).collect())
+}
+
+/// Maps each descendant of `sync` that has its ledger in this cluster through `keep`.
+pub async fn descendants<T>(sync: &Recorded, root: &LedgerRoot, keep: impl Fn(&Owner, Reading) -> T) -> Vec<T> {
+    let Recorded { cluster, owner, .. } = sync;
+    // Only the Syncs of a tree record a definition.
+    let top = root.settings.lineage.as_ref().map(|it| &it.root).or(root.settings.definition.map(|_| owner));
+    let Some(top) = top else { return Vec::new() };
+    let roster = Store::new(cluster, top).roster().await.unwrap_or_default();
+    let children = roster.children.iter().filter(|child| roster.ancestors(child).any(|it| it == owner));
+    let cached = cluster.listing_from_cache();
+    let read = async |child: &Enrolled| match in_time(&cached, &child.owner).await {
+        Err(problem) if problem.code == Code::NotFound => None,
+        reading => Some(keep(&child.owner, reading)),
+    };
+    stream::iter(children).map(read).buffered(MAX_SYNCS_AT_ONCE).filter_map(std::future::ready).collect().await
 }
 
 async fn in_time(cluster: &Cluster, owner: &Owner) -> Reading {

@@ -5,19 +5,26 @@ use crate::cli::named::Named;
 use crate::cli::terminal::safe;
 use crate::cli::view::{self, Table, health_style, outcome_style, short_id};
 use crate::model::ledger::LedgerRoot;
-use crate::model::report::Synopsis;
+use crate::model::report::{Synopsis, as_tree};
 use crate::model::{Health, Owner, SyncReport};
 use console::{style, truncate_str};
 
 /// Leaves room for an object's name, its verdict and what its Pod says.
 const MAX_DETAIL: usize = 200;
 
-pub type Row = [String; 7];
+pub struct Row {
+    /// Its own name and its parent's.
+    names: (String, Option<String>),
+    cells: [String; 7],
+}
 
 pub fn of(rows: Vec<Row>, with_namespace: bool) -> Table {
     let hidden = usize::from(!with_namespace);
     let mut table = Table::new(&["NAMESPACE", "NAME", "STATE", "HEALTH", "REVISION", "CHANGED", "DETAIL"][hidden..]);
-    rows.into_iter().for_each(|row| table.push(row.into_iter().skip(hidden)));
+    for (depth, Row { mut cells, .. }) in as_tree(rows, |row| row.names.clone()) {
+        cells[1].insert_str(0, &"  ".repeat(depth));
+        table.push(cells.into_iter().skip(hidden));
+    }
     table
 }
 
@@ -31,7 +38,7 @@ pub fn row(owner: &Owner, reading: Reading) -> Row {
         }
         Err(problem) => (style("unreadable").red().to_string(), Some(Health::Unknown), problem.to_string()),
     };
-    [
+    let cells = [
         safe(&owner.namespace),
         safe(Named::shown(owner)),
         state,
@@ -39,7 +46,8 @@ pub fn row(owner: &Owner, reading: Reading) -> Row {
         attempt.map(|attempt| short_id(&attempt.revision.id)).filter(|id| !id.is_empty()).unwrap_or("-".into()),
         attempt.map_or("-".into(), |attempt| view::relative(attempt.at)),
         truncate_str(&safe(detail), MAX_DETAIL, "…").into(),
-    ]
+    ];
+    Row { names: (owner.to_string(), reading.ok().and_then(|(report, _)| report.parent)), cells }
 }
 
 pub fn synopsis(report: &SyncReport, root: &LedgerRoot) -> Synopsis {

@@ -8,7 +8,7 @@ mod pass;
 pub mod release;
 
 pub use layout::{Facts, Table};
-pub use pass::{object_lines, print_passes, tally, tell_problems};
+pub use pass::{is_quiet_child, object_lines, print_passes, tally, tell_problems};
 
 use super::terminal::safe;
 use crate::model::ledger::Suspension;

@@ -33,7 +33,7 @@ pub fn print_passes(
             Ok(())
         }
     };
-    for sync in &report.syncs {
+    for sync in report.syncs.iter().filter(|sync| !is_quiet_child(sync)) {
         if format == Format::Text {
             print(&object_lines(sync))?;
         }
@@ -52,6 +52,12 @@ pub fn print_passes(
         say(format!("{}: {}", counted(report.syncs.len(), "Sync"), counts.join(", ")))?;
     }
     if format == Format::Json { print_json(report) } else { Ok(()) }
+}
+
+/// Whether the report is a child's, and has nothing to tell. A tree has many such, so they are only counted.
+pub fn is_quiet_child(sync: &SyncReport) -> bool {
+    let is_plain = sync.outcome == Outcome::Succeeded && sync.message.is_empty() && sync.warnings.is_empty();
+    sync.parent.is_some() && is_plain && sync.objects.iter().all(|object| object.action == Action::Unchanged)
 }
 
 /// Prints warnings and errors on standard error.

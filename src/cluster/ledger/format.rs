@@ -64,6 +64,10 @@ pub fn decode_piece(stored: &[u8]) -> Result<Rows, Unreadable> {
     parse(&unzip(stored, limits::DECOMPRESSED_BYTES)?)
 }
 
+pub fn decode_roster(stored: &[u8]) -> Result<crate::model::roster::Roster, Unreadable> {
+    parse(&unzip(stored, crate::model::limits::DECOMPRESSED_BYTES)?)
+}
+
 pub fn decode_output(stored: &[u8]) -> Result<Output, Unreadable> {
     parse(&unzip(stored, limits::RENDERED_BYTES)?)
 }

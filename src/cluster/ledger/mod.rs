@@ -3,6 +3,7 @@
 mod format;
 mod outputs;
 mod read;
+mod roster;
 mod write;
 
 pub use read::list_owners;

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 const PIECES_AT_ONCE: usize = 8;
 /// Each lost race means that another writer got through.
-const MAX_CONFLICT_RETRIES: usize = 20;
+pub(super) const MAX_CONFLICT_RETRIES: usize = 20;
 
 impl Store {
     /// Records `ledger` in place of `base`, with the next serial and the newest controls.
@@ -212,7 +212,7 @@ impl Store {
         deleted.map_err(|refusal| self.cannot_write(&refusal))
     }
 
-    async fn delete(&self, secret: &Meta) -> Result<(), ApiError> {
+    pub(super) async fn delete(&self, secret: &Meta) -> Result<(), ApiError> {
         let read = Precondition { uid: &secret.uid, resource_version: &secret.resource_version };
         self.cluster
             .delete(&ApiResource::secrets(), &self.owner.namespace, &secret.name, read, "Background")
@@ -224,7 +224,7 @@ impl Store {
         refusal.problem(format_args!("cannot write the ledger of {}", self.owner))
     }
 
-    fn superseded(&self) -> SyncError {
+    pub(super) fn superseded(&self) -> SyncError {
         SyncError::new(Code::Superseded, format!("another agent wrote the ledger of {} first; run again", self.owner))
     }
 }

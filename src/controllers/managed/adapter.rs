@@ -39,7 +39,9 @@ pub struct ManagedAdapter {
 
 impl Adapter for ManagedAdapter {
     fn triggers(&self) -> Triggers {
-        let references = self.spec.secret_refs.iter().map(|secret| (ApiResource::secrets(), secret.name.clone()));
+        let namespace = &self.handle.owner.namespace;
+        let references =
+            self.spec.secret_refs.iter().map(|secret| ObjectId::new("", "Secret", namespace, &secret.name));
         Triggers { references: references.collect(), ..Triggers::every(Duration::from_secs(3600)) }
     }
 

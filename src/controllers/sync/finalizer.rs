@@ -13,7 +13,7 @@ use crate::model::error::first_few;
 use crate::model::ledger::{LedgerRoot, Settings, Wait};
 use crate::model::report::{Mark, Synopsis};
 use crate::model::{Code, ObjectId, Outcome, Owner, Policy, SyncError, SyncReport};
-use crate::resolve::ScopedSync;
+use crate::resolve::{ScopedSync, tree};
 use chrono::Utc;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -130,7 +130,10 @@ impl Syncs {
             }
             Err(problem) => return failed(&[problem]),
         };
-        let report = engine::finalize(&ctx, Finalization::Now).await.into_inner();
+        let report = tree::finalize(self.manager.resolver(), &ctx, scoped.tenant.clone(), Finalization::Now)
+            .await
+            .pop()
+            .unwrap_or_default();
         match report.outcome {
             Outcome::Succeeded => Step::Done,
             Outcome::Failed if report.errors.iter().any(|error| error.code == Code::NotFound) => Step::Done,

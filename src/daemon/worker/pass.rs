@@ -4,7 +4,7 @@ use super::services::{Mode, Worker, spawn_catching_panics};
 use super::source::ObservedSource;
 use super::{dependencies, ledger};
 use crate::cluster::{Target, locked};
-use crate::daemon::adapter::SyncEvent;
+use crate::daemon::adapter::{Queued, SyncEvent, Turn};
 use crate::daemon::heap;
 use crate::daemon::limiter::Slot;
 use crate::daemon::machine::{Event, PassEnd, PassEvent, PassOrder, Priority};
@@ -25,18 +25,21 @@ const RECORD_DELAY: Duration = Duration::from_millis(150);
 
 /// What a pass has waited for.
 pub struct Admission {
-    /// The revision that the dependencies are ready for, or why they are not. In that case the pass only records why.
-    dependencies: Result<Option<String>, SyncError>,
+    turn: Turn,
     pub slot: Arc<Slot>,
-    _once_permit: Option<OwnedSemaphorePermit>,
+    once_permit: Option<OwnedSemaphorePermit>,
 }
 
 pub async fn load(worker: Arc<Worker>, number: u64) -> Result<(), SyncError> {
     let Worker { handle, services, watches, .. } = &*worker;
     if services.is_daemon() {
-        let has_references = !handle.triggers().references.is_empty();
+        let triggers = handle.triggers();
+        let host = async || match &triggers.hosted {
+            Some(scoped) => services.resolver.host(scoped).await,
+            None => services.resolver.cluster(&Target::Own).await,
+        };
         // Without a connection, building the context fails and says why.
-        let cluster = OptionFuture::from(has_references.then(|| services.resolver.cluster(&Target::Own))).await;
+        let cluster = OptionFuture::from((!triggers.references.is_empty()).then(host)).await;
         watches.watch_references(cluster.and_then(Result::ok).as_ref()).await;
     }
     handle.send(Event::Pass(number, PassEvent::ReadingReferences));
@@ -59,28 +62,44 @@ pub async fn load(worker: Arc<Worker>, number: u64) -> Result<(), SyncError> {
 }
 
 pub async fn queue(worker: &Worker, ctx: &SyncContext) -> Admission {
-    let dependencies = dependencies::wait(worker, ctx).await;
+    let turn = await_turn(worker, ctx).await;
     let is_urgent = worker.handle.until(|machine| machine.is_requested(Priority::Prompt));
     if worker.services.is_daemon() {
         let slot = worker.services.limiter.acquire(&ctx.target, is_urgent).await;
-        return Admission { dependencies, slot, _once_permit: None };
+        return Admission { turn, slot, once_permit: None };
     }
     // No retry follows a timeout under `--once`, so a pass that has started never queues again.
-    let _once_permit = worker.services.once_permits.clone().acquire_owned().await.ok();
-    Admission { dependencies, slot: Slot::unshared().await, _once_permit }
+    let once_permit = worker.services.once_permits.clone().acquire_owned().await.ok();
+    Admission { turn, slot: Slot::unshared().await, once_permit }
+}
+
+/// Waits for the owner's tree, and then for its `dependsOn`.
+async fn await_turn(worker: &Worker, ctx: &SyncContext) -> Turn {
+    let handle = &worker.handle;
+    let (since, controls) = handle.read(|it| (it.request().and_then(|it| it.since), it.controls().cloned()));
+    let show = |message: &str| worker.status.set_waiting(message);
+    let adapter = handle.adapter();
+    let turn = adapter.turn(Queued { ctx, since, controls, show: &show }).await;
+    if turn.obstacle.is_some() || turn.postponement.is_some() {
+        return turn;
+    }
+    match dependencies::wait(worker, ctx).await {
+        Ok(proved) => Turn { proved: turn.proved.or(proved), ..turn },
+        Err(problem) => Turn { obstacle: Some(problem), ..turn },
+    }
 }
 
 pub async fn run(
     worker: Arc<Worker>,
     base: Arc<SyncContext>,
-    Admission { dependencies, slot, _once_permit }: Admission,
+    Admission { turn, slot, once_permit }: Admission,
     order: PassOrder,
     number: u64,
     cancel: CancellationToken,
 ) -> PassEnd {
     let handle = &worker.handle;
     let began_at = Utc::now();
-    let proved = dependencies.clone().ok().flatten();
+    let Turn { proved, obstacle, postponement } = turn;
     let options = match &worker.services.mode {
         Mode::Once(options) => options.clone(),
         Mode::Daemon { .. } => {
@@ -97,14 +116,16 @@ pub async fn run(
             inner: base.manifests.clone(),
             known: order.known.map(|answer| (order.since, answer)),
         }),
-        options: Options {
-            asked_since: Some(order.since),
-            proved: proved.clone(),
-            obstacle: dependencies.err(),
-            ..options
-        },
+        options: Options { asked_since: Some(order.since), proved: proved.clone(), obstacle, postponement, ..options },
         cancel: cancel.clone(),
-        progress: Some(listener(worker.clone(), base.progress.clone(), slot.clone(), number)),
+        progress: Some(listener(
+            worker.clone(),
+            base.progress.clone(),
+            slot.clone(),
+            number,
+            once_permit,
+            base.policy.expands,
+        )),
         ..SyncContext::clone(&base)
     };
     let report = tokio::select! {
@@ -132,13 +153,25 @@ pub async fn run(
 }
 
 /// `adapters` is the listener that the adapter has set.
-fn listener(worker: Arc<Worker>, adapters: Option<Listener>, slot: Arc<Slot>, number: u64) -> Listener {
+fn listener(
+    worker: Arc<Worker>,
+    adapters: Option<Listener>,
+    slot: Arc<Slot>,
+    number: u64,
+    once_permit: Option<OwnedSemaphorePermit>,
+    has_children: bool,
+) -> Listener {
+    let once_permit = Mutex::new(once_permit);
     let logged = Mutex::new(None);
     Arc::new(move |progress| {
         let handle = &worker.handle;
         slot.note(&progress);
         match progress {
-            Progress::Applied => handle.send(Event::Pass(number, PassEvent::Applied)),
+            Progress::Applied => {
+                // It may now wait for objects of its children, which need a permit too.
+                locked(&once_permit).take_if(|_| has_children);
+                handle.send(Event::Pass(number, PassEvent::Applied));
+            }
             Progress::Waiting(pending)
                 if worker.services.is_daemon()
                     && let Some((first, _)) = pending.first() =>
@@ -161,6 +194,7 @@ fn listener(worker: Arc<Worker>, adapters: Option<Listener>, slot: Arc<Slot>, nu
 
 pub fn publish(worker: &Worker, mut report: SyncReport, took: Duration, generation: u64, number: u64) {
     let handle = &worker.handle;
+    report.parent = handle.triggers().lineage.as_ref().map(|it| it.parent.to_string());
     if worker.services.is_daemon() {
         let ctx = handle.context();
         let is_observing = ctx.as_ref().is_some_and(|ctx| ctx.policy.observe);

@@ -52,6 +52,7 @@ pub fn spawn(
         status: services.status_store.register(&owner, handle.cache.clone()),
         logger: Mutex::default(),
     });
+    worker.status.set_parent(handle.triggers().lineage.as_ref().map(|it| &it.parent));
     let task = Task {
         worker,
         work: FuturesUnordered::new(),

@@ -15,6 +15,7 @@ mod gcp;
 mod keys;
 #[cfg(feature = "openpgp")]
 mod openpgp;
+mod placeholders;
 mod service;
 mod unwrapping;
 mod values;
@@ -39,6 +40,9 @@ pub fn decrypt(
 ) -> Result<Option<Vec<u8>>, SyncError> {
     let Ok(text) = str::from_utf8(content).map(|text| text.trim_start_matches('\u{feff}')) else { return Ok(None) };
     let Some(format) = Format::of(file, text) else { return Ok(None) };
+    if ctx.options.has_placeholders {
+        return Ok(Some(placeholders::stand_in(format, text)));
+    }
     let credentials = ctx.options.decryption.as_ref().ok_or_else(|| ciphertext::needs_keys(file))?;
     let credentials = credentials
         .as_ref()

@@ -163,28 +163,16 @@ fn anchor(spec: &mut SyncSpec, folder: &Path) {
         anchor(&mut alone, folder);
         (other.source, other.helm) = (alone.source, alone.helm);
     }
-    let SyncSpec { source, helm, decryption, notify, .. } = spec;
+    let source = &mut spec.source;
     let is_local = |repo: &&mut String| !repo.is_empty() && !repo.contains("://") && is_path(repo);
     if let Some(repo) = source.repo.as_mut().filter(is_local) {
         *repo = folder.join(&repo).display().to_string();
     }
-    let receivers = notify.iter_mut().flat_map(|receiver| {
-        let url = receiver.webhook.as_mut().map(|webhook| &mut webhook.url_from);
-        [url, receiver.commit_status.as_mut().map(|status| &mut status.token_from)]
-    });
-    let chart = helm.as_mut().and_then(|helm| helm.chart.as_mut());
-    let (chart_login, chart_verify) = chart.map_or((None, None), |it| (it.credentials.as_mut(), it.verify.as_mut()));
-    let keys = [
-        source.credentials.as_mut(),
-        source.verify.as_mut().map(|verify| &mut verify.allowed_signers),
-        chart_login,
-        chart_verify.map(|verify| &mut verify.allowed_signers),
-        decryption.as_mut().and_then(|decryption| decryption.credentials.as_mut()),
-    ];
-    let dirs = keys.into_iter().chain(receivers).flatten().map(|keys| keys.dir.as_mut());
-    for dir in dirs.chain([source.dir.as_mut()]).flatten().filter(|dir| !dir.as_os_str().is_empty()) {
-        *dir = folder.join(&dir);
-    }
+    let from_folder = |dir: &mut Option<PathBuf>| {
+        dir.iter_mut().filter(|dir| !dir.as_os_str().is_empty()).for_each(|dir| *dir = folder.join(&dir));
+    };
+    from_folder(&mut source.dir);
+    super::references::keys_mut(spec).into_iter().for_each(|keys| from_folder(&mut keys.dir));
 }
 
 /// As in Git, a colon before the first slash makes `host:path`.

@@ -81,7 +81,11 @@ impl Remote {
         let mut remote = into.remote_anonymous(&format!("{SCHEME}://remote"))?;
         NEXT.set(Some(Dialer { remote: self.clone(), deadline: deadline.clone(), http }));
         remote.connect(Direction::Fetch)?;
-        let refs = remote.list()?.iter().map(|head| (head.name().to_owned(), head.oid())).collect();
+        let heads = remote.list()?;
+        let default = heads.iter().filter(|head| head.name() == "HEAD").take(1);
+        let default = default
+            .filter_map(|head| Some((format!("{}{}", super::selector::HEAD_IS, head.symref_target()?), head.oid())));
+        let refs = heads.iter().map(|head| (head.name().to_owned(), head.oid())).chain(default).collect();
         Ok((Session { remote, deadline: deadline.clone() }, refs))
     }
 }

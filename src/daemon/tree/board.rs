@@ -1,0 +1,266 @@
+//! How far each Sync of a tree has got with the newest expansion, and so whose turn it is.
+
+use crate::model::{Action, Code, Digest, Outcome, Owner, SyncError, SyncReport};
+use crate::plan::dependency;
+use crate::resolve::tree::{Expansion, Follows, Need, Node};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+#[derive(Default)]
+pub struct Board {
+    pub expansion: Option<Arc<Expansion>>,
+    pub states: BTreeMap<Owner, State>,
+    /// The expansion that has been asked for, and the one under way.
+    pub wanted: Option<Wanted>,
+    pub running: Option<Wanted>,
+    /// How many expansions have ended.
+    pub expansions: u64,
+    /// The Syncs that need a pass; true for those that need their new spec too.
+    pub due: BTreeMap<Owner, bool>,
+    /// Rises whenever the tree has changed something, after which a failed pass may succeed.
+    pub changes: u64,
+    /// `changes` when the last expansion ended.
+    pub read_at: u64,
+}
+
+#[derive(Clone)]
+pub struct Wanted {
+    pub since: Instant,
+    pub outdated: BTreeSet<Owner>,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// Rises with each new spec or revision. A pass that began with an earlier one says nothing about this one.
+    pub version: u64,
+    pub phase: Phase,
+    /// Whether its ledger has this spec, so that its parent need not apply the document first.
+    pub is_admitted: bool,
+    /// The identity of what its pass has rendered.
+    pub rendered: Option<Digest>,
+    /// `Board::changes` when its pass began.
+    pub changes: u64,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub enum Phase {
+    #[default]
+    Pending,
+    /// It has written all that comes before this order.
+    Reached(i64),
+    Applied,
+    Ended(End),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct End {
+    pub outcome: Outcome,
+    /// Whether its manifests are applied, by this pass or an earlier one.
+    pub is_applied: bool,
+    /// Why its objects are not healthy, if it waits for them.
+    pub unready: Option<String>,
+    /// Whether it never had its turn.
+    pub was_blocked: bool,
+    pub was_rejected: bool,
+    /// Whether another pass may do more once the others have changed something.
+    pub may_do_more: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Go,
+    Wait(Owner),
+    Fail(SyncError),
+    Skip(String),
+}
+
+impl End {
+    pub fn of(report: &SyncReport, node: &Node, is_applied: bool, was_blocked: bool) -> Self {
+        let fails_by =
+            |codes: &[Code]| !report.errors.is_empty() && report.errors.iter().all(|it| codes.contains(&it.code));
+        let has_left_some =
+            report.objects.iter().any(|it| matches!(it.action, Action::Hold | Action::Keep | Action::Skip));
+        Self {
+            outcome: report.outcome,
+            is_applied,
+            unready: unready(report, node),
+            was_blocked,
+            was_rejected: fails_by(&[Code::Rejected]),
+            may_do_more: match report.outcome {
+                Outcome::Failed => fails_by(&[Code::Rejected, Code::Reference, Code::Render, Code::Conflict]),
+                _ => has_left_some && node.sync.spec.mode == crate::api::sync::Mode::Enforce,
+            },
+        }
+    }
+}
+
+pub fn unready(report: &SyncReport, node: &Node) -> Option<String> {
+    let unwell = report.objects.iter().any(|object| object.is_unsettled);
+    dependency::lacks_health(report).filter(|_| node.sync.spec.wait && report.outcome.is_applied() && unwell)
+}
+
+impl Board {
+    pub fn node(&self, owner: &Owner) -> Option<&Node> {
+        self.expansion.as_ref()?.nodes.get(owner)
+    }
+
+    /// Asks for an expansion that reads `owner` again. Returns the count of expansions at which that is done.
+    pub fn request(&mut self, owner: Option<&Owner>, since: Instant) -> u64 {
+        let follows_root = owner
+            .and_then(|it| self.node(it))
+            .is_some_and(|it| it.follows != Follows::Itself && it.reading.since < Some(since));
+        let root = self.expansion.as_ref().filter(|_| follows_root).map(|it| it.root.clone());
+        let wanted = self.wanted.get_or_insert(Wanted { since, outdated: BTreeSet::new() });
+        wanted.since = wanted.since.max(since);
+        wanted.outdated.extend(owner.cloned().into_iter().chain(root));
+        self.expansions + 1 + u64::from(self.running.is_some())
+    }
+
+    pub fn is_expanding(&self) -> bool {
+        self.wanted.is_some() || self.running.is_some()
+    }
+
+    /// Whether nothing is running or due.
+    pub fn is_quiet(&self) -> bool {
+        !self.is_expanding()
+            && self.due.is_empty()
+            && self.states.values().all(|it| matches!(it.phase, Phase::Ended(_)))
+    }
+
+    /// Takes in a new expansion. Returns the Syncs that it lacks.
+    pub fn adopt(&mut self, expansion: Arc<Expansion>) -> Vec<Owner> {
+        let before = self.expansion.replace(expansion.clone());
+        for (owner, node) in &expansion.nodes {
+            let was = before.as_ref().and_then(|before| before.nodes.get(owner));
+            let has_new_spec = was.is_none_or(|was| was.sync != node.sync);
+            let identity = |node: &Node| node.content().map(|content| content.identity);
+            let state = self.states.entry(owner.clone()).or_default();
+            // A reading may catch up with what the pass has already rendered, or be ahead of it.
+            let is_ahead =
+                identity(node).is_some_and(|now| was.and_then(identity) != Some(now) && state.rendered != Some(now));
+            if has_new_spec
+                || is_ahead
+                || was.is_some_and(|was| (was.offered(), &was.refusal) != (node.offered(), &node.refusal))
+            {
+                *state = State { version: state.version + 1, ..State::default() };
+                *self.due.entry(owner.clone()).or_default() |= has_new_spec;
+            }
+        }
+        let gone: Vec<_> = self.states.keys().filter(|it| !expansion.nodes.contains_key(it)).cloned().collect();
+        gone.iter().for_each(|owner| _ = (self.states.remove(owner), self.due.remove(owner)));
+        self.running = None;
+        self.expansions += 1;
+        self.changes += 1;
+        self.read_at = self.changes;
+        gone
+    }
+
+    /// Asks for another pass of the Syncs that have ended and `may_do_more`. Returns false if there are none.
+    pub fn try_again(&mut self) -> bool {
+        let changes = self.changes;
+        let is_due =
+            |state: &State| matches!(&state.phase, Phase::Ended(end) if end.may_do_more && state.changes < changes);
+        let due: Vec<_> =
+            self.states.iter().filter(|(_, state)| is_due(state)).map(|(owner, _)| owner.clone()).collect();
+        due.iter().for_each(|owner| self.reopen(owner));
+        !due.is_empty()
+    }
+
+    /// Gives those that were blocked another turn, once nothing blocks them. This is part of every change, so that
+    /// nobody takes their last failure for an answer to it.
+    pub fn unblock(&mut self) {
+        let is_free = |board: &Self, owner: &Owner, state: &State| {
+            matches!(&state.phase, Phase::Ended(end) if end.was_blocked)
+                && matches!(board.verdict(owner), Verdict::Go | Verdict::Wait(_))
+        };
+        while let Some(owner) =
+            self.states.iter().find(|(owner, state)| is_free(self, owner, state)).map(|(it, _)| it.clone())
+        {
+            self.reopen(&owner);
+        }
+    }
+
+    fn reopen(&mut self, owner: &Owner) {
+        self.states.entry(owner.clone()).and_modify(|state| state.phase = Phase::Pending);
+        self.due.entry(owner.clone()).or_default();
+    }
+
+    /// Whether the Sync has applied the expansion's manifests, and may write.
+    pub fn has_applied(&self, owner: &Owner) -> bool {
+        match self.phase(owner) {
+            Some(Phase::Ended(end)) => end.is_applied && end.outcome != Outcome::Skipped,
+            phase => phase == Some(&Phase::Applied),
+        }
+    }
+
+    /// One that is being read again may be about to get other children.
+    fn phase(&self, owner: &Owner) -> Option<&Phase> {
+        let is_outdated = self.wanted.iter().chain(&self.running).any(|it| it.outdated.contains(owner));
+        self.states.get(owner).map(|state| if is_outdated { &Phase::Pending } else { &state.phase })
+    }
+
+    /// Whether the Sync may change anything now.
+    pub fn verdict(&self, owner: &Owner) -> Verdict {
+        let Some((expansion, node)) = self.expansion.as_ref().zip(self.node(owner)) else { return Verdict::Go };
+        let is_admitted = self.states.get(owner).is_some_and(|state| state.is_admitted);
+        worst(expansion.needs(node).iter().map(|need| match need {
+            Need::Parent(parent, order) => self.of_parent(parent, *order, node, is_admitted),
+            Need::Ready(other) => self.of_ready(other),
+        }))
+    }
+
+    /// Whether the children before `order` are ready.
+    pub fn verdict_before(&self, parent: &Owner, order: i64) -> Verdict {
+        let earlier = self.expansion.iter().flat_map(|it| it.needs_before(parent, order));
+        worst(earlier.map(|other| self.of_ready(&other)))
+    }
+
+    pub fn of_parent(&self, parent: &Owner, order: i64, child: &Node, is_admitted: bool) -> Verdict {
+        match self.phase(parent) {
+            None | Some(Phase::Applied) => Verdict::Go,
+            Some(Phase::Reached(reached)) if *reached > order => Verdict::Go,
+            Some(Phase::Pending | Phase::Reached(_)) => Verdict::Wait(parent.clone()),
+            // Argo CD applies what it can, and what it could not may need the CRDs of this very child.
+            Some(Phase::Ended(end)) if end.is_applied || is_admitted || child.is_application() && end.was_rejected => {
+                Verdict::Go
+            }
+            Some(Phase::Ended(end)) if end.outcome == Outcome::Failed => {
+                blocked(format!("its document has changed, and its parent, Sync {parent}, has failed to apply that"))
+            }
+            Some(Phase::Ended(_)) => {
+                Verdict::Skip(format!("it waits for its parent, Sync {parent}, to apply its document"))
+            }
+        }
+    }
+
+    fn of_ready(&self, other: &Owner) -> Verdict {
+        match self.phase(other) {
+            None if self.expansion.iter().any(|it| it.ignored.contains(other)) => Verdict::Go,
+            None => blocked(format!("it depends on Sync {other}, which the tree does not declare")),
+            Some(Phase::Ended(end)) => match &end.unready {
+                _ if end.outcome == Outcome::Failed => blocked(format!("it depends on Sync {other}, which failed")),
+                _ if !end.is_applied => {
+                    Verdict::Skip(format!("it waits for Sync {other}, which has not applied this revision"))
+                }
+                Some(lack) => blocked(format!("it depends on Sync {other}, but {lack}")),
+                None => Verdict::Go,
+            },
+            Some(_) => Verdict::Wait(other.clone()),
+        }
+    }
+}
+
+fn blocked(message: String) -> Verdict {
+    Verdict::Fail(SyncError::new(Code::Dependency, message))
+}
+
+fn worst(verdicts: impl Iterator<Item = Verdict>) -> Verdict {
+    let rank = |verdict: &Verdict| match verdict {
+        Verdict::Fail(_) => 0,
+        Verdict::Skip(_) => 1,
+        Verdict::Wait(_) => 2,
+        Verdict::Go => 3,
+    };
+    verdicts.min_by_key(rank).unwrap_or(Verdict::Go)
+}

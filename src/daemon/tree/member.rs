@@ -1,0 +1,350 @@
+//! The adapter of a Sync in a tree: it waits for its turn, and tells the board how far it has got.
+
+use super::board::{self, End, Phase, Verdict};
+use super::shared::Shared;
+use super::source::{MemberSource, superseded};
+use crate::api::sync::{Apply, Mode, Sync};
+use crate::cluster::ledger::{Store, Stored};
+use crate::cluster::locked;
+use crate::daemon::adapter::{Adapter, Queued, SyncEvent, Triggers, Turn};
+use crate::engine::context::Children;
+use crate::engine::{Announcer, ObjectCache, Progress, SyncContext};
+use crate::model::{Code, Owner, SyncError, SyncReport};
+use crate::resolve::ScopedSync;
+use crate::resolve::tree::{Node, Recorded, Steering, TreeSiblings};
+use futures::FutureExt as _;
+use futures::future::BoxFuture;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// A shorter wait is not worth showing.
+const NOTICEABLE: Duration = Duration::from_millis(300);
+
+pub struct Member {
+    shared: Arc<Shared>,
+    owner: Owner,
+    /// For the root, the adapter of the Sync as it was given.
+    inner: Arc<dyn Adapter>,
+    cache: Arc<ObjectCache>,
+    /// The count of expansions from which on the board has this adapter's spec.
+    from: u64,
+    pass: Arc<Mutex<Pass>>,
+}
+
+/// What is known of the pass that is under way.
+#[derive(Clone, Default)]
+struct Pass {
+    /// The spec of its context.
+    sync: Option<Arc<Sync>>,
+    /// The worker's own, which is not `Member::cache` if the worker is older than its tree.
+    cache: Option<Arc<ObjectCache>>,
+    /// `State::version` when it began.
+    version: u64,
+    was_blocked: bool,
+}
+
+impl Member {
+    pub fn new(
+        shared: &Arc<Shared>,
+        owner: Owner,
+        inner: Arc<dyn Adapter>,
+        cache: Arc<ObjectCache>,
+        from: u64,
+    ) -> Self {
+        Self { shared: shared.clone(), owner, inner, cache, from, pass: Arc::default() }
+    }
+
+    async fn build(&self, cache: Arc<ObjectCache>) -> Result<SyncContext, SyncError> {
+        let shared = &self.shared;
+        let found = shared.until(|board| (board.expansions >= self.from).then(|| board.node(&self.owner).cloned()));
+        let node = found.await.ok_or_else(superseded)?;
+        let mut ctx = self.inner.context(cache.clone()).await?;
+        if self.owner == shared.root {
+            let scoped = ScopedSync { sync: node.sync.clone(), tenant: shared.tenant.clone(), cache: cache.clone() };
+            ctx = SyncContext { progress: ctx.progress, ..shared.pool.services.resolver.context(&scoped).await? };
+        }
+        self.refuse_another_trees(&node, &ctx).await?;
+        *locked(&self.pass) = Pass { sync: Some(node.sync.clone()), cache: Some(cache), ..Pass::default() };
+        let own = Arc::new(Own { shared: shared.clone(), owner: self.owner.clone(), pass: self.pass.clone() });
+        let (listener, told) = (ctx.progress.clone(), own.clone());
+        let progress = move |progress: Progress<'_>| {
+            if matches!(progress, Progress::Applied) {
+                told.reach(Phase::Applied);
+            }
+            listener.iter().for_each(|listener| listener(progress));
+        };
+        let tree = shared.clone();
+        let newest = move || {
+            let tree = tree.clone();
+            let newest = async move {
+                let expansion = tree.until(|board| board.expansion.clone().filter(|_| !board.is_expanding())).await;
+                let roster = async { tree.store(&expansion).await?.roster().await };
+                let roster = roster.await.map_or_else(|_| locked(&tree.roster).0.clone(), Arc::new);
+                (expansion, roster)
+            };
+            newest.boxed()
+        };
+        Ok(SyncContext {
+            manifests: Arc::new(MemberSource { shared: shared.clone(), sync: node.sync, inner: ctx.manifests.clone() }),
+            siblings: Some(Arc::new(TreeSiblings { newest: Box::new(newest), outside: ctx.siblings.clone() })),
+            children: Some(own),
+            progress: Some(Arc::new(progress)),
+            ..ctx
+        })
+    }
+
+    /// Two trees that declare a child of the same name would prune each other's objects through its ledger.
+    async fn refuse_another_trees(&self, node: &Node, ctx: &SyncContext) -> Result<(), SyncError> {
+        let Some(other) =
+            node.reading.recorded.root.as_ref().filter(|it| **it != self.shared.root && !ctx.policy.adopt)
+        else {
+            return Ok(());
+        };
+        if ctx.policy.observe || Store::new(&ctx.state_cluster, other).root().await?.is_none() {
+            return Ok(());
+        }
+        let advice = "give each root its own namespace, or stop running that one and pass --adopt";
+        Err(SyncError::new(Code::Conflict, format!("Sync {} belongs to the tree of {other}; {advice}", self.owner)))
+    }
+
+    fn recorded(&self, node: &Node) -> Recorded {
+        let stored = locked(&self.pass).cache.as_ref().and_then(|cache| cache.ledger()).filter(Stored::exists);
+        stored.map_or_else(|| node.reading.recorded.clone(), |stored| Recorded::of(&stored.ledger.root))
+    }
+
+    /// Returns `None` if the tree has moved on meanwhile.
+    async fn take_turn(&self, queued: &Queued<'_>) -> Option<Turn> {
+        let Queued { ctx, since, controls, .. } = queued;
+        let shared = &self.shared;
+        let stopped = |problem| Some(Turn { obstacle: Some(problem), ..Turn::default() });
+        let Some(node) = shared.node(&self.owner) else { return stopped(superseded()) };
+        let read = node.reading.since.unwrap_or_else(Instant::now);
+        let steering = controls.as_ref().map(Steering::of).filter(|now| *now != node.reading.recorded.steering);
+        if steering.is_some_and(|now| self.owner == shared.root || now.pin != node.reading.recorded.steering.pin) {
+            shared.refresh(&self.owner, read).await;
+        }
+        let head = ctx.manifests.head(since.unwrap_or(read), Instant::now() + ctx.policy.timeout).await;
+        let sync = locked(&self.pass).sync.clone();
+        let found = shared.read(|board| Some((board.expansion.clone()?, board.states.get(&self.owner)?.version)));
+        let Some((expansion, version)) = found.filter(|(it, _)| Some(&it.nodes[&self.owner].sync) == sync.as_ref())
+        else {
+            return stopped(superseded());
+        };
+        let node = &expansion.nodes[&self.owner];
+        let recorded = self.recorded(node);
+        let is_admitted = recorded.definition == ctx.policy.definition && !recorded.steering.is_retiring;
+        let is_current = is_admitted && node.content().is_some_and(|it| recorded.applied == Some(it.identity));
+        shared.edit(|board| {
+            let state = board.states.get_mut(&self.owner).filter(|state| state.version == version)?;
+            (state.phase, state.is_admitted) = (Phase::Pending, is_admitted);
+            Some(())
+        })?;
+        let policy = &ctx.policy;
+        let writes = !policy.observe && !policy.suspend && !recorded.steering.is_paused && head.is_ok();
+        // A pass that changes nothing has nothing to wait for, and a rollback must not wait.
+        let waits = writes && !is_current && recorded.steering.pin.is_none();
+        let verdict = |board: &board::Board| match node.parent() {
+            _ if waits => board.verdict(&self.owner),
+            // Its first record needs the namespace, which the root may have to create.
+            Some(parent) if !policy.observe && !is_admitted => {
+                board.of_parent(parent, node.declaration.order, node, true)
+            }
+            _ => Verdict::Go,
+        };
+        let verdict = self.await_verdict(queued, version, verdict).await?;
+        let mut turn = Turn { proved: head.as_ref().ok().map(|it| it.revision().id.clone()), ..Turn::default() };
+        let was_blocked = verdict != Verdict::Go;
+        match verdict {
+            Verdict::Fail(problem) => turn.obstacle = Some(problem),
+            Verdict::Skip(reason) => turn.postponement = Some(reason),
+            _ => turn.obstacle = head.err(),
+        }
+        if node.parent().is_some() && !policy.observe {
+            let enrolled = async {
+                let is_leaving = shared.enrol(&expansion).await?.get(&self.owner).is_some_and(|it| it.is_leaving);
+                if is_leaving && writes && !was_blocked {
+                    self.call_off_retirement(ctx, &expansion).await
+                } else {
+                    Ok(())
+                }
+            };
+            turn.obstacle = turn.obstacle.or(enrolled.await.err().filter(|_| writes && !was_blocked));
+        }
+        shared.edit(|board| {
+            let changes = board.changes;
+            board
+                .states
+                .get_mut(&self.owner)
+                .filter(|state| state.version == version)
+                .map(|state| state.changes = changes)
+        })?;
+        let mut pass = locked(&self.pass);
+        (pass.version, pass.was_blocked) = (version, was_blocked);
+        Some(turn)
+    }
+
+    /// Waits for anything but `Verdict::Wait`. Returns `None` if the Sync gets another spec or revision first.
+    async fn await_verdict(
+        &self,
+        queued: &Queued<'_>,
+        version: u64,
+        verdict: impl Fn(&board::Board) -> Verdict,
+    ) -> Option<Verdict> {
+        let Queued { ctx, show, .. } = queued;
+        let now = |board: &board::Board| {
+            board.states.get(&self.owner).filter(|it| it.version == version).map(|_| verdict(board))
+        };
+        let deadline = Instant::now() + ctx.policy.timeout;
+        loop {
+            let other = match self.shared.read(now)? {
+                Verdict::Wait(other) => other,
+                verdict => return Some(verdict),
+            };
+            let moved = self.shared.until(|board| (now(board) != Some(Verdict::Wait(other.clone()))).then_some(()));
+            let shown = async {
+                tokio::time::sleep(NOTICEABLE).await;
+                show(&format!("waiting for the Sync {other}"));
+                // Under `--once` every pass has a deadline, but a daemon's Sync may have been deleted by hand.
+                match self.shared.pool.services.is_daemon() {
+                    true => tokio::time::sleep_until(deadline.into()).await,
+                    false => std::future::pending().await,
+                }
+            };
+            ctx.tell(Progress::AwaitsSync(&other));
+            let has_moved = async {
+                tokio::select! { () = moved => true, () = shown => false }
+            };
+            let has_ledger = self.shared.read(|board| board.states.get(&self.owner).is_some_and(|it| it.is_admitted));
+            // A notice would make a ledger for a child that the roster may lack.
+            let has_moved = if has_ledger {
+                Announcer::of_dependency(ctx, &other).during(has_moved).await
+            } else {
+                has_moved.await
+            };
+            if !has_moved {
+                let timeout = humantime::format_duration(ctx.policy.timeout);
+                let message = format!("after {timeout}, still waiting for the Sync {other}");
+                return Some(Verdict::Fail(SyncError::new(Code::Dependency, message)));
+            }
+        }
+    }
+
+    /// The child is declared again before its retirement has ended.
+    async fn call_off_retirement(
+        &self,
+        ctx: &SyncContext,
+        expansion: &Arc<crate::resolve::tree::Expansion>,
+    ) -> Result<(), SyncError> {
+        let resumed = Store::new(&ctx.state_cluster, &self.owner).edit(|root| Ok(root.controls.retiring = false)).await;
+        resumed.or_else(|problem| if problem.code == Code::NotFound { Ok(()) } else { Err(problem) })?;
+        let _turn = self.shared.enrolling.lock().await;
+        let anew = |roster: &mut crate::model::roster::Roster| {
+            roster.remove(&self.owner);
+            expansion.enrol(roster);
+        };
+        let roster = self.shared.store(expansion).await?.edit_roster(anew).await?;
+        locked(&self.shared.roster).0 = Arc::new(roster);
+        Ok(())
+    }
+
+    fn note_end(&self, report: &SyncReport) {
+        let Some(node) = self.shared.node(&self.owner) else { return };
+        let Pass { version, was_blocked, .. } = locked(&self.pass).clone();
+        let recorded = self.recorded(&node);
+        let spec = &node.sync.spec;
+        let has_written = report.outcome.is_applied() && spec.mode == Mode::Enforce && spec.apply != Apply::OnRequest;
+        self.shared.edit(|board| {
+            let has_changed = report.changes().any(|object| object.diff.is_empty());
+            board.changes += u64::from(has_changed);
+            let read_at = board.read_at;
+            // A pass that could not start has no version.
+            let is_due = board.due.contains_key(&self.owner);
+            let is_ours = |state: &&mut board::State| state.version == version || version == 0 && !is_due;
+            let Some(state) = board.states.get_mut(&self.owner).filter(is_ours) else { return };
+            let identity = state.rendered.or(node.content().map(|it| it.identity));
+            let is_applied = has_written || identity.is_some() && recorded.applied == identity;
+            state.changes += u64::from(has_changed);
+            state.phase = Phase::Ended(End::of(report, &node, is_applied, was_blocked));
+            // The tree may have given its account every right since it was read.
+            if node.reading.is_unconfined == Some(false) && state.changes > read_at {
+                board.request(Some(&self.owner), node.reading.since.unwrap_or_else(Instant::now));
+            }
+        });
+    }
+}
+
+impl Adapter for Member {
+    fn triggers(&self) -> Triggers {
+        let node = self.shared.node(&self.owner).filter(|_| self.owner == self.shared.root);
+        let own = node.map(|node| self.shared.pool.sync_adapter(node.sync, self.shared.tenant.clone()).triggers());
+        let given = self.inner.triggers();
+        Triggers { root: None, references: own.map_or(given.references.clone(), |own| own.references), ..given }
+    }
+
+    fn cache(&self) -> Arc<ObjectCache> {
+        self.cache.clone()
+    }
+
+    fn context(&self, cache: Arc<ObjectCache>) -> BoxFuture<'_, Result<SyncContext, SyncError>> {
+        locked(&self.pass).version = 0;
+        self.build(cache).boxed()
+    }
+
+    fn turn<'a>(&'a self, queued: Queued<'a>) -> BoxFuture<'a, Turn> {
+        async move {
+            loop {
+                if let Some(turn) = self.take_turn(&queued).await {
+                    return turn;
+                }
+            }
+        }
+        .boxed()
+    }
+
+    fn on_event(&self, event: SyncEvent<'_>) {
+        self.inner.on_event(event);
+        match event {
+            // In a daemon, another pass follows one that was cut short.
+            SyncEvent::Passed(report) if report.was_cut_short() && self.shared.pool.services.is_daemon() => {}
+            SyncEvent::Passed(report) => self.note_end(report),
+            SyncEvent::Health(report) => self.shared.edit(|board| {
+                let unready = board.node(&self.owner).and_then(|node| board::unready(report, node));
+                if let Some(Phase::Ended(end)) = board.states.get_mut(&self.owner).map(|state| &mut state.phase) {
+                    end.unready = unready;
+                }
+            }),
+            SyncEvent::Drifted(_) => {}
+        }
+    }
+}
+
+/// How a running pass reaches its own state on the board.
+struct Own {
+    shared: Arc<Shared>,
+    owner: Owner,
+    pass: Arc<Mutex<Pass>>,
+}
+
+impl Own {
+    fn reach(&self, phase: Phase) {
+        let version = locked(&self.pass).version;
+        self.shared.edit(|board| {
+            board.states.get_mut(&self.owner).filter(|state| state.version == version).map(|state| state.phase = phase)
+        });
+    }
+}
+
+impl Children for Own {
+    fn before(&self, order: i64) -> Option<BoxFuture<'_, Result<(), SyncError>>> {
+        let expansion = self.shared.read(|board| board.expansion.clone())?;
+        expansion.needs_before(&self.owner, order).first()?;
+        self.reach(Phase::Reached(order));
+        let ready = self.shared.until(move |board| match board.verdict_before(&self.owner, order) {
+            Verdict::Go => Some(Ok(())),
+            Verdict::Wait(_) => None,
+            Verdict::Fail(problem) => Some(Err(problem)),
+            Verdict::Skip(reason) => Some(Err(SyncError::new(Code::Dependency, reason))),
+        });
+        Some(ready.boxed())
+    }
+}

@@ -1,0 +1,76 @@
+//! The children that a tree has run. It is stored, so fields are only ever added.
+
+use super::ledger::HoldKind;
+use super::{ObjectId, Owner};
+use crate::api::member::Hop;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Roster {
+    /// Sorted by owner.
+    pub children: Vec<Enrolled>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Enrolled {
+    pub owner: Owner,
+    pub parent: Owner,
+    /// The way from the root's cluster to the one that has its ledger and its objects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cluster: Vec<Hop>,
+    /// The set that has generated it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set: Option<ObjectId>,
+    /// Its document asked not to be pruned.
+    #[serde(default, rename = "kept", skip_serializing_if = "std::ops::Not::not")]
+    pub is_kept: bool,
+    /// Its objects outlive it, since it was suspended, or those of an ancestor that has left with it do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_objects: bool,
+    /// Its retirement has begun.
+    #[serde(default, rename = "leaving", skip_serializing_if = "std::ops::Not::not")]
+    pub is_leaving: bool,
+    /// Why its deletions wait for approval. It is remembered, so that a later commit cannot lift it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<(HoldKind, String)>,
+}
+
+impl Enrolled {
+    pub fn new(owner: Owner, parent: Owner) -> Self {
+        Self {
+            owner,
+            parent,
+            cluster: Vec::new(),
+            set: None,
+            is_kept: false,
+            keeps_objects: false,
+            is_leaving: false,
+            hold: None,
+        }
+    }
+}
+
+impl Roster {
+    pub fn get(&self, owner: &Owner) -> Option<&Enrolled> {
+        self.children.binary_search_by(|it| it.owner.cmp(owner)).ok().map(|at| &self.children[at])
+    }
+
+    pub fn put(&mut self, child: Enrolled) {
+        match self.children.binary_search_by(|it| it.owner.cmp(&child.owner)) {
+            Ok(at) => self.children[at] = child,
+            Err(at) => self.children.insert(at, child),
+        }
+    }
+
+    pub fn remove(&mut self, owner: &Owner) {
+        self.children.retain(|it| it.owner != *owner);
+    }
+
+    /// The child's parent, that one's parent, and so on up to the root.
+    pub fn ancestors<'a>(&'a self, child: &'a Enrolled) -> impl Iterator<Item = &'a Owner> {
+        let all = std::iter::successors(Some(&child.parent), |owner| Some(&self.get(owner)?.parent));
+        // The bound ends the walk in a roster that has been edited into a circle.
+        all.take(self.children.len() + 1)
+    }
+}

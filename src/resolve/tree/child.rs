@@ -1,0 +1,233 @@
+//! One document as a child: its name, its rights, and where it reads from.
+
+use super::catalog::Catalog;
+use super::node::{Declaration, Follows, Node};
+use super::reading::Use;
+use super::root::{Root, is_outside};
+use crate::api::member::{Hop, Member, Secrets};
+use crate::api::sync::{HealthCheck, SourceSpec, Sync, SyncSpec};
+use crate::compat::{self, Choices, Found};
+use crate::model::document::{ARGO, Document, HELM, KUSTOMIZE, Treatment};
+use crate::model::ledger::Lineage;
+use crate::model::mirror::Mirrors;
+use crate::model::{Code, Digest, GroupKind, ObjectId, Owner, Redactor, SecretData, SyncError};
+use crate::resolve::{config, references};
+use std::sync::Arc;
+
+/// What all the documents of a tree are read with.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub root: &'a Root,
+    pub catalog: &'a Catalog<'a>,
+    pub mirrors: &'a Mirrors,
+    pub usage: Use,
+}
+
+/// A document, and the Sync that declares it.
+#[derive(Clone, Copy)]
+pub struct Child<'a> {
+    pub document: &'a Document,
+    pub parent: &'a Node,
+    pub confined_to: Option<&'a String>,
+    /// The sources and other objects that the document may use.
+    pub visible: &'a [Found],
+    /// The secret values that those and the document may hold.
+    pub secrets: &'a Redactor,
+}
+
+/// The Sync that the document `id` is run as.
+pub fn owner_of(id: &ObjectId, root: &Root) -> Owner {
+    match id.group.as_str() {
+        "espalier.dev" => Owner::sync(&id.namespace, &id.name),
+        _ => Owner::sync(&root.given.namespace, &format!("{}.{}.{}", id.kind.to_lowercase(), id.namespace, id.name)),
+    }
+}
+
+impl Child<'_> {
+    /// What the document says, with the member that says where its references are.
+    pub fn as_written(&self, setting: Setting) -> Result<Sync, SyncError> {
+        let Document { id, body, position, .. } = self.document;
+        if let Some(namespace) = self.confined_to.filter(|namespace| **namespace != id.namespace) {
+            let parent = self.parent.owner();
+            return Err(self.refusal(format!(
+                "Sync {parent} acts as an account of namespace {namespace}, so its documents must be there"
+            )));
+        }
+        let mut spec = if id.group == "espalier.dev" {
+            config::parse_spec(&body["spec"]).map_err(|problem| self.refusal(problem))?
+        } else {
+            let found = Found::new(body.clone(), Some(position.clone()), None);
+            let choices = Choices { is_run: true, ..Choices::default() };
+            let translated =
+                compat::translate(&found, self.visible, &choices).unwrap_or_else(|| Err("it cannot be run".into()));
+            let translated = translated.map_err(|why| self.refusal(why))?;
+            let refuses = |note: &&compat::Note| note.blocking && (setting.usage == Use::Cluster || !note.is_access);
+            let reasons = translated.notes.iter().filter(refuses).map(|note| {
+                let object = if note.object == id.to_string() { String::new() } else { format!("{} ", note.object) };
+                format!("{object}{}: {}", note.setting, note.message).trim_start_matches(": ").to_owned()
+            });
+            let reasons: Vec<_> = reasons.collect();
+            if !reasons.is_empty() {
+                return Err(self.refusal(reasons.join(". ")));
+            }
+            translated.spec
+        };
+        let moved_to = spec.kustomize.as_ref().and_then(|it| it.namespace.clone()).filter(|_| id.group == KUSTOMIZE);
+        spec.default_namespace = spec.default_namespace.or(moved_to).or(Some(id.namespace.clone()));
+        spec.member = Some(Arc::new(self.member(setting.root, &spec)));
+        let Owner { namespace, name, .. } = owner_of(id, setting.root);
+        Ok(Sync { namespace, name, spec })
+    }
+
+    /// The child, or else one that is refused. `waits` is set if others wait for its health.
+    pub fn node(&self, setting: Setting, declaration: Declaration, waits: bool) -> Node {
+        let Owner { namespace, name, .. } = owner_of(&self.document.id, setting.root);
+        let mut spec = SyncSpec::default();
+        self.act_as_parent(&mut spec);
+        setting.root.hand_down(&mut spec, Follows::Itself);
+        spec.member = Some(Arc::new(self.member(setting.root, &SyncSpec::default())));
+        let mut node = Node {
+            sync: Arc::new(Sync { namespace, name, spec }),
+            declaration,
+            refusal: None,
+            is_translated: false,
+            follows: Follows::Itself,
+            depends_on: Vec::new(),
+            checks: Vec::new(),
+            confined_to: self.confined_to.cloned(),
+            has_its_values: true,
+            depth: self.parent.depth + 1,
+            reading: Arc::default(),
+        };
+        match self.settle(setting, &mut node, waits) {
+            Ok(sync) => (node.sync, node.is_translated) = (Arc::new(sync), true),
+            Err(refusal) => node.refusal = Some(refusal),
+        }
+        node
+    }
+
+    fn settle(&self, setting: Setting, node: &mut Node, waits: bool) -> Result<Sync, SyncError> {
+        let Setting { root, catalog, .. } = setting;
+        let id = &self.document.id;
+        let mut sync = self.as_written(setting)?;
+        self.check_rights(&sync.spec, setting).map_err(|why| self.refusal(why))?;
+        let written = serde_json::to_string(&sync.spec).unwrap_or_default();
+        let spec = &mut sync.spec;
+        let is_own = root.lend(&mut spec.source);
+        let others = spec.other_sources.iter_mut().map(|other| root.lend(&mut other.source)).filter(|it| *it).count();
+        node.follows = match (is_own, spec.other_sources.is_empty()) {
+            (true, true) => Follows::Root,
+            _ if is_own || others > 0 => Follows::RootInPart,
+            _ => Follows::Itself,
+        };
+        if id.group != "espalier.dev" {
+            let named = |it: crate::api::sync::Dependency| {
+                let namespace = it.namespace.unwrap_or_else(|| id.namespace.clone());
+                owner_of(&ObjectId { namespace, name: it.name, ..id.clone() }, root)
+            };
+            node.depends_on = std::mem::take(&mut spec.depends_on).into_iter().map(named).collect();
+        }
+        node.checks = take_checks(spec, &id.namespace, root);
+        node.declaration.is_suspended = spec.suspend;
+        spec.wait |= waits;
+        self.act_as_parent(spec);
+        root.hand_down(spec, node.follows);
+        config::validate(&sync).map_err(|problem| self.refusal(format!("in its Sync, {problem}")))?;
+        node.has_its_values = provide(&mut sync, catalog, &written);
+        Ok(sync)
+    }
+
+    fn member(&self, root: &Root, spec: &SyncSpec) -> Member {
+        let id = &self.document.id;
+        let parent = &self.parent.sync;
+        let host = parent.hops();
+        // The parent's kubeconfig may be in no cluster yet.
+        let is_on_the_way = |secret: &ObjectId| {
+            let names = |hop: &Hop| matches!(hop, Hop::Secret { namespace, name, .. } if *secret == ObjectId::new("", "Secret", namespace, name));
+            host.iter().any(names)
+        };
+        let provided =
+            parent.spec.member.iter().flat_map(|member| &member.provided).filter(|(id, _)| is_on_the_way(id));
+        let has_account = spec.service_account_name.is_some();
+        Member {
+            lineage: Some(Lineage { root: root.given.owner(), parent: parent.owner() }),
+            name: id.name.clone(),
+            namespace: id.namespace.clone(),
+            account_namespace: if has_account { &id.namespace } else { parent.account_namespace() }.into(),
+            provided: provided.map(|(id, data)| (id.clone(), data.clone())).collect(),
+            of_root: if host.is_empty() { Vec::new() } else { root.secrets() },
+            host,
+            secrets: Secrets(self.secrets.clone()),
+            spare_keys: root.keys().filter(|_| self.confined_to.is_none()),
+            is_application: id.group == ARGO,
+            definition: Digest::default(),
+        }
+    }
+
+    /// An account means nothing on another cluster, where the kubeconfig says who the child is.
+    fn act_as_parent(&self, spec: &mut SyncSpec) {
+        if spec.service_account_name.is_none() && spec.cluster.is_none() {
+            spec.service_account_name.clone_from(&self.parent.sync.spec.service_account_name);
+        }
+    }
+
+    /// Whoever can commit writes the documents, so none may reach the agent's own files.
+    fn check_rights(&self, spec: &SyncSpec, Setting { root, mirrors, .. }: Setting) -> Result<(), String> {
+        let is_local = |source: &SourceSpec| {
+            let is_elsewhere = |url: &String| !root.has_repository_of(source) && mirrors.of(url).is_none();
+            source.dir.is_some() || source.repo.iter().any(|url| crate::source::is_local(url) && is_elsewhere(url))
+        };
+        if is_local(&spec.source) || spec.other_sources.iter().any(|other| is_local(&other.source)) {
+            return Err("a child cannot read a local path; give its repository's URL, and the path to --mirror".into());
+        }
+        if references::has_folder(spec) {
+            return Err("a child cannot read keys from a local folder; use a secretRef".into());
+        }
+        if !spec.class.is_empty() && spec.class != root.given.spec.class {
+            return Err("spec.class chooses an agent, but a child is run by that of its root; remove it".into());
+        }
+        match spec.cluster.as_ref().zip(self.confined_to) {
+            Some((cluster, namespace)) if cluster.secret_ref.as_ref().is_none_or(|it| is_outside(it, namespace)) => {
+                Err(format!(
+                    "its parent acts as an account, so another cluster must be named by a Secret of namespace {namespace}"
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn refusal(&self, why: impl std::fmt::Display) -> SyncError {
+        let Document { id, position, .. } = self.document;
+        SyncError::new(Code::Manifest, format!("{id} ({position}): {}", self.secrets.mask(&why.to_string())))
+    }
+}
+
+/// Takes out the health checks that name documents, and returns the Syncs that those are run as.
+pub fn take_checks(spec: &mut SyncSpec, namespace: &str, root: &Root) -> Vec<Owner> {
+    let is_document = |it: &mut HealthCheck| Treatment::of(&GroupKind::new(&it.group, &it.kind)) == Treatment::Run;
+    let documents = spec.health_checks.extract_if(.., is_document);
+    // A source is ready once a child has read it.
+    let units = documents
+        .filter(|it| matches!(it.group.as_str(), KUSTOMIZE | HELM | "espalier.dev") || it.kind == "Application");
+    let id =
+        |it: HealthCheck| ObjectId::new(&it.group, &it.kind, it.namespace.as_deref().unwrap_or(namespace), &it.name);
+    units.map(|it| owner_of(&id(it), root)).collect()
+}
+
+/// Gives the Sync the values that the tree declares for it. Returns false if it renders with any others.
+pub fn provide(sync: &mut Sync, catalog: &Catalog, written: &str) -> bool {
+    let mut member = sync.spec.member.as_deref().cloned().unwrap_or_default();
+    for id in references::references(sync) {
+        let Some((manifest, secrets)) = catalog.value(&id, &member.host) else { continue };
+        let object = manifest.value();
+        if !id.is_secret() && secrets.is_within(&object) {
+            member.secrets.0.merge(secrets);
+        }
+        member.provided.insert(id.clone(), SecretData::of(&object, id.is_secret()));
+    }
+    let values = member.provided.values().map(SecretData::digest);
+    member.definition = Digest::of(values.chain([Digest::of([written])]));
+    let has_all = references::of_values(sync).all(|id| member.provided.contains_key(&id));
+    sync.spec.member = Some(Arc::new(member));
+    has_all
+}

@@ -1,0 +1,26 @@
+//! A Sync with `expand`, and all that descends from it.
+//!
+//! The [`Expander`] renders the root, turns its documents into children, renders those, and so on. The result is an
+//! [`Expansion`]: every Sync of the tree with its revision and what it declares. Nothing is written until that is known.
+
+mod catalog;
+mod child;
+mod expander;
+mod family;
+mod fixed;
+mod node;
+mod order;
+mod preview;
+mod reading;
+mod retirement;
+mod root;
+mod sets;
+mod walk;
+
+pub use expander::{Expander, Refresh};
+pub use family::TreeSiblings;
+pub use node::{Expansion, Follows, Node};
+pub use order::Need;
+pub use preview::preview;
+pub use reading::{Recorded, Steering, Use};
+pub use retirement::{Retirement, finalize};

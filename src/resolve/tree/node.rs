@@ -1,0 +1,137 @@
+//! The Syncs of a tree, as of one revision of its root.
+
+use super::reading::{Content, Reading};
+use crate::api::sync::Sync;
+use crate::model::roster::Enrolled;
+use crate::model::{ObjectId, Owner, Position, SyncError, SyncReport};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Expansion {
+    pub root: Owner,
+    pub nodes: BTreeMap<Owner, Node>,
+    /// The documents that an annotation asks to leave alone. They are neither run nor retired.
+    pub ignored: Vec<Owner>,
+    /// The ApplicationSets.
+    pub sets: Vec<ObjectId>,
+    /// Whether a generator reads something that no Sync of the tree follows.
+    pub reads_elsewhere: bool,
+}
+
+#[derive(Clone)]
+pub struct Node {
+    pub sync: Arc<Sync>,
+    pub declaration: Declaration,
+    /// Why the Sync may not run.
+    pub refusal: Option<SyncError>,
+    /// False if its document gave no Sync, so that `sync` only says where to record that.
+    pub is_translated: bool,
+    pub follows: Follows,
+    /// Flux's `dependsOn`.
+    pub depends_on: Vec<Owner>,
+    /// The Syncs that its health checks name.
+    pub checks: Vec<Owner>,
+    /// The namespace that an ancestor's account confines its documents to.
+    pub confined_to: Option<String>,
+    /// Whether the tree declares all the values that it refers to.
+    pub has_its_values: bool,
+    pub depth: usize,
+    pub reading: Arc<Reading>,
+}
+
+/// Where and how a child is declared.
+#[derive(Clone, Default)]
+pub struct Declaration {
+    pub position: Position,
+    /// See `Document::order`.
+    pub order: i64,
+    /// Whether it stays when it leaves the source.
+    pub is_kept: bool,
+    /// Whether its document suspends it. Flux then leaves its objects when the document goes.
+    pub is_suspended: bool,
+    /// The set that generates it, and its step among that set's Applications.
+    pub set: Option<(ObjectId, u32)>,
+}
+
+/// How a Sync's revision depends on the root's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Follows {
+    Itself,
+    /// One of its several sources is the root's.
+    RootInPart,
+    Root,
+}
+
+impl Node {
+    pub fn owner(&self) -> Owner {
+        self.sync.owner()
+    }
+
+    pub fn parent(&self) -> Option<&Owner> {
+        Some(&self.sync.spec.member.as_ref()?.lineage.as_ref()?.parent)
+    }
+
+    /// The revision that its passes are offered. One that is rolled back finds its release by itself.
+    pub fn offered(&self) -> &str {
+        let is_pinned = self.reading.recorded.steering.pin.is_some();
+        if is_pinned { &self.reading.head } else { &self.reading.revision }
+    }
+
+    pub fn is_application(&self) -> bool {
+        self.sync.spec.member.as_ref().is_some_and(|member| member.is_application)
+    }
+
+    /// Why the Sync cannot be rendered, if it cannot.
+    pub fn problems(&self) -> Vec<SyncError> {
+        self.refusal.clone().map_or_else(|| self.reading.problems.clone(), Vec::from)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.refusal.is_some() || !self.reading.problems.is_empty()
+    }
+
+    /// What it declares at this revision, if that is known.
+    pub fn content(&self) -> Option<&Content> {
+        self.reading.content.as_deref().filter(|_| self.is_translated && self.reading.problems.is_empty())
+    }
+
+    /// A report with no objects, which has failed if the Sync cannot be rendered.
+    pub fn report(&self) -> SyncReport {
+        let owner = self.owner();
+        let report =
+            if self.has_failed() { SyncReport::failed(&owner, self.problems()) } else { SyncReport::new(&owner) };
+        SyncReport { parent: self.parent().map(Owner::to_string), revision: self.reading.revision.clone(), ..report }
+    }
+}
+
+impl Expansion {
+    pub fn children<'a>(&'a self, parent: &'a Owner) -> impl Iterator<Item = &'a Node> {
+        self.nodes.values().filter(move |node| node.parent() == Some(parent))
+    }
+
+    /// The Syncs, each before its descendants.
+    pub fn in_order(&self) -> Vec<&Node> {
+        let mut ordered = Vec::new();
+        let mut open: Vec<_> = self.nodes.get(&self.root).into_iter().collect();
+        let mut children = BTreeMap::<_, Vec<_>>::new();
+        self.nodes.values().rev().for_each(|node| children.entry(node.parent()).or_default().push(node));
+        while let Some(node) = open.pop() {
+            open.extend(children.get(&Some(&node.owner())).into_iter().flatten());
+            ordered.push(node);
+        }
+        ordered
+    }
+
+    /// What the roster is to remember of a child.
+    pub(super) fn enrolled(&self, node: &Node) -> Option<Enrolled> {
+        let (hops, to_root) = (node.sync.hops(), self.nodes[&self.root].sync.hops());
+        Some(Enrolled {
+            cluster: hops.strip_prefix(&*to_root).unwrap_or(&hops).into(),
+            set: node.declaration.set.as_ref().map(|(set, _)| set.clone()),
+            is_kept: node.declaration.is_kept,
+            keeps_objects: node.declaration.is_suspended,
+            ..Enrolled::new(node.owner(), node.parent()?.clone())
+        })
+    }
+}

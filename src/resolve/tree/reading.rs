@@ -1,0 +1,265 @@
+//! Renders one Sync of a tree, to learn what it declares.
+
+use crate::api::sync::Sync;
+use crate::cluster::ledger::{Store, Stored};
+use crate::engine::{Artifact, ManifestSource};
+use crate::health::HealthChecker;
+use crate::model::chart::{ChartHistory, Purpose};
+use crate::model::document::Document;
+use crate::model::ledger::{Controls, Entries, LedgerRoot};
+use crate::model::{Code, Digest, Discovery, Manifest, ObjectId, Owner, Policy, Redactor, Rendered, SyncError};
+use crate::plan::directives::Directive;
+use crate::plan::documents::AFTER_THE_WAVES;
+use crate::plan::hook::Phase;
+use crate::plan::prepare::{self, Context};
+use crate::plan::{Desired, DesiredSet, chart, history};
+use crate::resolve::charts::Reader;
+use crate::resolve::source::SyncSource;
+use crate::resolve::{ScopedSync, SyncResolver};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// The label of Argo CD's repository and cluster Secrets.
+pub const ARGO_SECRET: &str = "argocd.argoproj.io/secret-type";
+
+/// What an expansion is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    /// Passes. Charts see the cluster, and a rollback counts.
+    Cluster,
+    /// Showing the manifests, which are kept. The cluster is asked only for references that the tree lacks.
+    Offline,
+    /// Like `Offline`, but what needs a key or a cluster becomes a placeholder.
+    Placeholders,
+}
+
+#[derive(Clone, Default)]
+pub struct Reading {
+    /// The spec that was read, or `None` if none has been.
+    pub sync: Option<Arc<Sync>>,
+    /// The state of the root that it was read beside.
+    pub root_stamp: String,
+    /// `head` is the source's answer from this moment or later.
+    pub since: Option<Instant>,
+    pub head: String,
+    /// The revision that was rendered. It differs from `head` under a rollback of the Sync or its root.
+    pub revision: String,
+    pub problems: Vec<SyncError>,
+    /// If there are problems, this is from an earlier reading.
+    pub content: Option<Arc<Content>>,
+    /// The address of its cluster.
+    pub place: String,
+    pub recorded: Recorded,
+    /// Set if its account was asked whether it may do anything.
+    pub is_unconfined: Option<bool>,
+}
+
+pub struct Content {
+    /// See `Rendered::identity`.
+    pub identity: Digest,
+    pub ids: BTreeSet<ObjectId>,
+    pub documents: Vec<Document>,
+    /// The Secrets and ConfigMaps whose values are what the cluster will have.
+    pub values: BTreeMap<ObjectId, Manifest>,
+    /// Objects that are applied, and that documents depend on too: alerts, and Argo CD's Secrets.
+    pub companions: Vec<(ObjectId, Manifest)>,
+    /// The order of its last wave or hook, among that of its children.
+    pub last_order: Option<i64>,
+    pub redactor: Redactor,
+    /// The manifests, unless the expansion is for passes.
+    pub rendered: Option<Rendered>,
+}
+
+/// What a tree needs to know of a ledger.
+#[derive(Clone, Default, PartialEq)]
+pub struct Recorded {
+    /// The identity of the manifests that are applied.
+    pub applied: Option<Digest>,
+    pub definition: Option<Digest>,
+    pub root: Option<Owner>,
+    pub steering: Steering,
+}
+
+/// What people have asked for, as far as it changes what descends from a Sync.
+#[derive(Clone, Default, PartialEq)]
+pub struct Steering {
+    pub is_paused: bool,
+    pub pin: Option<(String, Option<u64>)>,
+    pub is_retiring: bool,
+}
+
+impl Steering {
+    pub fn of(controls: &Controls) -> Self {
+        Self {
+            is_paused: controls.pause_at(chrono::Utc::now()).is_some(),
+            pin: controls.pin.as_ref().map(|pin| (pin.revision.clone(), pin.release)),
+            is_retiring: controls.retiring,
+        }
+    }
+}
+
+impl Recorded {
+    pub fn of(root: &LedgerRoot) -> Self {
+        Self {
+            applied: root.history.last().filter(|last| last.applied).and_then(|last| last.identity),
+            definition: root.settings.definition,
+            root: root.settings.lineage.as_ref().map(|it| it.root.clone()),
+            steering: Steering::of(&root.controls),
+        }
+    }
+}
+
+/// One reading that is to be made.
+pub struct Task<'a> {
+    pub resolver: &'a SyncResolver,
+    pub scoped: ScopedSync,
+    pub usage: Use,
+    /// The head and the revision to take, in place of asking the source.
+    pub at: Option<(String, String)>,
+    pub since: Instant,
+    /// Whether the ledger may have changed since a pass last read it.
+    pub is_outdated: bool,
+    /// Counted from when the reading begins.
+    pub timeout: Duration,
+}
+
+impl Task<'_> {
+    /// The reading has no content if it has problems.
+    pub async fn run(self) -> Reading {
+        let sync = self.scoped.sync.clone();
+        let place = format!("{:?}", sync.hops());
+        let mut reading = Reading { sync: Some(sync.clone()), since: Some(self.since), place, ..Reading::default() };
+        let late = |_| Err(SyncError::new(Code::Timeout, "timed out while it was read; raise its timeout").into());
+        // The source enforces the deadline itself, and gives a better message.
+        let deadline = Instant::now() + self.timeout;
+        let overdue = deadline + Duration::from_secs(1);
+        let read = tokio::time::timeout_at(overdue.into(), Box::pin(self.read(&mut reading, &deadline))).await;
+        match read.unwrap_or_else(late) {
+            Ok(content) => reading.content = Some(Arc::new(content)),
+            Err(problems) => reading.problems = problems,
+        }
+        reading
+    }
+
+    async fn read(&self, reading: &mut Reading, deadline: &Instant) -> Result<Content, Vec<SyncError>> {
+        let Self { resolver, scoped, .. } = self;
+        if self.usage != Use::Cluster {
+            let manifests = SyncSource::offline(resolver, scoped, self.usage == Use::Placeholders);
+            let history = ChartHistory { purpose: Purpose::Preview, ..ChartHistory::default() };
+            let rendered = self.artifact(&manifests, reading, *deadline).await?.render(history, *deadline).await?;
+            return self.content(rendered, &Discovery::default());
+        }
+        let (state_cluster, cluster) = resolver.connect(scoped).await?;
+        reading.place = cluster.address();
+        let store = Store::new(&state_cluster, &scoped.sync.owner());
+        let manifests =
+            SyncSource::new(resolver, scoped, Some(Reader { cluster: cluster.clone(), ledger: Some(store.clone()) }));
+        let ledger = async {
+            match scoped.cache.ledger().filter(|_| !self.is_outdated) {
+                Some(stored) => Ok(Some(stored).filter(Stored::exists).map(|stored| stored.ledger.root.clone())),
+                None => store.root().await,
+            }
+        };
+        let (root, artifact) = tokio::join!(ledger, self.artifact(&manifests, reading, *deadline));
+        let root = root?;
+        reading.recorded = root.as_ref().map(Recorded::of).unwrap_or_default();
+        let artifact = match (&reading.recorded.steering.pin, &root) {
+            (Some((revision, release)), Some(root)) => {
+                let settings = release.and_then(|number| history::numbered(root, number)?.settings.as_ref());
+                let then = settings.and_then(|settings| manifests.under(settings));
+                reading.revision.clone_from(revision);
+                then.as_deref().unwrap_or(&manifests).at(revision, *deadline).await?
+            }
+            _ => artifact?,
+        };
+        let history = root.map(|root| root.chart_history(Purpose::Apply)).unwrap_or_default();
+        let rendered = artifact.render(history, *deadline).await?;
+        let content = self.content(rendered, &*cluster.discovery().await?)?;
+        let is_abroad = |document: &Document| document.id.namespace != scoped.sync.account_namespace();
+        if scoped.tenant.is_none() && scoped.account().is_some() && content.documents.iter().any(is_abroad) {
+            reading.is_unconfined = Some(cluster.may_do_anything().await.unwrap_or(false));
+        }
+        Ok(content)
+    }
+
+    async fn artifact(
+        &self,
+        manifests: &SyncSource,
+        reading: &mut Reading,
+        deadline: Instant,
+    ) -> Result<Arc<dyn Artifact>, SyncError> {
+        let Some((head, revision)) = &self.at else {
+            let artifact = manifests.head(self.since, deadline).await?;
+            reading.head.clone_from(&artifact.revision().id);
+            reading.revision.clone_from(&reading.head);
+            return Ok(artifact);
+        };
+        reading.head.clone_from(head);
+        let artifact = manifests.at(revision, deadline).await?;
+        reading.revision.clone_from(&artifact.revision().id);
+        Ok(artifact)
+    }
+
+    fn content(&self, rendered: Rendered, discovery: &Discovery) -> Result<Content, Vec<SyncError>> {
+        let policy = &Policy::of_sync(&self.scoped.sync);
+        let context = Context { policy, discovery, entries: &Entries::new(), judge: &HealthChecker::default() };
+        let masked =
+            |problems: Vec<SyncError>| crate::plan::redaction::Redacted::new(problems, &rendered.redactor).into_inner();
+        let set = prepare::prepare(&rendered, &context).map_err(masked)?;
+        let applied = || set.objects.iter().filter(|it| !it.directives.has(Directive::Skip));
+        let desired: BTreeMap<_, _> = applied().map(|it| (&it.id, it)).collect();
+        let (mut values, mut companions) = (BTreeMap::new(), Vec::new());
+        let may_matter = |it: &&Manifest| {
+            [r#""kind":"Secret""#, r#""kind":"ConfigMap""#, "notification.toolkit"]
+                .iter()
+                .any(|text| it.json().contains(text))
+        };
+        for manifest in rendered.manifests.iter().filter(may_matter) {
+            let object = manifest.value();
+            let mut id = chart::id_as_written(&object);
+            if id.namespace.is_empty() {
+                id.namespace.clone_from(&policy.default_namespace);
+            }
+            if id.group == "notification.toolkit.fluxcd.io"
+                || id.is_secret() && object["metadata"]["labels"][ARGO_SECRET].is_string()
+            {
+                companions.push((id.clone(), manifest.clone()));
+            }
+            // An empty one is there for a controller to fill.
+            let has_values = ["data", "stringData", "binaryData"]
+                .iter()
+                .any(|it| object[it].as_object().is_some_and(|it| !it.is_empty()));
+            if (id.is_secret() || id.is("", "ConfigMap"))
+                && has_values
+                && desired.get(&id).is_some_and(|it| self.is_exact(it))
+            {
+                values.insert(id, manifest.clone());
+            }
+        }
+        Ok(Content {
+            identity: rendered.identity(),
+            ids: applied().chain(&set.hooks).map(|it| it.id.clone()).collect(),
+            last_order: last_order(&set),
+            documents: set.documents,
+            values,
+            companions,
+            redactor: rendered.redactor.clone(),
+            rendered: (self.usage != Use::Cluster).then_some(rendered),
+        })
+    }
+
+    /// Whether the cluster will have just these values. A chart generates others in the render that is applied.
+    fn is_exact(&self, desired: &Desired) -> bool {
+        let may_differ = desired.directives.has(Directive::CreateOnly)
+            || desired.chart.is_some() && desired.id.is_secret()
+            || !desired.ignored.is_empty();
+        self.usage != Use::Cluster || !may_differ
+    }
+}
+
+fn last_order(set: &DesiredSet) -> Option<i64> {
+    let has_late_hook = set.hooks.iter().flat_map(|it| &it.hook).any(|hook| hook.may_run_in(Phase::PostSync));
+    let waves = set.objects.iter().chain(&set.hooks).map(|it| i64::from(it.wave));
+    waves.chain(has_late_hook.then_some(AFTER_THE_WAVES)).max()
+}

@@ -1,0 +1,316 @@
+//! From the readings so far to the Syncs of the tree: each document becomes a child, from the root down.
+
+use super::catalog::{Catalog, confinement, is_unit};
+use super::child::{self, Child, Setting, owner_of};
+use super::node::{Declaration, Expansion, Follows, Node};
+use super::reading::{Content, Reading, Use};
+use super::root::Root;
+use super::sets::{Applications, Generator};
+use crate::api::sync::Sync;
+use crate::compat::Found;
+use crate::model::document::{ARGO, Document};
+use crate::model::mirror::Mirrors;
+use crate::model::{Code, ObjectId, Owner, Redactor, SyncError, limits};
+use crate::resolve::config;
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+/// The document that describes the root itself.
+#[derive(Clone, PartialEq)]
+pub struct OwnDocument {
+    pub id: ObjectId,
+    pub sync: Sync,
+}
+
+/// All that a walk depends on.
+#[derive(Clone)]
+pub struct Known {
+    pub root: Root,
+    pub usage: Use,
+    pub is_tenant: bool,
+    pub mirrors: Mirrors,
+    pub readings: BTreeMap<Owner, Arc<Reading>>,
+    pub own: Option<OwnDocument>,
+    /// Documents with the root's path that are children all the same: under their settings, the root lacks them.
+    pub not_own: BTreeSet<ObjectId>,
+    /// The result of the walk before, which says whose readings count.
+    pub last: Option<Expansion>,
+    /// What each set generated when it last could.
+    pub generated: BTreeMap<ObjectId, Applications>,
+    pub cluster_secrets: Vec<Value>,
+    /// The Syncs that this agent serves outside the tree.
+    pub taken: BTreeSet<Owner>,
+}
+
+pub struct Walked {
+    pub expansion: Expansion,
+    /// The document that describes the root, as the root's last reading has it.
+    pub own: Option<OwnDocument>,
+    pub generated: BTreeMap<ObjectId, Applications>,
+}
+
+struct Walk<'a> {
+    known: &'a Known,
+    setting: Setting<'a>,
+    generator: &'a Generator,
+    /// What documents may use, by the namespace that has objects of its own.
+    visible: BTreeMap<Option<String>, Arc<Vec<Found>>>,
+    /// The secret values in the sources.
+    secrets: Redactor,
+    walked: Walked,
+}
+
+impl Known {
+    /// Blocks while sets are generated.
+    pub fn walk(&self, generator: &Generator) -> Walked {
+        let mut root = self.root.clone();
+        root.names.extend(self.own.as_ref().and_then(|own| Root::name_of(&own.sync.spec.source)));
+        let catalog = self.catalog();
+        let setting = Setting { root: &root, catalog: &catalog, mirrors: &self.mirrors, usage: self.usage };
+        let owner = root.given.owner();
+        let nodes = [(owner.clone(), self.root_node(setting))].into();
+        let expansion =
+            Expansion { root: owner.clone(), nodes, ignored: Vec::new(), sets: Vec::new(), reads_elsewhere: false };
+        let walked = Walked { expansion, own: None, generated: BTreeMap::new() };
+        let mut walk =
+            Walk { known: self, setting, generator, visible: BTreeMap::new(), secrets: catalog.secrets(), walked };
+        let mut open = VecDeque::from([owner]);
+        while let Some(parent) = open.pop_front() {
+            open.extend(walk.descend(&parent));
+        }
+        let own = self.own.as_ref().map(|own| owner_of(&own.id, &root));
+        walk.walked.expansion.link(own.as_ref());
+        walk.walked
+    }
+
+    fn catalog(&self) -> Catalog<'_> {
+        let nodes = || self.last.iter().flat_map(|last| last.nodes.values());
+        let contents = || nodes().filter_map(|node| Some((node, self.readings.get(&node.owner())?)));
+        let mut outside = self.cluster_secrets.clone();
+        let namespaces = contents().flat_map(|(_, reading)| &reading.content).flat_map(|content| &content.documents);
+        let mut namespaces: BTreeSet<_> = namespaces.filter_map(|it| own_source_namespace(&it.body)).collect();
+        namespaces.extend(["flux-system", &self.root.given.namespace]);
+        outside.extend(namespaces.into_iter().flat_map(Root::stand_ins));
+        let mut catalog = Catalog::new(outside);
+        for (node, reading) in contents() {
+            let confined_to =
+                confinement(&Node { reading: reading.clone(), ..node.clone() }, self.is_tenant, self.usage);
+            reading.content.iter().for_each(|content| catalog.add(content, &node.sync.hops(), confined_to.as_ref()));
+        }
+        catalog
+    }
+
+    fn root_node(&self, setting: Setting) -> Node {
+        let root = setting.root;
+        let (mut spec, member) = root.spec(self.own.as_ref().map(|own| &own.sync));
+        let checks = child::take_checks(&mut spec, &member.namespace, root);
+        let mut sync = root.sync(spec, member);
+        child::provide(&mut sync, setting.catalog, "");
+        Node {
+            reading: self.readings.get(&sync.owner()).cloned().unwrap_or_default(),
+            sync: Arc::new(sync),
+            declaration: Declaration::default(),
+            refusal: None,
+            is_translated: true,
+            follows: Follows::Itself,
+            depends_on: Vec::new(),
+            checks,
+            confined_to: None,
+            has_its_values: true,
+            depth: 0,
+        }
+    }
+}
+
+/// The namespace in which the document looks for a GitRepository called `flux-system`.
+fn own_source_namespace(document: &Value) -> Option<&str> {
+    let spec = &document["spec"];
+    let references = [&spec["sourceRef"], &spec["chart"]["spec"]["sourceRef"], &spec["sources"][0]];
+    let reference = references.into_iter().find(|it| it["name"] == "flux-system")?;
+    reference["namespace"].as_str().or(document["metadata"]["namespace"].as_str())
+}
+
+impl Walk<'_> {
+    /// Adds the children of a Sync, and returns them.
+    fn descend(&mut self, owner: &Owner) -> Vec<Owner> {
+        let parent = self.walked.expansion.nodes[owner].clone();
+        let Some(content) = parent.reading.content.as_deref() else { return Vec::new() };
+        let confined_to = confinement(&parent, self.known.is_tenant, self.known.usage);
+        let mut added = Vec::new();
+        let mut units = Vec::new();
+        for document in content.documents.iter().filter(|it| is_unit(it)) {
+            if document.is_ignored {
+                self.walked.expansion.ignored.push(owner_of(&document.id, self.setting.root));
+            } else if document.id.is(ARGO, "ApplicationSet") {
+                let (applications, failed) = self.generate(document, &parent, content, confined_to.as_ref());
+                added.extend(failed.and_then(|node| self.add(node, &parent)));
+                units.extend(
+                    applications.iter().map(|(it, step)| (it.clone(), Some((document.id.clone(), *step)), document)),
+                );
+            } else {
+                units.push((document.clone(), None, document));
+            }
+        }
+        // The one that has the root's name is the likeliest to describe it.
+        units.sort_by_key(|(document, ..)| document.id.name != parent.sync.name && document.id.name != "flux-system");
+        let last_order = units.iter().map(|(it, ..)| it.order).chain(content.last_order).max().unwrap_or_default();
+        for (document, set, written) in &units {
+            let (visible, secrets) = (self.visible_to(&document.id), self.secrets_of(written, content));
+            let child = Child {
+                document,
+                parent: &parent,
+                confined_to: confined_to.as_ref(),
+                visible: &visible,
+                secrets: &secrets,
+            };
+            if parent.depth == 0 && self.describes_root(child) {
+                continue;
+            }
+            let is_later = |other: &Option<(ObjectId, u32)>| {
+                other.as_ref().zip(set.as_ref()).is_some_and(|(it, own)| it.0 == own.0 && it.1 > own.1)
+            };
+            let is_awaited = document.order < last_order
+                || units.iter().any(|(_, other, _)| is_later(other))
+                || parent.is_application() && parent.sync.spec.wait;
+            let Document { position, order, is_kept, .. } = document;
+            let declaration = Declaration {
+                position: position.clone(),
+                order: *order,
+                is_kept: *is_kept,
+                set: set.clone(),
+                is_suspended: false,
+            };
+            let node = child.node(self.setting, declaration, is_awaited && document.id.group == ARGO);
+            added.extend(self.add(node, &parent));
+        }
+        added
+    }
+
+    /// The set's Applications. If it fails they are the last that were known, and the set is a Sync that says why.
+    fn generate(
+        &mut self,
+        set: &Document,
+        parent: &Node,
+        content: &Content,
+        confined_to: Option<&String>,
+    ) -> (Applications, Option<Node>) {
+        let (visible, secrets) = (self.visible_to(&set.id), self.secrets_of(set, content));
+        let child = Child { document: set, parent, confined_to, visible: &visible, secrets: &secrets };
+        let root = &self.walked.expansion.nodes[&self.walked.expansion.root];
+        let generated = self.generator.generate(child, self.setting, pinned_revision(root));
+        let applications = generated.clone().ok().or(self.known.generated.get(&set.id).cloned()).unwrap_or_default();
+        self.walked.generated.insert(set.id.clone(), applications.clone());
+        self.walked.expansion.sets.push(set.id.clone());
+        let declaration = Declaration { position: set.position.clone(), ..Declaration::default() };
+        let failed = |refusal| Node { refusal: Some(refusal), ..child.node(self.setting, declaration, false) };
+        (applications, generated.err().map(failed))
+    }
+
+    /// Whether the document is the root's own. It has the root's path, and `flux bootstrap` may have given it another
+    /// address for the repository.
+    fn describes_root(&mut self, child: Child) -> bool {
+        let (id, root) = (&child.document.id, self.setting.root);
+        if self.walked.own.is_some() || self.known.not_own.contains(id) {
+            return false;
+        }
+        let is_own = |sync: &Sync| {
+            let spec = &sync.spec;
+            let is_bootstrapped = id.kind == "Kustomization" && id.name == "flux-system";
+            let is_plain = spec.cluster.is_none()
+                && spec.other_sources.is_empty()
+                && spec.helm.iter().all(|it| it.chart.is_none());
+            id.kind != "HelmRelease"
+                && is_plain
+                && root.has_path_of(&spec.source)
+                && (is_bootstrapped || root.has_repository_of(&spec.source))
+        };
+        let sync = child.as_written(self.setting).ok().filter(is_own);
+        let sync = sync.filter(|sync| !crate::resolve::references::has_folder(&sync.spec));
+        self.walked.own = sync.map(|sync| OwnDocument { id: id.clone(), sync });
+        self.walked.own.is_some()
+    }
+
+    /// Returns the child's owner if it is new to the tree.
+    fn add(&mut self, mut node: Node, parent: &Node) -> Option<Owner> {
+        let (owner, nodes) = (node.owner(), &mut self.walked.expansion.nodes);
+        let at = &node.declaration.position;
+        let lineage: Vec<_> =
+            std::iter::successors(Some(parent), |it| nodes.get(it.parent()?)).map(Node::owner).collect();
+        let (blamed, problem) = if let Some(start) = lineage.iter().position(|ancestor| *ancestor == owner) {
+            let names: Vec<_> = lineage[..=start].iter().rev().chain([&owner]).map(|it| it.name.as_str()).collect();
+            (
+                parent.owner(),
+                invalid(format!("{at}: the children form a cycle, {}; remove one document", names.join(" -> "))),
+            )
+        } else if let Some(first) = nodes.get(&owner) {
+            let first = format!("{} by Sync {}", first.declaration.position, first.parent().unwrap_or(&owner));
+            (
+                owner.clone(),
+                invalid(format!(
+                    "Sync {owner} is declared twice, at {first} and at {at} by Sync {}; remove one",
+                    parent.owner()
+                )),
+            )
+        } else if self.known.taken.contains(&owner) {
+            (
+                parent.owner(),
+                invalid(format!(
+                    "{at}: this agent serves another Sync called {owner}; rename one, or give each root its own namespace"
+                )),
+            )
+        } else if let Err(problem) =
+            config::validate_name(&owner.name).and(config::validate_namespace(&owner.namespace))
+        {
+            (parent.owner(), invalid(format!("{at}: {:?} cannot be a child's name; {problem}", owner.to_string())))
+        } else if node.depth > limits::TREE_DEPTH {
+            (
+                parent.owner(),
+                limits::exceeded(
+                    format!("{at}: with Sync {owner}, the tree"),
+                    format!("{} levels", limits::TREE_DEPTH),
+                ),
+            )
+        } else if nodes.len() >= limits::TREE_SYNCS {
+            (
+                parent.owner(),
+                limits::exceeded(format!("{at}: with Sync {owner}, the tree"), format!("{} Syncs", limits::TREE_SYNCS)),
+            )
+        } else {
+            node.reading = self.known.readings.get(&owner).cloned().unwrap_or_default();
+            // A child that is refused goes on being recorded where it was, and keeps its children.
+            if let Some(sync) = node.reading.sync.clone().filter(|_| !node.is_translated) {
+                node.sync = sync;
+            }
+            nodes.insert(owner.clone(), node);
+            return Some(owner);
+        };
+        nodes.get_mut(&blamed)?.refusal.get_or_insert(problem);
+        None
+    }
+
+    fn visible_to(&mut self, document: &ObjectId) -> Arc<Vec<Found>> {
+        let catalog = self.setting.catalog;
+        let namespace = Some(document.namespace.clone()).filter(|it| catalog.is_private(it));
+        self.visible.entry(namespace).or_insert_with_key(|it| Arc::new(catalog.visible(it.as_deref()))).clone()
+    }
+
+    fn secrets_of(&self, document: &Document, content: &Content) -> Redactor {
+        let mut secrets = self.secrets.clone();
+        if content.redactor.is_within(&document.body) {
+            secrets.merge(&content.redactor);
+        }
+        secrets
+    }
+}
+
+/// The revision at which a child reads the root's source. `None` for a folder as it is now, whose revision may differ
+/// from path to path.
+pub fn pinned_revision(root: &Node) -> Option<&str> {
+    let Reading { head, revision, .. } = &*root.reading;
+    Some(revision.as_str()).filter(|_| root.sync.spec.source.dir.is_none() || head != revision)
+}
+
+fn invalid(message: String) -> SyncError {
+    SyncError::new(Code::Manifest, message)
+}
