@@ -1,7 +1,7 @@
 //! What a tree adds to each of its Syncs. No document can state it.
 
 use super::reference::KeysRef;
-use crate::model::ledger::Lineage;
+use crate::model::owner::Lineage;
 use crate::model::{Digest, ObjectId, Redactor, SecretData};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

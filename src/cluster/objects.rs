@@ -4,7 +4,6 @@ use super::Cluster;
 use super::request::{Call, Reply};
 use crate::model::owner::{FIELD_MANAGER, UPDATE_MANAGER};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, ObjectId, Partial, SecretData, View};
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};

@@ -3,7 +3,8 @@
 use super::machine::Timing;
 use crate::api::sync::Sync;
 use crate::engine::{Drift, ObjectCache, SyncContext};
-use crate::model::ledger::{Controls, Lineage};
+use crate::model::ledger::Controls;
+use crate::model::owner::Lineage;
 use crate::model::schedule::Schedule;
 use crate::model::{ObjectId, Prerequisite, SyncError, SyncReport};
 use crate::notify::Notifier;

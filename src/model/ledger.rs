@@ -1,6 +1,7 @@
 //! The ledger: what a Sync owns, and all that it must remember. Its serialized form is stored, so fields are only ever added.
 
 use super::chart::{ChartHistory, ChartRecord, Purpose};
+use super::owner::Lineage;
 use super::release::Release;
 use super::units::MaxPrune;
 use super::{Action, Digest, Location, Manifest, ObjectId, Outcome, Owner, Position, Revision, SyncError, Time};
@@ -236,13 +237,6 @@ pub struct Settings {
     /// The key of every label that was ever injected. Claim templates keep those that they were created with.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub injected_labels: BTreeSet<String>,
-}
-
-/// A child's place in its tree.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Lineage {
-    pub root: Owner,
-    pub parent: Owner,
 }
 
 impl Settings {

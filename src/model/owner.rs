@@ -20,6 +20,13 @@ pub enum OwnerKind {
     ManagedResource,
 }
 
+/// A child's place in its tree.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lineage {
+    pub root: Owner,
+    pub parent: Owner,
+}
+
 /// A Sync that another waits for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,7 +1,7 @@
 //! How one owner's objects are marked, applied and pruned. A Sync and a ManagedResource both convert to this.
 
-use super::ledger::{Lineage, Settings};
-use super::owner::{GARDENER_ORIGIN, OwnerKind, SYNC_ORIGIN};
+use super::ledger::Settings;
+use super::owner::{GARDENER_ORIGIN, Lineage, OwnerKind, SYNC_ORIGIN};
 use super::profile::Profile;
 use super::project::Limits;
 use super::units::MaxPrune;

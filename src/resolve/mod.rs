@@ -23,7 +23,7 @@ pub use resolver::{ScopedSync, SyncResolver};
 
 use crate::api::sync::Sync;
 use crate::cluster::ledger::Store;
-use crate::cluster::{Access, Cluster, Target, locked};
+use crate::cluster::{Access, Cluster, locked};
 use crate::engine::context::Siblings;
 use crate::engine::{ManifestSource as _, SyncContext};
 use crate::model::chart::ChartHistory;

@@ -3,6 +3,7 @@
 mod applications;
 mod artifacts;
 mod charts;
+mod children;
 mod commands_ledger;
 mod commands_passes;
 mod commands_usage;

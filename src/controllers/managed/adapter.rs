@@ -13,7 +13,7 @@ use crate::controllers::resource::{Pause, ResourceHandle};
 use crate::daemon::{Adapter, SyncEvent, Triggers};
 use crate::engine::{ObjectCache, SyncContext};
 use crate::model::error::first_few;
-use crate::model::{ApiResource, Code, ObjectId, SyncError};
+use crate::model::{Code, ObjectId, SyncError};
 use futures::future::BoxFuture;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};

@@ -10,6 +10,8 @@ use crate::daemon::worker;
 use crate::engine::{Finalization, Options};
 use crate::model::{Outcome, Owner, SyncError, SyncReport};
 use crate::resolve::tree::{Expansion, Retirement};
+use futures::FutureExt as _;
+use futures::future::OptionFuture;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -36,7 +38,8 @@ impl Departures<'_> {
             let is_settled = self.retire(&expansion).await;
             let retirement =
                 self.retirement(&expansion, self.stop.clone()).await.ok().filter(|_| !self.shown.is_empty());
-            let controls = async || retirement.as_ref()?.controls(&locked(&shared.roster).0.clone()).await.into();
+            let roster = locked(&shared.roster).0.clone();
+            let controls = || OptionFuture::from(retirement.as_ref().map(|it| it.controls(&roster).boxed()));
             let is_steered = async {
                 let before: Option<_> = controls().await;
                 while before.is_some() {

@@ -20,6 +20,7 @@ use crate::resolve::ScopedSync;
 use crate::resolve::tree::{Expander, Expansion, Refresh, Use};
 use board::Phase;
 use departures::Departures;
+use futures::FutureExt as _;
 use futures::stream::{FuturesUnordered, StreamExt as _};
 use member::Member;
 use shared::Shared;
@@ -97,14 +98,16 @@ impl Tree {
         // A retirement finishes its write in hand, and the rest is dropped.
         let retiring = async {
             if self.shared.pool.services.is_daemon() {
-                departures.follow().await
+                departures.follow().boxed().await
             } else {
-                self.converge(&mut departures).await
+                self.converge(&mut departures).boxed().await
             }
         };
         let serving = async {
             self.stop
-                .run_until_cancelled(async { tokio::join!(self.expand(), self.start_passes(), self.look_again()) })
+                .run_until_cancelled(async {
+                    tokio::join!(self.expand().boxed(), self.start_passes().boxed(), self.look_again().boxed())
+                })
                 .await;
             std::future::pending().await
         };

@@ -13,6 +13,7 @@ use crate::model::{ApiResource, Code, Digest, Live, Owner, SyncError};
 use crate::resolve::source::SyncSource;
 use crate::resolve::{ScopedSync, SyncResolver};
 use crate::source::Tenant;
+use futures::FutureExt as _;
 use futures::stream::{self, StreamExt as _};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -116,7 +117,7 @@ impl Expander {
         let mut round =
             Round { refresh, counts: BTreeMap::new(), earlier, has_drafted: false, listed: BTreeSet::new() };
         let mut expansion = loop {
-            if let Some(expansion) = Box::pin(self.step(&mut round, &generator)).await {
+            if let Some(expansion) = self.step(&mut round, &generator).boxed().await {
                 break expansion;
             }
         };
@@ -227,13 +228,12 @@ impl Expander {
 
     async fn read_children(&mut self, due: &[&Node], root: &Node, round: &mut Round) {
         let at = pinned_revision(root).map(|revision| (root.reading.head.clone(), revision.to_owned()));
-        let tasks = due.iter().map(|node| self.task(node, at.clone().filter(|_| node.follows == Follows::Root), round));
-        let tasks: Vec<_> = tasks.map(|task| Box::pin(task.run())).collect();
-        let readings: Vec<_> =
-            stream::iter(tasks.into_iter().enumerate().map(|(at, task)| async move { (at, task.await) }))
-                .buffer_unordered(AT_ONCE)
-                .collect()
-                .await;
+        let mut tasks = Vec::new();
+        for (place, node) in due.iter().enumerate() {
+            let task = self.task(node, at.clone().filter(|_| node.follows == Follows::Root), round);
+            tasks.push(async move { (place, task.run().await) }.boxed());
+        }
+        let readings = stream::iter(tasks).buffer_unordered(AT_ONCE).collect::<Vec<_>>().boxed().await;
         for (at, reading) in readings {
             self.note(due[at], Reading { root_stamp: root.reading.root_stamp.clone(), ..reading }, round);
         }

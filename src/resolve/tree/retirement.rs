@@ -92,8 +92,9 @@ impl Retirement {
     ) -> Result<Vec<SyncReport>, SyncError> {
         let roster = Arc::new(self.store.roster().await?);
         let broken = expansion.nodes.values().find(|node| node.has_failed()).map(super::Node::owner);
+        let missing = expansion.missing(&roster).cloned().collect();
         let (mut reports, mut due) = (Vec::new(), Vec::new());
-        for (child, opened) in self.open(expansion.missing(&roster), how).await? {
+        for (child, opened) in self.open(missing, how).await? {
             let pruner = expansion.pruner(&child, &roster);
             let report = match (opened, &broken) {
                 (Err(problem), _) => SyncReport::failed(&child.owner, problem),
@@ -133,12 +134,12 @@ impl Retirement {
     /// Opens each child's ledger. A child that has none, or is now another tree's, leaves the roster.
     async fn open(
         &self,
-        children: impl Iterator<Item = &Enrolled>,
+        children: Vec<Enrolled>,
         how: Finalization,
     ) -> Result<Vec<(Enrolled, Result<Leaving, SyncError>)>, SyncError> {
         let open = |child: Enrolled| async move { (self.open_one(&child).await.transpose(), child) };
         let (mut opened, mut gone) = (Vec::new(), Vec::new());
-        for (leaving, child) in all(children.cloned().collect(), open).await {
+        for (leaving, child) in all(children, open).await {
             match leaving {
                 Some(leaving) => opened.push((child, leaving)),
                 None => gone.push(child.owner),
@@ -361,7 +362,7 @@ async fn retire_descendants(
         cancel: ctx.cancel.clone(),
     };
     let (mut reports, mut due) = (Vec::new(), Vec::new());
-    for (child, opened) in retirement.open(roster.children.iter(), how).await? {
+    for (child, opened) in retirement.open(roster.children.clone(), how).await? {
         match opened {
             Ok(mut leaving) => {
                 leaving.child.keeps_objects |= ctx.policy.keeps_on_delete(&own.settings);

@@ -4,8 +4,8 @@ use super::glance::Glance;
 use super::parts::{ago, bar, clipped, counted, grouped, listing, revision};
 use super::view::View;
 use crate::daemon::status_store::SyncState;
-use crate::model::SyncReport;
 use crate::model::owner::OwnerKind;
+use crate::model::{Owner, SyncReport};
 use maud::{Markup, html};
 
 pub fn of(rows: &[SyncState], view: &View) -> Markup {
@@ -54,6 +54,9 @@ fn cells(row: &SyncState, report: &SyncReport, others: &[Glance], remarks: &[Str
         td.wide {
             a.name href=(View::of(&row.owner).href()) { (row.owner.name) }
             span.faint { " " (row.owner.namespace) @if row.owner.kind != OwnerKind::Sync { " · " (row.owner.kind_name()) } }
+            @if let Some(parent) = report.parent.as_ref().and_then(|it| it.split_once('/')) {
+                span.faint { " · child of " a href=(View::of(&Owner::sync(parent.0, parent.1)).href()) { (parent.1) } }
+            }
             @for glance in others { " " (glance) }
             @for remark in remarks { p.remark { (clipped(remark, 240)) } }
         }

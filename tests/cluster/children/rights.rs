@@ -1,0 +1,103 @@
+use super::*;
+use crate::world;
+
+/// Makes a namespace whose account `deployer` may do anything there.
+fn team(w: &World) -> String {
+    let team = format!("{}-team", w.ns);
+    w.kubectl(&["create", "namespace", &team]);
+    w.grant(
+        &format!("system:serviceaccount:{team}:deployer"),
+        &team,
+        json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
+    );
+    team
+}
+
+#[test]
+fn no_descendant_sheds_the_confinement_of_an_account() {
+    let w = world();
+    let team = team(&w);
+    w.repo.write("cluster/a.yaml", kustomization(&w, "team", json!({"serviceAccountName": "deployer"})).within(&team));
+    let context =
+        w.document("context", json!({"source": {"path": "abroad"}, "cluster": {"context": "any"}})).within(&team);
+    w.repo.write(
+        "team/all.yaml",
+        [plain(&w, "own").within(&team), plain(&w, "abroad").within(&team), plain(&w, "outside"), context],
+    );
+    w.repo.write("own/a.yaml", config_map("own", "1")).write("outside/a.yaml", config_map("outside", "1"));
+    w.repo.write("abroad/a.yaml", config_map("abroad", "1").within(&w.ns));
+    let run = expand(&w, &[]).failed();
+    assert!(w.get_in(&team, "configmaps", "own").is_object() && !has_map(&w, "abroad") && !has_map(&w, "outside"));
+    for (name, words) in
+        [("abroad", "forbidden"), ("outside", "its documents must be there"), ("context", "named by a Secret")]
+    {
+        assert!(entry(&run, name)["errors"].to_string().contains(words), "{name}: {run:?}");
+    }
+}
+
+#[test]
+fn an_account_with_every_right_may_have_children_anywhere() {
+    let w = world();
+    let team = team(&w);
+    let binding = manifest("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", &w.ns).with(json!({
+        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [{"kind": "ServiceAccount", "name": "admin", "namespace": w.ns}],
+    }));
+    w.repo.write("cluster/all.yaml", [binding, kustomization(&w, "tenants", json!({"serviceAccountName": "admin"}))]);
+    w.repo.write("tenants/a.yaml", kustomization(&w, "team", json!({"serviceAccountName": "deployer"})).within(&team));
+    w.repo.write("team/a.yaml", config_map("own", "1"));
+    expand(&w, &[]).ok();
+    assert!(w.get_in(&team, "configmaps", "own").is_object());
+}
+
+#[test]
+fn what_a_confined_child_declares_elsewhere_is_no_value_for_another() {
+    let w = world();
+    let team = team(&w);
+    w.create("configmaps", config_map("vars", "real"));
+    let from = json!({"postBuild": {"substituteFrom": [{"kind": "ConfigMap", "name": "vars"}]}});
+    let confined = kustomization(&w, "team", json!({"serviceAccountName": "deployer"})).within(&team);
+    w.repo
+        .write("cluster/all.yaml", [confined, kustomization(&w, "web", from)])
+        .write("web/a.yaml", config_map("web", "is ${value}"));
+    w.repo.write("team/a.yaml", config_map("vars", "planted").within(&w.ns));
+    expand(&w, &[]).failed();
+    assert_eq!(w.value("web"), "is real");
+}
+
+#[test]
+fn a_document_cannot_name_the_agents_files() {
+    let w = world();
+    let other = Repo::init(&w.home.join("other"));
+    other.write("a/a.yaml", config_map("a", "1")).commit();
+    let local = application(&w, "a", json!({"source": {"repoURL": other.url()}}));
+    let keys = w.document("keys", json!({"source": {"path": "a"}, "decryption": {"credentials": {"dir": "/"}}}));
+    w.repo.write("cluster/all.yaml", [local, keys]);
+    expand(&w, &[]).failed().says("cannot read a local path").says("keys from a local folder");
+    assert!(!has_map(&w, "a"));
+}
+
+#[test]
+fn a_child_of_another_tree_is_not_taken_over() {
+    let w = world();
+    w.repo.write("cluster/a.yaml", plain(&w, "apps")).write("apps/a.yaml", config_map("a", "1"));
+    w.repo
+        .write("second/a.yaml", kustomization(&w, "apps", json!({"path": "others"})))
+        .write("others/b.yaml", config_map("b", "1"));
+    expand(&w, &[]).ok();
+    w.sync_as("second", &["--path", "second", "--expand"]).failed().says("belongs to the tree of");
+    assert!(has_map(&w, "a") && !has_map(&w, "b"));
+}
+
+#[test]
+fn a_child_with_a_kubeconfig_is_run_and_retired_on_that_cluster() {
+    let (w, far) = (world(), crate::private_world());
+    let kubeconfig = secret("far", json!({"value": std::fs::read_to_string(far.kubeconfig()).unwrap()}));
+    let child = kustomization(&w, "edge", json!({"kubeConfig": {"secretRef": {"name": "far"}}}));
+    w.repo.write("cluster/edge.yaml", [kubeconfig, child]).write("cluster/a.yaml", config_map("a", "1"));
+    w.repo.write("edge/a.yaml", plain(&w, "below")).write("below/a.yaml", config_map("a", "far").within(&far.ns));
+    expand(&w, &[]).ok();
+    assert_eq!(far.value("a"), "far");
+    w.repo.remove("cluster/edge.yaml");
+    expand(&w, &[]).ok();
+    assert!(!has_map(&far, "a") && !w.exists("secrets", "far") && has_map(&w, "a"));
+}
