@@ -174,8 +174,6 @@ impl Origin {
     fn answer(&self, listing: &mut Listing, question: &Question, deadline: &Deadline) -> Result<Commit, SyncError> {
         self.objects.close();
         let target = self.obtain_newest(listing, &question.selector, deadline)?;
-        let default = listing.refs.keys().find_map(|name| name.strip_prefix(HEAD_IS)?.strip_prefix("refs/heads/"));
-        *locked(&self.default_branch) = default.map(String::from);
         let commit = self.objects.commit(target.id).map_err(|error| self.unreadable(&question.selector, &error))?;
         let Some(signers) = &question.signers else { return Ok(commit) };
         let tag = target.name.as_deref().and_then(|name| name.strip_prefix("refs/tags/"));
@@ -220,7 +218,7 @@ impl Origin {
 
     fn obtain(&self, listing: &mut Listing, selector: &Selector, deadline: &Deadline) -> Result<Target, SyncError> {
         if let Some(fetcher) = &self.fetcher {
-            return fetcher.obtain(listing, selector, deadline);
+            return fetcher.obtain(listing, selector, deadline).inspect(|_| self.note_default_branch(&listing.refs));
         }
         let refs = self.objects.refs().map_err(|error| match error.code() {
             ErrorCode::NotFound => failure(format!(
@@ -229,6 +227,7 @@ impl Origin {
             )),
             _ => failure(format!("cannot read {}: {}", self.address, reason(&error))),
         })?;
+        self.note_default_branch(&refs);
         match selector.pick(&refs).map_err(|lack| self.lacking(&lack))? {
             Pick::Ref { name, id } => Ok(Target { id, name: Some(name) }),
             Pick::Commit(id) => Ok(Target { id, name: None }),
@@ -237,6 +236,11 @@ impl Origin {
                 Err(error) => Err(self.unreadable(selector, &error)),
             },
         }
+    }
+
+    fn note_default_branch(&self, refs: &Refs) {
+        let branch = refs.keys().find_map(|name| name.strip_prefix(HEAD_IS)?.strip_prefix("refs/heads/"));
+        *locked(&self.default_branch) = branch.map(String::from);
     }
 
     fn lacking(&self, lack: &str) -> SyncError {

@@ -8,6 +8,7 @@ use crate::daemon::adapter::{Adapter, SyncEvent};
 use crate::daemon::status_store::StatusWriter;
 use crate::daemon::worker;
 use crate::engine::{Finalization, Options};
+use crate::model::error::first_few;
 use crate::model::{Outcome, Owner, SyncError, SyncReport};
 use crate::resolve::tree::{Expansion, Retirement};
 use futures::FutureExt as _;
@@ -173,8 +174,10 @@ impl Departures<'_> {
         let gist = |it: &SyncReport| (it.outcome, it.message.clone(), it.errors.clone());
         let (row, earlier) = self.shown.remove(owner).unzip();
         if earlier.is_none_or(|earlier| gist(&earlier) != gist(&report)) {
-            let errors = crate::model::error::first_few(&report.errors, 3);
-            tracing::info!(sync = %owner, outcome = %report.outcome, "it has left its tree: {}{errors}", report.message);
+            let held = report.held().map(|it| format!("{} is held: {}", it.id(), it.message));
+            let details = first_few(report.errors.iter().map(SyncError::to_string).chain(held), 3);
+            let details = if details.is_empty() { &report.message } else { &details };
+            tracing::info!(sync = %owner, outcome = %report.outcome, "the tree no longer has it: {details}");
         }
         let row = row.unwrap_or_else(|| pool.services.status_store.register_deleting(owner, Arc::default()));
         row.publish_deleting(report.clone(), took);

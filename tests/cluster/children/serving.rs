@@ -28,7 +28,7 @@ fn the_daemon_follows_repairs_and_retires_children() {
     assert_eq!(daemon.settle(&db, "succeeded")["parent"], format!("{}/home", w.ns));
     assert!(daemon.get("/").1.contains("child of"));
     w.repo.remove("cluster/db.yaml").commit();
-    daemon.settle(&db, "held");
+    until("the hold", || daemon.state(&db)["outcome"] == "held");
     assert!(stands(&w, "data") && !has_map(&w, "db"));
     w.edit("persistentvolumeclaims", "data", json!({"metadata": {"finalizers": null}}));
     command(&w, &["approve", "db"]).ok();
