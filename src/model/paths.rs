@@ -1,8 +1,11 @@
 //! Paths and symbolic links, resolved inside a tree and never beyond it.
 
-use super::failure;
 use crate::model::tree::{Node, Tree};
-use crate::model::{SyncError, limits};
+use crate::model::{Code, SyncError, limits};
+
+fn failure(message: String) -> SyncError {
+    SyncError::new(Code::Render, message)
+}
 
 pub fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
