@@ -33,6 +33,8 @@ pub use cache::Cache;
 pub use combination::combine;
 pub use errors::RenderError;
 pub use go_templates::go_templates;
+#[cfg(test)]
+pub use go_templates::tests::go_templates_with;
 pub use helm::pin_chart;
 pub use layout::Layout;
 pub use options::{ChartCluster, Charts, Gateway, Options, SourceOptions, Values, Variable};

@@ -39,7 +39,7 @@ impl Program {
         Some(program)
     }
 
-    fn at(name: &'static str, file: &Path, scratch: &Scratch) -> Self {
+    pub fn at(name: &'static str, file: &Path, scratch: &Scratch) -> Self {
         let mut command = Command::new(file);
         command.env_clear().env("HOME", scratch.path()).env("TMPDIR", scratch.path()).current_dir(scratch.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);

@@ -25,7 +25,7 @@ pub use files::{add_values, values_files};
 pub use inflation::{Flags, Inflation, Merge};
 pub use loaded::{Company, Loaded};
 pub use overlaid::{Applied, Overlay};
-pub use workspace::values_place;
+pub use workspace::{helm as program, values_place};
 
 use super::{Options, Part, RenderContext, failure, remote};
 use crate::api::sync::RemoteChart;
