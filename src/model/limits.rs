@@ -29,6 +29,10 @@ pub const INFLATED_CHARTS: usize = 500;
 pub const TREE_DEPTH: usize = 16;
 /// Syncs in one tree.
 pub const TREE_SYNCS: usize = 5000;
+/// Applications of one ApplicationSet, and sets of parameters from any one of its generators.
+pub const GENERATED_APPLICATIONS: usize = 10_000;
+/// The files, parameters and Applications that one ApplicationSet reads and makes.
+pub const GENERATED_BYTES: u64 = 128 * MIB;
 /// Symbolic links followed for one path, as on Linux.
 pub const LINKS: usize = 40;
 /// What substitution may read, compare and write for one object.

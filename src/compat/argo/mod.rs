@@ -9,6 +9,7 @@ pub mod overrides;
 mod policy;
 mod project;
 mod renderer;
+mod registered;
 pub mod secrets;
 pub mod sets;
 mod source;
