@@ -7,6 +7,8 @@ pub struct Glob(Vec<Piece>);
 
 enum Piece {
     Anything,
+    /// Any text without a `/`.
+    Name,
     /// One character that is in the ranges or, if `negated`, is not.
     One {
         ranges: Vec<RangeInclusive<char>>,
@@ -17,11 +19,22 @@ enum Piece {
 impl Glob {
     /// Returns `None` if the pattern is malformed.
     pub fn new(pattern: &str) -> Option<Self> {
+        Self::read(pattern, false)
+    }
+
+    /// A pattern in which only `**` stands for text with a `/` in it.
+    pub fn for_addresses(pattern: &str) -> Option<Self> {
+        Self::read(pattern, true)
+    }
+
+    fn read(pattern: &str, minds_slashes: bool) -> Option<Self> {
         let only = |c| Piece::One { ranges: vec![c..=c], negated: false };
         let mut pieces = Vec::new();
         let mut characters = pattern.chars();
         while let Some(c) = characters.next() {
             pieces.push(match c {
+                '*' if minds_slashes && !characters.as_str().starts_with('*') => Piece::Name,
+                '?' if minds_slashes => Piece::One { ranges: vec!['/'..='/'], negated: true },
                 '*' => Piece::Anything,
                 '?' => Piece::One { ranges: Vec::new(), negated: true },
                 '\\' => only(characters.next()?),
@@ -51,6 +64,7 @@ impl Glob {
         for piece in &self.0 {
             match piece {
                 Piece::Anything => (1..matches.len()).for_each(|n| matches[n] |= matches[n - 1]),
+                Piece::Name => (1..matches.len()).for_each(|n| matches[n] |= matches[n - 1] && text[n - 1] != '/'),
                 Piece::One { ranges, negated } => {
                     for (n, c) in text.iter().enumerate().rev() {
                         matches[n + 1] = matches[n] && ranges.iter().any(|range| range.contains(c)) != *negated;

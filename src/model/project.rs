@@ -1,13 +1,141 @@
 //! What an Argo CD project lets its Applications deploy.
 
 use super::ObjectId;
+use super::glob::Glob;
+use serde::Deserialize;
 
+/// The most patterns that the braces in one may stand for.
+const ALTERNATIVES: usize = 1024;
+
+/// The limits of one Application, whose cluster is known.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Limits {}
+pub struct Limits {
+    /// For messages.
+    pub project: String,
+    /// The cluster's address and its name. Either is empty if it is not known.
+    pub server: String,
+    pub cluster_name: String,
+    pub destinations: Vec<Destination>,
+    pub cluster_allowed: Vec<Resources>,
+    pub cluster_denied: Vec<Resources>,
+    /// `None` allows all.
+    pub namespaced_allowed: Option<Vec<Resources>>,
+    pub namespaced_denied: Vec<Resources>,
+}
+
+/// Patterns, each of which denies if it starts with `!`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Destination {
+    pub server: String,
+    pub name: String,
+    pub namespace: String,
+}
+
+/// Patterns. An empty group is the core group, and an empty name is any name.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resources {
+    pub group: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl Resources {
+    fn include(&self, id: &ObjectId) -> bool {
+        let fits = |pattern: &str, text| pattern == "*" || Glob::new(pattern).is_some_and(|it| it.matches(text));
+        // Only the lists of cluster-scoped kinds have names.
+        let is_named = self.name.is_empty() || !id.namespace.is_empty() || fits(&self.name, &id.name);
+        fits(&self.kind, &id.kind) && fits(&self.group, &id.group) && is_named
+    }
+}
 
 impl Limits {
     /// Why the object may not be deployed, as the end of a sentence about it.
-    pub fn refusal(&self, _id: &ObjectId) -> Option<String> {
-        None
+    pub fn refusal(&self, id: &ObjectId) -> Option<String> {
+        let (scope, allowed, denied) = match id.namespace.as_str() {
+            "" => ("cluster", Some(&self.cluster_allowed), &self.cluster_denied),
+            _ => ("namespace", self.namespaced_allowed.as_ref(), &self.namespaced_denied),
+        };
+        let has_it = |list: &Vec<Resources>| list.iter().any(|resources| resources.include(id));
+        let project = &self.project;
+        if has_it(denied) {
+            Some(format!("it is in the {scope}ResourceBlacklist of {project}; remove it there, or use another project"))
+        } else if !allowed.is_none_or(has_it) {
+            Some(format!(
+                "it is not in the {scope}ResourceWhitelist of {project}; add it there, or use another project"
+            ))
+        } else if !id.namespace.is_empty() && !self.permits_namespace(&id.namespace) {
+            Some(format!("its namespace is not among the destinations of {project}; add it there, or use another"))
+        } else {
+            None
+        }
     }
+
+    /// For an object that is only taken for namespaced: it is refused if it also would be as a cluster-scoped one.
+    pub fn refusal_in_any_scope(&self, id: &ObjectId) -> Option<String> {
+        self.refusal(id).filter(|_| self.refusal(&ObjectId { namespace: String::new(), ..id.clone() }).is_some())
+    }
+
+    /// Some destination must fit, and none may deny.
+    pub fn permits_namespace(&self, namespace: &str) -> bool {
+        let denies = |pattern: &str| pattern.starts_with('!');
+        let passes = |pattern: &str, text| fits(pattern.strip_prefix('!').unwrap_or(pattern), text) != denies(pattern);
+        let mut is_permitted = false;
+        for item in &self.destinations {
+            let by_name = !self.cluster_name.is_empty() && passes(&item.name, &self.cluster_name);
+            let by_server = !self.server.is_empty() && passes(&item.server, &self.server);
+            let by_namespace = passes(&item.namespace, namespace);
+            if (by_name || by_server) && by_namespace {
+                is_permitted = true;
+            } else if !by_name && denies(&item.name)
+                || !by_server && denies(&item.server) && by_namespace
+                || !by_namespace && denies(&item.namespace) && by_server
+            {
+                return false;
+            }
+        }
+        is_permitted
+    }
+}
+
+/// Some pattern must let the URL pass, and none that starts with `!` may fit it.
+pub fn permits_repository(patterns: &[String], url: &str) -> bool {
+    let url = comparable(url);
+    let fits = |pattern: &str| fits_as(Glob::for_addresses, &comparable(pattern), &url);
+    let is_denied = patterns.iter().filter_map(|pattern| pattern.strip_prefix('!')).any(fits);
+    !is_denied && patterns.iter().any(|pattern| pattern == "*" || pattern.starts_with('!') || fits(pattern))
+}
+
+/// A URL as Argo CD compares it.
+fn comparable(url: &str) -> String {
+    let url = url.trim().to_lowercase();
+    let url = url.strip_suffix(".git").unwrap_or(&url);
+    match url.strip_prefix("ssh://") {
+        Some(rest) => rest.into(),
+        None if url.contains('@') && !url.contains("://") => url.replacen(':', "/", 1),
+        None => url.into(),
+    }
+}
+
+/// Whether one of Argo CD's patterns, which have `*`, `?`, `[a-z]`, `[!a-z]` and `{a,b}`, fits the text.
+pub fn fits(pattern: &str, text: &str) -> bool {
+    pattern == "*" || fits_as(Glob::new, pattern, text)
+}
+
+fn fits_as(read: fn(&str) -> Option<Glob>, pattern: &str, text: &str) -> bool {
+    let mut ahead = vec![pattern.replace("[!", "[^")];
+    for _ in 0..ALTERNATIVES {
+        let Some(pattern) = ahead.pop() else { break };
+        let braces = pattern.split_once('}').and_then(|(before, after)| Some((before.rsplit_once('{')?, after)));
+        match braces {
+            Some(((before, inside), after)) => {
+                ahead.extend(inside.split(',').take(ALTERNATIVES).map(|choice| format!("{before}{choice}{after}")));
+                ahead.truncate(ALTERNATIVES);
+            }
+            None if read(&pattern).is_some_and(|glob| glob.matches(text)) => return true,
+            None => {}
+        }
+    }
+    false
 }

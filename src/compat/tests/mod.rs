@@ -284,10 +284,7 @@ fn a_project_blocks_by_each_field_that_asks_something() {
     let open = "sourceRepos: ['*'], destinations: [{server: '*', namespace: '*'}], clusterResourceWhitelist: [{group: '*', kind: '*'}]";
     for (project, expected) in [
         (format!("{open}, description: Shop"), ""),
-        (
-            format!("{open}, syncWindows: [{{kind: deny}}], signatureKeys: [{{keyID: a}}]"),
-            "syncWindows! signatureKeys!",
-        ),
+        (format!("{open}, syncWindows: [{{kind: deny}}], signatureKeys: [{{keyID: a}}]"), "signatureKeys!"),
         (open.replace("['*']", "['*', '!a']").replace("namespace: '*'", "namespace: a"), "sourceRepos! destinations!"),
     ] {
         let application = argo(&format!("{SOURCE}, {AUTOMATED}, {HERE}, project: shop"));
