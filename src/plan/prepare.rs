@@ -55,7 +55,13 @@ pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet,
     builder.read_ahead(rendered, &mut set);
     let (mut problems, mut places) = (Vec::new(), HashMap::<ObjectId, Position>::new());
     let refused = |id: &ObjectId, manifest: &Manifest| {
-        let why = context.policy.limits.as_ref()?.refusal(id)?;
+        let limits = context.policy.limits.as_ref()?;
+        // With no cluster to ask, a custom kind that is taken for namespaced may well not be.
+        let is_guessed = context.discovery.all().next().is_none()
+            && !kinds::is_built_in_group(&id.group)
+            && builder.defined.versions(&id.group_kind()).is_empty()
+            && documents::document(manifest, context.policy).is_none();
+        let why = if is_guessed { limits.refusal_in_any_scope(id) } else { limits.refusal(id) }?;
         Some(SyncError::about(id, &manifest.position, Code::Manifest, why))
     };
     for manifest in &rendered.manifests {
@@ -69,7 +75,13 @@ pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet,
             }
         }
         match builder.build(manifest) {
-            Ok(desired) if let Some(problem) = refused(&desired.id, manifest) => problems.push(problem),
+            Ok(desired)
+                if !desired.directives.has(Directive::Skip)
+                    && !desired.hook.as_ref().is_some_and(|hook| hook.is_never_applied())
+                    && let Some(problem) = refused(&desired.id, manifest) =>
+            {
+                problems.push(problem)
+            }
             Ok(desired) => problems.extend(set.add(desired, manifest, &mut places).err()),
             Err(problem) => problems.push(problem),
         }

@@ -6,6 +6,7 @@ mod leftovers;
 mod manifests;
 mod model;
 mod namesakes;
+mod projects;
 mod pruning;
 mod releases;
 
