@@ -37,6 +37,7 @@ const REASONS: &[(&str, &str)] = &[
     ("index of untyped nil", "the map or list is missing"),
     ("out of range", "the index is out of range"),
     ("for comparison", "the values cannot be compared"),
+    ("\" not defined", "the template that it names is not defined"),
     ("error calling", "a function refused its arguments"),
 ];
 

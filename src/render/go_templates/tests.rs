@@ -85,7 +85,7 @@ fn an_error_names_the_action_and_no_parameter() {
             ("{{ print (tpl .code .) }}", "there is no function tpl"),
             ("{{ env \"HOME\" }}", "there is no function env"),
             ("{{ .Files.Get \"Chart.yaml\" }}", "a value that is missing"),
-            ("{{ template \"espalier/normalize\" . }}", "cannot be run"),
+            ("{{ template \"espalier/normalize\" . }}", "the template that it names is not defined"),
             ("{{ fail .secret }}", "it calls fail"),
             ("{{ mustToDate \"2006\" .secret }}", "a function refused its arguments"),
             ("{{ fromYaml .secret }}", "not YAML"),

@@ -41,7 +41,7 @@ fn pointers(value: &Value, at: &str, all: &mut Vec<(String, String)>) {
 }
 
 fn world() -> World {
-    World::of(&[("d/f.yaml", "name: file"), ("e/f.yaml", "name: other")]).with_cluster(
+    World::of(&[("d/f.yaml", "name: file"), ("e/f.yaml", "name: other"), ("d/unread.txt", "text")]).with_cluster(
         "argocd",
         "prod",
         "stringData: {name: prod, server: 'https://prod'}",
