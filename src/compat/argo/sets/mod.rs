@@ -28,15 +28,9 @@ pub struct Generated {
     pub keeps_applications: bool,
 }
 
-/// `all` has Argo CD's cluster Secrets.
+/// `all` has Argo CD's cluster Secrets. An error names the field, and leaves naming the set to the caller.
 pub fn generate(set: &Found, all: &[Found], around: &dyn Surroundings) -> Result<Generated, SyncError> {
-    run(&Context::new(set, all, around)).map_err(|SyncError { code, message, .. }| match &set.position {
-        Some(position) => SyncError::about(&set.id, position, code, message),
-        None => SyncError::new(code, format!("{}: {message}", set.id)),
-    })
-}
-
-fn run(context: &Context) -> Result<Generated, SyncError> {
+    let context = &Context::new(set, all, around);
     let spec = context.spec();
     shape::check_set(spec)?;
     let keeps_applications = match spec["syncPolicy"]["applicationsSync"].as_str() {

@@ -122,8 +122,5 @@ fn applications(more: &str) -> Vec<Value> {
 #[track_caller]
 fn assert_refused(more: &str, words: &str) {
     let message = World::default().generate(spec(more)).err().expect(more).message;
-    assert!(
-        message.starts_with("ApplicationSet/argocd/set: ") && message.contains(words),
-        "{message:?} lacks {words:?}"
-    );
+    assert!(message.starts_with("spec.") && message.contains(words), "{message:?} lacks {words:?}");
 }
