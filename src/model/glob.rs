@@ -96,3 +96,45 @@ fn class(characters: &mut Chars) -> Option<Piece> {
     }
     Some(Piece::One { ranges, negated })
 }
+
+/// Braces multiply, so a short pattern could stand for millions.
+const MAX_ALTERNATIVES: usize = 1024;
+
+/// One of Argo CD's patterns, as a pattern for each choice among its `{a,b}`. In these, `[!a]` negates.
+pub fn alternatives(pattern: &str, read: fn(&str) -> Option<Glob>) -> Option<Vec<Glob>> {
+    // For each open brace, the texts before it and its finished choices.
+    let mut open: Vec<(Vec<String>, Vec<String>)> = Vec::new();
+    let mut texts = vec![String::new()];
+    let mut is_in_class = false;
+    let mut characters = pattern.chars().peekable();
+    while let Some(c) = characters.next() {
+        let mut add = |piece: &str| texts.iter_mut().for_each(|text| text.push_str(piece));
+        match c {
+            '\\' => add(&format!("\\{}", characters.next()?)),
+            '^' => add("\\^"),
+            '[' if !is_in_class => {
+                is_in_class = true;
+                add(if characters.next_if_eq(&'!').is_some() { "[^" } else { "[" });
+            }
+            '{' if !is_in_class => open.push((std::mem::replace(&mut texts, vec![String::new()]), Vec::new())),
+            ',' | '}' if !is_in_class && let Some((before, mut choices)) = open.pop() => {
+                choices.extend(std::mem::replace(&mut texts, vec![String::new()]));
+                if before.len() * choices.len() > MAX_ALTERNATIVES {
+                    return None;
+                } else if c == ',' {
+                    open.push((before, choices));
+                } else {
+                    texts = before
+                        .iter()
+                        .flat_map(|start| choices.iter().map(move |end| format!("{start}{end}")))
+                        .collect();
+                }
+            }
+            _ => {
+                is_in_class &= c != ']';
+                add(c.encode_utf8(&mut [0; 4]));
+            }
+        }
+    }
+    open.is_empty().then(|| texts.iter().map(|text| read(text)).collect())?
+}

@@ -1,11 +1,8 @@
 //! What an Argo CD project lets its Applications deploy.
 
 use super::ObjectId;
-use super::glob::Glob;
+use super::glob::{Glob, alternatives};
 use serde::Deserialize;
-
-/// The most patterns that the braces in one may stand for.
-const ALTERNATIVES: usize = 1024;
 
 /// The limits of one Application, whose cluster is known.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -107,8 +104,8 @@ pub fn permits_repository(patterns: &[String], url: &str) -> bool {
     !is_denied && patterns.iter().any(|pattern| pattern == "*" || pattern.starts_with('!') || fits(pattern))
 }
 
-/// A URL as Argo CD compares it.
-fn comparable(url: &str) -> String {
+/// One spelling for addresses that differ in case, in `.git`, or in how SSH is written.
+pub fn comparable(url: &str) -> String {
     let url = url.trim().to_lowercase();
     let url = url.strip_suffix(".git").unwrap_or(&url);
     match url.strip_prefix("ssh://") {
@@ -124,18 +121,5 @@ pub fn fits(pattern: &str, text: &str) -> bool {
 }
 
 fn fits_as(read: fn(&str) -> Option<Glob>, pattern: &str, text: &str) -> bool {
-    let mut ahead = vec![pattern.replace("[!", "[^")];
-    for _ in 0..ALTERNATIVES {
-        let Some(pattern) = ahead.pop() else { break };
-        let braces = pattern.split_once('}').and_then(|(before, after)| Some((before.rsplit_once('{')?, after)));
-        match braces {
-            Some(((before, inside), after)) => {
-                ahead.extend(inside.split(',').take(ALTERNATIVES).map(|choice| format!("{before}{choice}{after}")));
-                ahead.truncate(ALTERNATIVES);
-            }
-            None if read(&pattern).is_some_and(|glob| glob.matches(text)) => return true,
-            None => {}
-        }
-    }
-    false
+    alternatives(pattern, read).is_some_and(|globs| globs.iter().any(|glob| glob.matches(text)))
 }

@@ -1,6 +1,6 @@
 //! What Argo CD does before it renders a folder: its override files, its variables and its patterns for files.
 
-use super::glob::Glob;
+use super::glob::{Glob, alternatives};
 use super::paths::{self, Real};
 use super::{Layout, Options, failure};
 use crate::api::source::{OtherSource, SourceSpec};
@@ -61,7 +61,7 @@ impl Filter {
         let read = |field: &str, pattern: &Option<String>| {
             let invalid = || failure(format!("source.{field} is not a valid pattern; close each [ and {{"));
             let pattern = pattern.as_deref().filter(|pattern| !pattern.is_empty());
-            pattern.map(|pattern| alternatives(pattern).ok_or_else(invalid)).transpose()
+            pattern.map(|pattern| alternatives(pattern, Glob::new).ok_or_else(invalid)).transpose()
         };
         let exclude = read("exclude", &source.exclude)?.unwrap_or_default();
         Ok(Self { folder: folder.into(), include: read("include", &source.include)?, exclude })
@@ -72,46 +72,4 @@ impl Filter {
         let fits = |globs: &Vec<Glob>| globs.iter().any(|glob| glob.matches(inner));
         self.include.as_ref().is_none_or(fits) && !fits(&self.exclude)
     }
-}
-
-/// Braces multiply, so a short pattern could stand for millions.
-const MAX_ALTERNATIVES: usize = 1024;
-
-/// A pattern for each choice among the `{a,b}`. In these, `[!a]` negates and `*` also matches a slash.
-fn alternatives(pattern: &str) -> Option<Vec<Glob>> {
-    // For each open brace, the texts before it and its finished choices.
-    let mut open: Vec<(Vec<String>, Vec<String>)> = Vec::new();
-    let mut texts = vec![String::new()];
-    let mut is_in_class = false;
-    let mut characters = pattern.chars().peekable();
-    while let Some(c) = characters.next() {
-        let mut add = |piece: &str| texts.iter_mut().for_each(|text| text.push_str(piece));
-        match c {
-            '\\' => add(&format!("\\{}", characters.next()?)),
-            '^' => add("\\^"),
-            '[' if !is_in_class => {
-                is_in_class = true;
-                add(if characters.next_if_eq(&'!').is_some() { "[^" } else { "[" });
-            }
-            '{' if !is_in_class => open.push((std::mem::replace(&mut texts, vec![String::new()]), Vec::new())),
-            ',' | '}' if !is_in_class && let Some((before, mut choices)) = open.pop() => {
-                choices.extend(std::mem::replace(&mut texts, vec![String::new()]));
-                if before.len() * choices.len() > MAX_ALTERNATIVES {
-                    return None;
-                } else if c == ',' {
-                    open.push((before, choices));
-                } else {
-                    texts = before
-                        .iter()
-                        .flat_map(|start| choices.iter().map(move |end| format!("{start}{end}")))
-                        .collect();
-                }
-            }
-            _ => {
-                is_in_class &= c != ']';
-                add(c.encode_utf8(&mut [0; 4]));
-            }
-        }
-    }
-    open.is_empty().then(|| texts.iter().map(|text| Glob::new(text)).collect())?
 }

@@ -97,12 +97,12 @@ fn results(output: &[u8]) -> Option<Vec<String>> {
 
 /// Names the action that failed. Of Helm's message, only words that the action has too are passed on.
 fn explain(said: &str, files: &[Rewritten]) -> String {
-    let places = said.split("/_user").skip(1).filter_map(|rest| {
+    let mut places = said.split("/_user").skip(1).filter_map(|rest| {
         let (file, rest) = rest.split_once(".tpl:")?;
         let line = rest.split(|c: char| !c.is_ascii_digit()).next()?;
         files.get(file.parse::<usize>().ok()?)?.action_at(line.parse().ok()?)
     });
-    let Some(action) = places.last() else {
+    let Some(action) = places.next() else {
         return "Helm cannot run the Go templates; install Helm 3 or 4".into();
     };
     let word_after = |lead: &str| {

@@ -39,9 +39,8 @@ pub fn check<'a>(
 /// a namesake is refused, since either might be a tenant's.
 fn find<'a>(argo: &mut Settings, all: &'a [Found], choices: &Choices) -> Option<&'a Found> {
     let name = argo.text("project").unwrap_or("default");
-    let named: Vec<_> = all.iter().filter(|it| it.id.is("argoproj.io", "AppProject") && it.id.name == name).collect();
-    let found = named.iter().find(|it| it.id.namespace == USUAL_NAMESPACE).or(named.first()).copied();
-    let why = match found {
+    let named = registered::projects(all, name);
+    let why = match named.first().copied() {
         None if name == "default" => return None,
         None if choices.is_run => format!("the AppProject {name} is not declared; add it to the repository"),
         None => "the AppProject was not found, and may set windows, signers or limits; pass its file".into(),
@@ -74,9 +73,9 @@ fn enforce(argo: &mut Settings, project: &mut Settings, all: &[Found], spec: &mu
         }
     }
 
-    let clusters = registered::clusters(all, &id.namespace);
-    let cluster = target(argo, &clusters);
-    let own = clusters.iter().filter(|it| it.project == id.name).flat_map(|it| {
+    let clusters = registered::homes(&id.namespace).map(|home| registered::clusters(all, home));
+    let cluster = target(argo, &clusters.concat());
+    let own = clusters[0].iter().filter(|it| it.project == id.name).flat_map(|it| {
         it.namespaces.split(',').map(|namespace| Destination {
             server: it.server.trim_end_matches('/').into(),
             name: String::new(),
@@ -103,8 +102,13 @@ fn enforce(argo: &mut Settings, project: &mut Settings, all: &[Found], spec: &mu
         let why = format!("{id} sets permitOnlyProjectScopedClusters; name that project in the cluster's Secret");
         argo.block("destination", &why);
     }
-    // Argo CD then syncs into the Namespace if it exists, and fails if not.
-    spec.create_namespace &= limits.refusal(&ObjectId::of_namespace(namespace)).is_none();
+    if let Some(why) = limits.refusal(&ObjectId::of_namespace(namespace)) {
+        // Argo CD then syncs into the Namespace if it exists and needs no change, and fails if not.
+        spec.create_namespace = false;
+        if spec.namespace_metadata.is_some() {
+            argo.block("syncPolicy.managedNamespaceMetadata", &format!("the Namespace may not be written: {why}"));
+        }
+    }
     spec.limits = Some(Arc::new(limits));
 
     project.refuse("destinationServiceAccounts", "is not supported; remove it, and give the root a serviceAccountName");

@@ -1,14 +1,12 @@
 //! Argo CD's repository and cluster Secrets: which one serves an address, and their keys as a Sync reads them.
 
+use super::registered::{self, OWN_NAME, OWN_SERVER, key};
 use crate::api::sync::{KeysRef, NameRef};
 use crate::compat::converted::scheme_length;
 use crate::compat::settings::Found;
 use crate::model::SecretData;
-use base64::prelude::{BASE64_STANDARD, Engine as _};
+use crate::model::project::comparable;
 use serde_json::{Map, Value, json};
-
-pub(super) const OWN_SERVER: &str = "https://kubernetes.default.svc";
-pub(super) const OWN_NAME: &str = "in-cluster";
 
 /// Argo CD's keys that a Sync has other names for.
 const RENAMED: [(&str, &str); 4] = [
@@ -87,9 +85,7 @@ impl<'a> Registry<'a> {
     pub fn of(application: &'a Found, all: &'a [Found]) -> Self {
         let name = project_of(&application.body["spec"]);
         let own = application.id.namespace.as_str();
-        let projects = all.iter().filter(|it| it.id.is("argoproj.io", "AppProject") && it.id.name == name);
-        let of_project = projects.map(|it| it.id.namespace.as_str()).max_by_key(|it| (*it == own, *it == "argocd"));
-        let homes = [of_project.unwrap_or(own), own, "argocd"];
+        let homes = registered::homes(registered::projects(all, name).first().map_or(own, |it| &it.id.namespace));
         let rank = |secret: &Found| homes.iter().position(|home| *home == secret.id.namespace);
         let mut secrets: Vec<_> = all.iter().filter(|it| it.id.is_secret() && rank(it).is_some()).collect();
         secrets.sort_by_key(|secret| (rank(secret), &secret.id.name));
@@ -97,8 +93,7 @@ impl<'a> Registry<'a> {
     }
 
     fn of_type(&self, wanted: &'static str) -> impl Iterator<Item = &'a Found> {
-        let label = |secret: &'a Found| &secret.body["metadata"]["labels"]["argocd.argoproj.io/secret-type"];
-        self.secrets.iter().copied().filter(move |secret| label(secret) == wanted)
+        self.secrets.iter().copied().filter(move |secret| registered::is_of_type(secret, wanted))
     }
 
     fn reference(&self, secret: &Found) -> NameRef {
@@ -108,12 +103,12 @@ impl<'a> Registry<'a> {
 
     /// The repository's own Secret if it has a login, or else the template with the longest prefix of `url`.
     pub fn credentials(&self, url: &str) -> Result<Option<KeysRef>, String> {
-        let url = normalized(url);
+        let url = comparable(url);
         let address = |secret: &Found| {
             let written = key(secret, "url")?;
             // A chart's registry is written with no scheme.
             let is_bare = is_set(secret, "enableOCI") && !url.starts_with("oci://");
-            Some(normalized(written.strip_prefix("oci://").filter(|_| is_bare).unwrap_or(&written)))
+            Some(comparable(written.strip_prefix("oci://").filter(|_| is_bare).unwrap_or(&written)))
         };
         let of_project = |project: Option<&str>| {
             self.of_type("repository")
@@ -163,25 +158,8 @@ impl<'a> Registry<'a> {
     }
 }
 
-fn key(secret: &Found, name: &str) -> Option<String> {
-    let decoded = || {
-        let encoded = secret.body["data"][name].as_str()?.replace(['\r', '\n'], "");
-        String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()
-    };
-    let text = secret.body["stringData"][name].as_str().map(String::from).or_else(decoded)?;
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
-}
-
 fn is_set(secret: &Found, name: &str) -> bool {
     key(secret, name).is_some_and(|text| !text.eq_ignore_ascii_case("false"))
-}
-
-/// One spelling for addresses that differ in case, in `.git`, or in how SSH is written.
-fn normalized(url: &str) -> String {
-    let url = url.trim().to_lowercase();
-    let url = if scheme_length(&url) == 0 && url.contains('@') { url.replacen(':', "/", 1) } else { url };
-    let url = url.strip_prefix("ssh://").unwrap_or(&url);
-    url.strip_suffix(".git").unwrap_or(url).into()
 }
 
 /// Unlike in Argo CD, a prefix must have the whole host, so that no login goes to a host with a longer name.

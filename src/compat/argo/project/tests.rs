@@ -4,7 +4,7 @@ use super::*;
 use serde_json::json;
 
 const OPEN: &str = "sourceRepos: ['*'], destinations: [{server: '*', namespace: '*'}]";
-const APP: &str = "project: team, source: {repoURL: 'https://Git.example/team/shop.git'},
+const APP: &str = "project: team, source: {repoURL: 'https://Git.example/team/shop.git', path: a},
     destination: {server: 'https://kubernetes.default.svc', namespace: web}, syncPolicy: {automated: {}}";
 
 /// Later keys win.
@@ -227,4 +227,17 @@ fn a_pattern_fits_what_its_regular_expression_does() {
             assert_eq!(fits(&pattern, &text), expression.is_match(&text), "{pattern} {text}");
         }
     }
+}
+
+#[test]
+fn a_tenants_secret_cannot_redirect_a_cluster_that_the_project_names() {
+    let all = [
+        project("argocd", "sourceNamespaces: [tenant]"),
+        project("tenant", ""),
+        secret("tenant", "cluster", "name: edge, server: 'https://kubernetes.default.svc'"),
+    ];
+    let application = document("Application", "tenant", "shop", &format!("{APP}, destination: {{name: edge}}"));
+    let choices = Choices { is_run: true, ..Choices::default() };
+    let notes = crate::compat::translate(&application, &all, &choices).unwrap().unwrap().notes;
+    assert!(notes.iter().any(|note| note.blocking && note.setting == "spec.destination.name"), "{notes:?}");
 }

@@ -149,10 +149,8 @@ fn list(context: &Context, generator: &Value, field: &str) -> Result<Rows, SyncE
 fn clusters(context: &Context, generator: &Value, field: &str) -> Result<Rows, SyncError> {
     let selector = &generator["selector"];
     check_selector(selector, &format!("{field}.selector"))?;
-    let mut known = registered::clusters(context.all, &context.set.id.namespace);
-    if known.is_empty() {
-        known = registered::clusters(context.all, registered::USUAL_NAMESPACE);
-    }
+    let homes = registered::homes(&context.set.id.namespace).map(|home| registered::clusters(context.all, home));
+    let mut known = homes.into_iter().find(|clusters| !clusters.is_empty()).unwrap_or_default();
     known.retain(|cluster| selects(selector, &cluster.metadata["labels"]));
     let is_own_implied = selects_all(selector) && !known.iter().any(|it| it.server == registered::OWN_SERVER);
     let by_name: BTreeMap<_, _> = known.iter().map(|cluster| (&cluster.name, cluster)).collect();

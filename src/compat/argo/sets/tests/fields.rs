@@ -11,10 +11,10 @@ strategy:
   type: RollingSync
   rollingSync: {steps: [{maxUpdate: 1, matchExpressions: [{key: app, operator: In, values: [a, b]}]}]}
 template:
-  metadata: {name: '{{name}}', labels: {app: '{{name}}'}, annotations: {v: '{{values.v}}'}, finalizers: [f]}
+  metadata: {name: '{{name}}', labels: {app: '{{name}}'}, annotations: {v: '{{values.v}}'}}
   spec: {project: p}
 generators:
-- list: {elements: [{name: a}, {env: x}], elementsYaml: '[{name: b}, {name: c}]', template: {spec: {a: 1}}}
+- list: {elements: [{name: a}, {env: x}], elementsYaml: '[{name: b}, {name: c}]', template: {metadata: {finalizers: [f]}, spec: {a: 1}}}
   selector: {matchExpressions: [{key: env, operator: NotIn, values: [x]}]}
 - clusters: {selector: {matchLabels: {env: prod}}, values: {v: w}, template: {spec: {a: 2}}}
 - clusters: {flatList: true, template: {metadata: {name: flat}}}
