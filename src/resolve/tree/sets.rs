@@ -67,7 +67,7 @@ impl Run<'_> {
         let generated = sets::generate(&found, self.set.visible, self);
         let generated = generated.map_err(|problem| SyncError { code: problem.code, ..self.set.refusal(problem) })?;
         let application = |body: Value| {
-            let step = body["metadata"]["annotations"]["espalier.dev/step"].as_str().and_then(|step| step.parse().ok());
+            let step = body["metadata"]["annotations"][sets::STEP].as_str().and_then(|step| step.parse().ok());
             let name = body["metadata"]["name"].as_str().unwrap_or_default();
             let id = ObjectId::new(ARGO, "Application", &set.id.namespace, name);
             let is_kept = set.is_kept || generated.keeps_applications;
