@@ -15,6 +15,10 @@ pub struct Member {
     /// The namespace of its document, where its references are read.
     pub namespace: String,
     pub account_namespace: String,
+    /// Set if an ancestor's account confines it to this namespace. It then has none of the agent's own logins.
+    pub confined_to: Option<String>,
+    /// The address of the root's repository, which every child reads as the root does.
+    pub root_repo: Option<String>,
     /// The way to its parent's cluster. Its references are read there, and it writes there unless it names another.
     pub host: Vec<Hop>,
     /// Those of its Secrets and ConfigMaps that the tree declares.

@@ -98,7 +98,7 @@ impl Adapter for OnceAdapter {
     }
 
     fn on_event(&self, event: SyncEvent<'_>) {
-        let SyncEvent::Passed(report) = event else { return };
+        let SyncEvent::Passed(report) = event else { return self.inner.on_event(event) };
         let sync = self.inner.sync();
         let context = if let [Hop::Context(context)] = &sync.hops()[..] { Some(context.clone()) } else { None };
         let report = SyncReport { context: context.or(report.context.clone()), ..report.clone() };

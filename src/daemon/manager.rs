@@ -184,7 +184,8 @@ impl Manager {
     /// An owner whose worker has died, or whose pass has outlived its timeout by far.
     pub fn stuck(&self) -> Option<Owner> {
         let now = Instant::now();
-        self.workers().into_iter().find(|worker| worker.is_stuck(now)).map(|worker| worker.owner.clone())
+        let dead_tree = locked(&self.trees).iter().find(|(_, tree)| tree.has_died()).map(|(root, _)| root.clone());
+        dead_tree.or_else(|| self.workers().into_iter().find(|it| it.is_stuck(now)).map(|it| it.owner.clone()))
     }
 
     /// Resolves when every worker has ended, as each does by itself under `--once`.

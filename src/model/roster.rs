@@ -22,6 +22,9 @@ pub struct Enrolled {
     /// The set that has generated it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub set: Option<ObjectId>,
+    /// Whether it acts as a ServiceAccount.
+    #[serde(default, rename = "account", skip_serializing_if = "std::ops::Not::not")]
+    pub has_account: bool,
     /// Its document asked not to be pruned.
     #[serde(default, rename = "kept", skip_serializing_if = "std::ops::Not::not")]
     pub is_kept: bool,
@@ -43,6 +46,7 @@ impl Enrolled {
             parent,
             cluster: Vec::new(),
             set: None,
+            has_account: false,
             is_kept: false,
             keeps_objects: false,
             is_leaving: false,

@@ -42,6 +42,20 @@ impl ScopedSync {
         Tenant::reach_of(self.tenant.as_ref())
     }
 
+    /// Whose logins and cache a download uses, if not the operator's.
+    pub(super) fn downloader(&self) -> Option<Tenant> {
+        let confined_to = || self.sync.spec.member.as_ref()?.confined_to.clone();
+        self.tenant.clone().or_else(|| Some(Tenant { namespace: confined_to()?, reach: Reach::Anywhere }))
+    }
+
+    /// As `downloader`, for the Sync's own source.
+    pub(super) fn fetcher(&self) -> Option<Tenant> {
+        let source = &self.sync.spec.source;
+        let is_roots =
+            source.dir.is_some() || self.sync.spec.member.as_ref().is_some_and(|it| it.root_repo == source.repo);
+        if is_roots { self.tenant.clone() } else { self.downloader() }
+    }
+
     /// The ServiceAccount that the Sync acts as.
     pub(super) fn account(&self) -> Option<String> {
         // A tenant's own kubeconfig gives it nothing of the agent's, so it needs no account to confine it.

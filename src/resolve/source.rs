@@ -261,7 +261,7 @@ impl Inputs {
         let helm = &self.scoped.sync.spec.helm;
         let chart = helm.as_ref().and_then(|helm| helm.chart.as_ref());
         let FetchPolicy { reach, mirrors, downloads, ambient } =
-            self.resolver.0.sources.settings.policy(self.scoped.tenant.as_ref());
+            self.resolver.0.sources.settings.policy(self.scoped.downloader().as_ref());
         let address = chart.map(|chart| format!("{}/{}", chart.repo.trim_end_matches('/'), chart.name));
         Ok(Options {
             helm: helm.clone(),
@@ -293,7 +293,7 @@ impl Inputs {
             spec: spec.clone(),
             credentials: self.credentials(spec.repo.as_deref(), spec.credentials.as_ref()).await?,
             signers: self.keys(spec.verify.as_ref().map(|verify| &verify.allowed_signers)).await?,
-            tenant: self.scoped.tenant.clone(),
+            tenant: self.scoped.fetcher(),
         })?;
         *locked(&self.location) = Some(source.location());
         Ok(source)
@@ -340,9 +340,9 @@ impl Inputs {
                 },
                 None => None,
             },
-            has_cloud_identity: self.resolver.0.sources.settings.cloud_identity && tenant.is_none(),
+            has_cloud_identity: self.resolver.0.sources.settings.cloud_identity && self.scoped.downloader().is_none(),
             allow_remote: spec.source.allow_remote_bases.unwrap_or(tenant.is_none() && spec.source.verify.is_none()),
-            repositories: Some(self.resolver.0.sources.bases(&spec.source, credentials, tenant.clone())),
+            repositories: Some(self.resolver.0.sources.bases(&spec.source, credentials, self.scoped.downloader())),
             ..self.chart_options().await?
         })
     }

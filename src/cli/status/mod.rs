@@ -38,13 +38,13 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
 async fn one(sync: &Recorded, context: &Context) -> Result<(), SyncError> {
     let (report, stored) = reading::one(&sync.cluster, &sync.owner).await?;
     if context.output == Format::Json {
-        let descendants = reading::descendants(sync, &stored.ledger.root, as_report).await;
+        let descendants = reading::descendants(sync, &stored.ledger.root, &context.resolver(), as_report).await;
         let syncs = as_tree([report].into_iter().chain(descendants).collect(), SyncReport::names);
         return print_json(&Report { syncs: syncs.into_iter().map(|(_, report)| report).collect() });
     }
     report.warnings.iter().for_each(logging::warn);
     print(&detail::describe(sync, &report, &stored.ledger.root, context).await)?;
-    let descendants = reading::descendants(sync, &stored.ledger.root, table::row).await;
+    let descendants = reading::descendants(sync, &stored.ledger.root, &context.resolver(), table::row).await;
     if descendants.is_empty() { Ok(()) } else { print(&format!("\n{}", table::of(descendants, false))) }
 }
 

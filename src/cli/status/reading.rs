@@ -8,6 +8,7 @@ use crate::model::ledger::LedgerRoot;
 use crate::model::owner::OwnerKind;
 use crate::model::roster::Enrolled;
 use crate::model::{Code, Health, Owner, SyncError, SyncReport, Verdict};
+use crate::resolve::SyncResolver;
 use futures::stream::{self, StreamExt as _};
 use std::time::Duration;
 
@@ -59,8 +60,13 @@ pub async fn all<T>(
     Ok(kept.into_iter().map(|(kept, _)| kept).collect())
 }
 
-/// Maps each descendant of `sync` that has its ledger in this cluster through `keep`.
-pub async fn descendants<T>(sync: &Recorded, root: &LedgerRoot, keep: impl Fn(&Owner, Reading) -> T) -> Vec<T> {
+/// Maps each descendant of `sync` through `keep`.
+pub async fn descendants<T>(
+    sync: &Recorded,
+    root: &LedgerRoot,
+    resolver: &SyncResolver,
+    keep: impl Fn(&Owner, Reading) -> T,
+) -> Vec<T> {
     let Recorded { cluster, owner, .. } = sync;
     // Only the Syncs of a tree record a definition.
     let top = root.settings.lineage.as_ref().map(|it| &it.root).or(root.settings.definition.map(|_| owner));
@@ -68,9 +74,12 @@ pub async fn descendants<T>(sync: &Recorded, root: &LedgerRoot, keep: impl Fn(&O
     let roster = Store::new(cluster, top).roster().await.unwrap_or_default();
     let children = roster.children.iter().filter(|child| roster.ancestors(child).any(|it| it == owner));
     let cached = cluster.listing_from_cache();
-    let read = async |child: &Enrolled| match in_time(&cached, &child.owner).await {
-        Err(problem) if problem.code == Code::NotFound => None,
-        reading => Some(keep(&child.owner, reading)),
+    let read = async |child: &Enrolled| {
+        let there = resolver.cluster_at(Some(cached.clone()), &child.cluster, None, None);
+        match async { in_time(&there.await?.impatient(), &child.owner).await }.await {
+            Err(problem) if problem.code == Code::NotFound => None,
+            reading => Some(keep(&child.owner, reading)),
+        }
     };
     stream::iter(children).map(read).buffered(MAX_SYNCS_AT_ONCE).filter_map(std::future::ready).collect().await
 }

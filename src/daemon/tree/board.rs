@@ -1,11 +1,15 @@
 //! How far each Sync of a tree has got with the newest expansion, and so whose turn it is.
 
-use crate::model::{Action, Code, Digest, Outcome, Owner, SyncError, SyncReport};
+use crate::model::{
+    Action, Code, Digest, Health, ObjectId, ObjectReport, Outcome, Owner, Position, SyncError, SyncReport,
+};
 use crate::plan::dependency;
-use crate::resolve::tree::{Expansion, Follows, Need, Node};
+use crate::resolve::tree::{Expansion, Need, Node};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
+
+const MAX_FAILURES: usize = 5;
 
 #[derive(Default)]
 pub struct Board {
@@ -39,6 +43,10 @@ pub struct State {
     pub is_admitted: bool,
     /// The identity of what its pass has rendered.
     pub rendered: Option<Digest>,
+    /// Whether a pass has ended with this version.
+    pub has_ended: bool,
+    /// Why its last pass failed. It stands until another has ended.
+    pub failure: Option<SyncError>,
     /// `Board::changes` when its pass began.
     pub changes: u64,
 }
@@ -65,6 +73,34 @@ pub struct End {
     pub was_rejected: bool,
     /// Whether another pass may do more once the others have changed something.
     pub may_do_more: bool,
+}
+
+/// How the descendants are doing, for those who are told of the root alone: its resource, and its commit status.
+#[derive(Clone, Default, PartialEq)]
+pub struct Summary {
+    failures: Vec<SyncError>,
+    unfinished: Option<Owner>,
+}
+
+impl Summary {
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.failures == other.failures && self.unfinished.is_some() == other.unfinished.is_some()
+    }
+
+    /// The root's report, which is no success while a descendant has failed or is under way.
+    pub fn added_to(&self, report: &SyncReport) -> SyncReport {
+        let mut report = report.clone();
+        if report.outcome.is_applied() && !self.failures.is_empty() {
+            (report.outcome, report.errors) = (Outcome::Failed, self.failures.clone());
+        }
+        if let Some(child) = &self.unfinished {
+            let id = ObjectId::new("espalier.dev", "Sync", &child.namespace, &child.name);
+            let mut object = ObjectReport::new(&id, "v1alpha1", &Position::default(), Action::Unchanged);
+            object.set_verdict(&crate::model::Verdict::new(Health::Progressing, "this child's pass has not ended"));
+            report.objects.push(object);
+        }
+        report
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -107,13 +143,9 @@ impl Board {
 
     /// Asks for an expansion that reads `owner` again. Returns the count of expansions at which that is done.
     pub fn request(&mut self, owner: Option<&Owner>, since: Instant) -> u64 {
-        let follows_root = owner
-            .and_then(|it| self.node(it))
-            .is_some_and(|it| it.follows != Follows::Itself && it.reading.since < Some(since));
-        let root = self.expansion.as_ref().filter(|_| follows_root).map(|it| it.root.clone());
         let wanted = self.wanted.get_or_insert(Wanted { since, outdated: BTreeSet::new() });
         wanted.since = wanted.since.max(since);
-        wanted.outdated.extend(owner.cloned().into_iter().chain(root));
+        wanted.outdated.extend(owner.cloned());
         self.expansions + 1 + u64::from(self.running.is_some())
     }
 
@@ -143,7 +175,7 @@ impl Board {
                 || is_ahead
                 || was.is_some_and(|was| (was.offered(), &was.refusal) != (node.offered(), &node.refusal))
             {
-                *state = State { version: state.version + 1, ..State::default() };
+                *state = State { version: state.version + 1, failure: state.failure.take(), ..State::default() };
                 *self.due.entry(owner.clone()).or_default() |= has_new_spec;
             }
         }
@@ -195,9 +227,24 @@ impl Board {
     }
 
     /// One that is being read again may be about to get other children.
-    fn phase(&self, owner: &Owner) -> Option<&Phase> {
+    pub fn phase(&self, owner: &Owner) -> Option<&Phase> {
         let is_outdated = self.wanted.iter().chain(&self.running).any(|it| it.outdated.contains(owner));
         self.states.get(owner).map(|state| if is_outdated { &Phase::Pending } else { &state.phase })
+    }
+
+    pub fn summary(&self) -> Summary {
+        let root = self.expansion.as_ref().map(|it| &it.root);
+        let descendants = || self.states.iter().filter(|(owner, _)| Some(*owner) != root);
+        let failed = |(owner, state): (&Owner, &State)| {
+            Some(SyncError::new(
+                Code::Dependency,
+                format!("its child {} has failed: {}", owner.name, state.failure.as_ref()?),
+            ))
+        };
+        Summary {
+            failures: descendants().filter_map(failed).take(MAX_FAILURES).collect(),
+            unfinished: descendants().find(|(_, state)| !state.has_ended).map(|(owner, _)| owner.clone()),
+        }
     }
 
     /// Whether the Sync may change anything now.

@@ -88,6 +88,7 @@ impl Departures<'_> {
         let shared = self.shared;
         let cancel = self.stop.child_token();
         let began = Instant::now();
+        let before = shared.enrol(expansion).await.unwrap_or_default();
         // A newer expansion may declare the child again.
         let is_outdated = async {
             shared.until(|board| board.expansion.as_ref().filter(|it| !Arc::ptr_eq(it, expansion)).map(drop)).await;
@@ -108,11 +109,9 @@ impl Departures<'_> {
         let is_settled = reports.iter().all(|it| matches!(it.outcome, Outcome::Succeeded | Outcome::Held));
         let roster = locked(&shared.roster).0.clone();
         let reported: BTreeSet<_> = reports.iter().map(|it| Owner::sync(&it.namespace, &it.name)).collect();
-        let mut has_retired = false;
         for report in reports.into_iter().filter(|report| !report.was_cut_short()) {
             let owner = Owner::sync(&report.namespace, &report.name);
             let is_over = report.outcome == Outcome::Succeeded && roster.get(&owner).is_none();
-            has_retired |= is_over;
             self.show(&owner, report, expansion, began.elapsed());
             if is_over {
                 self.shown.remove(&owner);
@@ -120,7 +119,7 @@ impl Departures<'_> {
             }
         }
         self.shown.retain(|owner, _| reported.contains(owner));
-        if has_retired {
+        if expansion.missing(&roster).ne(expansion.missing(&before)) {
             // What the child may have needed can go now.
             shared.edit(|board| {
                 board.changes += 1;

@@ -9,7 +9,7 @@ use crate::cluster::locked;
 use crate::daemon::adapter::{Adapter, Queued, SyncEvent, Triggers, Turn};
 use crate::engine::context::Children;
 use crate::engine::{Announcer, ObjectCache, Progress, SyncContext};
-use crate::model::{Code, Owner, SyncError, SyncReport};
+use crate::model::{Code, Outcome, Owner, SyncError, SyncReport};
 use crate::resolve::ScopedSync;
 use crate::resolve::tree::{Node, Recorded, Steering, TreeSiblings};
 use futures::FutureExt as _;
@@ -200,7 +200,14 @@ impl Member {
                 Verdict::Wait(other) => other,
                 verdict => return Some(verdict),
             };
-            let moved = self.shared.until(|board| (now(board) != Some(Verdict::Wait(other.clone()))).then_some(()));
+            // The whole verdict is costly in a large tree, so it is asked for again only when this one has moved.
+            let state = |board: &board::Board| (board.expansions, board.phase(&other).cloned());
+            let Some(before) =
+                self.shared.read(|board| (now(board) == Some(Verdict::Wait(other.clone()))).then(|| state(board)))
+            else {
+                continue;
+            };
+            let moved = self.shared.until(|board| (state(board) != before).then_some(()));
             let shown = async {
                 tokio::time::sleep(NOTICEABLE).await;
                 show(&format!("waiting for the Sync {other}"));
@@ -264,6 +271,8 @@ impl Member {
             let identity = state.rendered.or(node.content().map(|it| it.identity));
             let is_applied = has_written || identity.is_some() && recorded.applied == identity;
             state.changes += u64::from(has_changed);
+            state.has_ended = true;
+            state.failure = report.errors.first().filter(|_| report.outcome == Outcome::Failed).cloned();
             state.phase = Phase::Ended(End::of(report, &node, is_applied, was_blocked));
             // The tree may have given its account every right since it was read.
             if node.reading.is_unconfined == Some(false) && state.changes > read_at {
@@ -302,7 +311,18 @@ impl Adapter for Member {
     }
 
     fn on_event(&self, event: SyncEvent<'_>) {
-        self.inner.on_event(event);
+        let shared = &self.shared;
+        match event {
+            SyncEvent::Passed(report) | SyncEvent::Health(report) if self.owner == shared.root => {
+                *locked(&shared.report) = Some(report.clone());
+                // `--once` prints each child's own report, and tells of the whole at the end.
+                let summary = shared.read(|board| shared.pool.services.is_daemon().then(|| board.summary()));
+                let report = &summary.unwrap_or_default().added_to(report);
+                let is_pass = matches!(event, SyncEvent::Passed(_));
+                self.inner.on_event(if is_pass { SyncEvent::Passed(report) } else { SyncEvent::Health(report) });
+            }
+            _ => self.inner.on_event(event),
+        }
         match event {
             // In a daemon, another pass follows one that was cut short.
             SyncEvent::Passed(report) if report.was_cut_short() && self.shared.pool.services.is_daemon() => {}

@@ -9,7 +9,7 @@ mod member;
 mod shared;
 mod source;
 
-use super::adapter::Adapter;
+use super::adapter::{Adapter, SyncEvent};
 use super::handle::Handle;
 use super::machine::{Event, Priority, Request};
 use super::pool::{ByLabel, Pool};
@@ -57,12 +57,19 @@ impl Tree {
         let expander = Expander::new(&pool.services.resolver, &sync, tenant.clone(), Use::Cluster);
         let since = if pool.services.is_daemon() { Instant::now() } else { pool.services.epoch };
         let stop = pool.stop.child_token();
-        let (board, roster, enrolling) = Default::default();
-        let shared = Arc::new(Shared { pool, root: sync.owner(), tenant, board, roster, enrolling });
+        let (board, report, roster, enrolling) = Default::default();
+        let shared = Arc::new(Shared { pool, root: sync.owner(), tenant, board, report, roster, enrolling });
         let from = shared.edit(|board| board.request(None, since));
         let given = Mutex::new(Given { sync, adapter, from });
         let tree = Arc::new(Self { shared, given, expander, stop, ended: CancellationToken::new() });
-        tokio::spawn(tree.clone().run());
+        let (running, ending) = (tokio::spawn(tree.clone().run()), tree.clone());
+        tokio::spawn(async move {
+            // After a panic, the workers would wait for ever. A daemon is found to be stuck.
+            if running.await.is_err() && !ending.shared.pool.services.is_daemon() {
+                ending.shared.pool.stop.cancel();
+            }
+            ending.ended.cancel();
+        });
         tree
     }
 
@@ -86,12 +93,15 @@ impl Tree {
         children.iter().filter_map(|owner| self.shared.pool.stop_worker(workers, owner)).collect()
     }
 
+    pub fn has_died(&self) -> bool {
+        self.ended.is_cancelled() && !self.stop.is_cancelled()
+    }
+
     fn is_ours(&self, worker: &Handle) -> bool {
         worker.triggers().lineage.as_ref().is_some_and(|it| it.root == self.shared.root)
     }
 
     async fn run(self: Arc<Self>) {
-        let _ending = self.ended.clone().drop_guard();
         let adapter = || locked(&self.given).adapter.clone();
         let mut departures =
             Departures { shared: &self.shared, adapter: &adapter, stop: &self.stop, shown: BTreeMap::new() };
@@ -106,13 +116,18 @@ impl Tree {
         let serving = async {
             self.stop
                 .run_until_cancelled(async {
-                    tokio::join!(self.expand().boxed(), self.start_passes().boxed(), self.look_again().boxed())
+                    tokio::join!(
+                        self.expand().boxed(),
+                        self.start_passes().boxed(),
+                        self.look_again().boxed(),
+                        self.follow_summary().boxed()
+                    )
                 })
                 .await;
             std::future::pending().await
         };
         tokio::select! {
-            () = retiring => {}
+            () = retiring => self.tell_summary(),
             () = serving => {}
         }
     }
@@ -236,11 +251,38 @@ impl Tree {
                         board.request(Some(&node.owner()), node.reading.since.unwrap_or_else(Instant::now));
                     }
                 }
+                // An account may have been given every right meanwhile.
+                let parents = expansion
+                    .nodes
+                    .values()
+                    .filter(|it| it.refusal.is_some())
+                    .filter_map(|it| expansion.nodes.get(it.parent()?));
+                for parent in parents.filter(|it| it.reading.is_unconfined == Some(false)) {
+                    board.request(Some(&parent.owner()), parent.reading.since.unwrap_or_else(Instant::now));
+                }
                 if expansion.reads_elsewhere || expansion.nodes.values().any(|node| node.refusal.is_some()) {
                     board.request(None, Instant::now());
                 }
             });
         }
+    }
+
+    async fn follow_summary(&self) {
+        let mut told = board::Summary::default();
+        while self.shared.pool.services.is_daemon() {
+            told = self.shared.until(|board| Some(board.summary()).filter(|now| !now.is_like(&told))).await;
+            self.tell_summary();
+        }
+    }
+
+    fn tell_summary(&self) {
+        let summary = self.shared.read(board::Board::summary);
+        let report = locked(&self.shared.report).as_ref().map(|report| summary.added_to(report));
+        let adapter = locked(&self.given).adapter.clone();
+        report
+            .iter()
+            .filter(|_| !self.stop.is_cancelled())
+            .for_each(|report| adapter.on_event(SyncEvent::Health(report)));
     }
 
     /// Under `--once`: retires what has left, and tries again what may have waited for that or for another Sync.

@@ -6,9 +6,9 @@ use crate::cluster::ledger::Store;
 use crate::cluster::{Cluster, locked};
 use crate::daemon::pool::Pool;
 use crate::model::roster::Roster;
-use crate::model::{Owner, SyncError};
+use crate::model::{Owner, SyncError, SyncReport};
 use crate::resolve::ScopedSync;
-use crate::resolve::tree::{Expansion, Node};
+use crate::resolve::tree::{Expansion, Follows, Node};
 use crate::source::Tenant;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -19,6 +19,8 @@ pub struct Shared {
     pub root: Owner,
     pub tenant: Option<Tenant>,
     pub board: watch::Sender<Board>,
+    /// The last report of the root's own pass.
+    pub report: Mutex<Option<SyncReport>>,
     /// The roster as last read, and the expansion whose children it is known to have.
     pub roster: Mutex<(Arc<Roster>, Option<Arc<Expansion>>)>,
     /// Held while children are enrolled or retired, so that none returns in the middle of its retirement.
@@ -57,7 +59,13 @@ impl Shared {
 
     /// Has the tree read `owner` again, and waits for that.
     pub async fn refresh(&self, owner: &Owner, since: Instant) {
-        let enough = self.edit(|board| board.request(Some(owner), since));
+        let enough = self.edit(|board| {
+            // A Sync that follows the root moves only with it.
+            if board.node(owner).is_some_and(|node| node.follows != Follows::Itself) {
+                board.request(Some(&self.root), since);
+            }
+            board.request(Some(owner), since)
+        });
         self.until(|board| (board.expansions >= enough).then_some(())).await;
     }
 

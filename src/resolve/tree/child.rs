@@ -152,6 +152,8 @@ impl Child<'_> {
         Member {
             lineage: Some(Lineage { root: root.given.owner(), parent: parent.owner() }),
             name: id.name.clone(),
+            confined_to: self.confined_to.cloned(),
+            root_repo: root.given.spec.source.repo.clone(),
             namespace: id.namespace.clone(),
             account_namespace: if has_account { &id.namespace } else { parent.account_namespace() }.into(),
             provided: provided.map(|(id, data)| (id.clone(), data.clone())).collect(),

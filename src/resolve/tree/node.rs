@@ -129,6 +129,7 @@ impl Expansion {
         Some(Enrolled {
             cluster: hops.strip_prefix(&*to_root).unwrap_or(&hops).into(),
             set: node.declaration.set.as_ref().map(|(set, _)| set.clone()),
+            has_account: node.sync.spec.service_account_name.is_some(),
             is_kept: node.declaration.is_kept,
             keeps_objects: node.declaration.is_suspended,
             ..Enrolled::new(node.owner(), node.parent()?.clone())

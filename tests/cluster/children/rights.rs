@@ -97,6 +97,7 @@ fn a_child_with_a_kubeconfig_is_run_and_retired_on_that_cluster() {
     w.repo.write("edge/a.yaml", plain(&w, "below")).write("below/a.yaml", config_map("a", "far").within(&far.ns));
     expand(&w, &[]).ok();
     assert_eq!(far.value("a"), "far");
+    command(&w, &["status", "home"]).ok().says(".below");
     w.repo.remove("cluster/edge.yaml");
     expand(&w, &[]).ok();
     assert!(!has_map(&far, "a") && !w.exists("secrets", "far") && has_map(&w, "a"));

@@ -88,3 +88,21 @@ fn an_object_that_moves_to_a_new_child_is_never_deleted() {
     until("the move", || w.value("moves") == "2");
     assert_eq!(w.uid("configmaps", "moves"), uid);
 }
+
+#[test]
+fn a_root_resource_is_ready_only_with_its_tree_and_takes_it_along() {
+    let w = crate::private_world();
+    w.kubectl_with(&["apply", "--server-side", "-f", "-"], w.run(&["install", "--crds-only"]).ok().out);
+    w.kubectl(&["wait", "--for=condition=Established", "crd", "--all"]);
+    w.repo.write("cluster/a.yaml", plain(&w, "web")).write("web/a.yaml", "kind: [").commit();
+    let _daemon = w.daemon(&["--from-cluster"]);
+    w.kubectl_with(&["apply", "-f", "-"], w.document("home", json!({"source": {"path": "cluster"}, "expand": true})));
+    let ready =
+        || w.kubectl(&["get", "syncs.espalier.dev/home", "-o", r#"jsonpath={.status.conditions[?(@.type=="Ready")]}"#]);
+    until("the child's failure", || ready().contains("web has failed"));
+    w.commit("web/a.yaml", config_map("web", "1"));
+    until("the tree to be ready", || ready().contains(r#""status":"True""#));
+    assert!(has_map(&w, "web"));
+    w.kubectl(&["delete", "syncs.espalier.dev/home"]);
+    assert!(!has_map(&w, "web") && w.names("secrets").is_empty());
+}
