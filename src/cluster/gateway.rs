@@ -5,6 +5,7 @@ use super::discovery::Apis;
 use super::objects::keys_of;
 use super::{Cluster, Query, locked};
 use crate::model::chart::OwnObjects;
+use crate::model::project::{self, Limits};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, SyncError, limits};
 use axum::extract::State;
 use axum::response::{IntoResponse as _, Response};
@@ -32,6 +33,7 @@ pub type Show = Box<dyn Fn(&Live, OwnObjects) -> Option<String> + Send + Sync>;
 struct Shared {
     cluster: Cluster,
     show: Option<Show>,
+    project: Option<Arc<Limits>>,
     token: String,
     version: Value,
     apis: Apis,
@@ -42,8 +44,9 @@ struct Shared {
 }
 
 impl Cluster {
-    /// Objects are read as this handle's account. Without `show`, the cluster seems to have none.
-    pub async fn gateway(&self, show: Option<Show>) -> Result<Gateway, SyncError> {
+    /// Objects are read as this handle's account. Without `show`, the cluster seems to have none. Nor does it
+    /// seem to have those that `project` refuses.
+    pub async fn gateway(&self, show: Option<Show>, project: Option<Arc<Limits>>) -> Result<Gateway, SyncError> {
         let discovery = tokio::try_join!(self.version_info(), self.apis());
         let (version, apis) = discovery.map_err(|refusal| refusal.problem("cannot learn what the cluster serves"))?;
         let cannot = |why: &dyn std::fmt::Display| {
@@ -56,6 +59,7 @@ impl Cluster {
         let shared = Arc::new(Shared {
             cluster: self.without_warnings(),
             show,
+            project,
             token,
             version,
             apis,
@@ -181,6 +185,10 @@ impl Shared {
 
     /// The object's JSON. What a Secret holds is remembered, to be masked.
     fn note(&self, resource: &ApiResource, live: &Live) -> Option<String> {
+        // This comes first, since a mask would confirm a guess at a hidden value.
+        if project::hides(self.project.as_deref(), &live.metadata.id(resource)) {
+            return None;
+        }
         if resource.group_kind().is("", "Secret") {
             let text = |bytes: &[u8]| String::from_utf8(bytes.into()).unwrap_or_else(|_| BASE64_STANDARD.encode(bytes));
             locked(&self.secrets).extend(keys_of(resource, &live.value()).iter().map(|(_, bytes)| text(bytes)));

@@ -1,5 +1,6 @@
 //! Shell patterns as Go reads them, and so as Flux and Helm do.
 
+use super::limits;
 use std::ops::RangeInclusive;
 use std::str::Chars;
 
@@ -97,11 +98,24 @@ fn class(characters: &mut Chars) -> Option<Piece> {
     Some(Piece::One { ranges, negated })
 }
 
-/// Braces multiply, so a short pattern could stand for millions.
-const MAX_ALTERNATIVES: usize = 1024;
+#[derive(Debug, PartialEq)]
+pub enum PatternError {
+    Malformed,
+    TooLarge,
+}
+
+/// What `PatternError::TooLarge` is past, for messages.
+pub fn size_limit() -> String {
+    let kibibytes = limits::PATTERN_CHOICES_BYTES >> 10;
+    format!("{} bytes, or {} choices of {kibibytes} KiB in all", limits::PATTERN_BYTES, limits::PATTERN_CHOICES)
+}
 
 /// One of Argo CD's patterns, as a pattern for each choice among its `{a,b}`. In these, `[!a]` negates.
-pub fn alternatives(pattern: &str, read: fn(&str) -> Option<Glob>) -> Option<Vec<Glob>> {
+pub fn alternatives(pattern: &str, read: fn(&str) -> Option<Glob>) -> Result<Vec<Glob>, PatternError> {
+    if pattern.len() > limits::PATTERN_BYTES {
+        return Err(PatternError::TooLarge);
+    }
+    let bytes = |texts: &[String]| texts.iter().map(String::len).sum::<usize>();
     // For each open brace, the texts before it and its finished choices.
     let mut open: Vec<(Vec<String>, Vec<String>)> = Vec::new();
     let mut texts = vec![String::new()];
@@ -110,7 +124,7 @@ pub fn alternatives(pattern: &str, read: fn(&str) -> Option<Glob>) -> Option<Vec
     while let Some(c) = characters.next() {
         let mut add = |piece: &str| texts.iter_mut().for_each(|text| text.push_str(piece));
         match c {
-            '\\' => add(&format!("\\{}", characters.next()?)),
+            '\\' => add(&format!("\\{}", characters.next().ok_or(PatternError::Malformed)?)),
             '^' => add("\\^"),
             '[' if !is_in_class => {
                 is_in_class = true;
@@ -119,8 +133,9 @@ pub fn alternatives(pattern: &str, read: fn(&str) -> Option<Glob>) -> Option<Vec
             '{' if !is_in_class => open.push((std::mem::replace(&mut texts, vec![String::new()]), Vec::new())),
             ',' | '}' if !is_in_class && let Some((before, mut choices)) = open.pop() => {
                 choices.extend(std::mem::replace(&mut texts, vec![String::new()]));
-                if before.len() * choices.len() > MAX_ALTERNATIVES {
-                    return None;
+                let size = bytes(&before) * choices.len() + bytes(&choices) * before.len();
+                if before.len() * choices.len() > limits::PATTERN_CHOICES || size > limits::PATTERN_CHOICES_BYTES {
+                    return Err(PatternError::TooLarge);
                 } else if c == ',' {
                     open.push((before, choices));
                 } else {
@@ -135,6 +150,26 @@ pub fn alternatives(pattern: &str, read: fn(&str) -> Option<Glob>) -> Option<Vec
                 add(c.encode_utf8(&mut [0; 4]));
             }
         }
+        if bytes(&texts) > limits::PATTERN_CHOICES_BYTES {
+            return Err(PatternError::TooLarge);
+        }
     }
-    open.is_empty().then(|| texts.iter().map(|text| read(text)).collect())?
+    let globs: Option<_> = texts.iter().map(|text| read(text)).collect();
+    globs.filter(|_| open.is_empty()).ok_or(PatternError::Malformed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_that_is_long_or_multiplies_is_too_large() {
+        let count = |pattern: String| alternatives(&pattern, Glob::new).map(|globs| globs.len());
+        let (braces, text) = ("{a,b}".repeat(10), "x".repeat(100));
+        assert_eq!(count(braces.clone()), Ok(1024));
+        assert_eq!(count("{a".into()), Err(PatternError::Malformed));
+        for pattern in [text.repeat(50), format!("{braces}{text}"), format!("{text}{braces}"), braces.repeat(2)] {
+            assert_eq!(count(pattern), Err(PatternError::TooLarge));
+        }
+    }
 }

@@ -47,6 +47,14 @@ pub const RENDERER_OUTPUT_BYTES: u64 = 128 * MIB;
 pub const RENDERER_MEMORY_BYTES: u64 = 4096 * MIB;
 /// One list that a chart's `lookup` asks for.
 pub const LOOKUP_BYTES: u64 = 128 * MIB;
+/// The items that `helm.parameters` and target paths add to the lists of one chart's values.
+pub const ASSIGNED_ITEMS: usize = 65_536;
+/// One of Argo CD's patterns, as it is written.
+pub const PATTERN_BYTES: usize = 4096;
+/// The choices among the braces of one pattern. Braces multiply, so a short pattern could stand for millions.
+pub const PATTERN_CHOICES: usize = 1024;
+/// All those choices, written out.
+pub const PATTERN_CHOICES_BYTES: usize = 32 << 10;
 /// The body of a push webhook. GitHub sends at most 25 MB.
 pub const WEBHOOK_BODY_BYTES: usize = 25 << 20;
 /// Push webhooks a second.

@@ -74,26 +74,46 @@ impl Limits {
         self.refusal(id).filter(|_| self.refusal(&ObjectId { namespace: String::new(), ..id.clone() }).is_some())
     }
 
-    /// Some destination must fit, and none may deny.
+    /// Some destination must admit it, and none may exclude it.
     pub fn permits_namespace(&self, namespace: &str) -> bool {
-        let denies = |pattern: &str| pattern.starts_with('!');
-        let passes = |pattern: &str, text| fits(pattern.strip_prefix('!').unwrap_or(pattern), text) != denies(pattern);
-        let mut is_permitted = false;
-        for item in &self.destinations {
-            let by_name = !self.cluster_name.is_empty() && passes(&item.name, &self.cluster_name);
-            let by_server = !self.server.is_empty() && passes(&item.server, &self.server);
-            let by_namespace = passes(&item.namespace, namespace);
-            if (by_name || by_server) && by_namespace {
-                is_permitted = true;
-            } else if !by_name && denies(&item.name)
-                || !by_server && denies(&item.server) && by_namespace
-                || !by_namespace && denies(&item.namespace) && by_server
-            {
-                return false;
-            }
-        }
-        is_permitted
+        self.destinations.iter().map(|item| self.verdict(item, namespace)).max() == Some(Verdict::Admits)
     }
+
+    fn verdict(&self, item: &Destination, namespace: &str) -> Verdict {
+        use Verdict::{Admits, Excludes, Silent};
+        let [name, server] = [(&item.name, &self.cluster_name), (&item.server, &self.server)]
+            .map(|(pattern, text)| Verdict::of(pattern, Some(text.as_str()).filter(|text| !text.is_empty())));
+        match (name, server, Verdict::of(&item.namespace, Some(namespace))) {
+            (Admits, _, Admits) | (_, Admits, Admits) => Admits,
+            // A name excludes a whole cluster. An address or a namespace excludes only where the other one applies.
+            (Excludes, _, _) | (_, Excludes, Admits) | (_, Admits, Excludes) => Excludes,
+            _ => Silent,
+        }
+    }
+}
+
+/// What a destination, or one of its patterns, says. A later one outranks an earlier one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    Silent,
+    Admits,
+    Excludes,
+}
+
+impl Verdict {
+    /// No pattern admits a text that is not known.
+    fn of(pattern: &str, text: Option<&str>) -> Self {
+        match pattern.strip_prefix('!') {
+            Some(excluded) if text.is_none_or(|text| fits(excluded, text)) => Self::Excludes,
+            None if text.is_none_or(|text| !fits(pattern, text)) => Self::Silent,
+            _ => Self::Admits,
+        }
+    }
+}
+
+/// Whether a chart must not see the object. It could copy one that it may not deploy into one that it may.
+pub fn hides(limits: Option<&Limits>, id: &ObjectId) -> bool {
+    limits.is_some_and(|limits| limits.refusal(id).is_some())
 }
 
 /// Some pattern must let the URL pass, and none that starts with `!` may fit it.
@@ -121,5 +141,33 @@ pub fn fits(pattern: &str, text: &str) -> bool {
 }
 
 fn fits_as(read: fn(&str) -> Option<Glob>, pattern: &str, text: &str) -> bool {
-    alternatives(pattern, read).is_some_and(|globs| globs.iter().any(|glob| glob.matches(text)))
+    alternatives(pattern, read).is_ok_and(|globs| globs.iter().any(|glob| glob.matches(text)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_combination_of_patterns_admits_excludes_or_says_nothing() {
+        // The groups go by name, their thirds by server, and the signs by namespace: each fits, misses, then denies.
+        for (cluster_name, expected) in
+            [("a", "+.- +.. +.. | +.- ... -.. | +-- --- ---"), ("", "+.- ... -.. | +.- ... -.. | +-- --- ---")]
+        {
+            let sign = |name: &str, server: &str, namespace: &str| {
+                let item = Destination { name: name.into(), server: server.into(), namespace: namespace.into() };
+                let open = Destination { name: String::new(), server: "*".into(), namespace: "*".into() };
+                let known = Limits { server: "a".into(), cluster_name: cluster_name.into(), ..Limits::default() };
+                let permits = |destinations| Limits { destinations, ..known.clone() }.permits_namespace("a");
+                match (permits(vec![item.clone()]), permits(vec![open, item])) {
+                    (true, _) => "+",
+                    (false, true) => ".",
+                    (false, false) => "-",
+                }
+            };
+            let all = ["a", "b", "!a"];
+            let signs = all.map(|name| all.map(|server| all.map(|it| sign(name, server, it)).concat()).join(" "));
+            assert_eq!(signs.join(" | "), expected);
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! What Argo CD does before it renders a folder: its override files, its variables and its patterns for files.
 
-use super::glob::{Glob, alternatives};
+use super::glob::{Glob, PatternError, alternatives, size_limit};
 use super::paths::{self, Real};
 use super::{Layout, Options, failure};
 use crate::api::source::{OtherSource, SourceSpec};
@@ -59,9 +59,14 @@ pub struct Filter {
 impl Filter {
     pub fn of(source: &SourceSpec, folder: &str) -> Result<Self, SyncError> {
         let read = |field: &str, pattern: &Option<String>| {
-            let invalid = || failure(format!("source.{field} is not a valid pattern; close each [ and {{"));
+            let invalid = |error| match error {
+                PatternError::Malformed => {
+                    failure(format!("source.{field} is not a valid pattern; close each [ and {{"))
+                }
+                PatternError::TooLarge => crate::model::limits::exceeded(format!("source.{field}"), size_limit()),
+            };
             let pattern = pattern.as_deref().filter(|pattern| !pattern.is_empty());
-            pattern.map(|pattern| alternatives(pattern, Glob::new).ok_or_else(invalid)).transpose()
+            pattern.map(|pattern| alternatives(pattern, Glob::new).map_err(invalid)).transpose()
         };
         let exclude = read("exclude", &source.exclude)?.unwrap_or_default();
         Ok(Self { folder: folder.into(), include: read("include", &source.include)?, exclude })

@@ -4,7 +4,7 @@ use crate::cluster::ledger::Store;
 use crate::cluster::{Cluster, Gateway, Query, Show};
 use crate::engine::operation::all;
 use crate::model::chart::{ChartRelease, Output, OwnObjects};
-use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Partial, Policy, SyncError};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, ObjectId, Partial, Policy, SyncError, project};
 use crate::plan::chart::{adoption, id_as_written, version_of};
 use crate::render;
 use serde_json::Value;
@@ -36,6 +36,10 @@ impl BlockingReader {
     fn cluster(&self) -> Option<Cluster> {
         self.reader.ledger.as_ref().map(|_| self.reader.cluster.request_scope())
     }
+
+    fn hides(&self, id: &ObjectId) -> bool {
+        project::hides(self.policy.limits.as_deref(), id)
+    }
 }
 
 impl render::ChartCluster for BlockingReader {
@@ -44,7 +48,8 @@ impl render::ChartCluster for BlockingReader {
         let name = release_name.to_owned();
         let show: Show =
             Box::new(move |live, own| adoption::as_looked_up(live, &policy, &name, own == OwnObjects::Hidden));
-        Ok(Box::new(self.wait(self.reader.cluster.gateway(self.reader.ledger.is_some().then_some(show)))?))
+        let show = self.reader.ledger.is_some().then_some(show);
+        Ok(Box::new(self.wait(self.reader.cluster.gateway(show, self.policy.limits.clone()))?))
     }
 
     fn output(&self, release: &ChartRelease) -> Result<Option<Output>, SyncError> {
@@ -72,6 +77,7 @@ impl render::ChartCluster for BlockingReader {
                         Ok((at, None))
                     }
                     Err(refusal) => Err(refusal.problem(format_args!("cannot read {id}"))),
+                    Ok(Some(live)) if self.hides(&live.metadata.id(resource)) => Ok((at, None)),
                     Ok(live) => Ok((at, live.map(|live| live.value()))),
                 }
             };
@@ -91,9 +97,9 @@ impl render::ChartCluster for BlockingReader {
         let query = Query::labelled(namespace, format!("owner=helm,name={name}"));
         let newest = async {
             let revision = |secret: &Partial| secret.metadata.label("version")?.parse::<u64>().ok();
-            let Some(newest) = cluster.list::<Partial>(&secrets, &query).await?.into_iter().max_by_key(revision) else {
-                return Ok(None);
-            };
+            let mut found = cluster.list::<Partial>(&secrets, &query).await?;
+            found.retain(|secret| !self.hides(&secret.metadata.id(&secrets)));
+            let Some(newest) = found.into_iter().max_by_key(revision) else { return Ok(None) };
             let keys = cluster.keys(&secrets, namespace, &newest.metadata.name).await?;
             Ok::<_, ApiError>(keys.and_then(|keys| keys.get("release").map(Vec::from)))
         };

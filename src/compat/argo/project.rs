@@ -9,6 +9,7 @@ use crate::api::sync::SyncSpec;
 use crate::compat::converted::Choices;
 use crate::compat::settings::{Found, Settings};
 use crate::model::ObjectId;
+use crate::model::glob::{Glob, PatternError, alternatives, size_limit};
 use crate::model::project::{Destination, Limits, fits, permits_repository};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -26,6 +27,12 @@ pub fn check<'a>(
     let mut project = Settings::of(find(argo, all, choices)?);
     // These concern Argo CD's users and warnings.
     ["description", "roles", "orphanedResources"].iter().for_each(|field| project.discard(field));
+    // A pattern that is too large fits nothing, and so would deny nothing.
+    for field in ["sourceNamespaces", "sourceRepos", "destinations", "syncWindows"] {
+        if has_large_pattern(project.peek(field)) {
+            project.block(field, &format!("a pattern is past the limit of {}; split it into several", size_limit()));
+        }
+    }
     spec.windows = windows::of(argo, &mut project, choices);
     if choices.is_run {
         enforce(argo, &mut project, all, spec);
@@ -33,6 +40,15 @@ pub fn check<'a>(
         note_limits(&mut project);
     }
     Some(project)
+}
+
+fn has_large_pattern(value: &Value) -> bool {
+    match value {
+        Value::String(pattern) => alternatives(pattern, Glob::new).err() == Some(PatternError::TooLarge),
+        Value::Array(items) => items.iter().any(has_large_pattern),
+        Value::Object(fields) => fields.iter().any(|(key, value)| key != "description" && has_large_pattern(value)),
+        _ => false,
+    }
 }
 
 /// Argo CD reads projects only in its own namespace, which no document states. Where the usual one does not settle it,

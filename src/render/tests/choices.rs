@@ -39,9 +39,11 @@ fn argo_cds_patterns_match_the_whole_path_and_exclusion_wins() {
     }
     assert_eq!(read(&files, json!({"readAs": "argocd", "include": "*.yaml"})), "a");
     assert_says(&read(&files, json!({"readAs": "argocd", "include": "m*"})), "main.jsonnet is Jsonnet");
-    for pattern in ["{a", "[a", "a\\", &"{a,b}".repeat(40)] {
+    for pattern in ["{a", "[a", "a\\"] {
         assert_says(&read(&files, json!({"readAs": "argocd", "exclude": pattern})), "source.exclude is not a valid");
     }
+    let large = json!({"readAs": "argocd", "exclude": "{a,b}".repeat(40)});
+    assert_says(&read(&files, large), "source.exclude is past the limit");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `expand`: Flux's and Argo CD's documents run as the Syncs of one tree, on a cluster that has none of their CRDs.
 
 mod ordering;
+mod projects;
 mod retiring;
 mod rights;
 mod running;

@@ -241,3 +241,10 @@ fn a_tenants_secret_cannot_redirect_a_cluster_that_the_project_names() {
     let notes = crate::compat::translate(&application, &all, &choices).unwrap().unwrap().notes;
     assert!(notes.iter().any(|note| note.blocking && note.setting == "spec.destination.name"), "{notes:?}");
 }
+
+#[test]
+fn a_pattern_that_is_too_large_to_deny_refuses_the_application() {
+    let large = format!("'!{{web,{}}}'", "x".repeat(5000));
+    assert_eq!(run(&format!("destinations: [{{server: '*', namespace: {large}}}]"), "").1, "destinations");
+    assert_eq!(run(&format!("sourceRepos: ['*', {large}]"), "").1, "sourceRepos");
+}
