@@ -116,9 +116,10 @@ fn until(text: &mut Text, marks: &str) -> (String, Option<char>) {
 }
 
 impl Assignment {
-    pub fn apply(&self, values: &mut Value) -> Result<(), &'static str> {
+    /// Returns how many items its indexes have added to lists.
+    pub fn apply(&self, values: &mut Value) -> Result<usize, &'static str> {
         const IN_THE_WAY: &str = "its path leads through a value of another type";
-        let (mut place, mut is_item) = (values, false);
+        let (mut place, mut is_item, mut added) = (values, false, 0);
         for step in &self.path {
             place = match step {
                 Step::Key(key) => {
@@ -133,6 +134,7 @@ impl Assignment {
                         *place = json!([]);
                     }
                     let items = place.as_array_mut().ok_or(IN_THE_WAY)?;
+                    added += (index + 1).saturating_sub(items.len());
                     items.resize(items.len().max(index + 1), Value::Null);
                     &mut items[*index]
                 }
@@ -140,7 +142,7 @@ impl Assignment {
             is_item = matches!(step, Step::Index(_));
         }
         place.clone_from(&self.value);
-        Ok(())
+        Ok(added)
     }
 
     /// Whether `values` still have this value at this path.
@@ -158,7 +160,7 @@ mod tests {
     use super::*;
 
     fn set(mut values: Value, all: Result<Vec<Assignment>, &'static str>) -> Result<Value, &'static str> {
-        all?.iter().try_for_each(|it| it.apply(&mut values))?;
+        all?.iter().try_for_each(|it| it.apply(&mut values).map(drop))?;
         Ok(values)
     }
 

@@ -2,6 +2,7 @@
 //! always `zero`.
 
 use super::tokens::{self, Token};
+use crate::model::limits;
 
 const KEYWORDS: &[&str] = &["if", "else", "with", "range", "end", "break", "continue"];
 /// Helm's own functions, and those of Sprig that Argo CD removes.
@@ -153,6 +154,9 @@ impl Writer {
             }
         };
         let keys: Vec<_> = fields.split('.').skip(1).collect();
+        if keys.len() > limits::NESTING {
+            return Err(format!("its chain of fields is past the limit of {}", limits::NESTING));
+        }
         let is_name = |key: &&str| key.starts_with(|c: char| c.is_alphabetic() || c == '_');
         let is_number = receiver.starts_with(|c: char| c.is_ascii_digit() || c == '-' || c == '+');
         if keeps_fields || is_number || keys.is_empty() || !keys.iter().all(is_name) {
@@ -160,7 +164,7 @@ impl Writer {
         }
         Ok(match self.missing_key {
             // In parentheses, a missing value has fields, which are missing too.
-            MissingKey::Invalid => keys.iter().fold(receiver, |value, key| format!("({value}.{key})")),
+            MissingKey::Invalid => format!("{}{receiver}.{})", "(".repeat(keys.len()), keys.join(").")),
             MissingKey::Zero => match format!("{receiver}{fields}").rsplit_once('.') {
                 Some((map, key)) if is_map_of_texts(map) => format!(r#"(dig "{key}" "" {map})"#),
                 _ => receiver + fields,

@@ -130,3 +130,11 @@ fn no_template_makes_the_rewriting_panic() {
     assert!(rewritten.count() > 1000);
     assert!(rewrite::rewrite(&format!("{{{{{}", "(".repeat(100_000)), 0, MissingKey::Error).is_err());
 }
+
+#[test]
+fn a_chain_of_fields_is_no_longer_than_values_are_deep() {
+    let refusal =
+        |fields| rewrite::rewrite(&format!("{{{{ {} }}}}", ".a".repeat(fields)), 0, MissingKey::Invalid).err();
+    assert_eq!(refusal(100), None);
+    assert!(refusal(500_000).unwrap().ends_with("past the limit of 100"));
+}

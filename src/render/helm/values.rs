@@ -6,7 +6,7 @@ use super::within_subcharts;
 use super::workspace::{DEFAULTS, PARAMETERS, ROOT, parameter_place, values_place};
 use crate::api::helm::{HelmParameter, ValuesFrom};
 use crate::model::yaml;
-use crate::model::{Code, SyncError};
+use crate::model::{Code, SyncError, limits};
 use crate::plan::chart::assignment::{self, Assignment, Step};
 use crate::render::copy::{Copy, File};
 use crate::render::{RenderContext, ciphertext, failure, paths, secrets, sops};
@@ -39,7 +39,7 @@ pub fn open(
     let mut opened = Opened { merged: json!({}), ..Opened::default() };
     let mut defaults = json!({});
     let inline = helm.map(|helm| helm.values.clone()).unwrap_or_default().into();
-    let mut targets = Targets { values: json!({}), inline, set: Vec::new() };
+    let mut targets = Targets { values: json!({}), inline, set: Vec::new(), budget: ItemBudget::default() };
     for (place, file) in &mut copy.files {
         opened.decrypt(ctx, place, file)?;
         if [ROOT, PARAMETERS].iter().any(|folder| paths::within(folder, place).is_some()) {
@@ -82,14 +82,14 @@ pub fn open(
     if helm.is_some_and(|helm| helm.values_files_replace_defaults && !helm.values_files.is_empty()) {
         copy.put(paths::join(ROOT, "values.yaml"), "helm.valuesFiles".into(), yaml::to_yaml(&defaults).into())?;
     }
-    let Targets { mut values, inline, set } = targets;
+    let Targets { mut values, inline, set, budget } = targets;
     if !set.is_empty() {
         merge(&mut values, inline);
         copy.put(values_place(LAST), "helm.valuesFrom".into(), yaml::to_yaml(&values).into())?;
         referred.all.push(values_place(LAST));
         merge(&mut opened.merged, values);
     }
-    opened.set_parameters(helm.map_or(&[], |helm| &helm.parameters), copy)?;
+    opened.set_parameters(helm.map_or(&[], |helm| &helm.parameters), copy, budget)?;
     opened.integers = set.into_iter().filter(|it| it.value.is_i64() && it.holds_in(&opened.merged)).collect();
     Ok(opened)
 }
@@ -100,6 +100,22 @@ struct Targets {
     values: Value,
     inline: Value,
     set: Vec<Assignment>,
+    budget: ItemBudget,
+}
+
+/// Counts the items that all of a chart's assignments add to lists. One short index makes thousands.
+#[derive(Default)]
+struct ItemBudget(usize);
+
+impl ItemBudget {
+    fn charge(&mut self, items: usize, setting: &str) -> Result<(), SyncError> {
+        self.0 += items;
+        if self.0 > limits::ASSIGNED_ITEMS {
+            let what = format!("with {setting}, the number of list items that indexes make");
+            return Err(limits::exceeded(what, limits::ASSIGNED_ITEMS));
+        }
+        Ok(())
+    }
 }
 
 impl Targets {
@@ -112,7 +128,7 @@ impl Targets {
         merge(&mut self.values, self.inline.clone());
         for assignment in assignment::of_target(path, &content, from.literal).map_err(refuse)? {
             secrets::add_all(hidden, &assignment.value);
-            assignment.apply(&mut self.values).map_err(refuse)?;
+            self.budget.charge(assignment.apply(&mut self.values).map_err(refuse)?, &file.origin)?;
             self.set.push(assignment);
         }
         // The inline values are merged once more at the end, and must not undo this.
@@ -157,11 +173,17 @@ impl Opened {
     }
 
     /// Does to `merged` what Helm will do with its flags: typed values first, then texts, then files.
-    fn set_parameters(&mut self, parameters: &[HelmParameter], copy: &Copy) -> Result<(), SyncError> {
+    fn set_parameters(
+        &mut self,
+        parameters: &[HelmParameter],
+        copy: &Copy,
+        mut budget: ItemBudget,
+    ) -> Result<(), SyncError> {
         let mut parameters: Vec<_> = parameters.iter().enumerate().collect();
         parameters.sort_by_key(|(_, it)| (it.file.is_some(), it.force_string && it.file.is_none()));
         for (index, HelmParameter { name, value, force_string, .. }) in parameters {
-            let refuse = |why| failure(format!("helm.parameters[{index}] cannot be set: {why}"));
+            let setting = format!("helm.parameters[{index}]");
+            let refuse = |why| failure(format!("{setting} cannot be set: {why}"));
             // A name that is more than a path could make `--set-file` read any file of this machine.
             let path = assignment::path(name).map_err(refuse)?;
             let assignments = match copy.files.get(&parameter_place(index)) {
@@ -170,7 +192,7 @@ impl Opened {
             };
             for assignment in assignments {
                 secrets::add_all(&mut self.given, &assignment.value);
-                assignment.apply(&mut self.merged).map_err(refuse)?;
+                budget.charge(assignment.apply(&mut self.merged).map_err(refuse)?, &setting)?;
             }
         }
         Ok(())

@@ -218,3 +218,15 @@ fn a_chart_may_wait_for_a_new_version() {
     sync("b");
     assert_eq!(w.value("app"), "B");
 }
+
+#[test]
+fn the_indexes_of_all_parameters_share_one_limit() {
+    let w = chart();
+    w.repo.commit();
+    let with = |name: fn(usize) -> String| {
+        let parameters: Vec<_> = (0..500).map(|at| json!({"name": name(at), "value": "1"})).collect();
+        with_helm(&w, json!({"parameters": parameters}))
+    };
+    with(|at| format!("a{at}[4096]")).failed().says("helm.parameters[15]").says("limit of 65536");
+    with(|at| format!("a[{at}]")).ok();
+}
