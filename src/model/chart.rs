@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+/// In a Sync with several sources, the folder in a chart's record follows the key of its source and this.
+pub const AFTER_SOURCE: char = '|';
+
 /// The ledger's record of one chart.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

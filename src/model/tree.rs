@@ -27,6 +27,11 @@ pub trait Tree: Send + Sync {
 
     /// A digest of all that is at `path`, file or folder, if that is known without reading it.
     fn content_id(&self, path: &str) -> Option<Digest>;
+
+    /// Whether the file is from another repository than the Sync's first source, and so may be a third party's.
+    fn is_foreign(&self, _path: &str) -> bool {
+        false
+    }
 }
 
 /// The tree of a Sync that has only a chart.

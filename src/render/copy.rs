@@ -15,7 +15,8 @@ pub struct Copy {
 pub struct File {
     /// The file's path in the source, or else its name in messages.
     pub origin: String,
-    /// Whether the file was downloaded, unpacked or made, and so is not as a committer wrote it.
+    /// Whether the file was downloaded, unpacked or made, or is another repository's, and so is not as a committer
+    /// wrote it. Known once it is loaded.
     pub is_foreign: bool,
     /// `None` until the file has been read from the source.
     content: Option<Vec<u8>>,
@@ -81,6 +82,7 @@ fn load<'a>(ctx: &RenderContext, file: &'a mut File, total: &mut u64) -> Result<
         let content = paths::read(ctx.tree, &file.origin)?;
         charge(total, &file.origin, &content)?;
         file.content = Some(content);
+        file.is_foreign = ctx.tree.is_foreign(&file.origin);
     }
     Ok(file.content())
 }

@@ -16,7 +16,7 @@ pub fn render(ctx: &RenderContext, file: &str) -> Result<Arc<Part>, SyncError> {
     ctx.part(Digest::of([b"file", file.as_bytes(), id.as_ref()]), || {
         let content = content.map_or_else(|| paths::read(ctx.tree, file), Ok)?;
         let mut secrets = Vec::new();
-        let decrypt = || sops::decrypt(ctx, file, &content, false, &mut secrets);
+        let decrypt = || sops::decrypt(ctx, file, &content, ctx.tree.is_foreign(file), &mut secrets);
         let layout = ctx.options.layout;
         let mut part = read(file, &content, decrypt, layout)?;
         part.manifests.retain(|manifest| !layout.skips_object(manifest));

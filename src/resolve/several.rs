@@ -3,13 +3,15 @@
 use crate::api::source::OtherSource;
 use crate::api::sync::{Sync, SyncSpec};
 use crate::engine::{Artifact, Rendering};
-use crate::model::chart::{ChartHistory, ChartRecord};
+use crate::model::chart::{AFTER_SOURCE, ChartHistory, ChartRecord, Purpose};
 use crate::model::tree::{Checkout, Node, Tree};
 use crate::model::{Code, Digest, Rendered, Revision, SyncError, revision};
 use crate::render;
 use crate::source::repository_key;
 use futures::FutureExt as _;
 use futures::future::{BoxFuture, join_all, try_join_all};
+use serde_json::json;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -39,8 +41,11 @@ pub struct Several<S>(Vec<Member<S>>);
 
 struct Member<S> {
     single: S,
-    /// Names the source in messages and in the records of its charts. It survives a change of order or of address.
+    /// Names the source in messages.
     label: String,
+    /// Names it in the records of its charts.
+    key: String,
+    is_foreign: bool,
     name: Option<String>,
     is_rendered: bool,
 }
@@ -58,11 +63,12 @@ impl<S: Single> Several<S> {
             } else {
                 format!("${}", name.as_deref().unwrap_or_default())
             };
-            let label = match members.iter().filter(|it| it.label.split(" +").next() == Some(&stem)).count() {
-                0 => stem,
-                earlier => format!("{stem} +{earlier}"),
-            };
-            members.push(Member { single: single.clone(), label, name, is_rendered });
+            let label = numbered(stem, members.iter().map(|it| &it.label));
+            // Sources with one key declare the same objects, so only their order tells them apart.
+            let rendered = members.iter().filter(|it| it.is_rendered);
+            let key = numbered(record_key(&single.sync().spec), rendered.map(|it| &it.key));
+            let is_foreign = repository(&single.sync().spec) != repository(&first.sync().spec);
+            members.push(Member { single: single.clone(), label, key, is_foreign, name, is_rendered });
         }
         Some(Self(members))
     }
@@ -77,9 +83,8 @@ impl<S: Single> Several<S> {
         let mut ids: Vec<_> = revision::of_each_source(revision).map(Some).collect();
         if ids.len() == 1 {
             let followed = |member: &Member<S>| {
-                let source = &member.single.sync().spec.source;
-                let repository = source.repo.as_deref().map(repository_key);
-                (!source.is_absent()).then(|| (repository, source.dir.clone(), source.followed()))
+                let spec = &member.single.sync().spec;
+                (!spec.source.is_absent()).then(|| (repository(spec), spec.source.followed()))
             };
             let meant = self.0.iter().find_map(followed);
             let is_meant = |(index, member)| if meant.is_some() { followed(member) == meant } else { index == 0 };
@@ -113,12 +118,13 @@ impl<S: Single> Several<S> {
         let fetches: Vec<_> = self.0.iter().zip(ids).map(|(member, id)| member.fetch(id, since, deadline)).collect();
         let checkouts = try_join_all(fetches).await?;
         let revision = Revision::combined(&checkouts.iter().map(|it| &it.revision).collect::<Vec<_>>());
-        let mount = |(member, checkout): (&Member<S>, &Checkout)| Some((member.name.clone()?, checkout.tree.clone()));
+        let mount = |(member, checkout): (&Member<S>, &Checkout)| Some((member.name.clone()?, member.files(checkout)));
         let named: Arc<[_]> = self.0.iter().zip(&checkouts).filter_map(mount).collect();
         let rendered = self.0.iter().zip(checkouts).enumerate().filter(|(_, (member, _))| member.is_rendered);
         let parts = rendered.map(|(place, (member, checkout))| {
-            let tree = Arc::new(Mounted { own: checkout.tree, named: named.clone() });
-            (member.label.clone(), member.single.placed(Checkout { tree, ..checkout }, place))
+            let tree = Arc::new(Mounted { own: member.files(&checkout), named: named.clone() });
+            let artifact = member.single.placed(Checkout { tree, ..checkout }, place);
+            Part { label: member.label.clone(), key: member.key.clone(), artifact }
         });
         let namespace = self.0[0].single.sync().default_namespace().into();
         Ok(Arc::new(Combined { revision, namespace, parts: parts.collect() }))
@@ -126,6 +132,10 @@ impl<S: Single> Several<S> {
 }
 
 impl<S: Single> Member<S> {
+    fn files(&self, checkout: &Checkout) -> Files {
+        Files { tree: checkout.tree.clone(), is_foreign: self.is_foreign }
+    }
+
     async fn fetch(&self, id: Option<&str>, since: Instant, deadline: Instant) -> Result<Checkout, SyncError> {
         let spec = &self.single.sync().spec;
         let fetched = match id {
@@ -143,8 +153,30 @@ impl<S: Single> Member<S> {
 fn stem(spec: &SyncSpec) -> String {
     let helm = spec.helm.as_ref();
     let chart = helm.and_then(|helm| Some(helm.chart.as_ref()?.name.as_str()));
-    let what = chart.or(spec.source.path.as_deref()).unwrap_or(".").replace(AFTER_LABEL, "");
-    helm.and_then(|helm| helm.release_name.as_ref()).map_or_else(|| what.clone(), |name| format!("{what} as {name}"))
+    let what = chart.or(spec.source.path.as_deref()).unwrap_or(".");
+    helm.and_then(|helm| helm.release_name.as_ref()).map_or_else(|| what.into(), |name| format!("{what} as {name}"))
+}
+
+/// `name`, with a number if some of the `earlier` ones have it too.
+fn numbered<'a>(name: String, earlier: impl Iterator<Item = &'a String>) -> String {
+    match earlier.filter(|it| it.split(" +").next() == Some(&name)).count() {
+        0 => name,
+        count => format!("{name} +{count}"),
+    }
+}
+
+fn repository(spec: &SyncSpec) -> (Option<String>, Option<PathBuf>) {
+    (spec.source.repo.as_deref().map(repository_key), spec.source.dir.clone())
+}
+
+/// A digest of what may give two sources different objects. One chart may be listed twice, with other values.
+fn record_key(spec: &SyncSpec) -> String {
+    let (source, helm) = (&spec.source, spec.helm.clone().unwrap_or_default());
+    let chart = helm.chart.as_ref().map(|chart| (repository_key(&chart.repo), &chart.name));
+    let values = (&helm.values, &helm.values_files, &helm.values_from, &helm.parameters);
+    let place = format!("{:?}", (repository(spec), source.followed(), &source.path, chart));
+    let settings = json!([helm.release_name, helm.namespace, values, spec.kustomize]).to_string();
+    hex::encode(&Digest::of([place, settings]).as_ref()[..8])
 }
 
 fn in_source(label: &str, mut problem: SyncError) -> SyncError {
@@ -156,38 +188,69 @@ fn in_source(label: &str, mut problem: SyncError) -> SyncError {
     problem
 }
 
-/// In the ledger, a chart's folder follows its source's label and this.
-const AFTER_LABEL: char = '|';
-
 struct Combined {
     revision: Revision,
     namespace: String,
-    /// Each source that is rendered, with its label.
-    parts: Vec<(String, Arc<dyn Artifact>)>,
+    parts: Vec<Part>,
+}
+
+/// A source that is rendered.
+struct Part {
+    label: String,
+    key: String,
+    artifact: Arc<dyn Artifact>,
 }
 
 impl Combined {
-    /// The records as the source `label` knows them. One that is of no present source looks like that of a chart
-    /// which has moved, so that a chart keeps its passwords when a Sync gains its second source.
-    fn history_of(&self, label: &str, history: &ChartHistory) -> ChartHistory {
+    /// The key of the present source that the record belongs to, and the chart's folder there.
+    fn owner<'a>(&self, record: &'a ChartRecord) -> Option<(&'a str, &'a str)> {
+        record.folder.split_once(AFTER_SOURCE).filter(|(key, _)| self.parts.iter().any(|part| part.key == *key))
+    }
+
+    /// The records as the source `key` knows them. One that is of no present source looks like that of a chart which
+    /// has moved, so that a chart keeps its passwords when its source changes or a Sync gains its second.
+    fn history_of(&self, key: &str, history: &ChartHistory) -> ChartHistory {
         let seen = |record: &ChartRecord| {
-            let folder = match record.folder.split_once(AFTER_LABEL) {
-                Some((source, folder)) if source == label => folder.into(),
-                Some((source, _)) if self.parts.iter().any(|(other, _)| other == source) => return None,
-                _ => format!("{AFTER_LABEL}{}", record.folder),
+            let folder = match self.owner(record) {
+                Some((owner, folder)) => (owner == key).then(|| folder.into())?,
+                None => format!("{AFTER_SOURCE}{}", record.folder),
             };
             Some(ChartRecord { folder, ..record.clone() })
         };
         ChartHistory { records: history.records.iter().filter_map(seen).collect(), ..history.clone() }
     }
+
+    async fn render_each(&self, history: Option<&ChartHistory>, deadline: Instant) -> Vec<Option<Rendering>> {
+        let mut renders = Vec::new();
+        for Part { key, artifact, .. } in &self.parts {
+            let rendering = artifact.try_render(history.map(|history| self.history_of(key, history)), deadline);
+            renders.push(async move { Some(rendering.await?.map(|rendered| as_recorded(key, rendered))) });
+        }
+        join_all(renders).await
+    }
+
+    /// Drops each record that several charts would take over. They then keep the values of their live objects.
+    async fn drop_contested(&self, history: &mut ChartHistory, deadline: Instant) {
+        if history.purpose == Purpose::Identify || history.records.iter().all(|record| self.owner(record).is_some()) {
+            return;
+        }
+        let survey = ChartHistory { purpose: Purpose::Identify, ..history.clone() };
+        // The render that follows reports any problem.
+        let surveyed = self.render_each(Some(&survey), deadline).await.into_iter().flatten().flatten();
+        let claims: Vec<_> = surveyed.flat_map(|it| it.charts).map(|it| (it.recorded_as, it.release_id)).collect();
+        history.records.retain(|record| {
+            let claim = (Some(record.folder.clone()), record.release_id.clone());
+            claims.iter().filter(|it| **it == claim).count() < 2
+        });
+    }
 }
 
 /// Undoes `history_of` for the charts of a render.
-fn as_recorded(label: &str, mut rendered: Rendered) -> Rendered {
+fn as_recorded(key: &str, mut rendered: Rendered) -> Rendered {
     let folders = rendered.charts.iter_mut().flat_map(|it| [&mut it.folder].into_iter().chain(&mut it.recorded_as));
     for folder in folders {
         *folder =
-            folder.strip_prefix(AFTER_LABEL).map_or_else(|| format!("{label}{AFTER_LABEL}{folder}"), String::from);
+            folder.strip_prefix(AFTER_SOURCE).map_or_else(|| format!("{key}{AFTER_SOURCE}{folder}"), String::from);
     }
     rendered
 }
@@ -197,17 +260,16 @@ impl Artifact for Combined {
         &self.revision
     }
 
-    fn try_render(&self, history: Option<ChartHistory>, deadline: Instant) -> BoxFuture<'_, Option<Rendering>> {
-        let mut renders = Vec::new();
-        for (label, part) in &self.parts {
-            renders.push(part.try_render(history.as_ref().map(|history| self.history_of(label, history)), deadline));
-        }
+    fn try_render(&self, mut history: Option<ChartHistory>, deadline: Instant) -> BoxFuture<'_, Option<Rendering>> {
         async move {
-            let outcomes = join_all(renders).await;
+            if let Some(history) = &mut history {
+                self.drop_contested(history, deadline).await;
+            }
+            let outcomes = self.render_each(history.as_ref(), deadline).await;
             let (mut each, mut problems) = (Vec::new(), Vec::new());
-            for ((label, _), outcome) in self.parts.iter().zip(outcomes) {
+            for (Part { label, .. }, outcome) in self.parts.iter().zip(outcomes) {
                 match outcome? {
-                    Ok(rendered) => each.push(as_recorded(label, rendered)),
+                    Ok(rendered) => each.push(rendered),
                     Err(more) => problems.extend(more.into_iter().map(|problem| in_source(label, problem))),
                 }
             }
@@ -223,37 +285,46 @@ impl Artifact for Combined {
 
 /// A source's files, with each named source at `$NAME`. The root does not list those, so they are never rendered.
 struct Mounted {
-    own: Arc<dyn Tree>,
-    named: Arc<[(String, Arc<dyn Tree>)]>,
+    own: Files,
+    named: Arc<[(String, Files)]>,
+}
+
+struct Files {
+    tree: Arc<dyn Tree>,
+    is_foreign: bool,
 }
 
 impl Mounted {
-    fn find<'a>(&self, path: &'a str) -> (&dyn Tree, &'a str) {
+    fn find<'a>(&self, path: &'a str) -> (&Files, &'a str) {
         let (first, rest) = path.split_once('/').unwrap_or((path, ""));
         let named = self.named.iter().find(|(name, _)| first.strip_prefix('$') == Some(name));
-        named.map_or((&*self.own, path), |(_, tree)| (&**tree, rest))
+        named.map_or((&self.own, path), |(_, files)| (files, rest))
     }
 }
 
 impl Tree for Mounted {
     fn node(&self, path: &str) -> Result<Option<Node>, SyncError> {
-        let (tree, path) = self.find(path);
+        let (Files { tree, .. }, path) = self.find(path);
         tree.node(path)
     }
 
     fn list(&self, folder: &str) -> Result<Vec<(String, Node)>, SyncError> {
-        let (tree, folder) = self.find(folder);
+        let (Files { tree, .. }, folder) = self.find(folder);
         tree.list(folder)
     }
 
     fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, SyncError> {
-        let (tree, path) = self.find(path);
+        let (Files { tree, .. }, path) = self.find(path);
         tree.read(path, limit)
     }
 
     fn content_id(&self, path: &str) -> Option<Digest> {
-        let (tree, path) = self.find(path);
+        let (Files { tree, .. }, path) = self.find(path);
         tree.content_id(path)
+    }
+
+    fn is_foreign(&self, path: &str) -> bool {
+        self.find(path).0.is_foreign
     }
 }
 

@@ -1,26 +1,34 @@
 //! Which release of a chart a render stands for, and how the ledger follows it.
 
-use crate::model::chart::{ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, Purpose, RenderedChart};
+use crate::model::chart::{
+    AFTER_SOURCE, ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, Purpose, RenderedChart,
+};
 use crate::model::ledger::{Entries, HookState, LedgerRoot, Rollout};
 use crate::plan::Desired;
 use crate::plan::hook::{Occasion, Phase};
 use std::sync::Arc;
 
 /// The ledger's record for `chart`. A chart that has moved keeps its record, unless another chart in `folders` is still
-/// in the old folder.
+/// in the old folder. In doubt it gets none, and so keeps the values of its live objects.
 pub fn record_of<'a>(records: &'a [ChartRecord], chart: &RenderedChart, folders: &[String]) -> Option<&'a ChartRecord> {
     let own = records.iter().filter(|record| record.release_id == chart.release_id);
-    let has_moved = |record: &&ChartRecord| record.name == chart.name && !folders.contains(&record.folder);
-    let moved: Vec<_> = own.clone().filter(has_moved).collect();
-    let same = own.clone().find(|record| record.folder == chart.folder);
-    let Some((_, entry)) = chart.folder.split_once('#') else { return same.or(moved.first().copied()) };
-    // Several kustomizations may include one `helmCharts` entry, and none must get the passwords of another. A chart that
-    // is left without a record keeps the values of its live objects.
-    let is_new = |folder: &&String| folder.ends_with(entry) && own.clone().all(|record| record.folder != **folder);
-    let is_sole_heir =
-        moved.len() == 1 && !moved[0].folder.contains("://") && folders.iter().filter(is_new).count() == 1;
-    same.or_else(|| {
-        moved.into_iter().find(|record| is_sole_heir || without_refs(&record.folder) == without_refs(&chart.folder))
+    let namesakes = own.clone().filter(|record| record.name == chart.name);
+    // A chart that has a new name in its old folder goes on with the release.
+    let is_renamed = namesakes.clone().next().is_none();
+    let is_same = |record: &&ChartRecord| record.folder == chart.folder && (is_renamed || record.name == chart.name);
+    let moved: Vec<_> = namesakes.filter(|record| !folders.contains(&record.folder)).collect();
+    let way = |folder: &str| without_refs(folder.rsplit(AFTER_SOURCE).next().unwrap_or_default());
+    let alike: Vec<_> = moved.iter().copied().filter(|record| way(&record.folder) == way(&chart.folder)).collect();
+    // Several kustomizations may include one `helmCharts` entry, and none must get the passwords of another.
+    let is_sole_heir = |record: &ChartRecord| {
+        let Some((_, entry)) = chart.folder.split_once('#') else { return true };
+        let is_new = |folder: &&String| folder.ends_with(entry) && own.clone().all(|it| it.folder != **folder);
+        !record.folder.contains("://") && folders.iter().filter(is_new).count() == 1
+    };
+    own.clone().find(is_same).or_else(|| match (&alike[..], &moved[..]) {
+        ([record], _) => Some(*record),
+        (_, [record]) if is_sole_heir(record) => Some(*record),
+        _ => None,
     })
 }
 
@@ -80,7 +88,8 @@ pub struct ChartPlan {
 pub fn plan(root: &LedgerRoot, chart: RenderedChart, is_rollback: bool) -> ChartPlan {
     let own = || root.charts.iter().filter(|record| record.release_id == chart.release_id);
     let in_folder = |folder: &String| own().find(|record| record.folder == *folder);
-    let before = in_folder(&chart.folder).or_else(|| in_folder(chart.recorded_as.as_ref()?));
+    let candidates: Vec<_> = [&chart.folder].into_iter().chain(&chart.recorded_as).filter_map(in_folder).collect();
+    let before = candidates.iter().find(|record| record.name == chart.name).or(candidates.first()).copied();
     let before = before.cloned().unwrap_or_default();
     let mut release = chart.release.clone();
     // An unfinished rollout may have written all its objects and still have hooks to run.

@@ -202,3 +202,23 @@ fn users_of_one_base_never_get_each_others_records() {
     assert_eq!(heirs(&["eu > old#db/db"], &["eu > new#db/db", "us > new#db/db"]), [None, None]);
     assert_eq!(heirs(&["eu > old#db/db", "us > old#db/db"], &["eu > new#db/db", "us > new#db/db"]), [None, None]);
 }
+
+#[test]
+fn a_chart_takes_no_record_of_another_name_or_one_of_several_namesakes() {
+    let found = |records: &[(&str, &str)], folders: &[&str]| {
+        let record = |(folder, name): &(&str, &str)| ChartRecord {
+            folder: folder.to_string(),
+            name: name.to_string(),
+            ..ChartRecord::default()
+        };
+        let records: Vec<_> = records.iter().map(record).collect();
+        let folders: Vec<_> = folders.iter().map(|folder| folder.to_string()).collect();
+        let chart = RenderedChart { folder: "x".into(), name: "db".into(), ..RenderedChart::default() };
+        releases::record_of(&records, &chart, &folders).map(|record| record.folder.clone())
+    };
+    assert_eq!(found(&[("x", "old-name")], &["x"]).unwrap(), "x");
+    assert_eq!(found(&[("x", "web"), ("y", "db")], &["x"]).unwrap(), "y");
+    assert_eq!(found(&[("x", "web"), ("y", "db")], &["x", "y"]), None);
+    assert_eq!(found(&[("one|y", "db"), ("one|x", "db")], &["x", "y"]).unwrap(), "one|x");
+    assert_eq!(found(&[("one|x", "db"), ("two|x", "db")], &["x"]), None);
+}

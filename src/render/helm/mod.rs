@@ -98,7 +98,9 @@ pub fn stands(options: &Options, part: &Part) -> bool {
 /// Whether the ledger records exactly this render. Any other cached render may hold stale `lookup` results.
 fn is_recorded(chart: &RenderedChart, history: &ChartHistory) -> bool {
     let ours = &chart.release;
-    let record = releases::record_of(&history.records, chart, &[]);
+    // The plan finds the record by one of these two folders.
+    let is_found = |folder: &String| *folder == chart.folder || chart.recorded_as.as_ref() == Some(folder);
+    let record = releases::record_of(&history.records, chart, &[]).filter(|record| is_found(&record.folder));
     let inputs = Inputs { upgrades: history.upgrades, ..ours.inputs };
     let is_same = |course| {
         matches!(course, Course::Reuse(it)

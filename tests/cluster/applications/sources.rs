@@ -67,6 +67,49 @@ fn each_chart_keeps_its_passwords_when_sources_come_go_and_change_places() {
     assert_eq!(word(&w, "db"), of_db);
 }
 
+/// Runs each list of `sources` in turn. The ConfigMap that a source is named after must keep its first password.
+fn assert_passwords_stay(w: &World, sources: &[(&str, Value)], steps: &[&[usize]]) {
+    let mut words = std::collections::HashMap::new();
+    for step in steps {
+        let mut listed = step.iter().map(|at| sources[*at].1.clone());
+        let first = listed.next().unwrap();
+        let spec = first.with(json!({"otherSources": listed.collect::<Vec<_>>()}));
+        // Deletions are held when the first source's repository changes.
+        w.run(&["sync", "--once", "--allow-prune", "--config", &w.config(w.document("app", spec))]).ok();
+        let names: Vec<_> = step.iter().map(|at| sources[*at].0).collect();
+        words.retain(|name, _| names.contains(name));
+        for name in names {
+            let word = word(w, name);
+            assert!(word.is_string() && *words.entry(name).or_insert(word.clone()) == word, "{name} in {step:?}");
+        }
+    }
+}
+
+#[test]
+fn charts_at_one_path_of_several_repositories_keep_their_passwords() {
+    let w = world();
+    let source = |folder: &str, name: &'static str| {
+        let repo = Repo::init(&w.home.join(folder));
+        write_chart(&repo, name);
+        std::fs::rename(repo.path.join(name), repo.path.join("chart")).unwrap();
+        repo.commit();
+        (name, json!({"source": {"repo": repo.url(), "path": "chart"}}))
+    };
+    let sources = [source("one", "a"), source("two", "b"), source("three", "c"), source("moved", "c")];
+    assert_passwords_stay(&w, &sources, &[&[0], &[1, 0], &[0, 1, 2], &[1, 2], &[1, 3], &[3]]);
+}
+
+#[test]
+fn one_chart_that_is_listed_twice_keeps_the_passwords_of_each() {
+    let w = world();
+    write_chart(&w.repo, "app");
+    let template = std::fs::read_to_string(w.repo.path.join("app/templates/map.yaml")).unwrap();
+    w.commit("app/templates/map.yaml", template.replace("name: app", "name: {{ .Values.value }} "));
+    let source =
+        |name| (name, json!({"source": {"repo": w.repo.url(), "path": "app"}, "helm": {"values": {"value": name}}}));
+    assert_passwords_stay(&w, &["a", "b"].map(source), &[&[0], &[1, 0], &[0, 1], &[1]]);
+}
+
 #[test]
 fn charts_of_a_repository_take_values_from_a_named_source_and_roll_back_by_version() {
     let w = world();

@@ -1,7 +1,7 @@
 //! Files that are encrypted with the transit engine of a real Vault.
 
 use super::*;
-use espalier_lab::{Certificates, Process, free_port, http_send, until};
+use espalier_lab::{Certificates, Edit as _, Process, free_port, http_send, until};
 
 const TOKEN: &str = "marker-token";
 
@@ -105,6 +105,33 @@ fn a_packed_chart_cannot_choose_where_the_token_goes() {
     render(&w, keyed(&w, &[token, ("sops.vault-address", &format!("{}/other", front.url))])).failed();
     assert!(front.requests().iter().all(|request| !request.path.contains("/decrypt/")));
     render(&w, keyed(&w, &[token, ("sops.vault-address", &front.url)])).ok().says("word");
+}
+
+#[test]
+fn a_source_of_another_repository_cannot_choose_where_the_token_goes() {
+    let w = world();
+    let vault = Vault::start(&w);
+    let front = Server::http(vault.forwarding());
+    let sealed = seal_for(&w, &front.url, "sealed/c.yaml", config_map("c", "word"));
+    crate::render::helm::chart(&w, "web", "", "a");
+    w.repo.commit();
+    let second = espalier_lab::Repo::init(&w.home.join("second"));
+    second.write("sealed/c.yaml", sealed.as_str()).write("built/c.yaml", sealed.as_str());
+    second.write("built/kustomization.yaml", "resources: [c.yaml]\n").commit();
+    let beside = |other: Value, files: &[&str], keys: &[(&str, &str)]| {
+        let first = json!({"source": {"repo": w.repo.url(), "path": "web"}, "helm": {"valuesFiles": files}});
+        let spec = keyed(&w, keys).with(first).with(json!({"otherSources": [other]}));
+        w.run(&["render", "--show-secrets", "--config", &w.config(w.document("app", spec))])
+    };
+    let at = |repo: &espalier_lab::Repo, path| json!({"source": {"repo": repo.url(), "path": path}});
+    let lent = json!({"name": "env", "filesOnly": true, "source": {"repo": second.url()}});
+    let token = ("sops.vault-token", TOKEN);
+    beside(at(&second, "sealed"), &[], &[token]).failed().says("sops.vault-address");
+    beside(at(&second, "built"), &[], &[token]).failed().says("sops.vault-address");
+    beside(lent, &["$env/sealed/c.yaml"], &[token]).failed().says("sops.vault-address");
+    assert!(front.requests().iter().all(|request| !request.path.contains("/decrypt/")));
+    beside(at(&second, "sealed"), &[], &[token, ("sops.vault-address", &front.url)]).ok().says("word");
+    beside(at(&w.repo, "sealed"), &[], &[token]).ok().says("word");
 }
 
 #[test]
