@@ -9,7 +9,7 @@ fn every_promise_names_tests_that_exist() {
     let page = read_to_string(root.join("docs/promises.md")).unwrap();
     let is_promise = |section: &&str| section.starts_with(|first: char| first.is_ascii_digit());
     let promises: Vec<_> = page.split("\n## ").filter(is_promise).collect();
-    assert_eq!(promises.len(), 11);
+    assert_eq!(promises.len(), 12);
     for promise in promises {
         let links: Vec<_> = promise.lines().filter_map(|line| line.strip_prefix("- [`")).collect();
         assert!(!links.is_empty(), "no test holds promise {promise}");
