@@ -58,6 +58,9 @@ pub struct Options {
     pub allow_prune: AllowPrune,
     pub allow_older: bool,
     pub ignore_windows: bool,
+    /// Take objects over from another deployer, and fail if more than their marks would change. Since nothing is rolled
+    /// out, no hook runs and no health is awaited.
+    pub only_adopts: bool,
     /// Finalize the owner even if it is suspended.
     pub ignore_suspension: bool,
     /// Reuse a head revision requested at or after this time, such as by the poll that triggered the pass.

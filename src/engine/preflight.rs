@@ -142,7 +142,7 @@ impl Finding {
         };
         let live = self.live.insert(Arc::new(live)).clone();
         self.item.live = Some(op.live_state(desired, &live.metadata, Some(&*live)));
-        let rehearses_adoption = op.is_preview && op.ctx.policy.expands;
+        let rehearses_adoption = op.is_preview && op.ctx.policy.expands || op.ctx.options.only_adopts;
         self.item.note = match step::ownership(desired, &live.metadata, &op.ctx.policy, rehearses_adoption) {
             Ownership::Compare(note) => note,
             Ownership::Settled(step, note) => {
@@ -154,6 +154,9 @@ impl Finding {
                 false if let Some(holder) = op.shares_with(&live.metadata).await => {
                     self.item.note = format!("Sync {holder} of this tree declares it too, and manages it");
                     return Ok(Step::Skip);
+                }
+                false if op.ctx.options.only_adopts && marks::is_of_predecessor(&desired.id, &live.metadata) => {
+                    "adopted".into()
                 }
                 false if op.is_preview => what,
                 false => return Ok(Step::rejected(desired.problem(Code::Conflict, what))),
@@ -225,7 +228,9 @@ impl Finding {
             }
             self.item.note = "only the record of who manages its fields changes".into();
         }
-        if policy.expands && change != Change::Recreate && marks::is_of_predecessor(id, &live.metadata) {
+        let ignores_marks = policy.expands && marks::is_of_predecessor(id, &live.metadata)
+            || op.ctx.options.only_adopts && marks::is_unclaimed(id, &live.metadata, policy);
+        if ignores_marks && change != Change::Recreate {
             [before, after] = [before, after].map(|object| marks::without(object, id, &live.metadata));
             self.item.changes_only_marks = before == after;
             if self.item.changes_only_marks && op.is_preview {

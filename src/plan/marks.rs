@@ -2,13 +2,14 @@
 
 use super::body::LAST_APPLIED;
 use super::deployers::{self, ARGO_INSTANCE};
+use crate::model::live::Managed;
 use crate::model::owner::{GARDENER_ORIGIN, SYNC_LABEL, SYNC_ORIGIN};
-use crate::model::{Meta, ObjectId};
+use crate::model::{Meta, ObjectId, Policy};
 use serde_json::Value;
 
-const MANAGERS: [&str; 5] =
+pub const MANAGERS: [&str; 5] =
     ["kustomize-controller", "helm-controller", "helm", "argocd-controller", "argocd-application-controller"];
-const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const LABELS: [&str; 6] = [
     "kustomize.toolkit.fluxcd.io/name",
     "kustomize.toolkit.fluxcd.io/namespace",
@@ -35,11 +36,20 @@ pub fn is_of_predecessor(id: &ObjectId, live: &Meta) -> bool {
     (is_marked || has_their_fields) && [SYNC_ORIGIN, GARDENER_ORIGIN].iter().all(|key| live.annotation(key).is_none())
 }
 
+/// Whether no owner but the policy's claims the object.
+pub fn is_unclaimed(id: &ObjectId, live: &Meta, policy: &Policy) -> bool {
+    deployers::is_ours(live, policy) || deployers::other_owner(id, live).is_none()
+}
+
 /// Removes their marks and ours from `object`, which is the live object or what it would become.
 pub fn without(mut object: Value, id: &ObjectId, live: &Meta) -> Value {
     // Manifests have these two labels too. Each is a mark only with the value that its tool forces on it.
-    let by_helm = deployers::is_helms(live) && live.label(MANAGED_BY) == Some("Helm");
-    let by_argo = deployers::argo_application(id, live).is_some_and(|name| live.label(ARGO_INSTANCE) == Some(name));
+    // An adoption that was cut short between its two writes has left them, and nothing that says whose they were.
+    let is_half_adopted =
+        deployers::other_owner(id, live).is_none() && live.managed_fields.iter().any(Managed::is_ours);
+    let by_helm = (deployers::is_helms(live) || is_half_adopted) && live.label(MANAGED_BY) == Some("Helm");
+    let by_argo = is_half_adopted
+        || deployers::argo_application(id, live).is_some_and(|name| live.label(ARGO_INSTANCE) == Some(name));
     let labels = LABELS.into_iter().chain(by_helm.then_some(MANAGED_BY)).chain(by_argo.then_some(ARGO_INSTANCE));
     let Some(Value::Object(metadata)) = object.get_mut("metadata") else { return object };
     for (field, keys) in [("labels", labels.collect()), ("annotations", ANNOTATIONS.to_vec())] {

@@ -77,7 +77,7 @@ impl Applier<'_, '_> {
         self.plan.stop_if_failed()?;
         self.run_phase(Phase::PostSync).await?;
         self.done.is_applied = true;
-        if self.op.ctx.policy.awaits_health() {
+        if self.op.ctx.policy.awaits_health() && !self.op.ctx.options.only_adopts {
             Box::pin(self.await_health()).await?;
         }
         if self.done.has_waited {

@@ -11,7 +11,8 @@ use crate::engine::{ChangeDetection, Progress, hooks, inspection, successors};
 use crate::model::ledger::Ledger;
 use crate::model::release::Release;
 use crate::model::{
-    Action, ApiError, ApiErrorKind, Digest, Health, ObjectId, ObjectReport, Outcome, Position, Rendered,
+    Action, ApiError, ApiErrorKind, Code, Digest, Health, ObjectId, ObjectReport, Outcome, Position, Rendered,
+    SyncError,
 };
 use crate::plan::chart::{self, releases};
 use crate::plan::directives::Directive;
@@ -104,6 +105,9 @@ impl Planner<'_, '_> {
             self.plan.leave_drift(&ctx.policy);
         }
         self.plan.spare_adopted_charts();
+        for chart in self.plan.charts.iter_mut().filter(|it| ctx.options.only_adopts && it.was_never_applied()) {
+            chart.occasion = None;
+        }
         if !self.op.is_preview {
             self.op.with_deadline("the CRDs", successors::note(self.op, &self.plan.items)).await?;
         }
@@ -135,7 +139,23 @@ impl Planner<'_, '_> {
         planned?;
         self.plan.release =
             Release { identity: Some(identity), ..release::draft(self.op, self.input, &self.plan, &base, basis) };
-        self.plan_hooks(&base).await
+        self.plan_hooks(&base).await?;
+        self.refuse_more_than_marks()
+    }
+
+    fn refuse_more_than_marks(&self) -> Result<(), Stop> {
+        let Plan { items, candidates, rollout, .. } = &self.plan;
+        let changes_more = || {
+            items.iter().any(|item| item.is_pending() && !item.changes_only_marks)
+                || candidates.iter().any(PruneCandidate::needs_write)
+                || rollout.is_some()
+                || self.plan.writes_namespace()
+        };
+        if self.op.ctx.options.only_adopts && !self.op.is_preview && changes_more() {
+            let message = "more than marks would change by now, so nothing is adopted; `espalier diff` shows what";
+            return Err(SyncError::new(Code::Conflict, message).into());
+        }
+        Ok(())
     }
 
     fn take_stance(&mut self, base: &Ledger, identity: Digest) {

@@ -210,7 +210,7 @@ impl Applier<'_, '_> {
             awaited
         };
         let mut awaited: Vec<_> = chosen.iter().map(|&at| awaited(&self.plan.items[at])).chain(foreign).collect();
-        if awaited.iter().all(|it| it.verdict.is_settled()) {
+        if self.op.ctx.options.only_adopts || awaited.iter().all(|it| it.verdict.is_settled()) {
             return Ok(());
         }
         self.done.has_waited = true;

@@ -118,6 +118,10 @@ impl ChartPlan {
         self.is_due && self.occasion.is_none()
     }
 
+    pub fn was_never_applied(&self) -> bool {
+        self.before.applied.is_none()
+    }
+
     pub fn is_first(&self) -> bool {
         self.before.releases().next().is_none()
     }
