@@ -4,8 +4,8 @@ use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::globals::{Format, Globals};
 use super::{
-    approve, completions, delete, diff, errors, health, history, import, install, man, reconcile, render, resume,
-    rollback, schema, status, suspend, sync, why,
+    approve, completions, delete, diff, errors, health, history, import, install, man, migrate, reconcile, render,
+    resume, rollback, schema, status, suspend, sync, why,
 };
 
 /// Keeps a Kubernetes cluster equal to a Git repository
@@ -39,6 +39,7 @@ pub enum Command {
     Rollback(rollback::Args),
     Delete(delete::Args),
     Health(health::Args),
+    Migrate(Box<migrate::Args>),
     Import(import::Args),
     Install(install::Args),
     Schema(schema::Args),
@@ -66,6 +67,7 @@ impl Command {
             Self::Rollback(args) => rollback::run(args, context).await,
             Self::Delete(args) => delete::run(args, context).await,
             Self::Health(args) => health::run(&args, context),
+            Self::Migrate(args) => migrate::run(*args, context).await,
             Self::Import(args) => import::run(args, context).await,
             Self::Install(args) => install::run(&args, context),
             Self::Schema(_) => schema::run(),
@@ -85,6 +87,7 @@ impl Command {
             Self::Diff(args) => Some(args.source.name.as_deref().unwrap_or_default()),
             Self::Status(args) => Some(args.name.as_ref().map_or("", |named| &named.name)),
             Self::Delete(args) => Some(&args.name.name),
+            Self::Migrate(args) => Some(args.name().unwrap_or_default()),
             _ => None,
         }
     }

@@ -21,6 +21,7 @@ mod install;
 mod loader;
 mod logging;
 mod man;
+mod migrate;
 mod named;
 mod once;
 mod progress;

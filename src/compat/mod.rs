@@ -9,6 +9,7 @@ mod disclosure;
 mod documents;
 mod flux;
 mod handover;
+pub mod migration;
 mod settings;
 #[cfg(test)]
 mod tests;

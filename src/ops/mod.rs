@@ -2,6 +2,7 @@
 //!
 //! Each is an edit of the ledger's controls, for any front end. The `actor` is the user that it is recorded under.
 
+pub mod migration;
 pub mod rollback;
 
 use crate::cluster::ledger::Store;

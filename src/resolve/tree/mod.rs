@@ -3,6 +3,7 @@
 //! The [`Expander`] renders the root, turns its documents into children, renders those, and so on. The result is an
 //! [`Expansion`]: every Sync of the tree with its revision and what it declares. Nothing is written until that is known.
 
+mod adoption;
 mod catalog;
 mod child;
 mod expander;
@@ -17,6 +18,7 @@ mod root;
 mod sets;
 mod walk;
 
+pub use adoption::adopt;
 pub use expander::{Expander, Refresh};
 pub use family::TreeSiblings;
 pub use node::{Expansion, Follows, Node};

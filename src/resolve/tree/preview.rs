@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-const AT_ONCE: usize = 16;
+pub(super) const AT_ONCE: usize = 16;
 
 /// A report for each Sync of the tree, and for each that has left it.
 pub async fn preview(resolver: &SyncResolver, root: &Sync, options: &Options) -> (Arc<Expansion>, Vec<SyncReport>) {

@@ -1,0 +1,279 @@
+//! Whether a tree can be moved in: how it differs from the cluster, and which documents have to be stopped.
+
+use super::documents::{self, Deployed};
+use crate::api::member::Hop;
+use crate::api::sync::{Deployer, Mode, SourceSpec, Sync};
+use crate::cluster::Cluster;
+use crate::compat::migration::{KINDS, Marks, Record, folder_of, is_applied_by, tool_of};
+use crate::engine::Options;
+use crate::engine::operation::all;
+use crate::model::document::ARGO;
+use crate::model::id::split_api_version;
+use crate::model::{Action, Code, Meta, ObjectId, ObjectReport, Owner, Partial, SyncError, SyncReport};
+use crate::plan::permission::WriteBlock;
+use crate::resolve::tree::{self, Expansion, Node};
+use crate::resolve::{ScopedSync, SyncResolver};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+pub struct Survey {
+    pub expansion: Arc<Expansion>,
+    /// What a pass of each Sync would do, apart from marks.
+    pub reports: Vec<SyncReport>,
+    /// Parents come before their children.
+    pub stops: Vec<Stop>,
+    /// The live documents that no Sync of the tree stands for.
+    pub strangers: Vec<ObjectId>,
+    /// What stands in the way, apart from the `reports`.
+    pub obstacles: Vec<SyncError>,
+}
+
+/// A live document that belongs to the tree.
+#[derive(Clone)]
+pub struct Stop {
+    pub document: Deployed,
+    /// What the document gets, unless it has a record.
+    pub record: Record,
+    /// Whether it has a record.
+    pub is_begun: bool,
+    pub is_done: bool,
+    /// Whether a person has suspended it in the cluster, and not in Git.
+    pub was_halted_by_hand: bool,
+}
+
+/// A document of the tree, which the cluster may lack.
+struct Declared<'a> {
+    id: ObjectId,
+    /// The Sync that stands for it, or for a set the one that declares it.
+    node: &'a Node,
+    host: Vec<Hop>,
+}
+
+type Objects = BTreeMap<Owner, Vec<(ObjectId, Meta)>>;
+
+/// Why the Sync's objects are neither compared nor adopted.
+pub fn why_left(node: &Node) -> Option<&'static str> {
+    let spec = &node.sync.spec;
+    let is_suspended = spec.suspend || node.reading.recorded.steering.is_paused;
+    is_suspended.then_some("is suspended").or((spec.mode == Mode::Observe && node.depth > 0).then_some("only observes"))
+}
+
+impl Survey {
+    pub async fn of(
+        resolver: &SyncResolver,
+        root: &Sync,
+        tools: &[Deployer],
+        options: &Options,
+    ) -> Result<Self, SyncError> {
+        let options = Options { asked_since: Some(Instant::now()), only_adopts: true, ..options.clone() };
+        let (expansion, reports) = Box::pin(tree::preview(resolver, root, &options)).await;
+        let obstacles = expansion.nodes.values().filter_map(|node| obstacle_of(node, &expansion, &options)).collect();
+        let mut survey = Self { expansion, reports, stops: Vec::new(), strangers: Vec::new(), obstacles };
+        if !survey.expansion.nodes.values().any(Node::has_failed) {
+            survey.find_documents(resolver, tools).await?;
+        }
+        Ok(survey)
+    }
+
+    /// Whether the Sync's objects are compared and adopted, or it cannot be rendered.
+    pub fn counts(&self, report: &SyncReport) -> bool {
+        let node = self.expansion.nodes.get(&Owner::sync(&report.namespace, &report.name));
+        node.is_none_or(|node| node.has_failed() || why_left(node).is_none())
+    }
+
+    /// Stops the documents, a level of the tree at a time, so that no parent undoes it.
+    pub async fn stop(&self) -> Result<(), SyncError> {
+        let timeout = self.expansion.nodes[&self.expansion.root].sync.spec.timeout();
+        let due: Vec<_> = self.stops.iter().filter(|stop| !stop.is_done).collect();
+        for level in due.chunk_by(|a, b| a.record.depth == b.record.depth) {
+            let deadline = Instant::now() + timeout;
+            let stopped = all(level.to_vec(), |stop| stop.document.stop(&stop.record, deadline)).await;
+            stopped.into_iter().collect::<Result<(), _>>()?;
+        }
+        Ok(())
+    }
+
+    async fn find_documents(&mut self, resolver: &SyncResolver, tools: &[Deployer]) -> Result<(), SyncError> {
+        let expansion = self.expansion.clone();
+        let root = &expansion.nodes[&expansion.root];
+        let mut listed = BTreeMap::new();
+        let own = cluster_of(resolver, root, &root.sync.hops()).await?;
+        listed.insert(own.address(), documents::list(&own, "").await?);
+        let mut known = Vec::new();
+        for Declared { id, node, host } in declared(&expansion) {
+            let cluster = cluster_of(resolver, node, &host).await?;
+            if !listed.contains_key(&cluster.address()) {
+                listed.insert(cluster.address(), documents::list(&cluster, "").await?);
+            }
+            let there = listed.entry(cluster.address()).or_default();
+            known.extend(there.extract_if(.., |it| it.id == id).map(|document| (document, node)));
+        }
+        let objects = self.read_objects(resolver).await?;
+        if !known.iter().any(|(document, node)| node.depth == 0 && document.id.kind != "ApplicationSet") {
+            let scoped = ScopedSync { sync: root.sync.clone(), tenant: None, cache: Arc::default() };
+            let location = resolver.context(&scoped).await?.manifests.location().unwrap_or_default();
+            let children = known.iter().filter(|(_, node)| node.depth <= 1).map(|(it, _)| (&it.id, &it.live.metadata));
+            let own_objects = objects.get(&expansion.root).into_iter().flatten().map(|(id, live)| (id, live));
+            let applied: Vec<_> = children.chain(own_objects).collect();
+            // The document that started it all was often applied by hand, or by an operator, and is not in Git.
+            let is_roots = |it: &Deployed| {
+                let document = it.live.value();
+                let Some((path, repository)) = folder_of(&it.id, &document) else { return false };
+                let path = crate::source::path(&SourceSpec { path: Some(path.into()), ..SourceSpec::default() });
+                let has_its_source = match repository {
+                    Some(url) => crate::source::repository_key(url) == location.repository,
+                    None => it.id.name == "flux-system" || it.id.name == expansion.root.name,
+                };
+                path.is_ok_and(|path| path == location.path)
+                    && (has_its_source || applied.iter().any(|(id, live)| is_applied_by(id, live, &it.id)))
+            };
+            let there = listed.entry(own.address()).or_default();
+            let found = there.iter().position(is_roots).map(|at| there.remove(at));
+            known.extend(found.map(|document| (document, root)));
+        }
+        for (document, node) in known {
+            self.take(document, node, &objects, tools)?;
+        }
+        self.stops.sort_by_key(|stop| stop.record.depth);
+        for stranger in listed.into_values().flatten() {
+            self.obstacles.extend(self.threat_of(&stranger, &objects));
+            self.strangers.extend(tools.contains(&tool_of(&stranger.id)).then_some(stranger.id));
+        }
+        Ok(())
+    }
+
+    fn take(
+        &mut self,
+        document: Deployed,
+        node: &Node,
+        objects: &Objects,
+        tools: &[Deployer],
+    ) -> Result<(), SyncError> {
+        let (id, root, earlier) = (&document.id, &self.expansion.root, document.record()?);
+        let obstacle = match earlier.as_ref().filter(|it| it.root != *root) {
+            Some(other) => Some(format!("{id} was stopped for Sync {}; undo that migration first", other.root)),
+            None if document.live.metadata.is_terminating() => {
+                Some(format!("{id} is being deleted, perhaps with its objects; wait until it is gone"))
+            }
+            None if earlier.is_none() && !tools.contains(&tool_of(id)) => {
+                let tool = if tool_of(id) == Deployer::Flux { "flux" } else { "argocd" };
+                Some(format!("{id} belongs to the tree, and would go on running; add --from {tool}"))
+            }
+            None => None,
+        };
+        self.obstacles.extend(obstacle.map(|message| SyncError::new(Code::Conflict, message)));
+        let is_set = id.kind == "ApplicationSet";
+        let objects = objects.get(&node.owner()).map_or(&[][..], Vec::as_slice);
+        let record = Record {
+            root: root.clone(),
+            depth: node.depth * 2 + usize::from(is_set),
+            sync: (!is_set).then(|| node.owner()),
+            cluster: node.sync.hops(),
+            marks: if is_set { Marks::default() } else { Marks::of(id, &node.sync, objects) },
+            before: Default::default(),
+        };
+        let was_halted = earlier.as_ref().map_or(document.is_halted(), |it| !it.has_halted(id));
+        self.stops.push(Stop {
+            was_halted_by_hand: was_halted && !is_set && why_left(node).is_none(),
+            is_begun: earlier.is_some(),
+            is_done: document.is_stopped()?,
+            document,
+            record,
+        });
+        Ok(())
+    }
+
+    /// A running document that applies one of the tree's documents would undo its stop, and one that applies an
+    /// object of the tree would take that back.
+    fn threat_of(&self, stranger: &Deployed, objects: &Objects) -> Option<SyncError> {
+        let id = &stranger.id;
+        let documents = self.stops.iter().map(|stop| (&stop.document.id, &stop.document.live.metadata));
+        let objects = objects.values().flatten().map(|(id, live)| (id, live));
+        // A mark may name an Application without its namespace, and never names a cluster.
+        let namesakes =
+            || self.stops.iter().map(|it| &it.document.id).filter(|it| it.kind == id.kind && it.name == id.name);
+        let (applied, _) = documents.chain(objects).find(|(other, live)| {
+            is_applied_by(other, live, id) && !namesakes().any(|namesake| is_applied_by(other, live, namesake))
+        })?;
+        let advice = match id.kind.as_str() {
+            "ApplicationSet" => "delete it with --cascade=orphan",
+            _ if stranger.is_halted() => return None,
+            "Application" => "annotate it argocd.argoproj.io/skip-reconcile=true",
+            _ => "suspend it",
+        };
+        let message = format!(
+            "{id} is no part of the tree, but applies {applied} and would undo the move; choose a root that covers it, or {advice}"
+        );
+        Some(SyncError::new(Code::Conflict, message))
+    }
+
+    /// The metadata of the objects that are to be adopted.
+    async fn read_objects(&self, resolver: &SyncResolver) -> Result<Objects, SyncError> {
+        let mut objects = Objects::new();
+        for report in self.reports.iter().filter(|report| self.counts(report)) {
+            let Some(node) = self.expansion.nodes.get(&Owner::sync(&report.namespace, &report.name)) else { continue };
+            let cluster = &cluster_of(resolver, node, &node.sync.hops()).await?.without_warnings();
+            let discovery = &cluster.discovery().await?;
+            let read = async |object: &ObjectReport| {
+                let id = object.id();
+                let resource = discovery.nearest(&id.group_kind(), split_api_version(&object.api_version).1)?;
+                match cluster.get::<Partial>(resource, &id.namespace, &id.name).await {
+                    Ok(live) => Some(Ok((id, live?.metadata))),
+                    Err(refusal) => Some(Err(refusal.problem(format_args!("cannot read {id}")))),
+                }
+            };
+            let present = report.objects.iter().filter(|object| object.action == Action::Unchanged);
+            let found = all(present.collect(), |object| read(object)).await;
+            objects.insert(node.owner(), found.into_iter().flatten().collect::<Result<_, _>>()?);
+        }
+        Ok(objects)
+    }
+}
+
+async fn cluster_of(resolver: &SyncResolver, node: &Node, hops: &[Hop]) -> Result<Cluster, SyncError> {
+    resolver.cluster_at(None, hops, node.sync.spec.member.as_deref(), None).await
+}
+
+/// What would keep the Sync's pass from adopting, once the old tool is stopped.
+fn obstacle_of(node: &Node, expansion: &Expansion, options: &Options) -> Option<SyncError> {
+    let (owner, recorded) = (node.owner(), &node.reading.recorded);
+    let windows = if options.ignore_windows || why_left(node).is_some() { &[][..] } else { &node.sync.spec.windows };
+    let message = if let Some(other) = recorded.root.as_ref().filter(|root| **root != expansion.root) {
+        format!("Sync {owner} belongs to the tree of {other}; give each root its own namespace")
+    } else if recorded.steering.is_retiring {
+        format!("Sync {owner} is being released or deleted; finish that with `migrate --undo` or `delete`")
+    } else if node.depth == 0 && recorded.steering.is_paused {
+        format!("Sync {owner} is suspended, and so is its whole tree; run `espalier resume`")
+    } else {
+        let closed = WriteBlock::by_window(windows, chrono::Utc::now())?.explain("");
+        format!("Sync {owner} may not write now: {closed}; wait, or pass --ignore-windows")
+    };
+    Some(SyncError::new(Code::Conflict, message))
+}
+
+/// The tree's documents of Flux and Argo CD, those that sets generate included.
+fn declared(expansion: &Expansion) -> Vec<Declared<'_>> {
+    let mut declared = Vec::new();
+    for node in expansion.nodes.values() {
+        let Some(member) = &node.sync.spec.member else { continue };
+        let named = KINDS.into_iter().map(|(group, kind)| ObjectId::new(group, kind, &member.namespace, &member.name));
+        let own =
+            named.filter(|id| node.sync.name == format!("{}.{}.{}", id.kind.to_lowercase(), id.namespace, id.name));
+        declared.extend(own.map(|id| Declared { id, node, host: node.sync.host().into() }));
+    }
+    for node in expansion.nodes.values() {
+        for document in node.content().into_iter().flat_map(|it| &it.documents).filter(|it| !it.is_ignored) {
+            let id = &document.id;
+            // The document that describes the root is the only one that is run as no child.
+            let is_roots = || {
+                let may_be = node.depth == 0 && KINDS.contains(&(&id.group, &id.kind));
+                may_be && declared.iter().all(|it| it.id != *id)
+            };
+            if id.is(ARGO, "ApplicationSet") || is_roots() {
+                declared.push(Declared { id: id.clone(), node, host: node.sync.hops() });
+            }
+        }
+    }
+    declared
+}
