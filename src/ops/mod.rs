@@ -1,6 +1,6 @@
-//! What people ask of a Sync: suspend, resume, reconcile, approve and roll back.
+//! What people ask of a Sync: suspend, resume, reconcile, approve, roll back and migrate.
 //!
-//! Each is an edit of the ledger's controls, for any front end. The `actor` is the user that it is recorded under.
+//! Each but the last is an edit of the ledger's controls, for any front end. It is recorded under the user `actor`.
 
 pub mod migration;
 pub mod rollback;

@@ -137,6 +137,11 @@ impl SyncResolver {
         Ok((artifact.revision().clone(), artifact.render(ChartHistory::default(), now + sync.spec.timeout()).await?))
     }
 
+    /// Where the Sync's source is, unless it has none or that cannot be opened.
+    pub async fn location(&self, sync: &Arc<Sync>) -> Option<crate::model::Location> {
+        Some(self.offline_source(sync).names().await?.0)
+    }
+
     fn offline_source(&self, sync: &Arc<Sync>) -> SyncSource {
         SyncSource::new(self, &ScopedSync { sync: sync.clone(), tenant: None, cache: Arc::default() }, None)
     }

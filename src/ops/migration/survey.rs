@@ -11,8 +11,8 @@ use crate::model::document::ARGO;
 use crate::model::id::split_api_version;
 use crate::model::{Action, Code, Meta, ObjectId, ObjectReport, Owner, Partial, SyncError, SyncReport};
 use crate::plan::permission::WriteBlock;
+use crate::resolve::SyncResolver;
 use crate::resolve::tree::{self, Expansion, Node};
-use crate::resolve::{ScopedSync, SyncResolver};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
@@ -111,8 +111,7 @@ impl Survey {
         }
         let objects = self.read_objects(resolver).await?;
         if !known.iter().any(|(document, node)| node.depth == 0 && document.id.kind != "ApplicationSet") {
-            let scoped = ScopedSync { sync: root.sync.clone(), tenant: None, cache: Arc::default() };
-            let location = resolver.context(&scoped).await?.manifests.location().unwrap_or_default();
+            let location = resolver.location(&root.sync).await.unwrap_or_default();
             let children = known.iter().filter(|(_, node)| node.depth <= 1).map(|(it, _)| (&it.id, &it.live.metadata));
             let own_objects = objects.get(&expansion.root).into_iter().flatten().map(|(id, live)| (id, live));
             let applied: Vec<_> = children.chain(own_objects).collect();
@@ -121,10 +120,8 @@ impl Survey {
                 let document = it.live.value();
                 let Some((path, repository)) = folder_of(&it.id, &document) else { return false };
                 let path = crate::source::path(&SourceSpec { path: Some(path.into()), ..SourceSpec::default() });
-                let has_its_source = match repository {
-                    Some(url) => crate::source::repository_key(url) == location.repository,
-                    None => it.id.name == "flux-system" || it.id.name == expansion.root.name,
-                };
+                let has_its_source =
+                    repository.is_some_and(|url| crate::source::repository_key(url) == location.repository);
                 path.is_ok_and(|path| path == location.path)
                     && (has_its_source || applied.iter().any(|(id, live)| is_applied_by(id, live, &it.id)))
             };

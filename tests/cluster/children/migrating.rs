@@ -303,6 +303,31 @@ fn a_suspended_child_keeps_its_marks_and_the_undo_warns_of_an_agent_and_an_upgra
     assert_eq!(suspended(&w), [false; 4]);
 }
 
+#[test]
+fn a_child_on_another_cluster_moves_too_and_so_does_a_root_document_that_git_lacks() {
+    let (w, edge) = (world(), crate::private_world());
+    w.create("secrets", secret("edge", json!({"value": edge.kubectl(&["config", "view", "--raw", "--flatten"])})));
+    let own = kustomization(&w, "operated", json!({"path": "./cluster"}));
+    let far = kustomization(&w, "far", json!({"kubeConfig": {"secretRef": {"name": "edge"}}}));
+    let object = config_map("there", "one").within(&edge.ns);
+    w.repo.write("cluster/far.yaml", far).write("far/all.yaml", object.clone()).commit();
+    w.create(KUSTOMIZATIONS, own.clone());
+    apply_as_flux(&w, &own);
+    let marked = object
+        .labelled("kustomize.toolkit.fluxcd.io/name", "far")
+        .labelled("kustomize.toolkit.fluxcd.io/namespace", &w.ns);
+    edge.api.apply(&edge.path("configmaps", "there"), "kustomize-controller", &marked);
+    let both = || {
+        [state(&w, &[(KUSTOMIZATIONS, "operated"), (KUSTOMIZATIONS, "far")]), state(&edge, &[("configmaps", "there")])]
+    };
+    let before = both();
+
+    migrate(&w, &[]).ok().says("1 object adopted, and 2 documents stopped");
+    assert!(is_adopted(&edge, &("configmaps", "there")) && both()[0].iter().all(|it| it["spec"]["suspend"] == true));
+    command(&w, &["migrate", "--undo", "home"]).ok().says("2 Syncs released");
+    assert_eq!(both(), before);
+}
+
 fn apply_as_argo(w: &World, application: &str, objects: impl IntoIterator<Item = Value>, is_by_label: bool) {
     for object in objects {
         let [version, kind, name] = [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]];
