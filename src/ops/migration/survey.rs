@@ -9,7 +9,7 @@ use crate::engine::Options;
 use crate::engine::operation::all;
 use crate::model::document::ARGO;
 use crate::model::id::split_api_version;
-use crate::model::{Action, Code, Meta, ObjectId, ObjectReport, Owner, Partial, SyncError, SyncReport};
+use crate::model::{Action, Code, Location, Meta, ObjectId, ObjectReport, Owner, Partial, SyncError, SyncReport};
 use crate::plan::permission::WriteBlock;
 use crate::resolve::SyncResolver;
 use crate::resolve::tree::{self, Expansion, Node};
@@ -115,18 +115,8 @@ impl Survey {
             let children = known.iter().filter(|(_, node)| node.depth <= 1).map(|(it, _)| (&it.id, &it.live.metadata));
             let own_objects = objects.get(&expansion.root).into_iter().flatten().map(|(id, live)| (id, live));
             let applied: Vec<_> = children.chain(own_objects).collect();
-            // The document that started it all was often applied by hand, or by an operator, and is not in Git.
-            let is_roots = |it: &Deployed| {
-                let document = it.live.value();
-                let Some((path, repository)) = folder_of(&it.id, &document) else { return false };
-                let path = crate::source::path(&SourceSpec { path: Some(path.into()), ..SourceSpec::default() });
-                let has_its_source =
-                    repository.is_some_and(|url| crate::source::repository_key(url) == location.repository);
-                path.is_ok_and(|path| path == location.path)
-                    && (has_its_source || applied.iter().any(|(id, live)| is_applied_by(id, live, &it.id)))
-            };
             let there = listed.entry(own.address()).or_default();
-            let found = there.iter().position(is_roots).map(|at| there.remove(at));
+            let found = roots_among(there, &expansion.root, &location, &applied).map(|at| there.remove(at));
             known.extend(found.map(|document| (document, root)));
         }
         for (document, node) in known {
@@ -230,6 +220,27 @@ impl Survey {
 
 async fn cluster_of(resolver: &SyncResolver, node: &Node, hops: &[Hop]) -> Result<Cluster, SyncError> {
     resolver.cluster_at(None, hops, node.sync.spec.member.as_deref(), None).await
+}
+
+/// Finds the root's document, which was often applied by hand or by an operator, and is not in Git. It has the root's
+/// path, and either its repository or the marks on what the root has `applied`.
+fn roots_among(live: &[Deployed], root: &Owner, location: &Location, applied: &[(&ObjectId, &Meta)]) -> Option<usize> {
+    let evidence = |it: &Deployed| {
+        let document = it.live.value();
+        let (path, repository) = folder_of(&it.id, &document)?;
+        let path = crate::source::path(&SourceSpec { path: Some(path.into()), ..SourceSpec::default() }).ok()?;
+        let is_recorded = it.record().ok().flatten().is_some_and(|record| record.sync.as_ref() == Some(root));
+        let has_repository = repository.is_some_and(|url| crate::source::repository_key(url) == location.repository);
+        // A mark may name an Application without its namespace.
+        let is_named = |(id, meta): &(&ObjectId, &Meta)| {
+            let mut named =
+                live.iter().filter(|other| other.id.kind == it.id.kind && is_applied_by(id, meta, &other.id));
+            is_applied_by(id, meta, &it.id) && (has_repository || named.all(|other| other.id == it.id))
+        };
+        (path == location.path).then(|| [is_recorded, applied.iter().any(is_named), has_repository])
+    };
+    let candidates = live.iter().enumerate().filter_map(|(at, it)| Some((evidence(it)?, at)));
+    candidates.filter(|(evidence, _)| evidence.contains(&true)).max().map(|(_, at)| at)
 }
 
 /// What would keep the Sync's pass from adopting, once the old tool is stopped.
