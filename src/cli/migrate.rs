@@ -355,7 +355,11 @@ fn tell_failure(report: &SyncReport) {
 
 /// A line of the result. Beside JSON it goes to standard error.
 fn say(line: &str, context: &Context) -> Result<(), SyncError> {
-    if context.output == Format::Text { print(&(safe(line) + "\n")) } else { Ok(logging::note(line)) }
+    if context.output == Format::Text {
+        return print(&(safe(line) + "\n"));
+    }
+    logging::note(line);
+    Ok(())
 }
 
 fn finish(syncs: Vec<SyncReport>, exit: Exit, context: &Context) -> Result<Exit, Failure> {

@@ -13,7 +13,7 @@ use crate::model::{Action, Code, Location, Meta, ObjectId, ObjectReport, Owner, 
 use crate::plan::permission::WriteBlock;
 use crate::resolve::SyncResolver;
 use crate::resolve::tree::{self, Expansion, Node};
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -103,10 +103,10 @@ impl Survey {
         let mut known = Vec::new();
         for Declared { id, node, host } in declared(&expansion) {
             let cluster = cluster_of(resolver, node, &host).await?;
-            if !listed.contains_key(&cluster.address()) {
-                listed.insert(cluster.address(), documents::list(&cluster, "").await?);
-            }
-            let there = listed.entry(cluster.address()).or_default();
+            let there = match listed.entry(cluster.address()) {
+                Entry::Occupied(there) => there.into_mut(),
+                Entry::Vacant(unread) => unread.insert(documents::list(&cluster, "").await?),
+            };
             known.extend(there.extract_if(.., |it| it.id == id).map(|document| (document, node)));
         }
         let objects = self.read_objects(resolver).await?;
@@ -211,7 +211,7 @@ impl Survey {
                 }
             };
             let present = report.objects.iter().filter(|object| object.action == Action::Unchanged);
-            let found = all(present.collect(), |object| read(object)).await;
+            let found = all(present.collect(), read).await;
             objects.insert(node.owner(), found.into_iter().flatten().collect::<Result<_, _>>()?);
         }
         Ok(objects)
