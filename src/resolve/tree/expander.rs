@@ -93,6 +93,11 @@ impl Expander {
         Arc::make_mut(&mut self.known).root = Root::new(root);
     }
 
+    /// Spares this expander the templates that `other` has rendered.
+    pub fn learn_from(&mut self, other: &Self) {
+        self.templates.extend(other.templates.clone());
+    }
+
     /// The Sync with its cache, which its passes share so that nothing is rendered twice.
     pub fn scoped(&self, sync: &Arc<Sync>) -> ScopedSync {
         let cache = locked(&self.caches).entry(sync.owner()).or_default().clone();
@@ -200,6 +205,7 @@ impl Expander {
         // The document that describes the root may be the only one to name its keys and variables.
         if !reading.problems.is_empty()
             && !reading.revision.is_empty()
+            && usage != Use::Placeholders
             && !std::mem::replace(&mut round.has_drafted, true)
         {
             let scoped = ScopedSync { sync: given, tenant: self.tenant.clone(), cache: Arc::default() };

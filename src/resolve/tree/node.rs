@@ -3,7 +3,7 @@
 use super::reading::{Content, Reading};
 use crate::api::sync::Sync;
 use crate::model::roster::Enrolled;
-use crate::model::{ObjectId, Owner, Position, SyncError, SyncReport};
+use crate::model::{Digest, ObjectId, Owner, Position, SyncError, SyncReport};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -44,6 +44,8 @@ pub struct Node {
 #[derive(Clone, Default)]
 pub struct Declaration {
     pub position: Position,
+    /// A digest of its document.
+    pub digest: Digest,
     /// See `Document::order`.
     pub order: i64,
     /// Whether it stays when it leaves the source.

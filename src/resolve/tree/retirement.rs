@@ -80,6 +80,29 @@ impl Expansion {
         };
         !top.is_leaving && !child.is_leaving && (top.is_kept || is_unpruned || self.ignored.contains(&top.owner))
     }
+
+    /// Why all retirements are held, if `going` objects are too much of the tree.
+    pub fn mass_hold(&self, going: usize) -> Option<(HoldKind, String)> {
+        let staying: usize = self.nodes.values().filter_map(|node| Some(node.content()?.ids.len())).sum();
+        let limit = self.nodes[&self.root].sync.spec.max_prune.unwrap_or_default();
+        let owned = going + staying;
+        match () {
+            () if staying == 0 && self.nodes.len() == 1 => Some((HoldKind::EmptySource, "the tree is empty".into())),
+            () if limit.is_exceeded(going, owned) => Some((
+                HoldKind::TooMany,
+                format!("{going} of the tree's {owned} objects would go, which is more than maxPrune ({limit})"),
+            )),
+            () => None,
+        }
+    }
+
+    /// The hold of a child that a set no longer generates, or that descends from one.
+    pub fn dropped(&self, child: &Enrolled, roster: &Roster) -> Option<(HoldKind, String)> {
+        let gone =
+            roster.ancestors(child).take_while(|it| !self.nodes.contains_key(it)).filter_map(|it| roster.get(it));
+        let set = gone.chain([child]).find_map(|it| it.set.as_ref().filter(|set| self.sets.contains(set)))?;
+        Some((HoldKind::Confirm, format!("{set} no longer generates it")))
+    }
 }
 
 impl Retirement {
@@ -189,28 +212,10 @@ impl Retirement {
             if plan.outcome == Outcome::Failed { known } else { plan.count(Action::Prune) + plan.count(Action::Hold) }
         };
         let going: usize = all(new, count).await.into_iter().sum();
-        let staying: usize = expansion.nodes.values().filter_map(|node| Some(node.content()?.ids.len())).sum();
-        let limit = expansion.nodes[&expansion.root].sync.spec.max_prune.unwrap_or_default();
-        let owned = going + staying;
-        let mass = match () {
-            () if staying == 0 && expansion.nodes.len() == 1 => {
-                Some((HoldKind::EmptySource, "the tree is empty".into()))
-            }
-            () if limit.is_exceeded(going, owned) => Some((
-                HoldKind::TooMany,
-                format!("{going} of the tree's {owned} objects would go, which is more than maxPrune ({limit})"),
-            )),
-            () => None,
-        };
+        let mass = expansion.mass_hold(going);
         for Leaving { child, ctx, .. } in due {
-            let gone = roster
-                .ancestors(child)
-                .take_while(|it| !expansion.nodes.contains_key(it))
-                .filter_map(|it| roster.get(it));
-            let set = gone.chain([&*child]).find_map(|it| it.set.as_ref().filter(|set| expansion.sets.contains(set)));
-            let dropped = set.map(|set| (HoldKind::Confirm, format!("{set} no longer generates it")));
             if !child.is_leaving {
-                child.hold = dropped.or(mass.clone());
+                child.hold = expansion.dropped(child, roster).or(mass.clone());
             }
             ctx.options.hold.clone_from(&child.hold);
         }

@@ -10,7 +10,7 @@ use crate::api::sync::Sync;
 use crate::compat::Found;
 use crate::model::document::{ARGO, Document};
 use crate::model::mirror::Mirrors;
-use crate::model::{Code, ObjectId, Owner, Redactor, SyncError, limits};
+use crate::model::{Code, Digest, ObjectId, Owner, Redactor, SyncError, limits};
 use crate::resolve::config;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -176,6 +176,7 @@ impl Walk<'_> {
             let Document { position, order, is_kept, .. } = document;
             let declaration = Declaration {
                 position: position.clone(),
+                digest: Digest::of([document.body.to_string()]),
                 order: *order,
                 is_kept: *is_kept,
                 set: set.clone(),
@@ -202,7 +203,8 @@ impl Walk<'_> {
         let applications = generated.clone().ok().or(self.known.generated.get(&set.id).cloned()).unwrap_or_default();
         self.walked.generated.insert(set.id.clone(), applications.clone());
         self.walked.expansion.sets.push(set.id.clone());
-        let declaration = Declaration { position: set.position.clone(), ..Declaration::default() };
+        let digest = Digest::of([set.body.to_string()]);
+        let declaration = Declaration { position: set.position.clone(), digest, ..Declaration::default() };
         let failed = |refusal| Node { refusal: Some(refusal), ..child.node(self.setting, declaration, false) };
         (applications, generated.err().map(failed))
     }
