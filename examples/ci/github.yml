@@ -19,6 +19,8 @@ env:
   ESPALIER_NAMESPACE: espalier
   ESPALIER_DEFAULT_NAMESPACE: shop
   ESPALIER_PATH: deploy/prod
+  # Follow the Flux, Argo CD and Sync documents under that path, so that one diff covers them all.
+  ESPALIER_EXPAND: "true"
 
 jobs:
   diff:
@@ -38,7 +40,7 @@ jobs:
           echo "$BINARY_SHA256  $RUNNER_TEMP/espalier" | sha256sum --check
           sudo install "$RUNNER_TEMP/espalier" /usr/local/bin/
       - name: Compare
-        # It needs no cluster. Exit status 1 only says that the two differ.
+        # It needs no cluster and no key. Exit status 1 only says that the two differ.
         run: |
           espalier diff --dir . --against "origin/$GITHUB_BASE_REF" -o markdown >"$RUNNER_TEMP/diff.md" || [ $? = 1 ]
           cat "$RUNNER_TEMP/diff.md" >>"$GITHUB_STEP_SUMMARY"

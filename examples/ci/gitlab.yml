@@ -10,6 +10,8 @@ variables:
   ESPALIER_NAMESPACE: espalier
   ESPALIER_DEFAULT_NAMESPACE: shop
   ESPALIER_PATH: deploy/prod
+  # Follow the Flux, Argo CD and Sync documents under that path, so that one diff covers them all.
+  ESPALIER_EXPAND: "true"
 
 default:
   image:
@@ -21,8 +23,10 @@ diff:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
-    # It needs no cluster. Exit status 1 only says that the two differ.
-    - espalier diff --dir . --against "$CI_MERGE_REQUEST_DIFF_BASE_SHA" -o markdown >diff.md || [ $? = 1 ]
+    # With this name, the checkout stands for the target branch in the documents that follow it.
+    - git update-ref "refs/remotes/origin/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
+    # It needs no cluster and no key. Exit status 1 only says that the two differ.
+    - espalier diff --dir . --against "origin/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" -o markdown >diff.md || [ $? = 1 ]
   artifacts:
     paths: [diff.md]
     expire_in: 1 week

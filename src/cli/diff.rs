@@ -12,6 +12,7 @@ use crate::cluster::ledger::Store;
 use crate::daemon::SYNCS_AT_ONCE;
 use crate::engine::{self, ChangeDetection, Options, SyncContext};
 use crate::model::{Outcome, Owner, Report, SyncError, SyncReport};
+use crate::resolve::compare::{Compared, Comparison};
 use crate::resolve::{ScopedSync, tree};
 use futures::stream::{self, StreamExt as _};
 use std::sync::Arc;
@@ -43,7 +44,7 @@ const NEED_A_CLUSTER: [&str; 10] = [
 
 Exit status, as for kubectl diff: 0 the same, 1 different, 2 an error.")]
 pub struct Args {
-    /// Compare with this revision of the source, and use no cluster; dry runs need the right to write
+    /// Compare with this revision of the source and the config, with no cluster and no key; dry runs need the right to write
     #[arg(long, env = "ESPALIER_AGAINST", value_name = "REF", conflicts_with_all = NEED_A_CLUSTER)]
     against: Option<String>,
     /// Show what `rollback` to this release would do; `history` lists them
@@ -59,13 +60,17 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let name = args.source.name.clone().unwrap_or_default();
-    let shown = match plan(args, context).await {
-        Ok(report) => show(&report, context.output).map(|()| exit(&report)).map_err(Vec::from),
+    let compared = match args.against.clone() {
+        Some(against) => compare(args, &against, context).await,
+        None => plan(args, context).await,
+    };
+    let shown = match compared {
+        Ok(syncs) => show(syncs, context.output).map_err(Vec::from),
         Err(problems) => {
             // Print the failure too, or the pull request would keep a stale comment or get an empty one.
             if context.output == Format::Markdown {
                 let failed = SyncReport::failed(&Owner::sync("", &name), problems.clone());
-                let _ = print(&view::markdown::comment(&Report { syncs: vec![failed] }));
+                let _ = print(&view::markdown::comment(&[&failed], 0));
             }
             Err(problems)
         }
@@ -73,11 +78,24 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     shown.map_err(|problems| Failure { problems, exit: ERROR })
 }
 
-async fn plan(args: Args, context: &Context) -> Result<Report, Vec<SyncError>> {
+async fn compare(args: Args, against: &str, context: &Context) -> Result<Vec<Compared>, Vec<SyncError>> {
     // With no cluster there is no agent, so a pull request shows every class unless it asks for one.
-    let takes_any_class = args.against.is_some() && args.policy.class.is_none();
+    let takes_any_class = args.policy.class.is_none();
+    let loader =
+        Loader::new(context, args.source, args.policy, Default::default()).offline("unnamed").without_cluster();
+    let resolver = context.resolver();
+    loader.share_config(&resolver);
+    let comparison = Comparison::open(&resolver, against, loader.known_syncs()?).await?;
+    let chosen = loader.choose_some(&comparison.syncs())?;
+    let (served, others): (Vec<_>, Vec<_>) =
+        chosen.iter().partition(|it| takes_any_class || it.spec.class == loader.class());
+    let mut compared = comparison.run(&served.iter().map(|sync| sync.owner()).collect::<Vec<_>>()).await;
+    compared.extend(others.iter().map(|sync| Compared { report: of_another_class(sync), is_quiet: false }));
+    Ok(compared)
+}
+
+async fn plan(args: Args, context: &Context) -> Result<Vec<Compared>, Vec<SyncError>> {
     let loader = Loader::new(context, args.source, args.policy, Default::default());
-    let loader = if args.against.is_some() { loader.offline("unnamed") } else { loader };
     let Loaded { chosen, known_syncs } = loader.load_some()?;
     if args.release.is_some() && chosen.len() > 1 {
         return Err(usage("each Sync numbers its own releases, so choose one with --name").into());
@@ -96,11 +114,8 @@ async fn plan(args: Args, context: &Context) -> Result<Report, Vec<SyncError>> {
         ..args.pass.options()
     };
     let plan_of = async |sync: &Arc<Sync>| {
-        if sync.spec.class != loader.class() && !takes_any_class {
+        if sync.spec.class != loader.class() {
             return of_another_class(sync);
-        }
-        if let Some(against) = &args.against {
-            return resolver.compare(sync, against).await;
         }
         let progress = logging::shows_bars().then(|| Arc::new(Meter::new(&sync.name)).listener()).flatten();
         let ready = async {
@@ -117,12 +132,13 @@ async fn plan(args: Args, context: &Context) -> Result<Report, Vec<SyncError>> {
         }
     };
     let plans_of = async |sync: &Arc<Sync>| {
-        if !sync.spec.expand || sync.spec.class != loader.class() || args.against.is_some() {
+        if !sync.spec.expand || sync.spec.class != loader.class() {
             return vec![plan_of(sync).await];
         }
         tree::preview(&resolver, sync, &options).await.1
     };
-    Ok(Report { syncs: stream::iter(chosen.iter().map(plans_of)).buffered(SYNCS_AT_ONCE).concat().await })
+    let reports: Vec<_> = stream::iter(chosen.iter().map(plans_of)).buffered(SYNCS_AT_ONCE).concat().await;
+    Ok(reports.into_iter().map(|report| Compared { is_quiet: view::is_quiet_child(&report), report }).collect())
 }
 
 async fn summarize(ctx: &SyncContext, number: u64, format: Format) -> Result<(), SyncError> {
@@ -132,23 +148,28 @@ async fn summarize(ctx: &SyncContext, number: u64, format: Format) -> Result<(),
     release.map_or(Ok(()), |release| view::release::print_returning(&root, release, format))
 }
 
-fn show(report: &Report, format: Format) -> Result<(), SyncError> {
-    let (quiet, shown): (Vec<_>, Vec<_>) = report.syncs.iter().partition(|sync| view::is_quiet_child(sync));
-    for sync in shown {
+fn show(syncs: Vec<Compared>, format: Format) -> Result<Exit, SyncError> {
+    let is_many = syncs.len() > 1;
+    let shown: Vec<_> = syncs.iter().filter(|it| !(it.is_quiet && is_many)).map(|it| &it.report).collect();
+    let quiet = syncs.len() - shown.len();
+    for sync in &shown {
         if format == Format::Text {
             print(&view::diff::text(sync))?;
         }
-        view::tell_problems(sync, report.syncs.len() > 1);
+        view::tell_problems(sync, is_many);
         logging::note(view::diff::summary(sync));
     }
-    if !quiet.is_empty() {
-        logging::note(format!("{} without changes", view::counted(quiet.len(), "other Sync")));
+    if quiet > 0 {
+        logging::note(view::diff::the_rest(shown.len(), quiet));
     }
-    match format {
-        Format::Text => Ok(()),
-        Format::Json => print_json(report),
-        Format::Markdown => print(&view::markdown::comment(report)),
+    if format == Format::Markdown {
+        print(&view::markdown::comment(&shown, quiet))?;
     }
+    let report = Report { syncs: syncs.into_iter().map(|it| it.report).collect() };
+    if format == Format::Json {
+        print_json(&report)?;
+    }
+    Ok(exit(&report))
 }
 
 fn exit(report: &Report) -> Exit {

@@ -20,6 +20,7 @@ pub struct Loader {
     rollout: RolloutFlags,
     /// The default Sync name, set only for a command that needs no cluster.
     offline_name: Option<&'static str>,
+    may_read_cluster: bool,
     access: Access,
     given_namespace: Option<String>,
     /// Each context's namespace, cached so that `kubectl config set-context` cannot move a Sync to another ledger.
@@ -37,12 +38,26 @@ impl Loader {
     pub fn new(context: &Context, source: SourceFlags, policy: PolicyFlags, rollout: RolloutFlags) -> Self {
         let access = context.access.clone();
         let given_namespace = context.given_namespace.clone();
-        Self { source, policy, rollout, offline_name: None, access, given_namespace, namespaces: Arc::default() }
+        Self {
+            source,
+            policy,
+            rollout,
+            offline_name: None,
+            may_read_cluster: true,
+            access,
+            given_namespace,
+            namespaces: Arc::default(),
+        }
     }
 
     /// For a command that needs neither a kubeconfig nor a name.
     pub fn offline(self, default_name: &'static str) -> Self {
         Self { offline_name: Some(default_name), ..self }
+    }
+
+    /// For an offline command that reads no Secret either, so that the kubeconfig has no say in a Sync's namespace.
+    pub fn without_cluster(self) -> Self {
+        Self { may_read_cluster: false, ..self }
     }
 
     pub fn config(&self) -> Option<&Path> {
@@ -61,23 +76,34 @@ impl Loader {
 
     /// Loads the Syncs, of which a config may have none. Blocks while it reads files.
     pub fn load(&self) -> Result<Loaded, Vec<SyncError>> {
-        let known_syncs = match self.config() {
-            Some(path) => self.read(path, None)?,
-            None => vec![self.overridden(self.made_of_flags()?)?],
-        };
+        let known_syncs = self.known_syncs()?;
         Ok(Loaded { chosen: self.choose(&known_syncs)?, known_syncs })
+    }
+
+    /// Every Sync, chosen or not.
+    pub fn known_syncs(&self) -> Result<Vec<Arc<Sync>>, Vec<SyncError>> {
+        match self.config() {
+            Some(path) => self.read(path, None),
+            None => Ok(vec![self.overridden(self.made_of_flags()?)?]),
+        }
     }
 
     /// Like `load`, but fails if the config has no Sync, so that a command does not succeed by doing nothing.
     pub fn load_some(&self) -> Result<Loaded, Vec<SyncError>> {
-        let loaded = self.load()?;
-        match self.config().filter(|_| loaded.chosen.is_empty()) {
+        let known_syncs = self.known_syncs()?;
+        Ok(Loaded { chosen: self.choose_some(&known_syncs)?, known_syncs })
+    }
+
+    /// Those of `syncs` that were asked for. Fails if there is none.
+    pub fn choose_some(&self, syncs: &[Arc<Sync>]) -> Result<Vec<Arc<Sync>>, Vec<SyncError>> {
+        let chosen = self.choose(syncs)?;
+        match self.config().filter(|_| chosen.is_empty()) {
             Some(path) => Err(usage(format!(
                 "there is no Sync in {}; give a file of Sync documents, or the folder that directly holds such files",
                 path.display()
             ))
             .into()),
-            None => Ok(loaded),
+            None => Ok(chosen),
         }
     }
 
@@ -139,7 +165,7 @@ impl Loader {
             return self.namespace_of_context(spec);
         }
         let sync = Sync { namespace: String::new(), name: String::new(), spec: spec.clone() };
-        let reads_cluster = !crate::resolve::references(&sync).is_empty();
+        let reads_cluster = self.may_read_cluster && !crate::resolve::references(&sync).is_empty();
         Ok(reads_cluster.then(|| self.namespace_of_context(spec).ok()).flatten().unwrap_or_else(|| "default".into()))
     }
 

@@ -38,7 +38,7 @@ pub struct Args {
     /// Write the Syncs that render even if others do not, and exit 1
     #[arg(long, requires = "output_dir", help_heading = None)]
     continue_on_error: bool,
-    /// Use no key and no cluster: encrypted and cluster-only values become placeholders, which are listed
+    /// Need no key and use no cluster: encrypted and cluster-only values become placeholders, which are listed
     #[arg(long, help_heading = None)]
     placeholders: bool,
 }
@@ -53,7 +53,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     // The default release name is the one that `helm template` uses.
     let loader =
         Loader::new(context, args.source.clone(), Default::default(), Default::default()).offline("release-name");
-    let resolver = context.resolver();
+    let (loader, resolver) = match args.placeholders {
+        true => (loader.without_cluster(), context.resolver().without_cluster()),
+        false => (loader, context.resolver()),
+    };
     let mut units = Vec::new();
     for sync in loader.load_some()?.chosen {
         units.extend(units_of(&sync, &resolver, args.placeholders).await);

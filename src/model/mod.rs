@@ -17,6 +17,7 @@ pub mod mirror;
 pub mod outcome;
 pub mod owner;
 pub mod paths;
+pub mod placeholder;
 pub mod policy;
 pub mod profile;
 pub mod project;

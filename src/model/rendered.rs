@@ -15,6 +15,10 @@ pub struct Rendered {
     pub charts: Vec<RenderedChart>,
     /// Like `identity`, but without the variables and `helm.valuesFrom`. `None` if there are neither.
     pub basis: Option<Digest>,
+    /// What placeholders stand for.
+    pub unread: Vec<super::placeholder::Unread>,
+    /// Whether a chart is left out, because a comparison has not asked for it.
+    pub lacks_a_chart: bool,
 }
 
 impl Rendered {

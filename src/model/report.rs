@@ -63,6 +63,9 @@ pub struct SyncReport {
     pub message: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// Between two revisions: what differs apart from the objects, such as a setting. Holds no secret value.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub differences: Vec<String>,
     /// The newest revision that was applied in full.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied_revision: Option<String>,

@@ -5,15 +5,38 @@ use super::directives::Directive;
 use super::guard::DeleteReason;
 use super::prune::{self, AllowPrune, PruneAction, PruneContext};
 use super::{Desired, DesiredSet, body, diff, record};
-use crate::model::ledger::{Entry, Ledger};
-use crate::model::{Action, Meta, ObjectId, ObjectReport, Policy, Redactor};
+use crate::model::ledger::{Entry, HoldKind, Ledger, Settings};
+use crate::model::{Action, Location, Meta, ObjectId, ObjectReport, Owner, Policy, Redactor};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
-/// Assumes that the cluster holds exactly `old`, and prunes by the same rules as a pass.
-pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, redactor: &Redactor) -> Vec<ObjectReport> {
-    let applied = || old.objects.iter().chain(&old.hooks).filter(|desired| !desired.directives.has(Directive::Skip));
-    let before: HashMap<&ObjectId, &Desired> = applied().map(|desired| (&desired.id, &**desired)).collect();
+/// One Sync's step from one revision to the next, among the other Syncs of its cluster.
+pub struct Step<'a> {
+    pub old: &'a DesiredSet,
+    pub new: &'a DesiredSet,
+    pub policy: &'a Policy,
+    /// What a pass of the old revision has recorded.
+    pub recorded: Settings,
+    pub location: Option<Location>,
+    pub occasion: DeleteReason,
+    /// A reason to hold every deletion.
+    pub hold: Option<(HoldKind, String)>,
+    /// All that is declared in the new revision, each with its Sync.
+    pub declared: &'a HashMap<ObjectId, Owner>,
+    /// The objects that another Sync had in the old revision.
+    pub arriving: HashMap<&'a ObjectId, (&'a Owner, &'a Desired)>,
+    pub redactor: &'a Redactor,
+}
+
+/// The objects and hooks that are not left alone.
+pub fn applied(set: &DesiredSet) -> impl Iterator<Item = &Desired> {
+    set.objects.iter().chain(&set.hooks).map(|it| &**it).filter(|it| !it.directives.has(Directive::Skip))
+}
+
+/// Assumes that the cluster holds exactly the old revision, and prunes by the same rules as a pass.
+pub fn compare(step: &Step) -> Vec<ObjectReport> {
+    let Step { old, new, policy, redactor, .. } = *step;
+    let before: HashMap<&ObjectId, &Desired> = applied(old).map(|desired| (&desired.id, desired)).collect();
     let shown = |id, was: Option<&Desired>, is: Option<&Desired>| {
         let [was, is] = [was, is].map(|side| side.map_or(Value::Null, without_generated));
         diff::unified(id, was, is, redactor)
@@ -25,7 +48,8 @@ pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, redactor: &R
         .chain(&new.hooks)
         .filter(|desired| desired.hook.as_ref().is_none_or(|it| !it.is_never_applied()))
     {
-        let was = before.get(&desired.id).copied();
+        let arriving = step.arriving.get(&desired.id).filter(|_| !before.contains_key(&desired.id));
+        let was = before.get(&desired.id).copied().or(arriving.map(|(_, was)| *was));
         let action = match was {
             _ if desired.directives.has(Directive::Skip) => Action::Skip,
             None => Action::Create,
@@ -35,20 +59,22 @@ pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, redactor: &R
         let diff = if action.is_change() { shown(&desired.id, was, Some(desired)) } else { String::new() };
         reports.push(ObjectReport {
             diff,
+            message: arriving.map(|(from, _)| format!("it is moving from Sync {from}")).unwrap_or_default(),
             ..ObjectReport::new(&desired.id, &desired.resource.version, &desired.source, action)
         });
     }
 
     let mut ledger = Ledger::empty(&policy.owner);
+    ledger.root.settings = step.recorded.clone();
     ledger.entries.extend(
-        applied()
+        applied(old)
             .map(|desired| (desired.id.clone(), Entry { body: Some(desired.digest), ..record::entry_for(desired) })),
     );
     let prune_context = PruneContext {
         policy,
-        occasion: DeleteReason::Prune,
+        occasion: step.occasion,
         ledger: &ledger,
-        settings: &policy.settings(&ledger.root.settings, None),
+        settings: &policy.settings(&step.recorded, step.location.clone()),
         allow: AllowPrune::No,
         declared: new
             .objects
@@ -57,8 +83,8 @@ pub fn compare(old: &DesiredSet, new: &DesiredSet, policy: &Policy, redactor: &R
             .map(|desired| (&desired.id, desired.directives.has(Directive::Skip)))
             .collect(),
         desired_uids: HashSet::new(),
-        moved: &HashMap::new(),
-        caution: None,
+        moved: step.declared,
+        caution: step.hold.clone(),
         agent_namespace: None,
         tree: prune::InTree { has_documents: !new.documents.is_empty(), retiring: None },
     };

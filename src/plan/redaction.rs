@@ -116,13 +116,14 @@ impl Redact for SyncReport {
         // The message says why a pass was skipped, and quotes no manifest.
         #[rustfmt::skip]
         let Self {
-            errors, objects, warnings,
+            errors, objects, warnings, differences,
             message: _, name: _, namespace: _, parent: _, revision: _, outcome: _, applied_revision: _,
             finished_at: _, suspended: _, pinned: _, awaits_request: _, recorded_revision: _, context: _,
         } = self;
         errors.redact(redactor);
         objects.redact(redactor);
         warnings.redact(redactor);
+        differences.redact(redactor);
     }
 }
 

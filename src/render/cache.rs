@@ -15,6 +15,7 @@ pub struct Cache {
     pub(super) plaintexts: Plaintexts,
     /// Each source has a cache of its own, since a render evicts all that it has not used.
     others: Mutex<HashMap<usize, Arc<Cache>>>,
+    keeps_all: bool,
 }
 
 struct CachedPart {
@@ -23,9 +24,17 @@ struct CachedPart {
 }
 
 impl Cache {
+    /// A cache that evicts nothing, for a command that goes back and forth between revisions.
+    pub fn keeping_all() -> Self {
+        Self { keeps_all: true, ..Self::default() }
+    }
+
     /// The cache of a source other than the Sync's first.
     pub(super) fn of_other(&self, place: usize) -> Arc<Self> {
-        locked(&self.others).entry(place).or_default().clone()
+        locked(&self.others)
+            .entry(place)
+            .or_insert_with(|| Arc::new(Self { keeps_all: self.keeps_all, ..Self::default() }))
+            .clone()
     }
 
     pub(super) fn get_or_render<E>(
@@ -48,7 +57,7 @@ impl Cache {
 
     /// Evicts the entries that have not been used since the last call.
     pub(super) fn sweep(&self) {
-        self.entries().retain(|_, entry| std::mem::take(&mut entry.used));
+        self.entries().retain(|_, entry| std::mem::take(&mut entry.used) || self.keeps_all);
     }
 
     pub fn clear(&self) {

@@ -19,6 +19,8 @@ pub fn combine(each: Vec<Rendered>, namespace: &str) -> Result<Rendered, SyncErr
         all.charts.extend(one.charts);
         all.skipped.extend(one.skipped);
         all.warnings.extend(one.warnings);
+        all.unread.extend(one.unread);
+        all.lacks_a_chart |= one.lacks_a_chart;
         all.redactor.merge(&one.redactor);
     }
     if all.manifests.len() > limits::OBJECTS {

@@ -92,6 +92,14 @@ pub fn render(
     Ok(rendered)
 }
 
+/// The content of the values files that a chart from a repository would be given. Fetches no chart.
+pub fn values_files(tree: &dyn Tree, path: &str, options: &Options, deadline: Instant) -> Option<Vec<Vec<u8>>> {
+    let start = paths::resolve(tree, path).ok()??;
+    let folder = if start.is_folder { &start.path } else { paths::split(&start.path).0 };
+    let ctx = RenderContext { tree, folder, options, settings: Digest::default(), cache: &Cache::default(), deadline };
+    helm::values_files(&ctx).ok()?.iter().map(|file| paths::read(tree, file).ok()).collect()
+}
+
 fn assemble(parts: &[Arc<Part>]) -> Rendered {
     let mut all = Rendered::default();
     all.manifests.reserve_exact(parts.iter().map(|part| part.manifests.len()).sum());
@@ -104,6 +112,7 @@ fn assemble(parts: &[Arc<Part>]) -> Rendered {
             all.charts.push(chart);
         }
         all.skipped.extend_from_slice(&part.skipped);
+        all.unread.extend_from_slice(&part.unread);
     }
     all.redactor.extend(parts.iter().flat_map(|part| &part.secrets).map(String::as_str));
     let skipped = all.skipped.iter().map(|at| format!("{at}: skipped a document with no apiVersion, kind or metadata"));

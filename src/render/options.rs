@@ -37,6 +37,8 @@ pub struct Options {
     pub has_cloud_identity: bool,
     /// Whether a file that cannot be decrypted is read with placeholders for its encrypted values.
     pub has_placeholders: bool,
+    /// A chart repository's answers from this moment on will do. Default: it is asked again.
+    pub asked_since: Option<std::time::Instant>,
     pub mirrors: Mirrors,
     /// Whether files in the source may name remote bases and chart dependencies.
     pub allow_remote: bool,
@@ -81,6 +83,11 @@ pub struct Values {
 pub struct Variable {
     pub value: String,
     pub secret: bool,
+}
+
+impl Variable {
+    /// If a variable has this name, any that is unset and has no default is a placeholder.
+    pub const ANY: &str = "*";
 }
 
 /// The options that only charts need.

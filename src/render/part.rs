@@ -1,6 +1,7 @@
 //! The rendered output of one file, kustomization or chart.
 
 use crate::model::chart::RenderedChart;
+use crate::model::placeholder::Unread;
 use crate::model::{ChartPart, Digest, Manifest, Position};
 use std::time::Instant;
 
@@ -11,6 +12,8 @@ pub struct Part {
     pub(super) warnings: Vec<String>,
     /// The secret values that were used in rendering, for redaction.
     pub(super) secrets: Vec<String>,
+    /// What placeholders stand for.
+    pub(super) unread: Vec<Unread>,
     /// Bytes copied for YAML anchors and aliases.
     pub(super) copied: u64,
     /// Bytes added by variables.

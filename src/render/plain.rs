@@ -15,12 +15,12 @@ pub fn render(ctx: &RenderContext, file: &str) -> Result<Arc<Part>, SyncError> {
     };
     ctx.part(Digest::of([b"file", file.as_bytes(), id.as_ref()]), || {
         let content = content.map_or_else(|| paths::read(ctx.tree, file), Ok)?;
-        let mut secrets = Vec::new();
-        let decrypt = || sops::decrypt(ctx, file, &content, ctx.tree.is_foreign(file), &mut secrets);
+        let (mut secrets, mut unread) = (Vec::new(), Vec::new());
+        let decrypt = || sops::decrypt(ctx, file, &content, ctx.tree.is_foreign(file), &mut secrets, &mut unread);
         let layout = ctx.options.layout;
         let mut part = read(file, &content, decrypt, layout)?;
         part.manifests.retain(|manifest| !layout.skips_object(manifest));
-        Ok(Part { secrets, ..part })
+        Ok(Part { secrets, unread, ..part })
     })
 }
 

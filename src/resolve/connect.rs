@@ -14,6 +14,9 @@ const MAX_CLUSTERS: usize = 256;
 impl SyncResolver {
     /// Returns the shared connection to `target`, connecting on first use.
     pub async fn cluster(&self, target: &Target) -> Result<Cluster, SyncError> {
+        if !self.0.may_connect {
+            return Err(SyncError::new(Code::Reference, "this command uses no cluster"));
+        }
         let cell = {
             let mut clusters = locked(&self.0.clusters);
             if clusters.len() > MAX_CLUSTERS {

@@ -2,17 +2,19 @@
 
 mod candidate;
 mod charts;
-mod compare;
+pub mod compare;
 pub mod config;
 mod config_file;
 mod connect;
 mod declared;
+mod inputs;
 mod known_syncs;
 mod peers;
 mod references;
 mod resolver;
 mod several;
 mod siblings;
+mod side;
 mod source;
 pub mod tree;
 
@@ -55,6 +57,8 @@ impl SyncResolver {
             clusters,
             known_syncs,
             caches: Mutex::default(),
+            may_connect: true,
+            side: None,
         }))
     }
 

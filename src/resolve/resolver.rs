@@ -1,6 +1,7 @@
 //! What the resolving of all Syncs shares.
 
 use super::known_syncs::{self, ConfigFile, ConfigReader, KnownSyncs};
+use super::side::Side;
 use crate::api::sync::Sync;
 use crate::cluster::{Access, Cluster, Target, locked};
 use crate::engine::ObjectCache;
@@ -25,6 +26,9 @@ pub struct Shared {
     pub(super) known_syncs: Mutex<known_syncs::KnownSyncs>,
     /// Each Sync's cache, so that asking what a sibling declares does not render it again.
     pub(super) caches: Mutex<HashMap<Owner, Weak<ObjectCache>>>,
+    pub(super) may_connect: bool,
+    /// Present if sources are read as one side of a comparison has them.
+    pub(super) side: Option<Side>,
 }
 
 /// A Sync with its tenant and its cache.
@@ -66,6 +70,25 @@ impl ScopedSync {
 }
 
 impl SyncResolver {
+    /// A resolver that contacts no cluster, whatever the kubeconfig offers.
+    pub fn without_cluster(&self) -> Self {
+        self.detached(None)
+    }
+
+    pub(super) fn detached(&self, side: Option<Side>) -> Self {
+        Self(Arc::new(Shared {
+            access: self.0.access.clone(),
+            sources: self.0.sources.clone(),
+            agent: self.0.agent.clone(),
+            agent_namespace: None,
+            clusters: Mutex::default(),
+            known_syncs: Mutex::default(),
+            caches: Mutex::default(),
+            may_connect: false,
+            side,
+        }))
+    }
+
     /// The Syncs of the config or the flags.
     pub fn set_configured(&self, syncs: Vec<Arc<Sync>>) {
         self.edit_known_syncs(|known_syncs| known_syncs.configured = syncs);

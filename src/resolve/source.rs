@@ -2,47 +2,31 @@
 
 use super::candidate::key_of;
 use super::charts::{BlockingReader, Reader};
-use super::references::{self, named_by};
+use super::inputs::Inputs;
 use super::several::{self, Several, Single};
 use super::{ScopedSync, SyncResolver};
-use crate::api::sync::{KeysRef, RemoteChart, Sync, ValuesFrom};
+use crate::api::sync::Sync;
 use crate::cluster::locked;
 use crate::engine::{Artifact, ArtifactFuture, ManifestSource, Rendering};
 use crate::model::chart::ChartHistory;
 use crate::model::release::RenderSettings;
 use crate::model::tree::{Checkout, NoFiles};
-use crate::model::{Code, Location, ObjectId, Policy, Revision, SecretData, SyncError};
-use crate::network::FetchPolicy;
+use crate::model::{Code, Location, Policy, Rendered, Revision, SyncError};
 use crate::plan::redaction::Redacted;
-use crate::render::{self, Charts, Layout, Options, RenderError, SourceOptions, Values, Variable};
-use crate::source::{Request, Source};
+use crate::render::{self, Charts, RenderError, SourceOptions};
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 use tokio::sync::Semaphore;
 
 /// Renders run programs and hold whole files, so only a few run at once.
 static RENDERS: Semaphore = Semaphore::const_new(8);
 
+/// The inputs of the first source, and the other sources.
 #[derive(Clone)]
-pub struct SyncSource(Arc<Inputs>);
-
-struct Inputs {
-    resolver: SyncResolver,
-    scoped: ScopedSync,
-    /// `None` when rendering with no cluster.
-    reader: Option<Reader>,
-    others: OnceLock<Vec<SyncSource>>,
-    /// Each Secret and ConfigMap as first read.
-    read: Mutex<HashMap<ObjectId, Option<SecretData>>>,
-    location: Mutex<Option<Location>>,
-    /// Whether the spec has a release's settings, which name the chart that it had.
-    is_recorded: bool,
-    /// Whether what needs a key or a cluster becomes a placeholder.
-    has_placeholders: bool,
-}
+pub struct SyncSource(Arc<Inputs>, Arc<OnceLock<Vec<SyncSource>>>);
 
 struct SyncArtifact {
     inputs: Arc<Inputs>,
@@ -53,28 +37,41 @@ struct SyncArtifact {
 
 impl SyncSource {
     pub fn new(resolver: &SyncResolver, scoped: &ScopedSync, reader: Option<Reader>) -> Self {
-        Self(Arc::new(Inputs::new(resolver, scoped.clone(), reader)))
+        Self::of(Inputs::new(resolver, scoped.clone(), reader, false))
     }
 
     /// Renders with no cluster.
     pub fn offline(resolver: &SyncResolver, scoped: &ScopedSync, has_placeholders: bool) -> Self {
-        Self(Arc::new(Inputs { has_placeholders, ..Inputs::new(resolver, scoped.clone(), None) }))
+        Self::of(Inputs::new(resolver, scoped.clone(), None, has_placeholders))
+    }
+
+    fn of(inputs: Inputs) -> Self {
+        Self(Arc::new(inputs), Arc::default())
     }
 
     /// Where the source is, and each ref that means its revision. Call after `head`.
     pub async fn names(&self) -> Option<(Location, Vec<String>)> {
+        let spec = &self.sync().spec.source;
+        if let Some(names) = self.0.side().and_then(|side| side.names(spec)) {
+            return Some(names);
+        }
         let source = self.0.source().await.ok()?;
-        Some((source.location(), source.refs(self.0.scoped.sync.spec.source.followed())))
+        Some((source.location(), source.refs(spec.followed())))
     }
 
     pub async fn newest_checkout(&self, since: Instant, deadline: Instant) -> Result<Checkout, SyncError> {
-        self.0.source().await?.head(since, deadline).await
+        let checkout = match self.0.side() {
+            Some(side) => side.checkout(self.sync(), Box::pin(self.0.source()), deadline).boxed().await,
+            None => self.0.source().await?.head(since, deadline).await,
+        };
+        checkout.map_err(|problem| self.0.explained(problem))
     }
 
-    /// The files of a revision, unrendered.
+    /// The files of a revision, unrendered. A side of a comparison has only one.
     pub async fn checkout(&self, revision: &str, deadline: Instant) -> Result<Checkout, SyncError> {
         match self.0.only_chart() {
             Some(_) => Ok(without_files(revision.into())),
+            None if self.0.side().is_some() => self.newest_checkout(Instant::now(), deadline).await,
             None => self.0.source().await?.at(revision, deadline).await,
         }
     }
@@ -84,8 +81,9 @@ impl SyncSource {
     }
 
     fn several(&self) -> Option<Several<Self>> {
-        let alone = |sync| Self(Arc::new(self.0.of_other_source(sync)));
-        Several::of(self, self.0.others.get_or_init(|| several::others(self.sync()).map(alone).collect()))
+        // A release has the version of another source's chart in its revision alone.
+        let alone = |sync| Self::of(self.0.of(sync, false));
+        Several::of(self, self.1.get_or_init(|| several::others(self.sync()).map(alone).collect()))
     }
 }
 
@@ -96,8 +94,14 @@ impl Single for SyncSource {
 
     async fn newest(&self, since: Instant, deadline: Instant) -> Result<Checkout, SyncError> {
         match self.0.only_chart() {
-            Some(chart) => Ok(without_files(self.0.pin_chart(chart.clone(), since, deadline).await?)),
-            None => self.0.source().await?.head(since, deadline).await,
+            Some(chart) if self.0.side().is_some_and(|side| !side.wants_charts_of(self.sync())) => {
+                Ok(without_files(if chart.version.is_empty() { "*".into() } else { chart.version.clone() }))
+            }
+            Some(chart) => match self.0.pin_chart(chart.clone(), since, deadline).await {
+                Ok(pin) => Ok(without_files(pin)),
+                Err(problem) => Err(self.0.explained(problem)),
+            },
+            None => self.newest_checkout(since, deadline).await,
         }
     }
 
@@ -126,12 +130,10 @@ impl ManifestSource for SyncSource {
     }
 
     fn under(&self, settings: &RenderSettings) -> Option<Arc<dyn ManifestSource>> {
-        let Inputs { resolver, scoped, reader, .. } = &*self.0;
+        let scoped = &self.0.scoped;
         let spec = Some(settings.applied_to(&scoped.sync.spec))
             .filter(|spec| *spec != scoped.sync.spec || spec.only_chart().is_some())?;
-        let sync = Arc::new(Sync { spec, ..Sync::clone(&scoped.sync) });
-        let inputs = Inputs::new(resolver, ScopedSync { sync, ..scoped.clone() }, reader.clone());
-        Some(Arc::new(Self(Arc::new(Inputs { is_recorded: true, ..inputs }))))
+        Some(Arc::new(Self::of(self.0.of(Sync { spec, ..Sync::clone(&scoped.sync) }, true))))
     }
 
     fn head(&self, asked_since: Instant, deadline: Instant) -> ArtifactFuture<'_> {
@@ -189,10 +191,14 @@ impl Artifact for SyncArtifact {
             options.commit.clone_from(&self.checkout.revision.commit);
             options.charts = history.map(|history| Charts { history, cluster });
             let checkout = self.checkout.clone();
-            let cache = self.inputs.scoped.cache.rendered.clone();
+            let cache = self.inputs.cache();
+            let sparing = self.inputs.side().filter(|side| !side.wants_charts_of(&self.inputs.scoped.sync)).cloned();
             let turn = RENDERS.acquire().await;
             let rendering = tokio::task::spawn_blocking(move || {
                 let _turn = turn;
+                if sparing.is_some_and(|side| side.may_leave_out(&checkout, &options, deadline)) {
+                    return Ok(Rendered { lacks_a_chart: true, ..Rendered::default() });
+                }
                 render::render(&*checkout.tree, &checkout.path, &options, &cache, deadline)
             });
             let inherited =
@@ -200,9 +206,15 @@ impl Artifact for SyncArtifact {
             match rendering.await {
                 Ok(Ok(mut rendered)) => {
                     rendered.redactor.merge(&inherited);
+                    rendered.unread.extend(self.inputs.unread());
+                    let listed: BTreeSet<_> = rendered.unread.iter().map(|it| inherited.mask(&it.warning)).collect();
+                    rendered.warnings.extend(listed);
                     Some(Ok(rendered))
                 }
-                Ok(Err(RenderError::Problems(problems))) => Some(Err(Redacted::new(problems, &inherited).into_inner())),
+                Ok(Err(RenderError::Problems(problems))) => {
+                    let problems: Vec<_> = problems.into_iter().map(|it| self.inputs.explained(it)).collect();
+                    Some(Err(Redacted::new(problems, &inherited).into_inner()))
+                }
                 Ok(Err(RenderError::NeedsCharts)) => None,
                 Err(_) => Some(Err(SyncError::new(Code::Render, "rendering crashed; please report this").into())),
             }
@@ -213,204 +225,4 @@ impl Artifact for SyncArtifact {
 
 fn without_files(id: String) -> Checkout {
     Checkout { revision: Revision { id, ..Revision::default() }, tree: Arc::new(NoFiles), path: String::new() }
-}
-
-impl Inputs {
-    fn new(resolver: &SyncResolver, scoped: ScopedSync, reader: Option<Reader>) -> Self {
-        let resolver = resolver.clone();
-        Self {
-            resolver,
-            scoped,
-            reader,
-            others: OnceLock::new(),
-            read: Mutex::default(),
-            location: Mutex::default(),
-            is_recorded: false,
-            has_placeholders: false,
-        }
-    }
-
-    fn of_other_source(&self, sync: Sync) -> Self {
-        Self {
-            resolver: self.resolver.clone(),
-            scoped: ScopedSync { sync: Arc::new(sync), ..self.scoped.clone() },
-            reader: self.reader.clone(),
-            others: OnceLock::new(),
-            read: Mutex::default(),
-            location: Mutex::default(),
-            // A release has the version of such a chart in its revision alone.
-            is_recorded: false,
-            has_placeholders: self.has_placeholders,
-        }
-    }
-
-    fn only_chart(&self) -> Option<&RemoteChart> {
-        self.scoped.sync.spec.only_chart()
-    }
-
-    async fn pin_chart(&self, chart: RemoteChart, since: Instant, deadline: Instant) -> Result<String, SyncError> {
-        let options = self.chart_options().await?;
-        let pinning = tokio::task::spawn_blocking(move || render::pin_chart(&options, &chart, since, deadline));
-        pinning
-            .await
-            .unwrap_or_else(|_| Err(SyncError::new(Code::Source, "reading the chart crashed; please report this")))
-    }
-
-    /// The options that fetching a chart needs.
-    async fn chart_options(&self) -> Result<Options, SyncError> {
-        let helm = &self.scoped.sync.spec.helm;
-        let chart = helm.as_ref().and_then(|helm| helm.chart.as_ref());
-        let FetchPolicy { reach, mirrors, downloads, ambient } =
-            self.resolver.0.sources.settings.policy(self.scoped.downloader().as_ref());
-        let address = chart.map(|chart| format!("{}/{}", chart.repo.trim_end_matches('/'), chart.name));
-        Ok(Options {
-            helm: helm.clone(),
-            chart_credentials: self
-                .credentials(address.as_deref(), chart.and_then(|it| it.credentials.as_ref()))
-                .await?,
-            chart_signers: self.keys(chart.and_then(|chart| Some(&chart.verify.as_ref()?.allowed_signers))).await?,
-            reach,
-            mirrors,
-            downloads,
-            ambient,
-            ..Options::default()
-        })
-    }
-
-    /// The credentials of an address that has a mirror need not exist.
-    async fn credentials(
-        &self,
-        address: Option<&str>,
-        keys: Option<&KeysRef>,
-    ) -> Result<Option<SecretData>, SyncError> {
-        let has_mirror = address.is_some_and(|address| self.resolver.0.sources.settings.mirrors.of(address).is_some());
-        self.keys(keys).await.or_else(|problem| if has_mirror { Ok(None) } else { Err(problem) })
-    }
-
-    async fn source(&self) -> Result<Source, SyncError> {
-        let spec = &self.scoped.sync.spec.source;
-        let source = self.resolver.0.sources.open(Request {
-            spec: spec.clone(),
-            credentials: self.credentials(spec.repo.as_deref(), spec.credentials.as_ref()).await?,
-            signers: self.keys(spec.verify.as_ref().map(|verify| &verify.allowed_signers)).await?,
-            tenant: self.scoped.fetcher(),
-        })?;
-        *locked(&self.location) = Some(source.location());
-        Ok(source)
-    }
-
-    async fn options(&self) -> Result<Options, SyncError> {
-        let ScopedSync { sync, tenant, .. } = &self.scoped;
-        let spec = &sync.spec;
-        let mut helm_values_from = Vec::new();
-        for from in spec.helm.iter().flat_map(|helm| &helm.values_from) {
-            let key = from.key.as_deref().unwrap_or("values.yaml");
-            helm_values_from.extend(self.values(from, Some(key)).await?.into_iter().map(|(_, values)| values));
-        }
-        let mut variables = spec.substitute.as_ref().map(|_| BTreeMap::new());
-        if let Some((substitute, variables)) = spec.substitute.as_ref().zip(variables.as_mut()) {
-            for from in &substitute.from {
-                for (name, Values { text, secret, .. }) in self.values(from, from.key.as_deref()).await? {
-                    variables.insert(name, Variable { value: String::from_utf8_lossy(&text).into(), secret });
-                }
-            }
-            variables.extend(
-                substitute
-                    .vars
-                    .iter()
-                    .map(|(name, value)| (name.clone(), Variable { value: value.clone(), secret: false })),
-            );
-        }
-        // Where its sources give it no variable, Flux leaves every expression as it is written.
-        let has_sources = spec.substitute.as_ref().is_some_and(|substitute| !substitute.from.is_empty());
-        variables.take_if(|found| found.is_empty() && has_sources && Layout::of(&spec.source).is_flux());
-        let credentials = self.credentials(spec.source.repo.as_deref(), spec.source.credentials.as_ref()).await?;
-        Ok(Options {
-            namespace: sync.default_namespace().into(),
-            release_name: spec.member.as_ref().map_or(&sync.name, |member| &member.name).clone(),
-            has_placeholders: self.has_placeholders,
-            layout: Layout::of(&spec.source),
-            helm_values_from,
-            variables,
-            kustomize: spec.kustomize.clone(),
-            decryption: match &spec.decryption {
-                Some(decryption) => match self.decryption_keys(decryption.credentials.as_ref()).await {
-                    Err(broken_rule) if broken_rule.code == Code::Config => return Err(broken_rule),
-                    keys => Some(keys.map(Option::unwrap_or_default)),
-                },
-                None => None,
-            },
-            has_cloud_identity: self.resolver.0.sources.settings.cloud_identity && self.scoped.downloader().is_none(),
-            allow_remote: spec.source.allow_remote_bases.unwrap_or(tenant.is_none() && spec.source.verify.is_none()),
-            repositories: Some(self.resolver.0.sources.bases(&spec.source, credentials, self.scoped.downloader())),
-            ..self.chart_options().await?
-        })
-    }
-
-    /// A child whose document names no keys, or keys that cannot be read, has those of its root.
-    async fn decryption_keys(&self, own: Option<&KeysRef>) -> Result<Option<SecretData>, SyncError> {
-        let spare = self.scoped.sync.spec.member.as_ref().and_then(|member| member.spare_keys.as_ref());
-        match self.keys(own).await {
-            Ok(None) | Err(_) if spare.is_some() => self.keys(spare).await,
-            keys => keys,
-        }
-    }
-
-    /// The value under `key`, or every value.
-    async fn values(&self, from: &ValuesFrom, key: Option<&str>) -> Result<Vec<(String, Values)>, SyncError> {
-        let Some(id) = named_by(&self.scoped.sync, from) else { return Ok(Vec::new()) };
-        let ObjectId { kind, name, .. } = &id;
-        let keys = match self.object(&id).await {
-            Ok(Some(keys)) => keys,
-            Ok(None) if from.optional => return Ok(Vec::new()),
-            Err(_) if from.optional && self.has_no_cluster().await => return Ok(Vec::new()),
-            Ok(None) => return Err(references::absent(&id)),
-            Err(problem) => return Err(problem),
-        };
-        if let Some(key) = key.filter(|key| keys.get(key).is_none() && !from.optional) {
-            return Err(SyncError::new(
-                Code::Reference,
-                format!("the {kind} {name:?} has no key {key:?}; add it, or set `key`"),
-            ));
-        }
-        let values = |(key, text): (&str, &[u8])| {
-            let origin = format!("{kind}/{name} key {key}");
-            (key.to_owned(), Values { origin, text: text.into(), secret: id.is_secret(), from: from.clone() })
-        };
-        Ok(keys.iter().filter(|(name, _)| key.is_none_or(|key| key == *name)).map(values).collect())
-    }
-
-    async fn keys(&self, reference: Option<&KeysRef>) -> Result<Option<SecretData>, SyncError> {
-        match reference {
-            None => Ok(None),
-            Some(KeysRef { dir: None, secret_ref: Some(secret) }) => {
-                let id = references::id_of(&self.scoped.sync, "Secret", secret);
-                self.object(&id).await?.ok_or_else(|| references::absent(&id)).map(Some)
-            }
-            Some(reference) => self.resolver.keys(&self.scoped, reference).await.map(Some),
-        }
-    }
-
-    /// Whether a tree is rendered where there is no kubeconfig.
-    async fn has_no_cluster(&self) -> bool {
-        self.reader.is_none() && self.scoped.sync.spec.expand && self.resolver.host(&self.scoped).await.is_err()
-    }
-
-    async fn object(&self, id: &ObjectId) -> Result<Option<SecretData>, SyncError> {
-        if let Some(known) = locked(&self.read).get(id) {
-            return Ok(known.clone());
-        }
-        let keys = match self.resolver.optional(&self.scoped, id).await {
-            Err(problem) if self.has_no_cluster().await => {
-                let advice = "--placeholders renders without it";
-                return Err(SyncError::new(
-                    Code::Reference,
-                    format!("the tree does not declare {id}, and {problem}; {advice}"),
-                ));
-            }
-            keys => keys?,
-        };
-        locked(&self.read).insert(id.clone(), keys.clone());
-        Ok(keys)
-    }
 }

@@ -253,6 +253,14 @@ fn status(repository: &Repository, inside: &str) -> Result<(Vec<PathBuf>, Vec<Pa
     Ok(if is_tracked { (changed, ignored) } else { (vec![PathBuf::new()], Vec::new()) })
 }
 
+/// The top of the checkout that holds `path`, and the way from there to it. `path` need not exist.
+pub fn checkout_around(path: &Path) -> Option<(PathBuf, String)> {
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path)).ok()?;
+    let folder = path.ancestors().find(|folder| folder.is_dir())?;
+    let (top, inside) = Folder::new(folder.to_owned()).top()?;
+    Some((top, join(&inside, path.strip_prefix(folder).ok()?.to_str()?)))
+}
+
 /// The repository that a clone was made from.
 pub fn upstream(repository: &Repository) -> Option<Address> {
     let url = repository.config().ok()?.get_string("remote.origin.url").ok()?;

@@ -32,6 +32,7 @@ mod transport;
 pub use access::Tenant;
 pub use address::{github_api, web_address};
 pub use artifact::is_artifact;
+pub use folder::checkout_around;
 pub use keys::read_keys;
 pub use libgit2::initialize;
 pub use sources::{FetchSettings, Sources};

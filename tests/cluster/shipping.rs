@@ -110,13 +110,19 @@ fn the_image_has_the_renderers_that_the_tests_run() {
     }
 }
 
-/// A repository whose head adds the ConfigMap `b` to `origin/main`, and a runner with no kubeconfig.
+/// A repository whose head adds the ConfigMap `b` to a child's folder in `origin/main`, and a runner with no kubeconfig.
 fn runner(variables: &Value) -> (World, String) {
     let w = world();
-    let base = w.commit("deploy/prod/a.yaml", config_map("a", "1"));
+    let source = json!({"kind": "GitRepository", "name": "flux-system"});
+    let child = json!({"spec": {"interval": "10m", "path": "apps", "prune": true, "sourceRef": source}});
+    w.repo.write(
+        "deploy/prod/apps.yaml",
+        manifest("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "apps").with(child),
+    );
+    let base = w.commit("apps/a.yaml", config_map("a", "1"));
     w.repo.git(&["update-ref", "refs/remotes/origin/main", &base]);
     w.repo.git(&["checkout", "-q", "--detach"]);
-    w.commit("deploy/prod/b.yaml", config_map("b", "from-the-branch"));
+    w.commit("apps/b.yaml", config_map("b", "from-the-branch"));
     for (name, value) in variables.as_object().unwrap() {
         w.set_env(name, if name.ends_with("NAMESPACE") { &w.ns } else { value.as_str().unwrap() });
     }
@@ -147,7 +153,7 @@ fn the_github_workflow_passes_actionlint_and_its_steps_compare_and_sync() {
     w.set_env("KUBECONFIG_YAML", std::fs::read_to_string(w.kubeconfig()).unwrap());
     step(&w, script("sync", "Sync")).ok();
     assert_eq!(w.value("b"), "from-the-branch");
-    w.commit("deploy/prod/b.yaml", "kind: [");
+    w.commit("apps/b.yaml", "kind: [");
     step(&w, script("diff", "Compare")).failed().says("b.yaml");
 }
 
@@ -160,7 +166,8 @@ fn the_gitlab_pipelines_jobs_compare_comment_and_sync() {
     w.set_env("CI_MERGE_REQUEST_PROJECT_ID", "7");
     w.set_env("CI_MERGE_REQUEST_IID", "12");
     w.set_env("COMMENT_TOKEN", "t0ken");
-    step(&w, &pipeline["diff"]["script"][0]).ok();
+    w.set_env("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "release");
+    pipeline["diff"]["script"].as_array().unwrap().iter().for_each(|line| _ = step(&w, line).ok());
     step(&w, &pipeline["comment"]["script"][0]).ok();
     let note = gitlab.requests().remove(0);
     assert_eq!((&*note.path, note.header("private-token")), ("/projects/7/merge_requests/12/notes", Some("t0ken")));

@@ -1,18 +1,25 @@
 //! A plan as a unified diff.
 
 use super::hunks::hunks;
-use super::{action_style, remark, short_id, tally};
+use super::{action_style, counted, remark, short_id, tally};
 use crate::cli::terminal::safe;
 use crate::model::{Action, ObjectReport, Outcome, SyncReport};
 use console::Style;
 
 /// Whether the cluster differs from the source. An object that is kept on purpose does not count.
 pub fn differs(sync: &SyncReport) -> bool {
+    !sync.differences.is_empty() || has_other_objects(sync)
+}
+
+fn has_other_objects(sync: &SyncReport) -> bool {
     sync.objects.iter().any(|object| object.action.is_change() || object.action == Action::Hold)
 }
 
 pub fn text(sync: &SyncReport) -> String {
-    sync.objects.iter().filter(|object| object.action != Action::Unchanged).map(|it| object(sync, it)).collect()
+    let name = Style::new().bold().apply_to(format!("Sync {}", safe(&sync.name)));
+    let differences = sync.differences.iter().map(|difference| format!("{name}: {}\n", safe(difference)));
+    let objects = sync.objects.iter().filter(|object| object.action != Action::Unchanged);
+    differences.chain(objects.map(|it| object(sync, it))).collect()
 }
 
 fn object(sync: &SyncReport, object: &ObjectReport) -> String {
@@ -42,10 +49,17 @@ pub fn gist(sync: &SyncReport) -> String {
         Outcome::Failed if counts.is_empty() => "failed".into(),
         Outcome::Failed => format!("would fail: {counts}"),
         Outcome::Skipped if counts.is_empty() => "skipped".into(),
-        _ if differs(sync) => counts,
+        _ if has_other_objects(sync) => counts,
+        _ if differs(sync) && counts.is_empty() => "changed".into(),
+        _ if differs(sync) => format!("changed, apart from its objects: {counts}"),
         _ if counts.is_empty() => "no changes".into(),
         _ => format!("no changes: {counts}"),
     }
+}
+
+/// Counts the Syncs that are not shown.
+pub fn the_rest(shown: usize, quiet: usize) -> String {
+    format!("{} without changes", counted(quiet, if shown == 0 { "Sync" } else { "other Sync" }))
 }
 
 pub fn summary(sync: &SyncReport) -> String {

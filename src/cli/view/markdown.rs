@@ -1,9 +1,9 @@
 //! A plan as a comment for a pull request.
 
-use super::diff::{differs, gist};
+use super::diff::{differs, gist, the_rest};
 use super::{counted, short_id};
 use crate::cli::terminal::{safe, safe_lines};
-use crate::model::{Action, ObjectReport, Outcome, Report, SyncReport};
+use crate::model::{Action, ObjectReport, Outcome, SyncReport};
 
 /// GitHub takes 65,536 characters, and a CI job may add a few lines of its own.
 const MAX_BYTES: usize = 60_000;
@@ -31,8 +31,9 @@ struct Block {
     full: Option<String>,
 }
 
-pub fn comment(report: &Report) -> String {
-    let blocks: Vec<_> = report.syncs.iter().flat_map(blocks).collect();
+/// `quiet` counts the Syncs that have nothing to show.
+pub fn comment(shown: &[&SyncReport], quiet: usize) -> String {
+    let blocks: Vec<_> = shown.iter().flat_map(|sync| blocks(sync)).collect();
     let mut by_rank: Vec<_> = blocks.iter().map(|block| (block, None)).enumerate().collect();
     by_rank.sort_by_key(|(_, (block, _))| block.rank);
     let mut room = MAX_BYTES;
@@ -58,6 +59,9 @@ pub fn comment(report: &Report) -> String {
         let counts: Vec<_> = counts.map(|(count, noun)| counted(count, noun)).collect();
         text += &format!("*{} did not fit in a comment; `espalier diff` shows all.*\n", counts.join(" and "));
     }
+    if quiet > 0 {
+        text += &format!("{}.\n", the_rest(shown.len(), quiet));
+    }
     text
 }
 
@@ -66,9 +70,11 @@ fn blocks(sync: &SyncReport) -> Vec<Block> {
     let name = if sync.name.is_empty() { "espalier".into() } else { code(&sync.name) };
     let at = if sync.revision.is_empty() { String::new() } else { format!(" at {}", code(&short_id(&sync.revision))) };
     let is_quiet = sync.outcome != Outcome::Failed && !differs(sync);
-    let last = if is_quiet { ORDER.len() + 2 } else { 0 };
+    // That a Sync was not compared matters more than any one diff.
+    let last = if is_quiet && sync.outcome != Outcome::Skipped { ORDER.len() + 2 } else { 0 };
     let mut blocks = vec![line(last, format!("### {name}{at}: {}", gist(sync)))];
     blocks.extend(sync.errors.iter().map(|problem| line(last + 1, format!("**Error:** {}", code(&problem.message)))));
+    blocks.extend(sync.differences.iter().map(|it| line(last + 2, format!("**Changed:** {}", code(it)))));
     let remarks = sync.warnings.iter().chain(Some(&sync.message).filter(|message| !message.is_empty()));
     blocks.extend(remarks.map(|remark| line(last + 6, format!("**Note:** {}", code(remark)))));
     for (rank, action) in (last + 2..).zip(ORDER) {
@@ -125,7 +131,7 @@ mod tests {
     }
 
     fn comment_on(objects: Vec<ObjectReport>) -> String {
-        comment(&Report { syncs: vec![SyncReport { objects, ..SyncReport::new(&Owner::sync("ops", "shop")) }] })
+        comment(&[&SyncReport { objects, ..SyncReport::new(&Owner::sync("ops", "shop")) }], 0)
     }
 
     #[test]

@@ -108,6 +108,7 @@ impl Loaded {
         Ok(Part {
             manifests,
             secrets: [&opened.secret[..], &chart.output.secrets].concat(),
+            unread: opened.unread.clone(),
             warnings: [self.warnings.clone(), renderer.warnings()].concat(),
             expires: may_change.then(|| Instant::now() + remote::FRESH_FOR),
             charts: vec![RenderedChart {

@@ -161,8 +161,7 @@ impl<'a> Source<'a> {
         Ok((id, pin))
     }
 
-    fn pull(&self, end: Instant) -> Result<Pulled, Failure> {
-        let since = Instant::now();
+    fn pull(&self, since: Instant, end: Instant) -> Result<Pulled, Failure> {
         let deadline = Deadline::until(end);
         if let Some(registry) = self.registry()? {
             let (id, pin) = self.in_registry(&registry, since, end)?;
@@ -203,7 +202,8 @@ pub fn pin(options: &Options, wanted: &Wanted, since: Instant, end: Instant) -> 
 
 /// Downloads the chart's archive.
 pub fn pull(ctx: &RenderContext, wanted: &Wanted, credentials: Option<&SecretData>) -> Result<Pulled, SyncError> {
-    let pulled = Source::new(ctx.options, wanted, credentials).and_then(|source| source.pull(ctx.deadline));
+    let since = ctx.options.asked_since.unwrap_or_else(Instant::now);
+    let pulled = Source::new(ctx.options, wanted, credentials).and_then(|source| source.pull(since, ctx.deadline));
     pulled.map_err(|it| match it.about(&format!("the chart {}", wanted.shown())) {
         SyncError { message, .. } if Instant::now() >= ctx.deadline => SyncError::new(Code::Timeout, message),
         SyncError { code: Code::Source, message, .. } => failure(message),

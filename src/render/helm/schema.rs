@@ -1,6 +1,7 @@
 //! Keeps Helm from following a values schema to a file or an address of the chart's choosing.
 
-use crate::model::SyncError;
+use crate::model::{SyncError, placeholder};
+use crate::render::ciphertext::MARK;
 use crate::render::copy::Copy;
 use crate::render::{Options, failure, remote};
 use serde_json::Value;
@@ -15,13 +16,16 @@ const DRAFTS: [&str; 6] =
 /// fetches could in turn refer to a file. Schemas only validate, so the output is the same. That is
 /// also how `skipSchemaValidation` works, with any version of Helm.
 pub fn check(copy: &mut Copy, options: &Options, warnings: &mut Vec<String>) -> Result<(), SyncError> {
+    // A schema may require what a placeholder hides, or refuse the placeholder.
+    let is_unknown = |content: &[u8]| placeholder::is_in(content) || String::from_utf8_lossy(content).contains(MARK);
+    let has_placeholders = options.has_placeholders && copy.files.values().any(|file| is_unknown(file.content()));
     let mut taken_out = Vec::new();
     for (place, file) in &copy.files {
         let inner = place.split_once('/').unwrap_or_default().1;
         if !super::within_subcharts(inner).eq_ignore_ascii_case(FILE) || file.content().is_empty() {
             continue;
         }
-        if options.helm.as_ref().is_some_and(|helm| helm.skip_schema_validation) {
+        if has_placeholders || options.helm.as_ref().is_some_and(|helm| helm.skip_schema_validation) {
             taken_out.push(place.clone());
             continue;
         }

@@ -53,6 +53,7 @@ pub fn build(
             all.charts.push(chart);
         }
         all.warnings.extend(part.warnings);
+        all.unread.extend(part.unread);
         all.expires = all.expires.or(part.expires);
     }
     Ok(Part { manifests: objects.into_iter().map(|(_, manifest)| manifest).collect(), secrets, ..all })

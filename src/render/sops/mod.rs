@@ -24,12 +24,14 @@ mod vault;
 use super::program::Program;
 use super::scratch::Scratch;
 use super::{RenderContext, ciphertext, failure};
-use crate::model::{Digest, SecretData, SyncError};
+use crate::model::placeholder::Unread;
+use crate::model::{Code, Digest, SecretData, SyncError};
 use format::Format;
 use keys::Keys;
 use unwrapping::Offer;
 
 /// Returns the plaintext, or `None` if `file` is not encrypted with SOPS. Adds the decrypted values to `found`.
+/// Where placeholders are allowed and no key opens the file, it gets those, and is added to `unread`.
 /// A file that `is_foreign` comes from a third party, such as a chart's publisher.
 pub fn decrypt(
     ctx: &RenderContext,
@@ -37,11 +39,18 @@ pub fn decrypt(
     content: &[u8],
     is_foreign: bool,
     found: &mut Vec<String>,
+    unread: &mut Vec<Unread>,
 ) -> Result<Option<Vec<u8>>, SyncError> {
     let Ok(text) = str::from_utf8(content).map(|text| text.trim_start_matches('\u{feff}')) else { return Ok(None) };
     let Some(format) = Format::of(file, text) else { return Ok(None) };
-    if ctx.options.has_placeholders {
-        return Ok(Some(placeholders::stand_in(format, text)));
+    let mut stand_in = || {
+        let (plain, listed) = placeholders::stand_in(file, format, text);
+        unread.push(listed);
+        Ok(Some(plain))
+    };
+    let may_open = |keys: &SecretData| ctx.options.has_cloud_identity || keys.iter().next().is_some();
+    if ctx.options.has_placeholders && !ctx.options.decryption.iter().flatten().any(may_open) {
+        return stand_in();
     }
     let credentials = ctx.options.decryption.as_ref().ok_or_else(|| ciphertext::needs_keys(file))?;
     let credentials = credentials
@@ -49,9 +58,25 @@ pub fn decrypt(
         .map_err(|problem| SyncError::new(problem.code, format!("{file} is encrypted with SOPS, but {problem}")))?;
     let input = Digest::of([credentials.digest().as_ref(), content]);
     let open = || Sealed { ctx, file, is_foreign, format, text: &text.replace("\r\n", "\n") }.open(credentials);
-    let plain = ctx.cache.plaintexts.file(file, input, open)?;
+    let plain = match ctx.cache.plaintexts.file(file, input, open) {
+        Ok(plain) => plain,
+        Err(Shut::NoKey(problem)) if ctx.options.has_placeholders && problem.code == Code::Render => return stand_in(),
+        Err(Shut::NoKey(problem) | Shut::Other(problem)) => return Err(problem),
+    };
     values::note(format, text, &plain, found);
     Ok(Some(plain))
+}
+
+/// Why a file was not opened.
+enum Shut {
+    NoKey(SyncError),
+    Other(SyncError),
+}
+
+impl From<SyncError> for Shut {
+    fn from(problem: SyncError) -> Self {
+        Self::Other(problem)
+    }
 }
 
 struct Sealed<'a> {
@@ -63,10 +88,10 @@ struct Sealed<'a> {
 }
 
 impl Sealed<'_> {
-    fn open(&self, credentials: &SecretData) -> Result<Vec<u8>, SyncError> {
+    fn open(&self, credentials: &SecretData) -> Result<Vec<u8>, Shut> {
         // sops reads the keys from the first document.
         if let Some((0, line)) = self.format.plain_document(self.text) {
-            return Err(self.mixed(line));
+            return Err(self.mixed(line).into());
         }
         let keys = Keys::of(&self.format.metadata(self.text));
         let mut offer = Offer::of_age(&keys, credentials);
@@ -78,7 +103,7 @@ impl Sealed<'_> {
         }
         let runs = offer.widen(self.ctx, self.file, self.is_foreign, &keys, credentials)? && offer.may_suffice(&keys);
         let plain = if runs { self.run(&offer)? } else { None };
-        plain.ok_or_else(|| offer.into_problem(self.file, &keys, runs))
+        plain.ok_or_else(|| Shut::NoKey(offer.into_problem(self.file, &keys, runs)))
     }
 
     fn mixed(&self, line: u32) -> SyncError {

@@ -1,6 +1,6 @@
 //! The `${…}` expressions of Flux's envsubst.
 
-use crate::model::limits;
+use crate::model::{limits, placeholder};
 use crate::render::glob::Glob;
 use crate::render::{Layout, Variable, secrets};
 use std::collections::BTreeMap;
@@ -67,10 +67,12 @@ impl<'a> Expander<'a> {
             return Err(Mistake::Malformed);
         }
         let operator = if counts { "" } else { OPERATORS.into_iter().find(|it| eat(text, it)).unwrap_or("") };
-        let variable = self.variables.get(name);
+        let has_default = matches!(operator, ":=" | ":-" | ":+" | ":?" | "=");
+        let is_open = !has_default && self.variables.contains_key(Variable::ANY);
+        let stand_in = is_open.then(|| Variable { value: placeholder::text(name), secret: false });
+        let variable = self.variables.get(name).or(stand_in.as_ref());
         self.spend(variable.map_or(0, |variable| variable.value.len()))?;
         let value = variable.map(|variable| variable.value.replace('\n', "")).unwrap_or_default();
-        let has_default = matches!(operator, ":=" | ":-" | ":+" | ":?" | "=");
         let mut is_ambiguous = false;
         let result = match operator {
             _ if has_default => {

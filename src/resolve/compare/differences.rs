@@ -1,0 +1,104 @@
+//! What differs between a Sync's two sides apart from its objects: its settings, and encrypted values.
+
+use crate::model::error::first_few;
+use crate::model::{Digest, Owner, Rendered};
+use crate::resolve::tree::Node;
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The settings whose fields are named one by one.
+const GROUPS: [&str; 5] = ["source", "helm", "helm.chart", "kustomize", "substitute"];
+/// Only these texts are quoted, since an address, a value or a patch may hold a secret.
+const QUOTABLE: [&str; 18] = [
+    "apply",
+    "class",
+    "defaultNamespace",
+    "helm.chart.name",
+    "helm.chart.version",
+    "helm.releaseName",
+    "interval",
+    "kustomize.namespace",
+    "maxPrune",
+    "mode",
+    "schedule",
+    "serviceAccountName",
+    "source.path",
+    "source.ref",
+    "source.semver",
+    "timeout",
+    "its account's namespace",
+    "its parent",
+];
+
+/// A sentence for each setting that differs. The caller masks them, since a variable may have gone into any.
+pub fn of_settings(old: &Node, new: &Node) -> Vec<String> {
+    let [old, new] = [old, new].map(settings);
+    let names: BTreeSet<_> = old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name)).collect();
+    let sentence = |name: &String| {
+        let quoted = |value: Option<&Value>| match value {
+            None => Some("unset".into()),
+            Some(value) => (value.is_boolean() || QUOTABLE.contains(&name.as_str())).then(|| value.to_string()),
+        };
+        match quoted(old.get(name)).zip(quoted(new.get(name))) {
+            Some((was, is)) => format!("{name} changes from {was} to {is}"),
+            None => format!("{name} changes"),
+        }
+    };
+    names.into_iter().map(sentence).collect()
+}
+
+fn settings(node: &Node) -> BTreeMap<String, Value> {
+    let Node { sync, declaration, .. } = node;
+    let mut all = BTreeMap::new();
+    flatten("", json!(sync.spec), &mut all);
+    // A tree takes these out of the spec, or hands them down beside it.
+    let names = |owners: &[Owner]| owners.iter().map(Owner::to_string).collect::<Value>();
+    for (name, more) in
+        [("dependsOn", names(&node.depends_on)), ("healthChecks", names(&node.checks)), ("cluster", json!(sync.hops()))]
+    {
+        if more != json!([]) {
+            let own = all.remove(name);
+            all.insert(name.into(), json!([own, more]));
+        }
+    }
+    let account = sync.spec.service_account_name.as_ref().map(|_| sync.account_namespace());
+    let others = [
+        ("its account's namespace", json!(account.filter(|namespace| *namespace != sync.home_namespace()))),
+        ("its parent", json!(node.parent().map(Owner::to_string))),
+        ("its wave", json!([declaration.order, declaration.set.as_ref().map_or(0, |(_, step)| *step)])),
+        ("whether its document is kept", declaration.is_kept.into()),
+    ];
+    all.extend(others.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)));
+    all
+}
+
+fn flatten(name: &str, value: Value, all: &mut BTreeMap<String, Value>) {
+    match value {
+        Value::Object(fields) if name.is_empty() || GROUPS.contains(&name) && !fields.is_empty() => {
+            for (field, value) in fields {
+                flatten(format!("{name}.{field}").trim_start_matches('.'), value, all);
+            }
+        }
+        value => _ = all.insert(name.into(), value),
+    }
+}
+
+/// A sentence for each file or Secret whose encrypted values differ, since a placeholder may show in no object.
+/// One that only one side has is left to the objects, if `has_other_objects`.
+pub fn of_ciphertext(old: &Rendered, new: &Rendered, has_other_objects: bool) -> Vec<String> {
+    let mut changed = BTreeMap::<&str, BTreeSet<&str>>::new();
+    for (one, other) in [(old, new), (new, old)] {
+        let known: BTreeSet<&Digest> = other.unread.iter().flat_map(|it| it.values.values()).collect();
+        for unread in
+            one.unread.iter().filter(|it| !has_other_objects || other.unread.iter().any(|of| of.name == it.name))
+        {
+            for (key, _) in unread.values.iter().filter(|(_, digest)| !known.contains(digest)) {
+                changed.entry(&unread.name).or_default().insert(key);
+            }
+        }
+    }
+    changed
+        .into_iter()
+        .map(|(name, keys)| format!("the ciphertext in {name} changes for {}", first_few(keys, 20)))
+        .collect()
+}
