@@ -56,6 +56,13 @@ spec:
               adopt:
                 description: Take objects over from another deployer or Sync.
                 type: boolean
+              apply:
+                description: "When to write: `always` (the default); `onChange` of the manifests, which leaves drift; or `onRequest` by `espalier reconcile`."
+                enum:
+                - always
+                - onChange
+                - onRequest
+                type: string
               class:
                 description: Which agent serves this Sync. Changing it deletes nothing.
                 type: string
@@ -64,6 +71,9 @@ spec:
                 properties:
                   context:
                     description: A context of the agent's kubeconfig.
+                    type: string
+                  key:
+                    description: The key of that Secret, if it is none of those.
                     type: string
                   secretRef:
                     description: A Secret in the Sync's namespace with a kubeconfig under `kubeconfig`, `value` or `value.yaml`.
@@ -148,12 +158,36 @@ spec:
                     type: object
                   type: array
                 type: array
+              expand:
+                description: Run the Syncs, Flux and Argo CD documents of the source as children, and do not apply them.
+                type: boolean
               forceOverwriteAnnotations:
                 description: Remove annotations that are not in the source.
                 type: boolean
               forceOverwriteLabels:
                 description: Remove labels that are not in the source.
                 type: boolean
+              healthChecks:
+                description: "Without wait: fail the pass unless these objects, the Sync's own or others, become healthy."
+                items:
+                  properties:
+                    group:
+                      description: The API group; empty for the core group.
+                      type: string
+                    kind:
+                      description: The object's kind.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    namespace:
+                      description: "Its namespace. Default: defaultNamespace."
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
               healthRules:
                 description: CEL expressions that override the built-in health rules.
                 items:
@@ -178,6 +212,11 @@ spec:
               helm:
                 description: How to render Helm charts.
                 properties:
+                  apiVersions:
+                    description: The APIs that templates see, in place of the cluster's.
+                    items:
+                      type: string
+                    type: array
                   chart:
                     description: A chart from a chart repository, in place of one in the source.
                     properties:
@@ -239,21 +278,98 @@ spec:
                     - name
                     - version
                     type: object
+                  crds:
+                    description: "What to do with the chart's crds/: `upgrade` (the default), `create` only those that are absent, or `skip`."
+                    enum:
+                    - upgrade
+                    - create
+                    - skip
+                    type: string
+                  crdsOnInstall:
+                    description: "The same for an install. Default: as crds says."
+                    enum:
+                    - upgrade
+                    - create
+                    - skip
+                    - null
+                    type: string
                   ignoreMissingValuesFiles:
                     description: Go on without those valuesFiles that do not exist.
                     type: boolean
+                  keepFromOverlay:
+                    description: "What spec.kustomize leaves as the chart renders it: `crds` or `hooks`."
+                    items:
+                      enum:
+                      - crds
+                      - hooks
+                      type: string
+                    type: array
+                  kubeVersion:
+                    description: The Kubernetes version that templates see, in place of the cluster's.
+                    type: string
+                  namespace:
+                    description: "The namespace that templates see. Default: defaultNamespace."
+                    type: string
+                  parameters:
+                    description: Single values, which win over all others.
+                    items:
+                      properties:
+                        file:
+                          description: Take the value from this file, named as in valuesFiles, as `helm --set-file` does.
+                          type: string
+                        forceString:
+                          description: Take the value as text, as `helm --set-string` does.
+                          type: boolean
+                        name:
+                          description: The value's path, as for `helm --set`.
+                          type: string
+                        value:
+                          description: The value, as for `helm --set`.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
                   releaseName:
                     description: "The release name that templates see. Default: the Sync's name."
                     type: string
+                  runTests:
+                    description: Run the chart's tests as the last hooks of an install or upgrade.
+                    type: boolean
+                  skipHooks:
+                    description: "Run no hook of the chart at these: `install`, `upgrade`, `rollback` or `delete`."
+                    items:
+                      enum:
+                      - install
+                      - upgrade
+                      - rollback
+                      - delete
+                      type: string
+                    type: array
+                  skipSchemaValidation:
+                    description: Do not check the values against the chart's schema.
+                    type: boolean
+                  storageNamespace:
+                    description: "Where Helm has stored the release that is to be adopted. Default: defaultNamespace."
+                    type: string
+                  upgradeOn:
+                    description: "Which changes to the chart start an upgrade: any `change` (the default), or only a new `version`."
+                    enum:
+                    - change
+                    - version
+                    type: string
                   values:
-                    description: Inline values, which win over all others.
+                    description: Inline values, which win over valuesFrom.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   valuesFiles:
-                    description: Values files, relative to the source's path. Later ones win.
+                    description: Values files, relative to the source's path, or `$chart/PATH` in helm.chart. Later ones win.
                     items:
                       type: string
                     type: array
+                  valuesFilesReplaceDefaults:
+                    description: Use the valuesFiles in place of the chart's values.yaml, and not over it.
+                    type: boolean
                   valuesFrom:
                     description: Values from Secrets and ConfigMaps, which win over valuesFiles.
                     items:
@@ -271,6 +387,9 @@ spec:
                         key:
                           description: "The key to read. Default: `values.yaml` for Helm values, and every key for variables."
                           type: string
+                        literal:
+                          description: "With targetPath: take the value as text, whatever it holds."
+                          type: boolean
                         optional:
                           description: Go on without it if it does not exist.
                           type: boolean
@@ -283,11 +402,17 @@ spec:
                           required:
                           - name
                           type: object
+                        targetPath:
+                          description: "For Helm values: the key holds one value, which is set at this path, as by `helm --set`."
+                          type: string
                       type: object
                       x-kubernetes-validations:
                       - message: set exactly one of configMapRef and secretRef
                         rule: has(self.configMapRef) != has(self.secretRef)
                     type: array
+                  versionSuffix:
+                    description: Build metadata for the chart's version. Between dots, `digest` and `commit` stand for their first 12 digits.
+                    type: string
                 type: object
               ignoreFields:
                 description: Fields that keep their live value once the object exists.
@@ -310,6 +435,9 @@ spec:
                     namespace:
                       description: Only objects in this namespace.
                       type: string
+                    onlyDrift:
+                      description: "Ignore only drift: the fields are written whenever the object's manifest changes."
+                      type: boolean
                     paths:
                       description: JSON pointers, such as `/spec/replicas`. `*` stands for every item of a list.
                       items:
@@ -332,6 +460,21 @@ spec:
               kustomize:
                 description: Changes that kustomize makes to all that the source renders, as in a Flux Kustomization.
                 properties:
+                  apiVersions:
+                    description: The APIs that the charts of helmCharts see.
+                    items:
+                      type: string
+                    type: array
+                  commonAnnotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for every object and pod template.
+                    type: object
+                  commonLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for every object, selector and pod template.
+                    type: object
                   commonMetadata:
                     description: Labels and annotations for every object. Selectors and pod templates do not get them.
                     properties:
@@ -374,6 +517,15 @@ spec:
                       - name
                       type: object
                     type: array
+                  kubeVersion:
+                    description: The Kubernetes version that the charts of helmCharts see.
+                    type: string
+                  labelIncludeTemplates:
+                    description: Under labelWithoutSelector, still put commonLabels in pod templates.
+                    type: boolean
+                  labelWithoutSelector:
+                    description: Keep commonLabels out of selectors and pod templates.
+                    type: boolean
                   namePrefix:
                     description: Put before every object's name.
                     type: string
@@ -387,6 +539,15 @@ spec:
                     description: Strategic merge or JSON patches, applied in order.
                     items:
                       properties:
+                        allowKindChange:
+                          description: Let a strategic merge patch change the kind of its target.
+                          type: boolean
+                        allowNameChange:
+                          description: Let a strategic merge patch change the name of its target.
+                          type: boolean
+                        file:
+                          description: A file that holds the patch, relative to the source's path, in place of patch.
+                          type: string
                         patch:
                           description: The patch, as YAML or JSON.
                           type: string
@@ -415,8 +576,23 @@ spec:
                               description: Only objects of this API version.
                               type: string
                           type: object
+                      type: object
+                    type: array
+                  replicas:
+                    description: Replica counts for workloads.
+                    items:
+                      properties:
+                        count:
+                          description: How many replicas it gets.
+                          format: uint32
+                          minimum: 0
+                          type: integer
+                        name:
+                          description: The workload's name.
+                          type: string
                       required:
-                      - patch
+                      - name
+                      - count
                       type: object
                     type: array
                 type: object
@@ -434,6 +610,20 @@ spec:
                 - enforce
                 - observe
                 type: string
+              namespaceMetadata:
+                description: Labels and annotations for the namespace of createNamespace.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations to set.
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels to set.
+                    type: object
+                type: object
               notify:
                 description: Where to announce failures, recoveries, holds and drift.
                 items:
@@ -484,8 +674,11 @@ spec:
                     webhook:
                       description: Post JSON that Slack and Mattermost accept.
                       properties:
+                        url:
+                          description: The receiver's address, if it is no secret. One in urlFrom wins.
+                          type: string
                         urlFrom:
-                          description: The receiver's address, under `url`.
+                          description: The receiver's address, under `url` or `address`.
                           properties:
                             dir:
                               description: A local folder with a file for each key.
@@ -503,19 +696,470 @@ spec:
                           x-kubernetes-validations:
                           - message: set exactly one of dir and secretRef
                             rule: has(self.dir) != has(self.secretRef)
-                      required:
-                      - urlFrom
                       type: object
                   type: object
                   x-kubernetes-validations:
                   - message: set exactly one of webhook and commitStatus
                     rule: has(self.webhook) != has(self.commitStatus)
                 type: array
+              otherSources:
+                description: More sources, whose objects are applied with the first one's. Where two declare an object, the later wins.
+                items:
+                  description: A source beside the Sync's first.
+                  properties:
+                    filesOnly:
+                      description: "Render nothing of it: it only has values files."
+                      type: boolean
+                    helm:
+                      description: How to render its charts.
+                      properties:
+                        apiVersions:
+                          description: The APIs that templates see, in place of the cluster's.
+                          items:
+                            type: string
+                          type: array
+                        chart:
+                          description: A chart from a chart repository, in place of one in the source.
+                          properties:
+                            credentials:
+                              description: "`username`, `password` and `ca.crt` for the repository, or `.dockerconfigjson` for a registry."
+                              properties:
+                                dir:
+                                  description: A local folder with a file for each key.
+                                  type: string
+                                secretRef:
+                                  description: A Secret in the Sync's namespace.
+                                  properties:
+                                    name:
+                                      description: The name of the object.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              type: object
+                              x-kubernetes-validations:
+                              - message: set exactly one of dir and secretRef
+                                rule: has(self.dir) != has(self.secretRef)
+                            name:
+                              description: The chart's name.
+                              type: string
+                            repo:
+                              description: An `https://`, `http://` or `oci://` chart repository.
+                              type: string
+                            verify:
+                              description: Use a chart from a registry only if it has a trusted cosign signature.
+                              properties:
+                                allowedSigners:
+                                  description: SSH keys under `allowed_signers`, and OpenPGP keys under `*.asc`. For a registry, cosign keys under `*.pub`.
+                                  properties:
+                                    dir:
+                                      description: A local folder with a file for each key.
+                                      type: string
+                                    secretRef:
+                                      description: A Secret in the Sync's namespace.
+                                      properties:
+                                        name:
+                                          description: The name of the object.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: set exactly one of dir and secretRef
+                                    rule: has(self.dir) != has(self.secretRef)
+                              required:
+                              - allowedSigners
+                              type: object
+                            version:
+                              description: The chart's version, or a range. In a registry, also any tag or a digest.
+                              type: string
+                          required:
+                          - repo
+                          - name
+                          - version
+                          type: object
+                        crds:
+                          description: "What to do with the chart's crds/: `upgrade` (the default), `create` only those that are absent, or `skip`."
+                          enum:
+                          - upgrade
+                          - create
+                          - skip
+                          type: string
+                        crdsOnInstall:
+                          description: "The same for an install. Default: as crds says."
+                          enum:
+                          - upgrade
+                          - create
+                          - skip
+                          - null
+                          type: string
+                        ignoreMissingValuesFiles:
+                          description: Go on without those valuesFiles that do not exist.
+                          type: boolean
+                        keepFromOverlay:
+                          description: "What spec.kustomize leaves as the chart renders it: `crds` or `hooks`."
+                          items:
+                            enum:
+                            - crds
+                            - hooks
+                            type: string
+                          type: array
+                        kubeVersion:
+                          description: The Kubernetes version that templates see, in place of the cluster's.
+                          type: string
+                        namespace:
+                          description: "The namespace that templates see. Default: defaultNamespace."
+                          type: string
+                        parameters:
+                          description: Single values, which win over all others.
+                          items:
+                            properties:
+                              file:
+                                description: Take the value from this file, named as in valuesFiles, as `helm --set-file` does.
+                                type: string
+                              forceString:
+                                description: Take the value as text, as `helm --set-string` does.
+                                type: boolean
+                              name:
+                                description: The value's path, as for `helm --set`.
+                                type: string
+                              value:
+                                description: The value, as for `helm --set`.
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        releaseName:
+                          description: "The release name that templates see. Default: the Sync's name."
+                          type: string
+                        runTests:
+                          description: Run the chart's tests as the last hooks of an install or upgrade.
+                          type: boolean
+                        skipHooks:
+                          description: "Run no hook of the chart at these: `install`, `upgrade`, `rollback` or `delete`."
+                          items:
+                            enum:
+                            - install
+                            - upgrade
+                            - rollback
+                            - delete
+                            type: string
+                          type: array
+                        skipSchemaValidation:
+                          description: Do not check the values against the chart's schema.
+                          type: boolean
+                        storageNamespace:
+                          description: "Where Helm has stored the release that is to be adopted. Default: defaultNamespace."
+                          type: string
+                        upgradeOn:
+                          description: "Which changes to the chart start an upgrade: any `change` (the default), or only a new `version`."
+                          enum:
+                          - change
+                          - version
+                          type: string
+                        values:
+                          description: Inline values, which win over valuesFrom.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        valuesFiles:
+                          description: Values files, relative to the source's path, or `$chart/PATH` in helm.chart. Later ones win.
+                          items:
+                            type: string
+                          type: array
+                        valuesFilesReplaceDefaults:
+                          description: Use the valuesFiles in place of the chart's values.yaml, and not over it.
+                          type: boolean
+                        valuesFrom:
+                          description: Values from Secrets and ConfigMaps, which win over valuesFiles.
+                          items:
+                            description: A Secret or ConfigMap in the Sync's namespace.
+                            properties:
+                              configMapRef:
+                                description: Read this ConfigMap.
+                                properties:
+                                  name:
+                                    description: The name of the object.
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              key:
+                                description: "The key to read. Default: `values.yaml` for Helm values, and every key for variables."
+                                type: string
+                              literal:
+                                description: "With targetPath: take the value as text, whatever it holds."
+                                type: boolean
+                              optional:
+                                description: Go on without it if it does not exist.
+                                type: boolean
+                              secretRef:
+                                description: Read this Secret.
+                                properties:
+                                  name:
+                                    description: The name of the object.
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              targetPath:
+                                description: "For Helm values: the key holds one value, which is set at this path, as by `helm --set`."
+                                type: string
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set exactly one of configMapRef and secretRef
+                              rule: has(self.configMapRef) != has(self.secretRef)
+                          type: array
+                        versionSuffix:
+                          description: Build metadata for the chart's version. Between dots, `digest` and `commit` stand for their first 12 digits.
+                          type: string
+                      type: object
+                    kustomize:
+                      description: Changes that kustomize makes to all that it renders.
+                      properties:
+                        apiVersions:
+                          description: The APIs that the charts of helmCharts see.
+                          items:
+                            type: string
+                          type: array
+                        commonAnnotations:
+                          additionalProperties:
+                            type: string
+                          description: Annotations for every object and pod template.
+                          type: object
+                        commonLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels for every object, selector and pod template.
+                          type: object
+                        commonMetadata:
+                          description: Labels and annotations for every object. Selectors and pod templates do not get them.
+                          properties:
+                            annotations:
+                              additionalProperties:
+                                type: string
+                              description: Annotations to set.
+                              type: object
+                            labels:
+                              additionalProperties:
+                                type: string
+                              description: Labels to set.
+                              type: object
+                          type: object
+                        components:
+                          description: Folders of kustomize components, relative to the source's path.
+                          items:
+                            type: string
+                          type: array
+                        ignoreMissingComponents:
+                          description: Go on without those components that do not exist.
+                          type: boolean
+                        images:
+                          description: New names, tags or digests for container images.
+                          items:
+                            properties:
+                              digest:
+                                description: The digest to use in place of a tag.
+                                type: string
+                              name:
+                                description: The image to change, without its tag.
+                                type: string
+                              newName:
+                                description: The name to use instead.
+                                type: string
+                              newTag:
+                                description: The tag to use instead.
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        kubeVersion:
+                          description: The Kubernetes version that the charts of helmCharts see.
+                          type: string
+                        labelIncludeTemplates:
+                          description: Under labelWithoutSelector, still put commonLabels in pod templates.
+                          type: boolean
+                        labelWithoutSelector:
+                          description: Keep commonLabels out of selectors and pod templates.
+                          type: boolean
+                        namePrefix:
+                          description: Put before every object's name.
+                          type: string
+                        nameSuffix:
+                          description: Put after every object's name.
+                          type: string
+                        namespace:
+                          description: Move every namespaced object to this namespace.
+                          type: string
+                        patches:
+                          description: Strategic merge or JSON patches, applied in order.
+                          items:
+                            properties:
+                              allowKindChange:
+                                description: Let a strategic merge patch change the kind of its target.
+                                type: boolean
+                              allowNameChange:
+                                description: Let a strategic merge patch change the name of its target.
+                                type: boolean
+                              file:
+                                description: A file that holds the patch, relative to the source's path, in place of patch.
+                                type: string
+                              patch:
+                                description: The patch, as YAML or JSON.
+                                type: string
+                              target:
+                                description: "The objects to patch. Default: the one that a strategic merge patch names."
+                                properties:
+                                  annotationSelector:
+                                    description: Only objects whose annotations match this selector.
+                                    type: string
+                                  group:
+                                    description: Only objects of this API group.
+                                    type: string
+                                  kind:
+                                    description: Only objects of this kind.
+                                    type: string
+                                  labelSelector:
+                                    description: Only objects whose labels match this selector.
+                                    type: string
+                                  name:
+                                    description: Only objects whose name matches this regular expression.
+                                    type: string
+                                  namespace:
+                                    description: Only objects in a namespace that matches this regular expression.
+                                    type: string
+                                  version:
+                                    description: Only objects of this API version.
+                                    type: string
+                                type: object
+                            type: object
+                          type: array
+                        replicas:
+                          description: Replica counts for workloads.
+                          items:
+                            properties:
+                              count:
+                                description: How many replicas it gets.
+                                format: uint32
+                                minimum: 0
+                                type: integer
+                              name:
+                                description: The workload's name.
+                                type: string
+                            required:
+                            - name
+                            - count
+                            type: object
+                          type: array
+                      type: object
+                    name:
+                      description: Lets any source's helm.valuesFiles name this one's files, as `$NAME/PATH`.
+                      type: string
+                    source:
+                      description: Where the files come from. Beside helm.chart, it may have only readAs.
+                      properties:
+                        allowRemoteBases:
+                          description: "Let kustomize bases and chart dependencies be downloaded. Default: true, but false for tenants and under verify."
+                          type: boolean
+                        credentials:
+                          description: Credentials for the repository, under Flux's key names.
+                          properties:
+                            dir:
+                              description: A local folder with a file for each key.
+                              type: string
+                            secretRef:
+                              description: A Secret in the Sync's namespace.
+                              properties:
+                                name:
+                                  description: The name of the object.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of dir and secretRef
+                            rule: has(self.dir) != has(self.secretRef)
+                        dir:
+                          description: A local folder, in place of repo.
+                          type: string
+                        exclude:
+                          description: "When read as argocd: leave out the files that fit this pattern."
+                          type: string
+                        ignore:
+                          description: Patterns of files to leave out, as in a .sourceignore file at the root. They win over such files.
+                          type: string
+                        include:
+                          description: "When read as argocd: read only the files that fit this pattern, such as `{*.yaml,prod/*}`."
+                          type: string
+                        path:
+                          description: "The folder to sync. Default: the root."
+                          type: string
+                        readAs:
+                          description: Choose files and tags, and fill in variables, as `flux` or `argocd` does. `import` sets it.
+                          enum:
+                          - flux
+                          - argocd
+                          - null
+                          type: string
+                        recurse:
+                          description: "Read the subfolders of a plain folder. Default: true, but false when read as argocd."
+                          type: boolean
+                        recurseSubmodules:
+                          description: "Read the submodules in a plain folder. Default: true, but false when read as flux."
+                          type: boolean
+                        ref:
+                          description: "A branch, tag or commit; or an artifact's tag or digest. Default: the remote's HEAD, or `latest`."
+                          type: string
+                        repo:
+                          description: The URL of a Git repository, or the `oci://` address of an artifact.
+                          type: string
+                        semver:
+                          description: Follow the highest tag in this range, such as `>=1.2, <2`, in place of ref.
+                          type: string
+                        verify:
+                          description: Apply only revisions with a trusted signature.
+                          properties:
+                            allowedSigners:
+                              description: SSH keys under `allowed_signers`, and OpenPGP keys under `*.asc`. For a registry, cosign keys under `*.pub`.
+                              properties:
+                                dir:
+                                  description: A local folder with a file for each key.
+                                  type: string
+                                secretRef:
+                                  description: A Secret in the Sync's namespace.
+                                  properties:
+                                    name:
+                                      description: The name of the object.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              type: object
+                              x-kubernetes-validations:
+                              - message: set exactly one of dir and secretRef
+                                rule: has(self.dir) != has(self.secretRef)
+                          required:
+                          - allowedSigners
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of repo and dir
+                        rule: has(self.repo) != has(self.dir)
+                      - message: set ref or semver, not both
+                        rule: "!(has(self.ref) && has(self.semver))"
+                  type: object
+                type: array
               prune:
                 description: "Delete objects that leave the source. Default: the opposite of keepObjects. Once false, only an explicit true undoes it."
                 type: boolean
+              recreate:
+                description: Delete an object and create it again if a field that cannot be updated changes.
+                type: boolean
               rollbackOnFailure:
-                description: Return to the last healthy release, until the manifests change, when a rollout fails. Implies wait.
+                description: Return to the last healthy release, until the manifests change, when a rollout fails. Implies wait, unless there are healthChecks.
                 type: boolean
               schedule:
                 description: When to look for a new revision, as a crontab line in UTC, in place of interval.
@@ -550,6 +1194,15 @@ spec:
                       rule: has(self.dir) != has(self.secretRef)
                   dir:
                     description: A local folder, in place of repo.
+                    type: string
+                  exclude:
+                    description: "When read as argocd: leave out the files that fit this pattern."
+                    type: string
+                  ignore:
+                    description: Patterns of files to leave out, as in a .sourceignore file at the root. They win over such files.
+                    type: string
+                  include:
+                    description: "When read as argocd: read only the files that fit this pattern, such as `{*.yaml,prod/*}`."
                     type: string
                   path:
                     description: "The folder to sync. Default: the root."
@@ -627,6 +1280,9 @@ spec:
                         key:
                           description: "The key to read. Default: `values.yaml` for Helm values, and every key for variables."
                           type: string
+                        literal:
+                          description: "With targetPath: take the value as text, whatever it holds."
+                          type: boolean
                         optional:
                           description: Go on without it if it does not exist.
                           type: boolean
@@ -639,6 +1295,9 @@ spec:
                           required:
                           - name
                           type: object
+                        targetPath:
+                          description: "For Helm values: the key holds one value, which is set at this path, as by `helm --set`."
+                          type: string
                       type: object
                       x-kubernetes-validations:
                       - message: set exactly one of configMapRef and secretRef
