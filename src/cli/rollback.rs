@@ -71,6 +71,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     if let Some(release) = target {
         rollback::refuse_if_futile(&root, release)?;
         view::release::print_returning(&root, release, context.output)?;
+    } else if let Some(children) = view::release::of_children(&root) {
+        super::logging::note(children);
     }
     let revision = target.map(|release| release.revision.id.clone()).or(args.to).unwrap_or_default();
     let pin = rollback::pin(&sync.store, sync.user(context).await, revision, target.map(|it| it.number))

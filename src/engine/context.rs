@@ -188,6 +188,9 @@ pub trait Siblings: Send + Sync {
 
 /// The children of a Sync.
 pub trait Children: Send + Sync {
+    /// See `Release::tree`.
+    fn declared(&self) -> Option<Digest>;
+
     /// Lets those before `order` start. Returns the wait until they are ready, unless there are none.
     fn before(&self, order: i64) -> Option<BoxFuture<'_, Result<(), SyncError>>>;
 }

@@ -36,6 +36,9 @@ pub struct Release {
     /// Equal for releases that differ only in values from Secrets and ConfigMaps, which no rollback undoes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub basis: Option<Digest>,
+    /// In a tree, a digest of its documents, and for the root of all that follows its revision. Zero with no documents.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tree: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<RenderSettings>,
     /// The name and version of each of its first few charts.
@@ -58,6 +61,11 @@ impl Release {
     /// The number of the release that first had its manifests.
     pub fn origin(&self) -> u64 {
         self.repeats.unwrap_or(self.number)
+    }
+
+    /// Whether the two are known to give the Sync's descendants different things to apply.
+    pub fn has_another_tree_than(&self, other: &Self) -> bool {
+        self.tree.zip(other.tree).is_some_and(|(own, other)| own != other)
     }
 
     pub fn health(&self) -> &'static str {

@@ -2,7 +2,7 @@
 
 use crate::model::ledger::{Fallback, LedgerRoot};
 use crate::model::release::{ImageChange, Release, RenderSettings};
-use crate::model::{Digest, Health, Outcome};
+use crate::model::{Health, Outcome};
 
 const KEPT: usize = 20;
 /// The most history to keep, as JSON. The ledger's root holds it, and must fit in a Secret once compressed.
@@ -22,16 +22,17 @@ pub struct Seen {
     pub began_with: Option<Release>,
 }
 
-/// Whether these manifests are those of the newest release.
-pub fn is_released(history: &[Release], manifests: Digest, changes_objects: bool) -> bool {
-    history.last().is_some_and(|last| last.manifests.map_or(!changes_objects, |own| own == manifests))
+/// Whether the manifests and the tree of `draft` are those of the newest release.
+pub fn is_released(history: &[Release], draft: &Release, changes_objects: bool) -> bool {
+    let last = history.last().filter(|last| !last.has_another_tree_than(draft));
+    last.is_some_and(|last| last.manifests.map_or(!changes_objects, |own| own == draft.manifests.unwrap_or_default()))
 }
 
 /// Adds the pass's release, or brings the newest one up to date.
 pub fn note(root: &mut LedgerRoot, seen: Seen) {
     let Seen { mut release, changes_objects, health_before, began_with } = seen;
     let history = &mut root.history;
-    if !is_released(history, release.manifests.unwrap_or_default(), changes_objects) {
+    if !is_released(history, &release, changes_objects) {
         release.number = history.last().map_or(1, |last| last.number.saturating_add(1));
         if let Some(last) = history.last_mut().filter(|last| last.applied) {
             last.healthy = last.healthy.max(health_before);
@@ -67,6 +68,7 @@ pub fn note(root: &mut LedgerRoot, seen: Seen) {
     last.manifests = release.manifests;
     last.identity = release.identity;
     last.basis = release.basis;
+    last.tree = last.tree.or(release.tree);
     last.settings = last.settings.take().or(release.settings);
     last.applied |= release.applied;
     last.healthy = last.healthy.max(release.healthy);
@@ -106,6 +108,11 @@ fn is_same(one: &Release, other: &Release) -> bool {
 
 /// Whether a rollback from `now` to `target` changes nothing. A target without settings gets the current ones.
 pub fn changes_nothing(target: &Release, now: &Release) -> bool {
+    changes_no_object(target, now) && !target.has_another_tree_than(now)
+}
+
+/// The same for the Sync's own objects, which are all that `rollbackOnFailure` returns.
+fn changes_no_object(target: &Release, now: &Release) -> bool {
     is_same(target, now) || target.settings.is_none() && target.revision.id == now.revision.id
 }
 
@@ -164,7 +171,7 @@ pub fn previous(root: &LedgerRoot) -> Option<&Release> {
 pub fn last_healthy(root: &LedgerRoot) -> Option<&Release> {
     let failed = root.history.last().filter(|last| last.healthy != Some(true) || last.bad)?;
     let healthy = root.history.iter().rfind(|it| it.healthy == Some(true) && !it.bad && it.number != failed.number);
-    healthy.filter(|it| !changes_nothing(it, failed) && is_within_reach(it, root))
+    healthy.filter(|it| !changes_no_object(it, failed) && is_within_reach(it, root))
 }
 
 /// The fallback that keeps out the manifests last rolled back from, automatically or by hand. Returns `None` once

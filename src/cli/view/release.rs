@@ -3,9 +3,9 @@
 use super::{Facts, counted, moment};
 use crate::cli::terminal::{print, safe};
 use crate::cli::{Format, logging};
-use crate::model::SyncError;
 use crate::model::ledger::LedgerRoot;
 use crate::model::release::Release;
+use crate::model::{Digest, SyncError};
 use crate::plan::history;
 
 /// Prints the summary. With JSON or Markdown output, it goes to the log instead.
@@ -16,6 +16,17 @@ pub fn print_returning(root: &LedgerRoot, target: &Release, format: Format) -> R
     }
     summary.lines().for_each(logging::note);
     Ok(())
+}
+
+/// What a rollback means for the Sync's children, if it has had any.
+pub fn of_children(root: &LedgerRoot) -> Option<String> {
+    root.history.iter().find(|it| it.tree.is_some_and(|tree| tree != Digest::default()))?;
+    let returning = match root.settings.lineage {
+        None => "the documents of its children go back too, as do the children that follow its revision",
+        Some(_) => "the documents of its children go back too",
+    };
+    let added = if root.settings.prunes() { "are retired" } else { "are no longer run" };
+    Some(format!("{returning}; children added since {added}"))
 }
 
 fn returning(root: &LedgerRoot, target: &Release) -> String {
@@ -45,5 +56,6 @@ fn returning(root: &LedgerRoot, target: &Release) -> String {
         false => "and others".into(),
     });
     list("Objects", change.objects.iter().map(|id| (*id).to_owned()).chain(more).collect());
+    list("Children", of_children(root).filter(|_| !change.undone.is_empty()).into_iter().collect());
     facts.to_string()
 }

@@ -1,5 +1,7 @@
 //! How far each Sync of a tree has got with the newest expansion, and so whose turn it is.
 
+use super::peers;
+use crate::model::ledger::LedgerRoot;
 use crate::model::{
     Action, Code, Digest, Health, ObjectId, ObjectReport, Outcome, Owner, Position, SyncError, SyncReport,
 };
@@ -22,6 +24,8 @@ pub struct Board {
     pub expansions: u64,
     /// The Syncs that need a pass; true for those that need their new spec too.
     pub due: BTreeMap<Owner, bool>,
+    /// The children that could not start, since a Sync outside the tree has taken their name.
+    displaced: BTreeSet<Owner>,
     /// Rises whenever the tree has changed something, after which a failed pass may succeed.
     pub changes: u64,
     /// `changes` when the last expansion ended.
@@ -47,6 +51,8 @@ pub struct State {
     pub has_ended: bool,
     /// Why its last pass failed. It stands until another has ended.
     pub failure: Option<SyncError>,
+    /// Why its objects were not healthy when it last ran. A pass that is skipped does not judge them.
+    pub unready: Option<String>,
     /// `Board::changes` when its pass began.
     pub changes: u64,
 }
@@ -136,6 +142,41 @@ pub fn unready(report: &SyncReport, node: &Node) -> Option<String> {
     dependency::lacks_health(report).filter(|_| node.sync.spec.wait && report.outcome.is_applied() && unwell)
 }
 
+/// Why a Sync that is skipped was not ready when it last ran, going by its ledger.
+pub fn unready_on_record(root: &LedgerRoot, node: &Node) -> Option<String> {
+    let spec = &node.sync.spec;
+    let attempt = root.attempt.as_ref()?;
+    let has_failed = attempt.errors.iter().any(|it| !matches!(it.code, Code::Cancelled | Code::Superseded));
+    let is_finished = attempt.outcome.is_some_and(|it| it.is_applied());
+    let was_healthy = root.history.last().is_some_and(|last| last.healthy == Some(true));
+    let awaits_health = spec.wait || !spec.health_checks.is_empty();
+    match () {
+        () if has_failed => Some("its last pass failed".into()),
+        () if awaits_health && !is_finished && !was_healthy => Some("it was never seen healthy".into()),
+        () => None,
+    }
+}
+
+impl State {
+    pub fn end(&mut self, mut end: End, unready_on_record: Option<String>) {
+        match end.outcome {
+            Outcome::Skipped => end.unready = self.unready.clone().or(unready_on_record),
+            _ => self.unready.clone_from(&end.unready),
+        }
+        self.phase = Phase::Ended(end);
+    }
+
+    /// Takes in a change of health between passes.
+    pub fn judge(&mut self, unready: Option<String>) {
+        if let Phase::Ended(end) = &mut self.phase
+            && end.outcome != Outcome::Skipped
+        {
+            end.unready.clone_from(&unready);
+            self.unready = unready;
+        }
+    }
+}
+
 impl Board {
     pub fn node(&self, owner: &Owner) -> Option<&Node> {
         self.expansion.as_ref()?.nodes.get(owner)
@@ -147,6 +188,12 @@ impl Board {
         wanted.since = wanted.since.max(since);
         wanted.outdated.extend(owner.cloned());
         self.expansions + 1 + u64::from(self.running.is_some())
+    }
+
+    /// The next expansion refuses the child, or else starts it, if its name is free again.
+    pub fn displace(&mut self, owner: Owner, since: Instant) {
+        self.displaced.insert(owner);
+        self.request(None, since);
     }
 
     pub fn is_expanding(&self) -> bool {
@@ -175,13 +222,18 @@ impl Board {
                 || is_ahead
                 || was.is_some_and(|was| (was.offered(), &was.refusal) != (node.offered(), &node.refusal))
             {
-                *state = State { version: state.version + 1, failure: state.failure.take(), ..State::default() };
+                let (failure, unready) = (state.failure.take(), state.unready.take());
+                *state = State { version: state.version + 1, failure, unready, ..State::default() };
                 *self.due.entry(owner.clone()).or_default() |= has_new_spec;
             }
         }
         let gone: Vec<_> = self.states.keys().filter(|it| !expansion.nodes.contains_key(it)).cloned().collect();
         gone.iter().for_each(|owner| _ = (self.states.remove(owner), self.due.remove(owner)));
-        self.running = None;
+        let displaced = std::mem::take(&mut self.displaced);
+        self.due.extend(displaced.into_iter().filter(|it| expansion.nodes.contains_key(it)).map(|it| (it, true)));
+        if let Some((before, Wanted { since, .. })) = before.zip(self.running.take()) {
+            peers::left_behind(&before, &expansion).iter().for_each(|peer| _ = self.request(Some(peer), since));
+        }
         self.expansions += 1;
         self.changes += 1;
         self.read_at = self.changes;
@@ -289,6 +341,9 @@ impl Board {
                 _ if end.outcome == Outcome::Failed => blocked(format!("it depends on Sync {other}, which failed")),
                 _ if !end.is_applied => {
                     Verdict::Skip(format!("it waits for Sync {other}, which has not applied this revision"))
+                }
+                Some(lack) if end.outcome == Outcome::Skipped => {
+                    Verdict::Skip(format!("it waits for Sync {other}, which is skipped, and {lack}"))
                 }
                 Some(lack) => blocked(format!("it depends on Sync {other}, but {lack}")),
                 None => Verdict::Go,

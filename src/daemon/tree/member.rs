@@ -1,6 +1,7 @@
 //! The adapter of a Sync in a tree: it waits for its turn, and tells the board how far it has got.
 
 use super::board::{self, End, Phase, Verdict};
+use super::declared;
 use super::shared::Shared;
 use super::source::{MemberSource, superseded};
 use crate::api::sync::{Apply, Mode, Sync};
@@ -9,7 +10,7 @@ use crate::cluster::locked;
 use crate::daemon::adapter::{Adapter, Queued, SyncEvent, Triggers, Turn};
 use crate::engine::context::Children;
 use crate::engine::{Announcer, ObjectCache, Progress, SyncContext};
-use crate::model::{Code, Outcome, Owner, SyncError, SyncReport};
+use crate::model::{Code, Digest, Outcome, Owner, SyncError, SyncReport};
 use crate::resolve::ScopedSync;
 use crate::resolve::tree::{Node, Recorded, Steering, TreeSiblings};
 use futures::FutureExt as _;
@@ -41,6 +42,8 @@ struct Pass {
     /// `State::version` when it began.
     version: u64,
     was_blocked: bool,
+    /// See `Release::tree`.
+    declared: Option<Digest>,
 }
 
 impl Member {
@@ -180,6 +183,7 @@ impl Member {
         })?;
         let mut pass = locked(&self.pass);
         (pass.version, pass.was_blocked) = (version, was_blocked);
+        pass.declared = declared::digest(&expansion, node);
         Some(turn)
     }
 
@@ -242,7 +246,11 @@ impl Member {
         ctx: &SyncContext,
         expansion: &Arc<crate::resolve::tree::Expansion>,
     ) -> Result<(), SyncError> {
-        let resumed = Store::new(&ctx.state_cluster, &self.owner).edit(|root| Ok(root.controls.retiring = false)).await;
+        let resume = |root: &mut crate::model::ledger::LedgerRoot| {
+            root.controls.retiring = false;
+            Ok(())
+        };
+        let resumed = Store::new(&ctx.state_cluster, &self.owner).edit(resume).await;
         resumed.or_else(|problem| if problem.code == Code::NotFound { Ok(()) } else { Err(problem) })?;
         let _turn = self.shared.enrolling.lock().await;
         let anew = |roster: &mut crate::model::roster::Roster| {
@@ -256,7 +264,9 @@ impl Member {
 
     fn note_end(&self, report: &SyncReport) {
         let Some(node) = self.shared.node(&self.owner) else { return };
-        let Pass { version, was_blocked, .. } = locked(&self.pass).clone();
+        let Pass { version, was_blocked, cache, .. } = locked(&self.pass).clone();
+        let stored = cache.and_then(|cache| cache.ledger());
+        let unready = stored.and_then(|stored| board::unready_on_record(&stored.ledger.root, &node));
         let recorded = self.recorded(&node);
         let spec = &node.sync.spec;
         let has_written = report.outcome.is_applied() && spec.mode == Mode::Enforce && spec.apply != Apply::OnRequest;
@@ -273,7 +283,7 @@ impl Member {
             state.changes += u64::from(has_changed);
             state.has_ended = true;
             state.failure = report.errors.first().filter(|_| report.outcome == Outcome::Failed).cloned();
-            state.phase = Phase::Ended(End::of(report, &node, is_applied, was_blocked));
+            state.end(End::of(report, &node, is_applied, was_blocked), unready);
             // The tree may have given its account every right since it was read.
             if node.reading.is_unconfined == Some(false) && state.changes > read_at {
                 board.request(Some(&self.owner), node.reading.since.unwrap_or_else(Instant::now));
@@ -329,8 +339,8 @@ impl Adapter for Member {
             SyncEvent::Passed(report) => self.note_end(report),
             SyncEvent::Health(report) => self.shared.edit(|board| {
                 let unready = board.node(&self.owner).and_then(|node| board::unready(report, node));
-                if let Some(Phase::Ended(end)) = board.states.get_mut(&self.owner).map(|state| &mut state.phase) {
-                    end.unready = unready;
+                if let Some(state) = board.states.get_mut(&self.owner) {
+                    state.judge(unready);
                 }
             }),
             SyncEvent::Drifted(_) => {}
@@ -355,6 +365,10 @@ impl Own {
 }
 
 impl Children for Own {
+    fn declared(&self) -> Option<Digest> {
+        locked(&self.pass).declared
+    }
+
     fn before(&self, order: i64) -> Option<BoxFuture<'_, Result<(), SyncError>>> {
         let expansion = self.shared.read(|board| board.expansion.clone())?;
         expansion.needs_before(&self.owner, order).first()?;

@@ -4,8 +4,10 @@
 //! before any pass sees it. The [`board`] then says whose turn it is.
 
 mod board;
+mod declared;
 mod departures;
 mod member;
+mod peers;
 mod shared;
 mod source;
 
@@ -101,6 +103,10 @@ impl Tree {
         worker.triggers().lineage.as_ref().is_some_and(|it| it.root == self.shared.root)
     }
 
+    fn is_foreign(&self, worker: &Handle) -> bool {
+        worker.owner != self.shared.root && !self.is_ours(worker)
+    }
+
     async fn run(self: Arc<Self>) {
         let adapter = || locked(&self.given).adapter.clone();
         let mut departures =
@@ -177,7 +183,8 @@ impl Tree {
                 Some(owner) = ending.next() => drop(restarting.take(&owner)),
             }
             let is_running = |owner: &Owner| {
-                services.worker(&owner.label()).filter(|it| !services.is_daemon() && !it.ended.is_cancelled())
+                let worker = services.worker(&owner.label()).filter(|it| !self.is_foreign(it));
+                worker.filter(|it| !services.is_daemon() && !it.ended.is_cancelled())
             };
             let due = self.shared.edit(|board| {
                 // The root's first worker has been waiting for this expansion.
@@ -216,10 +223,10 @@ impl Tree {
     fn start_pass(&self, workers: &mut ByLabel, expansion: &Expansion, owner: Owner, has_new_spec: bool) {
         let Shared { pool, root, tenant, .. } = &*self.shared;
         let worker = workers.get(&owner.label()).cloned();
-        let is_foreign = worker.as_ref().is_some_and(|it| owner != *root && !self.is_ours(it));
-        let Some(node) = expansion.nodes.get(&owner).filter(|_| !is_foreign && !self.stop.is_cancelled()) else {
-            return;
-        };
+        let Some(node) = expansion.nodes.get(&owner).filter(|_| !self.stop.is_cancelled()) else { return };
+        if worker.as_ref().is_some_and(|it| self.is_foreign(it)) {
+            return self.shared.edit(|board| board.displace(owner, node.reading.since.unwrap_or(pool.services.epoch)));
+        }
         if let Some(worker) = worker.filter(|_| pool.services.is_daemon() && !has_new_spec) {
             let since = node.reading.since.unwrap_or_else(Instant::now);
             return worker.send(Event::Requested(Request::new(Priority::Overtake).since(since)));
@@ -295,9 +302,21 @@ impl Tree {
             let Some(expansion) = quiet().await else { return };
             departures.retire(&expansion).await;
             if !self.shared.edit(|board| board.try_again() || !board.is_quiet()) {
-                return;
+                break;
             }
         }
-        quiet().await;
+        if let Some(expansion) = quiet().await {
+            self.fail_unread(&expansion);
+        }
+    }
+
+    /// The children of a Sync that could not be read are unknown, however its own pass has ended.
+    fn fail_unread(&self, expansion: &Expansion) {
+        for (owner, node) in expansion.nodes.iter().filter(|(_, node)| node.has_failed()) {
+            let is_told = self.shared.read(|board| board.states.get(owner).is_some_and(|it| it.failure.is_some()));
+            if let Some(worker) = self.shared.pool.services.worker(&owner.label()).filter(|_| !is_told) {
+                worker.adapter().on_event(SyncEvent::Passed(&node.report()));
+            }
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! What a tree's supervisor and its workers share.
 
 use super::board::Board;
+use super::peers;
 use crate::api::sync::Mode;
 use crate::cluster::ledger::Store;
 use crate::cluster::{Cluster, locked};
@@ -57,12 +58,17 @@ impl Shared {
         self.read(|board| board.node(owner).cloned())
     }
 
-    /// Has the tree read `owner` again, and waits for that.
+    /// Has the tree read `owner` and its peers again, and waits for that.
     pub async fn refresh(&self, owner: &Owner, since: Instant) {
         let enough = self.edit(|board| {
             // A Sync that follows the root moves only with it.
             if board.node(owner).is_some_and(|node| node.follows != Follows::Itself) {
                 board.request(Some(&self.root), since);
+            }
+            if let Some(expansion) = board.expansion.clone() {
+                for peer in peers::of(&expansion, expansion.nodes.get(owner)) {
+                    board.request(Some(&peer.owner()), since);
+                }
             }
             board.request(Some(owner), since)
         });

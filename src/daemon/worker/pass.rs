@@ -8,12 +8,13 @@ use crate::daemon::adapter::{Queued, SyncEvent, Turn};
 use crate::daemon::heap;
 use crate::daemon::limiter::Slot;
 use crate::daemon::machine::{Event, PassEnd, PassEvent, PassOrder, Priority};
+use crate::engine::context::Children;
 use crate::engine::{self, ChangeDetection, Listener, Options, Progress, SyncContext};
 use crate::model::ledger::HoldKind;
-use crate::model::{Code, SyncError, SyncReport};
+use crate::model::{Code, Digest, SyncError, SyncReport};
 use crate::plan::dependency;
 use chrono::Utc;
-use futures::future::OptionFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::sync::OwnedSemaphorePermit;
@@ -28,6 +29,24 @@ pub struct Admission {
     turn: Turn,
     pub slot: Arc<Slot>,
     once_permit: Option<OwnedSemaphorePermit>,
+}
+
+type OncePermit = Arc<Mutex<Option<OwnedSemaphorePermit>>>;
+
+/// Gives up the pass's permit when it waits for its children, which need one too.
+struct Yielding {
+    children: Arc<dyn Children>,
+    permit: OncePermit,
+}
+
+impl Children for Yielding {
+    fn declared(&self) -> Option<Digest> {
+        self.children.declared()
+    }
+
+    fn before(&self, order: i64) -> Option<BoxFuture<'_, Result<(), SyncError>>> {
+        self.children.before(order).inspect(|_| drop(locked(&self.permit).take()))
+    }
 }
 
 pub async fn load(worker: Arc<Worker>, number: u64) -> Result<(), SyncError> {
@@ -108,7 +127,12 @@ pub async fn run(
             Options { detection, record_delay, records_health: true, ..Options::default() }
         }
     };
+    let once_permit = Arc::new(Mutex::new(once_permit));
     let ctx = SyncContext {
+        children: base
+            .children
+            .clone()
+            .map(|children| Arc::new(Yielding { children, permit: once_permit.clone() }) as _),
         manifests: Arc::new(ObservedSource {
             handle: handle.clone(),
             number,
@@ -158,10 +182,9 @@ fn listener(
     adapters: Option<Listener>,
     slot: Arc<Slot>,
     number: u64,
-    once_permit: Option<OwnedSemaphorePermit>,
+    once_permit: OncePermit,
     has_children: bool,
 ) -> Listener {
-    let once_permit = Mutex::new(once_permit);
     let logged = Mutex::new(None);
     Arc::new(move |progress| {
         let handle = &worker.handle;

@@ -37,7 +37,11 @@ pub fn draft(op: &OperationContext<'_>, input: &Input, plan: &Plan, base: &Ledge
     let settings = settings.or(op.ctx.manifests.settings());
     let references = settings.as_ref().map(RenderSettings::references).unwrap_or_default();
     let version = charts.clone().next().and_then(|chart| chart.pin.as_deref());
+    // A revision keeps its digest, even if a child cannot be read just now.
+    let is_applied = base.root.applied.as_ref().is_some_and(|it| it.id == input.applying.id);
+    let known = input.returns_to.as_ref().or(base.root.history.last().filter(|it| is_applied && it.applied));
     Release {
+        tree: known.and_then(|it| it.tree).or_else(|| op.ctx.children.as_ref()?.declared()),
         revision: input.applying.clone(),
         rollback: input.is_rollback,
         repeats: input.returns_to.as_ref().map(Release::origin),

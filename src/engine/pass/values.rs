@@ -191,11 +191,7 @@ impl Plan {
     }
 
     pub fn makes_a_release(&self, root: &LedgerRoot) -> bool {
-        !history::is_released(
-            &root.history,
-            self.release.manifests.unwrap_or_default(),
-            !self.release.objects.is_empty(),
-        )
+        !history::is_released(&root.history, &self.release, !self.release.objects.is_empty())
     }
 
     /// Decides which refused objects may pass later in the pass. `bare_namespaces` are about to be created.

@@ -58,6 +58,8 @@ pub struct Reading {
 pub struct Content {
     /// See `Rendered::identity`.
     pub identity: Digest,
+    /// See `Rendered::basis`.
+    pub basis: Digest,
     pub ids: BTreeSet<ObjectId>,
     pub documents: Vec<Document>,
     /// The Secrets and ConfigMaps whose values are what the cluster will have.
@@ -239,6 +241,7 @@ impl Task<'_> {
         }
         Ok(Content {
             identity: rendered.identity(),
+            basis: rendered.basis.unwrap_or_else(|| rendered.identity()),
             ids: applied().chain(&set.hooks).map(|it| it.id.clone()).collect(),
             last_order: last_order(&set),
             documents: set.documents,

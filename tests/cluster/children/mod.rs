@@ -6,8 +6,11 @@ mod ordering;
 mod projects;
 mod retiring;
 mod rights;
+mod rolling_back;
 mod running;
 mod serving;
+mod sharing;
+mod stalling;
 
 use espalier_lab::*;
 use std::time::Duration;

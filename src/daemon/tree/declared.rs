@@ -1,0 +1,16 @@
+//! What a rollback of a Sync returns to beside its own objects.
+
+use crate::model::Digest;
+use crate::resolve::tree::{Expansion, Follows, Node};
+
+/// See `Release::tree`. Values from Secrets and ConfigMaps do not count, since no rollback undoes them.
+pub fn digest(expansion: &Expansion, node: &Node) -> Option<Digest> {
+    let own = node.content()?;
+    if own.documents.is_empty() {
+        return Some(Digest::default());
+    }
+    let followers = expansion.nodes.values().filter(|it| node.depth == 0 && it.follows == Follows::Root);
+    // A commit that breaks a child is a release too, so that a rollback undoes just that commit.
+    let declared = followers.map(|it| it.content().map(|content| content.basis).unwrap_or_default());
+    Some(Digest::of(declared.chain([own.basis])))
+}
