@@ -9,6 +9,8 @@ use serde::Deserialize;
 pub struct Limits {
     /// For messages.
     pub project: String,
+    /// The project's own namespace, which is taken for Argo CD's.
+    pub namespace: String,
     /// The cluster's address and its name. Either is empty if it is not known.
     pub server: String,
     pub cluster_name: String,
@@ -67,6 +69,24 @@ impl Limits {
         } else {
             None
         }
+    }
+
+    /// Whether any object of its cluster is refused. If none is, the Application can give itself every right there.
+    pub fn restricts(&self) -> bool {
+        let has_all = |list: &Vec<Resources>| {
+            list.iter().any(|it| it.group == "*" && it.kind == "*" && matches!(it.name.as_str(), "" | "*"))
+        };
+        let admits_all = |it: &Destination| it.namespace == "*" && self.verdict(it, "any") == Verdict::Admits;
+        let is_open = has_all(&self.cluster_allowed)
+            && self.namespaced_allowed.as_ref().is_none_or(has_all)
+            && self.cluster_denied.is_empty()
+            && self.namespaced_denied.is_empty()
+            && self.destinations.iter().any(admits_all)
+            && !self
+                .destinations
+                .iter()
+                .any(|it| [&it.name, &it.server, &it.namespace].iter().any(|it| it.starts_with('!')));
+        !is_open
     }
 
     /// For an object that is only taken for namespaced: it is refused if it also would be as a cluster-scoped one.

@@ -100,6 +100,7 @@ fn enforce(argo: &mut Settings, project: &mut Settings, all: &[Found], spec: &mu
     });
     let limits = Limits {
         project: id.to_string(),
+        namespace: id.namespace.clone(),
         destinations: list(project, "destinations").into_iter().chain(own).collect(),
         server: cluster.server.trim_end_matches('/').into(),
         cluster_name: cluster.name,

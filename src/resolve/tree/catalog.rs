@@ -5,15 +5,19 @@ use super::reading::{Content, Use};
 use crate::api::member::Hop;
 use crate::compat::Found;
 use crate::model::document::{ARGO, Document, HELM, KUSTOMIZE};
+use crate::model::project::Limits;
 use crate::model::{Manifest, ObjectId, Redactor};
 use serde_json::Value;
 use std::collections::BTreeMap;
+
+/// A Secret or ConfigMap, after the way to its cluster and before the secret values of its Sync.
+type Declared<'a> = (Vec<Hop>, &'a Manifest, &'a Redactor);
 
 #[derive(Default)]
 pub struct Catalog<'a> {
     /// Each with the namespace that its Sync is confined to.
     objects: Vec<(Value, &'a Content, Option<String>)>,
-    values: BTreeMap<&'a ObjectId, Vec<(Vec<Hop>, &'a Manifest, &'a Redactor)>>,
+    values: BTreeMap<&'a ObjectId, Vec<Declared<'a>>>,
     /// Objects that no Sync declares: a stand-in for the root's own source, and the cluster's Argo CD Secrets.
     outside: Vec<Value>,
 }
@@ -33,23 +37,33 @@ pub fn confinement(node: &Node, is_tenant: bool, usage: Use) -> Option<String> {
     node.confined_to.clone().or((is_tenant || has_account && confines).then(|| sync.account_namespace().into()))
 }
 
+/// The limits of the node's project, if it has any that a document could get around.
+pub fn restriction(node: &Node) -> Option<&Limits> {
+    node.sync.spec.limits.as_deref().filter(|limits| limits.restricts())
+}
+
 impl<'a> Catalog<'a> {
     pub fn new(outside: Vec<Value>) -> Self {
         Self { outside, ..Self::default() }
     }
 
     /// Adds what a Sync declares. Its account could not create an object outside `confined_to`, so none counts.
-    pub fn add(&mut self, content: &'a Content, hops: &[Hop], confined_to: Option<&String>) {
+    pub fn add(&mut self, content: &'a Content, node: &Node, confined_to: Option<&String>) {
         let counts = |id: &ObjectId| confined_to.is_none_or(|namespace| *namespace == id.namespace);
-        let documents = content.documents.iter().filter(|it| !is_unit(it) && counts(&it.id)).map(|it| it.body.clone());
-        let companions = content.companions.iter().filter(|(id, _)| counts(id)).map(|(id, manifest)| {
+        // Argo CD reads projects and its Secrets only in its own namespace, so no Application can widen its project.
+        let home = restriction(node).map(|limits| &limits.namespace);
+        let is_stray =
+            |id: &ObjectId| (id.group == ARGO || id.is_secret()) && home.is_some_and(|it| *it != id.namespace);
+        let serves = |id: &ObjectId| counts(id) && !is_stray(id);
+        let documents = content.documents.iter().filter(|it| !is_unit(it) && serves(&it.id)).map(|it| it.body.clone());
+        let companions = content.companions.iter().filter(|(id, _)| serves(id)).map(|(id, manifest)| {
             let mut object = manifest.value();
             object["metadata"]["namespace"] = id.namespace.as_str().into();
             object
         });
         self.objects.extend(documents.chain(companions).map(|object| (object, content, confined_to.cloned())));
         for (id, manifest) in content.values.iter().filter(|(id, _)| counts(id)) {
-            self.values.entry(id).or_default().push((hops.into(), manifest, &content.redactor));
+            self.values.entry(id).or_default().push((node.sync.hops(), manifest, &content.redactor));
         }
     }
 

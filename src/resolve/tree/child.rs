@@ -1,6 +1,6 @@
 //! One document as a child: its name, its rights, and where it reads from.
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, restriction};
 use super::node::{Declaration, Follows, Node};
 use super::reading::Use;
 use super::root::{Root, is_outside};
@@ -10,6 +10,7 @@ use crate::compat::{self, Choices, Found};
 use crate::model::document::{ARGO, Document, HELM, KUSTOMIZE, Treatment};
 use crate::model::mirror::Mirrors;
 use crate::model::owner::Lineage;
+use crate::model::project::Limits;
 use crate::model::{Code, Digest, GroupKind, ObjectId, Owner, Redactor, SecretData, SyncError};
 use crate::resolve::{config, references};
 use std::sync::Arc;
@@ -39,19 +40,48 @@ pub struct Child<'a> {
 pub fn owner_of(id: &ObjectId, root: &Root) -> Owner {
     match id.group.as_str() {
         "espalier.dev" => Owner::sync(&id.namespace, &id.name),
-        _ => Owner::sync(&root.given.namespace, &format!("{}.{}.{}", id.kind.to_lowercase(), id.namespace, id.name)),
+        _ => Owner::sync(&root.given.namespace, &long_name(id)),
     }
 }
 
+fn long_name(id: &ObjectId) -> String {
+    format!("{}.{}.{}", id.kind.to_lowercase(), id.namespace, id.name)
+}
+
 impl Child<'_> {
+    /// Why the parent may not declare this document, whatever it says.
+    pub fn trespass(&self) -> Option<String> {
+        let (id, parent) = (&self.document.id, self.parent.owner());
+        if let Some(namespace) = self.confined_to.filter(|namespace| **namespace != id.namespace) {
+            return Some(format!(
+                "Sync {parent} acts as an account of namespace {namespace}, so its documents must be there"
+            ));
+        }
+        // An Application has a project of its own, and whoever may write to Argo CD's namespace may choose any.
+        let limits = restriction(self.parent)?;
+        let has_project = id.group == ARGO && (id.kind == "Application" || id.namespace == limits.namespace);
+        (!has_project).then(|| {
+            format!(
+                "it would escape the limits of {} on Sync {parent}; use an Application, or declare it in a Sync with no such limits",
+                limits.project
+            )
+        })
+    }
+
+    /// A document that trespasses is reported under a name of its own, since the one it asks for may be another's.
+    fn owner(&self, root: &Root) -> Owner {
+        let id = &self.document.id;
+        if self.trespass().is_none() {
+            return owner_of(id, root);
+        }
+        Owner::sync(&root.given.namespace, &format!("refused.{}", long_name(id)))
+    }
+
     /// What the document says, with the member that says where its references are.
     pub fn as_written(&self, setting: Setting) -> Result<Sync, SyncError> {
         let Document { id, body, position, .. } = self.document;
-        if let Some(namespace) = self.confined_to.filter(|namespace| **namespace != id.namespace) {
-            let parent = self.parent.owner();
-            return Err(self.refusal(format!(
-                "Sync {parent} acts as an account of namespace {namespace}, so its documents must be there"
-            )));
+        if let Some(why) = self.trespass() {
+            return Err(self.refusal(why));
         }
         let mut spec = if id.group == "espalier.dev" {
             config::parse_spec(&body["spec"]).map_err(|problem| self.refusal(problem))?
@@ -81,7 +111,7 @@ impl Child<'_> {
 
     /// The child, or else one that is refused. `waits` is set if others wait for its health.
     pub fn node(&self, setting: Setting, declaration: Declaration, waits: bool) -> Node {
-        let Owner { namespace, name, .. } = owner_of(&self.document.id, setting.root);
+        let Owner { namespace, name, .. } = self.owner(setting.root);
         let mut spec = SyncSpec::default();
         self.act_as_parent(&mut spec);
         setting.root.hand_down(&mut spec, Follows::Itself);
@@ -94,6 +124,7 @@ impl Child<'_> {
             follows: Follows::Itself,
             depends_on: Vec::new(),
             checks: Vec::new(),
+            awaits_children: false,
             confined_to: self.confined_to.cloned(),
             has_its_values: true,
             depth: self.parent.depth + 1,
@@ -130,6 +161,7 @@ impl Child<'_> {
         node.checks = take_checks(spec, &id.namespace, root);
         node.declaration.is_suspended = spec.suspend;
         spec.wait |= waits;
+        node.awaits_children = spec.wait;
         self.act_as_parent(spec);
         root.hand_down(spec, node.follows);
         config::validate(&sync).map_err(|problem| self.refusal(format!("in its Sync, {problem}")))?;
@@ -187,6 +219,19 @@ impl Child<'_> {
         }
         if !spec.class.is_empty() && spec.class != root.given.spec.class {
             return Err("spec.class chooses an agent, but a child is run by that of its root; remove it".into());
+        }
+        if spec.cluster.as_ref().is_some_and(|cluster| cluster.context.is_some()) {
+            return Err(
+                "spec.cluster.context would use the agent's own kubeconfig; a child's cluster must be named by a Secret, in secretRef".into(),
+            );
+        }
+        if let Some(Limits { namespace, project, .. }) = restriction(self.parent)
+            && *namespace != self.document.id.namespace
+            && spec.limits.as_ref().is_none_or(|own| own.namespace != *namespace)
+        {
+            return Err(format!(
+                "spec.project: its parent is limited by {project}; name a project of namespace {namespace} whose sourceNamespaces admit it"
+            ));
         }
         match spec.cluster.as_ref().zip(self.confined_to) {
             Some((cluster, namespace)) if cluster.secret_ref.as_ref().is_none_or(|it| is_outside(it, namespace)) => {

@@ -1,5 +1,6 @@
 //! Reads a tree until it is stable. What one Sync renders may be another's source or values, in any order.
 
+use super::catalog::restriction;
 use super::node::{Expansion, Follows, Node};
 use super::reading::{ARGO_SECRET, Reading, Task, Use};
 use super::root::Root;
@@ -62,6 +63,8 @@ impl Refresh {
 struct Round {
     refresh: Refresh,
     counts: BTreeMap<Owner, usize>,
+    /// The walks that found nothing to read.
+    idle_walks: usize,
     /// The readings from before, whose content stands in for what cannot be rendered now.
     earlier: BTreeMap<Owner, Arc<Reading>>,
     /// Whether the root's content has been drafted with placeholders.
@@ -119,8 +122,14 @@ impl Expander {
         known.taken = std::mem::take(&mut refresh.taken);
         known.not_own.clear();
         let earlier = known.readings.clone();
-        let mut round =
-            Round { refresh, counts: BTreeMap::new(), earlier, has_drafted: false, listed: BTreeSet::new() };
+        let mut round = Round {
+            refresh,
+            counts: BTreeMap::new(),
+            idle_walks: 0,
+            earlier,
+            has_drafted: false,
+            listed: BTreeSet::new(),
+        };
         let mut expansion = loop {
             if let Some(expansion) = self.step(&mut round, &generator).boxed().await {
                 break expansion;
@@ -144,7 +153,10 @@ impl Expander {
         let known = Arc::make_mut(&mut self.known);
         known.generated = generated;
         let shape = |it: &Expansion| {
-            it.nodes.values().map(|it| (it.owner(), it.sync.hops(), it.confined_to.clone())).collect::<Vec<_>>()
+            it.nodes
+                .values()
+                .map(|it| (it.owner(), it.sync.hops(), it.confined_to.clone(), restriction(it).cloned()))
+                .collect::<Vec<_>>()
         };
         let is_reshaped = known.last.replace(expansion.clone()).is_none_or(|last| shape(&last) != shape(&expansion));
         let root = expansion.nodes[&expansion.root].clone();
@@ -181,9 +193,8 @@ impl Expander {
             self.read_children(&due, &root, round).await;
             return None;
         }
-        let walks = round.counts.entry(Owner::sync("", "")).or_default();
-        *walks += 1;
-        if *walks < MAX_READINGS && (is_reshaped || self.forget_failed_renders(&expansion, round, |_| true)) {
+        round.idle_walks += 1;
+        if round.idle_walks < MAX_READINGS && (is_reshaped || self.forget_failed_renders(&expansion, round, |_| true)) {
             return None;
         }
         for node in expansion.nodes.values_mut().filter(|node| is_due(node, round, &stamp)) {
@@ -263,7 +274,9 @@ impl Expander {
 
     fn note(&mut self, node: &Node, mut reading: Reading, round: &mut Round) {
         // Until the end, a failure takes nothing away: the Sync may have failed for want of its own last result.
-        reading.content = reading.content.or(node.reading.content.clone());
+        if reading.content.is_none() {
+            (reading.content, reading.is_unconfined) = (node.reading.content.clone(), node.reading.is_unconfined);
+        }
         round.refresh.outdated.remove(&node.owner());
         *round.counts.entry(node.owner()).or_default() += 1;
         Arc::make_mut(&mut self.known).readings.insert(node.owner(), Arc::new(reading));
@@ -274,9 +287,10 @@ impl Expander {
     fn forget_failed_renders(&mut self, expansion: &Expansion, round: &Round, counts: fn(&Node) -> bool) -> bool {
         let mut has_changed = false;
         for node in expansion.nodes.values().filter(|node| counts(node) && !node.reading.problems.is_empty()) {
-            let content = round.earlier.get(&node.owner()).and_then(|earlier| earlier.content.clone());
+            let Reading { content, is_unconfined, .. } =
+                round.earlier.get(&node.owner()).map(|earlier| Reading::clone(earlier)).unwrap_or_default();
             if content.as_ref().map(Arc::as_ptr) != node.reading.content.as_ref().map(Arc::as_ptr) {
-                let reading = Reading { content, ..Reading::clone(&node.reading) };
+                let reading = Reading { content, is_unconfined, ..Reading::clone(&node.reading) };
                 Arc::make_mut(&mut self.known).readings.insert(node.owner(), Arc::new(reading));
                 has_changed = true;
             }

@@ -32,6 +32,8 @@ pub struct Node {
     pub depends_on: Vec<Owner>,
     /// The Syncs that its health checks name.
     pub checks: Vec<Owner>,
+    /// Whether it is ready only once its children are. The `wait` that the root hands down does not say so.
+    pub awaits_children: bool,
     /// The namespace that an ancestor's account confines its documents to.
     pub confined_to: Option<String>,
     /// Whether the tree declares all the values that it refers to.

@@ -4,7 +4,7 @@ use super::node::{Expansion, Node};
 use crate::api::sync::Apply;
 use crate::model::{Code, Owner, Prerequisite, SyncError};
 use crate::plan::dependency;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 /// Something that must hold before a child may change anything.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +42,8 @@ impl Expansion {
     /// What it takes for a Sync to be ready beside its own pass. As in Flux, `wait` covers the documents too.
     fn parts_of(&self, node: &Node) -> Vec<Owner> {
         let owner = node.owner();
-        let children = self.children(&owner).filter(|it| node.sync.spec.wait && it.sync.spec.apply != Apply::OnRequest);
+        let children =
+            self.children(&owner).filter(|it| node.awaits_children && it.sync.spec.apply != Apply::OnRequest);
         children.map(Node::owner).chain(node.checks.iter().chain(&node.depends_on).cloned()).collect()
     }
 
@@ -68,13 +69,30 @@ impl Expansion {
         let has_dependency = |node: &&Node| !node.depends_on.is_empty() || !node.sync.spec.depends_on.is_empty();
         let starts: Vec<_> = self.nodes.values().filter(has_dependency).map(Node::owner).collect();
         while let Some(cycle) = dependency::cycle(starts.clone(), |owner| self.links(owner), |_| true) {
-            let names: Vec<_> = cycle.iter().map(|it| it.name.as_str()).collect();
+            let ways = cycle.iter().zip(cycle.iter().skip(1)).flat_map(|(from, to)| self.way(from, to));
+            let names: Vec<_> = cycle.iter().take(1).cloned().chain(ways).map(|it| it.name).collect();
             let message = format!("dependsOn forms a cycle, {}; remove one link", names.join(" -> "));
             for owner in &cycle {
                 let refusal = SyncError::new(Code::Manifest, &message);
                 self.nodes.entry(owner.clone()).and_modify(|node| node.refusal = Some(refusal));
             }
         }
+    }
+
+    /// The Syncs through which `from` waits for `to`, and then `to`.
+    fn way(&self, from: &Owner, to: &Owner) -> Vec<Owner> {
+        let first = self.nodes.get(from).map(|node| self.awaited_by(node)).unwrap_or_default();
+        let mut open: VecDeque<_> = first.into_iter().map(|next| (Vec::new(), next)).collect();
+        let mut seen = BTreeSet::new();
+        while let Some((mut way, next)) = open.pop_front() {
+            way.push(next.clone());
+            if next == *to {
+                return way;
+            }
+            let parts = self.nodes.get(&next).filter(|_| seen.insert(next.clone())).map(|node| self.parts_of(node));
+            open.extend(parts.into_iter().flatten().map(|part| (way.clone(), part)));
+        }
+        vec![to.clone()]
     }
 
     /// A Sync that is refused waits for nothing.

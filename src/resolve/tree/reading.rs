@@ -178,8 +178,11 @@ impl Task<'_> {
         let history = root.map(|root| root.chart_history(Purpose::Apply)).unwrap_or_default();
         let rendered = artifact.render(history, *deadline).await?;
         let content = self.content(rendered, &*cluster.discovery().await?)?;
-        let is_abroad = |document: &Document| document.id.namespace != scoped.sync.account_namespace();
-        if scoped.tenant.is_none() && scoped.account().is_some() && content.documents.iter().any(is_abroad) {
+        // A value in the account's own namespace counts whatever the answer is.
+        let matters = !content.documents.is_empty()
+            || !content.companions.is_empty()
+            || content.values.keys().any(|id| id.namespace != scoped.sync.account_namespace());
+        if scoped.tenant.is_none() && scoped.account().is_some() && matters {
             reading.is_unconfined = Some(cluster.may_do_anything().await.unwrap_or(false));
         }
         Ok(content)

@@ -53,6 +53,18 @@ impl Root {
         crate::source::path(source).is_ok_and(|path| path == self.location.path)
     }
 
+    /// The ref of `source`, if the root was given none and so follows another.
+    pub fn other_ref_of(&self, source: &SourceSpec) -> Option<String> {
+        let SourceSpec { repo: Some(repo), reference: None, semver: None, .. } = &self.given.spec.source else {
+            return None;
+        };
+        let mut ours: Vec<_> = self.names.iter().map(|(_, name)| name.as_str()).filter(|it| !it.is_empty()).collect();
+        ours.extend(repo.starts_with("oci://").then_some("latest"));
+        // A server need not say which its default branch is.
+        let is_other = |name: &String| !name.is_empty() && !ours.is_empty() && !ours.contains(&name.as_str());
+        source.followed().filter(|name| !is_stand_in(source) && is_other(name))
+    }
+
     /// Makes `source` read the root's repository as the root does. Returns true if it is the root's own revision.
     pub fn lend(&self, source: &mut SourceSpec) -> bool {
         let ours = &self.given.spec.source;
@@ -117,8 +129,9 @@ impl Root {
         let rules: Vec<_> = root.health_rules.iter().filter(is_new).cloned().collect();
         spec.health_rules.extend(rules);
         spec.notify.extend(root.notify.iter().filter(|receiver| receiver.webhook.is_some()).cloned());
-        if root.source.allow_remote_bases.is_some() && !spec.source.is_absent() {
-            spec.source.allow_remote_bases = root.source.allow_remote_bases;
+        let others = spec.other_sources.iter_mut().map(|other| &mut other.source);
+        for source in others.chain([&mut spec.source]).filter(|source| !source.is_absent()) {
+            source.allow_remote_bases = root.source.allow_remote_bases.or(source.allow_remote_bases);
         }
     }
 

@@ -96,7 +96,7 @@ impl Known {
         for (node, reading) in contents() {
             let confined_to =
                 confinement(&Node { reading: reading.clone(), ..node.clone() }, self.is_tenant, self.usage);
-            reading.content.iter().for_each(|content| catalog.add(content, &node.sync.hops(), confined_to.as_ref()));
+            reading.content.iter().for_each(|content| catalog.add(content, node, confined_to.as_ref()));
         }
         catalog
     }
@@ -116,6 +116,7 @@ impl Known {
             follows: Follows::Itself,
             depends_on: Vec::new(),
             checks,
+            awaits_children: self.own.as_ref().is_some_and(|own| own.sync.spec.wait),
             confined_to: None,
             has_its_values: true,
             depth: 0,
@@ -139,10 +140,18 @@ impl Walk<'_> {
         let confined_to = confinement(&parent, self.known.is_tenant, self.known.usage);
         let mut added = Vec::new();
         let mut units = Vec::new();
+        let no_secrets = Redactor::default();
         for document in content.documents.iter().filter(|it| is_unit(it)) {
+            let child = Child {
+                document,
+                parent: &parent,
+                confined_to: confined_to.as_ref(),
+                visible: &[],
+                secrets: &no_secrets,
+            };
             if document.is_ignored {
                 self.walked.expansion.ignored.push(owner_of(&document.id, self.setting.root));
-            } else if document.id.is(ARGO, "ApplicationSet") {
+            } else if document.id.is(ARGO, "ApplicationSet") && child.trespass().is_none() {
                 let (applications, failed) = self.generate(document, &parent, content, confined_to.as_ref());
                 added.extend(failed.and_then(|node| self.add(node, &parent)));
                 units.extend(
@@ -164,7 +173,7 @@ impl Walk<'_> {
                 visible: &visible,
                 secrets: &secrets,
             };
-            if parent.depth == 0 && self.describes_root(child) {
+            if parent.depth == 0 && self.describes_root(child) || self.repeats_own(child) {
                 continue;
             }
             let is_later = |other: &Option<(ObjectId, u32)>| {
@@ -172,7 +181,7 @@ impl Walk<'_> {
             };
             let is_awaited = document.order < last_order
                 || units.iter().any(|(_, other, _)| is_later(other))
-                || parent.is_application() && parent.sync.spec.wait;
+                || parent.is_application() && parent.awaits_children;
             let Document { position, order, is_kept, .. } = document;
             let declaration = Declaration {
                 position: position.clone(),
@@ -218,34 +227,78 @@ impl Walk<'_> {
         }
         let is_own = |sync: &Sync| {
             let spec = &sync.spec;
-            let is_bootstrapped = id.kind == "Kustomization" && id.name == "flux-system";
             let is_plain = spec.cluster.is_none()
                 && spec.other_sources.is_empty()
                 && spec.helm.iter().all(|it| it.chart.is_none());
             id.kind != "HelmRelease"
                 && is_plain
                 && root.has_path_of(&spec.source)
-                && (is_bootstrapped || root.has_repository_of(&spec.source))
+                && (is_bootstrapped(id) || root.has_repository_of(&spec.source))
         };
         let sync = child.as_written(self.setting).ok().filter(is_own);
         let sync = sync.filter(|sync| !crate::resolve::references::has_folder(&sync.spec));
-        self.walked.own = sync.map(|sync| OwnDocument { id: id.clone(), sync });
-        self.walked.own.is_some()
+        let Some(sync) = sync else { return false };
+        if let Some(theirs) = self.known.root.other_ref_of(&sync.spec.source) {
+            let field = match id.kind.as_str() {
+                "Kustomization" => "the spec.ref of its source",
+                "Application" => "spec.source.targetRevision",
+                _ => "spec.source",
+            };
+            let refusal = child.refusal(format!(
+                "it describes the root, and {field} names {theirs}, which the root does not follow; pass --ref, or set the root's source.ref"
+            ));
+            self.walked.expansion.nodes.entry(root.given.owner()).and_modify(|root| root.refusal = Some(refusal));
+        }
+        self.walked.own = Some(OwnDocument { id: id.clone(), sync });
+        true
+    }
+
+    /// Whether the document is a copy of the root's own, in the same cluster.
+    fn repeats_own(&self, Child { document, parent, .. }: Child) -> bool {
+        let root = &self.walked.expansion.nodes[&self.walked.expansion.root];
+        self.walked.own.as_ref().is_some_and(|own| own.id == document.id)
+            && parent.sync.hops() == root.sync.hops()
+            && root.reading.content.iter().flat_map(|it| &it.documents).any(|it| it.body == document.body)
+    }
+
+    /// The path of `first`, a child of the root that declares itself, if it may be meant as the root's own document.
+    fn moved_path<'a>(&self, first: &'a Node) -> Option<&'a str> {
+        let source = &first.sync.spec.source;
+        let may_be_own = first.depth == 1
+            && first.is_translated
+            && self.walked.own.is_none()
+            && (first.follows == Follows::Root || is_bootstrapped_child(first))
+            && !self.setting.root.has_path_of(source);
+        may_be_own.then(|| source.path.as_deref().unwrap_or("."))
     }
 
     /// Returns the child's owner if it is new to the tree.
     fn add(&mut self, mut node: Node, parent: &Node) -> Option<Owner> {
-        let (owner, nodes) = (node.owner(), &mut self.walked.expansion.nodes);
+        let (owner, nodes) = (node.owner(), &self.walked.expansion.nodes);
         let at = &node.declaration.position;
         let lineage: Vec<_> =
             std::iter::successors(Some(parent), |it| nodes.get(it.parent()?)).map(Node::owner).collect();
-        let (blamed, problem) = if let Some(start) = lineage.iter().position(|ancestor| *ancestor == owner) {
+        let start = lineage.iter().position(|ancestor| *ancestor == owner);
+        let first = nodes.get(&owner);
+        let moved = first.filter(|_| start.is_some()).and_then(|first| self.moved_path(first));
+        let (blamed, problem) = if let Some(path) = moved.filter(|_| first.is_some_and(is_bootstrapped_child)) {
+            let message =
+                format!("{at}: flux-system describes the root, but its spec.path is {path}; change --path to that");
+            (owner.clone(), invalid(message))
+        } else if first.is_some_and(|first| is_copy(first, &node)) {
+            return None;
+        } else if let Some(start) = start {
+            let or_else = moved.map(|path| format!(", or change --path to {path} if it describes the root"));
             let names: Vec<_> = lineage[..=start].iter().rev().chain([&owner]).map(|it| it.name.as_str()).collect();
             (
                 parent.owner(),
-                invalid(format!("{at}: the children form a cycle, {}; remove one document", names.join(" -> "))),
+                invalid(format!(
+                    "{at}: the children form a cycle, {}; remove one document{}",
+                    names.join(" -> "),
+                    or_else.unwrap_or_default()
+                )),
             )
-        } else if let Some(first) = nodes.get(&owner) {
+        } else if let Some(first) = first {
             let first = format!("{} by Sync {}", first.declaration.position, first.parent().unwrap_or(&owner));
             (
                 owner.clone(),
@@ -284,10 +337,10 @@ impl Walk<'_> {
             if let Some(sync) = node.reading.sync.clone().filter(|_| !node.is_translated) {
                 node.sync = sync;
             }
-            nodes.insert(owner.clone(), node);
+            self.walked.expansion.nodes.insert(owner.clone(), node);
             return Some(owner);
         };
-        nodes.get_mut(&blamed)?.refusal.get_or_insert(problem);
+        self.walked.expansion.nodes.get_mut(&blamed)?.refusal.get_or_insert(problem);
         None
     }
 
@@ -304,6 +357,24 @@ impl Walk<'_> {
         }
         secrets
     }
+}
+
+/// Whether `flux bootstrap` would have written it.
+fn is_bootstrapped(id: &ObjectId) -> bool {
+    id.kind == "Kustomization" && id.name == "flux-system"
+}
+
+fn is_bootstrapped_child(node: &Node) -> bool {
+    node.sync.name.starts_with("kustomization.") && node.sync.spec.member.iter().any(|it| it.name == "flux-system")
+}
+
+/// Whether both are one document, run with the same rights. Its own tool would then have one object for them.
+fn is_copy(first: &Node, other: &Node) -> bool {
+    let rights = |Node { sync, confined_to, .. }: &Node| {
+        let account = sync.spec.service_account_name.clone().map(|name| (sync.account_namespace().to_owned(), name));
+        (confined_to.clone(), sync.hops(), account)
+    };
+    first.declaration.digest == other.declaration.digest && rights(first) == rights(other)
 }
 
 /// The revision at which a child reads the root's source. `None` for a folder as it is now, whose revision may differ

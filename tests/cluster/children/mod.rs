@@ -1,6 +1,8 @@
 //! `expand`: Flux's and Argo CD's documents run as the Syncs of one tree, on a cluster that has none of their CRDs.
 
 mod comparing;
+mod declaring;
+mod escaping;
 mod migrating;
 mod ordering;
 mod projects;

@@ -2,7 +2,7 @@ use super::*;
 use crate::world;
 
 /// Makes a namespace whose account `deployer` may do anything there.
-fn team(w: &World) -> String {
+pub fn team(w: &World) -> String {
     let team = format!("{}-team", w.ns);
     w.kubectl(&["create", "namespace", &team]);
     w.grant(

@@ -54,7 +54,7 @@ fn the_document_that_describes_the_root_gives_it_its_settings() {
     let child = kustomization(&w, "apps", json!({"dependsOn": [{"name": "flux-system"}], "nameSuffix": "-${value}"}));
     w.repo.write("cluster/all.yaml", [kustomization(&w, "flux-system", from), source, config_map("vars", "eu"), child]);
     w.repo.write("apps/a.yaml", config_map("web", "1"));
-    let run = expand(&w, &[]).ok();
+    let run = expand(&w, &["--ref", "HEAD"]).ok();
     assert!(has_map(&w, "web-eu") && entry(&run, "flux-system").is_null());
 }
 
@@ -127,9 +127,10 @@ fn a_cycle_a_duplicate_and_a_runaway_depth_are_named() {
     w.repo
         .write("cluster/all.yaml", plain(&w, "a"))
         .write("a/a.yaml", plain(&w, "b"))
-        .write("b/b.yaml", plain(&w, "a"));
+        .write("b/b.yaml", kustomization(&w, "a", json!({"prune": false})));
     render().says("the children form a cycle").says("b/b.yaml");
-    w.repo.write("cluster/all.yaml", [plain(&w, "a"), plain(&w, "b")]).write("b/b.yaml", config_map("b", "1"));
+    let other = kustomization(&w, "b", json!({"prune": false}));
+    w.repo.write("cluster/all.yaml", [plain(&w, "a"), other]).write("b/b.yaml", config_map("b", "1"));
     render().says("declared twice").says("a/a.yaml").says("cluster/all.yaml");
     let deeper = kustomization(&w, "a${n}", json!({"path": "a", "postBuild": {"substitute": {"n": "${n}x"}}}));
     w.repo
