@@ -108,6 +108,11 @@ impl Adapter for OnceAdapter {
         reports.insert(sync.owner(), report.with_changes_of(&earlier));
     }
 
+    fn on_child_left(&self, child: &Owner) {
+        // What it has changed is still part of the run.
+        locked(&self.reports).retain(|owner, report| owner != child || report.changes().next().is_some());
+    }
+
     fn of_child(&self, inner: SyncAdapter) -> Arc<dyn Adapter> {
         Arc::new(Self { inner, reports: self.reports.clone() })
     }

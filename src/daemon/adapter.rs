@@ -6,7 +6,7 @@ use crate::engine::{Drift, ObjectCache, SyncContext};
 use crate::model::ledger::Controls;
 use crate::model::owner::Lineage;
 use crate::model::schedule::Schedule;
-use crate::model::{ObjectId, Prerequisite, SyncError, SyncReport};
+use crate::model::{ObjectId, Owner, Prerequisite, SyncError, SyncReport};
 use crate::notify::Notifier;
 use crate::resolve::{ScopedSync, SyncResolver};
 use crate::source::{self, Tenant};
@@ -29,6 +29,9 @@ pub trait Adapter: Send + std::marker::Sync {
 
     /// A watch has shown one of the owner's objects. For an adapter with health rules of its own. Must not block.
     fn on_object(&self, _id: &ObjectId, _is_gone: bool) {}
+
+    /// A child has left its tree, so its last report no longer stands.
+    fn on_child_left(&self, _child: &Owner) {}
 
     /// The adapter for a descendant of this Sync, given its plain one.
     fn of_child(&self, plain: SyncAdapter) -> Arc<dyn Adapter> {

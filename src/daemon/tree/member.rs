@@ -322,6 +322,7 @@ impl Adapter for Member {
 
     fn on_event(&self, event: SyncEvent<'_>) {
         let shared = &self.shared;
+        let has_left = || self.owner != shared.root && shared.node(&self.owner).is_none();
         match event {
             SyncEvent::Passed(report) | SyncEvent::Health(report) if self.owner == shared.root => {
                 *locked(&shared.report) = Some(report.clone());
@@ -331,7 +332,12 @@ impl Adapter for Member {
                 let is_pass = matches!(event, SyncEvent::Passed(_));
                 self.inner.on_event(if is_pass { SyncEvent::Passed(report) } else { SyncEvent::Health(report) });
             }
+            SyncEvent::Passed(report) if has_left() && report.changes().next().is_none() => {}
             _ => self.inner.on_event(event),
+        }
+        // It may have left while its report was taken.
+        if has_left() {
+            self.inner.on_child_left(&self.owner);
         }
         match event {
             // In a daemon, another pass follows one that was cut short.

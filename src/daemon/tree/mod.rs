@@ -162,6 +162,8 @@ impl Tree {
             let refresh = Refresh { outdated: wanted.outdated, taken, ..Refresh::since(wanted.since) };
             let expansion = Arc::new(expander.expand(refresh).await);
             let gone = self.shared.edit(|board| board.adopt(expansion));
+            let adapter = locked(&self.given).adapter.clone();
+            gone.iter().for_each(|child| adapter.on_child_left(child));
             services.workers.send_if_modified(|workers| {
                 let gone: Vec<_> =
                     gone.iter().filter(|it| workers.get(&it.label()).is_some_and(|it| self.is_ours(it))).collect();
