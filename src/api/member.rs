@@ -36,7 +36,7 @@ pub struct Member {
 }
 
 /// Never makes two members differ: a value that changes shows in the settings that hold it.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Secrets(pub Redactor);
 
 impl PartialEq for Secrets {

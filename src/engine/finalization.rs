@@ -150,8 +150,15 @@ impl Finalizer<'_> {
             return Ok(());
         }
         self.stop_if_suspended()?;
-        if self.run_hooks(Phase::PreDelete).await? {
+        self.drop_hooks_if_replaced().await?;
+        if !self.is_stalled() && self.run_hooks(Phase::PreDelete).await? {
             self.plan().await?;
+        }
+        // Once a StatefulSet is gone, only the ledger knows which claims a Secret is held for.
+        if self.session.is_locked()
+            && self.candidates.iter().any(|it| it.action.is_held() && !it.entry.claims.is_empty())
+        {
+            self.record(None, Vec::new()).await?;
         }
         self.remove_objects().await?;
         if self.is_held() || !self.session.is_locked() {
@@ -219,6 +226,27 @@ impl Finalizer<'_> {
 
     fn is_held(&self) -> bool {
         self.candidates.iter().any(|candidate| candidate.action.is_held())
+    }
+
+    /// Whether a hold or a failure keeps this attempt from deleting any object.
+    fn is_stalled(&self) -> bool {
+        let deletes = |it: &PruneCandidate| it.entry.role != Role::Hook && matches!(it.action, PruneAction::Delete(_));
+        self.candidates.iter().any(|it| it.problem().is_some())
+            || self.is_held() && !self.candidates.iter().any(deletes)
+    }
+
+    /// Forgets the delete hooks if another Sync carries on. A retry could not tell, since what moves leaves the ledger.
+    async fn drop_hooks_if_replaced(&mut self) -> Result<(), SyncError> {
+        if self.settings.keep_objects || self.session.root().delete_hooks.is_empty() {
+            return Ok(());
+        }
+        let asking = self.op.has_a_successor(self.session.root(), &self.candidates, &self.moves);
+        if self.op.with_deadline("the Syncs that the objects move to", asking).await? {
+            let mut ledger = Ledger::clone(&self.session.stored.ledger);
+            ledger.root.delete_hooks.clear();
+            self.session.save(ledger, &self.op).await?;
+        }
+        Ok(())
     }
 
     /// Marks the ledger `retiring`, which stops passes. Also records `keepObjects`, so that a rerun deletes nothing.
@@ -341,7 +369,7 @@ impl Finalizer<'_> {
             return Ok(false);
         }
         let mut ledger = Ledger::clone(&self.session.stored.ledger);
-        let retirement = Digest::of(["retirement"]);
+        let retirement = Rollout::retirement();
         let earlier = ledger.root.rollout.take().filter(|rollout| rollout.rendered == retirement);
         let run_id = Digest::of([ledger.root.serial.to_le_bytes()]);
         let mut rollout = earlier.unwrap_or(Rollout {

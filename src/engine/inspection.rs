@@ -4,7 +4,7 @@ use super::listing::by_kind;
 use super::operation::{OperationContext, all};
 use crate::cluster::Query;
 use crate::cluster::ledger::Store;
-use crate::model::ledger::Role;
+use crate::model::ledger::{Entry, Role};
 use crate::model::owner::SYNC_ORIGIN;
 use crate::model::{
     Action, ApiError, ApiErrorKind, ApiResource, Code, Health, Live, Meta, ObjectId, ObjectReport, Owner, Partial,
@@ -12,9 +12,9 @@ use crate::model::{
 };
 use crate::plan::contents::Contents;
 use crate::plan::prune::{PruneAction, PruneCandidate, PruneContext};
-use crate::plan::{adjust, deployers, diff, guard, hook, hooks};
+use crate::plan::{adjust, deployers, diff, guard, hook, hooks, passwords};
 use serde_json::Value;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 /// From this many objects of a kind, one list is cheaper than reading each.
@@ -169,11 +169,19 @@ async fn read(
         false => Contents::declared_by(&id, &object, &op.ctx.policy),
     };
     if has_claims {
-        let claims = ApiResource::known("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+        let claims = claim_resource();
         let permit = |Partial { metadata: claim }: Partial| {
             Some((claim.id(&claims), guard::permit_claim(&claim, &object, prune_context.occasion, &op.ctx.policy)?))
         };
         candidate.claims = op.cluster.list_as(&claims, &Query::within(&id.namespace), permit).await?.0;
+    }
+    let release = &candidate.entry.data_of;
+    let is_its_secret =
+        |(id, entry): (&ObjectId, &Entry)| passwords::is_generated(id, entry) && entry.data_of == *release;
+    if is_stateful_set && release.is_some() && prune_context.ledger.entries.iter().any(is_its_secret) {
+        candidate.entry.claims = claims_left_by(op, candidate, &object).await?;
+    } else if id.is_secret() {
+        candidate.entry.claims = still_standing(op, &candidate.entry.claims).await?;
     }
     if op.is_preview {
         let mut before = diff::content(object, &resource);
@@ -183,6 +191,43 @@ async fn read(
         candidate.diff = diff::unified(&id, before, Value::Null, &op.redactor);
     }
     Ok(PruneAction::Open)
+}
+
+fn claim_resource() -> ApiResource {
+    ApiResource::known("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+}
+
+/// The claims that outlast a StatefulSet. If none may be listed, its first Pod is taken to have had its own.
+async fn claims_left_by(
+    op: &OperationContext<'_>,
+    set: &PruneCandidate,
+    object: &Value,
+) -> Result<BTreeSet<ObjectId>, ApiError> {
+    let (resource, prefixes) = (claim_resource(), guard::claim_prefixes(object));
+    let stays = |Partial { metadata: claim }: Partial| {
+        let goes = claim.is_terminating() || set.claims.iter().any(|(id, _)| id.name == claim.name);
+        (guard::is_numbered(&claim.name, &prefixes) && !goes).then(|| claim.id(&resource))
+    };
+    let first = |prefix| ObjectId::new("", &resource.kind, &set.id.namespace, &format!("{prefix}0"));
+    match op.cluster.list_as(&resource, &Query::within(&set.id.namespace), stays).await {
+        Err(refusal) if refusal.why == ApiErrorKind::Forbidden => Ok(prefixes.iter().map(first).collect()),
+        listed => Ok(listed?.0.into_iter().collect()),
+    }
+}
+
+/// Those of `claims` that are not known to be deleted.
+async fn still_standing(
+    op: &OperationContext<'_>,
+    claims: &BTreeSet<ObjectId>,
+) -> Result<BTreeSet<ObjectId>, ApiError> {
+    let resource = &claim_resource();
+    let read = |id: ObjectId| async move {
+        match op.cluster.get::<Partial>(resource, &id.namespace, &id.name).await {
+            Err(refusal) if refusal.why == ApiErrorKind::Forbidden => Ok(Some(id)),
+            live => live.map(|live| live.filter(|live| !live.metadata.is_terminating()).map(|_| id)),
+        }
+    };
+    all(claims.iter().cloned().collect(), read).await.into_iter().filter_map(Result::transpose).collect()
 }
 
 async fn kind_is_gone(op: &OperationContext<'_>, candidate: &PruneCandidate) -> Result<PruneAction, ApiError> {

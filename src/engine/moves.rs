@@ -3,8 +3,13 @@
 use super::context::Asker;
 use super::family::{Family, Moves};
 use super::operation::OperationContext;
-use crate::model::owner::SYNC_ORIGIN;
+use crate::cluster::ledger::Store;
+use crate::model::ledger::{LedgerRoot, Role};
+use crate::model::owner::{MOVING_TO, SYNC_ORIGIN};
 use crate::model::{Meta, ObjectId, Owner};
+use crate::plan::chart::{id_as_written, names};
+use crate::plan::prune::{PruneAction, PruneCandidate};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 impl OperationContext<'_> {
@@ -26,6 +31,44 @@ impl OperationContext<'_> {
         self.family(self.ctx.policy.timeout / 2).await.tree.contains(&holder).then_some(holder)
     }
 
+    /// Whether a Sync that takes some of the objects carries on the whole: no other object goes, or that Sync has one
+    /// of our delete hooks or of our charts' releases.
+    pub async fn has_a_successor(&self, root: &LedgerRoot, candidates: &[PruneCandidate], moves: &Moves) -> bool {
+        let objects = || candidates.iter().filter(|it| it.entry.role != Role::Hook);
+        let heir = |it: &PruneCandidate| {
+            let marked = |key| named_by(it.live.as_ref()?, key);
+            let mut heirs = [marked(SYNC_ORIGIN), moves.claims.get(&it.id).cloned(), marked(MOVING_TO)].into_iter();
+            heirs.find_map(|heir| heir.filter(|heir| *heir != root.owner))
+        };
+        let heirs: BTreeSet<_> = objects().filter_map(heir).collect();
+        if heirs.is_empty() {
+            return false;
+        }
+        let may_go = |it: &PruneCandidate| {
+            matches!(it.action, PruneAction::Delete(_) | PruneAction::Hold(_) | PruneAction::Fail(_))
+        };
+        let hooks: Vec<_> = root.delete_hooks.iter().map(|hook| id_as_written(&hook.value())).collect();
+        let is_hook = |id: &ObjectId| {
+            let is_in_place = |hook: &ObjectId| {
+                !hook.namespace.is_empty() || ["", &self.ctx.policy.default_namespace].contains(&&*id.namespace)
+            };
+            hooks.iter().any(|hook| names(hook, id) && is_in_place(hook))
+        };
+        if !objects().any(may_go) || moves.claims.iter().any(|(id, owner)| heirs.contains(owner) && is_hook(id)) {
+            return true;
+        }
+        for heir in heirs {
+            if root.charts.is_empty() || !self.ctx.may_learn_of(&heir) {
+                continue;
+            }
+            let Ok(Some(theirs)) = Store::new(&self.ctx.state_cluster, &heir).root().await else { continue };
+            if theirs.charts.iter().any(|it| root.charts.iter().any(|ours| ours.release_id == it.release_id)) {
+                return true;
+            }
+        }
+        false
+    }
+
     async fn family(&self, patience: Duration) -> &Family {
         let read = || async {
             let deadline = self.deadline.min(Instant::now() + patience);
@@ -44,6 +87,10 @@ impl OperationContext<'_> {
 }
 
 fn holder(live: &Meta) -> Option<Owner> {
-    let (namespace, name) = live.annotation(SYNC_ORIGIN)?.split_once('/')?;
+    named_by(live, SYNC_ORIGIN)
+}
+
+fn named_by(live: &Meta, annotation: &str) -> Option<Owner> {
+    let (namespace, name) = live.annotation(annotation)?.split_once('/')?;
     Some(Owner::sync(namespace, name))
 }

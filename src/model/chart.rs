@@ -164,6 +164,8 @@ pub struct RenderedChart {
     pub is_overlaid: bool,
     /// The names of those objects of `crds/` that are created and never updated.
     pub create_only_crds: Vec<String>,
+    /// The templates that yield a Secret with a value that may be generated.
+    pub generating_files: Vec<Arc<str>>,
     /// Set if the Secrets that stored the output are gone.
     pub is_output_lost: bool,
     /// In a preview of a new release, the values that differ from one render to the next.

@@ -194,7 +194,11 @@ impl std::fmt::Display for Wait {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Settings {
+    /// With its secret values masked.
     pub location: Option<Location>,
+    /// Set if masking has changed `location`: the `Location::digests` of what it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unmasked_location: Option<[Digest; 2]>,
     /// See `SourceSpec::followed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub follows: Option<String>,
@@ -234,6 +238,8 @@ pub struct Settings {
     pub health_checks: Vec<ObjectId>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub judges_as_flux: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_application: bool,
     /// The key of every label that was ever injected. Claim templates keep those that they were created with.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub injected_labels: BTreeSet<String>,
@@ -244,6 +250,11 @@ impl Settings {
     pub fn account<'a>(&'a self, owner: &'a Owner) -> Option<(&'a str, &'a str)> {
         let name = self.service_account_name.as_deref()?;
         Some((self.service_account_namespace.as_deref().unwrap_or(&owner.namespace), name))
+    }
+
+    /// What to compare in place of `location`, whose masks may hide a difference or make one.
+    pub fn location_digests(&self) -> Option<[Digest; 2]> {
+        self.unmasked_location.or_else(|| Some(self.location.as_ref()?.digests()))
     }
 
     pub fn prunes(&self) -> bool {
@@ -281,6 +292,13 @@ pub struct Rollout {
     pub charts_only: bool,
     /// By phase and hook.
     pub hooks: BTreeMap<String, HookState>,
+}
+
+impl Rollout {
+    /// The `rendered` of the rollout that runs the delete hooks.
+    pub fn retirement() -> Digest {
+        Digest::of(["retirement"])
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -397,6 +415,12 @@ pub struct Entry {
     /// The workloads that ran with this ConfigMap or Secret when it left the source.
     #[serde(default, rename = "usedBy", skip_serializing_if = "Vec::is_empty")]
     pub used_by: Vec<ObjectId>,
+    /// For a chart's claim, StatefulSet, or Secret with a generated value: its `ChartRecord::release_id`.
+    #[serde(default, rename = "dataOf", skip_serializing_if = "Option::is_none")]
+    pub data_of: Option<String>,
+    /// The claims that such a StatefulSet leaves behind, or that such a Secret was leaving with.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub claims: BTreeSet<ObjectId>,
     /// For a Job that removes itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<JobRun>,

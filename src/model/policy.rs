@@ -7,6 +7,7 @@ use super::project::Limits;
 use super::units::MaxPrune;
 use super::{Digest, GroupKind, Location, ObjectId, Owner};
 use crate::api::kustomize::CommonMetadata;
+use crate::api::member::Secrets;
 use crate::api::sync::{Apply, Deployer, HealthRule, IgnoreFields, Mode, Sync, Window};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -57,6 +58,10 @@ pub struct Policy {
     pub limits: Option<Arc<Limits>>,
     pub lineage: Option<Lineage>,
     pub definition: Option<Digest>,
+    /// Whether an Argo CD Application describes the Sync.
+    pub is_application: bool,
+    /// The secret values that a child's settings may hold.
+    pub secrets: Secrets,
 }
 
 impl Policy {
@@ -110,6 +115,8 @@ impl Policy {
             limits: spec.limits.clone(),
             lineage,
             definition: spec.member.as_ref().map(|member| member.definition),
+            is_application: spec.member.as_ref().is_some_and(|member| member.is_application),
+            secrets: spec.member.as_ref().map(|member| member.secrets.clone()).unwrap_or_default(),
         }
     }
 
@@ -128,6 +135,7 @@ impl Policy {
             windows: settings.windows.clone(),
             health_rules: settings.health_rules.clone(),
             judges_as_flux: settings.judges_as_flux,
+            is_application: settings.is_application,
             ..Self::new(owner)
         }
     }
@@ -135,8 +143,13 @@ impl Policy {
     /// The settings that a pass records. A recorded protection stays until it is explicitly turned off.
     pub fn settings(&self, recorded: &Settings, location: Option<Location>) -> Settings {
         let prune = self.prune.or(recorded.prune.filter(|prunes| !prunes));
+        let mask = |text| self.secrets.0.mask(text);
+        let masked = location.as_ref().map(|it| Location { repository: mask(&it.repository), path: mask(&it.path) });
+        // A rollback may pass the recorded location, which is masked already.
+        let as_recorded = recorded.unmasked_location.filter(|_| location == recorded.location);
         Settings {
-            location,
+            unmasked_location: as_recorded.or(location.as_ref().filter(|_| masked != location).map(Location::digests)),
+            location: masked,
             follows: self.follows.clone(),
             depends_on: self.depends_on.clone(),
             rollback_on_failure: self.rollback_on_failure,
@@ -157,6 +170,7 @@ impl Policy {
             health_rules: self.health_rules.clone(),
             health_checks: self.health_checks.clone(),
             judges_as_flux: self.judges_as_flux,
+            is_application: self.is_application,
             injected_labels: recorded.injected_labels.iter().chain(self.inject_labels.keys()).cloned().collect(),
         }
     }
@@ -235,6 +249,22 @@ mod tests {
                 "{runs:?}"
             );
         }
+    }
+
+    #[test]
+    fn a_location_is_shown_masked_and_compared_as_it_is() {
+        let plain = Policy::new(Owner::sync("ops", "shop"));
+        let mut secretive = plain.clone();
+        secretive.secrets.0.extend(["staging", "production"]);
+        let at = |policy: &Policy, path: &str| {
+            let location = Location { repository: "git.example/shop".into(), path: path.into() };
+            policy.settings(&Settings::default(), Some(location))
+        };
+        let staging = at(&secretive, "apps/staging");
+        assert_eq!(staging.location.as_ref().unwrap().path, "apps/***");
+        assert_eq!(staging.location_digests(), at(&plain, "apps/staging").location_digests());
+        assert_ne!(staging.location_digests(), at(&secretive, "apps/production").location_digests());
+        assert_eq!(secretive.settings(&staging, staging.location.clone()), staging);
     }
 
     #[test]

@@ -22,6 +22,20 @@ pub struct Rendered {
 }
 
 impl Rendered {
+    /// Adds secret values that the Sync's own settings hold. A file's name has them if its address or path does.
+    pub fn conceal(&mut self, secrets: &Redactor) {
+        if secrets.is_empty() {
+            return;
+        }
+        self.redactor.merge(secrets);
+        let positions = self.manifests.iter_mut().map(|it| &mut it.position).chain(&mut self.skipped);
+        let of_charts = self.charts.iter_mut().flat_map(|chart| &mut chart.generating_files);
+        for file in positions.map(|it| &mut it.file).chain(of_charts).filter(|file| secrets.is_in(file)) {
+            *file = secrets.mask(file).into();
+        }
+        self.warnings.iter_mut().for_each(|warning| *warning = secrets.mask(warning));
+    }
+
     pub fn digest(&self) -> Digest {
         Digest::of(self.manifests.iter().map(Manifest::json))
     }

@@ -1,6 +1,6 @@
 //! One state of a source.
 
-use super::Time;
+use super::{Digest, Time};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,4 +93,11 @@ pub struct Location {
     pub repository: String,
     /// From the repository's root, with no leading, trailing or `.` parts; empty for the root.
     pub path: String,
+}
+
+impl Location {
+    /// Of the repository, and of the path.
+    pub fn digests(&self) -> [Digest; 2] {
+        [&self.repository, &self.path].map(|part| Digest::of([part]))
+    }
 }

@@ -39,6 +39,8 @@ pub struct Desired {
     pub expires: bool,
     /// Whether the object holds a secret value without being a Secret.
     pub conceals: bool,
+    /// See `Entry::data_of`.
+    pub data_of: Option<String>,
 }
 
 #[derive(Clone, Default)]

@@ -95,6 +95,9 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: DeleteReason, p
     if let Some(new_owner) = live.annotation(MOVING_TO).filter(|_| occasion == DeleteReason::Finalize) {
         return GuardDecision::Release(format!("it is moving to Sync {new_owner}"));
     }
+    if id.is_crd() && policy.is_application && occasion == DeleteReason::Finalize {
+        return GuardDecision::Release("as under Argo CD, a CRD outlasts its Application".into());
+    }
     if id.is_namespace() && SYSTEM_NAMESPACES.contains(&id.name.as_str()) {
         return GuardDecision::Release("Kubernetes needs it".into());
     }
@@ -145,19 +148,26 @@ pub fn permit_claim(
     occasion: DeleteReason,
     policy: &Policy,
 ) -> Option<Permit> {
-    let set = stateful_set["metadata"]["name"].as_str()?;
-    let is_named_by = |template: &serde_json::Value| {
-        let prefix = format!("{}-{set}-", template["metadata"]["name"].as_str().unwrap_or_default());
-        claim.name.strip_prefix(&prefix).is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
-    };
+    let prefixes = Some(claim_prefixes(stateful_set)).filter(|all| !all.is_empty())?;
     let labels = stateful_set["spec"]["selector"]["matchLabels"].as_object();
     let is_selected = labels.into_iter().flatten().all(|(key, value)| claim.label(key) == value.as_str());
-    let templates = stateful_set["spec"]["volumeClaimTemplates"].as_array().filter(|all| !all.is_empty())?;
     let has_its_labels = policy.profile.finds_claims_by_label && labels.is_some_and(|labels| !labels.is_empty());
     let is_declared = claim.label(crate::model::owner::SYNC_LABEL).is_some();
     let is_kept = directives::annotation_for(claim, occasion.keep()).is_some();
-    let goes = is_selected && (has_its_labels || templates.iter().any(is_named_by)) && !is_declared && !is_kept;
+    let goes = is_selected && (has_its_labels || is_numbered(&claim.name, &prefixes)) && !is_declared && !is_kept;
     (policy.delete_persistent_volume_claims && goes).then(|| Permit::for_read(claim))
+}
+
+/// For each claim template of a StatefulSet, how the names of its claims start.
+pub fn claim_prefixes(stateful_set: &serde_json::Value) -> Vec<String> {
+    let name = |object: &serde_json::Value| object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+    let templates = stateful_set["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten();
+    templates.map(|template| format!("{}-{}-", name(template), name(stateful_set))).collect()
+}
+
+/// Whether `name` is one of `prefixes` and an ordinal.
+pub fn is_numbered(name: &str, prefixes: &[String]) -> bool {
+    prefixes.iter().any(|prefix| name.strip_prefix(prefix).is_some_and(|ordinal| ordinal.parse::<u32>().is_ok()))
 }
 
 /// Permits deleting a ConfigMap or Secret that Gardener's garbage collector has found unused.

@@ -3,6 +3,7 @@
 pub mod adjust;
 pub mod blanks;
 mod body;
+mod candidate;
 pub mod cascade;
 pub mod chart;
 pub mod contents;
@@ -33,6 +34,7 @@ pub mod namespace;
 pub mod offline;
 pub mod order;
 pub mod overlay;
+pub mod passwords;
 pub mod permission;
 pub mod prepare;
 pub mod prune;

@@ -6,7 +6,7 @@ use super::directives::{self, Directive, Directives};
 use super::hook::{self, Hook};
 use super::{adjust, blanks, chart, documents, kinds, managers, namespace, order};
 use crate::health::HealthChecker;
-use crate::model::chart::Generated;
+use crate::model::chart::{Generated, RenderedChart};
 use crate::model::id::split_api_version;
 use crate::model::ledger::Entries;
 use crate::model::profile::Annotations;
@@ -35,6 +35,7 @@ pub struct Builder<'a> {
     pub(super) generated: Vec<&'a Generated>,
     /// See `RenderedChart::create_only_crds`.
     create_only_crds: Vec<&'a String>,
+    charts: &'a [RenderedChart],
     pub(super) defined: Discovery,
     /// The workloads that an autoscaler of the revision targets.
     pub(super) autoscaled: HashSet<ObjectId>,
@@ -50,8 +51,18 @@ pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet,
     let redactor = &rendered.redactor;
     let generated = rendered.charts.iter().flat_map(|it| &it.generated).collect();
     let create_only_crds = rendered.charts.iter().flat_map(|it| &it.create_only_crds).collect();
-    let mut builder =
-        Builder { context, marks, redactor, generated, create_only_crds, defined, autoscaled, rendered: digest };
+    let charts = &rendered.charts;
+    let mut builder = Builder {
+        context,
+        marks,
+        redactor,
+        generated,
+        create_only_crds,
+        charts,
+        defined,
+        autoscaled,
+        rendered: digest,
+    };
     builder.read_ahead(rendered, &mut set);
     let (mut problems, mut places) = (Vec::new(), HashMap::<ObjectId, Position>::new());
     let refused = |id: &ObjectId, manifest: &Manifest| {
@@ -241,7 +252,12 @@ impl Builder<'_> {
         let hook = hook.map(Box::new);
         let generated = self.generated.iter().filter(|it| chart::names(&it.id, &id));
         let generated = generated.flat_map(|it| it.fields.iter().cloned()).collect();
+        let data_of = template.and_then(|at| self.charts.get(at as usize)).filter(|chart| {
+            let is_generated = id.is_secret() && chart.generating_files.contains(&source.file);
+            is_generated || id.is("", "PersistentVolumeClaim") || id.is("apps", "StatefulSet")
+        });
         Ok(Desired {
+            data_of: data_of.map(|chart| chart.release_id.clone()),
             id,
             resource,
             source,

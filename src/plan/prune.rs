@@ -1,15 +1,14 @@
 //! Decides the action for each prune candidate: an object that is in the ledger and no longer desired.
 
-use super::cascade::{self, Dependant};
+pub use super::candidate::{PruneAction, PruneCandidate, moving_to};
+use super::cascade;
 use super::contents::{self, Contents, Impact, OtherCandidates};
-use super::guard::{self, DeleteReason, GuardDecision, Permit};
-use super::{deployers, generated, kinds};
-use crate::model::ledger::{Entry, Hold, HoldKind, Ledger, Role, Settings};
+use super::guard::{self, DeleteReason, GuardDecision};
+use super::{deployers, generated, kinds, passwords};
+use crate::model::ledger::{Entry, Hold, HoldKind, Ledger, Role, Rollout, Settings};
 use crate::model::owner::MOVING_TO;
-use crate::model::{Action, ApiResource, Meta, ObjectId, ObjectReport, Owner, Policy, SyncError};
-use serde_json::Value;
+use crate::model::{ObjectId, Owner, Policy};
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 /// The longest chain of deletions that affect each other. Owners know all their dependants, so chains stay short.
 const MAX_CHAIN: usize = 8;
@@ -22,125 +21,6 @@ pub enum AllowPrune {
     Size,
     /// Also releases deletions held to protect data.
     Data,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum PruneAction {
-    /// Not decided yet.
-    Open,
-    Delete(Permit),
-    Hold(Hold),
-    /// The object stays in the cluster and in the ledger.
-    Keep(String),
-    /// The object is to stay, lose its tracking metadata and leave the ledger.
-    Release(String),
-    /// The object is to be annotated for its new owner, and kept until that Sync takes it.
-    HandOver(Owner),
-    Fail(SyncError),
-    /// Deleted, but not gone yet, so the object stays in the ledger.
-    Terminating,
-    /// The object stays in the cluster, and is out of the ledger.
-    Left(String),
-    Deleted,
-    /// The server says that the object does not exist.
-    Absent,
-}
-
-impl PruneAction {
-    pub fn is_held(&self) -> bool {
-        matches!(self, Self::Hold(_))
-    }
-
-    /// Whether the object has been deleted, though a finalizer may still keep it.
-    pub fn is_deleted(&self) -> bool {
-        matches!(self, Self::Deleted | Self::Terminating)
-    }
-}
-
-#[derive(Clone)]
-pub struct PruneCandidate {
-    pub id: ObjectId,
-    pub entry: Entry,
-    pub resource: Option<Arc<ApiResource>>,
-    /// Set whenever the action is `Open` or was decided from the live object.
-    pub live: Option<Meta>,
-    /// For a Namespace, CRD, Sync or ManagedResource.
-    pub contents: Option<Contents>,
-    /// For a StatefulSet: the PersistentVolumeClaims that are deleted with it.
-    pub claims: Vec<(ObjectId, Permit)>,
-    /// The objects worth protecting that the garbage collector would delete with this one.
-    pub dependants: Vec<Dependant>,
-    /// For a ConfigMap or Secret: why it is still needed.
-    pub in_use: Option<String>,
-    /// The live spec of a Service, for its ports and addresses, or of an autoscaler, for its target.
-    pub spec: Value,
-    pub action: PruneAction,
-    pub diff: String,
-}
-
-impl PruneCandidate {
-    pub fn new(id: &ObjectId, entry: &Entry, action: PruneAction) -> Self {
-        let id = id.clone();
-        let entry = entry.clone();
-        Self {
-            id,
-            entry,
-            resource: None,
-            live: None,
-            contents: None,
-            claims: Vec::new(),
-            dependants: Vec::new(),
-            in_use: None,
-            spec: Value::Null,
-            action,
-            diff: String::new(),
-        }
-    }
-
-    pub fn problem(&self) -> Option<&SyncError> {
-        if let PruneAction::Fail(problem) = &self.action { Some(problem) } else { None }
-    }
-
-    pub fn needs_write(&self) -> bool {
-        matches!(self.action, PruneAction::Delete(_) | PruneAction::Release(_) | PruneAction::HandOver(_))
-    }
-
-    /// Returns `None` for an object that was never created, or whose deletion was reported before.
-    pub fn report(&self, is_preview: bool) -> Option<ObjectReport> {
-        let (action, message) = match &self.action {
-            PruneAction::Delete(_) if is_preview => (Action::Prune, self.with_claims()),
-            PruneAction::Deleted => (Action::Prune, String::new()),
-            PruneAction::Absent => (Action::Prune, self.entry.body.map(|_| "it was gone already".into())?),
-            PruneAction::Terminating => {
-                (Action::Prune, format!("terminating{}", self.live.as_ref().map(guard::finalizers).unwrap_or_default()))
-            }
-            PruneAction::Hold(hold) => (Action::Hold, hold.reason.clone()),
-            PruneAction::Keep(reason) | PruneAction::Left(reason) | PruneAction::Release(reason) => {
-                (Action::Keep, reason.clone())
-            }
-            PruneAction::HandOver(new_owner) => (Action::Keep, moving_to(new_owner)),
-            PruneAction::Fail(problem) => (Action::Fail, problem.message.clone()),
-            PruneAction::Open | PruneAction::Delete(_) => {
-                (Action::Skip, "not deleted, because the pass stopped first".into())
-            }
-        };
-        let report = ObjectReport::new(&self.id, &self.entry.version, &self.entry.source, action);
-        Some(ObjectReport {
-            message,
-            is_terminating: self.action == PruneAction::Terminating,
-            diff: if action == Action::Prune { self.diff.clone() } else { String::new() },
-            ..report
-        })
-    }
-
-    fn with_claims(&self) -> String {
-        let names = crate::model::error::first_few(self.claims.iter().map(|(id, _)| &id.name), 5);
-        if names.is_empty() { names } else { format!("with its claims {names}") }
-    }
-}
-
-pub fn moving_to(new_owner: &Owner) -> String {
-    format!("it is moving to Sync {new_owner}")
 }
 
 /// Everything that prune actions depend on, apart from the objects themselves.
@@ -204,6 +84,7 @@ pub fn candidates(prune_context: &PruneContext<'_>) -> Vec<PruneCandidate> {
 
 /// Decides every `Open` action. Objects with contents come last, since their actions depend on the others'.
 pub fn decide(candidates: &mut [PruneCandidate], prune_context: &PruneContext<'_>) {
+    passwords::note_claims(candidates);
     let rule =
         |candidate: &PruneCandidate| prune_context.rule(candidate).filter(|_| candidate.action == PruneAction::Open);
     let decisions: Vec<_> = candidates.iter().map(rule).collect();
@@ -217,7 +98,8 @@ pub fn decide(candidates: &mut [PruneCandidate], prune_context: &PruneContext<'_
     let mut decisions: Vec<_> =
         decisions.into_iter().enumerate().filter_map(|(at, decision)| Some((at, decision?))).collect();
     decisions.sort_by_key(|(at, _)| {
-        (candidates[*at].id.is_namespace(), candidates[*at].id.is_crd(), candidates[*at].contents.is_some())
+        let PruneCandidate { id, contents, entry, .. } = &candidates[*at];
+        (id.is_namespace(), id.is_crd(), contents.is_some(), passwords::is_generated(id, entry))
     });
     // An owner's action depends on those of its dependants, so repeat until nothing changes.
     let has_dependants = candidates.iter().any(|candidate| !candidate.dependants.is_empty());
@@ -346,7 +228,7 @@ impl PruneContext<'_> {
             GuardDecision::Terminating => return PruneAction::Terminating,
         };
         let mut inherited = None;
-        for impact in self.impacts(candidate, all) {
+        for impact in self.impacts(candidate, all).into_iter().chain(passwords::impact(candidate, all)) {
             match impact {
                 Impact::Never(reason) => return keep(reason),
                 Impact::Hold(kind, reason) => own = Some((kind, reason)),
@@ -400,7 +282,10 @@ impl PruneContext<'_> {
             kind => matches!(kind, HoldKind::EmptySource | HoldKind::SourceChanged),
         };
         let lasting = entry.hold.as_ref().filter(lasts).filter(|_| self.occasion == DeleteReason::Prune);
-        let reason = lasting.map(|hold| (hold.kind, hold.reason.clone())).or(mass).or(own).or(self.caution.clone());
+        // Delete hooks run only once the deletion is allowed, so what they make needs no second approval.
+        let has_begun = self.ledger.root.rollout.as_ref().is_some_and(|it| it.rendered == Rollout::retirement());
+        let caution = self.caution.clone().filter(|_| !(has_begun && entry.role == Role::Hook));
+        let reason = lasting.map(|hold| (hold.kind, hold.reason.clone())).or(mass).or(own).or(caution);
         reason.filter(|_| self.allow == AllowPrune::No && approved.is_none())
     }
 
@@ -429,13 +314,15 @@ impl PruneContext<'_> {
         let before = &self.ledger.root.settings;
         let now = self.settings;
         let (was, is) = before.location.as_ref().zip(now.location.as_ref())?;
-        let (what, was, is) = [
-            ("repository", &was.repository, &is.repository),
-            ("path", &was.path, &is.path),
-            ("default namespace", &before.default_namespace, &now.default_namespace),
-        ]
-        .into_iter()
-        .find(|(_, was, is)| was != is)?;
+        let (old, new) = before.location_digests().zip(now.location_digests())?;
+        let (what, was, is) = match () {
+            () if old[0] != new[0] => ("repository", &was.repository, &is.repository),
+            () if old[1] != new[1] => ("path", &was.path, &is.path),
+            () if before.default_namespace != now.default_namespace => {
+                ("default namespace", &before.default_namespace, &now.default_namespace)
+            }
+            () => return None,
+        };
         Some((HoldKind::SourceChanged, format!("the {what} was {was:?} and is now {is:?}")))
     }
 

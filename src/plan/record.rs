@@ -92,6 +92,7 @@ pub fn entry_for(desired: &Desired) -> Entry {
             _ => desired.is_chart_hook().then_some(Outlasting::Hook),
         },
         conceals: desired.conceals,
+        data_of: desired.data_of.clone(),
         ..Entry::default()
     }
 }
@@ -134,6 +135,7 @@ pub fn note_protections(settings: &mut Settings, policy: &Policy) {
     settings.prune = policy.prune.filter(|prunes| !prunes).or(settings.prune);
     settings.windows.clone_from(&policy.windows);
     settings.suspend = policy.suspend;
+    settings.is_application |= policy.is_application;
     settings.lineage.clone_from(&policy.lineage);
 }
 

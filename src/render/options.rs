@@ -6,7 +6,7 @@ use crate::api::sync::{Helm, SourceSpec};
 use crate::model::chart::{ChartHistory, ChartRelease, Output, OwnObjects};
 use crate::model::mirror::Mirrors;
 use crate::model::tree::Repositories;
-use crate::model::{ApiResource, Digest, Revision, SecretData, SyncError};
+use crate::model::{ApiResource, Digest, Redactor, Revision, SecretData, SyncError};
 use crate::network::{Ambient, Downloads, Reach};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -39,6 +39,8 @@ pub struct Options {
     pub has_placeholders: bool,
     /// A chart repository's answers from this moment on will do. Default: it is asked again.
     pub asked_since: Option<std::time::Instant>,
+    /// The secret values that the Sync's own settings hold, such as in a chart's address.
+    pub secrets: Redactor,
     pub mirrors: Mirrors,
     /// Whether files in the source may name remote bases and chart dependencies.
     pub allow_remote: bool,

@@ -7,8 +7,9 @@ use super::side::Side;
 use crate::api::sync::{KeysRef, RemoteChart, Sync, ValuesFrom, Verify};
 use crate::cluster::locked;
 use crate::model::placeholder::{self, Unread};
-use crate::model::{Code, Digest, Location, ObjectId, SecretData, SyncError};
+use crate::model::{Code, Digest, Location, ObjectId, Redactor, SecretData, SyncError};
 use crate::network::FetchPolicy;
+use crate::plan::redaction::Redacted;
 use crate::render::{self, Layout, Options, Values, Variable};
 use crate::source::{Request, Source};
 use std::collections::{BTreeMap, HashMap};
@@ -70,8 +71,18 @@ impl Inputs {
         locked(&self.unread).values().cloned().collect()
     }
 
-    /// Adds to a failure what was done without, since that may be its cause.
-    pub fn explained(&self, mut problem: SyncError) -> SyncError {
+    /// The secret values that a child's settings may hold, such as in an address.
+    pub fn secrets(&self) -> Redactor {
+        self.scoped.sync.spec.member.as_ref().map(|member| member.secrets.0.clone()).unwrap_or_default()
+    }
+
+    pub fn masked(&self, problem: SyncError) -> SyncError {
+        Redacted::new(problem, &self.secrets()).into_inner()
+    }
+
+    /// Masks a failure, and adds what was done without, since that may be its cause.
+    pub fn explained(&self, problem: SyncError) -> SyncError {
+        let mut problem = self.masked(problem);
         let names = crate::model::error::first_few(locked(&self.unread).keys(), 3);
         if !names.is_empty() {
             problem.message += &format!(" (tried without {names})");
@@ -109,6 +120,7 @@ impl Inputs {
                 .credentials(address.as_deref(), chart.and_then(|it| it.credentials.as_ref()))
                 .await?,
             chart_signers: self.signers(chart.and_then(|chart| chart.verify.as_ref())).await?,
+            secrets: self.secrets(),
             asked_since: self.side().map(Side::since),
             reach,
             mirrors,
@@ -169,12 +181,13 @@ impl Inputs {
         let mut spec = self.scoped.sync.spec.source.clone();
         let signers = self.signers(spec.verify.as_ref()).await?;
         spec.verify.take_if(|_| self.has_placeholders && signers.is_none());
-        let source = self.resolver.0.sources.open(Request {
+        let opened = self.resolver.0.sources.open(Request {
             spec,
             credentials: self.source_credentials().await?,
             signers,
             tenant: self.scoped.fetcher(),
-        })?;
+        });
+        let source = opened.map_err(|problem| self.masked(problem))?;
         *locked(&self.location) = Some(source.location());
         Ok(source)
     }

@@ -64,7 +64,8 @@ impl Search {
         let ours = &self.scoped.sync;
         let settings = &root.settings;
         let repository = ours.spec.source.repo.as_deref().map(repository_key);
-        let is_ours = settings.location.as_ref().map(|it| &it.repository) == repository.as_ref();
+        let is_ours = settings.location_digests().map(|[theirs, _]| theirs)
+            == repository.map(|it| crate::model::Digest::of([it]));
         let follows = settings.follows.as_ref().filter(|_| is_ours)?;
         let mut source = ours.spec.source.clone();
         if source.followed().as_ref() != Some(follows) {

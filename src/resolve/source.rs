@@ -12,7 +12,6 @@ use crate::model::chart::ChartHistory;
 use crate::model::release::RenderSettings;
 use crate::model::tree::{Checkout, NoFiles};
 use crate::model::{Code, Location, Policy, Rendered, Revision, SyncError};
-use crate::plan::redaction::Redacted;
 use crate::render::{self, Charts, RenderError, SourceOptions};
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
@@ -72,7 +71,7 @@ impl SyncSource {
         match self.0.only_chart() {
             Some(_) => Ok(without_files(revision.into())),
             None if self.0.side().is_some() => self.newest_checkout(Instant::now(), deadline).await,
-            None => self.0.source().await?.at(revision, deadline).await,
+            None => self.0.source().await?.at(revision, deadline).await.map_err(|problem| self.0.masked(problem)),
         }
     }
 
@@ -110,7 +109,8 @@ impl Single for SyncSource {
     }
 
     async fn step_back(&self, offered: &Revision, applied: &Revision) -> Option<String> {
-        self.0.source().await.ok()?.why_older(offered, applied).await
+        let why = self.0.source().await.ok()?.why_older(offered, applied).await?;
+        Some(self.0.secrets().mask(&why))
     }
 
     fn placed(&self, checkout: Checkout, place: usize) -> Arc<dyn Artifact> {
@@ -176,7 +176,7 @@ impl Artifact for SyncArtifact {
         async move {
             let mut options = match self.inputs.options().await {
                 Ok(options) => options,
-                Err(problem) => return Some(Err(problem.into())),
+                Err(problem) => return Some(Err(self.inputs.masked(problem).into())),
             };
             options.source = SourceOptions::of(&self.inputs.scoped.sync, &self.checkout.revision, self.place);
             let chart = options.helm.as_mut().and_then(|helm| helm.chart.as_mut());
@@ -201,19 +201,17 @@ impl Artifact for SyncArtifact {
                 }
                 render::render(&*checkout.tree, &checkout.path, &options, &cache, deadline)
             });
-            let inherited =
-                self.inputs.scoped.sync.spec.member.as_ref().map(|it| it.secrets.0.clone()).unwrap_or_default();
+            let inherited = self.inputs.secrets();
             match rendering.await {
                 Ok(Ok(mut rendered)) => {
-                    rendered.redactor.merge(&inherited);
+                    rendered.conceal(&inherited);
                     rendered.unread.extend(self.inputs.unread());
                     let listed: BTreeSet<_> = rendered.unread.iter().map(|it| inherited.mask(&it.warning)).collect();
                     rendered.warnings.extend(listed);
                     Some(Ok(rendered))
                 }
                 Ok(Err(RenderError::Problems(problems))) => {
-                    let problems: Vec<_> = problems.into_iter().map(|it| self.inputs.explained(it)).collect();
-                    Some(Err(Redacted::new(problems, &inherited).into_inner()))
+                    Some(Err(problems.into_iter().map(|it| self.inputs.explained(it)).collect()))
                 }
                 Ok(Err(RenderError::NeedsCharts)) => None,
                 Err(_) => Some(Err(SyncError::new(Code::Render, "rendering crashed; please report this").into())),

@@ -5,7 +5,8 @@ use super::workspace::ROOT;
 use super::{archive, schema, within_subcharts};
 use crate::model::chart::Inputs;
 use crate::model::yaml;
-use crate::model::{Code, Digest, SyncError};
+use crate::model::{Code, Digest, Manifest, SyncError};
+use crate::plan::chart::{generated, id_as_written};
 use crate::render::copy::{Copy, File};
 use crate::render::layout::CHART_FILE;
 use crate::render::{RenderContext, paths, sops};
@@ -13,6 +14,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// The limit on the total size of a chart's `Role::Other` files. Helm cannot store a chart nearly this large.
 const MAX_KEPT_BYTES: usize = 8 << 20;
@@ -108,6 +110,23 @@ impl<'a> Survey<'a> {
     pub fn of(copy: &'a Copy, values: &'a Value) -> Self {
         let file = |(place, file): (&'a String, &'a File)| Some((role_of(place)?, place.as_str(), file));
         Self { files: copy.files.iter().filter_map(file).collect(), values }
+    }
+
+    /// The files of the Secrets that have a value which neither the chart nor its values spell out. Two renders cannot
+    /// tell, since they agree on a password that `lookup` keeps.
+    pub fn generating_files(&self, manifests: &[Manifest]) -> Vec<Arc<str>> {
+        let is_given = |text: &String| {
+            let is_in = |file: &File| str::from_utf8(file.content()).is_ok_and(|content| content.contains(text));
+            let quoted = Value::from(text.as_str()).to_string();
+            self.values.to_string().contains(&quoted[1..quoted.len() - 1]) || self.files.iter().any(|it| is_in(it.2))
+        };
+        let is_generated = |object: Value| {
+            let keys: usize = ["data", "stringData"].iter().filter_map(|it| Some(object[it].as_object()?.len())).sum();
+            let texts = generated::secret_values(&object);
+            id_as_written(&object).is_secret() && (texts.len() < keys || !texts.iter().all(is_given))
+        };
+        let secrets = manifests.iter().filter(|it| it.json().contains("\"Secret\"") && is_generated(it.value()));
+        if self.may_generate() { secrets.map(|it| it.position.file.clone()).collect() } else { Vec::new() }
     }
 
     pub fn inputs(&self, release_name: &str, namespace: &str, upgrades: u64) -> Inputs {

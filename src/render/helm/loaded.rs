@@ -99,6 +99,7 @@ impl Loaded {
         let manifests = selection::select(manifests, helm, crds, options.cluster().is_some());
         let create_only = manifests.iter().filter(|it| crds == Crds::Create && it.chart == Some(ChartPart::Crds));
         let create_only_crds = create_only.map(|it| id_as_written(&it.value()).name).collect();
+        let generating_files = survey.generating_files(&manifests);
         let files = if helm.upgrade_on == UpgradeOn::Version { Digest::default() } else { survey.readable_files() };
         let files = with_selection(files, helm);
         let is_values = |at: &str| [VALUES, PARAMETERS].iter().any(|folder| paths::within(folder, at).is_some());
@@ -121,6 +122,7 @@ impl Loaded {
                 basis: Digest::of([bare.chart, files, Digest::of(own_values.map(|(_, file)| file.content()))]),
                 release_id: named.release_id,
                 create_only_crds,
+                generating_files,
                 is_overlaid: overlay.is_some(),
                 recorded_as: record.map(|it| it.folder.clone()),
                 ..chart

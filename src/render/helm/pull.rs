@@ -67,6 +67,7 @@ struct Source<'a> {
     /// For a registry, the chart's own repository.
     upstream: Upstream,
     signers: Option<&'a SecretData>,
+    secrets: &'a crate::model::Redactor,
 }
 
 impl<'a> Source<'a> {
@@ -89,7 +90,12 @@ impl<'a> Source<'a> {
         let name = if url.scheme() == "oci" { &wanted.name } else { "" };
         url.set_path(&format!("{}/{name}", url.path().trim_end_matches('/')));
         let upstream = Upstream::new(&url, credentials, &policy)?;
-        Ok(Self { wanted, upstream, signers: options.chart_signers.as_ref().filter(|_| is_own) })
+        Ok(Self {
+            wanted,
+            upstream,
+            signers: options.chart_signers.as_ref().filter(|_| is_own),
+            secrets: &options.secrets,
+        })
     }
 
     /// Returns `None` for an HTTP repository.
@@ -124,10 +130,9 @@ impl<'a> Source<'a> {
                 Ok(id)
             }
             (Err(outage), Some(id)) if outage.kind == FailureKind::Outage && downloads.get(&id).is_some() => {
-                tracing::warn!(
-                    "using the cached chart {}, since its repository is down: {outage}",
-                    self.wanted.shown()
-                );
+                let chart = self.wanted.shown();
+                let warning = format!("using the cached chart {chart}, since its repository is down: {outage}");
+                tracing::warn!("{}", self.secrets.mask(&warning));
                 Ok(id)
             }
             (Err(failure), _) => Err(failure),

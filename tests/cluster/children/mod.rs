@@ -3,6 +3,8 @@
 mod comparing;
 mod declaring;
 mod escaping;
+mod leaving;
+mod masking;
 mod migrating;
 mod ordering;
 mod projects;
