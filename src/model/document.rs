@@ -48,4 +48,6 @@ pub struct Document {
     pub is_ignored: bool,
     /// Whether an annotation asks that it stays when it leaves the source.
     pub is_kept: bool,
+    /// Whether an annotation asks that it stays when its parent is deleted.
+    pub outlives_parent: bool,
 }

@@ -1,7 +1,7 @@
 //! The children that a tree has run. It is stored, so fields are only ever added.
 
 use super::ledger::HoldKind;
-use super::{ObjectId, Owner};
+use super::{Location, ObjectId, Owner};
 use crate::api::member::Hop;
 use serde::{Deserialize, Serialize};
 
@@ -22,12 +22,18 @@ pub struct Enrolled {
     /// The set that has generated it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub set: Option<ObjectId>,
-    /// Whether it acts as a ServiceAccount.
-    #[serde(default, rename = "account", skip_serializing_if = "std::ops::Not::not")]
-    pub has_account: bool,
+    /// Where its parent's source was when that last declared it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Location>,
+    /// The namespace and name of the ServiceAccount that it acts as. That account may be able to edit the child's ledger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<(String, String)>,
     /// Its document asked not to be pruned.
     #[serde(default, rename = "kept", skip_serializing_if = "std::ops::Not::not")]
     pub is_kept: bool,
+    /// Its document asked not to be deleted with its parent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outlives_parent: bool,
     /// Its objects outlive it, since it was suspended, or those of an ancestor that has left with it do.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keeps_objects: bool,
@@ -46,8 +52,10 @@ impl Enrolled {
             parent,
             cluster: Vec::new(),
             set: None,
-            has_account: false,
+            origin: None,
+            account: None,
             is_kept: false,
+            outlives_parent: false,
             keeps_objects: false,
             is_leaving: false,
             hold: None,
@@ -69,6 +77,22 @@ impl Roster {
 
     pub fn remove(&mut self, owner: &Owner) {
         self.children.retain(|it| it.owner != *owner);
+    }
+
+    /// Removes a child, and gives its children to its parent.
+    pub fn forget(&mut self, owner: &Owner) {
+        let Some(gone) = self.get(owner).cloned() else { return };
+        self.remove(owner);
+        for child in self.children.iter_mut().filter(|child| child.parent == *owner) {
+            child.parent = gone.parent.clone();
+            child.origin.clone_from(&gone.origin);
+            // It must not be deleted for having lost the ancestor that kept it.
+            child.is_kept |= !gone.is_leaving;
+        }
+    }
+
+    pub fn descendants<'a>(&'a self, owner: &'a Owner) -> impl Iterator<Item = &'a Enrolled> {
+        self.children.iter().filter(move |child| self.ancestors(child).any(|it| it == owner))
     }
 
     /// The child's parent, that one's parent, and so on up to the root.

@@ -44,6 +44,7 @@ fn read(mut body: Value, kind: &GroupKind, manifest: &Manifest, policy: &Policy)
         order: phase + i64::from(order::wave(&meta)?),
         is_ignored: directives.has(Directive::Skip),
         is_kept: directives.has(Directive::KeepOnPrune) || directives.has(Directive::ConfirmPrune),
+        outlives_parent: directives.has(Directive::KeepOnDelete) || directives.has(Directive::ConfirmDelete),
         body,
     })
 }

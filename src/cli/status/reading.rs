@@ -72,7 +72,7 @@ pub async fn descendants<T>(
     let top = root.settings.lineage.as_ref().map(|it| &it.root).or(root.settings.definition.map(|_| owner));
     let Some(top) = top else { return Vec::new() };
     let roster = Store::new(cluster, top).roster().await.unwrap_or_default();
-    let children = roster.children.iter().filter(|child| roster.ancestors(child).any(|it| it == owner));
+    let children = roster.descendants(owner);
     let cached = cluster.listing_from_cache();
     let read = async |child: &Enrolled| {
         let there = resolver.cluster_at(Some(cached.clone()), &child.cluster, None, None);

@@ -36,14 +36,16 @@ impl Departures<'_> {
         let shared = self.shared;
         while let Some(expansion) = self.stop.run_until_cancelled(self.when_root_has_ended()).await {
             let (began, applied) = (Instant::now(), self.pruners_that_have_applied(&expansion));
+            let retirement = self.retirement(&expansion, self.stop.clone()).await.ok();
+            let controls = async || {
+                let roster = locked(&shared.roster).0.clone();
+                OptionFuture::from(retirement.as_ref().map(|it| it.controls(&roster).boxed())).await
+            };
+            // Read first, so that an approval during the retirement is noticed.
+            let before = controls().await;
             let is_settled = self.retire(&expansion).await;
-            let retirement =
-                self.retirement(&expansion, self.stop.clone()).await.ok().filter(|_| !self.shown.is_empty());
-            let roster = locked(&shared.roster).0.clone();
-            let controls = || OptionFuture::from(retirement.as_ref().map(|it| it.controls(&roster).boxed()));
             let is_steered = async {
-                let before: Option<_> = controls().await;
-                while before.is_some() {
+                while before.is_some() && !self.shown.is_empty() {
                     tokio::time::sleep(POLL).await;
                     if controls().await != before {
                         return;
@@ -155,8 +157,18 @@ impl Departures<'_> {
             worker::Mode::Once(options) => options.clone(),
             worker::Mode::Daemon { .. } => Options::default(),
         };
+        let timeout = expansion.nodes[root].sync.spec.timeout();
         let (resolver, store) = (pool.services.resolver.clone(), Store::new(&cluster, root));
-        Ok(Retirement { resolver, tenant: tenant.clone(), cluster, store, root: root.clone(), options, cancel })
+        Ok(Retirement {
+            resolver,
+            tenant: tenant.clone(),
+            cluster,
+            store,
+            root: root.clone(),
+            options,
+            timeout,
+            cancel,
+        })
     }
 
     fn show(&mut self, owner: &Owner, report: SyncReport, expansion: &Expansion, took: Duration) {

@@ -4,17 +4,14 @@ use super::differences;
 use super::trees::{Compared, Trees, rendered};
 use crate::api::member::Hop;
 use crate::health::HealthChecker;
-use crate::model::ledger::{HoldKind, Settings};
+use crate::model::ledger::Settings;
 use crate::model::roster::{Enrolled, Roster};
-use crate::model::{
-    Action, Code, Location, ObjectId, ObjectReport, Outcome, Owner, Policy, Redactor, Rendered, SyncReport,
-};
+use crate::model::{Action, Code, ObjectId, ObjectReport, Outcome, Owner, Policy, Redactor, Rendered, SyncReport};
 use crate::plan::guard::DeleteReason;
 use crate::plan::offline::{self, Step, applied};
 use crate::plan::prepare::{self, Context};
 use crate::plan::redaction::Redacted;
 use crate::plan::{Desired, DesiredSet};
-use crate::resolve::candidate::key_of;
 use crate::resolve::tree::Node;
 use std::collections::{BTreeSet, HashMap};
 
@@ -95,14 +92,8 @@ impl<'a> State<'a> {
         Self { node, owner: node.owner(), policy, rendered, set }
     }
 
-    fn location(&self) -> Option<Location> {
-        let spec = &self.node.sync.spec;
-        let dir = || Some(spec.source.dir.as_ref()?.display().to_string());
-        Some(Location { repository: key_of(spec).or_else(dir)?, path: crate::source::path(&spec.source).ok()? })
-    }
-
     fn recorded(&self) -> Settings {
-        self.policy.settings(&Settings::default(), self.location())
+        self.policy.settings(&Settings::default(), self.node.location())
     }
 
     fn add_secrets_to(&self, redactor: &mut Redactor) {
@@ -114,15 +105,12 @@ impl<'a> State<'a> {
 impl Reporter<'_> {
     fn tree(&self, pairs: &Pairs) -> Vec<Compared> {
         let removed: Vec<_> = pairs.iter().filter_map(|[old, new]| old.as_ref().filter(|_| new.is_none())).collect();
-        let going = removed
-            .iter()
-            .map(|old| self.removed(old, None))
-            .map(|it| it.count(Action::Prune) + it.count(Action::Hold));
+        let going =
+            removed.iter().map(|old| self.removed(old, 0)).map(|it| it.count(Action::Prune) + it.count(Action::Hold));
         let going = going.sum();
-        let mass = self.trees.new.as_ref().and_then(|new| new.mass_hold(going));
         let present = pairs.iter().filter_map(|[old, new]| Some(self.present(old.as_ref(), new.as_ref()?)));
         present
-            .chain(removed.iter().map(|old| Compared { report: self.removed(old, mass.clone()), is_quiet: false }))
+            .chain(removed.iter().map(|old| Compared { report: self.removed(old, going), is_quiet: false }))
             .collect()
     }
 
@@ -153,7 +141,7 @@ impl Reporter<'_> {
             new: &new.set,
             policy: &new.policy,
             recorded: old.map(State::recorded).unwrap_or_default(),
-            location: new.location(),
+            location: new.node.location(),
             occasion: DeleteReason::Prune,
             hold: None,
             declared: &place.declared,
@@ -195,8 +183,8 @@ impl Reporter<'_> {
         is_innocent && words(old) == words(new)
     }
 
-    /// For a Sync that only the old side has. `mass` is the hold of the whole tree.
-    fn removed(&self, old: &State, mass: Option<(HoldKind, String)>) -> SyncReport {
+    /// For a Sync that only the old side has. `going` counts the objects that the whole tree would lose.
+    fn removed(&self, old: &State, going: usize) -> SyncReport {
         let parent = old.node.parent().map(Owner::to_string);
         let (child, roster) = (self.roster.get(&old.owner), &self.roster);
         if let Some(hider) = child.and_then(|child| self.trees.hider(child, roster)) {
@@ -225,7 +213,7 @@ impl Reporter<'_> {
             recorded: old.recorded(),
             location: None,
             occasion: DeleteReason::Finalize,
-            hold: in_tree.and_then(|(new, child)| new.dropped(child, roster)).or(mass),
+            hold: in_tree.and_then(|(new, child)| new.hold_of(child, roster, going)),
             declared: &self.places[&old.node.sync.hops()].declared,
             arriving: HashMap::new(),
             redactor: &redactor,
@@ -243,8 +231,10 @@ impl Reporter<'_> {
             [old, None] => old,
             _ => None,
         });
-        gone.chain([old.node]).any(|Node { sync, declaration, .. }| {
+        let has_left = |owner: &Owner| self.trees.nodes(owner)[1].is_none();
+        gone.chain([old.node]).any(|node @ Node { sync, declaration, .. }| {
             declaration.is_kept
+                || declaration.outlives_parent && node.parent().is_some_and(has_left)
                 || declaration.is_suspended
                 || Policy::of_sync(sync).keeps_on_delete(&Settings::default())
         })

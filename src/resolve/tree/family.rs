@@ -70,8 +70,8 @@ impl Siblings for TreeSiblings {
                     desires: Some(BTreeSet::new()),
                 });
                 // One that is held may be so for long, and then only its ancestors wait, for its rights and its target.
-                let needs_us =
-                    (child.has_account || !child.cluster.is_empty()) && roster.ancestors(child).any(|it| it == own);
+                let needs_us = (child.account.is_some() || !child.cluster.is_empty())
+                    && roster.ancestors(child).any(|it| it == own);
                 if !expansion.stays(child, &roster) && (!child.is_leaving || needs_us) {
                     family.retiring.get_or_insert_with(|| child.owner.clone());
                 }

@@ -6,6 +6,8 @@
 mod adoption;
 mod catalog;
 mod child;
+mod deletion;
+mod departed;
 mod expander;
 mod family;
 mod fixed;
@@ -19,10 +21,11 @@ mod sets;
 mod walk;
 
 pub use adoption::adopt;
+pub use deletion::finalize;
 pub use expander::{Expander, Refresh};
 pub use family::TreeSiblings;
 pub use node::{Expansion, Follows, Node};
 pub use order::Need;
 pub use preview::preview;
 pub use reading::{Recorded, Steering, Use};
-pub use retirement::{Retirement, finalize};
+pub use retirement::Retirement;

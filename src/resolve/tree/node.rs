@@ -2,8 +2,10 @@
 
 use super::reading::{Content, Reading};
 use crate::api::sync::Sync;
+use crate::model::ledger::Settings;
 use crate::model::roster::Enrolled;
-use crate::model::{Digest, ObjectId, Owner, Position, SyncError, SyncReport};
+use crate::model::{Digest, Location, ObjectId, Owner, Policy, Position, SyncError, SyncReport};
+use crate::resolve::candidate::key_of;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -52,6 +54,8 @@ pub struct Declaration {
     pub order: i64,
     /// Whether it stays when it leaves the source.
     pub is_kept: bool,
+    /// Whether it stays when its parent is deleted.
+    pub outlives_parent: bool,
     /// Whether its document suspends it. Flux then leaves its objects when the document goes.
     pub is_suspended: bool,
     /// The set that generates it, and its step among that set's Applications.
@@ -80,6 +84,28 @@ impl Node {
     pub fn offered(&self) -> &str {
         let is_pinned = self.reading.recorded.steering.pin.is_some();
         if is_pinned { &self.reading.head } else { &self.reading.revision }
+    }
+
+    /// Where its source is. With no cluster, the spec has to do.
+    pub fn location(&self) -> Option<Location> {
+        let spec = &self.sync.spec;
+        self.reading.location.clone().or_else(|| {
+            let dir = || Some(spec.source.dir.as_ref()?.display().to_string());
+            Some(Location { repository: key_of(spec).or_else(dir)?, path: crate::source::path(&spec.source).ok()? })
+        })
+    }
+
+    /// A substituted secret may be part of the address.
+    pub(super) fn masked_location(&self) -> Option<Location> {
+        let (Location { repository, path }, secrets) = (self.location()?, &self.sync.spec.member.as_ref()?.secrets.0);
+        Some(Location { repository: secrets.mask(&repository).to_string(), path: secrets.mask(&path).to_string() })
+    }
+
+    /// Whether it prunes, by its spec or else by its ledger.
+    pub fn prunes(&self) -> bool {
+        let mut spec = self.sync.spec.clone();
+        self.reading.recorded.protect(&mut spec);
+        Policy::of_sync(&Sync { spec, ..Sync::clone(&self.sync) }).settings(&Settings::default(), None).prunes()
     }
 
     pub fn is_application(&self) -> bool {
@@ -130,13 +156,17 @@ impl Expansion {
     /// What the roster is to remember of a child.
     pub(super) fn enrolled(&self, node: &Node) -> Option<Enrolled> {
         let (hops, to_root) = (node.sync.hops(), self.nodes[&self.root].sync.hops());
+        let parent = self.nodes.get(node.parent()?)?;
+        let account = node.sync.spec.service_account_name.clone();
         Some(Enrolled {
             cluster: hops.strip_prefix(&*to_root).unwrap_or(&hops).into(),
             set: node.declaration.set.as_ref().map(|(set, _)| set.clone()),
-            has_account: node.sync.spec.service_account_name.is_some(),
+            origin: parent.content().and_then(|_| parent.masked_location()),
+            account: account.map(|name| (node.sync.account_namespace().into(), name)),
+            outlives_parent: node.declaration.outlives_parent,
             is_kept: node.declaration.is_kept,
             keeps_objects: node.declaration.is_suspended,
-            ..Enrolled::new(node.owner(), node.parent()?.clone())
+            ..Enrolled::new(node.owner(), parent.owner())
         })
     }
 }

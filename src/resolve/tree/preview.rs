@@ -27,7 +27,16 @@ pub async fn preview(resolver: &SyncResolver, root: &Sync, options: &Options) ->
         let store = Store::new(&cluster, &expansion.root);
         let roster = Arc::new(store.roster().await?);
         let (resolver, options, cancel) = (resolver.clone(), options.clone(), CancellationToken::new());
-        let retirement = Retirement { resolver, tenant: None, cluster, store, root: root.owner(), options, cancel };
+        let retirement = Retirement {
+            resolver,
+            tenant: None,
+            cluster,
+            store,
+            root: root.owner(),
+            options,
+            timeout: root.spec.timeout(),
+            cancel,
+        };
         Ok::<_, SyncError>((roster, retirement.run(&expansion, &|_| true, Finalization::Preview).await?))
     };
     let (roster, departed) = match departures.await {

@@ -50,6 +50,8 @@ pub struct Reading {
     pub content: Option<Arc<Content>>,
     /// The address of its cluster.
     pub place: String,
+    /// Where its source is, as its ledger would say.
+    pub location: Option<crate::model::Location>,
     pub recorded: Recorded,
     /// Set if its account was asked whether it may do anything.
     pub is_unconfined: Option<bool>,
@@ -81,6 +83,8 @@ pub struct Recorded {
     pub definition: Option<Digest>,
     pub root: Option<Owner>,
     pub steering: Steering,
+    pub never_prunes: bool,
+    pub keeps_objects: bool,
 }
 
 /// What people have asked for, as far as it changes what descends from a Sync.
@@ -108,7 +112,15 @@ impl Recorded {
             definition: root.settings.definition,
             root: root.settings.lineage.as_ref().map(|it| it.root.clone()),
             steering: Steering::of(&root.controls),
+            never_prunes: root.settings.prune == Some(false),
+            keeps_objects: root.settings.keep_objects,
         }
+    }
+
+    /// Gives the spec the recorded protections that it does not turn off.
+    pub fn protect(&self, spec: &mut crate::api::sync::SyncSpec) {
+        spec.prune = spec.prune.or(self.never_prunes.then_some(false));
+        spec.keep_objects = spec.keep_objects.or(self.keeps_objects.then_some(true));
     }
 }
 
@@ -165,6 +177,7 @@ impl Task<'_> {
         };
         let (root, artifact) = tokio::join!(ledger, self.artifact(&manifests, reading, *deadline));
         let root = root?;
+        reading.location = manifests.location();
         reading.recorded = root.as_ref().map(Recorded::of).unwrap_or_default();
         let artifact = match (&reading.recorded.steering.pin, &root) {
             (Some((revision, release)), Some(root)) => {

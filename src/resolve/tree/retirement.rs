@@ -6,15 +6,14 @@ use crate::cluster::Cluster;
 use crate::cluster::ledger::Store;
 use crate::engine::operation::all;
 use crate::engine::{self, Finalization, Options, SyncContext};
-use crate::model::error::first_few;
-use crate::model::ledger::{HoldKind, Ledger};
+use crate::model::ledger::Ledger;
 use crate::model::roster::{Enrolled, Roster};
 use crate::model::{Action, Outcome, Owner, Policy, SyncError, SyncReport};
 use crate::plan::prune::may_serve_a_child;
 use crate::resolve::SyncResolver;
 use crate::source::Tenant;
 use futures::FutureExt as _;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
@@ -29,6 +28,8 @@ pub struct Retirement {
     pub store: Store,
     pub root: Owner,
     pub options: Options,
+    /// For each child.
+    pub timeout: std::time::Duration,
     pub cancel: CancellationToken,
 }
 
@@ -39,72 +40,6 @@ struct Leaving {
     ledger: Arc<Ledger>,
 }
 
-impl Expansion {
-    /// Enters the tree's children in the roster.
-    pub fn enrol(&self, roster: &mut Roster) {
-        for node in self.nodes.values() {
-            let known = roster.get(&node.owner());
-            // A refused document says nothing reliable about where its objects are.
-            if let Some(child) = self.enrolled(node).filter(|_| node.is_translated || known.is_none()) {
-                // One that is leaving stays so until its own pass has called that off.
-                roster.put(known.filter(|it| it.is_leaving).cloned().unwrap_or(child));
-            }
-        }
-    }
-
-    /// The children of the roster that the tree lacks, whether they have left or their parent cannot be read.
-    pub fn missing<'a>(&'a self, roster: &'a Roster) -> impl Iterator<Item = &'a Enrolled> {
-        roster.children.iter().filter(|child| !self.nodes.contains_key(&child.owner))
-    }
-
-    /// The children that are known to have left.
-    pub fn departed<'a>(&'a self, roster: &'a Roster) -> impl Iterator<Item = &'a Enrolled> {
-        let is_sure = !self.nodes.values().any(super::Node::has_failed);
-        self.missing(roster).filter(move |_| is_sure)
-    }
-
-    /// The nearest ancestor that is still in the tree. Its pass is what would prune the child's document.
-    pub fn pruner<'a>(&'a self, child: &'a Enrolled, roster: &'a Roster) -> &'a Owner {
-        roster.ancestors(child).find(|it| self.nodes.contains_key(it)).unwrap_or(&self.root)
-    }
-
-    /// Whether its own tool would leave the child's document in the cluster, or that of an ancestor.
-    pub fn stays(&self, child: &Enrolled, roster: &Roster) -> bool {
-        let gone =
-            roster.ancestors(child).take_while(|it| !self.nodes.contains_key(it)).filter_map(|it| roster.get(it));
-        let top = gone.last().unwrap_or(child);
-        let is_unpruned = match self.nodes.get(&top.parent) {
-            _ if top.set.as_ref().is_some_and(|set| self.sets.contains(set)) => false,
-            Some(parent) => !parent.sync.spec.prune.unwrap_or(parent.sync.spec.keep_objects != Some(true)),
-            None => false,
-        };
-        !top.is_leaving && !child.is_leaving && (top.is_kept || is_unpruned || self.ignored.contains(&top.owner))
-    }
-
-    /// Why all retirements are held, if `going` objects are too much of the tree.
-    pub fn mass_hold(&self, going: usize) -> Option<(HoldKind, String)> {
-        let staying: usize = self.nodes.values().filter_map(|node| Some(node.content()?.ids.len())).sum();
-        let limit = self.nodes[&self.root].sync.spec.max_prune.unwrap_or_default();
-        let owned = going + staying;
-        match () {
-            () if staying == 0 && self.nodes.len() == 1 => Some((HoldKind::EmptySource, "the tree is empty".into())),
-            () if limit.is_exceeded(going, owned) => Some((
-                HoldKind::TooMany,
-                format!("{going} of the tree's {owned} objects would go, which is more than maxPrune ({limit})"),
-            )),
-            () => None,
-        }
-    }
-
-    /// The hold of a child that a set no longer generates, or that descends from one.
-    pub fn dropped(&self, child: &Enrolled, roster: &Roster) -> Option<(HoldKind, String)> {
-        let gone =
-            roster.ancestors(child).take_while(|it| !self.nodes.contains_key(it)).filter_map(|it| roster.get(it));
-        let set = gone.chain([child]).find_map(|it| it.set.as_ref().filter(|set| self.sets.contains(set)))?;
-        Some((HoldKind::Confirm, format!("{set} no longer generates it")))
-    }
-}
-
 impl Retirement {
     /// A report for each child that the tree lacks. Those whose `pruner` has applied this revision are retired.
     pub async fn run(
@@ -113,65 +48,99 @@ impl Retirement {
         has_applied: &(dyn Fn(&Owner) -> bool + Sync),
         how: Finalization,
     ) -> Result<Vec<SyncReport>, SyncError> {
-        let roster = Arc::new(self.store.roster().await?);
+        let mut roster = self.store.roster().await?;
         let broken = expansion.nodes.values().find(|node| node.has_failed()).map(super::Node::owner);
         let missing = expansion.missing(&roster).cloned().collect();
-        let (mut reports, mut due) = (Vec::new(), Vec::new());
-        for (child, opened) in self.open(missing, how).await? {
-            let pruner = expansion.pruner(&child, &roster);
-            let report = match (opened, &broken) {
-                (Err(problem), _) => SyncReport::failed(&child.owner, problem),
-                (_, Some(broken)) => {
-                    let message = format!("it is neither run nor retired while Sync {broken} cannot be rendered");
-                    SyncReport::skipped(&child.owner, message)
-                }
-                _ if expansion.stays(&child, &roster) => {
-                    let message = format!(
-                        "its document has left, and is not pruned; `espalier delete {}` retires it",
-                        child.owner.name
-                    );
-                    SyncReport { message, ..SyncReport::new(&child.owner) }
-                }
-                _ if !has_applied(pruner) || !has_applied(&expansion.root) => SyncReport::skipped(
-                    &child.owner,
-                    format!("it is retired once Sync {pruner} and the root have applied this revision"),
-                ),
-                (Ok(mut leaving), None) => {
-                    let newest = (expansion.clone(), roster.clone());
-                    let newest = Box::new(move || std::future::ready(newest.clone()).boxed());
-                    let outside =
-                        self.resolver.siblings_of(&expansion.nodes[&expansion.root].sync, &self.tenant, &leaving.ctx);
-                    leaving.ctx.siblings = Some(Arc::new(TreeSiblings { newest, outside: Some(outside) }));
-                    due.push(leaving);
-                    continue;
-                }
-            };
-            reports.push(SyncReport { parent: Some(child.parent.to_string()), ..report });
+        let (mut departed, mut reports) = self.open(missing, &mut roster, how).await?;
+        let roster = Arc::new(roster);
+        let report = |child: &Enrolled, outcome, message| SyncReport {
+            outcome,
+            message,
+            parent: Some(child.parent.to_string()),
+            ..SyncReport::new(&child.owner)
+        };
+        if let Some(broken) = broken {
+            let message = format!("it is neither run nor retired while Sync {broken} cannot be rendered");
+            reports.extend(departed.iter().map(|it| report(&it.child, Outcome::Skipped, message.clone())));
+            return Ok(reports);
         }
-        keep_with_ancestors(&mut due, &roster);
-        self.hold(&mut due, expansion, &roster).await;
-        reports.extend(self.finalize(due, &roster, how).await?);
+        for Leaving { child, .. } in departed.extract_if(.., |it| expansion.stays(&it.child, &roster)) {
+            let name = &child.owner.name;
+            let message = format!("its document has left, and is not pruned; `espalier delete {name}` retires it");
+            reports.push(report(&child, Outcome::Succeeded, message));
+        }
+        for Leaving { ctx, .. } in &mut departed {
+            let newest = (expansion.clone(), roster.clone());
+            let newest = Box::new(move || std::future::ready(newest.clone()).boxed());
+            let outside = self.resolver.siblings_of(&expansion.nodes[&expansion.root].sync, &self.tenant, ctx);
+            ctx.siblings = Some(Arc::new(TreeSiblings { newest, outside: Some(outside) }));
+        }
+        keep_with_ancestors(&mut departed, &roster, &|owner| !expansion.nodes.contains_key(owner));
+        let is_due = |it: &Leaving| has_applied(expansion.pruner(&it.child, &roster)) && has_applied(&expansion.root);
+        let (mut due, early): (Vec<_>, Vec<_>) = departed.into_iter().partition(is_due);
+        if due.iter().any(|it| !it.child.is_leaving) {
+            let going = count(due.iter().chain(&early).map(|it| it.ctx.clone()).collect()).await;
+            for Leaving { child, .. } in due.iter_mut().filter(|it| !it.child.is_leaving) {
+                child.hold = expansion.hold_of(child, &roster, going);
+            }
+        }
+        for Leaving { child, .. } in early {
+            let pruner = expansion.pruner(&child, &roster);
+            let message = format!("it is retired once Sync {pruner} and the root have applied this revision");
+            reports.push(report(&child, Outcome::Skipped, message));
+        }
+        reports.extend(self.finalize(due, &roster, &reports, how).await?);
         Ok(reports)
     }
 
-    /// Opens each child's ledger. A child that has none, or is now another tree's, leaves the roster.
+    /// Retires the descendants of `owner`, which is being deleted. `prepare` has the last word on each.
+    pub(super) async fn run_below(
+        &self,
+        owner: &Owner,
+        mut roster: Roster,
+        prepare: &(dyn Fn(&mut Enrolled, &mut SyncContext) + Sync),
+        how: Finalization,
+    ) -> Result<Vec<SyncReport>, SyncError> {
+        let descendants = roster.descendants(owner).cloned().collect();
+        let (mut due, mut reports) = self.open(descendants, &mut roster, how).await?;
+        due.iter_mut().for_each(|it| prepare(&mut it.child, &mut it.ctx));
+        // Whoever deletes a child by name means it, whatever its document said.
+        roster.children.iter_mut().filter(|it| it.owner == *owner).for_each(|it| {
+            *it = Enrolled::new(it.owner.clone(), it.parent.clone());
+        });
+        let going: BTreeSet<_> = roster.descendants(owner).map(|it| &it.owner).chain([owner]).collect();
+        keep_with_ancestors(&mut due, &roster, &|it| going.contains(it));
+        reports.extend(self.finalize(due, &roster, &reports, how).await?);
+        Ok(reports)
+    }
+
+    /// Opens each child's ledger, or reports why not. A child that has none, or is now another tree's, leaves the roster.
     async fn open(
         &self,
         children: Vec<Enrolled>,
+        roster: &mut Roster,
         how: Finalization,
-    ) -> Result<Vec<(Enrolled, Result<Leaving, SyncError>)>, SyncError> {
-        let open = |child: Enrolled| async move { (self.open_one(&child).await.transpose(), child) };
-        let (mut opened, mut gone) = (Vec::new(), Vec::new());
-        for (leaving, child) in all(children, open).await {
+    ) -> Result<(Vec<Leaving>, Vec<SyncReport>), SyncError> {
+        let open = |child: Enrolled| async move { (self.open_one(&child).await, child) };
+        let (mut opened, mut failed, mut gone) = (Vec::new(), Vec::new(), Vec::new());
+        for (leaving, Enrolled { owner, parent, .. }) in all(children, open).await {
             match leaving {
-                Some(leaving) => opened.push((child, leaving)),
-                None => gone.push(child.owner),
+                Ok(Some(leaving)) => opened.push(leaving),
+                Ok(None) => gone.push(owner),
+                Err(problem) => {
+                    failed.push(SyncReport { parent: Some(parent.to_string()), ..SyncReport::failed(&owner, problem) })
+                }
             }
         }
+        let forget = |roster: &mut Roster| gone.iter().for_each(|owner| roster.forget(owner));
         if !gone.is_empty() && how == Finalization::Now {
-            self.store.edit_roster(|roster| gone.iter().for_each(|owner| forget(roster, owner))).await?;
+            self.store.edit_roster(forget).await?;
         }
-        Ok(opened)
+        forget(roster);
+        for Leaving { child, .. } in &mut opened {
+            *child = roster.get(&child.owner).unwrap_or(child).clone();
+        }
+        Ok((opened, failed))
     }
 
     async fn open_one(&self, child: &Enrolled) -> Result<Option<Leaving>, SyncError> {
@@ -187,12 +156,15 @@ impl Retirement {
             return Ok(None);
         }
         let mut ctx = self.resolver.context_of_ledger(&cluster, &stored.ledger.root);
+        if let Some((namespace, name)) = &child.account {
+            ctx.target = cluster.as_service_account(namespace, name);
+        }
         if let Some(tenant) = self.tenant.as_ref().filter(|_| child.cluster.is_empty()) {
             ctx.target = cluster
                 .as_service_account(&tenant.namespace, settings.service_account_name.as_deref().unwrap_or("default"));
         }
         // No document is left that could end a suspension.
-        ctx.policy = Arc::new(Policy { suspend: false, ..Policy::clone(&ctx.policy) });
+        ctx.policy = Arc::new(Policy { suspend: false, timeout: self.timeout, ..Policy::clone(&ctx.policy) });
         let ctx = SyncContext {
             options: self.options.clone(),
             cancel: self.cancel.clone(),
@@ -202,33 +174,30 @@ impl Retirement {
         Ok(Some(Leaving { child: child.clone(), ctx, ledger: stored.ledger }))
     }
 
-    /// Holds the deletions of what a generator no longer yields, and of all if too much of the tree would go.
-    async fn hold(&self, due: &mut [Leaving], expansion: &Expansion, roster: &Roster) {
-        let new: Vec<_> = due.iter().filter(|it| !it.child.is_leaving).map(|it| it.ctx.clone()).collect();
-        let count = |ctx: SyncContext| async move {
-            let plan = Box::pin(engine::finalize(&ctx, Finalization::Preview)).await;
-            // If the plan cannot be made, all that the child has may go.
-            let known = ctx.cache.ledger().map_or(0, |stored| stored.ledger.entries.len());
-            if plan.outcome == Outcome::Failed { known } else { plan.count(Action::Prune) + plan.count(Action::Hold) }
-        };
-        let going: usize = all(new, count).await.into_iter().sum();
-        let mass = expansion.mass_hold(going);
-        for Leaving { child, ctx, .. } in due {
-            if !child.is_leaving {
-                child.hold = expansion.dropped(child, roster).or(mass.clone());
-            }
-            ctx.options.hold.clone_from(&child.hold);
-        }
-    }
-
     /// Finalizes the deepest first, since a parent may have given its children their namespace and rights.
     async fn finalize(
         &self,
         mut due: Vec<Leaving>,
         roster: &Roster,
+        others: &[SyncReport],
         how: Finalization,
     ) -> Result<Vec<SyncReport>, SyncError> {
+        let unread = others.iter().filter(|it| it.outcome == Outcome::Failed);
+        let suspended = due.iter().filter(|it| it.ctx.suspension(&it.ledger.root).is_some());
+        // An ancestor that cannot be read may keep its objects, and whoever suspends one means all below it.
+        let obstacles: BTreeMap<_, _> = (unread.map(|it| (Owner::sync(&it.namespace, &it.name), "cannot be read")))
+            .chain(suspended.map(|it| (it.child.owner.clone(), "is suspended")))
+            .collect();
         let mut reports = Vec::new();
+        due.retain_mut(|Leaving { child, ctx, .. }| {
+            ctx.options.hold.clone_from(&child.hold);
+            let obstacle = roster.ancestors(child).find_map(|it| obstacles.get_key_value(it));
+            reports.extend(obstacle.map(|(ancestor, why)| SyncReport {
+                parent: Some(child.parent.to_string()),
+                ..SyncReport::skipped(&child.owner, format!("it is not retired while Sync {ancestor} {why}"))
+            }));
+            obstacle.is_none()
+        });
         if how == Finalization::Now && !due.is_empty() {
             let begin = |roster: &mut Roster| {
                 due.iter().for_each(|it| roster.put(Enrolled { is_leaving: true, ..it.child.clone() }));
@@ -255,7 +224,7 @@ impl Retirement {
                 if report.outcome != Outcome::Succeeded {
                     unfinished.push(child);
                 } else if how == Finalization::Now {
-                    self.store.edit_roster(|roster| forget(roster, &child.owner)).await?;
+                    self.store.edit_roster(|roster| roster.forget(&child.owner)).await?;
                     report.message = "it has left the source, and is retired".into();
                 }
                 reports.push(report);
@@ -273,110 +242,29 @@ impl Retirement {
     }
 }
 
-/// Removes a child, and gives its children to its parent.
-fn forget(roster: &mut Roster, owner: &Owner) {
-    let Some(gone) = roster.get(owner).cloned() else { return };
-    roster.remove(owner);
-    for child in roster.children.iter_mut().filter(|child| child.parent == *owner) {
-        child.parent = gone.parent.clone();
-        // It must not be deleted for having lost the ancestor that kept it.
-        child.is_kept |= !gone.is_leaving;
-    }
+/// The number of objects that the children would delete.
+async fn count(children: Vec<SyncContext>) -> usize {
+    let count = |ctx: SyncContext| async move {
+        let plan = Box::pin(engine::finalize(&ctx, Finalization::Preview)).await;
+        match plan.outcome {
+            // With no plan, all that the child has may go.
+            Outcome::Failed | Outcome::Skipped => ctx.cache.ledger().map_or(0, |stored| stored.ledger.entries.len()),
+            _ => plan.count(Action::Prune) + plan.count(Action::Hold),
+        }
+    };
+    all(children, count).await.into_iter().sum()
 }
 
-/// A child that keeps its objects keeps its descendants'. So does one that would have left their documents.
-fn keep_with_ancestors(due: &mut [Leaving], roster: &Roster) {
-    let keeping: BTreeMap<_, _> = (due.iter())
-        .map(|it| {
-            (
-                it.child.owner.clone(),
-                it.child.is_kept || it.child.keeps_objects || it.ledger.root.settings.keeps_on_delete(),
-            )
-        })
-        .collect();
+/// A child that keeps its objects keeps its descendants'. So does one whose document would have stayed.
+fn keep_with_ancestors(due: &mut [Leaving], roster: &Roster, has_left: &(dyn Fn(&Owner) -> bool + Sync)) {
+    let is_kept = |it: &Enrolled| it.is_kept || it.keeps_objects || it.outlives_parent && has_left(&it.parent);
+    let by_ledger = due.iter().filter(|it| it.child.keeps_objects || it.ledger.root.settings.keeps_on_delete());
+    let by_roster = roster.children.iter().filter(|it| has_left(&it.owner) && is_kept(it));
+    let keeping: BTreeSet<_> = by_ledger.map(|it| &it.child).chain(by_roster).map(|it| it.owner.clone()).collect();
     for Leaving { child, ctx, .. } in due {
-        let is_kept = child.is_kept || roster.ancestors(child).any(|ancestor| keeping.get(ancestor) == Some(&true));
-        child.keeps_objects |= is_kept;
+        child.keeps_objects = is_kept(child) || roster.ancestors(child).any(|it| keeping.contains(it));
         if child.keeps_objects {
             ctx.policy = Arc::new(Policy { keep_objects: Some(true), ..Policy::clone(&ctx.policy) });
         }
     }
-}
-
-/// Finalizes the Sync of `ctx`, after its descendants if it is a tree's root. Its own report comes last.
-pub async fn finalize(
-    resolver: &SyncResolver,
-    ctx: &SyncContext,
-    tenant: Option<Tenant>,
-    how: Finalization,
-) -> Vec<SyncReport> {
-    let root = &ctx.policy.owner;
-    let mut reports = match Box::pin(retire_descendants(resolver, ctx, tenant, how)).await {
-        Ok(reports) => reports,
-        Err(problem) => return vec![SyncReport::failed(root, problem)],
-    };
-    let rank =
-        |it: &&SyncReport| [Outcome::Failed, Outcome::Held, Outcome::Skipped].iter().position(|o| *o == it.outcome);
-    let unfinished = reports.iter().filter(|it| rank(it).is_some() && how == Finalization::Now).min_by_key(rank);
-    let own = match unfinished {
-        Some(child) => {
-            let how = if child.errors.is_empty() { child.outcome.to_string() } else { first_few(&child.errors, 3) };
-            let message = format!(
-                "it is deleted after its child {}: {how}; `espalier status {} {}` says more",
-                child.name,
-                child.name,
-                child.place()
-            );
-            SyncReport::skipped(root, message)
-        }
-        None => engine::finalize(ctx, how).await.into_inner(),
-    };
-    reports.push(own);
-    reports
-}
-
-async fn retire_descendants(
-    resolver: &SyncResolver,
-    ctx: &SyncContext,
-    tenant: Option<Tenant>,
-    how: Finalization,
-) -> Result<Vec<SyncReport>, SyncError> {
-    let root = ctx.policy.owner.clone();
-    let store = Store::new(&ctx.state_cluster, &root);
-    let roster = store.roster().await?;
-    if roster.children.is_empty() {
-        return Ok(Vec::new());
-    }
-    let Some(own) = store.root().await? else { return Ok(Vec::new()) };
-    // The root's own finalization says why it waits.
-    if ctx.obstacle_to_deletion(&own).is_some() {
-        return Ok(Vec::new());
-    }
-    if how == Finalization::Now {
-        // This stops a daemon from running the children, and from making them again.
-        store.edit(|root| Ok(root.controls.retiring = true)).await?;
-    }
-    let options = ctx.options.clone();
-    let retirement = Retirement {
-        resolver: resolver.clone(),
-        tenant,
-        cluster: ctx.state_cluster.clone(),
-        store,
-        root,
-        options,
-        cancel: ctx.cancel.clone(),
-    };
-    let (mut reports, mut due) = (Vec::new(), Vec::new());
-    for (child, opened) in retirement.open(roster.children.clone(), how).await? {
-        match opened {
-            Ok(mut leaving) => {
-                leaving.child.keeps_objects |= ctx.policy.keeps_on_delete(&own.settings);
-                due.push(leaving);
-            }
-            Err(problem) => reports.push(SyncReport::failed(&child.owner, problem)),
-        }
-    }
-    keep_with_ancestors(&mut due, &roster);
-    reports.extend(retirement.finalize(due, &roster, how).await?);
-    Ok(reports)
 }

@@ -71,8 +71,15 @@ impl Run<'_> {
             let name = body["metadata"]["name"].as_str().unwrap_or_default();
             let id = ObjectId::new(ARGO, "Application", &set.id.namespace, name);
             let is_kept = set.is_kept || generated.keeps_applications;
-            let document =
-                Document { id, position: set.position.clone(), body, order: set.order, is_ignored: false, is_kept };
+            let document = Document {
+                id,
+                position: set.position.clone(),
+                body,
+                order: set.order,
+                is_ignored: false,
+                is_kept,
+                outlives_parent: set.outlives_parent,
+            };
             (document, step.unwrap_or(0))
         };
         Ok(Arc::new(generated.applications.iter().cloned().map(application).collect()))
@@ -92,8 +99,15 @@ impl Surroundings for Run<'_> {
         // The set's own project is a template, and is checked for each Application.
         let secrets = self.set.visible.iter().filter(|it| it.id.is_secret());
         let secrets: Vec<_> = secrets.map(|it| Found::new(it.body.clone(), None, None)).collect();
-        let document =
-            Document { id, body, position: set.position.clone(), order: 0, is_ignored: false, is_kept: false };
+        let document = Document {
+            id,
+            body,
+            position: set.position.clone(),
+            order: 0,
+            is_ignored: false,
+            is_kept: false,
+            outlives_parent: false,
+        };
         let node = Child { document: &document, visible: &secrets, ..self.set }.node(
             self.setting,
             Declaration::default(),

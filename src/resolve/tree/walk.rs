@@ -66,6 +66,10 @@ impl Known {
     pub fn walk(&self, generator: &Generator) -> Walked {
         let mut root = self.root.clone();
         root.names.extend(self.own.as_ref().and_then(|own| Root::name_of(&own.sync.spec.source)));
+        // What the root's own document says is for the root alone, and the ledger does not tell the two apart.
+        if let Some(reading) = self.readings.get(&root.given.owner()).filter(|_| self.own.is_none()) {
+            reading.recorded.protect(&mut root.given.spec);
+        }
         let catalog = self.catalog();
         let setting = Setting { root: &root, catalog: &catalog, mirrors: &self.mirrors, usage: self.usage };
         let owner = root.given.owner();
@@ -188,6 +192,7 @@ impl Walk<'_> {
                 digest: Digest::of([document.body.to_string()]),
                 order: *order,
                 is_kept: *is_kept,
+                outlives_parent: document.outlives_parent,
                 set: set.clone(),
                 is_suspended: false,
             };

@@ -3,6 +3,7 @@
 mod comparing;
 mod declaring;
 mod escaping;
+mod holding;
 mod leaving;
 mod masking;
 mod migrating;
