@@ -56,7 +56,7 @@ impl Layout {
     pub fn builders(self, has_helm_settings: bool) -> Vec<&'static str> {
         let kustomizations = KUSTOMIZATION_FILES.as_slice();
         match self.read_as {
-            Some(Deployer::Flux) => kustomizations.into(),
+            Some(Deployer::Flux) if !has_helm_settings => kustomizations.into(),
             // To Argo CD, Helm settings mean that the folder is a chart.
             Some(Deployer::ArgoCd) if has_helm_settings => vec![CHART_FILE],
             _ if self.builds_nothing() => Vec::new(),
