@@ -1,7 +1,6 @@
 //! The adapter of a Sync in a tree: it waits for its turn, and tells the board how far it has got.
 
 use super::board::{self, End, Phase, Verdict};
-use super::declared;
 use super::shared::Shared;
 use super::source::{MemberSource, superseded};
 use crate::api::sync::{Apply, Mode, Sync};
@@ -12,7 +11,7 @@ use crate::engine::context::Children;
 use crate::engine::{Announcer, ObjectCache, Progress, SyncContext};
 use crate::model::{Code, Digest, Outcome, Owner, SyncError, SyncReport};
 use crate::resolve::ScopedSync;
-use crate::resolve::tree::{Node, Recorded, Steering, TreeSiblings};
+use crate::resolve::tree::{Node, Recorded, Steering, TreeSiblings, declared};
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
 use std::sync::{Arc, Mutex};

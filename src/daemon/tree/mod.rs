@@ -4,7 +4,6 @@
 //! before any pass sees it. The [`board`] then says whose turn it is.
 
 mod board;
-mod declared;
 mod departures;
 mod member;
 mod peers;

@@ -1,17 +1,20 @@
 //! Takes a tree's objects over from another deployer, at the revisions that were compared.
 
+use super::declared;
 use super::family::TreeSiblings;
 use super::fixed::Fixed;
 use super::node::{Expansion, Node};
 use crate::api::sync::Apply;
 use crate::cluster::ledger::Store;
+use crate::engine::context::Children;
 use crate::engine::operation::all;
 use crate::engine::{self, Options, SyncContext};
 use crate::model::report::as_tree;
 use crate::model::roster::Roster;
-use crate::model::{Code, Outcome, Policy, SyncError, SyncReport};
+use crate::model::{Code, Digest, Outcome, Policy, SyncError, SyncReport};
 use crate::resolve::{ScopedSync, SyncResolver};
 use futures::FutureExt as _;
+use futures::future::BoxFuture;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
@@ -40,6 +43,7 @@ pub async fn adopt(
             options: Options { only_adopts: true, ..options.clone() },
             siblings: Some(Arc::new(TreeSiblings { newest, outside: ctx.siblings.clone() })),
             manifests: Arc::new(Fixed { revision: node.offered().into(), inner: ctx.manifests.clone() }),
+            children: Some(Arc::new(Unawaited(declared::digest(expansion, node)))),
             cancel: cancel.clone(),
             ..ctx
         };
@@ -69,6 +73,19 @@ pub async fn adopt(
     }
     reports.sort_by_key(SyncReport::names);
     as_tree(reports, SyncReport::names).into_iter().map(|(_, report)| report).collect()
+}
+
+/// Children that no wave waits for. The release records them all the same, so that a rollback can return to it.
+struct Unawaited(Option<Digest>);
+
+impl Children for Unawaited {
+    fn declared(&self) -> Option<Digest> {
+        self.0
+    }
+
+    fn before(&self, _: i64) -> Option<BoxFuture<'_, Result<(), SyncError>>> {
+        None
+    }
 }
 
 async fn enrol(resolver: &SyncResolver, expansion: &Expansion) -> Result<Roster, SyncError> {

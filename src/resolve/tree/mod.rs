@@ -6,6 +6,7 @@
 mod adoption;
 mod catalog;
 mod child;
+pub mod declared;
 mod deletion;
 mod departed;
 mod expander;

@@ -1,7 +1,7 @@
 //! What a rollback of a Sync returns to beside its own objects.
 
+use super::node::{Expansion, Follows, Node};
 use crate::model::Digest;
-use crate::resolve::tree::{Expansion, Follows, Node};
 
 /// See `Release::tree`. Values from Secrets and ConfigMaps do not count, since no rollback undoes them.
 pub fn digest(expansion: &Expansion, node: &Node) -> Option<Digest> {
