@@ -56,6 +56,9 @@ spec:
               adopt:
                 description: Take objects over from another deployer or Sync.
                 type: boolean
+              allowUnsetVariables:
+                description: Read a variable that is not set as empty, as Flux did before 2.9, and do not fail. Children inherit it.
+                type: boolean
               apply:
                 description: "When to write: `always` (the default); `onChange` of the manifests, which leaves drift; or `onRequest` by `espalier reconcile`."
                 enum:

@@ -187,6 +187,9 @@ pub struct SyncSpec {
     /// Variables for `${name}` in manifests.
     #[serde(default, skip_serializing_if = "is_default")]
     pub substitute: Option<Substitute>,
+    /// Read a variable that is not set as empty, as Flux did before 2.9, and do not fail. Children inherit it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_unset_variables: bool,
     /// How to decrypt SOPS files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub decryption: Option<Decryption>,

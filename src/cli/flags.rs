@@ -72,6 +72,9 @@ pub struct SourceFlags {
     /// Run the source's Syncs, Flux and Argo CD documents as children, and do not apply them
     #[arg(long, env = "ESPALIER_EXPAND")]
     expand: Option<bool>,
+    /// Substitute nothing for a variable that is not set, as Flux did before 2.9, and do not fail
+    #[arg(long, env = "ESPALIER_ALLOW_UNSET_VARIABLES")]
+    allow_unset_variables: Option<bool>,
     /// The namespace of objects that name none [default: the Sync's]
     #[arg(long, env = "ESPALIER_DEFAULT_NAMESPACE", value_name = "NAMESPACE")]
     #[arg(value_parser = config::validate_namespace)]
@@ -113,6 +116,7 @@ impl SourceFlags {
         set(&mut spec.default_namespace, self.default_namespace.clone());
         set(&mut spec.timeout, self.timeout);
         set(&mut spec.expand, self.expand);
+        set(&mut spec.allow_unset_variables, self.allow_unset_variables);
     }
 }
 

@@ -105,6 +105,11 @@ impl Cluster {
         if let Target::Context(name) = self.server.link.target() { Some(name.clone()) } else { None }
     }
 
+    /// Whether a Secret's kubeconfig leads to it, so that it has none of the agent's rights.
+    pub fn is_by_kubeconfig_secret(&self) -> bool {
+        matches!(self.server.link.target(), Target::Kubeconfig { .. })
+    }
+
     pub fn as_service_account(&self, namespace: &str, name: &str) -> Self {
         Self { acting_as: Some(format!("system:serviceaccount:{namespace}:{name}")), ..self.clone() }
     }

@@ -19,4 +19,5 @@ pub use argo::{overrides, secrets::as_keys, sets};
 pub use convert::{Import, convert, translate};
 pub use converted::{Choices, Converted};
 pub use documents::{is_of_interest, objects};
+pub use flux::allows_unset_variables;
 pub use settings::{Found, Note};

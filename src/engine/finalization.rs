@@ -15,7 +15,7 @@ use crate::plan::hook::{Occasions, Phase};
 use crate::plan::hooks::due;
 use crate::plan::permission::WriteBlock;
 use crate::plan::prepare::{self, Context};
-use crate::plan::prune::{self, PruneAction, PruneCandidate, PruneContext};
+use crate::plan::prune::{self, AllowPrune, PruneAction, PruneCandidate, PruneContext};
 use crate::plan::redaction::Redacted;
 use crate::plan::{record, secret_words};
 use chrono::Utc;
@@ -48,6 +48,7 @@ pub async fn finalize(ctx: &SyncContext, how: Finalization) -> Redacted<SyncRepo
         candidates: Vec::new(),
         ancestors: HashSet::new(),
         settled: Vec::new(),
+        warning: None,
     };
     let mut ended = Err(Stop::Again);
     // Retry, because a pass that is being stopped may still write its last record without the Lease.
@@ -77,7 +78,8 @@ pub async fn finalize(ctx: &SyncContext, how: Finalization) -> Redacted<SyncRepo
     }
     finalizer.session.unlock(&finalizer.op).await;
     report.revision = finalizer.session.root().applied.as_ref().map(|applied| applied.id.clone()).unwrap_or_default();
-    let Finalizer { op, settled, candidates, .. } = finalizer;
+    let Finalizer { op, settled, candidates, warning, .. } = finalizer;
+    report.warnings.extend(warning);
     let departed = candidates.iter().filter_map(|candidate| candidate.report(op.is_preview));
     report.objects = settled.into_iter().chain(departed).collect();
     op.redact(SyncReport { finished_at: Some(Utc::now()), context: ctx.state_cluster.context(), ..report })
@@ -116,6 +118,7 @@ struct Finalizer<'a> {
     ancestors: HashSet<ObjectId>,
     /// Reports on hooks, and on objects that went before the last hooks ran.
     settled: Vec<ObjectReport>,
+    warning: Option<String>,
 }
 
 impl Finalizer<'_> {
@@ -150,7 +153,7 @@ impl Finalizer<'_> {
             return Ok(());
         }
         self.stop_if_suspended()?;
-        self.drop_hooks_if_replaced().await?;
+        self.drop_unwanted_hooks().await?;
         if !self.is_stalled() && self.run_hooks(Phase::PreDelete).await? {
             self.plan().await?;
         }
@@ -235,13 +238,28 @@ impl Finalizer<'_> {
             || self.is_held() && !self.candidates.iter().any(deletes)
     }
 
-    /// Forgets the delete hooks if another Sync carries on. A retry could not tell, since what moves leaves the ledger.
-    async fn drop_hooks_if_replaced(&mut self) -> Result<(), SyncError> {
+    /// Why the hooks may not run: the deletion needs an approval, but no object is held, so nobody can give one.
+    fn unapprovable(&self) -> Option<&str> {
+        let (options, root) = (&self.op.ctx.options, self.session.root());
+        let has_begun = root.rollout.as_ref().is_some_and(|it| it.rendered == Rollout::retirement());
+        let can_be_approved =
+            |it: &PruneCandidate| it.action.is_held() || it.entry.hold.is_some() || it.problem().is_some();
+        let is_free = has_begun || options.allow_prune != AllowPrune::No || self.candidates.iter().any(can_be_approved);
+        options.hold.as_ref().filter(|_| !is_free).map(|(_, reason)| reason.as_str())
+    }
+
+    /// Forgets the delete hooks if nobody can approve them, or if another Sync carries on. A retry could not tell the
+    /// latter, since what moves leaves the ledger.
+    async fn drop_unwanted_hooks(&mut self) -> Result<(), SyncError> {
         if self.settings.keep_objects || self.session.root().delete_hooks.is_empty() {
             return Ok(());
         }
         let asking = self.op.has_a_successor(self.session.root(), &self.candidates, &self.moves);
-        if self.op.with_deadline("the Syncs that the objects move to", asking).await? {
+        let is_replaced = self.op.with_deadline("the Syncs that the objects move to", asking).await?;
+        let unapprovable = self.unapprovable().filter(|_| !is_replaced);
+        self.warning =
+            unapprovable.map(|why| format!("its delete hooks were not run: {why}, and it has no object to approve"));
+        if is_replaced || self.warning.is_some() {
             let mut ledger = Ledger::clone(&self.session.stored.ledger);
             ledger.root.delete_hooks.clear();
             self.session.save(ledger, &self.op).await?;
@@ -421,6 +439,7 @@ fn prune_context<'a>(
         allow: op.ctx.options.allow_prune,
         declared: HashMap::new(),
         desired_uids: HashSet::new(),
+        chart_claims: Vec::new(),
         moved: &moves.claims,
         caution: op.ctx.options.hold.clone(),
         tree: prune::InTree::default(),

@@ -96,3 +96,13 @@ pub fn split_api_version(api_version: &str) -> (&str, &str) {
 pub fn join_api_version(group: &str, version: &str) -> String {
     if group.is_empty() { version.into() } else { format!("{group}/{version}") }
 }
+
+/// The letters in kustomize's name hashes, chosen so that they spell no word.
+const KUSTOMIZE_LETTERS: &str = "bcdfghkmt";
+
+/// A generated name without the hash of its content. Returns `None` if it ends in none.
+pub fn without_hash(name: &str) -> Option<&str> {
+    let (stem, hash) = name.rsplit_once('-')?;
+    let is_no_word = hash.chars().any(|c| c.is_ascii_digit()) || hash.chars().all(|c| KUSTOMIZE_LETTERS.contains(c));
+    (hash.len() >= 8 && hash.chars().all(|c| c.is_ascii_alphanumeric()) && is_no_word).then_some(stem)
+}

@@ -6,6 +6,7 @@ pub mod digest;
 pub mod discovery;
 pub mod document;
 pub mod error;
+mod generated_values;
 pub mod glob;
 pub mod id;
 pub mod keys;

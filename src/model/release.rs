@@ -1,5 +1,6 @@
 //! A release: one rollout's manifests, and what made them. It is stored, so fields are only ever added.
 
+use super::generated_values::GeneratedValues;
 use super::{Digest, Outcome, Revision, Time};
 use crate::api::kustomize::Kustomize;
 use crate::api::source::OtherSource;
@@ -110,6 +111,9 @@ pub struct RenderSettings {
     pub kustomize: Option<Kustomize>,
     #[serde(rename = "otherSources", skip_serializing_if = "Vec::is_empty")]
     pub other_sources: Vec<OtherSource>,
+    /// The generated ConfigMaps that it read from its tree.
+    #[serde(skip_serializing_if = "GeneratedValues::is_empty")]
+    generated: GeneratedValues,
 }
 
 impl RenderSettings {
@@ -126,6 +130,7 @@ impl RenderSettings {
             substitute: spec.substitute.clone(),
             kustomize: spec.kustomize.clone(),
             other_sources: spec.other_sources.iter().map(other).collect(),
+            generated: GeneratedValues::of(spec),
         }
     }
 
@@ -137,9 +142,11 @@ impl RenderSettings {
 
     /// A digest of the inline variables, and of the names of the Secrets and ConfigMaps that are read.
     pub fn references(&self) -> Digest {
-        let values_from = self.helm.as_ref().map(|helm| &helm.values_from).filter(|from| !from.is_empty());
-        let of_others = self.other_sources.iter().flat_map(|other| &other.helm).flat_map(|helm| &helm.values_from);
-        let first = serde_json::json!([self.substitute, values_from]);
+        let mut spec = self.written_into(SyncSpec::default());
+        self.generated.drop_other_hashes(&mut spec);
+        let values_from = spec.helm.as_ref().map(|helm| &helm.values_from).filter(|from| !from.is_empty());
+        let of_others = spec.other_sources.iter().flat_map(|other| &other.helm).flat_map(|helm| &helm.values_from);
+        let first = serde_json::json!([spec.substitute, values_from]);
         Digest::of([first].into_iter().chain(of_others.map(|from| serde_json::json!(from))).map(|it| it.to_string()))
     }
 
@@ -151,17 +158,23 @@ impl RenderSettings {
         self
     }
 
+    fn written_into(&self, mut spec: SyncSpec) -> SyncSpec {
+        Self {
+            path: spec.source.path,
+            helm: spec.helm,
+            substitute: spec.substitute,
+            kustomize: spec.kustomize,
+            other_sources: spec.other_sources,
+            is_chart_only: _,
+            generated: _,
+        } = self.clone();
+        spec
+    }
+
     /// `spec` with these settings. The current credentials are kept only where the repository is the same.
     pub fn applied_to(&self, spec: &SyncSpec) -> SyncSpec {
-        let mut then = spec.clone();
-        Self {
-            path: then.source.path,
-            helm: then.helm,
-            substitute: then.substitute,
-            kustomize: then.kustomize,
-            other_sources: then.other_sources,
-            is_chart_only: _,
-        } = self.clone();
+        let mut then = self.written_into(spec.clone());
+        self.generated.restore(&mut then, spec);
         if self.is_chart_only || spec.source.is_absent() {
             then.source = SourceSpec { read_as: spec.source.read_as, ..SourceSpec::default() };
         }

@@ -29,6 +29,10 @@ pub fn of_each_source(id: &str) -> impl Iterator<Item = &str> {
     id.split(BETWEEN_SOURCES)
 }
 
+pub fn of_all<'a>(sources: impl Iterator<Item = &'a str>) -> String {
+    sources.collect::<Vec<_>>().join(BETWEEN_SOURCES)
+}
+
 pub fn of_first_source(id: &str) -> &str {
     of_each_source(id).next().unwrap_or(id)
 }
@@ -40,7 +44,7 @@ fn is_commit(id: &str) -> bool {
 impl Revision {
     /// The revision of several sources, with the subject and author of the newest commit among them.
     pub fn combined(each: &[&Self]) -> Self {
-        let id = each.iter().map(|it| it.id.as_str()).collect::<Vec<_>>().join(BETWEEN_SOURCES);
+        let id = of_all(each.iter().map(|it| it.id.as_str()));
         let newest = each.iter().max_by_key(|it| it.committed_at).map(|it| Self::clone(it));
         Self { id, commit: None, ..newest.unwrap_or_default() }
     }

@@ -113,6 +113,15 @@ pub struct DesiredSet {
 }
 
 impl DesiredSet {
+    /// The claims that charts declare, each with its release.
+    pub fn chart_claims(&self) -> Vec<(&ObjectId, &String)> {
+        self.objects
+            .iter()
+            .filter(|it| it.id.is_storage())
+            .filter_map(|it| Some((&it.id, it.data_of.as_ref()?)))
+            .collect()
+    }
+
     /// A digest of all that would be applied, in whichever order it is declared.
     pub fn manifests(&self) -> Digest {
         let all = self.objects.iter().chain(&self.hooks);

@@ -2,12 +2,10 @@
 
 use super::Item;
 use crate::model::ObjectId;
+use crate::model::id::without_hash;
 use crate::model::ledger::Entries;
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
-
-/// The letters in kustomize's name hashes, chosen so that they spell no word.
-const KUSTOMIZE_LETTERS: &str = "bcdfghkmt";
 
 pub fn is_config(id: &ObjectId) -> bool {
     id.is_secret() || id.is("", "ConfigMap")
@@ -15,10 +13,8 @@ pub fn is_config(id: &ObjectId) -> bool {
 
 /// The identity without the hash suffix of its name. Returns `None` if there is no such suffix.
 fn stem(id: &ObjectId) -> Option<ObjectId> {
-    let (name, hash) = id.name.rsplit_once('-').filter(|_| is_config(id))?;
-    let is_no_word = hash.chars().any(|c| c.is_ascii_digit()) || hash.chars().all(|c| KUSTOMIZE_LETTERS.contains(c));
-    let is_hash = hash.len() >= 8 && hash.chars().all(|c| c.is_ascii_alphanumeric()) && is_no_word;
-    is_hash.then(|| ObjectId { name: name.into(), ..id.clone() })
+    let name = without_hash(&id.name).filter(|_| is_config(id))?;
+    Some(ObjectId { name: name.into(), ..id.clone() })
 }
 
 /// The entries replaced by a new object whose name differs only in its hash. Each new object replaces at most one.

@@ -83,6 +83,7 @@ pub fn compare(step: &Step) -> Vec<ObjectReport> {
             .map(|desired| (&desired.id, desired.directives.has(Directive::Skip)))
             .collect(),
         desired_uids: HashSet::new(),
+        chart_claims: new.chart_claims(),
         moved: step.declared,
         caution: step.hold.clone(),
         agent_namespace: None,

@@ -4,7 +4,7 @@ use super::candidate::{PruneAction, PruneCandidate};
 use super::contents::Impact;
 use crate::model::ObjectId;
 use crate::model::error::first_few;
-use crate::model::ledger::{Entry, HoldKind};
+use crate::model::ledger::{Entries, Entry, HoldKind};
 use std::collections::BTreeSet;
 
 pub fn is_generated(id: &ObjectId, entry: &Entry) -> bool {
@@ -25,6 +25,18 @@ pub fn note_claims(candidates: &mut [PruneCandidate]) {
             claims.extend(other.entry.claims.iter().cloned());
         }
         candidates[at].entry.claims.extend(claims);
+    }
+}
+
+/// The same for a claim that stays declared while its release is renamed, which generates new passwords.
+pub fn note_inherited_claims(candidates: &mut [PruneCandidate], before: &Entries, claims: &[(&ObjectId, &String)]) {
+    for &(claim, release) in claims {
+        let Some(earlier) = before.get(claim).and_then(|it| it.data_of.as_ref()).filter(|it| *it != release) else {
+            continue;
+        };
+        let is_its =
+            |it: &&mut PruneCandidate| is_generated(&it.id, &it.entry) && it.entry.data_of.as_ref() == Some(earlier);
+        candidates.iter_mut().filter(is_its).for_each(|secret| _ = secret.entry.claims.insert(claim.clone()));
     }
 }
 

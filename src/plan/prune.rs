@@ -35,6 +35,8 @@ pub struct PruneContext<'a> {
     /// What the source declares; true for those that it asks to leave alone.
     pub declared: HashMap<&'a ObjectId, bool>,
     pub desired_uids: HashSet<&'a str>,
+    /// The claims that charts declare, each with its release.
+    pub chart_claims: Vec<(&'a ObjectId, &'a String)>,
     /// Objects that other Syncs of the repository declare, each with its new owner.
     pub moved: &'a HashMap<ObjectId, Owner>,
     /// A reason to hold every deletion for as long as it lasts.
@@ -85,6 +87,7 @@ pub fn candidates(prune_context: &PruneContext<'_>) -> Vec<PruneCandidate> {
 /// Decides every `Open` action. Objects with contents come last, since their actions depend on the others'.
 pub fn decide(candidates: &mut [PruneCandidate], prune_context: &PruneContext<'_>) {
     passwords::note_claims(candidates);
+    passwords::note_inherited_claims(candidates, &prune_context.ledger.entries, &prune_context.chart_claims);
     let rule =
         |candidate: &PruneCandidate| prune_context.rule(candidate).filter(|_| candidate.action == PruneAction::Open);
     let decisions: Vec<_> = candidates.iter().map(rule).collect();

@@ -90,6 +90,8 @@ pub struct Variable {
 impl Variable {
     /// If a variable has this name, any that is unset and has no default is a placeholder.
     pub const ANY: &str = "*";
+    /// If a variable has this name, any that is unset and has no default is empty.
+    pub const LENIENT: &str = "?";
 }
 
 /// The options that only charts need.

@@ -218,6 +218,9 @@ impl Inputs {
         // Where its sources give it no variable, Flux leaves every expression as it is written.
         let has_sources = spec.substitute.as_ref().is_some_and(|substitute| !substitute.from.is_empty());
         variables.take_if(|found| found.is_empty() && has_sources && Layout::of(&spec.source).is_flux());
+        if let Some(variables) = variables.as_mut().filter(|_| spec.allow_unset_variables) {
+            variables.insert(Variable::LENIENT.into(), Variable { value: String::new(), secret: false });
+        }
         let credentials = self.source_credentials().await?;
         Ok(Options {
             namespace: sync.default_namespace().into(),

@@ -2,6 +2,7 @@
 
 use super::known_syncs::{self, ConfigFile, ConfigReader, KnownSyncs};
 use super::side::Side;
+use crate::api::member::Hop;
 use crate::api::sync::Sync;
 use crate::cluster::{Access, Cluster, Target, locked};
 use crate::engine::ObjectCache;
@@ -63,7 +64,7 @@ impl ScopedSync {
     /// The ServiceAccount that the Sync acts as.
     pub(super) fn account(&self) -> Option<String> {
         // A tenant's own kubeconfig gives it nothing of the agent's, so it needs no account to confine it.
-        let has_kubeconfig = self.sync.spec.cluster.as_ref().is_some_and(|cluster| cluster.secret_ref.is_some());
+        let has_kubeconfig = self.sync.hops().iter().any(|hop| matches!(hop, Hop::Secret { .. }));
         let confines = self.tenant.is_some() && !has_kubeconfig;
         self.sync.spec.service_account_name.clone().or(confines.then(|| "default".into()))
     }

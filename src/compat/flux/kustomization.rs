@@ -101,7 +101,7 @@ fn substitute(flux: &mut Settings) -> Option<Substitute> {
     }
     flux.remark(
         "postBuild",
-        "an unset variable fails the pass, as from Flux 2.9; write ${name:=} where it may be empty",
+        "an unset variable fails the pass, as from Flux 2.9; set allowUnsetVariables, or write ${name:=}",
     );
     Some(substitute)
 }

@@ -8,6 +8,7 @@ mod common;
 mod drift;
 mod fetching;
 mod git;
+mod install;
 mod kustomization;
 mod overlay;
 mod paths;
@@ -15,6 +16,7 @@ mod registry;
 mod release;
 mod sources;
 
+pub use install::allows_unset_variables;
 pub use kustomization::kustomization;
 pub use release::release;
 pub use sources::Sources;

@@ -45,6 +45,8 @@ pub struct State {
     pub phase: Phase,
     /// Whether its ledger has this spec, so that its parent need not apply the document first.
     pub is_admitted: bool,
+    /// Whether it has ever applied anything.
+    pub is_installed: bool,
     /// The identity of what its pass has rendered.
     pub rendered: Option<Digest>,
     /// Whether a pass has ended with this version.
@@ -302,8 +304,9 @@ impl Board {
     /// Whether the Sync may change anything now.
     pub fn verdict(&self, owner: &Owner) -> Verdict {
         let Some((expansion, node)) = self.expansion.as_ref().zip(self.node(owner)) else { return Verdict::Go };
-        let is_admitted = self.states.get(owner).is_some_and(|state| state.is_admitted);
-        worst(expansion.needs(node).iter().map(|need| match need {
+        let (is_admitted, is_installed) =
+            self.states.get(owner).map_or((false, false), |state| (state.is_admitted, state.is_installed));
+        worst(expansion.needs(node, is_admitted && is_installed).iter().map(|need| match need {
             Need::Parent(parent, order) => self.of_parent(parent, *order, node, is_admitted),
             Need::Ready(other) => self.of_ready(other),
         }))

@@ -139,6 +139,7 @@ impl Member {
         shared.edit(|board| {
             let state = board.states.get_mut(&self.owner).filter(|state| state.version == version)?;
             (state.phase, state.is_admitted) = (Phase::Pending, is_admitted);
+            state.is_installed = recorded.is_installed;
             Some(())
         })?;
         let policy = &ctx.policy;

@@ -11,6 +11,7 @@ use crate::model::{Owner, SyncError, SyncReport};
 use crate::resolve::ScopedSync;
 use crate::resolve::tree::{Expansion, Follows, Node};
 use crate::source::Tenant;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 use tokio::sync::watch;
@@ -102,10 +103,21 @@ impl Shared {
             return Ok(roster);
         }
         let store = self.store(expansion).await?;
+        let relocated = Mutex::new(BTreeSet::new());
+        let enrol = |roster: &mut Roster| {
+            locked(&relocated).extend(expansion.relocated(roster));
+            expansion.enrol(roster);
+        };
         let roster = Arc::new(match expansion.nodes[&self.root].sync.spec.mode {
             Mode::Observe => store.roster().await?,
-            Mode::Enforce => store.edit_roster(|roster| expansion.enrol(roster)).await?,
+            Mode::Enforce => store.edit_roster(enrol).await?,
         });
+        for Owner { namespace, name, .. } in &*locked(&relocated) {
+            tracing::warn!(
+                "{name} now goes to another cluster, and its objects stay on the one before; to remove them, run \
+                 `espalier delete {name} -n {namespace}` with that cluster's kubeconfig"
+            );
+        }
         *locked(&self.roster) = (roster.clone(), Some(expansion.clone()));
         Ok(roster)
     }

@@ -246,6 +246,7 @@ impl Plan {
                 .filter(|it| it.step != Step::Skip)
                 .filter_map(|it| Some(&*it.live.as_ref()?.uid))
                 .collect(),
+            chart_claims: self.desired.chart_claims(),
             moved: &self.moves.claims,
             caution: rollback.or(self.moves.caution.clone()),
             agent_namespace: ctx.agent_namespace.as_deref(),

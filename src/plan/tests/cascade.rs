@@ -65,6 +65,7 @@ fn no_random_web_of_owners_loses_an_object_that_is_not_deleted_itself() {
             allow: AllowPrune::Size,
             declared: web.iter().filter(|it| it.0 == Part::Declared).map(|it| (&it.1, false)).collect(),
             desired_uids: HashSet::new(),
+            chart_claims: Vec::new(),
             moved: &HashMap::new(),
             caution: None,
             agent_namespace: None,

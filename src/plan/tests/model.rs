@@ -155,6 +155,7 @@ impl World {
             allow,
             declared: set.objects.iter().map(|desired| (&desired.id, false)).collect(),
             desired_uids: HashSet::new(),
+            chart_claims: Vec::new(),
             moved: &moved,
             caution: None,
             agent_namespace: None,

@@ -58,6 +58,7 @@ impl Scenario {
             allow: self.allow,
             declared: set.objects.iter().map(|desired| (&desired.id, false)).collect(),
             desired_uids: HashSet::new(),
+            chart_claims: Vec::new(),
             moved: &HashMap::new(),
             caution: None,
             agent_namespace: Some("agents"),

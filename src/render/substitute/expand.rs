@@ -128,7 +128,9 @@ impl<'a> Expander<'a> {
         }
         match variable {
             _ if is_ambiguous && !self.layout.is_flux() => return Err(Mistake::Ambiguous),
-            None if needed && !has_default => return Err(Mistake::Unset(name.into())),
+            None if needed && !has_default && !self.variables.contains_key(Variable::LENIENT) => {
+                return Err(Mistake::Unset(name.into()));
+            }
             Some(variable) if variable.secret && result != variable.value => secrets::add(&mut self.secrets, &result),
             _ => {}
         }

@@ -62,7 +62,7 @@ fn explain(manifest: &Manifest, mistake: &Mistake, in_secret_text: bool) -> Sync
             failure(format!("{at}: a decrypted or secret value uses a variable that is not set; set it, or {escape}"))
         }
         Mistake::Unset(name) => failure(format!(
-            "{at}: the variable {name} is not set; add it to substitute, give a default as in ${{{name}:=text}}, or {escape}"
+            "{at}: the variable {name} is not set; add it to substitute, give a default as in ${{{name}:=text}}, {escape}, or set allowUnsetVariables"
         )),
         Mistake::Malformed => {
             failure(format!("{at}: the object has a ${{…}} that is not a valid substitution; {escape}"))

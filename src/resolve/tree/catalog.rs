@@ -20,6 +20,8 @@ pub struct Catalog<'a> {
     values: BTreeMap<&'a ObjectId, Vec<Declared<'a>>>,
     /// Objects that no Sync declares: a stand-in for the root's own source, and the cluster's Argo CD Secrets.
     outside: Vec<Value>,
+    /// Whether the tree's own Flux reads an unset variable as empty.
+    pub allows_unset_variables: bool,
 }
 
 /// Whether the document describes a child, or generates some.
@@ -61,6 +63,7 @@ impl<'a> Catalog<'a> {
             object["metadata"]["namespace"] = id.namespace.as_str().into();
             object
         });
+        self.allows_unset_variables |= content.allows_unset_variables && confined_to.is_none() && home.is_none();
         self.objects.extend(documents.chain(companions).map(|object| (object, content, confined_to.cloned())));
         for (id, manifest) in content.values.iter().filter(|(id, _)| counts(id)) {
             self.values.entry(id).or_default().push((node.sync.hops(), manifest, &content.redactor));

@@ -1,11 +1,12 @@
 //! One document as a child: its name, its rights, and where it reads from.
 
 use super::catalog::{Catalog, restriction};
-use super::node::{Declaration, Follows, Node};
+use super::follows::Follows;
+use super::node::{Declaration, Node};
 use super::reading::Use;
 use super::root::{Root, is_outside};
 use crate::api::member::{Hop, Member, Secrets};
-use crate::api::sync::{HealthCheck, SourceSpec, Sync, SyncSpec};
+use crate::api::sync::{Deployer, HealthCheck, SourceSpec, Sync, SyncSpec};
 use crate::compat::{self, Choices, Found};
 use crate::model::document::{ARGO, Document, HELM, KUSTOMIZE, Treatment};
 use crate::model::mirror::Mirrors;
@@ -57,6 +58,9 @@ impl Child<'_> {
                 "Sync {parent} acts as an account of namespace {namespace}, so its documents must be there"
             ));
         }
+        if let Some(namespace) = self.namesakes_namespace().filter(|it| self.confined_to.is_some_and(|own| own != it)) {
+            return Some(format!("its name is that of a child from namespace {namespace}; choose another"));
+        }
         // An Application has a project of its own, and whoever may write to Argo CD's namespace may choose any.
         let limits = restriction(self.parent)?;
         let has_project = id.group == ARGO && (id.kind == "Application" || id.namespace == limits.namespace);
@@ -66,6 +70,16 @@ impl Child<'_> {
                 limits.project
             )
         })
+    }
+
+    /// For a Sync that has the name of a translated child, the namespace of that child's document.
+    fn namesakes_namespace(&self) -> Option<&str> {
+        let (id, parent) = (&self.document.id, &self.parent.sync);
+        let root = parent.spec.member.as_ref()?.lineage.as_ref().map_or(&parent.namespace, |it| &it.root.namespace);
+        let [kind, namespace, _] = id.name.splitn(3, '.').collect::<Vec<_>>()[..] else { return None };
+        let is_translated =
+            ["kustomization", "helmrelease", "application", "applicationset", "refused"].contains(&kind);
+        (id.group == "espalier.dev" && id.namespace == *root && is_translated).then_some(namespace)
     }
 
     /// A document that trespasses is reported under a name of its own, since the one it asks for may be another's.
@@ -144,13 +158,8 @@ impl Child<'_> {
         self.check_rights(&sync.spec, setting).map_err(|why| self.refusal(why))?;
         let written = serde_json::to_string(&sync.spec).unwrap_or_default();
         let spec = &mut sync.spec;
-        let is_own = root.lend(&mut spec.source);
-        let others = spec.other_sources.iter_mut().map(|other| root.lend(&mut other.source)).filter(|it| *it).count();
-        node.follows = match (is_own, spec.other_sources.is_empty()) {
-            (true, true) => Follows::Root,
-            _ if is_own || others > 0 => Follows::RootInPart,
-            _ => Follows::Itself,
-        };
+        let sources = [&mut spec.source].into_iter().chain(spec.other_sources.iter_mut().map(|it| &mut it.source));
+        node.follows = Follows::of(&sources.map(|source| root.lend(source)).collect::<Vec<_>>());
         if id.group != "espalier.dev" {
             let named = |it: crate::api::sync::Dependency| {
                 let namespace = it.namespace.unwrap_or_else(|| id.namespace.clone());
@@ -161,6 +170,7 @@ impl Child<'_> {
         node.checks = take_checks(spec, &id.namespace, root);
         node.declaration.is_suspended = spec.suspend;
         spec.wait |= waits;
+        follow_the_trees_flux(spec, catalog);
         node.awaits_children = spec.wait;
         self.act_as_parent(spec);
         root.hand_down(spec, node.follows);
@@ -247,6 +257,12 @@ impl Child<'_> {
         let Document { id, position, .. } = self.document;
         SyncError::new(Code::Manifest, format!("{id} ({position}): {}", self.secrets.mask(&why.to_string())))
     }
+}
+
+/// Gives a Kustomization the strictness of the Flux that the tree installs.
+pub fn follow_the_trees_flux(spec: &mut SyncSpec, catalog: &Catalog) {
+    let substitutes_as_flux = spec.substitute.is_some() && spec.source.read_as == Some(Deployer::Flux);
+    spec.allow_unset_variables |= substitutes_as_flux && catalog.allows_unset_variables;
 }
 
 /// Takes out the health checks that name documents, and returns the Syncs that those are run as.

@@ -9,7 +9,7 @@ pub fn digest(expansion: &Expansion, node: &Node) -> Option<Digest> {
     if own.documents.is_empty() {
         return Some(Digest::default());
     }
-    let followers = expansion.nodes.values().filter(|it| node.depth == 0 && it.follows == Follows::Root);
+    let followers = expansion.nodes.values().filter(|it| node.depth == 0 && it.follows != Follows::Itself);
     // A commit that breaks a child is a release too, so that a rollback undoes just that commit.
     let declared = followers.map(|it| it.content().map(|content| content.basis).unwrap_or_default());
     Some(Digest::of(declared.chain([own.basis])))

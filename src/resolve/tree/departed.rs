@@ -8,6 +8,11 @@ use crate::model::{Location, Owner};
 impl Expansion {
     /// Enters the tree's children in the roster.
     pub fn enrol(&self, roster: &mut Roster) {
+        // Once a new set's Applications are entered, nothing shows that it is new.
+        let undecided = self.missing(roster).filter(|child| !child.is_leaving && child.hold.is_none());
+        let held =
+            undecided.filter_map(|it| Some(Enrolled { hold: Some(self.replaced_set(it, roster)?), ..it.clone() }));
+        held.collect::<Vec<_>>().into_iter().for_each(|child| roster.put(child));
         for node in self.nodes.values() {
             let known = roster.get(&node.owner());
             // A refused document says nothing reliable about where its objects are.
@@ -19,6 +24,13 @@ impl Expansion {
         }
         // The document may be removed next, and its annotation with it.
         roster.children.iter_mut().for_each(|child| child.is_kept |= self.ignores(child));
+    }
+
+    /// The children whose way to their cluster is no longer the one in the roster.
+    pub fn relocated(&self, roster: &Roster) -> Vec<Owner> {
+        let children = self.nodes.values().filter(|node| node.is_translated).filter_map(|node| self.enrolled(node));
+        let has_moved = |now: &Enrolled| roster.get(&now.owner).is_some_and(|was| was.cluster != now.cluster);
+        children.filter(has_moved).map(|child| child.owner).collect()
     }
 
     fn ignores(&self, child: &Enrolled) -> bool {
@@ -61,8 +73,10 @@ impl Expansion {
     pub fn hold_of(&self, child: &Enrolled, roster: &Roster, going: usize) -> Option<(HoldKind, String)> {
         let pruner = &self.nodes[self.pruner(child, roster)];
         let owner = pruner.owner();
-        let set = self.line(child, roster).find_map(|it| it.set.as_ref().filter(|set| self.sets.contains(set)));
-        let dropped = set.map(|set| (HoldKind::Confirm, format!("{set} no longer generates it")));
+        let dropped = self.line(child, roster).find_map(|it| match it.set.as_ref()? {
+            set if self.sets.contains(set) => Some((HoldKind::Confirm, format!("{set} no longer generates it"))),
+            _ => it.hold.clone().or_else(|| self.replaced_set(it, roster)),
+        });
         let origin = self.line(child, roster).last().and_then(|top| top.origin.clone());
         let moved = origin.zip(pruner.masked_location()).and_then(|(was, is)| relocation(&was, &is));
         let is_empty =
@@ -72,6 +86,13 @@ impl Expansion {
             .or(is_empty.then(|| (HoldKind::EmptySource, format!("the source of Sync {owner} is empty"))))
             .or_else(|| self.mass_hold(going))
             .or_else(|| self.too_many(going, pruner))
+    }
+
+    /// The hold of a child whose set has left while another has come, which may be the same one under a new name.
+    fn replaced_set(&self, child: &Enrolled, roster: &Roster) -> Option<(HoldKind, String)> {
+        let old = child.set.as_ref().filter(|set| !self.sets.contains(set))?;
+        let new = self.sets.iter().find(|set| roster.children.iter().all(|it| it.set.as_ref() != Some(set)))?;
+        Some((HoldKind::Confirm, format!("{old} has left, and the new {new} does not generate it")))
     }
 
     /// Why all retirements are held, if `going` objects are too much of the tree.

@@ -1,7 +1,8 @@
 //! Reads a tree until it is stable. What one Sync renders may be another's source or values, in any order.
 
 use super::catalog::restriction;
-use super::node::{Expansion, Follows, Node};
+use super::follows::Follows;
+use super::node::{Expansion, Node};
 use super::reading::{ARGO_SECRET, Reading, Task, Use};
 use super::root::Root;
 use super::sets::Generator;
@@ -247,7 +248,7 @@ impl Expander {
         let at = pinned_revision(root).map(|revision| (root.reading.head.clone(), revision.to_owned()));
         let mut tasks = Vec::new();
         for (place, node) in due.iter().enumerate() {
-            let task = self.task(node, at.clone().filter(|_| node.follows == Follows::Root), round);
+            let task = self.task(node, at.clone().filter(|_| node.follows != Follows::Itself), round);
             tasks.push(async move { (place, task.run().await) }.boxed());
         }
         let readings = stream::iter(tasks).buffer_unordered(AT_ONCE).collect::<Vec<_>>().boxed().await;
@@ -267,6 +268,7 @@ impl Expander {
             scoped: self.scoped(&node.sync),
             usage,
             at,
+            follows: node.follows,
             since: round.refresh.since,
             timeout,
         }

@@ -1,7 +1,8 @@
 //! The Syncs of a tree, as of one revision of its root.
 
+use super::follows::Follows;
 use super::reading::{Content, Reading};
-use crate::api::sync::Sync;
+use crate::api::sync::{Apply, Sync};
 use crate::model::ledger::Settings;
 use crate::model::roster::Enrolled;
 use crate::model::{Digest, Location, ObjectId, Owner, Policy, Position, SyncError, SyncReport};
@@ -32,7 +33,7 @@ pub struct Node {
     pub follows: Follows,
     /// Flux's `dependsOn`.
     pub depends_on: Vec<Owner>,
-    /// The Syncs that its health checks name.
+    /// The Syncs that its health checks name, and those that it awaits but that another parent runs.
     pub checks: Vec<Owner>,
     /// Whether it is ready only once its children are. The `wait` that the root hands down does not say so.
     pub awaits_children: bool,
@@ -60,15 +61,6 @@ pub struct Declaration {
     pub is_suspended: bool,
     /// The set that generates it, and its step among that set's Applications.
     pub set: Option<(ObjectId, u32)>,
-}
-
-/// How a Sync's revision depends on the root's.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Follows {
-    Itself,
-    /// One of its several sources is the root's.
-    RootInPart,
-    Root,
 }
 
 impl Node {
@@ -106,6 +98,11 @@ impl Node {
         let mut spec = self.sync.spec.clone();
         self.reading.recorded.protect(&mut spec);
         Policy::of_sync(&Sync { spec, ..Sync::clone(&self.sync) }).settings(&Settings::default(), None).prunes()
+    }
+
+    /// Whether it is ready only once `child` is. Nothing waits for a person to sync one.
+    pub fn is_awaiting(&self, child: &Self) -> bool {
+        self.awaits_children && child.sync.spec.apply != Apply::OnRequest
     }
 
     pub fn is_application(&self) -> bool {

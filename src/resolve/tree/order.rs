@@ -16,9 +16,14 @@ pub enum Need {
 }
 
 impl Expansion {
-    pub fn needs(&self, node: &Node) -> Vec<Need> {
+    /// As in Argo CD, waves order only the applying of documents. A child that `is_running` with its present
+    /// document takes new commits whatever the earlier waves do.
+    pub fn needs(&self, node: &Node, is_running: bool) -> Vec<Need> {
         let parent = node.parent().map(|parent| Need::Parent(parent.clone(), node.declaration.order));
-        parent.into_iter().chain(self.readiness_of(self.awaited_by(node)).into_iter().map(Need::Ready)).collect()
+        parent
+            .into_iter()
+            .chain(self.readiness_of(self.awaited_by(node, is_running)).into_iter().map(Need::Ready))
+            .collect()
     }
 
     /// The Syncs that a parent waits for before it writes the wave at `order`.
@@ -28,12 +33,12 @@ impl Expansion {
     }
 
     /// Its dependencies, and its siblings of earlier waves and steps.
-    fn awaited_by(&self, node: &Node) -> Vec<Owner> {
+    fn awaited_by(&self, node: &Node, is_running: bool) -> Vec<Owner> {
         let own = &node.declaration;
         let is_earlier = |other: &&Node| {
             let steps = other.declaration.set.as_ref().zip(own.set.as_ref());
             let is_earlier_step = steps.is_some_and(|(theirs, ours)| theirs.0 == ours.0 && theirs.1 < ours.1);
-            takes_a_turn(other) && (other.declaration.order < own.order || is_earlier_step)
+            takes_a_turn(other) && (other.declaration.order < own.order && !is_running || is_earlier_step)
         };
         let siblings = node.parent().into_iter().flat_map(|parent| self.children(parent));
         siblings.filter(is_earlier).map(Node::owner).chain(node.depends_on.iter().cloned()).collect()
@@ -42,8 +47,7 @@ impl Expansion {
     /// What it takes for a Sync to be ready beside its own pass. As in Flux, `wait` covers the documents too.
     fn parts_of(&self, node: &Node) -> Vec<Owner> {
         let owner = node.owner();
-        let children =
-            self.children(&owner).filter(|it| node.awaits_children && it.sync.spec.apply != Apply::OnRequest);
+        let children = self.children(&owner).filter(|it| node.is_awaiting(it));
         children.map(Node::owner).chain(node.checks.iter().chain(&node.depends_on).cloned()).collect()
     }
 
@@ -81,7 +85,7 @@ impl Expansion {
 
     /// The Syncs through which `from` waits for `to`, and then `to`.
     fn way(&self, from: &Owner, to: &Owner) -> Vec<Owner> {
-        let first = self.nodes.get(from).map(|node| self.awaited_by(node)).unwrap_or_default();
+        let first = self.nodes.get(from).map(|node| self.awaited_by(node, false)).unwrap_or_default();
         let mut open: VecDeque<_> = first.into_iter().map(|next| (Vec::new(), next)).collect();
         let mut seen = BTreeSet::new();
         while let Some((mut way, next)) = open.pop_front() {
@@ -98,7 +102,7 @@ impl Expansion {
     /// A Sync that is refused waits for nothing.
     fn links(&self, owner: &Owner) -> Option<Vec<Prerequisite>> {
         let node = self.nodes.get(owner).filter(|node| node.refusal.is_none())?;
-        let needs = self.needs(node).into_iter().map(|(Need::Parent(owner, _) | Need::Ready(owner))| owner);
+        let needs = self.needs(node, false).into_iter().map(|(Need::Parent(owner, _) | Need::Ready(owner))| owner);
         Some(needs.map(|owner| Prerequisite { owner, needs_health: false }).chain(node.sync.dependencies()).collect())
     }
 }

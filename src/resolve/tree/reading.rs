@@ -1,5 +1,6 @@
 //! Renders one Sync of a tree, to learn what it declares.
 
+use super::follows::{Follows, with_roots};
 use crate::api::sync::Sync;
 use crate::cluster::ledger::{Store, Stored};
 use crate::engine::{Artifact, ManifestSource};
@@ -70,6 +71,8 @@ pub struct Content {
     pub companions: Vec<(ObjectId, Manifest)>,
     /// The order of its last wave or hook, among that of its children.
     pub last_order: Option<i64>,
+    /// Whether it installs a Flux that reads an unset variable as empty.
+    pub allows_unset_variables: bool,
     pub redactor: Redactor,
     /// The manifests, unless the expansion is for passes.
     pub rendered: Option<Rendered>,
@@ -80,6 +83,8 @@ pub struct Content {
 pub struct Recorded {
     /// The identity of the manifests that are applied.
     pub applied: Option<Digest>,
+    /// Whether any ever were.
+    pub is_installed: bool,
     pub definition: Option<Digest>,
     pub root: Option<Owner>,
     pub steering: Steering,
@@ -109,6 +114,7 @@ impl Recorded {
     pub fn of(root: &LedgerRoot) -> Self {
         Self {
             applied: root.history.last().filter(|last| last.applied).and_then(|last| last.identity),
+            is_installed: root.applied.is_some(),
             definition: root.settings.definition,
             root: root.settings.lineage.as_ref().map(|it| it.root.clone()),
             steering: Steering::of(&root.controls),
@@ -131,6 +137,7 @@ pub struct Task<'a> {
     pub usage: Use,
     /// The head and the revision to take, in place of asking the source.
     pub at: Option<(String, String)>,
+    pub follows: Follows,
     pub since: Instant,
     /// Whether the ledger may have changed since a pass last read it.
     pub is_outdated: bool,
@@ -207,14 +214,21 @@ impl Task<'_> {
         reading: &mut Reading,
         deadline: Instant,
     ) -> Result<Arc<dyn Artifact>, SyncError> {
-        let Some((head, revision)) = &self.at else {
-            let artifact = manifests.head(self.since, deadline).await?;
-            reading.head.clone_from(&artifact.revision().id);
-            reading.revision.clone_from(&reading.head);
-            return Ok(artifact);
+        let artifact = match (&self.at, self.follows) {
+            (Some((head, revision)), Follows::Root | Follows::Itself) => {
+                reading.head.clone_from(head);
+                manifests.at(revision, deadline).await?
+            }
+            (at, follows) => {
+                let newest = manifests.head(self.since, deadline).await?;
+                reading.head.clone_from(&newest.revision().id);
+                let wanted = match (at, follows) {
+                    (Some((_, revision)), Follows::RootInPart(bits)) => with_roots(&reading.head, bits, revision),
+                    _ => reading.head.clone(),
+                };
+                if wanted == reading.head { newest } else { manifests.at(&wanted, deadline).await? }
+            }
         };
-        reading.head.clone_from(head);
-        let artifact = manifests.at(revision, deadline).await?;
         reading.revision.clone_from(&artifact.revision().id);
         Ok(artifact)
     }
@@ -263,6 +277,7 @@ impl Task<'_> {
             documents: set.documents,
             values,
             companions,
+            allows_unset_variables: rendered.manifests.iter().any(crate::compat::allows_unset_variables),
             redactor: rendered.redactor.clone(),
             rendered: (self.usage != Use::Cluster).then_some(rendered),
         })

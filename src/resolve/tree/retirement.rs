@@ -159,7 +159,7 @@ impl Retirement {
         if let Some((namespace, name)) = &child.account {
             ctx.target = cluster.as_service_account(namespace, name);
         }
-        if let Some(tenant) = self.tenant.as_ref().filter(|_| child.cluster.is_empty()) {
+        if let Some(tenant) = self.tenant.as_ref().filter(|_| !cluster.is_by_kubeconfig_secret()) {
             ctx.target = cluster
                 .as_service_account(&tenant.namespace, settings.service_account_name.as_deref().unwrap_or("default"));
         }

@@ -1,6 +1,6 @@
 //! What a tree takes from its root: its revision, its way to the repository, and its policies.
 
-use super::node::Follows;
+use super::follows::Follows;
 use crate::api::member::Member;
 use crate::api::sync::{KeysRef, Mode, NameRef, SourceSpec, Sync, SyncSpec};
 use crate::model::Location;
@@ -111,6 +111,7 @@ impl Root {
         }
         spec.suspend |= root.suspend || self.is_paused;
         spec.adopt |= root.adopt;
+        spec.allow_unset_variables |= root.allow_unset_variables;
         spec.wait |= root.wait;
         spec.rollback_on_failure |= root.rollback_on_failure;
         spec.continue_on_error |= root.continue_on_error;

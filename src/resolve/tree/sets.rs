@@ -1,7 +1,8 @@
 //! Runs ApplicationSets: gives their generators the repositories, and their templates an engine.
 
 use super::child::{Child, Setting};
-use super::node::{Declaration, Follows};
+use super::follows::Follows;
+use super::node::Declaration;
 use super::reading::Use;
 use crate::cluster::locked;
 use crate::compat::Found;

@@ -2,7 +2,8 @@
 
 use super::catalog::{Catalog, confinement, is_unit};
 use super::child::{self, Child, Setting, owner_of};
-use super::node::{Declaration, Expansion, Follows, Node};
+use super::follows::Follows;
+use super::node::{Declaration, Expansion, Node};
 use super::reading::{Content, Reading, Use};
 use super::root::Root;
 use super::sets::{Applications, Generator};
@@ -109,6 +110,7 @@ impl Known {
         let root = setting.root;
         let (mut spec, member) = root.spec(self.own.as_ref().map(|own| &own.sync));
         let checks = child::take_checks(&mut spec, &member.namespace, root);
+        child::follow_the_trees_flux(&mut spec, setting.catalog);
         let mut sync = root.sync(spec, member);
         child::provide(&mut sync, setting.catalog, "");
         Node {
@@ -154,7 +156,9 @@ impl Walk<'_> {
                 secrets: &no_secrets,
             };
             if document.is_ignored {
-                self.walked.expansion.ignored.push(owner_of(&document.id, self.setting.root));
+                // The name that a trespasser asks for may be another's.
+                let owner = child.trespass().is_none().then(|| owner_of(&document.id, self.setting.root));
+                self.walked.expansion.ignored.extend(owner);
             } else if document.id.is(ARGO, "ApplicationSet") && child.trespass().is_none() {
                 let (applications, failed) = self.generate(document, &parent, content, confined_to.as_ref());
                 added.extend(failed.and_then(|node| self.add(node, &parent)));
@@ -291,6 +295,9 @@ impl Walk<'_> {
                 format!("{at}: flux-system describes the root, but its spec.path is {path}; change --path to that");
             (owner.clone(), invalid(message))
         } else if first.is_some_and(|first| is_copy(first, &node)) {
+            if start.is_none() && first?.parent() != Some(&parent.owner()) && parent.is_awaiting(&node) {
+                self.walked.expansion.nodes.get_mut(&parent.owner())?.checks.push(owner);
+            }
             return None;
         } else if let Some(start) = start {
             let or_else = moved.map(|path| format!(", or change --path to {path} if it describes the root"));

@@ -105,3 +105,18 @@ fn the_roots_ban_on_remote_bases_covers_every_source() {
     let root = w.document("home", json!({"expand": true, "source": {"path": "cluster", "allowRemoteBases": false}}));
     w.espalier(&["render", "--config", &w.config(root)]).run().failed().says("allowRemoteBases");
 }
+
+#[test]
+fn an_unset_variable_is_empty_if_the_trees_flux_or_the_root_allows_that() {
+    let w = world();
+    w.repo.write("cluster/a.yaml", kustomization(&w, "web", json!({"postBuild": {"substitute": {"set": "1"}}})));
+    w.repo.write("web/a.yaml", config_map("web", "<${set}${unset}>"));
+    let flux = |tag| deployment("flux", 0, &format!("registry.example/fluxcd/kustomize-controller:{tag}"));
+    w.repo.write("cluster/flux.yaml", flux("v1.9.0"));
+    expand(&w, &[]).failed().says("the variable unset is not set").says("allowUnsetVariables");
+    expand(&w, &["--allow-unset-variables"]).ok();
+    assert_eq!(w.value("web"), "<1>");
+    w.repo.write("cluster/flux.yaml", flux("v1.8.5")).write("web/a.yaml", config_map("web", "[${set}${unset}]."));
+    expand(&w, &[]).ok();
+    assert_eq!(w.value("web"), "[1].");
+}

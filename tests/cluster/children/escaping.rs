@@ -93,3 +93,21 @@ fn an_account_with_every_right_confines_nothing_in_its_own_namespace_either() {
     expand(&w, &[]).ok();
     assert_eq!(w.value("web"), "1");
 }
+
+#[test]
+fn a_confined_parent_can_neither_take_nor_ignore_the_name_of_anothers_child() {
+    let w = world();
+    let team = team(&w);
+    let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]);
+    w.grant(&format!("system:serviceaccount:{}:small", w.ns), &w.ns, rules);
+    let victim = plain(&w, "web").within(&team);
+    w.repo.write("cluster/a.yaml", kustomization(&w, "small", json!({"serviceAccountName": "small"})));
+    w.repo.write("cluster/web.yaml", victim.clone()).write("web/a.yaml", config_map("web", "1").within(&w.ns));
+    w.repo.write("small/a.yaml", config_map("small", "1"));
+    w.repo.write("small/b.yaml", w.document(&format!("kustomization.{team}.web"), json!({})));
+    expand(&w, &[]).failed().says("its name is that of a child").never_says("declared twice");
+    assert!(has_map(&w, "web"));
+    w.repo.write("small/b.yaml", annotated(victim, "espalier.dev/mode", "ignore")).remove("cluster/web.yaml");
+    expand(&w, &[]).ok();
+    assert!(!has_map(&w, "web"));
+}

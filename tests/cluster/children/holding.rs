@@ -64,9 +64,7 @@ fn the_roots_recorded_protection_covers_the_tree() {
 #[test]
 fn a_document_that_is_ignored_or_outlives_its_parent_keeps_its_objects() {
     let w = world();
-    let template = json!({"metadata": {"name": "{{name}}"}, "spec": application(&w, "{{name}}", json!({}))["spec"]});
-    let set = manifest("argoproj.io/v1alpha1", "ApplicationSet", "set")
-        .with(json!({"spec": {"generators": [{"list": {"elements": [{"name": "made"}]}}], "template": template}}));
+    let set = set_of(&w, "set", &["made"]);
     let lasting = annotated(application(&w, "lasting", json!({})), "argocd.argoproj.io/sync-options", "Delete=false");
     let names = ["made", "removed", "below", "lasting"];
     with_ballast(&w).repo.write_all(names.map(|it| (format!("{it}/a.yaml"), config_map(it, "1"))));
@@ -129,4 +127,21 @@ fn a_renamed_root_resource_takes_the_tree_over() {
     w.commit("web/b.yaml", config_map("more", "1"));
     until("the second tree", || has_map(&w, "more"));
     assert_eq!(w.uid("configmaps", "web"), uid);
+}
+
+#[test]
+fn a_renamed_set_holds_what_it_drops_and_a_removed_one_does_not() {
+    let w = world();
+    with_ballast(&w).repo.write("web/a.yaml", config_map("web", "1"));
+    w.repo.write("cluster/set.yaml", set_of(&w, "old", &["web", "db"]));
+    expand(&w, &[]).ok();
+    w.repo.write("cluster/set.yaml", set_of(&w, "new", &["web"]));
+    for _ in 0..2 {
+        expand(&w, &[]).held().says("does not generate it");
+    }
+    assert!(has_map(&w, "db"));
+    command(&w, &["approve", "application/db"]).ok();
+    w.repo.remove("cluster/set.yaml");
+    expand(&w, &[]).ok();
+    assert!(!has_map(&w, "db") && !has_map(&w, "web"));
 }

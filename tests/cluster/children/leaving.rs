@@ -70,16 +70,12 @@ fn delete_hooks_run_only_when_the_release_ends() {
 #[test]
 fn a_held_retirement_runs_no_hook_until_it_is_approved() {
     let w = world();
-    let set = |elements: Value| {
-        let template = json!({"metadata": {"name": "{{name}}"}, "spec": application(&w, "shop", json!({}))["spec"]});
-        let spec = json!({"generators": [{"list": {"elements": elements}}], "template": template});
-        [manifest("argoproj.io/v1alpha1", "ApplicationSet", "apps").with(json!({"spec": spec})), config_map("a", "1")]
-    };
+    let set = |folders| [set_of(&w, "apps", folders), config_map("a", "1")];
     let hook = config_map("farewell", "1").annotated("argocd.argoproj.io/hook", "PreDelete");
-    w.repo.write("cluster/set.yaml", set(json!([{"name": "shop"}])));
+    w.repo.write("cluster/set.yaml", set(&["shop"]));
     w.repo.write("shop/all.yaml", [config_map("shop", "1"), hook]);
     expand(&w, &[]).ok();
-    w.repo.write("cluster/set.yaml", set(json!([])));
+    w.repo.write("cluster/set.yaml", set(&[]));
     let mark = w.mark();
     let has_run = || w.object_writes(mark).iter().any(|it| it.uri.contains("farewell"));
     expand(&w, &[]).held();
@@ -141,5 +137,36 @@ fn a_crd_outlasts_an_application_and_not_a_kustomization() {
         let live = w.kubectl(&["get", "crd", &crd, "--ignore-not-found", "-o", "yaml"]);
         assert_eq!(live.contains(&crd) && !live.contains("deletionTimestamp"), is_application);
         assert!(!is_application || !live.contains("espalier.dev/origin: "));
+    }
+}
+
+#[test]
+fn a_held_retirement_with_nothing_to_approve_runs_no_hook() {
+    let w = world();
+    let hook = config_map("farewell", "1").annotated("argocd.argoproj.io/hook", "PreDelete");
+    let kept = config_map("shop", "1").annotated("argocd.argoproj.io/sync-options", "Delete=false");
+    w.repo.write("cluster/set.yaml", set_of(&w, "apps", &["shop"])).write("cluster/a.yaml", config_map("a", "1"));
+    w.repo.write("shop/all.yaml", [kept, hook]);
+    expand(&w, &[]).ok();
+    w.repo.write("cluster/set.yaml", set_of(&w, "apps", &[]));
+    let mark = w.mark();
+    expand(&w, &[]).ok().says("its delete hooks were not run");
+    assert!(has_map(&w, "shop") && !w.object_writes(mark).iter().any(|it| it.uri.contains("farewell")));
+}
+
+#[test]
+fn a_renamed_release_that_keeps_its_claim_holds_its_generated_secret() {
+    for (name, spec) in [("db", json!({"releaseName": "store"})), ("store", json!({}))] {
+        let w = world();
+        let login = LOGIN.replace("{name: login}", "{name: {{ .Release.Name }}-login}");
+        w.repo.write_all(CHART).write("chart/templates/login.yaml", login);
+        w.repo.write("chart/templates/volume.yaml", claim("data")).write("cluster/a.yaml", config_maps("a", 0..8));
+        w.repo.write("cluster/db.yaml", unawaited(&w, "db", json!({})));
+        expand(&w, &[]).ok();
+        w.repo.write("cluster/db.yaml", unawaited(&w, name, spec));
+        for _ in 0..2 {
+            expand(&w, &[]).held().says("its chart generated it");
+            assert!(w.exists("secrets", "db-login") && w.exists("secrets", "store-login") && stands(&w, "data"));
+        }
     }
 }

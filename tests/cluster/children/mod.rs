@@ -65,6 +65,14 @@ fn application(w: &World, name: &str, spec: Value) -> Value {
         .with(json!({"metadata": metadata, "spec": spec}))
 }
 
+/// An ApplicationSet with an Application for each of these folders.
+fn set_of(w: &World, name: &str, folders: &[&str]) -> Value {
+    let template = json!({"metadata": {"name": "{{name}}"}, "spec": application(w, "{{name}}", json!({}))["spec"]});
+    let elements: Vec<_> = folders.iter().map(|name| json!({"name": name})).collect();
+    let spec = json!({"generators": [{"list": {"elements": elements}}], "template": template});
+    manifest("argoproj.io/v1alpha1", "ApplicationSet", name).with(json!({"spec": spec}))
+}
+
 fn annotated(object: Value, key: &str, value: &str) -> Value {
     object.with(json!({"metadata": {"annotations": {key: value}}}))
 }

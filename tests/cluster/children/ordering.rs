@@ -95,3 +95,29 @@ fn a_suspended_parent_keeps_new_settings_from_its_children_and_a_suspended_root_
     expand(&w, &[]).ok();
     assert_eq!([w.value("cache-note"), w.value("web")], ["3", "3"]);
 }
+
+#[test]
+fn an_unwell_wave_stops_new_documents_and_not_the_commits_of_a_running_application() {
+    let w = world();
+    let later = |name| annotated(application(&w, name, json!({})), "argocd.argoproj.io/sync-wave", "1");
+    w.repo.write("cluster/all.yaml", [application(&w, "first", json!({})), later("running")]);
+    w.repo.write_all(["first", "running", "new"].map(|it| (format!("{it}/a.yaml"), config_map(it, "1"))));
+    expand(&w, &[]).ok();
+    w.repo.write("first/b.yaml", config_map("Not A Name", "1")).write("running/a.yaml", config_map("running", "2"));
+    w.repo.write("cluster/new.yaml", later("new"));
+    expand(&w, &[]).failed();
+    assert_eq!((w.value("running"), has_map(&w, "new")), ("2".into(), false));
+}
+
+#[test]
+fn a_parent_that_waits_covers_its_copy_of_another_parents_document() {
+    let w = world();
+    let after = kustomization(&w, "apps", json!({"dependsOn": [{"name": "infra"}]}));
+    w.repo.write("cluster/all.yaml", [plain(&w, "db"), kustomization(&w, "infra", json!({"wait": true})), after]);
+    w.repo.write("infra/a.yaml", plain(&w, "db")).write("apps/a.yaml", config_map("web", "1"));
+    w.repo.write("db/a.yaml", config_map("Not A Name", "1"));
+    assert!(entry(&expand(&w, &[]).failed(), "apps")["errors"].to_string().contains(".db, which failed"));
+    w.repo.write("db/a.yaml", config_map("db", "1"));
+    expand(&w, &[]).ok();
+    assert!(has_map(&w, "web"));
+}

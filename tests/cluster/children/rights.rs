@@ -102,3 +102,18 @@ fn a_child_with_a_kubeconfig_is_run_and_retired_on_that_cluster() {
     expand(&w, &[]).ok();
     assert!(!has_map(&far, "a") && !w.exists("secrets", "far") && has_map(&w, "a"));
 }
+
+#[test]
+fn a_child_that_moves_to_another_cluster_says_what_it_leaves_behind() {
+    let (w, far) = (world(), crate::private_world());
+    w.create("secrets", secret("far", json!({"value": std::fs::read_to_string(far.kubeconfig()).unwrap()})));
+    w.repo.write("cluster/a.yaml", plain(&w, "edge")).write("edge/a.yaml", config_map("a", "1"));
+    expand(&w, &[]).ok().never_says("another cluster");
+    let moved = json!({"kubeConfig": {"secretRef": {"name": "far"}}, "targetNamespace": far.ns});
+    w.repo.write("cluster/a.yaml", kustomization(&w, "edge", moved));
+    expand(&w, &[]).ok().says("its objects stay on the one before");
+    assert!(has_map(&w, "a") && has_map(&far, "a"));
+    command(&w, &["delete", &format!("kustomization.{}.edge", w.ns), "--yes"]).ok();
+    expand(&w, &[]).ok().never_says("another cluster");
+    assert!(!has_map(&w, "a") && has_map(&far, "a"));
+}

@@ -41,3 +41,46 @@ fn a_parent_returns_to_its_earlier_documents() {
     expand(&w, &[]).ok();
     assert_eq!(w.value("cache-note"), "1");
 }
+
+#[test]
+fn a_release_returns_with_its_generated_values_and_todays_generated_secret() {
+    let w = world();
+    let from = json!([{"kind": "ConfigMap", "name": "values"}, {"kind": "Secret", "name": "login"}]);
+    let field = json!([{"kind": "HelmRelease", "path": "spec/valuesFrom/name"}]);
+    let references = ["ConfigMap", "Secret"].map(|kind| json!({"kind": kind, "version": "v1", "fieldSpecs": field}));
+    w.repo.write_all(CHART).write("chart/templates/login.yaml", secret("word", json!({"word": "{{ .Values.word }}"})));
+    w.repo.write("cluster/release.yaml", release(&w, "cache", json!({"valuesFrom": from})));
+    w.repo.write("cluster/names.yaml", json!({"nameReference": references}));
+    let commit = |value: &str, word: &str| {
+        let generated = |name, text| json!([{"name": name, "literals": [format!("values.yaml={text}")]}]);
+        let kustomization = json!({
+            "namespace": w.ns, "resources": ["release.yaml"], "configurations": ["names.yaml"],
+            "configMapGenerator": generated("values", format!("value: {value}")),
+            "secretGenerator": generated("login", format!("word: {word}")),
+        });
+        w.repo.write("cluster/kustomization.yaml", kustomization);
+        expand(&w, &[]).ok();
+    };
+    commit("good", "first-word");
+    commit("bad", "second-word");
+    commit("bad", "third-word");
+    let rotated = w.get("secrets", "word")["data"].take();
+    assert_eq!(w.names("configmaps").iter().filter(|it| it.starts_with("values-")).count(), 1);
+    command(&w, &["rollback", "cache"]).ok().says("pinned to release 1");
+    expand(&w, &[]).ok();
+    assert_eq!((w.value("cache-note"), w.get("secrets", "word")["data"].take()), ("good".into(), rotated));
+}
+
+#[test]
+fn a_child_with_several_sources_returns_with_its_root() {
+    let w = world();
+    let sources = ["a", "b"].map(|path| json!({"repoURL": w.repo.url(), "targetRevision": "HEAD", "path": path}));
+    w.repo.write("cluster/a.yaml", application(&w, "both", json!({"source": null, "sources": sources})));
+    for value in ["1", "2"] {
+        w.repo.write("a/a.yaml", config_map("a", value)).write("b/b.yaml", config_map("b", value));
+        expand(&w, &[]).ok();
+    }
+    command(&w, &["rollback", "home"]).ok();
+    expand(&w, &[]).ok();
+    assert_eq!([w.value("a"), w.value("b")], ["1", "1"]);
+}

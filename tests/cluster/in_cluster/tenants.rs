@@ -282,3 +282,21 @@ fn a_mirror_serves_a_tenant_and_opens_nothing_else_of_its_host() {
     }
     assert!(inside.requests().is_empty());
 }
+
+#[test]
+fn the_children_of_a_tenant_with_a_kubeconfig_act_as_that_kubeconfig() {
+    let w = world();
+    let tenant = w.tenant_namespace();
+    let kubeconfig = w.kubectl(&["config", "view", "--raw", "--flatten"]);
+    w.create("secrets", secret("far", json!({"kubeconfig": kubeconfig})).within(&tenant));
+    let source = json!({"kind": "GitRepository", "name": "flux-system"});
+    let spec = json!({"spec": {"interval": "10m", "path": "web", "prune": true, "sourceRef": source}});
+    w.repo.write("home/web.yaml", manifest("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "web").with(spec));
+    w.repo.write("home/a.yaml", config_map("top", "1"));
+    w.commit("web/a.yaml", config_map("web", "1").within(&w.ns));
+    let (_server, _agent) = (w.repo.serve(), w.controller(&[]));
+    w.declare(&tenant, "home", json!({"expand": true, "interval": "1s", "cluster": {"secretRef": {"name": "far"}}}));
+    until("the child", || w.exists("configmaps", "web"));
+    w.repo.remove("home/web.yaml").commit();
+    until("its retirement", || !w.exists("configmaps", "web"));
+}
