@@ -244,7 +244,8 @@ impl Finding {
             if self.held_a_secret {
                 diff::mask_what_goes(&mut before, &after);
             }
-            let anew = first_few(desired.generated.iter().filter(|field| before.pointer(field).is_some()), 5);
+            let generated = desired.generated.iter().map(|field| &field.pointer);
+            let anew = first_few(generated.filter(|field| before.pointer(field).is_some()), 5);
             if !anew.is_empty() {
                 let gap = if self.item.note.is_empty() { "" } else { "; " };
                 self.item.note += &format!("{gap}the chart generates anew {anew}");

@@ -179,6 +179,20 @@ pub struct RenderedChart {
 pub struct Generated {
     /// The namespace is empty if the manifest names none.
     pub id: ObjectId,
-    /// JSON pointers.
-    pub fields: Vec<String>,
+    pub fields: Vec<GeneratedField>,
+}
+
+#[derive(Clone)]
+pub struct GeneratedField {
+    /// A JSON pointer into the body that is sent.
+    pub pointer: String,
+    /// Its value in the render that is used, and in a second one.
+    pub renders: Arc<[serde_json::Value; 2]>,
+}
+
+/// Omits the values, which may be a Secret's.
+impl std::fmt::Debug for GeneratedField {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "GeneratedField({})", self.pointer)
+    }
 }

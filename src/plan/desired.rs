@@ -2,6 +2,7 @@
 
 use super::directives::Directives;
 use super::hook::{self, Hook};
+use crate::model::chart::GeneratedField;
 use crate::model::{ApiResource, ChartPart, Code, Digest, GroupKind, Manifest, ObjectId, Policy, Position, SyncError};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -23,8 +24,8 @@ pub struct Desired {
     pub depends_on: Vec<ObjectId>,
     pub hook: Option<Box<Hook>>,
     pub chart: Option<ChartPart>,
-    /// In a preview, JSON pointers to the values that its chart generates anew.
-    pub generated: Box<[String]>,
+    /// In a preview, the fields in which its chart generates something anew.
+    pub generated: Box<[GeneratedField]>,
     /// JSON pointers to the fields that keep their live value.
     pub ignored: Vec<String>,
     /// The field managers whose fields keep their live values.

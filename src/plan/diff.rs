@@ -1,5 +1,6 @@
 //! Comparing two states of an object, and showing the difference with no secret in it.
 
+use crate::model::chart::GeneratedField;
 use crate::model::owner::{GARDENER_ORIGIN, SYNC_ORIGIN};
 use crate::model::redactor::{Redactor, rename_keys};
 use crate::model::yaml::to_yaml;
@@ -33,12 +34,18 @@ pub fn unified(id: &ObjectId, before: Value, after: Value, redactor: &Redactor) 
 }
 
 /// Like `unified`, but masks the fields of `after` in `generated`, which the applying pass will generate again.
-pub fn marked(id: &ObjectId, mut before: Value, mut after: Value, redactor: &Redactor, generated: &[String]) -> String {
+pub fn marked(
+    id: &ObjectId,
+    mut before: Value,
+    mut after: Value,
+    redactor: &Redactor,
+    generated: &[GeneratedField],
+) -> String {
     if id.is_secret() || secret::is_meant(&before) || secret::is_meant(&after) {
         (before, after) = (masked_secret(&before, &after, BEFORE), masked_secret(&after, &before, AFTER));
     }
     mask_replaced(&mut before, &mut after, redactor);
-    for field in generated {
+    for GeneratedField { pointer: field, .. } in generated {
         let replaces = before.pointer_mut(field).map(|old| *old = BEFORE.into()).is_some();
         after.pointer_mut(field).into_iter().for_each(|new| *new = if replaces { ANEW } else { GENERATED }.into());
     }

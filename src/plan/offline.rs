@@ -1,5 +1,6 @@
 //! What going from one revision to another would do, as far as their manifests alone can tell.
 
+use super::chart::masking;
 use super::contents::{self, Contents};
 use super::directives::Directive;
 use super::guard::DeleteReason;
@@ -38,7 +39,7 @@ pub fn compare(step: &Step) -> Vec<ObjectReport> {
     let Step { old, new, policy, redactor, .. } = *step;
     let before: HashMap<&ObjectId, &Desired> = applied(old).map(|desired| (&desired.id, desired)).collect();
     let shown = |id, was: Option<&Desired>, is: Option<&Desired>| {
-        let [was, is] = [was, is].map(|side| side.map_or(Value::Null, without_generated));
+        let [was, is] = without_generated(was, is);
         diff::unified(id, was, is, redactor)
     };
     let mut reports = Vec::new();
@@ -111,14 +112,15 @@ pub fn compare(step: &Step) -> Vec<ObjectReport> {
 }
 
 fn is_same(was: &Desired, is: &Desired) -> bool {
-    was.body == is.body || !is.generated.is_empty() && without_generated(was) == without_generated(is)
+    let has_generated = !was.generated.is_empty() && !is.generated.is_empty();
+    was.body == is.body || has_generated && matches!(without_generated(Some(was), Some(is)), [was, is] if was == is)
 }
 
 /// Masks generated values: offline, `lookup` finds nothing, so nobody can tell which ones an upgrade would keep.
-fn without_generated(desired: &Desired) -> Value {
-    let mut object = desired.value();
-    for field in &desired.generated {
-        object.pointer_mut(field).into_iter().for_each(|value| *value = diff::GENERATED.into());
-    }
-    object
+fn without_generated(was: Option<&Desired>, is: Option<&Desired>) -> [Value; 2] {
+    let [was, is] = [was, is].map(|side| match side {
+        Some(desired) => masking::rendered_twice(desired.value(), &desired.generated),
+        None => masking::rendered_twice(Value::Null, &[]),
+    });
+    masking::side_by_side(&was, &is)
 }

@@ -3,13 +3,13 @@
 use super::id_as_written;
 use super::pattern::Pattern;
 use crate::model::Manifest;
-use crate::model::chart::Generated;
+use crate::model::chart::{Generated, GeneratedField};
 use crate::plan::diff::changed_fields;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
 /// A shorter generated value could turn up in other text by chance.
-const MIN_TRACED: usize = 8;
+pub(super) const MIN_TRACED: usize = 8;
 
 /// One manifest as two renders gave it.
 pub struct RenderedTwice {
@@ -30,9 +30,15 @@ pub fn pair(first: &[Manifest], second: &[Manifest]) -> Vec<RenderedTwice> {
 
 pub fn find(pairs: &[RenderedTwice]) -> Vec<Generated> {
     let generated = |RenderedTwice { first, second }: &RenderedTwice| {
-        // The body that is sent has a Secret's stringData in its data.
-        let as_sent =
-            |field: String| field.strip_prefix("/stringData/").map_or(field.clone(), |it| format!("/data/{it}"));
+        let as_sent = |pointer: String| {
+            let renders = [first, second].map(|it| it.pointer(&pointer).cloned().unwrap_or_default());
+            // The body that is sent has a Secret's stringData in its data.
+            let Some(key) = pointer.strip_prefix("/stringData/") else {
+                return GeneratedField { pointer, renders: renders.into() };
+            };
+            let encoded = renders.map(|it| BASE64_STANDARD.encode(it.as_str().unwrap_or_default()).into());
+            GeneratedField { pointer: format!("/data/{key}"), renders: encoded.into() }
+        };
         let fields: Vec<_> = changed_fields(first, second).into_iter().map(as_sent).collect();
         (!fields.is_empty()).then(|| Generated { id: id_as_written(first), fields })
     };
@@ -118,7 +124,7 @@ pub fn counterpart<'a>(item: &Value, at: usize, others: &'a Value) -> &'a Value 
     }
 }
 
-fn decoded(text: &str) -> Option<String> {
+pub(super) fn decoded(text: &str) -> Option<String> {
     String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok()
 }
 

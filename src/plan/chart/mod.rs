@@ -3,6 +3,7 @@
 pub mod adoption;
 pub mod assignment;
 pub mod generated;
+pub mod masking;
 mod pattern;
 pub mod releases;
 pub mod selection;

@@ -20,7 +20,7 @@ pub struct Pattern {
 pub struct Hole {
     /// What the first render has here.
     pub first: String,
-    second: String,
+    pub second: String,
     /// The fixed text up to the next hole.
     after: String,
 }

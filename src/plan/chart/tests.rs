@@ -1,5 +1,6 @@
 use super::adoption::is_within;
 use super::generated::{RenderedTwice, could_be, find, keep};
+use super::masking::{rendered_twice, side_by_side};
 use super::releases::{self, Course, Reached};
 use crate::model::chart::{ChartHistory, ChartRecord, ChartRelease, Inputs, Operation, RenderedChart};
 use crate::model::ledger::{Ledger, LedgerRoot};
@@ -67,13 +68,13 @@ fn in_a_changed_file_each_password_stays_with_its_user() {
 }
 
 /// A text with something generated in it, as each of Helm's generators makes it. `{}` in `frame` is its place.
-fn generated(dice: &mut fastrand::Rng, frame: &str) -> [Value; 3] {
+fn generated<const N: usize>(dice: &mut fastrand::Rng, frame: &str) -> [Value; N] {
     let printable: String = (' '..='~').collect();
     let alphanumeric: String = printable.chars().filter(char::is_ascii_alphanumeric).collect();
     let alphabets = [alphanumeric.clone(), alphanumeric + "+/", printable, "0123456789".into()];
     let (letters, length) = (alphabets[dice.usize(..4)].as_bytes(), dice.usize(12..40));
     let (is_encoded, shape) = (dice.bool(), dice.u8(..6));
-    [(); 3].map(|()| {
+    [(); N].map(|()| {
         let word: String = (0..length).map(|_| char::from(letters[dice.usize(..letters.len())])).collect();
         let word = match shape {
             0 => format!("-----BEGIN X-----\n{}-----END X-----", format!("{word}\n").repeat(dice.usize(1..4))),
@@ -96,7 +97,7 @@ fn a_generated_value_of_any_shape_is_kept_exactly_and_an_edit_beside_it_is_seen(
     for seed in 0..4000 {
         let (frame, edited) = frames[seed as usize % frames.len()];
         let [first, second, in_use] = generated(&mut fastrand::Rng::with_seed(seed), frame);
-        let [.., changed] = generated(&mut fastrand::Rng::with_seed(seed), edited);
+        let [_, _, changed] = generated(&mut fastrand::Rng::with_seed(seed), edited);
         if first != second {
             assert!(could_be(&first, &second, &in_use), "seed {seed}: {first} {second} {in_use}");
             assert!(!could_be(&first, &second, &changed), "seed {seed}: {first} {second} {changed}");
@@ -108,7 +109,50 @@ fn a_generated_value_of_any_shape_is_kept_exactly_and_an_edit_beside_it_is_seen(
 #[test]
 fn a_secrets_generated_keys_are_named_as_they_are_sent() {
     let secret = |word| json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"a/b": word, "c": "same"}});
-    assert_eq!(find(&[RenderedTwice { first: secret("x"), second: secret("y") }])[0].fields, ["/data/a~1b"]);
+    assert_eq!(find(&[RenderedTwice { first: secret("x"), second: secret("y") }])[0].fields[0].pointer, "/data/a~1b");
+}
+
+#[test]
+fn two_revisions_differ_exactly_if_something_beside_the_generated_part_does() {
+    let frames = [
+        ("{}", "{}\nmore"),
+        ("word={}", "word={};debug"),
+        ("db://app:{}@old/shop", "db://app:{}@new/shop"),
+        ("level = \"info\"\nword = \"{}\"\n", "level = \"debug\"\nword = \"{}\"\n"),
+        ("first: {}\nsecond: {}\n", "first: {}\nthird: {}\n"),
+    ];
+    for seed in 0..4000 {
+        let (frame, edited) = frames[seed as usize % frames.len()];
+        let [a, b, c, d] = generated(&mut fastrand::Rng::with_seed(seed), frame);
+        let [_, _, e, f] = generated(&mut fastrand::Rng::with_seed(seed), edited);
+        if a != b && c != d {
+            let [was, same, changed] = [(a, b), (c, d), (e, f)].map(|(first, second)| RenderedTwice { first, second });
+            let [before, after] = side_by_side(&was, &same);
+            assert_eq!(before, after, "seed {seed}: {} {} {} {}", was.first, was.second, same.first, same.second);
+            let [before, after] = side_by_side(&was, &changed);
+            assert_ne!(before, after, "seed {seed}: {} {} {}", was.first, was.second, changed.first);
+        }
+    }
+}
+
+#[test]
+fn a_short_word_beside_a_password_and_one_within_base64_are_compared() {
+    let shown = |frame: &dyn Fn(&str) -> String| {
+        let twice = RenderedTwice { first: frame("firstPassword").into(), second: frame("otherPassword").into() };
+        side_by_side(&twice, &twice)[1].clone()
+    };
+    assert_eq!(shown(&|word| format!("{word}:80:{word},1")), "*** (generated):80:*** (generated),1");
+    let header = |word: &str| format!("Basic {}", BASE64_STANDARD.encode(format!("admin:{word}")));
+    assert_eq!(shown(&header), "Basic (base64) admin:*** (generated)");
+}
+
+#[test]
+fn a_generated_value_is_still_masked_after_a_patch_and_what_has_taken_its_place_is_not() {
+    let chart = |word: &str| json!({"env": [format!("db://${{USER}}:{word}@db")], "key": word});
+    let fields =
+        find(&[RenderedTwice { first: chart("firstPassword"), second: chart("otherPassword") }]).remove(0).fields;
+    let twice = rendered_twice(json!({"env": ["added", "db://al:firstPassword@db"], "key": "set"}), &fields);
+    assert_eq!(side_by_side(&twice, &twice)[1], json!({"env": ["added", "db://al:*** (generated)@db"], "key": "set"}));
 }
 
 #[test]

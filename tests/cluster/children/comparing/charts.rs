@@ -123,3 +123,40 @@ fn a_sync_of_only_a_chart_shows_its_bump_and_has_no_revision_of_the_checkout() {
     assert_eq!(changes(&propose_config(&w, "espalier.yaml", &[]).exits(1)), ["update db-version"]);
     against(&w, "HEAD~1", &["--config", &w.config(at("1.0.0"))]).ok();
 }
+
+#[test]
+fn a_change_beside_a_generated_value_is_shown_and_the_generated_part_alone_is_none() {
+    let w = checkout();
+    let objects = r#"
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: file}
+data:
+  app.ini: |
+    key = {{ randAlphaNum 16 }}
+    level = {{ .Values.level }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: url}
+stringData: {url: "db://app:{{ randAlphaNum 16 }}@{{ .Values.host }}/shop"}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: encoded}
+data: {file: {{ printf "key: %s\nuser: %s\n" (randAlphaNum 16) .Values.user | b64enc }}, word: {{ randBytes 16 }}}
+"#;
+    let mut values = json!({"level": "info", "host": "marker-a", "user": "marker-b"});
+    let write = |values: &Value| _ = w.repo.write("cluster/db.yaml", release(&w, "db", json!({"values": values})));
+    write(&values);
+    w.repo.write_all(CHART).write("chart/templates/generated.yaml", objects).commit();
+    for (key, changed) in [("value", "db-note"), ("host", "url"), ("user", "encoded"), ("level", "file")] {
+        values[key] = if key == "level" { "debug" } else { "marker-c" }.into();
+        write(&values);
+        let run = propose(&w).exits(1).never_says("marker-a").never_says("marker-b");
+        assert_eq!(changes(&run), [format!("update {changed}")]);
+    }
+    again(&w, "text").exits(1).says("     key = *** (generated)\n-    level = info\n+    level = debug\n");
+    w.repo.write("chart/templates/generated.yaml", format!("# Words.{objects}"));
+    assert_eq!(changes(&propose(&w).ok()), [""; 0]);
+}
