@@ -1,4 +1,6 @@
 //! Brings one commit of a remote repository into the cache, by the cheapest way that the server allows.
+//!
+//! An address or a ref may hold a secret value, which only the Sync can mask. So errors name them, and the log does not.
 
 use super::access::Access;
 use super::address::Endpoint;
@@ -116,7 +118,7 @@ impl Fetcher {
             return Ok(Ok(target));
         }
         writer.offer(&self.objects)?;
-        tracing::debug!("fetching {wanted} from {}", self.remote.endpoint);
+        tracing::debug!("fetching {} into {}", target.id, self.cache.repository_path().display());
         let fetched = session.download(&[wanted], 1);
         drop(session);
         drop(repository);
@@ -165,7 +167,7 @@ impl Fetcher {
                 writer.copy(&scratch, target.id, deadline)?;
             }
             if matches!(fallback, FetchFallback::Damage) || self.objects.commit(target.id).is_err() {
-                tracing::warn!("the cache of {} was damaged, and is rebuilt", self.remote.endpoint);
+                tracing::warn!("the cache {} was damaged, and is rebuilt", self.cache.repository_path().display());
                 writer.reset()?;
                 writer.copy(&scratch, target.id, deadline)?;
                 self.objects.close();

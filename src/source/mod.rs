@@ -24,6 +24,7 @@ mod selector;
 mod signature;
 mod sources;
 mod spec;
+mod spellings;
 mod submodule;
 #[cfg(test)]
 mod tests;
@@ -37,6 +38,7 @@ pub use keys::read_keys;
 pub use libgit2::initialize;
 pub use sources::{FetchSettings, Sources};
 pub use spec::{path, validate};
+pub use spellings::add_spellings;
 
 use crate::api::sync::SourceSpec;
 use crate::model::revision::short;

@@ -78,6 +78,11 @@ impl Redactor {
         !self.find(text.as_bytes(), MAX_LAYERS).is_empty()
     }
 
+    /// The stretches of `text` that hold a value.
+    pub fn found_in<'t>(&self, text: &'t str) -> Vec<&'t str> {
+        self.find(text.as_bytes(), MAX_LAYERS).into_iter().filter_map(|place| text.get(place)).collect()
+    }
+
     pub fn is_within(&self, object: &Value) -> bool {
         match object {
             _ if self.0.is_empty() => false,

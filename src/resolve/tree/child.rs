@@ -288,6 +288,7 @@ pub fn provide(sync: &mut Sync, catalog: &Catalog, written: &str) -> bool {
         }
         member.provided.insert(id.clone(), SecretData::of(&object, id.is_secret()));
     }
+    crate::source::add_spellings(&mut member.secrets.0, &sync.spec);
     let values = member.provided.values().map(SecretData::digest);
     member.definition = Digest::of(values.chain([Digest::of([written])]));
     let has_all = references::of_values(sync).all(|id| member.provided.contains_key(&id));
