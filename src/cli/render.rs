@@ -3,12 +3,11 @@
 use super::errors::{failed, usage};
 use super::flags::SourceFlags;
 use super::loader::Loader;
-use super::terminal::{print, print_json, safe_json};
-use super::view::{self, counted};
-use super::{Context, Exit, Failure, Format, logging};
+use super::terminal::{print, print_json};
+use super::view::manifests::{Masking, Tally};
+use super::{Context, Exit, Failure, Format, logging, view};
 use crate::api::sync::Sync;
 use crate::model::document::Treatment;
-use crate::model::yaml::to_yaml;
 use crate::model::{Manifest, Outcome, Rendered, Report, SyncError, SyncReport};
 use crate::plan::chart::id_as_written;
 use crate::resolve::SyncResolver;
@@ -29,7 +28,7 @@ use std::time::Instant;
 pub struct Args {
     #[command(flatten)]
     source: SourceFlags,
-    /// Print decrypted and substituted secret values, in place of ***
+    /// Print secret values, in place of ***
     #[arg(long, help_heading = None)]
     show_secrets: bool,
     /// Write NAME.yaml here for each Sync; with -o json, print a report on them
@@ -38,7 +37,7 @@ pub struct Args {
     /// Write the Syncs that render even if others do not, and exit 1
     #[arg(long, requires = "output_dir", help_heading = None)]
     continue_on_error: bool,
-    /// Need no key and use no cluster: encrypted and cluster-only values become placeholders, which are listed
+    /// Need no key and use no cluster: encrypted and cluster-only values become placeholders, which are listed, and all other values of Secrets are masked
     #[arg(long, help_heading = None)]
     placeholders: bool,
 }
@@ -67,15 +66,18 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         return Err(units.into_iter().flat_map(|unit| unit.report.errors).collect::<Vec<_>>().into());
     }
     units.iter().for_each(|unit| view::tell_problems(&unit.report, is_many));
-    let masked = match &args.output_dir {
-        // Write nothing unless everything is rendered, since partial output could be piped into a prune.
-        _ if has_failed && !args.continue_on_error => 0,
-        Some(folder) => write_files(folder, &units, args.show_secrets)?,
-        None => print_all(&units, context.output, args.show_secrets)?,
+    let masking = match (args.show_secrets, args.placeholders) {
+        (true, _) => Masking::Nothing,
+        (false, false) => Masking::KnownValues,
+        (false, true) => Masking::AllSecrets,
     };
-    if masked > 0 {
-        logging::warn(format!("secret values are masked in {}; --show-secrets prints them", counted(masked, "object")));
-    }
+    let tally = match &args.output_dir {
+        // Write nothing unless everything is rendered, since partial output could be piped into a prune.
+        _ if has_failed && !args.continue_on_error => Tally::default(),
+        Some(folder) => write_files(folder, &units, masking)?,
+        None => print_all(&units, context.output, masking)?,
+    };
+    tally.warnings().for_each(logging::warn);
     if args.output_dir.is_some() && context.output == Format::Json {
         print_json(&Report { syncs: units.into_iter().map(|unit| unit.report).collect() })?;
     }
@@ -114,41 +116,22 @@ async fn units_of(sync: &Arc<Sync>, resolver: &SyncResolver, has_placeholders: b
     expansion.in_order().into_iter().map(of_node).collect()
 }
 
-/// Each manifest as text, with whether anything in it is masked.
-fn texts(rendered: &Rendered, format: Format, shows_secrets: bool) -> impl Iterator<Item = (String, bool)> {
-    rendered.manifests.iter().map(move |manifest| {
-        let plain = manifest.value();
-        let mut shown = plain.clone();
-        if !shows_secrets {
-            rendered.redactor.mask_within(&mut shown);
-        }
-        let text = match format {
-            Format::Json if shown == plain => safe_json(manifest.json().into()),
-            Format::Json => safe_json(shown.to_string()),
-            _ => to_yaml(&shown),
-        };
-        (text, shown != plain)
-    })
-}
-
-/// Returns how many objects are masked.
-fn print_all(units: &[Unit], format: Format, shows_secrets: bool) -> Result<usize, SyncError> {
+fn print_all(units: &[Unit], format: Format, masking: Masking) -> Result<Tally, SyncError> {
     let (start, between, end) = match format {
         Format::Json => ("{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n", ",\n", "\n]}\n"),
         _ => ("", "---\n", ""),
     };
     print(start)?;
-    let mut masked = 0;
-    let all = units.iter().flat_map(|unit| &unit.rendered).flat_map(|it| texts(it, format, shows_secrets));
-    for (index, (text, is_masked)) in all.enumerate() {
-        masked += usize::from(is_masked);
+    let mut tally = Tally::default();
+    let all = units.iter().flat_map(|unit| &unit.rendered).flat_map(|it| masking.texts(it, format));
+    for (index, (text, own)) in all.enumerate() {
+        tally.add(own);
         print(&format!("{}{text}", if index == 0 { "" } else { between }))?;
     }
-    print(end).map(|()| masked)
+    print(end).map(|()| tally)
 }
 
-/// Returns how many objects are masked.
-fn write_files(folder: &Path, units: &[Unit], shows_secrets: bool) -> Result<usize, SyncError> {
+fn write_files(folder: &Path, units: &[Unit], masking: Masking) -> Result<Tally, SyncError> {
     let mut names = BTreeSet::new();
     if let Some(Unit { report, .. }) = units.iter().find(|unit| !names.insert(&unit.report.name)) {
         return Err(usage(format!(
@@ -158,7 +141,7 @@ fn write_files(folder: &Path, units: &[Unit], shows_secrets: bool) -> Result<usi
     }
     let cannot = |path: &Path, error: std::io::Error| failed(format!("cannot write {}: {error}", path.display()));
     std::fs::create_dir_all(folder).map_err(|error| cannot(folder, error))?;
-    let mut masked = 0;
+    let mut tally = Tally::default();
     for Unit { report, rendered } in units {
         let path = folder.join(format!("{}.yaml", report.name));
         // An earlier run's file must not pass for this one's, and a link must not lead elsewhere.
@@ -166,15 +149,16 @@ fn write_files(folder: &Path, units: &[Unit], shows_secrets: bool) -> Result<usi
             if error.kind() == std::io::ErrorKind::NotFound { Ok(()) } else { Err(cannot(&path, error)) }
         })?;
         let Some(rendered) = rendered else { continue };
-        let (texts, masks): (Vec<_>, Vec<_>) = texts(rendered, Format::Text, shows_secrets).unzip();
-        masked += masks.into_iter().filter(|is_masked| *is_masked).count();
+        let (texts, each): (Vec<_>, Vec<_>) = masking.texts(rendered, Format::Text).unzip();
+        let is_private = masking == Masking::Nothing || each.iter().any(|own| own.exposed > 0);
+        each.into_iter().for_each(|own| tally.add(own));
         let file = std::fs::File::options()
             .write(true)
             .create_new(true)
-            .mode(if shows_secrets { 0o600 } else { 0o666 })
+            .mode(if is_private { 0o600 } else { 0o666 })
             .open(&path);
         file.and_then(|mut file| file.write_all(texts.join("---\n").as_bytes()))
             .map_err(|error| cannot(&path, error))?;
     }
-    Ok(masked)
+    Ok(tally)
 }

@@ -60,6 +60,11 @@ pub fn marked(
     diff.unified_diff().context_radius(3).to_string()
 }
 
+/// The object with every value masked as in a diff, if it is a Secret or was meant to be one.
+pub fn without_values(object: &Value) -> Option<Value> {
+    secret::is_meant(object).then(|| masked_secret(object, &Value::Null, AFTER))
+}
+
 /// One side of a Secret's diff. A value that differs on the `other` side reads `changed`, so that the change shows.
 fn masked_secret(secret: &Value, other: &Value, changed: &str) -> Value {
     let mut shown = secret.clone();

@@ -3,6 +3,7 @@
 pub mod diff;
 pub mod hunks;
 mod layout;
+pub mod manifests;
 pub mod markdown;
 mod pass;
 pub mod release;

@@ -168,3 +168,28 @@ fn a_root_that_was_drafted_with_placeholders_applies_the_real_values() {
     expand(&w, &["--adopt"]).ok().never_says("placeholder");
     assert_eq!(w.value("a"), "real");
 }
+
+#[test]
+fn a_render_with_placeholders_masks_every_secret_and_one_without_says_which_it_does_not() {
+    use std::os::unix::fs::PermissionsExt as _;
+    let w = keyed();
+    let encoded = manifest("v1", "Secret", "encoded").with(json!({"data": {"word": base64("marker")}}));
+    w.repo.write("open/a.yaml", [secret("bare", json!({"word": "marker", "pin": "x7"})), encoded]);
+    seal(&w, "sealed.yaml", secret("sealed", json!({"word": "marker"})), &VALUES);
+    let render = |flags: &[&str]| {
+        w.espalier(&["render", "--name", "app", "--dir", "."]).args(flags).current_dir(&w.repo.path).run().ok()
+    };
+    let out = w.home.join("out");
+    let to_folder = ["--output-dir", out.to_str().unwrap()];
+    let written = || std::fs::read_to_string(out.join("app.yaml")).unwrap();
+
+    let run = discreet(render(&["--placeholders"])).says("masked in 2 objects").never_says("x7");
+    let run = run.says("word: placeholder").never_says("not masked");
+    render(&[&["--placeholders"][..], &to_folder].concat()).says("masked in 2 objects");
+    assert_eq!(written(), run.out);
+    render(&["--placeholders", "--show-secrets"]).says("word: marker").never_says("masked");
+
+    render(&["--path", "open"]).says("word: marker").says("values are not masked in 2 Secrets");
+    render(&[&["--path", "open"][..], &to_folder].concat()).says("values are not masked in 2 Secrets");
+    assert_eq!(std::fs::metadata(out.join("app.yaml")).unwrap().permissions().mode() & 0o777, 0o600);
+}
