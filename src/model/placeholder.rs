@@ -1,7 +1,7 @@
 //! What stands in for a value that needs a key or a cluster. A render that has any is only ever shown.
 
 use super::{Digest, SecretData};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const WORD: &str = "placeholder";
 /// With `WORD`, a multiple of four.
@@ -15,6 +15,14 @@ pub struct Unread {
     pub warning: String,
     /// A digest of each encrypted value, by its key.
     pub values: BTreeMap<String, Digest>,
+}
+
+/// A file that SOPS has encrypted, whether or not a key was at hand.
+#[derive(Clone, Debug)]
+pub struct EncryptedFile {
+    pub name: String,
+    /// The public name of each key that opens it.
+    pub recipients: BTreeSet<String>,
 }
 
 /// A text that is the same for the same seed, and valid as a name, a label and base64.

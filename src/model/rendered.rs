@@ -17,6 +17,8 @@ pub struct Rendered {
     pub basis: Option<Digest>,
     /// What placeholders stand for.
     pub unread: Vec<super::placeholder::Unread>,
+    /// Listed only where placeholders are allowed.
+    pub encrypted: Vec<super::placeholder::EncryptedFile>,
     /// Whether a chart is left out, because a comparison has not asked for it.
     pub lacks_a_chart: bool,
 }

@@ -20,6 +20,7 @@ pub fn combine(each: Vec<Rendered>, namespace: &str) -> Result<Rendered, SyncErr
         all.skipped.extend(one.skipped);
         all.warnings.extend(one.warnings);
         all.unread.extend(one.unread);
+        all.encrypted.extend(one.encrypted);
         all.lacks_a_chart |= one.lacks_a_chart;
         all.redactor.merge(&one.redactor);
     }

@@ -113,6 +113,7 @@ fn assemble(parts: &[Arc<Part>]) -> Rendered {
         }
         all.skipped.extend_from_slice(&part.skipped);
         all.unread.extend_from_slice(&part.unread);
+        all.encrypted.extend_from_slice(&part.encrypted);
     }
     all.redactor.extend(parts.iter().flat_map(|part| &part.secrets).map(String::as_str));
     let skipped = all.skipped.iter().map(|at| format!("{at}: skipped a document with no apiVersion, kind or metadata"));

@@ -1,7 +1,7 @@
 //! The rendered output of one file, kustomization or chart.
 
 use crate::model::chart::RenderedChart;
-use crate::model::placeholder::Unread;
+use crate::model::placeholder::{EncryptedFile, Unread};
 use crate::model::{ChartPart, Digest, Manifest, Position};
 use std::time::Instant;
 
@@ -14,6 +14,7 @@ pub struct Part {
     pub(super) secrets: Vec<String>,
     /// What placeholders stand for.
     pub(super) unread: Vec<Unread>,
+    pub(super) encrypted: Vec<EncryptedFile>,
     /// Bytes copied for YAML anchors and aliases.
     pub(super) copied: u64,
     /// Bytes added by variables.

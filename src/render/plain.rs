@@ -15,12 +15,13 @@ pub fn render(ctx: &RenderContext, file: &str) -> Result<Arc<Part>, SyncError> {
     };
     ctx.part(Digest::of([b"file", file.as_bytes(), id.as_ref()]), || {
         let content = content.map_or_else(|| paths::read(ctx.tree, file), Ok)?;
-        let (mut secrets, mut unread) = (Vec::new(), Vec::new());
-        let decrypt = || sops::decrypt(ctx, file, &content, ctx.tree.is_foreign(file), &mut secrets, &mut unread);
+        let (mut secrets, mut unread, mut encrypted) = (Vec::new(), Vec::new(), Vec::new());
+        let is_foreign = || ctx.tree.is_foreign(file);
+        let decrypt = || sops::decrypt(ctx, file, &content, is_foreign(), &mut secrets, &mut unread, &mut encrypted);
         let layout = ctx.options.layout;
         let mut part = read(file, &content, decrypt, layout)?;
         part.manifests.retain(|manifest| !layout.skips_object(manifest));
-        Ok(Part { secrets, unread, ..part })
+        Ok(Part { secrets, unread, encrypted, ..part })
     })
 }
 

@@ -77,11 +77,13 @@ pub fn with_other_files(ctx: &RenderContext, copy: &Copy, files: &BTreeMap<Strin
         let content = BASE64_STANDARD.decode(content).unwrap_or_default();
         let plaintext = match copy.files.get(place).filter(|file| file.as_committed() == content) {
             Some(unchanged) => Some(unchanged.content().into()),
-            None => match sops::decrypt(ctx, place, &content, true, &mut Vec::new(), &mut Vec::new()) {
-                // An outage must not make the two renders differ.
-                Err(problem) if matches!(problem.code, Code::Timeout | Code::Reference) => return Err(problem),
-                opened => opened.ok().flatten(),
-            },
+            None => {
+                match sops::decrypt(ctx, place, &content, true, &mut Vec::new(), &mut Vec::new(), &mut Vec::new()) {
+                    // An outage must not make the two renders differ.
+                    Err(problem) if matches!(problem.code, Code::Timeout | Code::Reference) => return Err(problem),
+                    opened => opened.ok().flatten(),
+                }
+            }
         };
         then.put(place.clone(), place.clone(), plaintext.unwrap_or(content))?;
     }

@@ -110,6 +110,7 @@ impl Loaded {
             manifests,
             secrets: [&opened.secret[..], &chart.output.secrets].concat(),
             unread: opened.unread.clone(),
+            encrypted: opened.encrypted.clone(),
             warnings: [self.warnings.clone(), renderer.warnings()].concat(),
             expires: may_change.then(|| Instant::now() + remote::FRESH_FOR),
             charts: vec![RenderedChart {

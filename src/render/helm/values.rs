@@ -5,7 +5,7 @@ use super::inflation::Inflation;
 use super::within_subcharts;
 use super::workspace::{DEFAULTS, PARAMETERS, ROOT, parameter_place, values_place};
 use crate::api::helm::{HelmParameter, ValuesFrom};
-use crate::model::placeholder::Unread;
+use crate::model::placeholder::{EncryptedFile, Unread};
 use crate::model::yaml;
 use crate::model::{Code, SyncError, limits};
 use crate::plan::chart::assignment::{self, Assignment, Step};
@@ -22,6 +22,7 @@ pub struct Opened {
     pub secret: Vec<String>,
     /// What placeholders stand for.
     pub unread: Vec<Unread>,
+    pub encrypted: Vec<EncryptedFile>,
     /// The Sync's non-secret values, which are also kept out of Helm's messages.
     pub given: Vec<String>,
     /// All of the Sync's values, as Helm merges them.
@@ -162,7 +163,8 @@ impl Opened {
         let helm_reads_it = paths::within(ROOT, place).map(within_subcharts).is_none_or(|inner| {
             inner == "values.yaml" || inner.starts_with("templates/") || inner.starts_with("crds/")
         });
-        match sops::decrypt(ctx, &file.origin, file.content(), file.is_foreign, &mut self.secret, &mut self.unread) {
+        let Self { secret, unread, encrypted, .. } = self;
+        match sops::decrypt(ctx, &file.origin, file.content(), file.is_foreign, secret, unread, encrypted) {
             Ok(Some(plain)) => file.set_plaintext(plain),
             Ok(None) => {}
             // An outage must not make a template see ciphertext where it saw the plaintext.

@@ -54,6 +54,7 @@ pub fn build(
         }
         all.warnings.extend(part.warnings);
         all.unread.extend(part.unread);
+        all.encrypted.extend(part.encrypted);
         all.expires = all.expires.or(part.expires);
     }
     Ok(Part { manifests: objects.into_iter().map(|(_, manifest)| manifest).collect(), secrets, ..all })

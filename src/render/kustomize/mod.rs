@@ -97,6 +97,7 @@ fn run(ctx: &RenderContext, build: Build, company: Company) -> Result<Part, Rend
     let Workspace { inputs, notes, .. } = workspace;
     part.secrets.extend(notes.secrets);
     part.unread.extend(notes.unread);
+    part.encrypted.extend(notes.encrypted);
     part.skipped.extend(notes.skipped);
     part.warnings.extend(notes.warnings);
     part.expires = part.expires.or(inputs.has_remote.then(|| Instant::now() + remote::FRESH_FOR));

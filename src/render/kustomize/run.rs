@@ -32,8 +32,8 @@ impl<'a> Workspace<'a> {
             let Some(file) = inputs.copy.files.get_mut(place) else { continue };
             let sealed = file.content();
             // Decrypt before the build: kustomize reorders and renames, which breaks the MAC.
-            let mut decrypt =
-                || sops::decrypt(ctx, &file.origin, sealed, file.is_foreign, &mut notes.secrets, &mut notes.unread);
+            let Part { secrets, unread, encrypted, .. } = &mut notes;
+            let mut decrypt = || sops::decrypt(ctx, &file.origin, sealed, file.is_foreign, secrets, unread, encrypted);
             let mut plain = None;
             let mut only_objects: Option<Vec<u8>> = None;
             if *role == Role::Resource && inputs.loose.contains(&file.origin) {

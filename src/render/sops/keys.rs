@@ -1,6 +1,8 @@
 //! The keys that a file's metadata lists, in their groups.
 
+use crate::render::secrets::without_password;
 use serde_json::{Map, Value, json};
+use std::collections::BTreeSet;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Provider {
@@ -28,6 +30,19 @@ impl Provider {
             Self::Huawei => "hckms",
         }
     }
+
+    /// The fields of an entry that say which key it is, and how to reach it.
+    fn naming_fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Age => &["recipient"],
+            Self::Pgp => &["fp"],
+            Self::Vault => &["vault_address", "engine_path", "key_name"],
+            Self::Aws => &["arn", "role", "aws_profile"],
+            Self::Gcp => &["resource_id"],
+            Self::Azure => &["vault_url", "name", "version"],
+            Self::Huawei => &["key_id"],
+        }
+    }
 }
 
 /// Any one key of a group unwraps the group's share of the data key.
@@ -53,6 +68,22 @@ impl Keys {
             _ => groups.len().max(1),
         };
         Self { groups, needed }
+    }
+
+    /// The public name of each key, with its group if there are several.
+    pub fn recipients(&self) -> BTreeSet<String> {
+        let mut all = BTreeSet::new();
+        for (number, group) in (1..).zip(&self.groups) {
+            for (provider, entry) in group {
+                let parts = provider.naming_fields().iter().map(|field| without_password(text(entry, field)));
+                let name = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ");
+                all.insert(match self.groups.len() {
+                    1 => format!("{} {name}", provider.field()),
+                    _ => format!("{} {name} (group {number}, with {} needed)", provider.field(), self.needed),
+                });
+            }
+        }
+        all
     }
 
     /// The same groups with only their age keys.

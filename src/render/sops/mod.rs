@@ -24,14 +24,15 @@ mod vault;
 use super::program::Program;
 use super::scratch::Scratch;
 use super::{RenderContext, ciphertext, failure};
-use crate::model::placeholder::Unread;
+use crate::model::placeholder::{EncryptedFile, Unread};
 use crate::model::{Code, Digest, SecretData, SyncError};
 use format::Format;
 use keys::Keys;
 use unwrapping::Offer;
 
 /// Returns the plaintext, or `None` if `file` is not encrypted with SOPS. Adds the decrypted values to `found`.
-/// Where placeholders are allowed and no key opens the file, it gets those, and is added to `unread`.
+/// Where placeholders are allowed, the file is added to `encrypted`. If no key opens it, it gets those, and is added
+/// to `unread` too.
 /// A file that `is_foreign` comes from a third party, such as a chart's publisher.
 pub fn decrypt(
     ctx: &RenderContext,
@@ -40,9 +41,13 @@ pub fn decrypt(
     is_foreign: bool,
     found: &mut Vec<String>,
     unread: &mut Vec<Unread>,
+    encrypted: &mut Vec<EncryptedFile>,
 ) -> Result<Option<Vec<u8>>, SyncError> {
     let Ok(text) = str::from_utf8(content).map(|text| text.trim_start_matches('\u{feff}')) else { return Ok(None) };
     let Some(format) = Format::of(file, text) else { return Ok(None) };
+    if ctx.options.has_placeholders {
+        encrypted.push(EncryptedFile { name: file.into(), recipients: Keys::of(&format.metadata(text)).recipients() });
+    }
     let mut stand_in = || {
         let (plain, listed) = placeholders::stand_in(file, format, text);
         unread.push(listed);

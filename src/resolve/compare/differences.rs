@@ -1,4 +1,4 @@
-//! What differs between a Sync's two sides apart from its objects: its settings, and encrypted values.
+//! What differs between a Sync's two sides apart from its objects: its settings, its encrypted values, and who can read those.
 
 use crate::model::error::first_few;
 use crate::model::{Digest, Owner, Rendered};
@@ -7,11 +7,21 @@ use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The settings whose fields are named one by one.
-const GROUPS: [&str; 5] = ["source", "helm", "helm.chart", "kustomize", "substitute"];
+const GROUPS: [&str; 8] = [
+    "source",
+    "helm",
+    "helm.chart",
+    "kustomize",
+    "substitute",
+    "decryption",
+    "decryption.credentials",
+    "decryption.credentials.secretRef",
+];
 /// Only these texts are quoted, since an address, a value or a patch may hold a secret.
-const QUOTABLE: [&str; 18] = [
+const QUOTABLE: [&str; 19] = [
     "apply",
     "class",
+    "decryption.credentials.secretRef.name",
     "defaultNamespace",
     "helm.chart.name",
     "helm.chart.version",
@@ -101,4 +111,43 @@ pub fn of_ciphertext(old: &Rendered, new: &Rendered, has_other_objects: bool) ->
         .into_iter()
         .map(|(name, keys)| format!("the ciphertext in {name} changes for {}", first_few(keys, 20)))
         .collect()
+}
+
+/// A sentence for each change of recipients, which alters no value. Files that change alike share one.
+pub fn of_recipients(old: &Rendered, new: &Rendered) -> Vec<String> {
+    let [old, new] = [old, new].map(recipients);
+    let mut files = BTreeMap::<String, Vec<&str>>::new();
+    for (file, is) in &new {
+        let Some(was) = old.get(file).filter(|was| *was != is) else { continue };
+        let [added, removed] = [is.difference(was), was.difference(is)].map(|keys| first_few(keys, 10));
+        let added = (!added.is_empty()).then(|| format!("adds {added}"));
+        let removed = (!removed.is_empty()).then(|| format!("removes {removed}; check that the agent has another key"));
+        files.entry(added.into_iter().chain(removed).collect::<Vec<_>>().join(", and ")).or_default().push(file);
+    }
+    files
+        .into_iter()
+        .map(|(change, files)| format!("the recipients of {} change: this {change}", first_few(files, 20)))
+        .collect()
+}
+
+/// A sentence on the encrypted files that the change leaves in a Sync with no `decryption`. Placeholders hide that.
+pub fn of_lost_decryption(old: Option<(&Node, &Rendered)>, (new, after): (&Node, &Rendered)) -> Option<String> {
+    let decrypts = |node: &Node| node.sync.spec.decryption.is_some();
+    let (why, known) = match old {
+        _ if decrypts(new) => return None,
+        Some((old, _)) if decrypts(old) => ("removed", BTreeMap::new()),
+        // The agent may be given keys for a root that the command was not.
+        _ if new.parent().is_none() => return None,
+        _ => ("not set", old.map(|(_, before)| recipients(before)).unwrap_or_default()),
+    };
+    let files = first_few(recipients(after).into_keys().filter(|file| !known.contains_key(file)), 20);
+    (!files.is_empty()).then(|| format!("decryption is {why}, so the agent cannot read the encrypted {files}"))
+}
+
+fn recipients(rendered: &Rendered) -> BTreeMap<&str, BTreeSet<&str>> {
+    let mut all = BTreeMap::<_, BTreeSet<_>>::new();
+    for file in &rendered.encrypted {
+        all.entry(file.name.as_str()).or_default().extend(file.recipients.iter().map(String::as_str));
+    }
+    all
 }

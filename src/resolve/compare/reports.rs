@@ -154,6 +154,10 @@ impl Reporter<'_> {
         report
             .differences
             .extend(before.iter().flat_map(|it| differences::of_ciphertext(it, after, has_other_objects)));
+        report.differences.extend(before.iter().flat_map(|it| differences::of_recipients(it, after)));
+        report
+            .differences
+            .extend(differences::of_lost_decryption(old.map(|it| it.node).zip(before), (new.node, after)));
         if let Some(problem) =
             old.and_then(|old| old.node.problems().into_iter().find(|it| it.code != Code::PathNotFound))
         {

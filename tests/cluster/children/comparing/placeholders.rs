@@ -193,3 +193,46 @@ fn a_render_with_placeholders_masks_every_secret_and_one_without_says_which_it_d
     render(&[&["--path", "open"][..], &to_folder].concat()).says("values are not masked in 2 Secrets");
     assert_eq!(std::fs::metadata(out.join("app.yaml")).unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn a_change_of_recipients_alone_is_shown_with_or_without_a_key() {
+    let w = keyed();
+    seal(&w, "plain/s.yaml", secret("login", json!({"word": "marker"})), &VALUES);
+    seal(&w, "built/vars.env", "WORD=marker\n", &[]);
+    w.repo.write("built/kustomization.yaml", "secretGenerator: [{name: vars, envs: [vars.env]}]\n").commit();
+    w.tool("age-keygen", &["-o", "other.agekey"]).run().ok();
+    let [own, other] = ["keys/main.agekey", "other.agekey"]
+        .map(|key| w.tool("age-keygen", &["-y", key]).run().ok().out.trim().to_owned());
+    let update_keys = |recipients: &str| {
+        let rules = w.write("rules.yaml", format!("creation_rules: [{{age: '{recipients}'}}]\n"));
+        for file in ["plain/s.yaml", "built/vars.env"] {
+            let update = w.tool("sops", &["--config", &rules, "updatekeys", "--yes", file]).current_dir(&w.repo.path);
+            update.env("SOPS_AGE_KEY_FILE", w.home.join("keys/main.agekey")).run().ok();
+        }
+        w.repo.commit();
+    };
+    let change = "the recipients of built/vars.env, plain/s.yaml change: this";
+    update_keys(&format!("{own},{other}"));
+    for flags in [&["--dir", "."][..], &["--dir", ".", "--decryption-dir", "../keys"]] {
+        discreet(against(&w, "HEAD~1", flags).exits(1)).says(&format!("{change} adds age {other}\n"));
+    }
+    update_keys(&other);
+    against(&w, "HEAD~1", &["--dir", ".", "-o", "markdown"]).exits(1).says(&format!("removes age {own}"));
+}
+
+#[test]
+fn encrypted_files_that_a_change_leaves_without_decryption_are_named() {
+    let w = keyed();
+    let decrypting = |name: &str| {
+        kustomization(&w, "apps", json!({"decryption": {"provider": "sops", "secretRef": {"name": name}}}))
+    };
+    let differences = || entry(&propose(&w).exits(1), "apps")["differences"].to_string();
+    seal(&w, "apps/s.yaml", secret("login", json!({"word": "marker"})), &VALUES);
+    w.repo.write("cluster/all.yaml", decrypting("old-key")).commit();
+    w.repo.write("cluster/all.yaml", decrypting("new-key"));
+    assert!(differences().contains(r#"secretRef.name changes from \"old-key\" to \"new-key\""#));
+    w.repo.write("cluster/all.yaml", plain(&w, "apps"));
+    assert!(differences().contains("decryption is removed, so the agent cannot read the encrypted apps/s.yaml"));
+    seal(&w, "apps/t.yaml", secret("other", json!({"word": "marker"})), &VALUES);
+    assert_eq!(differences(), r#"["decryption is not set, so the agent cannot read the encrypted apps/t.yaml"]"#);
+}
