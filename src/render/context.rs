@@ -42,7 +42,7 @@ impl RenderContext<'_> {
             let mut part = render()?;
             if let Some(variables) = &self.options.variables {
                 part.unsubstituted = Some(part.basis());
-                substitute::apply(&mut part, variables, self.options.layout)?;
+                substitute::apply(&mut part, variables, self.options.layout, self.tree)?;
             }
             // As in Flux, this comes last, so no variable is substituted in it.
             if let Some(common) = self.options.common_metadata() {

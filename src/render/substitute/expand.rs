@@ -47,6 +47,11 @@ impl<'a> Expander<'a> {
         Ok(out + text)
     }
 
+    /// What is wrong with the expression that `text` starts with.
+    pub fn first_mistake(&mut self, text: &str) -> Option<Mistake> {
+        self.expression(&mut text.strip_prefix("${")?, 0, true).err()
+    }
+
     /// Marks `read` as secret if YAML parsing unquoted or shortened a secret value, so that it is still redacted.
     pub fn note_rewording(&mut self, filled: &str, read: &str) {
         let mut values = self.variables.values().filter(|it| it.secret).map(|it| it.value.trim());

@@ -4,9 +4,10 @@ mod expand;
 mod fields;
 
 use super::{Layout, Part, Variable, failure, objects, secrets};
+use crate::model::tree::Tree;
 use crate::model::yaml;
 use crate::model::yaml::{Plain, needs_no_quotes};
-use crate::model::{Manifest, SyncError, limits};
+use crate::model::{Position, SyncError, limits, paths};
 use expand::{Expander, Mistake};
 use fields::Fields;
 use serde_json::{Map, Value};
@@ -14,8 +15,15 @@ use std::collections::BTreeMap;
 
 /// A label or annotation with one of these keys and the value `disabled` turns substitution off for an object.
 const OPT_OUTS: [&str; 2] = ["espalier.dev/substitute", "kustomize.toolkit.fluxcd.io/substitute"];
+/// How many expressions of one line are tried, which bounds the time to find a mistake.
+const MAX_TRIED: usize = 100;
 
-pub fn apply(part: &mut Part, variables: &BTreeMap<String, Variable>, layout: Layout) -> Result<(), SyncError> {
+pub fn apply(
+    part: &mut Part,
+    variables: &BTreeMap<String, Variable>,
+    layout: Layout,
+    tree: &dyn Tree,
+) -> Result<(), SyncError> {
     let mut manifests = Vec::with_capacity(part.manifests.len());
     for manifest in std::mem::take(&mut part.manifests) {
         let mut object = if manifest.json().contains('$') { manifest.value() } else { Value::Null };
@@ -27,7 +35,9 @@ pub fn apply(part: &mut Part, variables: &BTreeMap<String, Variable>, layout: La
         let mut filler = Filler { expander: Expander::new(variables, layout), keys: Vec::new(), fields, layout };
         if let Err((mistake, text)) = filler.fill(&mut object, false) {
             let is_secret = secrets::redactor(&part.secrets).is_in(&text);
-            return Err(explain(&manifest, &mistake, is_secret));
+            let fails = |rest: &str| Expander::new(variables, layout).first_mistake(rest).as_ref() == Some(&mistake);
+            let line = line_of_mistake(tree, &manifest.position, &text, fails).unwrap_or(manifest.position.line);
+            return Err(explain(&Position { line, ..manifest.position }, &mistake, is_secret));
         }
         part.secrets.append(&mut filler.expander.secrets);
         // A variable may have changed the kind or the depth, so the object is checked afresh.
@@ -53,8 +63,25 @@ fn opts_out(object: &Value) -> bool {
     places.iter().any(|place| OPT_OUTS.iter().any(|name| place[name] == "disabled"))
 }
 
-fn explain(manifest: &Manifest, mistake: &Mistake, in_secret_text: bool) -> SyncError {
-    let at = &manifest.position;
+/// The first line of the object's document with an expression that `fails` as one in the value `text` has.
+/// There is none if a patch or a chart's values have brought the expression, or if it is encrypted.
+fn line_of_mistake(tree: &dyn Tree, object: &Position, text: &str, fails: impl Fn(&str) -> bool) -> Option<u32> {
+    let content = String::from_utf8(paths::read(tree, &object.file).ok()?).ok()?;
+    let lines = (1..).zip(content.lines()).skip_while(|(number, _)| *number < object.line);
+    // An object with no line may be anywhere in its file.
+    let is_own = |(number, line): &(u32, &str)| object.line == 0 || *number == object.line || !line.starts_with("---");
+    let has_mistake = |(_, line): &(u32, &str)| {
+        line.match_indices("${").take(MAX_TRIED).any(|(at, _)| {
+            let (before, rest) = line.split_at(at);
+            let is_escaped = (before.len() - before.trim_end_matches('$').len()) % 2 == 1;
+            let is_comment = (before.starts_with('#') || before.contains(" #")) && !text.contains(line.trim());
+            !is_escaped && !is_comment && fails(rest)
+        })
+    };
+    lines.take_while(is_own).find(has_mistake).map(|(number, _)| number)
+}
+
+fn explain(at: &Position, mistake: &Mistake, in_secret_text: bool) -> SyncError {
     let escape = "write $${…} for a literal ${…}";
     match mistake {
         // What looks like a variable's name may be part of a password.

@@ -52,7 +52,7 @@ fn what_flux_reads_otherwise_than_a_shell_is_refused_unless_read_as_flux() {
     let whole = ["${v: -7}", "${v:1:x}", "${v%[a-z]}", "${v#[!a]}", "${v#[}", "${v/#shop/}", "${v/%example}"];
     let cases = whole.map(|it| (it, "shop.eu.example")).into_iter().chain([("${v/e//E}", "shop.Eu.example")]);
     for (expression, expected) in cases {
-        assert_says(&text(expression).unwrap_err(), "a.yaml:1: the object has a ${…} that Flux reads otherwise");
+        assert_says(&text(expression).unwrap_err(), "a.yaml:5: the object has a ${…} that Flux reads otherwise");
         let files = Files::of(&[("a.yaml", &format!("{}spec: {}", object("a"), json!(expression)))]);
         assert_eq!(files.render("", &as_flux, &Cache::default()).unwrap().manifests[0].value()["spec"], expected);
     }
@@ -60,13 +60,28 @@ fn what_flux_reads_otherwise_than_a_shell_is_refused_unless_read_as_flux() {
 
 #[test]
 fn unset_variables_and_bad_expressions_are_errors() {
-    assert_says(&text("${HOME}").unwrap_err(), "a.yaml:1: the variable HOME is not set");
+    assert_says(&text("${HOME}").unwrap_err(), "a.yaml:5: the variable HOME is not set");
     assert_says(&text("${gone:=${other^^}}").unwrap_err(), "the variable other is not set");
     for expression in ["${v-d}", "${v+d}", "${}", "${v", "${v:1:-8}", "${UP:1}", "${v///a}", "${ v }", "${#v:1}"] {
         assert_says(&text(expression).unwrap_err(), "not a valid substitution");
     }
     let doubling = (0..12).fold("${v}".to_owned(), |inner, _| format!("${{v//e/{inner}{inner}}}"));
     assert_says(&text(&doubling).unwrap_err(), "past the limit of 4 MiB");
+}
+
+#[test]
+fn a_mistake_is_reported_at_its_own_line() {
+    let harmless = "data:\n  # ${gone}\n  a: $${gone} ${gone:=x} ${v} # ${gone}\n";
+    for (rest, expected) in [
+        ("  b: |\n    one\n    two ${gone}\n", "a.yaml:19: the variable gone is not set"),
+        ("  b: |\n    # ${gone}\n", "a.yaml:18: the variable gone is not set"),
+        ("  z: ${other}\n  b: ${gone}\n", "a.yaml:18: the variable gone is not set"),
+        ("  b: ${v-d}\n", "a.yaml:17: the object has a ${…} that is not a valid"),
+    ] {
+        let first = object("a") + "data:\n  a: $${gone}\n  b: ${v}\n";
+        let text = format!("{first}---\n{}\n{harmless}{rest}", object("b"));
+        assert_says(&Files::of(&[("a.yaml", &text)]).render("", &options(), &Cache::default()).unwrap_err(), expected);
+    }
 }
 
 #[test]

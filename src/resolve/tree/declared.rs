@@ -1,6 +1,7 @@
 //! What a rollback of a Sync returns to beside its own objects.
 
-use super::node::{Expansion, Follows, Node};
+use super::follows::Follows;
+use super::node::{Expansion, Node};
 use crate::model::Digest;
 
 /// See `Release::tree`. Values from Secrets and ConfigMaps do not count, since no rollback undoes them.
