@@ -248,7 +248,8 @@ pub struct IgnoreFields {
     /// Only objects of this name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: Option<String>,
-    /// JSON pointers, such as `/spec/replicas`. `*` stands for every item of a list.
+    /// JSON pointers, such as `/spec/replicas`. `*` stands for every item of a list, and `[name=proxy]` for those
+    /// with that text in that field.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paths: Vec<String>,
     /// Field managers, whose fields all keep their live values.

@@ -2,13 +2,13 @@
 
 use super::body::map_at;
 use super::diff::below;
-use super::fields::{Field, covers, parts};
+use super::fields::{Field, FieldSet, Selector, covers, parts};
 use super::leftovers::without;
 use super::managers::IgnoredFields;
 use super::{Desired, blanks, ip_families, kinds, takeover};
 use crate::model::id::split_api_version;
 use crate::model::{ApiError, ApiErrorKind, Meta, ObjectId, Policy};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// Stands for the replica count of an autoscaled workload where that need not be known.
 const UNCOUNTED: i64 = -1;
@@ -93,7 +93,7 @@ impl Fitted {
     /// A copy with the live values at `pointers`. Returns `None` if that changes nothing.
     pub fn keeping(&self, pointers: &[String], live: &Value) -> Option<Self> {
         let mut body = self.body.clone();
-        pointers.iter().for_each(|pointer| copy(&parts(pointer).collect::<Vec<_>>(), live, &mut body));
+        pointers.iter().for_each(|pointer| copy(&parts(pointer).collect::<Vec<_>>(), live, None, &mut body));
         (body != self.body).then(|| Self { body, depends_on_live: true, is_mutated: true, ..self.clone() })
     }
 }
@@ -115,8 +115,8 @@ pub fn fit(desired: &Desired, meta: &Meta, live: &Value, scaling: Scaling, injec
     // A null that reached the server in a map is stored as a zero value. Removing that would restart the Pods.
     let is_zero = |pointer: &&String| live.pointer(pointer).is_some_and(|value| value == "" || value == "0");
     pointers.extend(desired.blanked.iter().filter(|pointer| pointer.starts_with("/spec/")).filter(is_zero).cloned());
-    let is_left_alone = pointers.iter().any(|pointer| covers(pointer, &["spec", "replicas"]));
-    let copied = with_live_values(desired, live, pointers.iter().map(String::as_str).collect());
+    let is_left_alone = pointers.iter().any(|pointer| covers(pointer, &["spec", "replicas"], live));
+    let copied = with_live_values(desired, meta, live, pointers.iter().map(String::as_str).collect());
     let is_copied = copied.is_some();
     let body = copied.unwrap_or_else(|| desired.value());
     let filled_in = blanks::filled_in(&desired.id, &body, meta, live);
@@ -148,7 +148,7 @@ pub fn silently_kept(desired: &Desired, live: &Value, sent: impl FnOnce() -> Val
 }
 
 /// The body with the live values at `pointers`. Returns `None` if there are no pointers.
-fn with_live_values(desired: &Desired, live: &Value, mut pointers: Vec<&str>) -> Option<Value> {
+fn with_live_values(desired: &Desired, meta: &Meta, live: &Value, mut pointers: Vec<&str>) -> Option<Value> {
     // kapp wrote its labels into selectors, which may never change, and so into templates.
     if live["spec"]["template"]["metadata"]["labels"].get("kapp.k14s.io/app").is_some() {
         pointers.extend([
@@ -162,8 +162,12 @@ fn with_live_values(desired: &Desired, live: &Value, mut pointers: Vec<&str>) ->
     }
     let declared = desired.value();
     let mut body = declared.clone();
+    let mut shape = FieldSet::default();
+    if pointers.iter().any(|pointer| parts(pointer).any(|part| Selector::of(&part).is_some())) {
+        meta.managed_fields.iter().for_each(|managed| shape.add(&FieldSet::parse(managed.fields_json())));
+    }
     for pointer in pointers {
-        copy(&parts(pointer).collect::<Vec<_>>(), live, &mut body);
+        copy(&parts(pointer).collect::<Vec<_>>(), live, Some(&shape), &mut body);
     }
     // Ignoring all of the metadata must not send server-owned fields back, nor drop the tracking metadata.
     if let (Some(Value::Object(metadata)), Value::Object(own)) = (body.get_mut("metadata"), &declared["metadata"]) {
@@ -177,35 +181,66 @@ fn with_live_values(desired: &Desired, live: &Value, mut pointers: Vec<&str>) ->
 }
 
 /// Copies the value at `path` from `live` to `body`, or removes it from `body` if `live` has none.
-fn copy(path: &[String], live: &Value, body: &mut Value) {
+/// `shape` is what any manager owns of `live`, which tells whether a list is merged by item.
+fn copy(path: &[String], live: &Value, shape: Option<&FieldSet>, body: &mut Value) {
     let Some((part, rest)) = path.split_first() else {
         return body.clone_from(live);
     };
-    match body {
-        Value::Array(items) => {
-            for (index, item) in items.iter_mut().enumerate() {
+    let live_items = live.as_array().map(Vec::as_slice).unwrap_or_default();
+    match (body, Selector::of(part)) {
+        (Value::Array(items), Some(selector)) if rest.is_empty() => {
+            // An apply leaves the other items of a merged list alone, so those need not become ours.
+            let is_merged = shape.is_some_and(|shape| !shape.is_leaf());
+            if !is_merged || items.iter().any(|item| selector.selects(item)) {
+                copy_items(selector, live_items, items);
+            }
+        }
+        (Value::Array(items), selector) => {
+            let is_candidate = |item: &Value| selector.is_none_or(|it| it.selects(item));
+            let candidates = || live_items.iter().filter(|item| is_candidate(item));
+            for (index, item) in items.iter_mut().filter(|item| is_candidate(item)).enumerate() {
                 // Items are paired by name where they have one, since an injector may have shifted them.
                 let twin = match item.get("name") {
-                    Some(name) => live.as_array().into_iter().flatten().find(|twin| twin["name"] == *name),
-                    None => live.get(index),
+                    Some(name) => candidates().find(|twin| twin["name"] == *name),
+                    None => candidates().nth(index),
                 };
-                if let Some(twin) = twin.filter(|_| part == "*" || part.parse() == Ok(index)) {
-                    copy(rest, twin, item);
+                if let Some(twin) = twin.filter(|_| part == "*" || selector.is_some() || part.parse() == Ok(index)) {
+                    copy(rest, twin, shape.and_then(|shape| Some(shape.item(twin)?.1)), item);
                 }
             }
         }
-        Value::Object(map) => match (live.get(part), map.get_mut(part)) {
-            (None, Some(_)) if rest.is_empty() => drop(map.remove(part)),
-            (below, Some(child)) => copy(rest, below.unwrap_or(&Value::Null), child),
-            (Some(below), None) => {
-                let mut child = Value::Object(Default::default());
-                copy(rest, below, &mut child);
-                if rest.is_empty() || child.as_object().is_some_and(|child| !child.is_empty()) {
-                    map.insert(part.clone(), child);
+        (Value::Object(map), _) => {
+            let shape = shape.and_then(|shape| shape.field(part));
+            match (live.get(part), map.get_mut(part)) {
+                (None, Some(_)) if rest.is_empty() => drop(map.remove(part)),
+                (below, Some(child)) => copy(rest, below.unwrap_or(&Value::Null), shape, child),
+                (Some(below), None) => {
+                    let empty = if below.is_array() { json!([]) } else { json!({}) };
+                    let mut child = empty.clone();
+                    copy(rest, below, shape, &mut child);
+                    if rest.is_empty() || child != empty {
+                        map.insert(part.clone(), child);
+                    }
                 }
+                (None, None) => {}
             }
-            (None, None) => {}
-        },
+        }
         _ => {}
+    }
+}
+
+/// Puts the selected items of `live` in the place of those in `items`, each after the item that it follows there.
+fn copy_items(selector: Selector, live: &[Value], items: &mut Vec<Value>) {
+    items.retain(|item| !selector.selects(item));
+    let mut place = 0;
+    for twin in live {
+        if selector.selects(twin) {
+            items.insert(place, twin.clone());
+            place += 1;
+        } else {
+            // An item with no name may have defaults filled in, so only its position is known.
+            let is_twin = |item: &Value| item.get("name").is_none_or(|name| twin["name"] == *name);
+            place += items[place..].iter().position(is_twin).map_or(0, |offset| offset + 1);
+        }
     }
 }

@@ -258,8 +258,32 @@ pub fn parts(pointer: &str) -> impl Iterator<Item = String> {
     pointer.split('/').skip(1).map(|part| part.replace("~1", "/").replace("~0", "~"))
 }
 
-/// Whether `path` is at or below `pointer`.
-pub fn covers(pointer: &str, path: &[&str]) -> bool {
-    let mut path = path.iter();
-    parts(pointer).all(|part| path.next().is_some_and(|actual| part == "*" || part == *actual))
+/// Whether `path` is at or below `pointer`. `object` has the items that the pointer may select.
+pub fn covers(pointer: &str, path: &[&str], object: &Value) -> bool {
+    let (mut path, mut value) = (path.iter(), object);
+    parts(pointer).all(|part| {
+        let Some(actual) = path.next() else { return false };
+        let item = actual.parse::<usize>().ok().and_then(|index| value.get(index));
+        value = item.unwrap_or(&value[actual]);
+        part == "*" || part == *actual || item.zip(Selector::of(&part)).is_some_and(|(item, it)| it.selects(item))
+    })
+}
+
+/// A part of a pointer such as `[name=proxy]`, which stands for the items of a list that have that text in that field.
+#[derive(Clone, Copy)]
+pub struct Selector<'a> {
+    /// With dots between the names of nested fields.
+    field: &'a str,
+    text: &'a str,
+}
+
+impl<'a> Selector<'a> {
+    pub fn of(part: &'a str) -> Option<Self> {
+        let (field, text) = part.strip_prefix('[')?.strip_suffix(']')?.split_once('=')?;
+        Some(Self { field, text })
+    }
+
+    pub fn selects(self, item: &Value) -> bool {
+        self.field.split('.').fold(item, |value, name| &value[name]) == self.text
+    }
 }

@@ -67,7 +67,7 @@ impl Leftovers {
     pub fn find(owners: &Owners, live: &Value, rules: &Rules<'_>) -> Self {
         let mut found = Self::default();
         found.search(&Field::default(), live, Some(rules.body), owners);
-        let is_protected = |field: &Field| rules.is_protected(&field.path(live));
+        let is_protected = |field: &Field| rules.is_protected(&field.path(live), live);
         found.dropped.retain(|field| owners.others.at(field).is_none() || !is_protected(field));
         // A custom resource's defaults follow its CRD, whose upgrade must not change it.
         if !owners.is_complete || !kinds::is_built_in_group(&rules.desired.id.group) {

@@ -196,20 +196,20 @@ impl Rules<'_> {
             let is_last_applied = *key == LAST_APPLIED && !self.desired.directives.has(Directive::Merge) && !is_needed;
             self.body["metadata"][field].get(key).is_none()
                 && (is_last_applied || *key == MOVING_TO || is_old_mark || is_old_reference || overwrites && !is_needed)
-                && !self.is_ignored(&["metadata", field, key])
+                && !self.is_ignored(&["metadata", field, key], &Value::Null)
         };
         live.iter().filter(goes).map(|(key, _)| key.clone()).collect()
     }
 
-    fn is_ignored(&self, path: &[&str]) -> bool {
-        self.desired.ignored.iter().any(|pointer| fields::covers(pointer, path))
+    fn is_ignored(&self, path: &[&str], live: &Value) -> bool {
+        self.desired.ignored.iter().any(|pointer| fields::covers(pointer, path, live))
     }
 
     /// Whether the field stays with its other managers even when the manifest drops it.
-    pub fn is_protected(&self, path: &[String]) -> bool {
+    pub fn is_protected(&self, path: &[String], live: &Value) -> bool {
         let (id, path): (_, Vec<_>) = (&self.desired.id, path.iter().map(String::as_str).collect());
         match path[..] {
-            _ if self.is_ignored(&path) => true,
+            _ if self.is_ignored(&path, live) => true,
             ["metadata", "labels" | "annotations", key] => SYSTEM_KEYS.iter().any(|it| key.starts_with(it)),
             ["metadata", "finalizers" | "ownerReferences", ..] | ["status", ..] => true,
             ["secrets", ..] => id.is("", "ServiceAccount"),
@@ -225,10 +225,10 @@ impl Rules<'_> {
         let names: Vec<_> = path.iter().map(String::as_str).collect();
         let is_declared = || names.iter().try_fold(self.body, |value, part| value.get(part)).is_some();
         match names[..] {
-            _ if self.is_ignored(&names) => true,
+            _ if self.is_ignored(&names, live) => true,
             // An autoscaled replica count is in the body, so it counts as declared.
             _ if is_declared() => false,
-            _ if self.is_protected(path) => true,
+            _ if self.is_protected(path, live) => true,
             ["metadata", field @ ("labels" | "annotations"), key] => {
                 let value = live["metadata"][field][key].as_str().unwrap_or_default();
                 key != LAST_APPLIED && (!is_deployer || directives::is_protection(key, value))

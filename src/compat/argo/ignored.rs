@@ -40,10 +40,10 @@ fn rule(argo: &mut Settings, item: &str, only_drift: bool) -> Option<IgnoreField
     has_fields.then_some(IgnoreFields { group, kind, namespace, name, paths, managers, only_drift })
 }
 
-const NOT_A_PATH: &str = "of jq, only fields, quoted keys, indexes and [] are read; write a plain path, or use \
-                          managedFieldsManagers";
+const NOT_A_PATH: &str = "of jq, only fields, quoted keys, indexes, [] and [] | select(.key == \"text\") are read; \
+                          write such a path, or use managedFieldsManagers";
 
-/// The JSON pointers for a jq expression that is a plain path, or several with commas between them.
+/// The JSON pointers for a jq expression that is a path, or several with commas between them.
 fn pointers(expression: &str) -> Option<Vec<String>> {
     let mut paths = vec![String::new()];
     let mut rest = expression.trim();
@@ -54,6 +54,11 @@ fn pointers(expression: &str) -> Option<Vec<String>> {
         let (sign, after) = rest.split_at_checked(1).filter(|(sign, _)| *sign == "." || !path.is_empty())?;
         let (step, after) = match sign {
             "?" => (None, after),
+            "|" if let Some(condition) = after.trim_start().strip_prefix("select(") => {
+                has_pipe = true;
+                path.truncate(path.strip_suffix("/*")?.len());
+                selector(condition)?
+            }
             "|" | "," => {
                 has_pipe |= sign == "|";
                 paths.extend((sign == ",").then(String::new));
@@ -89,6 +94,18 @@ fn in_brackets(text: &str) -> Option<Step<'_>> {
         _ => (Some(digits.into()), after),
     };
     Some((step, after.trim_start().strip_prefix(']')?))
+}
+
+/// The step for `.key == "text")`.
+fn selector(text: &str) -> Option<Step<'_>> {
+    let (field, after) = text.split_once("==")?;
+    let field = field.trim().strip_prefix('.')?;
+    let is_name = |name: &str| {
+        name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_')
+    };
+    let (literal, after) = quoted(after.trim_start()).filter(|_| field.split('.').all(is_name))?;
+    Some((Some(format!("[{field}={}]", literal?)), after.trim_start().strip_prefix(')')?))
 }
 
 fn quoted(text: &str) -> Option<Step<'_>> {

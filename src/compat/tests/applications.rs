@@ -118,10 +118,13 @@ fn variables_are_filled_in_where_argo_cd_does_and_the_revision_is_left_to_the_re
 }
 
 #[test]
-fn a_jq_expression_is_read_if_it_is_a_plain_path() {
+fn a_jq_expression_is_read_if_it_is_a_path_or_selects_items_by_a_text() {
     let rule = |jq: &str| format!("{SOURCE}, {HERE}, ignoreDifferences: [{{kind: A, jqPathExpressions: ['{jq}']}}]");
     for (jq, pointers) in [
         (".webhooks[]?.clientConfig.caBundle", "/webhooks/*/clientConfig/caBundle"),
+        (r#".spec.initContainers[] | select(.name == "injected")"#, "/spec/initContainers/[name=injected]"),
+        (r#".webhooks[]? | select(.name == "x").clientConfig.caBundle"#, "/webhooks/[name=x]/clientConfig/caBundle"),
+        (r#".a[]|select( .b.c=="d/e" ) | .f[] | select(.g == "h")"#, "/a/[b.c=d~1e]/f/[g=h]"),
         (".spec.rules[0].[] | .a_1", "/spec/rules/0/*/a_1"),
         (r#".metadata.labels["a.b/c~"], .data."tls.crt""#, "/metadata/labels/a.b~1c~0, /data/tls.crt"),
     ] {
@@ -130,6 +133,12 @@ fn a_jq_expression_is_read_if_it_is_a_plain_path() {
     }
     for jq in [
         ".a[] | select(.b == 1)",
+        r#".a[] | select(.b != "c")"#,
+        r#".a[] | select(.b == "c" or .b == "d")"#,
+        r#".a[] | select(.b | length == "c")"#,
+        r#".a | select(.b == "c")"#,
+        r#".a, .b[] | select(.c == "d")"#,
+        r#".a[] | select(.b == "c") | select(.d == "e")"#,
         ".",
         "..",
         "",

@@ -4,6 +4,7 @@ mod comparing;
 mod declaring;
 mod escaping;
 mod holding;
+mod ignoring;
 mod leaving;
 mod masking;
 mod migrating;
