@@ -221,6 +221,13 @@ impl Rules<'_> {
         }
     }
 
+    /// The server gives these kinds their Pods' labels if they have none, and whoever creates one then manages those.
+    fn is_label_of_pods(&self, key: &str, live: &Value) -> bool {
+        let id = &self.desired.id;
+        (id.is("batch", "Job") || id.is("", "ReplicationController"))
+            && live["metadata"]["labels"][key] == live["spec"]["template"]["metadata"]["labels"][key]
+    }
+
     fn is_spared(&self, path: &[String], live: &Value, is_deployer: bool) -> bool {
         let names: Vec<_> = path.iter().map(String::as_str).collect();
         let is_declared = || names.iter().try_fold(self.body, |value, part| value.get(part)).is_some();
@@ -229,6 +236,7 @@ impl Rules<'_> {
             // An autoscaled replica count is in the body, so it counts as declared.
             _ if is_declared() => false,
             _ if self.is_protected(path, live) => true,
+            ["metadata", "labels", key] if self.is_label_of_pods(key, live) => true,
             ["metadata", field @ ("labels" | "annotations"), key] => {
                 let value = live["metadata"][field][key].as_str().unwrap_or_default();
                 key != LAST_APPLIED && (!is_deployer || directives::is_protection(key, value))
