@@ -9,7 +9,7 @@ use super::view::{self, counted};
 use super::{Context, Exit, Failure, Format, logging};
 use crate::api::sync::{Deployer, Mode, Sync};
 use crate::cluster::Cluster;
-use crate::compat::migration::{STOPPED, tool_of};
+use crate::compat::migration::{Reason, STOPPED, tool_of};
 use crate::engine::{ChangeDetection, Options};
 use crate::model::error::first_few;
 use crate::model::{Action, GroupKind, Live, Outcome, Owner, Report, SyncError, SyncReport};
@@ -41,6 +41,9 @@ pub struct Args {
     /// Release the objects, give them their marks back, and let the old tool go on
     #[arg(long)]
     undo: bool,
+    /// With --undo, resume these documents although they are outdated or suspended; the old tool may then delete objects
+    #[arg(long, value_name = "KIND/NAMESPACE/NAME", value_delimiter = ',', requires = "undo")]
+    resume: Vec<String>,
     /// Show what would be done, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -195,6 +198,7 @@ async fn migrate(args: &Args, resolver: &SyncResolver, context: &Context) -> Res
         logging::error(format!("the old tool is stopped, and not all is adopted; migrate again, or run `{undo}`"));
         return finish(reports, Exit::Failed, context);
     }
+    survey.note_adoption().await.map_err(|problem| vec![problem, failed("all is adopted, but migrate again")])?;
     let documents = counted(survey.stops.len(), "document");
     say(&format!("{}: {} adopted, and {documents} stopped", owner.name, counted(objects, "object")), context)?;
     let expand = if did_expand { "" } else { "`expand: true` (--expand) and " };
@@ -292,7 +296,7 @@ async fn undo(args: &Args, resolver: &SyncResolver, context: &Context) -> Result
             format!("an agent serves the Sync resource {owner}, and would write again; set its mode to observe");
         return Err(failed(message).into());
     }
-    let undo = Undo::read(resolver, cluster.clone(), owner.clone()).await?;
+    let mut undo = Undo::read(resolver, cluster.clone(), owner.clone()).await?;
     if undo.documents.is_empty() && undo.owners().next().is_none() {
         let others = first_few(stopped_roots(&cluster).await?, 10);
         let others = if others.is_empty() { others } else { format!("; documents are stopped for {others}") };
@@ -305,16 +309,33 @@ async fn undo(args: &Args, resolver: &SyncResolver, context: &Context) -> Result
     if let Some(id) = undo.documents.iter().map(|(document, _)| &document.id).find(is_of_other_tool) {
         return Err(usage(format!("{id} is stopped too, and a tree is given back whole; leave out --from")).into());
     }
+    if let Some(name) = args.resume.iter().find(|name| !undo.insist_on(name)) {
+        let stopped = first_few(undo.documents.iter().map(|(document, _)| &document.id), 10);
+        return Err(usage(format!("--resume names {name}, which is not stopped; these are: {stopped}")).into());
+    }
+    if !undo.obstacles.is_empty() {
+        undo.obstacles.push(failed("nothing was changed"));
+        return Err(undo.obstacles.into());
+    }
     for sync in undo.owners() {
         say(&format!("{:<8} {}", "release", sync.name), context)?;
     }
+    let mut staying = 0;
     for (document, record) in &undo.documents {
-        let remark = if record.has_halted(&document.id) { "" } else { ": it was suspended before, and stays so" };
-        say(&format!("{:<8} {}{remark}", "restore", document.id), context)?;
+        let (id, reasons) = (&document.id, undo.reasons(record));
+        if reasons.is_empty() {
+            let remark = if record.has_halted(id) { "" } else { ": it was suspended before, and stays so" };
+            say(&format!("{:<8} {id}{remark}", "restore"), context)?;
+        } else {
+            staying += 1;
+            let reasons: Vec<_> = reasons.into_iter().map(|reason| explain(reason).0).collect();
+            say(&format!("{:<8} {id} stopped: {}", "leave", reasons.join(", and ")), context)?;
+        }
     }
     undo.warnings().await.iter().for_each(logging::warn);
     logging::warn(format_args!("a daemon or job that runs {owner} would write again; stop it, or set `mode: observe`"));
-    let (syncs, documents) = (counted(undo.owners().count(), "Sync"), counted(undo.documents.len(), "document"));
+    let (syncs, documents) =
+        (counted(undo.owners().count(), "Sync"), counted(undo.documents.len() - staying, "document"));
     if !args.is_agreed(&format!("Release {syncs}, and restore {documents}?"))? {
         return finish(undo.owners().map(SyncReport::new).collect(), Exit::Succeeded, context);
     }
@@ -325,8 +346,43 @@ async fn undo(args: &Args, resolver: &SyncResolver, context: &Context) -> Result
         logging::error(again);
         return finish(reports, Exit::Failed, context);
     }
-    say(&format!("{}: {syncs} released, and {documents} restored", owner.name), context)?;
+    let left = if staying == 0 { String::new() } else { format!("; {staying} left stopped") };
+    say(&format!("{}: {syncs} released, and {documents} restored{left}", owner.name), context)?;
+    advise(&undo, &owner, context);
     finish(reports, Exit::Succeeded, context)
+}
+
+/// Why a document stays stopped, and what to do about it.
+fn explain(reason: Reason) -> (&'static str, &'static str) {
+    match reason {
+        Reason::Removed => (
+            "the tree no longer declares it",
+            "would delete objects if it ran; let its parent prune it, or delete it while it is stopped",
+        ),
+        Reason::Changed => (
+            "it has changed since the migration",
+            "would prune by an outdated spec; once its parent or you have applied the current one, undo again",
+        ),
+        Reason::Suspended => ("it has been suspended since the migration", "stays suspended"),
+        Reason::Unknown => ("no ledger says whether it is outdated", "may be outdated; compare it with Git"),
+        Reason::WithSet => ("its set stays stopped", "is resumed with its set"),
+    }
+}
+
+/// Says what to do about each document that stays stopped.
+fn advise(undo: &Undo, root: &Owner, context: &Context) {
+    for (document, record) in &undo.documents {
+        let Some(reason) = undo.reasons(record).pop_first() else { continue };
+        let id = document.id.to_string();
+        let resume = match reason {
+            Reason::Removed | Reason::WithSet => String::new(),
+            _ => format!(
+                "; `{}` resumes it as it is",
+                context.command_for("migrate", root, &["--undo", "--resume", &id])
+            ),
+        };
+        logging::warn(format_args!("{id} {}{resume}", explain(reason).1));
+    }
 }
 
 async fn root_to_undo(args: &Args, resolver: &SyncResolver, context: &Context) -> Result<(Cluster, Owner), Failure> {

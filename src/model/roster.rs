@@ -1,7 +1,7 @@
 //! The children that a tree has run. It is stored, so fields are only ever added.
 
 use super::ledger::HoldKind;
-use super::{Location, ObjectId, Owner};
+use super::{Digest, Location, ObjectId, Owner};
 use crate::api::member::Hop;
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,19 @@ use serde::{Deserialize, Serialize};
 pub struct Roster {
     /// Sorted by owner.
     pub children: Vec<Enrolled>,
+    /// A digest of the document that describes the root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own: Option<Digest>,
+}
+
+/// What the tree says of a Sync, by which to tell that a copy of its document in the cluster is outdated.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Description {
+    /// A digest of the document, of what declares it, and of the repository that it reads.
+    pub document: Digest,
+    /// For a HelmRelease, a digest of the names that Flux cannot change without an uninstall.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<Digest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +56,9 @@ pub struct Enrolled {
     /// Why its deletions wait for approval. It is remembered, so that a later commit cannot lift it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<(HoldKind, String)>,
+    /// Set while the tree declares it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<Description>,
 }
 
 impl Enrolled {
@@ -59,6 +75,7 @@ impl Enrolled {
             keeps_objects: false,
             is_leaving: false,
             hold: None,
+            description: None,
         }
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
-const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
+pub(super) const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
 /// Argo CD's default label, and the one that its chart sets.
 const INSTANCE_LABELS: [&str; 2] = [ARGO_INSTANCE, "argocd.argoproj.io/instance"];
@@ -80,6 +80,11 @@ impl Marks {
 
     pub fn release_name(&self) -> &str {
         &self.name
+    }
+
+    /// See `ChartRecord::release_id`.
+    pub fn release_id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
     }
 
     /// How Argo CD tracks objects is a setting of the controller, so only the objects show it.

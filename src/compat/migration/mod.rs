@@ -1,11 +1,13 @@
 //! What `migrate` knows of Flux and Argo CD: what stops their documents, and how they mark their objects.
 
 mod marks;
+mod phase;
 mod stop;
 #[cfg(test)]
 mod tests;
 
 pub use marks::{Marks, is_applied_by};
+pub use phase::{Phase, Reason};
 pub use stop::{Record, STOPPED, is_busy, is_halted};
 
 use crate::api::sync::Deployer;

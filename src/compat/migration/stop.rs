@@ -1,8 +1,10 @@
 //! The edits that stop a document from writing and deleting, and the record by which they are taken back.
 
 use super::marks::Marks;
+use super::phase::Phase;
 use crate::api::member::Hop;
-use crate::model::{Meta, ObjectId, Owner};
+use crate::model::roster::Description;
+use crate::model::{Digest, Meta, ObjectId, Owner};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +16,9 @@ const SKIP: &str = "argocd.argoproj.io/skip-reconcile";
 const FINALIZERS: [&str; 3] =
     ["resources-finalizer.argocd.", "pre-delete-finalizer.argocd.", "post-delete-finalizer.argocd."];
 
+/// This is no valid `templatePatch`, and a set whose patch fails creates, changes and deletes nothing.
+const NO_PATCH: &str = "stopped by espalier migrate";
+
 type Path = &'static [&'static str];
 
 enum Edit {
@@ -22,6 +27,35 @@ enum Edit {
     Remove,
     /// Adds [`STOPPED`] to a list.
     List,
+    /// Sets [`NO_PATCH`] in a set whose template does not have the last word.
+    Jam,
+}
+
+impl Edit {
+    /// The value that a field which `was` so has in the stopped document.
+    fn applied_to(&self, was: &Value, document: &Value) -> Value {
+        match self {
+            Self::Flag => true.into(),
+            Self::Text(text) => (*text).into(),
+            Self::Remove => Value::Null,
+            Self::List => {
+                let others = was.as_array().into_iter().flatten().filter(|it| *it != STOPPED);
+                others.cloned().chain([STOPPED.into()]).collect()
+            }
+            Self::Jam if overrides_template(&document["spec"]) => NO_PATCH.into(),
+            Self::Jam => was.clone(),
+        }
+    }
+}
+
+/// Whether the set has a patch, which may render to anything, or a generator's template has a field of the stop.
+fn overrides_template(spec: &Value) -> bool {
+    let generators = spec["generators"].as_array().into_iter().flatten().filter_map(Value::as_object);
+    let fields: [Path; 3] =
+        [&["metadata", "annotations", SKIP], &["metadata", "finalizers"], &["spec", "syncPolicy", "automated"]];
+    let overrides = |generator: &Value| fields.iter().any(|path| !get(&generator["template"], path).is_null());
+    spec["templatePatch"].as_str().is_some_and(|it| !it.is_empty())
+        || generators.flat_map(|it| it.values()).any(overrides)
 }
 
 /// The first edit of a kind is the one that halts it.
@@ -41,6 +75,7 @@ fn edits(id: &ObjectId) -> &'static [(Path, Edit)] {
             (&["spec", "syncPolicy", "preserveResourcesOnDeletion"], Edit::Flag),
             (&["spec", "preservedFields", "annotations"], Edit::List),
             (&["spec", "preservedFields", "labels"], Edit::List),
+            (&["spec", "templatePatch"], Edit::Jam),
         ],
         _ => &[(&["spec", "suspend"], Edit::Flag)],
     }
@@ -56,13 +91,27 @@ pub struct Record {
     /// The Sync that stands for the document. An ApplicationSet has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sync: Option<Owner>,
-    /// The way to that Sync's cluster.
+    /// The way to that Sync's cluster, if the document is in another.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cluster: Vec<Hop>,
     #[serde(default)]
     pub marks: Marks,
     #[serde(default)]
     pub before: Before,
+    /// The set that generates the document.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set: Option<ObjectId>,
+    /// What the tree said of the Sync when the document was stopped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<Description>,
+    /// For the root's document, the `Location::digests` of the root's source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<[Digest; 2]>,
+    /// The [`Self::key_of`] each object of a Helm release.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub objects: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Phase::is_first")]
+    pub phase: Phase,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -90,20 +139,37 @@ impl Record {
         self.before.fields.contains_key(&edits(id)[0].0.join("."))
     }
 
+    /// It is short, since an annotation must hold those of a whole chart.
+    pub fn key_of(object: &ObjectId) -> String {
+        Digest::of([&object.group, &object.kind, &object.namespace, &object.name]).short(12)
+    }
+
+    /// Records a generated Application as it is now, since its set's controller may be the first to stop it. With
+    /// `is_set_stopped` that may have happened already.
+    pub fn anticipate(&mut self, id: &ObjectId, mut document: Value, is_set_stopped: bool) {
+        if is_set_stopped {
+            set(&mut document, edits(id)[0].0, Value::Null);
+        }
+        self.halt(id, document);
+    }
+
     /// The document, stopped and with this record. What an earlier stop has recorded stands.
-    pub fn stop(mut self, id: &ObjectId, mut document: Value) -> Value {
+    pub fn stop(mut self, id: &ObjectId, document: Value) -> Value {
+        let document = self.halt(id, document);
+        self.put_on(document)
+    }
+
+    pub fn put_on(&self, mut document: Value) -> Value {
+        set(&mut document, &["metadata", "labels", STOPPED], self.root.label().into());
+        set(&mut document, &["metadata", "annotations", STOPPED], json!(self).to_string().into());
+        document
+    }
+
+    fn halt(&mut self, id: &ObjectId, mut document: Value) -> Value {
         let skipped = usize::from(is_halted(id, &document));
         for (path, edit) in &edits(id)[skipped..] {
             let was = get(&document, path).clone();
-            let wanted = match edit {
-                Edit::Flag => true.into(),
-                Edit::Text(text) => (*text).into(),
-                Edit::Remove => Value::Null,
-                Edit::List => {
-                    let others = was.as_array().into_iter().flatten().filter(|it| *it != STOPPED);
-                    others.cloned().chain([STOPPED.into()]).collect()
-                }
-            };
+            let wanted = edit.applied_to(&was, &document);
             if was != wanted {
                 let absent = (1..path.len()).map(|end| &path[..end]).filter(|it| get(&document, it).is_null());
                 self.before.absent.extend(absent.map(|it| it.join(".")));
@@ -118,8 +184,6 @@ impl Record {
             self.before.finalizers.extend(new);
             set_finalizers(&mut document, finalizers);
         }
-        set(&mut document, &["metadata", "labels", STOPPED], self.root.label().into());
-        set(&mut document, &["metadata", "annotations", STOPPED], json!(self).to_string().into());
         document
     }
 
@@ -128,8 +192,10 @@ impl Record {
         for field in ["labels", "annotations"] {
             set(&mut document, &["metadata", field, STOPPED], Value::Null);
         }
-        for (path, _) in edits(id) {
-            let Some(was) = self.before.fields.get(&path.join(".")) else { continue };
+        for (path, edit) in edits(id) {
+            // What a parent has applied since is newer than the record.
+            let is_as_stopped = |_: &&Value| edit.applied_to(get(&document, path), &document) == *get(&document, path);
+            let Some(was) = self.before.fields.get(&path.join(".")).filter(is_as_stopped) else { continue };
             set(&mut document, path, was.clone());
             for parent in (1..path.len()).rev().map(|end| &path[..end]) {
                 if self.before.absent.contains(&parent.join(".")) && *get(&document, parent) == json!({}) {

@@ -29,6 +29,8 @@ fn a_document_that_is_stopped_twice_and_undone_is_as_it_was() {
         ("Application", json!({"finalizers": finalizers}), automated.clone()),
         ("Application", json!({"annotations": {"argocd.argoproj.io/skip-reconcile": "True"}}), json!({})),
         ("ApplicationSet", json!({}), json!({"template": {"metadata": {}}})),
+        ("ApplicationSet", json!({}), json!({"templatePatch": "{{ .patch }}"})),
+        ("ApplicationSet", json!({}), json!({"generators": [{"git": {"template": template}}]})),
         ("ApplicationSet", json!({}), json!({"template": template, "preservedFields": {"labels": ["a"]}})),
     ] {
         let (id, mut document) = (id(kind), json!({"metadata": metadata, "spec": spec}));
@@ -40,6 +42,28 @@ fn a_document_that_is_stopped_twice_and_undone_is_as_it_was() {
         assert_eq!(record.clone().stop(&id, stopped.clone()), stopped);
         assert_eq!(record.undo(&id, stopped), document);
     }
+}
+
+#[test]
+fn a_set_generates_nothing_if_a_generators_template_would_undo_the_stop() {
+    for (template, is_expected) in [
+        (json!({"metadata": {"finalizers": ["resources-finalizer.argocd.argoproj.io"]}}), true),
+        (json!({"metadata": {"annotations": {"argocd.argoproj.io/skip-reconcile": "false"}}}), true),
+        (json!({"spec": {"syncPolicy": {"automated": {}}}}), true),
+        (json!({"metadata": {}, "spec": {"project": "other"}}), false),
+    ] {
+        let set = json!({"spec": {"generators": [{"list": {}}, {"matrix": {"template": template}}]}});
+        let stopped = fresh().stop(&id("ApplicationSet"), set);
+        assert_eq!(stopped["spec"]["templatePatch"].is_string(), is_expected, "{stopped}");
+    }
+}
+
+#[test]
+fn what_a_parent_has_applied_since_the_stop_is_not_written_over() {
+    let (id, policy) = (id("Application"), "/spec/syncPolicy/automated");
+    let mut document = fresh().stop(&id, json!({"spec": {"syncPolicy": {"automated": {"prune": true}}}}));
+    document["spec"]["syncPolicy"]["automated"] = json!({"prune": false});
+    assert_eq!(record_on(&id, &document).undo(&id, document.clone()).pointer(policy), document.pointer(policy));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The old tool's documents in a cluster: listing, stopping and resuming them.
 
 use crate::cluster::{Cluster, Query, Write};
-use crate::compat::migration::{KINDS, Record, is_busy, is_halted};
+use crate::compat::migration::{KINDS, Phase, Record, is_busy, is_halted};
 use crate::model::owner::FIELD_MANAGER;
 use crate::model::{ApiErrorKind, ApiResource, Code, GroupKind, Live, ObjectId, Partial, SyncError};
 use serde_json::{Value, json};
@@ -80,7 +80,15 @@ impl Deployed {
     /// Whether nothing is left for `stop` to do.
     pub(super) fn is_stopped(&self) -> Result<bool, SyncError> {
         let is_running = may_still_run(&self.id, &self.live)? && is_busy(&self.id, &self.live.value());
-        Ok(self.record()?.is_some() && self.is_halted() && !is_running)
+        let document = self.live.value();
+        Ok(self.record()?.is_some_and(|record| record.stop(&self.id, document.clone()) == document) && !is_running)
+    }
+
+    pub(super) async fn enter(&self, phase: &Phase) -> Result<(), SyncError> {
+        let entered = |live: &Live| {
+            Ok(record_on(&self.id, live)?.map(|it| Record { phase: phase.clone(), ..it }.put_on(live.value())))
+        };
+        self.edit("annotate", entered).await.map(drop)
     }
 
     async fn resume(&self) -> Result<(), SyncError> {

@@ -4,6 +4,7 @@
 //! documents and in the ledgers.
 
 mod documents;
+mod outdated;
 mod survey;
 mod undo;
 

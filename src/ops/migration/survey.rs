@@ -4,15 +4,16 @@ use super::documents::{self, Deployed};
 use crate::api::member::Hop;
 use crate::api::sync::{Deployer, Mode, SourceSpec, Sync};
 use crate::cluster::Cluster;
-use crate::compat::migration::{KINDS, Marks, Record, folder_of, is_applied_by, tool_of};
+use crate::compat::migration::{KINDS, Marks, Phase, Record, folder_of, is_applied_by, tool_of};
 use crate::engine::Options;
 use crate::engine::operation::all;
-use crate::model::document::ARGO;
+use crate::model::document::{ARGO, HELM};
 use crate::model::id::split_api_version;
 use crate::model::{Action, Code, Location, Meta, ObjectId, ObjectReport, Owner, Partial, SyncError, SyncReport};
 use crate::plan::permission::WriteBlock;
 use crate::resolve::SyncResolver;
 use crate::resolve::tree::{self, Expansion, Node};
+use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 use std::time::Instant;
@@ -94,6 +95,11 @@ impl Survey {
         Ok(())
     }
 
+    /// Records on the documents that the tree has its objects.
+    pub async fn note_adoption(&self) -> Result<(), SyncError> {
+        all(self.stops.iter().collect(), |stop| stop.document.enter(&Phase::Adopted)).await.into_iter().collect()
+    }
+
     async fn find_documents(&mut self, resolver: &SyncResolver, tools: &[Deployer]) -> Result<(), SyncError> {
         let expansion = self.expansion.clone();
         let root = &expansion.nodes[&expansion.root];
@@ -119,8 +125,10 @@ impl Survey {
             let found = roots_among(there, &expansion.root, &location, &applied).map(|at| there.remove(at));
             known.extend(found.map(|document| (document, root)));
         }
+        let is_stopped = |it: &&Deployed| it.record().ok().flatten().is_some_and(|record| record.has_halted(&it.id));
+        let stopped = known.iter().map(|(it, _)| it).filter(is_stopped).map(|it| it.id.clone()).collect();
         for (document, node) in known {
-            self.take(document, node, &objects, tools)?;
+            self.take(document, node, &objects, tools, &stopped)?;
         }
         self.stops.sort_by_key(|stop| stop.record.depth);
         for stranger in listed.into_values().flatten() {
@@ -136,6 +144,7 @@ impl Survey {
         node: &Node,
         objects: &Objects,
         tools: &[Deployer],
+        stopped: &BTreeSet<ObjectId>,
     ) -> Result<(), SyncError> {
         let (id, root, earlier) = (&document.id, &self.expansion.root, document.record()?);
         let obstacle = match earlier.as_ref().filter(|it| it.root != *root) {
@@ -152,15 +161,26 @@ impl Survey {
         self.obstacles.extend(obstacle.map(|message| SyncError::new(Code::Conflict, message)));
         let is_set = id.kind == "ApplicationSet";
         let objects = objects.get(&node.owner()).map_or(&[][..], Vec::as_slice);
-        let record = Record {
+        let is_elsewhere = !is_set && node.depth > 0 && node.sync.hops() != node.sync.host();
+        let released = node.content().filter(|_| id.group == HELM).into_iter().flat_map(|it| &it.ids);
+        let mut record = Record {
             root: root.clone(),
             depth: node.depth * 2 + usize::from(is_set),
             sync: (!is_set).then(|| node.owner()),
-            cluster: node.sync.hops(),
+            cluster: if is_elsewhere { node.sync.hops() } else { Vec::new() },
             marks: if is_set { Marks::default() } else { Marks::of(id, &node.sync, objects) },
             before: Default::default(),
+            set: node.declaration.set.as_ref().filter(|_| !is_set).map(|(set, _)| set.clone()),
+            description: (!is_set).then(|| self.expansion.description(node)),
+            location: node.location().filter(|_| node.depth == 0 && !is_set).map(|it| it.digests()),
+            objects: released.map(Record::key_of).collect(),
+            phase: Phase::Stopped,
         };
-        let was_halted = earlier.as_ref().map_or(document.is_halted(), |it| !it.has_halted(id));
+        if let Some(is_set_stopped) = record.set.as_ref().map(|set| stopped.contains(set)) {
+            record.anticipate(id, document.live.value(), is_set_stopped);
+        }
+        // Once it has a record, a suspension may as well be one that Git has ended since.
+        let was_halted = earlier.is_none() && document.is_halted() && !record.has_halted(id);
         self.stops.push(Stop {
             was_halted_by_hand: was_halted && !is_set && why_left(node).is_none(),
             is_begun: earlier.is_some(),

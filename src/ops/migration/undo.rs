@@ -1,14 +1,16 @@
 //! Giving a tree back to the old tool, by the ledgers and the documents' records alone.
 
 use super::documents::{self, Deployed, MAX_CONFLICT_RETRIES, resume_all};
+use super::outdated::{self, Stopped, Tree};
 use crate::cluster::ledger::Store;
 use crate::cluster::{Cluster, Query, Write};
-use crate::compat::migration::{Record, STOPPED};
+use crate::compat::migration::{Phase, Reason, Record, STOPPED};
 use crate::engine::operation::all;
 use crate::engine::{self, Finalization, Options, SyncContext};
 use crate::model::document::HELM;
 use crate::model::ledger::{Entry, Ledger};
 use crate::model::owner::SYNC_ORIGIN;
+use crate::model::roster::Roster;
 use crate::model::{ApiErrorKind, ApiResource, Code, ObjectId, Outcome, Owner, Partial, Policy, SyncError, SyncReport};
 use crate::resolve::{SyncResolver, tree};
 use std::collections::BTreeSet;
@@ -18,7 +20,10 @@ pub struct Undo {
     resolver: SyncResolver,
     cluster: Cluster,
     root: Owner,
+    /// Each record has the phase that this undo gives it.
     pub documents: Vec<(Deployed, Record)>,
+    /// Why nothing may be given back.
+    pub obstacles: Vec<SyncError>,
     /// The Syncs that still have a ledger, the root first.
     syncs: Vec<(Cluster, Arc<Ledger>)>,
 }
@@ -34,7 +39,8 @@ impl Undo {
     pub async fn read(resolver: &SyncResolver, cluster: Cluster, root: Owner) -> Result<Self, SyncError> {
         let store = Store::new(&cluster, &root);
         let (own, roster) = (store.load(None).await?, store.roster().await?);
-        let mut undo = Self { resolver: resolver.clone(), cluster, root, documents: Vec::new(), syncs: Vec::new() };
+        let (resolver, documents, obstacles, syncs) = (resolver.clone(), Vec::new(), Vec::new(), Vec::new());
+        let mut undo = Self { resolver, cluster, root, documents, obstacles, syncs };
         undo.find_documents().await?;
         let (settings, root) = (&own.ledger.root.settings, &undo.root);
         let is_plain = settings.definition.is_none() && roster.children.is_empty() && undo.documents.is_empty();
@@ -45,13 +51,57 @@ impl Undo {
         }
         undo.syncs.extend(own.exists().then(|| (undo.cluster.clone(), own.ledger.clone())));
         for child in &roster.children {
-            let cluster = resolver.cluster_at(Some(undo.cluster.clone()), &child.cluster, None, None).await?;
+            let cluster = undo.resolver.cluster_at(Some(undo.cluster.clone()), &child.cluster, None, None).await?;
             let stored = Store::new(&cluster, &child.owner).load(None).await?;
             if stored.ledger.root.settings.lineage.as_ref().is_some_and(|it| it.root == *root) {
                 undo.syncs.push((cluster, stored.ledger));
             }
         }
+        undo.judge(&roster).await;
         Ok(undo)
+    }
+
+    /// Decides which documents stay stopped. Once the release has begun, that is only known from their records.
+    async fn judge(&mut self, roster: &Roster) {
+        let ledgers: Vec<_> = self.syncs.iter().map(|(_, ledger)| &**ledger).collect();
+        let root = ledgers.first().map(|it| &it.root).filter(|it| it.owner == self.root && !it.controls.retiring);
+        let tree = root.map(|root| Tree { root, roster, ledgers, now: chrono::Utc::now() });
+        // Leaving these stopped would not do, since a parent that applies `suspend: false` resumes them.
+        for (document, record) in self.documents.iter().filter(|(document, _)| document.id.group == HELM) {
+            let Some(loss) = tree.as_ref().and_then(|tree| tree.loss_by_helm(record)) else { continue };
+            let cluster = match record.cluster.is_empty() {
+                true => Ok(document.cluster.clone()),
+                false => self.resolver.cluster_at(None, &record.cluster, None, None).await,
+            };
+            if let Ok(cluster) = cluster
+                && lacks_helms_record(&cluster, document, record).await
+            {
+                continue;
+            }
+            let (id, (namespace, labels)) = (&document.id, helms_record(document, record));
+            let message = format!(
+                "by Helm's record of {id}, Flux would {loss}; revert that and let the tree apply it, or have Flux \
+                 install the chart afresh: pin its passwords, and run `kubectl delete secrets -n {namespace} -l {labels}`"
+            );
+            self.obstacles.push(SyncError::new(Code::Conflict, message));
+        }
+        let stopped =
+            self.documents.iter().map(|(it, record)| Stopped { id: &it.id, record, document: it.live.value() });
+        let phases = outdated::phases(tree.as_ref(), &stopped.collect::<Vec<_>>());
+        self.documents.iter_mut().zip(phases).for_each(|((_, record), phase)| record.phase = phase);
+    }
+
+    /// Resumes the document whatever speaks against that. Returns false if none is called `name`.
+    pub fn insist_on(&mut self, name: &str) -> bool {
+        let named = self.documents.iter_mut().filter(|(it, _)| it.id.to_string().eq_ignore_ascii_case(name));
+        named.map(|(_, record)| record.phase = Phase::Resuming).count() > 0
+    }
+
+    /// Why the document of one of these records stays stopped.
+    pub fn reasons(&self, record: &Record) -> BTreeSet<Reason> {
+        let set = self.documents.iter().find(|(it, _)| record.set.as_ref() == Some(&it.id));
+        let with_set = set.filter(|(_, set)| set.phase != Phase::Resuming).map(|_| Reason::WithSet);
+        record.phase.reasons().into_iter().chain(with_set).collect()
     }
 
     /// Each record leads to the cluster that has the documents of its Sync.
@@ -92,7 +142,7 @@ impl Undo {
             warnings.extend(match self.document_of(&ledger.root.owner) {
                 None if has_chart => Some(format!("{sync} has no stopped document, so the old tool installs its chart, {AFRESH}")),
                 None => Some(format!("{sync} has no stopped document, so its objects get no marks back")),
-                Some((document, _)) if document.id.group == HELM && lacks_helms_record(cluster, document).await => {
+                Some((document, record)) if document.id.group == HELM && lacks_helms_record(cluster, document, record).await => {
                     Some(format!("Helm's record of {} is gone, so Flux installs its chart, {AFRESH}", document.id))
                 }
                 Some(_) if is_upgraded => Some(format!(
@@ -104,8 +154,11 @@ impl Undo {
         warnings
     }
 
-    /// Releases the objects. Unless a report has another outcome than `succeeded`, the documents are resumed too.
+    /// Releases the objects. Unless a report has another outcome than `succeeded`, the documents that may run are resumed.
     pub async fn run(&self) -> Result<Vec<SyncReport>, SyncError> {
+        // The ledgers that these phases follow from are about to go.
+        let entered = all(self.documents.iter().collect(), |(document, record)| document.enter(&record.phase)).await;
+        entered.into_iter().collect::<Result<(), _>>()?;
         // This stops a daemon from repairing the objects, and makes every way of finishing the job keep them.
         for (cluster, ledger) in &self.syncs {
             let store = Store::new(cluster, &ledger.root.owner);
@@ -122,7 +175,8 @@ impl Undo {
         }
         let reports = if self.owners().any(|it| *it == self.root) { self.release().await? } else { Vec::new() };
         if reports.iter().all(|report| report.outcome == Outcome::Succeeded) {
-            resume_all(self.documents.iter().map(|(document, record)| (document, record)).collect()).await?;
+            let due = self.documents.iter().filter(|(_, record)| self.reasons(record).is_empty());
+            resume_all(due.map(|(document, record)| (document, record)).collect()).await?;
         }
         Ok(reports)
     }
@@ -140,11 +194,16 @@ impl Undo {
     }
 }
 
-async fn lacks_helms_record(cluster: &Cluster, release: &Deployed) -> bool {
-    let Ok(Some(record)) = release.record() else { return false };
+/// The namespace and the labels of Helm's Secrets.
+fn helms_record(release: &Deployed, record: &Record) -> (String, String) {
     let document = release.live.value();
     let storage = document["spec"]["storageNamespace"].as_str().unwrap_or(&release.id.namespace);
-    let query = Query::labelled(storage, format!("owner=helm,name={}", record.marks.release_name()));
+    (storage.into(), format!("owner=helm,name={}", record.marks.release_name()))
+}
+
+async fn lacks_helms_record(cluster: &Cluster, release: &Deployed, record: &Record) -> bool {
+    let (namespace, labels) = helms_record(release, record);
+    let query = Query::labelled(&namespace, labels);
     cluster.list::<Partial>(&ApiResource::secrets(), &query).await.is_ok_and(|found| found.is_empty())
 }
 

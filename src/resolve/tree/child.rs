@@ -45,7 +45,7 @@ pub fn owner_of(id: &ObjectId, root: &Root) -> Owner {
     }
 }
 
-fn long_name(id: &ObjectId) -> String {
+pub fn long_name(id: &ObjectId) -> String {
     format!("{}.{}.{}", id.kind.to_lowercase(), id.namespace, id.name)
 }
 

@@ -24,6 +24,7 @@ impl Expansion {
         }
         // The document may be removed next, and its annotation with it.
         roster.children.iter_mut().for_each(|child| child.is_kept |= self.ignores(child));
+        self.describe(roster);
     }
 
     /// The children whose way to their cluster is no longer the one in the roster.

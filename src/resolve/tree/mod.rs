@@ -9,6 +9,7 @@ mod child;
 pub mod declared;
 mod deletion;
 mod departed;
+mod description;
 mod expander;
 mod family;
 mod fixed;

@@ -1,14 +1,14 @@
 //! `migrate`, on a plane that has Flux's CRDs and stand-ins for Argo CD's. The tests apply as those tools do.
 
+mod argo;
+mod outdated;
+
 use super::*;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 const KUSTOMIZATIONS: &str = "kustomize.toolkit.fluxcd.io/v1/kustomizations";
 const RELEASES: &str = "helm.toolkit.fluxcd.io/v2/helmreleases";
-const APPLICATIONS: &str = "argoproj.io/v1alpha1/applications";
-const SETS: &str = "argoproj.io/v1alpha1/applicationsets";
-const SKIP: &str = "argocd.argoproj.io/skip-reconcile";
 const FLUX_DOCUMENTS: [(&str, &str); 4] =
     [(KUSTOMIZATIONS, "flux-system"), (KUSTOMIZATIONS, "apps"), (KUSTOMIZATIONS, "late"), (RELEASES, "shop")];
 const FLUX_OBJECTS: [(&str, &str); 6] = [
@@ -326,75 +326,6 @@ fn a_child_on_another_cluster_moves_too_and_so_does_a_root_document_that_git_lac
     assert!(is_adopted(&edge, &("configmaps", "there")) && both()[0].iter().all(|it| it["spec"]["suspend"] == true));
     command(&w, &["migrate", "--undo", "home"]).ok().says("2 Syncs released");
     assert_eq!(both(), before);
-}
-
-fn apply_as_argo(w: &World, application: &str, objects: impl IntoIterator<Item = Value>, is_by_label: bool) {
-    for object in objects {
-        let [version, kind, name] = [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]];
-        let [version, kind, name] = [version, kind, name].map(|it| it.as_str().unwrap());
-        let id = format!("{application}:{}/{kind}:{}/{name}", version.split_once('/').unwrap_or_default().0, w.ns);
-        let object = match is_by_label {
-            true => object.labelled("app.kubernetes.io/instance", application),
-            false => object.annotated("argocd.argoproj.io/tracking-id", &id),
-        };
-        w.kubectl_with(&["apply", "--field-manager", "argocd-controller", "-f", "-"], object);
-    }
-}
-
-#[test]
-fn an_app_of_apps_moves_in_with_its_set_and_its_manual_application_and_back_out() {
-    for is_by_label in [false, true] {
-        let w = world();
-        let manual = application(&w, "manual", json!({"syncPolicy": null}));
-        let mut template = application(&w, "{{name}}", json!({})).with(json!({"apiVersion": null, "kind": null}));
-        template["metadata"] = json!({"name": "{{name}}"});
-        let spec = json!({"generators": [{"list": {"elements": [{"name": "made"}]}}], "template": template});
-        let set = manifest("argoproj.io/v1alpha1", "ApplicationSet", "many").within(&w.ns).with(json!({"spec": spec}));
-        let top = [manual, set, config_map("top", "one")];
-        let waves =
-            [deployment("web", 1, "web:1"), config_map("after", "one").annotated("argocd.argoproj.io/sync-wave", "1")];
-        w.repo.write("cluster/all.yaml", top.clone()).write("made/all.yaml", waves.clone());
-        w.repo.write("made/hook.yaml", job("step", "job:1").annotated("argocd.argoproj.io/hook", "PreSync"));
-        w.commit("manual/all.yaml", config_map("held", "one"));
-        w.create(APPLICATIONS, application(&w, "root", json!({"source": {"path": "cluster"}})));
-        apply_as_argo(&w, "root", top, is_by_label);
-        let owner = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "name": "many", "uid": w.uid(SETS, "many")});
-        w.create(
-            APPLICATIONS,
-            application(&w, "made", json!({})).with(json!({"metadata": {"ownerReferences": [owner]}})),
-        );
-        apply_as_argo(&w, "made", waves, is_by_label);
-        apply_as_argo(&w, "manual", [config_map("held", "one")], is_by_label);
-        let documents = [(APPLICATIONS, "root"), (APPLICATIONS, "manual"), (APPLICATIONS, "made"), (SETS, "many")];
-        let objects = [("configmaps", "top"), ("configmaps", "held"), ("configmaps", "after"), ("deployments", "web")];
-        let all = [documents, objects].concat();
-        let before = state(&w, &all);
-
-        w.edit(APPLICATIONS, "root", json!({"operation": {"sync": {}}}));
-        let config = w.config([w.document("home", json!({"source": {"path": "cluster"}, "mode": "observe"}))]);
-        let mut running = w.espalier(&["migrate", "--from", "argocd", "home", "--config", &config]).spawn();
-        until("the wait", || running.log().contains("being reconciled"));
-        assert!(w.get(APPLICATIONS, "root")["metadata"]["annotations"][SKIP].is_null());
-        w.edit(APPLICATIONS, "root", json!({"operation": null}));
-        running.finish().ok().says("4 documents stopped").says("expand: true");
-        for document in state(&w, &documents[..3]) {
-            let (metadata, policy) = (&document["metadata"], &document["spec"]["syncPolicy"]);
-            assert!(metadata["annotations"][SKIP] == "true" && metadata["finalizers"].is_null(), "{document}");
-            assert!(policy["automated"].is_null(), "{document}");
-        }
-        let set = w.get(SETS, "many")["spec"].take();
-        assert_eq!(set["syncPolicy"], json!({"applicationsSync": "create-only", "preserveResourcesOnDeletion": true}));
-        assert_eq!(set["template"]["metadata"]["annotations"][SKIP], "true");
-        assert!(objects.iter().all(|it| is_adopted(&w, it)) && !w.exists("jobs", "step"));
-
-        writes_nothing(&w, || w.pass("home").args(["--path", "cluster", "--expand"]).run())
-            .ok()
-            .never_says("awaitsRequest");
-        w.repo.write("manual/all.yaml", config_map("held", "two"));
-        assert_eq!(entry(&expand(&w, &[]).ok(), "manual")["awaitsRequest"], true);
-        w.run(&["migrate", "--undo", "--config", &config]).ok();
-        assert_eq!(state(&w, &all), before);
-    }
 }
 
 #[test]

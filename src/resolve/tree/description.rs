@@ -1,0 +1,57 @@
+//! Digests of a tree's documents, for `migrate --undo`, which has no source to read.
+
+use super::child::long_name;
+use super::follows::Follows;
+use super::node::{Expansion, Node};
+use crate::model::document::{ARGO, Document, HELM, KUSTOMIZE};
+use crate::model::roster::{Description, Roster};
+use crate::model::{Digest, ObjectId, Owner};
+use crate::source::repository_key;
+use serde_json::json;
+
+impl Expansion {
+    pub(super) fn describe(&self, roster: &mut Roster) {
+        for child in &mut roster.children {
+            child.description = self.nodes.get(&child.owner).map(|node| self.description(node));
+        }
+        // A roster with no children is not stored.
+        roster.own = (!roster.children.is_empty()).then(|| self.own_digest().or(roster.own)).flatten();
+    }
+
+    /// It does not depend on the root's flags, or on whether the root is read from a checkout.
+    pub fn description(&self, node: &Node) -> Description {
+        if node.depth == 0 {
+            return Description { document: self.own_digest().unwrap_or_default(), release: None };
+        }
+        let source = &node.sync.spec.source;
+        // A registry keeps what it has published, whereas a branch that is given up may be emptied.
+        let repo = source.repo.as_deref().filter(|repo| node.follows == Follows::Itself && !repo.starts_with("oci://"));
+        let branch = repo.map(|repo| (repository_key(repo), source.followed()));
+        let set = node.declaration.set.as_ref().map(|(set, _)| set);
+        let document = json!([node.declaration.digest, node.parent(), set, branch]);
+        Description { document: Digest::of([document.to_string()]), release: self.release_digest(node) }
+    }
+
+    /// The root's own document is the only one that is run as no child.
+    fn own_digest(&self) -> Option<Digest> {
+        let is_own = |Document { id, is_ignored, .. }: &&Document| {
+            (id.is(KUSTOMIZE, "Kustomization") || id.is(ARGO, "Application"))
+                && !is_ignored
+                && !self.nodes.contains_key(&Owner::sync(&self.root.namespace, &long_name(id)))
+        };
+        let documents = &self.nodes.get(&self.root)?.content()?.documents;
+        Some(Digest::of(documents.iter().filter(is_own).map(|it| it.body.to_string())))
+    }
+
+    fn release_digest(&self, node: &Node) -> Option<Digest> {
+        let spec = &node.sync.spec;
+        let (member, helm) = spec.member.as_ref().zip(spec.helm.as_ref()).filter(|_| node.is_translated)?;
+        let id = ObjectId::new(HELM, "HelmRelease", &member.namespace, &member.name);
+        let documents = &self.nodes.get(node.parent()?)?.reading.content.as_ref()?.documents;
+        let document = documents.iter().find(|it| it.id == id && long_name(&id) == node.sync.name)?;
+        let storage = document.body["spec"]["storageNamespace"].as_str().unwrap_or(&id.namespace);
+        let chart = helm.chart.as_ref().map(|it| it.name.as_str()).or(spec.source.path.as_deref());
+        let chart = chart.and_then(|path| path.trim_end_matches('/').rsplit('/').next());
+        Some(Digest::of([json!([helm.release_name, node.sync.default_namespace(), storage, chart]).to_string()]))
+    }
+}
