@@ -33,6 +33,8 @@ pub struct Member {
     pub is_application: bool,
     /// A digest of its settings and of `provided`.
     pub definition: Digest,
+    /// For the root, a digest of the document that describes it.
+    pub own_document: Option<Digest>,
 }
 
 /// Never makes two members differ: a value that changes shows in the settings that hold it.

@@ -1,6 +1,6 @@
 //! Values that kustomize has generated under a hashed name. An edit renames them, so an earlier release's are pruned.
 
-use super::id::without_hash;
+use super::id::without_kustomize_hash;
 use super::{ObjectId, SecretData};
 use crate::api::sync::{NameRef, SyncSpec};
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,7 @@ impl GeneratedValues {
             Some((key.to_owned(), text.to_owned()))
         };
         let kept = |(id, data): (&ObjectId, &SecretData)| {
-            without_hash(&id.name).filter(|_| !id.is_secret())?;
+            without_kustomize_hash(&id.name).filter(|_| !id.is_secret())?;
             Some((id.clone(), data.iter().map(plain).collect::<Option<_>>()?))
         };
         Self(member.provided.iter().filter_map(kept).collect())
@@ -36,8 +36,8 @@ impl GeneratedValues {
         let present: Vec<_> = names(&mut today).collect();
         for (is_secret, name) in self.others(then) {
             let alike = present.iter().filter(|(is_one, it)| {
-                (*is_one, &it.namespace, without_hash(&it.name))
-                    == (is_secret, &name.namespace, without_hash(&name.name))
+                (*is_one, &it.namespace, without_kustomize_hash(&it.name))
+                    == (is_secret, &name.namespace, without_kustomize_hash(&name.name))
             });
             if let [(_, successor)] = alike.collect::<Vec<_>>()[..] {
                 name.name.clone_from(&successor.name);
@@ -52,13 +52,14 @@ impl GeneratedValues {
 
     /// Makes two specs equal that `restore` would give the same values.
     pub fn drop_other_hashes(&self, spec: &mut SyncSpec) {
-        self.others(spec).for_each(|(_, name)| name.name = without_hash(&name.name).unwrap_or_default().into());
+        self.others(spec)
+            .for_each(|(_, name)| name.name = without_kustomize_hash(&name.name).unwrap_or_default().into());
     }
 
     /// The spec's references to generated values that are not among these.
     fn others<'a>(&'a self, spec: &'a mut SyncSpec) -> impl Iterator<Item = (bool, &'a mut NameRef)> {
         names(spec).filter(|(is_secret, NameRef { name, .. })| {
-            without_hash(name).is_some() && (*is_secret || self.0.iter().all(|(id, _)| id.name != *name))
+            without_kustomize_hash(name).is_some() && (*is_secret || self.0.iter().all(|(id, _)| id.name != *name))
         })
     }
 }
@@ -70,4 +71,26 @@ fn names(spec: &mut SyncSpec) -> impl Iterator<Item = (bool, &mut NameRef)> {
     all.filter_map(|from| {
         from.secret_ref.as_mut().map(|it| (true, it)).or(from.config_map_ref.as_mut().map(|it| (false, it)))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn only_a_name_that_kustomize_has_hashed_gives_way_to_todays() {
+        let reading = |name: &str| -> SyncSpec {
+            serde_json::from_value(json!({"helm": {"valuesFrom": [{"secretRef": {"name": name}}]}})).unwrap()
+        };
+        for (was, is, returns_with) in [
+            ("db-5g7kf2b9mt", "db-h4c8d6tt2k", "db-h4c8d6tt2k"),
+            ("db-postgres15", "db-postgres16", "db-postgres15"),
+            ("db-20250101", "db-20250201", "db-20250101"),
+        ] {
+            let mut then = reading(was);
+            GeneratedValues::default().restore(&mut then, &reading(is));
+            assert!(then == reading(returns_with), "{was}");
+        }
+    }
 }

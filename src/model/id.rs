@@ -106,3 +106,10 @@ pub fn without_hash(name: &str) -> Option<&str> {
     let is_no_word = hash.chars().any(|c| c.is_ascii_digit()) || hash.chars().all(|c| KUSTOMIZE_LETTERS.contains(c));
     (hash.len() >= 8 && hash.chars().all(|c| c.is_ascii_alphanumeric()) && is_no_word).then_some(stem)
 }
+
+/// As `without_hash`, for just what kustomize writes. A name such as `db-postgres16` is somebody's choice.
+pub fn without_kustomize_hash(name: &str) -> Option<&str> {
+    let (stem, hash) = name.rsplit_once('-')?;
+    let is_used = |c: char| "2456789".contains(c) || KUSTOMIZE_LETTERS.contains(c);
+    (hash.len() == 10 && hash.chars().all(is_used)).then_some(stem)
+}

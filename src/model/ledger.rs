@@ -232,6 +232,9 @@ pub struct Settings {
     /// See `Member::definition`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub definition: Option<Digest>,
+    /// See `Member::own_document`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own_document: Option<Digest>,
     pub windows: Vec<Window>,
     pub health_rules: Vec<HealthRule>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

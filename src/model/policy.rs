@@ -58,6 +58,7 @@ pub struct Policy {
     pub limits: Option<Arc<Limits>>,
     pub lineage: Option<Lineage>,
     pub definition: Option<Digest>,
+    pub own_document: Option<Digest>,
     /// Whether an Argo CD Application describes the Sync.
     pub is_application: bool,
     /// The secret values that a child's settings may hold.
@@ -115,6 +116,7 @@ impl Policy {
             limits: spec.limits.clone(),
             lineage,
             definition: spec.member.as_ref().map(|member| member.definition),
+            own_document: spec.member.as_ref().and_then(|member| member.own_document),
             is_application: spec.member.as_ref().is_some_and(|member| member.is_application),
             secrets: spec.member.as_ref().map(|member| member.secrets.clone()).unwrap_or_default(),
         }
@@ -166,6 +168,7 @@ impl Policy {
             service_account_namespace: self.service_account_namespace.clone(),
             lineage: self.lineage.clone(),
             definition: self.definition,
+            own_document: self.own_document,
             windows: self.windows.clone(),
             health_rules: self.health_rules.clone(),
             health_checks: self.health_checks.clone(),

@@ -9,9 +9,6 @@ use serde::{Deserialize, Serialize};
 pub struct Roster {
     /// Sorted by owner.
     pub children: Vec<Enrolled>,
-    /// A digest of the document that describes the root.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub own: Option<Digest>,
 }
 
 /// What the tree says of a Sync, by which to tell that a copy of its document in the cluster is outdated.

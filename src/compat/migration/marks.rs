@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 pub(super) const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
 /// Argo CD's default label, and the one that its chart sets.
-const INSTANCE_LABELS: [&str; 2] = [ARGO_INSTANCE, "argocd.argoproj.io/instance"];
+pub(super) const INSTANCE_LABELS: [&str; 2] = [ARGO_INSTANCE, "argocd.argoproj.io/instance"];
 
 /// How a document has marked its objects, as far as its name does not tell. It is stored, so fields are only ever added.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! How far a stopped document has come on the way in, and on the way back out. It is stored.
 
-use super::marks::TRACKING_ID;
+use super::marks::{INSTANCE_LABELS, TRACKING_ID};
 use crate::model::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -49,7 +49,7 @@ impl Phase {
             Self::Staying { applied: then, .. } if *then == applied(document) => self.clone(),
             // Its parent has applied it since, so it is as in Git.
             Self::Staying { reasons, .. } => {
-                let left = reasons.iter().filter(|it| !matches!(it, Reason::Changed | Reason::Removed));
+                let left = reasons.iter().filter(|it| **it != Reason::Changed);
                 Self::of(left.copied().collect(), document)
             }
         }
@@ -67,5 +67,7 @@ impl Phase {
 /// The marks count, since a document may only have moved to another parent.
 fn applied(document: &Value) -> Digest {
     let metadata = &document["metadata"];
-    Digest::of([json!([document["spec"], metadata["labels"], metadata["annotations"][TRACKING_ID]]).to_string()])
+    let is_mark = |(key, _): &(&String, &Value)| key.contains(".fluxcd.io/") || INSTANCE_LABELS.contains(&key.as_str());
+    let labels: Vec<_> = metadata["labels"].as_object().into_iter().flatten().filter(is_mark).collect();
+    Digest::of([json!([document["spec"], labels, metadata["annotations"][TRACKING_ID]]).to_string()])
 }

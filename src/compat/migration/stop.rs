@@ -107,6 +107,9 @@ pub struct Record {
     /// For the root's document, the `Location::digests` of the root's source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<[Digest; 2]>,
+    /// If the document reads the root's source: a digest of its repository, and its ref unless it was a checkout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub roots_source: Option<(Digest, Option<String>)>,
     /// The [`Self::key_of`] each object of a Helm release.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub objects: BTreeSet<String>,

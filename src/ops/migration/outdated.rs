@@ -51,6 +51,7 @@ impl Tree<'_> {
                 (change, is_suspended_in_git || self.is_suspended(sync))
             }
         };
+        let change = change.or(self.has_left(record).then_some(Reason::Changed));
         // One that was suspended before stays so anyway.
         change.into_iter().chain((is_suspended && record.has_halted(id)).then_some(Reason::Suspended)).collect()
     }
@@ -60,9 +61,19 @@ impl Tree<'_> {
     }
 
     fn change_of_root(&self, record: &Record) -> Option<Reason> {
-        let is_edited = self.roster.own.is_some_and(|own| Some(own) != record.description.map(|it| it.document));
+        let own = self.root.settings.own_document.unwrap_or_default();
+        let is_edited = record.description.is_some_and(|was| was.document != own);
         let has_moved = self.root.settings.location_digests().zip(record.location).is_some_and(|(is, was)| is != was);
         (is_edited || has_moved).then_some(Reason::Changed)
+    }
+
+    /// Whether the document reads the root's source, and the root has gone to another repository or ref.
+    fn has_left(&self, record: &Record) -> bool {
+        let settings = &self.root.settings;
+        record.roots_source.as_ref().is_some_and(|(repository, follows)| {
+            settings.location_digests().is_some_and(|[is, _]| is != *repository)
+                || settings.follows.as_ref().zip(follows.as_ref()).is_some_and(|(is, was)| is != was)
+        })
     }
 
     /// Whether a person has suspended the child or its root, or the root's config does.

@@ -12,7 +12,7 @@ use crate::model::id::split_api_version;
 use crate::model::{Action, Code, Location, Meta, ObjectId, ObjectReport, Owner, Partial, SyncError, SyncReport};
 use crate::plan::permission::WriteBlock;
 use crate::resolve::SyncResolver;
-use crate::resolve::tree::{self, Expansion, Node};
+use crate::resolve::tree::{self, Expansion, Follows, Node};
 use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
@@ -163,7 +163,11 @@ impl Survey {
         let objects = objects.get(&node.owner()).map_or(&[][..], Vec::as_slice);
         let is_elsewhere = !is_set && node.depth > 0 && node.sync.hops() != node.sync.host();
         let released = node.content().filter(|_| id.group == HELM).into_iter().flat_map(|it| &it.ids);
+        let top = &self.expansion.nodes[root];
+        let follows_root = !is_set && (node.depth == 0 || node.follows != Follows::Itself);
+        let roots_source = top.location().map(|it| (it.digests()[0], top.sync.spec.source.followed()));
         let mut record = Record {
+            roots_source: roots_source.filter(|_| follows_root),
             root: root.clone(),
             depth: node.depth * 2 + usize::from(is_set),
             sync: (!is_set).then(|| node.owner()),

@@ -109,7 +109,9 @@ impl Text {
             words
         });
         let is_reordered = ours == others && self.first.len() == other.first.len();
-        is_reordered || fixed_words(self) == fixed_words(other) && (self.could_give(other) || other.could_give(self))
+        let has_its_shape =
+            || fixed_words(self) == fixed_words(other) && (self.could_give(other) || other.could_give(self));
+        self.is_encoded == other.is_encoded && (is_reordered || has_its_shape())
     }
 
     /// A hole keeps its length unless its ends are marked, or else it would swallow a word that is added beside it.

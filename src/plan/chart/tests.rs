@@ -136,6 +136,15 @@ fn two_revisions_differ_exactly_if_something_beside_the_generated_part_does() {
 }
 
 #[test]
+fn a_generated_value_that_becomes_encoded_differs() {
+    let words = ["key=firstPassword", "key=otherPassword"];
+    let [plain, encoded] = [words.map(String::from), words.map(|it| BASE64_STANDARD.encode(it))]
+        .map(|[first, second]| RenderedTwice { first: first.into(), second: second.into() });
+    let [before, after] = side_by_side(&plain, &encoded);
+    assert_ne!(before, after);
+}
+
+#[test]
 fn a_short_word_beside_a_password_and_one_within_base64_are_compared() {
     let shown = |frame: &dyn Fn(&str) -> String| {
         let twice = RenderedTwice { first: frame("firstPassword").into(), second: frame("otherPassword").into() };

@@ -204,7 +204,7 @@ impl Child<'_> {
             secrets: Secrets(self.secrets.clone()),
             spare_keys: root.keys().filter(|_| self.confined_to.is_none()),
             is_application: id.group == ARGO,
-            definition: Digest::default(),
+            ..Member::default()
         }
     }
 

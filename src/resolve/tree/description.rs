@@ -3,25 +3,27 @@
 use super::child::long_name;
 use super::follows::Follows;
 use super::node::{Expansion, Node};
-use crate::model::document::{ARGO, Document, HELM, KUSTOMIZE};
+use crate::model::document::HELM;
 use crate::model::roster::{Description, Roster};
-use crate::model::{Digest, ObjectId, Owner};
+use crate::model::{Digest, ObjectId};
 use crate::source::repository_key;
 use serde_json::json;
 
 impl Expansion {
     pub(super) fn describe(&self, roster: &mut Roster) {
+        // A child may be missing only because its parent cannot be rendered.
+        let is_unsure = self.nodes.values().any(Node::has_failed);
         for child in &mut roster.children {
-            child.description = self.nodes.get(&child.owner).map(|node| self.description(node));
+            let declared = self.nodes.get(&child.owner).map(|node| self.description(node));
+            child.description = declared.or(child.description.filter(|_| is_unsure));
         }
-        // A roster with no children is not stored.
-        roster.own = (!roster.children.is_empty()).then(|| self.own_digest().or(roster.own)).flatten();
     }
 
     /// It does not depend on the root's flags, or on whether the root is read from a checkout.
     pub fn description(&self, node: &Node) -> Description {
         if node.depth == 0 {
-            return Description { document: self.own_digest().unwrap_or_default(), release: None };
+            let own = node.sync.spec.member.as_ref().and_then(|member| member.own_document);
+            return Description { document: own.unwrap_or_default(), release: None };
         }
         let source = &node.sync.spec.source;
         // A registry keeps what it has published, whereas a branch that is given up may be emptied.
@@ -30,17 +32,6 @@ impl Expansion {
         let set = node.declaration.set.as_ref().map(|(set, _)| set);
         let document = json!([node.declaration.digest, node.parent(), set, branch]);
         Description { document: Digest::of([document.to_string()]), release: self.release_digest(node) }
-    }
-
-    /// The root's own document is the only one that is run as no child.
-    fn own_digest(&self) -> Option<Digest> {
-        let is_own = |Document { id, is_ignored, .. }: &&Document| {
-            (id.is(KUSTOMIZE, "Kustomization") || id.is(ARGO, "Application"))
-                && !is_ignored
-                && !self.nodes.contains_key(&Owner::sync(&self.root.namespace, &long_name(id)))
-        };
-        let documents = &self.nodes.get(&self.root)?.content()?.documents;
-        Some(Digest::of(documents.iter().filter(is_own).map(|it| it.body.to_string())))
     }
 
     fn release_digest(&self, node: &Node) -> Option<Digest> {

@@ -7,6 +7,7 @@ use super::node::{Declaration, Expansion, Node};
 use super::reading::{Content, Reading, Use};
 use super::root::Root;
 use super::sets::{Applications, Generator};
+use crate::api::member::Member;
 use crate::api::sync::Sync;
 use crate::compat::Found;
 use crate::model::document::{ARGO, Document};
@@ -21,6 +22,7 @@ use std::sync::Arc;
 #[derive(Clone, PartialEq)]
 pub struct OwnDocument {
     pub id: ObjectId,
+    pub digest: Digest,
     pub sync: Sync,
 }
 
@@ -111,7 +113,7 @@ impl Known {
         let (mut spec, member) = root.spec(self.own.as_ref().map(|own| &own.sync));
         let checks = child::take_checks(&mut spec, &member.namespace, root);
         child::follow_the_trees_flux(&mut spec, setting.catalog);
-        let mut sync = root.sync(spec, member);
+        let mut sync = root.sync(spec, Member { own_document: self.own.as_ref().map(|own| own.digest), ..member });
         child::provide(&mut sync, setting.catalog, "");
         Node {
             reading: self.readings.get(&sync.owner()).cloned().unwrap_or_default(),
@@ -258,7 +260,8 @@ impl Walk<'_> {
             ));
             self.walked.expansion.nodes.entry(root.given.owner()).and_modify(|root| root.refusal = Some(refusal));
         }
-        self.walked.own = Some(OwnDocument { id: id.clone(), sync });
+        self.walked.own =
+            Some(OwnDocument { id: id.clone(), digest: Digest::of([child.document.body.to_string()]), sync });
         true
     }
 

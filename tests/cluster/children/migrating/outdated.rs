@@ -54,6 +54,7 @@ fn a_renamed_release_and_a_changed_path_stay_stopped_however_often_the_undo_is_c
     writes_nothing(&w, || undo(&w)).ok().says("2 left stopped");
 
     w.edit_as("kustomize-controller", KUSTOMIZATIONS, "late", json!({"spec": {"path": "later"}}));
+    w.edit(RELEASES, "shop", json!({"metadata": {"labels": {"note": "old"}}, "spec": {"interval": "1m"}}));
     undo(&w).ok().says("1 left stopped");
     assert_eq!(suspended(&w), [false, false, false, true]);
     command(&w, &["migrate", "--undo", "--resume", "shop"]).exits(2).says("HelmRelease/");
@@ -128,4 +129,21 @@ fn a_suspension_that_git_or_migrate_has_made_is_not_taken_for_one_by_hand() {
     replace(&w, "cluster/all.yaml", r#""suspend":true"#, r#""suspend":false"#);
     w.repo.commit();
     migrate(&w, &[]).ok().never_says("only in the cluster");
+}
+
+#[test]
+fn what_reads_the_roots_source_stays_stopped_once_the_root_follows_another_ref() {
+    let w = migrated();
+    w.repo.git(&["branch", "next"]);
+    expand(&w, &["--ref", "next"]).ok();
+    undo(&w).ok();
+    assert_eq!(suspended(&w), [true; 4]);
+}
+
+#[test]
+fn a_commit_that_cannot_be_rendered_removes_no_document() {
+    let w = migrated();
+    w.repo.write("apps/broken.yaml", "kind: [");
+    expand(&w, &[]).failed();
+    undo(&w).ok().never_says("left stopped");
 }
