@@ -12,6 +12,13 @@ pub fn add_spellings(secrets: &mut Redactor, spec: &SyncSpec) {
         let chart = helm.iter().flat_map(|helm| &helm.chart).map(|chart| &chart.repo);
         for address in source.repo.iter().chain(chart) {
             spellings.extend(secrets.found_in(address).into_iter().flat_map(|value| in_address(value, address)));
+            // An Application's `user@host/path` has become `user@host:path`.
+            let with_slash = address.replacen(':', "/", 1);
+            let with_colon = secrets.found_in(&with_slash).into_iter().map(|value| value.replacen('/', ":", 1));
+            for value in with_colon.filter(|value| value.contains(':') && address.contains(value)) {
+                spellings.extend(in_address(&value, address));
+                spellings.push(value);
+            }
         }
         let in_path = source.path.iter().flat_map(|path| secrets.found_in(path));
         spellings.extend(in_path.filter_map(|value| paths::follow("", value.trim_start_matches('/'))));
@@ -55,6 +62,17 @@ mod tests {
             for text in [parsed.to_string(), parsed.key(), parsed.as_written(), "HiddenFolder/a.yaml".into()] {
                 assert!(!secrets.mask(&text).to_lowercase().contains("hidden"), "{text}");
             }
+        }
+    }
+
+    #[test]
+    fn a_secret_is_masked_after_a_colon_has_replaced_its_slash() {
+        let mut secrets = Redactor::default();
+        secrets.extend(["git@git.example/team/HiddenMarker"]);
+        let address = "git@git.example:team/HiddenMarker";
+        add_spellings(&mut secrets, &serde_json::from_value(json!({"source": {"repo": address}})).unwrap());
+        for text in [address.into(), Address::parse(address).unwrap().to_string()] {
+            assert!(!secrets.mask(&text).contains("Hidden"), "{text}");
         }
     }
 }

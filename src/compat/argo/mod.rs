@@ -19,6 +19,7 @@ use super::converted::{Choices, Converted};
 use super::settings::{Found, Settings};
 use crate::api::sync::SyncSpec;
 use secrets::Registry;
+pub use source::repository_url;
 
 pub fn application<'a>(found: &'a Found, all: &'a [Found], choices: &Choices) -> Result<Converted<'a>, String> {
     let mut argo = Settings::of(found);

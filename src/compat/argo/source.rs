@@ -74,6 +74,16 @@ pub fn read(argo: &mut Settings, spec: &mut SyncSpec, registry: &Registry, choic
     Ok(())
 }
 
+/// A `repoURL` as Git writes it. To Argo CD, `user@host/path` is `user@host:path`; to Git, it is a local path.
+pub fn repository_url(written: &str) -> String {
+    let is_login =
+        |start: &str| !start.contains(':') && start.split_once('@').is_some_and(|(_, host)| !host.is_empty());
+    match written.split_once('/') {
+        Some((start, path)) if is_login(start) && written.matches('@').count() == 1 => format!("{start}:{path}"),
+        _ => written.into(),
+    }
+}
+
 /// To a Sync, `$chart` is the chart itself.
 fn mounted_as(name: &str) -> &str {
     if name == "chart" { "chart-ref" } else { name }
@@ -170,7 +180,8 @@ impl Reader<'_, '_> {
         });
         // Argo CD takes a chart's address with no scheme for a registry's.
         let is_registry = is_chart && scheme_length(written) == 0;
-        let url = if is_registry { format!("oci://{}", written.trim_end_matches('/')) } else { written.into() };
+        let url =
+            if is_registry { format!("oci://{}", written.trim_end_matches('/')) } else { repository_url(written) };
         Ok((if self.choices.is_run { url } else { without_login(&url, self.argo, &path) }, credentials))
     }
 }

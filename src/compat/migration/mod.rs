@@ -24,7 +24,7 @@ pub fn tool_of(document: &ObjectId) -> Deployer {
 }
 
 /// The folder that a Kustomization or an Application applies to its own cluster, and the repository if it names one.
-pub fn folder_of<'a>(id: &ObjectId, document: &'a Value) -> Option<(&'a str, Option<&'a str>)> {
+pub fn folder_of<'a>(id: &ObjectId, document: &'a Value) -> Option<(&'a str, Option<String>)> {
     let spec = &document["spec"];
     match id.kind.as_str() {
         "Kustomization" if spec["kubeConfig"].is_null() => Some((spec["path"].as_str().unwrap_or_default(), None)),
@@ -37,7 +37,8 @@ pub fn folder_of<'a>(id: &ObjectId, document: &'a Value) -> Option<(&'a str, Opt
                 Some([only]) => only,
                 Some(_) => return None,
             };
-            is_local.then(|| (source["path"].as_str().unwrap_or_default(), source["repoURL"].as_str()))
+            let repository = source["repoURL"].as_str().map(super::argo::repository_url);
+            is_local.then(|| (source["path"].as_str().unwrap_or_default(), repository))
         }
         _ => None,
     }

@@ -26,6 +26,18 @@ fn chosen(namespace: &str, spec: &str, secrets: &[Value]) -> String {
 }
 
 #[test]
+fn an_ssh_address_may_have_a_slash_for_its_colon() {
+    let spec = |sources: String| run_among(&[yaml(&argo(&format!("{sources}, {HERE}")))]).0;
+    let read = |url: &str| spec(format!("source: {{repoURL: '{url}', path: a}}")).source.repo.unwrap();
+    assert_eq!(read("git@git.example/o/r"), "git@git.example:o/r");
+    for url in ["git@git.example:o/r", "ssh://git@git.example/o/r", "https://al@git.example/r", "./a@b/c", "/a@b/c"] {
+        assert_eq!(read(url), url);
+    }
+    let several = spec("sources: [{repoURL: git@git.example/a, path: a}, {repoURL: git@git.example/b, ref: b}]".into());
+    assert_eq!(several.other_sources[0].source.repo.as_deref(), Some("git@git.example:b"));
+}
+
+#[test]
 fn a_source_gets_the_secret_that_argo_cd_would_log_in_with() {
     let mut encoded = secret("ssh", "repository", "sshPrivateKey: key");
     encoded["data"] = json!({"url": BASE64_STANDARD.encode("ssh://git@git.example/team/a\n")});
@@ -46,6 +58,7 @@ fn a_source_gets_the_secret_that_argo_cd_would_log_in_with() {
     for (source, expected) in [
         ("https://Git.example/team/A.git", "any"),
         ("'git@git.example:team/a.git'", "ssh"),
+        ("git@git.example/team/a", "ssh"),
         ("https://git.example/team/b", "ours"),
         ("https://git.example/team/c", "team"),
         ("https://git.example/team/d", "team"),

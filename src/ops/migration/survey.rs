@@ -254,7 +254,7 @@ fn roots_among(live: &[Deployed], root: &Owner, location: &Location, applied: &[
         let (path, repository) = folder_of(&it.id, &document)?;
         let path = crate::source::path(&SourceSpec { path: Some(path.into()), ..SourceSpec::default() }).ok()?;
         let is_recorded = it.record().ok().flatten().is_some_and(|record| record.sync.as_ref() == Some(root));
-        let has_repository = repository.is_some_and(|url| crate::source::repository_key(url) == location.repository);
+        let has_repository = repository.is_some_and(|url| crate::source::repository_key(&url) == location.repository);
         // A mark may name an Application without its namespace.
         let is_named = |(id, meta): &(&ObjectId, &Meta)| {
             let mut named =
