@@ -1,6 +1,7 @@
 //! The decisions about charts: when to render, what to keep, and what to record.
 
 pub mod adoption;
+mod agreement;
 pub mod assignment;
 pub mod generated;
 pub mod masking;

@@ -8,7 +8,7 @@ const MIN_INNER: usize = 5;
 const MIN_FRAME: usize = 8;
 /// A stretch that differs in more words than this is one hole, which bounds the time to compare it.
 const MAX_WORDS: usize = 2000;
-const PEM_BEGIN: &str = "-----BEGIN ";
+pub const PEM_BEGIN: &str = "-----BEGIN ";
 const PEM_END: &str = "-----END ";
 
 pub struct Pattern {
@@ -60,6 +60,15 @@ impl Pattern {
 
     /// What `text` has in each hole. Returns `None` if no third render could have produced `text`.
     pub fn matches<'t>(&self, text: &'t str) -> Option<Vec<&'t str>> {
+        self.split(text, Hole::fits)
+    }
+
+    /// What `text` has between the fixed pieces, even if the generators could not have made that.
+    pub fn between<'t>(&self, text: &'t str) -> Option<Vec<&'t str>> {
+        self.matches(text).or_else(|| self.split(text, Hole::has_lines_of))
+    }
+
+    fn split<'t>(&self, text: &'t str, fits: fn(&Hole, &str) -> bool) -> Option<Vec<&'t str>> {
         let mut rest = text.strip_prefix(&self.head)?;
         let mut found = Vec::new();
         for (index, hole) in self.holes.iter().enumerate() {
@@ -67,7 +76,7 @@ impl Pattern {
                 true => vec![rest.strip_suffix(&hole.after)?.len()],
                 false => rest.match_indices(&hole.after).map(|(end, _)| end).collect(),
             };
-            let end = ends.into_iter().find(|end| hole.fits(&rest[..*end]))?;
+            let end = ends.into_iter().find(|end| fits(hole, &rest[..*end]))?;
             found.push(&rest[..end]);
             rest = &rest[end + hole.after.len()..];
         }
@@ -148,10 +157,14 @@ impl Pattern {
 impl Hole {
     /// Whether the same generator could have made `text`. Without this, a hole would swallow an edit beside it.
     fn fits(&self, text: &str) -> bool {
-        let shape = |text: &str| (paragraphs(text).len().max(1), text.matches(PEM_END).count(), text.ends_with('\n'));
         let is_word = |text: &str| text.chars().all(char::is_alphanumeric);
         let may_have_marks = !is_word(&self.first) || !is_word(&self.second) || text.len() == self.first.len();
-        !text.is_empty() && shape(text) == shape(&self.first) && (may_have_marks || is_word(text))
+        self.has_lines_of(text) && (may_have_marks || is_word(text))
+    }
+
+    fn has_lines_of(&self, text: &str) -> bool {
+        let shape = |text: &str| (paragraphs(text).len().max(1), text.matches(PEM_END).count(), text.ends_with('\n'));
+        !text.is_empty() && shape(text) == shape(&self.first)
     }
 
     /// The value with which `text` starts. It ends where most of what follows the hole is found.

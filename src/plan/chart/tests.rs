@@ -73,12 +73,19 @@ fn generated<const N: usize>(dice: &mut fastrand::Rng, frame: &str) -> [Value; N
     let alphanumeric: String = printable.chars().filter(char::is_ascii_alphanumeric).collect();
     let alphabets = [alphanumeric.clone(), alphanumeric + "+/", printable, "0123456789".into()];
     let (letters, length) = (alphabets[dice.usize(..4)].as_bytes(), dice.usize(12..40));
-    let (is_encoded, shape) = (dice.bool(), dice.u8(..6));
+    let (is_encoded, shape) = (dice.bool(), dice.u8(..10));
     [(); N].map(|()| {
         let word: String = (0..length).map(|_| char::from(letters[dice.usize(..letters.len())])).collect();
         let word = match shape {
             0 => format!("-----BEGIN X-----\n{}-----END X-----", format!("{word}\n").repeat(dice.usize(1..4))),
             1 => format!("2027-01-02T10:0{}:{}Z", dice.u8(..2), dice.u8(10..60)),
+            // `randBytes 32`
+            2 => BASE64_STANDARD.encode([(); 32].map(|()| dice.u8(..))),
+            3 => {
+                let key = BASE64_STANDARD.encode([(); 33].map(|()| dice.u8(..)));
+                format!("-----BEGIN PRIVATE KEY-----\nMC4CAQAwBQYDK2VwBCIE{key}\n-----END PRIVATE KEY-----")
+            }
+            4 => format!("{:032x}", dice.u128(..)),
             _ => word,
         };
         let text = frame.replace("{}", &word);
@@ -120,8 +127,15 @@ fn two_revisions_differ_exactly_if_something_beside_the_generated_part_does() {
         ("db://app:{}@old/shop", "db://app:{}@new/shop"),
         ("level = \"info\"\nword = \"{}\"\n", "level = \"debug\"\nword = \"{}\"\n"),
         ("first: {}\nsecond: {}\n", "first: {}\nthird: {}\n"),
+        ("a: {} b", "a: {} c"),
+        ("{}\n", "{}\nmore\n"),
+        ("test{}", "production{}"),
+        ("test{}", "best{}"),
+        ("{}", "production{}"),
+        ("bucket: {}dev\n", "bucket: {}prd\n"),
+        ("{}:eu", "{}:us"),
     ];
-    for seed in 0..4000 {
+    for seed in 0..12_000 {
         let (frame, edited) = frames[seed as usize % frames.len()];
         let [a, b, c, d] = generated(&mut fastrand::Rng::with_seed(seed), frame);
         let [_, _, e, f] = generated(&mut fastrand::Rng::with_seed(seed), edited);
@@ -133,6 +147,47 @@ fn two_revisions_differ_exactly_if_something_beside_the_generated_part_does() {
             assert_ne!(before, after, "seed {seed}: {} {} {}", was.first, was.second, changed.first);
         }
     }
+}
+
+fn compared(was: [&str; 2], is: [&str; 2]) -> [Value; 2] {
+    let [was, is] = [was, is].map(|[first, second]| RenderedTwice { first: first.into(), second: second.into() });
+    side_by_side(&was, &is)
+}
+
+#[test]
+fn a_changed_word_that_touches_a_generated_one_is_shown() {
+    assert_eq!(
+        compared(["testk3x9q0ab", "test7mzp2wcd"], ["productionu81hfy5e", "productionr4jt6vng"]),
+        ["test*** (generated)", "production*** (generated)"]
+    );
+    assert_eq!(
+        compared(["k3x9q0ab:80:k3x9q0ab", "7mzp2wcd:80:7mzp2wcd"], ["u81hfy5e:81:u81hfy5e", "r4jt6vng:81:r4jt6vng"]),
+        ["*** (generated):80:*** (generated)", "*** (generated):81:*** (generated)"]
+    );
+}
+
+#[test]
+fn what_two_renders_share_by_chance_is_no_difference() {
+    for (was, is) in [
+        (["testabx9q0ab", "testabzp2wab"], ["testcd1hfycd", "testcdjt6vcd"]),
+        (["c0ffee12d4b7a9e1", "c0ffe5a07c3f18b2"], ["9d41b6e0f2a7c853", "27e8a1c5b09d6f4a"]),
+        (
+            ["at 2027-01-02T10:59:57Z", "at 2027-01-02T10:59:58Z"],
+            ["at 2027-01-02T11:00:01Z", "at 2027-01-02T11:00:02Z"],
+        ),
+        (["1798747998", "1798747999"], ["1798748000", "1798748001"]),
+        (["node12", "node34"], ["node5", "node7"]),
+    ] {
+        let [before, after] = compared(was, is);
+        assert_eq!(before, after, "{was:?} {is:?}");
+    }
+}
+
+#[test]
+fn another_kind_of_key_differs() {
+    let keys = |kind| ["Ab", "Cd"].map(|body| format!("-----BEGIN {kind}-----\n{body}\n-----END {kind}-----\n"));
+    let [[a, b], [c, d]] = ["RSA PRIVATE KEY", "EC PRIVATE KEY"].map(keys);
+    assert_eq!(compared([&a, &b], [&c, &d])[1], "-----BEGIN EC PRIVATE KEY-----*** (generated)\n");
 }
 
 #[test]
