@@ -41,7 +41,7 @@ pub struct Args {
     /// Release the objects, give them their marks back, and let the old tool go on
     #[arg(long)]
     undo: bool,
-    /// With --undo, resume these documents although they are outdated or suspended; the old tool may then delete objects
+    /// With --undo, resume these documents although they are outdated, pinned or suspended; the old tool may then delete objects
     #[arg(long, value_name = "KIND/NAMESPACE/NAME", value_delimiter = ',', requires = "undo")]
     resume: Vec<String>,
     /// Show what would be done, and write nothing
@@ -363,6 +363,9 @@ fn explain(reason: Reason) -> (&'static str, &'static str) {
             "it has changed since the migration",
             "would prune by an outdated spec; once its parent or you have applied the current one, undo again",
         ),
+        Reason::Pinned => {
+            ("it is pinned by a rollback", "would apply the commit that was rolled back from; revert that in Git first")
+        }
         Reason::Suspended => ("it has been suspended since the migration", "stays suspended"),
         Reason::Unknown => ("no ledger says whether it is outdated", "may be outdated; compare it with Git"),
         Reason::WithSet => ("its set stays stopped", "is resumed with its set"),

@@ -28,6 +28,8 @@ pub enum Phase {
 pub enum Reason {
     Removed,
     Changed,
+    /// Its Sync or the root has been rolled back, which the old tool would undo.
+    Pinned,
     Suspended,
     /// The tree was deleted, and its ledgers with it.
     Unknown,

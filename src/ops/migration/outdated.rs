@@ -53,7 +53,14 @@ impl Tree<'_> {
         };
         let change = change.or(self.has_left(record).then_some(Reason::Changed));
         // One that was suspended before stays so anyway.
-        change.into_iter().chain((is_suspended && record.has_halted(id)).then_some(Reason::Suspended)).collect()
+        let halts = [self.is_pinned(record).then_some(Reason::Pinned), is_suspended.then_some(Reason::Suspended)];
+        change.into_iter().chain(halts.into_iter().flatten().filter(|_| record.has_halted(id))).collect()
+    }
+
+    /// Whether the document's Sync or the root is rolled back.
+    fn is_pinned(&self, record: &Record) -> bool {
+        let own = self.ledgers.iter().map(|it| &it.root).find(|it| record.sync.as_ref() == Some(&it.owner));
+        own.into_iter().chain([self.root]).any(|it| it.controls.pin.is_some())
     }
 
     fn declared(&self, sync: &Owner) -> Option<&Enrolled> {

@@ -110,6 +110,24 @@ fn a_suspension_since_the_migration_outlasts_the_undo() {
 }
 
 #[test]
+fn what_is_rolled_back_stays_stopped_and_so_does_all_below_a_root_that_is() {
+    let w = migrated();
+    w.repo.write("late/all.yaml", config_map("last", "two").within(&w.ns));
+    expand(&w, &[]).ok();
+    command(&w, &["rollback", "home"]).ok();
+    command(&w, &["migrate", "--undo", "--dry-run"]).ok().says("/shop stopped: it is pinned").never_says("restore ");
+    command(&w, &["rollback", "home", "--clear"]).ok();
+
+    command(&w, &["rollback", "late"]).ok();
+    undo(&w).ok().says("/late stopped: it is pinned by a rollback").says("revert that in Git first");
+    w.edit_as("kustomize-controller", KUSTOMIZATIONS, "late", json!({"spec": {"interval": "1m"}}));
+    undo(&w).ok();
+    assert_eq!(suspended(&w), [false, false, true, false]);
+    command(&w, &["migrate", "--undo", "--resume", &format!("Kustomization/{}/late", w.ns)]).ok();
+    assert_eq!(suspended(&w), [false; 4]);
+}
+
+#[test]
 fn nothing_is_resumed_once_the_ledgers_are_deleted() {
     let w = migrated();
     command(&w, &["delete", "home", "--keep-objects", "--yes"]).ok();
