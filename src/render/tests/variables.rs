@@ -74,7 +74,7 @@ fn a_mistake_is_reported_at_its_own_line() {
     let harmless = "data:\n  # ${gone}\n  a: $${gone} ${gone:=x} ${v} # ${gone}\n";
     for (rest, expected) in [
         ("  b: |\n    one\n    two ${gone}\n", "a.yaml:19: the variable gone is not set"),
-        ("  b: |\n    # ${gone}\n", "a.yaml:18: the variable gone is not set"),
+        ("  b: |\n    # text ${gone}\n", "a.yaml:18: the variable gone is not set"),
         ("  z: ${other}\n  b: ${gone}\n", "a.yaml:18: the variable gone is not set"),
         ("  b: ${v-d}\n", "a.yaml:17: the object has a ${…} that is not a valid"),
     ] {
