@@ -16,7 +16,7 @@ rules:
     verbs: [get]
   # Finalizers and status.
   - apiGroups: [espalier.dev]
-    resources: [syncs, syncs/status]
+    resources: [syncs, syncs/status, syncsets, syncsets/status]
     verbs: [get, patch]
   - apiGroups: [resources.gardener.cloud]
     resources: [managedresources, managedresources/status]
@@ -61,7 +61,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [espalier.dev]
-    resources: [syncs]
+    resources: [syncs, syncsets]
     verbs: [create, update, patch, delete, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -72,5 +72,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [espalier.dev]
-    resources: [syncs]
+    resources: [syncs, syncsets]
     verbs: [get, list, watch]

@@ -442,7 +442,9 @@ spec:
                       description: "Ignore only drift: the fields are written whenever the object's manifest changes."
                       type: boolean
                     paths:
-                      description: JSON pointers, such as `/spec/replicas`. `*` stands for every item of a list.
+                      description: |-
+                        JSON pointers, such as `/spec/replicas`. `*` stands for every item of a list, and `[name=proxy]` for those
+                        with that text in that field.
                       items:
                         type: string
                       type: array
@@ -1155,6 +1157,53 @@ spec:
                         rule: "!(has(self.ref) && has(self.semver))"
                   type: object
                 type: array
+              promoteAfter:
+                description: Take only commits that other Syncs have proved, or that a person has approved.
+                properties:
+                  approve:
+                    description: Also wait for `espalier promote`.
+                    type: boolean
+                  soak:
+                    description: "For how long, without a relapse. Default: being seen healthy is enough."
+                    pattern: ^([0-9]+(\.[0-9]+)? ?[a-z]+ ?)+$
+                    type: string
+                  syncs:
+                    description: The Syncs that must each have been healthy with a commit's manifests.
+                    items:
+                      properties:
+                        cluster:
+                          description: "The cluster that has its ledger. Default: its own if this agent knows the Sync, and else this Sync's."
+                          properties:
+                            context:
+                              description: A context of the agent's kubeconfig.
+                              type: string
+                            key:
+                              description: The key of that Secret, if it is none of those.
+                              type: string
+                            secretRef:
+                              description: A Secret in the Sync's namespace with a kubeconfig under `kubeconfig`, `value` or `value.yaml`.
+                              properties:
+                                name:
+                                  description: The name of the object.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set context or secretRef, not both
+                            rule: "!(has(self.context) && has(self.secretRef))"
+                        name:
+                          description: The name of the other Sync.
+                          type: string
+                        namespace:
+                          description: "Its namespace. Default: this Sync's."
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                type: object
               prune:
                 description: "Delete objects that leave the source. Default: the opposite of keepObjects. Once false, only an explicit true undoes it."
                 type: boolean
@@ -1352,6 +1401,424 @@ spec:
             x-kubernetes-validations:
             - message: set interval or schedule, not both
               rule: "!(has(self.interval) && has(self.schedule))"
+          status:
+            description: What the agent last did with the Sync.
+            properties:
+              appliedRevision:
+                description: The newest commit that was applied in full.
+                type: string
+              conditions:
+                description: Ready, ResourcesApplied, ResourcesHealthy and ResourcesProgressing.
+                items:
+                  properties:
+                    codes:
+                      description: Error codes that other controllers have added.
+                      items:
+                        type: string
+                      type: array
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    lastUpdateTime:
+                      description: When reason or message last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: True, False, Unknown or Progressing.
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  type: object
+                type: array
+              health:
+                description: "The worst health among the applied objects: healthy, unknown, progressing or degraded."
+                type: string
+              message:
+                description: "Why, for people: what the Sync waits for, what has failed, and who has pinned or suspended it."
+                type: string
+              observedGeneration:
+                description: The generation of the spec that the conditions describe.
+                format: int64
+                type: integer
+              resourceCount:
+                description: How many objects the Sync has.
+                format: int64
+                type: integer
+              resources:
+                description: Up to 200 of them, those that need attention first. `espalier status` lists all.
+                items:
+                  properties:
+                    annotations:
+                      additionalProperties:
+                        type: string
+                      description: For a ManagedResource, the annotations of its manifest.
+                      type: object
+                    apiVersion:
+                      description: The object's API group and version.
+                      type: string
+                    fieldPath:
+                      description: Never set; it is in Gardener's schema.
+                      type: string
+                    kind:
+                      description: Its kind.
+                      type: string
+                    labels:
+                      additionalProperties:
+                        type: string
+                      description: For a ManagedResource, the labels that were applied.
+                      type: object
+                    name:
+                      description: Its name.
+                      type: string
+                    namespace:
+                      description: Its namespace; absent if it is cluster-scoped.
+                      type: string
+                    resourceVersion:
+                      description: Never set; it is in Gardener's schema.
+                      type: string
+                    uid:
+                      description: Never set; it is in Gardener's schema.
+                      type: string
+                  type: object
+                type: array
+              revision:
+                description: The commit that was last tried.
+                type: string
+              state:
+                description: How the last pass ended and what stands in the way of the next, for people, as in `succeeded, pinned`.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: syncsets.espalier.dev
+spec:
+  group: espalier.dev
+  names:
+    kind: SyncSet
+    plural: syncsets
+    singular: syncset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .spec.class
+      name: Class
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A SyncSet runs a Sync for each combination of variables.
+        properties:
+          apiVersion:
+            description: The API group and version.
+            type: string
+          kind:
+            description: The kind.
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Which Syncs to generate, and in which order they take a commit.
+            properties:
+              class:
+                description: Which agent serves the set and its Syncs.
+                type: string
+              forEach:
+                description: Sources of variables. There is one Sync for each combination, and later variables win.
+                items:
+                  properties:
+                    files:
+                      description: A pattern such as `clusters/*.yaml`. Each file is a flat map of variables.
+                      type: string
+                    folders:
+                      description: A pattern such as `apps/*`. Each folder gives `folder`, its path, and `folderName`.
+                      type: string
+                    list:
+                      description: Flat maps of variables.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  type: object
+                type: array
+              interval:
+                description: "How often to look for a new revision, and the default for each Sync. Default: 30s."
+                pattern: ^([0-9]+(\.[0-9]+)? ?[a-z]+ ?)+$
+                type: string
+              keepObjects:
+                description: Leave all objects running when the set is deleted, or no longer generates a Sync. Nothing is pruned either.
+                type: boolean
+              mode:
+                description: With `observe`, no Sync of the set writes.
+                enum:
+                - enforce
+                - observe
+                type: string
+              notify:
+                description: Where to announce the set's failures. Each Sync also uses its webhooks.
+                items:
+                  description: "One receiver: a webhook or a commit status."
+                  properties:
+                    commitStatus:
+                      description: Set a status on the commit.
+                      properties:
+                        apiUrl:
+                          description: "The root of the forge's API. Default: derived from source.repo."
+                          type: string
+                        context:
+                          description: "The name of the status. Default: one that names the cluster and the Sync."
+                          type: string
+                        provider:
+                          description: "`github`, `gitlab` or `gitea` (which also serves Forgejo)."
+                          enum:
+                          - github
+                          - gitlab
+                          - gitea
+                          type: string
+                        repository:
+                          description: "The repository, as `owner/name`. Default: derived from source.repo."
+                          type: string
+                        tokenFrom:
+                          description: The API token, under `token`.
+                          properties:
+                            dir:
+                              description: A local folder with a file for each key.
+                              type: string
+                            secretRef:
+                              description: A Secret in the Sync's namespace.
+                              properties:
+                                name:
+                                  description: The name of the object.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of dir and secretRef
+                            rule: has(self.dir) != has(self.secretRef)
+                      required:
+                      - provider
+                      - tokenFrom
+                      type: object
+                    webhook:
+                      description: Post JSON that Slack and Mattermost accept.
+                      properties:
+                        url:
+                          description: The receiver's address, if it is no secret. One in urlFrom wins.
+                          type: string
+                        urlFrom:
+                          description: The receiver's address, under `url` or `address`.
+                          properties:
+                            dir:
+                              description: A local folder with a file for each key.
+                              type: string
+                            secretRef:
+                              description: A Secret in the Sync's namespace.
+                              properties:
+                                name:
+                                  description: The name of the object.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of dir and secretRef
+                            rule: has(self.dir) != has(self.secretRef)
+                      type: object
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of webhook and commitStatus
+                    rule: has(self.webhook) != has(self.commitStatus)
+                type: array
+              serviceAccountName:
+                description: Act as this ServiceAccount of the set's namespace, and confine the Syncs to that namespace.
+                type: string
+              source:
+                description: Where forEach reads, and the default source of each Sync.
+                properties:
+                  allowRemoteBases:
+                    description: "Let kustomize bases and chart dependencies be downloaded. Default: true, but false for tenants and under verify."
+                    type: boolean
+                  credentials:
+                    description: Credentials for the repository, under Flux's key names.
+                    properties:
+                      dir:
+                        description: A local folder with a file for each key.
+                        type: string
+                      secretRef:
+                        description: A Secret in the Sync's namespace.
+                        properties:
+                          name:
+                            description: The name of the object.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of dir and secretRef
+                      rule: has(self.dir) != has(self.secretRef)
+                  dir:
+                    description: A local folder, in place of repo.
+                    type: string
+                  exclude:
+                    description: "When read as argocd: leave out the files that fit this pattern."
+                    type: string
+                  ignore:
+                    description: Patterns of files to leave out, as in a .sourceignore file at the root. They win over such files.
+                    type: string
+                  include:
+                    description: "When read as argocd: read only the files that fit this pattern, such as `{*.yaml,prod/*}`."
+                    type: string
+                  path:
+                    description: "The folder to sync. Default: the root."
+                    type: string
+                  readAs:
+                    description: Choose files and tags, and fill in variables, as `flux` or `argocd` does. `import` sets it.
+                    enum:
+                    - flux
+                    - argocd
+                    - null
+                    type: string
+                  recurse:
+                    description: "Read the subfolders of a plain folder. Default: true, but false when read as argocd."
+                    type: boolean
+                  recurseSubmodules:
+                    description: "Read the submodules in a plain folder. Default: true, but false when read as flux."
+                    type: boolean
+                  ref:
+                    description: "A branch, tag or commit; or an artifact's tag or digest. Default: the remote's HEAD, or `latest`."
+                    type: string
+                  repo:
+                    description: The URL of a Git repository, or the `oci://` address of an artifact.
+                    type: string
+                  semver:
+                    description: Follow the highest tag in this range, such as `>=1.2, <2`, in place of ref.
+                    type: string
+                  verify:
+                    description: Apply only revisions with a trusted signature.
+                    properties:
+                      allowedSigners:
+                        description: SSH keys under `allowed_signers`, and OpenPGP keys under `*.asc`. For a registry, cosign keys under `*.pub`.
+                        properties:
+                          dir:
+                            description: A local folder with a file for each key.
+                            type: string
+                          secretRef:
+                            description: A Secret in the Sync's namespace.
+                            properties:
+                              name:
+                                description: The name of the object.
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of dir and secretRef
+                          rule: has(self.dir) != has(self.secretRef)
+                    required:
+                    - allowedSigners
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of repo and dir
+                  rule: has(self.repo) != has(self.dir)
+                - message: set ref or semver, not both
+                  rule: "!(has(self.ref) && has(self.semver))"
+              stages:
+                description: The order of promotion. A Sync is in the first stage that matches it.
+                items:
+                  properties:
+                    approve:
+                      description: Its Syncs also wait for `espalier promote`.
+                      type: boolean
+                    match:
+                      description: The variables that its Syncs have. `{}` matches all.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxParallel:
+                      description: How many of its Syncs may roll out at once. With a limit, none starts while one has failed.
+                      format: uint32
+                      minimum: 1
+                      type: integer
+                    soak:
+                      description: For how long a release must be healthy in this stage before the next one takes it.
+                      pattern: ^([0-9]+(\.[0-9]+)? ?[a-z]+ ?)+$
+                      type: string
+                  required:
+                  - match
+                  type: object
+                type: array
+              suspend:
+                description: Suspend every Sync of the set.
+                type: boolean
+              template:
+                description: The Sync, with `${name}` for a variable.
+                properties:
+                  metadata:
+                    description: What identifies each Sync.
+                    properties:
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels beside its variables.
+                        type: object
+                      name:
+                        description: Its name, which must differ for each combination.
+                        type: string
+                      namespace:
+                        description: "Its namespace. Default: the set's."
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  spec:
+                    description: The spec of a Sync. A source with neither repo nor dir is the set's.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - metadata
+                type: object
+            required:
+            - source
+            - forEach
+            - template
+            type: object
           status:
             description: What the agent last did with the Sync.
             properties:

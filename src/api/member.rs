@@ -2,6 +2,7 @@
 
 use super::reference::KeysRef;
 use crate::model::owner::Lineage;
+use crate::model::placement::Stage;
 use crate::model::{Digest, ObjectId, Redactor, SecretData};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -31,6 +32,11 @@ pub struct Member {
     pub spare_keys: Option<KeysRef>,
     /// Whether the Secrets that it refers to may have Argo CD's key names.
     pub is_application: bool,
+    /// Whether its parent is a SyncSet.
+    pub is_generated: bool,
+    pub stage: Option<Stage>,
+    /// The `maxParallel` of that stage.
+    pub max_parallel: Option<usize>,
     /// A digest of its settings and of `provided`.
     pub definition: Digest,
     /// For the root, a digest of the document that describes it.

@@ -1,10 +1,12 @@
-//! The public documents: Sync and ManagedResource, with their status.
+//! The public documents: Sync, SyncSet and ManagedResource, with their status.
 
 pub mod helm;
 pub mod kustomize;
 pub mod managed_resource;
 pub mod member;
+pub mod promotion;
 mod reference;
+pub mod set;
 pub mod source;
 pub mod status;
 pub mod sync;

@@ -39,3 +39,17 @@ pub struct Verify {
     /// SSH keys under `allowed_signers`, and OpenPGP keys under `*.asc`. For a registry, cosign keys under `*.pub`.
     pub allowed_signers: KeysRef,
 }
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ClusterRef {
+    /// A context of the agent's kubeconfig.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub context: Option<String>,
+    /// A Secret in the Sync's namespace with a kubeconfig under `kubeconfig`, `value` or `value.yaml`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret_ref: Option<NameRef>,
+    /// The key of that Secret, if it is none of those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: Option<String>,
+}

@@ -1,12 +1,14 @@
 //! The Sync document. These types yield the parser, the CRD and the JSON Schema, so their comments are for users.
 
 pub use super::helm::{Helm, RemoteChart, ValuesFrom};
-pub use super::reference::{KeysRef, NameRef, Verify};
+pub use super::reference::{ClusterRef, KeysRef, NameRef, Verify};
 pub use super::source::{Deployer, SourceSpec};
 
 use super::is_default;
 use super::kustomize::{CommonMetadata, Kustomize};
 use super::member::{Hop, Member};
+use super::promotion::{PromoteAfter, Upstream};
+use super::set::Generation;
 use super::source::OtherSource;
 use crate::model::project::Limits;
 use crate::model::units::{DurationSpec, MaxPrune};
@@ -40,6 +42,18 @@ impl Sync {
         })
     }
 
+    /// The Syncs that must prove a commit first.
+    pub fn upstreams(&self) -> impl Iterator<Item = (Owner, &Upstream)> {
+        let all = self.spec.promote_after.iter().flat_map(|gate| &gate.syncs);
+        all.map(|it| (Owner::sync(it.namespace.as_deref().unwrap_or(&self.namespace), &it.name), it))
+    }
+
+    /// The Syncs that it waits for in either way, apart from namesakes that may be on another cluster.
+    pub fn prerequisites(&self) -> impl Iterator<Item = Prerequisite> + '_ {
+        let upstreams = self.upstreams().filter(|(_, it)| it.cluster.is_none());
+        self.dependencies().chain(upstreams.map(|(owner, _)| Prerequisite { owner, needs_health: true }))
+    }
+
     /// Where the Secrets and ConfigMaps that it refers to are.
     pub fn home_namespace(&self) -> &str {
         self.spec.member.as_ref().map_or(&self.namespace, |member| &member.namespace)
@@ -52,7 +66,11 @@ impl Sync {
 
     /// The way to the cluster that it writes to.
     pub fn hops(&self) -> Vec<Hop> {
-        let cluster = self.spec.cluster.clone().unwrap_or_default();
+        self.hops_to(self.spec.cluster.clone().unwrap_or_default())
+    }
+
+    /// The way to a cluster that it names.
+    pub fn hops_to(&self, cluster: ClusterRef) -> Vec<Hop> {
         if let Some(context) = cluster.context {
             return vec![Hop::Context(context)];
         }
@@ -163,6 +181,9 @@ pub struct SyncSpec {
     /// Syncs that must be applied and healthy first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub depends_on: Vec<Dependency>,
+    /// Take only commits that other Syncs have proved, or that a person has approved.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub promote_after: Option<PromoteAfter>,
     /// Fail the pass unless the objects become healthy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wait: bool,
@@ -199,6 +220,12 @@ pub struct SyncSpec {
     /// What an Application's project lets it deploy.
     #[serde(skip)]
     pub limits: Option<Arc<Limits>>,
+    /// Those of its document, by which commands select it.
+    #[serde(skip)]
+    pub labels: BTreeMap<String, String>,
+    /// Set for a SyncSet.
+    #[serde(skip)]
+    pub set: Option<Arc<Generation>>,
     /// Set for each Sync of a tree, its root included.
     #[serde(skip)]
     pub member: Option<Arc<Member>>,
@@ -210,6 +237,11 @@ impl SyncSpec {
         self.helm.as_ref()?.chart.as_ref().filter(|_| self.source.is_absent())
     }
 
+    /// Whether a SyncSet has generated the Sync.
+    pub fn is_generated(&self) -> bool {
+        self.member.as_ref().is_some_and(|member| member.is_generated)
+    }
+
     pub fn interval(&self) -> Duration {
         self.interval.map_or(Duration::from_secs(30), |span| span.0)
     }
@@ -217,20 +249,6 @@ impl SyncSpec {
     pub fn timeout(&self) -> Duration {
         self.timeout.map_or(Duration::from_secs(300), |span| span.0)
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ClusterRef {
-    /// A context of the agent's kubeconfig.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub context: Option<String>,
-    /// A Secret in the Sync's namespace with a kubeconfig under `kubeconfig`, `value` or `value.yaml`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub secret_ref: Option<NameRef>,
-    /// The key of that Secret, if it is none of those.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub key: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

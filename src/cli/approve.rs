@@ -5,9 +5,11 @@ use super::named::Named;
 use super::recorded::Recorded;
 use super::terminal::{ask, can_ask, print, safe};
 use super::view::{counted, short_id};
-use super::{Context, Exit, Failure, Format};
-use crate::model::report::Approval;
-use crate::model::revision;
+use super::{Context, Exit, Failure, Format, fleet, logging};
+use crate::cluster::ledger::Store;
+use crate::model::ledger::LedgerRoot;
+use crate::model::roster::Enrolled;
+use crate::model::{ObjectReport, SyncError, SyncReport, revision};
 use crate::{engine, ops};
 
 /// Release, once, exactly the deletions that are held now
@@ -19,7 +21,7 @@ use crate::{engine, ops};
 `espalier status shop` prints the second form. Without --revision, --holds or --yes, it lists the deletions and asks, if \
 it runs on a terminal.")]
 pub struct Args {
-    /// The Sync
+    /// The Sync; or a SyncSet, for the Syncs that it no longer generates
     name: Named,
     /// Refuse unless this is the revision of the pass that holds them, or its start
     #[arg(long, value_name = "REV", value_parser = super::rollback::revision_prefix)]
@@ -30,46 +32,118 @@ pub struct Args {
     /// Do not list the deletions and ask first
     #[arg(short, long)]
     yes: bool,
+    /// Drop these children, which have left the tree and whose cluster is gone for good, and delete nothing
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', conflicts_with_all = ["revision", "holds"])]
+    forget: Vec<String>,
+}
+
+/// A Sync that holds deletions, as it was shown.
+struct Holding {
+    sync: Recorded,
+    report: SyncReport,
+    serial: u64,
+    is_retiring: bool,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let sync = Recorded::open(args.name.clone(), context).await?;
-    let (report, stored) = engine::status(&sync.cluster, &sync.owner, false).await?;
-    let owner = &sync.owner;
-    let status = context.command_for("status", &sync.owner, &[]);
-    let Some(approval) = report.approval() else {
-        return Err(failed(format!("{owner} holds no deletion, so there is nothing to approve; see `{status}`")).into());
-    };
-    if let Some(mismatch) = args.mismatch(&approval) {
-        return Err(
-            failed(format!("{owner} {mismatch}, so nothing was approved; see what it holds with `{status}`")).into()
-        );
+    if !args.forget.is_empty() {
+        return forget(&sync, &args.forget, context).await;
+    }
+    let (owner, status) = (&sync.owner, sync.command("status", context));
+    let (mut all, is_whole) = holdings(&sync, context).await?;
+    let mismatches: Vec<_> = all.extract_if(.., |it| args.mismatch(&it.report).is_some()).collect();
+    if all.is_empty() {
+        let message = match mismatches.first().and_then(|it| args.mismatch(&it.report)) {
+            Some(mismatch) => format!("{owner} {mismatch}, so nothing was approved; see what it holds with `{status}`"),
+            None => format!("{owner} holds no deletion, so there is nothing to approve; see `{status}`"),
+        };
+        return Err(failed(message).into());
     }
     let lines = |verb: &str| -> String {
-        report.held().map(|it| safe(format!("{verb:<8} {}: {}", it.id(), it.message)) + "\n").collect()
+        let of = |holding: &Holding| {
+            let whose =
+                if holding.sync.owner == *owner { String::new() } else { format!(" of {}", holding.sync.owner.name) };
+            let line = |it: &ObjectReport| safe(format!("{verb:<8} {}{whose}: {}", it.id(), it.message)) + "\n";
+            holding.report.held().map(line).collect::<String>()
+        };
+        all.iter().map(of).collect()
     };
-    let deletions = counted(report.held().count(), "deletion");
+    let deletions = counted(all.iter().map(|it| it.report.held().count()).sum(), "deletion");
     if args.revision.is_none() && args.holds.is_none() && !args.yes && can_ask() {
         let listed = lines("held");
         if !ask(&format!("{listed}Approve {deletions} for {owner}? [y/N] "))? {
             return Err(failed("nothing was approved").into());
         }
     }
-    if !ops::approve(&sync.store, sync.user(context).await, stored.ledger.root.serial).await? {
-        return Err(
-            failed(format!("the ledger of {owner} was replaced, so nothing was approved; see `{status}`")).into()
-        );
+    for Holding { sync, serial, .. } in &all {
+        if !ops::approve(&sync.store, sync.user(context).await, *serial).await? {
+            let message = format!("the ledger of {} was replaced, so nothing was approved; see `{status}`", sync.owner);
+            return Err(failed(message).into());
+        }
     }
     if context.output == Format::Text {
         print(&lines("approve"))?;
     }
-    let maker = if stored.ledger.root.controls.retiring { "the Sync's deletion" } else { "the next pass" };
-    sync.confirm(&format!("approved {deletions}, which {maker} makes"), context).await
+    let is_deleted = all.iter().any(|it| it.is_retiring && it.sync.owner == *owner);
+    let maker = if is_deleted { "the Sync's deletion" } else { "the next pass" };
+    sync.confirm(&format!("approved {deletions}, which {maker} makes"), context).await?;
+    Ok(if is_whole { Exit::Succeeded } else { Exit::Failed })
+}
+
+async fn holding(sync: Recorded) -> Result<(Option<Holding>, LedgerRoot), SyncError> {
+    let (report, stored) = engine::status(&sync.cluster, &sync.owner, false).await?;
+    let root = stored.ledger.root.clone();
+    let holding = Holding { sync, report, serial: root.serial, is_retiring: root.controls.retiring };
+    Ok((Some(holding).filter(|it| it.report.approval().is_some()), root))
+}
+
+/// A set has no objects, and stands for the Syncs that it no longer generates. Also says if all of those could be read.
+async fn holdings(sync: &Recorded, context: &Context) -> Result<(Vec<Holding>, bool), SyncError> {
+    let (own, root) = holding(sync.clone()).await?;
+    if !root.settings.is_set {
+        return Ok((Vec::from_iter(own), true));
+    }
+    let top = root.settings.lineage.as_ref().map_or(&sync.owner, |it| &it.root);
+    let (roster, resolver) = (Store::new(&sync.cluster, top).roster().await?, &context.resolver());
+    let read = async |child: &Enrolled| {
+        let read = async {
+            let cluster = resolver.cluster_at(Some(sync.cluster.clone()), &child.cluster, None, None).await?;
+            holding(Recorded::on(cluster.impatient(), child.owner.clone())).await
+        };
+        let read = fleet::in_time(read).await;
+        read.inspect_err(|problem| logging::error(format_args!("{}: {problem}", child.owner.name)))
+    };
+    let leaving =
+        engine::operation::all(roster.descendants(&sync.owner).filter(|it| it.is_leaving).collect(), read).await;
+    let is_whole = leaving.iter().all(Result::is_ok);
+    // Whoever can edit the roster must not get another Sync's deletions approved by that.
+    let is_ours = |(_, root): &(_, LedgerRoot)| root.settings.lineage.as_ref().is_some_and(|it| it.root == *top);
+    let mut all: Vec<_> = leaving.into_iter().flatten().filter(is_ours).filter_map(|(holding, _)| holding).collect();
+    all.sort_by(|a, b| a.sync.owner.cmp(&b.sync.owner));
+    Ok((all, is_whole))
+}
+
+async fn forget(sync: &Recorded, names: &[String], context: &Context) -> Result<Exit, Failure> {
+    let roster = sync.store.roster().await?;
+    let mut children = Vec::new();
+    for name in names {
+        let child = roster.children.iter().find(|it| it.owner.name == *name);
+        let child = child.ok_or_else(|| failed(format!("{} has no child called {name}", sync.owner)))?;
+        if child.description.is_some() || child.cluster.is_empty() {
+            let why = if child.description.is_some() { "is still declared" } else { "is on this cluster" };
+            return Err(failed(format!("{name} {why}, so nothing was forgotten")).into());
+        }
+        children.push(&child.owner);
+    }
+    sync.store.edit_roster(|roster| children.iter().for_each(|child| roster.forget(child))).await?;
+    sync.confirm(&format!("has forgotten {}; nothing was deleted", names.join(", ")), context).await
 }
 
 impl Args {
     /// How the holds differ from those that the command names.
-    fn mismatch(&self, now: &Approval) -> Option<String> {
+    fn mismatch(&self, report: &SyncReport) -> Option<String> {
+        let now = report.approval()?;
         match self.revision.as_ref().filter(|expected| !revision::is_named(&now.revision, expected)) {
             Some(expected) if now.revision.is_empty() => {
                 Some(format!("could not read its source in its last pass, and so is not at {expected}"))

@@ -12,7 +12,7 @@ use std::ffi::OsString;
 
 /// Flags that lift a guard, with the value that lifts it if only one does. Environment variables are easily
 /// forgotten, so these flags must be typed for each run.
-const GUARDS: [(&str, Option<bool>); 10] = [
+const GUARDS: [(&str, Option<bool>); 11] = [
     ("adopt", None),
     ("allow-older", None),
     ("allow-prune", None),
@@ -22,6 +22,7 @@ const GUARDS: [(&str, Option<bool>); 10] = [
     ("max-prune", None),
     ("prune", Some(true)),
     ("show-secrets", None),
+    ("skip-gates", None),
     ("yes", None),
 ];
 

@@ -4,8 +4,8 @@ use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::globals::{Format, Globals};
 use super::{
-    approve, completions, delete, diff, errors, health, history, import, install, man, migrate, reconcile, render,
-    resume, rollback, schema, status, suspend, sync, why,
+    approve, completions, delete, diff, errors, health, history, import, install, man, migrate, promote, reconcile,
+    render, resume, rollback, schema, status, suspend, sync, why,
 };
 
 /// Keeps a Kubernetes cluster equal to a Git repository
@@ -16,7 +16,7 @@ use super::{
   espalier sync --once --name shop --repo https://git.example/shop.git --path deploy/prod
   espalier status shop
 
-Exit status: 0 succeeded, 1 failed, 2 bad usage or config, 3 deletions held, 4 skipped.")]
+Exit status: 0 succeeded, 1 failed, 2 bad usage or config, 3 deletions held, 4 skipped or waiting.")]
 pub struct Cli {
     #[command(subcommand)]
     pub(super) command: Command,
@@ -33,6 +33,7 @@ pub enum Command {
     History(history::Args),
     Why(why::Args),
     Approve(approve::Args),
+    Promote(promote::Args),
     Reconcile(reconcile::Args),
     Suspend(suspend::Args),
     Resume(resume::Args),
@@ -61,6 +62,7 @@ impl Command {
             Self::History(args) => history::run(args, context).await,
             Self::Why(args) => why::run(args, context).await,
             Self::Approve(args) => approve::run(args, context).await,
+            Self::Promote(args) => promote::run(args, context).await,
             Self::Reconcile(args) => reconcile::run(args, context).await,
             Self::Suspend(args) => suspend::run(args, context).await,
             Self::Resume(args) => resume::run(args, context).await,

@@ -56,7 +56,7 @@ impl Context {
         self.suggestion_in(None, words, namespace)
     }
 
-    fn suggestion_in(&self, context: Option<&str>, words: &[&str], namespace: &str) -> String {
+    pub fn suggestion_in(&self, context: Option<&str>, words: &[&str], namespace: &str) -> String {
         let kubeconfig = self.access.kubeconfig.as_ref().map(|file| file.to_string_lossy());
         let flags = [
             ("-n", Some(namespace).filter(|namespace| !namespace.is_empty())),

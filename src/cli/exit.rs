@@ -16,9 +16,13 @@ pub enum Exit {
 impl Exit {
     /// The exit status for the worst outcome among `reports`.
     pub fn of<'a>(reports: impl IntoIterator<Item = &'a SyncReport>) -> Self {
-        let outcomes: Vec<_> = reports.into_iter().map(|report| report.outcome).collect();
-        let ranked = [Outcome::Failed, Outcome::Held, Outcome::Skipped];
-        ranked.into_iter().find(|outcome| outcomes.contains(outcome)).unwrap_or(Outcome::Succeeded).into()
+        let of = |it: &SyncReport| [Some(it.outcome.into()), it.waiting.as_ref().map(|_| Self::Skipped)];
+        Self::worst(&reports.into_iter().flat_map(of).flatten().collect::<Vec<_>>())
+    }
+
+    pub fn worst(exits: &[Self]) -> Self {
+        let ranked = [Self::Failed, Self::Held, Self::Skipped];
+        ranked.into_iter().find(|exit| exits.contains(exit)).unwrap_or(Self::Succeeded)
     }
 }
 

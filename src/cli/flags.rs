@@ -85,6 +85,10 @@ pub struct SourceFlags {
 }
 
 impl SourceFlags {
+    pub fn of_config(path: &std::path::Path) -> Self {
+        Self { config: Some(path.into()), ..Self::default() }
+    }
+
     pub fn names_a_source(&self) -> bool {
         self.config.is_some() || self.repo.is_some() || self.dir.is_some()
     }

@@ -7,7 +7,7 @@ use super::view::{Table, outcome_style, short_id};
 use super::{Context, Exit, Failure, Format, logging};
 use crate::model::Outcome;
 use crate::model::error::first_few;
-use crate::model::release::Release;
+use crate::model::release::{Release, Version};
 use chrono::SecondsFormat;
 use serde_json::json;
 
@@ -25,7 +25,11 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let root = sync.root().await?;
     let owner = &sync.owner;
     // The settings are dropped, so that inline values are not printed.
-    let newest_first: Vec<_> = root.history.iter().rev().map(|it| Release { settings: None, ..it.clone() }).collect();
+    let shown = |release: &Release| {
+        let latest = release.latest.clone().map(|it| Version { settings: None, ..it });
+        Release { settings: None, latest, ..release.clone() }
+    };
+    let newest_first: Vec<_> = root.history.iter().rev().map(shown).collect();
     if context.output == Format::Json {
         let pinned = &root.controls.pin;
         print_json(
@@ -65,8 +69,15 @@ fn row(release: &Release) -> [String; 12] {
         or_dash(first_few(&release.images, 2)),
         release.written.to_string(),
         release.pruned.to_string(),
-        or_dash(release.by.clone()),
+        or_dash(by(release)),
         or_dash(release.revision.author.clone()),
         safe(&release.revision.subject),
     ]
+}
+
+fn by(release: &Release) -> String {
+    let Some(promotion) = &release.promotion else { return release.by.clone() };
+    let how = if promotion.skips_gates { "skipped the gates" } else { "approved" };
+    let reason = if promotion.reason.is_empty() { String::new() } else { format!(": {}", promotion.reason) };
+    format!("{} ({how}{reason})", promotion.by)
 }

@@ -107,7 +107,7 @@ impl Args {
                 usage(format!("there is no Sync resource {owner}, and no ledger holds a source; {advice}")).into()
             );
         };
-        let mut root = Sync { namespace, name: name.into(), spec: config::parse_spec(&live.value()["spec"])? };
+        let mut root = Sync { namespace, name: name.into(), spec: config::parse_spec("Sync", &live.value()["spec"])? };
         self.source.apply_to(&mut root.spec);
         self.policy.apply_to(&mut root.spec);
         Ok(root)

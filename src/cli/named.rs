@@ -50,7 +50,7 @@ impl FromStr for Named {
         let kind = kind.to_ascii_lowercase();
         let document = DOCUMENTS.into_iter().find(|names| names.contains(&kind.as_str())).map(|names| names[0]);
         let kind = match kind.as_str() {
-            "sync" | "syncs" => OwnerKind::Sync,
+            "sync" | "syncs" | "syncset" | "syncsets" => OwnerKind::Sync,
             "mr" | "managedresource" | "managedresources" => OwnerKind::ManagedResource,
             other if document.is_none() => {
                 return Err(usage(format!(

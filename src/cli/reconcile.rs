@@ -3,8 +3,10 @@
 use super::named::Named;
 use super::progress::Meter;
 use super::recorded::Recorded;
+use super::selection::{Done, Selection};
 use super::view::{self, short_id};
 use super::{Context, Exit, Failure, logging};
+use crate::model::gate::Waiting;
 use crate::model::ledger::Attempt;
 use crate::model::units::DurationSpec;
 use crate::model::{Code, Outcome, SyncError};
@@ -20,7 +22,10 @@ const MAX_GAP: Duration = Duration::from_secs(1);
   espalier reconcile shop --wait --timeout 2m")]
 pub struct Args {
     /// The Sync
-    name: Named,
+    #[arg(required_unless_present = "labels")]
+    name: Option<Named>,
+    #[command(flatten)]
+    selection: Selection,
     /// Render the Sync's charts afresh, as `helm upgrade` would, though nothing has changed. What they generate without
     /// `lookup` is generated anew
     #[arg(long)]
@@ -34,7 +39,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
-    let sync = Recorded::open(args.name, context).await?;
+    let reconcile = async |sync: &Recorded| reconcile(sync, &args, context).await;
+    Ok(Exit::worst(&args.selection.act(args.name.clone(), context, reconcile).await?))
+}
+
+async fn reconcile(sync: &Recorded, args: &Args, context: &Context) -> Done {
     let (request, block) = ops::reconcile(&sync.store, sync.user(context).await, args.upgrade).await?;
     if let Some(block) = block {
         let obstacle = match block {
@@ -43,35 +52,35 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
             WriteBlock::Suspended(pause) => format!("it is suspended {}", view::pause(&pause)),
             window => window.explain(""),
         };
-        sync.confirm(&format!("a pass is requested, but cannot run yet: {obstacle}"), context).await?;
-        return Ok(if args.wait { Exit::Skipped } else { Exit::Succeeded });
+        let exit = if args.wait { Exit::Skipped } else { Exit::Succeeded };
+        return Ok((format!("a pass is requested, but cannot run yet: {obstacle}"), exit));
     }
     if !args.wait {
-        return sync.confirm("a pass is requested", context).await;
+        return Ok(("a pass is requested".into(), Exit::Succeeded));
     }
-    let Ok(answered) = tokio::time::timeout(args.timeout.0, answer(&sync, request)).await else {
+    let Ok(answered) = tokio::time::timeout(args.timeout.0, answer(sync, request)).await else {
         let message = format!(
             "no pass of {} ended within {}; check that a daemon runs it and that its spec does not suspend it, or run \
              `espalier sync --once`",
             sync.owner, args.timeout
         );
-        return Err(SyncError::new(Code::Timeout, message).into());
+        return Err(SyncError::new(Code::Timeout, message));
     };
-    let (attempt, outcome) = answered?;
+    let (attempt, outcome, waiting) = answered?;
     attempt.errors.iter().for_each(logging::error);
     let mut sentence = outcome.to_string();
     if !attempt.revision.id.is_empty() {
         sentence += &format!(" at {}", short_id(&attempt.revision.id));
     }
     if outcome == Outcome::Held {
-        sentence += &format!("; `{}` lists the deletions", context.command_for("status", &sync.owner, &[]));
+        sentence += &format!("; `{}` lists the deletions", sync.command("status", context));
     }
-    sync.confirm(&sentence, context).await?;
-    Ok(outcome.into())
+    sentence.extend(waiting.iter().map(|waiting| format!("; {}", waiting.message)));
+    Ok((sentence, Exit::worst(&[outcome.into(), if waiting.is_some() { Exit::Skipped } else { Exit::Succeeded }])))
 }
 
 /// Polls the ledger until the requested pass ends. Unlike a watch, polling needs no extra permission.
-async fn answer(sync: &Recorded, request: u64) -> Result<(Attempt, Outcome), SyncError> {
+async fn answer(sync: &Recorded, request: u64) -> Result<(Attempt, Outcome, Option<Waiting>), SyncError> {
     let meter = Meter::new(&sync.owner.name);
     meter.say("waiting for a pass");
     let mut gap = Duration::from_millis(50);
@@ -82,7 +91,7 @@ async fn answer(sync: &Recorded, request: u64) -> Result<(Attempt, Outcome), Syn
         if let Some(attempt) = root.attempt.filter(|_| root.reconciled >= request)
             && let Some(outcome) = attempt.outcome
         {
-            return Ok((attempt, outcome));
+            return Ok((attempt, outcome, root.gate.waiting));
         }
     }
 }

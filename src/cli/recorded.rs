@@ -1,5 +1,6 @@
 //! A Sync that a command finds by name, through its ledger.
 
+use super::fleet::{self, Listed};
 use super::named::Named;
 use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format, logging};
@@ -9,7 +10,9 @@ use crate::engine;
 use crate::model::error::first_few;
 use crate::model::ledger::LedgerRoot;
 use crate::model::{ApiResource, Code, Owner, Partial, Report, SyncError};
+use crate::resolve::SyncResolver;
 
+#[derive(Clone)]
 pub struct Recorded {
     pub cluster: Cluster,
     pub owner: Owner,
@@ -17,15 +20,43 @@ pub struct Recorded {
 }
 
 impl Recorded {
-    /// The name may be short for a child's.
+    /// The name may be short for a child's, and a child's ledger may be on another cluster.
     pub async fn open(named: Named, context: &Context) -> Result<Self, SyncError> {
         let (cluster, namespace) = context.connect().await?;
-        let owner = find(&cluster, &namespace, &named).await?;
-        Ok(Self { store: Store::new(&cluster, &owner), cluster, owner })
+        let owner = match find(&cluster, &namespace, &named).await? {
+            Some(owner) => owner,
+            None => {
+                let resolver = context.resolver();
+                let children = fleet::of_rosters(&cluster, &namespace, &resolver).await.unwrap_or_default();
+                let is_named = |it: &&Listed| {
+                    named.exact(&it.owner.namespace).as_ref() == Some(&it.owner) || named.is_short_for(&it.owner)
+                };
+                if let [child] = children.iter().filter(is_named).collect::<Vec<_>>()[..] {
+                    return Self::at(child, &resolver).await;
+                }
+                // Reading its ledger says what is wrong.
+                named.exact(&namespace).ok_or_else(|| no_such_child(&namespace, &named))?
+            }
+        };
+        Ok(Self::on(cluster, owner))
+    }
+
+    pub async fn at(listed: &Listed, resolver: &SyncResolver) -> Result<Self, SyncError> {
+        Ok(Self::on(listed.cluster(resolver).await?, listed.owner.clone()))
+    }
+
+    pub fn on(cluster: Cluster, owner: Owner) -> Self {
+        Self { store: Store::new(&cluster, &owner), cluster, owner }
     }
 
     pub async fn root(&self) -> Result<LedgerRoot, SyncError> {
         self.store.root().await?.ok_or_else(|| self.store.absent())
+    }
+
+    /// `espalier VERB NAME`, with the flags that reach this Sync's cluster.
+    pub fn command(&self, verb: &str, context: &Context) -> String {
+        let words = ["espalier", verb, &Named::shown(&self.owner)];
+        context.suggestion_in(self.cluster.context().as_deref(), &words, &self.owner.namespace)
     }
 
     pub async fn user(&self, context: &Context) -> String {
@@ -45,9 +76,16 @@ impl Recorded {
     }
 }
 
-/// If nothing fits, returns the owner as it was typed, so that reading its ledger says what is wrong.
-async fn find(cluster: &Cluster, namespace: &str, named: &Named) -> Result<Owner, SyncError> {
-    let typed = Owner { kind: named.kind, namespace: namespace.into(), name: named.name.clone() };
+fn no_such_child(namespace: &str, named: &Named) -> SyncError {
+    let advice = "`espalier status -A` lists the Syncs";
+    SyncError::new(
+        Code::NotFound,
+        format!("namespace {namespace} has no child of that kind called {}; {advice}", named.name),
+    )
+}
+
+/// Looks among the ledgers of the namespace.
+async fn find(cluster: &Cluster, namespace: &str, named: &Named) -> Result<Option<Owner>, SyncError> {
     if let Some(exact) = named.exact(namespace) {
         let ledger = cluster.get::<Partial>(&ApiResource::secrets(), namespace, &exact.record_name()).await;
         match ledger {
@@ -55,21 +93,13 @@ async fn find(cluster: &Cluster, namespace: &str, named: &Named) -> Result<Owner
             Err(refusal) if refusal.is_transient() => {
                 return Err(refusal.problem(format_args!("cannot read the ledger of {exact}")));
             }
-            _ => return Ok(exact),
+            _ => return Ok(Some(exact)),
         }
     }
     let mut owners = list_owners(cluster, namespace).await.unwrap_or_default();
     owners.retain(|owner| named.is_short_for(owner));
     match &owners[..] {
-        [] if named.exact(namespace).is_some() => Ok(typed),
-        [] => Err(SyncError::new(
-            Code::NotFound,
-            format!(
-                "namespace {namespace} has no child of that kind called {}; `espalier status -A` lists the Syncs",
-                named.name
-            ),
-        )),
-        [owner] => Ok(owner.clone()),
+        [] | [_] => Ok(owners.pop()),
         _ => {
             let names = first_few(owners.iter().map(|owner| &owner.name), 10);
             Err(super::errors::usage(format!("{} may be any of {names}; give more of its name", named.name)))

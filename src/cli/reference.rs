@@ -1,6 +1,8 @@
 //! Keeps the references in `docs/` and the schema in `config/` equal to the code. `REGENERATE=1` rewrites them.
 
 use super::{arguments, schema};
+use crate::api::set::SyncSetSpec;
+use crate::api::sync::SyncSpec;
 use clap::{Arg, Command};
 use serde_json::Value;
 use std::path::Path;
@@ -125,10 +127,23 @@ fn field_rows(path: &str, schema: &Value) -> String {
 
 #[test]
 fn the_page_on_a_sync_matches_its_types() {
-    let rows = field_rows("", &schema::schema().as_value()["properties"]["spec"]);
+    let rows = field_rows("", &schema::of::<SyncSpec>());
     keep_page_equal(
         "docs/sync.md",
         &format!("\n## The fields of `spec`\n\n| Field | Type | Meaning |\n|---|---|---|\n{rows}"),
+    );
+}
+
+#[test]
+fn the_page_on_fleets_matches_the_types_of_a_set() {
+    let mut set = schema::of::<SyncSetSpec>();
+    // These have the fields that they have in a Sync.
+    set["properties"]["source"]["properties"].take();
+    set["properties"]["notify"]["items"]["properties"].take();
+    let rows = field_rows("", &set);
+    keep_page_equal(
+        "docs/fleets.md",
+        &format!("\n## The fields of a set's `spec`\n\n| Field | Type | Meaning |\n|---|---|---|\n{rows}"),
     );
 }
 

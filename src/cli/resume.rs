@@ -2,6 +2,7 @@
 
 use super::named::Named;
 use super::recorded::Recorded;
+use super::selection::Selection;
 use super::{Context, Exit, Failure};
 use crate::ops;
 
@@ -11,14 +12,19 @@ use crate::ops;
   espalier resume shop")]
 pub struct Args {
     /// The Sync
-    name: Named,
+    #[arg(required_unless_present = "labels")]
+    name: Option<Named>,
+    #[command(flatten)]
+    selection: Selection,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
-    let sync = Recorded::open(args.name, context).await?;
-    let sentence = match ops::resume(&sync.store).await? {
-        true => "resumed",
-        false => "not suspended by `espalier suspend`; if its spec has `suspend: true`, remove that",
+    let resume = async |sync: &Recorded| {
+        let sentence = match ops::resume(&sync.store).await? {
+            true => "resumed",
+            false => "not suspended by `espalier suspend`; if its spec has `suspend: true`, remove that",
+        };
+        Ok((sentence.into(), Exit::Succeeded))
     };
-    sync.confirm(sentence, context).await
+    Ok(Exit::worst(&args.selection.act(args.name, context, resume).await?))
 }

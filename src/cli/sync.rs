@@ -13,7 +13,7 @@ use crate::engine::Options;
   espalier sync --once --name shop --dir . --keep-objects -o json
   espalier sync --config /etc/espalier --listen 127.0.0.1:8080")]
 pub struct Args {
-    /// Make one pass and exit: 0 succeeded, 1 failed, 2 bad usage or config, 3 deletions held, 4 skipped
+    /// Make one pass and exit: 0 succeeded, 1 failed, 2 bad usage or config, 3 deletions held, 4 skipped or waiting
     #[arg(long, env = "ESPALIER_ONCE")]
     pub once: bool,
     #[command(flatten)]

@@ -31,6 +31,11 @@ pub trait Controller: Send + Sync + 'static {
         cancel: &CancellationToken,
     ) -> impl Future<Output = ()> + Send;
 
+    /// Whether a resource of another kind has this name, and so whatever the manager serves under it is not this one.
+    fn has_namesake(&self, _owner: &Owner) -> bool {
+        false
+    }
+
     /// Called for changes to any replica's resources, before they are reconciled. `None` is a deletion.
     fn note(&self, _changes: &[(Owner, Option<&Live>)]) {}
 }
@@ -153,7 +158,7 @@ async fn reconcile_loop<C: Controller>(
         let acting = async {
             match reconcile_key {
                 Some((reconcile_key, _)) => controller.act(&handle, reconcile_key, &cancel).await,
-                None if has_acted => manager.remove(&handle.owner).await,
+                None if has_acted && !controller.has_namesake(&handle.owner) => manager.remove(&handle.owner).await,
                 None => {}
             }
         };
@@ -172,7 +177,7 @@ async fn reconcile_loop<C: Controller>(
         tokio::join!(Box::pin(acting), outdating);
         has_acted = reconcile_key.is_some();
     }
-    if has_acted {
+    if has_acted && !controller.has_namesake(&handle.owner) {
         manager.remove(&handle.owner).await;
     }
 }

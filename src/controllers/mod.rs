@@ -1,4 +1,4 @@
-//! The controllers for Sync and ManagedResource, which feed the manager and are sharded among the replicas.
+//! The controllers for Sync, SyncSet and ManagedResource, which feed the manager and are sharded among the replicas.
 
 mod collector;
 mod config;
@@ -35,11 +35,12 @@ pub async fn serve_cluster(
         let resource = ApiResource::known("espalier.dev", "v1alpha1", "Sync", "syncs");
         let namespace = sync_namespace(&cluster, &resource, &served.namespace).await;
         identity.push(format!("syncs in {namespace}"));
-        let controller = Arc::new(sync::Syncs::new(manager, &served));
-        let manager = manager.clone();
-        let cluster = cluster.clone();
-        let shard = shard.clone();
-        work.push(Dispatcher { controller, manager, cluster, resource, shard }.run([namespace].into()).boxed());
+        let sets = ApiResource::known("espalier.dev", "v1alpha1", "SyncSet", "syncsets");
+        for (controller, resource) in sync::Syncs::of_both_kinds(manager, &served).into_iter().zip([resource, sets]) {
+            let (manager, cluster, shard) = (manager.clone(), cluster.clone(), shard.clone());
+            let dispatcher = Dispatcher { controller: Arc::new(controller), manager, cluster, resource, shard };
+            work.push(dispatcher.run([namespace.clone()].into()).boxed());
+        }
     }
     if let Some(settings) = served.managed {
         let target = match &settings.target {

@@ -6,8 +6,10 @@ use crate::engine::{Drift, ObjectCache, SyncContext};
 use crate::model::ledger::Controls;
 use crate::model::owner::Lineage;
 use crate::model::schedule::Schedule;
-use crate::model::{ObjectId, Owner, Prerequisite, SyncError, SyncReport};
+use crate::model::{ObjectId, Owner, Placement, Prerequisite, SyncError, SyncReport};
 use crate::notify::Notifier;
+use crate::plan::gate::Passage;
+use crate::resolve::tree::Expansion;
 use crate::resolve::{ScopedSync, SyncResolver};
 use crate::source::{self, Tenant};
 use futures::future::BoxFuture;
@@ -47,6 +49,16 @@ pub trait Adapter: Send + std::marker::Sync {
     fn turn<'a>(&'a self, _: Queued<'a>) -> BoxFuture<'a, Turn> {
         Box::pin(std::future::ready(Turn::default()))
     }
+
+    /// Asks to start a rollout. The error says why the Sync's stage allows none now.
+    fn start_rollout(&self) -> BoxFuture<'_, Result<(), String>> {
+        Box::pin(std::future::ready(Ok(())))
+    }
+
+    /// Resolves when `refusal` is no longer the answer of `start_rollout`.
+    fn stage_has_moved<'a>(&'a self, _refusal: &'a str) -> BoxFuture<'a, ()> {
+        Box::pin(std::future::pending())
+    }
 }
 
 /// A pass that waits for its turn.
@@ -69,6 +81,9 @@ pub struct Turn {
     pub obstacle: Option<SyncError>,
     /// Why it is skipped.
     pub postponement: Option<String>,
+    /// The state of its tree that it goes by.
+    pub tree: Option<Arc<Expansion>>,
+    pub passage: Option<Arc<Passage>>,
 }
 
 #[derive(Clone, Copy)]
@@ -98,6 +113,9 @@ pub struct Triggers {
     /// Set for a Sync with `expand` that is no child itself.
     pub root: Option<ScopedSync>,
     pub lineage: Option<Lineage>,
+    pub placement: Placement,
+    /// Set for a Sync with `promoteAfter`.
+    pub gated: Option<ScopedSync>,
 }
 
 impl Triggers {
@@ -112,6 +130,8 @@ impl Triggers {
             depends_on: Vec::new(),
             root: None,
             lineage: None,
+            placement: Placement::default(),
+            gated: None,
         }
     }
 
@@ -160,6 +180,8 @@ impl Adapter for SyncAdapter {
             hosted: (!self.sync.host().is_empty()).then(|| self.scoped(Arc::default())),
             root: (spec.expand && member.is_none()).then(|| self.scoped(Arc::default())),
             lineage: member.and_then(|member| member.lineage.clone()),
+            placement: Placement::of(&self.sync),
+            gated: spec.promote_after.as_ref().map(|_| self.scoped(Arc::default())),
             depends_on: self.sync.dependencies().collect(),
         }
     }

@@ -73,6 +73,11 @@ impl Manager {
         self.in_config.subscribe()
     }
 
+    /// Has every resource's controller decide again whether to serve it.
+    pub fn reconsider_resources(&self) {
+        self.in_config.send_modify(|_| {});
+    }
+
     /// The adapter of a Sync, to use as it is or to wrap.
     pub fn sync_adapter(&self, sync: Arc<Sync>, tenant: Option<Tenant>) -> SyncAdapter {
         self.pool.sync_adapter(sync, tenant)

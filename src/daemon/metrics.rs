@@ -4,7 +4,7 @@
 use super::counters::{Counters, Labels, OUTCOMES};
 use super::status_store::{StatusStore, SyncState};
 use crate::cluster::request_counts;
-use crate::model::{Action, Health};
+use crate::model::{Action, Health, Placement};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Metric, Registry};
@@ -53,6 +53,9 @@ fn add_process(registry: &mut Registry, status_store: &StatusStore) {
 }
 
 struct PerSync {
+    info: Gauges,
+    labels: Gauges,
+    gated: Gauges,
     passes: Counters,
     outcome: Gauges,
     last_duration: Gauges,
@@ -67,6 +70,9 @@ struct PerSync {
 impl PerSync {
     fn register(registry: &mut Registry) -> Self {
         Self {
+            info: register(registry, "sync_info", "Always 1; the labels name the Sync's cluster, parent and stage"),
+            labels: register(registry, "sync_label", "Always 1; one for each label of the Sync, as key and value"),
+            gated: register(registry, "promotion_waiting", "1 while a newer revision waits for proof or for approval"),
             passes: register(registry, "passes", "Finished passes, by outcome"),
             outcome: register(
                 registry,
@@ -93,6 +99,24 @@ impl PerSync {
             ("name", row.owner.name.clone()),
         ];
         let with = |label, value: String| [sync.as_slice(), &[(label, value)]].concat();
+
+        let Placement { cluster, labels, stage } = &report.placement;
+        let place = [
+            ("cluster", cluster.clone()),
+            ("parent", report.parent.clone()),
+            ("stage", stage.clone().map(|it| it.name)),
+        ];
+        let place = place.map(|(label, value)| (label, value.unwrap_or_default()));
+        self.info.get_or_create(&[sync.as_slice(), &place].concat()).set(1.0);
+        for (key, value) in labels {
+            self.labels
+                .get_or_create(&[sync.as_slice(), &[("key", key.clone()), ("value", value.clone())]].concat())
+                .set(1.0);
+        }
+        if let Some(waiting) = &report.waiting {
+            let what = if waiting.proved.is_some() { "approval" } else { "proof" };
+            self.gated.get_or_create(&with("for", what.into())).set(1.0);
+        }
 
         let waits = row.is_waiting(&report);
         for (outcome, count) in OUTCOMES.into_iter().zip(counters.passes) {

@@ -8,7 +8,7 @@ use crate::cluster::{Cluster, locked};
 use crate::engine::{Drift, ObjectCache};
 use crate::model::ledger::Ledger;
 use crate::model::report::{Known, LastPass, Synopsis};
-use crate::model::{Outcome, Owner, Report, SyncError, SyncReport};
+use crate::model::{Outcome, Owner, Placement, Report, SyncError, SyncReport};
 use chrono::Utc;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, Weak};
@@ -44,6 +44,7 @@ pub struct SyncState {
     pub owner: Owner,
     /// Known before the first pass has ended.
     parent: Option<String>,
+    placement: Arc<Placement>,
     /// What the next pass waits for.
     waiting: Option<String>,
     drifts: DriftLog,
@@ -199,8 +200,9 @@ impl StatusWriter {
         state.context = clusters[0].context();
     }
 
-    pub fn set_parent(&self, parent: Option<&Owner>) {
-        locked(&self.state).parent = parent.map(Owner::to_string);
+    pub fn set_place(&self, parent: Option<&Owner>, placement: &Placement) {
+        let mut state = locked(&self.state);
+        (state.parent, state.placement) = (parent.map(Owner::to_string), Arc::new(placement.clone()));
     }
 
     /// Says what the next pass waits for, as in `waiting for espalier/operators`, until a pass is published.
@@ -229,6 +231,7 @@ impl SyncState {
         Self {
             owner: owner.clone(),
             parent: None,
+            placement: Arc::default(),
             waiting: None,
             drifts: DriftLog::default(),
             counters: SyncCounters::default(),
@@ -288,7 +291,10 @@ impl SyncState {
             outage,
             now: Utc::now(),
         };
-        let report = view(&known);
+        let mut report = view(&known);
+        if last_pass.is_none() {
+            report.placement.clone_from(&self.placement);
+        }
         SyncReport { context: self.context.clone(), parent: report.parent.clone().or(self.parent.clone()), ..report }
     }
 

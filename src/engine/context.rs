@@ -12,6 +12,7 @@ use crate::model::{
     Code, Digest, Discovery, Location, ObjectId, ObjectReport, Owner, Policy, Rendered, Revision, SyncError, shell,
 };
 use crate::plan::Desired;
+use crate::plan::gate::Passage;
 use crate::plan::redaction::Redacted;
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
@@ -71,6 +72,8 @@ pub struct Options {
     pub obstacle: Option<SyncError>,
     /// Why the pass is to be skipped: a Sync that it waits for is suspended or only observes.
     pub postponement: Option<String>,
+    /// What `promoteAfter` lets the pass run, given the revision `proved`.
+    pub passage: Option<Arc<Passage>>,
     /// Why every deletion of a finalization waits for approval.
     pub hold: Option<(HoldKind, String)>,
     /// Whether to write the ledger when only a release's health has changed, as is always done under `wait`.

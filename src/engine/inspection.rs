@@ -326,5 +326,5 @@ async fn spares_its_objects(op: &OperationContext<'_>, id: &ObjectId, object: &V
 }
 
 pub fn is_sync(id: &ObjectId) -> bool {
-    id.is("espalier.dev", "Sync")
+    id.is("espalier.dev", "Sync") || id.is("espalier.dev", "SyncSet")
 }

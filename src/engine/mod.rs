@@ -22,6 +22,7 @@ mod proof;
 mod readiness;
 mod repair;
 mod session;
+pub mod soak;
 mod status;
 mod successors;
 mod verdict;

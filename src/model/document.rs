@@ -21,7 +21,7 @@ pub enum Treatment {
 impl Treatment {
     pub fn of(GroupKind { group, kind }: &GroupKind) -> Self {
         match (group.as_str(), kind.as_str()) {
-            ("espalier.dev", "Sync")
+            ("espalier.dev", "Sync" | "SyncSet")
             | (KUSTOMIZE, "Kustomization")
             | (HELM, "HelmRelease")
             | ("source.toolkit.fluxcd.io", "GitRepository" | "OCIRepository" | "HelmRepository" | "HelmChart")

@@ -1,7 +1,9 @@
 //! The ledger: what a Sync owns, and all that it must remember. Its serialized form is stored, so fields are only ever added.
 
 use super::chart::{ChartHistory, ChartRecord, Purpose};
+use super::gate::{Approval, Gate};
 use super::owner::Lineage;
+use super::placement::Placement;
 use super::release::Release;
 use super::units::MaxPrune;
 use super::{Action, Digest, Location, Manifest, ObjectId, Outcome, Owner, Position, Revision, SyncError, Time};
@@ -40,6 +42,7 @@ impl Ledger {
             is_rolled_back: false,
             applied_pin: None,
             reconciled: 0,
+            gate: Gate::default(),
             controls: Controls::default(),
         };
         Self { root, entries: Entries::new() }
@@ -91,6 +94,8 @@ pub struct LedgerRoot {
     pub applied_pin: Option<Time>,
     /// The newest `controls.reconcile` that a pass has answered.
     pub reconciled: u64,
+    #[serde(default, skip_serializing_if = "Gate::is_empty")]
+    pub gate: Gate,
     pub controls: Controls,
 }
 
@@ -137,6 +142,11 @@ impl LedgerRoot {
 
     pub fn chart_history(&self, purpose: Purpose) -> ChartHistory {
         ChartHistory { records: self.charts.clone(), upgrades: self.controls.upgrades, purpose }
+    }
+
+    /// The number of the newest release, or 0.
+    pub fn newest_release(&self) -> u64 {
+        self.history.last().map_or(0, |last| last.number)
     }
 
     pub fn is_suspended(&self, now: Time) -> bool {
@@ -229,6 +239,10 @@ pub struct Settings {
     pub service_account_namespace: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lineage: Option<Lineage>,
+    #[serde(skip_serializing_if = "Placement::is_empty")]
+    pub placement: Placement,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_set: bool,
     /// See `Member::definition`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub definition: Option<Digest>,
@@ -338,6 +352,8 @@ pub struct Controls {
     pub approved_through: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approved_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub promotion: Option<Approval>,
     /// Raised by each request for a pass.
     pub reconcile: u64,
     #[serde(skip_serializing_if = "Option::is_none")]

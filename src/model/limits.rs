@@ -29,9 +29,11 @@ pub const INFLATED_CHARTS: usize = 500;
 pub const TREE_DEPTH: usize = 16;
 /// Syncs in one tree.
 pub const TREE_SYNCS: usize = 5000;
+/// Pairs of a set's Syncs of which one is promoted after the other.
+pub const STAGE_LINKS: usize = 100_000;
 /// Applications of one ApplicationSet, and sets of parameters from any one of its generators.
 pub const GENERATED_APPLICATIONS: usize = 10_000;
-/// The files, parameters and Applications that one ApplicationSet reads and makes.
+/// The files, parameters and documents that one ApplicationSet or SyncSet reads and makes.
 pub const GENERATED_BYTES: u64 = 128 * MIB;
 /// Symbolic links followed for one path, as on Linux.
 pub const LINKS: usize = 40;

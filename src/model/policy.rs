@@ -5,7 +5,7 @@ use super::owner::{GARDENER_ORIGIN, Lineage, OwnerKind, SYNC_ORIGIN};
 use super::profile::Profile;
 use super::project::Limits;
 use super::units::MaxPrune;
-use super::{Digest, GroupKind, Location, ObjectId, Owner};
+use super::{Digest, GroupKind, Location, ObjectId, Owner, Placement};
 use crate::api::kustomize::CommonMetadata;
 use crate::api::member::Secrets;
 use crate::api::sync::{Apply, Deployer, HealthRule, IgnoreFields, Mode, Sync, Window};
@@ -57,6 +57,10 @@ pub struct Policy {
     pub expands: bool,
     pub limits: Option<Arc<Limits>>,
     pub lineage: Option<Lineage>,
+    pub placement: Placement,
+    pub is_set: bool,
+    /// Whether it has `promoteAfter`.
+    pub is_gated: bool,
     pub definition: Option<Digest>,
     pub own_document: Option<Digest>,
     /// Whether an Argo CD Application describes the Sync.
@@ -115,6 +119,9 @@ impl Policy {
             expands: spec.expand,
             limits: spec.limits.clone(),
             lineage,
+            placement: Placement::of(sync),
+            is_set: spec.set.is_some(),
+            is_gated: spec.promote_after.is_some(),
             definition: spec.member.as_ref().map(|member| member.definition),
             own_document: spec.member.as_ref().and_then(|member| member.own_document),
             is_application: spec.member.as_ref().is_some_and(|member| member.is_application),
@@ -134,6 +141,8 @@ impl Policy {
             service_account_name: settings.service_account_name.clone(),
             service_account_namespace: settings.service_account_namespace.clone(),
             lineage: settings.lineage.clone(),
+            placement: settings.placement.clone(),
+            is_set: settings.is_set,
             windows: settings.windows.clone(),
             health_rules: settings.health_rules.clone(),
             judges_as_flux: settings.judges_as_flux,
@@ -167,6 +176,8 @@ impl Policy {
             service_account_name: self.service_account_name.clone(),
             service_account_namespace: self.service_account_namespace.clone(),
             lineage: self.lineage.clone(),
+            placement: self.placement.clone(),
+            is_set: self.is_set,
             definition: self.definition,
             own_document: self.own_document,
             windows: self.windows.clone(),

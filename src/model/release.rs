@@ -14,12 +14,20 @@ pub struct Release {
     pub number: u64,
     /// The first revision that produced these manifests.
     pub revision: Revision,
+    /// The newest that did, if that is another. It has settings only if they differ from the release's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latest: Option<Version>,
     /// `Skipped` until a pass has seen its rollout to an end.
     pub outcome: Outcome,
     /// Whether every write and hook is done.
     pub applied: bool,
     /// The health that the release reached while it was the newest. `None` until it was seen healthy or failed.
     pub healthy: Option<bool>,
+    /// Its last spell of health, unless a relapse or a rollback has ended that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Soak>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub promotion: Option<Promotion>,
     /// Whether a rollback, not a commit, created the release.
     pub rollback: bool,
     /// The number of the earlier release that this one returns to.
@@ -58,7 +66,42 @@ pub struct Release {
     pub by: String,
 }
 
+/// A revision, and the settings to render it with. Default: the Sync's present ones.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    pub revision: Revision,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<RenderSettings>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Soak {
+    pub since: Time,
+    /// When the next release took over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Time>,
+}
+
+/// Who let a release through its gate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Promotion {
+    pub by: String,
+    pub at: Time,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skips_gates: bool,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+}
+
 impl Release {
+    /// The newest revision and settings that gave its manifests.
+    pub fn version(&self) -> Version {
+        let Version { revision, settings } =
+            self.latest.clone().unwrap_or(Version { revision: self.revision.clone(), settings: None });
+        Version { revision, settings: settings.or_else(|| self.settings.clone()) }
+    }
+
     /// The number of the release that first had its manifests.
     pub fn origin(&self) -> u64 {
         self.repeats.unwrap_or(self.number)

@@ -10,10 +10,11 @@ pub use approval::Approval;
 pub use current::{Known, LastPass};
 pub use synopsis::{Mark, Synopsis};
 
+use super::gate::{Gate, Waiting};
 use super::id::split_api_version;
 use super::ledger::{LedgerRoot, Pin, Suspension};
 use super::outcome::{Action, Outcome};
-use super::{Code, Health, ObjectId, Owner, Position, SyncError, Time, Verdict};
+use super::{Code, Health, ObjectId, Owner, Placement, Position, SyncError, Time, Verdict};
 use serde::Serialize;
 use std::collections::{HashMap, HashSet};
 
@@ -52,6 +53,8 @@ pub struct SyncReport {
     /// For a child, the Sync that declares it, as `NAMESPACE/NAME`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
+    #[serde(flatten)]
+    pub placement: Placement,
     /// The commit that the pass tried; empty if it never learnt one.
     pub revision: String,
     pub outcome: Outcome,
@@ -75,6 +78,9 @@ pub struct SyncReport {
     pub suspended: Option<Suspension>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pinned: Option<Pin>,
+    /// The newer revision that `promoteAfter` holds back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<Waiting>,
     /// Under `apply: onRequest`: there is something to write, and nobody has asked for that.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub awaits_request: bool,
@@ -161,6 +167,14 @@ impl SyncReport {
         self.awaits_request = root.awaits_request;
         if self.awaits_request && self.message.is_empty() {
             self.message = "nothing is written until `espalier reconcile` asks for it".into();
+        }
+    }
+
+    /// Says so if a newer revision waits at the gate.
+    pub fn note_gate(&mut self, gate: &Gate) {
+        self.waiting.clone_from(&gate.waiting);
+        if let Some(waiting) = self.waiting.as_ref().filter(|_| self.message.is_empty()) {
+            self.message.clone_from(&waiting.message);
         }
     }
 

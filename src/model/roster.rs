@@ -1,7 +1,7 @@
 //! The children that a tree has run. It is stored, so fields are only ever added.
 
 use super::ledger::HoldKind;
-use super::{Digest, Location, ObjectId, Owner};
+use super::{Digest, Location, ObjectId, Owner, Placement, SyncReport};
 use crate::api::member::Hop;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +29,8 @@ pub struct Enrolled {
     /// The way from the root's cluster to the one that has its ledger and its objects.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cluster: Vec<Hop>,
+    #[serde(default, skip_serializing_if = "Placement::is_empty")]
+    pub placement: Placement,
     /// The set that has generated it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub set: Option<ObjectId>,
@@ -64,6 +66,7 @@ impl Enrolled {
             owner,
             parent,
             cluster: Vec::new(),
+            placement: Placement::default(),
             set: None,
             origin: None,
             account: None,
@@ -74,6 +77,11 @@ impl Enrolled {
             hold: None,
             description: None,
         }
+    }
+
+    /// The report, saying where the child is.
+    pub fn placed(&self, report: SyncReport) -> SyncReport {
+        SyncReport { parent: Some(self.parent.to_string()), placement: self.placement.clone(), ..report }
     }
 }
 

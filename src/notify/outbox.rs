@@ -5,7 +5,7 @@ use super::post::{Post, Undelivered};
 use super::{chat, forge};
 use crate::api::sync::{CommitStatus, KeysRef, Notify, Webhook};
 use crate::cluster::{Target, locked};
-use crate::model::{ApiErrorKind, ApiResource, Code, Digest, Owner, Partial};
+use crate::model::{ApiErrorKind, ApiResource, Code, Digest, Owner, Partial, Placement};
 use crate::resolve::{ScopedSync, SyncResolver};
 use serde_json::Value;
 use std::collections::{HashMap, VecDeque};
@@ -161,10 +161,10 @@ impl Outbox {
         let owner = scoped.sync.owner();
         let post = match (notification, &receiver.webhook, &receiver.commit_status) {
             (Notification::Announcement(change), Some(hook), _) => {
-                self.to_chat(scoped, hook, chat::of_change(&owner, change)).await?
+                self.to_chat(scoped, hook, chat::of_change(&owner, &Placement::of(&scoped.sync), change)).await?
             }
             (Notification::Drift(drifts), Some(hook), _) => {
-                self.to_chat(scoped, hook, chat::of_drifts(&owner, drifts)).await?
+                self.to_chat(scoped, hook, chat::of_drifts(&owner, &Placement::of(&scoped.sync), drifts)).await?
             }
             (Notification::CommitState(mark), _, Some(settings)) => self.to_forge(scoped, settings, mark).await?,
             _ => return Ok(None),

@@ -119,7 +119,7 @@ fn a_fight_is_announced_once_until_it_has_paused() {
 fn a_burst_of_drift_is_one_short_message() {
     let mut drifts = Drifts::of(&drift("web-0", "kubectl"));
     (1..40).for_each(|number| drifts.absorb(&Drifts::of(&drift(&format!("web-{number}"), "kubectl"))));
-    let message = chat::of_drifts(&owner(), &drifts);
+    let message = chat::of_drifts(&owner(), &Default::default(), &drifts);
     let lines: Vec<_> = message["text"].as_str().unwrap().lines().collect();
     assert_eq!(lines[0], "Sync `espalier/shop` repaired drift in 40 objects.");
     assert_eq!(lines[2], "Deployment/shop/web-0: /spec/replicas edited by kubectl; repaired");
@@ -132,6 +132,7 @@ fn markup_and_mentions_in_an_error_stay_text() {
     let details = [hostile.to_owned(), "é".repeat(10_000)].into_iter().collect();
     let message = chat::of_change(
         &owner(),
+        &Default::default(),
         &Announcement { event: Event::Failed, revision: "a".repeat(40), details, approval: None },
     );
     let text = message["text"].as_str().unwrap();

@@ -1,4 +1,4 @@
-//! What people ask of a Sync: suspend, resume, reconcile, approve, roll back and migrate.
+//! What people ask of a Sync: suspend, resume, reconcile, approve, promote, roll back and migrate.
 //!
 //! Each but the last is an edit of the ledger's controls, for any front end. It is recorded under the user `actor`.
 
@@ -6,7 +6,10 @@ pub mod migration;
 pub mod rollback;
 
 use crate::cluster::ledger::Store;
+use crate::model::gate::Approval;
 use crate::model::ledger::{LedgerRoot, Suspension};
+use crate::model::release::Promotion;
+use crate::model::revision;
 use crate::model::{Code, SyncError};
 use crate::plan::permission::WriteBlock;
 use chrono::Utc;
@@ -64,4 +67,29 @@ pub async fn approve(store: &Store, actor: String, shown: u64) -> Result<bool, S
         Ok(root.serial >= shown)
     };
     store.edit(approve).await
+}
+
+/// Lets through what waits at the gate: the newest proved revision, or with `skips_gates` the newest of all. `expected` is
+/// how that revision must start. The inner error says why there is none.
+pub async fn promote(
+    store: &Store,
+    promotion: Promotion,
+    expected: Option<&str>,
+) -> Result<Result<Approval, String>, SyncError> {
+    let choose = |root: &LedgerRoot| {
+        if let Some(block) = WriteBlock::by_hand(root.settings.suspend, Some(&root.controls), Utc::now()) {
+            return Err(block.explain(&format!("{} -n {}", root.owner.name, root.owner.namespace)));
+        }
+        if let Some(pin) = &root.controls.pin {
+            return Err(format!("it is pinned to {}, until `espalier rollback --clear`", pin.label()));
+        }
+        let waiting = root.gate.waiting.as_ref().ok_or("its last pass found nothing that waits")?;
+        let ticket = if promotion.skips_gates { &waiting.newest } else { &waiting.proved };
+        let ticket = ticket.clone().ok_or_else(|| waiting.message.clone())?;
+        if let Some(expected) = expected.filter(|expected| !revision::is_named(&ticket.revision, expected)) {
+            return Err(format!("it is {} that waits, and not {expected}", revision::short(&ticket.revision)));
+        }
+        Ok(Approval { ticket, after: root.newest_release(), promotion: promotion.clone() })
+    };
+    store.edit(|root| Ok(choose(root).inspect(|approval| root.controls.promotion = Some(approval.clone())))).await
 }

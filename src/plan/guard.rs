@@ -177,9 +177,11 @@ pub fn permit_collection(live: &Meta) -> Option<Permit> {
         .then(|| Permit::for_read(live))
 }
 
-/// A Sync or a ManagedResource, whose deletion may take its own objects along.
+/// A Sync, a SyncSet or a ManagedResource, whose deletion may take its own objects along.
 pub fn is_owner_kind(id: &ObjectId) -> bool {
-    id.is("espalier.dev", "Sync") || id.is("resources.gardener.cloud", "ManagedResource")
+    id.is("espalier.dev", "Sync")
+        || id.is("espalier.dev", "SyncSet")
+        || id.is("resources.gardener.cloud", "ManagedResource")
 }
 
 /// The clause of a message that lists a terminating object's finalizers. Empty if there are none.

@@ -1,7 +1,8 @@
 //! The release history: when a pass makes a new release, how that ended, and which one to roll back to.
 
+use super::soak;
 use crate::model::ledger::{Fallback, LedgerRoot};
-use crate::model::release::{ImageChange, Release, RenderSettings};
+use crate::model::release::{ImageChange, Release, RenderSettings, Version};
 use crate::model::{Health, Outcome};
 
 const KEPT: usize = 20;
@@ -18,6 +19,10 @@ pub struct Seen {
     pub changes_objects: bool,
     /// The previous release's health, if the pass found all of that release's objects unchanged.
     pub health_before: Option<bool>,
+    /// Whether one of those objects that it found unchanged was not healthy, be that only for the moment.
+    pub was_unwell: bool,
+    /// Whether to record how long releases are healthy.
+    pub soaks: bool,
     /// The newest release when the pass began.
     pub began_with: Option<Release>,
 }
@@ -30,17 +35,23 @@ pub fn is_released(history: &[Release], draft: &Release, changes_objects: bool) 
 
 /// Adds the pass's release, or brings the newest one up to date.
 pub fn note(root: &mut LedgerRoot, seen: Seen) {
-    let Seen { mut release, changes_objects, health_before, began_with } = seen;
+    let Seen { mut release, changes_objects, health_before, was_unwell, soaks, began_with } = seen;
     let history = &mut root.history;
     if !is_released(history, &release, changes_objects) {
         release.number = history.last().map_or(1, |last| last.number.saturating_add(1));
         if let Some(last) = history.last_mut().filter(|last| last.applied) {
             last.healthy = last.healthy.max(health_before);
         }
+        if let Some(last) = history.last_mut().filter(|_| soaks) {
+            soak::close(last, if was_unwell { Some(false) } else { health_before }, release.at);
+        }
         let goes_back =
             |last: &&Release| release.repeats.is_none_or(|to| to < last.origin()) && !is_same(last, &release);
         let left = history.last().filter(|_| release.rollback).filter(goes_back).cloned();
         history.iter_mut().for_each(|it| it.bad |= left.as_ref().is_some_and(|left| is_same(it, left)));
+        if left.is_some() {
+            soak::undo(history, release.repeats);
+        }
         let bad = history.iter().any(|it| it.bad && is_same(it, &release));
         history.push(Release {
             bad,
@@ -62,8 +73,14 @@ pub fn note(root: &mut LedgerRoot, seen: Seen) {
         last.pruned = last.pruned.max(before.pruned + release.pruned);
     }
     if !last.revision.is_lasting() && release.revision.is_lasting() {
-        last.revision = release.revision;
+        last.revision = release.revision.clone();
         last.settings = release.settings.clone();
+    }
+    if release.applied && !release.rollback && release.revision.is_lasting() {
+        let settings =
+            release.settings.clone().filter(|_| last.settings.is_some() && release.settings != last.settings);
+        let is_first = release.revision.id == last.revision.id && settings.is_none();
+        last.latest = (soaks && !is_first).then_some(Version { revision: release.revision, settings });
     }
     last.manifests = release.manifests;
     last.identity = release.identity;
@@ -74,6 +91,9 @@ pub fn note(root: &mut LedgerRoot, seen: Seen) {
     last.healthy = last.healthy.max(release.healthy);
     let healed = Some(last.clone()).filter(|last| last.bad && release.healthy == Some(true));
     history.iter_mut().for_each(|it| it.bad &= !healed.as_ref().is_some_and(|healed| is_same(it, healed)));
+    if soaks && release.applied {
+        soak::observe(root, root.newest_release(), release.healthy == Some(true), release.at);
+    }
     trim(root);
 }
 

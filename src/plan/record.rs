@@ -101,7 +101,10 @@ pub fn entry_for(desired: &Desired) -> Entry {
 pub fn is_news(stored: &Ledger, next: &Ledger) -> bool {
     let gist = |root: &LedgerRoot| {
         let attempt = root.attempt.as_ref().map(|it| (it.revision.clone(), it.outcome, it.errors.clone()));
-        (attempt, LedgerRoot { attempt: None, ..root.clone() })
+        let mut rest = LedgerRoot { attempt: None, ..root.clone() };
+        // This is recorded along with the applied revision.
+        rest.history.iter_mut().for_each(|release| release.latest = None);
+        (attempt, rest)
     };
     let is_same = |((id, entry), (next_id, next)): ((_, &Entry), (_, &Entry))| {
         let is_first_fingerprint = entry.seen.is_none() && next.seen.is_some();
@@ -117,6 +120,8 @@ pub fn is_only_health(stored: &Ledger, next: &Ledger) -> bool {
     let mut without = next.clone();
     if let Some((last, before)) = without.root.history.last_mut().zip(stored.root.history.last()) {
         last.healthy = before.healthy;
+        // A relapse is worth a write, or a later stage would count the time since.
+        last.soak = last.soak.and(before.soak);
     }
     !is_news(stored, &without)
 }
@@ -137,6 +142,7 @@ pub fn note_protections(settings: &mut Settings, policy: &Policy) {
     settings.suspend = policy.suspend;
     settings.is_application |= policy.is_application;
     settings.lineage.clone_from(&policy.lineage);
+    settings.placement.clone_from(&policy.placement);
 }
 
 /// The objects that a pass failed at, left or skipped, failures first.

@@ -119,6 +119,7 @@ impl Redact for SyncReport {
             errors, objects, warnings, differences,
             message: _, name: _, namespace: _, parent: _, revision: _, outcome: _, applied_revision: _,
             finished_at: _, suspended: _, pinned: _, awaits_request: _, recorded_revision: _, context: _,
+            placement: _, waiting: _,
         } = self;
         errors.redact(redactor);
         objects.redact(redactor);

@@ -22,6 +22,7 @@ mod program;
 mod remote;
 mod scratch;
 mod secrets;
+pub mod set;
 mod sops;
 mod substitute;
 #[cfg(test)]
@@ -38,6 +39,7 @@ pub use go_templates::tests::go_templates_with;
 pub use helm::pin_chart;
 pub use layout::Layout;
 pub use options::{ChartCluster, Charts, Gateway, Options, SourceOptions, Values, Variable};
+pub use substitute::is_variable_name;
 
 use crate::model::tree::Tree;
 use crate::model::{Code, Digest, Rendered, SyncError, glob, paths};

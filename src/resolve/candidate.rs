@@ -1,12 +1,12 @@
 //! A spec that is rendered to see whether an object moves there, and what it may use if only Git declares it so far.
 
+use super::declared::Delivered;
 use super::known_syncs::KnownSyncs;
 use super::{config, references, several};
 use crate::api::member::Hop;
 use crate::api::sync::{RemoteChart, SourceSpec, Sync, SyncSpec};
 use crate::model::{Code, Owner, SyncError};
 use crate::source::{Tenant, repository_key, web_address};
-use serde_json::Value;
 use std::sync::Arc;
 
 /// The cluster that a Sync writes to.
@@ -67,9 +67,10 @@ impl Candidate {
     }
 
     /// A Sync that `self` delivers.
-    pub fn child(&self, child: &Owner, spec: &Value, known_syncs: &KnownSyncs, repository: &Repository) -> Self {
+    pub fn child(&self, delivered: &Delivered, known_syncs: &KnownSyncs, repository: &Repository) -> Self {
+        let Delivered { owner: child, kind, spec, .. } = delivered;
         let named = |spec| Sync { namespace: child.namespace.clone(), name: child.name.clone(), spec };
-        let parsed = config::parse_spec(spec).map(named).and_then(|sync| config::validate(&sync).map(|()| sync));
+        let parsed = config::parse_spec(kind, spec).map(named).and_then(|sync| config::validate(&sync).map(|()| sync));
         let invalid = parsed.as_ref().err().map(|problem| SyncError::new(Code::Manifest, problem.message.clone()));
         let sync = parsed.unwrap_or_else(|_| {
             let repo = spec["source"]["repo"].as_str().map(String::from);
@@ -89,7 +90,10 @@ impl Candidate {
         let own_references = references::references(&self.sync);
         let needs_more =
             references::references(&sync).iter().any(|it| !is_same_namespace || !own_references.contains(it));
-        let is_withheld = is_confined && needs_more || self.sends_credentials(&sync, tenant.is_none(), repository);
+        // A template may name any cluster, address and keys.
+        let is_withheld = sync.spec.set.is_some()
+            || is_confined && needs_more
+            || self.sends_credentials(&sync, tenant.is_none(), repository);
         Self {
             sync: Arc::new(sync),
             tenant,
@@ -102,7 +106,7 @@ impl Candidate {
     /// A Sync of the config that `self` has found at its revision.
     pub fn configured(&self, sync: Sync, repository: &Repository) -> Self {
         let sync = self.lend_access(sync, repository);
-        let refusal = self.sends_credentials(&sync, true, repository).then(withheld);
+        let refusal = (sync.spec.set.is_some() || self.sends_credentials(&sync, true, repository)).then(withheld);
         Self { place: Place::of(&sync), sync: Arc::new(sync), tenant: None, is_in_force: false, refusal }
     }
 

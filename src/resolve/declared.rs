@@ -19,6 +19,8 @@ pub struct Declared {
 /// A Sync that another one delivers.
 pub struct Delivered {
     pub owner: Owner,
+    /// `Sync` or `SyncSet`.
+    pub kind: String,
     pub spec: Value,
     /// False if the Sync is declared in an agent's ConfigMap.
     pub is_resource: bool,
@@ -29,10 +31,10 @@ impl Declared {
         let mut declared = Self::default();
         for want in objects.iter().filter(|want| !want.directives.has(Directive::Skip)) {
             let id = &want.id;
-            if id.is("espalier.dev", "Sync") {
+            if id.is("espalier.dev", "Sync") || id.is("espalier.dev", "SyncSet") {
                 let owner = Owner::sync(&id.namespace, &id.name);
                 let spec = want.value()["spec"].take();
-                declared.syncs.push(Delivered { owner, spec, is_resource: true });
+                declared.syncs.push(Delivered { owner, kind: id.kind.clone(), spec, is_resource: true });
             } else if id.is("", "ConfigMap") && id.name.starts_with(CONFIG_MAP) {
                 declared.syncs.extend(configured_by(&want.value(), &id.namespace));
             }
@@ -47,10 +49,12 @@ fn configured_by(config_map: &Value, namespace: &str) -> Vec<Delivered> {
     let documents =
         files.filter_map(|(name, text)| crate::model::yaml::documents(name, text.as_str()?.as_bytes()).ok());
     let sync = |(_, document): (_, Value)| {
-        let is_sync = document["kind"] == "Sync" && document["apiVersion"].as_str()?.starts_with("espalier.dev/");
+        let kind = document["kind"].as_str()?;
+        let is_sync =
+            ["Sync", "SyncSet"].contains(&kind) && document["apiVersion"].as_str()?.starts_with("espalier.dev/");
         let metadata = &document["metadata"];
         let owner = Owner::sync(metadata["namespace"].as_str().unwrap_or(namespace), metadata["name"].as_str()?);
-        is_sync.then(|| Delivered { owner, spec: document["spec"].clone(), is_resource: false })
+        is_sync.then(|| Delivered { owner, kind: kind.into(), spec: document["spec"].clone(), is_resource: false })
     };
     documents.flatten().filter_map(sync).collect()
 }

@@ -321,7 +321,8 @@ impl Inputs {
 
     /// Whether a tree is rendered where there is no kubeconfig.
     async fn has_no_cluster(&self) -> bool {
-        self.reader.is_none() && self.scoped.sync.spec.expand && self.resolver.host(&self.scoped).await.is_err()
+        let spec = &self.scoped.sync.spec;
+        self.reader.is_none() && (spec.expand || spec.is_generated()) && self.resolver.host(&self.scoped).await.is_err()
     }
 
     async fn object(&self, id: &ObjectId) -> Result<Option<SecretData>, SyncError> {

@@ -7,6 +7,7 @@ pub mod config;
 mod config_file;
 mod connect;
 mod declared;
+mod gate;
 mod inputs;
 mod known_syncs;
 mod peers;
@@ -19,6 +20,7 @@ mod source;
 pub mod tree;
 
 pub use connect::resource_of;
+pub use gate::Gatekeeper;
 pub use known_syncs::ConfigReader;
 pub use references::references;
 pub use resolver::{ScopedSync, SyncResolver};

@@ -7,7 +7,7 @@ use crate::api::sync::{Mode, Sync, SyncSpec};
 use crate::cluster::locked;
 use crate::engine::{Artifact, ManifestSource as _};
 use crate::model::ledger::LedgerRoot;
-use crate::model::{Revision, SyncError};
+use crate::model::{Owner, Revision, SyncError};
 use crate::source::repository_key;
 use std::sync::Arc;
 use std::time::Instant;
@@ -20,12 +20,28 @@ impl Search {
         revision: &Revision,
         deadline: Instant,
     ) -> Option<Result<Arc<dyn Artifact>, SyncError>> {
+        self.source_at(self.known(&root.owner), root, revision, deadline).await
+    }
+
+    /// The Sync, if it is in the config or is a resource.
+    pub(super) fn known(&self, owner: &Owner) -> Option<ScopedSync> {
+        let known = locked(&self.resolver.0.known_syncs).known(Vec::new()).remove(owner)?;
+        Some(ScopedSync { sync: known.sync, tenant: known.tenant, cache: Arc::default() })
+    }
+
+    /// As `peer_at`, for a Sync that has this spec if it is `known`.
+    pub(super) async fn source_at(
+        &self,
+        known: Option<ScopedSync>,
+        root: &LedgerRoot,
+        revision: &Revision,
+        deadline: Instant,
+    ) -> Option<Result<Arc<dyn Artifact>, SyncError>> {
         let revision = &revision.split().next()?;
-        let known = locked(&self.resolver.0.known_syncs).known(Vec::new()).remove(&root.owner);
         let scoped = match known {
             // An observing Sync applies nothing, so its ledger is out of date.
             Some(known) if known.sync.spec.mode == Mode::Observe => return None,
-            Some(known) => ScopedSync { sync: known.sync, tenant: known.tenant, cache: Arc::default() },
+            Some(known) => known,
             None => {
                 ScopedSync { sync: Arc::new(self.as_recorded(root)?), cache: Arc::default(), ..self.scoped.clone() }
             }

@@ -61,7 +61,8 @@ pub fn each_mut(spec: &mut SyncSpec, edit: impl Fn(&mut NameRef)) {
     let helm = spec.helm.iter_mut().flat_map(|helm| &mut helm.values_from);
     let values = helm.chain(spec.substitute.iter_mut().flat_map(|it| &mut it.from));
     let names = values.flat_map(|from| from.secret_ref.iter_mut().chain(&mut from.config_map_ref));
-    names.chain(spec.cluster.iter_mut().flat_map(|it| &mut it.secret_ref)).for_each(edit);
+    let upstreams = spec.promote_after.iter_mut().flat_map(|gate| &mut gate.syncs).flat_map(|it| &mut it.cluster);
+    names.chain(spec.cluster.iter_mut().chain(upstreams).flat_map(|it| &mut it.secret_ref)).for_each(edit);
 }
 
 pub fn for_the_agent_only(what: &str) -> SyncError {

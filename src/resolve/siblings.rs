@@ -7,7 +7,7 @@ use super::known_syncs::{Known, KnownSyncs};
 use super::source::SyncSource;
 use super::tree::{Expander, Expansion, Refresh, Use};
 use super::{ScopedSync, SyncResolver, config};
-use crate::api::sync::{Mode, Sync};
+use crate::api::sync::{Mode, Sync, SyncSpec};
 use crate::cluster::ledger::Store;
 use crate::cluster::{Cluster, Target, locked};
 use crate::engine::context::{Asker, Siblings};
@@ -213,20 +213,22 @@ impl Walk<'_> {
 
     /// Whether the Sync writes to the asking Sync's cluster, or may deliver one that does.
     fn matters(&self, candidate: &Candidate) -> bool {
-        let may_deliver = candidate.place == Place::Own && self.known_syncs.serves_resources();
+        let may_deliver =
+            candidate.place == Place::Own && self.known_syncs.serves_resources() || candidate.sync.spec.set.is_some();
         candidate.sync.spec.mode == Mode::Enforce && (candidate.place == self.own.place || may_deliver)
     }
 
     fn delivered_by(&self, parent: &Candidate, delivered: &Delivered) -> Candidate {
-        let Delivered { owner: child, spec, is_resource } = delivered;
+        let Delivered { owner: child, kind, spec, is_resource } = delivered;
         // A resource in another cluster is served by an agent there.
         let known = self.known.get(child).filter(|_| parent.place == Place::Own);
         let is_in_force = |known: &&Known| {
-            known.is_configured && *is_resource || config::parse_spec(spec).is_ok_and(|spec| spec == known.sync.spec)
+            let is_same = |spec| SyncSpec { labels: known.sync.spec.labels.clone(), ..spec } == known.sync.spec;
+            known.is_configured && *is_resource || config::parse_spec(kind, spec).is_ok_and(is_same)
         };
         match known.filter(is_in_force) {
             Some(known) => Candidate::in_force(&known.sync, &known.tenant),
-            None => parent.child(child, spec, &self.known_syncs, &self.repository),
+            None => parent.child(delivered, &self.known_syncs, &self.repository),
         }
     }
 
@@ -257,8 +259,7 @@ impl Walk<'_> {
                 Expander::new(&self.search.resolver, &candidate.sync, candidate.tenant.clone(), Use::Cluster);
             let expansion =
                 tokio::time::timeout_at(self.deadline.into(), expander.expand(Refresh::since(Instant::now())));
-            let members =
-                |tree: Expansion| Reading::Tree(tree.members(&self.op.ctx.target.address(), self.op.discovery));
+            let members = |tree: Expansion| Reading::Tree(tree.members(self.op.ctx, self.op.discovery));
             return Box::pin(expansion).await.map_or(Reading::Unreadable, members);
         }
         let declared = tokio::time::timeout_at(self.deadline.into(), self.declared(candidate)).await;

@@ -5,6 +5,7 @@ use super::charts::{BlockingReader, Reader};
 use super::inputs::Inputs;
 use super::several::{self, Several, Single};
 use super::{ScopedSync, SyncResolver};
+use crate::api::set::Generation;
 use crate::api::sync::Sync;
 use crate::cluster::locked;
 use crate::engine::{Artifact, ArtifactFuture, ManifestSource, Rendering};
@@ -174,6 +175,9 @@ impl Artifact for SyncArtifact {
 
     fn try_render(&self, history: Option<ChartHistory>, deadline: Instant) -> BoxFuture<'_, Option<Rendering>> {
         async move {
+            if let Some(set) = self.inputs.scoped.sync.spec.set.clone() {
+                return Some(self.generate(set).await);
+            }
             let mut options = match self.inputs.options().await {
                 Ok(options) => options,
                 Err(problem) => return Some(Err(self.inputs.masked(problem).into())),
@@ -214,11 +218,26 @@ impl Artifact for SyncArtifact {
                     Some(Err(problems.into_iter().map(|it| self.inputs.explained(it)).collect()))
                 }
                 Ok(Err(RenderError::NeedsCharts)) => None,
-                Err(_) => Some(Err(SyncError::new(Code::Render, "rendering crashed; please report this").into())),
+                Err(_) => Some(Err(crashed().into())),
             }
         }
         .boxed()
     }
+}
+
+impl SyncArtifact {
+    async fn generate(&self, set: Arc<Generation>) -> Rendering {
+        let Checkout { tree, path, .. } = self.checkout.clone();
+        let namespace = self.inputs.scoped.sync.namespace.clone();
+        let generated = tokio::task::spawn_blocking(move || render::set::render(&set, &*tree, &path, &namespace)).await;
+        let mut rendered = generated.unwrap_or_else(|_| Err(crashed())).map_err(|it| self.inputs.masked(it))?;
+        rendered.conceal(&self.inputs.secrets());
+        Ok(rendered)
+    }
+}
+
+fn crashed() -> SyncError {
+    SyncError::new(Code::Render, "rendering crashed; please report this")
 }
 
 fn without_files(id: String) -> Checkout {

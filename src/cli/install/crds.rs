@@ -1,6 +1,7 @@
-//! The two CustomResourceDefinitions, generated from the types that the agent reads.
+//! The CustomResourceDefinitions, generated from the types that the agent reads.
 
 use crate::api::managed_resource::{self, ManagedResourceSpec, ManagedResourceStatus};
+use crate::api::set::SyncSetSpec;
 use crate::api::status::{APPLIED, HEALTHY, PROGRESSING, READY, SyncStatus};
 use crate::api::sync::{self, SyncSpec};
 use schemars::JsonSchema;
@@ -13,8 +14,8 @@ const ONE_OF: [[&str; 2]; 4] =
 /// Pairs of fields of which at most one may be set, in any schema that has both.
 const NOT_BOTH: [[&str; 2]; 3] = [["ref", "semver"], ["interval", "schedule"], ["context", "secretRef"]];
 
-pub fn all() -> [Value; 2] {
-    [sync(), managed_resource()]
+pub fn all() -> [Value; 3] {
+    [sync(), sync_set(), managed_resource()]
 }
 
 fn sync() -> Value {
@@ -31,6 +32,20 @@ fn sync() -> Value {
     let (group, version) = crate::model::id::split_api_version(sync::API_VERSION);
     let schema = schema::<SyncSpec, SyncStatus>("A Sync keeps objects of a cluster equal to a Git repository.");
     definition(group, version, json!({"kind": "Sync", "singular": "sync", "plural": "syncs"}), schema, columns)
+}
+
+fn sync_set() -> Value {
+    let columns = json!([
+        condition_column("Ready", READY),
+        {"name": "State", "type": "string", "jsonPath": ".status.state"},
+        {"name": "Revision", "type": "string", "jsonPath": ".status.revision"},
+        age_column(),
+        {"name": "Message", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"},
+        {"name": "Class", "type": "string", "jsonPath": ".spec.class", "priority": 1},
+    ]);
+    let (group, version) = crate::model::id::split_api_version(sync::API_VERSION);
+    let schema = schema::<SyncSetSpec, SyncStatus>("A SyncSet runs a Sync for each combination of variables.");
+    definition(group, version, json!({"kind": "SyncSet", "singular": "syncset", "plural": "syncsets"}), schema, columns)
 }
 
 fn managed_resource() -> Value {

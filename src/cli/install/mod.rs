@@ -25,7 +25,7 @@ const DEFAULT_NAMESPACE: &str = "espalier";
   espalier install --namespaced -n shop --image registry.example/espalier:0.1.0
   espalier install --crds-only")]
 pub struct Args {
-    /// Only the definitions of Sync and ManagedResource
+    /// Only the definitions of Sync, SyncSet and ManagedResource
     #[arg(long, conflicts_with_all = ["image", "namespaced", "managed_resources"])]
     crds_only: bool,
     /// The agent's image, built from the Containerfile

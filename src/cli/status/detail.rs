@@ -7,8 +7,9 @@ use crate::cli::terminal::safe;
 use crate::cli::view::{self, Facts, counted, health_style, short_id};
 use crate::cluster::Lease;
 use crate::model::ledger::{LedgerRoot, Wait};
+use crate::model::revision::short;
 use crate::model::schedule::Windows;
-use crate::model::{Action, Health, ObjectReport, SyncReport};
+use crate::model::{Action, Health, ObjectReport, Placement, SyncReport, placement};
 use chrono::Utc;
 use console::style;
 use std::collections::BTreeMap;
@@ -31,6 +32,7 @@ pub async fn describe(sync: &Recorded, report: &SyncReport, root: &LedgerRoot, c
         None if root.is_unfinished() => page.unfinished(Lease::is_held(&sync.cluster, &sync.owner).await),
         None => {}
     }
+    page.gate();
     page.controls();
     page.errors(report);
     page.request(report);
@@ -60,8 +62,15 @@ impl Page<'_> {
     fn overview(&mut self, report: &SyncReport) {
         let root = self.root;
         let facts = &mut self.facts;
-        facts.add("Name", safe(format_args!("{} {}", root.owner.kind_name(), root.owner)));
+        let kind = if root.settings.is_set { "SyncSet" } else { root.owner.kind_name() };
+        facts.add("Name", safe(format_args!("{kind} {}", root.owner)));
         report.parent.iter().for_each(|parent| facts.add("Parent", safe(parent)));
+        let Placement { cluster, labels, stage } = &report.placement;
+        cluster.iter().for_each(|cluster| facts.add("Cluster", safe(cluster)));
+        stage.iter().for_each(|stage| facts.add("Stage", safe(format_args!("{} ({})", stage.number, stage.name))));
+        if !labels.is_empty() {
+            facts.add("Labels", safe(placement::listed(labels)));
+        }
         facts.add("State", table::state(&table::synopsis(report, root)));
         root.settings.location.iter().for_each(|location| facts.add("Source", view::location(location)));
         let tried = root.attempt.as_ref().map(|attempt| &attempt.revision).filter(|revision| !revision.id.is_empty());
@@ -71,6 +80,9 @@ impl Page<'_> {
         }
         if let Some(attempt) = &root.attempt {
             facts.add("Changed", format_args!("{} by {}", view::moment(attempt.at), safe(&attempt.by)));
+        }
+        if root.settings.is_set {
+            return;
         }
         let mut counts = BTreeMap::<Health, usize>::new();
         report.objects.iter().filter_map(|object| object.health).for_each(|it| *counts.entry(it).or_default() += 1);
@@ -97,6 +109,22 @@ impl Page<'_> {
                 self.section("Pass", awaited);
                 self.facts.next(&self.context.command_for("status", other, &[]));
             }
+        }
+    }
+
+    fn gate(&mut self) {
+        let root = self.root;
+        let Some(waiting) = &root.gate.waiting else { return };
+        self.section("Waiting", safe(&waiting.message));
+        let approval = root.controls.promotion.as_ref().filter(|it| it.after == root.newest_release());
+        if let Some(approval) = approval {
+            let (revision, by) = (short_id(&approval.ticket.revision), safe(&approval.promotion.by));
+            self.facts.add("Promoted", format_args!("{revision}, by {by}"));
+        }
+        if let Some(proved) =
+            waiting.proved.as_ref().filter(|it| approval.is_none_or(|given| given.ticket.identity != it.identity))
+        {
+            self.next("promote", &["--revision", short(&proved.revision)]);
         }
     }
 

@@ -1,15 +1,18 @@
 //! Reads Syncs with their present health, which is `unknown` wherever it cannot be read.
 
+use crate::api::member::Hop;
+use crate::cli::fleet::{self, Listed};
 use crate::cli::recorded::Recorded;
 use crate::cluster::Cluster;
 use crate::cluster::ledger::{Store, Stored, list_owners};
 use crate::engine;
 use crate::model::ledger::LedgerRoot;
 use crate::model::owner::OwnerKind;
-use crate::model::roster::Enrolled;
 use crate::model::{Code, Health, Owner, SyncError, SyncReport, Verdict};
 use crate::resolve::SyncResolver;
+use futures::future::join_all;
 use futures::stream::{self, StreamExt as _};
+use std::collections::HashMap;
 use std::time::Duration;
 
 /// The timeout for reading one Sync's health, so that a slow Sync does not keep the others from being shown.
@@ -44,14 +47,14 @@ pub async fn all<T>(
     cluster: &Cluster,
     namespace: &str,
     concurrency: usize,
-    keep: impl Fn(&Owner, Reading) -> T,
+    keep: impl Fn(&Listed, Reading) -> T,
 ) -> Result<Vec<T>, SyncError> {
     // List from the watch cache, which may lag a little. Otherwise each kind of each Sync is a full read from etcd.
     let cached = cluster.listing_from_cache();
     let read = async |owner: Owner| match in_time(&cached, &owner).await {
         // The Sync was deleted after it was listed.
         Err(problem) if problem.code == Code::NotFound => None,
-        reading => Some((keep(&owner, reading), owner)),
+        reading => Some((keep(&Listed::here(owner.clone()), reading), owner)),
     };
     let owners = stream::iter(list_owners(cluster, namespace).await?);
     let kept = owners.map(read).buffer_unordered(concurrency.min(MAX_SYNCS_AT_ONCE));
@@ -60,28 +63,51 @@ pub async fn all<T>(
     Ok(kept.into_iter().map(|(kept, _)| kept).collect())
 }
 
-/// Maps each descendant of `sync` through `keep`.
-pub async fn descendants<T>(
-    sync: &Recorded,
-    root: &LedgerRoot,
-    resolver: &SyncResolver,
-    keep: impl Fn(&Owner, Reading) -> T,
-) -> Vec<T> {
+/// The descendants of `sync`, with the ways from its cluster to theirs.
+pub async fn descendants(sync: &Recorded, root: &LedgerRoot) -> Vec<Listed> {
     let Recorded { cluster, owner, .. } = sync;
     // Only the Syncs of a tree record a definition.
     let top = root.settings.lineage.as_ref().map(|it| &it.root).or(root.settings.definition.map(|_| owner));
     let Some(top) = top else { return Vec::new() };
     let roster = Store::new(cluster, top).roster().await.unwrap_or_default();
-    let children = roster.descendants(owner);
-    let cached = cluster.listing_from_cache();
-    let read = async |child: &Enrolled| {
-        let there = resolver.cluster_at(Some(cached.clone()), &child.cluster, None, None);
-        match async { in_time(&there.await?.impatient(), &child.owner).await }.await {
-            Err(problem) if problem.code == Code::NotFound => None,
-            reading => Some(keep(&child.owner, reading)),
+    roster.descendants(owner).map(|child| Listed::child(child, &[])).collect()
+}
+
+/// Maps each Sync through `keep`. Their ways begin at `start`, or else at the command's cluster.
+pub async fn each<T>(
+    syncs: Vec<Listed>,
+    start: Option<&Cluster>,
+    resolver: &SyncResolver,
+    keep: impl Fn(&Listed, Reading) -> T,
+) -> Vec<T> {
+    // One cluster that does not answer must not keep the Syncs of the others from their turn.
+    let mut by_cluster = HashMap::<_, Vec<_>>::new();
+    syncs.iter().enumerate().for_each(|(at, it)| by_cluster.entry(&it.hops).or_default().push((at, it)));
+    let keep = &keep;
+    let read_all = |(hops, syncs): (&Vec<Hop>, Vec<(usize, &Listed)>)| {
+        let hops = hops.clone();
+        let syncs: Vec<_> = syncs.into_iter().map(|(at, it)| (at, it.clone())).collect();
+        async move {
+            let reached = fleet::in_time(async {
+                let cluster = resolver.cluster_at(start.cloned(), &hops, None, None).await?;
+                let cluster = cluster.listing_from_cache().impatient();
+                cluster.discovery().await.map(|_| cluster)
+            });
+            let reached = &reached.await;
+            let read = async |(at, listed): (usize, Listed)| {
+                let reading = async { in_time(reached.as_ref().map_err(SyncError::clone)?, &listed.owner).await };
+                match reading.await {
+                    Err(problem) if problem.code == Code::NotFound && listed.parent.is_some() => None,
+                    reading => Some((at, keep(&listed, reading))),
+                }
+            };
+            stream::iter(syncs).map(read).buffer_unordered(MAX_SYNCS_AT_ONCE).collect::<Vec<_>>().await
         }
     };
-    stream::iter(children).map(read).buffered(MAX_SYNCS_AT_ONCE).filter_map(std::future::ready).collect().await
+    let mut kept: Vec<_> =
+        join_all(by_cluster.into_iter().map(read_all)).await.into_iter().flatten().flatten().collect();
+    kept.sort_by_key(|(at, _)| *at);
+    kept.into_iter().map(|(_, kept)| kept).collect()
 }
 
 async fn in_time(cluster: &Cluster, owner: &Owner) -> Reading {

@@ -48,7 +48,9 @@ pub fn print_passes(
             let count = report.syncs.iter().filter(|sync| sync.outcome == outcome).count();
             (count > 0).then(|| format!("{count} {outcome}"))
         });
-        let counts: Vec<_> = counts.into_iter().flatten().collect();
+        let waiting = report.syncs.iter().filter(|sync| sync.waiting.is_some()).count();
+        let waiting = (waiting > 0).then(|| format!("{waiting} waiting for promotion"));
+        let counts: Vec<_> = counts.into_iter().chain([waiting]).flatten().collect();
         say(format!("{}: {}", counted(report.syncs.len(), "Sync"), counts.join(", ")))?;
     }
     if format == Format::Json { print_json(report) } else { Ok(()) }

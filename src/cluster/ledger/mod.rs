@@ -6,7 +6,7 @@ mod read;
 mod roster;
 mod write;
 
-pub use read::list_owners;
+pub use read::{list_owners, list_parents};
 
 use super::Cluster;
 use crate::model::ledger::Ledger;
@@ -22,6 +22,8 @@ pub const ROOTS: &str = "espalier.dev/ledger-part=root";
 const OWNER_ANNOTATION: &str = "espalier.dev/ledger-of";
 /// Marks a root that is being finalized, since a metadata watch may see it deleted before anyone can read it.
 pub const RETIRING_ANNOTATION: &str = "espalier.dev/retiring";
+/// What the name of a roster has after that of its root.
+const ROSTER: &str = ".children";
 const DATA_KEY: &str = "ledger.json.gz";
 
 /// The ledger of one owner.

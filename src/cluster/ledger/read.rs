@@ -1,7 +1,7 @@
 //! Reading a ledger, whole or not at all.
 
 use super::format::{self, Head, Rows, Unreadable};
-use super::{DATA_KEY, LEDGER_LABEL, OWNER_ANNOTATION, ROOTS, Store, Stored, Version};
+use super::{DATA_KEY, LEDGER_LABEL, OWNER_ANNOTATION, PART_LABEL, ROOTS, ROSTER, Store, Stored, Version};
 use crate::cluster::objects::keys_of;
 use crate::cluster::{Cluster, Query};
 use crate::model::ledger::{Entries, Ledger, LedgerRoot};
@@ -16,18 +16,28 @@ const FEW_PIECES: usize = 8;
 
 /// The owners that have a ledger in `namespace`, or anywhere if that is empty.
 pub async fn list_owners(cluster: &Cluster, namespace: &str) -> Result<Vec<Owner>, SyncError> {
-    let roots = cluster.list::<Partial>(&ApiResource::secrets(), &Query::labelled(namespace, ROOTS)).await;
+    list(cluster, Query::labelled(namespace, ROOTS), "").await
+}
+
+/// The same for those that have a roster of children.
+pub async fn list_parents(cluster: &Cluster, namespace: &str) -> Result<Vec<Owner>, SyncError> {
+    list(cluster, Query::labelled(namespace, format!("{PART_LABEL}=roster")), ROSTER).await
+}
+
+/// `suffix` follows the owner's record name in the name of each Secret.
+async fn list(cluster: &Cluster, query: Query, suffix: &str) -> Result<Vec<Owner>, SyncError> {
+    let roots = cluster.list::<Partial>(&ApiResource::secrets(), &query).await;
     let roots = roots.map_err(|refusal| refusal.problem("cannot list the ledgers"))?;
-    let mut owners: Vec<_> = roots.iter().filter_map(|root| owner_of(&root.metadata)).collect();
+    let mut owners: Vec<_> = roots.iter().filter_map(|root| owner_of(&root.metadata, suffix)).collect();
     owners.sort();
     Ok(owners)
 }
 
-fn owner_of(root: &Meta) -> Option<Owner> {
+fn owner_of(root: &Meta, suffix: &str) -> Option<Owner> {
     let (kind, name) = root.annotation(OWNER_ANNOTATION)?.split_once('/')?;
     let kind = if kind == "Sync" { OwnerKind::Sync } else { OwnerKind::ManagedResource };
     let owner = Owner { kind, namespace: root.namespace.clone(), name: name.into() };
-    (owner.record_name() == root.name).then_some(owner)
+    (owner.record_name() + suffix == root.name).then_some(owner)
 }
 
 impl Store {

@@ -2,7 +2,7 @@
 
 use super::read::content;
 use super::write::{MAX_CONFLICT_RETRIES, encoded};
-use super::{Store, Version, format};
+use super::{ROSTER, Store, Version, format};
 use crate::model::roster::Roster;
 use crate::model::{ApiErrorKind, Code, Meta, SyncError};
 
@@ -48,6 +48,6 @@ impl Store {
     }
 
     fn roster_name(&self) -> String {
-        format!("{}.children", self.owner.record_name())
+        self.owner.record_name() + ROSTER
     }
 }

@@ -130,6 +130,15 @@ impl Syncs {
             }
             Err(problem) => return failed(&[problem]),
         };
+        // The ledger of that name may be one that this resource was refused for.
+        let root = Store::new(&ctx.state_cluster, &handle.owner).root().await;
+        let is_anothers =
+            |root: &LedgerRoot| !root.history.is_empty() && root.settings.is_set != (self.kind == "SyncSet");
+        match root {
+            Ok(root) if root.as_ref().is_some_and(is_anothers) => return Step::Done,
+            Ok(_) => {}
+            Err(problem) => return failed(&[problem]),
+        }
         let report = tree::finalize(self.manager.resolver(), &ctx, scoped.tenant.clone(), Finalization::Now)
             .await
             .pop()
@@ -213,7 +222,7 @@ fn for_finalizing(handle: &ResourceHandle) -> Sync {
         ["cluster", "serviceAccountName", "keepObjects", "prune", "deletePersistentVolumeClaims", "mode", "suspend"];
     let live = handle.live();
     let Owner { namespace, name, .. } = handle.owner.clone();
-    parse(&handle.owner, &live).unwrap_or_else(|_| {
+    parse(&handle.resource.kind, &handle.owner, &live).unwrap_or_else(|_| {
         let spec = spec_of(&live);
         let fields = FIELDS.into_iter().filter_map(|field| Some((field, spec.get(field)?.clone())));
         let spec = serde_json::from_value(Value::from_iter(fields.chain([("source", json!({}))])));

@@ -1,4 +1,4 @@
-//! Serves Sync resources.
+//! Serves Sync and SyncSet resources. The two kinds share their names, as they share their ledgers.
 
 mod finalizer;
 mod status;
@@ -7,15 +7,16 @@ use super::ControllerConfig;
 use super::dispatch::Controller;
 use super::resource::{ResourceHandle, spec_of};
 use crate::api::status::{APPLIED, State, SyncStatus};
-use crate::api::sync::{Mode, Sync};
+use crate::api::sync::{Mode, Sync, SyncSpec};
 use crate::cluster::locked;
 use crate::daemon::{Adapter, Manager, SyncAdapter, SyncEvent, Triggers};
 use crate::engine::{ObjectCache, Progress, SyncContext};
 use crate::model::owner::{OwnerKind, SYNC_ORIGIN};
 use crate::model::report::Synopsis;
 use crate::model::revision::short;
-use crate::model::{Live, Outcome, Owner, SyncError};
+use crate::model::{Digest, Live, Outcome, Owner, SyncError, Time};
 use crate::network::Reach;
+use crate::resolve::config;
 use crate::source::Tenant;
 use chrono::Utc;
 use futures::future::BoxFuture;
@@ -26,15 +27,20 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+const KINDS: [&str; 2] = ["Sync", "SyncSet"];
 const FINALIZER: &str = "espalier.dev/finalizer";
 /// How often to refresh the status, since a window can open or close without a pass.
 const WINDOW_CHECK: Duration = Duration::from_secs(60);
 
+#[derive(Clone)]
 pub struct Syncs {
+    /// `Sync` or `SyncSet`.
+    kind: &'static str,
     manager: Manager,
     tenancy: Tenancy,
     class: String,
-    known_syncs: Mutex<BTreeMap<Owner, Enrolled>>,
+    /// Of both kinds.
+    known_syncs: Arc<Mutex<BTreeMap<(Owner, &'static str), Enrolled>>>,
 }
 
 /// What makes a Sync a tenant's.
@@ -53,9 +59,10 @@ impl Tenancy {
 }
 
 struct Enrolled {
-    /// The resource's UID and generation.
-    version: (String, Option<i64>),
-    /// `None` if the spec is invalid.
+    /// The resource's UID and generation, and whether it is being deleted.
+    version: (String, Option<i64>, bool),
+    created: Option<Time>,
+    /// `None` if the spec is invalid, or the resource is being deleted.
     sync: Option<Arc<Sync>>,
     /// The Sync that delivers this one.
     parent: Option<Owner>,
@@ -66,10 +73,15 @@ pub enum ReconcileKey {
     /// The key includes the finalizer, so that one removed by hand is added again.
     Serve {
         has_finalizer: bool,
+        /// Labels are no part of the generation.
+        labels: Digest,
+        /// A namesake may have been served in its place for a moment.
+        has_namesake: bool,
     },
     Retire,
-    /// The config has a Sync of the same name, which is served in its place.
+    /// The config, or an older resource of the other kind, has the same name and is served in its place.
     Shadowed {
+        by_config: bool,
         is_deleted: bool,
     },
 }
@@ -81,27 +93,33 @@ impl Controller for Syncs {
     fn reconcile_key(&self, live: &Live) -> Option<ReconcileKey> {
         let has_finalizer = live.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER);
         let is_ours = self.class == "*" || spec_of(live)["class"].as_str().unwrap_or_default() == self.class;
-        let is_shadowed = self.manager.is_in_config(&Owner::sync(&live.metadata.namespace, &live.metadata.name));
+        let owner = Owner::sync(&live.metadata.namespace, &live.metadata.name);
+        let (by_config, namesake) = (self.manager.is_in_config(&owner), self.namesake(&owner));
+        let is_shadowed =
+            by_config || namesake.is_some_and(|theirs| theirs < (live.metadata.creation_timestamp, self.kind));
+        let labels = Digest::of(labels_of(live).iter().flat_map(|(key, value)| [key, value]));
         match live.metadata.is_terminating() {
-            is_deleted if is_shadowed => is_ours.then_some(ReconcileKey::Shadowed { is_deleted }),
+            is_deleted if is_shadowed => is_ours.then_some(ReconcileKey::Shadowed { by_config, is_deleted }),
             true => (is_ours && has_finalizer).then_some(ReconcileKey::Retire),
-            false => is_ours.then_some(ReconcileKey::Serve { has_finalizer }),
+            false => is_ours.then_some(ReconcileKey::Serve { has_finalizer, labels, has_namesake: namesake.is_some() }),
         }
     }
 
     async fn act(&self, handle: &Arc<ResourceHandle>, reconcile_key: ReconcileKey, cancel: &CancellationToken) {
         let has_finalizer = match reconcile_key {
-            ReconcileKey::Serve { has_finalizer } => has_finalizer,
+            ReconcileKey::Serve { has_finalizer, .. } => has_finalizer,
             ReconcileKey::Retire => return self.finalize(handle, cancel).await,
-            ReconcileKey::Shadowed { is_deleted } => {
-                self.manager.remove(&handle.owner).await;
-                cancel.run_until_cancelled(yield_to_the_config(handle, is_deleted)).await;
+            ReconcileKey::Shadowed { by_config, is_deleted } => {
+                if by_config {
+                    self.manager.remove(&handle.owner).await;
+                }
+                cancel.run_until_cancelled(give_way(handle, by_config, is_deleted)).await;
                 return;
             }
         };
         let live = handle.live();
         let generation = live.metadata.generation;
-        match parse(&handle.owner, &live) {
+        match parse(self.kind, &handle.owner, &live) {
             Ok(sync) if has_finalizer || sync.spec.mode == Mode::Observe => {
                 cancel.run_until_cancelled(self.serve(handle, sync, generation)).await;
             }
@@ -118,20 +136,26 @@ impl Controller for Syncs {
         }
     }
 
+    fn has_namesake(&self, owner: &Owner) -> bool {
+        self.namesake(owner).is_some()
+    }
+
     fn note(&self, changes: &[(Owner, Option<&Live>)]) {
         let mut known_syncs = locked(&self.known_syncs);
         let mut has_changed = false;
         for (owner, live) in changes {
-            let Some(live) = live.filter(|live| !live.metadata.is_terminating()) else {
-                has_changed |= known_syncs.remove(owner).is_some();
+            let key = (owner.clone(), self.kind);
+            let Some(live) = live else {
+                has_changed |= known_syncs.remove(&key).is_some();
                 continue;
             };
-            let version = (live.metadata.uid.clone(), live.metadata.generation);
-            let origin = live.metadata.annotation(SYNC_ORIGIN).and_then(|origin| origin.split_once('/'));
+            let meta = &live.metadata;
+            let version = (meta.uid.clone(), meta.generation, meta.is_terminating());
+            let origin = meta.annotation(SYNC_ORIGIN).and_then(|origin| origin.split_once('/'));
             let parent = origin.map(|(namespace, name)| Owner::sync(namespace, name));
-            if known_syncs.get(owner).is_none_or(|known| known.version != version || known.parent != parent) {
-                known_syncs
-                    .insert(owner.clone(), Enrolled { version, sync: parse(owner, live).ok().map(Arc::new), parent });
+            if known_syncs.get(&key).is_none_or(|known| known.version != version || known.parent != parent) {
+                let sync = parse(self.kind, owner, live).ok().filter(|_| !meta.is_terminating()).map(Arc::new);
+                known_syncs.insert(key, Enrolled { version, created: meta.creation_timestamp, sync, parent });
                 has_changed = true;
             }
         }
@@ -139,16 +163,29 @@ impl Controller for Syncs {
             let valid = known_syncs.values().filter_map(|it| Some((it.sync.clone()?, it.parent.clone())));
             self.manager.resolver().set_sync_resources(valid.collect());
         }
+        drop(known_syncs);
+        if has_changed && changes.iter().any(|(owner, _)| self.has_namesake(owner)) {
+            self.manager.reconsider_resources();
+        }
     }
 }
 
 impl Syncs {
-    pub fn new(manager: &Manager, served: &ControllerConfig) -> Self {
+    /// The controllers of Syncs and of SyncSets.
+    pub fn of_both_kinds(manager: &Manager, served: &ControllerConfig) -> [Self; 2] {
         let tenancy =
             Tenancy { namespace: served.namespace.clone(), reach: Reach::of_tenant(served.tenant_hosts.as_deref()) };
         let rules = tenancy.clone();
         manager.resolver().set_tenancy(move |namespace| rules.of(namespace));
-        Self { manager: manager.clone(), tenancy, class: served.class.clone(), known_syncs: Mutex::default() }
+        let (manager, class) = (manager.clone(), served.class.clone());
+        let syncs = Self { kind: KINDS[0], manager, tenancy, class, known_syncs: Arc::default() };
+        [syncs.clone(), Self { kind: KINDS[1], ..syncs }]
+    }
+
+    /// When the resource of the other kind with this name was created, and that kind.
+    fn namesake(&self, owner: &Owner) -> Option<(Option<Time>, &'static str)> {
+        let kind = KINDS.into_iter().find(|kind| *kind != self.kind)?;
+        Some((locked(&self.known_syncs).get(&(owner.clone(), kind))?.created, kind))
     }
 
     /// Adds the Sync to the manager, and keeps its status current for as long as this future is polled.
@@ -215,10 +252,16 @@ impl Syncs {
     }
 }
 
-/// The objects belong to the config's Sync, so deleting the resource deletes none of them.
-async fn yield_to_the_config(handle: &ResourceHandle, is_deleted: bool) {
+/// The objects belong to the other Sync, so deleting the resource deletes none of them.
+async fn give_way(handle: &ResourceHandle, by_config: bool, is_deleted: bool) {
     if is_deleted {
         return handle.drop_finalizer(FINALIZER).await;
+    }
+    if !by_config {
+        let message =
+            "A Sync and a SyncSet of one namespace cannot share a name, and the other is older. Rename this one.";
+        let taken = Finding::new(State::False, "InvalidSpec", message);
+        return publish(handle, &taken, |status| taken.write_unserved(Outcome::Failed, status, Utc::now())).await;
     }
     let message = "The agent's config has a Sync of this name, which is served in place of this resource.";
     let skipped = Finding::new(State::Unknown, "Skipped", message);
@@ -231,10 +274,14 @@ async fn yield_to_the_config(handle: &ResourceHandle, is_deleted: bool) {
     handle.edit_status(write).await;
 }
 
-fn parse(owner: &Owner, live: &Live) -> Result<Sync, SyncError> {
-    let spec = crate::resolve::config::parse_spec(&spec_of(live))?;
+fn labels_of(live: &Live) -> BTreeMap<String, String> {
+    config::labels(live.metadata.labels.iter().map(|(key, value)| (key, Some(value.as_str()))))
+}
+
+fn parse(kind: &str, owner: &Owner, live: &Live) -> Result<Sync, SyncError> {
+    let spec = SyncSpec { labels: labels_of(live), ..config::parse_spec(kind, &spec_of(live))? };
     let sync = Sync { namespace: owner.namespace.clone(), name: owner.name.clone(), spec };
-    crate::resolve::config::validate(&sync)?;
+    config::validate(&sync)?;
     Ok(sync)
 }
 

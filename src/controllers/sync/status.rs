@@ -122,7 +122,12 @@ fn applied(report: &SyncReport, observes: bool) -> Finding {
             Finding::new(State::False, "AwaitsRequest", format!("{revision} waits for `espalier reconcile`{listed}"))
         }
         (Outcome::Held, _) => Finding::new(State::False, "DeletionsHeld", held(report)),
-        (Outcome::Succeeded, _) => Finding::new(State::True, "ApplySucceeded", format!("Applied {revision}")),
+        (Outcome::Succeeded, _) => match &report.waiting {
+            Some(waiting) => {
+                Finding::new(State::True, "AwaitsPromotion", format!("Applied {revision}; {}", waiting.message))
+            }
+            None => Finding::new(State::True, "ApplySucceeded", format!("Applied {revision}")),
+        },
     }
 }
 

@@ -6,6 +6,7 @@ use crate::model::{
     Action, Code, Digest, Health, ObjectId, ObjectReport, Outcome, Owner, Position, SyncError, SyncReport,
 };
 use crate::plan::dependency;
+use crate::plan::stage::{Stages, Standing};
 use crate::resolve::tree::{Expansion, Need, Node};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub struct Board {
     pub changes: u64,
     /// `changes` when the last expansion ended.
     pub read_at: u64,
+    pub stages: Stages,
 }
 
 #[derive(Clone)]
@@ -212,8 +214,12 @@ impl Board {
     /// Takes in a new expansion. Returns the Syncs that it lacks.
     pub fn adopt(&mut self, expansion: Arc<Expansion>) -> Vec<Owner> {
         let before = self.expansion.replace(expansion.clone());
+        self.stages.renew(|owner| expansion.nodes.get(owner)?.limit());
         for (owner, node) in &expansion.nodes {
             let was = before.as_ref().and_then(|before| before.nodes.get(owner));
+            if node.reading.recorded.is_rolling && was.and_then(Node::limit).is_none() {
+                self.stages.set(owner, node.limit().map(|limit| (limit, Standing::Unchecked)));
+            }
             let has_new_spec = was.is_none_or(|was| was.sync != node.sync);
             let identity = |node: &Node| node.content().map(|content| content.identity);
             let state = self.states.entry(owner.clone()).or_default();
@@ -323,6 +329,10 @@ impl Board {
             None | Some(Phase::Applied) => Verdict::Go,
             Some(Phase::Reached(reached)) if *reached > order => Verdict::Go,
             Some(Phase::Pending | Phase::Reached(_)) => Verdict::Wait(parent.clone()),
+            // A set that has failed changes nothing, since its files may say where a commit is not to go.
+            Some(Phase::Ended(end)) if child.sync.spec.is_generated() && end.outcome == Outcome::Failed => {
+                Verdict::Skip(format!("it takes no new revision while its set, {parent}, fails"))
+            }
             // Argo CD applies what it can, and what it could not may need the CRDs of this very child.
             Some(Phase::Ended(end)) if end.is_applied || is_admitted || child.is_application() && end.was_rejected => {
                 Verdict::Go

@@ -1,7 +1,7 @@
 //! Has the children that left the source retired, and shows how that goes.
 
 use super::shared::Shared;
-use crate::api::sync::{Mode, Sync, SyncSpec};
+use crate::api::sync::{ClusterRef, Mode, Sync, SyncSpec};
 use crate::cluster::ledger::Store;
 use crate::cluster::locked;
 use crate::daemon::adapter::{Adapter, SyncEvent};
@@ -9,7 +9,7 @@ use crate::daemon::status_store::StatusWriter;
 use crate::daemon::worker;
 use crate::engine::{Finalization, Options};
 use crate::model::error::first_few;
-use crate::model::{Outcome, Owner, SyncError, SyncReport};
+use crate::model::{Outcome, Owner, Placement, SyncError, SyncReport};
 use crate::resolve::tree::{Expansion, Retirement};
 use futures::FutureExt as _;
 use futures::future::OptionFuture;
@@ -174,7 +174,10 @@ impl Departures<'_> {
     fn show(&mut self, owner: &Owner, report: SyncReport, expansion: &Expansion, took: Duration) {
         let pool = &self.shared.pool;
         let notify = expansion.nodes[&expansion.root].sync.spec.notify.iter().filter(|it| it.webhook.is_some());
-        let spec = SyncSpec { notify: notify.cloned().collect(), ..SyncSpec::default() };
+        let Placement { cluster, labels, .. } = report.placement.clone();
+        // It has no spec any more. This one only says where its notifications go, and which cluster they name.
+        let cluster = cluster.map(|name| ClusterRef { context: Some(name), ..ClusterRef::default() });
+        let spec = SyncSpec { notify: notify.cloned().collect(), cluster, labels, ..SyncSpec::default() };
         let sync = Arc::new(Sync { namespace: owner.namespace.clone(), name: owner.name.clone(), spec });
         (self.adapter)()
             .of_child(pool.sync_adapter(sync, self.shared.tenant.clone()))

@@ -5,11 +5,12 @@ use super::shared::Shared;
 use super::source::{MemberSource, superseded};
 use crate::api::sync::{Apply, Mode, Sync};
 use crate::cluster::ledger::{Store, Stored};
-use crate::cluster::locked;
+use crate::cluster::{Target, locked};
 use crate::daemon::adapter::{Adapter, Queued, SyncEvent, Triggers, Turn};
 use crate::engine::context::Children;
 use crate::engine::{Announcer, ObjectCache, Progress, SyncContext};
 use crate::model::{Code, Digest, Outcome, Owner, SyncError, SyncReport};
+use crate::plan::stage;
 use crate::resolve::ScopedSync;
 use crate::resolve::tree::{Node, Recorded, Steering, TreeSiblings, declared};
 use futures::FutureExt as _;
@@ -97,12 +98,19 @@ impl Member {
 
     /// Two trees that declare a child of the same name would prune each other's objects through its ledger.
     async fn refuse_another_trees(&self, node: &Node, ctx: &SyncContext) -> Result<(), SyncError> {
-        let Some(other) =
-            node.reading.recorded.root.as_ref().filter(|it| **it != self.shared.root && !ctx.policy.adopt)
-        else {
+        let recorded = match node.reading.has_connected || node.has_failed() {
+            true => node.reading.recorded.root.clone(),
+            false => Store::new(&ctx.state_cluster, &self.owner).root().await?.and_then(|it| Recorded::of(&it).root),
+        };
+        let Some(other) = recorded.as_ref().filter(|it| **it != self.shared.root && !ctx.policy.adopt) else {
             return Ok(());
         };
-        if ctx.policy.observe || Store::new(&ctx.state_cluster, other).root().await?.is_none() {
+        // A root's ledger is on the cluster that its tree starts from, which for a set is the agent's.
+        let home = match node.sync.spec.is_generated() {
+            true => self.shared.pool.services.resolver.cluster(&Target::Own).await?,
+            false => ctx.state_cluster.clone(),
+        };
+        if ctx.policy.observe || Store::new(&home, other).root().await?.is_none() {
             return Ok(());
         }
         let advice = "give each root its own namespace, or stop running that one and pass --adopt";
@@ -122,7 +130,9 @@ impl Member {
         let Some(node) = shared.node(&self.owner) else { return stopped(superseded()) };
         let read = node.reading.since.unwrap_or_else(Instant::now);
         let steering = controls.as_ref().map(Steering::of).filter(|now| *now != node.reading.recorded.steering);
-        if steering.is_some_and(|now| self.owner == shared.root || now.pin != node.reading.recorded.steering.pin) {
+        let is_pinned_anew =
+            |now: &Steering| node.reading.has_connected && now.pin != node.reading.recorded.steering.pin;
+        if steering.is_some_and(|now| self.owner == shared.root || is_pinned_anew(&now)) {
             shared.refresh(&self.owner, read).await;
         }
         let head = ctx.manifests.head(since.unwrap_or(read), Instant::now() + ctx.policy.timeout).await;
@@ -156,6 +166,7 @@ impl Member {
         };
         let verdict = self.await_verdict(queued, version, verdict).await?;
         let mut turn = Turn { proved: head.as_ref().ok().map(|it| it.revision().id.clone()), ..Turn::default() };
+        turn.tree = ctx.policy.is_gated.then(|| expansion.clone());
         let was_blocked = verdict != Verdict::Go;
         match verdict {
             Verdict::Fail(problem) => turn.obstacle = Some(problem),
@@ -262,6 +273,14 @@ impl Member {
         Ok(())
     }
 
+    /// Tells the Sync's stage how its rollout stands.
+    fn note_standing(&self, report: &SyncReport) {
+        let Some(limit) = self.shared.read(|board| board.node(&self.owner)?.limit()) else { return };
+        let stored = self.cache.ledger().filter(Stored::exists);
+        let standing = stored.and_then(|it| stage::standing(&it.ledger.root, Some(report), chrono::Utc::now()));
+        self.shared.edit(|board| board.stages.set(&self.owner, standing.map(|it| (limit, it))));
+    }
+
     fn note_end(&self, report: &SyncReport) {
         let Some(node) = self.shared.node(&self.owner) else { return };
         let Pass { version, was_blocked, cache, .. } = locked(&self.pass).clone();
@@ -320,6 +339,14 @@ impl Adapter for Member {
         .boxed()
     }
 
+    fn start_rollout(&self) -> BoxFuture<'_, Result<(), String>> {
+        self.shared.start_rollout(&self.owner).boxed()
+    }
+
+    fn stage_has_moved<'a>(&'a self, refusal: &'a str) -> BoxFuture<'a, ()> {
+        self.shared.stage_has_moved(&self.owner, refusal).boxed()
+    }
+
     fn on_event(&self, event: SyncEvent<'_>) {
         let shared = &self.shared;
         let has_left = || self.owner != shared.root && shared.node(&self.owner).is_none();
@@ -342,13 +369,20 @@ impl Adapter for Member {
         match event {
             // In a daemon, another pass follows one that was cut short.
             SyncEvent::Passed(report) if report.was_cut_short() && self.shared.pool.services.is_daemon() => {}
-            SyncEvent::Passed(report) => self.note_end(report),
-            SyncEvent::Health(report) => self.shared.edit(|board| {
-                let unready = board.node(&self.owner).and_then(|node| board::unready(report, node));
-                if let Some(state) = board.states.get_mut(&self.owner) {
-                    state.judge(unready);
+            SyncEvent::Passed(report) => {
+                self.note_standing(report);
+                self.note_end(report);
+            }
+            SyncEvent::Health(report) => {
+                // A change of health during a pass is of the release before, and must not give the turn away.
+                if !shared.read(|board| board.stages.is_starting(&self.owner)) {
+                    self.note_standing(report);
                 }
-            }),
+                shared.edit(|board| {
+                    let unready = board.node(&self.owner).and_then(|node| board::unready(report, node));
+                    board.states.entry(self.owner.clone()).and_modify(|state| state.judge(unready));
+                });
+            }
             SyncEvent::Drifted(_) => {}
         }
     }

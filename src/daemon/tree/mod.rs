@@ -9,6 +9,7 @@ mod member;
 mod peers;
 mod shared;
 mod source;
+mod turns;
 
 use super::adapter::{Adapter, SyncEvent};
 use super::handle::Handle;

@@ -3,7 +3,7 @@
 use super::services::{Mode, Worker};
 use super::{health, ledger};
 use crate::cluster::ledger::Store;
-use crate::daemon::adapter::SyncEvent;
+use crate::daemon::adapter::{SyncEvent, Turn};
 use crate::daemon::handle::Handle;
 use crate::daemon::machine::{Event, Head, Lifecycle, Machine};
 use crate::engine::{self, Announcer, Artifact, Options, Progress, Proof, SyncContext, Wanted};
@@ -18,17 +18,41 @@ use tokio::sync::watch;
 /// A shorter wait is not worth showing.
 const NOTICEABLE: Duration = Duration::from_millis(300);
 
+/// A revision that a gate has chosen in place of the head.
+type Chosen = Option<Arc<dyn Artifact>>;
+
 /// The revision that the dependencies are ready for, if the pass needs them. An error says what is still lacking.
-pub async fn wait(worker: &Worker, ctx: &SyncContext) -> Result<Option<String>, SyncError> {
+pub async fn wait(worker: &Worker, ctx: &SyncContext, chosen: Chosen) -> Result<Option<String>, SyncError> {
     match &worker.services.mode {
         _ if ctx.policy.depends_on.is_empty() => Ok(None),
-        Mode::Daemon { .. } => Box::pin(wait_in_daemon(worker, ctx)).await,
-        Mode::Once(options) => Box::pin(wait_once(worker, ctx, options)).await,
+        Mode::Daemon { .. } => Box::pin(wait_in_daemon(worker, ctx, chosen)).await,
+        Mode::Once(options) => Box::pin(wait_once(worker, ctx, options, chosen)).await,
     }
 }
 
+/// The turn of a pass whose wait has failed. Under `--once`, a dependency that waits at its gate is no failure.
+pub async fn stopped(worker: &Worker, ctx: &SyncContext, turn: Turn, problem: SyncError) -> Turn {
+    let others =
+        ctx.policy.depends_on.iter().filter(|_| problem.code == Code::Dependency && !worker.services.is_daemon());
+    for Prerequisite { owner, .. } in others.filter(|it| ctx.may_learn_of(&it.owner)) {
+        let root = Store::new(&ctx.state_cluster, owner).root().await.ok().flatten();
+        if let Some(waiting) = root.and_then(|root| root.gate.waiting) {
+            return Turn {
+                postponement: Some(format!("it depends on Sync {owner}, where {}", waiting.message)),
+                ..turn
+            };
+        }
+    }
+    Turn { obstacle: Some(problem), ..turn }
+}
+
 /// No second pass follows under `--once`, so what a finished Sync of the run lacks is a failure at once.
-async fn wait_once(worker: &Worker, ctx: &SyncContext, options: &Options) -> Result<Option<String>, SyncError> {
+async fn wait_once(
+    worker: &Worker,
+    ctx: &SyncContext,
+    options: &Options,
+    chosen: Chosen,
+) -> Result<Option<String>, SyncError> {
     let policy = &ctx.policy;
     // A closed window ends the run of this Sync, so there is nothing to wait for.
     if !options.ignore_windows && Windows::new(&policy.windows)?.closed(Utc::now()).is_some() {
@@ -51,7 +75,8 @@ async fn wait_once(worker: &Worker, ctx: &SyncContext, options: &Options) -> Res
     }
     let deadline = Instant::now() + policy.timeout;
     let since = wanted_since(&worker.handle).unwrap_or_else(Instant::now);
-    let proof = &Proof::new(ctx, Some(ctx.manifests.head(since, deadline).await?), deadline);
+    let artifact = if let Some(chosen) = chosen { chosen } else { ctx.manifests.head(since, deadline).await? };
+    let proof = &Proof::new(ctx, Some(artifact), deadline);
     for Prerequisite { owner, needs_health } in &policy.depends_on {
         let too_slow =
             |_| SyncError::new(Code::Timeout, format!("timed out while connecting to the cluster of Sync {owner}"));
@@ -71,7 +96,7 @@ async fn wait_once(worker: &Worker, ctx: &SyncContext, options: &Options) -> Res
     Ok(Some(proof.revision()))
 }
 
-async fn wait_in_daemon(worker: &Worker, ctx: &SyncContext) -> Result<Option<String>, SyncError> {
+async fn wait_in_daemon(worker: &Worker, ctx: &SyncContext, chosen: Chosen) -> Result<Option<String>, SyncError> {
     let handle = &worker.handle;
     let is_exempt = |machine: &Machine| {
         !dependency::is_awaited(&ctx.policy, machine.controls(), Utc::now())
@@ -87,7 +112,8 @@ async fn wait_in_daemon(worker: &Worker, ctx: &SyncContext) -> Result<Option<Str
         loop {
             let wanted = wanted_since(handle);
             let asked = Instant::now();
-            let proof = Proof::new(ctx, next_artifact(handle, ctx).await, deadline);
+            let artifact = if chosen.is_some() { chosen.clone() } else { next_artifact(handle, ctx).await };
+            let proof = Proof::new(ctx, artifact, deadline);
             let has_moved =
                 |head: &Head| head.asked > asked && head.answer.as_ref().is_ok_and(|id| *id != proof.revision());
             tokio::select! {
@@ -153,7 +179,7 @@ async fn repair_while_waiting(worker: &Worker, ctx: &SyncContext) {
     handle.send(Event::Drifted(handle.cache.restorable()));
 }
 
-fn wanted_since(handle: &Handle) -> Option<Instant> {
+pub fn wanted_since(handle: &Handle) -> Option<Instant> {
     handle.read(|machine| machine.request()?.since)
 }
 

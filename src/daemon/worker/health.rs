@@ -11,6 +11,7 @@ use std::sync::Arc;
 pub async fn read(worker: Arc<Worker>, ctx: Arc<SyncContext>, objects: Vec<ObjectId>) -> Event {
     if engine::refresh_health(&ctx, &objects).await {
         announce(&worker);
+        follow_soak(&worker, &ctx).await;
     }
     worker.handle.send(Event::StatusAwaited(ctx.cache.awaiting_status()));
     Event::HealthRead(ctx.cache.unjudged(objects))
@@ -40,6 +41,13 @@ pub async fn catch_up(worker: &Worker) {
         handle.send(Event::HealthLoaded);
         handle.send(Event::StatusAwaited(handle.cache.awaiting_status()));
         announce(worker);
+        follow_soak(worker, &ctx).await;
     }
     worker.watches.mark_synced();
+}
+
+async fn follow_soak(worker: &Worker, ctx: &SyncContext) {
+    if let Some(report) = worker.status.report() {
+        Box::pin(engine::soak::follow(ctx, &report, &mut *worker.soak.lock().await)).await;
+    }
 }

@@ -2,6 +2,7 @@
 
 mod dependencies;
 mod drift;
+mod gate;
 mod health;
 mod ledger;
 mod pass;

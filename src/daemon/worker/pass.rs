@@ -2,7 +2,7 @@
 
 use super::services::{Mode, Worker, spawn_catching_panics};
 use super::source::ObservedSource;
-use super::{dependencies, ledger};
+use super::{dependencies, gate, ledger};
 use crate::cluster::{Target, locked};
 use crate::daemon::adapter::{Queued, SyncEvent, Turn};
 use crate::daemon::heap;
@@ -88,11 +88,11 @@ pub async fn queue(worker: &Worker, ctx: &SyncContext) -> Admission {
         return Admission { turn, slot, once_permit: None };
     }
     // No retry follows a timeout under `--once`, so a pass that has started never queues again.
-    let once_permit = worker.services.once_permits.clone().acquire_owned().await.ok();
+    let once_permit = worker.services.once_permits(&ctx.target).acquire_owned().await.ok();
     Admission { turn, slot: Slot::unshared().await, once_permit }
 }
 
-/// Waits for the owner's tree, and then for its `dependsOn`.
+/// Waits for the owner's tree, and then for its gate and its `dependsOn`.
 async fn await_turn(worker: &Worker, ctx: &SyncContext) -> Turn {
     let handle = &worker.handle;
     let (since, controls) = handle.read(|it| (it.request().and_then(|it| it.since), it.controls().cloned()));
@@ -102,9 +102,12 @@ async fn await_turn(worker: &Worker, ctx: &SyncContext) -> Turn {
     if turn.obstacle.is_some() || turn.postponement.is_some() {
         return turn;
     }
-    match dependencies::wait(worker, ctx).await {
+    if let Some(scoped) = handle.triggers().gated.as_ref().filter(|_| !ctx.policy.observe) {
+        return Box::pin(gate::pass(worker, scoped, ctx, turn)).await;
+    }
+    match dependencies::wait(worker, ctx, None).await {
         Ok(proved) => Turn { proved: turn.proved.or(proved), ..turn },
-        Err(problem) => Turn { obstacle: Some(problem), ..turn },
+        Err(problem) => Box::pin(dependencies::stopped(worker, ctx, turn, problem)).await,
     }
 }
 
@@ -118,7 +121,9 @@ pub async fn run(
 ) -> PassEnd {
     let handle = &worker.handle;
     let began_at = Utc::now();
-    let Turn { proved, obstacle, postponement } = turn;
+    let Turn { proved, obstacle, postponement, passage, .. } = turn;
+    // A gate may choose an earlier revision than the one that it has seen.
+    let chosen = passage.as_ref().and_then(|it| it.version()).map(|it| it.revision.id.clone());
     let options = match &worker.services.mode {
         Mode::Once(options) => options.clone(),
         Mode::Daemon { .. } => {
@@ -140,7 +145,14 @@ pub async fn run(
             inner: base.manifests.clone(),
             known: order.known.map(|answer| (order.since, answer)),
         }),
-        options: Options { asked_since: Some(order.since), proved: proved.clone(), obstacle, postponement, ..options },
+        options: Options {
+            asked_since: Some(order.since),
+            proved: proved.clone(),
+            obstacle,
+            postponement,
+            passage,
+            ..options
+        },
         cancel: cancel.clone(),
         progress: Some(listener(
             worker.clone(),
@@ -168,7 +180,8 @@ pub async fn run(
     let mut holds = ledger.iter().flat_map(|stored| stored.ledger.entries.values()).flat_map(|entry| &entry.hold);
     PassEnd {
         was_cancelled: cancel.is_cancelled(),
-        is_unproved: proved.is_some_and(|proved| report.is_past(&proved)),
+        is_unproved: proved.is_some_and(|proved| report.is_past(&proved))
+            && chosen.is_none_or(|it| report.is_past(&it)),
         awaits_sibling: holds.any(|hold| hold.kind == HoldKind::UnreadSibling),
         root: handle.root(),
         block: ledger::block(&base, began_at),
@@ -218,6 +231,7 @@ fn listener(
 pub fn publish(worker: &Worker, mut report: SyncReport, took: Duration, generation: u64, number: u64) {
     let handle = &worker.handle;
     report.parent = handle.triggers().lineage.as_ref().map(|it| it.parent.to_string());
+    report.placement.clone_from(&handle.triggers().placement);
     if worker.services.is_daemon() {
         let ctx = handle.context();
         let is_observing = ctx.as_ref().is_some_and(|ctx| ctx.policy.observe);

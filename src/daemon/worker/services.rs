@@ -1,20 +1,24 @@
 //! What a worker works with: what all workers share, and what is its own.
 
 use super::pass_logger::PassLogger;
+use crate::api::sync::Window;
+use crate::cluster::{Cluster, locked};
 use crate::daemon::files::Folders;
 use crate::daemon::handle::{Handle, Workers};
 use crate::daemon::limiter::ConcurrencyLimiter;
 use crate::daemon::status_store::{StatusStore, StatusWriter};
 use crate::daemon::watch_set::WatchSet;
 use crate::daemon::watches::SharedWatches;
-use crate::engine::Options;
+use crate::engine::{Options, SyncContext};
 use crate::model::{Code, SyncError};
 use crate::resolve::SyncResolver;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
-/// Bounds the memory of a command, since each pass holds its manifests.
+/// For each cluster. It bounds the memory of a command, since each pass holds its manifests.
 pub const SYNCS_AT_ONCE: usize = 32;
 
 pub enum Mode {
@@ -32,8 +36,8 @@ pub struct Services {
     pub watches: SharedWatches,
     pub folders: Folders,
     pub limiter: ConcurrencyLimiter,
-    /// Under `--once`, each pass holds one of these from its start to its end.
-    pub once_permits: Arc<Semaphore>,
+    /// By connection.
+    once_permits: Mutex<HashMap<usize, Arc<Semaphore>>>,
     /// Polls are counted from here, so that those of one repository fall together.
     pub epoch: Instant,
     /// Keeps this agent's jitter apart from that of others.
@@ -51,7 +55,7 @@ impl Services {
             workers,
             folders: Folders::default(),
             limiter: ConcurrencyLimiter::default(),
-            once_permits: Arc::new(Semaphore::new(SYNCS_AT_ONCE)),
+            once_permits: Mutex::default(),
             epoch: Instant::now(),
             seed: fastrand::u64(..),
         }
@@ -59,6 +63,12 @@ impl Services {
 
     pub fn is_daemon(&self) -> bool {
         matches!(self.mode, Mode::Daemon { .. })
+    }
+
+    /// Under `--once`, each pass holds one of these from its start to its end. A dead cluster uses up only its own.
+    pub fn once_permits(&self, cluster: &Cluster) -> Arc<Semaphore> {
+        let mut all = locked(&self.once_permits);
+        all.entry(cluster.connection()).or_insert_with(|| Arc::new(Semaphore::new(SYNCS_AT_ONCE))).clone()
     }
 
     pub fn worker(&self, label: &str) -> Option<Arc<Handle>> {
@@ -72,6 +82,25 @@ pub struct Worker {
     pub watches: WatchSet,
     pub status: StatusWriter,
     pub logger: Mutex<PassLogger>,
+    /// Ends the watch on what the last pass has waited for at its gate.
+    pub gate_watch: Mutex<CancellationToken>,
+    /// For `engine::soak::follow`.
+    pub soak: tokio::sync::Mutex<Option<(u64, bool)>>,
+}
+
+impl Worker {
+    /// Ends the last watch, and returns the token of the next.
+    pub fn renew_gate_watch(&self) -> CancellationToken {
+        let next = self.handle.stop.child_token();
+        std::mem::replace(&mut *locked(&self.gate_watch), next.clone()).cancel();
+        next
+    }
+
+    /// The windows that its passes obey.
+    pub fn windows<'a>(&self, ctx: &'a SyncContext) -> &'a [Window] {
+        let ignores = matches!(&self.services.mode, Mode::Once(options) if options.ignore_windows);
+        if ignores { &[] } else { &ctx.policy.windows }
+    }
 }
 
 /// Runs `work` as a task of its own, so that it delays nothing else and a panic in it ends nothing else.

@@ -51,8 +51,11 @@ pub fn spawn(
         watches: WatchSet::new(services.watches.clone(), handle.clone()),
         status: services.status_store.register(&owner, handle.cache.clone()),
         logger: Mutex::default(),
+        gate_watch: Mutex::default(),
+        soak: Default::default(),
     });
-    worker.status.set_parent(handle.triggers().lineage.as_ref().map(|it| &it.parent));
+    let triggers = handle.triggers();
+    worker.status.set_place(triggers.lineage.as_ref().map(|it| &it.parent), &triggers.placement);
     let task = Task {
         worker,
         work: FuturesUnordered::new(),

@@ -151,7 +151,9 @@ impl Applier<'_, '_> {
             return Ok(());
         }
         let head = self.op.with_deadline("the source", ctx.manifests.head(Instant::now(), self.op.deadline)).await??;
-        if head.revision().id == tried.id { Ok(()) } else { Err(Stop::Again) }
+        // A gate may have chosen an earlier revision than the head that it saw.
+        let seen = ctx.options.proved.as_ref().filter(|_| ctx.options.passage.is_some()).unwrap_or(&tried.id);
+        if head.revision().id == *seen { Ok(()) } else { Err(Stop::Again) }
     }
 
     /// Stores chart output before any object is written, so that a pass after a crash has the same passwords.

@@ -116,7 +116,8 @@ async fn record_end(
     let mut ledger = record::ledger(op, state, &session.stored.ledger, Some(ending));
     let ctx = op.ctx;
     let stored = &session.stored.ledger;
-    let minds_health = ctx.policy.awaits_health() || ctx.options.records_health || session.has_recorded;
+    let minds_health =
+        ctx.policy.awaits_health() || ctx.policy.is_gated || ctx.options.records_health || session.has_recorded;
     if !is_news(stored, &ledger) || !minds_health && is_only_health(stored, &ledger) {
         return Ok(());
     }
@@ -153,7 +154,8 @@ async fn record_end(
     Ok(())
 }
 
-/// Records a skipped first pass, so that `status` shows the Sync. Never creates the namespace just for that.
+/// Records a skipped first pass, so that `status` shows the Sync. Creates the namespace only for a Sync that `promote`
+/// may be asked to let through.
 async fn record_first_skip(op: &OperationContext<'_>, session: &mut LedgerSession, ledger: Ledger) {
     let ctx = op.ctx;
     let namespaces = ApiResource::namespaces();
@@ -161,7 +163,8 @@ async fn record_first_skip(op: &OperationContext<'_>, session: &mut LedgerSessio
         return;
     }
     let state_cluster = ctx.state_cluster.get::<Partial>(&namespaces, "", &ctx.policy.owner.namespace);
-    if !matches!(op.with_deadline("the ledger", state_cluster).await, Ok(Ok(None)) | Err(_))
+    let is_waiting = ledger.root.gate.waiting.is_some();
+    if (is_waiting || !matches!(op.with_deadline("the ledger", state_cluster).await, Ok(Ok(None)) | Err(_)))
         && let Err(problem) = session.save(ledger, op).await
     {
         tracing::debug!(sync = %ctx.policy.owner, "the skipped pass is not recorded: {problem}");
@@ -202,6 +205,7 @@ fn report(
     let warnings = input.warnings.iter().chain(&plan.warnings).cloned().chain(op.cluster.take_warnings());
     let mut report = SyncReport {
         parent: op.ctx.policy.lineage.as_ref().map(|it| it.parent.to_string()),
+        placement: op.ctx.policy.placement.clone(),
         revision: input.tried.as_ref().map(|tried| tried.id.clone()).unwrap_or_default(),
         outcome: ending.outcome,
         errors: ending.errors,
@@ -217,6 +221,7 @@ fn report(
     if op.stance != Stance::Write {
         report.note_request(root);
     }
+    op.ctx.options.passage.iter().for_each(|passage| report.note_gate(&passage.gate));
     report.narrow_to(&op.ctx.policy.health_checks);
     report
 }

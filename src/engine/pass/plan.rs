@@ -62,8 +62,8 @@ impl Planner<'_, '_> {
         self.op.redactor = rendered.redactor.clone();
         ctx.cache.conceal(&self.op.redactor);
         self.op.revision.clone_from(&self.input.applying.id);
-        let location =
-            ctx.manifests.location().or(base.root.settings.location.clone().filter(|_| self.input.is_rollback));
+        let source = self.input.source.as_ref().unwrap_or(&ctx.manifests);
+        let location = source.location().or(base.root.settings.location.clone().filter(|_| self.input.is_rollback));
         self.plan.settings = ctx.policy.settings(&base.root.settings, location);
         // Without charts the identity equals `desired.rendered`, which is computed anyway.
         let identity = (!rendered.charts.is_empty()).then(|| rendered.identity());
@@ -72,6 +72,11 @@ impl Planner<'_, '_> {
         self.plan.charts = rendered.charts.iter().cloned().map(plan_chart).collect();
         self.plan.desired = self.prepare(rendered, &base).await?;
         let identity = identity.unwrap_or(self.plan.desired.rendered);
+        let admitted = ctx.options.passage.as_ref().and_then(|it| it.admitted).filter(|_| !self.input.is_rollback);
+        if admitted.is_some_and(|admitted| admitted != identity) {
+            let message = "its manifests have changed since they passed the gate; run again";
+            return Err(Stop::Failed(vec![SyncError::new(Code::Superseded, message)]));
+        }
         self.take_stance(&base, identity);
         self.plan.checks = checks::unread(&ctx.policy);
         self.list_helm_leftovers();
@@ -112,6 +117,7 @@ impl Planner<'_, '_> {
             self.op.with_deadline("the CRDs", successors::note(self.op, &self.plan.items)).await?;
         }
         self.plan.health_before = self.plan.health_of_what_runs(&base).filter(|_| self.plan.checks.is_empty());
+        self.plan.was_unwell = self.plan.is_anything_unwell(&base);
         self.run_again_on_request(&base);
         // Deletions affect what the server will accept. Rejections must be reported even if this step fails.
         let planned = self.plan_pruning(&base).await;

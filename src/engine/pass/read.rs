@@ -7,7 +7,8 @@ use crate::engine::session::{self, LedgerSession, Stop};
 use crate::engine::{Artifact, Rendering};
 use crate::model::chart::Purpose;
 use crate::model::ledger::{Fallback, LedgerRoot};
-use crate::model::{Code, Rendered, SyncError};
+use crate::model::release::{Release, Version};
+use crate::model::{Code, Policy, Rendered, SyncError};
 use crate::plan::{history, stance};
 use futures::future::{Either, select};
 use std::pin::pin;
@@ -15,7 +16,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// An artifact and its manifests. The manifests are `None` if there is a chart, which needs the ledger first.
-type Read = Result<(Arc<dyn Artifact>, Option<Rendering>), SyncError>;
+type Artifacts = (Arc<dyn Artifact>, Option<Rendering>);
+type Read = Result<Artifacts, SyncError>;
 
 struct Reader<'a, 'r> {
     op: &'a mut OperationContext<'r>,
@@ -39,7 +41,11 @@ impl Reader<'_, '_> {
     async fn read(&mut self, asked_since: Instant) -> Result<Rendered, Stop> {
         let ctx = self.op.ctx;
         let deadline = self.op.deadline;
-        let mut head = pin!(async { render(ctx.manifests.head(asked_since, deadline).await, deadline).await });
+        let version = ctx.options.passage.as_ref().and_then(|passage| passage.version());
+        let mut head = pin!(async {
+            let artifact = ctx.manifests.head(asked_since, deadline).await;
+            if version.is_some() { Ok((artifact?, None)) } else { render(artifact, deadline).await }
+        });
         let (state, read_early) = {
             let op = &*self.op;
             let session = &*self.session;
@@ -55,6 +61,7 @@ impl Reader<'_, '_> {
         self.op.discovery = discovery?;
         self.session.accept(stored?, self.op);
         let base = self.input.base.insert(self.session.stored.ledger.clone()).clone();
+        refuse_another_kind(&ctx.policy, &base.root)?;
         match session::write_permission(ctx, &base.root) {
             Err(reason) if self.op.is_preview => {
                 self.input.warnings.push(format!("a pass would be skipped now: {reason}"))
@@ -70,14 +77,16 @@ impl Reader<'_, '_> {
         if let Some(obstacle) = ctx.options.obstacle.clone().filter(|_| !self.input.is_rollback) {
             return Err(obstacle.into());
         }
-        if let Some(reason) = ctx.options.postponement.clone().filter(|_| !self.input.is_rollback) {
+        let is_unproved = ctx.options.proved.as_ref().is_some_and(|proved| *proved != artifact.revision().id);
+        // Only a gate that has seen the newest commit can say what waits.
+        let is_postponed = !self.input.is_rollback && !(is_unproved && ctx.options.passage.is_some());
+        if let Some(reason) = ctx.options.postponement.clone().filter(|_| is_postponed) {
             return Err(Stop::Skipped(reason));
         }
-        let is_unproved = ctx.options.proved.as_ref().is_some_and(|proved| *proved != artifact.revision().id);
         if is_unproved && !self.input.is_rollback {
-            let message = "a newer commit has come, which the dependencies have yet to prove";
-            return Err(Stop::Failed(vec![SyncError::new(Code::Superseded, message)]));
+            return Err(superseded("a newer commit has come, which the dependencies have yet to prove"));
         }
+        let (artifact, rendered) = Box::pin(self.through_gate(&base.root)).await?.unwrap_or((artifact, rendered));
         self.input.fallback = Box::pin(self.fallback_for(&*artifact, rendered.as_ref(), &base.root)).await?;
         let (artifact, rendered) = match self.input.fallback.clone() {
             Some(fallback) => self.return_to(&fallback.to, fallback.release, &base.root).await?,
@@ -106,6 +115,28 @@ impl Reader<'_, '_> {
         Ok(Some((history::numbered(root, number).ok_or_else(absent)?.revision.id.clone(), Some(number))))
     }
 
+    /// Reads the version that the gate has chosen, unless that is the head.
+    async fn through_gate(&mut self, root: &LedgerRoot) -> Result<Option<Artifacts>, Stop> {
+        let ctx = self.op.ctx;
+        let Some(passage) = ctx.options.passage.as_ref().filter(|_| !self.input.is_rollback) else {
+            let is_unasked = ctx.policy.is_gated && self.op.is_preview && !self.input.is_rollback;
+            self.input.warnings.extend(is_unasked.then(|| "promoteAfter may hold this revision back".into()));
+            return Ok(None);
+        };
+        // A release of this very pass, or the fallback from it, changes nothing about the decision.
+        let is_own = |last: &Release| last.identity == passage.admitted || root.fallback.is_some();
+        if root.history.last().is_some_and(|last| last.number != passage.after && !is_own(last)) {
+            return Err(superseded("another agent has made a release since the gate was asked; run again"));
+        }
+        let Some(Version { revision, settings }) = passage.version() else { return Ok(None) };
+        self.input.source = settings.as_ref().and_then(|settings| ctx.manifests.under(settings));
+        let (manifests, deadline) = (self.input.source.as_ref().unwrap_or(&ctx.manifests), self.op.deadline);
+        let read =
+            self.await_source(async { render(manifests.at(&revision.id, deadline).await, deadline).await }).await?;
+        self.input.tried = Some(read.0.revision().clone());
+        Ok(Some(read))
+    }
+
     /// Returns the recorded fallback if `artifact` has the same manifests that were rolled back.
     async fn fallback_for(
         &self,
@@ -130,6 +161,7 @@ impl Reader<'_, '_> {
     async fn return_to(&mut self, revision: &str, release: Option<u64>, root: &LedgerRoot) -> Read {
         let release = release.and_then(|number| history::numbered(root, number));
         self.input.is_rollback = true;
+        self.input.source = None;
         self.input.returns_to = release.cloned();
         let manifests = self.op.ctx.source_of(release);
         let deadline = self.op.deadline;
@@ -164,6 +196,20 @@ impl Reader<'_, '_> {
         }
         Ok(())
     }
+}
+
+fn superseded(message: &str) -> Stop {
+    Stop::Failed(vec![SyncError::new(Code::Superseded, message)])
+}
+
+/// A set would prune all the objects of a Sync of its name, and a Sync would abandon a set's children.
+fn refuse_another_kind(policy: &Policy, root: &LedgerRoot) -> Result<(), SyncError> {
+    if root.history.is_empty() || root.settings.is_set == policy.is_set {
+        return Ok(());
+    }
+    let kind = if root.settings.is_set { "SyncSet" } else { "Sync" };
+    let message = format!("the name {} is that of a {kind}; choose another, or `espalier delete` that one", root.owner);
+    Err(SyncError::new(Code::Ledger, message))
 }
 
 async fn render(artifact: Result<Arc<dyn Artifact>, SyncError>, deadline: Instant) -> Read {

@@ -6,9 +6,11 @@ use crate::api::sync::Apply;
 use crate::engine::operation::OperationContext;
 use crate::engine::session::LedgerSession;
 use crate::engine::user_name;
+use crate::model::gate::Gate;
 use crate::model::ledger::{Attempt, Ledger, Settings, Wait};
 use crate::model::{ObjectReport, Outcome, SyncError};
 use crate::plan::chart::releases::{self, Reached};
+use crate::plan::gate::Course;
 use crate::plan::prune::{PruneAction, PruneCandidate};
 use crate::plan::record;
 use crate::plan::stance::Stance;
@@ -27,7 +29,15 @@ pub fn ledger(op: &OperationContext<'_>, state: State<'_>, stored: &Ledger, endi
     let until = chrono::TimeDelta::from_std(time_left).ok().and_then(|left| at.checked_add_signed(left));
     root.waiting = until.filter(|_| ending.is_none() && done.is_applied).map(|until| Wait::Health { until });
     root.notice = None;
-    if outcome != Some(Outcome::Skipped) || done.is_accepted {
+    match &ctx.options.passage {
+        Some(passage) => root.gate = passage.gate.clone(),
+        None if ctx.policy.is_gated => {}
+        None => root.gate = Gate::default(),
+    }
+    // A first install that waits at its gate has made its attempt, and answers a request for one.
+    let is_at_gate =
+        ctx.options.passage.as_ref().is_some_and(|it| it.course == Course::Wait && it.gate.waiting.is_some());
+    if outcome != Some(Outcome::Skipped) || done.is_accepted || is_at_gate {
         let revision = input.tried.clone().unwrap_or_default();
         // Keep the earlier errors while the same revision is retried.
         let standing = stored.root.attempt.as_ref().filter(|it| it.revision.id == revision.id).map(|it| &it.errors);
@@ -75,7 +85,13 @@ pub fn ledger(op: &OperationContext<'_>, state: State<'_>, stored: &Ledger, endi
     }
     let ending = ending.filter(|ending| ending.outcome != Outcome::Skipped);
     root.fallback = ending.map_or(&input.fallback, |ending| &ending.fallback).clone();
-    release::note(state, &mut root, ending.map(|ending| (ending.outcome, &ending.errors[..])), at);
+    release::note(
+        state,
+        &mut root,
+        ending.map(|ending| (ending.outcome, &ending.errors[..])),
+        ctx.policy.profile.keeps_history,
+        at,
+    );
     Ledger { root, entries: record::entries(&stored.entries, &plan.items, &plan.candidates) }
 }
 

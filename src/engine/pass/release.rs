@@ -34,7 +34,7 @@ pub fn draft(op: &OperationContext<'_>, input: &Input, plan: &Plan, base: &Ledge
     let objects = written.iter().map(|item| &item.desired.id).chain(leaving);
     let charts = plan.charts.iter().map(|it| &it.chart);
     let settings = input.returns_to.as_ref().and_then(|release| release.settings.clone());
-    let settings = settings.or(op.ctx.manifests.settings());
+    let settings = settings.or(input.source.as_ref().unwrap_or(&op.ctx.manifests).settings());
     let references = settings.as_ref().map(RenderSettings::references).unwrap_or_default();
     let version = charts.clone().next().and_then(|chart| chart.pin.as_deref());
     // A revision keeps its digest, even if a child cannot be read just now.
@@ -44,6 +44,7 @@ pub fn draft(op: &OperationContext<'_>, input: &Input, plan: &Plan, base: &Ledge
         tree: known.and_then(|it| it.tree).or_else(|| op.ctx.children.as_ref()?.declared()),
         revision: input.applying.clone(),
         rollback: input.is_rollback,
+        promotion: op.ctx.options.passage.as_ref().and_then(|it| it.promotion.clone()).filter(|_| !input.is_rollback),
         repeats: input.returns_to.as_ref().map(Release::origin),
         manifests: Some(plan.desired.manifests()),
         basis: basis.map(|basis| Digest::of([basis, references])),
@@ -60,6 +61,7 @@ pub fn note(
     State { input, plan, done }: State<'_>,
     root: &mut LedgerRoot,
     ending: Option<(Outcome, &[SyncError])>,
+    soaks: bool,
     at: Time,
 ) {
     let (outcome, errors) = ending.unwrap_or((Outcome::Skipped, &[]));
@@ -85,5 +87,6 @@ pub fn note(
     };
     let began_with = input.base.as_ref().and_then(|base| base.root.history.last().cloned());
     let changes_objects = !release.objects.is_empty();
-    history::note(root, Seen { release, changes_objects, health_before: plan.health_before, began_with });
+    let Plan { health_before, was_unwell, .. } = *plan;
+    history::note(root, Seen { release, changes_objects, health_before, was_unwell, soaks, began_with });
 }

@@ -1,5 +1,6 @@
 //! What the steps of a pass hand to each other.
 
+use crate::engine::ManifestSource;
 use crate::engine::family::Moves;
 use crate::engine::namespace::Relabelling;
 use crate::engine::operation::OperationContext;
@@ -38,6 +39,8 @@ pub struct Input {
     pub returns_to: Option<Release>,
     /// Set while `rollbackOnFailure` applies an earlier release in place of the source's manifests.
     pub fallback: Option<Fallback>,
+    /// The source under earlier settings, if the gate has chosen those.
+    pub source: Option<Arc<dyn ManifestSource>>,
     pub warnings: Vec<String>,
 }
 
@@ -69,6 +72,8 @@ pub struct Plan {
     pub rollout: Option<Rollout>,
     /// The health of the previous release, before anything was written.
     pub health_before: Option<bool>,
+    /// See `Seen::was_unwell`.
+    pub was_unwell: bool,
     pub warnings: Vec<String>,
 }
 
@@ -265,16 +270,26 @@ impl Plan {
     /// Like `health`, before any write. Objects that may have been edited say nothing about the previous release,
     /// which counts as healthy only if all its objects do.
     pub fn health_of_what_runs(&self, base: &Ledger) -> Option<bool> {
-        let is_as_applied = |item: &&Item| {
+        let judged = self.as_applied(base).filter_map(|item| item.live.as_ref());
+        let is_whole = judged.clone().count() == base.entries.values().filter(|it| it.role.is_desired()).count();
+        history::health_of(judged.filter_map(|live| live.verdict.as_ref())).filter(|is_healthy| is_whole || !is_healthy)
+    }
+
+    /// Whether one of those objects that counts for health is not settled.
+    pub fn is_anything_unwell(&self, base: &Ledger) -> bool {
+        let counts = |id| self.checks.is_empty() || self.checks.iter().any(|(check, _)| is_checked(check, id));
+        let judged = self.as_applied(base).filter(|item| counts(&item.desired.id));
+        judged.filter_map(|item| item.live.as_ref()?.verdict.as_ref()).any(|verdict| !verdict.is_settled())
+    }
+
+    fn as_applied<'a>(&'a self, base: &'a Ledger) -> impl Iterator<Item = &'a Item> + Clone {
+        self.items.iter().filter(|item| {
             let Some(entry) = base.entries.get(&item.desired.id).filter(|it| it.role.is_desired()) else {
                 return false;
             };
             let is_untouched = entry.seen.is_some() && entry.seen == item.live.as_ref().and_then(|it| it.fingerprint);
             is_untouched || item.step == Step::Unchanged && entry.body == Some(item.desired.digest)
-        };
-        let judged = self.items.iter().filter(is_as_applied).filter_map(|item| item.live.as_ref());
-        let is_whole = judged.clone().count() == base.entries.values().filter(|it| it.role.is_desired()).count();
-        history::health_of(judged.filter_map(|live| live.verdict.as_ref())).filter(|is_healthy| is_whole || !is_healthy)
+        })
     }
 
     /// Whether the source, and not drift, calls for a write.

@@ -66,6 +66,10 @@ impl Known<'_> {
             report.suspended = root.controls.pause_at(self.now).cloned();
             report.pinned.clone_from(&root.controls.pin);
             report.note_request(root);
+            report.note_gate(&root.gate);
+            if report.placement.is_empty() {
+                report.placement.clone_from(&root.settings.placement);
+            }
             report.narrow_to(&root.settings.health_checks);
         }
         if report.outcome == Outcome::Skipped && report.revision.is_empty() {
@@ -106,6 +110,7 @@ impl Known<'_> {
         match (self.last_pass.filter(stands), attempt) {
             (Some(LastPass { report, .. }), _) => SyncReport {
                 parent: report.parent.clone(),
+                placement: report.placement.clone(),
                 revision: report.revision.clone(),
                 outcome: report.outcome,
                 errors: report.errors.clone(),

@@ -44,6 +44,7 @@ impl Synopsis {
             outcome => Some(outcome),
         };
         let is_deleted = root.is_some_and(|root| root.waiting == Some(Wait::Deletion));
+        let awaited = awaited.or(report.waiting.as_ref().map(|it| it.message.as_str()));
         // The error of an overdue wait already names that wait.
         let awaited = awaited.filter(|wait| report.errors.iter().all(|error| !error.message.contains(wait)));
         let has_ended = report.finished_at.is_some();

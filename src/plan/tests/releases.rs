@@ -65,7 +65,14 @@ impl Sync {
         self.root.is_rolled_back = pinned.is_some();
         for release in [started].into_iter().chain((!is_killed).then_some(ended)) {
             self.root.applied = release.applied.then(|| revision.clone()).or(self.root.applied.take());
-            let seen = Seen { release, changes_objects: is_new, health_before: None, began_with: began_with.clone() };
+            let seen = Seen {
+                release,
+                changes_objects: is_new,
+                health_before: None,
+                was_unwell: false,
+                soaks: true,
+                began_with: began_with.clone(),
+            };
             history::note(&mut self.root, seen);
         }
         let (outcome, at) = ((!is_killed).then_some(outcome), Time::default());

@@ -58,6 +58,19 @@ pub fn apply(
     Ok(())
 }
 
+/// One text with its variables filled in. The error continues a sentence.
+pub fn text(text: &str, variables: &BTreeMap<String, Variable>) -> Result<String, String> {
+    Expander::new(variables, Layout::default()).expand(text).map_err(|mistake| match mistake {
+        Mistake::Unset(name) => format!("the variable {name} is not set; set it, or write $${{{name}}} to pass it on"),
+        Mistake::Malformed | Mistake::Ambiguous => "a ${…} is not valid; write $${…} for a literal one".into(),
+        Mistake::TooMuch => limits::exceeded("it", limits::mebibytes(limits::SUBSTITUTED_BYTES)).message,
+    })
+}
+
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 fn opts_out(object: &Value) -> bool {
     let places = ["labels", "annotations"].map(|place| &object["metadata"][place]);
     places.iter().any(|place| OPT_OUTS.iter().any(|name| place[name] == "disabled"))

@@ -6,6 +6,7 @@ mod layouts;
 mod properties;
 mod reading;
 mod references;
+mod sets;
 mod variables;
 
 use super::*;

@@ -61,6 +61,7 @@ fn settings(node: &Node) -> BTreeMap<String, Value> {
     let Node { sync, declaration, .. } = node;
     let mut all = BTreeMap::new();
     flatten("", json!(sync.spec), &mut all);
+    sync.spec.set.iter().for_each(|set| flatten("", json!(**set), &mut all));
     // A tree takes these out of the spec, or hands them down beside it.
     let names = |owners: &[Owner]| owners.iter().map(Owner::to_string).collect::<Value>();
     for (name, more) in

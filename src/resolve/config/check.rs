@@ -1,8 +1,12 @@
 //! Validation of a Sync beyond what its types enforce.
 
-use super::{FieldError, invalid};
+use super::error::{Checked, each, require};
+use super::{FieldError, invalid, set};
 use crate::api::kustomize::{CommonMetadata, Kustomize, Patch};
-use crate::api::sync::{Deployer, Helm, IgnoreFields, KeysRef, Notify, Substitute, Sync, SyncSpec, ValuesFrom};
+use crate::api::promotion::{PromoteAfter, Upstream};
+use crate::api::sync::{
+    ClusterRef, Deployer, Helm, IgnoreFields, KeysRef, Notify, Substitute, Sync, SyncSpec, ValuesFrom,
+};
 use crate::compat::overrides::at_revision;
 use crate::health::HealthChecker;
 use crate::model::owner::{FIELD_MANAGER, UPDATE_MANAGER};
@@ -11,8 +15,6 @@ use crate::model::{SyncError, yaml};
 use crate::plan::chart::assignment;
 use crate::resolve::several;
 use crate::source;
-
-type Checked = Result<(), FieldError>;
 
 const MAX_OTHER_SOURCES: usize = 32;
 
@@ -72,12 +74,9 @@ pub(super) fn sync(sync: &Sync) -> Checked {
         check.namespace.iter().try_for_each(|it| namespace(&format!("{field}.namespace"), it))
     })?;
     spec.service_account_name.iter().try_for_each(|it| name("spec.serviceAccountName", it))?;
-    if let Some(cluster) = &spec.cluster {
-        let has_context = cluster.context.as_ref().is_some_and(|context| !context.is_empty());
-        one_of("spec.cluster", ("context", has_context), ("secretRef", cluster.secret_ref.is_some()))?;
-        require("spec.cluster.key", cluster.key.is_none() || !has_context, "is a key of secretRef; remove it")?;
-        cluster.secret_ref.iter().try_for_each(|it| name("spec.cluster.secretRef.name", &it.name))?;
-    }
+    spec.cluster.iter().try_for_each(|it| cluster("spec.cluster", it))?;
+    spec.promote_after.iter().try_for_each(|it| gate(sync, it))?;
+    spec.set.iter().try_for_each(|it| set::check(it))?;
     spec.inject_labels.iter().try_for_each(|(key, value)| label("spec.injectLabels", key, value))?;
     each("spec.equivalences", &spec.equivalences, |field, kinds| {
         require(field, kinds.iter().all(|kind| !kind.kind.is_empty()), "has an empty kind")
@@ -102,6 +101,29 @@ pub(super) fn sync(sync: &Sync) -> Checked {
         receiver(field, it)
     })?;
     other_sources(sync)
+}
+
+fn cluster(field: &str, cluster: &ClusterRef) -> Checked {
+    let has_context = cluster.context.as_ref().is_some_and(|context| !context.is_empty());
+    one_of(field, ("context", has_context), ("secretRef", cluster.secret_ref.is_some()))?;
+    require(&format!("{field}.key"), cluster.key.is_none() || !has_context, "is a key of secretRef; remove it")?;
+    cluster.secret_ref.iter().try_for_each(|it| name(&format!("{field}.secretRef.name"), &it.name))
+}
+
+fn gate(sync: &Sync, gate: &PromoteAfter) -> Checked {
+    let at = "spec.promoteAfter";
+    require(at, gate.approve || !gate.syncs.is_empty(), "needs syncs, or approve: true")?;
+    require(&format!("{at}.soak"), gate.soak.is_none() || !gate.syncs.is_empty(), "needs syncs to soak in")?;
+    let is_root = sync.spec.expand && sync.spec.member.is_none();
+    require(at, !is_root, "would not hold back the children of a Sync with expand; put it on those")?;
+    each(&format!("{at}.syncs"), &gate.syncs, |field, other| {
+        name(&format!("{field}.name"), &other.name)?;
+        other.namespace.iter().try_for_each(|it| namespace(&format!("{field}.namespace"), it))?;
+        other.cluster.iter().try_for_each(|it| cluster(&format!("{field}.cluster"), it))
+    })?;
+    let is_elsewhere = |it: &Upstream| it.cluster.is_some() && it.cluster != sync.spec.cluster;
+    let is_independent = sync.upstreams().all(|(owner, it)| owner != sync.owner() || is_elsewhere(it));
+    require(at, is_independent, "names this very Sync; for one of the same name, give its cluster")
 }
 
 fn other_sources(sync: &Sync) -> Checked {
@@ -279,10 +301,8 @@ fn substitute(substitute: &Substitute) -> Checked {
         )
     })?;
     for name in substitute.vars.keys() {
-        let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let is_variable = is_word && name.starts_with(|c: char| !c.is_ascii_digit());
         let complaint = "is not a variable's name; use letters, digits and _, with no digit first";
-        require(&format!("spec.substitute.vars.{name}"), is_variable, complaint)?;
+        require(&format!("spec.substitute.vars.{name}"), crate::render::is_variable_name(name), complaint)?;
     }
     each("spec.substitute.from", &substitute.from, values_from)
 }
@@ -311,14 +331,6 @@ fn values_from(field: &str, from: &ValuesFrom) -> Checked {
     one_of(field, ("configMapRef", from.config_map_ref.is_some()), ("secretRef", from.secret_ref.is_some()))?;
     from.config_map_ref.iter().try_for_each(|it| name(&format!("{field}.configMapRef.name"), &it.name))?;
     from.secret_ref.iter().try_for_each(|it| name(&format!("{field}.secretRef.name"), &it.name))
-}
-
-fn each<T>(field: &str, items: &[T], check: impl Fn(&str, &T) -> Checked) -> Checked {
-    items.iter().enumerate().try_for_each(|(n, item)| check(&format!("{field}[{n}]"), item))
-}
-
-fn require(field: &str, holds: bool, complaint: &str) -> Checked {
-    if holds { Ok(()) } else { Err(FieldError::new(field, complaint)) }
 }
 
 fn one_of(field: &str, (first, has_first): (&str, bool), (second, has_second): (&str, bool)) -> Checked {

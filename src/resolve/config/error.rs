@@ -30,3 +30,13 @@ impl From<FieldError> for SyncError {
         invalid(fault.message)
     }
 }
+
+pub type Checked = Result<(), FieldError>;
+
+pub fn each<T>(field: &str, items: &[T], check: impl Fn(&str, &T) -> Checked) -> Checked {
+    items.iter().enumerate().try_for_each(|(n, item)| check(&format!("{field}[{n}]"), item))
+}
+
+pub fn require(field: &str, holds: bool, complaint: &str) -> Checked {
+    if holds { Ok(()) } else { Err(FieldError::new(field, complaint)) }
+}

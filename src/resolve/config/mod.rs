@@ -4,11 +4,12 @@ mod check;
 mod error;
 mod outline;
 mod parse;
+mod set;
 #[cfg(test)]
 mod tests;
 
 pub use check::{validate, validate_name, validate_namespace};
-pub use parse::{Document, parse_spec};
+pub use parse::{Document, labels, labels_of, parse_spec};
 
 use crate::api::sync::{Sync, SyncSpec};
 use crate::model::tree::{Node, Tree};
@@ -69,11 +70,13 @@ fn read_files(
             }
         }
     }
-    let links: BTreeMap<_, Vec<_>> = syncs.iter().map(|sync| (sync.owner(), sync.dependencies().collect())).collect();
+    let links: BTreeMap<_, Vec<_>> = syncs.iter().map(|sync| (sync.owner(), sync.prerequisites().collect())).collect();
     if let Some(owners) = crate::plan::dependency::cycle(links.keys().cloned(), |it| links.get(it).cloned(), |_| true) {
         let start = owners.first().and_then(|owner| declared.get(owner)).cloned().unwrap_or_default();
+        let is_gated = syncs.iter().any(|it| owners.contains(&it.owner()) && it.spec.promote_after.is_some());
+        let field = if is_gated { "promoteAfter" } else { "dependsOn" };
         let names: Vec<_> = owners.iter().map(Owner::to_string).collect();
-        problems.push(invalid(format!("{start}: dependsOn forms a cycle, {}; remove one link", names.join(" -> "))));
+        problems.push(invalid(format!("{start}: {field} forms a cycle, {}; remove one link", names.join(" -> "))));
     }
     if problems.is_empty() { Ok(syncs.into_iter().map(Arc::unwrap_or_clone).collect()) } else { Err(problems) }
 }
@@ -134,7 +137,7 @@ fn read_file(file: &Path, bytes: &[u8], namespace_for: NamespaceFor<'_>) -> Resu
             Position { line, ..start.clone() }
         };
         let located = |fault: FieldError| invalid(format!("{}: {}", at(&fault.field), fault.message));
-        let Document { metadata, mut spec, .. } = parse::document(value).map_err(located)?;
+        let (metadata, mut spec) = parse::document(value).map_err(located)?;
         anchor(&mut spec, folder);
         let namespace = match metadata.namespace.filter(|namespace| !namespace.is_empty()) {
             Some(namespace) => namespace,
@@ -147,7 +150,7 @@ fn read_file(file: &Path, bytes: &[u8], namespace_for: NamespaceFor<'_>) -> Resu
     let mut found = Vec::new();
     for (start, value) in &documents {
         match (value["kind"].as_str(), value["items"].as_array()) {
-            (Some("List" | "SyncList"), Some(items)) => {
+            (Some("List" | "SyncList" | "SyncSetList"), Some(items)) => {
                 found.extend(items.iter().enumerate().map(|(n, item)| read(start, &format!("items[{n}]."), item)));
             }
             _ => found.push(read(start, "", value)),
@@ -157,7 +160,8 @@ fn read_file(file: &Path, bytes: &[u8], namespace_for: NamespaceFor<'_>) -> Resu
 }
 
 /// Makes the local paths in `spec` start from `folder`.
-fn anchor(spec: &mut SyncSpec, folder: &Path) {
+pub fn anchor(spec: &mut SyncSpec, folder: &Path) {
+    spec.set.iter_mut().for_each(|set| Arc::make_mut(set).folder = Some(folder.to_owned()));
     for other in &mut spec.other_sources {
         let mut alone = SyncSpec { source: other.source.clone(), helm: other.helm.take(), ..SyncSpec::default() };
         anchor(&mut alone, folder);

@@ -1,6 +1,7 @@
-//! Turns a value into a Sync document, and serde's complaints into advice that quotes no value.
+//! Turns a value into a Sync or SyncSet document, and serde's complaints into advice that quotes no value.
 
 use super::FieldError;
+use crate::api::set::SyncSetSpec;
 use crate::api::sync::{API_VERSION, SyncSpec};
 use crate::model::SyncError;
 use schemars::JsonSchema;
@@ -8,21 +9,23 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use serde_path_to_error::{Path, Segment};
+use std::collections::BTreeMap;
 
 /// Keeps a Kubernetes cluster equal to a folder of a Git repository.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(title = "Sync")]
-pub struct Document {
+pub struct Document<Spec> {
     /// Always `espalier.dev/v1alpha1`.
     #[schemars(extend("const" = API_VERSION))]
     api_version: String,
-    /// Always `Sync`.
-    #[schemars(extend("const" = "Sync"))]
-    kind: String,
+    /// `Sync` or `SyncSet`.
+    #[schemars(extend("enum" = ["Sync", "SyncSet"]))]
+    #[serde(rename = "kind")]
+    _kind: String,
     /// What identifies the Sync. Labels, annotations and the like are accepted too.
     pub metadata: Metadata,
-    pub spec: SyncSpec,
+    pub spec: Spec,
     /// Written by the agent, and ignored in a config file.
     #[serde(default, rename = "status")]
     _status: Option<Map<String, Value>>,
@@ -56,32 +59,55 @@ const METADATA: [&str; 15] = [
     "uid",
 ];
 
-/// The `spec` of a Sync resource.
-pub fn parse_spec(value: &Value) -> Result<SyncSpec, SyncError> {
+/// The spec of a resource or a child's document, which is a SyncSet if `kind` says so and otherwise a Sync.
+pub fn parse_spec(kind: &str, value: &Value) -> Result<SyncSpec, SyncError> {
     #[derive(Deserialize)]
-    struct Holder {
-        spec: SyncSpec,
+    struct Holder<Spec> {
+        spec: Spec,
     }
-    Ok(typed::<Holder>(serde_json::json!({"spec": value}))?.spec)
+    let holder = serde_json::json!({"spec": value});
+    Ok(if kind == "SyncSet" {
+        typed::<Holder<SyncSetSpec>>(holder)?.spec.into()
+    } else {
+        typed::<Holder<_>>(holder)?.spec
+    })
 }
 
-pub(super) fn document(value: &Value) -> Result<Document, FieldError> {
+/// The labels of a document, without espalier's own.
+pub fn labels<'a>(all: impl IntoIterator<Item = (&'a String, Option<&'a str>)>) -> BTreeMap<String, String> {
+    let own = all.into_iter().filter(|(key, _)| !key.starts_with("espalier.dev/"));
+    own.filter_map(|(key, value)| Some((key.clone(), value?.into()))).collect()
+}
+
+pub fn labels_of(document: &Value) -> BTreeMap<String, String> {
+    labels(document["metadata"]["labels"].as_object().into_iter().flatten().map(|(key, it)| (key, it.as_str())))
+}
+
+pub(super) fn document(value: &Value) -> Result<(Metadata, SyncSpec), FieldError> {
     let not_a_sync = |field: &str| FieldError {
         field: field.into(),
-        message: format!("this document is not a Sync; a config holds only `apiVersion: {API_VERSION}`, `kind: Sync`"),
+        message: format!(
+            "this document is not a Sync; a config holds only `apiVersion: {API_VERSION}`, `kind: Sync` or `SyncSet`"
+        ),
     };
-    if value["kind"] != "Sync" {
+    if value["kind"] != "Sync" && value["kind"] != "SyncSet" {
         return Err(not_a_sync("kind"));
     }
     let mut names = value["metadata"].as_object().into_iter().flat_map(Map::keys);
     if let Some(name) = names.find(|name| !METADATA.contains(&name.as_str())) {
         return Err(unknown_field("metadata", name, &METADATA));
     }
-    let document: Document = typed(value.clone())?;
-    if (document.api_version.as_str(), document.kind.as_str()) != (API_VERSION, "Sync") {
+    let (metadata, spec) =
+        if value["kind"] == "Sync" { parts::<SyncSpec>(value)? } else { parts::<SyncSetSpec>(value)? };
+    Ok((metadata, SyncSpec { labels: labels_of(value), ..spec }))
+}
+
+fn parts<Spec: DeserializeOwned + Into<SyncSpec>>(value: &Value) -> Result<(Metadata, SyncSpec), FieldError> {
+    let document: Document<Spec> = typed(value.clone())?;
+    if document.api_version != API_VERSION {
         return Err(FieldError::new("apiVersion", format_args!("must be {API_VERSION}")));
     }
-    Ok(document)
+    Ok((document.metadata, document.spec.into()))
 }
 
 fn typed<T: DeserializeOwned>(mut value: Value) -> Result<T, FieldError> {
@@ -134,12 +160,14 @@ fn explain(path: &Path, complaint: &str) -> FieldError {
     let is_scalar = ["integer", "floating", "boolean", "null"]
         .iter()
         .any(|kind| found.strip_prefix("invalid type: ").is_some_and(|found| found.starts_with(kind)));
-    let is_duration = ["interval", "timeout", "duration"].iter().any(|name| field.ends_with(&format!(".{name}")));
+    let is_duration =
+        ["interval", "timeout", "duration", "soak"].iter().any(|name| field.ends_with(&format!(".{name}")));
     let wanted = match expected {
         "a string" if is_duration && !field.contains(".vars.") => "a duration with its unit, such as 30s or 5m",
         "a string" | "path string" if is_scalar => "text; put the value in quotes",
         "a string" | "path string" => "text",
         "a boolean" => "true or false, without quotes",
+        "a nonzero u32" => "a whole number above 0",
         "a sequence" => "a list",
         "string or map" => "one word",
         _ => "a map of fields",

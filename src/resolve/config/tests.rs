@@ -171,8 +171,8 @@ fn a_cycle_is_named_and_a_diamond_is_not_one() {
 
 #[test]
 fn a_resources_spec_is_read_as_strictly() {
-    assert!(parse_spec(&json!({"source": {"dir": "/srv"}, "windows": null})).is_ok());
-    let problem = parse_spec(&json!({"source": {"dir": "/srv"}, "prun": false})).err().unwrap();
+    assert!(parse_spec("Sync", &json!({"source": {"dir": "/srv"}, "windows": null})).is_ok());
+    let problem = parse_spec("Sync", &json!({"source": {"dir": "/srv"}, "prun": false})).err().unwrap();
     assert_eq!(problem.message, "spec has the unknown field prun; did you mean prune?");
 }
 

@@ -2,6 +2,7 @@
 
 use super::catalog::{Catalog, restriction};
 use super::follows::Follows;
+use super::generated;
 use super::node::{Declaration, Node};
 use super::reading::Use;
 use super::root::{Root, is_outside};
@@ -98,7 +99,8 @@ impl Child<'_> {
             return Err(self.refusal(why));
         }
         let mut spec = if id.group == "espalier.dev" {
-            config::parse_spec(&body["spec"]).map_err(|problem| self.refusal(problem))?
+            let spec = config::parse_spec(&id.kind, &body["spec"]).map_err(|problem| self.refusal(problem))?;
+            SyncSpec { labels: config::labels_of(body), ..spec }
         } else {
             let found = Found::new(body.clone(), Some(position.clone()), None);
             let choices = Choices { is_run: true, ..Choices::default() };
@@ -128,8 +130,8 @@ impl Child<'_> {
         let Owner { namespace, name, .. } = self.owner(setting.root);
         let mut spec = SyncSpec::default();
         self.act_as_parent(&mut spec);
-        setting.root.hand_down(&mut spec, Follows::Itself);
         spec.member = Some(Arc::new(self.member(setting.root, &SyncSpec::default())));
+        setting.root.hand_down(&mut spec, Follows::Itself);
         let mut node = Node {
             sync: Arc::new(Sync { namespace, name, spec }),
             declaration,
@@ -158,8 +160,13 @@ impl Child<'_> {
         self.check_rights(&sync.spec, setting).map_err(|why| self.refusal(why))?;
         let written = serde_json::to_string(&sync.spec).unwrap_or_default();
         let spec = &mut sync.spec;
-        let sources = [&mut spec.source].into_iter().chain(spec.other_sources.iter_mut().map(|it| &mut it.source));
-        node.follows = Follows::of(&sources.map(|source| root.lend(source)).collect::<Vec<_>>());
+        let set = self.parent.sync.spec.set.as_ref();
+        set.and_then(|set| set.folder.as_ref()).iter().for_each(|folder| config::anchor(spec, folder));
+        let is_at_sets_revision = set.is_some() && generated::inherit(&mut spec.source, &self.parent.sync.spec.source);
+        let is_at_roots = is_at_sets_revision && (self.parent.depth == 0 || self.parent.follows == Follows::Root);
+        let mut are_roots = vec![is_at_roots || root.lend(&mut spec.source)];
+        are_roots.extend(spec.other_sources.iter_mut().map(|it| root.lend(&mut it.source)));
+        node.follows = Follows::of(&are_roots);
         if id.group != "espalier.dev" {
             let named = |it: crate::api::sync::Dependency| {
                 let namespace = it.namespace.unwrap_or_else(|| id.namespace.clone());
@@ -175,6 +182,10 @@ impl Child<'_> {
         self.act_as_parent(spec);
         root.hand_down(spec, node.follows);
         config::validate(&sync).map_err(|problem| self.refusal(format!("in its Sync, {problem}")))?;
+        // A stage's limit needs a gate to hold the Sync at, even where nothing comes before.
+        if sync.spec.member.as_ref().is_some_and(|member| member.max_parallel.is_some()) {
+            sync.spec.promote_after.get_or_insert_default();
+        }
         node.has_its_values = provide(&mut sync, catalog, &written);
         Ok(sync)
     }
@@ -191,7 +202,12 @@ impl Child<'_> {
         let provided =
             parent.spec.member.iter().flat_map(|member| &member.provided).filter(|(id, _)| is_on_the_way(id));
         let has_account = spec.service_account_name.is_some();
+        let (stage, max_parallel) =
+            parent.spec.set.as_ref().and_then(|set| generated::stage_of(self.document, set)).unzip();
         Member {
+            is_generated: parent.spec.set.is_some(),
+            stage,
+            max_parallel: max_parallel.flatten(),
             lineage: Some(Lineage { root: root.given.owner(), parent: parent.owner() }),
             name: id.name.clone(),
             confined_to: self.confined_to.cloned(),
@@ -224,13 +240,16 @@ impl Child<'_> {
         if is_local(&spec.source) || spec.other_sources.iter().any(|other| is_local(&other.source)) {
             return Err("a child cannot read a local path; give its repository's URL, and the path to --mirror".into());
         }
-        if references::has_folder(spec) {
+        // The template of such a set is the operator's own, as a Sync of the config is.
+        let is_operators = self.parent.depth == 0 && self.parent.sync.spec.set.is_some() && self.confined_to.is_none();
+        if references::has_folder(spec) && !is_operators {
             return Err("a child cannot read keys from a local folder; use a secretRef".into());
         }
         if !spec.class.is_empty() && spec.class != root.given.spec.class {
             return Err("spec.class chooses an agent, but a child is run by that of its root; remove it".into());
         }
-        if spec.cluster.as_ref().is_some_and(|cluster| cluster.context.is_some()) {
+        let upstreams = spec.promote_after.iter().flat_map(|gate| &gate.syncs).flat_map(|it| &it.cluster);
+        if spec.cluster.iter().chain(upstreams).any(|cluster| cluster.context.is_some()) && !is_operators {
             return Err(
                 "spec.cluster.context would use the agent's own kubeconfig; a child's cluster must be named by a Secret, in secretRef".into(),
             );

@@ -6,6 +6,7 @@ use super::node::{Expansion, Node};
 use super::reading::{ARGO_SECRET, Reading, Task, Use};
 use super::root::Root;
 use super::sets::Generator;
+use super::silence::Silent;
 use super::walk::{Known, Walked, pinned_revision};
 use crate::api::sync::Sync;
 use crate::cluster::{Query, locked};
@@ -37,6 +38,7 @@ pub struct Expander {
     known: Arc<Known>,
     caches: Arc<Mutex<BTreeMap<Owner, Arc<ObjectCache>>>>,
     templates: HashMap<Digest, Vec<String>>,
+    silent: Silent,
     /// Counts the readings of the root.
     serial: u64,
 }
@@ -89,7 +91,15 @@ impl Expander {
             taken: BTreeSet::new(),
         };
         let (known, caches) = (Arc::new(known), Arc::default());
-        Self { resolver: resolver.clone(), tenant, known, caches, templates: HashMap::new(), serial: 0 }
+        Self {
+            resolver: resolver.clone(),
+            tenant,
+            known,
+            caches,
+            templates: HashMap::new(),
+            silent: Silent::default(),
+            serial: 0,
+        }
     }
 
     /// Takes another spec for the root.
@@ -271,6 +281,7 @@ impl Expander {
             follows: node.follows,
             since: round.refresh.since,
             timeout,
+            silent: &self.silent,
         }
     }
 

@@ -6,7 +6,7 @@ use crate::engine::family::{Family, Member, SpecState};
 use crate::engine::{Artifact, SyncContext};
 use crate::model::ledger::LedgerRoot;
 use crate::model::roster::Roster;
-use crate::model::{Discovery, ObjectId, Owner, Revision, SyncError};
+use crate::model::{Discovery, ObjectId, Owner, Placement, Revision, SyncError};
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
 use std::collections::BTreeSet;
@@ -23,15 +23,22 @@ pub struct TreeSiblings {
 }
 
 impl Expansion {
-    /// The Syncs that write to the cluster at `place`.
-    pub fn members(&self, place: &str, discovery: &Discovery) -> Vec<Member> {
+    /// The Syncs that write to the same cluster as `asker`.
+    pub fn members(&self, asker: &SyncContext, discovery: &Discovery) -> Vec<Member> {
+        let place = asker.target.address();
         // An object's kind may not have been served yet when its Sync was read.
         let settled = |id: &ObjectId| match discovery.versions(&id.group_kind()).first() {
             Some(resource) if !resource.namespaced => ObjectId { namespace: String::new(), ..id.clone() },
             _ => id.clone(),
         };
-        // One that cannot be read may have children on any cluster.
-        let nodes = self.nodes.values().filter(|node| node.content().is_none() || node.reading.place == place);
+        let is_there = |node: &&super::Node| {
+            // One that cannot be read may have children on any cluster.
+            let may_be_anywhere = node.content().is_none() && (node.sync.spec.expand || !node.is_translated);
+            // A cluster that has not answered is known only by its name.
+            let has_its_name = || Placement::of(&node.sync).cluster == asker.policy.placement.cluster;
+            may_be_anywhere || node.reading.place == place || !node.reading.has_connected && has_its_name()
+        };
+        let nodes = self.nodes.values().filter(is_there);
         let member = |node: &super::Node| {
             let desires = node.content().map(|content| content.ids.iter().map(settled).collect());
             Member { owner: node.owner(), state: SpecState::Current, desires }
@@ -45,7 +52,7 @@ impl Siblings for TreeSiblings {
         async move {
             let (own, discovery) = (&op.ctx.policy.owner, op.discovery);
             let root = op.ctx.policy.lineage.as_ref().map_or(own, |it| &it.root).clone();
-            let place = op.ctx.target.address();
+            let ctx = op.ctx;
             let desired = op.desired.map(|objects| objects.iter().map(|it| it.id.clone()).collect::<BTreeSet<_>>());
             let mut family = match &self.outside {
                 Some(outside) => outside.family(op, deadline).await,
@@ -56,7 +63,7 @@ impl Siblings for TreeSiblings {
                 return family;
             };
             family.members.retain(|member| !expansion.nodes.contains_key(&member.owner));
-            family.members.extend(expansion.members(&place, discovery).into_iter().filter(|it| it.owner != *own));
+            family.members.extend(expansion.members(ctx, discovery).into_iter().filter(|it| it.owner != *own));
             family.members.extend(desired.map(|ids| Member {
                 owner: own.clone(),
                 state: SpecState::Current,

@@ -14,6 +14,7 @@ mod expander;
 mod family;
 mod fixed;
 mod follows;
+mod generated;
 mod node;
 mod order;
 mod preview;
@@ -21,6 +22,7 @@ mod reading;
 mod retirement;
 mod root;
 mod sets;
+mod silence;
 mod walk;
 
 pub use adoption::adopt;

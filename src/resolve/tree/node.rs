@@ -5,7 +5,7 @@ use super::reading::{Content, Reading};
 use crate::api::sync::{Apply, Sync};
 use crate::model::ledger::Settings;
 use crate::model::roster::Enrolled;
-use crate::model::{Digest, Location, ObjectId, Owner, Policy, Position, SyncError, SyncReport};
+use crate::model::{Digest, Location, ObjectId, Owner, Placement, Policy, Position, SyncError, SyncReport};
 use crate::resolve::candidate::key_of;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ pub struct Expansion {
     pub nodes: BTreeMap<Owner, Node>,
     /// The documents that an annotation asks to leave alone. They are neither run nor retired.
     pub ignored: Vec<Owner>,
-    /// The ApplicationSets.
+    /// The ApplicationSets and SyncSets.
     pub sets: Vec<ObjectId>,
     /// Whether a generator reads something that no Sync of the tree follows.
     pub reads_elsewhere: bool,
@@ -128,7 +128,12 @@ impl Node {
         let owner = self.owner();
         let report =
             if self.has_failed() { SyncReport::failed(&owner, self.problems()) } else { SyncReport::new(&owner) };
-        SyncReport { parent: self.parent().map(Owner::to_string), revision: self.reading.revision.clone(), ..report }
+        SyncReport {
+            parent: self.parent().map(Owner::to_string),
+            placement: Placement::of(&self.sync),
+            revision: self.reading.revision.clone(),
+            ..report
+        }
     }
 }
 
@@ -157,6 +162,7 @@ impl Expansion {
         let account = node.sync.spec.service_account_name.clone();
         Some(Enrolled {
             cluster: hops.strip_prefix(&*to_root).unwrap_or(&hops).into(),
+            placement: Placement::of(&node.sync),
             set: node.declaration.set.as_ref().map(|(set, _)| set.clone()),
             origin: parent.content().and_then(|_| parent.masked_location()),
             account: account.map(|name| (node.sync.account_namespace().into(), name)),

@@ -40,7 +40,9 @@ impl Expansion {
             let is_earlier_step = steps.is_some_and(|(theirs, ours)| theirs.0 == ours.0 && theirs.1 < ours.1);
             takes_a_turn(other) && (other.declaration.order < own.order && !is_running || is_earlier_step)
         };
-        let siblings = node.parent().into_iter().flat_map(|parent| self.children(parent));
+        // A set's Syncs are in no waves, and may be many.
+        let siblings =
+            node.parent().filter(|_| !node.sync.spec.is_generated()).into_iter().flat_map(|it| self.children(it));
         siblings.filter(is_earlier).map(Node::owner).chain(node.depends_on.iter().cloned()).collect()
     }
 
@@ -70,7 +72,7 @@ impl Expansion {
             node.depends_on.retain(|it| *it != self.root);
         }
         // A cycle needs a dependency: parents and waves alone are in order.
-        let has_dependency = |node: &&Node| !node.depends_on.is_empty() || !node.sync.spec.depends_on.is_empty();
+        let has_dependency = |node: &&Node| !node.depends_on.is_empty() || node.sync.prerequisites().next().is_some();
         let starts: Vec<_> = self.nodes.values().filter(has_dependency).map(Node::owner).collect();
         while let Some(cycle) = dependency::cycle(starts.clone(), |owner| self.links(owner), |_| true) {
             let ways = cycle.iter().zip(cycle.iter().skip(1)).flat_map(|(from, to)| self.way(from, to));
@@ -103,7 +105,7 @@ impl Expansion {
     fn links(&self, owner: &Owner) -> Option<Vec<Prerequisite>> {
         let node = self.nodes.get(owner).filter(|node| node.refusal.is_none())?;
         let needs = self.needs(node, false).into_iter().map(|(Need::Parent(owner, _) | Need::Ready(owner))| owner);
-        Some(needs.map(|owner| Prerequisite { owner, needs_health: false }).chain(node.sync.dependencies()).collect())
+        Some(needs.map(|owner| Prerequisite { owner, needs_health: false }).chain(node.sync.prerequisites()).collect())
     }
 }
 

@@ -1,7 +1,9 @@
 //! Renders one Sync of a tree, to learn what it declares.
 
 use super::follows::{Follows, with_roots};
+use super::silence::{self, Silent};
 use crate::api::sync::Sync;
+use crate::cluster::Cluster;
 use crate::cluster::ledger::{Store, Stored};
 use crate::engine::{Artifact, ManifestSource};
 use crate::health::HealthChecker;
@@ -13,7 +15,7 @@ use crate::plan::directives::Directive;
 use crate::plan::documents::AFTER_THE_WAVES;
 use crate::plan::hook::Phase;
 use crate::plan::prepare::{self, Context};
-use crate::plan::{Desired, DesiredSet, chart, history};
+use crate::plan::{Desired, DesiredSet, chart, history, stage};
 use crate::resolve::charts::Reader;
 use crate::resolve::source::SyncSource;
 use crate::resolve::{ScopedSync, SyncResolver};
@@ -51,6 +53,8 @@ pub struct Reading {
     pub content: Option<Arc<Content>>,
     /// The address of its cluster.
     pub place: String,
+    /// False if its cluster was not reached, so that `place` is no address and `recorded` says nothing.
+    pub has_connected: bool,
     /// Where its source is, as its ledger would say.
     pub location: Option<crate::model::Location>,
     pub recorded: Recorded,
@@ -90,6 +94,8 @@ pub struct Recorded {
     pub steering: Steering,
     pub never_prunes: bool,
     pub keeps_objects: bool,
+    /// Whether its last rollout may not have come right.
+    pub is_rolling: bool,
 }
 
 /// What people have asked for, as far as it changes what descends from a Sync.
@@ -120,6 +126,7 @@ impl Recorded {
             steering: Steering::of(&root.controls),
             never_prunes: root.settings.prune == Some(false),
             keeps_objects: root.settings.keep_objects,
+            is_rolling: stage::standing(root, None, chrono::Utc::now()).is_some(),
         }
     }
 
@@ -143,6 +150,7 @@ pub struct Task<'a> {
     pub is_outdated: bool,
     /// Counted from when the reading begins.
     pub timeout: Duration,
+    pub silent: &'a Silent,
 }
 
 impl Task<'_> {
@@ -166,22 +174,26 @@ impl Task<'_> {
     async fn read(&self, reading: &mut Reading, deadline: &Instant) -> Result<Content, Vec<SyncError>> {
         let Self { resolver, scoped, .. } = self;
         if self.usage != Use::Cluster {
-            let manifests = SyncSource::offline(resolver, scoped, self.usage == Use::Placeholders);
-            let history = ChartHistory { purpose: Purpose::Preview, ..ChartHistory::default() };
-            let rendered = self.artifact(&manifests, reading, *deadline).await?.render(history, *deadline).await?;
-            return self.content(rendered, &Discovery::default());
+            return self.read_offline(reading, *deadline).await;
         }
-        let (state_cluster, cluster) = resolver.connect(scoped).await?;
-        reading.place = cluster.address();
+        let ((state_cluster, cluster), root) = if silence::may_be_passed_over(&scoped.sync) {
+            let contact = async {
+                let (state_cluster, cluster) = resolver.connect(scoped).await?;
+                let (root, _) = tokio::try_join!(self.ledger(&state_cluster), cluster.discovery())?;
+                Ok(((state_cluster, cluster), Some(root)))
+            };
+            let Some(contact) = self.silent.ask(&scoped.sync, contact).await else {
+                return self.read_offline(reading, *deadline).await;
+            };
+            contact
+        } else {
+            (resolver.connect(scoped).await?, None)
+        };
+        (reading.place, reading.has_connected) = (cluster.address(), true);
         let store = Store::new(&state_cluster, &scoped.sync.owner());
         let manifests =
-            SyncSource::new(resolver, scoped, Some(Reader { cluster: cluster.clone(), ledger: Some(store.clone()) }));
-        let ledger = async {
-            match scoped.cache.ledger().filter(|_| !self.is_outdated) {
-                Some(stored) => Ok(Some(stored).filter(Stored::exists).map(|stored| stored.ledger.root.clone())),
-                None => store.root().await,
-            }
-        };
+            SyncSource::new(resolver, scoped, Some(Reader { cluster: cluster.clone(), ledger: Some(store) }));
+        let ledger = async { if let Some(root) = root { Ok(root) } else { self.ledger(&state_cluster).await } };
         let (root, artifact) = tokio::join!(ledger, self.artifact(&manifests, reading, *deadline));
         let root = root?;
         reading.location = manifests.location();
@@ -206,6 +218,20 @@ impl Task<'_> {
             reading.is_unconfined = Some(cluster.may_do_anything().await.unwrap_or(false));
         }
         Ok(content)
+    }
+
+    async fn read_offline(&self, reading: &mut Reading, deadline: Instant) -> Result<Content, Vec<SyncError>> {
+        let manifests = SyncSource::offline(self.resolver, &self.scoped, self.usage == Use::Placeholders);
+        let history = ChartHistory { purpose: Purpose::Preview, ..ChartHistory::default() };
+        let rendered = self.artifact(&manifests, reading, deadline).await?.render(history, deadline).await?;
+        self.content(rendered, &Discovery::default())
+    }
+
+    async fn ledger(&self, cluster: &Cluster) -> Result<Option<LedgerRoot>, SyncError> {
+        match self.scoped.cache.ledger().filter(|_| !self.is_outdated) {
+            Some(stored) => Ok(Some(stored).filter(Stored::exists).map(|stored| stored.ledger.root.clone())),
+            None => Store::new(cluster, &self.scoped.sync.owner()).root().await,
+        }
     }
 
     async fn artifact(

@@ -53,11 +53,8 @@ impl Retirement {
         let missing = expansion.missing(&roster).cloned().collect();
         let (mut departed, mut reports) = self.open(missing, &mut roster, how).await?;
         let roster = Arc::new(roster);
-        let report = |child: &Enrolled, outcome, message| SyncReport {
-            outcome,
-            message,
-            parent: Some(child.parent.to_string()),
-            ..SyncReport::new(&child.owner)
+        let report = |child: &Enrolled, outcome, message| {
+            child.placed(SyncReport { outcome, message, ..SyncReport::new(&child.owner) })
         };
         if let Some(broken) = broken {
             let message = format!("it is neither run nor retired while Sync {broken} cannot be rendered");
@@ -123,12 +120,18 @@ impl Retirement {
     ) -> Result<(Vec<Leaving>, Vec<SyncReport>), SyncError> {
         let open = |child: Enrolled| async move { (self.open_one(&child).await, child) };
         let (mut opened, mut failed, mut gone) = (Vec::new(), Vec::new(), Vec::new());
-        for (leaving, Enrolled { owner, parent, .. }) in all(children, open).await {
+        for (leaving, child) in all(children, open).await {
             match leaving {
                 Ok(Some(leaving)) => opened.push(leaving),
-                Ok(None) => gone.push(owner),
+                Ok(None) => gone.push(child.owner),
                 Err(problem) => {
-                    failed.push(SyncReport { parent: Some(parent.to_string()), ..SyncReport::failed(&owner, problem) })
+                    let mut report = child.placed(SyncReport::failed(&child.owner, problem));
+                    if !child.cluster.is_empty() {
+                        let Owner { namespace, name, .. } = &self.root;
+                        let forget = format!("espalier approve {name} -n {namespace} --forget {}", child.owner.name);
+                        report.message = format!("if its cluster is gone for good, run `{forget}`");
+                    }
+                    failed.push(report);
                 }
             }
         }
@@ -192,9 +195,9 @@ impl Retirement {
         due.retain_mut(|Leaving { child, ctx, .. }| {
             ctx.options.hold.clone_from(&child.hold);
             let obstacle = roster.ancestors(child).find_map(|it| obstacles.get_key_value(it));
-            reports.extend(obstacle.map(|(ancestor, why)| SyncReport {
-                parent: Some(child.parent.to_string()),
-                ..SyncReport::skipped(&child.owner, format!("it is not retired while Sync {ancestor} {why}"))
+            reports.extend(obstacle.map(|(ancestor, why)| {
+                child
+                    .placed(SyncReport::skipped(&child.owner, format!("it is not retired while Sync {ancestor} {why}")))
             }));
             obstacle.is_none()
         });
@@ -219,8 +222,8 @@ impl Retirement {
                 };
                 (child, report)
             };
-            for (child, mut report) in all(level, finalize).await {
-                report.parent = Some(child.parent.to_string());
+            for (child, report) in all(level, finalize).await {
+                let mut report = child.placed(report);
                 if report.outcome != Outcome::Succeeded {
                     unfinished.push(child);
                 } else if how == Finalization::Now {

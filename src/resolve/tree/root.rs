@@ -95,9 +95,11 @@ impl Root {
     /// Gives a child the policies that the root was given.
     pub fn hand_down(&self, spec: &mut SyncSpec, follows: Follows) {
         let root = &self.given.spec;
-        spec.expand = true;
+        // A fleet's clusters may have controllers of their own, so a set's Syncs run documents only if they say so.
+        spec.expand |= root.set.is_none();
         spec.class.clone_from(&root.class);
-        if follows == Follows::Root {
+        let has_own_timing = spec.is_generated() && (spec.interval.is_some() || spec.schedule.is_some());
+        if follows == Follows::Root && !has_own_timing {
             (spec.interval, spec.schedule) = (root.interval, root.schedule.clone());
         }
         if root.mode == Mode::Observe {
@@ -175,6 +177,7 @@ impl Root {
             keep_objects: given.keep_objects.or(spec.keep_objects),
             prune: given.prune.or(spec.prune),
             depends_on: given.depends_on,
+            labels: given.labels,
             helm: given.helm.or(spec.helm),
             kustomize: given.kustomize.or(spec.kustomize),
             substitute: given.substitute.or(spec.substitute),

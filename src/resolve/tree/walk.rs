@@ -146,6 +146,14 @@ impl Walk<'_> {
         let parent = self.walked.expansion.nodes[owner].clone();
         let Some(content) = parent.reading.content.as_deref() else { return Vec::new() };
         let confined_to = confinement(&parent, self.known.is_tenant, self.known.usage);
+        self.walked.expansion.sets.extend(parent.set_id());
+        if parent.sync.spec.promote_after.is_some() && content.documents.iter().any(is_unit) {
+            let message = format!(
+                "Sync {owner} has children, which its promoteAfter or stage would not hold back; put it on those"
+            );
+            self.walked.expansion.nodes.entry(owner.clone()).and_modify(|it| it.refusal = Some(invalid(message)));
+            return Vec::new();
+        }
         let mut added = Vec::new();
         let mut units = Vec::new();
         let no_secrets = Redactor::default();
@@ -168,7 +176,7 @@ impl Walk<'_> {
                     applications.iter().map(|(it, step)| (it.clone(), Some((document.id.clone(), *step)), document)),
                 );
             } else {
-                units.push((document.clone(), None, document));
+                units.push((document.clone(), parent.set_id().map(|set| (set, 0)), document));
             }
         }
         // The one that has the root's name is the likeliest to describe it.
@@ -183,14 +191,16 @@ impl Walk<'_> {
                 visible: &visible,
                 secrets: &secrets,
             };
-            if parent.depth == 0 && self.describes_root(child) || self.repeats_own(child) {
+            if parent.depth == 0 && parent.sync.spec.set.is_none() && self.describes_root(child)
+                || self.repeats_own(child)
+            {
                 continue;
             }
             let is_later = |other: &Option<(ObjectId, u32)>| {
                 other.as_ref().zip(set.as_ref()).is_some_and(|(it, own)| it.0 == own.0 && it.1 > own.1)
             };
             let is_awaited = document.order < last_order
-                || units.iter().any(|(_, other, _)| is_later(other))
+                || document.id.group == ARGO && units.iter().any(|(_, other, _)| is_later(other))
                 || parent.is_application() && parent.awaits_children;
             let Document { position, order, is_kept, .. } = document;
             let declaration = Declaration {

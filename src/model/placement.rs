@@ -1,0 +1,52 @@
+//! Where a Sync stands in a fleet. It is stored, so fields are only ever added.
+
+use crate::api::member::Hop;
+use crate::api::sync::Sync;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// On a generated document: the number of its stage.
+pub const STAGE: &str = "espalier.dev/stage";
+/// The variable that names a Sync's app. Stages link the Syncs that have the same.
+pub const FOLDER: &str = "folder";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Placement {
+    /// The context or kubeconfig Secret that names its cluster. `None` for the agent's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Stage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stage {
+    /// Counted from 1.
+    pub number: usize,
+    /// Such as `env=prod`.
+    pub name: String,
+}
+
+impl Placement {
+    pub fn of(sync: &Sync) -> Self {
+        let member = sync.spec.member.as_deref();
+        let masked = |text: &String| member.map_or(text.clone(), |member| member.secrets.0.mask(text));
+        Self {
+            cluster: sync.hops().last().map(|(Hop::Context(name) | Hop::Secret { name, .. })| masked(name)),
+            labels: sync.spec.labels.iter().map(|(key, value)| (key.clone(), masked(value))).collect(),
+            stage: member.and_then(|it| it.stage.clone()).map(|it| Stage { name: masked(&it.name), ..it }),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// Such as `env=prod, region=eu`.
+pub fn listed<'a>(labels: impl IntoIterator<Item = (&'a String, impl std::fmt::Display)>) -> String {
+    labels.into_iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,39 @@
+//! Keeps one dead or slow cluster from delaying the others. No Sync of a tree runs until all are read.
+
+use crate::api::member::Hop;
+use crate::api::sync::Sync;
+use crate::cluster::locked;
+use crate::model::SyncError;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+const PATIENCE: Duration = Duration::from_secs(2);
+/// For this long, a cluster that has failed to answer is not waited for again.
+const MEMORY: Duration = Duration::from_secs(120);
+
+/// When each cluster last failed to answer. Clones share one state.
+#[derive(Clone, Default)]
+pub struct Silent(Arc<Mutex<HashMap<Vec<Hop>, Instant>>>);
+
+/// Whether the tree can do with a reading that has not seen the Sync's cluster. Its own pass sees that in any case.
+pub fn may_be_passed_over(sync: &Sync) -> bool {
+    !sync.spec.expand && sync.spec.cluster.is_some()
+}
+
+impl Silent {
+    /// `None` if the Sync's cluster gives no answer in good time.
+    pub async fn ask<T>(&self, sync: &Sync, question: impl Future<Output = Result<T, SyncError>>) -> Option<T> {
+        let hops = sync.hops();
+        if locked(&self.0).get(&hops).is_some_and(|since| since.elapsed() < MEMORY) {
+            return None;
+        }
+        let answer = tokio::time::timeout(PATIENCE, question).await;
+        if answer.is_err() {
+            let mut silent = locked(&self.0);
+            silent.retain(|_, since| since.elapsed() < MEMORY);
+            silent.insert(hops, Instant::now());
+        }
+        answer.ok()?.ok()
+    }
+}
