@@ -16,7 +16,7 @@ const GROUPS: [(&str, &str); 15] = [
     ("autoscaling/v2", "horizontalpodautoscalers"),
     ("batch/v1", "cronjobs jobs"),
     ("coordination.k8s.io/v1", "leases"),
-    ("espalier.dev/v1alpha1", "syncs"),
+    ("espalier.dev/v1alpha1", "syncs syncsets"),
     ("networking.k8s.io/v1", "ingresses networkpolicies"),
     ("policy/v1", "poddisruptionbudgets"),
     ("rbac.authorization.k8s.io/v1", "clusterrolebindings clusterroles rolebindings roles"),

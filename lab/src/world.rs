@@ -50,6 +50,15 @@ impl World {
     }
 
     pub fn on(plane: Arc<Plane>, program: impl AsRef<Path>) -> Self {
+        Self::with_namespace(plane, program, None)
+    }
+
+    /// A world with a namespace of the same name, on a plane that has only such twins.
+    pub fn twin(&self, plane: Arc<Plane>) -> Self {
+        Self::with_namespace(plane, &self.program, Some(self.ns.clone()))
+    }
+
+    fn with_namespace(plane: Arc<Plane>, program: impl AsRef<Path>, ns: Option<String>) -> Self {
         let (seat, folder) = (plane.take_seat(), scratch());
         let (home, user) = (folder.path().to_owned(), format!("agent-{seat}"));
         let env = [
@@ -64,7 +73,7 @@ impl World {
         let world = Self {
             api: plane.api.clone(),
             plane,
-            ns: format!("w{seat:04}"),
+            ns: ns.unwrap_or(format!("w{seat:04}")),
             repo: Repo::init(&home.join("repo")),
             home,
             program: program.as_ref().to_owned(),
@@ -112,6 +121,24 @@ impl World {
     /// The path of a kubeconfig for [`World::tenant`].
     pub fn tenant_kubeconfig(&self) -> String {
         self.plane.kubeconfig(&self.tenant)
+    }
+
+    /// Gives later runs one context for each of these kubeconfigs, the first being the current one.
+    pub fn set_contexts(&self, contexts: impl IntoIterator<Item = (impl AsRef<str>, String)>) {
+        let mut all = json!({"apiVersion": "v1", "kind": "Config", "clusters": [], "users": [], "contexts": []});
+        for (name, file) in contexts {
+            let one: Value =
+                serde_json::from_str(&crate::process::read_text(file.as_ref())).expect("our own kubeconfig");
+            let name = json!({"name": name.as_ref()});
+            let context = json!({"context": {"cluster": name["name"], "user": name["name"]}});
+            for (list, entry) in
+                [("clusters", &one["clusters"][0]), ("users", &one["users"][0]), ("contexts", &context)]
+            {
+                all[list].as_array_mut().expect("a list").push(entry.clone().with(name.clone()));
+            }
+        }
+        all["current-context"] = all["contexts"][0]["name"].clone();
+        self.set_env("KUBECONFIG", self.write("contexts", all.to_string()));
     }
 
     /// Gives `user` these RBAC rules in `namespace`, or everywhere if that is empty, and waits until they hold.

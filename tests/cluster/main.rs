@@ -10,6 +10,7 @@ mod commands_usage;
 mod connecting;
 mod daemon;
 mod demo;
+mod fleets;
 mod flux;
 mod git;
 mod git_https;

@@ -28,12 +28,12 @@ fn world() -> World {
     with_crds(crate::world())
 }
 
-fn with_crds(w: World) -> World {
+pub fn with_crds(w: World) -> World {
     for crd in w.run(&["install", "--crds-only", "-o", "json"]).ok().json()["items"].as_array().unwrap() {
         let name = crd["metadata"]["name"].as_str().unwrap();
         w.api.apply(&w.path("customresourcedefinitions", name), "install", crd);
     }
-    until("the CRDs", || !w.get("syncs", "").is_null() && !w.get(MANAGED, "").is_null());
+    until("the CRDs", || ["syncs", "syncsets", MANAGED].iter().all(|it| !w.get(it, "").is_null()));
     w
 }
 
@@ -43,7 +43,7 @@ fn gardener(key: &str) -> String {
 }
 
 /// The condition of this type, or null.
-fn condition(object: &Value, kind: &str) -> Value {
+pub fn condition(object: &Value, kind: &str) -> Value {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     conditions.find(|condition| condition["type"] == kind).cloned().unwrap_or_default()
 }
@@ -56,7 +56,7 @@ fn brief(object: &Value, kind: &str) -> String {
 
 /// Waits for a condition as [`brief`] gives it, and returns its message.
 #[track_caller]
-fn await_condition(w: &World, path: &str, kind: &str, wanted: &str) -> String {
+pub fn await_condition(w: &World, path: &str, kind: &str, wanted: &str) -> String {
     let (mut object, started) = (Value::Null, std::time::Instant::now());
     until(&format!("{kind} {wanted}"), || {
         object = w.api.get(path);
@@ -66,7 +66,7 @@ fn await_condition(w: &World, path: &str, kind: &str, wanted: &str) -> String {
     condition(&object, kind)["message"].as_str().unwrap().to_owned()
 }
 
-trait Resources {
+pub trait Resources {
     /// An agent for this namespace's ManagedResources.
     fn manager(&self, flags: &[&str]) -> Daemon;
     /// An agent for the Syncs of this world's class.

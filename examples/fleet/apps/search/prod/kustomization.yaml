@@ -1,0 +1,4 @@
+resources: [../base]
+replicas:
+  - name: search
+    count: 3

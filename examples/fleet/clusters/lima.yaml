@@ -1,0 +1,2 @@
+cluster: lima
+env: prod

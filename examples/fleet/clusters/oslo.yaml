@@ -1,0 +1,2 @@
+cluster: oslo
+env: staging

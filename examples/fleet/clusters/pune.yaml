@@ -1,0 +1,2 @@
+cluster: pune
+env: prod

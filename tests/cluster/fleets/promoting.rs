@@ -1,0 +1,181 @@
+//! What counts as proof.
+
+use super::*;
+
+/// Version 1, healthy on both clusters. Returns the config with these stages.
+fn running(w: &World, far: &World, staging: Value, prod: Value) -> String {
+    release(w, 1);
+    let config = w.config(staged(w, json!({}), json!({})));
+    once(w, &config).exits(WAITING);
+    assert_eq!((version(w), version(far)), (1, 0));
+    w.roll_out("web", true);
+    once(w, &config).ok();
+    far.roll_out("web", true);
+    let config = w.config(staged(w, staging, prod));
+    once(w, &config).ok();
+    config
+}
+
+#[test]
+fn production_keeps_and_repairs_its_release_until_staging_is_healthy_with_the_next() {
+    let (w, far) = two_worlds();
+    let config = running(&w, &far, json!({}), json!({}));
+    let second = release(&w, 2);
+    once(&w, &config).exits(WAITING);
+    far.delete("deployments", "web");
+    once(&w, &config).exits(WAITING);
+    assert_eq!((version(&w), version(&far)), (2, 1));
+    command(&w, &["status", "prod"]).ok().says("staging: it is not healthy");
+    command(&w, &["status", "fleet"]).ok().says("env=staging").says("#1").says("waiting");
+
+    w.roll_out("web", true);
+    release(&w, 3);
+    let prod = entry(&once(&w, &config).exits(WAITING), "prod");
+    assert_eq!((version(&w), version(&far), &prod["revision"]), (3, 2, &json!(second)));
+    w.roll_out("web", true);
+    w.commit("prod/web.yaml", deployment("web", 1, "app:4"));
+    once(&w, &config).ok();
+    assert_eq!(version(&far), 4);
+}
+
+#[test]
+fn neither_a_suspended_stage_nor_a_release_that_it_has_rolled_back_from_is_proof() {
+    let (w, far) = two_worlds();
+    let config = running(&w, &far, json!({}), json!({}));
+    release(&w, 2);
+    once(&w, &config).exits(WAITING);
+    command(&w, &["suspend", "-l", "env=staging"]).ok();
+    w.roll_out("web", true);
+    once(&w, &config).exits(WAITING).says("it is suspended");
+    command(&w, &["resume", "-l", "env=staging"]).ok();
+
+    command(&w, &["suspend", "-l", "env=prod", "--for", "2h"]).ok();
+    once(&w, &config).exits(WAITING);
+    command(&w, &["rollback", "staging"]).ok();
+    command(&w, &["resume", "-l", "env=prod", "--config", &config]).ok();
+    for _ in 0..2 {
+        once(&w, &config).exits(WAITING);
+        w.roll_out("web", true);
+        assert_eq!((version(&w), version(&far)), (1, 1));
+    }
+    command(&w, &["suspend", "-l", "env=porod"]).failed();
+}
+
+#[test]
+fn promotion_does_not_undo_a_rollback() {
+    let (w, far) = two_worlds();
+    let config = running(&w, &far, json!({}), json!({}));
+    let prove = |version| {
+        release(&w, version);
+        once(&w, &config).text();
+        w.roll_out("web", true);
+        once(&w, &config).ok();
+    };
+    prove(2);
+    command(&w, &["rollback", "prod"]).ok();
+    prove(3);
+    assert_eq!(version(&far), 1);
+    command(&w, &["rollback", "prod", "--clear"]).ok();
+    once(&w, &config).ok();
+    assert_eq!(version(&far), 3);
+}
+
+#[test]
+fn an_approval_is_for_the_proved_release_and_a_hotfix_for_one_commit() {
+    let (w, far) = two_worlds();
+    let config = running(&w, &far, json!({}), json!({"approve": true}));
+    let second = release(&w, 2);
+    once(&w, &config).exits(WAITING);
+    command(&w, &["promote", "prod"]).failed();
+    w.roll_out("web", true);
+    once(&w, &config).exits(WAITING).says("espalier promote");
+    command(&w, &["promote", "prod", "--revision", "0000000"]).failed();
+    command(&w, &["promote", "-l", "env=prod", "--revision", &second[..7]]).ok();
+    release(&w, 3);
+    once(&w, &config).exits(WAITING);
+    assert_eq!(version(&far), 2);
+
+    command(&w, &["promote", "prod", "--skip-gates"]).exits(2);
+    command(&w, &["promote", "prod", "--skip-gates", "--reason", "incident 7"]).ok();
+    once(&w, &config).ok();
+    release(&w, 4);
+    once(&w, &config).exits(WAITING);
+    assert_eq!(version(&far), 3);
+    command(&w, &["history", "prod"]).ok().says("incident 7").says(&far.user);
+}
+
+#[test]
+fn the_daemon_restarts_a_soak_on_a_relapse_and_keeps_it_through_commits_and_its_own_restart() {
+    let (w, far) = two_worlds();
+    let config = running(&w, &far, json!({"soak": "1h"}), json!({}));
+    let agent = w.daemon(&["--config", &config]);
+    let soak = || {
+        let history = command(&w, &["history", "staging", "-o", "json"]).ok().json();
+        history["history"].as_array().unwrap().iter().find(|it| it["number"] == 2).unwrap()["soak"].clone()
+    };
+    release(&w, 2);
+    await_version(&w, 2);
+    w.roll_out("web", true);
+    await_wait(&w, &agent, "prod", "it soaks until");
+    assert_eq!(agent.metric("espalier_promotion_waiting"), 1.0);
+    assert!(agent.get("/metrics").1.contains(r#"name="prod",cluster="far""#));
+    let first = soak();
+
+    w.roll_out("web", false);
+    await_wait(&w, &agent, "prod", "it is not healthy");
+    w.roll_out("web", true);
+    await_wait(&w, &agent, "prod", "it soaks until");
+    let second = soak();
+    assert_ne!(first, second);
+    w.commit("README.md", "Words.\n");
+    await_wait(&w, &agent, "prod", "it soaks until");
+    let marks = [&w, &far].map(|it| (it, it.mark()));
+    holds_for(A_WHILE, "no write", || marks.iter().all(|(it, mark)| it.object_writes(*mark).is_empty()));
+    agent.stop().ok();
+
+    let _agent = w.daemon(&["--config", &w.config(staged(&w, json!({"soak": "8s"}), json!({})))]);
+    await_version(&far, 2);
+    assert_eq!(soak(), second);
+}
+
+#[test]
+fn a_change_to_the_template_waits_like_one_to_the_files() {
+    let (w, far) = two_worlds();
+    w.repo
+        .write_all(["staging", "prod"].map(|env| (format!("{env}/web.yaml"), deployment("web", 1, "app:${tag}"))))
+        .commit();
+    let pass = |tag: &str| {
+        let template = json!({"template": {"spec": {"substitute": {"vars": {"tag": tag}}}}});
+        once(&w, &w.config(staged(&w, json!({}), json!({})).with(json!({"spec": template}))))
+    };
+    pass("1").exits(WAITING);
+    w.roll_out("web", true);
+    pass("1").ok();
+    w.commit("README.md", "Words.\n");
+    pass("2").exits(WAITING);
+    far.delete("deployments", "web");
+    pass("2").exits(WAITING);
+    assert_eq!((version(&w), version(&far)), (2, 1));
+    w.roll_out("web", true);
+    pass("2").ok();
+    assert_eq!(version(&far), 2);
+}
+
+#[test]
+fn a_chart_that_generates_values_is_proved_by_its_inputs() {
+    let (w, far) = two_worlds();
+    let web = deployment("web", 1, "app:{{ .Values.tag }}").annotated("seed", "{{ randAlphaNum 12 }}");
+    w.repo
+        .write("chart/Chart.yaml", "apiVersion: v2\nname: web\nversion: 1.0.0\n")
+        .write("chart/templates/web.yaml", web);
+    let template = json!({"template": {"spec": {"source": {"path": "chart"}}}});
+    let config = w.config(staged(&w, json!({}), json!({})).with(json!({"spec": template})));
+    for tag in [1, 2] {
+        w.commit("chart/values.yaml", format!("tag: {tag}\n"));
+        once(&w, &config).exits(WAITING);
+        assert_eq!((version(&w), version(&far)), (tag, tag - 1));
+        w.roll_out("web", true);
+        once(&w, &config).ok();
+        assert_eq!(version(&far), tag);
+    }
+}
