@@ -3,6 +3,7 @@
 mod agent;
 mod argocd;
 mod chart;
+mod clusters;
 mod measure;
 mod passes;
 mod results;
@@ -49,6 +50,8 @@ enum Scenario {
     Large,
     /// Many small Syncs in one agent
     Many,
+    /// As many Syncs from one SyncSet, in two stages on ten control planes
+    Fleet,
     /// Before and after the cluster fills with objects of others
     Unowned,
     /// One, two and four replicas
@@ -67,7 +70,7 @@ impl Scenario {
         match self {
             Self::Local | Self::Distant | Self::Daemon | Self::Argocd => apps,
             Self::Large => apps * 10,
-            Self::Many => apps * 5 / 2,
+            Self::Many | Self::Fleet => apps * 5 / 2,
             Self::Unowned => apps * 125,
             Self::Replicas => apps / 4,
         }
@@ -112,6 +115,7 @@ fn run_one(scenario: Scenario, program: &Path, options: &Options) {
         Scenario::Daemon => agent::daemon(w, apps, record),
         Scenario::Large => scale::large(w, size, record),
         Scenario::Many => scale::many(w, size, record),
+        Scenario::Fleet => clusters::fleet(w, size, record),
         Scenario::Unowned => scale::unowned(w, apps, size, record),
         Scenario::Replicas => scale::replicas(w, size, record),
         Scenario::Argocd => argocd::measure(w, apps, options, record),

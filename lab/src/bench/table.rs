@@ -4,6 +4,7 @@ use clap::ValueEnum;
 use serde_json::Value;
 
 use super::Scenario;
+use super::clusters::PLANES;
 use super::measure::{namespaces, objects};
 use super::scale::SMALL_SYNC;
 
@@ -52,6 +53,7 @@ fn title(scenario: Scenario, apps: usize) -> Option<String> {
         Scenario::Daemon => format!("The daemon, with {usual} objects in {} Syncs", namespaces(apps).len()),
         Scenario::Large => format!("{} objects in one Sync", grouped(objects(size))),
         Scenario::Many => format!("{} Syncs of {SMALL_SYNC} objects in one agent", grouped(size)),
+        Scenario::Fleet => format!("{} generated Syncs of {SMALL_SYNC} objects on {PLANES} clusters", grouped(size)),
         Scenario::Unowned => format!("{usual} objects among {} ConfigMaps of others", grouped(size)),
         Scenario::Replicas => format!("Replicas that share {} new Syncs of {SMALL_SYNC} objects", grouped(size)),
         Scenario::Argocd => return None,
