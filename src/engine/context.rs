@@ -275,6 +275,11 @@ impl SyncContext {
         !self.is_tenant || other.namespace == self.policy.owner.namespace
     }
 
+    /// Whether `promoteAfter` keeps this pass at the present release.
+    pub fn is_kept_by_gate(&self) -> bool {
+        self.options.passage.as_ref().is_some_and(|it| matches!(it.course, crate::plan::gate::Course::Keep(_)))
+    }
+
     /// The context of `other`, if this agent knows that Sync and it has another cluster.
     pub async fn of_other_cluster(&self, other: &Owner) -> Result<Option<Self>, SyncError> {
         match &self.siblings {

@@ -20,15 +20,21 @@ impl OperationContext<'_> {
 
     /// Whether the object is another Sync's, and that Sync no longer desires it.
     pub async fn is_given_up(&self, id: &ObjectId, live: &Meta) -> bool {
-        let Some(holder) = holder(live) else { return false };
+        // An earlier release must not take back what has moved since.
+        let Some(holder) = holder(live).filter(|_| !self.ctx.is_kept_by_gate()) else { return false };
         let policy = &self.ctx.policy;
         self.family(policy.timeout / 2).await.is_given_up(id, &holder, &policy.owner)
     }
 
-    /// The other Sync of the tree that holds the object. Flux and Argo CD let several units declare one.
+    /// The other Sync that holds the object by right. Flux and Argo CD let several units of a tree declare one, and a Sync
+    /// that a gate holds back may still declare one that has moved.
     pub async fn shares_with(&self, live: &Meta) -> Option<Owner> {
-        let holder = holder(live).filter(|_| self.ctx.policy.expands)?;
-        self.family(self.ctx.policy.timeout / 2).await.tree.contains(&holder).then_some(holder)
+        let is_behind = self.ctx.options.passage.as_ref().is_some_and(|it| it.version().is_some());
+        let holder = holder(live).filter(|_| self.ctx.policy.expands || is_behind)?;
+        let family = self.family(self.ctx.policy.timeout / 2).await;
+        let is_sibling =
+            family.tree.contains(&holder) || is_behind && family.members.iter().any(|it| it.owner == holder);
+        is_sibling.then_some(holder)
     }
 
     /// Whether a Sync that takes some of the objects carries on the whole: no other object goes, or that Sync has one

@@ -152,7 +152,7 @@ impl Finding {
             Ownership::Claimed(what) => match op.is_given_up(&desired.id, &live.metadata).await {
                 true => format!("moved from Sync {}", live.metadata.annotation(SYNC_ORIGIN).unwrap_or_default()),
                 false if let Some(holder) = op.shares_with(&live.metadata).await => {
-                    self.item.note = format!("Sync {holder} of this tree declares it too, and manages it");
+                    self.item.note = format!("Sync {holder} declares it too, and manages it");
                     return Ok(Step::Skip);
                 }
                 false if op.ctx.options.only_adopts && marks::is_of_predecessor(&desired.id, &live.metadata) => {

@@ -4,7 +4,7 @@ use super::generated_values::GeneratedValues;
 use super::{Digest, Outcome, Revision, Time};
 use crate::api::kustomize::Kustomize;
 use crate::api::source::OtherSource;
-use crate::api::sync::{Helm, RemoteChart, SourceSpec, Substitute, SyncSpec};
+use crate::api::sync::{Deployer, Helm, RemoteChart, SourceSpec, Substitute, SyncSpec};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -143,6 +143,8 @@ impl std::fmt::Display for ImageChange {
 pub struct RenderSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    #[serde(skip_serializing_if = "crate::api::is_default")]
+    files: FileChoice,
     /// Whether the Sync had only a chart.
     #[serde(rename = "chartOnly", skip_serializing_if = "std::ops::Not::not")]
     pub is_chart_only: bool,
@@ -159,6 +161,30 @@ pub struct RenderSettings {
     generated: GeneratedValues,
 }
 
+/// The fields of a source that say which of its files count.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct FileChoice {
+    read_as: Option<Deployer>,
+    recurse: Option<bool>,
+    recurse_submodules: Option<bool>,
+    ignore: Option<String>,
+    include: Option<String>,
+    exclude: Option<String>,
+}
+
+impl FileChoice {
+    fn of(source: &SourceSpec) -> Self {
+        let SourceSpec { read_as, recurse, recurse_submodules, ignore, include, exclude, .. } = source.clone();
+        Self { read_as, recurse, recurse_submodules, ignore, include, exclude }
+    }
+
+    fn written_into(&self, source: SourceSpec) -> SourceSpec {
+        let Self { read_as, recurse, recurse_submodules, ignore, include, exclude } = self.clone();
+        SourceSpec { read_as, recurse, recurse_submodules, ignore, include, exclude, ..source }
+    }
+}
+
 impl RenderSettings {
     pub fn of(spec: &SyncSpec) -> Self {
         let other = |other: &OtherSource| {
@@ -168,6 +194,7 @@ impl RenderSettings {
         };
         Self {
             path: spec.source.path.clone(),
+            files: FileChoice::of(&spec.source),
             is_chart_only: spec.only_chart().is_some(),
             helm: without_access(&spec.helm),
             substitute: spec.substitute.clone(),
@@ -208,10 +235,11 @@ impl RenderSettings {
             substitute: spec.substitute,
             kustomize: spec.kustomize,
             other_sources: spec.other_sources,
+            files: _,
             is_chart_only: _,
             generated: _,
         } = self.clone();
-        spec
+        SyncSpec { source: self.files.written_into(spec.source), ..spec }
     }
 
     /// `spec` with these settings. The current credentials are kept only where the repository is the same.
@@ -219,7 +247,7 @@ impl RenderSettings {
         let mut then = self.written_into(spec.clone());
         self.generated.restore(&mut then, spec);
         if self.is_chart_only || spec.source.is_absent() {
-            then.source = SourceSpec { read_as: spec.source.read_as, ..SourceSpec::default() };
+            then.source = SourceSpec { read_as: then.source.read_as, ..SourceSpec::default() };
         }
         let helms = spec.helm.iter().chain(spec.other_sources.iter().flat_map(|other| &other.helm));
         let charts: Vec<_> = helms.flat_map(|helm| &helm.chart).collect();

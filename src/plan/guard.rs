@@ -111,6 +111,11 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: DeleteReason, p
     }
     let hold = if id.is_storage() && !policy.delete_persistent_volume_claims {
         Some((HoldKind::Data, "it may hold data".into()))
+    } else if let Some(heir) = live.annotation(MOVING_TO).filter(|_| policy.is_gated) {
+        Some((
+            HoldKind::Confirm,
+            format!("it was moving to Sync {heir}, and only an unproved commit may have dropped it there"),
+        ))
     } else {
         directives::annotation_for(live, occasion.confirm())
             .map(|key| (HoldKind::Confirm, format!("{key} asks for confirmation")))

@@ -121,7 +121,8 @@ fn trim(root: &mut LedgerRoot) {
     }
 }
 
-fn is_same(one: &Release, other: &Release) -> bool {
+/// Whether the two differ at most in values from Secrets and ConfigMaps.
+pub fn is_same(one: &Release, other: &Release) -> bool {
     let digests = |release: &Release| [release.manifests, release.identity, release.basis];
     one.origin() == other.origin() || digests(one).into_iter().zip(digests(other)).any(|(a, b)| a.is_some() && a == b)
 }

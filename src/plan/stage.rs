@@ -16,6 +16,8 @@ pub struct Limit {
 pub enum Standing {
     /// Its ledger shows a rollout that no pass of this process has looked at.
     Unchecked,
+    /// Its cluster is slow to answer, so it may have failed. It is waited for only briefly.
+    Unheard,
     /// It has its turn, and its pass has not ended.
     Starting,
     /// Its release has yet to become healthy.
@@ -34,12 +36,12 @@ pub struct Refusal {
 #[derive(Default)]
 pub struct Stages(BTreeMap<Owner, (Limit, Standing)>);
 
-/// How the Sync's newest rollout stands. `None` if it is over, or the Sync is suspended or out of reach.
+/// How the Sync's newest rollout stands. `None` if it is over, or the Sync is suspended.
 pub fn standing(root: &LedgerRoot, report: Option<&SyncReport>, now: Time) -> Option<Standing> {
     let failure = root.attempt.as_ref().filter(|it| it.outcome == Some(Outcome::Failed));
-    // A pass that could not even record its failure has lost its cluster.
-    let is_out_of_reach = report.is_some_and(|it| it.outcome == Outcome::Failed && failure.is_none());
-    if root.is_suspended(now) || is_out_of_reach {
+    // A pass that could not even record its failure has lost its cluster. The rollout may be the cause, so it stands.
+    let report = report.filter(|it| it.outcome != Outcome::Failed || failure.is_some());
+    if root.is_suspended(now) {
         return None;
     }
     let is_of_rollout = |code| {
@@ -73,23 +75,34 @@ impl Stages {
         self.0.get(owner).is_some_and(|(_, standing)| *standing == Standing::Starting)
     }
 
+    pub fn give_up_on_the_unheard(&mut self) {
+        self.0.retain(|_, (_, standing)| *standing != Standing::Unheard);
+    }
+
     /// Drops the Syncs that have left their stage. `limit_of` gives each one's present limit.
     pub fn renew(&mut self, limit_of: impl Fn(&Owner) -> Option<Limit>) {
         self.0.retain(|owner, (limit, _)| limit_of(owner).map(|now| *limit = now).is_some());
     }
 
-    /// Why the Sync may start no rollout. One whose last has not come right may always try the next, which may be the fix.
+    /// Why the Sync may start no rollout. One whose last has not come right may try the next, which may be the fix.
     pub fn refusal(&self, owner: &Owner, limit: &Limit) -> Option<Refusal> {
-        let others =
-            || self.0.iter().filter(|(_, (theirs, _))| theirs == limit).map(|(it, (_, standing))| (it, *standing));
+        let others = || {
+            self.0
+                .iter()
+                .filter(|(it, (theirs, _))| *it != owner && theirs == limit)
+                .map(|(it, (_, standing))| (it, *standing))
+        };
         let with = |wanted: Standing| others().find(|(_, standing)| *standing == wanted).map(|(it, _)| it);
-        let is_passing = with(Standing::Starting).or(with(Standing::Unchecked)).is_some();
+        let is_unknown = with(Standing::Unchecked).or(with(Standing::Unheard)).is_some();
+        let is_passing = is_unknown || with(Standing::Starting).is_some();
+        let own = self.0.get(owner).map(|(_, standing)| *standing).filter(|it| *it != Standing::Unheard);
         match with(Standing::Failed) {
-            _ if self.0.contains_key(owner) => None,
+            _ if own == Some(Standing::Failed) => None,
+            None if own.is_some() => None,
             Some(failed) => {
                 Some(Refusal { reason: format!("Sync {failed} has failed, which stops its stage"), is_passing: false })
             }
-            None if others().count() < limit.max_parallel && with(Standing::Unchecked).is_none() => None,
+            None if others().count() < limit.max_parallel && !is_unknown => None,
             None => {
                 let reason = format!("others of its stage are rolling out, and maxParallel is {}", limit.max_parallel);
                 Some(Refusal { reason, is_passing })
@@ -102,7 +115,7 @@ impl Stages {
         self.refusal(owner, limit).map_or(Ok(()), Err)?;
         let (_, standing) = self.0.entry(owner.clone()).or_insert((limit.clone(), Standing::Starting));
         // The stage stays stopped until the next release of a Sync that has failed is healthy.
-        if *standing == Standing::Rolling {
+        if matches!(standing, Standing::Rolling | Standing::Unheard) {
             *standing = Standing::Starting;
         }
         Ok(())
@@ -136,7 +149,10 @@ mod tests {
         let mut stages = Stages::default();
         stages.set(&sync("a"), Some((limit(2), Standing::Failed)));
         assert!(stages.admit(&sync("a"), &limit(2)).is_ok());
-        assert!(stages.admit(&sync("b"), &limit(2)).unwrap_err().reason.contains("fleet/a has failed"));
+        stages.set(&sync("c"), Some((limit(2), Standing::Rolling)));
+        for other in ["b", "c"] {
+            assert!(stages.admit(&sync(other), &limit(2)).unwrap_err().reason.contains("fleet/a has failed"));
+        }
     }
 
     #[test]

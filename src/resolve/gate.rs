@@ -1,5 +1,6 @@
 //! Gathers what `plan::gate` decides by: the ledgers of the upstream Syncs, and what each Sync renders.
 
+use super::shared_reads::SharedReads;
 use super::siblings::Search;
 use super::source::SyncSource;
 use super::tree::{Expansion, Follows};
@@ -15,11 +16,15 @@ use crate::model::release::Version;
 use crate::model::{Code, Digest, Owner, Revision, SyncError};
 use crate::plan::gate::{self, Answers, Course, Facts, Passage, Question, Upstream};
 use chrono::Utc;
+use futures::future::OptionFuture;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A cluster that takes longer proves nothing this time, so that the Sync's own repairs need not wait for it.
 const PATIENCE: Duration = Duration::from_secs(15);
+
+/// Many Syncs wait for the same ones. By the upstream, the way to its cluster, and the tenant who reads.
+pub(super) type UpstreamReads = SharedReads<(Owner, Vec<Hop>, Option<String>), Result<LedgerRoot, SyncError>>;
 
 /// One look at a Sync's gate, for one head.
 pub struct Gatekeeper<'a> {
@@ -135,6 +140,7 @@ impl<'a> Gatekeeper<'a> {
             // A Sync of that name on another cluster is another Sync.
             let is_meant = |it: &ScopedSync| given.as_ref().is_none_or(|hops| *hops == it.sync.hops());
             let known = member.or_else(|| self.search.known(&owner)).filter(is_meant);
+            let known = known.filter(|_| self.ctx.may_learn_of(&owner));
             let hops = given.or(known.as_ref().map(|it| it.sync.hops())).unwrap_or_else(|| sync.hops());
             Located { owner, hops, known }
         };
@@ -152,7 +158,9 @@ impl<'a> Gatekeeper<'a> {
             }
             let member = known.as_ref().unwrap_or(scoped).sync.spec.member.as_deref();
             let cluster = resolver.cluster_at(None, &hops, member, scoped.tenant.as_ref()).await?.impatient();
-            Box::pin(engine::soak::read_upstream(self.ctx, &cluster, &owner)).await
+            let reader = self.ctx.is_tenant.then(|| self.own.owner.namespace.clone());
+            let read = Box::pin(engine::soak::read_upstream(self.ctx, &cluster, &owner));
+            resolver.0.upstreams.read((owner.clone(), hops.clone(), reader), read).await
         };
         let root = match tokio::time::timeout(PATIENCE, reading).await {
             Ok(Ok(root)) => Ok(root),
@@ -166,7 +174,6 @@ impl<'a> Gatekeeper<'a> {
             None => owner.to_string(),
         };
         let is_in_step = root.as_ref().is_ok_and(|root| self.is_in_step(root));
-        let known = known.filter(|it| self.ctx.may_learn_of(&it.sync.owner()));
         (Upstream { name, root, is_known: known.is_some(), is_in_step }, known)
     }
 
@@ -185,6 +192,8 @@ impl<'a> Gatekeeper<'a> {
         self.artifact(version).await.ok()?.identity(self.deadline).await
     }
 
+    /// `None` if the commit is not one of that Sync's. What it cannot render has an identity that no release has, so that
+    /// a release of the same commit with earlier settings is no proof.
     async fn identity_in(&self, at: usize, commit: &Revision) -> Option<Digest> {
         let (upstreams, specs) = self.upstreams.as_ref()?;
         let known = specs[at].clone();
@@ -197,12 +206,15 @@ impl<'a> Gatekeeper<'a> {
             if known.sync.spec.only_chart().is_some() && is_head {
                 let source = SyncSource::new(&self.search.resolver, known, None);
                 let head = source.head(Instant::now(), self.deadline).await.ok();
-                return head.filter(|it| it.revision().id == commit.id)?.identity(self.deadline).await;
+                let head = head.filter(|it| it.revision().id == commit.id)?;
+                return Some(head.identity(self.deadline).await.unwrap_or_default());
             }
         }
         let unread = Ledger::empty(&self.own.owner).root;
         let root = upstreams[at].root.as_ref().unwrap_or(&unread);
-        self.search.source_at(known, root, commit, self.deadline).await?.ok()?.identity(self.deadline).await
+        let artifact = self.search.source_at(known, root, commit, self.deadline).await?;
+        let identity = OptionFuture::from(artifact.as_ref().ok().map(|it| it.identity(self.deadline))).await;
+        Some(identity.flatten().unwrap_or_default())
     }
 
     /// What the tree has rendered for another of its Syncs, if that was at this one's revision.

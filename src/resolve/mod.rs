@@ -14,6 +14,7 @@ mod peers;
 mod references;
 mod resolver;
 mod several;
+mod shared_reads;
 mod siblings;
 mod side;
 mod source;
@@ -59,6 +60,7 @@ impl SyncResolver {
             clusters,
             known_syncs,
             caches: Mutex::default(),
+            upstreams: Default::default(),
             may_connect: true,
             side: None,
         }))

@@ -27,6 +27,7 @@ pub struct Shared {
     pub(super) known_syncs: Mutex<known_syncs::KnownSyncs>,
     /// Each Sync's cache, so that asking what a sibling declares does not render it again.
     pub(super) caches: Mutex<HashMap<Owner, Weak<ObjectCache>>>,
+    pub(super) upstreams: super::gate::UpstreamReads,
     pub(super) may_connect: bool,
     /// Present if sources are read as one side of a comparison has them.
     pub(super) side: Option<Side>,
@@ -85,6 +86,7 @@ impl SyncResolver {
             clusters: Mutex::default(),
             known_syncs: Mutex::default(),
             caches: Mutex::default(),
+            upstreams: Default::default(),
             may_connect: false,
             side,
         }))

@@ -217,8 +217,11 @@ impl Board {
         self.stages.renew(|owner| expansion.nodes.get(owner)?.limit());
         for (owner, node) in &expansion.nodes {
             let was = before.as_ref().and_then(|before| before.nodes.get(owner));
-            if node.reading.recorded.is_rolling && was.and_then(Node::limit).is_none() {
-                self.stages.set(owner, node.limit().map(|limit| (limit, Standing::Unchecked)));
+            let standing = if node.reading.has_connected { Standing::Unchecked } else { Standing::Unheard };
+            if (node.reading.recorded.is_rolling || standing == Standing::Unheard)
+                && was.and_then(Node::limit).is_none()
+            {
+                self.stages.set(owner, node.limit().map(|limit| (limit, standing)));
             }
             let has_new_spec = was.is_none_or(|was| was.sync != node.sync);
             let identity = |node: &Node| node.content().map(|content| content.identity);

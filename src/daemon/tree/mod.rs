@@ -161,7 +161,11 @@ impl Tree {
             let taken = workers.iter().filter(|it| !self.is_ours(it)).map(|it| it.owner.clone()).collect();
             let refresh = Refresh { outdated: wanted.outdated, taken, ..Refresh::since(wanted.since) };
             let expansion = Arc::new(expander.expand(refresh).await);
+            let has_unheard = expansion.nodes.values().any(|it| !it.reading.has_connected && it.limit().is_some());
             let gone = self.shared.edit(|board| board.adopt(expansion));
+            if has_unheard {
+                tokio::spawn(self.shared.clone().give_up_on_the_unheard());
+            }
             let adapter = locked(&self.given).adapter.clone();
             gone.iter().for_each(|child| adapter.on_child_left(child));
             services.workers.send_if_modified(|workers| {

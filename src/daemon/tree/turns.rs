@@ -4,7 +4,11 @@ use super::board::Board;
 use super::shared::Shared;
 use crate::model::Owner;
 use crate::plan::stage::Refusal;
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How long a stage waits to learn whether a Sync on a slow cluster has failed.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Shared {
     /// Under `--once` no later pass would ask again, so this waits for the passes that may make room.
@@ -31,6 +35,11 @@ impl Shared {
                 return;
             }
         }
+    }
+
+    pub async fn give_up_on_the_unheard(self: Arc<Self>) {
+        tokio::time::sleep(PATIENCE).await;
+        self.edit(|board| board.stages.give_up_on_the_unheard());
     }
 
     fn admit(&self, owner: &Owner) -> bool {

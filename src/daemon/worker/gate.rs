@@ -151,7 +151,7 @@ async fn wake(handle: Arc<Handle>, Awaited { here, is_polled, ends_at, refusal }
     };
     tokio::select! {
         Some(_) = OptionFuture::from((!here.is_empty()).then(|| select_all(has_changed))) => {}
-        Some(()) = OptionFuture::from(ends_at.map(|at| has_ended(at))) => {}
+        Some(()) = OptionFuture::from(ends_at.map(has_ended)) => {}
         Some(()) = OptionFuture::from(refusal.as_deref().map(|it| adapter.stage_has_moved(it))) => {}
         () = tokio::time::sleep(interval), if is_polled => {}
         else => return,

@@ -145,8 +145,22 @@ impl Planner<'_, '_> {
         planned?;
         self.plan.release =
             Release { identity: Some(identity), ..release::draft(self.op, self.input, &self.plan, &base, basis) };
+        self.refuse_another_release(&base)?;
         self.plan_hooks(&base).await?;
         self.refuse_more_than_marks()
+    }
+
+    /// What a gate keeps must not change by way of a remote base or a chart's range.
+    fn refuse_another_release(&self, base: &Ledger) -> Result<(), Stop> {
+        let keeps = self.op.ctx.is_kept_by_gate() && !self.input.is_rollback;
+        let kept = base.root.history.last().filter(|last| keeps && last.identity.is_some());
+        match kept.filter(|kept| !crate::plan::history::is_same(kept, &self.plan.release)) {
+            Some(kept) => Err(Stop::Skipped(format!(
+                "it waits at its gate, and release {} is not repaired meanwhile, since that now renders other manifests",
+                kept.label()
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn refuse_more_than_marks(&self) -> Result<(), Stop> {

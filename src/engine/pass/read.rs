@@ -79,7 +79,7 @@ impl Reader<'_, '_> {
         }
         let is_unproved = ctx.options.proved.as_ref().is_some_and(|proved| *proved != artifact.revision().id);
         // Only a gate that has seen the newest commit can say what waits.
-        let is_postponed = !self.input.is_rollback && !(is_unproved && ctx.options.passage.is_some());
+        let is_postponed = !(self.input.is_rollback || is_unproved && ctx.options.passage.is_some());
         if let Some(reason) = ctx.options.postponement.clone().filter(|_| is_postponed) {
             return Err(Stop::Skipped(reason));
         }
@@ -147,6 +147,8 @@ impl Reader<'_, '_> {
         let applies = self.op.ctx.policy.rollback_on_failure && !self.input.is_rollback;
         let Some(fallback) = history::fallback(root).filter(|_| applies) else { return Ok(None) };
         let is_same = match (fallback.identity, rendered) {
+            // It has been let through nothing newer.
+            _ if self.op.ctx.is_kept_by_gate() => true,
             (None, _) => fallback.failed == artifact.revision().id,
             (Some(bad), Some(rendered)) => rendered.as_ref().is_ok_and(|rendered| rendered.identity() == bad),
             // If the chart cannot be fetched just now, compare revisions, since it may still be the bad one.

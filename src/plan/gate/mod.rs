@@ -44,7 +44,7 @@ pub enum Question {
     Upstream(usize, Box<Revision>),
 }
 
-/// `None` stands for manifests that cannot be rendered.
+/// `None` stands for own manifests that cannot be rendered, and for a commit that is not the upstream's.
 pub type Answers = Vec<(Question, Option<Digest>)>;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -76,6 +76,7 @@ impl Expansion {
         let owner = pruner.owner();
         let dropped = self.line(child, roster).find_map(|it| match it.set.as_ref()? {
             set if self.sets.contains(set) => Some((HoldKind::Confirm, format!("{set} no longer generates it"))),
+            set if set.is("espalier.dev", "SyncSet") => Some((HoldKind::Confirm, format!("{set} has left"))),
             _ => it.hold.clone().or_else(|| self.replaced_set(it, roster)),
         });
         let origin = self.line(child, roster).last().and_then(|top| top.origin.clone());

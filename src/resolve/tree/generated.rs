@@ -3,9 +3,9 @@
 use super::node::Node;
 use crate::api::set::{Generation, text_of};
 use crate::api::sync::SourceSpec;
+use crate::model::ObjectId;
 use crate::model::document::Document;
 use crate::model::placement::{self, STAGE, Stage};
-use crate::model::{ObjectId, Owner};
 use crate::plan::stage::Limit;
 
 impl Node {
@@ -18,7 +18,7 @@ impl Node {
     /// Its stage's `maxParallel`.
     pub fn limit(&self) -> Option<Limit> {
         let member = self.sync.spec.member.as_ref()?;
-        let set = self.parent().map(Owner::clone)?;
+        let set = self.parent().cloned()?;
         Some(Limit { set, stage: member.stage.as_ref()?.number, max_parallel: member.max_parallel? })
     }
 }

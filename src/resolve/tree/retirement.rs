@@ -213,7 +213,9 @@ impl Retirement {
             let waiting = &unfinished;
             let finalize = |Leaving { child, ctx, ledger }: Leaving| async move {
                 let descendant = waiting.iter().find(|it| roster.ancestors(it).any(|it| *it == child.owner));
-                let report = match descendant.filter(|_| ledger.entries.keys().any(may_serve_a_child)) {
+                // `approve` finds a set's Syncs through its ledger.
+                let is_needed = ledger.root.settings.is_set || ledger.entries.keys().any(may_serve_a_child);
+                let report = match descendant.filter(|_| is_needed) {
                     Some(it) => SyncReport::skipped(
                         &child.owner,
                         format!("it is retired after Sync {}, which may need its objects", it.owner),

@@ -96,7 +96,7 @@ impl Root {
     pub fn hand_down(&self, spec: &mut SyncSpec, follows: Follows) {
         let root = &self.given.spec;
         // A fleet's clusters may have controllers of their own, so a set's Syncs run documents only if they say so.
-        spec.expand |= root.set.is_none();
+        spec.expand |= root.set.is_none() && !spec.is_generated();
         spec.class.clone_from(&root.class);
         let has_own_timing = spec.is_generated() && (spec.interval.is_some() || spec.schedule.is_some());
         if follows == Follows::Root && !has_own_timing {

@@ -68,7 +68,14 @@ fn a_set_runs_as_a_child_and_then_reaches_other_clusters_only_by_secrets() {
     let cluster = json!({"context": null, "secretRef": {"name": "${via}"}});
     let run = pass(&set.with(json!({"spec": {"template": {"spec": {"cluster": cluster}}}}))).ok();
     assert_eq!(entry(&run, "lima")["parent"], format!("{}/fleet", w.ns));
+
+    w.repo.remove("cluster/fleet.yaml").write("cluster/note.yaml", config_map("note", "1")).commit();
+    let pass = || w.pass("home").args(["--path", "cluster", "--expand"]).run();
+    pass().held();
     assert!(far.exists("configmaps", "lima"));
+    command(&w, &["approve", "fleet"]).ok();
+    pass().ok();
+    assert!(!far.exists("configmaps", "lima"));
 }
 
 #[test]

@@ -179,3 +179,69 @@ fn a_chart_that_generates_values_is_proved_by_its_inputs() {
         assert_eq!(version(&far), tag);
     }
 }
+
+#[test]
+fn a_waiting_sync_keeps_its_choice_of_files_and_takes_a_rotated_secret() {
+    let (w, far) = two_worlds();
+    w.create("secrets", secret("vars", json!({"word": "first"})));
+    let files = ["staging", "prod"].map(|env| (format!("{env}/a.yaml"), config_map("a", "${word}")));
+    w.repo.write_all(files).write("prod/b.yaml", config_map("b", "1")).commit();
+    let pass = |ignore: &str| {
+        let spec = json!({"source": {"ignore": ignore}, "substitute": {"from": [{"secretRef": {"name": "vars"}}]}});
+        let set = staged(&w, json!({}), json!({"approve": true})).with(json!({"spec": {"template": {"spec": spec}}}));
+        once(&w, &w.config(set))
+    };
+    pass("none.yaml").exits(WAITING);
+    command(&w, &["promote", "prod"]).ok();
+    pass("none.yaml").ok();
+    w.edit("secrets", "vars", json!({"stringData": {"word": "second"}}));
+    pass("b.yaml").exits(WAITING);
+    assert_eq!([far.value("a"), far.value("b")], ["second", "1"]);
+}
+
+#[test]
+fn a_template_that_staging_cannot_render_does_not_pass_on_the_proof_of_the_one_before() {
+    let (w, far) = two_worlds();
+    w.repo.write_all(["staging", "prod"].map(|env| (format!("{env}/a.yaml"), config_map("a", "${tag}")))).commit();
+    w.create("configmaps", config_map("only-prod", "1"));
+    let pass = |substitute: Value| {
+        let template = json!({"template": {"spec": {"substitute": substitute}}});
+        once(&w, &w.config(staged(&w, json!({}), json!({})).with(json!({"spec": template}))))
+    };
+    pass(json!({"vars": {"tag": "one"}})).ok();
+    pass(json!({"vars": {"tag": "two"}, "from": [{"configMapRef": {"name": "only-${env}"}}]}))
+        .failed()
+        .says("prod: succeeded");
+    assert_eq!([w.value("a"), far.value("a")], ["one", "one"]);
+}
+
+#[test]
+fn an_object_moves_between_gated_syncs_whichever_is_promoted_first() {
+    let w = world();
+    let for_each = json!([{"list": [{"env": "staging"}, {"env": "prod"}]}, {"folders": "apps/*"}]);
+    let template = json!({"source": {"path": "${folder}"}, "substitute": {"vars": {"env": "${env}"}}});
+    let stages = json!({"stages": [{"match": {"env": "staging"}}, {"match": {}, "approve": true}]});
+    let config = w.config(set(&w, for_each, "${folderName}-${env}", template, stages));
+    let promote = |chosen: &[&str]| {
+        once(&w, &config).exits(WAITING);
+        command(&w, &[&["promote"], chosen].concat()).ok();
+        once(&w, &config)
+    };
+    let file =
+        |app: &str, name: &str| (format!("apps/{app}/{name}.yaml"), config_map(&format!("{name}-${{env}}"), app));
+    w.repo.write_all([file("a", "a"), file("b", "b"), file("b", "x")]).commit();
+    promote(&["-l", "env=prod"]).ok();
+    let uid = w.uid("configmaps", "x-prod");
+
+    w.repo.remove("apps/b/x.yaml").write_all([file("a", "x")]).commit();
+    promote(&["a-prod"]).exits(WAITING);
+    promote(&["b-prod"]).ok();
+    assert_eq!(w.value("x-prod"), "a");
+
+    w.repo.remove("apps/a/x.yaml").write_all([file("b", "x")]).commit();
+    promote(&["a-prod"]).exits(WAITING);
+    command(&w, &["suspend", "b-staging"]).ok();
+    w.repo.remove("apps/b/x.yaml").commit();
+    once(&w, &config).held();
+    assert_eq!(w.uid("configmaps", "x-prod"), uid);
+}

@@ -71,3 +71,49 @@ fn single_runs_keep_to_the_limit_and_a_suspended_failure_lets_the_rest_go_on() {
     once(&w, &config).exits(WAITING);
     assert_eq!(at(&w, 2).len(), 2);
 }
+
+#[test]
+fn a_fallback_keeps_its_stage_stopped_while_a_newer_commit_waits() {
+    let w = world();
+    let for_each = json!([{"list": SITES.map(|site| json!({"site": site}))}]);
+    let template = json!({"source": {"path": "${site}"}, "rollbackOnFailure": true, "timeout": "3s"});
+    let stages = json!({"stages": [{"match": {"site": "a"}}, {"match": {}, "maxParallel": 1}]});
+    let config = w.config(set(&w, for_each, "${site}", template, stages));
+    w.repo.write_all(SITES.map(|site| (format!("{site}/map.yaml"), config_map(site, "1")))).commit();
+    once(&w, &config).ok();
+    w.repo.write_all(["b", "c"].map(|site| (format!("{site}/web.yaml"), deployment(site, 1, "app:2")))).commit();
+    once(&w, &config).failed();
+    let untouched = entry(&once(&w, &config).failed(), "b")["outcome"] == "failed";
+    let untouched = if untouched { "c" } else { "b" };
+
+    command(&w, &["suspend", "a"]).ok();
+    w.repo.write_all(SITES.map(|site| (format!("{site}/map.yaml"), config_map(site, "3")))).commit();
+    once(&w, &config).failed();
+    command(&w, &["resume", "a"]).ok();
+    w.commit("a/web.yaml", deployment("a", -1, "app:4"));
+    once(&w, &config).failed().says("stops its stage");
+    assert_eq!(version_of(&w, untouched), 0);
+}
+
+#[test]
+fn a_failure_on_a_slow_cluster_still_stops_its_stage() {
+    let (w, far) = two_worlds();
+    let for_each = json!([{"list": [{"site": "far"}, {"site": "near"}]}]);
+    let template = json!({"source": {"path": "${site}"}, "cluster": {"context": "${site}"}});
+    let config = w.config(set(&w, for_each, "${site}", template, json!({"stages": [{"match": {}, "maxParallel": 1}]})));
+    w.repo.write_all(["far", "near"].map(|site| (format!("{site}/a.yaml"), config_map("a", "1")))).commit();
+    once(&w, &config).ok();
+    w.commit("far/web.yaml", deployment("web", 1, "app:1"));
+    once(&w, &config).ok();
+    far.roll_out("web", false);
+
+    let answers_from = std::time::Instant::now() + Duration::from_secs(4);
+    let proxy = far.proxy(move |_| {
+        std::thread::sleep(answers_from.saturating_duration_since(std::time::Instant::now()));
+        Answer::Forward
+    });
+    w.set_contexts([("near", w.kubeconfig()), ("far", proxy.kubeconfig.clone())]);
+    w.commit("near/a.yaml", config_map("a", "2"));
+    once(&w, &config).says("stops its stage");
+    assert_eq!(w.value("a"), "1");
+}
