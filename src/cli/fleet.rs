@@ -91,9 +91,12 @@ pub async fn of_cluster(cluster: &Cluster, namespace: &str, resolver: &SyncResol
     others.retain(|owner| !children.iter().any(|child| child.owner == *owner && child.hops.is_empty()));
     let read = async |owner: Owner| {
         let settings = Store::new(cluster, &owner).root().await?.map(|root| root.settings).unwrap_or_default();
-        Ok::<_, SyncError>(Listed { placement: settings.placement, ..Listed::here(owner) })
+        // A context or a Secret may lead back to this cluster.
+        let is_listed = settings.lineage.is_some() && children.iter().any(|child| child.owner == owner);
+        Ok::<_, SyncError>((!is_listed).then(|| Listed { placement: settings.placement, ..Listed::here(owner) }))
     };
-    Ok([all(others, read).await.into_iter().collect::<Result<_, _>>()?, children].concat())
+    let others = all(others, read).await.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
+    Ok([others, children].concat())
 }
 
 async fn children(root: &Listed, resolver: &SyncResolver) -> Result<Vec<Listed>, SyncError> {

@@ -102,6 +102,15 @@ impl Release {
         Version { revision, settings: settings.or_else(|| self.settings.clone()) }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.manifests == Some(Self::manifests_of([]))
+    }
+
+    /// One digest for those of its objects, in any order.
+    pub fn manifests_of(objects: impl IntoIterator<Item = Digest>) -> Digest {
+        Digest::of([objects.into_iter().fold(0u128, |sum, it| sum.wrapping_add(it.number())).to_le_bytes()])
+    }
+
     /// The number of the release that first had its manifests.
     pub fn origin(&self) -> u64 {
         self.repeats.unwrap_or(self.number)

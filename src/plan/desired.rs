@@ -3,6 +3,7 @@
 use super::directives::Directives;
 use super::hook::{self, Hook};
 use crate::model::chart::GeneratedField;
+use crate::model::release::Release;
 use crate::model::{ApiResource, ChartPart, Code, Digest, GroupKind, Manifest, ObjectId, Policy, Position, SyncError};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -125,7 +126,6 @@ impl DesiredSet {
 
     /// A digest of all that would be applied, in whichever order it is declared.
     pub fn manifests(&self) -> Digest {
-        let all = self.objects.iter().chain(&self.hooks);
-        Digest::of([all.fold(0u128, |sum, desired| sum.wrapping_add(desired.digest.number())).to_le_bytes()])
+        Release::manifests_of(self.objects.iter().chain(&self.hooks).map(|desired| desired.digest))
     }
 }

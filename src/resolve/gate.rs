@@ -80,7 +80,9 @@ impl<'a> Gatekeeper<'a> {
         let rendered = self.head.render(history, self.deadline).await.map(|it| it.identity()).map_err(first_of);
         self.answers.push((Question::Own(None), rendered.as_ref().ok().copied()));
         self.fault = rendered.as_ref().err().cloned();
-        gate::without_proof(&self.own, rendered.ok(), policy.rollback_on_failure)
+        let node = self.tree.as_ref().and_then(|tree| tree.nodes.get(&policy.owner));
+        let returns = node.is_some_and(|it| it.reading.head != it.reading.revision);
+        gate::without_proof(&self.own, rendered.ok(), policy.rollback_on_failure, returns)
     }
 
     /// Call after `by_itself`. `obstacle` says why the Sync's stage lets no rollout start.

@@ -4,8 +4,9 @@ use super::reading::Reading;
 use crate::cli::fleet::Listed;
 use crate::cli::terminal::safe;
 use crate::cli::view::{Table, health_style, short_id};
-use crate::model::Health;
+use crate::model::ledger::LedgerRoot;
 use crate::model::placement::{FOLDER, Stage};
+use crate::model::{Health, Outcome};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What one Sync adds to its cell.
@@ -28,7 +29,7 @@ impl Square {
             (None, _) => "unreadable".into(),
             (Some(root), _) if root.controls.retiring => "leaving".into(),
             (_, None) => "not installed".into(),
-            (_, Some(release)) => short_id(&release.revision.id) + &health,
+            (Some(root), Some(release)) => short_id(&release.revision.id) + &health + trouble(root),
         };
         Self {
             app: listed.placement.labels.get(FOLDER).map_or("-".into(), safe),
@@ -37,6 +38,17 @@ impl Square {
             runs,
             waiting: root.and_then(|root| root.gate.waiting.as_ref()).map(|it| safe(&it.message)),
         }
+    }
+}
+
+/// What the health of the release does not show.
+fn trouble(root: &LedgerRoot) -> &'static str {
+    match root.attempt.as_ref().and_then(|it| it.outcome) {
+        _ if root.is_suspended(chrono::Utc::now()) => " but suspended",
+        _ if root.is_rolled_back => " but rolled back",
+        Some(Outcome::Failed) => " but failed",
+        Some(Outcome::Held) => " but held",
+        _ => "",
     }
 }
 

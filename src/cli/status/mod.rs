@@ -82,11 +82,21 @@ async fn all(everywhere: bool, context: &Context) -> Result<(), SyncError> {
     if context.output == Format::Json {
         return print_reports(reading::all(&cluster, scope, concurrency, as_report).await?);
     }
-    let rows = reading::all(&cluster, scope, concurrency, table::row).await?;
+    let row = |listed: &Listed, reading: Reading| {
+        let is_set = reading.as_ref().is_ok_and(|(_, stored)| stored.ledger.root.settings.is_set);
+        (is_set.then(|| listed.owner.clone()), table::row(listed, reading))
+    };
+    let (sets, rows): (Vec<_>, Vec<_>) = reading::all(&cluster, scope, concurrency, row).await?.into_iter().unzip();
     match (rows.is_empty(), everywhere) {
         (true, true) => logging::note("there is no Sync in this cluster; `espalier sync --help` shows how to make one"),
         (true, false) => logging::note(format!("there is no Sync in namespace {namespace}; -A looks in all of them")),
         (false, _) => print(&table::of(rows, Columns { namespace: everywhere, cluster: false }).to_string())?,
+    }
+    for set in sets.into_iter().flatten() {
+        logging::note(format!(
+            "`{}` shows that set's Syncs on every cluster",
+            context.command_for("status", &set, &[])
+        ));
     }
     Ok(())
 }

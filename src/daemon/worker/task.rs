@@ -181,7 +181,8 @@ impl Task {
                 self.start(&token, async move { health::catch_up(&worker).map(|()| event(PassEvent::CaughtUp)).await });
             }
             (PassStep::CheckDeletion, ctx, _) => {
-                self.start(&token, ledger::check_deletion(ctx).map(PassEvent::DeletionChecked).map(event));
+                let check = async move { ledger::check_deletion(&worker.handle, ctx).await };
+                self.start(&token, check.map(PassEvent::DeletionChecked).map(event));
             }
             // The machine asks for these only after `Load` and `Queue` have succeeded.
             (PassStep::Queue | PassStep::Run(_), ..) => {}

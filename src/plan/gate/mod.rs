@@ -94,12 +94,18 @@ impl Passage {
     }
 }
 
-/// Returns the passage if the head changes nothing, so that no upstream need be read.
-pub fn without_proof(own: &LedgerRoot, head: Option<Digest>, falls_back: bool) -> Option<Passage> {
+/// Returns the passage if no upstream need be read: the head changes nothing, or a rollback of the Sync's tree
+/// `returns` it to what it has run well.
+pub fn without_proof(own: &LedgerRoot, head: Option<Digest>, falls_back: bool, returns: bool) -> Option<Passage> {
     // The pass itself keeps out what `rollbackOnFailure` has left.
     let fallback = history::fallback(own).filter(|_| falls_back).and_then(|it| it.identity);
     let is_known = head.is_some() && [own.history.last().and_then(|last| last.identity), fallback].contains(&head);
-    is_known.then(|| Passage { course: Course::Head, gate: Gate::default(), ..Passage::resting(own) })
+    let was_good = |it: &Release| head.is_some() && it.identity == head && it.healthy == Some(true) && !it.bad;
+    (is_known || returns && own.history.iter().any(was_good)).then(|| Passage {
+        course: Course::Head,
+        gate: Gate::default(),
+        ..Passage::resting(own)
+    })
 }
 
 /// The error is the question that must be answered first.

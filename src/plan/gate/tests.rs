@@ -103,7 +103,7 @@ impl Fleet {
     fn passage(&self, at: usize) -> Passage {
         let (own, before) = (&self.stages[at].root, &self.stages[at - 1]);
         let manifests = |commit: usize, stage: usize| digest(self.commits[commit].1[stage]);
-        if let Some(passage) = without_proof(own, manifests(self.head(), at), false) {
+        if let Some(passage) = without_proof(own, manifests(self.head(), at), false, false) {
             return passage;
         }
         let root = if before.is_down { Err("its cluster does not answer".into()) } else { Ok(before.root.clone()) };

@@ -77,6 +77,7 @@ impl Upstream {
             _ if release.tree.is_some_and(|tree| tree != Digest::default()) => {
                 lack("it has children, whose health its ledger does not show", None)
             }
+            _ if release.is_empty() => lack("it has no objects at that commit, and so proves nothing", None),
             _ if alike().any(has_soaked) => None,
             _ if release.number != root.newest_release() => lack("it has moved on without proving that", None),
             Some(begun) => {

@@ -8,7 +8,7 @@ use crate::engine::operation::all;
 use crate::engine::{self, Finalization, Options, SyncContext};
 use crate::model::ledger::Ledger;
 use crate::model::roster::{Enrolled, Roster};
-use crate::model::{Action, Outcome, Owner, Policy, SyncError, SyncReport};
+use crate::model::{Action, ObjectId, Outcome, Owner, Policy, SyncError, SyncReport};
 use crate::plan::prune::may_serve_a_child;
 use crate::resolve::SyncResolver;
 use crate::source::Tenant;
@@ -65,6 +65,16 @@ impl Retirement {
             let name = &child.owner.name;
             let message = format!("its document has left, and is not pruned; `espalier delete {name}` retires it");
             reports.push(report(&child, Outcome::Succeeded, message));
+        }
+        let with_heir = async |leaving: Leaving| (gated_heir(&leaving, expansion).await, leaving);
+        for (heir, leaving) in all(std::mem::take(&mut departed), with_heir).await {
+            match heir.filter(|_| how == Finalization::Now) {
+                Some(heir) => {
+                    let message = format!("it is retired once Sync {heir} is promoted, and has taken its objects over");
+                    reports.push(report(&leaving.child, Outcome::Skipped, message));
+                }
+                None => departed.push(leaving),
+            }
         }
         for Leaving { ctx, .. } in &mut departed {
             let newest = (expansion.clone(), roster.clone());
@@ -245,6 +255,21 @@ impl Retirement {
         let opened: BTreeMap<_, _> = opened.into_iter().collect();
         opened.into_values().map(|it| Some(it?.ledger.root.controls.clone())).collect()
     }
+}
+
+/// A gated Sync that is to get some of the child's objects, and may never be let through. Nobody would then own them.
+async fn gated_heir(Leaving { ctx, ledger, .. }: &Leaving, expansion: &Expansion) -> Option<Owner> {
+    let place = ctx.target.address();
+    let gated = expansion.nodes.values().filter(|it| it.sync.spec.promote_after.is_some() && it.reading.place == place);
+    for node in gated {
+        let is_claimed = |id: &&ObjectId| node.content().is_some_and(|content| content.ids.contains(id));
+        let Some(id) = ledger.entries.keys().find(is_claimed) else { continue };
+        let theirs = Store::new(&ctx.state_cluster, &node.owner()).load(None).await;
+        if !theirs.is_ok_and(|stored| stored.ledger.entries.contains_key(id)) {
+            return Some(node.owner());
+        }
+    }
+    None
 }
 
 /// The number of objects that the children would delete.

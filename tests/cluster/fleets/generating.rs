@@ -112,3 +112,20 @@ fn the_example_installs_staging_and_holds_production() {
     assert!(spec(&lima, "search")["replicas"] == 3 && spec(&pune, "search").is_null());
     run(&["status", "fleet"]).ok().says("env=prod").says("apps/shop");
 }
+
+#[test]
+fn the_daemon_runs_a_held_sync_again_when_it_is_generated_again() {
+    let (w, far) = two_worlds();
+    let agent = w.daemon(&["--config", &w.config(sites(&w, &[("oslo", "near"), ("lima", "far")]))]);
+    agent.settle("lima", "succeeded");
+    let uid = far.uid("configmaps", "lima");
+    assert_eq!(command(&w, &["status", "-l", "site=oslo", "-o", "json"]).ok().json()["syncs"][1], Value::Null);
+    w.repo.remove("sites/lima.yaml").commit();
+    until("the hold", || agent.state("lima")["outcome"] == "held");
+    w.repo.write("sites/lima.yaml", "site: lima\nvia: far\n").write("app/a.yaml", config_map("${site}", "2")).commit();
+    until("its next commit", || far.value("lima") == "2");
+    assert_eq!(far.uid("configmaps", "lima"), uid);
+
+    command(&w, &["delete", "fleet", "--yes"]).ok();
+    holds_for(A_WHILE, "the deletion", || !w.exists("configmaps", "oslo") && !far.exists("configmaps", "lima"));
+}

@@ -245,3 +245,55 @@ fn an_object_moves_between_gated_syncs_whichever_is_promoted_first() {
     once(&w, &config).held();
     assert_eq!(w.uid("configmaps", "x-prod"), uid);
 }
+
+#[test]
+fn a_stage_with_no_objects_proves_nothing() {
+    let (w, far) = two_worlds();
+    let config = running(&w, &far, json!({}), json!({}));
+    release(&w, 2);
+    w.commit("staging/web.yaml", "");
+    once(&w, &config).held().says("it has no objects");
+    assert_eq!(version(&far), 1);
+}
+
+#[test]
+fn a_rollback_of_the_set_needs_no_approval() {
+    let (w, far) = two_worlds();
+    let config = running(&w, &far, json!({}), json!({"approve": true}));
+    let release_before =
+        command(&w, &["history", "fleet", "-o", "json"]).ok().json()["history"][0]["number"].to_string();
+    release(&w, 2);
+    once(&w, &config).exits(WAITING);
+    command(&w, &["promote", "prod", "--skip-gates", "--reason", "trial"]).ok();
+    once(&w, &config).ok();
+    command(&w, &["rollback", "fleet", "--to", &release_before]).ok();
+    once(&w, &config).ok();
+    assert_eq!((version(&w), version(&far)), (1, 1));
+}
+
+#[test]
+fn a_renamed_sync_keeps_its_objects_until_its_heir_is_promoted() {
+    let w = world();
+    let template = json!({"source": {"path": "${folder}"}, "promoteAfter": {"approve": true}});
+    let config = w.config(set(&w, json!([{"folders": "apps/*"}]), "${folderName}", template, json!({})));
+    let rename = |from: &str, to: &str| {
+        w.repo.git(&["mv", &format!("apps/{from}"), &format!("apps/{to}")]);
+        w.repo.commit();
+        once(&w, &config).exits(WAITING).says("is promoted, and has taken");
+    };
+    let promote = |name: &str| {
+        command(&w, &["promote", name]).ok();
+        once(&w, &config).ok()
+    };
+    w.commit("apps/first/a.yaml", config_map("a", "1"));
+    once(&w, &config).exits(WAITING);
+    promote("first");
+    let uid = w.uid("configmaps", "a");
+    rename("first", "second");
+    promote("second").says("is retired");
+
+    rename("second", "third");
+    w.repo.remove("apps/third").commit();
+    assert_eq!(entry(&once(&w, &config).held(), "second")["outcome"], "held");
+    assert_eq!(w.uid("configmaps", "a"), uid);
+}
