@@ -104,6 +104,13 @@ impl<'a> Gatekeeper<'a> {
                 Ok(passage) if passage.course == Course::Fail => {
                     return Err(first_of(self.fault.iter().cloned().collect()));
                 }
+                // This may cost a fetch, so it is asked only of a commit that is about to be taken.
+                Ok(Passage { course: Course::Advance(ref version), .. })
+                    if self.is_dropped(&version.revision).await =>
+                {
+                    self.answers.insert(0, (Question::Own(Some(Box::new(version.clone()))), None));
+                    continue;
+                }
                 Ok(passage) => return Ok(passage),
                 Err(question) => question,
             };
@@ -188,6 +195,11 @@ impl<'a> Gatekeeper<'a> {
         repository.is_some()
             && root.settings.location_digests().map(|[theirs, _]| theirs) == repository
             && (ours == theirs || may_be_one && has_head)
+    }
+
+    async fn is_dropped(&self, earlier: &Revision) -> bool {
+        let source = SyncSource::new(&self.search.resolver, &self.search.scoped, None);
+        Box::pin(source.has_dropped(self.head.revision(), earlier, self.deadline)).await
     }
 
     async fn own_identity(&self, version: &Version) -> Option<Digest> {

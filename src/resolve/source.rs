@@ -76,6 +76,12 @@ impl SyncSource {
         }
     }
 
+    /// Whether a force push is known to have removed `earlier` from the history of `head`.
+    pub async fn has_dropped(&self, head: &Revision, earlier: &Revision, deadline: Instant) -> bool {
+        let Ok(source) = self.0.source().await else { return false };
+        source.has_dropped(head, earlier, deadline).await == Some(true)
+    }
+
     fn artifact(&self, checkout: Checkout) -> Arc<dyn Artifact> {
         Arc::new(SyncArtifact { inputs: self.0.clone(), checkout, place: None })
     }

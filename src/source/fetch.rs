@@ -95,6 +95,25 @@ impl Fetcher {
         self.fetch_aside(listing, &selector, FetchFallback::Damage, deadline).map(drop)
     }
 
+    /// Lets `read` see the newest commits of a branch. The cache gets none of them.
+    pub fn with_recent_history<T>(
+        &self,
+        listing: &mut Listing,
+        branch: &Selector,
+        deadline: &Deadline,
+        read: impl FnOnce(&Repository) -> Result<T, git2::Error>,
+    ) -> Result<T, SyncError> {
+        let writer = self.cache.lock(deadline)?;
+        let (_folder, scratch) = writer.scratch()?;
+        let mut session = self.connect(&scratch, listing, deadline)?;
+        let Pick::Ref { name, .. } = self.pick(listing, branch)? else {
+            return Err(self.no_commit(&branch.to_string()));
+        };
+        let fetched = session.download(&[name], RECENT);
+        // Only a repository that is opened again knows where its history is cut off.
+        fetched.and_then(|()| read(&Repository::open(scratch.path())?)).map_err(|error| self.cannot_fetch(&error))
+    }
+
     fn fetch_directly(
         &self,
         listing: &mut Listing,

@@ -2,6 +2,7 @@
 
 mod access;
 mod address;
+mod ancestry;
 mod artifact;
 mod bases;
 mod blocking;
@@ -133,6 +134,12 @@ impl Sources {
         Ok(Source { sources: self.clone(), kind, path })
     }
 
+    fn local_origin(&self, top: std::path::PathBuf) -> Result<Arc<Origin>, SyncError> {
+        let address = Address::Local(top);
+        let access = Access::new(&address, None, None);
+        self.origin(address, access)
+    }
+
     fn origin(&self, address: Address, access: Access) -> Result<Arc<Origin>, SyncError> {
         access.admit(&address)?;
         let key = Digest::of([address.digest(), access.digest()]);
@@ -206,14 +213,24 @@ impl Source {
                         folder.root.display()
                     ))
                 })?;
-                let address = Address::Local(top);
-                let access = Access::new(&address, None, None);
-                (self.sources.origin(address, access)?, None, inside)
+                (self.sources.local_origin(top)?, None, inside)
             }
         };
         let question = Question { selector: Selector::typed(revision), signers };
         let commit = origin.find(question, Instant::now(), deadline).await?;
         Ok(self.checkout(origin, commit, &root, deadline))
+    }
+
+    /// Whether `earlier` is no ancestor of `head`. `None` if that cannot be told, or the source is no branch.
+    pub async fn has_dropped(&self, head: &Revision, earlier: &Revision, deadline: Instant) -> Option<bool> {
+        let (origin, branch) = match &self.kind {
+            Kind::Repository { origin, selector: it @ Selector::Name { .. }, .. } => (origin.clone(), it.clone()),
+            Kind::Folder(folder) => (self.sources.local_origin(folder.top()?.0).ok()?, Selector::typed("HEAD")),
+            Kind::Repository { .. } | Kind::Artifact(_) => return None,
+        };
+        let id = |revision: &Revision| revision.commit.as_ref()?.parse().ok();
+        let ancestry = origin.ancestry(branch, id(head)?, deadline).await.ok()?;
+        Some(ancestry.lacks(id(earlier)?, earlier.committed_at?.timestamp()))
     }
 
     /// Explains why syncing `offered`, from `head`, would be an unrequested downgrade from `applied`, if it would.

@@ -2,6 +2,7 @@
 
 use super::access::Access;
 use super::address::Address;
+use super::ancestry::Ancestry;
 use super::fetch::{Fetcher, Listing, Target};
 use super::objects::{Commit, Objects, reason};
 use super::selector::{HEAD_IS, Pick, Refs, Selector};
@@ -27,6 +28,8 @@ pub struct Origin {
     /// The last result of `Selector::passed_over` for each range. Outside `round`, so reads never wait for a remote.
     passed_over: Mutex<HashMap<String, Refs>>,
     default_branch: Mutex<Option<String>>,
+    /// The last that was asked for. The Syncs of a stage all ask for the same.
+    ancestry: Mutex<Option<Arc<Ancestry>>>,
 }
 
 #[derive(Clone)]
@@ -67,6 +70,7 @@ impl Origin {
             signing_tags: Mutex::default(),
             passed_over: Mutex::default(),
             default_branch: Mutex::default(),
+            ancestry: Mutex::default(),
         }
     }
 
@@ -111,6 +115,29 @@ impl Origin {
                 round.answers.insert(key, answer.clone());
             }
             answer
+        })
+        .await
+    }
+
+    /// `head` is a commit of `branch`.
+    pub async fn ancestry(
+        self: Arc<Self>,
+        branch: Selector,
+        head: Oid,
+        end: Instant,
+    ) -> Result<Arc<Ancestry>, SyncError> {
+        let mut round = blocking::within(&self.address, end, self.round.clone().lock_owned()).await?;
+        if let Some(known) = locked(&self.ancestry).clone().filter(|known| known.head == head) {
+            return Ok(known);
+        }
+        let origin = self.clone();
+        blocking::run(&self.address, end, move |deadline| {
+            let read = |repository: &git2::Repository| Ancestry::read(repository, head);
+            let ancestry = match &origin.fetcher {
+                Some(fetcher) => fetcher.with_recent_history(&mut round.listing, &branch, deadline, read)?,
+                None => origin.objects.with(read).map_err(|error| origin.unreadable(&branch, &error))?,
+            };
+            Ok(locked(&origin.ancestry).insert(Arc::new(ancestry)).clone())
         })
         .await
     }

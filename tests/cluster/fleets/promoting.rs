@@ -297,3 +297,23 @@ fn a_renamed_sync_keeps_its_objects_until_its_heir_is_promoted() {
     assert_eq!(entry(&once(&w, &config).held(), "second")["outcome"], "held");
     assert_eq!(w.uid("configmaps", "a"), uid);
 }
+
+#[test]
+fn a_proved_commit_is_taken_only_while_the_branch_has_it() {
+    for is_remote in [false, true] {
+        let (w, far) = two_worlds();
+        let _server = is_remote.then(|| w.repo.serve());
+        let config = running(&w, &far, json!({}), json!({}));
+        let prove = |version| {
+            release(&w, version);
+            once(&w, &config).exits(WAITING);
+            w.roll_out("web", true);
+        };
+        prove(2);
+        w.repo.git(&["reset", "--hard", "HEAD~1"]);
+        prove(3);
+        assert_eq!(version(&far), 1);
+        prove(4);
+        assert_eq!(version(&far), 3);
+    }
+}
