@@ -11,6 +11,6 @@ pub mod source;
 pub mod status;
 pub mod sync;
 
-pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

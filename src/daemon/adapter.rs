@@ -50,6 +50,11 @@ pub trait Adapter: Send + std::marker::Sync {
         Box::pin(std::future::ready(Turn::default()))
     }
 
+    /// The owner's ledger says that it is being deleted. Calls that off, if the owner has been declared again since.
+    fn reclaim<'a>(&'a self, _: &'a SyncContext) -> BoxFuture<'a, ()> {
+        Box::pin(std::future::ready(()))
+    }
+
     /// Asks to start a rollout. The error says why the Sync's stage allows none now.
     fn start_rollout(&self) -> BoxFuture<'_, Result<(), String>> {
         Box::pin(std::future::ready(Ok(())))

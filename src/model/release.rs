@@ -152,8 +152,9 @@ impl std::fmt::Display for ImageChange {
 pub struct RenderSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    #[serde(skip_serializing_if = "crate::api::is_default")]
-    files: FileChoice,
+    /// `None` stands for the present one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files: Option<FileChoice>,
     /// Whether the Sync had only a chart.
     #[serde(rename = "chartOnly", skip_serializing_if = "std::ops::Not::not")]
     pub is_chart_only: bool,
@@ -203,7 +204,7 @@ impl RenderSettings {
         };
         Self {
             path: spec.source.path.clone(),
-            files: FileChoice::of(&spec.source),
+            files: Some(FileChoice::of(&spec.source)),
             is_chart_only: spec.only_chart().is_some(),
             helm: without_access(&spec.helm),
             substitute: spec.substitute.clone(),
@@ -248,7 +249,7 @@ impl RenderSettings {
             is_chart_only: _,
             generated: _,
         } = self.clone();
-        SyncSpec { source: self.files.written_into(spec.source), ..spec }
+        SyncSpec { source: self.files.iter().fold(spec.source, |source, files| files.written_into(source)), ..spec }
     }
 
     /// `spec` with these settings. The current credentials are kept only where the repository is the same.

@@ -47,7 +47,9 @@ fn returning(root: &LedgerRoot, target: &Release) -> String {
     list("Chart", charts.iter().map(|now| format!("{now} -> {}", target.charts.join(", "))).collect());
     list("Images", change.images.iter().map(ToString::to_string).collect());
     let settings = match &target.settings {
-        Some(_) => change.changes_settings.then_some("its path, helm, kustomize and substitute settings return too"),
+        Some(_) => {
+            change.changes_settings.then_some("its path, files, helm, kustomize and substitute settings return too")
+        }
         None => Some("none are recorded for it, so the present ones stay"),
     };
     list("Settings", settings.into_iter().map(String::from).collect());

@@ -339,6 +339,11 @@ impl Machine {
     }
 
     /// True from the start of a pass until its report is out.
+    /// The pass that is about to run takes up every request that comes meanwhile.
+    pub fn is_queued(&self) -> bool {
+        matches!(self.phase, Phase::Queued)
+    }
+
     pub fn is_running(&self) -> bool {
         matches!(self.phase, Phase::Running(_) | Phase::Publishing { after_run: true, .. })
     }

@@ -15,6 +15,7 @@ use crate::resolve::ScopedSync;
 use crate::resolve::tree::{Node, Recorded, Steering, TreeSiblings, declared};
 use futures::FutureExt as _;
 use futures::future::BoxFuture;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -30,6 +31,7 @@ pub struct Member {
     /// The count of expansions from which on the board has this adapter's spec.
     from: u64,
     pass: Arc<Mutex<Pass>>,
+    has_run: AtomicBool,
 }
 
 /// What is known of the pass that is under way.
@@ -54,7 +56,7 @@ impl Member {
         cache: Arc<ObjectCache>,
         from: u64,
     ) -> Self {
-        Self { shared: shared.clone(), owner, inner, cache, from, pass: Arc::default() }
+        Self { shared: shared.clone(), owner, inner, cache, from, pass: Arc::default(), has_run: AtomicBool::default() }
     }
 
     async fn build(&self, cache: Arc<ObjectCache>) -> Result<SyncContext, SyncError> {
@@ -66,7 +68,8 @@ impl Member {
             let scoped = ScopedSync { sync: node.sync.clone(), tenant: shared.tenant.clone(), cache: cache.clone() };
             ctx = SyncContext { progress: ctx.progress, ..shared.pool.services.resolver.context(&scoped).await? };
         }
-        self.refuse_another_trees(&node, &ctx).await?;
+        let late = |_| SyncError::new(Code::Timeout, "timed out waiting for the ledger");
+        tokio::time::timeout(ctx.policy.timeout, self.refuse_another_trees(&node, &ctx)).await.map_err(late)??;
         *locked(&self.pass) = Pass { sync: Some(node.sync.clone()), cache: Some(cache), ..Pass::default() };
         let own = Arc::new(Own { shared: shared.clone(), owner: self.owner.clone(), pass: self.pass.clone() });
         let (listener, told) = (ctx.progress.clone(), own.clone());
@@ -339,6 +342,16 @@ impl Adapter for Member {
         .boxed()
     }
 
+    fn reclaim<'a>(&'a self, ctx: &'a SyncContext) -> BoxFuture<'a, ()> {
+        async move {
+            // A deletion that has begun since it ran is a person's.
+            if self.owner != self.shared.root && !self.has_run.load(Ordering::Relaxed) {
+                self.turn(Queued { ctx, since: None, controls: None, show: &|_| {} }).await;
+            }
+        }
+        .boxed()
+    }
+
     fn start_rollout(&self) -> BoxFuture<'_, Result<(), String>> {
         self.shared.start_rollout(&self.owner).boxed()
     }
@@ -370,6 +383,7 @@ impl Adapter for Member {
             // In a daemon, another pass follows one that was cut short.
             SyncEvent::Passed(report) if report.was_cut_short() && self.shared.pool.services.is_daemon() => {}
             SyncEvent::Passed(report) => {
+                self.has_run.fetch_or(report.outcome != Outcome::Skipped, Ordering::Relaxed);
                 self.note_standing(report);
                 self.note_end(report);
             }

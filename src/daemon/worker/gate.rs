@@ -156,6 +156,8 @@ async fn wake(handle: Arc<Handle>, Awaited { here, is_polled, ends_at, refusal }
         () = tokio::time::sleep(interval), if is_polled => {}
         else => return,
     }
+    // The pass that has started this watch would answer the request with what the gate said before.
+    handle.until(|machine| !machine.is_queued()).await;
     // The source has been polled meanwhile, so it need not be asked.
     let since = handle.read(|machine| machine.head().map(|head| head.since));
     handle.send(Event::Requested(Request { since, ..Request::new(Priority::Prompt) }));

@@ -1,7 +1,6 @@
 //! The reads of the ledger that the machine asks for.
 
 use crate::cluster::ledger::{Store, Stored};
-use crate::daemon::adapter::Queued;
 use crate::daemon::handle::Handle;
 use crate::daemon::machine::{Block, Event, Lifecycle};
 use crate::engine::SyncContext;
@@ -23,10 +22,7 @@ pub async fn read(ctx: Arc<SyncContext>, version: Option<Arc<Meta>>) -> Result<O
 /// A ledger that cannot be read counts as still being deleted.
 pub async fn check_deletion(handle: &Handle, ctx: Option<Arc<SyncContext>>) -> Lifecycle {
     let Some(ctx) = ctx else { return Lifecycle::Deleting };
-    // A child that its tree declares again has its retirement called off when its turn comes.
-    if ctx.policy.lineage.is_some() {
-        handle.adapter().turn(Queued { ctx: &ctx, since: None, controls: None, show: &|_| {} }).await;
-    }
+    handle.adapter().reclaim(&ctx).await;
     match Store::new(&ctx.state_cluster, &ctx.policy.owner).root().await {
         Ok(None) => Lifecycle::Deleted,
         Ok(Some(root)) if !root.controls.retiring => Lifecycle::Serving,

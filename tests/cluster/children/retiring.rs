@@ -156,3 +156,19 @@ fn what_a_set_no_longer_generates_is_held() {
     expand(&w, &[]).ok();
     assert!(has_map(&w, "cart") && !has_map(&w, "till"));
 }
+
+#[test]
+fn a_commit_does_not_make_the_daemon_call_off_a_deletion_by_hand() {
+    let w = crate::world();
+    for (folder, child) in [("cluster", "mid"), ("mid", "sub"), ("sub", "leaf")] {
+        w.repo.write(&format!("{folder}/child.yaml"), plain(&w, child));
+    }
+    w.commit("leaf/objects.yaml", [config_map("note", "1").within(&w.ns), claim("data").within(&w.ns)]);
+    let agent =
+        w.daemon(&["--name", "home", "--repo", &w.repo.url(), "--path", "cluster", "--expand", "--interval", "1s"]);
+    agent.settle(&format!("kustomization.{}.leaf", w.ns), "succeeded");
+    command(&w, &["delete", "mid", "--yes"]).held();
+    w.commit("README.md", "Words.\n");
+    agent.settle("home", "succeeded");
+    holds_for(Duration::from_secs(3), "the deletion", || !has_map(&w, "note"));
+}
