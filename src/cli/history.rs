@@ -26,7 +26,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let owner = &sync.owner;
     // The settings are dropped, so that inline values are not printed.
     let shown = |release: &Release| {
-        let latest = release.latest.clone().map(|it| Version { settings: None, ..it });
+        let latest = release.latest.clone().map(|it| Box::new(Version { settings: None, ..*it }));
         Release { settings: None, latest, ..release.clone() }
     };
     let newest_first: Vec<_> = root.history.iter().rev().map(shown).collect();

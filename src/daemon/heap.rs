@@ -2,9 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use crate::cluster::locked;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
-static HAS_GARBAGE: AtomicBool = AtomicBool::new(false);
+/// The connections that a pass has opened stay for a minute.
+const AFTERMATH: Duration = Duration::from_secs(90);
+
+static LAST_PASS: Mutex<Option<Instant>> = Mutex::new(None);
 
 /// Must be called before any thread starts.
 pub fn tune() {
@@ -18,12 +23,13 @@ pub fn tune() {
 }
 
 pub fn note_pass() {
-    HAS_GARBAGE.store(true, Ordering::Relaxed);
+    *locked(&LAST_PASS) = Some(Instant::now());
 }
 
-/// Gives free pages back to the system, if a pass has ended since the last time.
+/// Gives free pages back to the system, if a pass has ended lately.
 pub fn trim() {
-    if HAS_GARBAGE.swap(false, Ordering::Relaxed) {
+    let last = *locked(&LAST_PASS);
+    if last.is_some_and(|at| at.elapsed() < AFTERMATH) {
         // SAFETY: it takes the allocator's own locks, and touches only free memory.
         #[cfg(target_env = "gnu")]
         unsafe {

@@ -108,7 +108,7 @@ impl PerSync {
         ];
         let place = place.map(|(label, value)| (label, value.unwrap_or_default()));
         self.info.get_or_create(&[sync.as_slice(), &place].concat()).set(1.0);
-        for (key, value) in labels {
+        for (key, value) in labels.iter() {
             self.labels
                 .get_or_create(&[sync.as_slice(), &[("key", key.clone()), ("value", value.clone())]].concat())
                 .set(1.0);

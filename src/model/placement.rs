@@ -4,6 +4,7 @@ use crate::api::member::Hop;
 use crate::api::sync::Sync;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// On a generated document: the number of its stage.
 pub const STAGE: &str = "espalier.dev/stage";
@@ -16,8 +17,9 @@ pub struct Placement {
     /// The context or kubeconfig Secret that names its cluster. `None` for the agent's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
+    /// Shared, since each report and record of a Sync has a copy.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub labels: BTreeMap<String, String>,
+    pub labels: Arc<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<Stage>,
 }
@@ -36,7 +38,7 @@ impl Placement {
         let masked = |text: &String| member.map_or(text.clone(), |member| member.secrets.0.mask(text));
         Self {
             cluster: sync.hops().last().map(|(Hop::Context(name) | Hop::Secret { name, .. })| masked(name)),
-            labels: sync.spec.labels.iter().map(|(key, value)| (key.clone(), masked(value))).collect(),
+            labels: Arc::new(sync.spec.labels.iter().map(|(key, value)| (key.clone(), masked(value))).collect()),
             stage: member.and_then(|it| it.stage.clone()).map(|it| Stage { name: masked(&it.name), ..it }),
         }
     }

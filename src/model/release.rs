@@ -16,7 +16,7 @@ pub struct Release {
     pub revision: Revision,
     /// The newest that did, if that is another. It has settings only if they differ from the release's.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub latest: Option<Version>,
+    pub latest: Option<Box<Version>>,
     /// `Skipped` until a pass has seen its rollout to an end.
     pub outcome: Outcome,
     /// Whether every write and hook is done.
@@ -98,7 +98,7 @@ impl Release {
     /// The newest revision and settings that gave its manifests.
     pub fn version(&self) -> Version {
         let Version { revision, settings } =
-            self.latest.clone().unwrap_or(Version { revision: self.revision.clone(), settings: None });
+            self.latest.as_deref().cloned().unwrap_or(Version { revision: self.revision.clone(), settings: None });
         Version { revision, settings: settings.or_else(|| self.settings.clone()) }
     }
 

@@ -80,7 +80,7 @@ pub fn note(root: &mut LedgerRoot, seen: Seen) {
         let settings =
             release.settings.clone().filter(|_| last.settings.is_some() && release.settings != last.settings);
         let is_first = release.revision.id == last.revision.id && settings.is_none();
-        last.latest = (soaks && !is_first).then_some(Version { revision: release.revision, settings });
+        last.latest = (soaks && !is_first).then(|| Box::new(Version { revision: release.revision, settings }));
     }
     last.manifests = release.manifests;
     last.identity = release.identity;

@@ -11,7 +11,7 @@ use super::results::Record;
 use super::scale::SMALL_SYNC;
 use crate::{Daemon, Edit, Plane, PlaneOptions, World, config_maps, manifest};
 
-/// Each takes about 350 MiB, and together they keep most of a core busy while idle.
+/// Each takes about 300 MiB, and together they keep one of two cores busy while idle.
 pub const PLANES: usize = 10;
 
 pub fn fleet(w: &World, count: usize, record: &mut Record) {
@@ -26,11 +26,13 @@ pub fn fleet(w: &World, count: usize, record: &mut Record) {
     let (seconds, agent) = timed(|| serve(w, "apps/*", apps, PLANES));
     assert!(clusters.iter().all(|it| it.list("configmaps").len() == apps * SMALL_SYNC));
     record.add(FROM_NOTHING, seconds, "s");
-    // Events and watches trail the last pass.
-    sleep(Duration::from_secs(5));
+    // Events and watches trail the last pass, and its connections stay open for a minute.
+    sleep(Duration::from_secs(65));
     let marks: Vec<_> = clusters.iter().map(|it| (it, it.mark())).collect();
     sleep(POLL);
-    record.add(&idle_label(), marks.into_iter().map(|(it, mark)| it.requests(mark).len()).sum::<usize>() as f64, "");
+    let requests: Vec<_> = marks.into_iter().flat_map(|(it, mark)| it.requests(mark)).collect();
+    requests.iter().for_each(|request| println!("  while idle: {request:?}"));
+    record.add(&idle_label(), requests.len() as f64, "");
     record.add(MEMORY, agent.memory_mib("VmRSS"), "MiB");
     record.add(PEAK_MEMORY, agent.memory_mib("VmHWM"), "MiB");
     agent.stop();

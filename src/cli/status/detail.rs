@@ -69,7 +69,7 @@ impl Page<'_> {
         cluster.iter().for_each(|cluster| facts.add("Cluster", safe(cluster)));
         stage.iter().for_each(|stage| facts.add("Stage", safe(format_args!("{} ({})", stage.number, stage.name))));
         if !labels.is_empty() {
-            facts.add("Labels", safe(placement::listed(labels)));
+            facts.add("Labels", safe(placement::listed(labels.iter())));
         }
         facts.add("State", table::state(&table::synopsis(report, root)));
         root.settings.location.iter().for_each(|location| facts.add("Source", view::location(location)));

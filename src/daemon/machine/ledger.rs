@@ -3,7 +3,7 @@
 use super::messages::{Effect, Lifecycle};
 use super::request::{Priority, Request};
 use crate::daemon::backoff::ConflictBackoff;
-use crate::model::ledger::{Controls, LedgerRoot, Suspension};
+use crate::model::ledger::{Attempt, Controls, LedgerRoot, Suspension};
 use crate::model::{Meta, SyncError};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -16,13 +16,20 @@ const RECENT_REVISIONS: usize = 4;
 /// A version of the root that a watch has shown. `None` if the root is gone, or its version is not known.
 type Version = Option<Arc<Meta>>;
 
+/// The serial and the attempt of a root, which tell one pass's record from another's.
+type Record = (u64, Option<Attempt>);
+
+pub fn record_of(root: &LedgerRoot) -> Record {
+    (root.serial, root.attempt.clone())
+}
+
 #[derive(Default)]
 pub struct LedgerFollower {
     pub lifecycle: Lifecycle,
     /// The controls last seen. A change from these triggers a pass.
     pub controls: Option<Controls>,
-    /// The root as the last pass left it.
-    pub own_record: Option<Arc<LedgerRoot>>,
+    /// As the last pass left it.
+    pub own_record: Option<Record>,
     /// Counts the passes that have ended.
     pub passes: u64,
     unread: Option<Version>,
@@ -76,12 +83,9 @@ impl LedgerFollower {
             self.rival.note(None, now);
             return None;
         };
-        let record = |root: &Arc<LedgerRoot>| (root.serial, root.attempt.clone());
         if is_pass_running || self.passes != passes {
             self.deferred = Some((version, passes));
-        } else if self.lifecycle == Lifecycle::Serving
-            && root.as_ref().map(record) != self.own_record.as_ref().map(record)
-        {
+        } else if self.lifecycle == Lifecycle::Serving && root.as_deref().map(record_of) != self.own_record {
             self.rival.note(root.as_deref(), now);
         }
         let new = root.map(|root| root.controls.clone()).unwrap_or_default();
@@ -96,7 +100,7 @@ impl LedgerFollower {
         if root.as_ref().is_some_and(|root| root.controls.retiring) && self.lifecycle == Lifecycle::Serving {
             self.lifecycle = Lifecycle::Deleting;
         }
-        self.own_record = root;
+        self.own_record = root.as_deref().map(record_of);
     }
 
     /// A short suspension may begin and end between two reads. It must still be seen to end, since it blocked a write.

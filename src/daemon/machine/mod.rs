@@ -193,7 +193,7 @@ impl Machine {
                 self.enqueue(request);
             }
             Event::ControlsLoaded(controls) => _ = self.ledger.controls.get_or_insert(controls),
-            Event::LedgerTracked(root) => self.ledger.own_record = root,
+            Event::LedgerTracked(root) => self.ledger.own_record = root.as_deref().map(ledger::record_of),
 
             Event::ObjectChanged { id, may_have_drifted, is_health_stale, has_departed } => {
                 self.repairs.queued.extend(may_have_drifted.then(|| id.clone()));

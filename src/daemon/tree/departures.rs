@@ -177,6 +177,7 @@ impl Departures<'_> {
         let Placement { cluster, labels, .. } = report.placement.clone();
         // It has no spec any more. This one only says where its notifications go, and which cluster they name.
         let cluster = cluster.map(|name| ClusterRef { context: Some(name), ..ClusterRef::default() });
+        let labels = Arc::unwrap_or_clone(labels);
         let spec = SyncSpec { notify: notify.cloned().collect(), cluster, labels, ..SyncSpec::default() };
         let sync = Arc::new(Sync { namespace: owner.namespace.clone(), name: owner.name.clone(), spec });
         (self.adapter)()

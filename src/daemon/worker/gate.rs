@@ -53,8 +53,11 @@ async fn decide(
         worker.renew_gate_watch();
         let head = head(&worker.handle, ctx, turn).await?;
         let proved = Some(head.revision().id.clone());
+        // A commit wakes a whole stage, and each read at once would take a connection of its own.
+        let slot = worker.services.limiter.acquire(&ctx.target, std::future::pending()).await;
         let mut keeper =
             Gatekeeper::open(&worker.services.resolver, scoped, ctx, turn.tree.clone(), head.clone()).await?;
+        drop(slot);
         let mut passage = match keeper.by_itself().await {
             Some(passage) => passage,
             None => {
@@ -160,5 +163,5 @@ async fn wake(handle: Arc<Handle>, Awaited { here, is_polled, ends_at, refusal }
     handle.until(|machine| !machine.is_queued()).await;
     // The source has been polled meanwhile, so it need not be asked.
     let since = handle.read(|machine| machine.head().map(|head| head.since));
-    handle.send(Event::Requested(Request { since, ..Request::new(Priority::Prompt) }));
+    handle.send(Event::Requested(Request { since, ..Request::new(Priority::Routine) }));
 }
