@@ -9,6 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{timeout, timeout_at};
 
 const WIDTH: usize = 8;
+const MIN_WIDTH: usize = 2;
 /// One push triggers every Sync of a repository, and the one that it changed must not queue behind the rest.
 const PRIORITY_WIDTH: usize = 24;
 /// A pass that has shown no progress for this long may have stalled.
@@ -35,7 +36,9 @@ impl ConcurrencyLimiter {
         let lanes = {
             let mut by_cluster = locked(&self.0);
             by_cluster.retain(|_, lanes| lanes.strong_count() > 0);
-            let lanes = by_cluster.get(&cluster.connection()).and_then(Weak::upgrade).unwrap_or_else(Lanes::new);
+            // Every pass takes memory and connections, so the lanes narrow as more clusters are busy.
+            let narrower = || Lanes::sharing(by_cluster.len() + 1);
+            let lanes = by_cluster.get(&cluster.connection()).and_then(Weak::upgrade).unwrap_or_else(narrower);
             by_cluster.insert(cluster.connection(), Arc::downgrade(&lanes));
             lanes
         };
@@ -45,7 +48,13 @@ impl ConcurrencyLimiter {
 
 impl Lanes {
     fn new() -> Arc<Self> {
-        let [common, priority, slow] = [WIDTH, PRIORITY_WIDTH, WIDTH].map(|width| Arc::new(Semaphore::new(width)));
+        Self::sharing(1)
+    }
+
+    fn sharing(clusters: usize) -> Arc<Self> {
+        let share = |width: usize| (width / clusters).max(MIN_WIDTH);
+        let widths = [share(WIDTH), share(PRIORITY_WIDTH), WIDTH];
+        let [common, priority, slow] = widths.map(|width| Arc::new(Semaphore::new(width)));
         Arc::new(Self { common, priority, slow })
     }
 
