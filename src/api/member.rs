@@ -2,7 +2,6 @@
 
 use super::reference::KeysRef;
 use crate::model::owner::Lineage;
-use crate::model::placement::Stage;
 use crate::model::{Digest, ObjectId, Redactor, SecretData};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -66,4 +65,13 @@ pub enum Hop {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         key: Option<String>,
     },
+}
+
+/// A Sync's stage in its set. It is stored.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stage {
+    /// Counted from 1.
+    pub number: usize,
+    /// Such as `env=prod`.
+    pub name: String,
 }

@@ -1,5 +1,6 @@
 //! The public documents: Sync, SyncSet and ManagedResource, with their status.
 
+pub mod generation;
 pub mod helm;
 pub mod kustomize;
 pub mod managed_resource;

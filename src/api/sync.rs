@@ -4,11 +4,11 @@ pub use super::helm::{Helm, RemoteChart, ValuesFrom};
 pub use super::reference::{ClusterRef, KeysRef, NameRef, Verify};
 pub use super::source::{Deployer, SourceSpec};
 
+use super::generation::Generation;
 use super::is_default;
 use super::kustomize::{CommonMetadata, Kustomize};
 use super::member::{Hop, Member};
 use super::promotion::{PromoteAfter, Upstream};
-use super::set::Generation;
 use super::source::OtherSource;
 use crate::model::project::Limits;
 use crate::model::units::{DurationSpec, MaxPrune};

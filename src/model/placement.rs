@@ -1,6 +1,6 @@
 //! Where a Sync stands in a fleet. It is stored, so fields are only ever added.
 
-use crate::api::member::Hop;
+use crate::api::member::{Hop, Stage};
 use crate::api::sync::Sync;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -22,14 +22,6 @@ pub struct Placement {
     pub labels: Arc<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<Stage>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Stage {
-    /// Counted from 1.
-    pub number: usize,
-    /// Such as `env=prod`.
-    pub name: String,
 }
 
 impl Placement {

@@ -1,6 +1,5 @@
 //! Gathers what `plan::gate` decides by: the ledgers of the upstream Syncs, and what each Sync renders.
 
-use super::shared_reads::SharedReads;
 use super::siblings::Search;
 use super::source::SyncSource;
 use super::tree::{Expansion, Follows};
@@ -22,9 +21,6 @@ use std::time::{Duration, Instant};
 
 /// A cluster that takes longer proves nothing this time, so that the Sync's own repairs need not wait for it.
 const PATIENCE: Duration = Duration::from_secs(15);
-
-/// Many Syncs wait for the same ones. By the upstream, the way to its cluster, and the tenant who reads.
-pub(super) type UpstreamReads = SharedReads<(Owner, Vec<Hop>, Option<String>), Result<LedgerRoot, SyncError>>;
 
 /// One look at a Sync's gate, for one head.
 pub struct Gatekeeper<'a> {

@@ -1,12 +1,14 @@
 //! What the resolving of all Syncs shares.
 
 use super::known_syncs::{self, ConfigFile, ConfigReader, KnownSyncs};
+use super::shared_reads::SharedReads;
 use super::side::Side;
 use crate::api::member::Hop;
 use crate::api::sync::Sync;
 use crate::cluster::{Access, Cluster, Target, locked};
 use crate::engine::ObjectCache;
-use crate::model::Owner;
+use crate::model::ledger::LedgerRoot;
+use crate::model::{Owner, SyncError};
 use crate::network::Reach;
 use crate::source::{Sources, Tenant};
 use std::collections::HashMap;
@@ -18,6 +20,9 @@ use tokio::sync::OnceCell;
 #[derive(Clone)]
 pub struct SyncResolver(pub(super) Arc<Shared>);
 
+/// Many Syncs wait for the same ones. By the upstream, the way to its cluster, and the tenant who reads.
+type UpstreamReads = SharedReads<(Owner, Vec<Hop>, Option<String>), Result<LedgerRoot, SyncError>>;
+
 pub struct Shared {
     pub(super) access: Access,
     pub(super) sources: Sources,
@@ -27,7 +32,7 @@ pub struct Shared {
     pub(super) known_syncs: Mutex<known_syncs::KnownSyncs>,
     /// Each Sync's cache, so that asking what a sibling declares does not render it again.
     pub(super) caches: Mutex<HashMap<Owner, Weak<ObjectCache>>>,
-    pub(super) upstreams: super::gate::UpstreamReads,
+    pub(super) upstreams: UpstreamReads,
     pub(super) may_connect: bool,
     /// Present if sources are read as one side of a comparison has them.
     pub(super) side: Option<Side>,

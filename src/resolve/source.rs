@@ -5,7 +5,7 @@ use super::charts::{BlockingReader, Reader};
 use super::inputs::Inputs;
 use super::several::{self, Several, Single};
 use super::{ScopedSync, SyncResolver};
-use crate::api::set::Generation;
+use crate::api::generation::Generation;
 use crate::api::sync::Sync;
 use crate::cluster::locked;
 use crate::engine::{Artifact, ArtifactFuture, ManifestSource, Rendering};

@@ -1,11 +1,12 @@
 //! A SyncSet at a glance: a row for each app, and a column for each stage.
 
 use super::reading::Reading;
+use crate::api::member::Stage;
 use crate::cli::fleet::Listed;
 use crate::cli::terminal::safe;
 use crate::cli::view::{Table, health_style, short_id};
 use crate::model::ledger::LedgerRoot;
-use crate::model::placement::{FOLDER, Stage};
+use crate::model::placement::FOLDER;
 use crate::model::{Health, Outcome};
 use std::collections::{BTreeMap, BTreeSet};
 

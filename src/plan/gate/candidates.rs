@@ -1,9 +1,9 @@
 //! The commits between a Sync's present release and the head, which it may take if the head is not proved.
 
-use super::Facts;
-use super::upstream::commits_of;
+use super::upstream::{Upstream, commits_of};
 use crate::model::Revision;
 use crate::model::gate::Offer;
+use crate::model::ledger::LedgerRoot;
 use crate::model::release::{Release, Version};
 
 pub enum Candidate<'a> {
@@ -15,9 +15,9 @@ pub enum Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
-    pub fn revision(&self, facts: &Facts<'a>) -> &'a Revision {
+    pub fn revision(&self, head: &'a Revision) -> &'a Revision {
         match self {
-            Self::Head => &facts.head.revision,
+            Self::Head => head,
             Self::Offered(offer) => &offer.version.revision,
             Self::Passed(revision) => revision,
         }
@@ -34,10 +34,9 @@ impl<'a> Candidate<'a> {
 }
 
 /// Newest first, starting with the head.
-pub fn all<'a>(facts: &Facts<'a>) -> Vec<Candidate<'a>> {
-    let head = &facts.head.revision;
-    let present = facts.own.history.last().map(Release::version).map(|it| it.revision);
-    let lead = facts.upstreams.first();
+pub fn all<'a>(own: &'a LedgerRoot, head: &Revision, upstreams: &'a [Upstream]) -> Vec<Candidate<'a>> {
+    let present = own.history.last().map(Release::version).map(|it| it.revision);
+    let lead = upstreams.first();
     let trail = lead.map(|lead| lead.trail()).unwrap_or_default();
     let place = |commit: &Revision| trail.iter().rposition(|it| it.id == commit.id);
     // Commit times have only seconds, and an artifact has none, so the upstream's order is asked first.
@@ -50,7 +49,7 @@ pub fn all<'a>(facts: &Facts<'a>) -> Vec<Candidate<'a>> {
         commit.is_lasting() && !is_later(commit, head) && present.as_ref().is_none_or(|it| !is_later(it, commit))
     };
     let mut found = Vec::new();
-    for (at, offer) in facts.own.gate.offers.iter().enumerate() {
+    for (at, offer) in own.gate.offers.iter().enumerate() {
         let has_manifests =
             |release: &Release| lead.and_then(|it| offer.upstream.get(&it.name)) == release.identity.as_ref();
         let release = lead.and_then(|lead| lead.releases().rfind(|it| has_manifests(it)));
@@ -58,7 +57,7 @@ pub fn all<'a>(facts: &Facts<'a>) -> Vec<Candidate<'a>> {
         let order = (commit.committed_at, release.map_or(u64::MAX, |it| it.number), 1, at);
         found.extend(is_in_range(commit).then_some((order, Candidate::Offered(offer))));
     }
-    for release in lead.filter(|_| facts.upstreams.iter().all(|it| it.is_in_step)).iter().flat_map(|it| it.releases()) {
+    for release in lead.filter(|_| upstreams.iter().all(|it| it.is_in_step)).iter().flat_map(|it| it.releases()) {
         for (at, commit) in commits_of(release).enumerate() {
             let is_behind_head = place(head).is_some_and(|_| is_after(head, commit))
                 || place(head).is_none() && commit.committed_at.zip(head.committed_at).is_some();

@@ -118,7 +118,7 @@ pub fn decide(facts: &Facts) -> Result<Passage, Question> {
     let lack = facts.lack(&of_head);
     let mut passage = Passage { ends_at: lack.as_ref().and_then(|it| it.ends_at), ..Passage::resting(own) };
     let (mut proved, mut is_stopped, mut taken) = (None, false, None);
-    for candidate in candidates::all(facts) {
+    for candidate in candidates::all(own, &facts.head.revision, facts.upstreams) {
         let Some((identity, is_proved)) = facts.examine(&candidate, approval, &mut passage.ends_at)? else { continue };
         if own.history.last().is_some_and(|last| last.identity == Some(identity)) {
             break;
@@ -129,7 +129,7 @@ pub fn decide(facts: &Facts) -> Result<Passage, Question> {
             continue;
         }
         if facts.rule.approve && promotion.is_none() {
-            proved.get_or_insert(ticket(candidate.revision(facts), identity));
+            proved.get_or_insert(ticket(candidate.revision(&facts.head.revision), identity));
             // An older one may have been approved before this one was proved.
             if approval.is_some() { continue } else { break }
         }
@@ -205,7 +205,7 @@ impl Facts<'_> {
 
     /// What each upstream Sync has at the candidate, as far as that is known.
     fn upstream_identities(&self, candidate: &Candidate) -> Result<Vec<Option<Digest>>, Question> {
-        let commit = candidate.revision(self);
+        let commit = candidate.revision(&self.head.revision);
         let of = |(at, upstream): (usize, &Upstream)| {
             let recorded = upstream.identity_at(commit);
             let rendered = || self.ask(Question::Upstream(at, Box::new(commit.clone())));

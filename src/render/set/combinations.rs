@@ -1,6 +1,6 @@
 //! `forEach`: the variables of each Sync.
 
-use crate::api::set::{Generator, text_of};
+use crate::api::generation::{Generator, text_of};
 use crate::model::glob::Glob;
 use crate::model::placement::FOLDER;
 use crate::model::tree::Tree;

@@ -4,7 +4,7 @@ mod combinations;
 mod stages;
 mod template;
 
-use crate::api::set::Generation;
+use crate::api::generation::Generation;
 use crate::api::sync::API_VERSION;
 use crate::model::tree::Tree;
 use crate::model::{Manifest, Rendered, SyncError, limits};

@@ -1,7 +1,7 @@
 //! `stages`, written out as each Sync's `promoteAfter`.
 
 use super::combinations::{Combination, mistake};
-use crate::api::set::{Stage, text_of};
+use crate::api::generation::{Stage, text_of};
 use crate::model::placement::{FOLDER, STAGE};
 use crate::model::{SyncError, limits};
 use serde_json::{Value, json};

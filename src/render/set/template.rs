@@ -1,7 +1,7 @@
 //! Fills a set's template in.
 
 use super::combinations::{Combination, mistake};
-use crate::api::set::Template;
+use crate::api::generation::Template;
 use crate::api::sync::SyncSpec;
 use crate::model::SyncError;
 use serde_json::{Map, Value, json};

@@ -1,7 +1,7 @@
 //! Validation of a SyncSet. Its template is checked in each Sync that it gives.
 
 use super::error::{Checked, each, require};
-use crate::api::set::{Generation, text_of};
+use crate::api::generation::{Generation, text_of};
 
 pub fn check(Generation { for_each, template, stages, .. }: &Generation) -> Checked {
     require("spec.forEach", !for_each.is_empty(), "is empty")?;

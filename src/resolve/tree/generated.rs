@@ -1,11 +1,12 @@
 //! What the Syncs of a SyncSet have from it.
 
 use super::node::Node;
-use crate::api::set::{Generation, text_of};
+use crate::api::generation::{Generation, text_of};
+use crate::api::member::Stage;
 use crate::api::sync::SourceSpec;
 use crate::model::ObjectId;
 use crate::model::document::Document;
-use crate::model::placement::{self, STAGE, Stage};
+use crate::model::placement::{self, STAGE};
 use crate::plan::stage::Limit;
 
 impl Node {
