@@ -78,7 +78,9 @@ fn metrics_follow_the_syncs_and_are_those_that_the_alerts_and_the_manual_name() 
     let w = world();
     w.repo.write("good/a.yaml", config_map("a", "1")).write("bad/a.yaml", "kind: [").commit();
     let [good, bad] = ["good", "bad"].map(|name| w.document(name, json!({"source": {"path": name}})));
-    let agent = w.daemon(&["--config", &w.config([good.clone(), bad])]);
+    let gated = w.document("gated", json!({"source": {"path": "good"}, "promoteAfter": {"approve": true}}));
+    let agent = w.daemon(&["--config", &w.config([good.clone(), bad, gated.labelled("env", "prod")])]);
+    until("the gate", || agent.metric("espalier_promotion_waiting") == 1.0);
     agent.settle("good", "succeeded");
     agent.settle("bad", "failed");
     let of = |metric: &str, name: &str, more: &str| {
