@@ -1,12 +1,12 @@
 //! How the rest of the daemon reaches a worker: it sends events to the worker's machine, and reads or awaits its state.
 
 use super::adapter::{Adapter, SyncEvent, Triggers};
-use super::machine::{Effect, Event, Lifecycle, Machine, Now};
+use super::machine::{Effect, Event, Lifecycle, Machine, Now, WALL_CLOCK_CHECK};
 use crate::cluster::ledger::Stored;
 use crate::cluster::locked;
 use crate::engine::{ObjectCache, SyncContext};
-use crate::model::ledger::{LedgerRoot, Role};
-use crate::model::{ObjectId, Owner};
+use crate::model::ledger::{Ledger, Role};
+use crate::model::{ObjectId, Owner, Time};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -32,6 +32,13 @@ pub struct Handle {
 
 pub fn now() -> Now {
     Now { instant: Instant::now(), wall: chrono::Utc::now() }
+}
+
+/// Sleeps until the wall clock shows `time`, even if the clock is set meanwhile.
+pub async fn sleep_until(time: Time) {
+    while let Ok(left) = (time - chrono::Utc::now()).to_std() {
+        tokio::time::sleep(left.min(WALL_CLOCK_CHECK)).await;
+    }
 }
 
 impl Handle {
@@ -128,9 +135,9 @@ impl Handle {
         self.cache.ledger()?.ledger.entries.get(id).map(|entry| entry.role)
     }
 
-    /// The ledger's root as last read or written.
-    pub fn root(&self) -> Option<Arc<LedgerRoot>> {
-        self.cache.ledger().filter(Stored::exists).map(|stored| Arc::new(stored.ledger.root.clone()))
+    /// The ledger as last read or written.
+    pub fn ledger(&self) -> Option<Arc<Ledger>> {
+        self.cache.ledger().filter(Stored::exists).map(|stored| stored.ledger)
     }
 
     /// Whether the worker has died, or its pass has outlived its timeout by far.

@@ -4,9 +4,10 @@ use super::family::Family;
 use super::{AllowPrune, ObjectCache};
 use crate::api::sync::Window;
 use crate::cluster::Cluster;
+use crate::cluster::ledger::Store;
 use crate::health::HealthChecker;
 use crate::model::chart::{ChartHistory, Purpose};
-use crate::model::ledger::{HoldKind, LedgerRoot, Settings};
+use crate::model::ledger::{HoldKind, Ledger, LedgerRoot, Settings};
 use crate::model::release::{Release, RenderSettings};
 use crate::model::{
     Code, Digest, Discovery, Location, ObjectId, ObjectReport, Owner, Policy, Rendered, Revision, SyncError, shell,
@@ -72,7 +73,7 @@ pub struct Options {
     pub obstacle: Option<SyncError>,
     /// Why the pass is to be skipped: a Sync that it waits for is suspended or only observes.
     pub postponement: Option<String>,
-    /// What `promoteAfter` lets the pass run, given the revision `proved`.
+    /// What a gate, its own or a dependency's, lets the pass run, given the revision `proved`.
     pub passage: Option<Arc<Passage>>,
     /// Why every deletion of a finalization waits for approval.
     pub hold: Option<(HoldKind, String)>,
@@ -275,7 +276,19 @@ impl SyncContext {
         !self.is_tenant || other.namespace == self.policy.owner.namespace
     }
 
-    /// Whether `promoteAfter` keeps this pass at the present release.
+    /// Reads the root of a ledger, within this owner's timeout.
+    pub async fn read_root(&self, cluster: &Cluster, owner: &Owner) -> Result<Option<LedgerRoot>, SyncError> {
+        let late = |_| SyncError::new(Code::Timeout, "timed out waiting for the ledger");
+        tokio::time::timeout(self.policy.timeout, Store::new(cluster, owner).root()).await.map_err(late)?
+    }
+
+    /// The root of this owner's ledger, which is empty if there is none yet.
+    pub async fn own_root(&self) -> Result<LedgerRoot, SyncError> {
+        let owner = &self.policy.owner;
+        Ok(self.read_root(&self.state_cluster, owner).await?.unwrap_or_else(|| Ledger::empty(owner).root))
+    }
+
+    /// Whether a gate, its own or a dependency's, keeps this pass at the present release.
     pub fn is_kept_by_gate(&self) -> bool {
         self.options.passage.as_ref().is_some_and(|it| matches!(it.course, crate::plan::gate::Course::Keep(_)))
     }

@@ -6,7 +6,7 @@ use super::redaction::Redacted;
 use super::{Desired, Item, Step, expiry};
 use crate::model::id::split_api_version;
 use crate::model::ledger::{Attempt, Entries, Entry, Ledger, LedgerRoot, Outlasting, Role, Settings, Undone};
-use crate::model::{Action, ChartPart, ObjectReport, Policy, Redactor, SyncError};
+use crate::model::{Action, ChartPart, Code, ObjectReport, Outcome, Policy, Redactor, SyncError};
 use std::sync::Arc;
 
 const RECORDED_ERRORS: usize = 20;
@@ -132,6 +132,17 @@ pub fn note_attempt(root: &mut LedgerRoot, attempt: Redacted<Attempt>) {
     root.attempt = Some(Attempt { errors, ..attempt });
     root.undone = Vec::new();
     root.awaits_request = false;
+}
+
+/// A pass that was cut short is recorded as failed until the next goes on with its rollout. If the next is skipped, as
+/// after the suspension that cut it short, the rollout only rests.
+pub fn note_skip(root: &mut LedgerRoot) {
+    let was_cut_short =
+        |it: &&mut Attempt| !it.errors.is_empty() && it.errors.iter().all(|it| it.code == Code::Cancelled);
+    if let Some(attempt) = root.attempt.as_mut().filter(was_cut_short) {
+        (attempt.outcome, attempt.errors) = (Some(Outcome::Skipped), Vec::new());
+        root.undone.retain(|it| it.action != Action::Fail);
+    }
 }
 
 /// Records protections and windows as soon as they are seen, even if the pass applies nothing.

@@ -6,7 +6,6 @@ use super::tree::{Expansion, Follows};
 use super::{ScopedSync, SyncResolver};
 use crate::api::member::Hop;
 use crate::api::promotion::PromoteAfter;
-use crate::cluster::ledger::Store;
 use crate::engine::operation::all;
 use crate::engine::{self, Artifact, ManifestSource as _, SyncContext, first_of};
 use crate::model::chart::{ChartHistory, Purpose};
@@ -52,11 +51,8 @@ impl<'a> Gatekeeper<'a> {
         tree: Option<Arc<Expansion>>,
         head: Arc<dyn Artifact>,
     ) -> Result<Self, SyncError> {
-        let (owner, deadline) = (&ctx.policy.owner, Instant::now() + ctx.policy.timeout);
-        let late = |_| SyncError::new(Code::Timeout, "timed out waiting for the ledger");
-        let store = Store::new(&ctx.state_cluster, owner);
-        let own = tokio::time::timeout_at(deadline.into(), store.root()).await.map_err(late)??;
-        let own = own.unwrap_or_else(|| Ledger::empty(owner).root);
+        let deadline = Instant::now() + ctx.policy.timeout;
+        let own = ctx.own_root().await?;
         let search = Search { resolver: resolver.clone(), scoped: scoped.clone(), target: ctx.target.clone() };
         Ok(Self { search, ctx, tree, head, deadline, own, fault: None, answers: Answers::new(), upstreams: None })
     }

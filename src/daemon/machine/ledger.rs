@@ -96,11 +96,11 @@ impl LedgerFollower {
         Some(request.with_priority(if stops_writes { Priority::Interrupt } else { Priority::Overtake }))
     }
 
-    pub fn note_own_record(&mut self, root: Option<Arc<LedgerRoot>>) {
-        if root.as_ref().is_some_and(|root| root.controls.retiring) && self.lifecycle == Lifecycle::Serving {
+    pub fn note_own_record(&mut self, root: Option<&LedgerRoot>) {
+        if root.is_some_and(|root| root.controls.retiring) && self.lifecycle == Lifecycle::Serving {
             self.lifecycle = Lifecycle::Deleting;
         }
-        self.own_record = root.as_deref().map(record_of);
+        self.own_record = root.map(record_of);
     }
 
     /// A short suspension may begin and end between two reads. It must still be seen to end, since it blocked a write.

@@ -2,7 +2,7 @@
 
 use super::request::Request;
 use crate::engine::{ChangeDetection, Drift, Repaired};
-use crate::model::ledger::{Controls, LedgerRoot, Suspension};
+use crate::model::ledger::{Controls, Ledger, LedgerRoot, Suspension};
 use crate::model::{Meta, ObjectId, SyncError, SyncReport, Time};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -29,6 +29,8 @@ pub enum Event {
     Requested(Request),
     /// As `Requested`, and the context is built anew first.
     ReloadRequested(Request),
+    /// Something that the gate waits for has changed, so its last answer may no longer stand.
+    GateMayHaveOpened,
     /// A Secret or ConfigMap that the spec names has changed, or a watch has listed it for the first time.
     ReferenceChanged {
         is_first_list: bool,
@@ -58,7 +60,7 @@ pub enum Event {
     /// The controls that the first reading of the ledger found. They need no second pass.
     ControlsLoaded(Controls),
     /// The ledger was read before any pass could run.
-    LedgerTracked(Option<Arc<LedgerRoot>>),
+    LedgerTracked(Option<Arc<Ledger>>),
 
     /// A watch has shown an object. `has_departed` means that it had left the source, and is gone now.
     ObjectChanged {
@@ -124,8 +126,8 @@ pub struct PassEnd {
     pub is_unproved: bool,
     /// A deletion is held for a Sync that cannot be read. No event says when that Sync can be read again.
     pub awaits_sibling: bool,
-    /// The ledger's root as the pass left it.
-    pub root: Option<Arc<LedgerRoot>>,
+    /// The ledger as the pass left it.
+    pub ledger: Option<Arc<Ledger>>,
     pub block: Block,
 }
 

@@ -40,6 +40,8 @@ pub struct Machine {
 
     request: Option<Request>,
     phase: Phase,
+    /// Whether the gate may have opened since the queued pass asked it.
+    is_gate_outdated: bool,
     /// Numbers the steps of passes, so that an event of a dropped step is ignored.
     step_number: u64,
     last: Option<LastPass>,
@@ -116,6 +118,7 @@ impl Machine {
             needs_reload: true,
             request: Some(Request::new(priority).since(since)),
             phase: Phase::Idle,
+            is_gate_outdated: false,
             step_number: 0,
             last: None,
             failures: 0,
@@ -155,6 +158,7 @@ impl Machine {
             Event::Reconfigured(timing) => self.reconfigure(timing, now),
             Event::Requested(request) => self.enqueue([request]),
             Event::ReloadRequested(request) => self.enqueue_with_reload(request),
+            Event::GateMayHaveOpened => self.ask_gate_again(),
             // The first list is no news to a context that has yet to read the references.
             Event::ReferenceChanged { is_first_list: true } if self.needs_reload => {}
             Event::ReferenceChanged { .. } => self.enqueue_with_reload(Request::new(Priority::Overtake)),
@@ -193,7 +197,7 @@ impl Machine {
                 self.enqueue(request);
             }
             Event::ControlsLoaded(controls) => _ = self.ledger.controls.get_or_insert(controls),
-            Event::LedgerTracked(root) => self.ledger.own_record = root.as_deref().map(ledger::record_of),
+            Event::LedgerTracked(read) => self.ledger.own_record = read.map(|it| ledger::record_of(&it.root)),
 
             Event::ObjectChanged { id, may_have_drifted, is_health_stale, has_departed } => {
                 self.repairs.queued.extend(may_have_drifted.then(|| id.clone()));
@@ -339,11 +343,6 @@ impl Machine {
     }
 
     /// True from the start of a pass until its report is out.
-    /// The pass that is about to run takes up every request that comes meanwhile.
-    pub fn is_queued(&self) -> bool {
-        matches!(self.phase, Phase::Queued)
-    }
-
     pub fn is_running(&self) -> bool {
         matches!(self.phase, Phase::Running(_) | Phase::Publishing { after_run: true, .. })
     }

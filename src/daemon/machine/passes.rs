@@ -57,6 +57,7 @@ impl Machine {
         let Some(request) = &mut self.request else { return };
         // No pass is running, so the request has nothing left to interrupt.
         request.priority = request.priority.min(Priority::Prompt);
+        self.is_gate_outdated = false;
         if self.lifecycle() != Lifecycle::Serving {
             // A pass beside `delete` might find the ledger gone, and create everything anew.
             self.request = None;
@@ -151,6 +152,20 @@ impl Machine {
         let detection = if is_full { ChangeDetection::DryRun } else { request.detection };
         let order = PassOrder { since: request.since.unwrap_or(now), detection, known };
         self.enter(Phase::Running(running), PassStep::Run(order));
+        if std::mem::take(&mut self.is_gate_outdated) {
+            self.ask_gate_again();
+        }
+    }
+
+    pub(super) fn ask_gate_again(&mut self) {
+        // A queued pass takes up every request, and would answer this one with what the gate said before.
+        if matches!(self.phase, Phase::Queued) {
+            self.is_gate_outdated = true;
+            return;
+        }
+        // The source has been polled meanwhile, so it need not be asked.
+        let since = self.head().map(|head| head.since);
+        self.enqueue([Request { since, ..Request::new(Priority::Routine) }]);
     }
 
     fn end(&mut self, end: PassEnd, now: Instant) {
@@ -158,7 +173,7 @@ impl Machine {
         let took = now.saturating_duration_since(running.began);
         let outcome = end.report.outcome;
         self.rests_until = Some(now + took * REST_FACTOR);
-        self.ledger.note_own_record(end.root);
+        self.ledger.note_own_record(end.ledger.as_ref().map(|it| &it.root));
         if running.is_full && !end.was_cancelled {
             self.put_off_full_pass(now);
         }

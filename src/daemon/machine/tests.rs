@@ -135,13 +135,13 @@ impl World {
                     self.applied = Some(commit);
                     self.drifted.clear();
                 }
-                let root = Some(Arc::new(self.root.clone()));
+                let ledger = Some(Arc::new(Ledger { root: self.root.clone(), entries: Default::default() }));
                 let end = PassEnd {
                     report,
                     was_cancelled: is_cancelled,
                     is_unproved: false,
                     awaits_sibling: false,
-                    root,
+                    ledger,
                     block,
                 };
                 Event::Pass(number, PassEvent::Ended(Box::new(end)))
@@ -271,6 +271,23 @@ fn requests_during_a_pass_merge_into_one_with_the_most_thorough_detection() {
     world.run_for(TIMING.interval);
     let detections: Vec<_> = world.passes[1..].iter().map(|(_, detection)| *detection).collect();
     assert_eq!(detections, [ChangeDetection::WatchCache, ChangeDetection::List]);
+}
+
+#[test]
+fn a_gate_that_opens_at_any_step_of_a_pass_is_asked_once_more() {
+    for steps in 0..4 {
+        let mut world = World::at_rest();
+        world.send(Event::Requested(Request::new(Priority::Routine)));
+        assert!(matches!(world.machine.phase, Phase::Queued));
+        for _ in 0..steps {
+            if let Some(at) = world.work.iter().position(|it| matches!(it.effect, Effect::Pass(..))) {
+                world.finish(at);
+            }
+        }
+        world.send(Event::GateMayHaveOpened);
+        world.run_for(TIMING.interval);
+        assert_eq!(world.passes.len(), 3, "after {steps} steps");
+    }
 }
 
 #[test]

@@ -68,8 +68,7 @@ impl Member {
             let scoped = ScopedSync { sync: node.sync.clone(), tenant: shared.tenant.clone(), cache: cache.clone() };
             ctx = SyncContext { progress: ctx.progress, ..shared.pool.services.resolver.context(&scoped).await? };
         }
-        let late = |_| SyncError::new(Code::Timeout, "timed out waiting for the ledger");
-        tokio::time::timeout(ctx.policy.timeout, self.refuse_another_trees(&node, &ctx)).await.map_err(late)??;
+        self.refuse_another_trees(&node, &ctx).await?;
         *locked(&self.pass) = Pass { sync: Some(node.sync.clone()), cache: Some(cache), ..Pass::default() };
         let own = Arc::new(Own { shared: shared.clone(), owner: self.owner.clone(), pass: self.pass.clone() });
         let (listener, told) = (ctx.progress.clone(), own.clone());
@@ -103,7 +102,7 @@ impl Member {
     async fn refuse_another_trees(&self, node: &Node, ctx: &SyncContext) -> Result<(), SyncError> {
         let recorded = match node.reading.has_connected || node.has_failed() {
             true => node.reading.recorded.root.clone(),
-            false => Store::new(&ctx.state_cluster, &self.owner).root().await?.and_then(|it| Recorded::of(&it).root),
+            false => Recorded::of(&ctx.own_root().await?).root,
         };
         let Some(other) = recorded.as_ref().filter(|it| **it != self.shared.root && !ctx.policy.adopt) else {
             return Ok(());
@@ -113,7 +112,7 @@ impl Member {
             true => self.shared.pool.services.resolver.cluster(&Target::Own).await?,
             false => ctx.state_cluster.clone(),
         };
-        if ctx.policy.observe || Store::new(&home, other).root().await?.is_none() {
+        if ctx.policy.observe || ctx.read_root(&home, other).await?.is_none() {
             return Ok(());
         }
         let advice = "give each root its own namespace, or stop running that one and pass --adopt";

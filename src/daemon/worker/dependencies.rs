@@ -2,8 +2,7 @@
 
 use super::services::{Mode, Worker};
 use super::{health, ledger};
-use crate::cluster::ledger::Store;
-use crate::daemon::adapter::{SyncEvent, Turn};
+use crate::daemon::adapter::SyncEvent;
 use crate::daemon::handle::Handle;
 use crate::daemon::machine::{Event, Head, Lifecycle, Machine};
 use crate::engine::{self, Announcer, Artifact, Options, Progress, Proof, SyncContext, Wanted};
@@ -11,12 +10,15 @@ use crate::model::schedule::Windows;
 use crate::model::{Action, Code, Outcome, Owner, Prerequisite, SyncError, SyncReport};
 use crate::plan::dependency::{self, UNFINISHED};
 use chrono::Utc;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 /// A shorter wait is not worth showing.
 const NOTICEABLE: Duration = Duration::from_millis(300);
+/// How many dependencies are searched for one that waits at its gate.
+const MAX_SEARCHED: usize = 256;
 
 /// A revision that a gate has chosen in place of the head.
 type Chosen = Option<Arc<dyn Artifact>>;
@@ -30,20 +32,23 @@ pub async fn wait(worker: &Worker, ctx: &SyncContext, chosen: Chosen) -> Result<
     }
 }
 
-/// The turn of a pass whose wait has failed. Under `--once`, a dependency that waits at its gate is no failure.
-pub async fn stopped(worker: &Worker, ctx: &SyncContext, turn: Turn, problem: SyncError) -> Turn {
-    let others =
-        ctx.policy.depends_on.iter().filter(|_| problem.code == Code::Dependency && !worker.services.is_daemon());
-    for Prerequisite { owner, .. } in others.filter(|it| ctx.may_learn_of(&it.owner)) {
-        let root = Store::new(&ctx.state_cluster, owner).root().await.ok().flatten();
-        if let Some(waiting) = root.and_then(|root| root.gate.waiting) {
-            return Turn {
-                postponement: Some(format!("it depends on Sync {owner}, where {}", waiting.message)),
-                ..turn
-            };
+/// Names a dependency, direct or not, that waits at its gate. `None` if there is none, or if another has failed.
+pub async fn at_a_gate(ctx: &SyncContext) -> Option<String> {
+    let (mut open, mut seen, mut found) = (VecDeque::from(ctx.policy.depends_on.clone()), HashSet::new(), None);
+    while let Some(Prerequisite { owner, .. }) = open.pop_front().filter(|_| seen.len() < MAX_SEARCHED) {
+        if !ctx.may_learn_of(&owner) || owner == ctx.policy.owner || !seen.insert(owner.clone()) {
+            continue;
+        }
+        let elsewhere = tokio::time::timeout(ctx.policy.timeout, ctx.of_other_cluster(&owner)).await.ok()?.ok()?;
+        let cluster = &elsewhere.as_ref().unwrap_or(ctx).state_cluster;
+        let Ok(Some(root)) = ctx.read_root(cluster, &owner).await else { continue };
+        match root.gate.waiting {
+            Some(waiting) => _ = found.get_or_insert(format!("it depends on Sync {owner}, where {}", waiting.message)),
+            None if root.attempt.is_some_and(|it| it.outcome == Some(Outcome::Failed)) => return None,
+            None => open.extend(root.settings.depends_on),
         }
     }
-    Turn { obstacle: Some(problem), ..turn }
+    found
 }
 
 /// No second pass follows under `--once`, so what a finished Sync of the run lacks is a failure at once.
@@ -58,8 +63,7 @@ async fn wait_once(
     if !options.ignore_windows && Windows::new(&policy.windows)?.closed(Utc::now()).is_some() {
         return Ok(None);
     }
-    let root = Store::new(&ctx.state_cluster, &policy.owner).root().await?;
-    if !dependency::is_awaited(policy, root.as_ref().map(|root| &root.controls), Utc::now()) {
+    if !dependency::is_awaited(policy, Some(&ctx.own_root().await?.controls), Utc::now()) {
         return Ok(None);
     }
     let in_run = |owner: &Owner| worker.services.worker(&owner.label());
@@ -84,7 +88,7 @@ async fn wait_once(
             tokio::time::timeout_at(deadline.into(), ctx.of_other_cluster(owner)).await.map_err(too_slow)??;
         let there = elsewhere.as_ref().unwrap_or(ctx);
         let is_over = in_run(owner).is_some_and(|other| other.read(Machine::is_finished));
-        if is_over && let Some(root) = Store::new(&there.state_cluster, owner).root().await? {
+        if is_over && let Some(root) = ctx.read_root(&there.state_cluster, owner).await? {
             let unapplied = dependency::lacks_apply(&root).filter(|_| !needs_health);
             if let Some(lack) = proof.lack(&root).await.or(unapplied) {
                 return Err(SyncError::new(Code::Dependency, format!("it depends on Sync {owner}, but {lack}")));
@@ -167,13 +171,13 @@ async fn repair_while_waiting(worker: &Worker, ctx: &SyncContext) {
     let handle = &worker.handle;
     tokio::time::sleep(NOTICEABLE).await;
     if handle.cache.ledger().is_none() && Box::pin(engine::track(ctx)).await.is_ok() {
-        handle.send(Event::LedgerTracked(handle.root()));
+        handle.send(Event::LedgerTracked(handle.ledger()));
         ledger::send_controls(handle);
         health::catch_up(worker).await;
     }
     // Otherwise the page would show a suspension that has ended, until the pass reads the ledger.
     let controls = handle.read(|machine| machine.controls().cloned());
-    if handle.root().zip(controls).is_some_and(|(root, controls)| root.controls != controls) {
+    if handle.ledger().zip(controls).is_some_and(|(ledger, controls)| ledger.root.controls != controls) {
         let _ = Box::pin(engine::track(ctx)).await;
     }
     handle.send(Event::Drifted(handle.cache.restorable()));
@@ -269,11 +273,11 @@ async fn until_ready_here(
         }
         let passes = other.read(Machine::passes_ended);
         // A Sync that only observes has no ledger, and has just compared.
-        let Some(root) = other.root() else { return };
-        let Some(lack) = Box::pin(wanted.proof.lack(&root)).await else { return };
+        let Some(ledger) = other.ledger() else { return };
+        let Some(lack) = Box::pin(wanted.proof.lack(&ledger.root)).await else { return };
         tell(&lack);
         // No pass of the other Sync need follow when one of its own dependencies catches up.
-        let patience = if root.settings.depends_on.is_empty() { ctx.policy.timeout } else { engine::POLL };
+        let patience = if ledger.root.settings.depends_on.is_empty() { ctx.policy.timeout } else { engine::POLL };
         _ = tokio::time::timeout(patience, other.until(|machine| machine.passes_ended() != passes)).await;
     }
 }

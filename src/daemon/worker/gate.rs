@@ -3,8 +3,8 @@
 use super::dependencies;
 use super::services::Worker;
 use crate::daemon::adapter::Turn;
-use crate::daemon::handle::Handle;
-use crate::daemon::machine::{Event, Machine, Priority, Request, WALL_CLOCK_CHECK};
+use crate::daemon::handle::{Handle, sleep_until};
+use crate::daemon::machine::{Event, Machine};
 use crate::engine::{Artifact, Progress, SyncContext};
 use crate::model::{Code, Digest, SyncError, Time};
 use crate::plan::gate::{Course, Passage};
@@ -65,16 +65,16 @@ async fn decide(
                 keeper.decide(None).await?
             }
         };
-        let chosen = OptionFuture::from(passage.version().map(|version| keeper.artifact(version))).await;
         let id = passage.version().map_or(&head.revision().id, |it| &it.revision.id).clone();
         let moves = matches!(passage.course, Course::Head | Course::Advance(_));
         if moves && !ctx.policy.depends_on.is_empty() && ready_for.as_ref() != Some(&id) {
+            let chosen = OptionFuture::from(passage.version().map(|version| keeper.artifact(version))).await;
             match dependencies::wait(worker, ctx, chosen.transpose()?).await {
                 // The head may have moved, and a tree then has another state to go by.
                 Ok(Some(ready)) if ready != id && turn.tree.is_some() => return Ok(unasked(&keeper, turn, proved)),
                 Ok(ready) => ready_for = ready.or(Some(id)),
                 Err(problem) => {
-                    return Ok(dependencies::stopped(worker, ctx, Turn { proved, ..turn.clone() }, problem).await);
+                    return Ok(stopped_by_dependency(worker, ctx, Turn { proved, ..turn.clone() }, problem).await);
                 }
             }
             continue;
@@ -90,8 +90,27 @@ async fn decide(
         }
         awaited.is_polled |= keeper.has_missed_one();
         awaited.ends_at = passage.ends_at;
-        let postponement = postponement(&keeper, &passage).await;
-        return Ok(Turn { proved, postponement, passage: Some(Arc::new(passage)), ..turn.clone() });
+        return Ok(Turn { proved, passage: Some(Arc::new(passage)), ..turn.clone() });
+    }
+}
+
+/// The turn of a pass whose dependencies are not ready. Under `--once`, one that waits at its gate is no failure: this
+/// Sync then waits too, and keeps and repairs its present release.
+pub async fn stopped_by_dependency(worker: &Worker, ctx: &SyncContext, turn: Turn, problem: SyncError) -> Turn {
+    let may_wait = problem.code == Code::Dependency && !worker.services.is_daemon();
+    let Some(why) = (if may_wait { dependencies::at_a_gate(ctx).await } else { None }) else {
+        return Turn { obstacle: Some(problem), ..turn };
+    };
+    // Its children would take a pass that succeeds for their turn at the new revision.
+    if ctx.policy.expands {
+        return Turn { postponement: Some(why), ..turn };
+    }
+    match tokio::try_join!(head(&worker.handle, ctx, &turn), ctx.own_root()) {
+        Ok((head, own)) => {
+            let passage = Passage::behind(&own, head.revision(), &why);
+            Turn { proved: Some(head.revision().id.clone()), passage: Some(Arc::new(passage)), ..turn }
+        }
+        Err(problem) => Turn { obstacle: Some(problem), ..turn },
     }
 }
 
@@ -105,20 +124,6 @@ async fn head(handle: &Handle, ctx: &SyncContext, turn: &Turn) -> Result<Arc<dyn
     match turn.proved.clone().map(Ok).or_else(|| handle.read(Machine::known_answer)) {
         Some(known) => ctx.manifests.at(&known?, deadline).await,
         None => ctx.manifests.head(dependencies::wanted_since(handle).unwrap_or_else(Instant::now), deadline).await,
-    }
-}
-
-/// Why the pass has nothing that it could run.
-async fn postponement(keeper: &Gatekeeper<'_>, passage: &Passage) -> Option<String> {
-    let waiting = passage.gate.waiting.as_ref().map_or("it waits at its gate", |it| &it.message);
-    match &passage.course {
-        Course::Wait => Some(waiting.into()),
-        Course::Keep(present) => {
-            let is_gone = |problem: &SyncError| problem.code == Code::Source || !present.revision.is_lasting();
-            let problem = keeper.artifact(present).await.err().filter(is_gone)?;
-            Some(format!("{waiting}; its present release is not repaired meanwhile, since {problem}"))
-        }
-        _ => None,
     }
 }
 
@@ -147,21 +152,12 @@ async fn wake(handle: Arc<Handle>, Awaited { here, is_polled, ends_at, refusal }
     let has_changed = here.iter().map(|(other, before)| {
         other.ended.run_until_cancelled(other.until(move |machine| state(other, machine) != *before)).boxed()
     });
-    let has_ended = async |at: Time| {
-        while let Ok(left) = (at - Utc::now()).to_std() {
-            tokio::time::sleep(left.min(WALL_CLOCK_CHECK)).await;
-        }
-    };
     tokio::select! {
         Some(_) = OptionFuture::from((!here.is_empty()).then(|| select_all(has_changed))) => {}
-        Some(()) = OptionFuture::from(ends_at.map(has_ended)) => {}
+        Some(()) = OptionFuture::from(ends_at.map(sleep_until)) => {}
         Some(()) = OptionFuture::from(refusal.as_deref().map(|it| adapter.stage_has_moved(it))) => {}
         () = tokio::time::sleep(interval), if is_polled => {}
         else => return,
     }
-    // The pass that has started this watch would answer the request with what the gate said before.
-    handle.until(|machine| !machine.is_queued()).await;
-    // The source has been polled meanwhile, so it need not be asked.
-    let since = handle.read(|machine| machine.head().map(|head| head.since));
-    handle.send(Event::Requested(Request { since, ..Request::new(Priority::Routine) }));
+    handle.send(Event::GateMayHaveOpened);
 }

@@ -107,7 +107,7 @@ async fn await_turn(worker: &Worker, ctx: &SyncContext) -> Turn {
     }
     match dependencies::wait(worker, ctx, None).await {
         Ok(proved) => Turn { proved: turn.proved.or(proved), ..turn },
-        Err(problem) => Box::pin(dependencies::stopped(worker, ctx, turn, problem)).await,
+        Err(problem) => Box::pin(gate::stopped_by_dependency(worker, ctx, turn, problem)).await,
     }
 }
 
@@ -176,14 +176,15 @@ pub async fn run(
         worker.watches.mark_synced();
     }
     ledger::send_controls(handle);
-    let ledger = handle.cache.ledger();
-    let mut holds = ledger.iter().flat_map(|stored| stored.ledger.entries.values()).flat_map(|entry| &entry.hold);
+    let ledger = handle.ledger();
+    let mut holds = ledger.iter().flat_map(|ledger| ledger.entries.values()).flat_map(|entry| &entry.hold);
+    let awaits_sibling = holds.any(|hold| hold.kind == HoldKind::UnreadSibling);
     PassEnd {
         was_cancelled: cancel.is_cancelled(),
         is_unproved: proved.is_some_and(|proved| report.is_past(&proved))
             && chosen.is_none_or(|it| report.is_past(&it)),
-        awaits_sibling: holds.any(|hold| hold.kind == HoldKind::UnreadSibling),
-        root: handle.root(),
+        awaits_sibling,
+        ledger,
         block: ledger::block(&base, began_at),
         report,
     }

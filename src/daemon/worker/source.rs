@@ -1,9 +1,9 @@
 //! Asks the source for its head: on the interval or schedule, on a push, when a folder changes, and for a pass.
 
 use super::services::Worker;
-use crate::daemon::handle::Handle;
+use crate::daemon::handle::{Handle, sleep_until};
 use crate::daemon::limiter::Slot;
-use crate::daemon::machine::{Event, Head, PassEvent, WALL_CLOCK_CHECK};
+use crate::daemon::machine::{Event, Head, PassEvent};
 use crate::engine::{Artifact, ArtifactFuture, ManifestSource, SyncContext};
 use crate::model::release::RenderSettings;
 use crate::model::{Digest, Location, Revision, SyncError};
@@ -36,9 +36,7 @@ pub async fn follow_triggers(worker: Arc<Worker>) {
             return Some(services.epoch + tick.since);
         };
         let time = schedule.next_after(Utc::now())?;
-        while let Ok(left) = (time - Utc::now()).to_std() {
-            tokio::time::sleep(left.min(WALL_CLOCK_CHECK)).await;
-        }
+        sleep_until(time).await;
         // Workers on the same schedule wake a moment apart, and share one answer all the same.
         Some(Instant::now().checked_sub((Utc::now() - time).to_std().unwrap_or_default()).unwrap_or(Instant::now()))
     };

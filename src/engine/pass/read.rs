@@ -9,6 +9,7 @@ use crate::model::chart::Purpose;
 use crate::model::ledger::{Fallback, LedgerRoot};
 use crate::model::release::{Release, Version};
 use crate::model::{Code, Policy, Rendered, SyncError};
+use crate::plan::gate::Course;
 use crate::plan::{history, stance};
 use futures::future::{Either, select};
 use std::pin::pin;
@@ -78,9 +79,7 @@ impl Reader<'_, '_> {
             return Err(obstacle.into());
         }
         let is_unproved = ctx.options.proved.as_ref().is_some_and(|proved| *proved != artifact.revision().id);
-        // Only a gate that has seen the newest commit can say what waits.
-        let is_postponed = !(self.input.is_rollback || is_unproved && ctx.options.passage.is_some());
-        if let Some(reason) = ctx.options.postponement.clone().filter(|_| is_postponed) {
+        if let Some(reason) = ctx.options.postponement.clone().filter(|_| !self.input.is_rollback) {
             return Err(Stop::Skipped(reason));
         }
         if is_unproved && !self.input.is_rollback {
@@ -123,6 +122,10 @@ impl Reader<'_, '_> {
             self.input.warnings.extend(is_unasked.then(|| "promoteAfter may hold this revision back".into()));
             return Ok(None);
         };
+        let waiting = passage.gate.waiting.as_ref().map_or("it waits at its gate", |it| &it.message);
+        if passage.course == Course::Wait {
+            return Err(Stop::Skipped(waiting.into()));
+        }
         // A release of this very pass, or the fallback from it, changes nothing about the decision.
         let is_own = |last: &Release| last.identity == passage.admitted || root.fallback.is_some();
         if root.history.last().is_some_and(|last| last.number != passage.after && !is_own(last)) {
@@ -131,8 +134,15 @@ impl Reader<'_, '_> {
         let Some(Version { revision, settings }) = passage.version() else { return Ok(None) };
         self.input.source = settings.as_ref().and_then(|settings| ctx.manifests.under(settings));
         let (manifests, deadline) = (self.input.source.as_ref().unwrap_or(&ctx.manifests), self.op.deadline);
-        let read =
-            self.await_source(async { render(manifests.at(&revision.id, deadline).await, deadline).await }).await?;
+        let read = async { Ok(render(manifests.at(&revision.id, deadline).await, deadline).await) };
+        let read = match self.await_source(read).await? {
+            // A shallow checkout, or a folder outside Git, lacks the files of the present release.
+            Err(problem) if ctx.is_kept_by_gate() && (problem.code == Code::Source || !revision.is_lasting()) => {
+                let reason = format!("{waiting}; its present release is not repaired meanwhile, since {problem}");
+                return Err(Stop::Skipped(reason));
+            }
+            read => read?,
+        };
         self.input.tried = Some(read.0.revision().clone());
         Ok(Some(read))
     }

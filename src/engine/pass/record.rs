@@ -52,6 +52,8 @@ pub fn ledger(op: &OperationContext<'_>, state: State<'_>, stored: &Ledger, endi
                 op.stance == Stance::AwaitRequest || ctx.policy.apply == Apply::OnRequest && plan.leaves_something();
         }
         root.reconciled = input.base.as_ref().map_or(0, |base| base.root.controls.reconcile).max(root.reconciled);
+    } else {
+        record::note_skip(&mut root);
     }
     if op.stance == Stance::AwaitRequest && stored.entries.is_empty() && root.history.is_empty() {
         // Nothing was applied under other settings, and commands need to know the source.

@@ -84,6 +84,13 @@ impl Passage {
         Self { course, admitted: None, promotion: None, after: own.newest_release(), gate, ends_at: None }
     }
 
+    /// Leaves a Sync where it is, since a dependency waits at its gate. No approval would let `head` through.
+    pub fn behind(own: &LedgerRoot, head: &Revision, why: &str) -> Self {
+        let message = format!("{} waits, since {why}", short(&head.id));
+        let waiting = Some(Waiting { revision: head.id.clone(), message, newest: None, proved: None });
+        Self { gate: Gate { waiting, ..own.gate.clone() }, ..Self::resting(own) }
+    }
+
     /// Whether a rollout starts that counts towards `maxParallel`. A hotfix waits for no turn.
     pub fn needs_a_turn(&self) -> bool {
         self.admitted.is_some() && self.promotion.as_ref().is_none_or(|it| !it.skips_gates)

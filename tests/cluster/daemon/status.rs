@@ -122,6 +122,24 @@ fn a_failure_is_told_alike_and_a_suspension_does_not_hide_it() {
 }
 
 #[test]
+fn a_rollout_that_a_suspension_cuts_short_has_not_failed() {
+    let w = world();
+    w.commit("a.yaml", config_map("a", "1"));
+    let agent = serving(&w, json!({"wait": true}));
+    w.commit("web.yaml", deployment("web", 1, "app:1"));
+    until("the wait", || agent.state("app")["message"].as_str().is_some_and(|it| it.contains("Deployment")));
+    command(&w, "suspend", &[]);
+    until("no failure", || {
+        let state = agent.state("app");
+        state["message"].as_str().is_some_and(|it| it.contains("suspended")) && state["errors"] == json!([])
+    });
+    w.run(&["status", "-n", &w.ns]).ok().says("suspended").never_says("failed");
+    w.roll_out("web", true);
+    command(&w, "resume", &[]);
+    agent.settle("app", "succeeded");
+}
+
+#[test]
 fn nothing_is_shown_as_healthy_while_the_api_server_hangs() {
     let w = world();
     w.commit("a.yaml", config_map("a", "1"));

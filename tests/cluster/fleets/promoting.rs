@@ -39,6 +39,38 @@ fn production_keeps_and_repairs_its_release_until_staging_is_healthy_with_the_ne
 }
 
 #[test]
+fn a_sync_keeps_and_repairs_its_release_while_a_dependency_waits_at_its_gate() {
+    let w = world();
+    let sync = |name: &str, spec: Value| w.document(name, json!({"source": {"path": name}}).with(spec));
+    let config = w.config([
+        sync("base", json!({"promoteAfter": {"approve": true}})),
+        sync("gated", json!({"dependsOn": [{"name": "base"}], "promoteAfter": {"syncs": [{"name": "free"}]}})),
+        sync("free", json!({})),
+        sync("same", json!({"dependsOn": [{"name": "base"}]})),
+        sync("plain", json!({"dependsOn": [{"name": "same"}]})),
+    ]);
+    let changing = ["base", "gated", "plain"];
+    let commit = |value| w.repo.write_all(changing.map(|it| (format!("{it}/a.yaml"), config_map(it, value)))).commit();
+    let promote = || {
+        command(&w, &["promote", "base"]).ok();
+        once(&w, &config).ok().never_says("waits");
+    };
+    w.repo.write_all(["free", "same"].map(|it| (format!("{it}/a.yaml"), config_map(it, "1"))));
+    commit("1");
+    once(&w, &config).exits(WAITING);
+    assert!(!w.exists("configmaps", "gated") && !w.exists("configmaps", "plain"));
+    promote();
+
+    commit("2");
+    ["gated", "plain"].iter().for_each(|name| _ = w.delete("configmaps", name));
+    once(&w, &config).exits(WAITING);
+    assert_eq!(changing.map(|it| w.value(it)), ["1"; 3]);
+    command(&w, &["status", "plain"]).ok().says("/base, where");
+    promote();
+    assert_eq!(changing.map(|it| w.value(it)), ["2"; 3]);
+}
+
+#[test]
 fn neither_a_suspended_stage_nor_a_release_that_it_has_rolled_back_from_is_proof() {
     let (w, far) = two_worlds();
     let config = running(&w, &far, json!({}), json!({}));
