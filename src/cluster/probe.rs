@@ -11,6 +11,11 @@ impl Cluster {
         locked(&self.server.answered_at).elapsed()
     }
 
+    /// The second try tells a dead connection from a dead server.
+    pub async fn probe_twice(&self, patience: Duration) -> Result<(), SyncError> {
+        if self.probe(patience).await.is_ok() { Ok(()) } else { self.probe(patience).await }
+    }
+
     /// Sends one request, with no retry. Fails only on silence or a server error; a 4xx counts as an answer.
     pub async fn probe(&self, patience: Duration) -> Result<(), SyncError> {
         let session = self.server.link.current();

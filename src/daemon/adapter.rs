@@ -35,6 +35,9 @@ pub trait Adapter: Send + std::marker::Sync {
     /// A child has left its tree, so its last report no longer stands.
     fn on_child_left(&self, _child: &Owner) {}
 
+    /// Why the Syncs of this set are not all ready, the worst first. An event with the set's own report follows.
+    fn on_descendants(&self, _concerns: &[Concern]) {}
+
     /// The adapter for a descendant of this Sync, given its plain one.
     fn of_child(&self, plain: SyncAdapter) -> Arc<dyn Adapter> {
         Arc::new(plain)
@@ -63,6 +66,30 @@ pub trait Adapter: Send + std::marker::Sync {
     /// Resolves when `refusal` is no longer the answer of `start_rollout`.
     fn stage_has_moved<'a>(&'a self, _refusal: &'a str) -> BoxFuture<'a, ()> {
         Box::pin(std::future::pending())
+    }
+}
+
+/// Why a Sync of a set is not ready.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Concern {
+    pub trouble: Trouble,
+    /// It names the Sync.
+    pub message: String,
+}
+
+/// The worst comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    Failed,
+    Held,
+    Degraded,
+    Waiting,
+    Progressing,
+}
+
+impl Concern {
+    pub fn new(trouble: Trouble, message: String) -> Self {
+        Self { trouble, message }
     }
 }
 

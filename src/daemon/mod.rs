@@ -26,7 +26,7 @@ mod watch_set;
 mod watches;
 mod worker;
 
-pub use adapter::{Adapter, SyncAdapter, SyncEvent, Triggers};
+pub use adapter::{Adapter, Concern, SyncAdapter, SyncEvent, Triggers, Trouble};
 pub use config::{Config, Configured};
 pub use manager::Manager;
 pub use status_store::StatusStore;

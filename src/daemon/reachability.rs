@@ -3,14 +3,13 @@
 
 use crate::cluster::Cluster;
 use crate::model::SyncError;
-use futures::TryFutureExt as _;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use tokio::sync::watch;
 
 /// How long an answer counts as proof.
 const TRUSTED_FOR: Duration = Duration::from_secs(10);
-/// For each of two tries. The second tells a dead connection from a dead server.
+/// For each of the two tries of a probe.
 const PATIENCE: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
@@ -64,7 +63,7 @@ impl Reachability {
 /// Also ends when no Sync uses the connection any more.
 async fn probe_until_answered(server: Weak<Reachability>) {
     while let Some(server) = server.upgrade() {
-        match server.cluster.probe(PATIENCE).or_else(|_| server.cluster.probe(PATIENCE)).await {
+        match server.cluster.probe_twice(PATIENCE).await {
             Ok(()) => {
                 if let State::Down(_) = server.state.send_replace(State::Answering) {
                     tracing::info!("the API server at {} answers again", server.cluster.address());

@@ -58,6 +58,17 @@ pub struct Enrolled {
     /// Set while the tree declares it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<Description>,
+    /// In a stage with `maxParallel`: how its rollout stood when its cluster last answered, unless that was over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Rollout {
+    Failed,
+    #[serde(other)]
+    Open,
 }
 
 impl Enrolled {
@@ -76,6 +87,7 @@ impl Enrolled {
             is_leaving: false,
             hold: None,
             description: None,
+            rollout: None,
         }
     }
 

@@ -1,6 +1,11 @@
 //! `maxParallel`: which Syncs of a stage are rolling out, and so whether another may start.
+//!
+//! Only a rollout that is known to be under way takes a place, and only while its cluster answers. Only a failure that
+//! has been seen stops the stage, and losing the cluster does not end that.
 
+use crate::model::error::first_few;
 use crate::model::ledger::LedgerRoot;
+use crate::model::roster::Rollout;
 use crate::model::{Code, Health, Outcome, Owner, SyncReport, Time};
 use std::collections::BTreeMap;
 
@@ -14,10 +19,8 @@ pub struct Limit {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
-    /// Its ledger shows a rollout that no pass of this process has looked at.
+    /// Its ledger or the roster shows a rollout that no pass of this process has looked at.
     Unchecked,
-    /// Its cluster is slow to answer, so it may have failed. It is waited for only briefly.
-    Unheard,
     /// It has its turn, and its pass has not ended.
     Starting,
     /// Its release has yet to become healthy.
@@ -30,16 +33,24 @@ pub struct Refusal {
     pub reason: String,
     /// Whether a pass is under way whose end may lift it.
     pub is_passing: bool,
+    pub is_failure: bool,
 }
 
 /// Holds only the Syncs that are not at rest, so that it stays small in a large fleet.
 #[derive(Default)]
-pub struct Stages(BTreeMap<Owner, (Limit, Standing)>);
+pub struct Stages(BTreeMap<Owner, Place>);
+
+struct Place {
+    limit: Limit,
+    standing: Standing,
+    /// Whether its cluster has stopped answering.
+    is_lost: bool,
+}
 
 /// How the Sync's newest rollout stands. `None` if it is over, or the Sync is suspended.
 pub fn standing(root: &LedgerRoot, report: Option<&SyncReport>, now: Time) -> Option<Standing> {
     let failure = root.attempt.as_ref().filter(|it| it.outcome == Some(Outcome::Failed));
-    // A pass that could not even record its failure has lost its cluster. The rollout may be the cause, so it stands.
+    // A pass that could not even record its failure has lost its cluster. It says nothing about the rollout.
     let report = report.filter(|it| it.outcome != Outcome::Failed || failure.is_some());
     if root.is_suspended(now) {
         return None;
@@ -63,61 +74,92 @@ pub fn standing(root: &LedgerRoot, report: Option<&SyncReport>, now: Time) -> Op
     }
 }
 
+impl From<Rollout> for Standing {
+    fn from(remembered: Rollout) -> Self {
+        match remembered {
+            Rollout::Open => Self::Unchecked,
+            Rollout::Failed => Self::Failed,
+        }
+    }
+}
+
+impl Place {
+    fn counts(&self) -> bool {
+        !self.is_lost || self.standing == Standing::Failed
+    }
+}
+
 impl Stages {
     pub fn set(&mut self, owner: &Owner, state: Option<(Limit, Standing)>) {
+        let is_lost = self.is_lost(owner);
         match state {
-            Some(state) => self.0.insert(owner.clone(), state),
+            Some((limit, standing)) => self.0.insert(owner.clone(), Place { limit, standing, is_lost }),
             None => self.0.remove(owner),
         };
     }
 
-    pub fn is_starting(&self, owner: &Owner) -> bool {
-        self.0.get(owner).is_some_and(|(_, standing)| *standing == Standing::Starting)
+    pub fn standing(&self, owner: &Owner) -> Option<Standing> {
+        self.0.get(owner).map(|place| place.standing)
     }
 
-    pub fn give_up_on_the_unheard(&mut self) {
-        self.0.retain(|_, (_, standing)| *standing != Standing::Unheard);
+    /// The Syncs whose place depends on whether their cluster answers.
+    pub fn under_way(&self) -> impl Iterator<Item = &Owner> {
+        self.0.iter().filter(|(_, place)| place.standing != Standing::Failed).map(|(owner, _)| owner)
+    }
+
+    pub fn is_lost(&self, owner: &Owner) -> bool {
+        self.0.get(owner).is_some_and(|place| place.is_lost)
+    }
+
+    pub fn set_lost(&mut self, owner: &Owner, is_lost: bool) {
+        self.0.entry(owner.clone()).and_modify(|place| place.is_lost = is_lost);
+    }
+
+    /// What the roster is to remember, for a process that starts while a cluster does not answer.
+    pub fn record(&self) -> BTreeMap<Owner, Rollout> {
+        let rollout = |place: &Place| if place.standing == Standing::Failed { Rollout::Failed } else { Rollout::Open };
+        self.0
+            .iter()
+            .filter(|(_, place)| place.counts())
+            .map(|(owner, place)| (owner.clone(), rollout(place)))
+            .collect()
     }
 
     /// Drops the Syncs that have left their stage. `limit_of` gives each one's present limit.
     pub fn renew(&mut self, limit_of: impl Fn(&Owner) -> Option<Limit>) {
-        self.0.retain(|owner, (limit, _)| limit_of(owner).map(|now| *limit = now).is_some());
+        self.0.retain(|owner, place| limit_of(owner).map(|now| place.limit = now).is_some());
     }
 
     /// Why the Sync may start no rollout. One whose last has not come right may try the next, which may be the fix.
     pub fn refusal(&self, owner: &Owner, limit: &Limit) -> Option<Refusal> {
-        let others = || {
-            self.0
-                .iter()
-                .filter(|(it, (theirs, _))| *it != owner && theirs == limit)
-                .map(|(it, (_, standing))| (it, *standing))
+        let others = || self.0.iter().filter(|(it, place)| *it != owner && place.limit == *limit && place.counts());
+        let with = |wanted: Standing| others().find(|(_, place)| place.standing == wanted).map(|(it, _)| it);
+        let own = self.standing(owner);
+        let reason = match (with(Standing::Failed), with(Standing::Unchecked)) {
+            _ if own == Some(Standing::Failed) => return None,
+            (Some(failed), _) => {
+                let reason = format!("Sync {failed} has failed, which stops its stage");
+                return Some(Refusal { reason, is_passing: false, is_failure: true });
+            }
+            _ if own.is_some() => return None,
+            (_, Some(unchecked)) => format!("Sync {unchecked} has begun a rollout, and may have failed"),
+            _ if others().count() < limit.max_parallel => return None,
+            _ => {
+                let (names, most) = (first_few(others().map(|(it, _)| it), 3), limit.max_parallel);
+                let (noun, verb) = if others().count() == 1 { ("Sync", "is") } else { ("Syncs", "are") };
+                format!("{noun} {names} {verb} rolling out, and maxParallel is {most}")
+            }
         };
-        let with = |wanted: Standing| others().find(|(_, standing)| *standing == wanted).map(|(it, _)| it);
-        let is_unknown = with(Standing::Unchecked).or(with(Standing::Unheard)).is_some();
-        let is_passing = is_unknown || with(Standing::Starting).is_some();
-        let own = self.0.get(owner).map(|(_, standing)| *standing).filter(|it| *it != Standing::Unheard);
-        match with(Standing::Failed) {
-            _ if own == Some(Standing::Failed) => None,
-            None if own.is_some() => None,
-            Some(failed) => {
-                Some(Refusal { reason: format!("Sync {failed} has failed, which stops its stage"), is_passing: false })
-            }
-            None if others().count() < limit.max_parallel && !is_unknown => None,
-            None => {
-                let reason = format!("others of its stage are rolling out, and maxParallel is {}", limit.max_parallel);
-                Some(Refusal { reason, is_passing })
-            }
-        }
+        let is_passing = with(Standing::Unchecked).or(with(Standing::Starting)).is_some();
+        Some(Refusal { reason, is_passing, is_failure: false })
     }
 
     /// Gives the Sync its turn, unless there is a `refusal`.
     pub fn admit(&mut self, owner: &Owner, limit: &Limit) -> Result<(), Refusal> {
         self.refusal(owner, limit).map_or(Ok(()), Err)?;
-        let (_, standing) = self.0.entry(owner.clone()).or_insert((limit.clone(), Standing::Starting));
         // The stage stays stopped until the next release of a Sync that has failed is healthy.
-        if matches!(standing, Standing::Rolling | Standing::Unheard) {
-            *standing = Standing::Starting;
-        }
+        let standing = self.standing(owner).filter(|it| *it != Standing::Rolling).unwrap_or(Standing::Starting);
+        self.0.insert(owner.clone(), Place { limit: limit.clone(), standing, is_lost: false });
         Ok(())
     }
 }
@@ -139,6 +181,8 @@ mod tests {
         let mut stages = Stages::default();
         let admitted = ["a", "b", "c"].map(|name| stages.admit(&sync(name), &limit(2)).is_ok());
         assert_eq!(admitted, [true, true, false]);
+        let reason = stages.admit(&sync("c"), &limit(2)).unwrap_err().reason;
+        assert_eq!(reason, "Syncs fleet/a, fleet/b are rolling out, and maxParallel is 2");
         assert!(stages.admit(&sync("other"), &limit(1)).is_ok());
         stages.set(&sync("a"), None);
         assert!(stages.admit(&sync("c"), &limit(2)).is_ok());
@@ -159,6 +203,24 @@ mod tests {
     fn a_rollout_from_before_a_restart_is_looked_at_before_another_starts() {
         let mut stages = Stages::default();
         stages.set(&sync("a"), Some((limit(2), Standing::Unchecked)));
-        assert!(stages.admit(&sync("b"), &limit(2)).unwrap_err().is_passing);
+        let refusal = stages.admit(&sync("b"), &limit(2)).unwrap_err();
+        assert!(refusal.is_passing && refusal.reason.contains("fleet/a"));
+    }
+
+    #[test]
+    fn a_rollout_takes_no_place_while_its_cluster_is_lost_but_a_failure_stands() {
+        let (mut stages, a, one) = (Stages::default(), sync("a"), Limit { max_parallel: 1, ..limit(2) });
+        let mut seen = |standing, is_lost| {
+            stages.set(&a, Some((one.clone(), Standing::Starting)));
+            stages.set_lost(&a, is_lost);
+            // Each pass that cannot reach the cluster tells the standing again.
+            stages.set(&a, Some((one.clone(), standing)));
+            (stages.refusal(&sync("b"), &one).is_some(), stages.record().get(&a).copied())
+        };
+        for standing in [Standing::Unchecked, Standing::Starting, Standing::Rolling] {
+            assert_eq!(seen(standing, true), (false, None));
+            assert_eq!(seen(standing, false), (true, Some(Rollout::Open)));
+        }
+        assert_eq!(seen(Standing::Failed, true), (true, Some(Rollout::Failed)));
     }
 }

@@ -9,7 +9,7 @@ use super::resource::{ResourceHandle, spec_of};
 use crate::api::status::{APPLIED, State, SyncStatus};
 use crate::api::sync::{Mode, Sync, SyncSpec};
 use crate::cluster::locked;
-use crate::daemon::{Adapter, Manager, SyncAdapter, SyncEvent, Triggers};
+use crate::daemon::{Adapter, Concern, Manager, SyncAdapter, SyncEvent, Triggers};
 use crate::engine::{ObjectCache, Progress, SyncContext};
 use crate::model::owner::{OwnerKind, SYNC_ORIGIN};
 use crate::model::report::Synopsis;
@@ -215,17 +215,20 @@ impl Syncs {
             let mut summary = None;
             let mut changes = Vec::new();
             let mut has_waited = false;
+            let mut concerns = Vec::new();
             news.send_if_modified(|heard| {
                 summary = heard.summary.clone();
                 changes = std::mem::take(&mut heard.changes);
                 has_waited = heard.has_waited;
+                concerns.clone_from(&heard.concerns);
                 false
             });
             // After a restart, keep the old status until there is something to report.
             if summary.is_none() && !has_waited {
                 continue;
             }
-            let synopsis = self.synopsis(&handle.owner);
+            let summary = summary.map(|summary| summary.with(&concerns));
+            let synopsis = self.synopsis(&handle.owner).map(|synopsis| status::synopsis_with(synopsis, &concerns));
             for message in changes {
                 handle.cluster.post(&handle.event(false, "Applied", message)).await;
             }
@@ -298,6 +301,8 @@ async fn publish(handle: &ResourceHandle, applied: &Finding, write: impl Fn(&mut
 #[derive(Default)]
 struct Heard {
     summary: Option<Summary>,
+    /// For a set, why its Syncs are not all ready.
+    concerns: Vec<Concern>,
     /// What passes have changed since this was last emptied.
     changes: Vec<String>,
     /// Whether a pass has come to wait for an object.
@@ -325,6 +330,14 @@ impl Adapter for ResourceAdapter {
         Box::pin(
             async move { Ok(SyncContext { progress: Some(Arc::new(listener)), ..self.inner.context(cache).await? }) },
         )
+    }
+
+    fn on_descendants(&self, concerns: &[Concern]) {
+        // The event that follows has the status written.
+        self.news.send_if_modified(|heard| {
+            heard.concerns = concerns.to_vec();
+            false
+        });
     }
 
     fn on_event(&self, news: SyncEvent<'_>) {

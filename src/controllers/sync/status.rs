@@ -1,8 +1,9 @@
 //! A pass's report as a Sync's status.
 
 use crate::api::status::{APPLIED, HEALTHY, ObjectReference, PROGRESSING, READY, State, SyncStatus};
+use crate::daemon::{Concern, Trouble};
 use crate::model::error::first_few;
-use crate::model::report::Synopsis;
+use crate::model::report::{Mark, Synopsis};
 use crate::model::revision::short;
 use crate::model::{Action, Code, Health, ObjectReport, Outcome, SyncReport, Time};
 
@@ -74,6 +75,30 @@ impl Summary {
         }
     }
 
+    /// A set is applied and healthy only if its Syncs are. The worst of `concerns` comes first, and decides `Ready`.
+    pub fn with(mut self, concerns: &[Concern]) -> Self {
+        for (rank, Concern { trouble, message }) in concerns.iter().enumerate() {
+            let found = |state, reason| Finding::new(state, reason, message);
+            let may_fail = self.applied.state != State::False;
+            match (trouble, &mut self.objects) {
+                (Trouble::Failed, _) if may_fail => self.applied = found(State::False, reason_for(Code::Dependency)),
+                (Trouble::Held, _) if may_fail => self.applied = found(State::False, "DeletionsHeld"),
+                (Trouble::Waiting, _) if rank == 0 && self.applied.state == State::True => {
+                    self.applied = found(State::Progressing, "SyncWaiting");
+                }
+                (Trouble::Degraded, Some(objects)) => objects.healthy = found(State::False, "SyncUnhealthy"),
+                (Trouble::Progressing, Some(objects)) => {
+                    objects.progressing = found(State::True, "SyncProgressing");
+                    if objects.healthy.state == State::True {
+                        objects.healthy = found(State::False, "SyncProgressing");
+                    }
+                }
+                _ => {}
+            }
+        }
+        self
+    }
+
     pub fn write(&self, status: &mut SyncStatus, generation: Option<i64>, now: Time) {
         // A pause or a window undoes nothing: what was applied still is, as long as nothing newer is waiting.
         let stands = self.applied.state == State::Unknown
@@ -102,6 +127,22 @@ impl Summary {
         });
         ready.write(status, READY, now);
     }
+}
+
+/// The columns of a set, which tell of its Syncs too.
+pub fn synopsis_with(mut synopsis: Synopsis, concerns: &[Concern]) -> Synopsis {
+    for Concern { trouble, message } in concerns {
+        match trouble {
+            Trouble::Failed => synopsis.outcome = Some(Outcome::Failed),
+            Trouble::Held if synopsis.outcome != Some(Outcome::Failed) => synopsis.outcome = Some(Outcome::Held),
+            Trouble::Waiting if !synopsis.marks.contains(&Mark::Waiting) => synopsis.marks.push(Mark::Waiting),
+            Trouble::Degraded => synopsis.health = synopsis.health.max(Some(Health::Degraded)),
+            Trouble::Progressing => synopsis.health = synopsis.health.max(Some(Health::Progressing)),
+            Trouble::Held | Trouble::Waiting => {}
+        }
+        synopsis.remarks.push(message.clone());
+    }
+    synopsis
 }
 
 fn applied(report: &SyncReport, observes: bool) -> Finding {

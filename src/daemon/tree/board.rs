@@ -1,18 +1,16 @@
 //! How far each Sync of a tree has got with the newest expansion, and so whose turn it is.
 
 use super::peers;
+use crate::daemon::adapter::{Concern, Trouble};
 use crate::model::ledger::LedgerRoot;
-use crate::model::{
-    Action, Code, Digest, Health, ObjectId, ObjectReport, Outcome, Owner, Position, SyncError, SyncReport,
-};
+use crate::model::roster::Roster;
+use crate::model::{Action, Code, Digest, Outcome, Owner, SyncError, SyncReport};
 use crate::plan::dependency;
 use crate::plan::stage::{Stages, Standing};
 use crate::resolve::tree::{Expansion, Need, Node};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
-
-const MAX_FAILURES: usize = 5;
 
 #[derive(Default)]
 pub struct Board {
@@ -32,6 +30,8 @@ pub struct Board {
     /// `changes` when the last expansion ended.
     pub read_at: u64,
     pub stages: Stages,
+    /// Why each child that has left is not retired yet.
+    pub leaving: BTreeMap<Owner, Concern>,
 }
 
 #[derive(Clone)]
@@ -57,6 +57,8 @@ pub struct State {
     pub failure: Option<SyncError>,
     /// Why its objects were not healthy when it last ran. A pass that is skipped does not judge them.
     pub unready: Option<String>,
+    /// Why it is not ready, by its last report.
+    pub concern: Option<Concern>,
     /// `Board::changes` when its pass began.
     pub changes: u64,
 }
@@ -83,34 +85,6 @@ pub struct End {
     pub was_rejected: bool,
     /// Whether another pass may do more once the others have changed something.
     pub may_do_more: bool,
-}
-
-/// How the descendants are doing, for those who are told of the root alone: its resource, and its commit status.
-#[derive(Clone, Default, PartialEq)]
-pub struct Summary {
-    failures: Vec<SyncError>,
-    unfinished: Option<Owner>,
-}
-
-impl Summary {
-    pub fn is_like(&self, other: &Self) -> bool {
-        self.failures == other.failures && self.unfinished.is_some() == other.unfinished.is_some()
-    }
-
-    /// The root's report, which is no success while a descendant has failed or is under way.
-    pub fn added_to(&self, report: &SyncReport) -> SyncReport {
-        let mut report = report.clone();
-        if report.outcome.is_applied() && !self.failures.is_empty() {
-            (report.outcome, report.errors) = (Outcome::Failed, self.failures.clone());
-        }
-        if let Some(child) = &self.unfinished {
-            let id = ObjectId::new("espalier.dev", "Sync", &child.namespace, &child.name);
-            let mut object = ObjectReport::new(&id, "v1alpha1", &Position::default(), Action::Unchanged);
-            object.set_verdict(&crate::model::Verdict::new(Health::Progressing, "this child's pass has not ended"));
-            report.objects.push(object);
-        }
-        report
-    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -211,17 +185,19 @@ impl Board {
             && self.states.values().all(|it| matches!(it.phase, Phase::Ended(_)))
     }
 
-    /// Takes in a new expansion. Returns the Syncs that it lacks.
-    pub fn adopt(&mut self, expansion: Arc<Expansion>) -> Vec<Owner> {
+    /// Takes in a new expansion. Returns the Syncs that it lacks. `roster` stands in for the ledgers that were not read.
+    pub fn adopt(&mut self, expansion: Arc<Expansion>, roster: Option<&Roster>) -> Vec<Owner> {
         let before = self.expansion.replace(expansion.clone());
         self.stages.renew(|owner| expansion.nodes.get(owner)?.limit());
         for (owner, node) in &expansion.nodes {
             let was = before.as_ref().and_then(|before| before.nodes.get(owner));
-            let standing = if node.reading.has_connected { Standing::Unchecked } else { Standing::Unheard };
-            if (node.reading.recorded.is_rolling || standing == Standing::Unheard)
-                && was.and_then(Node::limit).is_none()
-            {
-                self.stages.set(owner, node.limit().map(|limit| (limit, standing)));
+            if let Some(limit) = node.limit().filter(|_| was.and_then(Node::limit).is_none()) {
+                let standing = match roster {
+                    _ if node.reading.has_connected => node.reading.recorded.is_rolling.then_some(Standing::Unchecked),
+                    Some(roster) => roster.get(owner).and_then(|it| it.rollout).map(Standing::from),
+                    None => Some(Standing::Unchecked),
+                };
+                self.stages.set(owner, standing.map(|it| (limit, it)));
             }
             let has_new_spec = was.is_none_or(|was| was.sync != node.sync);
             let identity = |node: &Node| node.content().map(|content| content.identity);
@@ -233,13 +209,16 @@ impl Board {
                 || is_ahead
                 || was.is_some_and(|was| (was.offered(), &was.refusal) != (node.offered(), &node.refusal))
             {
-                let (failure, unready) = (state.failure.take(), state.unready.take());
-                *state = State { version: state.version + 1, failure, unready, ..State::default() };
+                let State { version, failure, unready, concern, .. } = std::mem::take(state);
+                *state = State { version: version + 1, failure, unready, concern, ..State::default() };
                 *self.due.entry(owner.clone()).or_default() |= has_new_spec;
             }
         }
         let gone: Vec<_> = self.states.keys().filter(|it| !expansion.nodes.contains_key(it)).cloned().collect();
         gone.iter().for_each(|owner| _ = (self.states.remove(owner), self.due.remove(owner)));
+        let leaving = |owner: &Owner| Concern::new(Trouble::Waiting, format!("Sync {owner} is about to be retired"));
+        self.leaving.extend(gone.iter().map(|owner| (owner.clone(), leaving(owner))));
+        self.leaving.retain(|owner, _| !expansion.nodes.contains_key(owner));
         let displaced = std::mem::take(&mut self.displaced);
         self.due.extend(displaced.into_iter().filter(|it| expansion.nodes.contains_key(it)).map(|it| (it, true)));
         if let Some((before, Wanted { since, .. })) = before.zip(self.running.take()) {
@@ -293,21 +272,6 @@ impl Board {
     pub fn phase(&self, owner: &Owner) -> Option<&Phase> {
         let is_outdated = self.wanted.iter().chain(&self.running).any(|it| it.outdated.contains(owner));
         self.states.get(owner).map(|state| if is_outdated { &Phase::Pending } else { &state.phase })
-    }
-
-    pub fn summary(&self) -> Summary {
-        let root = self.expansion.as_ref().map(|it| &it.root);
-        let descendants = || self.states.iter().filter(|(owner, _)| Some(*owner) != root);
-        let failed = |(owner, state): (&Owner, &State)| {
-            Some(SyncError::new(
-                Code::Dependency,
-                format!("its child {} has failed: {}", owner.name, state.failure.as_ref()?),
-            ))
-        };
-        Summary {
-            failures: descendants().filter_map(failed).take(MAX_FAILURES).collect(),
-            unfinished: descendants().find(|(_, state)| !state.has_ended).map(|(owner, _)| owner.clone()),
-        }
     }
 
     /// Whether the Sync may change anything now.

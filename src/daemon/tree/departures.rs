@@ -1,6 +1,7 @@
 //! Has the children that left the source retired, and shows how that goes.
 
 use super::shared::Shared;
+use super::summary;
 use crate::api::sync::{ClusterRef, Mode, Sync, SyncSpec};
 use crate::cluster::ledger::Store;
 use crate::cluster::locked;
@@ -111,6 +112,12 @@ impl Departures<'_> {
         let is_settled = reports.iter().all(|it| matches!(it.outcome, Outcome::Succeeded | Outcome::Held));
         let roster = locked(&shared.roster).0.clone();
         let reported: BTreeSet<_> = reports.iter().map(|it| Owner::sync(&it.namespace, &it.name)).collect();
+        let concern = |it: &SyncReport| {
+            Some((Owner::sync(&it.namespace, &it.name), summary::concern_of_leaving(it, &shared.root)?))
+        };
+        if !reports.iter().any(SyncReport::was_cut_short) {
+            shared.edit(|board| board.leaving = reports.iter().filter_map(concern).collect());
+        }
         for report in reports.into_iter().filter(|report| !report.was_cut_short()) {
             let owner = Owner::sync(&report.namespace, &report.name);
             let is_over = report.outcome == Outcome::Succeeded && roster.get(&owner).is_none();

@@ -3,6 +3,7 @@
 use super::board::{self, End, Phase, Verdict};
 use super::shared::Shared;
 use super::source::{MemberSource, superseded};
+use super::summary::{self, Summary};
 use crate::api::sync::{Apply, Mode, Sync};
 use crate::cluster::ledger::{Store, Stored};
 use crate::cluster::{Target, locked};
@@ -10,7 +11,7 @@ use crate::daemon::adapter::{Adapter, Queued, SyncEvent, Triggers, Turn};
 use crate::engine::context::Children;
 use crate::engine::{Announcer, ObjectCache, Progress, SyncContext};
 use crate::model::{Code, Digest, Outcome, Owner, SyncError, SyncReport};
-use crate::plan::stage;
+use crate::plan::stage::{self, Standing};
 use crate::resolve::ScopedSync;
 use crate::resolve::tree::{Node, Recorded, Steering, TreeSiblings, declared};
 use futures::FutureExt as _;
@@ -278,9 +279,12 @@ impl Member {
     /// Tells the Sync's stage how its rollout stands.
     fn note_standing(&self, report: &SyncReport) {
         let Some(limit) = self.shared.read(|board| board.node(&self.owner)?.limit()) else { return };
-        let stored = self.cache.ledger().filter(Stored::exists);
-        let standing = stored.and_then(|it| stage::standing(&it.ledger.root, Some(report), chrono::Utc::now()));
-        self.shared.edit(|board| board.stages.set(&self.owner, standing.map(|it| (limit, it))));
+        let read = self.cache.ledger().map(|it| stage::standing(&it.ledger.root, Some(report), chrono::Utc::now()));
+        self.shared.edit(|board| {
+            // A pass that never reached the ledger does not end a failure that the roster remembers.
+            let standing = read.unwrap_or(board.stages.standing(&self.owner).filter(|it| *it == Standing::Failed));
+            board.stages.set(&self.owner, standing.map(|it| (limit, it)));
+        });
     }
 
     fn note_end(&self, report: &SyncReport) {
@@ -304,6 +308,7 @@ impl Member {
             state.changes += u64::from(has_changed);
             state.has_ended = true;
             state.failure = report.errors.first().filter(|_| report.outcome == Outcome::Failed).cloned();
+            state.concern = summary::concern(report, is_applied);
             state.end(End::of(report, &node, is_applied, was_blocked), unready);
             // The tree may have given its account every right since it was read.
             if node.reading.is_unconfined == Some(false) && state.changes > read_at {
@@ -366,8 +371,10 @@ impl Adapter for Member {
             SyncEvent::Passed(report) | SyncEvent::Health(report) if self.owner == shared.root => {
                 *locked(&shared.report) = Some(report.clone());
                 // `--once` prints each child's own report, and tells of the whole at the end.
-                let summary = shared.read(|board| shared.pool.services.is_daemon().then(|| board.summary()));
-                let report = &summary.unwrap_or_default().added_to(report);
+                let summary = shared.read(|board| shared.pool.services.is_daemon().then(|| Summary::of(board)));
+                let summary = summary.unwrap_or_default();
+                let report = &summary.added_to(report);
+                self.inner.on_descendants(&summary.concerns);
                 let is_pass = matches!(event, SyncEvent::Passed(_));
                 self.inner.on_event(if is_pass { SyncEvent::Passed(report) } else { SyncEvent::Health(report) });
             }
@@ -388,12 +395,16 @@ impl Adapter for Member {
             }
             SyncEvent::Health(report) => {
                 // A change of health during a pass is of the release before, and must not give the turn away.
-                if !shared.read(|board| board.stages.is_starting(&self.owner)) {
+                if shared.read(|board| board.stages.standing(&self.owner)) != Some(Standing::Starting) {
                     self.note_standing(report);
                 }
                 shared.edit(|board| {
                     let unready = board.node(&self.owner).and_then(|node| board::unready(report, node));
-                    board.states.entry(self.owner.clone()).and_modify(|state| state.judge(unready));
+                    let Some(state) = board.states.get_mut(&self.owner) else { return };
+                    state.judge(unready);
+                    if let Phase::Ended(end) = &state.phase {
+                        state.concern = summary::concern(report, end.is_applied);
+                    }
                 });
             }
             SyncEvent::Drifted(_) => {}

@@ -6,9 +6,11 @@
 mod board;
 mod departures;
 mod member;
+mod outages;
 mod peers;
 mod shared;
 mod source;
+mod summary;
 mod turns;
 
 use super::adapter::{Adapter, SyncEvent};
@@ -29,6 +31,7 @@ use shared::Shared;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
+use summary::Summary;
 use tokio_util::sync::CancellationToken;
 
 /// How often `--once` tries again what the others' changes may have made possible.
@@ -59,8 +62,8 @@ impl Tree {
         let expander = Expander::new(&pool.services.resolver, &sync, tenant.clone(), Use::Cluster);
         let since = if pool.services.is_daemon() { Instant::now() } else { pool.services.epoch };
         let stop = pool.stop.child_token();
-        let (board, report, roster, enrolling) = Default::default();
-        let shared = Arc::new(Shared { pool, root: sync.owner(), tenant, board, report, roster, enrolling });
+        let (board, report, roster, enrolling, line) = Default::default();
+        let shared = Arc::new(Shared { pool, root: sync.owner(), tenant, board, report, roster, enrolling, line });
         let from = shared.edit(|board| board.request(None, since));
         let given = Mutex::new(Given { sync, adapter, from });
         let tree = Arc::new(Self { shared, given, expander, stop, ended: CancellationToken::new() });
@@ -126,7 +129,9 @@ impl Tree {
                         self.expand().boxed(),
                         self.start_passes().boxed(),
                         self.look_again().boxed(),
-                        self.follow_summary().boxed()
+                        self.follow_summary().boxed(),
+                        self.shared.follow_clusters().boxed(),
+                        self.shared.keep_recording_rollouts().boxed()
                     )
                 })
                 .await;
@@ -161,11 +166,8 @@ impl Tree {
             let taken = workers.iter().filter(|it| !self.is_ours(it)).map(|it| it.owner.clone()).collect();
             let refresh = Refresh { outdated: wanted.outdated, taken, ..Refresh::since(wanted.since) };
             let expansion = Arc::new(expander.expand(refresh).await);
-            let has_unheard = expansion.nodes.values().any(|it| !it.reading.has_connected && it.limit().is_some());
-            let gone = self.shared.edit(|board| board.adopt(expansion));
-            if has_unheard {
-                tokio::spawn(self.shared.clone().give_up_on_the_unheard());
-            }
+            let roster = self.shared.recall_rollouts(&expansion).await;
+            let gone = self.shared.edit(|board| board.adopt(expansion, roster.as_ref()));
             let adapter = locked(&self.given).adapter.clone();
             gone.iter().for_each(|child| adapter.on_child_left(child));
             services.workers.send_if_modified(|workers| {
@@ -281,21 +283,21 @@ impl Tree {
     }
 
     async fn follow_summary(&self) {
-        let mut told = board::Summary::default();
+        let mut told = Summary::default();
         while self.shared.pool.services.is_daemon() {
-            told = self.shared.until(|board| Some(board.summary()).filter(|now| !now.is_like(&told))).await;
+            told = self.shared.until(|board| Some(Summary::of(board)).filter(|now| !now.is_like(&told))).await;
             self.tell_summary();
         }
     }
 
     fn tell_summary(&self) {
-        let summary = self.shared.read(board::Board::summary);
+        let summary = self.shared.read(Summary::of);
         let report = locked(&self.shared.report).as_ref().map(|report| summary.added_to(report));
         let adapter = locked(&self.given).adapter.clone();
-        report
-            .iter()
-            .filter(|_| !self.stop.is_cancelled())
-            .for_each(|report| adapter.on_event(SyncEvent::Health(report)));
+        if let Some(report) = report.filter(|_| !self.stop.is_cancelled()) {
+            adapter.on_descendants(&summary.concerns);
+            adapter.on_event(SyncEvent::Health(&report));
+        }
     }
 
     /// Under `--once`: retires what has left, and tries again what may have waited for that or for another Sync.
@@ -313,6 +315,7 @@ impl Tree {
         }
         if let Some(expansion) = quiet().await {
             self.fail_unread(&expansion);
+            self.stop.run_until_cancelled(self.shared.record_rollouts()).await;
         }
     }
 

@@ -27,6 +27,8 @@ pub struct Shared {
     pub roster: Mutex<(Arc<Roster>, Option<Arc<Expansion>>)>,
     /// Held while children are enrolled or retired, so that none returns in the middle of its retirement.
     pub enrolling: tokio::sync::Mutex<()>,
+    /// How many Syncs wait for a turn in their stage.
+    pub line: watch::Sender<u32>,
 }
 
 impl Shared {

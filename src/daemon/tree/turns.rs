@@ -4,16 +4,27 @@ use super::board::Board;
 use super::shared::Shared;
 use crate::model::Owner;
 use crate::plan::stage::Refusal;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio::sync::watch;
 
-/// How long a stage waits to learn whether a Sync on a slow cluster has failed.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// It costs a pass to name the Syncs that are now waited for. That is put off by this much for each Sync in line, or
+/// every rollout of a large stage would cause a pass of all the rest.
+const RENAMING: Duration = Duration::from_millis(500);
+
+/// Counts a Sync among those that wait for a turn, until it is dropped.
+struct InLine<'a>(&'a watch::Sender<u32>);
+
+impl Drop for InLine<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
+    }
+}
 
 impl Shared {
     /// Under `--once` no later pass would ask again, so this waits for the passes that may make room.
     pub async fn start_rollout(&self, owner: &Owner) -> Result<(), String> {
         let Some(node) = self.node(owner).filter(|node| node.limit().is_some()) else { return Ok(()) };
+        let _in_line = self.join_line();
         let is_final = |it: &Refusal| !it.is_passing || self.pool.services.is_daemon();
         let deadline = Instant::now() + node.sync.spec.timeout();
         loop {
@@ -29,17 +40,24 @@ impl Shared {
 
     /// Takes the turn at once if there is one, so that only the Syncs that get one make another pass.
     pub async fn stage_has_moved(&self, owner: &Owner, reason: &str) {
-        loop {
-            let is_other = |now: &Option<Refusal>| now.as_ref().is_none_or(|it| it.reason != reason);
-            if self.until(|board| Some(refusal(board, owner)).filter(is_other)).await.is_some() || self.admit(owner) {
-                return;
-            }
-        }
+        let _in_line = self.join_line();
+        let is_urgent = |now: &Option<Refusal>| now.as_ref().is_none_or(|it| it.is_failure && it.reason != reason);
+        let turn_or_failure = async {
+            while self.until(|board| Some(refusal(board, owner)).filter(is_urgent)).await.is_none()
+                && !self.admit(owner)
+            {}
+        };
+        let other_names = async {
+            self.until(|board| refusal(board, owner).filter(|it| it.reason != reason)).await;
+            let in_line = *self.line.borrow();
+            tokio::time::sleep(RENAMING * in_line).await;
+        };
+        tokio::select! { () = turn_or_failure => {}, () = other_names => {} }
     }
 
-    pub async fn give_up_on_the_unheard(self: Arc<Self>) {
-        tokio::time::sleep(PATIENCE).await;
-        self.edit(|board| board.stages.give_up_on_the_unheard());
+    fn join_line(&self) -> InLine<'_> {
+        self.line.send_modify(|count| *count += 1);
+        InLine(&self.line)
     }
 
     fn admit(&self, owner: &Owner) -> bool {

@@ -18,6 +18,7 @@ impl Expansion {
             // A refused document says nothing reliable about where its objects are.
             if let Some(mut child) = self.enrolled(node).filter(|_| node.is_translated || known.is_none()) {
                 child.origin = child.origin.or_else(|| known?.origin.clone());
+                child.rollout = known.and_then(|it| it.rollout);
                 // One that is leaving stays so until its own pass has called that off.
                 roster.put(known.filter(|it| it.is_leaving).cloned().unwrap_or(child));
             }

@@ -179,8 +179,13 @@ impl Task<'_> {
         let ((state_cluster, cluster), root) = if silence::may_be_passed_over(&scoped.sync) {
             let contact = async {
                 let (state_cluster, cluster) = resolver.connect(scoped).await?;
-                let (root, _) = tokio::try_join!(self.ledger(&state_cluster), cluster.discovery())?;
-                Ok(((state_cluster, cluster), Some(root)))
+                let read = async { tokio::try_join!(self.ledger(&state_cluster), cluster.discovery()) };
+                let (root, _) = tokio::select! {
+                    biased;
+                    read = read => read?,
+                    () = silence::refusal(&cluster) => return Ok(None),
+                };
+                Ok(Some(((state_cluster, cluster), Some(root))))
             };
             let Some(contact) = self.silent.ask(&scoped.sync, contact).await else {
                 return self.read_offline(reading, *deadline).await;

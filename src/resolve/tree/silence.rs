@@ -2,13 +2,15 @@
 
 use crate::api::member::Hop;
 use crate::api::sync::Sync;
-use crate::cluster::locked;
+use crate::cluster::{Cluster, locked};
 use crate::model::SyncError;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(2);
+/// A cluster that has answered nothing for this long is probed.
+const SUSPICION: Duration = Duration::from_millis(250);
 /// For this long, a cluster that has failed to answer is not waited for again.
 const MEMORY: Duration = Duration::from_secs(120);
 
@@ -21,19 +23,27 @@ pub fn may_be_passed_over(sync: &Sync) -> bool {
     !sync.spec.expand && sync.spec.cluster.is_some()
 }
 
+/// Resolves if the cluster refuses connections. A request would be tried again for seconds before it said so.
+pub async fn refusal(cluster: &Cluster) {
+    tokio::time::sleep(SUSPICION).await;
+    if cluster.silent_for() < SUSPICION || cluster.as_agent().probe_twice(PATIENCE).await.is_ok() {
+        std::future::pending().await
+    }
+}
+
 impl Silent {
-    /// `None` if the Sync's cluster gives no answer in good time.
-    pub async fn ask<T>(&self, sync: &Sync, question: impl Future<Output = Result<T, SyncError>>) -> Option<T> {
+    /// `None` if the Sync's cluster gives no answer in good time. `question` gives `None` if it is refused.
+    pub async fn ask<T>(&self, sync: &Sync, question: impl Future<Output = Result<Option<T>, SyncError>>) -> Option<T> {
         let hops = sync.hops();
         if locked(&self.0).get(&hops).is_some_and(|since| since.elapsed() < MEMORY) {
             return None;
         }
         let answer = tokio::time::timeout(PATIENCE, question).await;
-        if answer.is_err() {
+        if matches!(answer, Err(_) | Ok(Ok(None))) {
             let mut silent = locked(&self.0);
             silent.retain(|_, since| since.elapsed() < MEMORY);
             silent.insert(hops, Instant::now());
         }
-        answer.ok()?.ok()
+        answer.ok()?.ok()?
     }
 }

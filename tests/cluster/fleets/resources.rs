@@ -23,6 +23,7 @@ fn replicas_promote_across_kubeconfig_secrets_and_deleting_the_set_deletes_on_ea
     await_version(&w, 1);
     w.roll_out("web", true);
     await_version(&far, 1);
+    far.roll_out("web", true);
     await_condition(&w, &w.path("syncsets", "fleet"), "Ready", "True ApplySucceeded");
 
     release(&w, 2);
@@ -36,6 +37,36 @@ fn replicas_promote_across_kubeconfig_secrets_and_deleting_the_set_deletes_on_ea
     w.delete("syncsets", "fleet");
     w.await_gone("syncsets", "fleet");
     assert!(!w.exists("deployments", "web") && !far.exists("deployments", "web"));
+}
+
+#[test]
+fn a_set_is_ready_only_while_none_of_its_syncs_waits_is_unhealthy_or_is_held() {
+    let w = with_crds(world());
+    w.repo
+        .write("apps/a/a.yaml", config_map("a", "1"))
+        .write("apps/b/web.yaml", deployment("web", 1, "app:1"))
+        .commit();
+    let _agent = w.controller(&[]);
+    let template = json!({"source": {"path": "${folder}"}, "promoteAfter": {"approve": true}});
+    w.create("syncsets", served(&w, set(&w, json!([{"folders": "apps/*"}]), "${folderName}", template, json!({}))));
+    let shows = |ready: &str, state: &str, words: &str| {
+        await_condition(&w, &w.path("syncsets", "fleet"), "Ready", ready);
+        until(&format!("{state}: {words}"), || {
+            let status = &w.get("syncsets", "fleet")["status"];
+            status["state"] == state && status["message"].as_str().is_some_and(|it| it.contains(words))
+        });
+    };
+    shows("Unknown SyncWaiting", "succeeded, waiting", "`espalier promote` (1 of 2 such Syncs)");
+    ["a", "b"].iter().for_each(|name| drop(command(&w, &["promote", name]).ok()));
+    shows("Unknown SyncProgressing", "succeeded", "/b: Deployment");
+    w.roll_out("web", false);
+    shows("False SyncUnhealthy", "succeeded", "is degraded");
+    w.repo.remove("apps/b").commit();
+    shows("False DeletionsHeld", "held", "espalier approve fleet");
+    command(&w, &["approve", "fleet"]).ok();
+    shows("True ApplySucceeded", "succeeded", "Applied");
+    w.delete("syncsets", "fleet");
+    w.await_gone("syncsets", "fleet");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `maxParallel`.
 
 use super::*;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 const SITES: [&str; 3] = ["a", "b", "c"];
 
@@ -116,4 +117,57 @@ fn a_failure_on_a_slow_cluster_still_stops_its_stage() {
     w.commit("near/a.yaml", config_map("a", "2"));
     once(&w, &config).says("stops its stage");
     assert_eq!(w.value("a"), "1");
+}
+
+/// One stage of a Sync on each cluster, one at a time. The switch cuts the way to the far one.
+fn behind_a_switch(w: &World, far: &World) -> (String, Proxy, Arc<AtomicBool>) {
+    let is_cut = Arc::new(AtomicBool::new(false));
+    let switch = is_cut.clone();
+    let proxy = far.proxy(move |_| if is_cut.load(SeqCst) { Answer::Cut } else { Answer::Forward });
+    w.set_contexts([("near", w.kubeconfig()), ("far", proxy.kubeconfig.clone())]);
+    w.repo.write_all(["far", "near"].map(|site| (format!("{site}/a.yaml"), config_map("a", "1")))).commit();
+    let for_each = json!([{"list": [{"site": "far"}, {"site": "near"}]}]);
+    let template = json!({"source": {"path": "${site}"}, "cluster": {"context": "${site}"}});
+    let stages = json!({"stages": [{"match": {}, "maxParallel": 1}]});
+    (w.config(set(w, for_each, "${site}", template, stages)), proxy, switch)
+}
+
+#[test]
+fn a_rollout_gives_up_its_place_while_its_cluster_is_lost_and_a_failure_does_not() {
+    let (w, far) = two_worlds();
+    let (config, proxy, is_cut) = behind_a_switch(&w, &far);
+    once(&w, &config).ok();
+    let agent = w.daemon(&["--config", &config]);
+    w.commit("far/web.yaml", deployment("web", 1, "app:1"));
+    await_version(&far, 1);
+    w.commit("near/a.yaml", config_map("a", "2"));
+    await_wait(&w, &agent, "near", "/far is rolling out");
+    is_cut.store(true, SeqCst);
+    proxy.cut_watches();
+    until("the near cluster", || w.value("a") == "2");
+    agent.stop().ok();
+
+    is_cut.store(false, SeqCst);
+    far.roll_out("web", false);
+    once(&w, &config);
+    is_cut.store(true, SeqCst);
+    w.commit("near/a.yaml", config_map("a", "3"));
+    let agent = w.daemon(&["--config", &config]);
+    await_wait(&w, &agent, "near", "/far has failed");
+    assert_eq!(w.value("a"), "2");
+}
+
+#[test]
+fn no_stage_waits_for_a_silent_cluster_that_was_at_rest() {
+    let (w, far) = two_worlds();
+    let (config, _first, _) = behind_a_switch(&w, &far);
+    once(&w, &config).ok();
+    let proxy = far.proxy(|_| Answer::Stall);
+    w.set_contexts([("near", w.kubeconfig()), ("far", proxy.kubeconfig.clone())]);
+    w.commit("near/a.yaml", config_map("a", "2"));
+    let agent = w.daemon(&["--config", &config]);
+    until("the near cluster", || {
+        assert_eq!(agent.state("near")["waiting"], Value::Null);
+        w.value("a") == "2"
+    });
 }
