@@ -1,4 +1,4 @@
-# The routes have no login and show every tenant's Syncs. Probes come from the node, which is always let in.
+# /metrics has no login, and names every tenant's Syncs. Probes come from the node, which is always let in.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

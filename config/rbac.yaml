@@ -34,6 +34,16 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [impersonate]
+  # The console asks who a user is and what they may do, and reads logs for those who may.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -74,3 +84,22 @@ rules:
   - apiGroups: [espalier.dev]
     resources: [syncs, syncsets]
     verbs: [get, list, watch]
+---
+# For the console. Bind these in a Sync's namespace, and `view` where its objects run.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: espalier-viewer
+rules:
+  - apiGroups: [espalier.dev]
+    resources: [syncs]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: espalier-operator
+rules:
+  - apiGroups: [espalier.dev]
+    resources: [syncs]
+    verbs: [get, reconcile, suspend, rollback, promote, approve]

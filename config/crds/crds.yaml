@@ -677,8 +677,16 @@ spec:
                       - tokenFrom
                       type: object
                     webhook:
-                      description: Post JSON that Slack and Mattermost accept.
+                      description: Post to a chat, to Alertmanager or to a program.
                       properties:
+                        format:
+                          description: "`slack`, the default, which also suits Mattermost and programs; `teams`, `discord` or `alertmanager`."
+                          enum:
+                          - slack
+                          - teams
+                          - discord
+                          - alertmanager
+                          type: string
                         url:
                           description: The receiver's address, if it is no secret. One in urlFrom wins.
                           type: string
@@ -1634,8 +1642,16 @@ spec:
                       - tokenFrom
                       type: object
                     webhook:
-                      description: Post JSON that Slack and Mattermost accept.
+                      description: Post to a chat, to Alertmanager or to a program.
                       properties:
+                        format:
+                          description: "`slack`, the default, which also suits Mattermost and programs; `teams`, `discord` or `alertmanager`."
+                          enum:
+                          - slack
+                          - teams
+                          - discord
+                          - alertmanager
+                          type: string
                         url:
                           description: The receiver's address, if it is no secret. One in urlFrom wins.
                           type: string

@@ -1,11 +1,11 @@
-//! `cargo lab`: the demo, the benchmark, the soak, and a control plane to try things on.
+//! `cargo lab`: the demo, the benchmark, the soak, screenshots, and a control plane to try things on.
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use espalier_lab::{Plane, World, bench, build_espalier, demo, soak, tools};
+use espalier_lab::{Plane, World, bench, build_espalier, demo, showcase, soak, tools};
 
 /// A throwaway Kubernetes control plane for espalier. It never reads or writes your kubeconfig.
 #[derive(Parser)]
@@ -13,6 +13,13 @@ use espalier_lab::{Plane, World, bench, build_espalier, demo, soak, tools};
 enum Command {
     /// Sync an example repository, change it, and show what espalier does
     Demo {
+        /// Use this binary, and do not build one
+        #[arg(long, env = "ESPALIER", value_name = "FILE")]
+        espalier: Option<PathBuf>,
+    },
+    /// Take a screenshot of each page of the console, wide and narrow, light and dark
+    Screenshots {
+        folder: PathBuf,
         /// Use this binary, and do not build one
         #[arg(long, env = "ESPALIER", value_name = "FILE")]
         espalier: Option<PathBuf>,
@@ -34,6 +41,11 @@ fn main() -> std::io::Result<ExitCode> {
             println!("Starting a throwaway etcd, kube-apiserver and kube-controller-manager on loopback.");
             let mut out = std::io::stdout();
             demo::show(&World::on(Plane::start(), program), out.is_terminal(), &mut out)?;
+        }
+        Command::Screenshots { folder, espalier } => {
+            let program = std::path::absolute(espalier.unwrap_or_else(|| build_espalier("dev")))?;
+            std::fs::create_dir_all(&folder)?;
+            showcase::screenshots(&World::on(Plane::start(), program), &folder);
         }
         Command::Bench(options) => return Ok(exit_code(bench::run(&options))),
         Command::Soak(options) => return Ok(exit_code(soak::run(&options))),

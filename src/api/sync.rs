@@ -383,7 +383,7 @@ pub struct Decryption {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Notify {
-    /// Post JSON that Slack and Mattermost accept.
+    /// Post to a chat, to Alertmanager or to a program.
     #[serde(default, skip_serializing_if = "is_default")]
     pub webhook: Option<Webhook>,
     /// Set a status on the commit.
@@ -400,6 +400,19 @@ pub struct Webhook {
     /// The receiver's address, under `url` or `address`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub url_from: KeysRef,
+    /// `slack`, the default, which also suits Mattermost and programs; `teams`, `discord` or `alertmanager`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub format: WebhookFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum WebhookFormat {
+    #[default]
+    Slack,
+    Teams,
+    Discord,
+    Alertmanager,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,14 +3,17 @@
 use super::errors::failed;
 use super::named::Named;
 use super::recorded::Recorded;
+use super::server::ServerFlag;
+use super::subject::Subject;
 use super::terminal::{ask, can_ask, print, safe};
 use super::view::{counted, short_id};
-use super::{Context, Exit, Failure, Format, fleet, logging};
+use super::{Context, Exit, Failure, Format, logging};
 use crate::cluster::ledger::Store;
-use crate::model::ledger::LedgerRoot;
+use crate::engine;
+use crate::model::report::{Mark, Status, Summary};
 use crate::model::roster::Enrolled;
 use crate::model::{ObjectReport, SyncError, SyncReport, revision};
-use crate::{engine, ops};
+use crate::ops::{Request, fleet};
 
 /// Release, once, exactly the deletions that are held now
 #[derive(clap::Args)]
@@ -33,28 +36,30 @@ pub struct Args {
     #[arg(short, long)]
     yes: bool,
     /// Drop these children, which have left the tree and whose cluster is gone for good, and delete nothing
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', conflicts_with_all = ["revision", "holds"])]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', conflicts_with_all = ["revision", "holds", "server"])]
     forget: Vec<String>,
+    #[command(flatten)]
+    pub server: ServerFlag,
 }
 
-/// A Sync that holds deletions, as it was shown.
+/// A Sync as it was shown.
 struct Holding {
-    sync: Recorded,
-    report: SyncReport,
-    serial: u64,
-    is_retiring: bool,
+    sync: Subject,
+    status: Status,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
-    let sync = Recorded::open(args.name.clone(), context).await?;
     if !args.forget.is_empty() {
-        return forget(&sync, &args.forget, context).await;
+        return forget(Recorded::open(args.name, context).await?, &args.forget, context).await;
     }
-    let (owner, status) = (&sync.owner, sync.command("status", context));
+    let sync = Subject::open(args.name.clone(), context).await?;
+    let (owner, status) = (sync.owner(), sync.command("status", &[], context));
     let (mut all, is_whole) = holdings(&sync, context).await?;
-    let mismatches: Vec<_> = all.extract_if(.., |it| args.mismatch(&it.report).is_some()).collect();
+    all.retain(|it| it.status.report.approval().is_some());
+    all.sort_by(|a, b| a.sync.owner().cmp(b.sync.owner()));
+    let mismatches: Vec<_> = all.extract_if(.., |it| args.mismatch(&it.status.report).is_some()).collect();
     if all.is_empty() {
-        let message = match mismatches.first().and_then(|it| args.mismatch(&it.report)) {
+        let message = match mismatches.first().and_then(|it| args.mismatch(&it.status.report)) {
             Some(mismatch) => format!("{owner} {mismatch}, so nothing was approved; see what it holds with `{status}`"),
             None => format!("{owner} holds no deletion, so there is nothing to approve; see `{status}`"),
         };
@@ -62,69 +67,75 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     }
     let lines = |verb: &str| -> String {
         let of = |holding: &Holding| {
-            let whose =
-                if holding.sync.owner == *owner { String::new() } else { format!(" of {}", holding.sync.owner.name) };
+            let whose = if holding.sync.owner() == owner {
+                String::new()
+            } else {
+                format!(" of {}", holding.sync.owner().name)
+            };
             let line = |it: &ObjectReport| safe(format!("{verb:<8} {}{whose}: {}", it.id(), it.message)) + "\n";
-            holding.report.held().map(line).collect::<String>()
+            holding.status.report.held().map(line).collect::<String>()
         };
         all.iter().map(of).collect()
     };
-    let deletions = counted(all.iter().map(|it| it.report.held().count()).sum(), "deletion");
+    let deletions = counted(all.iter().map(|it| it.status.report.held().count()).sum(), "deletion");
     if args.revision.is_none() && args.holds.is_none() && !args.yes && can_ask() {
         let listed = lines("held");
         if !ask(&format!("{listed}Approve {deletions} for {owner}? [y/N] "))? {
             return Err(failed("nothing was approved").into());
         }
     }
-    for Holding { sync, serial, .. } in &all {
-        if !ops::approve(&sync.store, sync.user(context).await, *serial).await? {
-            let message = format!("the ledger of {} was replaced, so nothing was approved; see `{status}`", sync.owner);
-            return Err(failed(message).into());
-        }
+    for Holding { sync, status } in &all {
+        sync.perform(&Request::Approve { serial: status.root.serial }, context).await?;
     }
     if context.output == Format::Text {
         print(&lines("approve"))?;
     }
-    let is_deleted = all.iter().any(|it| it.is_retiring && it.sync.owner == *owner);
+    let is_deleted = all.iter().any(|it| it.status.root.controls.retiring && it.sync.owner() == owner);
     let maker = if is_deleted { "the Sync's deletion" } else { "the next pass" };
     sync.confirm(&format!("approved {deletions}, which {maker} makes"), context).await?;
     Ok(if is_whole { Exit::Succeeded } else { Exit::Failed })
 }
 
-async fn holding(sync: Recorded) -> Result<(Option<Holding>, LedgerRoot), SyncError> {
-    let (report, stored) = engine::status(&sync.cluster, &sync.owner, false).await?;
-    let root = stored.ledger.root.clone();
-    let holding = Holding { sync, report, serial: root.serial, is_retiring: root.controls.retiring };
-    Ok((Some(holding).filter(|it| it.report.approval().is_some()), root))
+async fn holding(sync: Subject) -> Result<Holding, SyncError> {
+    Ok(Holding { status: sync.status().await?, sync })
 }
 
 /// A set has no objects, and stands for the Syncs that it no longer generates. Also says if all of those could be read.
-async fn holdings(sync: &Recorded, context: &Context) -> Result<(Vec<Holding>, bool), SyncError> {
-    let (own, root) = holding(sync.clone()).await?;
-    if !root.settings.is_set {
-        return Ok((Vec::from_iter(own), true));
+async fn holdings(sync: &Subject, context: &Context) -> Result<(Vec<Holding>, bool), SyncError> {
+    let own = holding(sync.clone()).await?;
+    let settings = &own.status.root.settings;
+    if !settings.is_set {
+        return Ok((vec![own], true));
     }
-    let top = root.settings.lineage.as_ref().map_or(&sync.owner, |it| &it.root);
-    let (roster, resolver) = (Store::new(&sync.cluster, top).roster().await?, &context.resolver());
+    let top = settings.lineage.as_ref().map_or(sync.owner(), |it| &it.root);
+    let cluster = match sync {
+        Subject::Recorded(sync) => &sync.cluster,
+        Subject::Served(server, owner) => {
+            let is_leaving =
+                |it: &Summary| it.parent == Some(owner.to_string()) && it.synopsis.marks.contains(&Mark::Deleting);
+            let leaving = server.summaries().await?.into_iter().filter(is_leaving);
+            let each = leaving.map(|it| holding(Subject::Served(server.clone(), it.owner)));
+            return Ok((futures::future::try_join_all(each).await?, true));
+        }
+    };
+    let (roster, resolver) = (Store::new(cluster, top).roster().await?, &context.resolver());
     let read = async |child: &Enrolled| {
         let read = async {
-            let cluster = resolver.cluster_at(Some(sync.cluster.clone()), &child.cluster, None, None).await?;
-            holding(Recorded::on(cluster.impatient(), child.owner.clone())).await
+            let cluster = resolver.cluster_at(Some(cluster.clone()), &child.cluster, None, None).await?;
+            holding(Subject::Recorded(Recorded::on(cluster.impatient(), child.owner.clone()))).await
         };
         let read = fleet::in_time(read).await;
         read.inspect_err(|problem| logging::error(format_args!("{}: {problem}", child.owner.name)))
     };
     let leaving =
-        engine::operation::all(roster.descendants(&sync.owner).filter(|it| it.is_leaving).collect(), read).await;
+        engine::operation::all(roster.descendants(sync.owner()).filter(|it| it.is_leaving).collect(), read).await;
     let is_whole = leaving.iter().all(Result::is_ok);
     // Whoever can edit the roster must not get another Sync's deletions approved by that.
-    let is_ours = |(_, root): &(_, LedgerRoot)| root.settings.lineage.as_ref().is_some_and(|it| it.root == *top);
-    let mut all: Vec<_> = leaving.into_iter().flatten().filter(is_ours).filter_map(|(holding, _)| holding).collect();
-    all.sort_by(|a, b| a.sync.owner.cmp(&b.sync.owner));
-    Ok((all, is_whole))
+    let is_ours = |it: &Holding| it.status.root.settings.lineage.as_ref().is_some_and(|it| it.root == *top);
+    Ok((leaving.into_iter().flatten().filter(is_ours).collect(), is_whole))
 }
 
-async fn forget(sync: &Recorded, names: &[String], context: &Context) -> Result<Exit, Failure> {
+async fn forget(sync: Recorded, names: &[String], context: &Context) -> Result<Exit, Failure> {
     let roster = sync.store.roster().await?;
     let mut children = Vec::new();
     for name in names {
@@ -137,7 +148,7 @@ async fn forget(sync: &Recorded, names: &[String], context: &Context) -> Result<
         children.push(&child.owner);
     }
     sync.store.edit_roster(|roster| children.iter().for_each(|child| roster.forget(child))).await?;
-    sync.confirm(&format!("has forgotten {}; nothing was deleted", names.join(", ")), context).await
+    Subject::Recorded(sync).confirm(&format!("has forgotten {}; nothing was deleted", names.join(", ")), context).await
 }
 
 impl Args {

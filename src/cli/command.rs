@@ -5,7 +5,7 @@ use super::exit::{Exit, Failure};
 use super::globals::{Format, Globals};
 use super::{
     approve, completions, delete, diff, errors, health, history, import, install, man, migrate, promote, reconcile,
-    render, resume, rollback, schema, status, suspend, sync, why,
+    render, resume, rollback, schema, status, suspend, sync, ui, why,
 };
 
 /// Keeps a Kubernetes cluster equal to a Git repository
@@ -31,6 +31,7 @@ pub enum Command {
     Render(Box<render::Args>),
     Status(status::Args),
     History(history::Args),
+    Ui(Box<ui::Args>),
     Why(why::Args),
     Approve(approve::Args),
     Promote(promote::Args),
@@ -60,6 +61,7 @@ impl Command {
             Self::Render(args) => render::run(*args, context).await,
             Self::Status(args) => status::run(args, context).await,
             Self::History(args) => history::run(args, context).await,
+            Self::Ui(args) => ui::run(*args, context).await,
             Self::Why(args) => why::run(args, context).await,
             Self::Approve(args) => approve::run(args, context).await,
             Self::Promote(args) => promote::run(args, context).await,
@@ -76,6 +78,22 @@ impl Command {
             Self::Completions(args) => completions::run(&args, definition()),
             Self::Man(args) => man::run(&args, definition()),
         }
+    }
+
+    /// The console to ask, for the commands that can.
+    pub(super) fn server(&self) -> Option<url::Url> {
+        let flag = match self {
+            Self::Status(status::Args { selection, .. })
+            | Self::Promote(promote::Args { selection, .. })
+            | Self::Reconcile(reconcile::Args { selection, .. })
+            | Self::Suspend(suspend::Args { selection, .. })
+            | Self::Resume(resume::Args { selection, .. }) => &selection.server,
+            Self::History(history::Args { server, .. })
+            | Self::Approve(approve::Args { server, .. })
+            | Self::Rollback(rollback::Args { server, .. }) => server,
+            _ => return None,
+        };
+        flag.server.clone()
     }
 
     pub(super) fn is_daemon(&self) -> bool {

@@ -4,6 +4,7 @@ use super::errors::{failed, usage};
 use super::globals::{Format, Globals};
 use super::logging;
 use super::named::Named;
+use super::server::Server;
 use super::terminal::shell_word;
 use crate::cluster::{Access, Cluster, Target};
 use crate::model::mirror::Mirrors;
@@ -23,12 +24,14 @@ pub struct Context {
     pub fetching: FetchSettings,
     /// The output format. Only `diff` ever sees Markdown.
     pub output: Format,
+    /// The console that `--server` names.
+    pub server: Option<Server>,
     /// A temporary cache folder, for a user with no home folder.
     _scratch: Option<TempDir>,
 }
 
 impl Context {
-    pub fn new(globals: Globals) -> Result<Self, SyncError> {
+    pub fn new(globals: Globals, server: Option<url::Url>) -> Result<Self, SyncError> {
         let Globals { kubeconfig, context, namespace, cache_dir, output, concurrency, mirror, cloud_identity, .. } =
             globals;
         let (cache_dir, scratch) = match cache_dir.or_else(default_cache_dir) {
@@ -43,7 +46,8 @@ impl Context {
         let mirrors = mirror.iter().map(|line| line.trim()).filter(|line| !line.is_empty()).map(str::parse);
         let mirrors = Mirrors::new(mirrors.collect::<Result<_, _>>().map_err(usage)?);
         let fetching = FetchSettings { cache_dir, mirrors, cloud_identity };
-        Ok(Self { access, given_namespace: namespace, fetching, output, _scratch: scratch })
+        let server = server.map(|url| Server::new(url, access.clone()));
+        Ok(Self { access, given_namespace: namespace, fetching, output, server, _scratch: scratch })
     }
 
     /// A resolver for a command that runs outside the in-cluster agent.
@@ -58,8 +62,10 @@ impl Context {
 
     pub fn suggestion_in(&self, context: Option<&str>, words: &[&str], namespace: &str) -> String {
         let kubeconfig = self.access.kubeconfig.as_ref().map(|file| file.to_string_lossy());
+        let can_ask = matches!(words, ["espalier", verb, ..] if *verb != "delete");
         let flags = [
             ("-n", Some(namespace).filter(|namespace| !namespace.is_empty())),
+            ("--server", self.server.as_ref().filter(|_| can_ask).map(|it| it.url.as_str().trim_end_matches('/'))),
             ("--context", context.or(self.access.context.as_deref())),
             ("--kubeconfig", kubeconfig.as_deref()),
         ];
@@ -78,6 +84,14 @@ impl Context {
         let flags = approval.as_ref().map(Approval::flags).unwrap_or_default();
         let words = [&["espalier", "approve", &report.name], &flags[..]].concat();
         self.suggestion_in(report.context.as_deref(), &words, &report.namespace)
+    }
+
+    /// The namespace to work in, for a command that can do without a kubeconfig.
+    pub async fn namespace(&self) -> String {
+        match &self.given_namespace {
+            Some(given) => given.clone(),
+            None => self.access.default_namespace(&Target::Own).await.unwrap_or("default".into()),
+        }
     }
 
     /// Connects to the cluster, and returns it with the namespace to work in.

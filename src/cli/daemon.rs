@@ -1,5 +1,6 @@
 //! `sync` without `--once`: starts the daemon's parts, and stops them in order.
 
+use super::console::ConsoleFlags;
 use super::context::interruption;
 use super::errors::{failed, usage};
 use super::in_cluster::InClusterFlags;
@@ -10,8 +11,9 @@ use crate::daemon::{Config, Configured, Manager, Mode, systemd};
 use crate::model::SyncError;
 use crate::model::units::DurationSpec;
 use crate::resolve::SyncResolver;
-use crate::web;
+use crate::web::{self, Backend, Console, Replicas};
 use futures::future::{OptionFuture, join};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,7 +30,7 @@ const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/names
 #[group(skip)]
 #[command(next_help_heading = "The daemon")]
 pub struct Args {
-    /// Serve the page, /healthz, /readyz, /metrics and /api/v1/syncs here, such as 127.0.0.1:8080
+    /// Serve the console, its API, /healthz, /readyz and /metrics here, such as 127.0.0.1:8080
     #[arg(long, env = "ESPALIER_LISTEN", value_name = "ADDRESS", value_parser = address, conflicts_with = "once")]
     listen: Option<String>,
     /// Accept push webhooks here, at POST /hooks/git, and nothing else
@@ -43,6 +45,8 @@ pub struct Args {
     full_interval: Option<Duration>,
     #[command(flatten)]
     in_cluster: InClusterFlags,
+    #[command(flatten)]
+    pub console: ConsoleFlags,
 }
 
 pub async fn run(args: Args, loader: Loader, context: &Context) -> Result<Exit, Failure> {
@@ -57,16 +61,23 @@ pub async fn run(args: Args, loader: Loader, context: &Context) -> Result<Exit, 
         warn!("the config has no Sync of this agent's class yet");
     }
     let own_namespace = pod_namespace().or_else(|| Some(served.as_ref()?.namespace.clone()));
-    let resolver = SyncResolver::new(context.access.clone(), context.fetching.clone(), own_namespace);
+    let resolver = SyncResolver::new(context.access.clone(), context.fetching.clone(), own_namespace.clone());
     loader.share_config(&resolver);
-    let manager =
-        Manager::new(resolver, Mode::Daemon { full_interval: args.full_interval.unwrap_or(Duration::from_hours(1)) });
-    let mut services = listen(&args, &manager).await?;
+    let (url, login) =
+        (&args.console.console_url, args.console.login(args.listen.is_some(), &resolver, own_namespace)?);
+    let mode = Mode::Daemon { full_interval: args.full_interval.unwrap_or(Duration::from_hours(1)) };
+    let manager = Manager::new(resolver.clone(), mode, url.clone());
+    let store = manager.status_store();
+    let replicas = served.as_ref().map(|served| Replicas::new(store.clone(), resolver, served.namespace.clone()));
+    let console = Console::new(Backend::Agent(store.clone()), login, url.clone(), replicas);
+    let (mut services, listening) = listen(&args, &manager, console).await?;
     services.spawn(systemd::keep_alive(manager.clone()));
 
     let config = Config::start(manager.clone(), first);
     let source = loader.config().map(PathBuf::from).map(|path| (path, Arc::new(move || configured(&loader)) as _));
-    let starting = OptionFuture::from(served.map(|served| serve_cluster(&manager, served)));
+    let starting = OptionFuture::from(
+        served.map(|served| async { serve_cluster(&manager, served, reachable(listening).await).await }),
+    );
     let controllers = OptionFuture::from(stop.run_until_cancelled(starting).await.flatten().transpose()?);
     manager.status_store().set_ready(true);
     systemd::ready();
@@ -86,18 +97,32 @@ fn configured(loader: &Loader) -> Result<Configured, Vec<SyncError>> {
     Ok(Configured { served: chosen, known_syncs })
 }
 
-/// Starts the HTTP listeners, which run until the result is dropped.
-async fn listen(args: &Args, manager: &Manager) -> Result<JoinSet<()>, SyncError> {
-    let mut services = JoinSet::new();
+/// Starts the HTTP listeners, which run until the result is dropped. Also returns the console's address.
+async fn listen(
+    args: &Args,
+    manager: &Manager,
+    console: Console,
+) -> Result<(JoinSet<()>, Option<SocketAddr>), SyncError> {
+    let (mut services, mut listening) = (JoinSet::new(), None);
     if let Some(address) = &args.listen {
-        services.spawn(web::serve(bind("--listen", address).await?, manager.status_store().clone()));
+        let listener = bind("--listen", address).await?;
+        listening = listener.local_addr().ok();
+        services.spawn(web::serve(listener, console));
     }
     if let (Some(address), Some(secret)) = (&args.webhook_listen, &args.webhook_secret_file) {
         let listener = bind("--webhook-listen", address).await?;
         let manager = manager.clone();
         services.spawn(web::serve_hooks(listener, secret.clone(), move |keys| manager.pushed(&keys))?);
     }
-    Ok(services)
+    Ok((services, listening))
+}
+
+/// Where other replicas reach a listener. One on every interface is reached at the Pod's address, which the kubelet
+/// gives the Pod's name in /etc/hosts.
+async fn reachable(listening: Option<SocketAddr>) -> Option<SocketAddr> {
+    let Some(everywhere) = listening.filter(|address| address.ip().is_unspecified()) else { return listening };
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    tokio::net::lookup_host((host, everywhere.port())).await.ok()?.find(|it| it.is_ipv4() || everywhere.is_ipv6())
 }
 
 async fn bind(flag: &str, address: &str) -> Result<TcpListener, SyncError> {

@@ -12,6 +12,7 @@ use crate::cluster::ledger::Store;
 use crate::daemon::SYNCS_AT_ONCE;
 use crate::engine::{self, ChangeDetection, Options, SyncContext};
 use crate::model::{Outcome, Owner, Report, SyncError, SyncReport};
+use crate::ops::rollback;
 use crate::resolve::compare::{Compared, Comparison};
 use crate::resolve::{ScopedSync, tree};
 use futures::stream::{self, StreamExt as _};
@@ -144,8 +145,8 @@ async fn plan(args: Args, context: &Context) -> Result<Vec<Compared>, Vec<SyncEr
 async fn summarize(ctx: &SyncContext, number: u64, format: Format) -> Result<(), SyncError> {
     let store = Store::new(&ctx.state_cluster, &ctx.policy.owner);
     let root = store.root().await?.ok_or_else(|| store.absent())?;
-    let release = crate::ops::rollback::named(&root, &number.to_string())?;
-    release.map_or(Ok(()), |release| view::release::print_returning(&root, release, format))
+    let release = rollback::named(&root, &number.to_string())?;
+    view::release::print_returning(&rollback::facts(&root, release), format)
 }
 
 fn show(syncs: Vec<Compared>, format: Format) -> Result<Exit, SyncError> {

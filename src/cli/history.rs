@@ -1,14 +1,15 @@
 //! `history`: a Sync's releases.
 
 use super::named::Named;
-use super::recorded::Recorded;
+use super::server::ServerFlag;
+use super::subject::Subject;
 use super::terminal::{print, print_json, safe};
 use super::view::{Table, outcome_style, short_id};
 use super::{Context, Exit, Failure, Format, logging};
 use crate::model::Outcome;
 use crate::model::error::first_few;
 use crate::model::release::{Release, Version};
-use chrono::SecondsFormat;
+use crate::model::units::moment;
 use serde_json::json;
 
 /// List a Sync's releases, newest first
@@ -18,23 +19,34 @@ use serde_json::json;
 pub struct Args {
     /// The Sync
     name: Named,
+    /// List who has suspended, resumed, reconciled, rolled back, promoted or approved, in place of the releases
+    #[arg(long)]
+    actions: bool,
+    #[command(flatten)]
+    pub server: ServerFlag,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
-    let sync = Recorded::open(args.name, context).await?;
+    let sync = Subject::open(args.name, context).await?;
     let root = sync.root().await?;
-    let owner = &sync.owner;
+    let owner = sync.owner();
     // The settings are dropped, so that inline values are not printed.
     let shown = |release: &Release| {
         let latest = release.latest.clone().map(|it| Box::new(Version { settings: None, ..*it }));
         Release { settings: None, latest, ..release.clone() }
     };
     let newest_first: Vec<_> = root.history.iter().rev().map(shown).collect();
+    let actions: Vec<_> = root.controls.actions.iter().rev().collect();
     if context.output == Format::Json {
-        let pinned = &root.controls.pin;
-        print_json(
-            &json!({"name": owner.name, "namespace": owner.namespace, "pinned": pinned, "history": newest_first}),
-        )?;
+        let mut all = json!({"name": owner.name, "namespace": owner.namespace, "pinned": root.controls.pin});
+        (all["history"], all["actions"]) = (json!(newest_first), json!(actions));
+        print_json(&all)?;
+        return Ok(Exit::Succeeded);
+    }
+    if args.actions {
+        let mut table = Table::new(&["TIME", "ACTION", "BY", "DETAIL"]);
+        actions.iter().for_each(|it| table.push([&moment(it.at), &it.action, &it.by, &it.detail].map(safe)));
+        print(&table.to_string())?;
         return Ok(Exit::Succeeded);
     }
     let headings = [
@@ -62,7 +74,7 @@ fn row(release: &Release) -> [String; 12] {
     [
         release.number.to_string(),
         short_id(&release.revision.id),
-        release.at.to_rfc3339_opts(SecondsFormat::Secs, true),
+        moment(release.at),
         format!("{}{how}{}", outcome_style(release.outcome).apply_to(outcome), if release.bad { ", bad" } else { "" }),
         release.health().into(),
         or_dash(first_few(&release.charts, 2)),

@@ -4,6 +4,7 @@ mod approve;
 mod arguments;
 mod command;
 mod completions;
+mod console;
 mod context;
 mod daemon;
 mod delete;
@@ -11,7 +12,6 @@ mod diff;
 mod errors;
 mod exit;
 mod flags;
-mod fleet;
 mod globals;
 mod health;
 mod history;
@@ -36,10 +36,13 @@ mod resume;
 mod rollback;
 mod schema;
 mod selection;
+mod server;
 mod status;
+mod subject;
 mod suspend;
 mod sync;
 mod terminal;
+mod ui;
 mod view;
 mod why;
 
@@ -75,7 +78,7 @@ fn run(command: Command, globals: Globals) -> Result<Exit, Failure> {
         .enable_all()
         .build();
     let runtime = runtime.map_err(|error| errors::failed(format!("cannot start: {error}")))?;
-    let context = Context::new(globals)?;
+    let context = Context::new(globals, command.server())?;
     let result = runtime.block_on(command.run(&context, arguments::definition));
     // A fetch that has outlived its deadline cannot be interrupted, and must not delay the exit.
     runtime.shutdown_timeout(Duration::from_millis(300));

@@ -2,7 +2,7 @@
 
 use super::errors::usage;
 use crate::model::owner::OwnerKind;
-use crate::model::{Owner, SyncError};
+use crate::model::{Code, Owner, SyncError};
 use crate::resolve::config;
 use std::str::FromStr;
 
@@ -31,6 +31,14 @@ impl Named {
         is_child
             && self.document.is_none_or(|it| it == document)
             && format!(".{rest}").ends_with(&format!(".{}", self.name))
+    }
+
+    pub fn no_such_child(&self, namespace: &str) -> SyncError {
+        let advice = "`espalier status -A` lists the Syncs";
+        SyncError::new(
+            Code::NotFound,
+            format!("namespace {namespace} has no child of that kind called {}; {advice}", self.name),
+        )
     }
 
     /// Formats an owner's name as it would be typed.

@@ -22,12 +22,17 @@ struct OnceAdapter {
     reports: Arc<Mutex<BTreeMap<Owner, SyncReport>>>,
 }
 
-pub async fn run(loader: &Loader, options: Options, context: &Context) -> Result<Exit, Failure> {
+pub async fn run(
+    loader: &Loader,
+    options: Options,
+    console: Option<url::Url>,
+    context: &Context,
+) -> Result<Exit, Failure> {
     let Loaded { chosen, known_syncs } = loader.load_some()?;
     let interrupted = interruption()?;
     let resolver = context.resolver();
     loader.share_config(&resolver);
-    let manager = Manager::new(resolver, Mode::Once(options));
+    let manager = Manager::new(resolver, Mode::Once(options), console);
     let reports: Arc<Mutex<BTreeMap<_, _>>> = Arc::default();
     let adapter = |sync: &Arc<Sync>| {
         let inner = manager.sync_adapter(sync.clone(), None);

@@ -2,13 +2,11 @@
 
 use super::errors::failed;
 use super::named::Named;
-use super::recorded::Recorded;
 use super::selection::Selection;
+use super::subject::Subject;
 use super::{Context, Exit, Failure};
-use crate::model::release::Promotion;
-use crate::model::revision::short;
-use crate::ops;
-use chrono::Utc;
+use crate::model::Code;
+use crate::ops::{self, Request};
 
 /// Approve the one proved release that waits for a Sync
 #[derive(clap::Args)]
@@ -23,7 +21,7 @@ pub struct Args {
     #[arg(required_unless_present = "labels")]
     name: Option<Named>,
     #[command(flatten)]
-    selection: Selection,
+    pub selection: Selection,
     /// Refuse unless this is the revision that waits, or its start
     #[arg(long, value_name = "REV", value_parser = super::rollback::revision_prefix)]
     revision: Option<String>,
@@ -36,22 +34,18 @@ pub struct Args {
 }
 
 fn reason(text: &str) -> Result<String, String> {
-    if text.trim().is_empty() { Err("it is empty".into()) } else { super::suspend::reason(text) }
+    if text.trim().is_empty() { Err("it is empty".into()) } else { ops::reason(text) }
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
-    let promote = async |sync: &Recorded| {
-        let (by, reason) = (sync.user(context).await, args.reason.clone().unwrap_or_default());
-        let promotion = Promotion { by, at: Utc::now(), skips_gates: args.skip_gates, reason };
-        match ops::promote(&sync.store, promotion, args.revision.as_deref()).await? {
-            Ok(approval) => {
-                let how = if args.skip_gates { "may skip its gates" } else { "is approved" };
-                Ok((format!("{} {how}; the next pass rolls it out", short(&approval.ticket.revision)), Exit::Succeeded))
-            }
-            Err(why) if args.name.is_some() => Err(failed(format!("nothing was promoted for {}: {why}", sync.owner))),
-            // In a fleet, most Syncs have nothing that waits.
-            Err(why) => Ok((format!("not promoted: {why}"), Exit::Skipped)),
-        }
+    let reason = args.reason.unwrap_or_default();
+    let request = Request::Promote { revision: args.revision, skip_gates: args.skip_gates, reason };
+    let promote = async |sync: &Subject| match sync.perform(&request, context).await {
+        Ok(done) => Ok((done.message, Exit::Succeeded)),
+        Err(problem) if problem.code != Code::Refused => Err(problem),
+        Err(why) if args.name.is_some() => Err(failed(format!("nothing was promoted for {}: {why}", sync.owner()))),
+        // In a fleet, most Syncs have nothing that waits.
+        Err(why) => Ok((format!("not promoted: {why}"), Exit::Skipped)),
     };
     let exits = args.selection.act(args.name.clone(), context, promote).await?;
     match exits.contains(&Exit::Succeeded) {

@@ -2,16 +2,15 @@
 
 use super::named::Named;
 use super::progress::Meter;
-use super::recorded::Recorded;
 use super::selection::{Done, Selection};
-use super::view::{self, short_id};
+use super::subject::Subject;
+use super::view::short_id;
 use super::{Context, Exit, Failure, logging};
 use crate::model::gate::Waiting;
 use crate::model::ledger::Attempt;
 use crate::model::units::DurationSpec;
 use crate::model::{Code, Outcome, SyncError};
-use crate::ops;
-use crate::plan::permission::WriteBlock;
+use crate::ops::Request;
 use std::time::Duration;
 
 const MAX_GAP: Duration = Duration::from_secs(1);
@@ -25,7 +24,7 @@ pub struct Args {
     #[arg(required_unless_present = "labels")]
     name: Option<Named>,
     #[command(flatten)]
-    selection: Selection,
+    pub selection: Selection,
     /// Render the Sync's charts afresh, as `helm upgrade` would, though nothing has changed. What they generate without
     /// `lookup` is generated anew
     #[arg(long)]
@@ -39,30 +38,21 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
-    let reconcile = async |sync: &Recorded| reconcile(sync, &args, context).await;
+    let reconcile = async |sync: &Subject| reconcile(sync, &args, context).await;
     Ok(Exit::worst(&args.selection.act(args.name.clone(), context, reconcile).await?))
 }
 
-async fn reconcile(sync: &Recorded, args: &Args, context: &Context) -> Done {
-    let (request, block) = ops::reconcile(&sync.store, sync.user(context).await, args.upgrade).await?;
-    if let Some(block) = block {
-        let obstacle = match block {
-            WriteBlock::Deleting => "it is being deleted".into(),
-            WriteBlock::SuspendField => "it is suspended by its `suspend` field".into(),
-            WriteBlock::Suspended(pause) => format!("it is suspended {}", view::pause(&pause)),
-            window => window.explain(""),
-        };
-        let exit = if args.wait { Exit::Skipped } else { Exit::Succeeded };
-        return Ok((format!("a pass is requested, but cannot run yet: {obstacle}"), exit));
-    }
-    if !args.wait {
-        return Ok(("a pass is requested".into(), Exit::Succeeded));
-    }
+async fn reconcile(sync: &Subject, args: &Args, context: &Context) -> Done {
+    let done = sync.perform(&Request::Reconcile { upgrade: args.upgrade }, context).await?;
+    let Some(request) = done.pass.filter(|_| args.wait) else {
+        return Ok((done.message, if args.wait { Exit::Skipped } else { Exit::Succeeded }));
+    };
     let Ok(answered) = tokio::time::timeout(args.timeout.0, answer(sync, request)).await else {
         let message = format!(
             "no pass of {} ended within {}; check that a daemon runs it and that its spec does not suspend it, or run \
              `espalier sync --once`",
-            sync.owner, args.timeout
+            sync.owner(),
+            args.timeout
         );
         return Err(SyncError::new(Code::Timeout, message));
     };
@@ -73,15 +63,15 @@ async fn reconcile(sync: &Recorded, args: &Args, context: &Context) -> Done {
         sentence += &format!(" at {}", short_id(&attempt.revision.id));
     }
     if outcome == Outcome::Held {
-        sentence += &format!("; `{}` lists the deletions", sync.command("status", context));
+        sentence += &format!("; `{}` lists the deletions", sync.command("status", &[], context));
     }
     sentence.extend(waiting.iter().map(|waiting| format!("; {}", waiting.message)));
     Ok((sentence, Exit::worst(&[outcome.into(), if waiting.is_some() { Exit::Skipped } else { Exit::Succeeded }])))
 }
 
 /// Polls the ledger until the requested pass ends. Unlike a watch, polling needs no extra permission.
-async fn answer(sync: &Recorded, request: u64) -> Result<(Attempt, Outcome, Option<Waiting>), SyncError> {
-    let meter = Meter::new(&sync.owner.name);
+async fn answer(sync: &Subject, request: u64) -> Result<(Attempt, Outcome, Option<Waiting>), SyncError> {
+    let meter = Meter::new(&sync.owner().name);
     meter.say("waiting for a pass");
     let mut gap = Duration::from_millis(50);
     loop {

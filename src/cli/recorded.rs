@@ -1,15 +1,12 @@
 //! A Sync that a command finds by name, through its ledger.
 
-use super::fleet::{self, Listed};
+use super::Context;
 use super::named::Named;
-use super::terminal::{print, print_json};
-use super::{Context, Exit, Failure, Format, logging};
 use crate::cluster::Cluster;
 use crate::cluster::ledger::{Store, list_owners};
-use crate::engine;
 use crate::model::error::first_few;
-use crate::model::ledger::LedgerRoot;
-use crate::model::{ApiResource, Code, Owner, Partial, Report, SyncError};
+use crate::model::{ApiResource, Owner, Partial, SyncError};
+use crate::ops::fleet::{self, Listed};
 use crate::resolve::SyncResolver;
 
 #[derive(Clone)]
@@ -35,7 +32,7 @@ impl Recorded {
                     return Self::at(child, &resolver).await;
                 }
                 // Reading its ledger says what is wrong.
-                named.exact(&namespace).ok_or_else(|| no_such_child(&namespace, &named))?
+                named.exact(&namespace).ok_or_else(|| named.no_such_child(&namespace))?
             }
         };
         Ok(Self::on(cluster, owner))
@@ -48,40 +45,6 @@ impl Recorded {
     pub fn on(cluster: Cluster, owner: Owner) -> Self {
         Self { store: Store::new(&cluster, &owner), cluster, owner }
     }
-
-    pub async fn root(&self) -> Result<LedgerRoot, SyncError> {
-        self.store.root().await?.ok_or_else(|| self.store.absent())
-    }
-
-    /// `espalier VERB NAME`, with the flags that reach this Sync's cluster.
-    pub fn command(&self, verb: &str, context: &Context) -> String {
-        let words = ["espalier", verb, &Named::shown(&self.owner)];
-        context.suggestion_in(self.cluster.context().as_deref(), &words, &self.owner.namespace)
-    }
-
-    pub async fn user(&self, context: &Context) -> String {
-        engine::user_name(&self.cluster, &context.resolver().agent()).await
-    }
-
-    /// Ends a command that has edited the controls: with `sentence`, or with the Sync's report as JSON.
-    pub async fn confirm(&self, sentence: &str, context: &Context) -> Result<Exit, Failure> {
-        let line = format!("{}: {sentence}", self.owner.name);
-        if context.output == Format::Json {
-            logging::note(line);
-            print_json(&Report { syncs: vec![engine::status(&self.cluster, &self.owner, false).await?.0] })?;
-        } else {
-            print(&(super::terminal::safe(line) + "\n"))?;
-        }
-        Ok(Exit::Succeeded)
-    }
-}
-
-fn no_such_child(namespace: &str, named: &Named) -> SyncError {
-    let advice = "`espalier status -A` lists the Syncs";
-    SyncError::new(
-        Code::NotFound,
-        format!("namespace {namespace} has no child of that kind called {}; {advice}", named.name),
-    )
 }
 
 /// Looks among the ledgers of the namespace.

@@ -1,17 +1,21 @@
 //! The Syncs that a command is for: one by its name, or many by their labels.
 
 use super::errors::{failed, usage};
-use super::fleet::{self, Listed};
+use super::flags::SourceFlags;
+use super::loader::Loader;
 use super::named::Named;
 use super::recorded::Recorded;
+use super::server::{Server, ServerFlag};
+use super::subject::Subject;
 use super::terminal::{print, print_json, safe};
 use super::{Context, Exit, Failure, Format, logging};
-use crate::engine::{self, operation::all};
+use crate::engine::operation::all;
 use crate::model::error::first_few;
-use crate::model::placement;
-use crate::model::{Report, SyncError, SyncReport};
+use crate::model::report::Summary;
+use crate::model::{Owner, Placement, Report, SyncError, SyncReport, placement};
+use crate::ops::fleet::{self, Listed};
 use crate::resolve::SyncResolver;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Selection {
@@ -20,8 +24,18 @@ pub struct Selection {
     #[arg(conflicts_with = "name")]
     labels: Vec<(String, String)>,
     /// Find the Syncs through this config, on every cluster that it names
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", conflicts_with = "server")]
     config: Option<PathBuf>,
+    #[command(flatten)]
+    pub server: ServerFlag,
+}
+
+/// The Syncs that were found. With each error, one whose descendants could not be looked at.
+type Found = (Vec<Listed>, Vec<(Listed, SyncError)>);
+
+async fn of_config(path: &Path, resolver: &SyncResolver, context: &Context) -> Result<Found, Vec<SyncError>> {
+    let loader = Loader::new(context, SourceFlags::of_config(path), Default::default(), Default::default());
+    Ok(fleet::of_config(&loader.load_some()?.chosen, resolver).await)
 }
 
 /// What a command has done to one Sync.
@@ -40,10 +54,10 @@ impl Selection {
     }
 
     /// The Sync of this name.
-    pub async fn one(&self, named: Named, context: &Context) -> Result<Recorded, Failure> {
-        let Some(path) = &self.config else { return Ok(Recorded::open(named, context).await?) };
+    pub async fn one(&self, named: Named, context: &Context) -> Result<Subject, Failure> {
+        let Some(path) = &self.config else { return Ok(Subject::open(named, context).await?) };
         let resolver = context.resolver();
-        let (mut found, unread) = fleet::of_config(path, &resolver, context).await?;
+        let (mut found, unread) = of_config(path, &resolver, context).await?;
         let is_exact = |it: &Listed| named.exact(&it.owner.namespace).as_ref() == Some(&it.owner);
         let has_exact = found.iter().any(is_exact);
         found.retain(|it| if has_exact { is_exact(it) } else { named.is_short_for(&it.owner) });
@@ -51,7 +65,7 @@ impl Selection {
             found.retain(|it| context.given_namespace.as_ref().is_none_or(|given| *given == it.owner.namespace));
         }
         match (&found[..], unread.into_iter().next()) {
-            ([listed], _) => Ok(Recorded::at(listed, &resolver).await?),
+            ([listed], _) => Ok(Subject::Recorded(Recorded::at(listed, &resolver).await?)),
             ([], Some((_, problem))) => Err(problem.into()),
             ([], None) => {
                 Err(failed(format!("neither the config nor its trees have a Sync called {}", named.name)).into())
@@ -63,30 +77,51 @@ impl Selection {
         }
     }
 
-    /// The Syncs with these labels. With each error, one whose descendants could not be looked at.
-    pub async fn many(
-        &self,
-        everywhere: bool,
-        resolver: &SyncResolver,
-        context: &Context,
-    ) -> Result<(Vec<Listed>, Vec<(Listed, SyncError)>), Failure> {
-        let (mut found, unread) = match &self.config {
-            Some(path) => fleet::of_config(path, resolver, context).await?,
-            None => {
+    /// The Syncs with these labels.
+    pub async fn many(&self, everywhere: bool, resolver: &SyncResolver, context: &Context) -> Result<Found, Failure> {
+        let (mut found, unread) = match (&self.config, &context.server) {
+            (Some(path), _) => of_config(path, resolver, context).await?,
+            (None, Some(server)) => {
+                let listed = |it: Summary| Listed { placement: it.placement, ..Listed::here(it.owner) };
+                return Ok((
+                    self.served(server, everywhere, context).await?.into_iter().map(listed).collect(),
+                    Vec::new(),
+                ));
+            }
+            (None, None) => {
                 let (cluster, namespace) = context.connect().await?;
                 (fleet::of_cluster(&cluster, if everywhere { "" } else { &namespace }, resolver).await?, Vec::new())
             }
         };
         let among = found.len();
-        found.retain(|it| self.labels.iter().all(|(key, value)| it.placement.labels.get(key) == Some(value)));
-        if found.is_empty() && unread.is_empty() {
-            let labels = placement::listed(self.labels.iter().map(|(key, value)| (key, value)));
-            let advice = "`espalier status NAME` shows the labels of one";
-            return Err(
-                failed(format!("none of {} has {labels}; {advice}", super::view::counted(among, "Sync"))).into()
-            );
-        }
-        Ok((found, unread))
+        found.retain(|it| self.matches(&it.placement));
+        if found.is_empty() && unread.is_empty() { Err(self.no_match(among).into()) } else { Ok((found, unread)) }
+    }
+
+    /// The same among those that a console shows: the Syncs of the namespace, and their children.
+    pub async fn served(
+        &self,
+        server: &Server,
+        everywhere: bool,
+        context: &Context,
+    ) -> Result<Vec<Summary>, SyncError> {
+        let (mut found, namespace) = (server.summaries().await?, context.namespace().await);
+        let has_parent_here =
+            |it: &Summary| it.parent.as_deref().and_then(Owner::of_written).is_some_and(|it| it.namespace == namespace);
+        found.retain(|it| everywhere || it.owner.namespace == namespace || has_parent_here(it));
+        let among = found.len();
+        found.retain(|it| self.matches(&it.placement));
+        if found.is_empty() && self.is_given() { Err(self.no_match(among)) } else { Ok(found) }
+    }
+
+    fn matches(&self, placement: &Placement) -> bool {
+        self.labels.iter().all(|(key, value)| placement.labels.get(key) == Some(value))
+    }
+
+    fn no_match(&self, among: usize) -> SyncError {
+        let labels = placement::listed(self.labels.iter().map(|(key, value)| (key, value)));
+        let advice = "`espalier status NAME` shows the labels of one";
+        failed(format!("none of {} has {labels}; {advice}", super::view::counted(among, "Sync")))
     }
 
     /// Does `act` to the named Sync or to each that is selected, and says what came of it. Returns each one's status.
@@ -94,7 +129,7 @@ impl Selection {
         &self,
         name: Option<Named>,
         context: &Context,
-        act: impl AsyncFn(&Recorded) -> Done,
+        act: impl AsyncFn(&Subject) -> Done,
     ) -> Result<Vec<Exit>, Failure> {
         if let Some(named) = name {
             let sync = self.one(named, context).await?;
@@ -107,14 +142,17 @@ impl Selection {
         let act_on = async |listed: Listed| {
             let done = async {
                 let sync = fleet::in_time(async {
-                    let sync = Recorded::at(&listed, resolver).await?;
+                    if let Some(server) = &context.server {
+                        return Ok(Subject::Served(server.clone(), listed.owner.clone()));
+                    }
+                    let sync = Subject::Recorded(Recorded::at(&listed, resolver).await?);
                     sync.root().await.map(|_| sync)
                 });
                 let sync = sync.await?;
                 let done = act(&sync).await?;
                 let report = match context.output {
-                    Format::Json => engine::status(&sync.cluster, &sync.owner, false).await?.0,
-                    _ => SyncReport::new(&sync.owner),
+                    Format::Json => sync.status().await?.report,
+                    _ => SyncReport::new(sync.owner()),
                 };
                 Ok((done, report))
             };

@@ -35,7 +35,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let loader = Loader::new(context, args.source, args.policy, args.rollout);
     if args.once {
         let options = Options { ignore_windows: args.ignore_windows, ..args.pass.options() };
-        return once::run(&loader, options, context).await;
+        return once::run(&loader, options, args.daemon.console.console_url, context).await;
     }
     if args.pass != PassFlags::default() || args.ignore_windows {
         let flags = "--full, --allow-prune, --allow-older and --ignore-windows hold for one pass, so they need --once";

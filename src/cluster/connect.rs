@@ -14,7 +14,7 @@ use kube::{Client, Config};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, ServiceBuilder, ServiceExt as _};
 
 /// An exec plugin may wait for a person to log in.
 const LOGIN_TIME: Duration = Duration::from_secs(120);
@@ -36,6 +36,25 @@ impl Access {
     /// The namespace of the context or the Pod, found without running a credential plugin.
     pub async fn default_namespace(&self, target: &Target) -> Result<String, SyncError> {
         Ok(load(self, target)?.config.default_namespace)
+    }
+
+    /// The header with the context's bearer token, for which a credential plugin may run. `None` if it has none.
+    pub async fn bearer_header(&self) -> Result<Option<HeaderValue>, SyncError> {
+        let mut config = load(self, &Target::Own)?.config;
+        if let Some(file) = TokenFile::take_from(&mut config.auth_info)? {
+            return Ok(Some(locked(&file.header).0.clone()));
+        }
+        let failed = || unusable(format!("cannot use the kubeconfig: {PLUGIN_FAILED}"));
+        let layer =
+            tokio::task::spawn_blocking(move || config.auth_layer().ok()).await.ok().flatten().ok_or_else(failed)?;
+        let header_of = tower::service_fn(|request: http::Request<kube::client::Body>| {
+            std::future::ready(Ok::<_, BoxError>(http::Response::new(
+                request.headers().get(header::AUTHORIZATION).cloned(),
+            )))
+        });
+        let service = ServiceBuilder::new().option_layer(layer).service(header_of);
+        let header = service.oneshot(http::Request::new(kube::client::Body::empty())).await.map_err(|_| failed())?;
+        Ok(header.into_body().filter(|header| header.as_bytes().starts_with(b"Bearer ")))
     }
 }
 

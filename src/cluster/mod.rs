@@ -24,6 +24,7 @@ pub use lease::Lease;
 pub use lock::locked;
 pub use objects::{Precondition, Query, Write, Written};
 pub use request::request_counts;
+pub use user::{Permission, User};
 pub use watch::WatchEvent;
 
 use crate::model::SyncError;

@@ -254,6 +254,13 @@ impl Cluster {
         Ok(self.get::<Live>(resource, namespace, name).await?.map(|live| keys_of(resource, &live.value())))
     }
 
+    /// The end of a container's log. `options` are those of the `log` subresource.
+    pub async fn log(&self, namespace: &str, pod: &str, options: &[(&str, &str)]) -> Result<String, ApiError> {
+        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(options).finish();
+        let path = format!("{}/log?{query}", member(&ApiResource::pods(), namespace, pod)?);
+        Ok(String::from_utf8_lossy(&self.call(&Call::get(path, "*/*", "pods")).await?.body).into())
+    }
+
     pub(super) async fn fetch(&self, path: String, accept: &'static str) -> Result<Reply, ApiError> {
         self.call(&Call::get(path, accept, "discovery")).await
     }

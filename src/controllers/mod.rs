@@ -19,16 +19,20 @@ use crate::model::profile::Gardener;
 use crate::model::{ApiErrorKind, ApiResource, Code, Digest, Partial, SyncError};
 use dispatch::Dispatcher;
 use futures::FutureExt as _;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use tokio::sync::watch;
 
 /// Connects, and returns a future that ends once the manager is stopping and this replica has handed over.
+/// `console` is where the other replicas reach this one's.
 pub async fn serve_cluster(
     manager: &Manager,
     served: ControllerConfig,
+    console: Option<SocketAddr>,
 ) -> Result<impl Future<Output = ()> + use<>, SyncError> {
     let cluster = manager.resolver().cluster(&Target::Own).await?;
     let (sender, shard) = watch::channel(Shard::default());
+    manager.status_store().set_shard(shard.clone());
     let mut work = Vec::new();
     let mut identity = vec![served.class.clone()];
     if served.syncs {
@@ -72,7 +76,7 @@ pub async fn serve_cluster(
         let cluster = cluster.clone();
         work.push(Dispatcher { controller, manager, cluster, resource, shard }.run(namespaces).boxed());
     }
-    let member = Member::new(&cluster, &served.namespace, Digest::of(identity), &manager.resolver().agent());
+    let member = Member::new(&cluster, &served.namespace, Digest::of(identity), &manager.resolver().agent(), console);
     work.push(member.run(sender, manager.stopping()).boxed());
     Ok(futures::future::join_all(work.into_iter().map(tokio::spawn)).map(drop))
 }

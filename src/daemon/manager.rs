@@ -34,13 +34,14 @@ pub struct Manager {
 }
 
 impl Manager {
-    pub fn new(resolver: SyncResolver, mode: Mode) -> Self {
+    /// `console` is the address that notifications link to.
+    pub fn new(resolver: SyncResolver, mode: Mode, console: Option<url::Url>) -> Self {
         let status_store = StatusStore::default();
         let services = Arc::new(Services::new(mode, resolver.clone(), status_store.clone()));
         let count = move |delivered| status_store.totals().count_notification(delivered);
         Self {
             pool: Pool {
-                notifier: Notifier::new(resolver, services.is_daemon(), count),
+                notifier: Notifier::new(resolver, services.is_daemon(), console, count),
                 services,
                 stop: CancellationToken::new(),
             },

@@ -7,7 +7,6 @@ mod adapter;
 mod backoff;
 mod config;
 mod counters;
-pub mod drift_log;
 mod files;
 mod handle;
 pub mod heap;

@@ -15,7 +15,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Shared by the Syncs of one connection.
 pub struct Reachability {
-    cluster: Cluster,
+    pub cluster: Cluster,
     state: watch::Sender<State>,
 }
 

@@ -9,12 +9,15 @@ use chrono::{SecondsFormat, Utc};
 use futures::StreamExt as _;
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 const LABEL: &str = "espalier.dev/members";
+/// On a Lease: where its replica serves the console.
+const CONSOLE: &str = "espalier.dev/console";
 const RENEWAL: Duration = Duration::from_millis(2500);
 /// How long after a renewal was sent this replica may write.
 const WRITING_TIME: Duration = Duration::from_secs(9);
@@ -30,6 +33,8 @@ pub struct Shard {
     own: String,
     /// Empty while this replica must not write.
     members: BTreeSet<String>,
+    /// Where each other replica serves its console, if it does.
+    pub consoles: Vec<Option<SocketAddr>>,
 }
 
 impl Shard {
@@ -59,6 +64,7 @@ struct Sighting {
     at: Instant,
     /// False for a Lease that was only listed, which may be a dead replica's.
     has_changed: bool,
+    console: Option<SocketAddr>,
 }
 
 impl Peers {
@@ -84,7 +90,8 @@ impl Peers {
         }
         let uid = lease.uid.clone();
         let version = lease.resource_version.clone();
-        let known = self.leases.insert(lease.name.clone(), Sighting { uid, version, at: now, has_changed });
+        let console = lease.annotation(CONSOLE).and_then(|address| address.parse().ok());
+        let known = self.leases.insert(lease.name.clone(), Sighting { uid, version, at: now, has_changed, console });
         known.is_none() && lease.name != self.own
     }
 
@@ -101,9 +108,10 @@ impl Peers {
     }
 
     fn shard(&self, may_write: bool) -> Shard {
-        let alive = self.leases.iter().filter(|(_, lease)| lease.has_changed).map(|(name, _)| name);
-        let members = alive.chain([&self.own]).filter(|_| may_write && self.has_joined).cloned().collect();
-        Shard { own: self.own.clone(), members }
+        let others = self.leases.iter().filter(|(name, lease)| lease.has_changed && **name != self.own);
+        let names = others.clone().map(|(name, _)| name).chain([&self.own]);
+        let members = names.filter(|_| may_write && self.has_joined).cloned().collect();
+        Shard { own: self.own.clone(), members, consoles: others.map(|(_, lease)| lease.console).collect() }
     }
 }
 
@@ -113,14 +121,15 @@ pub struct Member {
     group: String,
     name: String,
     agent: String,
+    console: Option<SocketAddr>,
 }
 
 impl Member {
     /// Agents of one namespace are each other's replicas if they agree on `serves`.
-    pub fn new(cluster: &Cluster, namespace: &str, serves: Digest, agent: &str) -> Self {
+    pub fn new(cluster: &Cluster, namespace: &str, serves: Digest, agent: &str, console: Option<SocketAddr>) -> Self {
         let group = serves.short(12);
         let name = format!("espalier-member-{group}-{:012x}", fastrand::u64(..1 << 48));
-        Self { cluster: cluster.clone(), namespace: namespace.into(), group, name, agent: agent.into() }
+        Self { cluster: cluster.clone(), namespace: namespace.into(), group, name, agent: agent.into(), console }
     }
 
     /// Keeps `shard` current until `stop`, and then hands the work over.
@@ -169,9 +178,10 @@ impl Member {
     }
 
     async fn renew(&self) -> Result<Option<Meta>, ApiError> {
+        let annotations = BTreeMap::from_iter(self.console.map(|address| (CONSOLE, address)));
         let lease = json!({
             "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
-            "metadata": {"name": self.name, "labels": {LABEL: self.group}},
+            "metadata": {"name": self.name, "labels": {LABEL: self.group}, "annotations": annotations},
             "spec": {
                 "holderIdentity": self.agent,
                 "leaseDurationSeconds": EXPIRY.as_secs(),
@@ -237,6 +247,7 @@ impl Member {
             let next = roll.shard(may_write);
             if *shard.borrow() != next {
                 match next.members.len() {
+                    _ if shard.borrow().members == next.members => {}
                     0 if roll.has_joined => tracing::warn!("this replica's Lease has lapsed, so it serves nothing"),
                     0 => {}
                     count => tracing::info!("serving as one of {count} replicas"),

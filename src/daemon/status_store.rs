@@ -1,18 +1,23 @@
 //! What the daemon knows of each owner, for the routes to show. Writers swap a pointer; readers do the work.
 
 use super::counters::{SyncCounters, Totals};
-use super::drift_log::DriftLog;
+use super::handle::Handle;
+use super::machine::Machine;
 use super::reachability::Reachability;
+use super::sharding::Shard;
 use crate::cluster::ledger::Stored;
 use crate::cluster::{Cluster, locked};
-use crate::engine::{Drift, ObjectCache};
+use crate::engine::{Drift, ObjectCache, SyncContext, Unrepaired};
+use crate::model::drift::{DriftLog, DriftState, Sighting};
 use crate::model::ledger::Ledger;
-use crate::model::report::{Known, LastPass, Synopsis};
-use crate::model::{Outcome, Owner, Placement, Report, SyncError, SyncReport};
+use crate::model::report::{Activity, Known, LastPass, Mark, Status, Synopsis};
+use crate::model::{Outcome, Owner, Placement, SyncError, SyncReport};
 use chrono::Utc;
 use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
+use tokio::sync::watch;
 
 /// How long the loop may go without a heartbeat.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
@@ -36,6 +41,7 @@ struct Process {
     ready: bool,
     last_beat: Option<Instant>,
     config_error: Option<String>,
+    shard: Option<watch::Receiver<Shard>>,
 }
 
 /// One owner, as of one moment. Cheap to clone.
@@ -43,15 +49,17 @@ struct Process {
 pub struct SyncState {
     pub owner: Owner,
     /// Known before the first pass has ended.
-    parent: Option<String>,
-    placement: Arc<Placement>,
+    pub parent: Option<String>,
+    placement: Placement,
     /// What the next pass waits for.
     waiting: Option<String>,
+    is_deleting: bool,
     drifts: DriftLog,
     pub counters: SyncCounters,
     last_pass: Option<Arc<Published>>,
     cache: Arc<ObjectCache>,
-    /// The API servers that have its objects and its ledger.
+    worker: Weak<Handle>,
+    /// The API servers that have its ledger and its objects.
     servers: Vec<Arc<Reachability>>,
     /// The kubeconfig's, for those servers.
     context: Option<String>,
@@ -82,7 +90,11 @@ impl StatusStore {
 
     /// Shows an owner that is being deleted, unless a Sync of the config has taken its name.
     pub fn register_deleting(&self, owner: &Owner, cache: Arc<ObjectCache>) -> StatusWriter {
-        let writer = self.writer(SyncState { waiting: Some(BEING_DELETED.into()), ..SyncState::new(owner, cache) });
+        let writer = self.writer(SyncState {
+            waiting: Some(BEING_DELETED.into()),
+            is_deleting: true,
+            ..SyncState::new(owner, cache)
+        });
         locked(&self.0.rows).entry(owner.clone()).or_insert(writer.state.clone());
         writer
     }
@@ -103,6 +115,10 @@ impl StatusStore {
     /// The loop is turning. Once called, it must be called several times a minute, or `/healthz` fails.
     pub fn heartbeat(&self) {
         locked(&self.0.process).last_beat = Some(Instant::now());
+    }
+
+    pub fn set_shard(&self, shard: watch::Receiver<Shard>) {
+        locked(&self.0.process).shard = Some(shard);
     }
 
     /// Why the newest config was refused; `None` once one is accepted.
@@ -141,8 +157,9 @@ impl StatusStore {
         locked(&self.0.rows).get(owner).map(|state| locked(state).clone())
     }
 
-    pub fn report(&self) -> Report {
-        Report { syncs: self.rows().iter().map(SyncState::report).collect() }
+    /// Where each other replica serves its console, if it does.
+    pub fn replicas(&self) -> Vec<Option<SocketAddr>> {
+        locked(&self.0.process).shard.as_ref().map(|shard| shard.borrow().consoles.clone()).unwrap_or_default()
     }
 
     pub fn totals(&self) -> &Totals {
@@ -163,7 +180,8 @@ impl StatusWriter {
         state.counters.count_pass(report.outcome, finished, took);
         state.waiting = None;
         state.drifts = state.drifts();
-        let serial = state.ledger().map_or(0, |ledger| ledger.root.serial);
+        let serial = state.stored().map_or(0, |stored| stored.ledger.root.serial);
+        state.parent = report.parent.clone().or(state.parent.take());
         state.last_pass = Some(Arc::new(Published { report, serial, only_observed }));
     }
 
@@ -181,7 +199,13 @@ impl StatusWriter {
         if is_news {
             state.counters.count_drift(drift.repaired.is_ok());
         }
-        state.drifts.record(drift, Utc::now());
+        let result = match &drift.repaired {
+            Ok(()) => DriftState::Repaired,
+            Err(Unrepaired::Failed(problem)) => DriftState::Failed(problem.to_string()),
+            Err(why) => DriftState::Withheld(why.to_string()),
+        };
+        let sighting = Sighting { was_deleted: drift.was_deleted, edits: drift.edits.clone(), at: Utc::now() };
+        state.drifts.record(&drift.id, &sighting, &result);
     }
 
     /// Says which API servers the owner's state depends on.
@@ -200,9 +224,10 @@ impl StatusWriter {
         state.context = clusters[0].context();
     }
 
-    pub fn set_place(&self, parent: Option<&Owner>, placement: &Placement) {
-        let mut state = locked(&self.state);
-        (state.parent, state.placement) = (parent.map(Owner::to_string), Arc::new(placement.clone()));
+    pub fn set_worker(&self, worker: &Arc<Handle>) {
+        let (triggers, mut state) = (worker.triggers(), locked(&self.state));
+        state.parent = triggers.lineage.as_ref().map(|it| it.parent.to_string());
+        (state.placement, state.worker) = (triggers.placement.clone(), Arc::downgrade(worker));
     }
 
     /// Says what the next pass waits for, as in `waiting for espalier/operators`, until a pass is published.
@@ -231,12 +256,14 @@ impl SyncState {
         Self {
             owner: owner.clone(),
             parent: None,
-            placement: Arc::default(),
+            placement: Placement::default(),
             waiting: None,
+            is_deleting: false,
             drifts: DriftLog::default(),
             counters: SyncCounters::default(),
             last_pass: None,
             cache,
+            worker: Weak::new(),
             servers: Vec::new(),
             context: None,
         }
@@ -253,34 +280,76 @@ impl SyncState {
 
     /// What a list says of it. `report` is this row's.
     pub fn synopsis(&self, report: &SyncReport) -> Synopsis {
-        let ledger = self.cache.ledger().filter(Stored::exists).map(|stored| stored.ledger);
-        Synopsis::of(report, ledger.as_ref().map(|ledger| &ledger.root), self.awaited(), Utc::now())
+        Synopsis::of(report, self.stored().as_ref().map(|it| &it.ledger.root), self.awaited(), Utc::now())
     }
 
-    pub fn last_pass(&self) -> Option<&SyncReport> {
-        self.last_pass.as_ref().map(|last| &last.report)
+    /// The present state by `ledger`, which may be newer than the one that its worker has.
+    pub fn status(&self, ledger: Option<&Ledger>) -> Status {
+        let outage = self.outage();
+        let report = self.read(ledger, outage.as_ref(), |known| known.shown());
+        let mut synopsis = Synopsis::of(&report, ledger.map(|ledger| &ledger.root), self.awaited(), Utc::now());
+        synopsis
+            .marks
+            .extend((self.is_deleting && !synopsis.marks.contains(&Mark::Deleting)).then_some(Mark::Deleting));
+        let worker = self.worker.upgrade();
+        let activity = Activity {
+            is_observing: self.context().is_some_and(|ctx| ctx.policy.observe),
+            // Another agent's pass does not show here.
+            is_running: worker.as_ref().is_some_and(|it| it.read(Machine::is_running)).then_some(true),
+            is_unreachable: outage.is_some(),
+            head: worker.and_then(|it| it.read(|machine| machine.head()?.answer.clone().ok())),
+        };
+        let mut status = Status::new(report, &ledger.unwrap_or(&Ledger::empty(&self.owner)).root, synopsis, activity);
+        status.root.drift = self.drifts().with(&status.root.drift);
+        status
     }
 
-    pub fn outage(&self) -> Option<SyncError> {
+    /// As `StatusStore::check_servers`, for its own. Returns whether they answer.
+    pub async fn check_servers(&self) -> bool {
+        futures::future::join_all(self.servers.iter().cloned().map(Reachability::refresh)).await;
+        self.outage().is_none()
+    }
+
+    /// How fresh its worker's last answer of the source is.
+    pub fn polled_since(&self) -> Option<Instant> {
+        self.worker.upgrade()?.read(|machine| Some(machine.head()?.since))
+    }
+
+    /// The context of its worker.
+    pub fn context(&self) -> Option<Arc<SyncContext>> {
+        self.worker.upgrade()?.last_context()
+    }
+
+    /// The clusters that have its ledger and its objects, as the agent.
+    pub fn clusters(&self) -> Option<[Cluster; 2]> {
+        let [ledger, objects] = &self.servers[..] else { return None };
+        Some([ledger, objects].map(|server| server.cluster.clone()))
+    }
+
+    fn outage(&self) -> Option<SyncError> {
         self.servers.iter().find_map(|server| server.outage())
     }
 
     /// The present state. Before the first pass has ended it is `skipped`, and says why.
     pub fn report(&self) -> SyncReport {
-        self.read(self.outage().as_ref(), |known| known.shown())
+        self.read(self.stored().as_ref().map(|it| &*it.ledger), self.outage().as_ref(), |known| known.shown())
     }
 
     /// An outage is known only while someone reads the status, so nothing that the agent does may depend on it.
     pub fn as_passed(&self) -> SyncReport {
-        self.read(None, |known| known.report())
+        self.read(self.stored().as_ref().map(|it| &*it.ledger), None, |known| known.report())
     }
 
-    fn read(&self, outage: Option<&SyncError>, view: fn(&Known<'_>) -> SyncReport) -> SyncReport {
-        let ledger = self.cache.ledger().filter(Stored::exists).map(|stored| stored.ledger);
+    fn read(
+        &self,
+        ledger: Option<&Ledger>,
+        outage: Option<&SyncError>,
+        view: fn(&Known<'_>) -> SyncReport,
+    ) -> SyncReport {
         let last_pass = self.last_pass.as_deref();
         let known = Known {
             owner: &self.owner,
-            ledger: ledger.as_deref(),
+            ledger,
             verdict: &|id| self.cache.verdict(id),
             last_pass: last_pass.map(|it| LastPass {
                 report: &it.report,
@@ -299,14 +368,15 @@ impl SyncState {
     }
 
     /// Drift that was left is open only for as long as the object still differs.
-    pub fn drifts(&self) -> DriftLog {
+    fn drifts(&self) -> DriftLog {
         let mut drifts = self.drifts.clone();
         drifts.resolve(|seen| !self.cache.has_drifted(&seen.id));
         drifts
     }
 
-    pub fn ledger(&self) -> Option<Arc<Ledger>> {
-        self.cache.ledger().map(|stored| stored.ledger)
+    /// The ledger as its worker has last read or written it.
+    pub fn stored(&self) -> Option<Stored> {
+        self.cache.ledger().filter(Stored::exists)
     }
 }
 
@@ -325,7 +395,8 @@ mod tests {
     #[test]
     fn only_a_finished_pass_is_shown_as_an_outcome() {
         let (store, writer, owner) = store_of_one();
-        let shown = || store.report().syncs.pop().map(|report| (report.outcome, report.message)).unwrap();
+        let shown =
+            || store.rows().pop().map(|row| row.report()).map(|report| (report.outcome, report.message)).unwrap();
         writer.set_waiting("waiting for operators");
         assert_eq!(shown(), (Outcome::Skipped, "waiting for operators".into()));
         writer.publish(SyncReport::new(&owner), Duration::ZERO, false);
@@ -351,7 +422,7 @@ mod tests {
         let _namesake = store.register(&owner, Arc::default());
         deleting.publish_deleting(SyncReport::new(&owner), Duration::ZERO);
         drop(deleting);
-        assert!(store.row(&owner).unwrap().last_pass().is_none());
+        assert!(store.row(&owner).unwrap().last_pass.is_none());
     }
 
     #[test]

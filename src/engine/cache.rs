@@ -437,6 +437,11 @@ impl ObjectCache {
         locked(&self.state).has_restored = true;
     }
 
+    /// The manifest last applied.
+    pub(super) fn desired(&self, id: &ObjectId) -> Option<Arc<Desired>> {
+        locked(&self.state).tracked.get(id)?.desired.clone()
+    }
+
     pub(super) fn resource(&self, id: &ObjectId) -> Option<Arc<ApiResource>> {
         Some(locked(&self.state).tracked.get(id)?.resource.clone())
     }

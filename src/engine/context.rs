@@ -83,6 +83,10 @@ pub struct Options {
     pub record_delay: Option<Duration>,
     /// Preview the return to the release of this number.
     pub release: Option<u64>,
+    /// Preview the source, though a pin or a fallback keeps the Sync at an earlier release.
+    pub ignores_rollbacks: bool,
+    /// Give a preview's rejected objects and held deletions a diff too.
+    pub shows_all_diffs: bool,
     /// How long to wait for an operator's finalizers, for a caller that will come back anyway.
     pub finalizer_timeout: Option<Duration>,
 }

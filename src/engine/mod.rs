@@ -3,6 +3,7 @@
 mod autoscalers;
 mod cache;
 pub mod context;
+mod declared;
 mod delete;
 mod dependants;
 mod expiry;
@@ -35,6 +36,7 @@ pub use context::{
     Artifact, ArtifactFuture, ChangeDetection, Listener, ManifestSource, Options, Progress, Rendering, SyncContext,
     user_name,
 };
+pub use declared::{Declared, declared};
 pub use finalization::{Finalization, finalize};
 pub use notice::{Announcer, waiting_for};
 pub use pass::{preview, sync};

@@ -4,12 +4,13 @@ use super::listing::by_kind;
 use super::operation::{OperationContext, all, each};
 use super::prediction::{How, Prediction, predict};
 use crate::api::sync::Apply;
+use crate::model::drift::Sighting;
 use crate::model::error::first_few;
 use crate::model::ledger::Entries;
 use crate::model::owner::SYNC_ORIGIN;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Partial, SyncError};
 use crate::plan::step::{self, Change, LiveState, Ownership};
-use crate::plan::{Desired, Item, Step, deferral, diff, images, marks, room, takeover};
+use crate::plan::{Desired, Item, Step, deferral, diff, editors, images, marks, room, takeover};
 use serde_json::Value;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -64,7 +65,11 @@ pub async fn preflight_all(
             let prior = read.remove(&at).map_or(guess, Prior::Read);
             async move { (at, preflight(op, desired, prior, entries).await) }
         };
-        each((0..manifests.len()).collect(), preflight, |(at, finding)| items[chosen[at]] = finding.item).await;
+        let take = |(at, finding): (usize, Finding)| {
+            let drift = finding.drift(entries).map(Box::new);
+            items[chosen[at]] = Item { drift, ..finding.item };
+        };
+        each((0..manifests.len()).collect(), preflight, take).await;
     };
     op.with_deadline("the server's dry runs", work).await
 }
@@ -101,6 +106,9 @@ pub async fn preflight(op: &OperationContext<'_>, desired: Arc<Desired>, prior: 
         }
         Err(refusal) => Step::Refused(Box::new(refusal)),
     };
+    if op.ctx.options.shows_all_diffs && matches!(finding.item.step, Step::Refused(_) | Step::Failed { .. }) {
+        finding.item.diff = finding.diff_of_refused(op);
+    }
     let has_run = desired.expires && is_same_manifest;
     // The TTL controller deletes in the foreground, so an expired Job stays until its Pods are gone.
     let is_going = finding.live.as_ref().is_some_and(|live| live.metadata.is_terminating());
@@ -114,6 +122,35 @@ pub async fn preflight(op: &OperationContext<'_>, desired: Arc<Desired>, prior: 
 }
 
 impl Finding {
+    /// What others have done to the object since it was applied.
+    fn drift(&self, entries: &Entries) -> Option<Sighting> {
+        let is_write = matches!(self.item.step, Step::Write(_));
+        let entry = entries.get(&self.item.desired.id).filter(|entry| is_write && entry.body.is_some())?;
+        let at = chrono::Utc::now();
+        let Some(live) = &self.live else {
+            // A Job that removes itself is meant to be gone.
+            return entry.job.is_none().then(|| Sighting { was_deleted: true, edits: Vec::new(), at });
+        };
+        if entry.seen.is_some() && entry.seen == self.item.live.as_ref()?.fingerprint {
+            return None;
+        }
+        let mut edits = editors::edits(&live.metadata, &live.value(), &self.fields, self.manager.as_deref());
+        // A field that nobody else manages may differ because the manifest has changed.
+        edits.retain(|edit| edit.manager.is_some() || self.is_same_manifest && entry.seen.is_some());
+        (!edits.is_empty()).then_some(Sighting { was_deleted: false, edits, at })
+    }
+
+    /// The server has not said what it would store, so the manifest is set beside the same fields of the live object.
+    fn diff_of_refused(&self, op: &OperationContext<'_>) -> String {
+        let desired = &self.item.desired;
+        let after = desired.value();
+        let mut before = self.live.as_ref().map_or(Value::Null, |live| diff::within(live.value(), &after));
+        if self.held_a_secret {
+            diff::mask_what_goes(&mut before, &after);
+        }
+        diff::marked(&desired.id, before, after, &op.redactor, &desired.generated)
+    }
+
     async fn ask(&mut self, op: &OperationContext<'_>, desired: &Desired, prior: Prior) -> Result<Step, ApiError> {
         if !op.serves(desired) {
             return Err(deferral::not_served(desired, &op.discovery));

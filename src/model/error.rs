@@ -47,6 +47,12 @@ pub enum Code {
     Lease,
     /// Another agent wrote the ledger first.
     Superseded,
+    /// An action does not fit the Sync's present state.
+    Refused,
+    /// The console does not know who asks.
+    Unauthenticated,
+    /// The console's user lacks a right.
+    Forbidden,
     Timeout,
     Cancelled,
     /// A code that only a later release knows.

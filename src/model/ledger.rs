@@ -1,7 +1,14 @@
 //! The ledger: what a Sync owns, and all that it must remember. Its serialized form is stored, so fields are only ever added.
 
+mod controls;
+mod entry;
+
+pub use controls::{ActionRecord, Controls, Pin, Suspension};
+pub use entry::{Entry, Hold, HoldKind, JobRun, Outlasting, Role};
+
 use super::chart::{ChartHistory, ChartRecord, Purpose};
-use super::gate::{Approval, Gate};
+use super::drift::DriftLog;
+use super::gate::Gate;
 use super::owner::Lineage;
 use super::placement::Placement;
 use super::release::Release;
@@ -43,6 +50,7 @@ impl Ledger {
             applied_pin: None,
             reconciled: 0,
             gate: Gate::default(),
+            drift: DriftLog::default(),
             controls: Controls::default(),
         };
         Self { root, entries: Entries::new() }
@@ -96,6 +104,9 @@ pub struct LedgerRoot {
     pub reconciled: u64,
     #[serde(default, skip_serializing_if = "Gate::is_empty")]
     pub gate: Gate,
+    /// The drift that passes have found. A repair writes no ledger, so only its daemon knows of it.
+    #[serde(default, skip_serializing_if = "DriftLog::is_empty")]
+    pub drift: DriftLog,
     pub controls: Controls,
 }
 
@@ -209,6 +220,9 @@ pub struct Settings {
     /// Set if masking has changed `location`: the `Location::digests` of what it was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unmasked_location: Option<[Digest; 2]>,
+    /// The repository's page at its forge.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub website: Option<String>,
     /// See `SourceSpec::followed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub follows: Option<String>,
@@ -342,161 +356,6 @@ pub struct Fallback {
     pub reason: String,
 }
 
-/// What people asked for. Commands edit this without the Lease; a pass only reads it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Controls {
-    pub pause: Option<Suspension>,
-    pub pin: Option<Pin>,
-    /// Releases the holds that began at or before this serial.
-    pub approved_through: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub approved_by: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub promotion: Option<Approval>,
-    /// Raised by each request for a pass.
-    pub reconcile: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub requested_by: Option<String>,
-    /// Raised by each request to render the charts afresh.
-    #[serde(skip_serializing_if = "is_default")]
-    pub upgrades: u64,
-    /// Set by `delete` before it deletes anything.
-    pub retiring: bool,
-}
-
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
-}
-
-impl Controls {
-    pub fn pause_at(&self, now: Time) -> Option<&Suspension> {
-        self.pause.as_ref().filter(|pause| pause.until.is_none_or(|until| now < until))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Suspension {
-    pub by: String,
-    pub reason: String,
-    pub since: Time,
-    pub until: Option<Time>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pin {
-    pub revision: String,
-    /// The release whose settings to use. `None` if the commit is rendered with the current settings.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub release: Option<u64>,
-    pub by: String,
-    pub since: Time,
-}
-
-impl Pin {
-    /// Such as `release 3 (1a2b3c4)`.
-    pub fn label(&self) -> String {
-        let commit = super::revision::short(&self.revision);
-        self.release.map_or(commit.into(), |number| format!("release {number} ({commit})"))
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    /// The API version last applied, without its group. No part of the identity.
-    pub version: String,
-    pub source: Position,
-    /// A digest of the body last applied. `None` until the first write is known to have succeeded.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub body: Option<Digest>,
-    /// The fingerprint of the live object when it was last known to match `body`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub seen: Option<Digest>,
-    #[serde(default, skip_serializing_if = "Role::is_desired")]
-    pub role: Role,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub hold: Option<Hold>,
-    /// The manifest has a keep directive that has not reached the live object.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub keep: bool,
-    /// Set for what Helm never deletes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub chart: Option<Outlasting>,
-    /// The body holds a decrypted or substituted secret, which a diff must mask even after the source drops it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub conceals: bool,
-    /// The replicas that an autoscaler in the cluster was seen to want, or -1. `seen` holds only while that exists.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub autoscaled: Option<i64>,
-    /// A generated ConfigMap or Secret whose successor is in the source.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub replaced: bool,
-    /// The workloads that ran with this ConfigMap or Secret when it left the source.
-    #[serde(default, rename = "usedBy", skip_serializing_if = "Vec::is_empty")]
-    pub used_by: Vec<ObjectId>,
-    /// For a chart's claim, StatefulSet, or Secret with a generated value: its `ChartRecord::release_id`.
-    #[serde(default, rename = "dataOf", skip_serializing_if = "Option::is_none")]
-    pub data_of: Option<String>,
-    /// The claims that such a StatefulSet leaves behind, or that such a Secret was leaving with.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub claims: BTreeSet<ObjectId>,
-    /// For a Job that removes itself.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub job: Option<JobRun>,
-}
-
-/// The objects of a chart that are no part of its release.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Outlasting {
-    Crd,
-    Hook,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct JobRun {
-    pub uid: String,
-    /// `None` until the Job is seen to end.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub succeeded: Option<bool>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    #[default]
-    Desired,
-    /// No longer in the source, and not deleted yet.
-    Leaving,
-    Hook,
-}
-
-impl Role {
-    pub fn is_desired(&self) -> bool {
-        *self == Self::Desired
-    }
-}
-
-/// A deletion that waits for a person.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hold {
-    pub kind: HoldKind,
-    pub reason: String,
-    /// The ledger serial at which a hold of this kind began.
-    pub since: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum HoldKind {
-    EmptySource,
-    SourceChanged,
-    TooMany,
-    /// `rollbackOnFailure` returned to a revision that lacks the object.
-    Rollback,
-    /// Another Sync of the repository cannot be read, so the object may have moved there.
-    UnreadSibling,
-    /// An annotation on the object asks for confirmation.
-    Confirm,
-    Data,
 }

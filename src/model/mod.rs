@@ -5,6 +5,7 @@ pub mod chart;
 pub mod digest;
 pub mod discovery;
 pub mod document;
+pub mod drift;
 pub mod error;
 pub mod gate;
 mod generated_values;

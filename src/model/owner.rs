@@ -66,6 +66,19 @@ impl Owner {
         format!("espalier.{}-{}", readable.to_ascii_lowercase(), self.label()).replace(".-", ".x-")
     }
 
+    /// The Sync that is written as `NAMESPACE/NAME`.
+    pub fn of_written(text: &str) -> Option<Self> {
+        text.split_once('/')
+            .filter(|(_, name)| !name.contains('/'))
+            .map(|(namespace, name)| Self::sync(namespace, name))
+    }
+
+    /// The query that names its page in the console.
+    pub fn query(&self) -> Vec<(&'static str, String)> {
+        let kind = (self.kind != OwnerKind::Sync).then(|| ("kind", self.kind_name().into()));
+        kind.into_iter().chain([("namespace", self.namespace.clone()), ("name", self.name.clone())]).collect()
+    }
+
     pub fn kind_name(&self) -> &'static str {
         match self.kind {
             OwnerKind::Sync => "Sync",

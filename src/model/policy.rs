@@ -20,6 +20,8 @@ pub struct Policy {
     pub default_namespace: String,
     pub create_namespace: bool,
     pub namespace_metadata: CommonMetadata,
+    /// The repository's page at its forge.
+    pub website: Option<String>,
     /// See `SourceSpec::followed`.
     pub follows: Option<String>,
     pub depends_on: Vec<super::Prerequisite>,
@@ -89,6 +91,7 @@ impl Policy {
             default_namespace: sync.default_namespace().into(),
             create_namespace: spec.create_namespace,
             namespace_metadata: spec.namespace_metadata.clone().unwrap_or_default(),
+            website: None,
             follows: spec.source.followed(),
             depends_on: sync.dependencies().collect(),
             keep_objects: spec.keep_objects,
@@ -161,6 +164,7 @@ impl Policy {
         Settings {
             unmasked_location: as_recorded.or(location.as_ref().filter(|_| masked != location).map(Location::digests)),
             location: masked,
+            website: self.website.clone().filter(|address| !self.secrets.0.is_in(address)),
             follows: self.follows.clone(),
             depends_on: self.depends_on.clone(),
             rollback_on_failure: self.rollback_on_failure,

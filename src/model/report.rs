@@ -2,12 +2,14 @@
 
 mod approval;
 mod current;
+mod status;
 mod synopsis;
 #[cfg(test)]
 mod tests;
 
 pub use approval::Approval;
 pub use current::{Known, LastPass};
+pub use status::{Activity, Status, Summary};
 pub use synopsis::{Mark, Synopsis};
 
 use super::gate::{Gate, Waiting};
@@ -15,7 +17,7 @@ use super::id::split_api_version;
 use super::ledger::{LedgerRoot, Pin, Suspension};
 use super::outcome::{Action, Outcome};
 use super::{Code, Health, ObjectId, Owner, Placement, Position, SyncError, Time, Verdict};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -45,8 +47,8 @@ pub fn as_tree<T>(items: Vec<T>, names: impl Fn(&T) -> (String, Option<String>))
     ordered
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct SyncReport {
     pub name: String,
     pub namespace: String,
@@ -197,7 +199,7 @@ impl SyncReport {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectReport {
     pub api_version: String,
@@ -209,14 +211,14 @@ pub struct ObjectReport {
     /// `None` for an object that is not, or no longer, applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health: Option<Health>,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub health_reason: String,
     pub source: Position,
     /// Why the action is what it is.
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// A unified diff without file headers, secret values masked. Only what was not written has one.
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub diff: String,
     /// Whether the object differs from the source, and the Sync's `apply` has left it so.
     #[serde(skip)]

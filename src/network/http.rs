@@ -2,13 +2,14 @@
 
 use super::failure::{Failure, FailureKind};
 use super::proxy::Protocol;
-use super::{Deadline, Reach, Route, tls, unbracketed};
+use super::{Deadline, Reach, Route, is_loopback, tls, unbracketed};
 use crate::model::limits;
 use http::Method;
 use rustls::ClientConfig;
 use std::fmt;
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport};
 use url::Url;
@@ -69,6 +70,20 @@ impl Request<'_> {
             None => agent.run(request.body(()).map_err(malformed)?),
         };
         response.map_err(ureq::Error::into_io)
+    }
+}
+
+impl Request<'_> {
+    /// For a service that the operator has named. The body may have `limit` bytes. Plain HTTP is never proxied, since
+    /// a proxy could read its tokens.
+    pub fn exchange(&self, timeout: Duration, limit: u64) -> io::Result<http::Response<Vec<u8>>> {
+        let is_direct = self.url.scheme() == "http" || is_loopback(self.url);
+        let route = if is_direct { Route::new(Reach::Anywhere, None) } else { Route::to(self.url, Reach::Anywhere)? };
+        let tls = tls::config(tls::Trust::SystemAnd(Vec::new()), None)?;
+        let response = self.send(&route, &tls, &Deadline::until(Instant::now() + timeout));
+        let (head, body) = response.map_err(|error| tls::failure(&error).map_or(error, io::Error::other))?.into_parts();
+        let body = at_most(body.into_reader(), limit).map_err(|failure| io::Error::other(failure.to_string()))?;
+        Ok(http::Response::from_parts(head, body))
     }
 }
 

@@ -25,6 +25,8 @@ pub use shared::{Memo, SharedMap, locked};
 pub use tcp::patience;
 pub use upstream::{Ambient, FetchPolicy, Upstream, basic, read_file};
 
+use url::{Host, Url};
+
 /// The first of these variables that is set and not empty.
 pub fn variable(names: &[&str]) -> Option<String> {
     names.iter().filter_map(|name| std::env::var(name).ok()).map(|it| it.trim().to_owned()).find(|it| !it.is_empty())
@@ -38,4 +40,23 @@ pub fn one_line(text: &str, most: usize) -> String {
 /// A URL's host without the brackets of an IPv6 address.
 pub fn unbracketed(host: &str) -> &str {
     host.trim_matches(['[', ']'])
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host_str().map(Host::parse) {
+        Some(Ok(Host::Ipv4(address))) => address.is_loopback(),
+        Some(Ok(Host::Ipv6(address))) => address.is_loopback(),
+        Some(Ok(Host::Domain(name))) => name == "localhost",
+        _ => false,
+    }
+}
+
+/// Parses an address to which credentials are sent: it must be HTTPS, unless it is on loopback.
+pub fn confidential_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    match url.ok_or("give an address that starts with https://")? {
+        url if !url.username().is_empty() || url.password().is_some() => Err("give it without a login"),
+        url if url.scheme() == "https" || is_loopback(&url) => Ok(url),
+        _ => Err("it must be https://, unless it is on loopback, since tokens are sent to it"),
+    }
 }

@@ -1,82 +1,61 @@
-//! The JSON of a webhook notification: `text` for Slack and Mattermost, and a few plain fields for programs. Pure.
+//! The JSON of a message for Slack, Teams or Discord. Text from a repository or a cluster stays text in each. Pure.
 
-use super::news::{Announcement, Details, Drifts, Event};
-use crate::model::revision::short;
-use crate::model::{Owner, Placement};
+use super::message::{Message, one_line};
 use serde_json::{Value, json};
 
-/// Five such lines stay below the 4,000 characters at which Slack and Mattermost split, unless heavily escaped.
+/// Five such lines stay below the 4,000 characters at which a chat splits or refuses, unless heavily escaped.
 const LINE_CHARACTERS: usize = 500;
+const OPEN: &str = "Open in the console";
 
-pub fn of_change(owner: &Owner, placement: &Placement, change: &Announcement) -> Value {
-    let (sync, count) = (named(owner, placement), change.details.count);
-    let at = match change.revision.as_str() {
-        "" => String::new(),
-        revision => format!(" at {}", code(short(revision))),
-    };
-    let (event, headline) = match change.event {
-        Event::Failed => ("failed", format!("Sync {sync} failed{at}.")),
-        Event::Recovered => ("recovered", format!("Sync {sync} recovered{at}.")),
-        Event::Degraded => ("degraded", format!("Sync {sync} has {}{at}.", counted(count, "degraded object"))),
-        Event::Held => {
-            let advice = change.approval.as_ref().map(|it| format!(" To go ahead, run {}.", code(&it.command())));
-            ("held", format!("Sync {sync} holds {}{at}.{}", counted(count, "deletion"), advice.unwrap_or_default()))
-        }
-    };
-    let mut message = message(owner, placement, event, &headline, &change.details);
-    message["revision"] = change.revision.as_str().into();
-    message
-}
-
-pub fn of_drifts(owner: &Owner, placement: &Placement, drifts: &Drifts) -> Value {
-    let (sync, objects) = (named(owner, placement), counted(drifts.details.count, "object"));
-    let headline = match drifts.repaired {
-        0 => format!("Sync {sync} found drift in {objects}."),
-        all if all == drifts.details.count => format!("Sync {sync} repaired drift in {objects}."),
-        some => format!("Sync {sync} found drift in {objects}, and repaired {some}."),
-    };
-    message(owner, placement, "drift", &headline, &drifts.details)
-}
-
-fn named(owner: &Owner, placement: &Placement) -> String {
-    let cluster = placement.cluster.as_ref().map(|cluster| format!(" on {}", code(cluster)));
-    code(&owner.to_string()) + &cluster.unwrap_or_default()
-}
-
-fn message(owner: &Owner, placement: &Placement, event: &str, headline: &str, details: &Details) -> Value {
-    let mut lines: Vec<_> = details.lines.iter().map(|line| inert(&one_line(line, LINE_CHARACTERS))).collect();
-    if details.count > lines.len() {
-        lines.push(format!("and {} more", details.count - lines.len()));
+/// `text` is for Slack and Mattermost, and the other fields are for programs.
+pub fn slack(message: &Message) -> Value {
+    let link = message
+        .link
+        .as_ref()
+        .map(|link| format!("\n<{}|{OPEN}>", link.as_str().replace('&', "&amp;").replace('|', "%7C")));
+    let mut body = json!(message.placement);
+    body["text"] = (markdown(message, for_slack) + &link.unwrap_or_default()).into();
+    let Message { event, owner, .. } = message;
+    let link = message.link.as_ref().map(url::Url::as_str);
+    let fields = [("event", Some(*event)), ("name", Some(&*owner.name)), ("namespace", Some(&*owner.namespace))];
+    for (field, value) in fields.into_iter().chain([("revision", message.revision.as_deref()), ("url", link)]) {
+        value.into_iter().for_each(|value| body[field] = value.into());
     }
-    let text = if lines.is_empty() { headline.into() } else { format!("{headline}\n```\n{}\n```", lines.join("\n")) };
-    let mut message = json!(placement);
-    for (field, value) in [("text", &*text), ("event", event), ("name", &owner.name), ("namespace", &owner.namespace)] {
-        message[field] = value.into();
+    body
+}
+
+pub fn discord(message: &Message) -> Value {
+    let color = match message.event {
+        "failed" | "degraded" => 0xbd2a26,
+        "recovered" => 0x18743f,
+        _ => 0xe9b64f,
+    };
+    let mut embed = json!({"description": markdown(message, |text| text.replace('`', "'")), "color": color});
+    if let Some(link) = &message.link {
+        (embed["title"], embed["url"]) = (OPEN.into(), link.as_str().into());
     }
-    message
+    json!({"embeds": [embed], "allowed_mentions": {"parse": []}})
 }
 
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+/// An Adaptive Card, for a workflow's webhook. A `TextRun` is not read as Markdown, as a `TextBlock` would be.
+pub fn teams(message: &Message) -> Value {
+    let block = |text: String, field: &str, value: &str| json!({"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text, field: value}]});
+    let lines = message.lines(LINE_CHARACTERS).into_iter().map(|line| block(line, "fontType", "Monospace"));
+    let body: Vec<_> = [block(message.plain_headline(), "weight", "Bolder")].into_iter().chain(lines).collect();
+    let open = message.link.iter().map(|link| json!({"type": "Action.OpenUrl", "title": OPEN, "url": link.as_str()}));
+    let card = json!({"type": "AdaptiveCard", "version": "1.4", "body": body, "actions": open.collect::<Vec<_>>()});
+    json!({"type": "message", "attachments": [{"contentType": "application/vnd.microsoft.card.adaptive", "content": card}]})
 }
 
-fn code(text: &str) -> String {
-    format!("`{}`", inert(&one_line(text, 2 * LINE_CHARACTERS)))
+fn markdown(message: &Message, inert: fn(&str) -> String) -> String {
+    let headline = message.headline(&|text| format!("`{}`", inert(&one_line(text, LINE_CHARACTERS))));
+    let lines: Vec<_> = message.lines(LINE_CHARACTERS).iter().map(|line| inert(line)).collect();
+    if lines.is_empty() { headline } else { format!("{headline}\n```\n{}\n```", lines.join("\n")) }
 }
 
 /// Escapes text for a code span, where Slack and Mattermost still act on `<!channel>` and `<url|label>`.
-fn inert(text: &str) -> String {
+fn for_slack(text: &str) -> String {
     let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('`', "'");
     // A zero-width space defuses `@here` for a receiver that does not know code from prose.
     escaped.replace('@', "@\u{200b}")
-}
-
-/// At most `most` characters, with no line break or other control character.
-pub fn one_line(text: &str, most: usize) -> String {
-    let mut line: Vec<char> = text.chars().take(most + 1).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    if line.len() > most {
-        line.truncate(most - 1);
-        line.push('…');
-    }
-    line.into_iter().collect()
 }

@@ -1,6 +1,6 @@
 //! The request that sets a commit status on GitHub, GitLab or Gitea. Pure.
 
-use super::chat::one_line;
+use super::message::one_line;
 use super::news::{CommitResult, CommitState};
 use super::post::Post;
 use crate::api::sync::{CommitStatus, Forge};

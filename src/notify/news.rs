@@ -1,11 +1,11 @@
 //! Decides what to announce, so that each change of state is announced once. Pure.
 
 use crate::engine::Drift;
+use crate::model::drift::Edit;
 use crate::model::error::first_few;
 use crate::model::ledger::Ledger;
 use crate::model::report::Approval;
 use crate::model::{Code, Digest, Health, ObjectId, ObjectReport, Outcome, SyncError, SyncReport};
-use crate::plan::editors::Edit;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,25 @@ pub enum Event {
     Held,
     Degraded,
     Recovered,
+}
+
+impl Event {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Failed => "failed",
+            Self::Held => "held",
+            Self::Degraded => "degraded",
+            Self::Recovered => "recovered",
+        }
+    }
+}
+
+/// What Alertmanager is to know of a Sync.
+#[derive(Clone, Debug, Default)]
+pub struct Alerts {
+    pub firing: Option<Announcement>,
+    /// The one that has fired until now.
+    pub ended: Option<Announcement>,
 }
 
 #[derive(Clone, Debug)]
@@ -74,6 +93,10 @@ enum State {
 #[derive(Default)]
 pub struct NotifiedState {
     state: State,
+    /// The trouble that lasts.
+    pub standing: Option<Announcement>,
+    /// The trouble that Alertmanager was last told of, and whether this process has told it.
+    alerted: (Option<Announcement>, bool),
     mark: Option<(String, CommitResult)>,
     drifts: HashMap<Digest, Instant>,
 }
@@ -90,7 +113,18 @@ impl NotifiedState {
             Some(Outcome::Succeeded) => (State::Fine, CommitResult::Success),
             Some(Outcome::Skipped) | None => return Self::default(),
         };
-        Self { state, mark: Some((revision, mark)), ..Self::default() }
+        let event = match state {
+            State::Failed(_) => Some(Event::Failed),
+            State::Held(_) => Some(Event::Held),
+            State::Fine | State::Degraded => None,
+        };
+        let standing = event.map(|event| Announcement {
+            event,
+            revision: revision.clone(),
+            details: Details::default(),
+            approval: None,
+        });
+        Self { state, alerted: (standing.clone(), false), standing, mark: Some((revision, mark)), ..Self::default() }
     }
 
     pub fn change(&mut self, report: &SyncReport, follows_health: bool) -> Option<Announcement> {
@@ -117,12 +151,18 @@ impl NotifiedState {
             Outcome::Succeeded => (State::Fine, Event::Recovered, Details::default()),
         };
         let before = std::mem::replace(&mut self.state, state);
-        (before != self.state).then(|| Announcement {
-            event,
-            revision: report.revision.clone(),
-            details,
-            approval: report.approval(),
-        })
+        let announcement =
+            Announcement { event, revision: report.revision.clone(), details, approval: report.approval() };
+        self.standing = (event != Event::Recovered).then(|| announcement.clone());
+        (before != self.state).then_some(announcement)
+    }
+
+    /// Call after `change`. An alert lapses unless it is sent again, so each process sends the standing one.
+    pub fn alerts(&mut self, has_changed: bool) -> Option<Alerts> {
+        let firing = self.standing.clone();
+        let (earlier, was_told) = std::mem::replace(&mut self.alerted, (firing.clone(), true));
+        let ended = earlier.filter(|earlier| firing.as_ref().is_none_or(|it| it.event != earlier.event));
+        (ended.is_some() || firing.is_some() && (has_changed || !was_told)).then_some(Alerts { firing, ended })
     }
 
     pub fn mark(&mut self, report: &SyncReport, follows_health: bool) -> Option<CommitState> {

@@ -1,12 +1,14 @@
 //! Delivery: a short queue for each receiver of each Sync, drained in order by a task that lives while it has work.
 
-use super::news::{Announcement, CommitState, Drifts};
+use super::message::Message;
+use super::news::{Alerts, Announcement, CommitState, Drifts};
 use super::post::{Post, Undelivered};
-use super::{chat, forge};
-use crate::api::sync::{CommitStatus, KeysRef, Notify, Webhook};
+use super::{alertmanager, chat, forge};
+use crate::api::sync::{CommitStatus, KeysRef, Notify, Webhook, WebhookFormat};
 use crate::cluster::{Target, locked};
 use crate::model::{ApiErrorKind, ApiResource, Code, Digest, Owner, Partial, Placement};
 use crate::resolve::{ScopedSync, SyncResolver};
+use chrono::Utc;
 use serde_json::Value;
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -27,6 +29,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub enum Notification {
     Announcement(Announcement),
+    Alerts(Alerts),
     Drift(Drifts),
     CommitState(CommitState),
 }
@@ -43,6 +46,9 @@ struct Delivery {
 #[derive(Clone)]
 pub struct Outbox {
     resolver: SyncResolver,
+    console: Option<Url>,
+    /// For how long an alert fires unless it is sent again.
+    alert_life: Duration,
     count: Arc<dyn Fn(bool) + Send + Sync>,
     /// A lane is here exactly while its task runs.
     lanes: watch::Sender<HashMap<Lane, VecDeque<Delivery>>>,
@@ -51,16 +57,32 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(resolver: SyncResolver, count: Arc<dyn Fn(bool) + Send + Sync>) -> Self {
-        Self { resolver, count, lanes: Default::default(), sites: Arc::default(), closing: CancellationToken::new() }
+    pub fn new(
+        resolver: SyncResolver,
+        console: Option<Url>,
+        alert_life: Duration,
+        count: Arc<dyn Fn(bool) + Send + Sync>,
+    ) -> Self {
+        Self {
+            resolver,
+            console,
+            alert_life,
+            count,
+            lanes: Default::default(),
+            sites: Arc::default(),
+            closing: CancellationToken::new(),
+        }
     }
 
     /// Queues the notification for each of the Sync's receivers that takes its kind.
     pub fn send(&self, scoped: &ScopedSync, notification: &Notification) {
         for (position, receiver) in scoped.sync.spec.notify.iter().enumerate() {
+            let takes_alerts = receiver.webhook.as_ref().map(|hook| hook.format == WebhookFormat::Alertmanager);
             let takes_it = match notification {
                 Notification::CommitState(_) => receiver.commit_status.is_some(),
-                Notification::Announcement(_) | Notification::Drift(_) => receiver.webhook.is_some(),
+                Notification::Announcement(_) => takes_alerts == Some(false),
+                Notification::Alerts(_) => takes_alerts == Some(true),
+                Notification::Drift(_) => receiver.webhook.is_some(),
             };
             if takes_it {
                 let delivery =
@@ -158,24 +180,51 @@ impl Outbox {
         &self,
         Delivery { scoped, receiver, notification }: &Delivery,
     ) -> Result<Option<Post>, Undelivered> {
-        let owner = scoped.sync.owner();
+        let about = Message::about(scoped.sync.owner(), Placement::of(&scoped.sync), self.console.as_ref());
         let post = match (notification, &receiver.webhook, &receiver.commit_status) {
             (Notification::Announcement(change), Some(hook), _) => {
-                self.to_chat(scoped, hook, chat::of_change(&owner, &Placement::of(&scoped.sync), change)).await?
+                self.to_webhook(scoped, hook, self.body(hook, &about.of_change(change))).await?
             }
             (Notification::Drift(drifts), Some(hook), _) => {
-                self.to_chat(scoped, hook, chat::of_drifts(&owner, &Placement::of(&scoped.sync), drifts)).await?
+                self.to_webhook(scoped, hook, self.body(hook, &about.of_drifts(drifts))).await?
             }
-            (Notification::CommitState(mark), _, Some(settings)) => self.to_forge(scoped, settings, mark).await?,
+            (Notification::Alerts(Alerts { firing, ended }), Some(hook), _) => {
+                let alert = |change, life| alertmanager::alert(&about.clone().of_change(change), Utc::now() + life);
+                let ended = ended.iter().map(|it| alert(it, Duration::ZERO));
+                self.to_webhook(scoped, hook, ended.chain(firing.iter().map(|it| alert(it, self.alert_life))).collect())
+                    .await?
+            }
+            (Notification::CommitState(mark), _, Some(settings)) => {
+                let mut post = self.to_forge(scoped, settings, mark).await?;
+                about.link.iter().for_each(|link| post.body["target_url"] = link.as_str().into());
+                post
+            }
             _ => return Ok(None),
         };
         Ok(Some(post))
     }
 
-    async fn to_chat(&self, scoped: &ScopedSync, hook: &Webhook, body: Value) -> Result<Post, Undelivered> {
+    fn body(&self, hook: &Webhook, message: &Message) -> Value {
+        match hook.format {
+            WebhookFormat::Slack => chat::slack(message),
+            WebhookFormat::Teams => chat::teams(message),
+            WebhookFormat::Discord => chat::discord(message),
+            WebhookFormat::Alertmanager => vec![alertmanager::alert(message, Utc::now() + self.alert_life)].into(),
+        }
+    }
+
+    async fn to_webhook(&self, scoped: &ScopedSync, hook: &Webhook, body: Value) -> Result<Post, Undelivered> {
         let url = self.secret(scoped, &hook.url_from, &["url", "address"]).await?.or(hook.url.clone());
-        let url = Url::parse(&url.ok_or_else(|| missing("url"))?);
-        Ok(Post { url: url.map_err(|_| NOT_HTTP.to_owned())?, headers: Vec::new(), body })
+        let mut url = Url::parse(&url.ok_or_else(|| missing("url"))?).map_err(|_| NOT_HTTP.to_owned())?;
+        let path = url.path().trim_end_matches('/').to_owned();
+        match hook.format {
+            // Alertmanager redirects a path that ends in a slash.
+            WebhookFormat::Alertmanager => url.set_path(&format!("{}{ALERTS}", path.trim_end_matches(ALERTS))),
+            // With this ending, Discord expects Slack's format.
+            WebhookFormat::Discord => url.set_path(path.trim_end_matches("/slack")),
+            WebhookFormat::Slack | WebhookFormat::Teams => {}
+        }
+        Ok(Post { url, headers: Vec::new(), body })
     }
 
     async fn to_forge(
@@ -223,6 +272,7 @@ impl Outbox {
     }
 }
 
+const ALERTS: &str = "/api/v2/alerts";
 const NOT_HTTP: &str = "its address is not an http or https URL";
 
 fn missing(key: &str) -> String {

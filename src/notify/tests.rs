@@ -1,5 +1,6 @@
 //! What counts as news, and how it is worded. Delivery is tested through the binary.
 
+use super::message::Message;
 use super::news::{Announcement, CommitResult, CommitState, Drifts, Event, NotifiedState};
 use super::{chat, forge};
 use crate::api::sync::{CommitStatus, Forge, KeysRef};
@@ -9,6 +10,10 @@ use std::time::{Duration, Instant};
 
 fn owner() -> Owner {
     Owner::sync("espalier", "shop")
+}
+
+fn about(console: Option<&str>) -> Message {
+    Message::about(owner(), Placement::default(), console.map(|url| url.parse().unwrap()).as_ref())
 }
 
 fn id(name: &str) -> ObjectId {
@@ -97,10 +102,7 @@ fn drift(name: &str, manager: &str) -> Drift {
         uid: String::new(),
         source: Position::default(),
         was_deleted: false,
-        edits: vec![crate::plan::editors::Edit {
-            manager: Some(manager.into()),
-            fields: vec!["/spec/replicas".into()],
-        }],
+        edits: vec![crate::model::drift::Edit { manager: Some(manager.into()), fields: vec!["/spec/replicas".into()] }],
         repaired: Ok(()),
     }
 }
@@ -116,10 +118,26 @@ fn a_fight_is_announced_once_until_it_has_paused() {
 }
 
 #[test]
+fn an_alert_is_resolved_when_another_trouble_or_none_takes_its_place() {
+    let mut told = NotifiedState::default();
+    let mut tell = |report: SyncReport| {
+        let has_changed = told.change(&report, true).is_some();
+        let name = |alert: Option<Announcement>| alert.map_or("-", |it| it.event.name());
+        told.alerts(has_changed).map(|it| [name(it.firing), name(it.ended)])
+    };
+    assert_eq!(tell(applied("a", Health::Healthy)), None);
+    assert_eq!(tell(failed("b", Code::Rejected, "no")), Some(["failed", "-"]));
+    assert_eq!(tell(failed("b", Code::Rejected, "no")), None);
+    assert_eq!(tell(failed("c", Code::Rejected, "no")), Some(["failed", "-"]));
+    assert_eq!(tell(applied("d", Health::Degraded)), Some(["degraded", "failed"]));
+    assert_eq!(tell(applied("d", Health::Healthy)), Some(["-", "degraded"]));
+}
+
+#[test]
 fn a_burst_of_drift_is_one_short_message() {
     let mut drifts = Drifts::of(&drift("web-0", "kubectl"));
     (1..40).for_each(|number| drifts.absorb(&Drifts::of(&drift(&format!("web-{number}"), "kubectl"))));
-    let message = chat::of_drifts(&owner(), &Default::default(), &drifts);
+    let message = chat::slack(&about(None).of_drifts(&drifts));
     let lines: Vec<_> = message["text"].as_str().unwrap().lines().collect();
     assert_eq!(lines[0], "Sync `espalier/shop` repaired drift in 40 objects.");
     assert_eq!(lines[2], "Deployment/shop/web-0: /spec/replicas edited by kubectl; repaired");
@@ -130,11 +148,19 @@ fn a_burst_of_drift_is_one_short_message() {
 fn markup_and_mentions_in_an_error_stay_text() {
     let hostile = "```\n<!channel> @here <@U123> <https://example.com|click> &lt;\r\n~~~\n``` [a](https://example.com)";
     let details = [hostile.to_owned(), "é".repeat(10_000)].into_iter().collect();
-    let message = chat::of_change(
-        &owner(),
-        &Default::default(),
-        &Announcement { event: Event::Failed, revision: "a".repeat(40), details, approval: None },
-    );
+    let change = Announcement { event: Event::Failed, revision: "a".repeat(40), details, approval: None };
+    let linked = about(Some("https://console.example/x/")).of_change(&change);
+    let page = "https://console.example/x/?namespace=espalier&name=shop";
+    let (discord, teams) = (chat::discord(&linked), chat::teams(&linked));
+    let description = discord["embeds"][0]["description"].as_str().unwrap();
+    assert_eq!((description.matches("```").count(), description.lines().count()), (2, 5));
+    assert!(description.contains("<!channel>") && discord["allowed_mentions"]["parse"] == serde_json::json!([]));
+    let card = &teams["attachments"][0]["content"];
+    assert!(!card.to_string().contains("\"TextBlock\"") && card["body"].as_array().unwrap().len() == 3);
+    assert_eq!(card["body"][0]["inlines"][0]["text"], "Sync espalier/shop failed at aaaaaaa.");
+    assert_eq!([&discord["embeds"][0]["url"], &card["actions"][0]["url"], &chat::slack(&linked)["url"]], [page; 3]);
+
+    let message = chat::slack(&about(None).of_change(&change));
     let text = message["text"].as_str().unwrap();
     let [headline, "```", first, second, "```"] = text.lines().collect::<Vec<_>>()[..] else { panic!("{text}") };
     assert_eq!(headline, "Sync `espalier/shop` failed at `aaaaaaa`.");

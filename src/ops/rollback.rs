@@ -1,20 +1,24 @@
-//! Chooses the release to return to, and pins it.
+//! Chooses the release to return to, and says what that would change. Pure.
 
-use crate::cluster::ledger::Store;
-use crate::model::ledger::{LedgerRoot, Pin};
+use crate::model::ledger::LedgerRoot;
 use crate::model::release::Release;
-use crate::model::{Code, SyncError, revision};
+use crate::model::units::{counted, moment};
+use crate::model::{Code, Digest, SyncError, revision};
 use crate::plan::history;
-use crate::plan::permission::WriteBlock;
-use chrono::Utc;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// The fewest digits that name a commit, as in Git.
 pub const MIN_PREFIX: usize = 4;
 const PLAIN_FOLDER: &str = "the source is a folder outside Git, so it has no earlier state";
 
-/// The release that `to` names, or else the newest earlier one that did not fail. Choose once, before `pin`: chosen
-/// again on its own result, it would step back twice.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fact {
+    pub label: String,
+    pub lines: Vec<String>,
+}
+
+/// The release that `to` names, or else the newest earlier one that did not fail.
 pub fn choose<'a>(root: &'a LedgerRoot, to: Option<&str>) -> Result<Option<&'a Release>, SyncError> {
     match (to, history::previous(root)) {
         (Some(text), _) => named(root, text),
@@ -37,24 +41,53 @@ pub fn refuse_if_futile(root: &LedgerRoot, target: &Release) -> Result<(), SyncE
     Err(failed(format!("release {} differs from release {} {why}; nothing was pinned", target.number, now.number)))
 }
 
-/// Why no pass would apply a pin. A closed window is no reason.
-pub fn block(root: &LedgerRoot) -> Option<WriteBlock> {
-    WriteBlock::by_hand(root.settings.suspend, Some(&root.controls), Utc::now())
+/// What returning to `target` would change. `None` stands for a commit that no release has.
+pub fn facts(root: &LedgerRoot, target: Option<&Release>) -> Vec<Fact> {
+    let mut facts = Vec::new();
+    let mut list = |label: &str, lines: Vec<String>| {
+        facts.extend((!lines.is_empty()).then(|| Fact { label: label.into(), lines }));
+    };
+    let Some(target) = target else {
+        list("Children", Vec::from_iter(of_children(root)));
+        return facts;
+    };
+    let change = history::returning(root, target);
+    let headline =
+        |release: &Release| format!("{} {}", release.label(), release.revision.subject).trim_end().to_owned();
+    let health = target.healthy.map_or("its health was never seen", |_| target.health());
+    let bad = if target.bad { ", rolled back from" } else { "" };
+    list("Release", vec![headline(target), format!("{}, {health}{bad}", moment(target.at))]);
+    let nothing = change.undone.is_empty().then(|| "nothing, since it is the present release".into());
+    list("Undoes", change.undone.iter().map(|release| headline(release)).chain(nothing).collect());
+    let charts = change.undone.first().map(|newest| newest.charts.join(", "));
+    let charts = charts.filter(|now| !target.charts.is_empty() && *now != target.charts.join(", "));
+    list("Chart", charts.iter().map(|now| format!("{now} -> {}", target.charts.join(", "))).collect());
+    list("Images", change.images.iter().map(ToString::to_string).collect());
+    let settings = match &target.settings {
+        Some(_) => {
+            change.changes_settings.then_some("its path, files, helm, kustomize and substitute settings return too")
+        }
+        None => Some("none are recorded for it, so the present ones stay"),
+    };
+    list("Settings", settings.into_iter().map(String::from).collect());
+    let more = change.has_more.then(|| match change.objects.is_empty() {
+        true => counted(change.undone.iter().map(|it| it.written + it.pruned).sum(), "write") + " since",
+        false => "and others".into(),
+    });
+    list("Objects", change.objects.iter().map(|id| (*id).to_owned()).chain(more).collect());
+    list("Children", of_children(root).filter(|_| !change.undone.is_empty()).into_iter().collect());
+    facts
 }
 
-/// The inner error says why nothing was pinned.
-pub async fn pin(
-    store: &Store,
-    actor: String,
-    revision: String,
-    release: Option<u64>,
-) -> Result<Result<Pin, WriteBlock>, SyncError> {
-    let pin = Pin { revision, release, by: actor, since: Utc::now() };
-    store.edit(|root| Ok(block(root).map_or_else(|| Ok(root.controls.pin.insert(pin.clone()).clone()), Err))).await
-}
-
-pub async fn unpin(store: &Store) -> Result<(), SyncError> {
-    store.edit(|root| Ok(root.controls.pin.take())).await.map(drop)
+/// What a rollback means for the Sync's children, if it has had any.
+fn of_children(root: &LedgerRoot) -> Option<String> {
+    root.history.iter().find(|it| it.tree.is_some_and(|tree| tree != Digest::default()))?;
+    let returning = match root.settings.lineage {
+        None => "the documents of its children go back too, as do the children that follow its revision",
+        Some(_) => "the documents of its children go back too",
+    };
+    let added = if root.settings.prunes() { "are retired" } else { "are no longer run" };
+    Some(format!("{returning}; children added since {added}"))
 }
 
 /// Absent for a full commit id that no release has.
@@ -88,5 +121,5 @@ fn is_plain_folder(root: &LedgerRoot) -> bool {
 }
 
 fn failed(message: impl Into<String>) -> SyncError {
-    SyncError::new(Code::Other, message)
+    SyncError::new(Code::Refused, message)
 }

@@ -43,6 +43,8 @@ pub struct Desired {
     pub conceals: bool,
     /// See `Entry::data_of`.
     pub data_of: Option<String>,
+    /// The images that it names, apart from those with a secret value in them.
+    pub images: Box<[String]>,
 }
 
 #[derive(Clone, Default)]

@@ -28,6 +28,24 @@ pub fn content(mut object: Value, resource: &ApiResource) -> Value {
     object
 }
 
+/// The fields of `object` that `shape` has too.
+pub fn within(object: Value, shape: &Value) -> Value {
+    match object {
+        Value::Object(fields) if shape.is_object() => {
+            let shared = fields.into_iter().filter_map(|(key, field)| Some((within(field, shape.get(&key)?), key)));
+            shared.map(|(field, key)| (key, field)).collect()
+        }
+        Value::Array(items) => items.into_iter().enumerate().map(|(at, item)| within(item, &shape[at])).collect(),
+        other => other,
+    }
+}
+
+/// A diff for someone who may not read the live object: only the lines that would be added.
+pub fn without_live_side(diff: &str) -> String {
+    let added = diff.split_inclusive('\n').filter(|line| line.starts_with('+'));
+    ["@@ the live side is hidden, since you may not read the object @@\n"].into_iter().chain(added).collect()
+}
+
 /// A unified diff without file headers. Null stands for an absent object.
 pub fn unified(id: &ObjectId, before: Value, after: Value, redactor: &Redactor) -> String {
     marked(id, before, after, redactor, &[])
@@ -63,6 +81,16 @@ pub fn marked(
 /// The object with every value masked as in a diff, if it is a Secret or was meant to be one.
 pub fn without_values(object: &Value) -> Option<Value> {
     secret::is_meant(object).then(|| masked_secret(object, &Value::Null, AFTER))
+}
+
+/// The object with no secret value in it.
+pub fn masked(object: Value, redactor: &Redactor, generated: &[GeneratedField]) -> Value {
+    let mut object = without_values(&object).unwrap_or(object);
+    for field in generated {
+        object.pointer_mut(&field.pointer).into_iter().for_each(|value| *value = GENERATED.into());
+    }
+    redactor.mask_within(&mut object);
+    object
 }
 
 /// One side of a Secret's diff. A value that differs on the `other` side reads `changed`, so that the change shows.

@@ -4,31 +4,10 @@ use super::diff::below;
 use super::fields::FieldSet;
 use super::takeover::is_by_hand;
 use crate::model::Meta;
-use crate::model::error::first_few;
+use crate::model::drift::Edit;
 use crate::model::owner::{FIELD_MANAGER, UPDATE_MANAGER};
 use serde_json::Value;
 use std::cell::RefCell;
-use std::fmt;
-
-const FIELDS_NAMED: usize = 5;
-
-/// The drifted fields of one editor.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Edit {
-    /// `None` for fields that were removed, which `managedFields` does not record.
-    pub manager: Option<String>,
-    /// JSON pointers.
-    pub fields: Vec<String>,
-}
-
-impl fmt::Display for Edit {
-    /// Formats the words that follow `was changed` in a message.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let by = self.manager.as_ref().map(|manager| format!("by {manager}"));
-        let at = (!self.fields.is_empty()).then(|| format!("at {}", first_few(&self.fields, FIELDS_NAMED)));
-        f.write_str(&by.into_iter().chain(at).collect::<Vec<_>>().join(" "))
-    }
-}
 
 /// Groups the `drifted` pointers by field manager, the earliest editor first. `overruled` is a manager that the repair
 /// is known to take fields from.

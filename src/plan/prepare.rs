@@ -4,6 +4,7 @@ use super::body::{self, Marks};
 use super::desired::{Desired, DesiredSet, DriftRules};
 use super::directives::{self, Directive, Directives};
 use super::hook::{self, Hook};
+use super::images;
 use super::{adjust, blanks, chart, documents, kinds, managers, namespace, order};
 use crate::health::HealthChecker;
 use crate::model::chart::{Generated, RenderedChart};
@@ -276,6 +277,7 @@ impl Builder<'_> {
             has_health_check,
             expires,
             conceals,
+            images: images::named(object).filter(|image| !conceals || !self.redactor.is_in(image)).collect(),
         })
     }
 

@@ -4,6 +4,7 @@ use super::directives::Directive;
 use super::prune::{PruneAction, PruneCandidate};
 use super::redaction::Redacted;
 use super::{Desired, Item, Step, expiry};
+use crate::model::drift::{DriftLog, DriftState};
 use crate::model::id::split_api_version;
 use crate::model::ledger::{Attempt, Entries, Entry, Ledger, LedgerRoot, Outlasting, Role, Settings, Undone};
 use crate::model::{Action, ChartPart, Code, ObjectReport, Outcome, Policy, Redactor, SyncError};
@@ -93,6 +94,7 @@ pub fn entry_for(desired: &Desired) -> Entry {
         },
         conceals: desired.conceals,
         data_of: desired.data_of.clone(),
+        images: desired.images.clone(),
         ..Entry::default()
     }
 }
@@ -124,6 +126,22 @@ pub fn is_only_health(stored: &Ledger, next: &Ledger) -> bool {
         last.soak = last.soak.and(before.soak);
     }
     !is_news(stored, &without)
+}
+
+/// The drift that was recorded `before` the pass, with what the pass has found and done.
+pub fn drift(before: &DriftLog, items: &[Item]) -> DriftLog {
+    let mut log = before.clone();
+    let is_clean = |item: &Item| item.is_applied() && item.drift.is_none();
+    log.resolve(|seen| items.iter().find(|item| item.desired.id == seen.id).is_none_or(is_clean));
+    for (item, sighting) in items.iter().filter_map(|item| Some((item, item.drift.as_ref()?))) {
+        let state = match item.step {
+            Step::Done(_) | Step::Unchanged => DriftState::Repaired,
+            Step::Left(_) => DriftState::Withheld("it waits for a reconcile".into()),
+            _ => DriftState::Withheld("no pass has written it yet".into()),
+        };
+        log.record(&item.desired.id, sighting, &state);
+    }
+    log
 }
 
 pub fn note_attempt(root: &mut LedgerRoot, attempt: Redacted<Attempt>) {

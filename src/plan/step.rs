@@ -3,6 +3,7 @@
 use super::Desired;
 use super::deployers::{self, is_ours};
 use super::directives::{self, Directive};
+use crate::model::drift::Sighting;
 use crate::model::owner::MOVING_TO;
 use crate::model::profile::Annotations;
 use crate::model::release::ImageChange;
@@ -82,6 +83,8 @@ pub struct Item {
     pub images: Vec<ImageChange>,
     /// Whether taking the object from Flux, Helm or Argo CD changes only its marks.
     pub changes_only_marks: bool,
+    /// Set if someone has edited or deleted the object since it was applied.
+    pub drift: Option<Box<Sighting>>,
 }
 
 impl Item {
@@ -94,6 +97,7 @@ impl Item {
             diff: String::new(),
             images: Vec::new(),
             changes_only_marks: false,
+            drift: None,
         }
     }
 

@@ -34,7 +34,7 @@ use crate::engine::{ManifestSource as _, SyncContext};
 use crate::model::chart::ChartHistory;
 use crate::model::ledger::LedgerRoot;
 use crate::model::{Owner, Policy, Rendered, Revision, SyncError};
-use crate::source::{FetchSettings, Sources, Tenant};
+use crate::source::{FetchSettings, Sources, Tenant, web_address};
 use charts::Reader;
 use resolver::Shared;
 use source::SyncSource;
@@ -83,7 +83,9 @@ impl SyncResolver {
     async fn unregistered(&self, scoped: &ScopedSync) -> Result<SyncContext, SyncError> {
         let sync = &scoped.sync;
         let (state_cluster, target) = self.connect(scoped).await?;
-        let policy = Policy { service_account_name: scoped.account(), ..Policy::of_sync(sync) };
+        let website =
+            sync.spec.source.repo.as_deref().and_then(web_address).map(|(site, path)| format!("{site}/{path}"));
+        let policy = Policy { service_account_name: scoped.account(), website, ..Policy::of_sync(sync) };
         let reader = Reader { cluster: target.clone(), ledger: Some(Store::new(&state_cluster, &sync.owner())) };
         let manifests = Arc::new(SyncSource::new(self, scoped, Some(reader)));
         let siblings =

@@ -8,6 +8,7 @@ mod commands_ledger;
 mod commands_passes;
 mod commands_usage;
 mod connecting;
+mod console;
 mod daemon;
 mod demo;
 mod fleets;
@@ -20,6 +21,7 @@ mod git_ssh;
 mod import;
 mod in_cluster;
 mod lab;
+mod metrics;
 mod notify;
 mod once;
 mod overlays;
@@ -29,7 +31,6 @@ mod render;
 mod rollouts;
 mod shipping;
 mod verdicts;
-mod web;
 
 use espalier_lab::{Plane, World};
 

@@ -119,3 +119,58 @@ fn a_busy_receiver_is_tried_again_a_redirect_is_not_followed_and_no_address_is_l
     run.says("notify[1]: it answered 307").says("notify[2]: the connection failed").says("notify[3]: its address");
     assert_eq!((events(&busy).len(), elsewhere.requests().len()), (2, 0));
 }
+
+#[test]
+fn alertmanager_holds_an_alert_while_the_trouble_lasts_and_every_receiver_links_to_the_console() {
+    let (w, teams, discord) = (world(), receiver(), receiver());
+    let address = format!("127.0.0.1:{}", free_port());
+    let settings = w.write("alertmanager.yaml", "route: {receiver: none}\nreceivers: [{name: none}]\n");
+    let flags = [
+        "--config.file",
+        &settings,
+        "--storage.path",
+        "alerts",
+        "--cluster.listen-address=",
+        "--web.listen-address",
+        &address,
+    ];
+    let _alertmanager = w.tool(tools::path("prometheus-alertmanager"), &flags).spawn();
+    until("Alertmanager", || http_get(&format!("http://{address}/-/ready")).0 == 200);
+    let firing =
+        || serde_json::from_str::<Vec<Value>>(&http_get(&format!("http://{address}/api/v2/alerts")).1).unwrap();
+    let names = || firing().iter().map(|alert| alert["labels"]["alertname"].clone()).collect::<Vec<_>>();
+    let receivers = [
+        ("alertmanager", format!("http://{address}/")),
+        ("teams", teams.url.clone()),
+        ("discord", discord.url.clone()),
+    ];
+    let notify = receivers.map(|(format, url)| json!({"webhook": {"format": format, "url": url}}));
+    let config = w.config([w.document("app", json!({"notify": notify})).labelled("example.com/team", "shop")]);
+    let pass = || w.run(&["sync", "--once", "--config", &config, "--console-url", "https://console.example/gitops"]);
+    w.repo.write("a.yaml", config_map("a", "1")).write("data.yaml", claim("data")).commit();
+    pass().ok();
+
+    w.commit("web.yaml", deployment("web", -1, "app:1"));
+    pass().failed();
+    pass().failed();
+    let link = format!("https://console.example/gitops/?namespace={}&name=app", w.ns);
+    let [alert] = &firing()[..] else { panic!("{:?}", firing()) };
+    assert_eq!([&alert["generatorURL"], &alert["labels"]["label_example_com_team"]], [&*link, "shop"]);
+    assert!(
+        alert["annotations"]["description"].as_str().unwrap().contains("replicas") && names() == ["EspalierFailed"]
+    );
+    let ([card], [embed]) = (&teams.requests()[..], &discord.requests()[..]) else {
+        panic!("a chat has heard it twice")
+    };
+    assert_eq!(
+        [&card.json()["attachments"][0]["content"]["actions"][0]["url"], &embed.json()["embeds"][0]["url"]],
+        [&*link; 2]
+    );
+
+    w.repo.remove("web.yaml").remove("data.yaml").commit();
+    pass().held();
+    assert_eq!(names(), ["EspalierHeld"]);
+    w.commit("data.yaml", claim("data"));
+    pass().ok();
+    assert_eq!(names(), [""; 0]);
+}

@@ -2,11 +2,10 @@
 
 use super::table;
 use crate::cli::Context;
-use crate::cli::recorded::Recorded;
 use crate::cli::terminal::safe;
 use crate::cli::view::{self, Facts, counted, health_style, short_id};
-use crate::cluster::Lease;
 use crate::model::ledger::{LedgerRoot, Wait};
+use crate::model::report::{Status, Synopsis};
 use crate::model::revision::short;
 use crate::model::schedule::Windows;
 use crate::model::{Action, Health, ObjectReport, Placement, SyncReport, placement};
@@ -23,13 +22,13 @@ struct Page<'a> {
     context: &'a Context,
 }
 
-pub async fn describe(sync: &Recorded, report: &SyncReport, root: &LedgerRoot, context: &Context) -> String {
+pub fn describe(Status { report, root, synopsis, activity }: &Status, context: &Context) -> String {
     let mut page = Page { facts: Facts::default(), root, context };
-    page.overview(report);
+    page.overview(report, synopsis);
     match root.awaited(Utc::now()) {
         Some(awaited) => page.waiting(&awaited),
         None if root.controls.retiring => {}
-        None if root.is_unfinished() => page.unfinished(Lease::is_held(&sync.cluster, &sync.owner).await),
+        None if root.is_unfinished() => page.unfinished(activity.is_running),
         None => {}
     }
     page.gate();
@@ -59,7 +58,7 @@ impl Page<'_> {
         }
     }
 
-    fn overview(&mut self, report: &SyncReport) {
+    fn overview(&mut self, report: &SyncReport, synopsis: &Synopsis) {
         let root = self.root;
         let facts = &mut self.facts;
         let kind = if root.settings.is_set { "SyncSet" } else { root.owner.kind_name() };
@@ -71,7 +70,7 @@ impl Page<'_> {
         if !labels.is_empty() {
             facts.add("Labels", safe(placement::listed(labels.iter())));
         }
-        facts.add("State", table::state(&table::synopsis(report, root)));
+        facts.add("State", table::state(synopsis));
         root.settings.location.iter().for_each(|location| facts.add("Source", view::location(location)));
         let tried = root.attempt.as_ref().map(|attempt| &attempt.revision).filter(|revision| !revision.id.is_empty());
         tried.iter().for_each(|revision| facts.add("Revision", view::revision(revision)));

@@ -1,17 +1,15 @@
 //! A SyncSet at a glance: a row for each app, and a column for each stage.
 
-use super::reading::Reading;
 use crate::api::member::Stage;
-use crate::cli::fleet::Listed;
 use crate::cli::terminal::safe;
 use crate::cli::view::{Table, health_style, short_id};
-use crate::model::ledger::LedgerRoot;
+use crate::model::Outcome;
 use crate::model::placement::FOLDER;
-use crate::model::{Health, Outcome};
+use crate::model::report::{Mark, Summary};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What one Sync adds to its cell.
-pub struct Square {
+struct Square {
     app: String,
     stage: Option<Stage>,
     release: Option<u64>,
@@ -22,31 +20,29 @@ pub struct Square {
 }
 
 impl Square {
-    pub fn of(listed: &Listed, reading: &Reading, health: Option<Health>) -> Self {
-        let root = reading.as_ref().ok().map(|(_, stored)| &stored.ledger.root);
-        let release = root.and_then(|root| root.history.last());
-        let health = health.map(|health| format!(" {}", health_style(health).apply_to(health))).unwrap_or_default();
-        let runs = match (root, release) {
-            (None, _) => "unreadable".into(),
-            (Some(root), _) if root.controls.retiring => "leaving".into(),
-            (_, None) => "not installed".into(),
-            (Some(root), Some(release)) => short_id(&release.revision.id) + &health + trouble(root),
+    fn of(summary: &Summary) -> Self {
+        let health = summary.synopsis.health.map(|health| format!(" {}", health_style(health).apply_to(health)));
+        let runs = match &summary.release {
+            _ if !summary.is_readable => "unreadable".into(),
+            _ if summary.is_retiring => "leaving".into(),
+            None => "not installed".into(),
+            Some((_, revision)) => short_id(revision) + &health.unwrap_or_default() + trouble(summary),
         };
         Self {
-            app: listed.placement.labels.get(FOLDER).map_or("-".into(), safe),
-            stage: listed.placement.stage.clone(),
-            release: release.map(|it| it.number),
+            app: summary.placement.labels.get(FOLDER).map_or("-".into(), safe),
+            stage: summary.placement.stage.clone(),
+            release: summary.release.as_ref().map(|(number, _)| *number),
             runs,
-            waiting: root.and_then(|root| root.gate.waiting.as_ref()).map(|it| safe(&it.message)),
+            waiting: summary.waiting.as_ref().map(safe),
         }
     }
 }
 
 /// What the health of the release does not show.
-fn trouble(root: &LedgerRoot) -> &'static str {
-    match root.attempt.as_ref().and_then(|it| it.outcome) {
-        _ if root.is_suspended(chrono::Utc::now()) => " but suspended",
-        _ if root.is_rolled_back => " but rolled back",
+fn trouble(summary: &Summary) -> &'static str {
+    match summary.synopsis.outcome {
+        _ if summary.synopsis.marks.contains(&Mark::Suspended) => " but suspended",
+        _ if summary.is_rolled_back => " but rolled back",
         Some(Outcome::Failed) => " but failed",
         Some(Outcome::Held) => " but held",
         _ => "",
@@ -54,9 +50,10 @@ fn trouble(root: &LedgerRoot) -> &'static str {
 }
 
 /// The grid, and below it a line for each wait.
-pub fn of<'a>(squares: impl Iterator<Item = &'a Square>) -> String {
+pub fn of(summaries: &[Summary]) -> String {
+    let squares: Vec<_> = summaries.iter().map(Square::of).collect();
     let mut cells = BTreeMap::<_, Vec<_>>::new();
-    squares.for_each(|square| cells.entry((&square.app, &square.stage)).or_default().push(square));
+    squares.iter().for_each(|square| cells.entry((&square.app, &square.stage)).or_default().push(square));
     let apps: BTreeSet<_> = cells.keys().map(|(app, _)| *app).collect();
     let stages: BTreeSet<_> = cells.keys().map(|(_, stage)| *stage).collect();
     let name = |stage: &Option<Stage>| stage.as_ref().map_or("SYNCS".into(), |stage| safe(&stage.name));

@@ -2,18 +2,18 @@
 
 mod detail;
 mod grid;
-mod reading;
 mod table;
 
-use super::fleet::Listed;
 use super::named::Named;
-use super::recorded::Recorded;
 use super::selection::Selection;
+use super::server::Server;
+use super::subject::Subject;
 use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format, logging};
-use crate::model::report::as_tree;
+use crate::model::report::{Status, Summary, as_tree};
 use crate::model::{Report, SyncError, SyncReport};
-use reading::Reading;
+use crate::ops::reading::{self, Reading};
+use std::collections::HashMap;
 use table::Columns;
 
 /// Show the Syncs with their live health, or one Sync and what to do next
@@ -31,80 +31,114 @@ pub struct Args {
     #[arg(short = 'A', long, conflicts_with = "name")]
     all_namespaces: bool,
     #[command(flatten)]
-    selection: Selection,
+    pub selection: Selection,
 }
 
+/// A Sync's line of the table, and for JSON its report.
+type Shown = (Summary, Option<SyncReport>);
+
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
-    match args.name {
-        Some(named) => one(&args.selection.one(named, context).await?, context).await?,
-        None if args.selection.is_given() => selected(&args, context).await?,
-        None => all(args.all_namespaces, context).await?,
+    match &args.name {
+        Some(named) => one(&args.selection.one(named.clone(), context).await?, context).await?,
+        None => many(&args, context).await?,
     }
     Ok(Exit::Succeeded)
 }
 
-async fn one(sync: &Recorded, context: &Context) -> Result<(), SyncError> {
-    let (report, stored) = reading::one(&sync.cluster, &sync.owner).await?;
-    let (root, resolver) = (&stored.ledger.root, &context.resolver());
-    let descendants = reading::descendants(sync, root).await;
-    let start = Some(&sync.cluster);
-    if context.output == Format::Json {
-        let descendants = reading::each(descendants, start, resolver, as_report).await;
-        return print_reports([report].into_iter().chain(descendants).collect());
-    }
-    report.warnings.iter().for_each(logging::warn);
-    print(&detail::describe(sync, &report, root, context).await)?;
-    let rows = reading::each(descendants, start, resolver, table::row).await;
-    if root.settings.is_set && !rows.is_empty() {
-        print(&format!("\n{}", grid::of(rows.iter().map(|row| &row.square))))?;
-    }
-    let columns = Columns { cluster: root.settings.is_set, ..Columns::default() };
-    if rows.is_empty() { Ok(()) } else { print(&format!("\n{}", table::of(rows, columns))) }
+fn shown(Reading { status, .. }: Reading, context: &Context) -> Shown {
+    (status.summary(), (context.output == Format::Json).then_some(status.report))
 }
 
-async fn selected(args: &Args, context: &Context) -> Result<(), Failure> {
-    let resolver = &context.resolver();
-    let (found, unread) = args.selection.many(args.all_namespaces, resolver, context).await?;
-    unread
-        .iter()
-        .for_each(|(it, problem)| logging::warn(format_args!("the children of {} are left out: {problem}", it.owner)));
+async fn one(sync: &Subject, context: &Context) -> Result<(), SyncError> {
+    let (status, descendants) = with_descendants(sync, context).await?;
+    let (summaries, reports): (Vec<_>, Vec<_>) = descendants.into_iter().unzip();
     if context.output == Format::Json {
-        return Ok(print_reports(reading::each(found, None, resolver, as_report).await)?);
+        return print_reports([status.report].into_iter().chain(reports.into_iter().flatten()).collect());
     }
-    let columns = Columns { namespace: args.all_namespaces, cluster: true };
-    Ok(print(&table::of(reading::each(found, None, resolver, table::row).await, columns).to_string())?)
+    status.report.warnings.iter().for_each(logging::warn);
+    print(&detail::describe(&status, context))?;
+    let is_set = status.root.settings.is_set;
+    if is_set && !summaries.is_empty() {
+        print(&format!("\n{}", grid::of(&summaries)))?;
+    }
+    let columns = Columns { cluster: is_set, ..Columns::default() };
+    if summaries.is_empty() { Ok(()) } else { print(&format!("\n{}", table::of(summaries, columns))) }
 }
 
-async fn all(everywhere: bool, context: &Context) -> Result<(), SyncError> {
-    let (cluster, namespace) = context.connect().await?;
-    let scope = if everywhere { "" } else { &namespace };
-    let concurrency = context.access.concurrency;
-    if context.output == Format::Json {
-        return print_reports(reading::all(&cluster, scope, concurrency, as_report).await?);
+async fn with_descendants(sync: &Subject, context: &Context) -> Result<(Status, Vec<Shown>), SyncError> {
+    match sync {
+        Subject::Recorded(sync) => {
+            let Reading { status, ledger } = reading::one(&sync.cluster, &sync.owner).await?;
+            let Some(ledger) = ledger else { return Ok((status, Vec::new())) };
+            let (listed, resolver) = (reading::descendants(&sync.cluster, &ledger).await, context.resolver());
+            Ok((status, reading::each(listed, Some(&sync.cluster), &resolver, |_, it| shown(it, context)).await))
+        }
+        Subject::Served(server, owner) => {
+            let status = server.status(owner).await?;
+            let tree = as_tree(server.summaries().await?, Summary::names);
+            let mut from_it = tree.into_iter().skip_while(|(_, it)| it.owner != *owner);
+            let depth = from_it.next().map_or(0, |(depth, _)| depth);
+            let below = from_it.take_while(|(at, _)| *at > depth).map(|(_, it)| it).collect();
+            Ok((status, with_reports(below, server, context).await?))
+        }
     }
-    let row = |listed: &Listed, reading: Reading| {
-        let is_set = reading.as_ref().is_ok_and(|(_, stored)| stored.ledger.root.settings.is_set);
-        (is_set.then(|| listed.owner.clone()), table::row(listed, reading))
+}
+
+async fn with_reports(summaries: Vec<Summary>, server: &Server, context: &Context) -> Result<Vec<Shown>, SyncError> {
+    let reports =
+        if context.output == Format::Json && !summaries.is_empty() { server.reports().await? } else { Vec::new() };
+    let mut reports: HashMap<_, _> = reports.into_iter().map(|report| (report.names().0, report)).collect();
+    let with_report = |summary: Summary| {
+        let report = reports.remove(&summary.owner.to_string());
+        (summary, report)
     };
-    let (sets, rows): (Vec<_>, Vec<_>) = reading::all(&cluster, scope, concurrency, row).await?.into_iter().unzip();
-    match (rows.is_empty(), everywhere) {
-        (true, true) => logging::note("there is no Sync in this cluster; `espalier sync --help` shows how to make one"),
-        (true, false) => logging::note(format!("there is no Sync in namespace {namespace}; -A looks in all of them")),
-        (false, _) => print(&table::of(rows, Columns { namespace: everywhere, cluster: false }).to_string())?,
+    Ok(summaries.into_iter().map(with_report).collect())
+}
+
+async fn many(args: &Args, context: &Context) -> Result<(), Failure> {
+    let (everywhere, selection) = (args.all_namespaces, &args.selection);
+    let found = match &context.server {
+        Some(server) => with_reports(selection.served(server, everywhere, context).await?, server, context).await?,
+        None if selection.is_given() => {
+            let resolver = &context.resolver();
+            let (found, unread) = selection.many(everywhere, resolver, context).await?;
+            for (it, problem) in unread {
+                logging::warn(format_args!("the children of {} are left out: {problem}", it.owner));
+            }
+            reading::each(found, None, resolver, |_, it| shown(it, context)).await
+        }
+        None => {
+            let (cluster, namespace) = context.connect().await?;
+            let scope = if everywhere { "" } else { &namespace };
+            reading::all(&cluster, scope, context.access.concurrency, |it| shown(it, context)).await?
+        }
+    };
+    let (summaries, reports): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+    if context.output == Format::Json {
+        return Ok(print_reports(reports.into_iter().flatten().collect())?);
     }
-    for set in sets.into_iter().flatten() {
-        logging::note(format!(
-            "`{}` shows that set's Syncs on every cluster",
-            context.command_for("status", &set, &[])
-        ));
+    let is_one_cluster = context.server.is_none() && !selection.is_given();
+    let sets: Vec<_> = summaries.iter().filter(|it| it.is_set && is_one_cluster).map(|it| it.owner.clone()).collect();
+    let has_clusters = summaries.iter().any(|it| it.placement.cluster.is_some());
+    let columns = Columns { namespace: everywhere, cluster: selection.is_given() || !is_one_cluster && has_clusters };
+    match (summaries.is_empty(), everywhere) {
+        (false, _) => print(&table::of(summaries, columns).to_string())?,
+        (true, false) => {
+            logging::note(format!(
+                "there is no Sync in namespace {}; -A looks in all of them",
+                context.namespace().await
+            ));
+        }
+        (true, true) if context.server.is_some() => logging::note("the console has no Sync that you may see"),
+        (true, true) => logging::note("there is no Sync in this cluster; `espalier sync --help` shows how to make one"),
+    }
+    for set in sets {
+        let command = context.command_for("status", &set, &[]);
+        logging::note(format!("`{command}` shows that set's Syncs on every cluster"));
     }
     Ok(())
 }
 
 fn print_reports(syncs: Vec<SyncReport>) -> Result<(), SyncError> {
     print_json(&Report { syncs: as_tree(syncs, SyncReport::names).into_iter().map(|(_, report)| report).collect() })
-}
-
-fn as_report(listed: &Listed, reading: Reading) -> SyncReport {
-    reading.map_or_else(|problem| listed.failed(problem), |(report, _)| report)
 }

@@ -8,6 +8,7 @@ pub mod markdown;
 mod pass;
 pub mod release;
 
+pub use crate::model::units::counted;
 pub use layout::{Facts, Table};
 pub use pass::{is_quiet_child, object_lines, print_passes, tally, tell_problems};
 
@@ -15,13 +16,8 @@ use super::terminal::safe;
 use crate::model::ledger::Suspension;
 use crate::model::revision::short;
 use crate::model::{Action, Health, Location, ObjectReport, Outcome, Revision, SyncError, SyncReport, Time};
-use chrono::{SecondsFormat, Utc};
+use chrono::Utc;
 use console::Style;
-
-/// `1 object`, `2 objects`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
 
 /// `5m ago` or `in 3h`, in the one unit that fits.
 pub fn relative(time: Time) -> String {
@@ -37,7 +33,7 @@ pub fn relative(time: Time) -> String {
 
 /// `2026-03-01T09:30:00Z (5m ago)`.
 pub fn moment(time: Time) -> String {
-    format!("{} ({})", time.to_rfc3339_opts(SecondsFormat::Secs, true), relative(time))
+    format!("{} ({})", crate::model::units::moment(time), relative(time))
 }
 
 /// Formats a revision's full id and its subject.

@@ -13,7 +13,7 @@ use std::io::{Read as _, Write as _};
 pub const FORMAT: u32 = 1;
 /// Small enough that one change rewrites little, and that a piece fits a Secret with room to spare.
 const PIECE_ENTRIES: usize = 512;
-/// The bytes of name and path that count as one entry.
+/// The bytes of name, path and images that count as one entry.
 const ENTRY_TEXT: usize = 1024;
 
 pub type Rows = Vec<(ObjectId, Entry)>;
@@ -86,7 +86,8 @@ fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Unreadable> {
 
 /// The number of entries, where one with a very long name or path counts as several: RBAC names have no limit.
 pub fn weight(entries: &Entries) -> usize {
-    entries.iter().map(|(id, entry)| 1 + (id.name.len() + entry.source.file.len()) / ENTRY_TEXT).sum()
+    let text = |entry: &Entry| entry.source.file.len() + entry.images.iter().map(String::len).sum::<usize>();
+    entries.iter().map(|(id, entry)| 1 + (id.name.len() + text(entry)) / ENTRY_TEXT).sum()
 }
 
 /// How many pieces `entries` need; none while they fit the root. It stays at `now` where it can, since a change

@@ -1,7 +1,7 @@
 //! Alerts and their Providers as `notify`. They change no object, so one that does not fit is passed over.
 
 use super::fetching::in_namespace;
-use crate::api::sync::{CommitStatus, Forge, Notify, SyncSpec, Webhook};
+use crate::api::sync::{CommitStatus, Forge, Notify, SyncSpec, Webhook, WebhookFormat};
 use crate::compat::settings::Found;
 use serde_json::Value;
 use url::Url;
@@ -50,11 +50,18 @@ fn receiver(provider: &Found, document: &Found, spec: &SyncSpec, is_run: bool) -
     let forge = match settings["type"].as_str()? {
         // Slack's bot API takes other messages than its webhooks do.
         "slack" if address.as_ref().is_some_and(|it| it.path().ends_with("chat.postMessage")) => return None,
-        "slack" | "rocket" | "generic" => {
+        kind @ ("slack" | "rocket" | "generic" | "msteams" | "discord" | "alertmanager") => {
+            let format = match kind {
+                "msteams" => WebhookFormat::Teams,
+                "discord" => WebhookFormat::Discord,
+                "alertmanager" => WebhookFormat::Alertmanager,
+                _ => WebhookFormat::Slack,
+            };
             // An address may hold a token, and an import is printed.
             let url = address.filter(|_| is_run).map(String::from);
-            let webhook = Webhook { url, url_from: secret.unwrap_or_default() };
-            return (webhook != Webhook::default()).then_some(Notify { webhook: Some(webhook), commit_status: None });
+            let has_address = url.is_some() || secret.is_some();
+            let webhook = Webhook { url, url_from: secret.unwrap_or_default(), format };
+            return has_address.then_some(Notify { webhook: Some(webhook), commit_status: None });
         }
         "github" => Forge::Github,
         "gitlab" => Forge::Gitlab,

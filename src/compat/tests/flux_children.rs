@@ -134,6 +134,8 @@ fn alerts_become_receivers_and_others_are_passed_over() {
             "[{commitStatus: {provider: github, apiUrl: 'https://api.github.com', repository: team/shop,
                 tokenFrom: {secretRef: {name: forge}}}}]",
         ),
+        ("type: msteams, secretRef: {name: chat}", "[{webhook: {format: teams, urlFrom: {secretRef: {name: chat}}}}]"),
+        ("type: alertmanager", "[]"),
         ("type: pagerduty, secretRef: {name: chat}", "[]"),
         (&format!("{slack}, address: 'https://slack.com/api/chat.postMessage'"), "[]"),
         (&format!("{slack}, suspend: true"), "[]"),

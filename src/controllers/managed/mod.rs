@@ -121,6 +121,7 @@ impl ManagedResources {
         let ctx = SyncContext { cancel: cancel.clone(), inherited, ..ctx };
         let mut pause = Pause::default();
         let row = self.setting.manager.status_store().register_deleting(&handle.owner, ctx.cache.clone());
+        row.set_clusters([&ctx.state_cluster, &ctx.target]);
         while !cancel.is_cancelled() {
             let began = Instant::now();
             let report = match cancel.run_until_cancelled(sweep::crd(handle)).await {

@@ -72,6 +72,9 @@ impl Syncs {
                     }
                     Step::Blocked(report) => {
                         let finding = obstacle(&report);
+                        if let Ok(cluster) = self.manager.resolver().state_cluster(&scoped).await {
+                            row.set_clusters([&cluster; 2]);
+                        }
                         row.publish_deleting(*report, began.elapsed());
                         if std::mem::replace(&mut logged, finding.message.clone()) != logged {
                             tracing::warn!(sync = %handle.owner, "its deletion waits: {logged}");

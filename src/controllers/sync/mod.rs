@@ -250,8 +250,8 @@ impl Syncs {
     }
 
     fn has_windows(&self, owner: &Owner) -> bool {
-        let ledger = self.manager.status_store().row(owner).and_then(|row| row.ledger());
-        ledger.is_some_and(|ledger| !ledger.root.settings.windows.is_empty())
+        let stored = self.manager.status_store().row(owner).and_then(|row| row.stored());
+        stored.is_some_and(|stored| !stored.ledger.root.settings.windows.is_empty())
     }
 }
 

@@ -65,7 +65,9 @@ fn each_owner_has_one_server_and_only_a_leavers_owners_move() {
     let mut random = fastrand::Rng::with_seed(5);
     let members: BTreeSet<_> = (0..4).map(|_| format!("{:x}", random.u64(..))).collect();
     let server = |members: &BTreeSet<String>, owner: &Owner| {
-        let serves = |own: &&String| Shard { own: (*own).clone(), members: members.clone() }.includes(owner);
+        let serves = |own: &&String| {
+            Shard { own: (*own).clone(), members: members.clone(), consoles: Vec::new() }.includes(owner)
+        };
         let servers: Vec<_> = members.iter().filter(serves).cloned().collect();
         assert_eq!(servers.len(), 1);
         servers[0].clone()

@@ -10,6 +10,7 @@ use crate::daemon::status_store::StatusWriter;
 use crate::daemon::worker;
 use crate::engine::{Finalization, Options};
 use crate::model::error::first_few;
+use crate::model::roster::Roster;
 use crate::model::{Outcome, Owner, Placement, SyncError, SyncReport};
 use crate::resolve::tree::{Expansion, Retirement};
 use futures::FutureExt as _;
@@ -128,6 +129,7 @@ impl Departures<'_> {
             }
         }
         self.shown.retain(|owner, _| reported.contains(owner));
+        self.show_clusters(expansion, &roster).await;
         if expansion.missing(&roster).ne(expansion.missing(&before)) {
             // What the child may have needed can go now.
             shared.edit(|board| {
@@ -176,6 +178,17 @@ impl Departures<'_> {
             timeout,
             cancel,
         })
+    }
+
+    /// Says where each departed child is, so that the console can approve its deletions.
+    async fn show_clusters(&self, expansion: &Expansion, roster: &Roster) {
+        for (child, (row, _)) in self.shown.iter().filter_map(|(owner, shown)| Some((roster.get(owner)?, shown))) {
+            if let Ok(retirement) = self.retirement(expansion, self.stop.clone()).await
+                && let Ok(Some(cluster)) = retirement.cluster_of(child).await
+            {
+                row.set_clusters([&cluster; 2]);
+            }
+        }
     }
 
     fn show(&mut self, owner: &Owner, report: SyncReport, expansion: &Expansion, took: Duration) {

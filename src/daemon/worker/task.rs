@@ -54,8 +54,7 @@ pub fn spawn(
         gate_watch: Mutex::default(),
         soak: Default::default(),
     });
-    let triggers = handle.triggers();
-    worker.status.set_place(triggers.lineage.as_ref().map(|it| &it.parent), &triggers.placement);
+    worker.status.set_worker(&handle);
     let task = Task {
         worker,
         work: FuturesUnordered::new(),

@@ -107,7 +107,8 @@ impl Reader<'_, '_> {
     /// Returns the revision and release that are pinned, or whose rollback is being previewed.
     fn pinned(&self, root: &LedgerRoot) -> Result<Option<(String, Option<u64>)>, SyncError> {
         let Some(number) = self.op.ctx.options.release else {
-            return Ok(root.controls.pin.as_ref().map(|pin| (pin.revision.clone(), pin.release)));
+            let pin = root.controls.pin.as_ref().filter(|_| !self.op.ctx.options.ignores_rollbacks);
+            return Ok(pin.map(|pin| (pin.revision.clone(), pin.release)));
         };
         let absent =
             || SyncError::new(Code::NotFound, format!("the history of {} has no release {number}", root.owner));
@@ -154,7 +155,8 @@ impl Reader<'_, '_> {
         rendered: Option<&Rendering>,
         root: &LedgerRoot,
     ) -> Result<Option<Fallback>, SyncError> {
-        let applies = self.op.ctx.policy.rollback_on_failure && !self.input.is_rollback;
+        let ctx = self.op.ctx;
+        let applies = ctx.policy.rollback_on_failure && !self.input.is_rollback && !ctx.options.ignores_rollbacks;
         let Some(fallback) = history::fallback(root).filter(|_| applies) else { return Ok(None) };
         let is_same = match (fallback.identity, rendered) {
             // It has been let through nothing newer.

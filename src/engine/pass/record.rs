@@ -55,6 +55,9 @@ pub fn ledger(op: &OperationContext<'_>, state: State<'_>, stored: &Ledger, endi
     } else {
         record::note_skip(&mut root);
     }
+    if let Some(base) = input.base.as_ref().filter(|_| !plan.items.is_empty()) {
+        root.drift = record::drift(&base.root.drift, &plan.items);
+    }
     if op.stance == Stance::AwaitRequest && stored.entries.is_empty() && root.history.is_empty() {
         // Nothing was applied under other settings, and commands need to know the source.
         let Settings { definition, namespace_metadata, .. } = root.settings;
@@ -106,6 +109,9 @@ pub fn candidate_reports(
     let is_rejected = !op.is_preview && !done.is_accepted;
     plan.candidates.iter().filter_map(move |candidate| match candidate.action {
         _ if op.stance == Stance::AwaitRequest => left::deletion(candidate),
+        PruneAction::Hold(_) if op.ctx.options.shows_all_diffs => {
+            Some(ObjectReport { diff: candidate.diff.clone(), ..candidate.report(prunes)? })
+        }
         PruneAction::Hold(_) if is_rejected && candidate.entry.hold.is_none() => {
             PruneCandidate { action: PruneAction::Open, ..candidate.clone() }.report(prunes)
         }

@@ -4,10 +4,11 @@ use super::{ObjectReport, SyncReport};
 use crate::model::ledger::{LedgerRoot, Wait};
 use crate::model::outcome::{Action, Outcome};
 use crate::model::schedule::Windows;
-use crate::model::{Health, Time};
+use crate::model::{Health, Time, units};
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Synopsis {
     /// The outcome of the last pass that was not skipped. `None` before the first ends, and during a rollout.
     pub outcome: Option<Outcome>,
@@ -19,7 +20,8 @@ pub struct Synopsis {
 }
 
 /// A state of the Sync that its outcome does not show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Mark {
     New,
     Deleting,
@@ -120,7 +122,7 @@ fn health_of(object: &ObjectReport) -> Option<Health> {
 }
 
 fn counted(count: usize, noun: &str) -> Option<String> {
-    (count > 0).then(|| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }))
+    (count > 0).then(|| units::counted(count, noun))
 }
 
 impl fmt::Display for Mark {

@@ -7,11 +7,11 @@ use super::login::{self, Login};
 use crate::network::failure::{Failure, FailureKind};
 use crate::network::http::{self, Downloader, Request, Response, header};
 use crate::network::upstream::{Upstream, basic};
-use crate::network::{Deadline, Refused, locked};
+use crate::network::{Deadline, Refused, is_loopback, locked};
 use ::http::Method;
 use serde::Deserialize;
 use std::sync::Mutex;
-use url::{Host, Url};
+use url::Url;
 
 pub const JSON_BYTES: u64 = 4 << 20;
 const MAX_PAGES: usize = 1000;
@@ -180,12 +180,4 @@ impl Remote {
 /// serde's error is dropped, since it would quote the body, which may hold a token.
 pub fn json<T: serde::de::DeserializeOwned>(content: &[u8]) -> Result<T, Failure> {
     serde_json::from_slice(content).map_err(|_| Failure::invalid("the registry's answer is not the expected JSON"))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match Host::parse(url.host_str().unwrap_or_default()) {
-        Ok(Host::Ipv4(address)) => address.is_loopback(),
-        Ok(Host::Ipv6(address)) => address.is_loopback(),
-        other => other == Ok(Host::Domain("localhost".into())),
-    }
 }

@@ -1,4 +1,4 @@
-//! A source that stays at the revision which its tree has read.
+//! A source that stays at one revision, such as the one that its tree has read.
 
 use crate::engine::{ArtifactFuture, ManifestSource};
 use crate::model::release::RenderSettings;

@@ -2,14 +2,16 @@
 
 use super::expander::{Expander, Refresh};
 use super::family::TreeSiblings;
+use super::fixed::Fixed;
 use super::node::{Expansion, Node};
 use super::reading::Use;
 use super::retirement::Retirement;
 use crate::api::sync::Sync;
 use crate::cluster::ledger::Store;
 use crate::engine::{self, Finalization, Options, SyncContext};
-use crate::model::{SyncError, SyncReport};
-use crate::resolve::SyncResolver;
+use crate::model::roster::Roster;
+use crate::model::{Owner, SyncError, SyncReport};
+use crate::resolve::{ScopedSync, SyncResolver};
 use futures::FutureExt as _;
 use futures::stream::{self, StreamExt as _};
 use std::sync::Arc;
@@ -45,23 +47,43 @@ pub async fn preview(resolver: &SyncResolver, root: &Sync, options: &Options) ->
     };
     let plan_of = async |node: &Node| {
         let scoped = expander.scoped(&node.sync);
-        let ctx = match resolver.context(&scoped).await {
+        let ctx = match in_tree(resolver, &scoped, &expansion, &roster).await {
             _ if node.has_failed() => return node.report(),
             Ok(ctx) => ctx,
             Err(problem) => {
                 return SyncReport { parent: node.report().parent, ..SyncReport::failed(&node.owner(), problem) };
             }
         };
-        let newest = (expansion.clone(), roster.clone());
-        let newest = Box::new(move || std::future::ready(newest.clone()).boxed());
-        let siblings = Arc::new(TreeSiblings { newest, outside: ctx.siblings.clone() });
-        let manifests = Arc::new(super::fixed::Fixed { revision: node.offered().into(), inner: ctx.manifests.clone() });
-        let ctx = SyncContext { options: options.clone(), siblings: Some(siblings), manifests, ..ctx };
-        let report = engine::preview(&ctx).await.into_inner();
+        let report = engine::preview(&SyncContext { options: options.clone(), ..ctx }).await.into_inner();
         scoped.cache.clear();
         report
     };
     let mut reports: Vec<_> = stream::iter(expansion.in_order()).map(plan_of).buffered(AT_ONCE).collect().await;
     reports.extend(departed);
     (expansion, reports)
+}
+
+/// A context in which to preview one Sync of the tree. `None` if the tree does not declare it.
+pub async fn context_of(resolver: &SyncResolver, root: &Sync, owner: &Owner) -> Result<Option<SyncContext>, SyncError> {
+    let mut expander = Expander::new(resolver, root, None, Use::Cluster);
+    let expansion = Arc::new(expander.expand(Refresh::since(Instant::now())).await);
+    let Some(node) = expansion.nodes.get(owner) else { return Ok(None) };
+    let cluster = resolver.state_cluster(&expander.scoped(&expansion.nodes[&expansion.root].sync)).await?;
+    let roster = Arc::new(Store::new(&cluster, &expansion.root).roster().await?);
+    in_tree(resolver, &expander.scoped(&node.sync), &expansion, &roster).await.map(Some)
+}
+
+async fn in_tree(
+    resolver: &SyncResolver,
+    scoped: &ScopedSync,
+    expansion: &Arc<Expansion>,
+    roster: &Arc<Roster>,
+) -> Result<SyncContext, SyncError> {
+    let ctx = resolver.context(scoped).await?;
+    let revision = expansion.nodes[&scoped.sync.owner()].offered().into();
+    let newest = (expansion.clone(), roster.clone());
+    let newest = Box::new(move || std::future::ready(newest.clone()).boxed());
+    let siblings = Arc::new(TreeSiblings { newest, outside: ctx.siblings.clone() });
+    let manifests = Arc::new(Fixed { revision, inner: ctx.manifests.clone() });
+    Ok(SyncContext { siblings: Some(siblings), manifests, ..ctx })
 }

@@ -156,13 +156,16 @@ impl Retirement {
         Ok((opened, failed))
     }
 
-    async fn open_one(&self, child: &Enrolled) -> Result<Option<Leaving>, SyncError> {
+    /// The cluster that has the child's ledger. `None` if the tree has no business with that.
+    pub async fn cluster_of(&self, child: &Enrolled) -> Result<Option<Cluster>, SyncError> {
         let start = Some(self.cluster.clone());
         let cluster = self.resolver.cluster_at(start, &child.cluster, None, self.tenant.as_ref()).await?;
         // A tenant can write its own roster and ledgers, and must reach nothing by that which its account cannot.
-        if self.tenant.as_ref().is_some_and(|tenant| tenant.namespace != child.owner.namespace) {
-            return Ok(None);
-        }
+        Ok(self.tenant.as_ref().is_none_or(|tenant| tenant.namespace == child.owner.namespace).then_some(cluster))
+    }
+
+    async fn open_one(&self, child: &Enrolled) -> Result<Option<Leaving>, SyncError> {
+        let Some(cluster) = self.cluster_of(child).await? else { return Ok(None) };
         let stored = Store::new(&cluster, &child.owner).load(None).await?;
         let settings = &stored.ledger.root.settings;
         if !stored.exists() || settings.lineage.as_ref().is_none_or(|it| it.root != self.root) {

@@ -1,36 +1,26 @@
-//! The read-only page: every Sync at a glance, and one Sync in full. It has no script and loads nothing.
+//! The console's pages. They load nothing, and work without their script, which only updates them in place.
 
+mod confirm;
 mod detail;
+mod diff;
 mod frame;
-mod glance;
+mod grid;
+mod list;
+mod logs;
+mod notices;
+mod object;
 mod objects;
-mod overview;
 mod parts;
+mod question;
+mod rows;
 #[cfg(test)]
 mod tests;
+mod timelines;
 mod view;
+mod welcome;
 
-use crate::daemon::StatusStore;
-use axum::response::{IntoResponse, Response};
-use http::StatusCode;
-use http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
-use maud::html;
-use view::View;
-
-pub fn answer(status_store: &StatusStore, query: &str) -> Response {
-    let view = View::parse(query);
-    let (status, content) = match view.owner.as_ref().map(|owner| (owner, status_store.row(owner))) {
-        None => (StatusCode::OK, overview::of(&status_store.rows(), &view)),
-        Some((_, Some(row))) => (StatusCode::OK, detail::of(&row, &view)),
-        Some((owner, None)) => {
-            let missing = html! { p.empty { "This agent does not serve " (owner) ". " a href="?" { "All Syncs" } } };
-            (StatusCode::NOT_FOUND, missing)
-        }
-    };
-    let headers = [
-        (CONTENT_TYPE, "text/html; charset=utf-8"),
-        (CONTENT_SECURITY_POLICY, frame::POLICY.as_str()),
-        (REFERRER_POLICY, "no-referrer"),
-    ];
-    (status, headers, frame::around(content, &view, status_store.config_error()).into_string()).into_response()
-}
+pub use frame::{Content, Frame};
+pub use list::list;
+pub use question::Page;
+pub use view::{Fields, View};
+pub use welcome::{failure, login};

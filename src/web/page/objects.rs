@@ -1,63 +1,94 @@
-//! The table of one Sync's objects.
+//! The table of one Sync's objects, under its filters.
 
-use super::glance::Glance;
-use super::parts::{clipped, grouped, listing};
+use super::diff;
+use super::parts::{Visit, filters, grouped, linked, object_link, paged};
 use super::view::View;
-use crate::model::{Action, ObjectReport, SyncReport};
+use crate::model::{Action, ObjectReport, Owner};
+use crate::web::glance::{Glance, count};
+use crate::web::questions::Search;
 use maud::{Markup, html};
+use std::collections::BTreeMap;
 
-const DIFF_LINES: usize = 60;
-const LINE_CHARACTERS: usize = 200;
+const PAGE_ROWS: usize = 100;
+const DIFF_LINES: usize = 40;
 
-pub fn of(report: &SyncReport, view: &View) -> Markup {
-    let is_found =
-        |object: &&ObjectReport| view.finds(&[&object.kind, &object.namespace, &object.name, &object.source.file]);
-    let found = report.objects.iter().filter(is_found).map(|object| (Glance::of_object(object), object)).collect();
+pub fn of(Visit { sync, view, .. }: &Visit<'_>) -> Markup {
+    let (all, owner) = (&sync.status.report.objects, &sync.status.root.owner);
+    let fits = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
+    let search = Search::new(&view.find);
+    let found =
+        search.objects(sync).filter(|(it, _)| fits(&view.kind, &it.kind) && fits(&view.namespace, &it.namespace));
+    let mut found: Vec<_> = found.map(|(object, _)| (Glance::of_object(object), object)).collect();
+    let (counts, total) = (count(found.iter().map(|(glance, _)| *glance)), found.len());
+    found.retain(|(glance, _)| view.show.is_empty() || glance.word() == view.show);
+    found.sort_by_key(|(glance, _)| *glance);
+    let (shown, pager) = paged(found.len(), PAGE_ROWS, view);
     html! {
-        @if report.objects.is_empty() {
+        @if all.is_empty() {
             p.card.empty { "No objects to show." }
         } @else {
-            (listing(found, view, ("objects", &["Object", "Source"]), |object| cells(object)))
+            div.toolbar {
+                (filters("States", &counts, Some(total), view))
+                form.choices role="search" aria-label="Objects" {
+                    @for (name, value) in (View { show: view.show.clone(), ..View::of(owner) }).pairs() {
+                        input type="hidden" name=(name) value=(value);
+                    }
+                    (choice("of", "kinds", &view.kind, all.iter().map(|it| &*it.kind)))
+                    (choice("in", "namespaces", &view.namespace, all.iter().map(|it| &*it.namespace)))
+                    input #find type="search" name="find" value=(view.find) placeholder="Name, image or file" aria-label="Find objects";
+                    button { "Filter" }
+                }
+            }
+            @if found.is_empty() {
+                p.card.empty { "No objects match. " a href=(View::of(owner).href()) { "Show all" } }
+            } @else {
+                div.card { table.objects {
+                    thead { tr { @for heading in ["State", "Object", "Source"] { th scope="col" { (heading) } } } }
+                    tbody { @for (glance, object) in &found[shown] { (row(*glance, object, owner)) } }
+                } }
+            }
+            (pager)
         }
     }
 }
 
-fn cells(object: &ObjectReport) -> Markup {
-    let is_pending = !object.diff.is_empty();
-    let health_reason = if Glance::of_object(object) == Glance::Healthy { "" } else { &object.health_reason };
+fn choice<'a>(name: &str, plural: &str, chosen: &str, values: impl Iterator<Item = &'a str>) -> Markup {
+    let mut counts = BTreeMap::<_, usize>::new();
+    values.filter(|value| !value.is_empty()).for_each(|value| *counts.entry(value).or_default() += 1);
+    html! {
+        select id=(name) name=(name) aria-label={ "Filter by " (plural) } {
+            option value="" { "All " (plural) }
+            @for (value, count) in counts {
+                option data-key=(value) value=(value) selected[value == chosen] { (value) " (" (grouped(count)) ")" }
+            }
+        }
+    }
+}
+
+fn row(glance: Glance, object: &ObjectReport, owner: &Owner) -> Markup {
+    let (id, is_pending) = (object.id(), !object.diff.is_empty());
+    let health_reason = if glance == Glance::Healthy { "" } else { &object.health_reason };
     let action = match object.action {
         action if is_pending => Some(format!("would {action}")),
         action @ (Action::Create | Action::Update | Action::Recreate) => Some(format!("{action}d")),
         _ => None,
     };
+    let more = object.diff.lines().count().saturating_sub(DIFF_LINES);
     html! {
-        td.wide {
-            span.faint title=(object.api_version) { (object.kind) " " }
-            @if !object.namespace.is_empty() { span.faint { (object.namespace) "/" } }
-            span.name { (object.name) }
-            @if let Some(action) = action { " " span.tag { (action) } }
-            @for remark in [&object.message, health_reason].into_iter().filter(|remark| !remark.is_empty()) {
-                p.remark { (clipped(remark, 500)) }
+        tr data-key={ (id.group) "/" (id) } {
+            td.tight { (glance) }
+            td.wide {
+                (object_link(owner, &id))
+                @if let Some(action) = action { " " span.tag { (action) } }
+                @for remark in [&object.message, health_reason].into_iter().filter(|remark| !remark.is_empty()) {
+                    p.remark { (linked(remark, 500)) }
+                }
+                @if is_pending { (diff::lines(object.diff.lines().take(DIFF_LINES))) }
+                @if more > 0 {
+                    p.remark { a href=(View { find: id.to_string(), ..View::of_diff(owner) }.href()) { (grouped(more)) " more lines" } }
+                }
             }
-            @if is_pending { (diff(&object.diff)) }
-        }
-        td.source { code { (object.source) } }
-    }
-}
-
-/// Renders a diff. It is never collapsible, since each refresh would collapse it again.
-fn diff(text: &str) -> Markup {
-    let tone = |line: &str| match line.chars().next() {
-        Some('+') => "good",
-        Some('-') => "bad",
-        Some('@') => "faint",
-        _ => "same",
-    };
-    let more = text.lines().count().saturating_sub(DIFF_LINES);
-    html! {
-        pre.diff {
-            @for line in text.lines().take(DIFF_LINES) { span.(tone(line)) { (clipped(line, LINE_CHARACTERS)) "\n" } }
-            @if more > 0 { span.faint { (grouped(more)) " more lines; espalier diff shows them all" } }
+            td.source { code { (object.source) } }
         }
     }
 }

@@ -1,99 +1,89 @@
-//! The pieces that the overview and a Sync's page share.
+//! The pieces that the pages share.
 
-use super::glance::Glance;
 use super::view::View;
+use crate::model::ledger::LedgerRoot;
 use crate::model::revision::short;
-use crate::model::{SyncReport, Time};
+use crate::model::{ObjectId, Owner, Revision, Time};
+use crate::ops::reading::Reading;
+use crate::web::console::Console;
+use crate::web::disclosure::named_in;
+use crate::web::glance::Counts;
+use crate::web::login::Viewer;
 use maud::{Markup, html};
-use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use url::Url;
 
-const PAGE_ROWS: usize = 100;
-
-type Counts = BTreeMap<Glance, usize>;
-
-fn count(glances: impl Iterator<Item = Glance>) -> Counts {
-    let mut counts = Counts::new();
-    glances.for_each(|glance| *counts.entry(glance).or_default() += 1);
-    counts
+/// Someone's look at one Sync.
+pub struct Visit<'a> {
+    pub console: &'a Arc<Console>,
+    pub viewer: &'a Viewer<'a>,
+    pub view: &'a View,
+    pub sync: &'a Reading,
 }
 
-/// A table of one page of `items`, worst first, under its filters. `items` are those that the search found.
-pub fn listing<T>(
-    mut items: Vec<(Glance, T)>,
-    view: &View,
-    (noun, headings): (&str, &[&str]),
-    cells: impl Fn(&T) -> Markup,
-) -> Markup {
-    let counts = count(items.iter().map(|(glance, _)| *glance));
-    items.retain(|(glance, _)| view.show.is_empty() || glance.word() == view.show);
-    items.sort_by_key(|(glance, _)| *glance);
-    let last_page = items.len().saturating_sub(1) / PAGE_ROWS;
-    let page = view.page.min(last_page);
-    let from = page * PAGE_ROWS;
-    let to = items.len().min((page + 1) * PAGE_ROWS);
-    let href = |page| View { page, ..view.clone() }.href();
-    html! {
-        div.toolbar { (filters(&counts, view)) (search(view, noun)) }
-        @if items.is_empty() {
-            p.card.empty { "No " (noun) " match. " a href=(View { owner: view.owner.clone(), ..View::default() }.href()) { "Show all" } }
-        } @else {
-            div.card.scrolls { table {
-                thead { tr { th { "State" } @for heading in headings { th { (heading) } } } }
-                tbody { @for (glance, item) in items.iter().skip(from).take(PAGE_ROWS) { tr { td.state { (glance) } (cells(item)) } } }
-            } }
-        }
-        @if last_page > 0 {
-            nav.pager aria-label="Pages" {
-                span { (grouped(from + 1)) " to " (grouped(to)) " of " (grouped(items.len())) }
-                @if page > 0 { a href=(href(0)) { "First" } a rel="prev" href=(href(page - 1)) { "Previous" } }
-                @if page < last_page { a rel="next" href=(href(page + 1)) { "Next" } a href=(href(last_page)) { "Last" } }
+impl Visit<'_> {
+    pub fn owner(&self) -> &Owner {
+        &self.sync.status.root.owner
+    }
+
+    /// The way to a page of the Sync, which may be below `object`.
+    pub fn breadcrumbs(&self, object: Option<&ObjectId>) -> Markup {
+        let owner = self.owner();
+        html! {
+            nav.breadcrumbs aria-label="Breadcrumbs" {
+                a href="./" { "Syncs" } " / " (owner.namespace) " / " a href=(View::of(owner).href()) { (owner.name) }
+                @if let Some(id) = object {
+                    " / " a href=(View::of_object(owner, id.clone()).href()) { (id.kind) " " (id.name) }
+                }
             }
         }
     }
 }
 
-fn filters(counts: &Counts, view: &View) -> Markup {
+/// Which of `count` rows are on the view's page, and the links to the other pages.
+pub fn paged(count: usize, rows: usize, view: &View) -> (Range<usize>, Markup) {
+    let last_page = count.saturating_sub(1) / rows;
+    let page = view.page.min(last_page);
+    let shown = page * rows..count.min((page + 1) * rows);
+    let href = |page| View { page, ..view.clone() }.href();
+    let pager = html! {
+        @if last_page > 0 {
+            nav.pager aria-label="Pages" {
+                span { (grouped(shown.start + 1)) " to " (grouped(shown.end)) " of " (grouped(count)) }
+                @if page > 0 { a.button href=(href(0)) { "First" } a.button rel="prev" href=(href(page - 1)) { "Previous" } }
+                @if page < last_page { a.button rel="next" href=(href(page + 1)) { "Next" } a.button href=(href(last_page)) { "Last" } }
+            }
+        }
+    };
+    (shown, pager)
+}
+
+/// A link for each state. With a `total`, they begin with one for all.
+pub fn filters(label: &str, counts: &Counts, total: Option<usize>, view: &View) -> Markup {
     let link = |show: String, tone: &str, count: usize| {
-        let target = View { show: show.clone(), page: 0, ..view.clone() };
+        let target = View { show: show.clone(), page: 0, done: String::new(), ..view.clone() };
         html! {
-            a.(tone) href=(target.href()) aria-current=[(view.show == show).then_some("true")] {
-                @if show.is_empty() { "all" } @else { (show) } b { (grouped(count)) }
+            a.(tone) data-key=(show) href=(target.href()) aria-current=[(view.show == show).then_some("true")] {
+                @if show.is_empty() { "all" } @else { (show) } " " b { (grouped(count)) }
             }
         }
     };
     html! {
-        nav.filters aria-label="States" {
-            (link(String::new(), "all", counts.values().sum()))
+        nav.filters aria-label=(label) {
+            @if let Some(total) = total { (link(String::new(), "all", total)) }
             @for (glance, count) in counts { (link(glance.word(), glance.tone(), *count)) }
         }
     }
 }
 
-/// A refresh would wipe what is being typed, so on a live page the box is a link that pauses it.
-fn search(view: &View, noun: &str) -> Markup {
-    let prompt = format!("Find {noun}");
-    let kept = View { find: String::new(), page: 0, paused: false, ..view.clone() };
-    html! {
-        @if view.paused {
-            form role="search" {
-                @for (name, value) in kept.pairs() { input type="hidden" name=(name) value=(value); }
-                input.search type="search" name="find" value=(view.find) placeholder=(prompt) aria-label=(prompt) autofocus;
-            }
-        } @else {
-            a.search href=(View { paused: true, ..view.clone() }.href()) {
-                @if view.find.is_empty() { (prompt) } @else { b { (view.find) } }
-            }
-        }
-    }
-}
-
 /// A bar of the objects by state. Even one object in thousands gets a stripe that can be seen.
-pub fn bar(report: &SyncReport) -> Markup {
-    let counts = count(report.objects.iter().map(Glance::of_object));
+pub fn bar(counts: &Counts) -> Markup {
+    let total: usize = counts.values().sum();
     let mut stripes = Vec::new();
     let mut end = 0;
     for (glance, count) in counts.iter().rev() {
-        let width = (100 * count / report.objects.len()).max(4);
+        let width = (100 * count / total).max(4);
         stripes.push((glance.tone(), end, width));
         end += width;
     }
@@ -110,6 +100,60 @@ pub fn bar(report: &SyncReport) -> Markup {
 
 pub fn revision(id: &str) -> Markup {
     html! { @if id.is_empty() { span.faint { "none" } } @else { code title=(id) { (short(id)) } } }
+}
+
+/// A revision, as a link to its commit if it has a page.
+pub fn commit(of: &Revision, root: &LedgerRoot) -> Markup {
+    html! {
+        @match of.commit.as_ref().and_then(|commit| commit_page(commit, root)) {
+            Some(page) => a href=(page) rel="noreferrer" { (revision(&of.id)) },
+            None => (revision(&of.id)),
+        }
+    }
+}
+
+/// A checkout knows only its repository's host and path. A tenant can write any address into its ledger.
+fn commit_page(commit: &str, root: &LedgerRoot) -> Option<Url> {
+    let named =
+        root.settings.location.as_ref().map(|it| &it.repository).filter(|it| !it.starts_with('/') && !it.contains('*'));
+    let website = root.settings.website.clone().or(named.map(|repository| format!("https://{repository}")))?;
+    let mut page = Url::parse(&website).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    let folder = if page.host_str() == Some("bitbucket.org") { "commits" } else { "commit" };
+    page.path_segments_mut().ok()?.pop_if_empty().extend([folder, commit]);
+    Some(page)
+}
+
+pub fn sync_link(owner: &Owner) -> Markup {
+    html! { a href=(View::of(owner).href()) { (owner.name) } }
+}
+
+pub fn object_link(owner: &Owner, id: &ObjectId) -> Markup {
+    html! {
+        a.object href=(View::of_object(owner, id.clone()).href()) {
+            span.faint { (id.kind) " " @if !id.namespace.is_empty() { (id.namespace) "/" } } span.name { (id.name) }
+        }
+    }
+}
+
+/// At most `most` characters of a message, with a link for each Sync that it names.
+pub fn linked(text: &str, most: usize) -> Markup {
+    let (shown, mut from) = (start_of(text, most), 0);
+    let links =
+        named_in(shown, "", &|_| false).into_iter().filter(|(place, _)| place.end < shown.len() || shown == text);
+    html! {
+        @for (place, owner) in links {
+            (&shown[std::mem::replace(&mut from, place.end)..place.start]) a href=(View::of(&owner).href()) { (owner) }
+        }
+        (&shown[from..]) @if shown != text { "…" }
+    }
+}
+
+/// An error's message, as a sentence of its own.
+pub fn sentence(message: &str) -> String {
+    let first_word = message.split(' ').next().unwrap_or_default();
+    // A name keeps its case.
+    let start = usize::from(!first_word.is_empty() && first_word.chars().all(|c| c.is_ascii_lowercase()));
+    format!("{}{}.", message[..start].to_ascii_uppercase(), message[start..].trim_end_matches('.'))
 }
 
 pub fn ago(at: Time) -> Markup {
@@ -141,6 +185,10 @@ pub fn counted(number: usize, noun: &str) -> String {
 
 /// Truncates `text` to `most` characters, so that no single message makes a page huge.
 pub fn clipped(text: &str, most: usize) -> Markup {
-    let (shown, rest) = text.split_at(text.char_indices().nth(most).map_or(text.len(), |(at, _)| at));
-    html! { (shown) @if !rest.is_empty() { "…" } }
+    let shown = start_of(text, most);
+    html! { (shown) @if shown != text { "…" } }
+}
+
+fn start_of(text: &str, characters: usize) -> &str {
+    &text[..text.char_indices().nth(characters).map_or(text.len(), |(at, _)| at)]
 }

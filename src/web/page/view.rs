@@ -1,66 +1,110 @@
-//! What a visitor asked to see. It is all in the query, so the page works under any proxy's prefix.
+//! What a visitor asked to see. It is all in the query, so the pages work under any proxy's prefix.
 
-use crate::model::Owner;
 use crate::model::owner::OwnerKind;
+use crate::model::{ObjectId, Owner};
+use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use url::form_urlencoded;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// Those of a query or a form.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Fields(HashMap<String, String>);
+
+impl Fields {
+    pub fn parse(encoded: &[u8]) -> Self {
+        Self(form_urlencoded::parse(encoded).into_owned().collect())
+    }
+
+    pub fn get(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", |value| value.trim())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct View {
-    /// `None` for the overview.
+    /// `None` for the list.
     pub owner: Option<Owner>,
-    /// The state to filter by, or empty for all.
+    /// One of its objects.
+    pub object: Option<ObjectId>,
+    /// `grid` for the list, `diff` for a Sync, and `previous` for a log.
+    pub tab: String,
+    /// The state, the kind and the namespace to filter by. Empty for all.
     pub show: String,
+    pub kind: String,
+    pub namespace: String,
     pub find: String,
     /// The page number, from 0.
     pub page: usize,
-    /// Whether automatic refresh is off.
-    pub paused: bool,
+    /// The action to confirm, and the release to roll back to.
+    pub action: String,
+    pub to: String,
+    /// Whose log to show.
+    pub pod: String,
+    pub container: String,
+    /// Set just after an action.
+    pub done: String,
 }
 
 impl View {
     pub fn parse(query: &str) -> Self {
-        let pairs: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
-        let text = |name: &str| pairs.get(name).map_or("", |value| value.trim());
-        let kind = if text("kind") == "ManagedResource" { OwnerKind::ManagedResource } else { OwnerKind::Sync };
-        let owner = Owner { kind, namespace: text("namespace").into(), name: text("name").into() };
-        Self {
+        let fields = Fields::parse(query.as_bytes());
+        let kind = if fields.get("kind") == "ManagedResource" { OwnerKind::ManagedResource } else { OwnerKind::Sync };
+        let owner = Owner { kind, namespace: fields.get("namespace").into(), name: fields.get("name").into() };
+        let object = <[&str; 4]>::try_from(fields.get("object").splitn(4, '/').collect::<Vec<_>>());
+        let mut view = Self {
             owner: Some(owner).filter(|owner| !owner.name.is_empty()),
-            show: text("show").into(),
-            find: text("find").into(),
-            page: text("page").parse::<usize>().unwrap_or(1).saturating_sub(1),
-            paused: !text("paused").is_empty(),
-        }
+            object: object.ok().map(|[group, kind, namespace, name]| ObjectId::new(group, kind, namespace, name)),
+            page: fields.get("page").parse::<usize>().unwrap_or(1).saturating_sub(1),
+            ..Self::default()
+        };
+        view.texts().into_iter().for_each(|(name, text)| *text = fields.get(name).into());
+        view
+    }
+
+    fn texts(&mut self) -> [(&'static str, &mut String); 10] {
+        [
+            ("tab", &mut self.tab),
+            ("show", &mut self.show),
+            ("of", &mut self.kind),
+            ("in", &mut self.namespace),
+            ("find", &mut self.find),
+            ("do", &mut self.action),
+            ("to", &mut self.to),
+            ("pod", &mut self.pod),
+            ("container", &mut self.container),
+            ("done", &mut self.done),
+        ]
     }
 
     pub fn of(owner: &Owner) -> Self {
         Self { owner: Some(owner.clone()), ..Self::default() }
     }
 
+    pub fn of_object(owner: &Owner, id: ObjectId) -> Self {
+        Self { object: Some(id), ..Self::of(owner) }
+    }
+
+    pub fn of_action(owner: &Owner, action: &str) -> Self {
+        Self { action: action.into(), ..Self::of(owner) }
+    }
+
+    pub fn of_diff(owner: &Owner) -> Self {
+        Self { tab: "diff".into(), ..Self::of(owner) }
+    }
+
     /// The query's parameters, without those that have their default.
     pub fn pairs(&self) -> Vec<(&'static str, String)> {
-        let mut pairs = Vec::new();
-        if let Some(owner) = &self.owner {
-            pairs.extend((owner.kind != OwnerKind::Sync).then(|| ("kind", owner.kind_name().into())));
-            pairs.extend([("namespace", owner.namespace.clone()), ("name", owner.name.clone())]);
-        }
-        pairs.extend([("show", self.show.clone()), ("find", self.find.clone())]);
+        let mut pairs = self.owner.as_ref().map(Owner::query).unwrap_or_default();
+        pairs.extend(
+            self.object.as_ref().map(|id| ("object", [&*id.group, &id.kind, &id.namespace, &id.name].join("/"))),
+        );
+        pairs.extend(self.clone().texts().map(|(name, text)| (name, std::mem::take(text))));
         pairs.extend((self.page > 0).then(|| ("page", (self.page + 1).to_string())));
-        pairs.extend(self.paused.then(|| ("paused", "1".into())));
         pairs.retain(|(_, value)| !value.is_empty());
         pairs
     }
 
     pub fn href(&self) -> String {
         format!("?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(self.pairs()).finish())
-    }
-
-    /// Whether each word of `find` is somewhere in `texts`, ignoring case.
-    pub fn finds(&self, texts: &[&str]) -> bool {
-        if self.find.is_empty() {
-            return true;
-        }
-        let haystack = texts.join("/").to_lowercase();
-        self.find.to_lowercase().split_whitespace().all(|word| haystack.contains(word))
     }
 }

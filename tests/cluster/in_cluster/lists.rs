@@ -23,17 +23,19 @@ impl Lists {
             let line = table.lines().find(|line| line.starts_with("app ")).unwrap_or_default();
             line.split("  ").map(str::trim).filter(|cell| !cell.is_empty()).collect::<Vec<_>>().join("|")
         };
-        // The page has no badge for a success.
+        // The page has no badge for a success, and some for what no ledger says.
+        let is_shared = |word: &&str| !["synced", "behind Git", "syncing now"].contains(word);
         let badges: BTreeSet<_> = state.split(", ").chain([health]).filter(|word| *word != "succeeded").collect();
         until("the lists to agree", || {
             let (status, kubectl) =
                 (line(w.run(&["status", "-n", &w.ns]).ok().out), line(w.kubectl(&["get", "syncs.espalier.dev"])));
             let page = self.agent.get("/").1;
-            let row = page.split("<tr>").find(|row| row.contains(">app</a>")).unwrap_or_default();
+            let row = page.split("<tr ").find(|row| row.contains(">app</a>")).unwrap_or_default();
             let shown = row.split("class=\"badge").skip(1).filter_map(|rest| rest.split(['>', '<']).nth(1));
+            let row = row.split('<').filter_map(|part| Some(part.split_once('>')?.1)).collect::<String>();
             let agree = [&status, &kubectl].iter().all(|line| line.contains(&format!("|{state}|{health}|")))
-                && shown.collect::<BTreeSet<_>>() == badges
-                && [&*status, &kubectl, row].iter().all(|text| words.iter().all(|word| text.contains(word)));
+                && shown.filter(is_shared).collect::<BTreeSet<_>>() == badges
+                && [&status, &kubectl, &row].iter().all(|text| words.iter().all(|word| text.contains(word)));
             assert!(
                 agree || started.elapsed().as_secs() < 40,
                 "not {state}, {health}, {words:?}:\n{status}\n{kubectl}\n{row}"

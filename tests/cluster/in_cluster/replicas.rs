@@ -19,7 +19,7 @@ fn await_all(w: &World, value: &str) -> Duration {
 }
 
 fn served(agent: &Daemon) -> usize {
-    serde_json::from_str::<Value>(&agent.get("/api/v1/syncs").1).unwrap()["syncs"].as_array().unwrap().len()
+    serde_json::from_str::<Value>(&agent.get("/api/v1/syncs?replica=own").1).unwrap()["syncs"].as_array().unwrap().len()
 }
 
 fn members(w: &World) -> usize {

@@ -1,16 +1,15 @@
 //! Finds Syncs wherever their ledgers are: through the config, and through the rosters of trees.
 
-use super::Context;
-use super::flags::SourceFlags;
-use super::loader::Loader;
 use crate::api::member::Hop;
+use crate::api::sync::Sync;
 use crate::cluster::Cluster;
 use crate::cluster::ledger::{Store, list_owners, list_parents};
 use crate::engine::operation::all;
+use crate::model::report::Status;
 use crate::model::roster::Enrolled;
 use crate::model::{Code, Owner, Placement, SyncError, SyncReport};
 use crate::resolve::SyncResolver;
-use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// How long a command waits for one cluster, so that a dead one does not keep it from the others.
@@ -41,6 +40,11 @@ impl Listed {
         Ok(resolver.cluster_at(None, &self.hops, None, None).await?.impatient())
     }
 
+    /// Its status, where its ledger cannot be read.
+    pub fn unreadable(&self, problem: SyncError) -> Status {
+        Status::unreadable(&self.owner, self.failed(problem))
+    }
+
     pub fn failed(&self, problem: SyncError) -> SyncReport {
         let (parent, placement) = (self.parent.as_ref().map(Owner::to_string), self.placement.clone());
         SyncReport { parent, placement, ..SyncReport::failed(&self.owner, problem) }
@@ -53,16 +57,10 @@ pub async fn in_time<T>(work: impl Future<Output = Result<T, SyncError>>) -> Res
 }
 
 /// The Syncs of a config, and their descendants. With each error, a Sync whose descendants are unknown.
-pub async fn of_config(
-    path: &Path,
-    resolver: &SyncResolver,
-    context: &Context,
-) -> Result<(Vec<Listed>, Vec<(Listed, SyncError)>), Vec<SyncError>> {
-    let source = SourceFlags::of_config(path);
-    let syncs = Loader::new(context, source, Default::default(), Default::default()).load_some()?.chosen;
+pub async fn of_config(syncs: &[Arc<Sync>], resolver: &SyncResolver) -> (Vec<Listed>, Vec<(Listed, SyncError)>) {
     let (mut found, mut roots) = (Vec::new(), Vec::new());
     for sync in syncs {
-        found.push(Listed { placement: Placement::of(&sync), hops: sync.hops(), ..Listed::here(sync.owner()) });
+        found.push(Listed { placement: Placement::of(sync), hops: sync.hops(), ..Listed::here(sync.owner()) });
         roots.extend(found.last().filter(|_| sync.spec.expand).cloned());
     }
     let mut unread = Vec::new();
@@ -74,7 +72,7 @@ pub async fn of_config(
             Err(problem) => unread.push((root, problem)),
         }
     }
-    Ok((found, unread))
+    (found, unread)
 }
 
 /// The children of the trees in a namespace of the command's cluster. An empty namespace stands for all.

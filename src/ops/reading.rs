@@ -1,18 +1,19 @@
 //! Reads Syncs with their present health, which is `unknown` wherever it cannot be read.
 
+use super::fleet::{self, Listed};
 use crate::api::member::Hop;
-use crate::cli::fleet::{self, Listed};
-use crate::cli::recorded::Recorded;
-use crate::cluster::Cluster;
 use crate::cluster::ledger::{Store, Stored, list_owners};
+use crate::cluster::{Cluster, Lease};
 use crate::engine;
-use crate::model::ledger::LedgerRoot;
+use crate::model::ledger::Ledger;
 use crate::model::owner::OwnerKind;
+use crate::model::report::{Activity, Status, Synopsis};
 use crate::model::{Code, Health, Owner, SyncError, SyncReport, Verdict};
 use crate::resolve::SyncResolver;
 use futures::future::join_all;
 use futures::stream::{self, StreamExt as _};
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// The timeout for reading one Sync's health, so that a slow Sync does not keep the others from being shown.
@@ -20,9 +21,44 @@ const HEALTH_TIME: Duration = Duration::from_secs(10);
 /// Each Sync reads its kinds concurrently, so more Syncs at once would only queue behind one another.
 const MAX_SYNCS_AT_ONCE: usize = 32;
 
-pub type Reading = Result<(SyncReport, Stored), SyncError>;
+/// One Sync, as of one moment.
+#[derive(Clone)]
+pub struct Reading {
+    pub status: Status,
+    /// `None` if it has none, or that cannot be read.
+    pub ledger: Option<Arc<Ledger>>,
+}
 
-pub async fn one(cluster: &Cluster, owner: &Owner) -> Reading {
+impl Reading {
+    async fn of(cluster: &Cluster, report: SyncReport, Stored { ledger, .. }: Stored) -> Self {
+        let (root, now) = (&ledger.root, chrono::Utc::now());
+        let awaited = root.awaited(now);
+        let is_in_doubt = root.is_unfinished() && awaited.is_none();
+        let is_running = if is_in_doubt { Lease::is_held(cluster, &root.owner).await } else { None };
+        let synopsis = Synopsis::of(&report, Some(root), awaited.as_deref(), now);
+        let status = Status::new(report, root, synopsis, Activity { is_running, ..Activity::default() });
+        Self { status, ledger: Some(ledger) }
+    }
+
+    /// Fills in what a roster or a config knows, and no ledger has recorded.
+    fn placed(listed: &Listed, reading: Result<Self, SyncError>) -> Self {
+        let mut reading = reading.unwrap_or_else(|problem| Self { status: listed.unreadable(problem), ledger: None });
+        let report = &mut reading.status.report;
+        report.parent = report.parent.take().or(listed.parent.as_ref().map(Owner::to_string));
+        if !listed.placement.is_empty() {
+            report.placement.clone_from(&listed.placement);
+        }
+        reading
+    }
+}
+
+/// What the ledger says, with no object read.
+pub async fn recorded(cluster: &Cluster, owner: &Owner) -> Result<Reading, SyncError> {
+    let (report, stored) = engine::status(cluster, owner, false).await?;
+    Ok(Reading::of(cluster, report, stored).await)
+}
+
+pub async fn one(cluster: &Cluster, owner: &Owner) -> Result<Reading, SyncError> {
     let (mut report, stored) = engine::status(cluster, owner, true).await?;
     // A report with verdicts has already loaded discovery, so this sends no request.
     let has_verdicts = report.objects.iter().any(|object| object.health.is_some());
@@ -39,7 +75,7 @@ pub async fn one(cluster: &Cluster, owner: &Owner) -> Reading {
         }
     }
     mark_unread(&mut report, "it could not be read");
-    Ok((report, stored))
+    Ok(Reading::of(cluster, report, stored).await)
 }
 
 /// Maps each Sync in `namespace`, or in all namespaces if that is empty, through `keep`. Sorted by name.
@@ -47,14 +83,14 @@ pub async fn all<T>(
     cluster: &Cluster,
     namespace: &str,
     concurrency: usize,
-    keep: impl Fn(&Listed, Reading) -> T,
+    keep: impl Fn(Reading) -> T,
 ) -> Result<Vec<T>, SyncError> {
     // List from the watch cache, which may lag a little. Otherwise each kind of each Sync is a full read from etcd.
     let cached = cluster.listing_from_cache();
     let read = async |owner: Owner| match in_time(&cached, &owner).await {
         // The Sync was deleted after it was listed.
         Err(problem) if problem.code == Code::NotFound => None,
-        reading => Some((keep(&Listed::here(owner.clone()), reading), owner)),
+        reading => Some((keep(Reading::placed(&Listed::here(owner.clone()), reading)), owner)),
     };
     let owners = stream::iter(list_owners(cluster, namespace).await?);
     let kept = owners.map(read).buffer_unordered(concurrency.min(MAX_SYNCS_AT_ONCE));
@@ -63,9 +99,9 @@ pub async fn all<T>(
     Ok(kept.into_iter().map(|(kept, _)| kept).collect())
 }
 
-/// The descendants of `sync`, with the ways from its cluster to theirs.
-pub async fn descendants(sync: &Recorded, root: &LedgerRoot) -> Vec<Listed> {
-    let Recorded { cluster, owner, .. } = sync;
+/// The descendants of the Sync of `ledger`, with the ways from its cluster to theirs.
+pub async fn descendants(cluster: &Cluster, Ledger { root, .. }: &Ledger) -> Vec<Listed> {
+    let owner = &root.owner;
     // Only the Syncs of a tree record a definition.
     let top = root.settings.lineage.as_ref().map(|it| &it.root).or(root.settings.definition.map(|_| owner));
     let Some(top) = top else { return Vec::new() };
@@ -98,7 +134,7 @@ pub async fn each<T>(
                 let reading = async { in_time(reached.as_ref().map_err(SyncError::clone)?, &listed.owner).await };
                 match reading.await {
                     Err(problem) if problem.code == Code::NotFound && listed.parent.is_some() => None,
-                    reading => Some((at, keep(&listed, reading))),
+                    reading => Some((at, keep(&listed, Reading::placed(&listed, reading)))),
                 }
             };
             stream::iter(syncs).map(read).buffer_unordered(MAX_SYNCS_AT_ONCE).collect::<Vec<_>>().await
@@ -110,7 +146,7 @@ pub async fn each<T>(
     kept.into_iter().map(|(_, kept)| kept).collect()
 }
 
-async fn in_time(cluster: &Cluster, owner: &Owner) -> Reading {
+async fn in_time(cluster: &Cluster, owner: &Owner) -> Result<Reading, SyncError> {
     let why = match tokio::time::timeout(HEALTH_TIME, Box::pin(one(cluster, owner))).await {
         Ok(Ok(read)) => return Ok(read),
         Ok(Err(problem)) => problem.message,
@@ -118,7 +154,7 @@ async fn in_time(cluster: &Cluster, owner: &Owner) -> Reading {
     };
     let (mut report, stored) = engine::status(cluster, owner, false).await?;
     mark_unread(&mut report, &why);
-    Ok((report, stored))
+    Ok(Reading::of(cluster, report, stored).await)
 }
 
 /// Marks unread objects as `unknown`. `why` is the reason for those that have none of their own.
