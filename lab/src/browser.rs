@@ -32,6 +32,7 @@ impl Browser {
         let mut flags = vec![
             "--headless",
             "--disable-gpu",
+            "--hide-scrollbars",
             "--disable-quic",
             "--disable-background-networking",
             "--disable-component-update",

@@ -33,6 +33,8 @@ impl World {
             "replicasets",
             set.with(json!({"spec": {"selector": spec["selector"], "template": spec["template"]}})),
         );
+        let counts = json!({"observedGeneration": 1, "replicas": 1, "readyReplicas": 0});
+        self.edit_as("lab", "replicasets", &format!("{name}-1/status"), json!({"status": counts}));
         self.api.apply(&self.path("serviceaccounts", "default"), "lab", &manifest("v1", "ServiceAccount", "default"));
         let (pod, container) = (format!("{name}-1-x"), &spec["template"]["spec"]["containers"][0]);
         let placed =

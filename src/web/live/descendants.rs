@@ -66,7 +66,7 @@ impl Container {
     fn of(spec: &Value, status: &Value) -> Self {
         let end = |state: &Value| {
             let (ended, code) = (&state["terminated"], state["terminated"]["exitCode"].as_i64()?);
-            Some(format!("{} with code {code}", ended["reason"].as_str().unwrap_or("exited")))
+            Some(format!("{}, exit code {code}", ended["reason"].as_str().unwrap_or("ended")))
         };
         let state = &status["state"];
         let running =
@@ -132,7 +132,7 @@ mod tests {
         let Container { state, restarts, last_end, .. } = &tree[1].containers[0];
         assert_eq!(
             (&**state, *restarts, last_end.as_deref()),
-            ("CrashLoopBackOff", 4, Some("OOMKilled with code 137"))
+            ("CrashLoopBackOff", 4, Some("OOMKilled, exit code 137"))
         );
     }
 }

@@ -1,6 +1,6 @@
 //! The Syncs of each set, with a row for each app and a column for each stage.
 
-use super::parts::{clipped, revision, sync_link};
+use super::parts::{linked, revision, sync_link};
 use super::view::View;
 use crate::model::Owner;
 use crate::model::placement::FOLDER;
@@ -75,6 +75,6 @@ fn cell<'a>(syncs: impl Iterator<Item = &'a Summary>) -> Markup {
                 } }
             }
         }
-        @for wait in waits.into_iter().take(2) { p.remark { (clipped(wait, 160)) } }
+        @for wait in waits.into_iter().take(2) { p.remark { (linked(wait, 160)) } }
     }
 }

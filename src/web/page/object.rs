@@ -56,7 +56,7 @@ pub async fn of(visit: &Visit<'_>, id: &ObjectId) -> Result<Content, SyncError> 
         Ok(Some(_)) if holds_secrets && redactor.is_empty() => {
             Err("it holds secret values, which cannot be masked without its source".into())
         }
-        Ok(Some(object)) => Ok(without_bookkeeping(diff::masked(object, redactor, &[]))),
+        Ok(Some(object)) => Ok(as_shown(object, redactor)),
         Ok(None) => Err("it does not exist in the cluster".into()),
         Err(problem) => Err(problem.message),
     };
@@ -102,10 +102,14 @@ async fn read(visit: &Visit<'_>, id: &ObjectId, report: &ObjectReport) -> Result
     Ok(Seen { object, below, gaps, events: Ok(Vec::new()), log })
 }
 
-/// The last-applied annotation repeats an earlier manifest, with whatever secret values that had.
-fn without_bookkeeping(mut object: Value) -> Value {
+fn as_shown(object: Value, redactor: &Redactor) -> Value {
+    // Only the server writes these, so they hold no secret value.
+    let stamps = ["uid", "resourceVersion", "creationTimestamp"].map(|it| (it.into(), object["metadata"][it].clone()));
+    let mut object = diff::masked(object, redactor, &[]);
     if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.extend(stamps);
         metadata.remove("managedFields");
+        // This repeats an earlier manifest, with whatever secret values that had.
         let annotations = metadata.get_mut("annotations").and_then(Value::as_object_mut);
         annotations.into_iter().for_each(|all| _ = all.remove("kubectl.kubernetes.io/last-applied-configuration"));
     }
@@ -154,7 +158,7 @@ fn descendant(it: &Descendant, view: &View, redactor: &Redactor) -> Markup {
                     p.container data-key=(container.name) {
                         a.button href=(log.href()) aria-label={ "Logs of " (container.name) " in " (it.name) } { "Logs" }
                         " " strong { (container.name) } " " (container.state) " · " (counted(container.restarts as usize, "restart"))
-                        @if let Some(end) = &container.last_end { " · last " (end) }
+                        @if let Some(end) = &container.last_end { " · before: " (end) }
                         " " code.faint { (redactor.mask(&container.image)) }
                     }
                 }

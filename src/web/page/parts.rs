@@ -142,10 +142,19 @@ pub fn linked(text: &str, most: usize) -> Markup {
         named_in(shown, "", &|_| false).into_iter().filter(|(place, _)| place.end < shown.len() || shown == text);
     html! {
         @for (place, owner) in links {
-            (&shown[std::mem::replace(&mut from, place.end)..place.start]) a href=(View::of(&owner).href()) { (owner) }
+            (quoted(&shown[std::mem::replace(&mut from, place.end)..place.start]))
+            a href=(View::of(&owner).href()) { (owner) }
         }
-        (&shown[from..]) @if shown != text { "…" }
+        (quoted(&shown[from..])) @if shown != text { "…" }
     }
+}
+
+/// Shows what stands between backticks as code.
+fn quoted(text: &str) -> Markup {
+    if text.matches('`').count() % 2 == 1 {
+        return html! { (text) };
+    }
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 
 /// An error's message, as a sentence of its own.

@@ -27,7 +27,7 @@ fn an_objects_live_state_pods_events_and_logs_each_take_the_users_own_right() {
     allow_reading(&w, &["deployments", "replicasets", "pods", "events", "secrets"]);
     await_words(&w, &agent, &object, "5 restarts");
     let page = await_words(&w, &agent, &object, "Back-off restarting");
-    for words in [">web-1<", ">web-1-x<", "CrashLoopBackOff", "Error with code 1", &w.uid("deployments", "web")] {
+    for words in [">web-1<", ">web-1-x<", "CrashLoopBackOff", "Error, exit code 1", &w.uid("deployments", "web")] {
         assert!(page.contains(words), "no {words} in {page}");
     }
     assert!(!await_words(&w, &agent, &log, "You may not get pods/log").contains("fatal"));
