@@ -55,7 +55,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let listener = TcpListener::bind(args.listen).await.map_err(cannot)?;
     let address = listener.local_addr().map_err(|error| failed(error.to_string()))?;
     let link = OneTimeLink::new(user, resolver.agent())?;
-    print(&format!("http://{address}/{}\n", link.query()))?;
+    print(&format!("http://{address}{}\n", link.route()))?;
     logging::note("open that link in your browser; it works once, and the console runs until you interrupt it");
     let ledgers = Ledgers::new(resolver, context.given_namespace.clone(), syncs);
     let console = Console::new(Backend::Ledgers(ledgers), Login::Link(link), None, None);

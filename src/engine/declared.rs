@@ -19,7 +19,12 @@ pub struct Declared {
     pub redactor: Redactor,
 }
 
-/// The manifest that was last applied, or else the one that the newest revision has.
+/// The manifest that was last applied, if this process still has it.
+pub fn cached(ctx: &SyncContext, id: &ObjectId) -> Option<Declared> {
+    ctx.cache.desired(id).map(|desired| masked(&desired, ctx.cache.redactor()))
+}
+
+/// Renders the manifest that was last applied, or else the one that the newest revision has.
 pub async fn declared(
     ctx: &SyncContext,
     ledger: &Ledger,
@@ -27,9 +32,6 @@ pub async fn declared(
     since: Instant,
 ) -> Result<Declared, SyncError> {
     let mut redactor = ctx.cache.redactor();
-    if let Some(desired) = ctx.cache.desired(id) {
-        return Ok(masked(&desired, redactor));
-    }
     let mut op = OperationContext::new(ctx, true);
     op.discovery = op.cluster.discovery().await?;
     let was_applied = ledger.entries.get(id).is_some_and(|entry| entry.body.is_some());

@@ -36,7 +36,7 @@ pub use context::{
     Artifact, ArtifactFuture, ChangeDetection, Listener, ManifestSource, Options, Progress, Rendering, SyncContext,
     user_name,
 };
-pub use declared::{Declared, declared};
+pub use declared::{Declared, cached, declared};
 pub use finalization::{Finalization, finalize};
 pub use notice::{Announcer, waiting_for};
 pub use pass::{preview, sync};

@@ -71,6 +71,12 @@ impl Console {
         id: ObjectId,
         patience: Duration,
     ) -> Result<Declared, SyncError> {
+        if let Backend::Agent(store) = &self.backend
+            && let Some(declared) =
+                store.row(&sync.status.root.owner).and_then(|row| engine::cached(&*row.context()?, &id))
+        {
+            return Ok(declared);
+        }
         let (console, (owner, state, ledger)) = (self.clone(), state_of(sync));
         let work = async move {
             let declared = console.rendering(async {
@@ -87,11 +93,32 @@ impl Console {
         &self,
         work: impl Future<Output = Result<T, SyncError>>,
     ) -> Result<(Result<T, SyncError>, Duration), SyncError> {
-        let _turn = self.renderings.acquire().await;
-        let started = Instant::now();
+        let work = async {
+            let (_turn, started) = (self.renderings.acquire().await, Instant::now());
+            (work.await, RENDERING_LIFE.max(started.elapsed() * 4))
+        };
         let late = |_| SyncError::new(Code::Timeout, format!("it was not worked out in {} s", MAX_RENDERING.as_secs()));
-        let result = tokio::time::timeout(MAX_RENDERING, Box::pin(work)).await.map_err(late).flatten();
-        Ok((result, RENDERING_LIFE.max(started.elapsed() * 4)))
+        let result = tokio::time::timeout(MAX_RENDERING, Box::pin(work)).await;
+        Ok(result.unwrap_or_else(|elapsed| (Err(late(elapsed)), MAX_RENDERING)))
+    }
+
+    /// The source's newest revision, asked for now. `None` if it does not answer within `patience`.
+    pub(super) async fn head(&self, owner: &Owner, patience: Duration) -> Option<String> {
+        let now = Instant::now();
+        let ask = async {
+            let (ctx, _) = self.backend.context(owner).await.ok()?;
+            Some(ctx.manifests.head(now, now + patience).await.ok()?.revision().id.clone())
+        };
+        tokio::time::timeout(patience, Box::pin(ask)).await.ok()?
+    }
+
+    /// Frees the renderings that have expired, which may be large. It never returns.
+    pub(super) async fn sweep(&self) {
+        loop {
+            tokio::time::sleep(MAX_RENDERING).await;
+            self.previews.sweep();
+            self.manifests.sweep();
+        }
     }
 }
 

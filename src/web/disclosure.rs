@@ -45,10 +45,13 @@ pub fn named_in(text: &str, namespace: &str, is_sync: &dyn Fn(&Owner) -> bool) -
     let mut found = Vec::new();
     for word in text.split(|c: char| !c.is_ascii_alphanumeric() && !"./-".contains(c)) {
         let (start, word) = (word.as_ptr().addr() - text.as_ptr().addr(), word.trim_end_matches('.'));
-        let owner = match Owner::of_written(word) {
-            Some(owner) => Some(owner).filter(|it| text[..start].ends_with("Sync ") || is_sync(it)),
-            // A bare name is a Sync's only if it is a child's or in a cycle. Otherwise it may be any word.
-            None if word.contains('.') || text.contains(" -> ") => Some(Owner::sync(namespace, word)).filter(is_sync),
+        let follows = |words: &str| text[..start].ends_with(words);
+        let owner = match Owner::of_written(word.trim_start_matches("SyncSet/")) {
+            Some(owner) => Some(owner).filter(|it| follows("Sync ") || follows("tree of ") || is_sync(it)),
+            // A bare name is a Sync's only if it is a child's, in a cycle or in a command. Otherwise it may be any word.
+            None if word.contains('.') || text.contains(" -> ") || follows("approve ") => {
+                Some(Owner::sync(namespace, word)).filter(is_sync)
+            }
             None => None,
         };
         found.extend(owner.map(|owner| (start..start + word.len(), owner)));
@@ -107,14 +110,17 @@ pub async fn status(
     mentions.texts.extend(root.gate.waiting.iter_mut().map(|it| &mut it.message));
     mentions.texts.extend(root.drift.reasons_mut());
     hide_syncs(vec![mentions], viewer, backend).await?;
-    hide_live_sides(report, &root.owner, viewer, backend).await;
+    // With no login, the differences that `mode: observe` has found are shown whole.
+    if viewer.is_reviewed() {
+        hide_live_sides(report, &root.owner, viewer, backend).await;
+    }
     Ok(())
 }
 
 /// A diff quotes the live object. Without the right to that, only what the source would add is left.
 pub async fn hide_live_sides(report: &mut SyncReport, owner: &Owner, viewer: &Viewer<'_>, backend: &Backend) {
     let quoting = report.objects.iter_mut().filter(|it| !it.diff.is_empty() && it.action != Action::Create);
-    let quoting: Vec<_> = quoting.filter(|_| viewer.is_reviewed()).collect();
+    let quoting: Vec<_> = quoting.filter(|_| !viewer.is_owner()).collect();
     if quoting.is_empty() {
         return;
     }
@@ -151,7 +157,9 @@ mod tests {
             text.replace(HIDDEN, "*")
         };
         assert_eq!(hidden("waiting for the Sync far/db: Deployment/far/db is degraded"), "waiting for *");
-        assert_eq!(hidden("é belongs to the tree of ops/pay."), "é belongs to the tree of *");
+        assert_eq!(hidden("é belongs to the tree of far/db."), "é belongs to the tree of *");
+        assert_eq!(hidden("SyncSet/ops/pay no longer generates it"), "*");
+        assert_eq!(hidden("run `espalier approve pay -n ops --forget a`"), "run `espalier approve *");
         assert_eq!(hidden("its child helmrelease.a.pay has failed"), "its child *");
         assert_eq!(hidden("a cycle, shop -> pay -> shop"), "a cycle, shop -> *");
         for plain in ["ConfigMap/ops/pay (ops/pay.yaml:3): container pay is down", ""] {

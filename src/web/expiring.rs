@@ -33,19 +33,26 @@ impl<K: Hash + Eq, V: Clone> Expiring<K, V> {
         locked(&self.0).0.remove(key);
     }
 
+    pub fn sweep(&self) {
+        locked(&self.0).0.retain(|_, cell| holds(cell, Instant::now()));
+    }
+
     fn cell(&self, key: K, now: Instant) -> Cell<V> {
         let (cells, swept) = &mut *locked(&self.0);
-        let holds = |cell: &Cell<V>| cell.get().map_or(Arc::strong_count(cell) > 1, |(_, expires)| now < *expires);
         if now.saturating_duration_since(*swept) > SWEEP {
             *swept = now;
-            cells.retain(|_, cell| holds(cell));
+            cells.retain(|_, cell| holds(cell, now));
         }
         let cell = cells.entry(key).or_default();
-        if !holds(cell) {
+        if !holds(cell, now) {
             *cell = Cell::default();
         }
         cell.clone()
     }
+}
+
+fn holds<V>(cell: &Cell<V>, now: Instant) -> bool {
+    cell.get().map_or(Arc::strong_count(cell) > 1, |(_, expires)| now < *expires)
 }
 
 #[cfg(test)]

@@ -55,8 +55,13 @@ pub async fn serve(listener: TcpListener, console: Console) {
         Backend::Agent(status_store) => probes::routes(status_store.clone()),
         Backend::Ledgers(_) => Router::new(),
     };
-    let routes = routes.with_state(Arc::new(console)).merge(probes).layer(DefaultBodyLimit::max(MAX_BODY));
-    listen::serve(listener, routes.layer(middleware::map_response(response::secured))).await;
+    if let Login::Link(link) = &console.login {
+        let elsewhere = (http::StatusCode::UNAUTHORIZED, "open the link that `espalier ui` has printed\n");
+        routes = Router::new().nest(&link.folder, routes).fallback(elsewhere);
+    }
+    let console = Arc::new(console);
+    let routes = routes.with_state(console.clone()).merge(probes).layer(DefaultBodyLimit::max(MAX_BODY));
+    tokio::join!(listen::serve(listener, routes.layer(middleware::map_response(response::secured))), console.sweep());
 }
 
 fn answering<Q: Question>() -> Router<Arc<Console>> {

@@ -27,6 +27,16 @@ pub fn large(w: &World, apps: usize, record: &mut Record) {
     let agent = watching_daemon(w);
     record.add(REPAIR, measure::repair(w, apps, Duration::from_secs(1)), "s");
     record.add("The daemon's peak memory", agent.memory_mib("VmHWM"), "MiB");
+    time_pages(w, &agent, FLEET, record);
+}
+
+/// How long the console takes to answer.
+fn time_pages(w: &World, agent: &Daemon, sync: &str, record: &mut Record) {
+    let of_sync = format!("/?namespace={}&name={sync}", w.ns);
+    for (page, route) in [("the list", "/"), ("a search", "/?find=configmap/1"), ("a Sync", &of_sync)] {
+        let times = (0..5).map(|_| timed(|| assert_eq!(agent.get(route).0, 200)).0);
+        record.add(&format!("The console: {page}"), measure::median(times), "s");
+    }
 }
 
 /// Commits a folder of ConfigMaps for each of `count` Syncs, and returns the Syncs.
@@ -50,6 +60,7 @@ pub fn many(w: &World, count: usize, record: &mut Record) {
     record.add(&idle_label(), measure::idle_requests(w), "");
     record.add(MEMORY, agent.memory_mib("VmRSS"), "MiB");
     record.add(PEAK_MEMORY, agent.memory_mib("VmHWM"), "MiB");
+    time_pages(w, &agent, "s0", record);
 }
 
 pub fn unowned(w: &World, apps: usize, strangers: usize, record: &mut Record) {

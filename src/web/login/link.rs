@@ -11,6 +11,8 @@ pub struct OneTimeLink {
     pub(in crate::web) user: String,
     /// Their name where a cluster gives none.
     pub(in crate::web) agent: Arc<str>,
+    /// A browser sends a cookie to every port of a host, but only below its path. So the path is a secret too.
+    pub(in crate::web) folder: String,
     code: String,
     is_used: AtomicBool,
     session: String,
@@ -18,12 +20,13 @@ pub struct OneTimeLink {
 
 impl OneTimeLink {
     pub fn new(user: String, agent: Arc<str>) -> Result<Self, SyncError> {
-        Ok(Self { user, agent, code: new_secret()?, is_used: AtomicBool::default(), session: new_secret()? })
+        let folder = format!("/{}/", &new_secret()?[..16]);
+        Ok(Self { user, agent, folder, code: new_secret()?, is_used: AtomicBool::default(), session: new_secret()? })
     }
 
     /// What follows the console's address.
-    pub fn query(&self) -> String {
-        format!("login?code={}", self.code)
+    pub fn route(&self) -> String {
+        format!("{}login?code={}", self.folder, self.code)
     }
 
     /// Returns the session, the first time that the code is right.

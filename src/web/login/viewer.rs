@@ -63,6 +63,11 @@ impl<'a> Viewer<'a> {
         matches!(self.role, Role::User(..))
     }
 
+    /// Whether everything is read with their own kubeconfig.
+    pub fn is_owner(&self) -> bool {
+        matches!(self.role, Role::Owner(_))
+    }
+
     pub fn can_log_out(&self) -> bool {
         self.is_reviewed() && matches!(self.credential, Credential::Session(_))
     }

@@ -7,12 +7,14 @@ use super::view::{Fields, View};
 use crate::model::report::Status;
 use crate::model::{Code, Digest, SyncError};
 use crate::ops::preview::Target;
+use crate::ops::reading::Reading;
 use crate::ops::{self, Actor, Done, Request};
 use crate::web::disclosure::{self, Mentions};
 use crate::web::questions;
 use crate::web::response::status_of;
 use http::StatusCode;
 use maud::{Markup, html};
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -21,22 +23,24 @@ const PATIENCE: Duration = Duration::from_secs(6);
 const LENGTHS: [(&str, &str); 5] =
     [("", "Until someone resumes it"), ("30m", "30 minutes"), ("2h", "2 hours"), ("8h", "8 hours"), ("24h", "1 day")];
 
-fn request(Visit { view, sync, .. }: &Visit<'_>, form: &Fields) -> Result<Request, SyncError> {
-    let invalid = |why: String| SyncError::new(Code::Config, why);
-    let reason = form.get("reason").to_owned();
-    Ok(match view.action.as_str() {
-        "reconcile" => Request::Reconcile { upgrade: false },
-        "suspend" => {
-            let length = Some(form.get("for")).filter(|length| !length.is_empty()).map(str::parse).transpose();
-            Request::Suspend { reason, length: length.map_err(invalid)? }
-        }
-        "resume" => Request::Resume {},
-        "rollback" if view.to.parse::<u64>().is_ok() => Request::Rollback { to: Some(view.to.clone()) },
-        "unpin" => Request::Unpin {},
-        "promote" | "skip-gates" => Request::Promote { revision: None, skip_gates: view.action != "promote", reason },
-        "approve" => Request::Approve { serial: sync.status.root.serial },
-        _ => return Err(invalid("the address names no action".into())),
-    })
+fn request(visit: &Visit<'_>, form: &Fields) -> Result<Request, SyncError> {
+    visit.view.request(form, visit.sync.status.root.serial)
+}
+
+/// Whether the next pass takes the source's newest revision, which the form must then have shown.
+fn takes_the_head(request: &Request) -> bool {
+    matches!(request, Request::Reconcile { .. } | Request::Resume {} | Request::Unpin {})
+}
+
+/// The Sync with its source's newest revision, since a push may have come after the last poll.
+async fn current<'a>(visit: &Visit<'a>, request: &Request) -> Cow<'a, Reading> {
+    let mut sync = Cow::Borrowed(visit.sync);
+    if takes_the_head(request)
+        && let Some(head) = visit.console.head(visit.owner(), PATIENCE).await
+    {
+        sync.to_mut().status.activity.head = Some(head);
+    }
+    sync
 }
 
 /// The request's basis in the ledger, and a digest of that and of all else that the form shows.
@@ -44,9 +48,8 @@ fn seen(visit: &Visit<'_>, request: &Request) -> (Digest, String) {
     let Status { report, root, activity, .. } = &visit.sync.status;
     let ledger = visit.sync.ledger.as_ref().map_or(root, |ledger| &ledger.root);
     let beyond = match request {
-        Request::Reconcile { .. } | Request::Resume {} | Request::Unpin {} => activity.head.clone(),
         Request::Approve { .. } => report.approval().map(|it| it.flags().concat()),
-        Request::Suspend { .. } | Request::Rollback { .. } | Request::Promote { .. } => None,
+        request => activity.head.clone().filter(|_| takes_the_head(request)),
     };
     let basis = request.basis(ledger);
     (basis, Digest::of([basis.to_string(), beyond.unwrap_or_default()]).to_string())
@@ -80,7 +83,7 @@ pub async fn submit(visit: &Visit<'_>, form: &Fields) -> Result<Content, SyncErr
     let Visit { console, viewer, view, .. } = visit;
     let done = async {
         let request = request(visit, form)?;
-        let (basis, shown) = seen(visit, &request);
+        let (basis, shown) = seen(&Visit { sync: &*current(visit, &request).await, ..*visit }, &request);
         if form.get("seen") != shown {
             return Err(ops::outdated());
         }
@@ -105,6 +108,8 @@ pub async fn of(visit: &Visit<'_>, typed: &Fields, refusal: Option<SyncError>) -
     let (owner, view) = (visit.owner(), visit.view);
     let request = request(visit, &Fields::default())?;
     visit.viewer.require(request.verb(), owner).await?;
+    let sync = current(visit, &request).await;
+    let visit = &Visit { sync: &sync, ..*visit };
     let rehearsal = rehearse(visit, &request).await;
     let (verb, target) = intent(visit, &request);
     let preview = match target.filter(|_| rehearsal.is_ok()) {

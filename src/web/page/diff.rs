@@ -3,6 +3,7 @@
 use super::frame::Content;
 use super::notices::messages;
 use super::parts::{Visit, counted, linked, object_link, paged, revision, sentence};
+use super::view::View;
 use crate::model::{Action, ObjectReport, Owner, SyncError, SyncReport};
 use crate::ops::preview::Target;
 use crate::web::disclosure::{self, Mentions};
@@ -16,6 +17,9 @@ const PAGE_OBJECTS: usize = 25;
 pub async fn of(visit: &Visit<'_>) -> Content {
     let markup = html! {
         div.heading #heading { div { (visit.breadcrumbs(None)) h1 { "The source beside the cluster" } } }
+        @if !visit.view.find.is_empty() {
+            p.lead { "Only objects that match " code { (visit.view.find) } ". " a href=(View::of_diff(visit.owner()).href()) { "Show all" } }
+        }
         (section(visit, Target::Source, PATIENCE).await)
     };
     Content::live(format!("Diff of {}", visit.owner()), markup)
@@ -26,7 +30,8 @@ pub async fn section(visit: &Visit<'_>, target: Target, patience: Duration) -> M
     let (Visit { console, viewer, view, sync }, owner) = (visit, visit.owner());
     let shown = async {
         let whole = console.preview(sync, target, patience).await?;
-        let search = Search::new(&view.find);
+        // A confirmation shows all that would change.
+        let search = Search::new(if view.action.is_empty() { &view.find } else { "" });
         let mut found: Vec<_> = whole.objects.iter().filter(|it| search.finds_object(it, &[])).collect();
         found.sort_by_key(|it| (it.action != Action::Fail, it.action != Action::Hold));
         let (page, pager) = paged(found.len(), PAGE_OBJECTS, view);

@@ -1,7 +1,7 @@
 //! What is wrong with a Sync or holds it up, each with the way out.
 
 use super::parts::{Visit, ago, counted, grouped, linked, moment, object_link, revision};
-use super::view::View;
+use super::view::{Fields, View};
 use crate::model::error::first_few;
 use crate::model::owner::OwnerKind;
 use crate::model::release::Release;
@@ -19,16 +19,6 @@ const MAX_UNWELL: usize = 3;
 pub struct Offers {
     owner: Owner,
     verbs: Vec<&'static str>,
-}
-
-/// The RBAC verb of an action in a page's address.
-pub fn verb_of(action: &str) -> &str {
-    match action {
-        "resume" => "suspend",
-        "unpin" => "rollback",
-        "skip-gates" => "promote",
-        verb => verb,
-    }
 }
 
 impl Offers {
@@ -52,7 +42,7 @@ impl Offers {
 
     fn link(&self, view: &View, label: &str, title: Option<String>) -> Markup {
         html! {
-            @if self.verbs.contains(&verb_of(&view.action)) {
+            @if view.request(&Fields::default(), 0).is_ok_and(|it| self.verbs.contains(&it.verb())) {
                 a.button data-key=(view.action) href=(view.href()) aria-label=[title] { (label) }
             }
         }

@@ -36,6 +36,11 @@ pub async fn of(visit: &Visit<'_>, id: &ObjectId) -> Result<Content, SyncError> 
     let late = |_| SyncError::new(Code::Timeout, "the cluster has not answered in time");
     let read = async { tokio::time::timeout(FOR_THE_CLUSTER, Box::pin(read(visit, id, report))).await.map_err(late)? };
     let (declared, seen) = tokio::join!(visit.console.declared(visit.sync, id.clone(), FOR_THE_SOURCE), read);
+    let holds_secrets =
+        visit.sync.ledger.as_ref().and_then(|it| it.entries.get(id)).is_some_and(|entry| entry.conceals);
+    let manifest = declared.as_ref().ok().and_then(|it| it.manifest.as_ref());
+    let unmaskable = "it holds secret values, which cannot be masked without its manifest";
+    let seen = if holds_secrets && manifest.is_none() { Err(SyncError::new(Code::Source, unmaskable)) } else { seen };
     let seen = seen.unwrap_or_else(|problem| Seen {
         object: Err(problem.clone()),
         below: Vec::new(),
@@ -50,13 +55,8 @@ pub async fn of(visit: &Visit<'_>, id: &ObjectId) -> Result<Content, SyncError> 
         let log = seen.log.unwrap_or_else(|| Err(why.unwrap_or(SyncError::new(Code::NotFound, "that Pod is gone"))));
         return Ok(logs::of(visit, id, pod, log.map(|text| redactor.mask(&text))));
     }
-    let holds_secrets =
-        visit.sync.ledger.as_ref().and_then(|it| it.entries.get(id)).is_some_and(|entry| entry.conceals);
     let live = match seen.object {
-        Ok(Some(_)) if holds_secrets && redactor.is_empty() => {
-            Err("it holds secret values, which cannot be masked without its source".into())
-        }
-        Ok(Some(object)) => Ok(as_shown(object, redactor)),
+        Ok(Some(object)) => Ok(as_shown(object, redactor, manifest.filter(|_| holds_secrets))),
         Ok(None) => Err("it does not exist in the cluster".into()),
         Err(problem) => Err(problem.message),
     };
@@ -102,10 +102,15 @@ async fn read(visit: &Visit<'_>, id: &ObjectId, report: &ObjectReport) -> Result
     Ok(Seen { object, below, gaps, events: Ok(Vec::new()), log })
 }
 
-fn as_shown(object: Value, redactor: &Redactor) -> Value {
+/// `concealing` is the manifest of an object that holds a secret. The live one may have an earlier value, unknown by now.
+fn as_shown(object: Value, redactor: &Redactor, concealing: Option<&Value>) -> Value {
     // Only the server writes these, so they hold no secret value.
     let stamps = ["uid", "resourceVersion", "creationTimestamp"].map(|it| (it.into(), object["metadata"][it].clone()));
     let mut object = diff::masked(object, redactor, &[]);
+    if let (Some(manifest), Some(fields)) = (concealing, object.as_object_mut()) {
+        let declarable = fields.iter_mut().filter(|(key, _)| *key != "status");
+        declarable.for_each(|(key, field)| diff::mask_what_goes(field, &manifest[key]));
+    }
     if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
         metadata.extend(stamps);
         metadata.remove("managedFields");

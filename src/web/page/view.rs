@@ -1,7 +1,8 @@
 //! What a visitor asked to see. It is all in the query, so the pages work under any proxy's prefix.
 
 use crate::model::owner::OwnerKind;
-use crate::model::{ObjectId, Owner};
+use crate::model::{Code, ObjectId, Owner, SyncError};
+use crate::ops::Request;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use url::form_urlencoded;
@@ -46,6 +47,27 @@ pub struct View {
 }
 
 impl View {
+    /// What its action asks for, of the record with this `serial`.
+    pub fn request(&self, form: &Fields, serial: u64) -> Result<Request, SyncError> {
+        let invalid = |why: String| SyncError::new(Code::Config, why);
+        let reason = form.get("reason").to_owned();
+        Ok(match self.action.as_str() {
+            "reconcile" => Request::Reconcile { upgrade: false },
+            "suspend" => {
+                let length = Some(form.get("for")).filter(|length| !length.is_empty()).map(str::parse).transpose();
+                Request::Suspend { reason, length: length.map_err(invalid)? }
+            }
+            "resume" => Request::Resume {},
+            "rollback" if self.to.parse::<u64>().is_ok() => Request::Rollback { to: Some(self.to.clone()) },
+            "unpin" => Request::Unpin {},
+            "promote" | "skip-gates" => {
+                Request::Promote { revision: None, skip_gates: self.action != "promote", reason }
+            }
+            "approve" => Request::Approve { serial },
+            _ => return Err(invalid("the address names no action".into())),
+        })
+    }
+
     pub fn parse(query: &str) -> Self {
         let fields = Fields::parse(query.as_bytes());
         let kind = if fields.get("kind") == "ManagedResource" { OwnerKind::ManagedResource } else { OwnerKind::Sync };

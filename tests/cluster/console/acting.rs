@@ -57,6 +57,27 @@ fn suspend_resume_reconcile_and_rollback_confirm_what_they_change_and_are_refuse
 }
 
 #[test]
+fn a_commit_that_no_poll_has_seen_is_shown_before_it_is_applied_and_no_search_hides_it() {
+    let w = world();
+    w.commit("app/a.yaml", config_map("a", "one"));
+    allow(&w, EVERY_VERB, &[]);
+    let agent = serving(&w, [sync(&w, "app", json!({"interval": "1h"}))]);
+    let route = page_of(&w, "app", "&do=reconcile&find=nothing");
+    await_words(&w, &agent, &page_of(&w, "app", ""), ">synced<");
+    let form = await_words(&w, &agent, &route, "No object would change");
+    let submit = |form: &str| {
+        let fields = format!("form={}&seen={}", hidden(form, "form"), hidden(form, "seen"));
+        let login = [("authorization", &*format!("Bearer {}", token(&w)))];
+        http_send("POST", &format!("{}{route}", agent.url), &login, fields.as_bytes()).unwrap()
+    };
+    w.commit("app/a.yaml", config_map("a", "two"));
+    let refusal = submit(&form).text();
+    assert!(refusal.contains(OUTDATED) && refusal.contains("+  value: two"), "{}", content(&refusal));
+    assert_eq!((w.value("a"), submit(&refusal).status), ("one".into(), 303));
+    await_value(&w, "a", "two");
+}
+
+#[test]
 fn only_the_deletions_and_the_revision_on_show_are_approved_and_promoted() {
     let w = world();
     let release = |value: &str| {

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::in_cluster::{Resources, with_crds};
+use ::base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -120,6 +121,19 @@ fn a_group_of_the_provider_gives_rights_and_the_session_holds_on_every_replica_u
     assert_eq!(with_cookie(), [401; 2]);
     let callback = balancer.requests().into_iter().find(|request| request.path.starts_with("/callback")).unwrap();
     browser.open(&format!("{url}{}", callback.path)).shows("was not begun in this browser");
+
+    // The provider's answer counts only with the state and the nonce of the login that this cookie has begun.
+    let finish = |altered: &str| {
+        let begun = http_send("GET", &format!("{url}/login"), &[], b"").unwrap();
+        let answer = browser.open(begun.header("location").unwrap()).shows("was not begun").run("return location.href");
+        let cookie = cookie_of(&begun);
+        let (name, attempt) = cookie.split_once('=').unwrap();
+        let mut attempt: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(attempt).unwrap()).unwrap();
+        attempt[altered] = "another".into();
+        let cookie = format!("{name}={}", BASE64_URL_SAFE_NO_PAD.encode(attempt.to_string()));
+        http_send("GET", answer.as_str().unwrap(), &[("cookie", &cookie)], b"").unwrap().status
+    };
+    assert_eq!(["state", "nonce", "verifier", "back"].map(|field| finish(field) == 303), [false, false, false, true]);
 
     // The same provider's ID token serves a command; a token of the cluster does not, and neither does a forged one.
     browser.open(&format!("{}/login/oauth/authorize?client_id={id}&response_type=code&scope=openid+profile+email+groups&redirect_uri={url}/callback", provider.url));

@@ -69,6 +69,9 @@ fn with_no_login_it_only_reads_and_only_for_loopback_unless_it_is_opened() {
     let object =
         await_words(&w, &agent, &page_of(&w, "app", &format!("&object=/ConfigMap/{}/a", w.ns)), "has no login");
     assert!(!object.contains(&w.uid("configmaps", "a")));
+    command(&w, &["suspend", "app"]);
+    w.edit("configmaps", "a", json!({"data": {"value": "private"}}));
+    assert!(!await_words(&w, &agent, &page_of(&w, "app", "&tab=diff"), "live side is hidden").contains("private"));
     w.run(&["sync", "--config", &config, "--token-login"]).exits(2).says("--listen");
 }
 
