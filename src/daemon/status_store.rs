@@ -301,6 +301,12 @@ impl SyncState {
         };
         let mut status = Status::new(report, &ledger.unwrap_or(&Ledger::empty(&self.owner)).root, synopsis, activity);
         status.root.drift = self.drifts().with(&status.root.drift);
+        // A Sync that has applied nothing has recorded no source.
+        if let Some(ctx) = self.context().filter(|_| status.root.settings.location.is_none()) {
+            let (shown, own) =
+                (&mut status.root.settings, ctx.policy.settings(&Default::default(), ctx.manifests.location()));
+            (shown.location, shown.follows, shown.website) = (own.location, own.follows, own.website);
+        }
         status
     }
 

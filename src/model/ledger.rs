@@ -8,7 +8,7 @@ pub use entry::{Entry, Hold, HoldKind, JobRun, Outlasting, Role};
 
 use super::chart::{ChartHistory, ChartRecord, Purpose};
 use super::drift::DriftLog;
-use super::gate::Gate;
+use super::gate::{Approval, Gate, Ticket};
 use super::owner::Lineage;
 use super::placement::Placement;
 use super::release::Release;
@@ -158,6 +158,17 @@ impl LedgerRoot {
     /// The number of the newest release, or 0.
     pub fn newest_release(&self) -> u64 {
         self.history.last().map_or(0, |last| last.number)
+    }
+
+    /// The `promote` that no release has used up.
+    pub fn promotion(&self) -> Option<&Approval> {
+        self.controls.promotion.as_ref().filter(|it| it.after == self.newest_release())
+    }
+
+    /// What is proved, and has yet to be promoted.
+    pub fn promotable(&self) -> Option<&Ticket> {
+        let proved = self.gate.waiting.as_ref()?.proved.as_ref();
+        proved.filter(|it| self.promotion().is_none_or(|given| given.ticket.identity != it.identity))
     }
 
     pub fn is_suspended(&self, now: Time) -> bool {

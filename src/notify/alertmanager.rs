@@ -4,9 +4,10 @@ use super::message::Message;
 use crate::model::Time;
 use crate::model::units::moment;
 use serde_json::{Map, Value, json};
+use std::time::Duration;
 
-/// An alert that fires until `ends_at`. One whose end has come is resolved.
-pub fn alert(message: &Message, ends_at: Time) -> Value {
+/// An alert that fires for `life`, or with none is resolved. Alertmanager keeps the start of the one that it renews.
+pub fn alert(message: &Message, now: Time, life: Duration) -> Value {
     let (name, severity) = match message.event {
         "failed" => ("EspalierFailed", "critical"),
         "degraded" => ("EspalierDegraded", "warning"),
@@ -27,7 +28,8 @@ pub fn alert(message: &Message, ends_at: Time) -> Value {
     let labels: Map<_, _> =
         own.chain(fixed).filter(|(_, it)| !it.is_empty()).map(|(key, it)| (key, it.into())).collect();
     let annotations = json!({"summary": message.plain_headline(), "description": message.lines(1000).join("\n")});
-    let mut alert = json!({"labels": labels, "annotations": annotations, "endsAt": moment(ends_at)});
+    let mut alert =
+        json!({"labels": labels, "annotations": annotations, "startsAt": moment(now), "endsAt": moment(now + life)});
     message.link.iter().for_each(|link| alert["generatorURL"] = link.as_str().into());
     alert
 }

@@ -189,7 +189,7 @@ impl Outbox {
                 self.to_webhook(scoped, hook, self.body(hook, &about.of_drifts(drifts))).await?
             }
             (Notification::Alerts(Alerts { firing, ended }), Some(hook), _) => {
-                let alert = |change, life| alertmanager::alert(&about.clone().of_change(change), Utc::now() + life);
+                let alert = |change, life| alertmanager::alert(&about.clone().of_change(change), Utc::now(), life);
                 let ended = ended.iter().map(|it| alert(it, Duration::ZERO));
                 self.to_webhook(scoped, hook, ended.chain(firing.iter().map(|it| alert(it, self.alert_life))).collect())
                     .await?
@@ -209,7 +209,7 @@ impl Outbox {
             WebhookFormat::Slack => chat::slack(message),
             WebhookFormat::Teams => chat::teams(message),
             WebhookFormat::Discord => chat::discord(message),
-            WebhookFormat::Alertmanager => vec![alertmanager::alert(message, Utc::now() + self.alert_life)].into(),
+            WebhookFormat::Alertmanager => vec![alertmanager::alert(message, Utc::now(), self.alert_life)].into(),
         }
     }
 

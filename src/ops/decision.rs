@@ -194,7 +194,8 @@ impl Decision<'_> {
                 "the ledger of {owner} was replaced, so nothing was approved; see `{status}`"
             )));
         }
-        self.detail = "the held deletions".into();
+        let at = self.root.attempt.as_ref().map(|it| format!(" at {}", short(&it.revision.id)));
+        self.detail = format!("the deletions held{}", at.unwrap_or_default());
         let controls = &mut self.root.controls;
         controls.approved_through = controls.approved_through.max(shown);
         controls.approved_by = Some(self.actor.user.clone());

@@ -21,6 +21,8 @@ pub struct Limit {
 pub enum Standing {
     /// Its ledger or the roster shows a rollout that no pass of this process has looked at.
     Unchecked,
+    /// The same, and the roster says that it had failed.
+    UncheckedFailure,
     /// It has its turn, and its pass has not ended.
     Starting,
     /// Its release has yet to become healthy.
@@ -48,7 +50,7 @@ struct Place {
 }
 
 /// How the Sync's newest rollout stands. `None` if it is over, or the Sync is suspended.
-pub fn standing(root: &LedgerRoot, report: Option<&SyncReport>, now: Time) -> Option<Standing> {
+pub fn standing(root: &LedgerRoot, report: Option<&SyncReport>, had_failed: bool, now: Time) -> Option<Standing> {
     let failure = root.attempt.as_ref().filter(|it| it.outcome == Some(Outcome::Failed));
     // A pass that could not even record its failure has lost its cluster. It says nothing about the rollout.
     let report = report.filter(|it| it.outcome != Outcome::Failed || failure.is_some());
@@ -64,13 +66,23 @@ pub fn standing(root: &LedgerRoot, report: Option<&SyncReport>, now: Time) -> Op
     if root.is_rolled_back || failure.is_some_and(|it| it.errors.iter().any(|error| is_of_rollout(error.code))) {
         return Some(Standing::Failed);
     }
-    let release = root.history.last().filter(|last| last.healthy != Some(true))?;
+    // A pass that cannot read its source, or is skipped, hides the failure before it and mends nothing.
+    let is_applied = root.attempt.as_ref().and_then(|it| it.outcome).is_some_and(Outcome::is_applied);
     let judged = report.filter(|it| it.outcome.is_applied() || it.objects.iter().any(|it| it.health.is_some()));
+    if had_failed && !is_applied || judged.is_some_and(|it| !it.is_settled() && it.health() == Health::Degraded) {
+        return Some(Standing::Failed);
+    }
+    let release = root.history.last().filter(|last| last.healthy != Some(true))?;
     match judged {
         Some(report) if release.applied && report.is_settled() => None,
-        Some(report) if report.health() == Health::Degraded => Some(Standing::Failed),
         None if release.healthy == Some(false) => Some(Standing::Failed),
         _ => Some(Standing::Rolling),
+    }
+}
+
+impl Standing {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::UncheckedFailure)
     }
 }
 
@@ -85,7 +97,7 @@ impl From<Rollout> for Standing {
 
 impl Place {
     fn counts(&self) -> bool {
-        !self.is_lost || self.standing == Standing::Failed
+        !self.is_lost || self.standing.is_failure()
     }
 }
 
@@ -117,7 +129,7 @@ impl Stages {
 
     /// What the roster is to remember, for a process that starts while a cluster does not answer.
     pub fn record(&self) -> BTreeMap<Owner, Rollout> {
-        let rollout = |place: &Place| if place.standing == Standing::Failed { Rollout::Failed } else { Rollout::Open };
+        let rollout = |place: &Place| if place.standing.is_failure() { Rollout::Failed } else { Rollout::Open };
         self.0
             .iter()
             .filter(|(_, place)| place.counts())
@@ -135,8 +147,9 @@ impl Stages {
         let others = || self.0.iter().filter(|(it, place)| *it != owner && place.limit == *limit && place.counts());
         let with = |wanted: Standing| others().find(|(_, place)| place.standing == wanted).map(|(it, _)| it);
         let own = self.standing(owner);
-        let reason = match (with(Standing::Failed), with(Standing::Unchecked)) {
-            _ if own == Some(Standing::Failed) => return None,
+        let unchecked = with(Standing::Unchecked).or(with(Standing::UncheckedFailure));
+        let reason = match (with(Standing::Failed), unchecked) {
+            _ if own.is_some_and(Standing::is_failure) => return None,
             (Some(failed), _) => {
                 let reason = format!("Sync {failed} has failed, which stops its stage");
                 return Some(Refusal { reason, is_passing: false, is_failure: true });
@@ -150,7 +163,7 @@ impl Stages {
                 format!("{noun} {names} {verb} rolling out, and maxParallel is {most}")
             }
         };
-        let is_passing = with(Standing::Unchecked).or(with(Standing::Starting)).is_some();
+        let is_passing = unchecked.or(with(Standing::Starting)).is_some();
         Some(Refusal { reason, is_passing, is_failure: false })
     }
 

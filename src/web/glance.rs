@@ -39,6 +39,11 @@ pub fn count(glances: impl Iterator<Item = Glance>) -> Counts {
     counts
 }
 
+/// The objects that the Sync has, without those that its last pass has pruned.
+pub fn count_objects(objects: &[ObjectReport]) -> Counts {
+    count(objects.iter().map(Glance::of_object).filter(|it| *it != Glance::Pruned))
+}
+
 impl Glance {
     /// Every state of the Sync that applies, apart from its health.
     pub fn states(summary: &Summary) -> BTreeSet<Self> {

@@ -155,6 +155,7 @@ fn alertmanager_holds_an_alert_while_the_trouble_lasts_and_every_receiver_links_
     pass().failed();
     let link = format!("https://console.example/gitops/?namespace={}&name=app", w.ns);
     let [alert] = &firing()[..] else { panic!("{:?}", firing()) };
+    assert!(alert["startsAt"].as_str() <= alert["updatedAt"].as_str(), "{alert}");
     assert_eq!([&alert["generatorURL"], &alert["labels"]["label_example_com_team"]], [&*link, "shop"]);
     assert!(
         alert["annotations"]["description"].as_str().unwrap().contains("replicas") && names() == ["EspalierFailed"]

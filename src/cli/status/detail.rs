@@ -115,14 +115,11 @@ impl Page<'_> {
         let root = self.root;
         let Some(waiting) = &root.gate.waiting else { return };
         self.section("Waiting", safe(&waiting.message));
-        let approval = root.controls.promotion.as_ref().filter(|it| it.after == root.newest_release());
-        if let Some(approval) = approval {
+        if let Some(approval) = root.promotion() {
             let (revision, by) = (short_id(&approval.ticket.revision), safe(&approval.promotion.by));
             self.facts.add("Promoted", format_args!("{revision}, by {by}"));
         }
-        if let Some(proved) =
-            waiting.proved.as_ref().filter(|it| approval.is_none_or(|given| given.ticket.identity != it.identity))
-        {
+        if let Some(proved) = root.promotable() {
             self.next("promote", &["--revision", short(&proved.revision)]);
         }
     }

@@ -58,7 +58,7 @@ pub enum Event {
     LedgerGone,
     LedgerRead(Result<Option<Arc<LedgerRoot>>, SyncError>),
     /// The controls that the first reading of the ledger found. They need no second pass.
-    ControlsLoaded(Controls),
+    ControlsLoaded(Box<Controls>),
     /// The ledger was read before any pass could run.
     LedgerTracked(Option<Arc<Ledger>>),
 

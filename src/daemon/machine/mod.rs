@@ -196,7 +196,7 @@ impl Machine {
                 let request = self.ledger.read(root, self.is_running(), now);
                 self.enqueue(request);
             }
-            Event::ControlsLoaded(controls) => _ = self.ledger.controls.get_or_insert(controls),
+            Event::ControlsLoaded(controls) => _ = self.ledger.controls.get_or_insert(*controls),
             Event::LedgerTracked(read) => self.ledger.own_record = read.map(|it| ledger::record_of(&it.root)),
 
             Event::ObjectChanged { id, may_have_drifted, is_health_stale, has_departed } => {

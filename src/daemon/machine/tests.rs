@@ -155,7 +155,7 @@ impl World {
         let is_admitted = matches!(event, Event::Pass(_, PassEvent::Admitted { .. }));
         self.send(event);
         if is_admitted {
-            self.send(Event::ControlsLoaded(self.root.controls.clone()));
+            self.send(Event::ControlsLoaded(self.root.controls.clone().into()));
         }
     }
 

@@ -192,10 +192,11 @@ impl Board {
         for (owner, node) in &expansion.nodes {
             let was = before.as_ref().and_then(|before| before.nodes.get(owner));
             if let Some(limit) = node.limit().filter(|_| was.and_then(Node::limit).is_none()) {
-                let standing = match roster {
-                    _ if node.reading.has_connected => node.reading.recorded.is_rolling.then_some(Standing::Unchecked),
-                    Some(roster) => roster.get(owner).and_then(|it| it.rollout).map(Standing::from),
-                    None => Some(Standing::Unchecked),
+                let remembered = roster.map(|roster| roster.get(owner).and_then(|it| it.rollout).map(Standing::from));
+                let standing = match remembered {
+                    _ if !node.reading.has_connected => remembered.unwrap_or(Some(Standing::Unchecked)),
+                    Some(Some(Standing::Failed)) => Some(Standing::UncheckedFailure),
+                    _ => node.reading.recorded.is_rolling.then_some(Standing::Unchecked),
                 };
                 self.stages.set(owner, standing.map(|it| (limit, it)));
             }

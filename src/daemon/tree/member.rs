@@ -279,10 +279,12 @@ impl Member {
     /// Tells the Sync's stage how its rollout stands.
     fn note_standing(&self, report: &SyncReport) {
         let Some(limit) = self.shared.read(|board| board.node(&self.owner)?.limit()) else { return };
-        let read = self.cache.ledger().map(|it| stage::standing(&it.ledger.root, Some(report), chrono::Utc::now()));
+        let had_failed = self.shared.read(|board| board.stages.standing(&self.owner)).is_some_and(Standing::is_failure);
+        let of_ledger = |it: Stored| stage::standing(&it.ledger.root, Some(report), had_failed, chrono::Utc::now());
+        let read = self.cache.ledger().map(of_ledger);
         self.shared.edit(|board| {
             // A pass that never reached the ledger does not end a failure that the roster remembers.
-            let standing = read.unwrap_or(board.stages.standing(&self.owner).filter(|it| *it == Standing::Failed));
+            let standing = read.unwrap_or(had_failed.then_some(Standing::Failed));
             board.stages.set(&self.owner, standing.map(|it| (limit, it)));
         });
     }

@@ -21,9 +21,10 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 const RECORD_DELAY: Duration = Duration::from_secs(1);
 
 impl Shared {
-    /// The roster, if it can be read and a Sync with a limit has not been heard from.
+    /// The roster, if it can be read and a Sync has a limit that it has not had in this process.
     pub async fn recall_rollouts(&self, expansion: &Expansion) -> Option<Roster> {
-        expansion.nodes.values().find(|it| !it.reading.has_connected && it.limit().is_some())?;
+        let is_new = |owner| self.read(|board| board.node(owner).and_then(Node::limit).is_none());
+        expansion.nodes.iter().find(|(owner, node)| node.limit().is_some() && is_new(owner))?;
         let read = async { self.store(expansion).await?.roster().await };
         tokio::time::timeout(PATIENCE, read).await.ok()?.ok()
     }

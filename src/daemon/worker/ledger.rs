@@ -33,7 +33,7 @@ pub async fn check_deletion(handle: &Handle, ctx: Option<Arc<SyncContext>>) -> L
 /// Tells the machine the controls that the engine has read, unless it knows some.
 pub fn send_controls(handle: &Handle) {
     if let Some(stored) = handle.cache.ledger().filter(|_| handle.read(|machine| machine.controls().is_none())) {
-        handle.send(Event::ControlsLoaded(stored.ledger.root.controls.clone()));
+        handle.send(Event::ControlsLoaded(stored.ledger.root.controls.clone().into()));
     }
 }
 

@@ -46,6 +46,8 @@ pub struct Summary {
     pub is_behind: bool,
     /// The one that the last pass tried.
     pub revision: Revision,
+    /// The newest that was applied in full.
+    pub applied: Option<Revision>,
     pub changed_at: Option<Time>,
     /// The number and the revision of the newest release.
     pub release: Option<(u64, String)>,
@@ -104,6 +106,7 @@ impl Status {
             is_rolled_back: root.is_rolled_back,
             is_behind: self.behind().is_some(),
             revision: attempt.map_or_else(unrecorded, |attempt| attempt.revision.clone()),
+            applied: root.applied.clone(),
             changed_at: attempt.map(|attempt| attempt.at).or(report.finished_at),
             release: root.history.last().map(|it| (it.number, it.revision.id.clone())),
             waiting: root.gate.waiting.as_ref().map(|it| it.message.clone()),

@@ -120,7 +120,7 @@ pub fn decide(facts: &Facts) -> Result<Passage, Question> {
     let own = facts.own;
     let identity = facts.ask(Question::Own(None))?;
     let ticket = |revision: &Revision, identity| Ticket { revision: revision.id.clone(), identity };
-    let approval = own.controls.promotion.as_ref().filter(|it| it.after == own.newest_release());
+    let approval = own.promotion();
     let of_head = facts.upstream_identities(&Candidate::Head)?;
     let lack = facts.lack(&of_head);
     let mut passage = Passage { ends_at: lack.as_ref().and_then(|it| it.ends_at), ..Passage::resting(own) };

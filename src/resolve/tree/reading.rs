@@ -126,7 +126,7 @@ impl Recorded {
             steering: Steering::of(&root.controls),
             never_prunes: root.settings.prune == Some(false),
             keeps_objects: root.settings.keep_objects,
-            is_rolling: stage::standing(root, None, chrono::Utc::now()).is_some(),
+            is_rolling: stage::standing(root, None, false, chrono::Utc::now()).is_some(),
         }
     }
 

@@ -2,13 +2,13 @@
 
 use super::frame::Content;
 use super::notices::{self, Offers};
-use super::parts::{Visit, ago, bar, commit, grouped, revision, sync_link};
+use super::parts::{Visit, ago, bar, commit, grouped, revision, sync_link, way_to};
 use super::view::View;
 use super::{grid, objects, rows, timelines};
 use crate::model::report::Status;
 use crate::model::{Owner, Revision, SyncError, placement};
 use crate::plan::history;
-use crate::web::glance::{Glance, count};
+use crate::web::glance::{Glance, count_objects};
 use crate::web::questions::{self, Row, Search};
 use maud::{Markup, html};
 use std::collections::HashSet;
@@ -22,7 +22,7 @@ pub async fn of(visit: &Visit<'_>) -> Result<Content, SyncError> {
     let markup = html! {
         div.heading #heading {
             div {
-                nav.breadcrumbs aria-label="Breadcrumbs" { a href="./" { "Syncs" } " / " (owner.namespace) }
+                nav.breadcrumbs aria-label="Breadcrumbs" { (way_to(owner)) }
                 div.title {
                     h1 { (owner.name) }
                     @for glance in Glance::states(&summary).into_iter().chain(Glance::health(&summary)) { (glance) }
@@ -91,7 +91,7 @@ fn facts(status: &Status) -> Markup {
         }
     };
     let tried = root.attempt.as_ref().map(|attempt| &attempt.revision);
-    let counts = count(report.objects.iter().map(Glance::of_object));
+    let counts = count_objects(&report.objects);
     html! {
         dl.card.facts #facts {
             @if let Some(location) = &settings.location {
@@ -117,11 +117,11 @@ fn facts(status: &Status) -> Markup {
                 dt { "Cluster" }
                 dd {
                     (place.cluster.as_deref().unwrap_or("this one"))
-                    p.faint {
-                        @if let Some(stage) = &place.stage { "stage " (stage.number) " · " }
-                        (placement::listed(place.labels.iter()))
-                    }
+                    @if let Some(stage) = &place.stage { p.faint { "stage " (stage.number) } }
                 }
+            }
+            @if !place.labels.is_empty() {
+                div data-key="labels" { dt { "Labels" } dd { (placement::listed(place.labels.iter())) } }
             }
             @if let Some(at) = report.finished_at {
                 div data-key="pass" {
@@ -136,7 +136,7 @@ fn facts(status: &Status) -> Markup {
                 div data-key="needs" { dt { "Depends on" } dd { @for it in &settings.depends_on { p { (sync_link(&it.owner)) } } } }
             }
             @if !settings.is_set {
-                div data-key="objects" { dt { "Objects" } dd { (grouped(report.objects.len())) p { (bar(&counts)) } } }
+                div data-key="objects" { dt { "Objects" } dd { (grouped(counts.values().sum())) p { (bar(&counts)) } } }
             }
         }
     }

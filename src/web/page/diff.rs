@@ -2,7 +2,7 @@
 
 use super::frame::Content;
 use super::notices::messages;
-use super::parts::{Visit, counted, linked, object_link, paged, revision, sentence};
+use super::parts::{Visit, counted, linked, object_link, object_name, paged, revision, sentence};
 use super::view::View;
 use crate::model::{Action, ObjectReport, Owner, SyncError, SyncReport};
 use crate::ops::preview::Target;
@@ -16,7 +16,7 @@ const PAGE_OBJECTS: usize = 25;
 
 pub async fn of(visit: &Visit<'_>) -> Content {
     let markup = html! {
-        div.heading #heading { div { (visit.breadcrumbs(None)) h1 { "The source beside the cluster" } } }
+        div.heading #heading { div { (visit.breadcrumbs(None)) h1 { "What the newest revision would change" } } }
         @if !visit.view.find.is_empty() {
             p.lead { "Only objects that match " code { (visit.view.find) } ". " a href=(View::of_diff(visit.owner()).href()) { "Show all" } }
         }
@@ -83,7 +83,11 @@ fn change(object: &ObjectReport, owner: &Owner) -> Markup {
     let id = object.id();
     html! {
         article.card.change data-key={ (id.group) "/" (id) } {
-            h2 { span.badge.(tone) { (what) } " " (object_link(owner, &id)) " " code.faint { (object.source) } }
+            h2 {
+                span.badge.(tone) { (what) } " "
+                @if object.action == Action::Create { (object_name(&id)) } @else { (object_link(owner, &id)) }
+                " " code.faint { (object.source) }
+            }
             @if !object.message.is_empty() { p.remark { (linked(&object.message, 2000)) } }
             @if !object.diff.is_empty() { (lines(object.diff.lines())) }
         }

@@ -1,5 +1,6 @@
 //! What every page has around its content.
 
+use super::parts;
 use super::view::View;
 use crate::web::login::Viewer;
 use axum::response::{IntoResponse, Response};
@@ -120,7 +121,7 @@ fn account(viewer: &Viewer<'_>) -> Markup {
     html! {
         div.account {
             @match viewer.name() {
-                Some(name) => span.user title=(name) { (name) },
+                Some(name) => (parts::user(name)),
                 None => span.user title="This console has no login" { "read-only" },
             }
             @if viewer.can_log_out() {

@@ -26,7 +26,11 @@ pub fn of(rows: &[&Row]) -> Markup {
                 (of_set(syncs))
             }
         }
-        @if sets.is_empty() { p.card.empty { "No Sync of a SyncSet matches." } }
+        @if sets.is_empty() {
+            p.card.empty { "No Sync of a SyncSet matches." }
+        } @else if sets.values().map(Vec::len).sum::<usize>() < rows.len() {
+            p.remark { "Only the Syncs that a SyncSet generates have a place here. The tree has all." }
+        }
     }
 }
 
@@ -55,7 +59,7 @@ pub fn of_set(syncs: &[&Summary]) -> Markup {
 fn cell<'a>(syncs: impl Iterator<Item = &'a Summary>) -> Markup {
     let (mut groups, mut waits) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
     for sync in syncs {
-        let release = sync.release.as_ref().map(|(_, revision)| revision);
+        let release = sync.applied.as_ref().map(|revision| &revision.id);
         let states: Vec<_> =
             Glance::states(sync).into_iter().filter(|it| *it < Glance::Syncing && *it != Glance::Behind).collect();
         groups.entry((Glance::of_sync(sync), release, states, Glance::health(sync))).or_default().push(sync);

@@ -104,9 +104,12 @@ pub fn of(visit: &Visit<'_>, offers: &Offers) -> Markup {
         @if let Some(waiting) = &report.waiting {
             section.notice.busy #gate {
                 h2 { "A newer revision waits at the gate" }
-                (messages([&*waiting.message].into_iter()))
+                @match root.promotion().filter(|_| waiting.proved.is_some() && root.promotable().is_none()) {
+                    Some(given) => p { (revision(&given.ticket.revision)) " is promoted, and the next pass rolls it out." },
+                    None => (messages([&*waiting.message].into_iter())),
+                }
                 p.buttons {
-                    @if waiting.proved.is_some() { (offers.button("promote", "Promote")) (command("promote", "")) }
+                    @if root.promotable().is_some() { (offers.button("promote", "Promote")) (command("promote", "")) }
                     (diff)
                     @if waiting.newest.is_some() && waiting.newest != waiting.proved { (offers.button("skip-gates", "Skip the gates")) }
                 }

@@ -7,7 +7,7 @@ use super::view::View;
 use crate::engine::Declared;
 use crate::model::id::split_api_version;
 use crate::model::yaml::to_yaml;
-use crate::model::{Code, ObjectId, ObjectReport, Redactor, SyncError};
+use crate::model::{Action, Code, ObjectId, ObjectReport, Redactor, SyncError};
 use crate::plan::diff;
 use crate::web::glance::Glance;
 use crate::web::live::{self, Descendant, Event};
@@ -31,13 +31,18 @@ struct Seen {
 
 pub async fn of(visit: &Visit<'_>, id: &ObjectId) -> Result<Content, SyncError> {
     let mut objects = visit.sync.status.report.objects.iter();
-    let absent = || SyncError::new(Code::NotFound, format!("{} has no {id}; it may have been deleted", visit.owner()));
+    let absent = || {
+        SyncError::new(
+            Code::NotFound,
+            format!("{} has no {id}; it has yet to be applied, or has been pruned", visit.owner()),
+        )
+    };
     let report = objects.find(|it| it.name == id.name && it.id() == *id).ok_or_else(absent)?;
     let late = |_| SyncError::new(Code::Timeout, "the cluster has not answered in time");
     let read = async { tokio::time::timeout(FOR_THE_CLUSTER, Box::pin(read(visit, id, report))).await.map_err(late)? };
     let (declared, seen) = tokio::join!(visit.console.declared(visit.sync, id.clone(), FOR_THE_SOURCE), read);
-    let holds_secrets =
-        visit.sync.ledger.as_ref().and_then(|it| it.entries.get(id)).is_some_and(|entry| entry.conceals);
+    let entry = visit.sync.ledger.as_ref().and_then(|it| it.entries.get(id));
+    let (holds_secrets, was_applied) = (entry.is_some_and(|it| it.conceals), entry.is_some_and(|it| it.body.is_some()));
     let manifest = declared.as_ref().ok().and_then(|it| it.manifest.as_ref());
     let unmaskable = "it holds secret values, which cannot be masked without its manifest";
     let seen = if holds_secrets && manifest.is_none() { Err(SyncError::new(Code::Source, unmaskable)) } else { seen };
@@ -79,7 +84,12 @@ pub async fn of(visit: &Visit<'_>, id: &ObjectId) -> Result<Content, SyncError> 
         }
         @if !seen.below.is_empty() || !seen.gaps.is_empty() { (descendants(&seen.below, &seen.gaps, visit.view, redactor)) }
         (events(&seen.events, redactor))
-        div.panes #panes { (pane("Desired", desired)) (pane("Live", live)) }
+        p.remark #which {
+            @if report.action == Action::Hold { "It has left the source, and its deletion is held. " }
+            @else if visit.sync.status.behind().is_some() { "The source has a newer revision than the one that is applied. " }
+            a href=(View { find: id.to_string(), ..View::of_diff(visit.owner()) }.href()) { "Compare it with the newest revision" }
+        }
+        div.panes #panes { (pane("Desired", if was_applied { "as last applied" } else { "in the source" }, desired)) (pane("Live", "in the cluster now", live)) }
     };
     Ok(Content::live(id, markup))
 }
@@ -121,10 +131,10 @@ fn as_shown(object: Value, redactor: &Redactor, concealing: Option<&Value>) -> V
     object
 }
 
-fn pane(title: &str, object: Result<Value, String>) -> Markup {
+fn pane(title: &str, when: &str, object: Result<Value, String>) -> Markup {
     html! {
         section id=(title.to_lowercase()) {
-            h2.section { (title) }
+            h2.section { (title) " " span.faint { (when) } }
             @match object {
                 Ok(object) => pre.card.manifest { (to_yaml(&object)) },
                 Err(why) => p.card.empty { (sentence(&why)) },

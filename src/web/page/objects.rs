@@ -1,7 +1,7 @@
 //! The table of one Sync's objects, under its filters.
 
 use super::diff;
-use super::parts::{Visit, filters, grouped, linked, object_link, paged};
+use super::parts::{Visit, filters, grouped, linked, object_link, object_name, paged};
 use super::view::View;
 use crate::model::{Action, ObjectReport, Owner};
 use crate::web::glance::{Glance, count};
@@ -78,7 +78,7 @@ fn row(glance: Glance, object: &ObjectReport, owner: &Owner) -> Markup {
         tr data-key={ (id.group) "/" (id) } {
             td.tight { (glance) }
             td.wide {
-                (object_link(owner, &id))
+                @if glance == Glance::Pruned { (object_name(&id)) } @else { (object_link(owner, &id)) }
                 @if let Some(action) = action { " " span.tag { (action) } }
                 @for remark in [&object.message, health_reason].into_iter().filter(|remark| !remark.is_empty()) {
                     p.remark { (linked(remark, 500)) }

@@ -32,13 +32,24 @@ impl Visit<'_> {
         let owner = self.owner();
         html! {
             nav.breadcrumbs aria-label="Breadcrumbs" {
-                a href="./" { "Syncs" } " / " (owner.namespace) " / " a href=(View::of(owner).href()) { (owner.name) }
+                (way_to(owner)) " / " a href=(View::of(owner).href()) { (owner.name) }
                 @if let Some(id) = object {
                     " / " a href=(View::of_object(owner, id.clone()).href()) { (id.kind) " " (id.name) }
                 }
             }
         }
     }
+}
+
+/// The breadcrumbs that lead to a Sync.
+pub fn way_to(owner: &Owner) -> Markup {
+    let namespace = View { find: format!("/{}/", owner.namespace), ..View::default() };
+    html! { a href="./" { "Syncs" } " / " a href=(namespace.href()) { (owner.namespace) } }
+}
+
+/// A user's name, with a ServiceAccount's cut to its namespace and name.
+pub fn user(name: &str) -> Markup {
+    html! { span.user title=(name) { (name.trim_start_matches("system:serviceaccount:")) } }
 }
 
 /// Which of `count` rows are on the view's page, and the links to the other pages.
@@ -128,11 +139,11 @@ pub fn sync_link(owner: &Owner) -> Markup {
 }
 
 pub fn object_link(owner: &Owner, id: &ObjectId) -> Markup {
-    html! {
-        a.object href=(View::of_object(owner, id.clone()).href()) {
-            span.faint { (id.kind) " " @if !id.namespace.is_empty() { (id.namespace) "/" } } span.name { (id.name) }
-        }
-    }
+    html! { a.object href=(View::of_object(owner, id.clone()).href()) { (object_name(id)) } }
+}
+
+pub fn object_name(id: &ObjectId) -> Markup {
+    html! { span.faint { (id.kind) " " @if !id.namespace.is_empty() { (id.namespace) "/" } } span.name { (id.name) } }
 }
 
 /// At most `most` characters of a message, with a link for each Sync that it names.

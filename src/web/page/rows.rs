@@ -35,7 +35,7 @@ pub fn table(rows: Vec<&Row>, view: &View) -> Markup {
     let (shown, pager) = paged(rows.len(), PAGE_ROWS, view);
     html! {
         div.card { table.syncs {
-            thead { tr { @for heading in ["Sync", "State", "Health", "Revision", "Objects", "Changed"] { th scope="col" { (heading) } } } }
+            thead { tr { @for heading in ["Sync", "State", "Health", "Applied", "Objects", "Changed"] { th scope="col" { (heading) } } } }
             tbody { @for (depth, row) in &rows[shown] { (line(row, *depth, view)) } }
         } }
         (pager)
@@ -62,7 +62,10 @@ fn line(Row { summary, objects, .. }: &Row, depth: usize, view: &View) -> Markup
             }
             td.states { @for state in Glance::states(summary) { (state) " " } }
             td.health { @if let Some(health) = Glance::health(summary) { (health) } }
-            td.commit { (revision(&summary.revision.id)) " " span.faint { (clipped(&summary.revision.subject, 80)) } }
+            td.commit { @match &summary.applied {
+                Some(it) => { (revision(&it.id)) " " span.faint { (clipped(&it.subject, 80)) } },
+                None => span.faint { "nothing" },
+            } }
             td.tight.count { span.amount { (grouped(objects.values().sum())) } (bar(objects)) }
             td.tight.faint.when { @if let Some(at) = summary.changed_at { (ago(at)) } }
         }

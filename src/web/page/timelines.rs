@@ -1,7 +1,7 @@
 //! What has happened to a Sync: its releases, its drift, and who has steered it.
 
 use super::notices::Offers;
-use super::parts::{Visit, ago, clipped, commit, grouped};
+use super::parts::{Visit, ago, clipped, commit, grouped, user};
 use super::view::View;
 use crate::model::drift::{DriftState, SeenDrift};
 use crate::model::error::first_few;
@@ -18,8 +18,8 @@ pub fn of(visit: &Visit<'_>, offers: &Offers) -> Markup {
     let releases = root.history.iter().rev().map(|it| release(it, root, offers));
     html! {
         (timeline("Releases", releases.collect(), "None is recorded."))
-        (timeline("Drift", root.drift.lines().map(|it| drift(it, &root.owner)).collect(), "None has been seen."))
-        (timeline("Actions", root.controls.actions.iter().rev().map(action).collect(), "Nobody has steered it."))
+        (timeline("Drift", root.drift.lines().map(|it| drift(it, &root.owner)).collect(), "No recent edit is known."))
+        (timeline("Actions", root.controls.actions.iter().rev().map(action).collect(), "None is recorded."))
     }
 }
 
@@ -40,11 +40,11 @@ fn timeline(title: &str, items: Vec<Markup>, if_empty: &str) -> Markup {
 fn release(release: &Release, root: &LedgerRoot, offers: &Offers) -> Markup {
     let (tone, result) = match (release.outcome, release.healthy) {
         (Outcome::Failed, _) => ("bad", "failed"),
-        _ if release.bad => ("bad", "rolled back from"),
+        _ if release.bad => ("bad", "undone by a rollback, begun"),
         (_, Some(false)) => ("bad", "unhealthy"),
         (Outcome::Held, _) => ("warn", "held"),
         (Outcome::Skipped, _) => ("idle", "unfinished"),
-        (Outcome::Succeeded, _) if release.rollback => ("busy", "rolled back to"),
+        (Outcome::Succeeded, _) if release.rollback => ("busy", "restored"),
         (Outcome::Succeeded, _) => ("good", "applied"),
     };
     let is_present = root.history.last().is_some_and(|last| last.origin() == release.origin());
@@ -61,9 +61,9 @@ fn release(release: &Release, root: &LedgerRoot, offers: &Offers) -> Markup {
                 @if release.pruned > 0 { " · " (grouped(release.pruned)) " pruned" }
                 @if !release.revision.author.is_empty() { " · commit by " (release.revision.author) }
                 @match &release.promotion {
-                    Some(it) if it.skips_gates => { " · " (it.by) " skipped the gates" },
-                    Some(it) => { " · promoted by " (it.by) },
-                    None => { " · applied by " (release.by) },
+                    Some(it) if it.skips_gates => { " · " (user(&it.by)) " skipped the gates" },
+                    Some(it) => { " · promoted by " (user(&it.by)) },
+                    None => { " · applied by " (user(&release.by)) },
                 }
             }
         }
@@ -91,5 +91,5 @@ fn drift(SeenDrift { id, was_deleted, edit, state, at, times }: &SeenDrift, owne
 }
 
 fn action(ActionRecord { at, by, action, detail }: &ActionRecord) -> Markup {
-    html! { li.idle data-key=(at) { p { strong { (action) } " " (detail) } p.faint { "by " (by) ", " (ago(*at)) } } }
+    html! { li.idle data-key=(at) { p { strong { (action) } " " (detail) } p.faint { "by " (user(by)) ", " (ago(*at)) } } }
 }

@@ -6,6 +6,25 @@ use crate::ops::reading::Reading;
 use crate::web::glance::Glance;
 use serde::{Deserialize, Serialize};
 
+/// kubectl's short names of the built-in kinds, where they are not the start of the kind.
+const SHORT_NAMES: [(&str, &str); 15] = [
+    ("cj", "cronjob"),
+    ("cm", "configmap"),
+    ("crd", "customresourcedefinition"),
+    ("ds", "daemonset"),
+    ("hpa", "horizontalpodautoscaler"),
+    ("netpol", "networkpolicy"),
+    ("ns", "namespace"),
+    ("pdb", "poddisruptionbudget"),
+    ("pv", "persistentvolume"),
+    ("pvc", "persistentvolumeclaim"),
+    ("quota", "resourcequota"),
+    ("sa", "serviceaccount"),
+    ("sc", "storageclass"),
+    ("sts", "statefulset"),
+    ("svc", "service"),
+];
+
 /// Each word must be found, whatever its case.
 pub struct Search(Vec<String>);
 
@@ -47,8 +66,11 @@ impl Search {
     /// The kind in `kind/name` may be cut short or plural, as in `deploy/web`.
     fn finds(&self, kind: &str, name: &str, text: &str) -> bool {
         let [kind, name, text] = [kind, name, text].map(str::to_lowercase);
-        let is_named =
-            |(start, part): (&str, &str)| kind.starts_with(start.trim_end_matches('s')) && name.contains(part);
+        let is_kind = |word: &str| match SHORT_NAMES.iter().find(|(short, _)| *short == word) {
+            Some((_, whole)) => kind == *whole,
+            None => kind.starts_with(["ies", "es", "s"].iter().find_map(|end| word.strip_suffix(end)).unwrap_or(word)),
+        };
+        let is_named = |(word, part): (&str, &str)| is_kind(word) && name.contains(part);
         self.0.iter().all(|word| text.contains(word) || word.split_once('/').is_some_and(is_named))
     }
 
@@ -88,5 +110,8 @@ mod tests {
         ];
         assert!(found.into_iter().all(finds));
         assert!(!["service/web", "deploy/cart", "front:1.3", "web cart"].into_iter().any(finds));
+        let is_found = |(text, kind)| Search::new(text).finds(kind, "web", "");
+        let short = [("svc/web", "Service"), ("ingresses/w", "Ingress"), ("networkpolicies/", "NetworkPolicy")];
+        assert!(short.into_iter().all(is_found) && !is_found(("svc/web", "ServiceAccount")));
     }
 }

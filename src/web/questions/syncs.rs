@@ -70,7 +70,7 @@ pub async fn rows(
             images: images.into(),
             glance: Glance::of_object(object),
         };
-        let objects = glance::count(sync.status.report.objects.iter().map(Glance::of_object));
+        let objects = glance::count_objects(&sync.status.report.objects);
         Row {
             summary: sync.status.summary(),
             objects,

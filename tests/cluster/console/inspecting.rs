@@ -126,6 +126,7 @@ fn an_observed_difference_shows_with_no_secret_value_and_a_commit_links_to_its_f
     let agent = w.daemon(&["--config", &w.config(syncs)]);
     let page = await_words(&w, &agent, &page_of(&w, "app", ""), "2 pending differences");
     assert!(page.contains(">observing<") && page.contains("would create") && page.contains("in-git"));
+    assert!(page.contains(">Source<") && page.contains("Branch or tag"), "{page}");
     for text in [page, agent.get("/api/v1/syncs").1] {
         assert!(!text.contains("hush-hush") && !text.contains(&base64("hush-hush")), "{text}");
     }

@@ -73,6 +73,50 @@ fn single_runs_keep_to_the_limit_and_a_suspended_failure_lets_the_rest_go_on() {
     assert_eq!(at(&w, 2).len(), 2);
 }
 
+/// The same stage with a folder for each Sync, all of them applied.
+fn applied_in_folders(w: &World) -> String {
+    let for_each = json!([{"list": SITES.map(|site| json!({"site": site}))}]);
+    let stages = json!({"stages": [{"match": {}, "maxParallel": 1}]});
+    let config = w.config(set(w, for_each, "${site}", json!({"source": {"path": "${site}"}}), stages));
+    w.repo.write_all(SITES.map(|site| (format!("{site}/map.yaml"), config_map(site, "1")))).commit();
+    once(w, &config).ok();
+    config
+}
+
+#[test]
+fn a_commit_that_cannot_be_rendered_does_not_end_a_failure() {
+    let w = world();
+    let config = applied_in_folders(&w);
+    w.commit("a/web.yaml", deployment("a", -1, "app:1"));
+    once(&w, &config).failed();
+    w.repo.write("a/web.yaml", "a: [").write("b/map.yaml", config_map("b", "2")).commit();
+    for _ in 0..2 {
+        once(&w, &config).failed().says("has failed, which stops its stage");
+    }
+    assert_eq!(w.value("b"), "1");
+    w.repo.remove("a/web.yaml").commit();
+    once(&w, &config).ok();
+    assert_eq!(w.value("b"), "2");
+}
+
+#[test]
+fn a_release_that_degrades_after_it_was_healthy_stops_its_stage_until_it_recovers() {
+    let w = world();
+    let agent = w.daemon(&["--config", &applied_in_folders(&w)]);
+    let is_shown = |words: &str| agent.get(&format!("/api/v1/syncs/{}/a", w.ns)).1.contains(words);
+    w.commit("a/web.yaml", deployment("a", 1, "app:1"));
+    until("the rollout", || version_of(&w, "a") == 1);
+    w.roll_out("a", true);
+    w.commit("c/map.yaml", config_map("c", "2"));
+    until("the next turn", || w.value("c") == "2");
+    w.roll_out("a", false);
+    until("the relapse", || is_shown("degraded"));
+    w.commit("b/map.yaml", config_map("b", "2"));
+    await_wait(&w, &agent, "b", "has failed, which stops its stage");
+    w.roll_out("a", true);
+    until("the stage to go on", || w.value("b") == "2");
+}
+
 #[test]
 fn a_fallback_keeps_its_stage_stopped_while_a_newer_commit_waits() {
     let w = world();

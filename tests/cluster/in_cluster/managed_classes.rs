@@ -94,14 +94,14 @@ fn waiting_for_state_suspends_it_and_restore_stays() {
 fn objects_go_to_the_target_cluster_and_the_ledger_stays_in_the_source() {
     let (w, target) = (world(), crate::private_world());
     let _agent = w.manager(&["--target-kubeconfig", &target.kubeconfig()]);
-    w.manage("app", &[config_map("a", "1").within(&target.ns)], json!({}));
+    w.manage("app", &[config_map("far", "1").within(&target.ns)], json!({}));
     w.shows("app", HEALTHY, "True ResourcesHealthy");
-    assert!(target.value("a") == "1" && target.names("secrets").is_empty() && w.names("secrets").len() == 2);
+    assert!(target.value("far") == "1" && target.names("secrets").is_empty() && w.names("secrets").len() == 2);
     w.run(&["status", "-n", &w.ns]).ok().says("unknown").says("not in this cluster");
-    target.edit("configmaps", "a", json!({"data": {"value": "edited"}}));
-    until("the repair", || target.value("a") == "1");
+    target.edit("configmaps", "far", json!({"data": {"value": "edited"}}));
+    until("the repair", || target.value("far") == "1");
     w.delete(MANAGED, "app");
-    target.await_gone("configmaps", "a");
+    target.await_gone("configmaps", "far");
 }
 
 #[test]
