@@ -1,4 +1,4 @@
-//! What a pass did or would do. Text, JSON, Markdown, the page and statuses are all views of this.
+//! What a pass did or would do. Text, JSON, Markdown, the console and statuses are all views of this.
 
 mod approval;
 mod current;

@@ -175,7 +175,7 @@ async fn repair_while_waiting(worker: &Worker, ctx: &SyncContext) {
         ledger::send_controls(handle);
         health::catch_up(worker).await;
     }
-    // Otherwise the page would show a suspension that has ended, until the pass reads the ledger.
+    // Otherwise the console would show a suspension that has ended, until the pass reads the ledger.
     let controls = handle.read(|machine| machine.controls().cloned());
     if handle.ledger().zip(controls).is_some_and(|(ledger, controls)| ledger.root.controls != controls) {
         let _ = Box::pin(engine::track(ctx)).await;

@@ -1,4 +1,4 @@
-//! The present state of a Sync. `status`, the page, the API, the metrics and a Sync resource all show this one report.
+//! The present state of a Sync. `status`, the console, the API, the metrics and a Sync resource all show this one report.
 
 use super::{ObjectReport, SyncReport};
 use crate::model::ledger::{Attempt, Entry, Ledger, LedgerRoot, Role, Undone};

@@ -1,4 +1,4 @@
-//! What a list says of a Sync. The table of `status`, `kubectl get syncs` and the page's list all show this.
+//! What a list says of a Sync. The table of `status`, `kubectl get syncs` and the console's list all show this.
 
 use super::{ObjectReport, SyncReport};
 use crate::model::ledger::{LedgerRoot, Wait};
