@@ -69,7 +69,8 @@ pub fn standing(root: &LedgerRoot, report: Option<&SyncReport>, had_failed: bool
     // A pass that cannot read its source, or is skipped, hides the failure before it and mends nothing.
     let is_applied = root.attempt.as_ref().and_then(|it| it.outcome).is_some_and(Outcome::is_applied);
     let judged = report.filter(|it| it.outcome.is_applied() || it.objects.iter().any(|it| it.health.is_some()));
-    if had_failed && !is_applied || judged.is_some_and(|it| !it.is_settled() && it.health() == Health::Degraded) {
+    let is_degraded = judged.is_some_and(|it| !it.is_settled() && it.health() == Health::Degraded);
+    if is_degraded || had_failed && (!is_applied || judged.is_none()) {
         return Some(Standing::Failed);
     }
     let release = root.history.last().filter(|last| last.healthy != Some(true))?;

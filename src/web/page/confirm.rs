@@ -32,13 +32,11 @@ fn takes_the_head(request: &Request) -> bool {
     matches!(request, Request::Reconcile { .. } | Request::Resume {} | Request::Unpin {})
 }
 
-/// The Sync with its source's newest revision, since a push may have come after the last poll.
+/// The Sync with its source's newest revision, or with none if that is unknown. A push may have come after the last poll.
 async fn current<'a>(visit: &Visit<'a>, request: &Request) -> Cow<'a, Reading> {
     let mut sync = Cow::Borrowed(visit.sync);
-    if takes_the_head(request)
-        && let Some(head) = visit.console.head(visit.owner(), PATIENCE).await
-    {
-        sync.to_mut().status.activity.head = Some(head);
+    if takes_the_head(request) {
+        sync.to_mut().status.activity.head = visit.console.head(visit.owner(), PATIENCE).await;
     }
     sync
 }
@@ -132,6 +130,9 @@ pub async fn of(visit: &Visit<'_>, typed: &Fields, refusal: Option<SyncError>) -
                 input type="hidden" name="form" value=(visit.viewer.form_token());
                 input type="hidden" name="seen" value=(seen(visit, &request).1);
                 (explanation(visit, &request, done, typed))
+                @if takes_the_head(&request) && visit.sync.status.activity.head.is_none() {
+                    p { strong { "The source cannot be read from here now, so the pass may apply a revision that is not shown." } }
+                }
                 p.buttons {
                     button.primary.danger[is_destructive] { (verb) }
                     a.button href=(back) { "Cancel" }
@@ -204,7 +205,11 @@ fn explanation(visit: &Visit<'_>, request: &Request, done: &Done, typed: &Fields
                     p { "This ends the suspension by " (pause.by) " of " (moment(pause.since)) @if pause.reason.is_empty() { "." } @else { ": " (pause.reason) } }
                 }
                 @if root.controls.retiring { p { strong { "It also calls off the deletion of this Sync." } } }
-                p { "New commits are applied again, and edits made by hand are undone." }
+                @if root.awaits_request {
+                    p { "It has " code { "apply: onRequest" } ", so it writes only when someone reconciles it." }
+                } @else {
+                    p { "New commits are applied again, and edits made by hand are undone." }
+                }
             },
             Request::Rollback { .. } => {
                 p { "The Sync is pinned to this release. New commits are not applied until someone lets it follow the source again." }

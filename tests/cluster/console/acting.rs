@@ -75,6 +75,12 @@ fn a_commit_that_no_poll_has_seen_is_shown_before_it_is_applied_and_no_search_hi
     assert!(refusal.contains(OUTDATED) && refusal.contains("+  value: two"), "{}", content(&refusal));
     assert_eq!((w.value("a"), submit(&refusal).status), ("one".into(), 303));
     await_value(&w, "a", "two");
+
+    let form = await_words(&w, &agent, &route, "No object would change");
+    let folder = w.repo.url().replace("file://", "");
+    std::fs::rename(&folder, format!("{folder}.away")).unwrap();
+    let refusal = submit(&form).text();
+    assert!(refusal.contains(OUTDATED) && refusal.contains("cannot be read from here"), "{}", content(&refusal));
 }
 
 #[test]

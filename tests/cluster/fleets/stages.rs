@@ -100,6 +100,26 @@ fn a_commit_that_cannot_be_rendered_does_not_end_a_failure() {
 }
 
 #[test]
+fn a_closed_window_does_not_end_a_failure() {
+    let w = world();
+    let config = applied_in_folders(&w);
+    w.commit("a/web.yaml", deployment("a", 1, "app:1"));
+    once(&w, &config);
+    w.roll_out("a", true);
+    once(&w, &config).ok();
+    w.roll_out("a", false);
+    once(&w, &config);
+    let sites = SITES.map(|site| json!({"site": site, "closed": if site == "a" { "* * * * *" } else { "0 0 29 2 *" }}));
+    let windows = json!([{"kind": "deny", "schedule": "${closed}", "duration": "2m"}]);
+    let (template, stages) =
+        (json!({"source": {"path": "${site}"}, "windows": windows}), json!([{"match": {}, "maxParallel": 1}]));
+    let config = w.config(set(&w, json!([{"list": sites}]), "${site}", template, json!({"stages": stages})));
+    w.commit("b/map.yaml", config_map("b", "2"));
+    once(&w, &config).says("has failed, which stops its stage");
+    assert_eq!(w.value("b"), "1");
+}
+
+#[test]
 fn a_release_that_degrades_after_it_was_healthy_stops_its_stage_until_it_recovers() {
     let w = world();
     let agent = w.daemon(&["--config", &applied_in_folders(&w)]);
