@@ -110,11 +110,15 @@ pub async fn status(
     mentions.texts.extend(root.gate.waiting.iter_mut().map(|it| &mut it.message));
     mentions.texts.extend(root.drift.reasons_mut());
     hide_syncs(vec![mentions], viewer, backend).await?;
-    // With no login, the differences that `mode: observe` has found are shown whole.
-    if viewer.is_reviewed() {
-        hide_live_sides(report, &root.owner, viewer, backend).await;
-    }
+    hide_in_last_pass(report, &root.owner, viewer, backend).await;
     Ok(())
+}
+
+/// With no login, the differences that a pass has found, as under `mode: observe`, are shown whole.
+pub async fn hide_in_last_pass(report: &mut SyncReport, owner: &Owner, viewer: &Viewer<'_>, backend: &Backend) {
+    if viewer.is_reviewed() {
+        hide_live_sides(report, owner, viewer, backend).await;
+    }
 }
 
 /// A diff quotes the live object. Without the right to that, only what the source would add is left.

@@ -97,7 +97,7 @@ impl Question for Reports {
         disclosure::hide_syncs(reports.iter_mut().map(|(_, it)| Mentions::of_report(it)).collect(), viewer, backend)
             .await?;
         for (owner, report) in &mut reports {
-            disclosure::hide_live_sides(report, owner, viewer, backend).await;
+            disclosure::hide_in_last_pass(report, owner, viewer, backend).await;
         }
         Ok(reports)
     }

@@ -120,6 +120,7 @@ fn edits_made_while_no_agent_ran_show_with_each_editor_and_a_commit_is_no_edit()
 fn an_observed_difference_shows_with_no_secret_value_and_a_commit_links_to_its_forge() {
     let w = world();
     w.commit("app/all.yaml", [config_map("a", "in-git"), secret("s", json!({"password": "hush-hush"}))]);
+    w.kubectl_with(&["create", "-f", "-"], config_map("a", "by-hand"));
     let commit = w.commit("live/a.yaml", config_map("live", "1"));
     let _git = w.repo.serve();
     let syncs = [sync(&w, "app", json!({"mode": "observe"})), sync(&w, "live", json!({"source": {"ref": "main"}}))];
@@ -128,6 +129,7 @@ fn an_observed_difference_shows_with_no_secret_value_and_a_commit_links_to_its_f
     assert!(page.contains(">observing<") && page.contains("would create") && page.contains("in-git"));
     assert!(page.contains(">Source<") && page.contains("Branch or tag"), "{page}");
     for text in [page, agent.get("/api/v1/syncs").1] {
+        assert!(text.contains("-  value: by-hand"), "{text}");
         assert!(!text.contains("hush-hush") && !text.contains(&base64("hush-hush")), "{text}");
     }
     assert!(await_words(&w, &agent, &page_of(&w, "live", ""), &format!("/commit/{commit}\"")).contains(">main<"));
