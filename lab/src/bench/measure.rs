@@ -73,7 +73,7 @@ pub fn repair(w: &World, apps: usize, rest: Duration) -> f64 {
 /// Waits until these agents together report `count` Syncs as succeeded.
 pub fn await_syncs(agents: &[&Daemon], count: usize) {
     let succeeded = |agent: &&Daemon| {
-        let (status, text) = agent.get("/api/v1/syncs");
+        let (status, text) = agent.get("/api/v1/syncs?replica=own");
         assert_eq!(status, 200, "the agent does not answer");
         let report: Value = serde_json::from_str(&text).expect("a report");
         report["syncs"].as_array().into_iter().flatten().filter(|sync| sync["outcome"] == "succeeded").count()
