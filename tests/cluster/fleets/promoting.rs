@@ -62,7 +62,7 @@ fn a_sync_keeps_and_repairs_its_release_while_a_dependency_waits_at_its_gate() {
     promote();
 
     commit("2");
-    ["gated", "plain"].iter().for_each(|name| _ = w.delete("configmaps", name));
+    ["gated", "plain"].iter().for_each(|name| w.delete("configmaps", name));
     once(&w, &config).exits(WAITING);
     assert_eq!(changing.map(|it| w.value(it)), ["1"; 3]);
     command(&w, &["status", "plain"]).ok().says("/base, where");
