@@ -1,5 +1,6 @@
 //! The API server, and the ledger and Lease that are kept in it.
 
+mod batch;
 mod connect;
 mod discovery;
 mod events;
@@ -16,6 +17,7 @@ mod request;
 mod user;
 mod watch;
 
+pub use batch::Wish;
 pub use connect::{Access, Target};
 pub use events::Event;
 pub use fence::Fence;
@@ -29,6 +31,7 @@ pub use watch::WatchEvent;
 
 use crate::model::SyncError;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -55,6 +58,9 @@ struct Server {
     most_in_flight: usize,
     /// When the server last answered with anything but a server error.
     answered_at: Mutex<Instant>,
+    batches: batch::Batches,
+    /// How many request scopes there are.
+    scopes: Arc<AtomicUsize>,
 }
 
 /// One pass's share of the server.
@@ -62,6 +68,13 @@ struct RequestScope {
     pace: pace::AdaptiveLimit,
     /// Each warning, and the first object it was given for.
     warnings: Mutex<BTreeMap<String, String>>,
+    scopes: Arc<AtomicUsize>,
+}
+
+impl Drop for RequestScope {
+    fn drop(&mut self) {
+        self.scopes.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 impl Cluster {
@@ -75,6 +88,8 @@ impl Cluster {
             in_flight: tokio::sync::Semaphore::new(most_in_flight),
             most_in_flight,
             answered_at: Mutex::new(Instant::now()),
+            batches: batch::Batches::default(),
+            scopes: Arc::default(),
         };
         Ok(Self::of(Arc::new(server)))
     }
@@ -129,7 +144,12 @@ impl Cluster {
     pub fn request_scope(&self) -> Self {
         // No scope gets every slot, so that one stuck on a slow webhook does not stall the rest.
         let pace = pace::AdaptiveLimit::new((self.server.most_in_flight * 3 / 4).max(1));
-        Self { request_scope: Some(Arc::new(RequestScope { pace, warnings: Mutex::default() })), ..self.clone() }
+        let scopes = self.server.scopes.clone();
+        scopes.fetch_add(1, Ordering::Relaxed);
+        Self {
+            request_scope: Some(Arc::new(RequestScope { pace, warnings: Mutex::default(), scopes })),
+            ..self.clone()
+        }
     }
 
     /// A handle that sends no write once `fence` has closed.

@@ -1,13 +1,14 @@
 //! Reading and writing objects.
 
 use super::Cluster;
-use super::request::{Call, Reply};
+use super::request::{Call, Reply, unreadable};
 use crate::model::owner::{FIELD_MANAGER, UPDATE_MANAGER};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, ObjectId, Partial, SecretData, View};
 use bytes::Bytes;
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use std::fmt::Write as _;
 
@@ -77,9 +78,17 @@ pub struct Written<T> {
 }
 
 #[derive(Deserialize)]
-struct Page<T> {
+struct Page<'a> {
     metadata: PageMeta,
-    items: Option<Vec<T>>,
+    /// Parsed one at a time, since the server's cache answers with all of them in one page.
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+impl Page<'_> {
+    fn objects<T: View>(&self, resource: &ApiResource) -> impl Iterator<Item = Result<T, ApiError>> {
+        self.items.iter().flatten().map(|item| T::of_item(item.get(), resource).map_err(unreadable))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -109,6 +118,15 @@ impl Cluster {
         Ok(self.list_as(resource, query, Some).await?.0)
     }
 
+    /// The objects in the whole cluster, or `None` if they take more than one page.
+    pub async fn list_if_few<T: View>(&self, resource: &ApiResource) -> Result<Option<Vec<T>>, ApiError> {
+        let path = Query::default().path(resource, &[("limit", &PAGE.to_string())]);
+        let call = Call { verb: "list", ..Call::get(path, accept_list::<T>(), &resource.plural) };
+        let reply = self.call(&call).await?;
+        let page: Page = reply.parse()?;
+        page.metadata.r#continue.is_empty().then(|| page.objects(resource).collect()).transpose()
+    }
+
     /// All objects in `namespace`, which is empty for the whole cluster.
     pub async fn list_values(&self, resource: &ApiResource, namespace: &str) -> Result<Vec<Value>, ApiError> {
         Ok(self.list_as(resource, &Query::within(namespace), |live: Live| Some(live.value())).await?.0)
@@ -121,7 +139,7 @@ impl Cluster {
         query: &Query,
         mut keep: impl FnMut(T) -> Option<K>,
     ) -> Result<(Vec<K>, String), ApiError> {
-        let accept = if T::METADATA_ONLY { METADATA_LIST } else { JSON };
+        let accept = accept_list::<T>();
         let mut kept = Vec::new();
         let mut next = String::new();
         let mut restarts = 0;
@@ -131,18 +149,18 @@ impl Cluster {
             let limit = if restarts < 2 { PAGE.to_string() } else { String::new() };
             let path = query.path(resource, &[("limit", &limit), ("continue", &next), ("resourceVersion", version)]);
             let call = Call { verb: "list", ..Call::get(path, accept, &resource.plural) };
-            let page: Page<T> = match self.call(&call).await {
+            let reply = match self.call(&call).await {
                 Err(refusal) if refusal.why == ApiErrorKind::Expired && restarts < 5 => {
                     kept = Vec::new();
                     next = String::new();
                     restarts += 1;
                     continue;
                 }
-                reply => reply?.parse()?,
+                reply => reply?,
             };
-            for mut item in page.items.into_iter().flatten() {
-                item.name_kind(resource);
-                kept.extend(keep(item));
+            let page: Page = reply.parse()?;
+            for object in page.objects(resource) {
+                kept.extend(keep(object?));
             }
             next = page.metadata.r#continue;
             if next.is_empty() {
@@ -272,6 +290,10 @@ pub(super) fn keys_of(resource: &ApiResource, object: &Value) -> SecretData {
 
 pub(super) fn accept<T: View>() -> &'static str {
     if T::METADATA_ONLY { METADATA } else { JSON }
+}
+
+fn accept_list<T: View>() -> &'static str {
+    if T::METADATA_ONLY { METADATA_LIST } else { JSON }
 }
 
 pub(super) fn group_path(group: &str, version: &str) -> String {

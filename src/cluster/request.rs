@@ -5,7 +5,7 @@ use crate::model::{ApiError, ApiErrorKind};
 use bytes::Bytes;
 use http::{Method, Response, header};
 use kube::client::Body;
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -50,15 +50,14 @@ impl<'a> Call<'a> {
 }
 
 impl Reply {
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
-        // serde's message would quote the reply, which may hold a Secret.
-        serde_json::from_slice(&self.body).map_err(|error| {
-            ApiError::new(
-                ApiErrorKind::Unreachable,
-                format!("the server's reply is unreadable at column {}", error.column()),
-            )
-        })
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, ApiError> {
+        serde_json::from_slice(&self.body).map_err(unreadable)
     }
+}
+
+/// serde's own message would quote the reply, which may hold a Secret.
+pub fn unreadable(error: serde_json::Error) -> ApiError {
+    ApiError::new(ApiErrorKind::Unreachable, format!("the server's reply is unreadable at column {}", error.column()))
 }
 
 impl Cluster {

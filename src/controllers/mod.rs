@@ -77,7 +77,7 @@ pub async fn serve_cluster(
         work.push(Dispatcher { controller, manager, cluster, resource, shard }.run(namespaces).boxed());
     }
     let member = Member::new(&cluster, &served.namespace, Digest::of(identity), &manager.resolver().agent(), console);
-    work.push(member.run(sender, manager.stopping()).boxed());
+    work.push(member.run(sender, manager.clone()).boxed());
     Ok(futures::future::join_all(work.into_iter().map(tokio::spawn)).map(drop))
 }
 

@@ -4,13 +4,14 @@ use super::adapter::{Adapter, SyncAdapter};
 use super::handle::Handle;
 use super::machine::{Event, Machine, Priority, Request};
 use super::pool::{ByLabel, Pool};
+use super::pushes::{self, Pushes};
 use super::status_store::StatusStore;
 use super::tree::Tree;
 use super::worker::{Mode, Services};
 use crate::api::sync::Sync;
 use crate::cluster::locked;
 use crate::engine::ObjectCache;
-use crate::model::Owner;
+use crate::model::{Digest, Owner};
 use crate::notify::Notifier;
 use crate::resolve::SyncResolver;
 use crate::source::Tenant;
@@ -31,6 +32,7 @@ pub struct Manager {
     served_from_config: Arc<Mutex<BTreeSet<Owner>>>,
     /// The Syncs that the config declares, of any class.
     in_config: watch::Sender<BTreeSet<Owner>>,
+    pushes: watch::Sender<Pushes>,
 }
 
 impl Manager {
@@ -48,6 +50,7 @@ impl Manager {
             trees: Arc::default(),
             served_from_config: Arc::default(),
             in_config: watch::Sender::default(),
+            pushes: watch::Sender::default(),
         }
     }
 
@@ -175,10 +178,21 @@ impl Manager {
         self.pool.services.worker(&owner.label()).map(|worker| worker.cache.clone())
     }
 
-    /// Tells of a push to the repository that has these keys.
+    /// Tells this replica and the others of a push to the repository that has these keys.
     pub fn pushed(&self, keys: &[String]) {
+        let names: Vec<_> = keys.iter().map(|key| pushes::name_of(key)).collect();
+        self.poll(&names);
+        self.pushes.send_modify(|pushes| pushes.add(&names));
+    }
+
+    pub(super) fn pushes(&self) -> watch::Receiver<Pushes> {
+        self.pushes.subscribe()
+    }
+
+    /// Has the Syncs of the repository that has these names poll it now.
+    pub(super) fn poll(&self, keys: &[Digest]) {
         let now = Instant::now();
-        let followed = |worker: Arc<Handle>| Some((worker.triggers().repository.clone()?, worker));
+        let followed = |worker: Arc<Handle>| Some((pushes::name_of(worker.triggers().repository.as_ref()?), worker));
         let followers: Vec<_> = self.workers().into_iter().filter_map(followed).collect();
         // A mirror or an alias has another name than the forge sends.
         let is_known = followers.iter().any(|(key, _)| keys.contains(key));

@@ -15,6 +15,7 @@ mod machine;
 mod manager;
 pub mod metrics;
 mod pool;
+mod pushes;
 mod reachability;
 mod routing;
 pub mod sharding;

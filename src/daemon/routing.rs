@@ -19,9 +19,9 @@ pub enum Purpose {
     /// The objects that owners manage.
     Objects,
     Ledgers,
-    /// One Secret or ConfigMap that owners refer to.
+    /// The Secrets or ConfigMaps that owners refer to.
     Reference,
-    /// The autoscalers of a namespace where one scales an owner's workload.
+    /// The autoscalers of the namespaces where one scales an owner's workload.
     Autoscalers,
 }
 
@@ -38,17 +38,21 @@ pub struct Router {
     pub key: WatchKey,
     pub subscribers: Mutex<HashMap<u64, Weak<Handle>>>,
     workers: Workers,
-    /// The resourceVersion that a reference last had; empty if there was no such object.
-    reference_version: Mutex<Option<String>>,
+    /// The resourceVersion that each reference last had, or none if there was no such object. `None` before the first list.
+    reference_versions: Mutex<Option<HashMap<ObjectId, Option<String>>>>,
 }
 
 impl Router {
     pub fn new(key: WatchKey, workers: Workers) -> Self {
-        Self { key, subscribers: Mutex::default(), workers, reference_version: Mutex::default() }
+        Self { key, subscribers: Mutex::default(), workers, reference_versions: Mutex::default() }
     }
 
     pub fn subscribers(&self) -> Vec<Arc<Handle>> {
-        locked(&self.subscribers).values().filter_map(Weak::upgrade).collect()
+        let mut workers: Vec<_> = locked(&self.subscribers).values().filter_map(Weak::upgrade).collect();
+        // A worker may have several references, or several namespaces, in one watch.
+        workers.sort_unstable_by_key(Arc::as_ptr);
+        workers.dedup_by_key(|worker| Arc::as_ptr(worker));
+        workers
     }
 
     pub fn route(&self, change: WatchEvent<Partial>) {
@@ -60,14 +64,15 @@ impl Router {
         }
     }
 
-    /// Delivers an object as its page of a list arrives, and leaves only its name for the list's end.
+    /// Delivers an object as its page of a list arrives, and leaves only what the list's end needs.
     pub fn route_listed(&self, object: Partial) -> Partial {
-        if self.key.purpose != Purpose::Objects {
-            return object;
+        match self.key.purpose {
+            Purpose::Ledgers => return Partial { metadata: Meta { managed_fields: Vec::new(), ..object.metadata } },
+            Purpose::Objects => self.deliver(&object.metadata, true),
+            Purpose::Reference | Purpose::Autoscalers => {}
         }
-        self.deliver(&object.metadata, true);
-        let Meta { name, namespace, .. } = object.metadata;
-        Partial { metadata: Meta { name, namespace, ..Meta::default() } }
+        let Meta { name, namespace, resource_version, .. } = object.metadata;
+        Partial { metadata: Meta { name, namespace, resource_version, ..Meta::default() } }
     }
 
     fn worker(&self, label: Option<&str>) -> Option<Arc<Handle>> {
@@ -107,11 +112,20 @@ impl Router {
 
     /// A workload gets its manifest's replicas back when its autoscaler goes, which leaves no trace on the workload.
     fn route_autoscaler(&self, change: &WatchEvent<Partial>) {
-        if matches!(change, WatchEvent::Gone(_) | WatchEvent::Listed(_)) {
-            let until = Instant::now() + AUTOSCALER_GRACE;
-            let workers = self.subscribers();
-            workers.iter().for_each(|worker| worker.cache.await_autoscalers(&self.key.query.namespace, until));
-            let workers: Vec<_> = workers.iter().map(Arc::downgrade).collect();
+        let namespace = match change {
+            WatchEvent::Gone(autoscaler) => &autoscaler.metadata.namespace,
+            WatchEvent::Listed(_) => &self.key.query.namespace,
+            _ => return,
+        };
+        let until = Instant::now() + AUTOSCALER_GRACE;
+        let mut workers = Vec::new();
+        for worker in self.subscribers() {
+            let mut affected = worker.cache.autoscaled_namespaces();
+            affected.retain(|own| namespace.is_empty() || own == namespace);
+            affected.iter().for_each(|namespace| worker.cache.await_autoscalers(namespace, until));
+            workers.extend((!affected.is_empty()).then(|| Arc::downgrade(&worker)));
+        }
+        if !workers.is_empty() {
             tokio::spawn(async move {
                 tokio::time::sleep_until(until.into()).await;
                 for worker in workers.iter().filter_map(Weak::upgrade) {
@@ -122,13 +136,13 @@ impl Router {
     }
 
     fn route_ledger(&self, change: WatchEvent<Partial>) {
-        let seen = |root: &Meta| {
-            let version =
-                Meta { uid: root.uid.clone(), resource_version: root.resource_version.clone(), ..Meta::default() };
-            Event::LedgerSeen {
-                version: Arc::new(version),
-                is_deleting: root.annotation(RETIRING_ANNOTATION).is_some(),
-            }
+        let send = |worker: &Handle, root: Option<&Meta>| {
+            worker.cache.on_ledger_event(root);
+            worker.send(root.map_or(Event::LedgerGone, |root| {
+                let Meta { uid, resource_version, .. } = root.clone();
+                let version = Arc::new(Meta { uid, resource_version, ..Meta::default() });
+                Event::LedgerSeen { version, is_deleting: root.annotation(RETIRING_ANNOTATION).is_some() }
+            }));
         };
         // A Secret elsewhere can carry any label.
         let owner_of = |root: &Meta| {
@@ -138,15 +152,18 @@ impl Router {
             (is_its_own && is_subscribed).then_some(worker)
         };
         match change {
-            WatchEvent::Put(Partial { metadata }) => owner_of(&metadata).iter().for_each(|it| it.send(seen(&metadata))),
+            WatchEvent::Put(Partial { metadata }) => {
+                owner_of(&metadata).iter().for_each(|it| send(it, Some(&metadata)))
+            }
             WatchEvent::Gone(Partial { metadata }) => owner_of(&metadata).iter().for_each(|worker| {
-                worker.send(seen(&metadata));
-                worker.send(Event::LedgerGone);
+                send(worker, Some(&metadata));
+                send(worker, None);
             }),
             WatchEvent::Listed(roots) => {
-                let roots: HashMap<_, _> = roots.iter().map(|root| (&root.metadata.name, &root.metadata)).collect();
+                let roots: HashMap<_, _> =
+                    roots.iter().map(|Partial { metadata: it }| ((&it.namespace, &it.name), it)).collect();
                 for worker in self.subscribers() {
-                    worker.send(roots.get(&worker.owner.record_name()).map_or(Event::LedgerGone, |root| seen(root)));
+                    send(&worker, roots.get(&(&worker.owner.namespace, &worker.owner.record_name())).copied());
                 }
             }
             WatchEvent::Broken(_) | WatchEvent::Resumed => {}
@@ -154,21 +171,42 @@ impl Router {
     }
 
     fn route_reference(&self, change: WatchEvent<Partial>) {
-        let version = match change {
-            WatchEvent::Put(object) => object.metadata.resource_version,
-            WatchEvent::Listed(mut objects) => {
-                objects.pop().map(|one| one.metadata.resource_version).unwrap_or_default()
-            }
-            WatchEvent::Gone(_) => String::new(),
+        let resource = &self.key.resource;
+        let is_whole = matches!(change, WatchEvent::Listed(_));
+        let version = |Partial { metadata }: Partial| (metadata.id(resource), Some(metadata.resource_version));
+        let shown: HashMap<_, _> = match change {
+            WatchEvent::Put(object) => [version(object)].into(),
+            WatchEvent::Listed(objects) => objects.into_iter().map(version).collect(),
+            WatchEvent::Gone(object) => [(object.metadata.id(resource), None)].into(),
             WatchEvent::Broken(_) | WatchEvent::Resumed => return,
         };
-        let before = locked(&self.reference_version).replace(version.clone());
-        if before != Some(version) {
-            self.subscribers()
-                .iter()
-                .for_each(|it| it.send(Event::ReferenceChanged { is_first_list: before.is_none() }));
+        let mut known = locked(&self.reference_versions);
+        let is_first_list = known.is_none();
+        let known = known.get_or_insert_default();
+        let mut now = HashMap::new();
+        for worker in self.subscribers() {
+            let mut has_changed = false;
+            for id in worker.triggers().references.iter().filter(|id| covers(&self.key, id)) {
+                let Some(version) = shown.get(id).or(is_whole.then_some(&None)) else { continue };
+                has_changed |= known.get(id) != Some(version);
+                now.insert(id.clone(), version.clone());
+            }
+            if has_changed {
+                worker.send(Event::ReferenceChanged { is_first_list });
+            }
         }
+        known.retain(|id, _| !is_whole && !shown.contains_key(id));
+        known.extend(now);
     }
+}
+
+/// Whether the watch would show the object, apart from its labels.
+fn covers(WatchKey { resource, query, .. }: &WatchKey, id: &ObjectId) -> bool {
+    id.is(&resource.group, &resource.kind)
+        && match query.fields.is_empty() {
+            true => query.namespace.is_empty() || id.namespace == query.namespace,
+            false => *query == Query::named(&id.namespace, &id.name),
+        }
 }
 
 /// `live` is absent for an object that is gone.
@@ -192,13 +230,8 @@ pub fn send_object(worker: &Handle, id: &ObjectId, live: Option<&Meta>) {
 
 /// Tells `worker` of those of its objects that a list for `key` should have held.
 pub fn send_absent(worker: &Handle, key: &WatchKey, present: &HashSet<ObjectId>) {
-    let query = &key.query;
     let tracked = worker.cache.tracked(&key.resource.group_kind());
-    let in_scope = tracked.iter().filter(|id| match query.fields.is_empty() {
-        true => query.namespace.is_empty() || id.namespace == query.namespace,
-        false => *query == Query::named(&id.namespace, &id.name),
-    });
-    in_scope.filter(|id| !present.contains(id)).for_each(|id| send_object(worker, id, None));
+    tracked.iter().filter(|id| covers(key, id) && !present.contains(id)).for_each(|id| send_object(worker, id, None));
 }
 
 /// An object that another Sync has taken leaves its old owner's ledger, as one that was deleted does.

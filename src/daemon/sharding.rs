@@ -3,6 +3,8 @@
 //! No clock but this process's own is read: a member lives for as long as its Lease is seen to change. Two replicas
 //! may briefly disagree, which costs only repeated work, since each owner's own Lease is the write lock.
 
+use super::Manager;
+use super::pushes::Pushes;
 use crate::cluster::{Cluster, Precondition, Query, WatchEvent, Write};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Digest, Meta, Owner, Partial};
 use chrono::{SecondsFormat, Utc};
@@ -18,6 +20,8 @@ use tokio_util::sync::CancellationToken;
 const LABEL: &str = "espalier.dev/members";
 /// On a Lease: where its replica serves the console.
 const CONSOLE: &str = "espalier.dev/console";
+/// On a Lease: the pushes that its replica has received.
+const PUSHES: &str = "espalier.dev/pushes";
 const RENEWAL: Duration = Duration::from_millis(2500);
 /// How long after a renewal was sent this replica may write.
 const WRITING_TIME: Duration = Duration::from_secs(9);
@@ -56,6 +60,8 @@ struct Peers {
     heard: Option<(Instant, Instant)>,
     /// Whether the others have had their time to answer.
     has_joined: bool,
+    /// The repositories of the pushes that the others have told of, until they are acted on.
+    pushed: Vec<Vec<Digest>>,
 }
 
 struct Sighting {
@@ -65,11 +71,12 @@ struct Sighting {
     /// False for a Lease that was only listed, which may be a dead replica's.
     has_changed: bool,
     console: Option<SocketAddr>,
+    pushes: Pushes,
 }
 
 impl Peers {
     fn new(own: &str) -> Self {
-        Self { own: own.into(), leases: BTreeMap::new(), heard: None, has_joined: false }
+        Self { own: own.into(), leases: BTreeMap::new(), heard: None, has_joined: false, pushed: Vec::new() }
     }
 
     fn listed(&mut self, leases: &[Partial], now: Instant) {
@@ -91,7 +98,13 @@ impl Peers {
         let uid = lease.uid.clone();
         let version = lease.resource_version.clone();
         let console = lease.annotation(CONSOLE).and_then(|address| address.parse().ok());
-        let known = self.leases.insert(lease.name.clone(), Sighting { uid, version, at: now, has_changed, console });
+        let pushes: Pushes = lease.annotation(PUSHES).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+        let sighting = Sighting { uid, version, at: now, has_changed, console, pushes: pushes.clone() };
+        let known = self.leases.insert(lease.name.clone(), sighting);
+        if has_changed && lease.name != self.own {
+            let earlier = known.as_ref().map(|known| known.pushes.clone()).unwrap_or_default();
+            self.pushed.extend(pushes.since(&earlier).map(Vec::from));
+        }
         known.is_none() && lease.name != self.own
     }
 
@@ -132,12 +145,13 @@ impl Member {
         Self { cluster: cluster.clone(), namespace: namespace.into(), group, name, agent: agent.into(), console }
     }
 
-    /// Keeps `shard` current until `stop`, and then hands the work over.
-    pub async fn run(self, shard: watch::Sender<Shard>, stop: CancellationToken) {
+    /// Keeps `shard` current until the manager stops, and then hands the work over.
+    pub async fn run(self, shard: watch::Sender<Shard>, manager: Manager) {
+        let stop = manager.stopping();
         let newcomer = Notify::new();
         let (renewals, writes_until) = watch::channel(None);
-        let following = stop.run_until_cancelled(self.follow(&shard, writes_until, &newcomer));
-        let (held, _) = tokio::join!(self.keep(&renewals, &newcomer, &stop), following);
+        let following = stop.run_until_cancelled(self.follow(&shard, writes_until, &newcomer, &manager));
+        let (held, _) = tokio::join!(self.keep(&renewals, &newcomer, manager.pushes(), &stop), following);
         shard.send_replace(Shard::default());
         if let Some(Meta { uid, resource_version, .. }) = held {
             let _ = timeout(RENEWAL, remove(&self.cluster, &self.namespace, &self.name, &uid, &resource_version)).await;
@@ -149,6 +163,7 @@ impl Member {
         &self,
         writes_until: &watch::Sender<Option<Instant>>,
         newcomer: &Notify,
+        mut pushes: watch::Receiver<Pushes>,
         stop: &CancellationToken,
     ) -> Option<Meta> {
         let mut held = None;
@@ -158,7 +173,8 @@ impl Member {
         while !stop.is_cancelled() {
             let sent = Instant::now();
             let silence = || Err(ApiError::new(ApiErrorKind::Unreachable, "the API server does not answer"));
-            match timeout(RENEWAL * 2, self.renew()).await.unwrap_or_else(|_| silence()) {
+            let told = json!(*pushes.borrow_and_update()).to_string();
+            match timeout(RENEWAL * 2, self.renew(told)).await.unwrap_or_else(|_| silence()) {
                 Ok(lease) => {
                     held = lease;
                     is_failing = false;
@@ -172,13 +188,19 @@ impl Member {
                 }
                 Err(_) => {}
             }
-            stop.run_until_cancelled(timeout(RENEWAL.saturating_sub(sent.elapsed()), newcomer.notified())).await;
+            tokio::select! {
+                () = stop.cancelled() => {}
+                () = tokio::time::sleep(RENEWAL.saturating_sub(sent.elapsed())) => {}
+                () = newcomer.notified() => {}
+                _ = pushes.changed() => {}
+            }
         }
         held
     }
 
-    async fn renew(&self) -> Result<Option<Meta>, ApiError> {
-        let annotations = BTreeMap::from_iter(self.console.map(|address| (CONSOLE, address)));
+    async fn renew(&self, pushes: String) -> Result<Option<Meta>, ApiError> {
+        let console = self.console.map(|address| (CONSOLE, address.to_string()));
+        let annotations = BTreeMap::from_iter(console.into_iter().chain([(PUSHES, pushes)]));
         let lease = json!({
             "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
             "metadata": {"name": self.name, "labels": {LABEL: self.group}, "annotations": annotations},
@@ -210,6 +232,7 @@ impl Member {
         shard: &watch::Sender<Shard>,
         mut until: watch::Receiver<Option<Instant>>,
         newcomer: &Notify,
+        manager: &Manager,
     ) {
         let query = Query::labelled(&self.namespace, format!("{LABEL}={}", self.group));
         let open = || (self.cluster.watch::<Partial>(&ApiResource::leases(), query.clone()), Instant::now());
@@ -235,6 +258,7 @@ impl Member {
                 }
                 _ => {}
             }
+            roll.pushed.drain(..).for_each(|names| manager.poll(&names));
             let may_write = until.borrow().is_some_and(|until| now < until);
             if may_write && !roll.hears(now) && now - opened > RENEWAL * 3 {
                 (changes, opened) = open();

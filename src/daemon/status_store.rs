@@ -11,7 +11,7 @@ use crate::engine::{Drift, ObjectCache, SyncContext, Unrepaired};
 use crate::model::drift::{DriftLog, DriftState, Sighting};
 use crate::model::ledger::Ledger;
 use crate::model::report::{Activity, Known, LastPass, Mark, Status, Synopsis};
-use crate::model::{Outcome, Owner, Placement, SyncError, SyncReport};
+use crate::model::{Action, Outcome, Owner, Placement, SyncError, SyncReport};
 use chrono::Utc;
 use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
@@ -174,13 +174,18 @@ impl StatusWriter {
             return;
         }
         let finished = *report.finished_at.get_or_insert_with(Utc::now);
-        report.objects.shrink_to_fit();
         self.store.0.totals.pass_took(took);
         let mut state = locked(&self.state);
         state.counters.count_pass(report.outcome, finished, took);
         state.waiting = None;
         state.drifts = state.drifts();
-        let serial = state.stored().map_or(0, |stored| stored.ledger.root.serial);
+        let stored = state.stored();
+        // The ledger and the cache say as much of an unchanged object, and most are.
+        if stored.is_some() && !only_observed && report.outcome == Outcome::Succeeded {
+            report.objects.retain(|it| it.action != Action::Unchanged || !it.message.is_empty());
+        }
+        report.objects.shrink_to_fit();
+        let serial = stored.map_or(0, |stored| stored.ledger.root.serial);
         state.parent = report.parent.clone().or(state.parent.take());
         state.last_pass = Some(Arc::new(Published { report, serial, only_observed }));
     }

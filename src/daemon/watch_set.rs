@@ -120,7 +120,9 @@ impl WatchSet {
         let resource = Arc::new(ApiResource::autoscalers());
         for namespace in cache.autoscaled_namespaces() {
             let subscribe = || self.subscribe(Purpose::Autoscalers, &target, &resource, Query::within(&namespace));
-            now.autoscalers.insert(namespace.clone(), before.remove(&namespace).unwrap_or_else(subscribe));
+            let is_of_use = |it: &Subscription| !it.watch.is_widened() || it.watch.state() != WatchState::Refused;
+            now.autoscalers
+                .insert(namespace.clone(), before.remove(&namespace).filter(is_of_use).unwrap_or_else(subscribe));
         }
         let mut before = std::mem::take(&mut now.unlabelled);
         for ((resource, namespace), names) in cache.unlabelled() {
@@ -143,7 +145,10 @@ impl WatchSet {
         resource: &Arc<ApiResource>,
         query: Query,
     ) -> Subscription {
-        self.shared.subscribe(&self.worker, purpose, cluster, resource, query)
+        match purpose {
+            Purpose::Objects => self.shared.subscribe(&self.worker, purpose, cluster, resource, query),
+            _ => self.shared.subscribe_among_many(&self.worker, purpose, cluster, resource, query),
+        }
     }
 
     pub fn clear(&self) {

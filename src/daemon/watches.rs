@@ -2,6 +2,7 @@
 
 use super::backoff::doubled;
 use super::handle::{Handle, Workers};
+use super::machine::{Event, Priority, Request};
 use super::routing::{Purpose, Router, WatchKey};
 use crate::cluster::{Cluster, Query, WatchEvent, locked};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Partial};
@@ -17,6 +18,9 @@ const PROVEN: Duration = Duration::from_secs(3);
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(120);
 const ASK_AGAIN_WITHIN: Duration = Duration::from_secs(3600);
 
+/// Past this many watches on single objects or namespaces of one kind, one on all namespaces serves the rest.
+const MAX_NARROW: usize = 16;
+
 /// From best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WatchState {
@@ -31,6 +35,8 @@ pub enum WatchState {
 pub struct SharedWatches {
     workers: Workers,
     running: Arc<Mutex<HashMap<WatchKey, Weak<Watch>>>>,
+    /// When each watch on all namespaces was last refused.
+    refused: Arc<Mutex<HashMap<WatchKey, Instant>>>,
 }
 
 pub struct Watch {
@@ -48,7 +54,30 @@ pub struct Subscription {
 
 impl SharedWatches {
     pub fn new(workers: Workers) -> Self {
-        Self { workers, running: Arc::default() }
+        Self { workers, running: Arc::default(), refused: Arc::default() }
+    }
+
+    /// Like `subscribe`, but each watch takes a connection, so the many share one on all namespaces where RBAC allows.
+    pub fn subscribe_among_many(
+        &self,
+        worker: &Arc<Handle>,
+        purpose: Purpose,
+        cluster: &Cluster,
+        resource: &Arc<ApiResource>,
+        query: Query,
+    ) -> Subscription {
+        let narrow = WatchKey { purpose, connection: cluster.connection(), resource: resource.clone(), query };
+        let wide = WatchKey { query: Query::labelled("", &narrow.query.labels), ..narrow.clone() };
+        let is_refused = locked(&self.refused).get(&wide).is_some_and(|at| at.elapsed() < ASK_AGAIN_WITHIN);
+        let widens = !is_refused && {
+            let running = locked(&self.running);
+            let is_running = |key: &WatchKey| running.get(key).is_some_and(|watch| watch.strong_count() > 0);
+            let is_alike =
+                |key: &&WatchKey| (key.purpose, key.connection, &key.resource) == (purpose, wide.connection, resource);
+            let many = || running.keys().filter(is_alike).filter(|key| is_running(key)).count() >= MAX_NARROW;
+            !is_running(&narrow) && (is_running(&wide) || many())
+        };
+        self.subscribe(worker, purpose, cluster, resource, if widens { wide.query } else { narrow.query })
     }
 
     pub fn subscribe(
@@ -78,7 +107,7 @@ impl SharedWatches {
         }));
         running.retain(|_, watch| watch.strong_count() > 0);
         running.insert(key, Arc::downgrade(&first.watch));
-        tokio::spawn(stop.run_until_cancelled_owned(run(Arc::downgrade(&first.watch))));
+        tokio::spawn(stop.run_until_cancelled_owned(run(Arc::downgrade(&first.watch), self.clone())));
         first
     }
 }
@@ -92,6 +121,11 @@ impl Drop for Subscription {
 impl Watch {
     pub fn state(&self) -> WatchState {
         *self.state.borrow()
+    }
+
+    /// Whether it stands in for many narrow ones.
+    pub fn is_widened(&self) -> bool {
+        self.router.key.purpose != Purpose::Objects && self.router.key.query.namespace.is_empty()
     }
 
     /// Resolves once the first list has come, or has failed.
@@ -124,7 +158,7 @@ impl Watch {
 }
 
 /// The task holds the watch only while it handles an event, so that the last subscriber to leave ends it.
-async fn run(watch: Weak<Watch>) -> Option<()> {
+async fn run(watch: Weak<Watch>, shared: SharedWatches) -> Option<()> {
     let mut refusals = 0;
     let mut has_worked = false;
     loop {
@@ -143,6 +177,12 @@ async fn run(watch: Weak<Watch>) -> Option<()> {
             match change {
                 WatchEvent::Broken(error) if error.why == ApiErrorKind::Forbidden => {
                     watch.enter(WatchState::Refused, Some(&error));
+                    if watch.is_widened() {
+                        locked(&shared.refused).insert(watch.router.key.clone(), Instant::now());
+                        // Each subscribes again when it loads its context.
+                        let reload = || Event::ReloadRequested(Request::new(Priority::Routine));
+                        watch.router.subscribers().iter().for_each(|worker| worker.send(reload()));
+                    }
                     break;
                 }
                 WatchEvent::Broken(error) => watch.enter(WatchState::Broken, Some(&error)),

@@ -4,7 +4,7 @@ mod locks;
 
 pub(super) use locks::Exclusive;
 
-use crate::cluster::ledger::Stored;
+use crate::cluster::ledger::{Stored, Version};
 use crate::cluster::locked;
 use crate::model::ledger::Entry;
 use crate::model::release::Release;
@@ -40,13 +40,16 @@ pub struct ObjectCache {
 #[derive(Default)]
 struct State {
     stored: Option<Stored>,
+    /// The UID and resourceVersion of the ledger's root, as a watch has last shown it.
+    watched_root: Option<Version>,
     /// Whether this process wrote `stored`.
     is_own_record: bool,
     /// Whether the revisions in `stored` have been rendered again to find missing manifests.
     has_restored: bool,
     policy: Option<Arc<Policy>>,
     redactor: Redactor,
-    tracked: HashMap<ObjectId, Tracked>,
+    /// Boxed, since up to half of a map is empty.
+    tracked: HashMap<ObjectId, Box<Tracked>>,
     /// By namespace, until when an autoscaler that is gone may come back.
     autoscaler_graces: HashMap<String, Instant>,
 }
@@ -147,7 +150,7 @@ impl ObjectCache {
     pub fn scopes(&self) -> BTreeMap<Arc<ApiResource>, BTreeSet<String>> {
         let state = locked(&self.state);
         let mut kinds = HashMap::<(&str, &str), (&Arc<ApiResource>, BTreeSet<&str>)>::new();
-        for (id, Tracked { resource, .. }) in &state.tracked {
+        for (id, resource) in state.tracked.iter().map(|(id, tracked)| (id, &tracked.resource)) {
             let (chosen, namespaces) = kinds.entry((&id.group, &id.kind)).or_insert((resource, BTreeSet::new()));
             *chosen = resource.max(chosen);
             namespaces.insert(&id.namespace);
@@ -205,6 +208,17 @@ impl ObjectCache {
         locked(&self.state).stored.clone()
     }
 
+    /// `root` is `None` if the ledger is gone.
+    pub fn on_ledger_event(&self, root: Option<&Meta>) {
+        locked(&self.state).watched_root = root.map(Version::of);
+    }
+
+    /// Like `ledger`, but only if the watch has shown that very version last.
+    pub(super) fn ledger_as_watched(&self) -> Option<Stored> {
+        let state = locked(&self.state);
+        state.stored.clone().filter(|stored| stored.exists() && stored.version() == state.watched_root.as_ref())
+    }
+
     pub fn verdict(&self, id: &ObjectId) -> Option<Verdict> {
         locked(&self.state).tracked.get(id)?.live.verdict.clone()
     }
@@ -240,7 +254,7 @@ impl ObjectCache {
 
     /// Whether the object may still differ from what was last applied.
     pub fn has_drifted(&self, id: &ObjectId) -> bool {
-        locked(&self.state).tracked.get(id).is_some_and(Tracked::has_drifted)
+        locked(&self.state).tracked.get(id).is_some_and(|tracked| tracked.has_drifted())
     }
 
     /// The objects that have drifted, apart from deleted ones that a newer manifest is to replace.
@@ -264,7 +278,7 @@ impl ObjectCache {
     pub(super) fn load_ledger(&self, stored: &Stored, is_own: bool, discovery: &Discovery, policy: &Arc<Policy>) {
         let state = &mut *locked(&self.state);
         let is_known = state.stored.as_ref().is_some_and(|known| known.is_same_record(stored));
-        state.stored = Some(stored.clone());
+        let earlier = state.stored.replace(stored.clone());
         state.policy = Some(policy.clone());
         let entries = &stored.ledger.entries;
         let desired = || entries.iter().filter(|(_, entry)| entry.role.is_desired());
@@ -278,7 +292,15 @@ impl ObjectCache {
         // A pass that did not finish may have written newer bodies than its entries name.
         let is_contested =
             !state.is_own_record && stored.ledger.root.attempt.as_ref().is_some_and(|it| it.outcome.is_none());
+        let has_same_ids = |earlier: &Stored| {
+            let before = earlier.ledger.entries.iter().filter(|(_, entry)| entry.role.is_desired());
+            before.map(|(id, _)| id).eq(desired().map(|(id, _)| id))
+        };
+        if is_own && desired().count() == state.tracked.len() && earlier.as_ref().is_some_and(has_same_ids) {
+            return self.scopes_changed.notify_one();
+        }
         state.tracked.retain(|id, _| entries.get(id).is_some_and(|entry| entry.role.is_desired()));
+        state.tracked.reserve(desired().count().saturating_sub(state.tracked.len()));
         for (id, entry) in desired() {
             let live = || LiveState { fingerprint: entry.seen, autoscaled: entry.autoscaled, ..LiveState::default() };
             match state.tracked.get_mut(id) {
@@ -299,7 +321,7 @@ impl ObjectCache {
                         news: None,
                         is_unjudged: false,
                     };
-                    state.tracked.insert(id.clone(), tracked);
+                    state.tracked.insert(id.clone(), Box::new(tracked));
                 }
             }
         }
@@ -321,7 +343,7 @@ impl ObjectCache {
         let watched_by = |tracked: &Tracked| (tracked.is_unlabelled(), tracked.live.autoscaled.is_some());
         let was_watched_by = watched_by(tracked);
         tracked.body = Some(item.desired.digest);
-        tracked.desired = Some(item.desired.clone());
+        tracked.desired = Some(item.desired.clone()).filter(|desired| !desired.body.is_empty());
         tracked.live = item.live.clone().unwrap_or_default();
         let settled = tracked.live.resource_version.parse::<u64>().ok();
         tracked.news.take_if(|news| match news {

@@ -9,6 +9,7 @@ use crate::health::HealthChecker;
 use crate::model::chart::{ChartHistory, Purpose};
 use crate::model::ledger::{HoldKind, Ledger, LedgerRoot, Settings};
 use crate::model::release::{Release, RenderSettings};
+use crate::model::render_record::RenderRecord;
 use crate::model::{
     Code, Digest, Discovery, Location, ObjectId, ObjectReport, Owner, Policy, Rendered, Revision, SyncError, shell,
 };
@@ -49,7 +50,12 @@ pub struct SyncContext {
     /// Ends waits at once. Writes in flight finish and are recorded, and the Lease is released.
     pub cancel: CancellationToken,
     pub progress: Option<Listener>,
+    /// Set if only so many passes may hold their manifests at once.
+    pub admission: Option<Admission>,
 }
+
+/// Resolves once the pass may render, to whether it has had to wait.
+pub type Admission = Arc<dyn Fn() -> BoxFuture<'static, bool> + Send + Sync>;
 
 pub type Listener = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
 
@@ -79,6 +85,8 @@ pub struct Options {
     pub hold: Option<(HoldKind, String)>,
     /// Whether to write the ledger when only a release's health has changed, as is always done under `wait`.
     pub records_health: bool,
+    /// Whether the cache must end up with every manifest, for repairs.
+    pub keeps_manifests: bool,
     /// How long a pass that has written nothing waits before it records.
     pub record_delay: Option<Duration>,
     /// Preview the return to the release of this number.
@@ -129,6 +137,11 @@ pub trait Artifact: Send + Sync {
     fn render(&self, history: ChartHistory, deadline: Instant) -> BoxFuture<'_, Rendering> {
         let unrendered = || Err(SyncError::new(Code::Render, "rendering stopped without a result").into());
         self.try_render(Some(history), deadline).map(move |rendering| rendering.unwrap_or_else(unrendered)).boxed()
+    }
+
+    /// Whether a render would read just what the recorded one did, and so give the same manifests.
+    fn has_inputs(&self, _: Arc<RenderRecord>, _: Instant) -> BoxFuture<'_, bool> {
+        async { false }.boxed()
     }
 
     /// Digests the rendered manifests. Returns `None` if rendering fails.
@@ -256,6 +269,7 @@ impl SyncContext {
             is_finalizing: false,
             cancel: CancellationToken::new(),
             progress: None,
+            admission: None,
         }
     }
 

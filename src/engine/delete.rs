@@ -1,7 +1,8 @@
 //! Carrying out deletions and releases, in the reverse of the order of writing.
 
 use super::notice::Announcer;
-use super::operation::{OperationContext, all};
+use super::operation::{AT_ONCE, OperationContext, all};
+use super::residents::Census;
 use super::session::{LedgerSession, Stop};
 use super::{Progress, inspection};
 use crate::cluster::{Precondition, Write};
@@ -112,11 +113,13 @@ pub async fn carry_out(
 ) -> Result<(), SyncError> {
     op.check_cancelled("deletions")?;
     let before: &[PruneCandidate] = candidates;
+    // Only the Namespaces that start together share a census, so that none is deleted on an older one.
+    let census = &Census::of(stage.iter().take(AT_ONCE).map(|&at| &before[at].id));
     let settle = |at: usize| async move {
         let mut candidate = before[at].clone();
         if op.check_cancelled("").is_ok() {
             let was_due = candidate.needs_write();
-            Box::pin(settle(op, &mut candidate, before, prune_context)).await;
+            Box::pin(settle(op, &mut candidate, before, prune_context, census)).await;
             if let Some(report) = candidate.report(false).filter(|_| was_due) {
                 op.ctx.tell(Progress::Done(&op.redact(report)));
             }
@@ -137,16 +140,18 @@ async fn settle(
     candidate: &mut PruneCandidate,
     others: &[PruneCandidate],
     prune_context: &PruneContext<'_>,
+    census: &Census,
 ) {
     // The contents of a Namespace or CRD can change without changing its resourceVersion.
     let mut is_stale = matches!(candidate.action, PruneAction::Delete(_)) && contents::has_contents(&candidate.id);
     let mut refusal = ApiError::new(ApiErrorKind::Conflict, "something else keeps changing it");
-    for _ in 0..MAX_CONFLICT_RETRIES {
+    for retries in 0..MAX_CONFLICT_RETRIES {
         if is_stale {
             let planned = candidate.action.clone();
             let seen = candidate.contents.take();
             candidate.live = None;
-            inspection::inspect(op, candidate, prune_context).await;
+            let own = Census::default();
+            inspection::inspect(op, candidate, prune_context, if retries == 0 { census } else { &own }).await;
             if let Some((contents, seen)) = candidate.contents.as_mut().zip(seen) {
                 contents.remember_dependants(seen);
             }

@@ -2,6 +2,7 @@
 
 use super::listing::by_kind;
 use super::operation::{OperationContext, all};
+use super::residents::{Census, list};
 use crate::cluster::Query;
 use crate::cluster::ledger::Store;
 use crate::model::ledger::{Entry, Role};
@@ -32,12 +33,13 @@ pub async fn inspect_candidates(
         candidate.resource = op.discovery.nearest(&candidate.id.group_kind(), &candidate.entry.version).cloned();
     }
     let mut listed = list_the_many(op, candidates, &open).await;
+    let census = &Census::of(open.iter().map(|&at| &candidates[at].id));
     let read = |at: usize| {
         let mut candidate = candidates[at].clone();
         let listed = listed.remove(&at);
         async move {
             candidate.live = listed;
-            inspect(op, &mut candidate, prune_context).await;
+            inspect(op, &mut candidate, prune_context, census).await;
             (at, candidate)
         }
     };
@@ -108,8 +110,13 @@ async fn list_the_many(
 }
 
 /// Reads the object, unless `candidate.live` is set already, and what its deletion would cascade to.
-pub async fn inspect(op: &OperationContext<'_>, candidate: &mut PruneCandidate, prune_context: &PruneContext<'_>) {
-    let read = Box::pin(read(op, candidate, prune_context)).await;
+pub async fn inspect(
+    op: &OperationContext<'_>,
+    candidate: &mut PruneCandidate,
+    prune_context: &PruneContext<'_>,
+    census: &Census,
+) {
+    let read = Box::pin(read(op, candidate, prune_context, census)).await;
     candidate.action = read.unwrap_or_else(|refusal| unreadable(candidate, &refusal));
 }
 
@@ -117,6 +124,7 @@ async fn read(
     op: &OperationContext<'_>,
     candidate: &mut PruneCandidate,
     prune_context: &PruneContext<'_>,
+    census: &Census,
 ) -> Result<PruneAction, ApiError> {
     let id = candidate.id.clone();
     let Some(mut resource) = candidate.resource.clone() else { return kind_is_gone(op, candidate).await };
@@ -164,7 +172,7 @@ async fn read(
         return Ok(PruneAction::Open);
     }
     candidate.contents = match id.is_namespace() || id.is_crd() {
-        true => Some(contents(op, &id).await),
+        true => Some(census.contents(op, &id).await),
         false if spares_its_objects(op, &id, &object).await => Some(Contents::default()),
         false => Contents::declared_by(&id, &object, &op.ctx.policy),
     };
@@ -239,56 +247,15 @@ async fn kind_is_gone(op: &OperationContext<'_>, candidate: &PruneCandidate) -> 
     Err(ApiError::new(ApiErrorKind::NotServed, format!("the cluster does not serve {kind} at the moment")))
 }
 
-async fn contents(op: &OperationContext<'_>, id: &ObjectId) -> Contents {
-    let mut contents = Contents::default();
-    let kinds: Vec<Arc<ApiResource>> = if id.is_namespace() {
-        contents.unlisted.extend(op.discovery.unavailable_versions().map(|version| format!("objects of {version}")));
-        op.discovery.preferred().filter(|it| it.namespaced && it.stored && it.kind != "Event").cloned().collect()
-    } else {
-        let is_defined = |it: &&Arc<ApiResource>| id.name == format!("{}.{}", it.plural, it.group);
-        let defined = op.discovery.preferred().find(is_defined).cloned();
-        contents.unlisted.extend(defined.is_none().then(|| "objects, since no version is served".into()));
-        defined.into_iter().collect()
-    };
-    let query = &Query::within(if id.is_namespace() { &id.name } else { "" });
-    for (resource, listed) in all(kinds, |resource| async { (resource.clone(), list(op, resource, query).await) }).await
-    {
-        match listed {
-            Ok(residents) => contents.residents.extend(residents),
-            // The kind's CRD was deleted after discovery, perhaps by this pass.
-            Err(refusal)
-                if refusal.why == ApiErrorKind::NotServed && id.is_namespace() && is_gone(op, &resource).await => {}
-            Err(_) => contents.unlisted.push(resource.plural.clone()),
-        }
-    }
-    contents.unlisted.sort();
-    contents
-}
-
-async fn is_gone(op: &OperationContext<'_>, resource: &ApiResource) -> bool {
-    op.cluster.is_kind_gone(&resource.group_kind(), &resource.version).await.unwrap_or(false)
-}
-
-async fn list(
-    op: &OperationContext<'_>,
-    resource: Arc<ApiResource>,
-    query: &Query,
-) -> Result<Vec<(ObjectId, Meta)>, ApiError> {
-    let slim =
-        |Partial { metadata }: Partial| Some((metadata.id(&resource), Meta { managed_fields: Vec::new(), ..metadata }));
-    // A deprecated kind's warning would blame the user for a list that they never asked for.
-    Ok(op.cluster.without_warnings().list_as(&resource, query, slim).await?.0)
-}
-
 /// Reports the objects that have our label and annotation but are not in the source. Used after a ledger was lost.
 pub async fn strays(op: &OperationContext<'_>, prune_context: &PruneContext<'_>) -> Vec<ObjectReport> {
     let policy = &op.ctx.policy;
     let kinds: Vec<_> = op.discovery.preferred().filter(|it| it.stored && it.kind != "Event").cloned().collect();
     let selector = &policy.owner.selector();
     let search = |resource: Arc<ApiResource>| async move {
-        let mut found = list(op, resource.clone(), &Query::labelled("", selector)).await;
+        let mut found = list(op, &resource, &Query::labelled("", selector)).await;
         if found.is_err() && resource.namespaced {
-            found = list(op, resource.clone(), &Query::labelled(&policy.default_namespace, selector)).await;
+            found = list(op, &resource, &Query::labelled(&policy.default_namespace, selector)).await;
         }
         let is_stray = |(id, meta): &(ObjectId, Meta)| {
             deployers::is_ours(meta, policy)

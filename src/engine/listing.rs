@@ -2,12 +2,16 @@
 
 use super::ChangeDetection;
 use super::operation::{OperationContext, all};
+use super::verdict::is_claim;
+use crate::cluster::Wish;
 use crate::model::ledger::Entries;
-use crate::model::{ApiError, ApiResource, Live, Meta, ObjectId, Partial};
+use crate::model::owner::SYNC_LABEL;
+use crate::model::{ApiError, ApiResource, Digest, Live, Meta, ObjectId, Partial, View};
 use crate::plan::step::LiveState;
 use crate::plan::{Desired, Item, Step};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// The items of one kind, by namespace and name.
 pub struct Kind<'a> {
@@ -35,13 +39,54 @@ pub fn by_kind<'a>(objects: impl Iterator<Item = (usize, &'a ObjectId, &'a Arc<A
     kinds.into_iter().map(|(resource, members)| Kind { resource: resource.clone(), members }).collect()
 }
 
+/// How long a survey stands in for a list.
+const SURVEY_LIFE: Duration = Duration::from_secs(2);
+
+/// The objects of the last render, listed before a pass knows its own manifests.
+#[derive(Default)]
+pub struct Survey {
+    /// By the digest of the manifest.
+    items: HashMap<Digest, Item>,
+    asked: Option<Instant>,
+}
+
+impl Survey {
+    /// Empty in a daemon, whose repairs may change objects during a render, and whose watches spare it most lists.
+    pub fn of(op: &OperationContext<'_>, items: Vec<Item>, asked: Instant) -> Self {
+        // A claim's health depends on the StorageClasses of the new manifests.
+        let items = items.into_iter().filter(|item| !op.ctx.options.keeps_manifests && !is_claim(&item.desired.id));
+        Self { items: items.map(|item| (item.desired.digest, item)).collect(), asked: Some(asked) }
+    }
+
+    pub async fn take(op: &OperationContext<'_>, objects: &[Arc<Desired>], entries: &Entries) -> Self {
+        if op.ctx.options.keeps_manifests {
+            return Self::default();
+        }
+        let asked = Instant::now();
+        let listing = list_live(op, objects, entries, ChangeDetection::List, Self::default());
+        Self::of(op, op.with_deadline("the lists of objects", listing).await.unwrap_or_default(), asked)
+    }
+
+    fn item_for(&mut self, desired: &Arc<Desired>) -> Option<Item> {
+        let is_alike = |it: &Item| {
+            it.desired.resource == desired.resource && it.desired.has_health_check == desired.has_health_check
+        };
+        Some(Item { desired: desired.clone(), ..self.items.remove(&desired.digest).filter(is_alike)? })
+    }
+}
+
 /// An item for each desired object: unchanged if its fingerprint says so, else still to be checked.
 pub async fn list_live(
     op: &OperationContext<'_>,
     objects: &[Arc<Desired>],
     entries: &Entries,
     detection: ChangeDetection,
+    mut survey: Survey,
 ) -> Vec<Item> {
+    // Its verdicts were reached with no secret value to mask.
+    if !op.redactor.is_empty() || survey.asked.is_some_and(|asked| asked.elapsed() > SURVEY_LIFE) {
+        survey = Survey::default();
+    }
     op.prepare_for_claims(objects).await;
     let cache = &op.ctx.cache;
     let first_step = |desired: &Arc<Desired>| match desired.directives.why_skipped() {
@@ -52,9 +97,16 @@ pub async fn list_live(
         },
     };
     let mut items: Vec<_> = objects.iter().map(first_step).collect();
+    let mut is_surveyed = vec![false; items.len()];
+    for (at, item) in items.iter_mut().enumerate().filter(|(_, item)| item.step == Step::Unchecked) {
+        if let Some(surveyed) = survey.item_for(&item.desired) {
+            (*item, is_surveyed[at]) = (surveyed, true);
+        }
+    }
+    drop(survey);
     // A list can show an object unchanged only if a fingerprint is cached for this exact manifest.
     let is_listed = |(at, desired): &(usize, &Arc<Desired>)| {
-        let is_known = items[*at].step == Step::Unchecked && entries.contains_key(&desired.id);
+        let is_known = items[*at].step == Step::Unchecked && !is_surveyed[*at] && entries.contains_key(&desired.id);
         detection != ChangeDetection::DryRun && is_known && op.serves(desired) && cache.fingerprint(desired).is_some()
     };
     let kinds =
@@ -83,18 +135,33 @@ async fn sight(
 ) -> Result<Vec<(usize, LiveState)>, ApiError> {
     let live_state =
         |meta: &Meta, whole: Option<&Live>| kind.find(meta).map(|at| (at, op.live_state(&objects[at], meta, whole)));
-    let resource = &kind.resource;
-    let namespaces = kind.namespaces();
     // Health needs the status, so list whole objects. A wait must not rely on the server's cache, which may lag.
     if kind.members.values().any(|&at| objects[at].has_health_check) {
-        op.list_owned(resource, &namespaces, false, |live: Live| live_state(&live.metadata, Some(&live))).await
+        op.list_kind(kind, false, |live: Live| live_state(&live.metadata, Some(&live))).await
     } else {
         let cached = !op.ctx.policy.wait;
-        op.list_owned(resource, &namespaces, cached, |partial: Partial| live_state(&partial.metadata, None)).await
+        op.list_kind(kind, cached, |partial: Partial| live_state(&partial.metadata, None)).await
     }
 }
 
 impl OperationContext<'_> {
+    /// Like `list_owned`, but in one list with other passes if they ask just now too.
+    async fn list_kind<T: View, K>(
+        &self,
+        kind: &Kind<'_>,
+        cached: bool,
+        keep: impl Fn(T) -> Option<K>,
+    ) -> Result<Vec<K>, ApiError> {
+        let (resource, namespaces) = (&*kind.resource, kind.namespaces());
+        let namespace = namespaces.first().filter(|_| namespaces.len() == 1).copied().unwrap_or_default();
+        let label = (SYNC_LABEL, self.ctx.policy.owner.label());
+        let wish = Wish { resource, label, among: "", namespace, cached, expected: kind.members.len() };
+        match self.cluster.list_with_others(wish).await {
+            Some(listed) => Ok(listed?.into_iter().filter_map(keep).collect()),
+            None => self.list_owned(resource, &namespaces, cached, keep).await,
+        }
+    }
+
     pub fn serves(&self, desired: &Desired) -> bool {
         self.discovery.exact(&desired.id.group_kind(), &desired.resource.version).is_some()
     }

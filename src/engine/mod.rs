@@ -22,6 +22,7 @@ mod preflight;
 mod proof;
 mod readiness;
 mod repair;
+mod residents;
 mod session;
 pub mod soak;
 mod status;
@@ -38,8 +39,9 @@ pub use context::{
 };
 pub use declared::{Declared, cached, declared};
 pub use finalization::{Finalization, finalize};
+pub use inspection::is_sync;
 pub use notice::{Announcer, waiting_for};
-pub use pass::{preview, sync};
+pub use pass::{Recalled, preview, sync};
 pub use proof::Proof;
 pub use readiness::{POLL, Wanted, await_ready, until_ready};
 pub use repair::{Drift, Repaired, Unrepaired, refresh_health, repair, track};

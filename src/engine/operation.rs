@@ -12,10 +12,12 @@ use std::hash::Hash;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 /// An upper bound on concurrent work. The cluster's adaptive limit decides how many requests are in flight.
 pub const AT_ONCE: usize = 64;
+/// The most bytes of manifests that are checked or written at once. Each takes several times its size meanwhile.
+const BYTES_AT_ONCE: usize = 2 << 20;
 const DISCOVERY_AGE: Duration = Duration::from_secs(300);
 
 pub struct OperationContext<'a> {
@@ -40,6 +42,7 @@ pub struct OperationContext<'a> {
     pub desired: Option<Vec<Arc<crate::plan::Desired>>>,
     /// What the Syncs that an object can move to or from declare.
     pub claims: OnceCell<super::family::Family>,
+    room: Semaphore,
 }
 
 /// Computes each value once, however many tasks need it.
@@ -76,7 +79,13 @@ impl<'a> OperationContext<'a> {
             pruned_autoscalers: HashSet::new(),
             desired: None,
             claims: OnceCell::new(),
+            room: Semaphore::new(BYTES_AT_ONCE),
         }
+    }
+
+    /// Waits until the objects that are being worked on leave room in memory for this one.
+    pub async fn room_for(&self, desired: &crate::plan::Desired) -> Option<SemaphorePermit<'_>> {
+        self.room.acquire_many(desired.body.len().min(BYTES_AT_ONCE / 2) as u32).await.ok()
     }
 
     /// Whether differences are shown, and not written.

@@ -1,6 +1,6 @@
 //! Preflight: asking the server, by dry runs, what applying an object would do.
 
-use super::listing::by_kind;
+use super::listing::{Kind, by_kind};
 use super::operation::{OperationContext, all, each};
 use super::prediction::{How, Prediction, predict};
 use crate::api::sync::Apply;
@@ -17,6 +17,8 @@ use std::sync::Arc;
 
 /// From this many objects of a kind, one list is cheaper than reading each.
 const MANY: usize = 40;
+/// From this many bytes, an object costs more to hold in a list than to read by itself.
+const LARGE: usize = 16 << 10;
 const MAX_CONFLICT_RETRIES: usize = 3;
 
 /// What a dry run showed.
@@ -51,7 +53,8 @@ pub async fn preflight_all(
     let was_applied = |desired: &Desired| entries.get(&desired.id).is_some_and(|entry| entry.body.is_some());
     let known = manifests.iter().enumerate().filter(|(_, desired)| was_applied(desired) && op.serves(desired));
     let mut kinds = by_kind(known.map(|(at, desired)| (at, &desired.id, &desired.resource)));
-    kinds.retain(|kind| kind.members.len() >= MANY);
+    let bytes = |kind: &Kind<'_>| kind.members.values().map(|&at| manifests[at].body.len()).sum::<usize>();
+    kinds.retain(|kind| kind.members.len() >= MANY && bytes(kind) < kind.members.len() * LARGE);
     let work = async {
         let lists = all((0..kinds.len()).collect(), |at| {
             let kind = &kinds[at];
@@ -63,7 +66,10 @@ pub async fn preflight_all(
             let guess = if was_applied(&manifests[at]) { Prior::ProbablyPresent } else { Prior::ProbablyAbsent };
             let desired = manifests[at].clone();
             let prior = read.remove(&at).map_or(guess, Prior::Read);
-            async move { (at, preflight(op, desired, prior, entries).await) }
+            async move {
+                let _room = op.room_for(&desired).await;
+                (at, preflight(op, desired, prior, entries).await)
+            }
         };
         let take = |(at, finding): (usize, Finding)| {
             let drift = finding.drift(entries).map(Box::new);
@@ -222,9 +228,9 @@ impl Finding {
     /// Returns true if the object does not exist and could be created.
     async fn try_creating(&mut self, op: &OperationContext<'_>, desired: &Desired) -> Result<bool, ApiError> {
         if !op.shows_diffs() {
-            return Ok(op.create::<Partial>(desired, &desired.body, true).await?.created);
+            return Ok(op.create::<Partial>(desired, &desired.body.text(), true).await?.created);
         }
-        let written = op.create::<Live>(desired, &desired.body, true).await?;
+        let written = op.create::<Live>(desired, &desired.body.text(), true).await?;
         if written.created {
             let after = diff::content(written.object.value(), &desired.resource);
             self.item.diff = diff::marked(&desired.id, Value::Null, after, &op.redactor, &desired.generated);

@@ -107,13 +107,15 @@ impl LedgerSession {
 
     pub async fn unlock(&mut self, op: &OperationContext<'_>) {
         self.lock_writes().await;
-        if std::mem::take(&mut self.needs_piece_cleanup) && self.has_recorded && self.stored.exists() {
-            let swept = op.with_grace("the ledger", self.store.sweep(&self.stored)).await;
-            if let Err(problem) = swept.flatten() {
+        let sweeps = std::mem::take(&mut self.needs_piece_cleanup) && self.has_recorded && self.stored.exists();
+        // No later record can name a piece that this one has replaced, so the sweep needs no Lease.
+        let (store, stored) = (Store::new(&op.ctx.state_cluster, &op.ctx.policy.owner), self.stored.clone());
+        let sweep = async {
+            if sweeps && let Err(problem) = op.with_grace("the ledger", store.sweep(&stored)).await.flatten() {
                 tracing::debug!("replaced ledger pieces stay until the next write: {problem}");
             }
-        }
-        self.release_lease(op).await;
+        };
+        tokio::join!(sweep, self.release_lease(op));
     }
 
     /// The Lease itself is released by the last operation that shares it.

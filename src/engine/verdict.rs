@@ -20,17 +20,25 @@ const HIDDEN: &str = "(message hidden, because it may contain Secret data)";
 
 impl OperationContext<'_> {
     pub fn verdict(&self, live: &Live, resource: &ApiResource) -> Verdict {
-        let object = live.value();
+        self.verdict_of(&self.judged_value(live), live, resource)
+    }
+
+    /// Only a user's own rule might read who manages which field.
+    fn judged_value(&self, live: &Live) -> Value {
+        if self.ctx.policy.health_rules.is_empty() { live.value_without_field_sets() } else { live.value() }
+    }
+
+    fn verdict_of(&self, object: &Value, live: &Live, resource: &ApiResource) -> Verdict {
         let id = live.metadata.id(resource);
-        if let Some(verdict) = self.circular(&id, &object) {
+        if let Some(verdict) = self.circular(&id, object) {
             return verdict;
         }
         let classes = locked(&self.ctx.cache.storage_classes).clone();
         let judge = |object: &Value| self.judge.verdict_with(object, Some(resource.has_status), &classes);
-        let mut verdict = judge(&object);
+        let mut verdict = judge(object);
         let redactor = self.secret_values();
         // Messages are masked before they are shortened, which could cut a value in two.
-        if let Some(masked) = self.with_masked_messages(&id, &object, &redactor) {
+        if let Some(masked) = self.with_masked_messages(&id, object, &redactor) {
             verdict.reason = judge(&masked).reason;
         }
         verdict.reason = redactor.mask(&verdict.reason);
@@ -84,9 +92,10 @@ impl OperationContext<'_> {
     pub fn live_state(&self, desired: &Desired, meta: &Meta, whole: Option<&Live>) -> LiveState {
         let verdict = match whole.filter(|_| desired.has_health_check || meta.is_terminating()) {
             Some(live) => {
-                let mut verdict = self.verdict(live, &desired.resource);
+                let object = self.judged_value(live);
+                let mut verdict = self.verdict_of(&object, live, &desired.resource);
                 if verdict.setback.is_none() && !verdict.is_settled() {
-                    verdict.setback = self.judge.earlier_setback(live.value());
+                    verdict.setback = self.judge.earlier_setback(object);
                 }
                 Some(verdict)
             }
@@ -108,7 +117,9 @@ impl OperationContext<'_> {
             self.ctx.cache.get_if_unchanged(desired).and_then(|it| it.verdict).is_some_and(|it| it.is_settled())
         };
         if objects.iter().any(|desired| is_claim(&desired.id) && !is_settled(desired)) {
-            let declared = objects.iter().filter(|desired| desired.id.is("storage.k8s.io", "StorageClass"));
+            // One that is recalled has no body, and is in the cluster already.
+            let declared =
+                objects.iter().filter(|it| it.id.is("storage.k8s.io", "StorageClass") && !it.body.is_empty());
             self.read_storage_classes(declared.map(|desired| StorageClass::of(&desired.value())).collect()).await;
         }
     }

@@ -27,6 +27,7 @@ pub async fn write(op: &OperationContext<'_>, item: Item) -> Item {
 /// Leaves the item `Refused` if the error may be temporary. With `is_kind_new`, retries while the schema loads.
 pub async fn try_write(op: &OperationContext<'_>, mut item: Item, is_kind_new: bool) -> Item {
     let (Step::Write(change), desired) = (item.step.clone(), item.desired.clone()) else { return item };
+    let _room = op.room_for(&desired).await;
     op.ctx.cache.invalidate(&desired.id);
     let started = Instant::now();
     let written = loop {
@@ -85,10 +86,10 @@ impl OperationContext<'_> {
 
 async fn create(op: &OperationContext<'_>, desired: &Desired) -> Result<LiveState, ApiError> {
     let (mut live_state, is_alone) = if desired.has_health_check {
-        let live = op.create::<Live>(desired, &desired.body, false).await?.object;
+        let live = op.create::<Live>(desired, &desired.body.text(), false).await?.object;
         (op.live_state(desired, &live.metadata, Some(&live)), !takeover::has_hand_edits(&live.metadata))
     } else {
-        let meta = op.create::<Partial>(desired, &desired.body, false).await?.object.metadata;
+        let meta = op.create::<Partial>(desired, &desired.body.text(), false).await?.object.metadata;
         (op.live_state(desired, &meta, None), !takeover::has_hand_edits(&meta))
     };
     // Someone else created it first, so the next pass must look at what they put in.
@@ -98,7 +99,7 @@ async fn create(op: &OperationContext<'_>, desired: &Desired) -> Result<LiveStat
 
 async fn update(op: &OperationContext<'_>, item: &Item) -> Result<LiveState, ApiError> {
     let desired = &*item.desired;
-    let live = op.send::<Live>(desired, Write::Apply(&desired.body)).await?;
+    let live = op.send::<Live>(desired, Write::Apply(&desired.body.text())).await?;
     // An edit since the dry run must not slip into the fingerprint.
     if takeover::has_hand_edits(&live.metadata) {
         let rules = Rules { desired, body: &desired.value(), policy: &op.ctx.policy, is_new_to_us: false };

@@ -1,9 +1,11 @@
 //! The ledger: what a Sync owns, and all that it must remember. Its serialized form is stored, so fields are only ever added.
 
 mod controls;
+mod entries;
 mod entry;
 
 pub use controls::{ActionRecord, Controls, Pin, Suspension};
+pub use entries::Entries;
 pub use entry::{Entry, Hold, HoldKind, JobRun, Outlasting, Role};
 
 use super::chart::{ChartHistory, ChartRecord, Purpose};
@@ -12,14 +14,14 @@ use super::gate::{Approval, Gate, Ticket};
 use super::owner::Lineage;
 use super::placement::Placement;
 use super::release::Release;
+use super::render_record::RenderRecord;
 use super::units::MaxPrune;
 use super::{Action, Digest, Location, Manifest, ObjectId, Outcome, Owner, Position, Revision, SyncError, Time};
 use crate::api::kustomize::CommonMetadata;
 use crate::api::sync::{HealthRule, Window};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-
-pub type Entries = BTreeMap<ObjectId, Entry>;
+use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ledger {
@@ -40,6 +42,7 @@ impl Ledger {
             awaits_request: false,
             applied: None,
             rendered: None,
+            render: None,
             history: Vec::new(),
             charts: Vec::new(),
             rollout: None,
@@ -82,6 +85,9 @@ pub struct LedgerRoot {
     pub applied: Option<Revision>,
     /// A digest of the manifests of `applied`.
     pub rendered: Option<Digest>,
+    /// What those manifests were rendered from, if the pass that applied them left nothing to do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub render: Option<Arc<RenderRecord>>,
     /// Oldest first.
     pub history: Vec<Release>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

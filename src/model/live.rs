@@ -101,6 +101,20 @@ impl Live {
     pub fn value(&self) -> Value {
         serde_json::from_str(self.json()).unwrap_or_default()
     }
+
+    /// Like `value`, but without the field sets of `managedFields`, which would take most of the time.
+    pub fn value_without_field_sets(&self) -> Value {
+        let (mut kept, mut rest) = (String::with_capacity(self.json.len()), self.json());
+        // Quotes inside a string are escaped, so this is found in none.
+        const KEY: &str = r#""fieldsType":"FieldsV1","fieldsV1":"#;
+        for managed in &self.metadata.managed_fields {
+            let Some((before, after)) = rest.split_once(KEY) else { break };
+            let Some(after) = after.strip_prefix(managed.fields_json()) else { break };
+            kept.extend([before, KEY, "{}"]);
+            rest = after;
+        }
+        serde_json::from_str(&(kept + rest)).unwrap_or_default()
+    }
 }
 
 impl<'de> Deserialize<'de> for Live {
@@ -117,8 +131,10 @@ pub trait View: serde::de::DeserializeOwned + Send + 'static {
 
     fn meta(&self) -> &Meta;
 
-    /// Adds `apiVersion` and `kind`, which the items of a built-in kind's list lack.
-    fn name_kind(&mut self, _: &ApiResource) {}
+    /// Reads an item of a list. Those of a built-in kind lack `apiVersion` and `kind`.
+    fn of_item(json: &str, _: &ApiResource) -> serde_json::Result<Self> {
+        serde_json::from_str(json)
+    }
 }
 
 impl View for Partial {
@@ -132,13 +148,13 @@ impl View for Partial {
 impl View for Live {
     const METADATA_ONLY: bool = false;
 
-    fn name_kind(&mut self, resource: &ApiResource) {
+    fn of_item(json: &str, resource: &ApiResource) -> serde_json::Result<Self> {
+        let Partial { metadata } = serde_json::from_str(json)?;
+        let fields = json.strip_prefix('{').ok_or_else(|| serde_json::Error::custom("an item is no object"))?;
+        let [api_version, kind] = [&resource.api_version(), &resource.kind].map(|it| Value::from(&**it).to_string());
         // If the item has these keys already, its own come later and win.
-        if let Some(fields) = self.json.strip_prefix('{') {
-            let api_version = Value::from(resource.api_version());
-            let kind = Value::from(resource.kind.as_str());
-            self.json = format!(r#"{{"apiVersion":{api_version},"kind":{kind},{fields}"#).into();
-        }
+        let json = [r#"{"apiVersion":"#, &api_version, r#","kind":"#, &kind, ",", fields].concat().into();
+        Ok(Self { metadata, json })
     }
 
     fn meta(&self) -> &Meta {

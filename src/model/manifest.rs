@@ -1,5 +1,6 @@
 //! An object as it was read from the source.
 
+use super::splice::Splice;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::fmt;
@@ -57,6 +58,11 @@ impl Manifest {
 
     pub fn json(&self) -> &str {
         &self.json
+    }
+
+    /// `text`, which differs little from the manifest, in little more memory.
+    pub fn spliced(&self, text: &str) -> Splice {
+        Splice::new(text, &self.json)
     }
 
     /// Null if the object is nested too deeply to be read back.

@@ -21,6 +21,8 @@ pub struct Rendered {
     pub encrypted: Vec<super::placeholder::EncryptedFile>,
     /// Whether a chart is left out, because a comparison has not asked for it.
     pub lacks_a_chart: bool,
+    /// Set if they were asked for, and the same inputs are sure to give the same manifests.
+    pub inputs: Option<super::render_record::RenderInputs>,
 }
 
 impl Rendered {

@@ -125,6 +125,9 @@ impl SyncReport {
 
     /// This report, with the changes that an earlier pass of the same run has made.
     pub fn with_changes_of(mut self, earlier: &Self) -> Self {
+        if earlier.changes().next().is_none() {
+            return self;
+        }
         let places: HashMap<_, _> = self.objects.iter().enumerate().map(|(at, it)| (it.id(), at)).collect();
         for change in earlier.changes().filter(|change| change.diff.is_empty()) {
             match places.get(&change.id()).map(|at| &mut self.objects[*at]) {

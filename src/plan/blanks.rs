@@ -52,6 +52,9 @@ pub fn strip(object: &mut Value, id: &ObjectId) -> Vec<String> {
         stripped.extend(strip_nulls(object));
     }
     for pod in ["spec", "spec/template/spec", "spec/jobTemplate/spec/template/spec"] {
+        if pod.split('/').try_fold(&*object, |value, name| value.get(name)).is_none() {
+            continue;
+        }
         for path in UNSET_IF_EMPTY {
             stripped.extend(strip_placeholder(object, pod.split('/').chain(path.split('/'))));
         }

@@ -35,6 +35,11 @@ impl PruneAction {
         matches!(self, Self::Hold(_))
     }
 
+    /// Whether the object is no longer the owner's concern, and so leaves the ledger.
+    pub fn is_gone(&self) -> bool {
+        matches!(self, Self::Deleted | Self::Absent | Self::Left(_))
+    }
+
     /// Whether the object has been deleted, though a finalizer may still keep it.
     pub fn is_deleted(&self) -> bool {
         matches!(self, Self::Deleted | Self::Terminating)

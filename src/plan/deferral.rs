@@ -139,7 +139,7 @@ pub fn is_on_its_way(desired: &Desired, refusal: &ApiError, declared: &[Arc<Desi
         (ApiErrorKind::NotServed | ApiErrorKind::WebhookDown, "CustomResourceDefinition")
             if it.id.name == format!("{plural}.{group}") =>
         {
-            refusal.why == ApiErrorKind::NotServed || it.body.contains("\"conversionReviewVersions\"")
+            refusal.why == ApiErrorKind::NotServed || it.body.text().contains("\"conversionReviewVersions\"")
         }
         (ApiErrorKind::NotServed | ApiErrorKind::Busy, "APIService") => it.id.name == format!("{version}.{group}"),
         (ApiErrorKind::WebhookDown, kind) => it.id.group == ADMISSION && kind.ends_with("WebhookConfiguration"),

@@ -4,6 +4,7 @@ use super::directives::Directives;
 use super::hook::{self, Hook};
 use crate::model::chart::GeneratedField;
 use crate::model::release::Release;
+use crate::model::splice::Splice;
 use crate::model::{ApiResource, ChartPart, Code, Digest, GroupKind, Manifest, ObjectId, Policy, Position, SyncError};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -16,8 +17,8 @@ pub struct Desired {
     /// If the kind is not served and no CRD of the revision defines it, a guess with no plural.
     pub resource: Arc<ApiResource>,
     pub source: Position,
-    /// JSON, including the tracking label and annotation.
-    pub body: Box<str>,
+    /// JSON, including the tracking label and annotation. Empty if the object is recalled from the ledger.
+    pub body: Splice,
     /// Covers the body and the settings that change how it is applied.
     pub digest: Digest,
     pub directives: Directives,
@@ -82,7 +83,7 @@ impl Desired {
     }
 
     pub fn value(&self) -> Value {
-        serde_json::from_str(&self.body).unwrap_or_default()
+        serde_json::from_str(&self.body.text()).unwrap_or_default()
     }
 
     /// Whether the object is a Helm hook in a chart.

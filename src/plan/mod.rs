@@ -39,6 +39,7 @@ pub mod passwords;
 pub mod permission;
 pub mod prepare;
 pub mod prune;
+pub mod recall;
 pub mod record;
 pub mod redaction;
 pub mod room;

@@ -240,15 +240,20 @@ impl Builder<'_> {
         let has_health_check = judge.needs_body(&kind, resource.has_status) && !judge.is_healthy_by_existing(object);
         let expires = id.is("batch", "Job") && object["spec"]["ttlSecondsAfterFinished"].is_number();
         let conceals = !id.is_secret() && self.redactor.is_within(object);
-        let body = object.to_string().into_boxed_str();
+        let mut body = Vec::with_capacity(manifest.json().len() + 256);
+        serde_json::to_writer(&mut body, object).map_err(|error| error.to_string())?;
         let overwrites = [u8::from(policy.force_overwrite_labels), u8::from(policy.force_overwrite_annotations)];
         let rules = ignored.iter().chain(&ignored_managers).map(String::as_bytes);
         // What was only created may differ from this body, so it must be compared once it is to be upgraded.
         let rules = rules.chain(is_create_only.then_some(&b"create-only"[..]));
-        let digest = Digest::of([body.as_bytes(), &overwrites].into_iter().chain(rules));
+        let digest = Digest::of([&body[..], &overwrites].into_iter().chain(rules));
         // Strip after the digest, which must match the ledger's for the same manifest, or an expired Job runs again.
         let blanked = blanks::strip(object, &id);
-        let body = if blanked.is_empty() { body } else { object.to_string().into_boxed_str() };
+        let body = manifest.spliced(&if blanked.is_empty() {
+            String::from_utf8_lossy(&body)
+        } else {
+            object.to_string().into()
+        });
         let source = manifest.position.clone();
         let hook = hook.map(Box::new);
         let generated = self.generated.iter().filter(|it| chart::names(&it.id, &id));

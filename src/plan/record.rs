@@ -18,7 +18,7 @@ const MAX_UNDONE: usize = 1024;
 /// The entries as things stand. Before the first write this names all that may be created; an entry leaves only
 /// once its object is gone or released.
 pub fn entries(before: &Entries, items: &[Item], candidates: &[PruneCandidate]) -> Entries {
-    let mut entries = before.clone();
+    let mut changed = Vec::new();
     for item in items.iter().filter(|item| !item.desired.directives.has(Directive::Skip)) {
         let desired = &item.desired;
         let known = before.get(&item.desired.id);
@@ -49,13 +49,16 @@ pub fn entries(before: &Entries, items: &[Item], candidates: &[PruneCandidate]) 
             entry.keep |= is_kept(desired);
             entry.conceals |= known.is_some_and(|known| known.conceals);
         }
-        entries.insert(desired.id.clone(), entry);
+        changed.extend((known != Some(&entry)).then(|| (desired.id.clone(), entry)));
     }
+    // A map that is built at once takes half the memory.
+    let mut entries = if before.is_empty() { changed.drain(..).collect() } else { before.clone() };
+    changed.into_iter().for_each(|(id, entry)| _ = entries.insert(id, entry));
     for PruneCandidate { id, entry, action, .. } in candidates {
         let role = if entry.role == Role::Hook { Role::Hook } else { Role::Leaving };
         let leaving = Entry { role, ..entry.clone() };
         match action {
-            PruneAction::Deleted | PruneAction::Absent | PruneAction::Left(_) => entries.remove(id),
+            _ if action.is_gone() => entries.remove(id),
             PruneAction::Terminating => {
                 entries.insert(id.clone(), Entry { body: None, seen: None, hold: None, ..leaving })
             }
@@ -71,8 +74,8 @@ pub fn entries(before: &Entries, items: &[Item], candidates: &[PruneCandidate]) 
 pub fn protected(before: &Entries, desired: &[Arc<Desired>]) -> Entries {
     let mut entries = before.clone();
     for desired in desired.iter().filter(|desired| is_kept(desired) || desired.directives.has(Directive::Skip)) {
-        if let Some(entry) = entries.get_mut(&desired.id).filter(|entry| entry.body != Some(desired.digest)) {
-            entry.keep = true;
+        if let Some(entry) = before.get(&desired.id).filter(|entry| entry.body != Some(desired.digest)) {
+            entries.insert(desired.id.clone(), Entry { keep: true, ..entry.clone() });
         }
     }
     entries
@@ -93,28 +96,30 @@ pub fn entry_for(desired: &Desired) -> Entry {
             _ => desired.is_chart_hook().then_some(Outlasting::Hook),
         },
         conceals: desired.conceals,
+        judged: desired.has_health_check,
         data_of: desired.data_of.clone(),
         images: desired.images.clone(),
         ..Entry::default()
     }
 }
 
-/// Whether `next` says anything that `stored` does not. A cleared fingerprint or a later time is not worth a write.
+/// Whether `next` says anything that `stored` does not. What only saves time, or a later time, is not worth a write.
 pub fn is_news(stored: &Ledger, next: &Ledger) -> bool {
     let gist = |root: &LedgerRoot| {
         let attempt = root.attempt.as_ref().map(|it| (it.revision.clone(), it.outcome, it.errors.clone()));
-        let mut rest = LedgerRoot { attempt: None, ..root.clone() };
+        let mut rest = LedgerRoot { attempt: None, render: None, ..root.clone() };
         // This is recorded along with the applied revision.
         rest.history.iter_mut().for_each(|release| release.latest = None);
         (attempt, rest)
     };
     let is_same = |((id, entry), (next_id, next)): ((_, &Entry), (_, &Entry))| {
-        let is_first_fingerprint = entry.seen.is_none() && next.seen.is_some();
-        id == next_id && !is_first_fingerprint && *entry == Entry { seen: entry.seen, ..next.clone() }
+        let has_only_another_fingerprint =
+            || entry.seen.is_some() && *entry == Entry { seen: entry.seen, ..next.clone() };
+        id == next_id && (entry == next || has_only_another_fingerprint())
     };
     gist(&stored.root) != gist(&next.root)
         || stored.entries.len() != next.entries.len()
-        || !stored.entries.iter().zip(&next.entries).all(is_same)
+        || !stored.entries.is_clone_of(&next.entries) && !stored.entries.iter().zip(&next.entries).all(is_same)
 }
 
 /// Whether `next` says nothing new but the health of the newest release.

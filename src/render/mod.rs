@@ -19,6 +19,7 @@ mod part;
 mod plain;
 mod plaintexts;
 mod program;
+mod recorder;
 mod remote;
 mod scratch;
 mod secrets;
@@ -41,11 +42,15 @@ pub use layout::Layout;
 pub use options::{ChartCluster, Charts, Gateway, Options, SourceOptions, Values, Variable};
 pub use substitute::is_variable_name;
 
+use crate::model::render_record::RenderInputs;
 use crate::model::tree::Tree;
 use crate::model::{Code, Digest, Rendered, SyncError, glob, paths};
 use context::RenderContext;
 use errors::{MAX_PROBLEMS, at_most, failure, lines_of};
 use part::Part;
+use paths::Real;
+use recorder::Recorder;
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -64,13 +69,11 @@ pub fn render(
     cache: &Cache,
     deadline: Instant,
 ) -> Result<Rendered, RenderError> {
-    let path = paths::follow("", path.trim_start_matches('/'))
-        .ok_or_else(|| failure(format!("the path {path} leaves the repository")))?;
-    let start = paths::resolve(tree, &path)?
-        .ok_or_else(|| SyncError::new(Code::PathNotFound, format!("the source has no path {path}")))?;
+    let recorder = Recorder::new(tree);
+    let tree = if options.records_inputs { &recorder } else { tree };
+    let (path, start, options) = begin(tree, path, options)?;
+    let options = &*options;
     let folder = if start.is_folder { &start.path } else { paths::split(&start.path).0 };
-    let as_argo = options.layout.is_argo().then(|| argocd::options(tree, &start, options)).transpose()?;
-    let options = as_argo.as_ref().unwrap_or(options);
     let own_cache = options.source.place.filter(|place| *place > 0).map(|place| cache.of_other(place));
     let cache = own_cache.as_deref().unwrap_or(cache);
     let ctx = RenderContext { tree, folder, options, settings: options.digest(), cache, deadline };
@@ -91,7 +94,39 @@ pub fn render(
         secrets::add(&mut hidden, &variable.value);
     }
     rendered.redactor.extend(hidden.iter().map(String::as_str));
+    if options.records_inputs && parts.iter().all(|part| !part.may_vary) {
+        let runs_kustomize = parts.iter().any(|part| part.is_built);
+        rendered.inputs = recorder.finish().and_then(|(paths, files)| {
+            let digest = digest_of_inputs(&path, files, options, runs_kustomize, deadline)?;
+            Some(RenderInputs { paths, runs_kustomize, digest })
+        });
+    }
     Ok(rendered)
+}
+
+/// Whether rendering `path` would read just what the render that gave `inputs` did. Blocks.
+pub fn has_inputs(tree: &dyn Tree, path: &str, options: &Options, inputs: &RenderInputs, deadline: Instant) -> bool {
+    let digest = || {
+        let (path, _, options) = begin(tree, path, options).ok()?;
+        digest_of_inputs(&path, recorder::digest(tree, &inputs.paths)?, &options, inputs.runs_kustomize, deadline)
+    };
+    digest() == Some(inputs.digest)
+}
+
+/// Helm's version is no input, since a chart's output is stored until the chart changes.
+fn digest_of_inputs(path: &str, files: Digest, options: &Options, builds: bool, deadline: Instant) -> Option<Digest> {
+    let version = if builds { kustomize::version(deadline)? } else { Vec::new() };
+    Some(Digest::of([path.as_bytes(), files.as_ref(), options.whole_digest().as_ref(), &version]))
+}
+
+/// The path normalised and resolved, and the options as the files there change them.
+fn begin<'a>(tree: &dyn Tree, path: &str, options: &'a Options) -> Result<(String, Real, Cow<'a, Options>), SyncError> {
+    let path = paths::follow("", path.trim_start_matches('/'))
+        .ok_or_else(|| failure(format!("the path {path} leaves the repository")))?;
+    let start = paths::resolve(tree, &path)?
+        .ok_or_else(|| SyncError::new(Code::PathNotFound, format!("the source has no path {path}")))?;
+    let as_argo = options.layout.is_argo().then(|| argocd::options(tree, &start, options)).transpose()?;
+    Ok((path, start, as_argo.map_or(Cow::Borrowed(options), Cow::Owned)))
 }
 
 /// The content of the values files that a chart from a repository would be given. Fetches no chart.

@@ -50,6 +50,10 @@ pub struct Options {
     pub ambient: Ambient,
     /// Where remote bases come from: `Sources::bases`.
     pub repositories: Option<Arc<dyn Repositories>>,
+    /// Whether to fill in `Rendered::inputs`.
+    pub records_inputs: bool,
+    /// Whether the version of `helm.chart` is what its repository has just answered, with the chart's digest.
+    pub is_chart_pinned: bool,
 }
 
 /// The source that is rendered.
@@ -152,6 +156,46 @@ impl Options {
 
     pub(super) fn common_metadata(&self) -> Option<&CommonMetadata> {
         self.kustomize.as_ref()?.common_metadata.as_ref()
+    }
+
+    /// A digest of every option that the manifests depend on, apart from the history of charts.
+    pub(super) fn whole_digest(&self) -> Digest {
+        // Every field is named, so that a new one cannot be forgotten.
+        let Self {
+            namespace,
+            release_name,
+            source: SourceOptions { spec, home_namespace, place, revision: _ },
+            helm,
+            helm_values_from,
+            chart_credentials,
+            chart_signers,
+            kustomize,
+            has_cloud_identity,
+            is_chart_pinned,
+            // `digest` has these.
+            variables: _,
+            decryption: _,
+            has_placeholders: _,
+            layout: _,
+            allow_remote: _,
+            reach: _,
+            // A render that downloads anything but a pinned chart gives no inputs.
+            mirrors: _,
+            downloads: _,
+            ambient: _,
+            repositories: _,
+            asked_since: _,
+            // These change no manifest of a release that exists.
+            commit: _,
+            charts: _,
+            secrets: _,
+            records_inputs: _,
+        } = self;
+        let keys = [chart_credentials, chart_signers].map(|keys| keys.as_ref().map(SecretData::digest));
+        let values = helm_values_from.iter().map(|it| (&it.origin, Digest::of([&it.text]), it.secret));
+        let names = (namespace, release_name, home_namespace, place, has_cloud_identity, is_chart_pinned);
+        let rest = format!("{:?}", (self.digest(), names, keys, values.collect::<Vec<_>>()));
+        Digest::of([rest, serde_json::json!([spec, helm, kustomize]).to_string()])
     }
 
     /// A digest of the options that affect every kind of input.

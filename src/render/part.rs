@@ -21,6 +21,10 @@ pub struct Part {
     pub(super) substituted: u64,
     /// Set if the part depends on something remote, which can change without a commit.
     pub(super) expires: Option<Instant>,
+    /// Set if the same files and options may give another part, as when something is downloaded.
+    pub(super) may_vary: bool,
+    /// Whether kustomize has built it.
+    pub(super) is_built: bool,
     /// The charts that `ChartPart::Templates` counts in `manifests`.
     pub(super) charts: Vec<RenderedChart>,
     /// The result of `basis` before variables were substituted.

@@ -3,15 +3,19 @@
 use super::failure;
 use super::scratch::Scratch;
 use crate::model::{Code, SyncError, limits};
+use crate::network::locked;
 use rustix::process::{Pid, Signal, kill_process_group};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::fs::Metadata;
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
 use std::{env, thread};
 
 const STDERR_BYTES: u64 = 1 << 20;
@@ -30,13 +34,25 @@ pub type Outcome = Result<Vec<u8>, String>;
 impl Program {
     /// Returns `None` if there is no such program on `PATH`.
     pub fn find(name: &'static str, scratch: &Scratch) -> Option<Self> {
-        // A relative entry would find programs in whatever checkout is the working folder.
-        let folders: Vec<PathBuf> = env::split_paths(&env::var_os("PATH")?).filter(|path| path.is_absolute()).collect();
-        let runs =
-            |file: &PathBuf| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-        let mut program = Self::at(name, &folders.iter().map(|folder| folder.join(name)).find(runs)?, scratch);
-        program.command.env("PATH", env::join_paths(folders).ok()?);
+        let mut program = Self::at(name, &locate(name)?.0, scratch);
+        program.command.env("PATH", env::join_paths(search_path()).ok()?);
         Some(program)
+    }
+
+    /// What the program prints for `args`, or `Some(None)` if it fails. It is asked again only once its file has changed.
+    /// Returns `None` if there is no such program.
+    pub fn version(name: &'static str, args: &[&str], deadline: Instant) -> Option<Option<Vec<u8>>> {
+        type Known = Option<((PathBuf, u64, Option<SystemTime>), Vec<u8>)>;
+        static VERSIONS: Mutex<BTreeMap<&str, Arc<Mutex<Known>>>> = Mutex::new(BTreeMap::new());
+        let (file, metadata) = locate(name)?;
+        let stamp = (file, metadata.len(), metadata.modified().ok());
+        let known = locked(&VERSIONS).entry(name).or_default().clone();
+        let mut known = locked(&known);
+        if known.as_ref().is_none_or(|(of, _)| *of != stamp) {
+            let ask = |scratch| Self::find(name, &scratch)?.args(args).run("its version", deadline).ok()?.ok();
+            *known = Scratch::new(false).ok().and_then(ask).map(|version| (stamp, version));
+        }
+        Some(known.as_ref().map(|(_, version)| version.clone()))
     }
 
     pub fn at(name: &'static str, file: &Path, scratch: &Scratch) -> Self {
@@ -93,6 +109,17 @@ impl Program {
             Ok(Err(if said.trim().is_empty() { format!("it ended with {status}") } else { said.into_owned() }))
         }
     }
+}
+
+/// A relative entry would find programs in whatever checkout is the working folder.
+fn search_path() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).filter(|path| path.is_absolute()).collect()
+}
+
+fn locate(name: &str) -> Option<(PathBuf, Metadata)> {
+    let files = search_path().into_iter().map(|folder| folder.join(name));
+    let mut found = files.filter_map(|file| file.metadata().ok().map(|metadata| (file, metadata)));
+    found.find(|(_, it)| it.is_file() && it.permissions().mode() & 0o111 != 0)
 }
 
 /// Reads up to `most` bytes on a separate thread. If `drains` is set, reads and discards the rest.

@@ -1,5 +1,6 @@
 //! What a Sync renders to, as far as moves care: which objects, and which Syncs among them.
 
+use crate::engine::is_sync;
 use crate::model::{ObjectId, Owner};
 use crate::plan::Desired;
 use crate::plan::directives::Directive;
@@ -27,21 +28,30 @@ pub struct Delivered {
 }
 
 impl Declared {
+    /// Whether `of` needs the object's body.
+    pub fn may_deliver(id: &ObjectId) -> bool {
+        is_sync(id) || is_config(id)
+    }
+
     pub fn of(objects: &[Arc<Desired>]) -> Self {
         let mut declared = Self::default();
         for want in objects.iter().filter(|want| !want.directives.has(Directive::Skip)) {
             let id = &want.id;
-            if id.is("espalier.dev", "Sync") || id.is("espalier.dev", "SyncSet") {
+            if is_sync(id) {
                 let owner = Owner::sync(&id.namespace, &id.name);
                 let spec = want.value()["spec"].take();
                 declared.syncs.push(Delivered { owner, kind: id.kind.clone(), spec, is_resource: true });
-            } else if id.is("", "ConfigMap") && id.name.starts_with(CONFIG_MAP) {
+            } else if is_config(id) {
                 declared.syncs.extend(configured_by(&want.value(), &id.namespace));
             }
             declared.ids.insert(id.clone());
         }
         declared
     }
+}
+
+fn is_config(id: &ObjectId) -> bool {
+    id.is("", "ConfigMap") && id.name.starts_with(CONFIG_MAP)
 }
 
 fn configured_by(config_map: &Value, namespace: &str) -> Vec<Delivered> {

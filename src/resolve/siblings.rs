@@ -13,15 +13,15 @@ use crate::cluster::{Cluster, Target, locked};
 use crate::engine::context::{Asker, Siblings};
 use crate::engine::family::{Family, Member, SpecState};
 use crate::engine::operation::all;
-use crate::engine::{Artifact, ManifestSource as _, SyncContext, first_of};
+use crate::engine::{Artifact, ChangeDetection, ManifestSource, Recalled, SyncContext, first_of};
 use crate::model::chart::Purpose;
 use crate::model::ledger::{Entries, LedgerRoot};
 use crate::model::revision::of_first_source;
-use crate::model::{Code, Owner, Policy, Rendered, Revision, SyncError};
+use crate::model::{Code, Owner, Policy, Revision, SyncError};
 use crate::plan::prepare::{self, Context};
 use crate::source::repository_key;
 use futures::FutureExt as _;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
@@ -277,53 +277,72 @@ impl Walk<'_> {
     }
 
     async fn declared(&self, candidate: &Candidate) -> Result<Declared, SyncError> {
-        let rendered = match self.render(candidate).await {
-            Err(problem) if problem.code == Code::PathNotFound => return Ok(Declared::default()),
-            rendered => rendered?,
-        };
-        let policy = &Policy::of_sync(&candidate.sync);
-        let entries = &Entries::new();
-        let context = Context { policy, discovery: self.op.discovery, entries, judge: self.op.judge };
-        Ok(Declared::of(&prepare::prepare(&rendered, &context).map_err(first_of)?.objects))
+        match self.try_declared(candidate).await {
+            Err(problem) if problem.code == Code::PathNotFound => Ok(Declared::default()),
+            declared => declared,
+        }
     }
 
-    async fn render(&self, candidate: &Candidate) -> Result<Rendered, SyncError> {
+    async fn try_declared(&self, candidate: &Candidate) -> Result<Declared, SyncError> {
         let Search { resolver, target, .. } = self.search;
         let Candidate { sync, tenant, place, is_in_force, refusal } = candidate.clone();
         if let Some(refusal) = refusal {
             return Err(refusal);
         }
-        let theirs = &sync.spec.source;
-        let ours = &self.own.sync.spec.source;
+        let cache = locked(&resolver.0.caches).get(&sync.owner()).and_then(Weak::upgrade);
+        let scoped = ScopedSync { sync, tenant, cache: cache.filter(|_| is_in_force).unwrap_or_default() };
+        let ctx = if is_in_force { Some(resolver.unregistered(&scoped).await?) } else { None };
+        // A chart looks things up as its own Sync, or not at all.
+        let as_nobody = |cluster| Arc::new(SyncSource::new(resolver, &scoped, Some(Reader { cluster, ledger: None })));
+        let manifests: Arc<dyn ManifestSource> = match &ctx {
+            Some(ctx) => ctx.manifests.clone(),
+            None if place == self.own.place => as_nobody(target.clone()),
+            None => as_nobody(resolver.cluster(&Target::Own).await?),
+        };
+        let artifact = self.artifact(&scoped.sync, &*manifests).await?;
+        if let Some(ctx) = ctx.as_ref().filter(|_| place == self.own.place)
+            && let Some(declared) = self.recalled(ctx, &*artifact).await
+        {
+            return Ok(declared);
+        }
+        let rendered = match artifact.try_render(None, self.deadline).await {
+            Some(rendering) => rendering,
+            None => {
+                let root = OptionFuture::from(ctx.as_ref().map(SyncContext::own_root)).await.transpose()?;
+                let history = root.map(|root| root.chart_history(Purpose::Apply)).unwrap_or_default();
+                artifact.render(history, self.deadline).await
+            }
+        };
+        let (policy, entries) = (&Policy::of_sync(&scoped.sync), &Entries::new());
+        let context = Context { policy, discovery: self.op.discovery, entries, judge: self.op.judge };
+        Ok(Declared::of(&prepare::prepare(&rendered.map_err(first_of)?, &context).map_err(first_of)?.objects))
+    }
+
+    /// The asking Sync's revision, if `sync` follows the same ref, and else its own head.
+    async fn artifact(&self, sync: &Sync, manifests: &dyn ManifestSource) -> Result<Arc<dyn Artifact>, SyncError> {
+        let (theirs, ours) = (&sync.spec.source, &self.own.sync.spec.source);
         let is_in_step = theirs.repo.is_some()
             && theirs.repo.as_deref().map(repository_key) == self.repository.key
             && (&theirs.reference, &theirs.semver) == (&ours.reference, &ours.semver);
-        let cache = locked(&resolver.0.caches).get(&sync.owner()).and_then(Weak::upgrade);
-        let scoped = ScopedSync { sync, tenant, cache: cache.filter(|_| is_in_force).unwrap_or_default() };
-        // A chart looks things up as its own Sync, or not at all.
-        let reader = match is_in_force {
-            true => {
-                let (state_cluster, cluster) = resolver.connect(&scoped).await?;
-                Reader { cluster, ledger: Some(Store::new(&state_cluster, &scoped.sync.owner())) }
-            }
-            false if place == self.own.place => Reader { cluster: target.clone(), ledger: None },
-            false => Reader { cluster: resolver.cluster(&Target::Own).await?, ledger: None },
-        };
-        let manifests = SyncSource::new(resolver, &scoped, Some(reader.clone()));
-        let artifact = if is_in_step && !self.op.revision.is_empty() {
-            manifests.at(of_first_source(self.op.revision), self.deadline)
-        } else {
-            manifests.head(Instant::now(), self.deadline)
-        };
-        let artifact = artifact.await?;
-        if let Some(rendering) = artifact.try_render(None, self.deadline).await {
-            return rendering.map_err(first_of);
+        match is_in_step && !self.op.revision.is_empty() {
+            true => manifests.at(of_first_source(self.op.revision), self.deadline).await,
+            false => manifests.head(Instant::now(), self.deadline).await,
         }
-        let root = match &reader.ledger {
-            Some(ledger) => ledger.root().await?,
-            None => None,
+    }
+
+    /// What the Sync's ledger says that it declares. Any version of the ledger will do, since it says what it holds for.
+    async fn recalled(&self, ctx: &SyncContext, artifact: &dyn Artifact) -> Option<Declared> {
+        if self.op.ctx.options.detection == ChangeDetection::DryRun {
+            return None;
+        }
+        let stored = match ctx.cache.ledger() {
+            Some(stored) => stored,
+            None => {
+                Store::new(&ctx.state_cluster.request_scope(), &ctx.policy.owner).load_with_others(None).await.ok()?
+            }
         };
-        let history = root.map(|root| root.chart_history(Purpose::Apply)).unwrap_or_default();
-        artifact.render(history, self.deadline).await.map_err(first_of)
+        let Recalled { record, objects } = Recalled::of(ctx, self.op.discovery, &stored.ledger)?;
+        let needs_bodies = objects.iter().any(|it| Declared::may_deliver(&it.id));
+        (!needs_bodies && artifact.has_inputs(record, self.deadline).await).then(|| Declared::of(&objects))
     }
 }

@@ -11,6 +11,7 @@ use crate::cluster::locked;
 use crate::engine::{Artifact, ArtifactFuture, ManifestSource, Rendering};
 use crate::model::chart::ChartHistory;
 use crate::model::release::RenderSettings;
+use crate::model::render_record::RenderRecord;
 use crate::model::tree::{Checkout, NoFiles};
 use crate::model::{Code, Location, Policy, Rendered, Revision, SyncError};
 use crate::render::{self, Charts, RenderError, SourceOptions};
@@ -184,21 +185,15 @@ impl Artifact for SyncArtifact {
             if let Some(set) = self.inputs.scoped.sync.spec.set.clone() {
                 return Some(self.generate(set).await);
             }
-            let mut options = match self.inputs.options().await {
+            let mut options = match self.options().await {
                 Ok(options) => options,
                 Err(problem) => return Some(Err(self.inputs.masked(problem).into())),
             };
-            options.source = SourceOptions::of(&self.inputs.scoped.sync, &self.checkout.revision, self.place);
-            let chart = options.helm.as_mut().and_then(|helm| helm.chart.as_mut());
-            if let Some(chart) = chart.filter(|_| self.inputs.only_chart().is_some() && !self.inputs.is_recorded) {
-                chart.version.clone_from(&self.checkout.revision.id);
-            }
             let cluster = self.inputs.reader.clone().map(|reader| -> Arc<dyn render::ChartCluster> {
                 let policy = Policy::of_sync(&self.inputs.scoped.sync);
                 let runtime = tokio::runtime::Handle::current();
                 Arc::new(BlockingReader { reader, policy, runtime, deadline })
             });
-            options.commit.clone_from(&self.checkout.revision.commit);
             options.charts = history.map(|history| Charts { history, cluster });
             let checkout = self.checkout.clone();
             let cache = self.inputs.cache();
@@ -229,9 +224,36 @@ impl Artifact for SyncArtifact {
         }
         .boxed()
     }
+
+    fn has_inputs(&self, record: Arc<RenderRecord>, deadline: Instant) -> BoxFuture<'_, bool> {
+        async move {
+            let Some(options) = self.options().await.ok().filter(|it| it.records_inputs) else { return false };
+            let Checkout { tree, path, .. } = self.checkout.clone();
+            let _turn = RENDERS.acquire().await;
+            let compare = move || render::has_inputs(&*tree, &path, &options, &record.inputs, deadline);
+            tokio::task::spawn_blocking(compare).await.unwrap_or(false)
+        }
+        .boxed()
+    }
 }
 
 impl SyncArtifact {
+    async fn options(&self) -> Result<render::Options, SyncError> {
+        let Inputs { scoped, reader, is_recorded, .. } = &*self.inputs;
+        let revision = &self.checkout.revision;
+        let mut options = self.inputs.options().await?;
+        options.source = SourceOptions::of(&scoped.sync, revision, self.place);
+        options.commit.clone_from(&revision.commit);
+        let chart = options.helm.as_mut().and_then(|helm| helm.chart.as_mut());
+        if let Some(chart) = chart.filter(|_| self.inputs.only_chart().is_some() && !is_recorded) {
+            chart.version.clone_from(&revision.id);
+            options.is_chart_pinned = revision.id.contains("sha256:");
+        }
+        // A tree renders each of its Syncs anyway, to find their documents.
+        options.records_inputs = reader.is_some() && self.place.is_none() && scoped.sync.spec.member.is_none();
+        Ok(options)
+    }
+
     async fn generate(&self, set: Arc<Generation>) -> Rendering {
         let Checkout { tree, path, .. } = self.checkout.clone();
         let namespace = self.inputs.scoped.sync.namespace.clone();

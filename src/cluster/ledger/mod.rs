@@ -18,6 +18,7 @@ pub const LEDGER_LABEL: &str = "espalier.dev/ledger";
 const PART_LABEL: &str = "espalier.dev/ledger-part";
 /// Selects the root of every ledger.
 pub const ROOTS: &str = "espalier.dev/ledger-part=root";
+const PIECES: &str = "espalier.dev/ledger-part=piece";
 /// On a root: `Sync/<name>` or `ManagedResource/<name>`, for people and for listing.
 const OWNER_ANNOTATION: &str = "espalier.dev/ledger-of";
 /// Marks a root that is being finalized, since a metadata watch may see it deleted before anyone can read it.
@@ -44,13 +45,13 @@ pub struct Stored {
 }
 
 #[derive(Clone, PartialEq)]
-struct Version {
+pub struct Version {
     uid: String,
     resource_version: String,
 }
 
 impl Version {
-    fn of(meta: &Meta) -> Self {
+    pub fn of(meta: &Meta) -> Self {
         Self { uid: meta.uid.clone(), resource_version: meta.resource_version.clone() }
     }
 }
@@ -58,6 +59,10 @@ impl Version {
 impl Stored {
     pub fn exists(&self) -> bool {
         self.version.is_some()
+    }
+
+    pub fn version(&self) -> Option<&Version> {
+        self.version.as_ref()
     }
 
     pub fn has_pieces(&self) -> bool {
@@ -92,6 +97,6 @@ impl Store {
     }
 
     fn pieces_selector(&self) -> String {
-        format!("{LEDGER_LABEL}={},{PART_LABEL}=piece", self.owner.label())
+        format!("{LEDGER_LABEL}={},{PIECES}", self.owner.label())
     }
 }

@@ -3,10 +3,10 @@
 use super::format::{self, Head, Rows, Unreadable};
 use super::{DATA_KEY, LEDGER_LABEL, OWNER_ANNOTATION, PART_LABEL, ROOTS, ROSTER, Store, Stored, Version};
 use crate::cluster::objects::keys_of;
-use crate::cluster::{Cluster, Query};
-use crate::model::ledger::{Entries, Ledger, LedgerRoot};
+use crate::cluster::{Cluster, Query, Wish};
+use crate::model::ledger::{Ledger, LedgerRoot};
 use crate::model::owner::OwnerKind;
-use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, Owner, Partial, SyncError, limits};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, Owner, Partial, SyncError, View, limits};
 use futures::stream::{self, StreamExt as _, TryStreamExt as _};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -43,11 +43,38 @@ fn owner_of(root: &Meta, suffix: &str) -> Option<Owner> {
 impl Store {
     /// Reads the ledger, or returns an empty one. The entries of `known` are reused if they are still current.
     pub async fn load(&self, known: Option<&Stored>) -> Result<Stored, SyncError> {
+        self.load_from(None, known).await
+    }
+
+    /// Like `load`, but may wait a moment, to read the root in one list with those of other owners.
+    pub async fn load_with_others(&self, known: Option<&Stored>) -> Result<Stored, SyncError> {
+        let listed = self.list_with_others::<Live>(ROOTS, 1).await.transpose();
+        let listed = listed.map_err(|refusal| self.cannot_read(&refusal))?.unwrap_or_default();
+        // A root that is not listed may only have lost its label, so it is asked for by name.
+        self.load_from(listed.into_iter().find(|root| root.metadata.name == self.owner.record_name()), known).await
+    }
+
+    /// The owner's Secrets that `among` selects. See `Cluster::list_with_others`.
+    pub(super) async fn list_with_others<T: View>(
+        &self,
+        among: &'static str,
+        expected: usize,
+    ) -> Option<Result<Vec<T>, ApiError>> {
+        let (resource, namespace) = (&ApiResource::secrets(), &self.owner.namespace);
+        let wish =
+            Wish { resource, label: (LEDGER_LABEL, self.owner.label()), among, namespace, cached: false, expected };
+        let listed = self.cluster.list_with_others::<T>(wish).await?;
+        Some(listed.map(|all| all.into_iter().filter(|secret| secret.meta().namespace == *namespace).collect()))
+    }
+
+    async fn load_from(&self, mut root: Option<Live>, known: Option<&Stored>) -> Result<Stored, SyncError> {
         let mut incomplete = None;
         loop {
-            let Some((head, version)) = self.head().await? else {
-                return Ok(self.nothing());
+            let head = match root.take() {
+                Some(root) => Some((self.decode(&root)?, Version::of(&root.metadata))),
+                None => self.head().await?,
             };
+            let Some((head, version)) = head else { return Ok(self.nothing()) };
             let Head { token, root, entries, pieces, .. } = head;
             let known = known.filter(|known| known.token == token).map(|known| &known.ledger);
             let ledger = match known {
@@ -56,7 +83,7 @@ impl Store {
                 None => match self.read_pieces(&pieces).await? {
                     Some(mut all) => {
                         all.extend(entries);
-                        Arc::new(Ledger { root, entries: all })
+                        Arc::new(Ledger { root, entries: all.into_iter().collect() })
                     }
                     // A writer may have replaced the piece since the root was read.
                     None if incomplete.replace(token.clone()) != Some(token) => continue,
@@ -86,7 +113,7 @@ impl Store {
     }
 
     /// Returns `None` if a piece is missing.
-    async fn read_pieces(&self, names: &[String]) -> Result<Option<Entries>, SyncError> {
+    async fn read_pieces(&self, names: &[String]) -> Result<Option<Rows>, SyncError> {
         let mut listed = HashMap::new();
         if names.len() > FEW_PIECES {
             let query = Query::labelled(&self.owner.namespace, self.pieces_selector());
@@ -98,7 +125,7 @@ impl Store {
         }
         let reads: Vec<_> = names.iter().map(|name| self.read_piece(name, listed.remove(name))).collect();
         let mut pieces = stream::iter(reads).buffer_unordered(FEW_PIECES);
-        let mut entries = Entries::new();
+        let mut entries = Rows::new();
         while let Some(piece) = pieces.try_next().await? {
             let Some(rows) = piece else { return Ok(None) };
             entries.extend(rows);

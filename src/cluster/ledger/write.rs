@@ -27,7 +27,7 @@ impl Store {
         }
         let token = format!("{:016x}", fastrand::u64(..));
         let pieces = self.write_pieces(base, &ledger.entries, &format!("{}.{token}", ledger.root.serial)).await?;
-        let entries = if pieces.is_empty() { ledger.entries.clone().into_iter().collect() } else { Vec::new() };
+        let entries = if pieces.is_empty() { Vec::from_iter((*ledger.entries).clone()) } else { Vec::new() };
         let mut head = Head { format: FORMAT, token, root: ledger.root.clone(), entries, pieces };
         let mut expected = base.version.clone();
         for _ in 0..MAX_CONFLICT_RETRIES {
@@ -126,6 +126,9 @@ impl Store {
     }
 
     async fn write_pieces(&self, base: &Stored, entries: &Entries, record: &str) -> Result<Vec<String>, SyncError> {
+        if base.exists() && entries.is_clone_of(&base.ledger.entries) {
+            return Ok(base.pieces.clone());
+        }
         let count = format::piece_count(format::weight(entries), base.pieces.len());
         let before = format::split(&base.ledger.entries, if count == base.pieces.len() { count } else { 0 });
         let writes: Vec<_> = (format::split(entries, count).into_iter().enumerate())

@@ -15,9 +15,10 @@ use crate::model::{Code, Digest, SyncError, SyncReport};
 use crate::plan::dependency;
 use chrono::Utc;
 use futures::future::{BoxFuture, OptionFuture};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 const LOAD_TIME: Duration = Duration::from_secs(120);
@@ -87,8 +88,7 @@ pub async fn queue(worker: &Worker, ctx: &SyncContext) -> Admission {
         let slot = worker.services.limiter.acquire(&ctx.target, is_urgent).await;
         return Admission { turn, slot, once_permit: None };
     }
-    // No retry follows a timeout under `--once`, so a pass that has started never queues again.
-    let once_permit = worker.services.once_permits(&ctx.target).acquire_owned().await.ok();
+    let once_permit = worker.services.once_permits(&ctx.target).checking.acquire_owned().await.ok();
     Admission { turn, slot: Slot::unshared().await, once_permit }
 }
 
@@ -129,7 +129,7 @@ pub async fn run(
         Mode::Daemon { .. } => {
             let detection = order.detection.min(worker.watches.detection());
             let record_delay = (detection == ChangeDetection::WatchCache).then_some(RECORD_DELAY);
-            Options { detection, record_delay, records_health: true, ..Options::default() }
+            Options { detection, record_delay, records_health: true, keeps_manifests: true, ..Options::default() }
         }
     };
     let once_permit = Arc::new(Mutex::new(once_permit));
@@ -154,6 +154,8 @@ pub async fn run(
             ..options
         },
         cancel: cancel.clone(),
+        admission: (!worker.services.is_daemon())
+            .then(|| admission(worker.services.once_permits(&base.target).rendering, once_permit.clone())),
         progress: Some(listener(
             worker.clone(),
             base.progress.clone(),
@@ -188,6 +190,29 @@ pub async fn run(
         block: ledger::block(&base, began_at),
         report,
     }
+}
+
+/// Exchanges the pass's permit for one of `rendering`. No retry follows a timeout under `--once`, so a pass that has
+/// rendered never queues again.
+fn admission(rendering: Arc<Semaphore>, permit: OncePermit) -> engine::context::Admission {
+    let has_asked = AtomicBool::new(false);
+    Arc::new(move || {
+        let (rendering, permit, is_admitted) =
+            (rendering.clone(), permit.clone(), has_asked.swap(true, Ordering::Relaxed));
+        Box::pin(async move {
+            if is_admitted {
+                return false;
+            }
+            let at_once = rendering.clone().try_acquire_owned().ok();
+            let has_waited = at_once.is_none();
+            *locked(&permit) = at_once;
+            if has_waited {
+                let later = rendering.acquire_owned().await.ok();
+                *locked(&permit) = later;
+            }
+            has_waited
+        })
+    })
 }
 
 /// `adapters` is the listener that the adapter has set.
@@ -238,7 +263,9 @@ pub fn publish(worker: &Worker, mut report: SyncReport, took: Duration, generati
         let is_observing = ctx.as_ref().is_some_and(|ctx| ctx.policy.observe);
         report.context = ctx.and_then(|ctx| ctx.state_cluster.context());
         locked(&worker.logger).write(&handle.owner, &report, took, is_observing);
-        worker.status.publish(report.clone(), took, is_observing);
+        if !report.was_cut_short() {
+            worker.status.publish(std::mem::take(&mut report), took, is_observing);
+        }
         // Verdicts may have changed since the pass reached them.
         report = worker.status.report().unwrap_or(report);
         handle.send(Event::StatusAwaited(handle.cache.awaiting_status()));

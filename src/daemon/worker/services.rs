@@ -20,6 +20,15 @@ use tokio_util::sync::CancellationToken;
 
 /// For each cluster. It bounds the memory of a command, since each pass holds its manifests.
 pub const SYNCS_AT_ONCE: usize = 32;
+/// For each cluster, how many more passes may look whether they have anything to do, which takes no manifests.
+const CHECKS_AT_ONCE: usize = 128;
+
+/// The permits of one cluster under `--once`. A dead cluster uses up only its own.
+#[derive(Clone)]
+pub struct OncePermits {
+    pub checking: Arc<Semaphore>,
+    pub rendering: Arc<Semaphore>,
+}
 
 pub enum Mode {
     /// Workers watch, poll, repair and retry until they are stopped. Fingerprints are trusted for `full_interval`.
@@ -37,7 +46,7 @@ pub struct Services {
     pub folders: Folders,
     pub limiter: ConcurrencyLimiter,
     /// By connection.
-    once_permits: Mutex<HashMap<usize, Arc<Semaphore>>>,
+    once_permits: Mutex<HashMap<usize, OncePermits>>,
     /// Polls are counted from here, so that those of one repository fall together.
     pub epoch: Instant,
     /// Keeps this agent's jitter apart from that of others.
@@ -65,10 +74,12 @@ impl Services {
         matches!(self.mode, Mode::Daemon { .. })
     }
 
-    /// Under `--once`, each pass holds one of these from its start to its end. A dead cluster uses up only its own.
-    pub fn once_permits(&self, cluster: &Cluster) -> Arc<Semaphore> {
-        let mut all = locked(&self.once_permits);
-        all.entry(cluster.connection()).or_insert_with(|| Arc::new(Semaphore::new(SYNCS_AT_ONCE))).clone()
+    pub fn once_permits(&self, cluster: &Cluster) -> OncePermits {
+        let new = || {
+            let [checking, rendering] = [CHECKS_AT_ONCE, SYNCS_AT_ONCE].map(|width| Arc::new(Semaphore::new(width)));
+            OncePermits { checking, rendering }
+        };
+        locked(&self.once_permits).entry(cluster.connection()).or_insert_with(new).clone()
     }
 
     pub fn worker(&self, label: &str) -> Option<Arc<Handle>> {

@@ -73,7 +73,7 @@ impl Task {
     async fn run(mut self, mut effects: UnboundedReceiver<Effect>) {
         let worker = self.worker.clone();
         let handle = &worker.handle;
-        let _ending = handle.ended.clone().drop_guard();
+        let ending = handle.ended.clone().drop_guard();
         let mut steps = handle.steps();
         // Under `--once`, an interrupted pass still has its report to give.
         let is_stopping = || handle.stop.is_cancelled() && worker.services.is_daemon();
@@ -98,6 +98,7 @@ impl Task {
         }
         worker.watches.clear();
         handle.set_context(None);
+        drop(ending);
         // The handle outlives the worker, for the Syncs that depend on this one.
         if handle.read(Machine::is_finished) {
             handle.cache.clear();

@@ -11,6 +11,7 @@ use crate::plan::hook::Phase;
 use crate::plan::prune::{self, PruneAction, PruneCandidate};
 use crate::plan::record::is_news;
 use crate::plan::stance::Stance;
+use futures::future::OptionFuture;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
@@ -91,7 +92,11 @@ impl Applier<'_, '_> {
         if !self.session.is_locked() {
             self.session.lock(self.op).await?;
         }
-        if !self.session.load(self.op).await? || self.controls_have_changed() {
+        // The release will name the user, whose name is then known without another round trip.
+        let names_a_user = self.op.ctx.policy.profile.keeps_history && self.plan.makes_a_release(self.session.root());
+        let user = OptionFuture::from(names_a_user.then(|| record::user(self.op)));
+        let (is_same, _) = tokio::join!(self.session.load(self.op), user);
+        if !is_same? || self.controls_have_changed() {
             return Err(Stop::Again);
         }
         session::write_permission(self.op.ctx, self.session.root()).map_err(Stop::Skipped)?;

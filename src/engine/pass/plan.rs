@@ -2,7 +2,7 @@
 
 use super::values::{Input, Plan};
 use super::{checks, generated, release};
-use crate::engine::listing::list_live;
+use crate::engine::listing::{Survey, list_live};
 use crate::engine::namespace::{self, Presence};
 use crate::engine::operation::{OperationContext, all};
 use crate::engine::preflight::preflight_all;
@@ -27,11 +27,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-struct Planner<'a, 'r> {
-    op: &'a mut OperationContext<'r>,
-    session: &'a LedgerSession,
-    input: &'a Input,
-    plan: Plan,
+pub struct Planner<'a, 'r> {
+    pub op: &'a mut OperationContext<'r>,
+    pub session: &'a LedgerSession,
+    pub input: &'a Input,
+    pub plan: Plan,
 }
 
 /// A plan that fails is returned too, since the report shows what it found.
@@ -40,10 +40,11 @@ pub async fn plan(
     session: &mut LedgerSession,
     input: &Input,
     rendered: Rendered,
+    survey: Survey,
 ) -> (Plan, Result<(), Stop>) {
     session.lock_writes().await;
     let mut planner = Planner { op, session, input, plan: Plan::default() };
-    let mut planned = planner.plan(rendered).await;
+    let mut planned = planner.plan(rendered, survey).await;
     if planner.op.stance == Stance::AwaitRequest {
         planner.plan.leave_all(&planner.op.ctx.policy);
         let failure = stance::standing_failure(planner.session.root(), planner.plan.desired.manifests());
@@ -55,9 +56,10 @@ pub async fn plan(
 }
 
 impl Planner<'_, '_> {
-    async fn plan(&mut self, mut rendered: Rendered) -> Result<(), Stop> {
+    async fn plan(&mut self, mut rendered: Rendered, survey: Survey) -> Result<(), Stop> {
         let ctx = self.op.ctx;
         let base = self.session.stored.ledger.clone();
+        self.plan.render = rendered.inputs.take().map(|inputs| (inputs, rendered.warnings.clone()));
         self.plan.warnings.append(&mut rendered.warnings);
         self.op.redactor = rendered.redactor.clone();
         ctx.cache.conceal(&self.op.redactor);
@@ -85,18 +87,8 @@ impl Planner<'_, '_> {
         ctx.tell(Progress::Checking { revision: &self.input.applying, objects: objects.len() });
 
         let asked = Instant::now();
-        // A wait or a deletion must not rely on the watch cache, so list again.
-        let is_careful =
-            ctx.policy.awaits_health() || base.entries.len() > objects.len() + self.plan.desired.hooks.len();
-        let detection = if ctx.options.detection == ChangeDetection::WatchCache && is_careful {
-            ChangeDetection::List
-        } else {
-            ctx.options.detection
-        };
-        self.plan.items = self
-            .op
-            .with_deadline("the lists of objects", list_live(self.op, objects, &base.entries, detection))
-            .await?;
+        let listing = list_live(self.op, objects, &base.entries, self.detection(&base), survey);
+        self.plan.items = self.op.with_deadline("the lists of objects", listing).await?;
         self.plan.levels = order::levels_of(objects.iter().map(Arc::as_ref)).0;
         let presence = self.default_namespace(&base).await?;
         self.plan.creates_namespace = matches!(presence, Presence::Creatable);
@@ -116,8 +108,7 @@ impl Planner<'_, '_> {
         if !self.op.is_preview {
             self.op.with_deadline("the CRDs", successors::note(self.op, &self.plan.items)).await?;
         }
-        self.plan.health_before = self.plan.health_of_what_runs(&base).filter(|_| self.plan.checks.is_empty());
-        self.plan.was_unwell = self.plan.is_anything_unwell(&base);
+        self.note_health(&base);
         self.run_again_on_request(&base);
         // Deletions affect what the server will accept. Rejections must be reported even if this step fails.
         let planned = self.plan_pruning(&base).await;
@@ -148,6 +139,22 @@ impl Planner<'_, '_> {
         self.refuse_another_release(&base)?;
         self.plan_hooks(&base).await?;
         self.refuse_more_than_marks()
+    }
+
+    /// A wait or a deletion must not rely on the watch cache, so those list again.
+    pub(super) fn detection(&self, base: &Ledger) -> ChangeDetection {
+        let (ctx, desired) = (self.op.ctx, &self.plan.desired);
+        let may_prune = !self.plan.is_recalled && base.entries.len() > desired.objects.len() + desired.hooks.len();
+        let cheapest = match ctx.policy.awaits_health() || may_prune {
+            true => ChangeDetection::List,
+            false => ChangeDetection::WatchCache,
+        };
+        ctx.options.detection.min(cheapest)
+    }
+
+    pub(super) fn note_health(&mut self, base: &Ledger) {
+        self.plan.health_before = self.plan.health_of_what_runs(base).filter(|_| self.plan.checks.is_empty());
+        self.plan.was_unwell = self.plan.is_anything_unwell(base);
     }
 
     /// What a gate keeps must not change by way of a remote base or a chart's range.
@@ -234,7 +241,7 @@ impl Planner<'_, '_> {
     }
 
     /// What `createNamespace` finds. It counts as present where the setting has nothing to do.
-    async fn default_namespace(&self, base: &Ledger) -> Result<Presence, Stop> {
+    pub(super) async fn default_namespace(&self, base: &Ledger) -> Result<Presence, Stop> {
         let policy = &self.op.ctx.policy;
         let id = ObjectId::of_namespace(&policy.default_namespace);
         if !policy.create_namespace || self.plan.desired.hooks.iter().any(|hook| hook.id == id) {

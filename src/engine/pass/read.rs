@@ -4,7 +4,7 @@ use super::values::Input;
 use crate::api::sync::Apply;
 use crate::engine::operation::OperationContext;
 use crate::engine::session::{self, LedgerSession, Stop};
-use crate::engine::{Artifact, Rendering};
+use crate::engine::{Artifact, ChangeDetection};
 use crate::model::chart::Purpose;
 use crate::model::ledger::{Fallback, LedgerRoot};
 use crate::model::release::{Release, Version};
@@ -16,9 +16,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// An artifact and its manifests. The manifests are `None` if there is a chart, which needs the ledger first.
-type Artifacts = (Arc<dyn Artifact>, Option<Rendering>);
-type Read = Result<Artifacts, SyncError>;
+type Read = Result<Arc<dyn Artifact>, SyncError>;
 
 struct Reader<'a, 'r> {
     op: &'a mut OperationContext<'r>,
@@ -26,38 +24,54 @@ struct Reader<'a, 'r> {
     input: Input,
 }
 
-/// Releases the write lock, so that repairs can run during this step.
+/// Returns the revision to apply. Releases the write lock, so that repairs can run during this step.
 pub async fn read(
     op: &mut OperationContext<'_>,
     session: &mut LedgerSession,
     asked_since: Instant,
-) -> (Input, Result<Rendered, Stop>) {
+    is_first: bool,
+) -> (Input, Result<Arc<dyn Artifact>, Stop>) {
     session.unlock_writes();
     let mut reader = Reader { op, session, input: Input::default() };
-    let rendered = reader.read(asked_since).await;
-    (reader.input, rendered)
+    let artifact = reader.read(asked_since, is_first).await;
+    (reader.input, artifact)
+}
+
+pub async fn render(
+    op: &OperationContext<'_>,
+    root: &LedgerRoot,
+    input: &Input,
+    artifact: &dyn Artifact,
+) -> Result<Rendered, Stop> {
+    let may_observe = op.ctx.policy.apply == Apply::OnRequest && !stance::is_owed(root, input.fallback.is_some());
+    let purpose = if op.is_preview || may_observe { Purpose::Preview } else { Purpose::Apply };
+    let rendering = async { Ok(artifact.render(root.chart_history(purpose), op.deadline).await) };
+    await_source(op, rendering).await?.map_err(Stop::Failed)
 }
 
 impl Reader<'_, '_> {
-    async fn read(&mut self, asked_since: Instant) -> Result<Rendered, Stop> {
+    async fn read(&mut self, asked_since: Instant, is_first: bool) -> Result<Arc<dyn Artifact>, Stop> {
         let ctx = self.op.ctx;
-        let deadline = self.op.deadline;
-        let version = ctx.options.passage.as_ref().and_then(|passage| passage.version());
-        let mut head = pin!(async {
-            let artifact = ctx.manifests.head(asked_since, deadline).await;
-            if version.is_some() { Ok((artifact?, None)) } else { render(artifact, deadline).await }
-        });
+        let mut head = ctx.manifests.head(asked_since, self.op.deadline);
         let (state, read_early) = {
             let op = &*self.op;
             let session = &*self.session;
-            let state = async { tokio::join!(session.store().load(Some(&session.stored)), op.cached_discovery()) };
+            // A pass that writes an object reads the ledger again under the Lease, and any record is a compare-and-swap.
+            let trusts_watches = is_first && ctx.options.detection == ChangeDetection::WatchCache;
+            let ledger = async {
+                match ctx.cache.ledger_as_watched().filter(|_| trusts_watches) {
+                    Some(stored) => Ok(stored),
+                    None => session.store().load_with_others(Some(&session.stored)).await,
+                }
+            };
+            let state = async { tokio::join!(ledger, op.cached_discovery()) };
             // The source is not waited for here: it may hang, and the ledger may say that it is not needed.
-            match select(pin!(op.with_deadline("the ledger", state)), head.as_mut()).await {
+            match select(pin!(op.with_deadline("the ledger", state)), &mut head).await {
                 Either::Left((state, _)) => (state, None),
                 Either::Right((read, state)) => (state.await, Some(read)),
             }
         };
-        self.input.tried = read_early.iter().flatten().map(|(artifact, _)| artifact.revision().clone()).next();
+        self.input.tried = read_early.iter().flatten().map(|artifact| artifact.revision().clone()).next();
         let (stored, discovery) = state?;
         self.op.discovery = discovery?;
         self.session.accept(stored?, self.op);
@@ -69,10 +83,10 @@ impl Reader<'_, '_> {
             }
             gate => gate.map_err(Stop::Skipped)?,
         }
-        let (artifact, rendered) = match (self.pinned(&base.root)?, read_early) {
+        let artifact = match (self.pinned(&base.root)?, read_early) {
             (Some((revision, release)), _) => self.return_to(&revision, release, &base.root).await?,
             (None, Some(read)) => read?,
-            (None, None) => self.await_source(head).await?,
+            (None, None) => await_source(self.op, head).await?,
         };
         self.input.tried = Some(artifact.revision().clone());
         if let Some(obstacle) = ctx.options.obstacle.clone().filter(|_| !self.input.is_rollback) {
@@ -85,23 +99,15 @@ impl Reader<'_, '_> {
         if is_unproved && !self.input.is_rollback {
             return Err(superseded("a newer commit has come, which the dependencies have yet to prove"));
         }
-        let (artifact, rendered) = Box::pin(self.through_gate(&base.root)).await?.unwrap_or((artifact, rendered));
-        self.input.fallback = Box::pin(self.fallback_for(&*artifact, rendered.as_ref(), &base.root)).await?;
-        let (artifact, rendered) = match self.input.fallback.clone() {
+        let artifact = Box::pin(self.through_gate(&base.root)).await?.unwrap_or(artifact);
+        self.input.fallback = Box::pin(self.fallback_for(&*artifact, &base.root)).await?;
+        let artifact = match self.input.fallback.clone() {
             Some(fallback) => self.return_to(&fallback.to, fallback.release, &base.root).await?,
-            None => (artifact, rendered),
+            None => artifact,
         };
         self.input.applying = artifact.revision().clone();
         self.refuse_if_older().await?;
-        let may_observe =
-            ctx.policy.apply == Apply::OnRequest && !stance::is_owed(&base.root, self.input.fallback.is_some());
-        let purpose = if self.op.is_preview || may_observe { Purpose::Preview } else { Purpose::Apply };
-        let with_charts = async { Ok(artifact.render(base.root.chart_history(purpose), deadline).await) };
-        match rendered {
-            Some(rendered) => rendered,
-            None => self.await_source(with_charts).await?,
-        }
-        .map_err(Stop::Failed)
+        Ok(artifact)
     }
 
     /// Returns the revision and release that are pinned, or whose rollback is being previewed.
@@ -116,7 +122,7 @@ impl Reader<'_, '_> {
     }
 
     /// Reads the version that the gate has chosen, unless that is the head.
-    async fn through_gate(&mut self, root: &LedgerRoot) -> Result<Option<Artifacts>, Stop> {
+    async fn through_gate(&mut self, root: &LedgerRoot) -> Result<Option<Arc<dyn Artifact>>, Stop> {
         let ctx = self.op.ctx;
         let Some(passage) = ctx.options.passage.as_ref().filter(|_| !self.input.is_rollback) else {
             let is_unasked = ctx.policy.is_gated && self.op.is_preview && !self.input.is_rollback;
@@ -135,8 +141,8 @@ impl Reader<'_, '_> {
         let Some(Version { revision, settings }) = passage.version() else { return Ok(None) };
         self.input.source = settings.as_ref().and_then(|settings| ctx.manifests.under(settings));
         let (manifests, deadline) = (self.input.source.as_ref().unwrap_or(&ctx.manifests), self.op.deadline);
-        let read = async { Ok(render(manifests.at(&revision.id, deadline).await, deadline).await) };
-        let read = match self.await_source(read).await? {
+        let read = async { Ok(manifests.at(&revision.id, deadline).await) };
+        let read = match await_source(self.op, read).await? {
             // A shallow checkout, or a folder outside Git, lacks the files of the present release.
             Err(problem) if ctx.is_kept_by_gate() && (problem.code == Code::Source || !revision.is_lasting()) => {
                 let reason = format!("{waiting}; its present release is not repaired meanwhile, since {problem}");
@@ -144,28 +150,22 @@ impl Reader<'_, '_> {
             }
             read => read?,
         };
-        self.input.tried = Some(read.0.revision().clone());
+        self.input.tried = Some(read.revision().clone());
         Ok(Some(read))
     }
 
     /// Returns the recorded fallback if `artifact` has the same manifests that were rolled back.
-    async fn fallback_for(
-        &self,
-        artifact: &dyn Artifact,
-        rendered: Option<&Rendering>,
-        root: &LedgerRoot,
-    ) -> Result<Option<Fallback>, SyncError> {
+    async fn fallback_for(&self, artifact: &dyn Artifact, root: &LedgerRoot) -> Result<Option<Fallback>, SyncError> {
         let ctx = self.op.ctx;
         let applies = ctx.policy.rollback_on_failure && !self.input.is_rollback && !ctx.options.ignores_rollbacks;
         let Some(fallback) = history::fallback(root).filter(|_| applies) else { return Ok(None) };
-        let is_same = match (fallback.identity, rendered) {
+        let is_same = match fallback.identity {
             // It has been let through nothing newer.
             _ if self.op.ctx.is_kept_by_gate() => true,
-            (None, _) => fallback.failed == artifact.revision().id,
-            (Some(bad), Some(rendered)) => rendered.as_ref().is_ok_and(|rendered| rendered.identity() == bad),
+            None => fallback.failed == artifact.revision().id,
             // If the chart cannot be fetched just now, compare revisions, since it may still be the bad one.
-            (Some(bad), None) => {
-                let identity = self.await_source(async { Ok(artifact.identity(self.op.deadline).await) }).await?;
+            Some(bad) => {
+                let identity = await_source(self.op, async { Ok(artifact.identity(self.op.deadline).await) }).await?;
                 identity.map_or(fallback.failed == artifact.revision().id, |identity| identity == bad)
             }
         };
@@ -178,17 +178,7 @@ impl Reader<'_, '_> {
         self.input.source = None;
         self.input.returns_to = release.cloned();
         let manifests = self.op.ctx.source_of(release);
-        let deadline = self.op.deadline;
-        self.await_source(async { render(manifests.at(revision, deadline).await, deadline).await }).await
-    }
-
-    /// Allows an extra second, since the source enforces the deadline itself and gives a better message.
-    async fn await_source<T>(&self, read: impl Future<Output = Result<T, SyncError>>) -> Result<T, SyncError> {
-        let overdue = tokio::time::timeout_at((self.op.deadline + Duration::from_secs(1)).into(), read);
-        match self.op.ctx.cancel.run_until_cancelled(overdue).await {
-            Some(Ok(read)) => read,
-            _ => Err(self.op.stopped("the source")),
-        }
+        await_source(self.op, manifests.at(revision, self.op.deadline)).await
     }
 
     async fn refuse_if_older(&self) -> Result<(), SyncError> {
@@ -226,8 +216,14 @@ fn refuse_another_kind(policy: &Policy, root: &LedgerRoot) -> Result<(), SyncErr
     Err(SyncError::new(Code::Ledger, message))
 }
 
-async fn render(artifact: Result<Arc<dyn Artifact>, SyncError>, deadline: Instant) -> Read {
-    let artifact = artifact?;
-    let rendered = artifact.try_render(None, deadline).await;
-    Ok((artifact, rendered))
+/// Allows an extra second, since the source enforces the deadline itself and gives a better message.
+async fn await_source<T>(
+    op: &OperationContext<'_>,
+    read: impl Future<Output = Result<T, SyncError>>,
+) -> Result<T, SyncError> {
+    let overdue = tokio::time::timeout_at((op.deadline + Duration::from_secs(1)).into(), read);
+    match op.ctx.cancel.run_until_cancelled(overdue).await {
+        Some(Ok(read)) => read,
+        _ => Err(op.stopped("the source")),
+    }
 }

@@ -1,7 +1,7 @@
 //! What a pass writes to the ledger.
 
 use super::values::{Ending, State};
-use super::{left, release};
+use super::{left, recall, release};
 use crate::api::sync::Apply;
 use crate::engine::operation::OperationContext;
 use crate::engine::session::LedgerSession;
@@ -72,13 +72,12 @@ pub fn ledger(op: &OperationContext<'_>, state: State<'_>, stored: &Ledger, endi
         root.settings.namespace_metadata = crate::plan::namespace::earlier(&ctx.policy, &stored.root.settings);
     }
     root.is_rolled_back = input.is_rollback;
-    root.charts = releases::records(
-        &stored.root.charts,
-        &plan.charts,
-        Reached { has_written: done.is_writing, is_applied: done.is_applied },
-    );
-    root.delete_hooks = plan.desired.delete_hooks.clone();
-    root.plain_delete_hooks = crate::plan::secret_words::are_plain(&plan.desired);
+    if !plan.is_recalled {
+        let reached = Reached { has_written: done.is_writing, is_applied: done.is_applied };
+        root.charts = releases::records(&stored.root.charts, &plan.charts, reached);
+        root.delete_hooks = plan.desired.delete_hooks.clone();
+        root.plain_delete_hooks = crate::plan::secret_words::are_plain(&plan.desired);
+    }
     if plan.rollout.as_ref().is_some_and(|new| root.rollout.as_ref().is_none_or(|old| old.run != new.run)) {
         root.rollout = plan.rollout.clone();
     }
@@ -97,6 +96,10 @@ pub fn ledger(op: &OperationContext<'_>, state: State<'_>, stored: &Ledger, endi
         ctx.policy.profile.keeps_history,
         at,
     );
+    if plan.is_recalled {
+        return Ledger { root, entries: stored.entries.clone() };
+    }
+    root.render = (outcome == Some(Outcome::Succeeded)).then(|| recall::record(op, input, plan, &root)).flatten();
     Ledger { root, entries: record::entries(&stored.entries, &plan.items, &plan.candidates) }
 }
 

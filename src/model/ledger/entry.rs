@@ -28,6 +28,9 @@ pub struct Entry {
     /// The body holds a decrypted or substituted secret, which a diff must mask even after the source drops it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub conceals: bool,
+    /// Whether the object's health depends on its status.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub judged: bool,
     /// The replicas that an autoscaler in the cluster was seen to want, or -1. `seen` holds only while that exists.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub autoscaled: Option<i64>,

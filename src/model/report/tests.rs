@@ -28,7 +28,8 @@ fn held(reason: &str) -> Entry {
 fn ledger() -> Ledger {
     let mut ledger = Ledger::empty(&owner());
     (ledger.root.serial, ledger.root.attempt) = (2, attempt("aaaaaaaaaa", Some(Outcome::Held)));
-    ledger.entries = [(id("good"), applied()), (id("sick"), applied()), (id("orders"), held("data"))].into();
+    ledger.entries =
+        [(id("good"), applied()), (id("sick"), applied()), (id("orders"), held("data"))].into_iter().collect();
     ledger
 }
 
@@ -71,7 +72,7 @@ fn a_pass_that_never_knew_its_objects_shows_the_same_ones_as_the_ledger_alone() 
 fn a_wait_shows_the_revision_and_the_objects_that_it_waits_for() {
     let mut ledger = ledger();
     (ledger.root.serial, ledger.root.attempt) = (3, attempt("bbbbbbbbbb", None));
-    ledger.entries = [(id("sick"), applied())].into();
+    ledger.entries = [(id("sick"), applied())].into_iter().collect();
     let report = shown(&ledger, Some(&pass(Outcome::Succeeded, &[("good", Action::Create)])), Some("waiting"), None);
     assert_eq!((&*report.revision, report.outcome), ("bbbbbbbbbb", Outcome::Skipped));
     assert_eq!(lines(&report), ["sick unchanged degraded"]);

@@ -32,6 +32,8 @@ pub struct Loaded {
     pub(super) pin: Option<String>,
     /// Whether a version range chose the chart or one of its dependencies.
     pub(super) has_range: bool,
+    /// Whether a repository could give other content for the chart or a dependency, under the same revision.
+    pub(super) may_vary: bool,
 }
 
 /// The rest of the Sync, as one chart sees it.
@@ -106,12 +108,15 @@ impl Loaded {
         let own_values = copy.files.iter().filter(|(at, _)| is_values(at) && !self.referred.contains(at));
         let bare = self.inputs(&Survey::of(copy, &serde_json::Value::Null), about, 0);
         let may_change = history.purpose == Purpose::Preview || self.has_range;
+        let of_helm = renderer.warnings();
         Ok(Part {
             manifests,
+            // Helm's warnings are not stored with its output.
+            may_vary: self.may_vary || !of_helm.is_empty(),
             secrets: [&opened.secret[..], &chart.output.secrets].concat(),
             unread: opened.unread.clone(),
             encrypted: opened.encrypted.clone(),
-            warnings: [self.warnings.clone(), renderer.warnings()].concat(),
+            warnings: [self.warnings.clone(), of_helm].concat(),
             expires: may_change.then(|| Instant::now() + remote::FRESH_FOR),
             charts: vec![RenderedChart {
                 folder: named.folder,

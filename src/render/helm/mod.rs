@@ -140,7 +140,9 @@ pub fn load(ctx: &RenderContext, chart: Chart) -> Result<Loaded, SyncError> {
     // Checked before any render, a draft included.
     output::Names::of(&copy).chart()?;
     let has_range = to_pull.iter().any(|wanted| !wanted.is_exact());
+    let is_pinned = |wanted: &Wanted| wanted.place == ROOT && inflation.is_none() && options.is_chart_pinned;
     Ok(Loaded {
+        may_vary: !to_pull.iter().all(is_pinned),
         folder,
         copy,
         opened,

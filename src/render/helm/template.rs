@@ -12,6 +12,7 @@ use crate::plan::chart::{generated, id_as_written};
 use crate::plan::kinds;
 use crate::render::copy::Copy;
 use crate::render::options::Gateway;
+use crate::render::program::Program;
 use crate::render::scratch::Scratch;
 use crate::render::{Part, RenderContext, failure, lines_of, objects, paths, secrets};
 use serde_json::{Value, json};
@@ -181,7 +182,7 @@ impl<'a> Renderer<'a> {
     fn connect(&self, scratch: &Scratch, gateway: &dyn Gateway) -> Result<Vec<String>, SyncError> {
         scratch.write(KUBECONFIG, kubeconfig(gateway.url()).to_string().as_bytes())?;
         // Without --validate, Helm 3 shows charts its built-in list of APIs. Helm 4 refuses it with --dry-run.
-        let validate = self.is_helm_3(scratch)?.then_some("--validate");
+        let validate = self.is_helm_3()?.then_some("--validate");
         Ok(["--dry-run=server", "--disable-openapi-validation"].into_iter().chain(validate).map(String::from).collect())
     }
 
@@ -213,9 +214,11 @@ impl<'a> Renderer<'a> {
         Ok(flags)
     }
 
-    fn is_helm_3(&self, scratch: &Scratch) -> Result<bool, SyncError> {
-        let helm = helm(scratch, self.subject)?.args(["version", "--template={{.Version}}"]);
-        Ok(helm.run(self.subject, self.ctx.deadline)?.is_ok_and(|version| version.starts_with(b"v3.")))
+    fn is_helm_3(&self) -> Result<bool, SyncError> {
+        let version = Program::version("helm", &["version", "--template={{.Version}}"], self.ctx.deadline);
+        // Without Helm, the render itself says what to install.
+        let unknown = || failure(format!("`helm version` fails, so Helm cannot render {}", self.subject));
+        version.map_or(Ok(false), |version| Ok(version.ok_or_else(unknown)?.starts_with(b"v3.")))
     }
 
     /// The kinds that `crds` and the rest of the source define.

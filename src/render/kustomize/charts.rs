@@ -56,6 +56,7 @@ pub fn build(
         all.unread.extend(part.unread);
         all.encrypted.extend(part.encrypted);
         all.expires = all.expires.or(part.expires);
+        all.may_vary |= part.may_vary;
     }
     Ok(Part { manifests: objects.into_iter().map(|(_, manifest)| manifest).collect(), secrets, ..all })
 }

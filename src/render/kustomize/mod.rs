@@ -13,6 +13,7 @@ mod reference;
 mod run;
 
 pub use inputs::Listing;
+pub use run::version;
 
 use super::helm::{self, Chart, Company};
 use super::{Part, RenderContext, RenderError, remote};
@@ -101,6 +102,8 @@ fn run(ctx: &RenderContext, build: Build, company: Company) -> Result<Part, Rend
     part.skipped.extend(notes.skipped);
     part.warnings.extend(notes.warnings);
     part.expires = part.expires.or(inputs.has_remote.then(|| Instant::now() + remote::FRESH_FOR));
+    part.may_vary |= inputs.has_remote;
+    part.is_built = true;
     if ctx.options.variables.is_some() && ctx.options.common_metadata().is_some() {
         part.unsubstituted = Some(Digest::of([part.basis(), outside_the_copy(ctx)]));
     }

@@ -9,6 +9,7 @@ use crate::model::{Code, Manifest, SyncError, secret};
 use crate::render::program::Program;
 use crate::render::scratch::Scratch;
 use crate::render::{Part, RenderContext, failure, lines_of, objects, plain, secrets, sops};
+use std::time::Instant;
 
 /// A kustomization's files, decrypted and written, ready to be built any number of times.
 pub struct Workspace<'a> {
@@ -129,6 +130,12 @@ impl<'a> Workspace<'a> {
             secrets::retell(&said, &self.scratch, &hidden)
         ))
     }
+}
+
+/// What the program that builds kustomizations says of its version.
+pub fn version(deadline: Instant) -> Option<Vec<u8>> {
+    Program::version("kustomize", &["version"], deadline)
+        .or_else(|| Program::version("kubectl", &["version", "--client"], deadline))?
 }
 
 /// `objects` as YAML documents.
