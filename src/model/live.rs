@@ -161,3 +161,20 @@ impl View for Live {
         &self.metadata
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_field_sets_are_left_out() {
+        let managed = |fields| format!(r#"{{"manager":"m","fieldsType":"FieldsV1","fieldsV1":{fields}}}"#);
+        let object = |fields| {
+            let (own, inner) = (managed(fields), managed(r#"{"f:a":{}}"#));
+            let quoted = Value::from(inner.as_str());
+            format!(r#"{{"metadata":{{"annotations":{{"a":{quoted}}},"managedFields":[{own},{own}]}},"spec":{inner}}}"#)
+        };
+        let live: Live = serde_json::from_str(&object(r#"{"f:a":{}}"#)).unwrap();
+        assert_eq!(live.value_without_field_sets(), serde_json::from_str::<Value>(&object("{}")).unwrap());
+    }
+}

@@ -1,6 +1,6 @@
 //! What a render has read. With it, a later pass knows the manifests unchanged without rendering them. It is stored.
 
-use super::Digest;
+use super::{Digest, ObjectId};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -11,6 +11,12 @@ pub struct RenderRecord {
     pub inputs: RenderInputs,
     /// A digest of the objects that came out, and of all else that went into them: see `plan::recall::context`.
     pub context: Digest,
+    /// See `Rendered::basis`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub basis: Option<Digest>,
+    /// The hooks that were declared. The entries have only those that have run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<ObjectId>,
     /// The render's warnings, masked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,

@@ -5,8 +5,19 @@ use super::{Desired, Item, Step};
 use crate::model::ledger::{Entry, Ledger, LedgerRoot, Role};
 use crate::model::release::{Release, RenderSettings};
 use crate::model::render_record::RenderRecord;
-use crate::model::{ApiResource, Digest, ObjectId, Outcome, Policy};
+use crate::model::{ApiResource, Digest, Health, ObjectId, Outcome, Policy, Rendered};
 use std::sync::Arc;
+
+/// Begins the record of a render, and takes its inputs for that.
+pub fn draft(rendered: &mut Rendered) -> Option<RenderRecord> {
+    Some(RenderRecord {
+        inputs: rendered.inputs.take()?,
+        basis: rendered.basis,
+        warnings: rendered.warnings.iter().map(|warning| rendered.redactor.mask(warning)).collect(),
+        has_secrets: !rendered.redactor.is_empty(),
+        ..RenderRecord::default()
+    })
+}
 
 /// The record of the last render, if the last pass left nothing to do and nobody has asked for more.
 pub fn standing(Ledger { root, entries }: &Ledger) -> Option<&Arc<RenderRecord>> {
@@ -66,10 +77,11 @@ pub fn context(
     Digest::of([env!("CARGO_PKG_VERSION"), &format!("{policy:?} {made:?}"), &serde_json::json!(settings).to_string()])
 }
 
-/// Whether every object is as it was applied. If secret values are unknown, no verdict may have a message to mask.
+/// Whether every object is as it was applied. If secret values are unknown, all must be healthy too, since the reason
+/// for any other verdict must be shown, and may quote one.
 pub fn is_proved(items: &[Item], can_mask: bool) -> bool {
     items.iter().all(|item| {
-        let verdict = item.live.as_ref().and_then(|live| live.verdict.as_ref());
-        item.step == Step::Unchanged && (can_mask || verdict.is_some_and(|it| it.is_settled() && it.reason.is_empty()))
+        let health = item.live.as_ref().and_then(|live| Some(live.verdict.as_ref()?.health));
+        item.step == Step::Unchanged && (can_mask || health == Some(Health::Healthy))
     })
 }

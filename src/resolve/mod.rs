@@ -14,6 +14,7 @@ mod peers;
 mod references;
 mod resolver;
 mod several;
+mod shaping;
 mod shared_reads;
 mod siblings;
 mod side;

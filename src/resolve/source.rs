@@ -4,6 +4,7 @@ use super::candidate::key_of;
 use super::charts::{BlockingReader, Reader};
 use super::inputs::Inputs;
 use super::several::{self, Several, Single};
+use super::shaping::shapes_a_tree;
 use super::{ScopedSync, SyncResolver};
 use crate::api::generation::Generation;
 use crate::api::sync::Sync;
@@ -210,6 +211,8 @@ impl Artifact for SyncArtifact {
             match rendering.await {
                 Ok(Ok(mut rendered)) => {
                     rendered.conceal(&inherited);
+                    let sync = &self.inputs.scoped.sync;
+                    rendered.inputs.take_if(|_| sync.spec.expand && shapes_a_tree(&rendered.manifests, sync));
                     rendered.unread.extend(self.inputs.unread());
                     let listed: BTreeSet<_> = rendered.unread.iter().map(|it| inherited.mask(&it.warning)).collect();
                     rendered.warnings.extend(listed);
@@ -249,8 +252,7 @@ impl SyncArtifact {
             chart.version.clone_from(&revision.id);
             options.is_chart_pinned = revision.id.contains("sha256:");
         }
-        // A tree renders each of its Syncs anyway, to find their documents.
-        options.records_inputs = reader.is_some() && self.place.is_none() && scoped.sync.spec.member.is_none();
+        options.records_inputs = reader.is_some() && self.place.is_none();
         Ok(options)
     }
 

@@ -38,10 +38,14 @@ fn example(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name)
 }
 
-/// Makes `PATH` hold one program, which notes each run in the returned file and then runs the real one.
-fn only_on_path(w: &World, program: &str) -> PathBuf {
+/// Makes `PATH` hold one program, which notes each run but `version` in the returned file and then runs the real one.
+pub fn only_on_path(w: &World, program: &str) -> PathBuf {
     let (real, log) = (espalier_lab::tools::path(program), w.home.join("runs"));
-    let script = format!("#!/bin/sh\necho \"$PWD\" >> '{}'\nexec '{}' \"$@\"\n", log.display(), real.display());
+    let script = format!(
+        "#!/bin/sh\n[ \"$1\" = version ] || echo \"$PWD\" >> '{}'\nexec '{}' \"$@\"\n",
+        log.display(),
+        real.display()
+    );
     fs::set_permissions(w.write(&format!("bin/{program}"), script), fs::Permissions::from_mode(0o755)).unwrap();
     w.set_env("PATH", w.home.join("bin"));
     log

@@ -48,10 +48,22 @@ impl Store {
 
     /// Like `load`, but may wait a moment, to read the root in one list with those of other owners.
     pub async fn load_with_others(&self, known: Option<&Stored>) -> Result<Stored, SyncError> {
+        self.load_from(self.listed_root().await?, known).await
+    }
+
+    /// The same for `root`.
+    pub async fn root_with_others(&self) -> Result<Option<LedgerRoot>, SyncError> {
+        match self.listed_root().await? {
+            Some(secret) => Ok(Some(self.decode(&secret)?.root)),
+            None => self.root().await,
+        }
+    }
+
+    /// A root that is not listed may only have lost its label, so it must be asked for by name.
+    async fn listed_root(&self) -> Result<Option<Live>, SyncError> {
         let listed = self.list_with_others::<Live>(ROOTS, 1).await.transpose();
         let listed = listed.map_err(|refusal| self.cannot_read(&refusal))?.unwrap_or_default();
-        // A root that is not listed may only have lost its label, so it is asked for by name.
-        self.load_from(listed.into_iter().find(|root| root.metadata.name == self.owner.record_name()), known).await
+        Ok(listed.into_iter().find(|root| root.metadata.name == self.owner.record_name()))
     }
 
     /// The owner's Secrets that `among` selects. See `Cluster::list_with_others`.

@@ -17,6 +17,7 @@ use super::adapter::{Adapter, SyncEvent};
 use super::handle::Handle;
 use super::machine::{Event, Priority, Request};
 use super::pool::{ByLabel, Pool};
+use super::worker::Mode;
 use crate::api::sync::Sync;
 use crate::cluster::locked;
 use crate::model::{Outcome, Owner};
@@ -60,6 +61,9 @@ impl Tree {
     /// The caller starts the root's worker, with `root_adapter`.
     pub fn start(pool: Pool, ScopedSync { sync, tenant, .. }: ScopedSync, adapter: Arc<dyn Adapter>) -> Arc<Self> {
         let expander = Expander::new(&pool.services.resolver, &sync, tenant.clone(), Use::Cluster);
+        // A daemon needs every manifest, for repairs.
+        let expander =
+            if let Mode::Once(options) = &pool.services.mode { expander.for_passes(options) } else { expander };
         let since = if pool.services.is_daemon() { Instant::now() } else { pool.services.epoch };
         let stop = pool.stop.child_token();
         let (board, report, roster, enrolling, line) = Default::default();

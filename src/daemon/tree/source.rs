@@ -5,6 +5,7 @@ use crate::api::sync::Sync;
 use crate::engine::{Artifact, ArtifactFuture, ManifestSource, Rendering};
 use crate::model::chart::{ChartHistory, Purpose};
 use crate::model::release::RenderSettings;
+use crate::model::render_record::RenderRecord;
 use crate::model::{Code, Location, Revision, SyncError};
 use crate::resolve::tree::Node;
 use futures::FutureExt as _;
@@ -99,6 +100,10 @@ impl ManifestSource for MemberSource {
 impl Artifact for Observed {
     fn revision(&self) -> &Revision {
         self.inner.revision()
+    }
+
+    fn has_inputs(&self, record: Arc<RenderRecord>, deadline: Instant) -> BoxFuture<'_, bool> {
+        self.inner.has_inputs(record, deadline)
     }
 
     fn try_render(&self, history: Option<ChartHistory>, deadline: Instant) -> BoxFuture<'_, Option<Rendering>> {

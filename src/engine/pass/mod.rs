@@ -89,8 +89,8 @@ async fn recall_or_render(
     artifact: &dyn Artifact,
     may_recall: bool,
 ) -> Result<Option<(Plan, Result<(), Stop>)>, Stop> {
-    let SyncContext { options, children, .. } = op.ctx;
-    let is_plain = !input.is_rollback && options.passage.is_none() && !options.only_adopts && children.is_none();
+    let options = &op.ctx.options;
+    let is_plain = !input.is_rollback && options.passage.is_none() && !options.only_adopts;
     let base = session.stored.ledger.clone();
     let mut recalled = (may_recall && is_plain).then(|| Recalled::of(op.ctx, &op.discovery, &base)).flatten();
     let mut survey = Survey::default();

@@ -21,7 +21,7 @@ use crate::plan::prepare::{self, Context};
 use crate::plan::prune::{self, PruneAction, PruneCandidate};
 use crate::plan::stance::{self, Offer, Stance};
 use crate::plan::step::Change;
-use crate::plan::{Desired, DesiredSet, Item, Step, deferral, diff, order};
+use crate::plan::{Desired, DesiredSet, Item, Step, deferral, diff, order, recall};
 use serde_json::Value;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -59,7 +59,7 @@ impl Planner<'_, '_> {
     async fn plan(&mut self, mut rendered: Rendered, survey: Survey) -> Result<(), Stop> {
         let ctx = self.op.ctx;
         let base = self.session.stored.ledger.clone();
-        self.plan.render = rendered.inputs.take().map(|inputs| (inputs, rendered.warnings.clone()));
+        self.plan.render = recall::draft(&mut rendered);
         self.plan.warnings.append(&mut rendered.warnings);
         self.op.redactor = rendered.redactor.clone();
         ctx.cache.conceal(&self.op.redactor);

@@ -109,6 +109,8 @@ impl Planner<'_, '_> {
             *survey = Survey::of(self.op, std::mem::take(&mut self.plan.items), asked);
             return Ok(false);
         }
+        let verdicts = self.plan.items.iter_mut().filter_map(|item| item.live.as_mut()?.verdict.as_mut());
+        verdicts.filter(|_| !can_mask).for_each(|verdict| verdict.reason.clear());
         self.op.stance = stance;
         self.plan.levels = order::levels_of(self.plan.desired.objects.iter().map(Arc::as_ref)).0;
         self.note_health(base);
@@ -135,7 +137,7 @@ impl Planner<'_, '_> {
 /// The record of the plan's render, for the `root` that a successful pass is about to store.
 pub fn record(op: &OperationContext<'_>, input: &Input, plan: &Plan, root: &LedgerRoot) -> Option<Arc<RenderRecord>> {
     let ctx = op.ctx;
-    let (inputs, warnings) = plan.render.clone()?;
+    let draft = plan.render.clone()?;
     // A later pass could not mask these.
     let names_a_secret = |it: &Item| op.redactor.is_in(&format!("{} {}", it.desired.id, it.desired.source));
     let is_complete = plan.items.iter().all(Item::is_applied) && plan.candidates.iter().all(|it| it.action.is_gone());
@@ -148,9 +150,8 @@ pub fn record(op: &OperationContext<'_>, input: &Input, plan: &Plan, root: &Ledg
     }
     let upgrades = input.base.as_ref()?.root.controls.upgrades;
     Some(Arc::new(RenderRecord {
-        inputs,
         context: recall::context(&ctx.policy, ctx.manifests.settings(), root, upgrades, &plan.desired.objects),
-        warnings: warnings.iter().map(|warning| op.redactor.mask(warning)).collect(),
-        has_secrets: !op.redactor.is_empty(),
+        hooks: plan.desired.hooks.iter().map(|hook| hook.id.clone()).collect(),
+        ..draft
     }))
 }

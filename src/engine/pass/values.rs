@@ -8,7 +8,7 @@ use crate::engine::session::Stop;
 use crate::model::document::ARGO;
 use crate::model::ledger::{Fallback, HoldKind, Ledger, LedgerRoot, Rollout, Settings};
 use crate::model::release::Release;
-use crate::model::render_record::RenderInputs;
+use crate::model::render_record::RenderRecord;
 use crate::model::report::is_checked;
 use crate::model::revision::short;
 use crate::model::{
@@ -50,8 +50,8 @@ pub struct Input {
 pub struct Plan {
     /// Set if nothing was rendered, since the ledger shows that nothing has changed. The objects may then have no body.
     pub is_recalled: bool,
-    /// What the render has read, and its warnings.
-    pub render: Option<(RenderInputs, Vec<String>)>,
+    /// What is known of the render before anything is applied.
+    pub render: Option<RenderRecord>,
     pub settings: Settings,
     pub desired: DesiredSet,
     pub charts: Vec<ChartPlan>,

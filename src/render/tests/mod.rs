@@ -2,6 +2,7 @@
 
 mod choices;
 mod folders;
+mod inputs;
 mod layouts;
 mod properties;
 mod reading;

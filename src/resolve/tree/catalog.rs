@@ -6,9 +6,10 @@ use crate::api::member::Hop;
 use crate::compat::Found;
 use crate::model::document::{ARGO, Document, HELM, KUSTOMIZE};
 use crate::model::project::Limits;
-use crate::model::{Manifest, ObjectId, Redactor};
+use crate::model::{Manifest, ObjectId, Owner, Redactor};
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A Secret or ConfigMap, after the way to its cluster and before the secret values of its Sync.
 type Declared<'a> = (Vec<Hop>, &'a Manifest, &'a Redactor);
@@ -18,6 +19,10 @@ pub struct Catalog<'a> {
     /// Each with the namespace that its Sync is confined to.
     objects: Vec<(Value, &'a Content, Option<String>)>,
     values: BTreeMap<&'a ObjectId, Vec<Declared<'a>>>,
+    /// Those of Syncs that were not rendered.
+    unread: BTreeMap<&'a ObjectId, Vec<Owner>>,
+    /// The Syncs whose unread values have been asked for.
+    pub wanted: RefCell<BTreeSet<Owner>>,
     /// Objects that no Sync declares: a stand-in for the root's own source, and the cluster's Argo CD Secrets.
     outside: Vec<Value>,
     /// Whether the tree's own Flux reads an unset variable as empty.
@@ -68,6 +73,11 @@ impl<'a> Catalog<'a> {
         for (id, manifest) in content.values.iter().filter(|(id, _)| counts(id)) {
             self.values.entry(id).or_default().push((node.sync.hops(), manifest, &content.redactor));
         }
+        content
+            .unread
+            .iter()
+            .filter(|id| counts(id))
+            .for_each(|id| self.unread.entry(id).or_default().push(node.owner()));
     }
 
     /// Whether some confined Sync has declared anything in the namespace.
@@ -103,6 +113,7 @@ impl<'a> Catalog<'a> {
 
     /// The Secret or ConfigMap, if a Sync declares it in the cluster of `host`.
     pub fn value(&self, id: &ObjectId, host: &[Hop]) -> Option<(&'a Manifest, &'a Redactor)> {
+        self.wanted.borrow_mut().extend(self.unread.get(id).into_iter().flatten().cloned());
         self.values
             .get(id)?
             .iter()

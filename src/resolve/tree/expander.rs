@@ -3,16 +3,17 @@
 use super::catalog::restriction;
 use super::follows::Follows;
 use super::node::{Expansion, Node};
-use super::reading::{ARGO_SECRET, Reading, Task, Use};
+use super::reading::{Reading, Task, Use};
 use super::root::Root;
 use super::sets::Generator;
 use super::silence::Silent;
 use super::walk::{Known, Walked, pinned_revision};
 use crate::api::sync::Sync;
 use crate::cluster::{Query, locked};
-use crate::engine::ObjectCache;
+use crate::engine::{ChangeDetection, ObjectCache, Options};
 use crate::model::document::ARGO;
 use crate::model::{ApiResource, Code, Digest, Live, Owner, SyncError};
+use crate::resolve::shaping::ARGO_SECRET;
 use crate::resolve::source::SyncSource;
 use crate::resolve::{ScopedSync, SyncResolver};
 use crate::source::Tenant;
@@ -39,6 +40,10 @@ pub struct Expander {
     caches: Arc<Mutex<BTreeMap<Owner, Arc<ObjectCache>>>>,
     templates: HashMap<Digest, Vec<String>>,
     silent: Silent,
+    /// Whether a child's ledger may stand in for its render.
+    recalls: bool,
+    /// The children that are rendered all the same, for their values.
+    providers: BTreeSet<Owner>,
     /// Counts the readings of the root.
     serial: u64,
 }
@@ -98,8 +103,15 @@ impl Expander {
             caches,
             templates: HashMap::new(),
             silent: Silent::default(),
+            recalls: false,
+            providers: BTreeSet::new(),
             serial: 0,
         }
+    }
+
+    /// For passes with these options. Unless those need every manifest, only the children that have changed are rendered.
+    pub fn for_passes(self, options: &Options) -> Self {
+        Self { recalls: options.detection != ChangeDetection::DryRun, ..self }
     }
 
     /// Takes another spec for the root.
@@ -159,7 +171,7 @@ impl Expander {
     async fn step(&mut self, round: &mut Round, generator: &Arc<Generator>) -> Option<Expansion> {
         let (known, generator) = (self.known.clone(), generator.clone());
         let walked = tokio::task::spawn_blocking(move || known.walk(&generator)).await;
-        let Walked { mut expansion, own, generated } =
+        let Walked { mut expansion, own, generated, wanted } =
             walked.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));
         let known = Arc::make_mut(&mut self.known);
         known.generated = generated;
@@ -171,6 +183,13 @@ impl Expander {
         };
         let is_reshaped = known.last.replace(expansion.clone()).is_none_or(|last| shape(&last) != shape(&expansion));
         let root = expansion.nodes[&expansion.root].clone();
+        let providers = wanted.into_iter().filter(|owner| self.providers.insert(owner.clone()));
+        let providers: Vec<_> = providers.filter_map(|owner| expansion.nodes.get(&owner)).collect();
+        if !providers.is_empty() {
+            self.read_children(&providers, &root, round).await;
+            return None;
+        }
+        let known = Arc::make_mut(&mut self.known);
         let is_due = |node: &Node, round: &Round, stamp: &str| {
             let is_behind = node.follows != Follows::Itself && node.reading.root_stamp != stamp;
             let is_outdated = round.refresh.outdated.contains(&node.owner());
@@ -274,6 +293,7 @@ impl Expander {
         let is_outdated = round.refresh.outdated.contains(&node.owner());
         Task {
             is_outdated,
+            may_recall: self.recalls && node.depth > 0 && !self.providers.contains(&node.owner()),
             resolver: &self.resolver,
             scoped: self.scoped(&node.sync),
             usage,

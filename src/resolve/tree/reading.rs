@@ -5,7 +5,7 @@ use super::silence::{self, Silent};
 use crate::api::sync::Sync;
 use crate::cluster::Cluster;
 use crate::cluster::ledger::{Store, Stored};
-use crate::engine::{Artifact, ManifestSource};
+use crate::engine::{Artifact, ManifestSource, Recalled};
 use crate::health::HealthChecker;
 use crate::model::chart::{ChartHistory, Purpose};
 use crate::model::document::Document;
@@ -17,14 +17,13 @@ use crate::plan::hook::Phase;
 use crate::plan::prepare::{self, Context};
 use crate::plan::{Desired, DesiredSet, chart, history, stage};
 use crate::resolve::charts::Reader;
+use crate::resolve::shaping::{ARGO_SECRET, FLUX_ALERTS};
 use crate::resolve::source::SyncSource;
 use crate::resolve::{ScopedSync, SyncResolver};
+use futures::future::OptionFuture;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-
-/// The label of Argo CD's repository and cluster Secrets.
-pub const ARGO_SECRET: &str = "argocd.argoproj.io/secret-type";
 
 /// What an expansion is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,6 +61,7 @@ pub struct Reading {
     pub is_unconfined: Option<bool>,
 }
 
+#[derive(Default)]
 pub struct Content {
     /// See `Rendered::identity`.
     pub identity: Digest,
@@ -71,6 +71,8 @@ pub struct Content {
     pub documents: Vec<Document>,
     /// The Secrets and ConfigMaps whose values are what the cluster will have.
     pub values: BTreeMap<ObjectId, Manifest>,
+    /// The Secrets and ConfigMaps whose values are not known, because the Sync was recalled from its ledger.
+    pub unread: Vec<ObjectId>,
     /// Objects that are applied, and that documents depend on too: alerts, and Argo CD's Secrets.
     pub companions: Vec<(ObjectId, Manifest)>,
     /// The order of its last wave or hook, among that of its children.
@@ -148,6 +150,8 @@ pub struct Task<'a> {
     pub since: Instant,
     /// Whether the ledger may have changed since a pass last read it.
     pub is_outdated: bool,
+    /// Whether the ledger may stand in for a render.
+    pub may_recall: bool,
     /// Counted from when the reading begins.
     pub timeout: Duration,
     pub silent: &'a Silent,
@@ -212,17 +216,40 @@ impl Task<'_> {
             }
             _ => artifact?,
         };
-        let history = root.map(|root| root.chart_history(Purpose::Apply)).unwrap_or_default();
-        let rendered = artifact.render(history, *deadline).await?;
-        let content = self.content(rendered, &*cluster.discovery().await?)?;
+        let has_record = root.as_ref().is_some_and(|root| root.render.is_some() && root.controls.pin.is_none());
+        let recalled = (self.may_recall && has_record).then(|| Box::pin(self.recall(&*artifact, *deadline)));
+        let content = match OptionFuture::from(recalled).await.flatten() {
+            Some(content) => content,
+            None => {
+                let history = root.map(|root| root.chart_history(Purpose::Apply)).unwrap_or_default();
+                self.content(artifact.render(history, *deadline).await?, &*cluster.discovery().await?)?
+            }
+        };
         // A value in the account's own namespace counts whatever the answer is.
         let matters = !content.documents.is_empty()
             || !content.companions.is_empty()
-            || content.values.keys().any(|id| id.namespace != scoped.sync.account_namespace());
+            || content.values.keys().chain(&content.unread).any(|id| id.namespace != scoped.sync.account_namespace());
         if scoped.tenant.is_none() && scoped.account().is_some() && matters {
             reading.is_unconfined = Some(cluster.may_do_anything().await.unwrap_or(false));
         }
         Ok(content)
+    }
+
+    /// What the ledger says that the Sync declares. A Sync whose manifests shape the tree has no record of them.
+    async fn recall(&self, artifact: &dyn Artifact, deadline: Instant) -> Option<Content> {
+        let ctx = self.resolver.unregistered(&self.scoped).await.ok()?;
+        let store = Store::new(&ctx.state_cluster.request_scope(), &ctx.policy.owner);
+        let ledger = store.load_with_others(None).await.ok()?.ledger;
+        let Recalled { record, objects } = Recalled::of(&ctx, &*ctx.target.discovery().await.ok()?, &ledger)?;
+        let (identity, ids) = (ledger.root.history.last()?.identity?, objects.iter().map(|it| it.id.clone()));
+        let content = Content {
+            identity,
+            basis: record.basis.unwrap_or(identity),
+            unread: ids.clone().filter(|id| id.is_secret() || id.is("", "ConfigMap")).collect(),
+            ids: ids.chain(record.hooks.iter().cloned()).collect(),
+            ..Content::default()
+        };
+        artifact.has_inputs(record, deadline).await.then_some(content)
     }
 
     async fn read_offline(&self, reading: &mut Reading, deadline: Instant) -> Result<Content, Vec<SyncError>> {
@@ -235,7 +262,7 @@ impl Task<'_> {
     async fn ledger(&self, cluster: &Cluster) -> Result<Option<LedgerRoot>, SyncError> {
         match self.scoped.cache.ledger().filter(|_| !self.is_outdated) {
             Some(stored) => Ok(Some(stored).filter(Stored::exists).map(|stored| stored.ledger.root.clone())),
-            None => Store::new(cluster, &self.scoped.sync.owner()).root().await,
+            None => Store::new(&cluster.request_scope(), &self.scoped.sync.owner()).root_with_others().await,
         }
     }
 
@@ -274,9 +301,7 @@ impl Task<'_> {
         let desired: BTreeMap<_, _> = applied().map(|it| (&it.id, it)).collect();
         let (mut values, mut companions) = (BTreeMap::new(), Vec::new());
         let may_matter = |it: &&Manifest| {
-            [r#""kind":"Secret""#, r#""kind":"ConfigMap""#, "notification.toolkit"]
-                .iter()
-                .any(|text| it.json().contains(text))
+            [r#""kind":"Secret""#, r#""kind":"ConfigMap""#, FLUX_ALERTS].iter().any(|text| it.json().contains(text))
         };
         for manifest in rendered.manifests.iter().filter(may_matter) {
             let object = manifest.value();
@@ -284,9 +309,7 @@ impl Task<'_> {
             if id.namespace.is_empty() {
                 id.namespace.clone_from(&policy.default_namespace);
             }
-            if id.group == "notification.toolkit.fluxcd.io"
-                || id.is_secret() && object["metadata"]["labels"][ARGO_SECRET].is_string()
-            {
+            if id.group == FLUX_ALERTS || id.is_secret() && object["metadata"]["labels"][ARGO_SECRET].is_string() {
                 companions.push((id.clone(), manifest.clone()));
             }
             // An empty one is there for a controller to fill.
@@ -307,6 +330,7 @@ impl Task<'_> {
             last_order: last_order(&set),
             documents: set.documents,
             values,
+            unread: Vec::new(),
             companions,
             allows_unset_variables: rendered.manifests.iter().any(crate::compat::allows_unset_variables),
             redactor: rendered.redactor.clone(),

@@ -51,6 +51,8 @@ pub struct Walked {
     /// The document that describes the root, as the root's last reading has it.
     pub own: Option<OwnDocument>,
     pub generated: BTreeMap<ObjectId, Applications>,
+    /// The Syncs that must be rendered after all, since another needs one of their values.
+    pub wanted: BTreeSet<Owner>,
 }
 
 struct Walk<'a> {
@@ -79,7 +81,7 @@ impl Known {
         let nodes = [(owner.clone(), self.root_node(setting))].into();
         let expansion =
             Expansion { root: owner.clone(), nodes, ignored: Vec::new(), sets: Vec::new(), reads_elsewhere: false };
-        let walked = Walked { expansion, own: None, generated: BTreeMap::new() };
+        let walked = Walked { expansion, own: None, generated: BTreeMap::new(), wanted: BTreeSet::new() };
         let mut walk =
             Walk { known: self, setting, generator, visible: BTreeMap::new(), secrets: catalog.secrets(), walked };
         let mut open = VecDeque::from([owner]);
@@ -88,7 +90,7 @@ impl Known {
         }
         let own = self.own.as_ref().map(|own| owner_of(&own.id, &root));
         walk.walked.expansion.link(own.as_ref());
-        walk.walked
+        Walked { wanted: catalog.wanted.take(), ..walk.walked }
     }
 
     fn catalog(&self) -> Catalog<'_> {

@@ -10,6 +10,8 @@ mod triggers;
 mod watches;
 mod writers;
 
+pub use triggers::push;
+
 use espalier_lab::*;
 use std::time::Duration;
 

@@ -40,7 +40,7 @@ fn syncs_of_one_repository_share_each_listing_and_fetch_only_when_a_ref_moved() 
     assert!(w.value("s3") == "2" && count("POST") <= fetches + 2, "{:?}", server.requests());
 }
 
-fn push(address: &str, url: &str) {
+pub fn push(address: &str, url: &str) {
     let body = json!({"ref": "refs/heads/main", "project": {"git_http_url": url}}).to_string();
     let headers = [("x-gitlab-event", "Push Hook"), ("x-gitlab-token", "sesame"), ("content-type", "application/json")];
     let reply = http_send("POST", &format!("http://{address}/hooks/git"), &headers, body.as_bytes()).unwrap();

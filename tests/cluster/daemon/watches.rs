@@ -180,3 +180,42 @@ fn one_agent_serves_two_clusters_and_outlives_a_restart_of_one() {
     await_value(&far, "new", "1");
     assert_repaired(&far, "c1", "1");
 }
+
+#[test]
+fn a_commit_that_changes_nothing_costs_each_sync_one_request() {
+    let w = world();
+    let names = ["one", "two", "three"];
+    w.repo.write_all(names.map(|name| (format!("{name}/a.yaml"), config_map(name, "1")))).commit();
+    let agent = w.daemon(&["--config", &w.config(names.map(|name| of_folder(&w, name, json!({}))))]);
+    names.iter().for_each(|name| drop(agent.settle(name, "succeeded")));
+    let mark = at_rest(&w);
+    w.commit("README.md", "Nothing to deploy.");
+    names.iter().for_each(|name| assert_eq!(agent.settle(name, "succeeded")["objects"][0]["action"], "unchanged"));
+    at_rest(&w);
+    assert_eq!(w.requests(mark).iter().map(|it| &it.verb).collect::<Vec<_>>(), ["update"; 3]);
+    assert_repaired(&w, "two", "1");
+}
+
+#[test]
+fn many_references_share_a_watch_unless_that_is_refused() {
+    for is_confined in [false, true] {
+        let w = world();
+        let names: Vec<_> = (0..24).map(|n| format!("words-{n}")).collect();
+        let words = |name: &str, n| manifest("v1", "ConfigMap", name).with(json!({"data": {format!("W{n}"): "old"}}));
+        names.iter().enumerate().for_each(|(n, name)| drop(w.create("configmaps", words(name, n))));
+        w.commit("a.yaml", config_map("a", "${W0} ${W23}"));
+        let from: Vec<_> = names.iter().map(|name| json!({"kind": "ConfigMap", "name": name})).collect();
+        let flags = is_confined.then(|| confined(&w, &["*"]));
+        let flags: Vec<_> = flags.iter().flatten().map(String::as_str).collect();
+        let mark = w.mark();
+        let _agent = serving_with(&w, hourly().with(json!({"substitute": {"from": from}})), &flags);
+        w.edit("configmaps", "words-23", json!({"data": {"W23": "new"}}));
+        await_value(&w, "a", "old new");
+        w.edit("configmaps", "words-0", json!({"data": {"W0": "new"}}));
+        await_value(&w, "a", "new new");
+        if !is_confined {
+            let by_name = w.requests(mark).into_iter().filter(|it| it.verb == "list" && it.uri.contains("words-"));
+            assert_eq!(by_name.count(), 16);
+        }
+    }
+}

@@ -90,3 +90,19 @@ fn a_replica_that_cannot_renew_stops_writing_until_it_can() {
     is_cut_off.store(false, Ordering::Relaxed);
     until("it to serve again", || w.value("a") == "2");
 }
+
+#[test]
+fn a_push_to_one_replica_cues_the_syncs_of_all() {
+    let w = world();
+    commit_all(&w, "1");
+    let (address, secret) = (format!("127.0.0.1:{}", free_port()), w.write("hook-secret", "sesame"));
+    let receiver = w.controller(&["--webhook-listen", &address, "--webhook-secret-file", &secret]);
+    let other = replica(&w, "other");
+    [&receiver, &other].iter().for_each(|agent| agent.await_log("one of 2 replicas"));
+    (0..SYNCS).for_each(|n| w.declare(&w.ns, &format!("s{n}"), json!({"interval": "1h"})));
+    await_all(&w, "1");
+    assert!(served(&other) > 0);
+    commit_all(&w, "2");
+    crate::daemon::push(&address, &w.repo.url());
+    await_all(&w, "2");
+}

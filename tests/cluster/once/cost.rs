@@ -72,6 +72,21 @@ fn a_full_pass_asks_the_server_about_every_object() {
 }
 
 #[test]
+fn namespaces_that_go_together_are_searched_together() {
+    let w = world();
+    let names: Vec<_> = (0..6).map(|n| format!("{}-{n}", w.ns)).collect();
+    anchor(&w).write("namespaces.yaml", names.iter().map(|name| namespace(name)).collect::<Vec<_>>()).commit();
+    w.sync(&[]).ok();
+    w.create("configmaps", config_map("theirs", "1").within(&names[2]));
+    w.repo.remove("namespaces.yaml").commit();
+    let mark = w.mark();
+    let run = w.sync(&["--allow-prune"]);
+    assert!(names.iter().all(|name| (run.action(name) == "prune") == (*name != names[2])), "{}", run.text());
+    // Once for the plan, once for owner references, once more for those if that took long, and once before deleting.
+    assert!(w.requests(mark).iter().filter(|it| it.resource == "limitranges").count() <= 4, "{:#?}", w.requests(mark));
+}
+
+#[test]
 fn objects_are_applied_several_at_a_time() {
     let w = world();
     w.commit("maps.yaml", config_maps("c", 0..20));

@@ -16,6 +16,7 @@ mod namespaces;
 mod ownership;
 mod pass;
 mod pruning;
+mod recalling;
 mod recreating;
 mod rejections;
 mod secrets;

@@ -1,0 +1,214 @@
+//! A runner with no cache renders only what has changed, and finds what a full pass finds.
+
+use super::*;
+use crate::render::only_on_path;
+use crate::world;
+use std::fs;
+use std::path::PathBuf;
+
+/// Counts the runs of kustomize and Helm.
+struct Renders(PathBuf);
+
+impl Renders {
+    fn new(w: &World) -> Self {
+        only_on_path(w, "helm");
+        Self(only_on_path(w, "kustomize"))
+    }
+
+    fn take(&self) -> usize {
+        let runs = fs::read_to_string(&self.0).unwrap_or_default().lines().count();
+        fs::write(&self.0, "").unwrap();
+        runs
+    }
+}
+
+fn of_folder(w: &World, name: &str, spec: Value) -> Value {
+    w.document(name, json!({"source": {"path": name}}).with(spec))
+}
+
+fn overlay(name: &str) -> (String, Value) {
+    (format!("{name}/kustomization.yaml"), json!({"resources": ["../base"], "namePrefix": format!("{name}-")}))
+}
+
+fn base(w: &World) -> &Repo {
+    let objects = [config_map("a", "1"), config_map("b", "1"), deployment("web", 1, "app:1")];
+    w.repo.write("base/kustomization.yaml", "resources: [all.yaml]").write("base/all.yaml", objects)
+}
+
+fn chart(w: &World) -> &Repo {
+    let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: chart}, data: {value: '{{ .Values.value }}'}}";
+    let about = "{apiVersion: v2, name: chart, version: 1.0.0}";
+    w.repo.write_all([
+        ("chart/Chart.yaml", about),
+        ("chart/templates/a.yaml", template),
+        ("chart/values.yaml", "value: 0"),
+    ])
+}
+
+fn on_a_fresh_runner(w: &World, arguments: &[&str]) -> Run {
+    let cache = scratch();
+    w.espalier(arguments).args(["-o", "json"]).env("XDG_CACHE_HOME", cache.path()).run()
+}
+
+/// Each Sync's objects and warnings. `as_applied` leaves out what the pass did to each object.
+fn findings(run: Run, as_applied: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    for sync in run.ok().json()["syncs"].as_array().unwrap() {
+        for object in sync["objects"].as_array().unwrap().iter().filter(|it| !as_applied || it["action"] != "prune") {
+            let action = if as_applied { "unchanged" } else { object["action"].as_str().unwrap() };
+            let Value::Array(facts) = json!([object["kind"], object["name"], object["source"], object["health"]])
+            else {
+                panic!()
+            };
+            lines.push(format!("{} {action} {facts:?}", sync["name"]));
+        }
+        lines.push(format!("{} {} {}", sync["name"], sync["revision"], sync["warnings"]));
+    }
+    lines.sort();
+    lines
+}
+
+#[test]
+fn whatever_happens_a_pass_leaves_nothing_for_a_full_one() {
+    let w = world();
+    let renders = Renders::new(&w);
+    base(&w).write_all([overlay("prod")]).write("plain/anchor.yaml", config_map("anchor", "${WORD}"));
+    chart(&w).commit();
+    w.create("configmaps", manifest("v1", "ConfigMap", "words").with(json!({"data": {"WORD": "w"}})));
+    let mut labels = json!({});
+    let seed = std::env::var("RECALL_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let mut steps: Vec<_> = (0..13).collect();
+    fastrand::Rng::with_seed(seed).shuffle(&mut steps);
+    let mut rendered = Vec::new();
+    for (number, step) in [12].into_iter().chain(steps).enumerate() {
+        let value = &format!("v{number}");
+        match step {
+            0 => _ = w.commit("base/all.yaml", [config_map("a", value), deployment("web", 1, "app:1")]),
+            1 => _ = w.commit("prod/kustomization.yaml", overlay("prod").1.with(json!({"nameSuffix": "-x"}))),
+            2 => _ = w.commit("plain/deep/more.yaml", [config_map("more", value), json!({"no": "manifest"})]),
+            3 => _ = w.commit(".sourceignore", "deep/"),
+            4 => _ = w.commit("chart/values.yaml", format!("value: {value}")),
+            5 => _ = w.commit("plain/anchor.yaml", format!("# Moved down.\n{}", config_map("anchor", "${WORD}"))),
+            6 => _ = w.edit("configmaps", "words", json!({"data": {"WORD": value}})),
+            7 => labels = json!({"team": value}),
+            8 => _ = w.edit("configmaps", "chart", json!({"data": {"value": "edited"}})),
+            9 => w.delete("configmaps", "anchor"),
+            10 => w.roll_out(&w.names("deployments")[0], true),
+            11 => _ = w.run(&["reconcile", "chart", "-n", &w.ns, "--upgrade", "--no-wait"]).ok(),
+            _ => _ = w.commit("README.md", value.as_str()),
+        }
+        let substitute = json!({"from": [{"kind": "ConfigMap", "name": "words"}]});
+        let config = w.config([
+            of_folder(&w, "prod", json!({"injectLabels": labels, "maxPrune": "100%"})),
+            of_folder(&w, "chart", json!({})),
+            of_folder(&w, "plain", json!({"substitute": substitute, "maxPrune": "100%"})),
+        ]);
+        renders.take();
+        let pass = findings(on_a_fresh_runner(&w, &["sync", "--once", "--config", &config]), true);
+        rendered.extend((renders.take() > 0 && number > 0).then_some(step));
+        let full = findings(on_a_fresh_runner(&w, &["diff", "--full", "--config", &config]), false);
+        assert_eq!(pass, full, "seed {seed}, step {step}");
+    }
+    rendered.sort_unstable();
+    assert_eq!(rendered, [0, 1, 3, 4, 7, 11], "seed {seed}");
+}
+
+#[test]
+fn the_syncs_of_a_run_share_their_lists_and_only_one_that_changed_is_built() {
+    let w = world();
+    let renders = Renders::new(&w);
+    let names: Vec<_> = (0..16).map(|n| format!("o{n}")).collect();
+    base(&w).write_all(names.iter().map(|name| overlay(name))).commit();
+    let config = w.config(names.iter().map(|name| of_folder(&w, name, json!({}))).collect::<Vec<_>>());
+    let sync = |flags: &[&str]| on_a_fresh_runner(&w, &[&["sync", "--once", "--config", &config], flags].concat()).ok();
+    sync(&[]);
+    assert_eq!(renders.take(), 16);
+
+    // Each would take three by itself. A busy machine may split the batches.
+    until("a run in which the Syncs ask together", || {
+        let mark = w.mark();
+        sync(&[]);
+        assert!(renders.take() == 0 && w.writes(mark).is_empty());
+        w.requests(mark).len() <= 16
+    });
+    w.edit("configmaps", "o3-a", json!({"data": {"value": "edited"}}));
+    w.delete("configmaps", "o4-b");
+    sync(&[]);
+    assert_eq!((renders.take(), w.value("o3-a"), w.value("o4-b")), (2, "1".into(), "1".into()));
+
+    // Whether the object has moved to a sibling is read from their ledgers.
+    let dropped = json!({"patch": config_map("b", "1").with(json!({"$patch": "delete"})).to_string()});
+    w.commit("o5/kustomization.yaml", overlay("o5").1.with(json!({"patches": [dropped]})));
+    sync(&["--name", "o5"]).did("prune", "o5-b");
+    assert_eq!(renders.take(), 1);
+
+    sync(&["--name", "o6", "--full"]);
+    assert_eq!(renders.take(), 1);
+    let wrapper = w.home.join("bin/kustomize");
+    let newer = fs::read_to_string(&wrapper).unwrap().replace("exec ", "[ \"$1\" = version ] && echo v99; exec ");
+    fs::write(wrapper, newer).unwrap();
+    sync(&["--name", "o6"]);
+    assert_eq!(renders.take(), 1);
+}
+
+#[test]
+fn an_object_that_moves_to_a_sibling_is_not_pruned_on_the_word_of_its_old_record() {
+    let w = world();
+    w.repo.write("old/a.yaml", config_maps("c", 0..3)).write("new/a.yaml", config_map("n", "1")).commit();
+    let config = w.config(["old", "new"].map(|name| of_folder(&w, name, json!({}))));
+    w.run(&["sync", "--once", "--config", &config]).ok();
+    let uid = w.uid("configmaps", "c2");
+    w.repo.write("old/a.yaml", config_maps("c", 0..2)).write("new/b.yaml", config_maps("c", 2..3)).commit();
+    for name in ["old", "new"] {
+        w.run(&["sync", "--once", "--config", &config, "--name", name]).ok();
+    }
+    assert_eq!(w.uid("configmaps", "c2"), uid);
+}
+
+#[test]
+fn a_message_that_quotes_a_secret_is_masked_though_nothing_has_changed() {
+    let w = world();
+    w.create("secrets", secret("words", json!({"WORD": "marker-of-a-secret"})));
+    w.commit("a.yaml", [secret("db", json!({"password": "${WORD}"})), deployment("web", 1, "app:1")]);
+    let spec = json!({"substitute": {"from": [{"kind": "Secret", "name": "words"}]}});
+    w.sync_with(spec.clone()).ok();
+    let failure = json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded", "message": "bad marker-of-a-secret"});
+    w.edit_as(
+        "controller",
+        "deployments",
+        "web/status",
+        json!({"status": {"observedGeneration": 1, "conditions": [failure]}}),
+    );
+    w.sync_with(spec).ok().says("bad ***").never_says("marker");
+}
+
+#[test]
+fn a_tree_builds_only_the_children_that_changed_or_that_have_a_value_for_another() {
+    let w = world();
+    let renders = Renders::new(&w);
+    let child = |name: &str, spec: Value| of_folder(&w, name, spec);
+    let words = |word: &str| manifest("v1", "ConfigMap", "words").with(json!({"data": {"WORD": word}}));
+    let reads_words = json!({"substitute": {"from": [{"kind": "ConfigMap", "name": "words"}]}});
+    let children =
+        [child("one", json!({})), child("two", json!({})), child("values", json!({})), child("user", reads_words)];
+    base(&w).write_all(["one", "two"].map(overlay)).write("root/children.yaml", children);
+    w.repo.write("values/kustomization.yaml", "resources: [a.yaml]").write("values/a.yaml", words("old"));
+    w.repo
+        .write("user/kustomization.yaml", "resources: [a.yaml]")
+        .write("user/a.yaml", config_map("user", "${WORD}"))
+        .commit();
+    let config = w.config(of_folder(&w, "root", json!({"expand": true})));
+    let builds = |arguments: &[&str]| {
+        let found = findings(on_a_fresh_runner(&w, &[arguments, &["--config", &config]].concat()), true);
+        (renders.take(), found)
+    };
+    builds(&["sync", "--once"]);
+    let (count, found) = builds(&["sync", "--once"]);
+    assert_eq!((count, builds(&["diff"]), builds(&["diff", "--full"])), (1, (1, found.clone()), (4, found)));
+
+    w.repo
+        .write("values/a.yaml", words("new"))
+        .write("two/kustomization.yaml", overlay("two").1.with(json!({"labels": []})))
+        .commit();
+    assert_eq!((builds(&["sync", "--once"]).0, w.value("user")), (3, "new".into()));
+}
