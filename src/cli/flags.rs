@@ -230,7 +230,7 @@ impl RolloutFlags {
 #[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "This pass")]
 pub struct PassFlags {
-    /// Trust no fingerprint: ask the server about every object, as diff always does
+    /// Trust nothing that is recorded: render every Sync and ask the server about every object, as diff always does
     #[arg(long, env = "ESPALIER_FULL")]
     pub full: bool,
     /// Release deletions held for their number; with =data, also those that take data along

@@ -66,6 +66,14 @@ impl WatchSet {
 
     /// Call before the references are read, so that no change falls between the read and the watch.
     pub async fn watch_references(&self, cluster: Option<&Cluster>) {
+        let mut references = self.subscribe_to_references(cluster).await;
+        if references.iter().any(|it| it.watch.is_too_wide()) {
+            references = self.subscribe_to_references(cluster).await;
+        }
+        locked(&self.subscriptions).references = references;
+    }
+
+    async fn subscribe_to_references(&self, cluster: Option<&Cluster>) -> Vec<Subscription> {
         let mut references = Vec::new();
         for (cluster, id) in cluster.iter().cycle().zip(&self.worker.triggers().references) {
             let query = Query::named(&id.namespace, &id.name);
@@ -77,7 +85,7 @@ impl WatchSet {
             ));
         }
         let _ = tokio::time::timeout(START_TIME, join_all(references.iter().map(|it| it.watch.started()))).await;
-        locked(&self.subscriptions).references = references;
+        references
     }
 
     /// Watches the ledger and the objects wherever `ctx` has them.
@@ -120,7 +128,7 @@ impl WatchSet {
         let resource = Arc::new(ApiResource::autoscalers());
         for namespace in cache.autoscaled_namespaces() {
             let subscribe = || self.subscribe(Purpose::Autoscalers, &target, &resource, Query::within(&namespace));
-            let is_of_use = |it: &Subscription| !it.watch.is_widened() || it.watch.state() != WatchState::Refused;
+            let is_of_use = |it: &Subscription| !it.watch.is_too_wide();
             now.autoscalers
                 .insert(namespace.clone(), before.remove(&namespace).filter(is_of_use).unwrap_or_else(subscribe));
         }

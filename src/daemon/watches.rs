@@ -123,8 +123,13 @@ impl Watch {
         *self.state.borrow()
     }
 
+    /// Whether the narrow watches that it stands in for must be used after all.
+    pub fn is_too_wide(&self) -> bool {
+        self.is_widened() && self.state() == WatchState::Refused
+    }
+
     /// Whether it stands in for many narrow ones.
-    pub fn is_widened(&self) -> bool {
+    fn is_widened(&self) -> bool {
         self.router.key.purpose != Purpose::Objects && self.router.key.query.namespace.is_empty()
     }
 
@@ -176,13 +181,13 @@ async fn run(watch: Weak<Watch>, shared: SharedWatches) -> Option<()> {
             let watch = watch.upgrade()?;
             match change {
                 WatchEvent::Broken(error) if error.why == ApiErrorKind::Forbidden => {
-                    watch.enter(WatchState::Refused, Some(&error));
                     if watch.is_widened() {
                         locked(&shared.refused).insert(watch.router.key.clone(), Instant::now());
                         // Each subscribes again when it loads its context.
                         let reload = || Event::ReloadRequested(Request::new(Priority::Routine));
                         watch.router.subscribers().iter().for_each(|worker| worker.send(reload()));
                     }
+                    watch.enter(WatchState::Refused, Some(&error));
                     break;
                 }
                 WatchEvent::Broken(error) => watch.enter(WatchState::Broken, Some(&error)),

@@ -1,4 +1,4 @@
-//! One pass, as four steps that each return a value: read the input, make a plan, apply it, and report.
+//! One pass, as steps that each return a value: read the input, recall or make a plan, apply it, and report.
 
 mod apply;
 mod checks;

@@ -22,7 +22,7 @@ pub(super) const AT_ONCE: usize = 16;
 
 /// A report for each Sync of the tree, and for each that has left it.
 pub async fn preview(resolver: &SyncResolver, root: &Sync, options: &Options) -> (Arc<Expansion>, Vec<SyncReport>) {
-    let mut expander = Expander::new(resolver, root, None, Use::Cluster).for_passes(options);
+    let mut expander = Expander::new(resolver, root, None, Use::Cluster);
     let expansion = Arc::new(expander.expand(Refresh::since(options.asked_since.unwrap_or_else(Instant::now))).await);
     let departures = async {
         let cluster = resolver.state_cluster(&expander.scoped(&expansion.nodes[&expansion.root].sync)).await?;

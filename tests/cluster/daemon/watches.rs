@@ -204,7 +204,7 @@ fn many_references_share_a_watch_unless_that_is_refused() {
         let words = |name: &str, n| manifest("v1", "ConfigMap", name).with(json!({"data": {format!("W{n}"): "old"}}));
         names.iter().enumerate().for_each(|(n, name)| drop(w.create("configmaps", words(name, n))));
         w.commit("a.yaml", config_map("a", "${W0} ${W23}"));
-        let from: Vec<_> = names.iter().map(|name| json!({"kind": "ConfigMap", "name": name})).collect();
+        let from: Vec<_> = names.iter().map(|name| json!({"configMapRef": {"name": name}})).collect();
         let flags = is_confined.then(|| confined(&w, &["*"]));
         let flags: Vec<_> = flags.iter().flatten().map(String::as_str).collect();
         let mark = w.mark();

@@ -94,10 +94,10 @@ fn whatever_happens_a_pass_leaves_nothing_for_a_full_one() {
             8 => _ = w.edit("configmaps", "chart", json!({"data": {"value": "edited"}})),
             9 => w.delete("configmaps", "anchor"),
             10 => w.roll_out(&w.names("deployments")[0], true),
-            11 => _ = w.run(&["reconcile", "chart", "-n", &w.ns, "--upgrade", "--no-wait"]).ok(),
+            11 => _ = w.run(&["reconcile", "chart", "-n", &w.ns, "--upgrade"]).ok(),
             _ => _ = w.commit("README.md", value.as_str()),
         }
-        let substitute = json!({"from": [{"kind": "ConfigMap", "name": "words"}]});
+        let substitute = json!({"from": [{"configMapRef": {"name": "words"}}]});
         let config = w.config([
             of_folder(&w, "prod", json!({"injectLabels": labels, "maxPrune": "100%"})),
             of_folder(&w, "chart", json!({})),
@@ -106,7 +106,7 @@ fn whatever_happens_a_pass_leaves_nothing_for_a_full_one() {
         renders.take();
         let pass = findings(on_a_fresh_runner(&w, &["sync", "--once", "--config", &config]), true);
         rendered.extend((renders.take() > 0 && number > 0).then_some(step));
-        let full = findings(on_a_fresh_runner(&w, &["diff", "--full", "--config", &config]), false);
+        let full = findings(on_a_fresh_runner(&w, &["diff", "--config", &config]), false);
         assert_eq!(pass, full, "seed {seed}, step {step}");
     }
     rendered.sort_unstable();
@@ -170,7 +170,7 @@ fn a_message_that_quotes_a_secret_is_masked_though_nothing_has_changed() {
     let w = world();
     w.create("secrets", secret("words", json!({"WORD": "marker-of-a-secret"})));
     w.commit("a.yaml", [secret("db", json!({"password": "${WORD}"})), deployment("web", 1, "app:1")]);
-    let spec = json!({"substitute": {"from": [{"kind": "Secret", "name": "words"}]}});
+    let spec = json!({"substitute": {"from": [{"secretRef": {"name": "words"}}]}});
     w.sync_with(spec.clone()).ok();
     let failure = json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded", "message": "bad marker-of-a-secret"});
     w.edit_as(
@@ -188,7 +188,7 @@ fn a_tree_builds_only_the_children_that_changed_or_that_have_a_value_for_another
     let renders = Renders::new(&w);
     let child = |name: &str, spec: Value| of_folder(&w, name, spec);
     let words = |word: &str| manifest("v1", "ConfigMap", "words").with(json!({"data": {"WORD": word}}));
-    let reads_words = json!({"substitute": {"from": [{"kind": "ConfigMap", "name": "words"}]}});
+    let reads_words = json!({"substitute": {"from": [{"configMapRef": {"name": "words"}}]}});
     let children =
         [child("one", json!({})), child("two", json!({})), child("values", json!({})), child("user", reads_words)];
     base(&w).write_all(["one", "two"].map(overlay)).write("root/children.yaml", children);
@@ -204,7 +204,7 @@ fn a_tree_builds_only_the_children_that_changed_or_that_have_a_value_for_another
     };
     builds(&["sync", "--once"]);
     let (count, found) = builds(&["sync", "--once"]);
-    assert_eq!((count, builds(&["diff"]), builds(&["diff", "--full"])), (1, (1, found.clone()), (4, found)));
+    assert_eq!((count, builds(&["sync", "--once", "--full"])), (1, (4, found)));
 
     w.repo
         .write("values/a.yaml", words("new"))
