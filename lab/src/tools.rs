@@ -17,6 +17,7 @@ use crate::process::output_of;
 
 const KUBERNETES: &str = "1.34.3";
 const ETCD: &str = "etcd=3.4.16";
+const PYTHON: &str = "python=3.13";
 pub const PLANE_PROGRAMS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kubectl", "etcd"];
 const RENDER_PACKAGES: [&str; 4] = ["kustomize=5.8.1", "kubernetes-helm=4.2.0", "go-sops=3.13.1", "age=1.3.1"];
 pub const RENDER_PROGRAMS: [&str; 5] = ["kustomize", "helm", "sops", "age", "age-keygen"];
@@ -67,6 +68,17 @@ pub fn helm_3() -> PathBuf {
     install(&["kubernetes-helm=3.19.0"], &["helm"]).remove(0)
 }
 
+/// The path of a program from PyPI, which is installed at `version` with a Python of its own.
+pub fn from_pypi(program: &str, version: &str) -> PathBuf {
+    let python = install(&[PYTHON], &["python"]).remove(0);
+    let prefix = install_once(&format!("{program}-{version}"), "PyPI", |prefix| {
+        output_of(Command::new(python).args(["-m", "venv"]).arg(prefix));
+        let package = format!("{program}=={version}");
+        output_of(Command::new(prefix.join("bin/python")).args(["-m", "pip", "install", "--quiet", &package]));
+    });
+    prefix.join("bin").join(program)
+}
+
 /// A value for `PATH` that leads to the lab's kubectl and renderers first.
 pub fn search_path() -> OsString {
     let ours = [path("kubectl"), path("kustomize")].into_iter().filter_map(|file| file.parent().map(Path::to_owned));
@@ -98,8 +110,18 @@ fn cache() -> PathBuf {
 
 /// Installs `packages` into a folder named after them, unless that was done before, and returns the programs' paths.
 fn install(packages: &[&str], programs: &[&str]) -> Vec<PathBuf> {
+    let prefix = install_once(&packages.join("_").replace('=', "-"), "conda-forge", |prefix| {
+        output_of(installer(&cache()).arg(prefix).args(packages));
+    });
+    let files: Vec<_> = programs.iter().map(|program| prefix.join("bin").join(program)).collect();
+    assert!(files.iter().all(|file| file.exists()), "{} does not hold all of {programs:?}", prefix.display());
+    files
+}
+
+/// The cache's folder called `name`, which `fill` makes unless that was done before.
+fn install_once(name: &str, origin: &str, fill: impl FnOnce(&Path)) -> PathBuf {
     let cache = cache();
-    let prefix = cache.join(packages.join("_").replace('=', "-"));
+    let prefix = cache.join(name);
     // Written last, so that an interrupted installation is started again.
     let complete = prefix.join(".complete");
     if !complete.exists() {
@@ -107,17 +129,15 @@ fn install(packages: &[&str], programs: &[&str]) -> Vec<PathBuf> {
         let lock = File::create(cache.join("lock")).expect("a lock file in the tool cache");
         lock.lock().expect("the tool cache's lock");
         if !complete.exists() {
-            eprintln!("Installing {} from conda-forge into {}", packages.join(", "), cache.display());
+            eprintln!("Installing {name} from {origin} into {}", cache.display());
             if prefix.exists() {
                 fs::remove_dir_all(&prefix).expect("removal of an unfinished installation");
             }
-            output_of(installer(&cache).arg(&prefix).args(packages));
+            fill(&prefix);
             File::create(&complete).expect("a file in the tool cache");
         }
     }
-    let files: Vec<_> = programs.iter().map(|program| prefix.join("bin").join(program)).collect();
-    assert!(files.iter().all(|file| file.exists()), "{} does not hold all of {programs:?}", prefix.display());
-    files
+    prefix
 }
 
 /// A command that takes a folder and packages, and installs the one into the other.
