@@ -24,7 +24,7 @@ enum Command {
         #[arg(long, env = "ESPALIER", value_name = "FILE")]
         espalier: Option<PathBuf>,
     },
-    /// Measure speed and memory, beside kubectl and Argo CD; use a quiet machine
+    /// Measure speed and memory, beside kubectl, Argo CD and flux-local; use a quiet machine
     Bench(bench::Options),
     /// Keep a daemon busy, and fail unless its memory, open files and cache stay flat
     Soak(soak::Options),

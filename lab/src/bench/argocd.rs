@@ -10,10 +10,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Options;
 use super::agent::{FROM_NOTHING, MEMORY, PEAK_MEMORY, reactions};
 use super::measure::{FLEET, PATIENCE, namespaces, poll, timed};
+use super::monorepo::Monorepo;
 use super::results::Record;
+use super::units::folder;
+use super::{Options, Scenario, pushes};
 use crate::{Edit, Process, World, fleet, free_port, is_listening, manifest, output_of, secret, tools, until};
 
 const ISOLATED: &str = "LAB_OWN_NETWORK";
@@ -35,46 +37,73 @@ pub fn is_isolated() -> bool {
 }
 
 /// Downloads what the scenario needs, and runs it in a copy of this program that has only loopback.
-pub fn run_isolated(espalier: &Path, options: &Options) {
+pub fn run_isolated(scenario: Scenario, espalier: &Path, options: &Options) {
     programs();
     tools::search_path();
     let mut command = Command::new(tools::path("unshare"));
     command.args(["--map-root-user", "--net", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]);
     command.arg(env::current_exe().expect("this program's path")).env(ISOLATED, "1");
-    command.args(["bench", "argocd", "--apps", &options.apps.to_string()]).arg("--espalier").arg(espalier);
+    command.args(["bench", &scenario.name(), "--apps", &options.apps.to_string()]).arg("--espalier").arg(espalier);
     command.arg("--out").arg(&options.out).arg("--argocd-crds").arg(crds(options));
     assert!(command.status().expect("unshare").success(), "the run in a network namespace failed");
 }
 
-pub fn measure(w: &World, apps: usize, options: &Options, record: &mut Record) {
-    let links = output_of(Command::new("ip").args(["-oneline", "link", "show", "up"]));
-    assert!(links.lines().all(|link| link.contains("LOOPBACK")), "Argo CD may run only where all is loopback");
+pub fn fleet(w: &World, apps: usize, options: &Options, record: &mut Record) {
     w.repo.write_all(fleet::files(apps, FLEET)).commit();
-    prepare(w, &crds(options));
-    let [argocd, redis] = programs();
-    record.version("Argo CD", &output_of(w.command(&argocd).args(["version", "--client", "--short"])));
-    let mut processes = start(w, &argocd, &redis);
-    let names = namespaces(apps);
-    let first_sync = || {
-        for name in &names {
-            w.create(APPLICATIONS, application(w, name));
-        }
-        poll("every Application to sync", Duration::from_millis(500), PATIENCE, || {
-            for process in &mut processes {
-                assert!(process.is_running(), "a part of Argo CD has ended:\n{}", process.log());
-            }
-            names.iter().all(|name| is_synced(&w.get(APPLICATIONS, name)))
-        });
+    let mut processes = install(w, options, record);
+    let of_folder = |name: &String| {
+        application(w, name, &format!("apps/{name}"), "default")
+            .with(json!({"spec": {"source": {"directory": {"recurse": true}}}}))
     };
-    record.add(FROM_NOTHING, timed(first_sync).0, "s");
-    sleep(Duration::from_secs(10));
-    // The rest outlasts Argo CD's pause between two syncs. The annotation is what its webhook receiver sets.
-    reactions(w, apps, Duration::from_secs(3), record, |name, _| {
-        w.edit(APPLICATIONS, name, json!({"metadata": {"annotations": {"argocd.argoproj.io/refresh": "normal"}}}));
-    });
+    let applications: Vec<_> = namespaces(apps).iter().map(of_folder).collect();
+    record.add(FROM_NOTHING, first_sync(w, &mut processes, &applications), "s");
+    // The rest outlasts Argo CD's pause between two syncs.
+    reactions(w, apps, Duration::from_secs(3), record, |name, _| refresh(w, name));
     for (what, field) in [(MEMORY, "VmRSS"), (PEAK_MEMORY, "VmHWM")] {
         record.add(what, processes.iter().map(|process| process.memory_mib(field)).sum(), "MiB");
     }
+}
+
+pub fn monorepo(w: &World, repo: Monorepo, options: &Options, record: &mut Record) {
+    repo.commit(w);
+    let mut processes = install(w, options, record);
+    let names = repo.names();
+    let applications: Vec<_> = names.iter().map(|name| application(w, name, &folder(FLEET, name), FLEET)).collect();
+    record.add(pushes::FROM_NOTHING, first_sync(w, &mut processes, &applications), "s");
+    // By default its webhook receiver refreshes every Application of the repository.
+    pushes::measure(w, repo, &processes.each_ref(), record, |_| names.iter().for_each(|name| refresh(w, name)));
+}
+
+fn install(w: &World, options: &Options, record: &mut Record) -> [Process; 3] {
+    let links = output_of(Command::new("ip").args(["-oneline", "link", "show", "up"]));
+    assert!(links.lines().all(|link| link.contains("LOOPBACK")), "Argo CD may run only where all is loopback");
+    prepare(w, &crds(options));
+    let [argocd, redis] = programs();
+    record.version("Argo CD", &output_of(w.command(&argocd).args(["version", "--client", "--short"])));
+    start(w, &argocd, &redis)
+}
+
+/// Seconds from creating the first of `applications` until all are synced. Argo CD then gets time to come to rest.
+fn first_sync(w: &World, processes: &mut [Process], applications: &[Value]) -> f64 {
+    let (seconds, ()) = timed(|| {
+        for application in applications {
+            w.create(APPLICATIONS, application.clone());
+        }
+        poll("every Application to sync", Duration::from_millis(500), PATIENCE, || {
+            for process in &mut *processes {
+                assert!(process.is_running(), "a part of Argo CD has ended:\n{}", process.log());
+            }
+            let name = |application: &Value| application["metadata"]["name"].as_str().expect("a name").to_owned();
+            applications.iter().all(|application| is_synced(&w.get(APPLICATIONS, &name(application))))
+        });
+    });
+    sleep(Duration::from_secs(10));
+    seconds
+}
+
+/// Sets the annotation that Argo CD's webhook receiver sets.
+fn refresh(w: &World, name: &str) {
+    w.edit(APPLICATIONS, name, json!({"metadata": {"annotations": {"argocd.argoproj.io/refresh": "normal"}}}));
 }
 
 fn prepare(w: &World, crds: &Path) {
@@ -122,12 +151,11 @@ fn start(w: &World, argocd: &Path, redis: &Path) -> [Process; 3] {
     ]
 }
 
-fn application(w: &World, name: &str) -> Value {
-    let path = format!("apps/{name}");
+fn application(w: &World, name: &str, path: &str, namespace: &str) -> Value {
     manifest(VERSION, "Application", name).with(json!({"spec": {
         "project": "default",
-        "source": {"repoURL": w.repo.url(), "targetRevision": "main", "path": path, "directory": {"recurse": true}},
-        "destination": {"server": "https://kubernetes.default.svc", "namespace": "default"},
+        "source": {"repoURL": w.repo.url(), "targetRevision": "main", "path": path},
+        "destination": {"server": "https://kubernetes.default.svc", "namespace": namespace},
         "syncPolicy": {"automated": {"prune": true, "selfHeal": true}, "syncOptions": ["ApplyOutOfSyncOnly=true"]},
     }}))
 }

@@ -1,11 +1,13 @@
 //! Clocks and probes that the scenarios share.
 
+use std::path::Path;
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::{Daemon, World, fleet};
+use crate::process::read_text;
+use crate::{Daemon, Plane, PlaneOptions, World, fleet};
 
 /// The prefix of the namespaces that the measured program syncs.
 pub const FLEET: &str = "fleet";
@@ -16,6 +18,43 @@ const QUICK_STEP: Duration = Duration::from_millis(3);
 pub const SLOW_STEP: Duration = Duration::from_millis(150);
 pub const PATIENCE: Duration = Duration::from_secs(900);
 const TRIALS: usize = 7;
+/// How many runs make a median, for quick work and for work that takes many seconds.
+pub const REPEATS: usize = 5;
+pub const SLOW_REPEATS: usize = 3;
+
+/// A world on a control plane of its own.
+pub fn new_world(program: &Path) -> World {
+    let plane = Plane::start_with(PlaneOptions { controllers: "", durable: true, ..PlaneOptions::default() });
+    let w = World::on(plane, program);
+    // The administrator stays out of the audit log, which only runs that count requests should pay for.
+    w.set_env("KUBECONFIG", w.plane.kubeconfig("admin"));
+    w
+}
+
+/// Ends `w` first, so that its servers take no CPU from the next world.
+pub fn renewed(w: World) -> World {
+    let program = w.program.clone();
+    drop(w);
+    new_world(&program)
+}
+
+/// Repeats work that needs an empty cluster, in `w` and then in new worlds. `work` returns a sample and whatever it
+/// leaves running. The last world and what runs in it are returned with the samples, to go on with.
+pub fn afresh<S, R>(mut w: World, work: impl Fn(&World) -> (S, R)) -> (World, R, Vec<S>) {
+    let mut samples = Vec::new();
+    for _ in 1..SLOW_REPEATS {
+        samples.push(work(&w).0);
+        w = renewed(w);
+    }
+    let (sample, running) = work(&w);
+    samples.push(sample);
+    (w, running, samples)
+}
+
+/// A `--cache-dir` that no run has had, as on a CI runner.
+pub fn empty_cache(w: &World) -> String {
+    w.home.join(format!("cache-{:08x}", fastrand::u32(..))).display().to_string()
+}
 
 pub fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
     let start = Instant::now();
@@ -31,11 +70,20 @@ pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
 
 /// The CPU seconds of all children that have ended so far.
 pub fn children_cpu() -> f64 {
+    cpu_times(std::process::id())[2..].iter().sum()
+}
+
+/// The CPU seconds of a running process, with those of its children that have ended.
+pub fn cpu_of(pid: u32) -> f64 {
+    cpu_times(pid).iter().sum()
+}
+
+/// utime, stime, cutime and cstime of proc_pid_stat(5), in seconds.
+fn cpu_times(pid: u32) -> Vec<f64> {
     const TICKS_A_SECOND: f64 = 100.0;
-    let stat = std::fs::read_to_string("/proc/self/stat").expect("Linux's /proc");
+    let stat = read_text(Path::new(&format!("/proc/{pid}/stat")));
     let after_name = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-    // cutime and cstime in proc_pid_stat(5).
-    after_name.skip(13).take(2).map(|ticks| ticks.parse::<f64>().expect("a number")).sum::<f64>() / TICKS_A_SECOND
+    after_name.skip(11).take(4).map(|ticks| ticks.parse::<f64>().expect("a number") / TICKS_A_SECOND).collect()
 }
 
 #[track_caller]
@@ -48,9 +96,13 @@ pub fn poll(what: &str, step: Duration, limit: Duration, mut condition: impl FnM
 }
 
 pub fn await_release(w: &World, app: usize, release: &str) {
-    let path = fleet::config_path(app, FLEET);
+    await_release_at(w, &fleet::config_path(app, FLEET), release);
+}
+
+/// Like [`await_release`], for the ConfigMap at this URL path.
+pub fn await_release_at(w: &World, path: &str, release: &str) {
     let what = format!("release {release} in {path}");
-    poll(&what, QUICK_STEP, Duration::from_secs(120), || w.api.get(&path)["data"]["release"] == release);
+    poll(&what, QUICK_STEP, Duration::from_secs(300), || w.api.get(path)["data"]["release"] == release);
 }
 
 /// The median of `trial` over apps spread through the fleet, with `rest` before each. Even apps are for `parity` 0.

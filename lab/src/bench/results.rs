@@ -42,10 +42,11 @@ impl Record {
         self.save(json!({"what": what, "value": rounded(value), "unit": unit}));
     }
 
-    pub fn beside_kubectl(&mut self, what: &str, ours: f64, theirs: f64) {
-        let [our_time, their_time] = [ours, theirs].map(|seconds| table::quantity(seconds, "s"));
-        println!("  {what}: {our_time}, kubectl {their_time}, {}", table::verdict(ours, theirs, "s"));
-        self.save(json!({"what": what, "value": rounded(ours), "unit": "s", "kubectl": rounded(theirs)}));
+    /// A figure with that of one of the table's peers.
+    pub fn beside(&mut self, peer: &str, what: &str, ours: f64, theirs: f64, unit: &str) {
+        let [our_text, their_text] = [ours, theirs].map(|value| table::quantity(value, unit));
+        println!("  {what}: {our_text}, {peer} {their_text}, {}", table::verdict(ours, theirs, unit));
+        self.save(json!({"what": what, "value": rounded(ours), "unit": unit, peer: rounded(theirs)}));
     }
 
     fn save(&mut self, figure: Value) {

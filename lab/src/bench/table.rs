@@ -6,10 +6,21 @@ use serde_json::Value;
 use super::Scenario;
 use super::clusters::PLANES;
 use super::measure::{namespaces, objects};
+use super::monorepo::Monorepo;
 use super::scale::SMALL_SYNC;
+use super::tree::Tree;
 
 const OPENING: &str = "<!-- figures -->";
 const CLOSING: &str = "<!-- /figures -->";
+
+/// The peers that run in espalier's own scenario. A figure holds a peer's value under its name.
+const PEERS: [&str; 3] = [KUBECTL, SHELL_LOOP, FLUX_LOCAL];
+pub const KUBECTL: &str = "kubectl";
+pub const SHELL_LOOP: &str = "shell loop";
+pub const FLUX_LOCAL: &str = "flux-local";
+
+/// The unit of CPU time, of which a tool takes less, where it would otherwise be called faster.
+pub const CPU_SECONDS: &str = "CPU s";
 
 pub struct Section {
     pub title: String,
@@ -27,17 +38,16 @@ pub fn sections(results: &Value) -> Vec<Section> {
     let section = |scenario: &Scenario| {
         let run = &results[scenario.name()];
         let title = title(*scenario, usize::try_from(run["apps"].as_u64()?).ok()?)?;
-        let argocd = &results[Scenario::Argocd.name()];
-        let is_comparable = *scenario == Scenario::Daemon && argocd["apps"] == run["apps"];
-        let rivals = argocd["figures"].as_array().filter(|_| is_comparable);
+        let argocd = scenario.under_argocd().map(|it| &results[it.name()]).filter(|it| it["apps"] == run["apps"]);
+        let rivals = argocd.and_then(|it| it["figures"].as_array());
         let row = |figure: &Value| {
             let rival = || rivals?.iter().find(|rival| rival["what"] == figure["what"])?["value"].as_f64();
-            let kubectl = figure["kubectl"].as_f64().map(|value| ("kubectl", value));
+            let peer = PEERS.into_iter().find_map(|peer| Some((peer, figure[peer].as_f64()?)));
             Some(Row {
                 what: figure["what"].as_str()?.to_owned(),
                 unit: figure["unit"].as_str()?.to_owned(),
                 ours: figure["value"].as_f64()?,
-                peer: kubectl.or_else(|| Some(("Argo CD", rival()?))),
+                peer: peer.or_else(|| Some(("Argo CD", rival()?))),
             })
         };
         Some(Section { title, rows: run["figures"].as_array()?.iter().filter_map(row).collect() })
@@ -51,12 +61,14 @@ fn title(scenario: Scenario, apps: usize) -> Option<String> {
         Scenario::Local => format!("One pass over {usual} objects"),
         Scenario::Distant => format!("One pass over {usual} objects, 20 ms from the server"),
         Scenario::Daemon => format!("The daemon, with {usual} objects in {} Syncs", namespaces(apps).len()),
+        Scenario::Monorepo => Monorepo::of(size).title(),
+        Scenario::Tree => Tree::of(size).title(),
         Scenario::Large => format!("{} objects in one Sync", grouped(objects(size))),
         Scenario::Many => format!("{} Syncs of {SMALL_SYNC} objects in one agent", grouped(size)),
         Scenario::Fleet => format!("{} generated Syncs of {SMALL_SYNC} objects on {PLANES} clusters", grouped(size)),
         Scenario::Unowned => format!("{usual} objects among {} ConfigMaps of others", grouped(size)),
         Scenario::Replicas => format!("Replicas that share {} new Syncs of {SMALL_SYNC} objects", grouped(size)),
-        Scenario::Argocd => return None,
+        Scenario::Argocd | Scenario::ArgocdMonorepo => return None,
     })
 }
 
@@ -67,6 +79,7 @@ fn grouped(number: usize) -> String {
 pub fn quantity(value: f64, unit: &str) -> String {
     match unit {
         "" => grouped(value.round() as usize),
+        CPU_SECONDS => quantity(value, "s"),
         "s" if value < 1.0 => format!("{:.0} ms", value * 1000.0),
         _ if value < 100.0 => format!("{value:.1} {unit}"),
         _ => format!("{value:.0} {unit}"),
