@@ -60,6 +60,12 @@ struct Subresource {
     response_kind: Option<Kinded>,
 }
 
+/// All that Helm asks a server before it renders.
+pub(super) struct Capabilities {
+    pub version: Value,
+    pub apis: Apis,
+}
+
 /// The server's aggregated discovery response.
 pub(super) struct Apis(Vec<Group>);
 
@@ -89,7 +95,19 @@ impl Cluster {
         Ok(discovery)
     }
 
-    pub(super) async fn apis(&self) -> Result<Apis, ApiError> {
+    /// The server's version and APIs, requested at or after `since`. Concurrent callers share one request.
+    pub(super) async fn capabilities_since(&self, since: Instant) -> Result<Arc<Capabilities>, ApiError> {
+        let mut cached = self.server.capabilities.lock().await;
+        if let Some((known, _)) = cached.as_ref().filter(|(_, asked)| *asked >= since) {
+            return Ok(known.clone());
+        }
+        let (asked, own) = (Instant::now(), self.as_agent());
+        let version = async { own.fetch("/version".into(), JSON).await?.parse::<Value>() };
+        let (version, apis) = tokio::try_join!(version, self.apis())?;
+        Ok(cached.insert((Arc::new(Capabilities { version, apis }), asked)).0.clone())
+    }
+
+    async fn apis(&self) -> Result<Apis, ApiError> {
         // Discovery is the same for every account, and is shared by them.
         let own = Self { acting_as: None, request_scope: None, ..self.clone() };
         let groups = async |path: &str| own.fetch(path.into(), AGGREGATED).await?.parse::<Groups>();
@@ -131,10 +149,6 @@ impl Cluster {
             self.fetch(group_path(&resource.group, &resource.version), JSON).await?.parse()?;
         let served = list["resources"].as_array().into_iter().flatten().find(|one| one["name"] == *resource.plural);
         Ok(served.and_then(|one| one["verbs"].as_array()).is_some_and(|verbs| verbs.contains(&"create".into())))
-    }
-
-    pub(super) async fn version_info(&self) -> Result<Value, ApiError> {
-        self.fetch("/version".into(), JSON).await?.parse()
     }
 }
 

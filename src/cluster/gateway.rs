@@ -1,7 +1,7 @@
 //! A short-lived loopback endpoint through which Helm reads the cluster. Helm holds no credential, only the endpoint's
 //! address, and the endpoint knows no request but discovery, get and list.
 
-use super::discovery::Apis;
+use super::discovery::Capabilities;
 use super::objects::keys_of;
 use super::{Cluster, Query, locked};
 use crate::model::chart::OwnObjects;
@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 use subtle::ConstantTimeEq as _;
 use tokio::task::AbortHandle;
 
@@ -35,8 +36,7 @@ struct Shared {
     show: Option<Show>,
     project: Option<Arc<Limits>>,
     token: String,
-    version: Value,
-    apis: Apis,
+    server: Arc<Capabilities>,
     /// Kinds to show as served, since they will be.
     announced: Mutex<Vec<ApiResource>>,
     own_objects: Mutex<OwnObjects>,
@@ -45,10 +45,17 @@ struct Shared {
 
 impl Cluster {
     /// Objects are read as this handle's account. Without `show`, the cluster seems to have none. Nor does it
-    /// seem to have those that `project` refuses.
-    pub async fn gateway(&self, show: Option<Show>, project: Option<Arc<Limits>>) -> Result<Gateway, SyncError> {
-        let discovery = tokio::try_join!(self.version_info(), self.apis());
-        let (version, apis) = discovery.map_err(|refusal| refusal.problem("cannot learn what the cluster serves"))?;
+    /// seem to have those that `project` refuses. It serves the kinds that it served at `since`, or later.
+    pub async fn gateway(
+        &self,
+        show: Option<Show>,
+        project: Option<Arc<Limits>>,
+        since: Instant,
+    ) -> Result<Gateway, SyncError> {
+        let server = self
+            .capabilities_since(since)
+            .await
+            .map_err(|refusal| refusal.problem("cannot learn what the cluster serves"))?;
         let cannot = |why: &dyn std::fmt::Display| {
             SyncError::new(Code::Render, format!("cannot listen on loopback, where Helm is to read the cluster: {why}"))
         };
@@ -61,8 +68,7 @@ impl Cluster {
             show,
             project,
             token,
-            version,
-            apis,
+            server,
             announced,
             own_objects,
             secrets,
@@ -76,7 +82,7 @@ impl Cluster {
 impl Gateway {
     /// Shows these kinds as served from now on, in place of those announced before. True if that changes anything.
     pub fn announce(&self, mut kinds: Vec<ApiResource>) -> bool {
-        kinds.retain(|kind| self.shared.apis.find(&kind.api_version(), &kind.plural).is_none());
+        kinds.retain(|kind| self.shared.server.apis.find(&kind.api_version(), &kind.plural).is_none());
         kinds.sort();
         kinds.dedup();
         std::mem::replace(&mut *locked(&self.shared.announced), kinds.clone()) != kinds
@@ -127,7 +133,7 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri) -> Response {
 impl Shared {
     /// Includes APIs that are down: a chart omits what it thinks the cluster lacks, and that would be pruned.
     fn api_versions(&self) -> Vec<String> {
-        let mut versions: Vec<_> = self.apis.api_versions().collect();
+        let mut versions: Vec<_> = self.server.apis.api_versions().collect();
         for version in locked(&self.announced).iter().map(ApiResource::api_version) {
             versions.extend((!versions.contains(&version)).then_some(version));
         }
@@ -137,7 +143,7 @@ impl Shared {
     async fn read(&self, path: &[&str]) -> Result<Option<String>, ApiError> {
         let announced = locked(&self.announced).clone();
         let (api_version, rest) = match path {
-            ["version"] => return Ok(Some(self.version.to_string())),
+            ["version"] => return Ok(Some(self.server.version.to_string())),
             ["api"] => return Ok(Some(json!({"kind": "APIVersions", "versions": ["v1"]}).to_string())),
             ["apis"] => return Ok(Some(group_list(&self.api_versions()).to_string())),
             ["api", "v1", rest @ ..] => ("v1".to_owned(), rest),
@@ -145,7 +151,7 @@ impl Shared {
             _ => return Ok(None),
         };
         let (namespace, plural, name) = match rest {
-            [] => return Ok(self.apis.resource_list(&api_version, &announced)?.map(|list| list.to_string())),
+            [] => return Ok(self.server.apis.resource_list(&api_version, &announced)?.map(|list| list.to_string())),
             ["namespaces", namespace, plural] => (*namespace, *plural, None),
             ["namespaces", namespace, plural, name] => (*namespace, *plural, Some(*name)),
             [plural] => ("", *plural, None),
@@ -153,7 +159,7 @@ impl Shared {
             _ => return Ok(None),
         };
         let is_asked_for = |kind: &&ApiResource| kind.api_version() == api_version && kind.plural == plural;
-        match (self.apis.find(&api_version, plural), name) {
+        match (self.server.apis.find(&api_version, plural), name) {
             (Some(resource), _) if self.show.is_none() => Ok(name.is_none().then(|| list_of(&resource, &[]))),
             (Some(resource), Some(_)) if resource.namespaced && namespace.is_empty() => Ok(None),
             (Some(resource), Some(name)) => {

@@ -52,6 +52,8 @@ struct Server {
     link: connect::Link,
     /// Cached discovery, and when it was requested.
     discovery: tokio::sync::Mutex<Option<(Arc<crate::model::Discovery>, std::time::Instant)>>,
+    /// The same in the form that charts need, if one has been rendered.
+    capabilities: tokio::sync::Mutex<Option<(Arc<discovery::Capabilities>, Instant)>>,
     user: tokio::sync::OnceCell<String>,
     /// Caps the requests in flight over all request scopes.
     in_flight: tokio::sync::Semaphore,
@@ -84,6 +86,7 @@ impl Cluster {
         let server = Server {
             link: connect::Link::open(access.clone(), target).await?,
             discovery: Default::default(),
+            capabilities: Default::default(),
             user: tokio::sync::OnceCell::new(),
             in_flight: tokio::sync::Semaphore::new(most_in_flight),
             most_in_flight,

@@ -16,7 +16,6 @@ pub const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
-const PAGE: usize = 500;
 
 /// Which objects of a resource to list or watch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -30,6 +29,9 @@ pub struct Query {
 }
 
 impl Query {
+    /// How many objects are asked for at a time.
+    pub const PAGE: usize = 500;
+
     pub fn within(namespace: &str) -> Self {
         Self { namespace: namespace.into(), ..Self::default() }
     }
@@ -120,7 +122,7 @@ impl Cluster {
 
     /// The objects in the whole cluster, or `None` if they take more than one page.
     pub async fn list_if_few<T: View>(&self, resource: &ApiResource) -> Result<Option<Vec<T>>, ApiError> {
-        let path = Query::default().path(resource, &[("limit", &PAGE.to_string())]);
+        let path = Query::default().path(resource, &[("limit", &Query::PAGE.to_string())]);
         let call = Call { verb: "list", ..Call::get(path, accept_list::<T>(), &resource.plural) };
         let reply = self.call(&call).await?;
         let page: Page = reply.parse()?;
@@ -146,7 +148,7 @@ impl Cluster {
         loop {
             let version = if (query.cached || self.lists_from_cache) && next.is_empty() { "0" } else { "" };
             // A list whose continue token keeps expiring is fetched without paging.
-            let limit = if restarts < 2 { PAGE.to_string() } else { String::new() };
+            let limit = if restarts < 2 { Query::PAGE.to_string() } else { String::new() };
             let path = query.path(resource, &[("limit", &limit), ("continue", &next), ("resourceVersion", version)]);
             let call = Call { verb: "list", ..Call::get(path, accept, &resource.plural) };
             let reply = match self.call(&call).await {

@@ -4,6 +4,7 @@ use super::{Cluster, connect, locked};
 use crate::model::{ApiError, ApiErrorKind};
 use bytes::Bytes;
 use http::{Method, Response, header};
+use http_body_util::BodyExt as _;
 use kube::client::Body;
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -121,9 +122,14 @@ impl Cluster {
         }
         let started = Instant::now();
         let exchange = async {
-            let (head, body) = self.send(session, call).await?.into_parts();
-            let body = body.collect_bytes().await.map_err(|error| unreachable(session, &connect::describe(&error)))?;
-            Ok((head, body))
+            let (head, mut frames) = self.send(session, call).await?.into_parts();
+            // Collecting the frames first would hold a large list twice.
+            let mut body = Vec::new();
+            while let Some(frame) = frames.frame().await {
+                let frame = frame.map_err(|error| unreachable(session, &connect::describe(&error)))?;
+                body.extend_from_slice(&frame.into_data().unwrap_or_default());
+            }
+            Ok((head, Bytes::from(body)))
         };
         let silence = || unreachable(session, &format!("no answer in {} s", patience.as_secs()));
         let answer = tokio::time::timeout(patience, exchange).await.unwrap_or_else(|_| Err(silence()));

@@ -16,9 +16,9 @@ use tokio::time::timeout;
 const SILENCE: Duration = Duration::from_secs(75);
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
-pub enum WatchEvent<T> {
+pub enum WatchEvent<T, L = T> {
     /// All that matches now. Whatever was known and is not here is gone or no longer matches.
-    Listed(Vec<T>),
+    Listed(Vec<L>),
     Put(T),
     /// Deleted, or no longer matching.
     Gone(T),
@@ -56,12 +56,12 @@ impl Cluster {
     }
 
     /// `Listed` holds what `sift` leaves of each object, which it is given a page at a time.
-    pub fn watch_sifting<T: View>(
+    pub fn watch_sifting<T: View, L: Send + 'static>(
         &self,
         resource: &ApiResource,
         query: Query,
-        sift: impl Fn(T) -> T + Send + Sync + 'static,
-    ) -> BoxStream<'static, WatchEvent<T>> {
+        sift: impl Fn(T) -> L + Send + Sync + 'static,
+    ) -> BoxStream<'static, WatchEvent<T, L>> {
         let watch = Watch {
             cluster: Self { request_scope: None, ..self.clone() },
             resource: resource.clone(),
@@ -79,7 +79,7 @@ impl Cluster {
 }
 
 impl Watch {
-    async fn next<T: View>(&mut self, sift: &impl Fn(T) -> T) -> WatchEvent<T> {
+    async fn next<T: View, L>(&mut self, sift: &impl Fn(T) -> L) -> WatchEvent<T, L> {
         loop {
             match self.step(sift).await {
                 Ok(None) => {}
@@ -99,7 +99,7 @@ impl Watch {
         }
     }
 
-    async fn step<T: View>(&mut self, sift: &impl Fn(T) -> T) -> Result<Option<WatchEvent<T>>, ApiError> {
+    async fn step<T: View, L>(&mut self, sift: &impl Fn(T) -> L) -> Result<Option<WatchEvent<T, L>>, ApiError> {
         if self.body.is_some() {
             return self.read().await;
         }
@@ -140,7 +140,7 @@ impl Watch {
         Ok(())
     }
 
-    async fn read<T: View>(&mut self) -> Result<Option<WatchEvent<T>>, ApiError> {
+    async fn read<T: View, L>(&mut self) -> Result<Option<WatchEvent<T, L>>, ApiError> {
         if let Some(end) = self.buffer[self.searched..].iter().position(|&byte| byte == b'\n') {
             let rest = self.buffer.split_off(self.searched + end + 1);
             let line = std::mem::replace(&mut self.buffer, rest);
@@ -161,7 +161,7 @@ impl Watch {
         Ok(None)
     }
 
-    fn interpret<T: View>(&mut self, line: &[u8]) -> Result<Option<WatchEvent<T>>, ApiError> {
+    fn interpret<T: View, L>(&mut self, line: &[u8]) -> Result<Option<WatchEvent<T, L>>, ApiError> {
         // Busy, not Unreachable: only a new list gets past an event that cannot be read.
         let unreadable = |_| ApiError::new(ApiErrorKind::Busy, "the watch sent an unreadable event");
         let Line { r#type, object } = serde_json::from_slice(line).map_err(unreadable)?;

@@ -6,7 +6,7 @@ use crate::cluster::ledger::{LEDGER_LABEL, RETIRING_ANNOTATION};
 use crate::cluster::{Query, WatchEvent, locked};
 use crate::model::ledger::Role;
 use crate::model::owner::SYNC_LABEL;
-use crate::model::{ApiResource, Meta, ObjectId, Partial};
+use crate::model::{ApiResource, Digest, Meta, ObjectId, Partial};
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -33,6 +33,21 @@ pub struct WatchKey {
     pub query: Query,
 }
 
+/// What is kept of a listed object until the list's end. A list may have every managed object of a kind.
+pub enum Listed {
+    /// It has been delivered, and this is its `ObjectId::digest`.
+    Delivered(Digest),
+    Kept(Box<Meta>),
+}
+
+impl Listed {
+    fn kept(&self) -> Option<&Meta> {
+        if let Self::Kept(meta) = self { Some(meta) } else { None }
+    }
+}
+
+type Change = WatchEvent<Partial, Listed>;
+
 /// Routes the events of one watch.
 pub struct Router {
     pub key: WatchKey,
@@ -55,7 +70,7 @@ impl Router {
         workers
     }
 
-    pub fn route(&self, change: WatchEvent<Partial>) {
+    pub fn route(&self, change: Change) {
         match self.key.purpose {
             Purpose::Objects => self.route_object(change),
             Purpose::Autoscalers => self.route_autoscaler(&change),
@@ -65,21 +80,21 @@ impl Router {
     }
 
     /// Delivers an object as its page of a list arrives, and leaves only what the list's end needs.
-    pub fn route_listed(&self, object: Partial) -> Partial {
-        match self.key.purpose {
-            Purpose::Ledgers => return Partial { metadata: Meta { managed_fields: Vec::new(), ..object.metadata } },
-            Purpose::Objects => self.deliver(&object.metadata, true),
-            Purpose::Reference | Purpose::Autoscalers => {}
+    pub fn route_listed(&self, Partial { metadata }: Partial) -> Listed {
+        if self.key.purpose == Purpose::Objects {
+            self.deliver(&metadata, true);
+            return Listed::Delivered(metadata.id(&self.key.resource).digest());
         }
-        let Meta { name, namespace, resource_version, .. } = object.metadata;
-        Partial { metadata: Meta { name, namespace, resource_version, ..Meta::default() } }
+        let Meta { uid, name, namespace, resource_version, annotations, .. } = metadata;
+        let annotations = annotations.into_iter().filter(|(key, _)| key == RETIRING_ANNOTATION).collect();
+        Listed::Kept(Box::new(Meta { uid, name, namespace, resource_version, annotations, ..Meta::default() }))
     }
 
     fn worker(&self, label: Option<&str>) -> Option<Arc<Handle>> {
         self.workers.borrow().get(label?).cloned()
     }
 
-    fn route_object(&self, change: WatchEvent<Partial>) {
+    fn route_object(&self, change: Change) {
         let resource = &self.key.resource;
         match change {
             WatchEvent::Put(Partial { metadata }) => {
@@ -89,7 +104,8 @@ impl Router {
             }
             WatchEvent::Gone(Partial { metadata }) => self.deliver(&metadata, false),
             WatchEvent::Listed(objects) => {
-                let present = objects.into_iter().map(|object| object.metadata.id(resource)).collect();
+                let digest = |it| if let Listed::Delivered(digest) = it { Some(digest) } else { None };
+                let present = objects.into_iter().filter_map(digest).collect();
                 self.subscribers().iter().for_each(|worker| send_absent(worker, &self.key, &present));
             }
             WatchEvent::Broken(_) | WatchEvent::Resumed => {}
@@ -111,7 +127,7 @@ impl Router {
     }
 
     /// A workload gets its manifest's replicas back when its autoscaler goes, which leaves no trace on the workload.
-    fn route_autoscaler(&self, change: &WatchEvent<Partial>) {
+    fn route_autoscaler(&self, change: &Change) {
         let namespace = match change {
             WatchEvent::Gone(autoscaler) => &autoscaler.metadata.namespace,
             WatchEvent::Listed(_) => &self.key.query.namespace,
@@ -135,7 +151,7 @@ impl Router {
         }
     }
 
-    fn route_ledger(&self, change: WatchEvent<Partial>) {
+    fn route_ledger(&self, change: Change) {
         let send = |worker: &Handle, root: Option<&Meta>| {
             worker.cache.on_ledger_event(root);
             worker.send(root.map_or(Event::LedgerGone, |root| {
@@ -161,7 +177,7 @@ impl Router {
             }),
             WatchEvent::Listed(roots) => {
                 let roots: HashMap<_, _> =
-                    roots.iter().map(|Partial { metadata: it }| ((&it.namespace, &it.name), it)).collect();
+                    roots.iter().filter_map(Listed::kept).map(|it| ((&it.namespace, &it.name), it)).collect();
                 for worker in self.subscribers() {
                     send(&worker, roots.get(&(&worker.owner.namespace, &worker.owner.record_name())).copied());
                 }
@@ -170,13 +186,13 @@ impl Router {
         }
     }
 
-    fn route_reference(&self, change: WatchEvent<Partial>) {
+    fn route_reference(&self, change: Change) {
         let resource = &self.key.resource;
         let is_whole = matches!(change, WatchEvent::Listed(_));
-        let version = |Partial { metadata }: Partial| (metadata.id(resource), Some(metadata.resource_version));
+        let version = |meta: &Meta| (meta.id(resource), Some(meta.resource_version.clone()));
         let shown: HashMap<_, _> = match change {
-            WatchEvent::Put(object) => [version(object)].into(),
-            WatchEvent::Listed(objects) => objects.into_iter().map(version).collect(),
+            WatchEvent::Put(object) => [version(&object.metadata)].into(),
+            WatchEvent::Listed(objects) => objects.iter().filter_map(Listed::kept).map(version).collect(),
             WatchEvent::Gone(object) => [(object.metadata.id(resource), None)].into(),
             WatchEvent::Broken(_) | WatchEvent::Resumed => return,
         };
@@ -229,9 +245,12 @@ pub fn send_object(worker: &Handle, id: &ObjectId, live: Option<&Meta>) {
 }
 
 /// Tells `worker` of those of its objects that a list for `key` should have held.
-pub fn send_absent(worker: &Handle, key: &WatchKey, present: &HashSet<ObjectId>) {
+pub fn send_absent(worker: &Handle, key: &WatchKey, present: &HashSet<Digest>) {
     let tracked = worker.cache.tracked(&key.resource.group_kind());
-    tracked.iter().filter(|id| covers(key, id) && !present.contains(id)).for_each(|id| send_object(worker, id, None));
+    tracked
+        .iter()
+        .filter(|id| covers(key, id) && !present.contains(&id.digest()))
+        .for_each(|id| send_object(worker, id, None));
 }
 
 /// An object that another Sync has taken leaves its old owner's ledger, as one that was deleted does.

@@ -200,7 +200,7 @@ impl WatchSet {
                 if !self.worker.cache.has_news(&id) {
                     routing::send_object(&self.worker, &id, Some(&metadata));
                 }
-                Some(id)
+                Some(id.digest())
             };
             let query = Query::labelled(&key.query.namespace, self.worker.owner.selector());
             let Ok((present, _)) = watch.cluster.list_as(&key.resource, &query, take).await else { return false };

@@ -3,7 +3,7 @@
 use super::backoff::doubled;
 use super::handle::{Handle, Workers};
 use super::machine::{Event, Priority, Request};
-use super::routing::{Purpose, Router, WatchKey};
+use super::routing::{Listed, Purpose, Router, WatchKey};
 use crate::cluster::{Cluster, Query, WatchEvent, locked};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Partial};
 use futures::StreamExt as _;
@@ -171,7 +171,7 @@ async fn run(watch: Weak<Watch>, shared: SharedWatches) -> Option<()> {
             let weak = watch.clone();
             let sift = move |object: Partial| match weak.upgrade() {
                 Some(watch) => watch.router.route_listed(object),
-                None => object,
+                None => Listed::Kept(Box::new(object.metadata)),
             };
             let watch = watch.upgrade()?;
             watch.cluster.watch_sifting(&watch.router.key.resource, watch.router.key.query.clone(), sift)

@@ -3,7 +3,7 @@
 use super::ChangeDetection;
 use super::operation::{OperationContext, all};
 use super::verdict::is_claim;
-use crate::cluster::Wish;
+use crate::cluster::{Query, Wish};
 use crate::model::ledger::Entries;
 use crate::model::owner::SYNC_LABEL;
 use crate::model::{ApiError, ApiResource, Digest, Live, Meta, ObjectId, Partial, View};
@@ -135,11 +135,15 @@ async fn sight(
 ) -> Result<Vec<(usize, LiveState)>, ApiError> {
     let live_state =
         |meta: &Meta, whole: Option<&Live>| kind.find(meta).map(|at| (at, op.live_state(&objects[at], meta, whole)));
-    // Health needs the status, so list whole objects. A wait must not rely on the server's cache, which may lag.
+    // A wait must not rely on the server's cache, which may lag.
+    let cached = !op.ctx.policy.awaits_health();
+    // Health needs the status, so list whole objects. The cache would send them all in one page.
     if kind.members.values().any(|&at| objects[at].has_health_check) {
-        op.list_kind(kind, false, |live: Live| live_state(&live.metadata, Some(&live))).await
+        op.list_kind(kind, cached && kind.members.len() <= Query::PAGE, |live: Live| {
+            live_state(&live.metadata, Some(&live))
+        })
+        .await
     } else {
-        let cached = !op.ctx.policy.wait;
         op.list_kind(kind, cached, |partial: Partial| live_state(&partial.metadata, None)).await
     }
 }

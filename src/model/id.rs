@@ -1,5 +1,6 @@
 //! The identity of an object. The API version is no part of it, or an upgrade would prune.
 
+use super::Digest;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -55,6 +56,11 @@ impl ObjectId {
 
     pub fn group_kind(&self) -> GroupKind {
         GroupKind::new(&self.group, &self.kind)
+    }
+
+    /// It decides which piece of a ledger has the entry, so it must never change.
+    pub fn digest(&self) -> Digest {
+        Digest::of([&self.group, &self.kind, &self.namespace, &self.name])
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {

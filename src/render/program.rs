@@ -18,6 +18,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, thread};
 
+const SMALL_INPUT: usize = 256 << 10;
 const STDERR_BYTES: u64 = 1 << 20;
 /// The proxy and CA variables that are passed on to a program that needs the network.
 const NETWORK_SETTINGS: [&str; 8] =
@@ -58,6 +59,8 @@ impl Program {
     pub fn at(name: &'static str, file: &Path, scratch: &Scratch) -> Self {
         let mut command = Command::new(file);
         command.env_clear().env("HOME", scratch.path()).env("TMPDIR", scratch.path()).current_dir(scratch.path());
+        // A Go program spends a sixth of a short run on collecting garbage, of which a small input leaves little.
+        command.envs((scratch.bytes_written() < SMALL_INPUT).then_some(("GOGC", "400")));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         Self { name, command }
     }
@@ -217,7 +220,10 @@ mod tests {
         let output = String::from_utf8(shell("env", Duration::from_secs(60)).unwrap().unwrap()).unwrap();
         let names: Vec<_> = output.lines().filter_map(|line| line.split('=').next()).collect();
         assert!(names.contains(&"HOME") && env::var_os("CARGO").is_some());
-        assert!(names.iter().all(|name| ["HOME", "TMPDIR", "PATH", "PWD", "SHLVL", "_"].contains(name)), "{names:?}");
+        assert!(
+            names.iter().all(|name| ["HOME", "TMPDIR", "GOGC", "PATH", "PWD", "SHLVL", "_"].contains(name)),
+            "{names:?}"
+        );
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use tempfile::TempDir;
 
 const PREFIX: &str = "espalier-render-";
@@ -17,6 +18,7 @@ pub struct Scratch {
     path: PathBuf,
     /// The kernel drops this lock when the process dies, which is how leftovers are told from folders in use.
     _lock: File,
+    written: AtomicUsize,
 }
 
 impl Scratch {
@@ -43,7 +45,9 @@ impl Scratch {
                 .tempdir_in(parent)?;
             let lock = File::open(folder.path()).and_then(|lock| lock.lock().map(|()| lock));
             match lock.and_then(|lock| Ok((lock, folder.path().canonicalize()?))) {
-                Ok((lock, path)) => return Ok(Self { _folder: folder, path, _lock: lock }),
+                Ok((lock, path)) => {
+                    return Ok(Self { _folder: folder, path, _lock: lock, written: AtomicUsize::new(0) });
+                }
                 // Another run's `sweep` removed the folder before it was locked.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => return Err(error),
@@ -55,12 +59,17 @@ impl Scratch {
         &self.path
     }
 
+    pub fn bytes_written(&self) -> usize {
+        self.written.load(Ordering::Relaxed)
+    }
+
     /// `place` is relative to the folder.
     pub fn write(&self, place: &str, content: &[u8]) -> Result<PathBuf, SyncError> {
         if place.split('/').any(|part| matches!(part, "" | "." | "..")) {
             return Err(failure(format!("{place:?} is not a path that a file can have")));
         }
         let file = self.path.join(place);
+        self.written.fetch_add(content.len(), Ordering::Relaxed);
         fs::create_dir_all(file.parent().unwrap_or(&self.path))
             .and_then(|()| fs::write(&file, content))
             .map_err(|error| failure(format!("cannot write {place} in {}: {error}", self.path.display())))?;

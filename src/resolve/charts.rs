@@ -24,6 +24,8 @@ pub struct BlockingReader {
     pub reader: Reader,
     pub policy: Policy,
     pub runtime: Handle,
+    /// When the render was asked for. The renders that queue together share their discovery.
+    pub since: Instant,
     pub deadline: Instant,
 }
 
@@ -49,7 +51,7 @@ impl render::ChartCluster for BlockingReader {
         let show: Show =
             Box::new(move |live, own| adoption::as_looked_up(live, &policy, &name, own == OwnObjects::Hidden));
         let show = self.reader.ledger.is_some().then_some(show);
-        Ok(Box::new(self.wait(self.reader.cluster.gateway(show, self.policy.limits.clone()))?))
+        Ok(Box::new(self.wait(self.reader.cluster.gateway(show, self.policy.limits.clone(), self.since))?))
     }
 
     fn output(&self, release: &ChartRelease) -> Result<Option<Output>, SyncError> {
@@ -60,7 +62,7 @@ impl render::ChartCluster for BlockingReader {
         let mut objects = vec![None; manifests.len()];
         let Some(cluster) = &self.cluster() else { return Ok(objects) };
         self.wait(async {
-            let discovery = &cluster.discovery_since(Instant::now()).await?;
+            let discovery = &cluster.discovery_since(self.since).await?;
             let read = |at: usize| async move {
                 let id = id_as_written(manifests[at]);
                 let version = version_of(manifests[at]);

@@ -193,7 +193,7 @@ impl Artifact for SyncArtifact {
             let cluster = self.inputs.reader.clone().map(|reader| -> Arc<dyn render::ChartCluster> {
                 let policy = Policy::of_sync(&self.inputs.scoped.sync);
                 let runtime = tokio::runtime::Handle::current();
-                Arc::new(BlockingReader { reader, policy, runtime, deadline })
+                Arc::new(BlockingReader { reader, policy, runtime, since: Instant::now(), deadline })
             });
             options.charts = history.map(|history| Charts { history, cluster });
             let checkout = self.checkout.clone();

@@ -2,7 +2,7 @@
 
 use crate::model::chart::Output;
 use crate::model::ledger::{Entries, Entry, LedgerRoot};
-use crate::model::{Digest, ObjectId, limits, release};
+use crate::model::{ObjectId, limits, release};
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
@@ -100,7 +100,7 @@ pub fn piece_count(entries: usize, now: usize) -> usize {
 pub fn split(entries: &Entries, count: usize) -> Vec<Vec<(&ObjectId, &Entry)>> {
     let mut pieces = vec![Vec::new(); count];
     for (id, entry) in entries.iter().filter(|_| count > 0) {
-        let place = Digest::of([&id.group, &id.kind, &id.namespace, &id.name]).number() % count as u128;
+        let place = id.digest().number() % count as u128;
         pieces[place as usize].push((id, entry));
     }
     pieces

@@ -65,7 +65,7 @@ impl Tree for Files {
 
     fn read(&self, path: &str, _: u64) -> Result<Vec<u8>, SyncError> {
         self.reads.lock().unwrap().push(path.into());
-        Ok(self.files[path].clone().into())
+        self.files.get(path).map(|content| content.clone().into()).ok_or_else(|| failure(format!("no file {path}")))
     }
 
     fn content_id(&self, path: &str) -> Option<Digest> {
