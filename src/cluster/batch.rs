@@ -31,6 +31,8 @@ pub struct Wish<'a> {
     pub among: &'static str,
     /// Where its objects are; empty if in several namespaces or in none.
     pub namespace: &'a str,
+    /// Whether only owners of that namespace may share the list, since the others might fill theirs with lookalikes.
+    pub is_private: bool,
     /// See `Query::cached`.
     pub cached: bool,
     /// About how many objects it has.
@@ -43,6 +45,7 @@ struct Key {
     acting_as: Option<String>,
     resource: ApiResource,
     selector: (&'static str, &'static str),
+    private_to: Option<String>,
     cached: bool,
 }
 
@@ -62,7 +65,7 @@ struct Members<T> {
 }
 
 impl Cluster {
-    /// Returns `None` if the owner must ask by itself: too few others have asked, or the server refuses the wider list.
+    /// Returns `None` if the owner must ask by itself: too few others have asked, or the wider list is refused or too long.
     /// The objects may be of any namespace.
     pub async fn list_with_others<T: View>(&self, wish: Wish<'_>) -> Option<Result<Vec<T>, ApiError>> {
         if self.scopes() < MIN_OWNERS || wish.expected > MAX_OBJECTS / MIN_OWNERS {
@@ -76,10 +79,16 @@ impl Cluster {
     }
 
     fn join<T: View>(&self, wish: Wish<'_>) -> Option<oneshot::Receiver<Result<Vec<T>, ApiError>>> {
-        let Wish { resource, label: (label, value), among, namespace, cached, expected } = wish;
+        let Wish { resource, label: (label, value), among, namespace, is_private, cached, expected } = wish;
         let acting_as = self.acting_as.clone();
-        let key =
-            Key { view: TypeId::of::<T>(), acting_as, resource: resource.clone(), selector: (label, among), cached };
+        let key = Key {
+            view: TypeId::of::<T>(),
+            acting_as,
+            resource: resource.clone(),
+            selector: (label, among),
+            private_to: is_private.then(|| namespace.into()),
+            cached,
+        };
         let mut open = locked(&self.server.batches.0);
         let start = || {
             let members = Members { by_label: BTreeMap::new(), namespaces: BTreeSet::new(), expected: 0 };
@@ -108,13 +117,13 @@ impl Cluster {
         let opened = Instant::now();
         let may_grow = || locked(&batch.members).by_label.len() < self.scopes() && opened.elapsed() < MAX_WAIT;
         while may_grow() && tokio::time::timeout(LULL, batch.joined.notified()).await.is_ok() {}
-        let (by_label, mut namespaces) = {
+        let (by_label, mut namespaces, expected) = {
             let mut open = locked(&self.server.batches.0);
             if open.get(&key).is_some_and(|it| std::ptr::addr_eq(Arc::as_ptr(it), Arc::as_ptr(&batch))) {
                 open.remove(&key);
             }
             let members = &mut *locked(&batch.members);
-            (std::mem::take(&mut members.by_label), std::mem::take(&mut members.namespaces))
+            (std::mem::take(&mut members.by_label), std::mem::take(&mut members.namespaces), members.expected)
         };
         if by_label.len() < MIN_OWNERS {
             return;
@@ -124,8 +133,8 @@ impl Cluster {
         let values = by_label.keys().map(String::as_str).collect::<Vec<_>>().join(",");
         let selector = format!("{label} in ({values}),{among}");
         let query = Query { cached: key.cached, ..Query::labelled(&namespace, selector.trim_end_matches(',')) };
-        match self.list::<T>(&key.resource, &query).await {
-            Ok(objects) => {
+        match self.list_if_few::<T>(&key.resource, &query, 2 * expected).await {
+            Ok(Some(objects)) => {
                 let mut shares = HashMap::<String, Vec<T>>::new();
                 for object in objects {
                     shares.entry(object.meta().label(label).unwrap_or_default().into()).or_default().push(object);
@@ -136,7 +145,7 @@ impl Cluster {
             Err(refusal) if refusal.is_transient() => {
                 by_label.into_values().for_each(|it| _ = it.send(Err(refusal.clone())))
             }
-            Err(_) => {}
+            Ok(None) | Err(_) => {}
         }
     }
 }

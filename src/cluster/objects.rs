@@ -120,9 +120,15 @@ impl Cluster {
         Ok(self.list_as(resource, query, Some).await?.0)
     }
 
-    /// The objects in the whole cluster, or `None` if they take more than one page.
-    pub async fn list_if_few<T: View>(&self, resource: &ApiResource) -> Result<Option<Vec<T>>, ApiError> {
-        let path = Query::default().path(resource, &[("limit", &Query::PAGE.to_string())]);
+    /// Returns `None` if there are more than `most`, unless the server's cache answers, which sends them all.
+    pub async fn list_if_few<T: View>(
+        &self,
+        resource: &ApiResource,
+        query: &Query,
+        most: usize,
+    ) -> Result<Option<Vec<T>>, ApiError> {
+        let version = if query.cached { "0" } else { "" };
+        let path = query.path(resource, &[("limit", &most.to_string()), ("resourceVersion", version)]);
         let call = Call { verb: "list", ..Call::get(path, accept_list::<T>(), &resource.plural) };
         let reply = self.call(&call).await?;
         let page: Page = reply.parse()?;

@@ -47,6 +47,8 @@ struct State {
     /// Whether the revisions in `stored` have been rendered again to find missing manifests.
     has_restored: bool,
     policy: Option<Arc<Policy>>,
+    /// Set while all the manifests in `tracked` are known to have been prepared under this policy.
+    prepared_under: Option<Arc<Policy>>,
     redactor: Redactor,
     /// Boxed, since up to half of a map is empty.
     tracked: HashMap<ObjectId, Box<Tracked>>,
@@ -362,6 +364,15 @@ impl ObjectCache {
         if locked(&self.state).tracked.get(&item.desired.id).is_some_and(|tracked| tracked.desired.is_none()) {
             self.record_item(item, asked);
         }
+    }
+
+    pub(super) fn set_prepared_under(&self, policy: Option<Arc<Policy>>) {
+        locked(&self.state).prepared_under = policy;
+    }
+
+    /// A manifest's digest does not show every setting that its repair obeys, such as `recreate`.
+    pub(super) fn is_prepared_under(&self, policy: &Arc<Policy>) -> bool {
+        locked(&self.state).prepared_under.as_ref() == Some(policy)
     }
 
     /// The secret values in the manifests that repairs restore.

@@ -159,7 +159,8 @@ impl OperationContext<'_> {
         let (resource, namespaces) = (&*kind.resource, kind.namespaces());
         let namespace = namespaces.first().filter(|_| namespaces.len() == 1).copied().unwrap_or_default();
         let label = (SYNC_LABEL, self.ctx.policy.owner.label());
-        let wish = Wish { resource, label, among: "", namespace, cached, expected: kind.members.len() };
+        let wish =
+            Wish { resource, label, among: "", namespace, is_private: false, cached, expected: kind.members.len() };
         match self.cluster.list_with_others(wish).await {
             Some(listed) => Ok(listed?.into_iter().filter_map(keep).collect()),
             None => self.list_owned(resource, &namespaces, cached, keep).await,

@@ -59,7 +59,12 @@ impl Census {
     ) -> Result<Residents, ApiError> {
         if self.namespaces.len() > 1 && self.namespaces.contains(namespace) {
             let everywhere = async {
-                let few = op.cluster.without_warnings().list_if_few::<Partial>(resource).await.ok()??;
+                let few = op
+                    .cluster
+                    .without_warnings()
+                    .list_if_few::<Partial>(resource, &Query::default(), Query::PAGE)
+                    .await
+                    .ok()??;
                 let inside = few.into_iter().filter(|it| self.namespaces.contains(&it.metadata.namespace));
                 Some(inside.map(|it| slim(resource, it)).collect())
             };

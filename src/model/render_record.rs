@@ -50,8 +50,8 @@ pub struct ReadPaths {
 }
 
 impl ReadPaths {
-    pub fn bytes(&self) -> usize {
+    pub fn names(&self) -> impl Iterator<Item = &String> {
         let folders = self.folders.iter().flat_map(|(folder, unread)| unread.iter().chain([folder]));
-        folders.chain(&self.files).chain(&self.probes).map(String::len).sum()
+        folders.chain(&self.files).chain(&self.probes)
     }
 }

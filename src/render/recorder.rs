@@ -31,7 +31,8 @@ impl<'a> Recorder<'a> {
 
     /// The paths that were asked about, and a digest of the answers. `None` if the answers cannot be relied on.
     pub fn finish(&self) -> Option<(ReadPaths, Digest)> {
-        let paths = Some(locked(&self.seen).paths()).filter(|paths| paths.bytes() <= MAX_BYTES)?;
+        let paths = Some(locked(&self.seen).paths())
+            .filter(|paths| paths.names().map(String::len).sum::<usize>() <= MAX_BYTES)?;
         // Asking through the recorder shows a file that has changed since the render read it.
         let digest = digest(self, &paths)?;
         (!locked(&self.seen).is_unsteady).then_some((paths, digest))

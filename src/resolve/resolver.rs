@@ -111,6 +111,13 @@ impl SyncResolver {
         self.edit_known_syncs(|known_syncs| known_syncs.resources = resources);
     }
 
+    /// By `source::repository_key`, whichever replica serves them.
+    pub fn repositories_of_resources(&self) -> Vec<String> {
+        let known_syncs = locked(&self.0.known_syncs);
+        let urls = known_syncs.resources.iter().filter_map(|(sync, _)| sync.spec.source.repo.as_deref());
+        urls.map(crate::source::repository_key).collect()
+    }
+
     /// `tenancy` tells, by its namespace, whether a Sync resource is a tenant's.
     pub fn set_tenancy(&self, tenancy: impl Fn(&str) -> Option<Tenant> + Send + std::marker::Sync + 'static) {
         self.edit_known_syncs(|known_syncs| known_syncs.tenancy = Some(Arc::new(tenancy)));

@@ -73,10 +73,16 @@ impl Store {
         expected: usize,
     ) -> Option<Result<Vec<T>, ApiError>> {
         let (resource, namespace) = (&ApiResource::secrets(), &self.owner.namespace);
-        let wish =
-            Wish { resource, label: (LEDGER_LABEL, self.owner.label()), among, namespace, cached: false, expected };
-        let listed = self.cluster.list_with_others::<T>(wish).await?;
-        Some(listed.map(|all| all.into_iter().filter(|secret| secret.meta().namespace == *namespace).collect()))
+        let wish = Wish {
+            resource,
+            label: (LEDGER_LABEL, self.owner.label()),
+            among,
+            namespace,
+            is_private: true,
+            cached: false,
+            expected,
+        };
+        self.cluster.list_with_others(wish).await
     }
 
     async fn load_from(&self, mut root: Option<Live>, known: Option<&Stored>) -> Result<Stored, SyncError> {

@@ -53,6 +53,9 @@ pub async fn finish(
         }
         session.unlock(op).await;
     }
+    if !op.is_preview && ending.outcome == Outcome::Succeeded {
+        op.ctx.cache.set_prepared_under(Some(op.ctx.policy.clone()));
+    }
     op.ctx.cache.is_discovery_stale.fetch_or(ending.outcome == Outcome::Failed, Ordering::Relaxed);
     op.ctx.cache.has_checked.store(ending.outcome != Outcome::Skipped, Ordering::Relaxed);
     let report = report(op, state, session.root(), ending, skipped.unwrap_or_default());

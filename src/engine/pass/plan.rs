@@ -106,6 +106,7 @@ impl Planner<'_, '_> {
             chart.occasion = None;
         }
         if !self.op.is_preview {
+            ctx.cache.set_prepared_under(None);
             self.op.with_deadline("the CRDs", successors::note(self.op, &self.plan.items)).await?;
         }
         self.note_health(&base);

@@ -27,7 +27,9 @@ pub struct Recalled {
 impl Recalled {
     /// Returns `None` if the ledger has no record, or if the Sync or its kinds have changed since. The files may have.
     pub fn of(ctx: &SyncContext, discovery: &Discovery, ledger: &Ledger) -> Option<Self> {
-        let record = recall::standing(ledger).filter(|_| ctx.options.detection != ChangeDetection::DryRun)?.clone();
+        let lacks_manifests = ctx.options.keeps_manifests && !ctx.cache.is_prepared_under(&ctx.policy);
+        let is_trusted = ctx.options.detection != ChangeDetection::DryRun && !lacks_manifests;
+        let record = recall::standing(ledger).filter(|_| is_trusted)?.clone();
         let object = |(id, entry): (_, &Entry)| {
             let resource = discovery.exact(&ObjectId::group_kind(id), &entry.version)?;
             let is_it = |it: &Arc<Desired>| {
@@ -138,16 +140,15 @@ impl Planner<'_, '_> {
 pub fn record(op: &OperationContext<'_>, input: &Input, plan: &Plan, root: &LedgerRoot) -> Option<Arc<RenderRecord>> {
     let ctx = op.ctx;
     let draft = plan.render.clone()?;
-    // A later pass could not mask these.
-    let names_a_secret = |it: &Item| op.redactor.is_in(&format!("{} {}", it.desired.id, it.desired.source));
+    // A later pass could not mask these names, and the ledger has no path with a secret value in it.
+    let names = plan.items.iter().map(|it| format!("{} {}", it.desired.id, it.desired.source));
+    let mut names = names.chain(draft.inputs.paths.names().cloned());
     let is_complete = plan.items.iter().all(Item::is_applied) && plan.candidates.iter().all(|it| it.action.is_gone());
-    if !is_complete
-        || input.is_rollback
-        || input.source.is_some()
-        || !op.redactor.is_empty() && plan.items.iter().any(names_a_secret)
-    {
+    let is_of_the_sync = !input.is_rollback && input.source.is_none();
+    if !is_complete || !is_of_the_sync || draft.has_secrets && names.any(|name| op.redactor.is_in(&name)) {
         return None;
     }
+    drop(names);
     let upgrades = input.base.as_ref()?.root.controls.upgrades;
     Some(Arc::new(RenderRecord {
         context: recall::context(&ctx.policy, ctx.manifests.settings(), root, upgrades, &plan.desired.objects),

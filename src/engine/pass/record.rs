@@ -96,10 +96,12 @@ pub fn ledger(op: &OperationContext<'_>, state: State<'_>, stored: &Ledger, endi
         ctx.policy.profile.keeps_history,
         at,
     );
-    if plan.is_recalled {
+    if !plan.is_recalled {
+        root.render = (outcome == Some(Outcome::Succeeded)).then(|| recall::record(op, input, plan, &root)).flatten();
+    } else if !ctx.options.keeps_manifests {
+        // Its objects were made from these entries, while a daemon's may have new fingerprints from repairs.
         return Ledger { root, entries: stored.entries.clone() };
     }
-    root.render = (outcome == Some(Outcome::Succeeded)).then(|| recall::record(op, input, plan, &root)).flatten();
     Ledger { root, entries: record::entries(&stored.entries, &plan.items, &plan.candidates) }
 }
 

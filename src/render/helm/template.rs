@@ -216,6 +216,7 @@ impl<'a> Renderer<'a> {
 
     fn is_helm_3(&self) -> Result<bool, SyncError> {
         let version = Program::version("helm", &["version", "--template={{.Version}}"], self.ctx.deadline);
+        self.ctx.check_deadline(self.subject)?;
         // Without Helm, the render itself says what to install.
         let unknown = || failure(format!("`helm version` fails, so Helm cannot render {}", self.subject));
         version.map_or(Ok(false), |version| Ok(version.ok_or_else(unknown)?.starts_with(b"v3.")))

@@ -248,3 +248,19 @@ fn a_repair_that_is_under_way_writes_nothing_once_the_sync_is_suspended_or_only_
         assert_eq!(w.value("slow"), "hotfix");
     }
 }
+
+#[test]
+fn a_setting_that_is_taken_back_without_a_commit_no_longer_counts_for_repairs() {
+    let w = world();
+    w.commit("a.yaml", config_map("a", "1"));
+    let agent = serving(&w, hourly());
+    let ignoring = json!({"ignoreFields": [{"kind": "ConfigMap", "paths": ["/data/value"], "onlyDrift": true}]});
+    let mut last = agent.state("app")["finishedAt"].clone();
+    for spec in [hourly().with(ignoring), hourly()] {
+        w.config([w.document("app", spec)]);
+        until("a pass with the new settings", || agent.state("app")["finishedAt"] != last);
+        at_rest(&w);
+        last = agent.state("app")["finishedAt"].clone();
+    }
+    assert_repaired(&w, "a", "1");
+}
