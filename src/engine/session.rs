@@ -79,8 +79,10 @@ impl LedgerSession {
     }
 
     pub async fn save(&mut self, ledger: Ledger, op: &OperationContext<'_>) -> Result<(), SyncError> {
-        self.needs_piece_cleanup |= self.stored.has_pieces() || self.is_locked();
-        self.stored = op.with_grace("the ledger", self.store.save(&self.stored, ledger)).await??;
+        self.needs_piece_cleanup |= self.is_locked();
+        let saved = op.with_grace("the ledger", self.store.save(&self.stored, ledger)).await??;
+        self.needs_piece_cleanup |= !saved.has_pieces_of(&self.stored);
+        self.stored = saved;
         self.has_recorded = true;
         self.cache.load_ledger(&self.stored, true, &op.discovery, &op.ctx.policy);
         Ok(())

@@ -1,14 +1,16 @@
 //! The ledger's stored form. docs/ledger.md describes it; every later release must read what this writes.
 
+use crate::cluster::locked;
 use crate::model::chart::Output;
 use crate::model::ledger::{Entries, Entry, LedgerRoot};
 use crate::model::{ObjectId, limits, release};
-use flate2::Compression;
 use flate2::read::MultiGzDecoder;
-use flate2::write::GzEncoder;
+use flate2::write::ZlibEncoder;
+use flate2::{Compress, Compression};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{Read as _, Write as _};
+use std::sync::Mutex;
 
 pub const FORMAT: u32 = 1;
 /// Small enough that one change rewrites little, and that a piece fits a Secret with room to spare.
@@ -39,9 +41,14 @@ pub enum Unreadable {
 }
 
 pub fn encode(content: &impl Serialize) -> std::io::Result<Vec<u8>> {
-    let mut zipper = GzEncoder::new(Vec::new(), Compression::fast());
+    // Setting up a compressor costs several times as much as compressing a small ledger, so one is kept.
+    static SPARE: Mutex<Option<ZlibEncoder<Vec<u8>>>> = Mutex::new(None);
+    let new = || ZlibEncoder::new_with_compress(Vec::new(), Compress::new_gzip(Compression::fast(), 15));
+    let mut zipper = locked(&SPARE).take().unwrap_or_else(new);
     zipper.write_all(&serde_json::to_vec(content)?)?;
-    zipper.finish()
+    let zipped = zipper.reset(Vec::new())?;
+    *locked(&SPARE) = Some(zipper);
+    Ok(zipped)
 }
 
 pub fn decode_head(stored: &[u8]) -> Result<Head, Unreadable> {

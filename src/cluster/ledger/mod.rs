@@ -69,6 +69,10 @@ impl Stored {
         self.all_pieces().next().is_some()
     }
 
+    pub fn has_pieces_of(&self, other: &Self) -> bool {
+        self.all_pieces().eq(other.all_pieces())
+    }
+
     /// The names of the pieces that hold the entries and the charts' outputs.
     fn all_pieces(&self) -> impl Iterator<Item = &String> {
         let releases = self.ledger.root.charts.iter().flat_map(|record| record.releases());

@@ -185,7 +185,9 @@ fn one_agent_serves_two_clusters_and_outlives_a_restart_of_one() {
 fn a_commit_that_changes_nothing_costs_each_sync_one_request() {
     let w = world();
     let names = ["one", "two", "three"];
-    w.repo.write_all(names.map(|name| (format!("{name}/a.yaml"), config_map(name, "1")))).commit();
+    w.repo.write_all(["one", "two"].map(|name| (format!("{name}/a.yaml"), config_map(name, "1"))));
+    w.repo.write("three/Chart.yaml", "{apiVersion: v2, name: three, version: 1.0.0}");
+    w.commit("three/templates/a.yaml", config_map("three", "1"));
     let agent = w.daemon(&["--config", &w.config(names.map(|name| of_folder(&w, name, json!({}))))]);
     names.iter().for_each(|name| drop(agent.settle(name, "succeeded")));
     let mark = at_rest(&w);
