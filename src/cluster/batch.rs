@@ -2,9 +2,10 @@
 //!
 //! The list is requested after the last of them has asked, so no answer is older than a list of one's own would be.
 
+use super::wish::{Key, Wish};
 use super::{Cluster, Query, locked};
-use crate::model::{ApiError, ApiResource, View};
-use std::any::{Any, TypeId};
+use crate::model::{ApiError, View};
+use std::any::TypeId;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
@@ -21,37 +22,6 @@ const MIN_OWNERS: usize = 4;
 const MAX_OWNERS: usize = 128;
 /// A batch is held whole, while a list of one's own is digested a page at a time.
 const MAX_OBJECTS: usize = 1000;
-
-/// What one owner wants.
-pub struct Wish<'a> {
-    pub resource: &'a ApiResource,
-    /// The label that tells the owners apart, and this owner's value of it.
-    pub label: (&'static str, String),
-    /// More of the selector, if not empty.
-    pub among: &'static str,
-    /// Where its objects are; empty if in several namespaces or in none.
-    pub namespace: &'a str,
-    /// Whether only owners of that namespace may share the list, since the others might fill theirs with lookalikes.
-    pub is_private: bool,
-    /// See `Query::cached`.
-    pub cached: bool,
-    /// About how many objects it has.
-    pub expected: usize,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Key {
-    view: TypeId,
-    acting_as: Option<String>,
-    resource: ApiResource,
-    selector: (&'static str, &'static str),
-    private_to: Option<String>,
-    cached: bool,
-}
-
-/// The batches that can still be joined.
-#[derive(Default)]
-pub struct Batches(Mutex<HashMap<Key, Arc<dyn Any + Send + Sync>>>);
 
 struct Batch<T> {
     members: Mutex<Members<T>>,
@@ -89,7 +59,7 @@ impl Cluster {
             private_to: is_private.then(|| namespace.into()),
             cached,
         };
-        let mut open = locked(&self.server.batches.0);
+        let mut open = locked(&self.server.batches);
         let start = || {
             let members = Members { by_label: BTreeMap::new(), namespaces: BTreeSet::new(), expected: 0 };
             let batch = Arc::new(Batch::<T> { members: Mutex::new(members), joined: Notify::new() });
@@ -118,7 +88,7 @@ impl Cluster {
         let may_grow = || locked(&batch.members).by_label.len() < self.scopes() && opened.elapsed() < MAX_WAIT;
         while may_grow() && tokio::time::timeout(LULL, batch.joined.notified()).await.is_ok() {}
         let (by_label, mut namespaces, expected) = {
-            let mut open = locked(&self.server.batches.0);
+            let mut open = locked(&self.server.batches);
             if open.get(&key).is_some_and(|it| std::ptr::addr_eq(Arc::as_ptr(it), Arc::as_ptr(&batch))) {
                 open.remove(&key);
             }

@@ -1,7 +1,7 @@
 //! A short-lived loopback endpoint through which Helm reads the cluster. Helm holds no credential, only the endpoint's
 //! address, and the endpoint knows no request but discovery, get and list.
 
-use super::discovery::Capabilities;
+use super::apis::Capabilities;
 use super::objects::keys_of;
 use super::{Cluster, Query, locked};
 use crate::model::chart::OwnObjects;

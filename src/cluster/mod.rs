@@ -1,5 +1,6 @@
 //! The API server, and the ledger and Lease that are kept in it.
 
+mod apis;
 mod batch;
 mod connect;
 mod discovery;
@@ -16,8 +17,8 @@ mod probe;
 mod request;
 mod user;
 mod watch;
+mod wish;
 
-pub use batch::Wish;
 pub use connect::{Access, Target};
 pub use events::Event;
 pub use fence::Fence;
@@ -28,6 +29,7 @@ pub use objects::{Precondition, Query, Write, Written};
 pub use request::request_counts;
 pub use user::{Permission, User};
 pub use watch::WatchEvent;
+pub use wish::Wish;
 
 use crate::model::SyncError;
 use std::collections::BTreeMap;
@@ -53,14 +55,14 @@ struct Server {
     /// Cached discovery, and when it was requested.
     discovery: tokio::sync::Mutex<Option<(Arc<crate::model::Discovery>, std::time::Instant)>>,
     /// The same in the form that charts need, if one has been rendered.
-    capabilities: tokio::sync::Mutex<Option<(Arc<discovery::Capabilities>, Instant)>>,
+    capabilities: tokio::sync::Mutex<Option<(Arc<apis::Capabilities>, Instant)>>,
     user: tokio::sync::OnceCell<String>,
     /// Caps the requests in flight over all request scopes.
     in_flight: tokio::sync::Semaphore,
     most_in_flight: usize,
     /// When the server last answered with anything but a server error.
     answered_at: Mutex<Instant>,
-    batches: batch::Batches,
+    batches: wish::OpenBatches,
     /// How many request scopes there are.
     scopes: Arc<AtomicUsize>,
 }
@@ -91,7 +93,7 @@ impl Cluster {
             in_flight: tokio::sync::Semaphore::new(most_in_flight),
             most_in_flight,
             answered_at: Mutex::new(Instant::now()),
-            batches: batch::Batches::default(),
+            batches: Default::default(),
             scopes: Arc::default(),
         };
         Ok(Self::of(Arc::new(server)))

@@ -77,7 +77,8 @@ pub async fn serve_cluster(
         work.push(Dispatcher { controller, manager, cluster, resource, shard }.run(namespaces).boxed());
     }
     let member = Member::new(&cluster, &served.namespace, Digest::of(identity), &manager.resolver().agent(), console);
-    work.push(member.run(sender, manager.clone()).boxed());
+    let polling = manager.clone();
+    work.push(member.run(sender, manager.pushes(), move |names| polling.poll(names), manager.stopping()).boxed());
     Ok(futures::future::join_all(work.into_iter().map(tokio::spawn)).map(drop))
 }
 

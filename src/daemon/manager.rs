@@ -185,12 +185,12 @@ impl Manager {
         self.pushes.send_modify(|pushes| pushes.add(&names));
     }
 
-    pub(super) fn pushes(&self) -> watch::Receiver<Pushes> {
+    pub fn pushes(&self) -> watch::Receiver<Pushes> {
         self.pushes.subscribe()
     }
 
     /// Has the Syncs of the repository that has these names poll it now.
-    pub(super) fn poll(&self, keys: &[Digest]) {
+    pub fn poll(&self, keys: &[Digest]) {
         let now = Instant::now();
         let followed = |worker: Arc<Handle>| Some((pushes::name_of(worker.triggers().repository.as_ref()?), worker));
         let followers: Vec<_> = self.workers().into_iter().filter_map(followed).collect();

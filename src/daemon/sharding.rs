@@ -3,7 +3,6 @@
 //! No clock but this process's own is read: a member lives for as long as its Lease is seen to change. Two replicas
 //! may briefly disagree, which costs only repeated work, since each owner's own Lease is the write lock.
 
-use super::Manager;
 use super::pushes::Pushes;
 use crate::cluster::{Cluster, Precondition, Query, WatchEvent, Write};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Digest, Meta, Owner, Partial};
@@ -145,13 +144,19 @@ impl Member {
         Self { cluster: cluster.clone(), namespace: namespace.into(), group, name, agent: agent.into(), console }
     }
 
-    /// Keeps `shard` current until the manager stops, and then hands the work over.
-    pub async fn run(self, shard: watch::Sender<Shard>, manager: Manager) {
-        let stop = manager.stopping();
+    /// Keeps `shard` current until `stop`, and then hands the work over. The others are told of `pushes`, and `poll`
+    /// is called with theirs.
+    pub async fn run(
+        self,
+        shard: watch::Sender<Shard>,
+        pushes: watch::Receiver<Pushes>,
+        poll: impl Fn(&[Digest]),
+        stop: CancellationToken,
+    ) {
         let newcomer = Notify::new();
         let (renewals, writes_until) = watch::channel(None);
-        let following = stop.run_until_cancelled(self.follow(&shard, writes_until, &newcomer, &manager));
-        let (held, _) = tokio::join!(self.keep(&renewals, &newcomer, manager.pushes(), &stop), following);
+        let following = stop.run_until_cancelled(self.follow(&shard, writes_until, &newcomer, poll));
+        let (held, _) = tokio::join!(self.keep(&renewals, &newcomer, pushes, &stop), following);
         shard.send_replace(Shard::default());
         if let Some(Meta { uid, resource_version, .. }) = held {
             let _ = timeout(RENEWAL, remove(&self.cluster, &self.namespace, &self.name, &uid, &resource_version)).await;
@@ -232,7 +237,7 @@ impl Member {
         shard: &watch::Sender<Shard>,
         mut until: watch::Receiver<Option<Instant>>,
         newcomer: &Notify,
-        manager: &Manager,
+        poll: impl Fn(&[Digest]),
     ) {
         let query = Query::labelled(&self.namespace, format!("{LABEL}={}", self.group));
         let open = || (self.cluster.watch::<Partial>(&ApiResource::leases(), query.clone()), Instant::now());
@@ -258,7 +263,7 @@ impl Member {
                 }
                 _ => {}
             }
-            roll.pushed.drain(..).for_each(|names| manager.poll(&names));
+            roll.pushed.drain(..).for_each(|names| poll(&names));
             let may_write = until.borrow().is_some_and(|until| now < until);
             if may_write && !roll.hears(now) && now - opened > RENEWAL * 3 {
                 (changes, opened) = open();

@@ -183,8 +183,8 @@ async fn run(watch: Weak<Watch>, shared: SharedWatches) -> Option<()> {
                 WatchEvent::Broken(error) if error.why == ApiErrorKind::Forbidden => {
                     if watch.is_widened() {
                         locked(&shared.refused).insert(watch.router.key.clone(), Instant::now());
-                        // Each subscribes again when it loads its context.
-                        let reload = || Event::ReloadRequested(Request::new(Priority::Routine));
+                        // Each subscribes again when it loads its context. A queued pass would absorb a routine request.
+                        let reload = || Event::ReloadRequested(Request::new(Priority::Overtake));
                         watch.router.subscribers().iter().for_each(|worker| worker.send(reload()));
                     }
                     watch.enter(WatchState::Refused, Some(&error));

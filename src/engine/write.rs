@@ -3,6 +3,7 @@
 use super::operation::OperationContext;
 use super::prediction::{How, Prediction, Update, predict};
 use crate::cluster::{Write, Written};
+use crate::model::owner::MOVING_TO;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, ObjectId, Partial, View};
 use crate::plan::step::{self, Change, LiveState, Ownership};
 use crate::plan::takeover::{self, Rules, Takeover};
@@ -101,7 +102,7 @@ async fn update(op: &OperationContext<'_>, item: &Item) -> Result<LiveState, Api
     let desired = &*item.desired;
     let live = op.send::<Live>(desired, Write::Apply(&desired.body.text())).await?;
     // An edit since the dry run must not slip into the fingerprint.
-    if takeover::has_hand_edits(&live.metadata) {
+    if takeover::has_hand_edits(&live.metadata) || is_handed_over(&live) {
         let rules = Rules { desired, body: &desired.value(), policy: &op.ctx.policy, is_new_to_us: false };
         if Takeover::of(&live.metadata, &live.value(), &rules, &[]).is_needed() {
             return Box::pin(update_live(op, item, false)).await;
@@ -144,11 +145,19 @@ async fn update_live(op: &OperationContext<'_>, item: &Item, is_remedial: bool) 
         if is_edited && live.metadata.managed_fields.is_empty() {
             continue;
         }
+        // The owner before has marked it since it was read, and only a takeover removes the mark.
+        if is_handed_over(&written) && !is_handed_over(&live) {
+            continue;
+        }
         let mut live_state = op.live_state(desired, &written.metadata, Some(&written));
         live_state.fingerprint.take_if(|_| is_edited);
         return Ok(LiveState { autoscaled: prediction.fitted.autoscaled, ..live_state });
     }
     Err(ApiError::new(ApiErrorKind::Conflict, "something else keeps changing it"))
+}
+
+fn is_handed_over(live: &Live) -> bool {
+    live.metadata.annotation(MOVING_TO).is_some()
 }
 
 /// Fails with a conflict if the object is no longer `live`, where that matters.

@@ -7,16 +7,11 @@ use crate::engine::operation::{OperationContext, all};
 use crate::engine::session::Stop;
 use crate::engine::wait::{WaitKind, WaitTarget};
 use crate::model::report::is_checked;
-use crate::model::{Health, ObjectId, Policy, SyncError, Verdict};
+use crate::model::{ObjectId, SyncError};
 use crate::plan::{Item, dependency};
 use std::time::{Duration, Instant};
 
 const DISCOVERY_PAUSE: Duration = Duration::from_secs(2);
-
-/// The verdicts of `healthChecks` before any is read.
-pub fn unread(policy: &Policy) -> Vec<(ObjectId, Verdict)> {
-    policy.health_checks.iter().map(|id| (id.clone(), Verdict::new(Health::Progressing, "not read yet"))).collect()
-}
 
 impl Applier<'_, '_> {
     pub(super) async fn await_health(&mut self) -> Result<(), Stop> {

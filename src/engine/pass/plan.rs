@@ -1,7 +1,7 @@
 //! The second step: from manifests to a plan that the server has checked. Nothing here writes.
 
-use super::values::{Input, Plan};
-use super::{checks, generated, release};
+use super::values::{Input, Plan, unread_checks};
+use super::{generated, release};
 use crate::engine::listing::{Survey, list_live};
 use crate::engine::namespace::{self, Presence};
 use crate::engine::operation::{OperationContext, all};
@@ -80,7 +80,7 @@ impl Planner<'_, '_> {
             return Err(Stop::Failed(vec![SyncError::new(Code::Superseded, message)]));
         }
         self.take_stance(&base, identity);
-        self.plan.checks = checks::unread(&ctx.policy);
+        self.plan.checks = unread_checks(&ctx.policy);
         self.list_helm_leftovers();
         let objects = &self.plan.desired.objects;
         self.op.desired = Some(objects.clone());

@@ -1,8 +1,7 @@
 //! The plan of a pass that finds nothing changed, made from the ledger without a render.
 
-use super::checks;
 use super::plan::Planner;
-use super::values::{Input, Plan};
+use super::values::{Input, Plan, unread_checks};
 use crate::engine::listing::{Survey, list_live};
 use crate::engine::namespace::Presence;
 use crate::engine::operation::OperationContext;
@@ -72,7 +71,7 @@ pub async fn plan(
             objects: Vec::new(),
             ..release.clone()
         },
-        checks: checks::unread(&ctx.policy),
+        checks: unread_checks(&ctx.policy),
         warnings: record.warnings.clone(),
         ..Plan::default()
     };

@@ -12,7 +12,7 @@ use crate::model::render_record::RenderRecord;
 use crate::model::report::is_checked;
 use crate::model::revision::short;
 use crate::model::{
-    Action, ChartPart, ObjectId, ObjectReport, Outcome, Policy, Position, Revision, SyncError, Verdict,
+    Action, ChartPart, Health, ObjectId, ObjectReport, Outcome, Policy, Position, Revision, SyncError, Verdict,
 };
 use crate::plan::chart::releases::ChartPlan;
 use crate::plan::deferral::{self, DeferralContext};
@@ -326,4 +326,9 @@ impl Plan {
             None => false,
         }
     }
+}
+
+/// The verdicts of `healthChecks` before any is read.
+pub fn unread_checks(policy: &Policy) -> Vec<(ObjectId, Verdict)> {
+    policy.health_checks.iter().map(|id| (id.clone(), Verdict::new(Health::Progressing, "not read yet"))).collect()
 }

@@ -221,3 +221,26 @@ fn many_references_share_a_watch_unless_that_is_refused() {
         }
     }
 }
+
+#[test]
+fn many_ledgers_are_each_watched_if_one_watch_on_all_is_refused() {
+    let w = world();
+    let spaces: Vec<_> = (0..19).map(|n| format!("{}-{n}", w.ns)).collect();
+    for space in &spaces {
+        w.create("namespaces", namespace(space));
+        w.grant(&w.tenant, space, json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]));
+    }
+    w.commit("a.yaml", config_map("a", "1"));
+    let sync = |space: &String| w.document("app", hourly().with(json!({"defaultNamespace": space}))).within(space);
+    let config = w.config(spaces.iter().map(sync).collect::<Vec<_>>());
+    let [flag, kubeconfig] = confined(&w, &["*"]);
+    let _agent = w.daemon(&["--config", &config, &flag, &kubeconfig]);
+    let holds =
+        |space: &str, value: &str| w.api.get(&resource_path("configmaps", space, "a"))["data"]["value"] == value;
+    until("the first passes", || spaces.iter().all(|space| holds(space, "1")));
+    w.commit("a.yaml", config_map("a", "2"));
+    for space in &spaces {
+        w.run(&["reconcile", "app", "-n", space]).ok();
+    }
+    until("every request to be heard", || spaces.iter().all(|space| holds(space, "2")));
+}

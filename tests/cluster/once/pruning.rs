@@ -217,3 +217,21 @@ fn a_dead_aggregated_api_fails_only_its_own_objects_and_none_is_forgotten() {
     w.sync(&[]).ok().did("prune", "w");
     assert!(live_widget().is_null());
 }
+
+#[test]
+fn an_object_that_moves_while_both_owners_run_keeps_no_mark_of_it() {
+    let w = world();
+    let of_folder = |name: &str, spec: Value| w.document(name, json!({"source": {"path": name}}).with(spec));
+    w.repo.write("root/children.yaml", ["a", "b"].map(|name| of_folder(name, json!({}))));
+    w.repo.write("a/own.yaml", config_maps("a", 0..9)).write("b/own.yaml", config_maps("b", 0..9));
+    let config = w.config(of_folder("root", json!({"expand": true})));
+    let moving = config_maps("moving", 0..3);
+    for (from, to) in [("b", "a"), ("a", "b"), ("b", "a"), ("a", "b")] {
+        w.repo.write(&format!("{from}/moving.yaml"), "").write(&format!("{to}/moving.yaml"), moving.clone()).commit();
+        w.run(&["sync", "--once", "--config", &config]).ok();
+        for name in ["moving0", "moving1", "moving2"] {
+            let marks = &w.get("configmaps", name)["metadata"]["annotations"];
+            assert_eq!(*marks, json!({"espalier.dev/origin": format!("{}/{to}", w.ns)}));
+        }
+    }
+}
