@@ -210,10 +210,6 @@ impl ObjectCache {
         locked(&self.state).stored.clone()
     }
 
-    pub(super) fn has_own_record(&self) -> bool {
-        locked(&self.state).is_own_record
-    }
-
     /// `root` is `None` if the ledger is gone.
     pub fn on_ledger_event(&self, root: Option<&Meta>) {
         locked(&self.state).watched_root = root.map(Version::of);

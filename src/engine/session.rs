@@ -80,7 +80,7 @@ impl LedgerSession {
 
     pub async fn save(&mut self, ledger: Ledger, op: &OperationContext<'_>) -> Result<(), SyncError> {
         // A process that was killed may have left a piece that no record names.
-        self.needs_piece_cleanup |= self.is_locked() || self.stored.has_pieces() && !self.cache.has_own_record();
+        self.needs_piece_cleanup |= self.is_locked() || self.stored.has_pieces() && !self.cache.is_own_record();
         let saved = op.with_grace("the ledger", self.store.save(&self.stored, ledger)).await??;
         self.needs_piece_cleanup |= !saved.has_pieces_of(&self.stored);
         self.stored = saved;
