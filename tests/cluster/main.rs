@@ -25,6 +25,7 @@ mod metrics;
 mod notify;
 mod once;
 mod overlays;
+mod pipelines;
 mod policies;
 mod promises;
 mod render;
