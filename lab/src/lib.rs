@@ -47,6 +47,7 @@ pub mod showcase;
 pub mod soak;
 mod tls;
 pub mod tools;
+pub mod tutorial;
 mod wait;
 mod world;
 

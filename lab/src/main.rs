@@ -30,6 +30,8 @@ enum Command {
     Soak(soak::Options),
     /// Run a control plane until Ctrl-C, and print the shell settings that lead to it
     Up,
+    /// Open a shell that has a control plane of its own, for docs/tutorial.md
+    Shell(espalier_lab::tutorial::Options),
     /// Install the programs that the tests need, and print where they are
     Tools,
 }
@@ -58,6 +60,7 @@ fn main() -> std::io::Result<ExitCode> {
                 std::thread::park();
             }
         }
+        Command::Shell(options) => espalier_lab::tutorial::run(options)?,
         Command::Tools => {
             for program in tools::PLANE_PROGRAMS.iter().chain(&tools::RENDER_PROGRAMS) {
                 writeln!(std::io::stdout(), "{}", tools::path(program).display())?;
