@@ -21,6 +21,7 @@ mod web;
 fn main() -> std::process::ExitCode {
     // These are process-wide, so they come before any thread. The last fails only if it was done before.
     daemon::heap::tune();
+    network::name_service::pin();
     source::initialize();
     #[expect(deprecated, reason = "kube is built on this provider")]
     let _ = rustls::crypto::ring::default_provider().install_default();

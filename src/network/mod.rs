@@ -6,6 +6,7 @@ mod deadline;
 mod downloads;
 mod failure;
 pub mod http;
+pub mod name_service;
 pub mod oci;
 pub mod proxy;
 mod reach;
