@@ -1,4 +1,5 @@
-# The agent's image: espalier, and the programs that it hands folders to.
+# An image for CI jobs: espalier and its renderers, with a shell and git. It runs the agent too, but
+# `cargo lab release` makes a smaller one for that.
 #
 #   docker build -f Containerfile -t espalier:0.1.0 .
 #
@@ -18,7 +19,7 @@ RUN micromamba create --yes --override-channels --channel conda-forge --prefix /
     kustomize=5.8.1 kubernetes-helm=4.2.0 go-sops=3.13.1
 
 FROM ${BASE_IMAGE}
-# kustomize runs git for remote bases; tini reaps what a killed renderer leaves behind.
+# git is for a job's script and for credential helpers; tini reaps what they leave behind.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates git tini \
     && rm -rf /var/lib/apt/lists/* \

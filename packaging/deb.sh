@@ -3,7 +3,8 @@
 #
 #   packaging/deb.sh BINARY [FOLDER]
 #
-# It runs the binary, so it packs for this machine's architecture. DEB_MAINTAINER names the packager.
+# It runs the binary, so it packs for this machine's architecture. DEB_MAINTAINER names the packager, and
+# DEB_LICENSES a file of third-party licences to include. With SOURCE_DATE_EPOCH, the same input gives the same bytes.
 set -euo pipefail
 umask 022
 
@@ -27,6 +28,7 @@ install -D "$binary" "$root/usr/bin/espalier"
 install -Dm644 -t "$root/usr/lib/systemd/system" "$project"/systemd/*
 install -Dm644 -t "$share/doc/espalier/examples" "$project"/config/{espalier,alerts}.yaml
 install -m644 "$project/LICENSE" "$share/doc/espalier/copyright"
+[[ -z ${DEB_LICENSES:-} ]] || install -m644 "$DEB_LICENSES" "$share/doc/espalier/third-party-licenses.txt"
 install -d "$root/DEBIAN" "$root/etc/espalier" "$share/man/man1"
 "$binary" man "$share/man/man1" >/dev/null
 gzip -9n "$share"/man/man1/*
@@ -43,12 +45,15 @@ completions fish fish/vendor_completions.d/espalier.fish
 echo 'Source: espalier' >"$work/debian/control"
 libraries=$(cd "$work" && dpkg-shlibdeps -O debian/espalier/usr/bin/espalier | sed -n 's/^shlibs:Depends=//p')
 
+# Not du, whose answer depends on the file system.
+kibibytes=$(find "$root/usr" -type f -printf '%s\n' | awk '{sum += int(($1 + 1023) / 1024)} END {print sum}')
+
 cat >"$root/DEBIAN/control" <<CONTROL
 Package: espalier
 Version: $version
 Architecture: $architecture
 Maintainer: ${DEB_MAINTAINER:-espalier <espalier@example.com>}
-Installed-Size: $(du -sk "$root/usr" | cut -f1)
+Installed-Size: $kibibytes
 Depends: ca-certificates${libraries:+, $libraries}
 Suggests: git
 Section: admin

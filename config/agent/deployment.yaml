@@ -31,7 +31,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: espalier
-          # No image is published: build the Containerfile, and name the result here or with --image.
+          # No image is published: make one with `cargo lab release`, and name it here or with --image.
           image: espalier:0.1.0
           args:
             - sync

@@ -40,6 +40,7 @@ mod pods;
 mod process;
 mod proxy;
 mod relay;
+pub mod release;
 mod repo;
 mod run;
 mod server;
@@ -53,7 +54,7 @@ mod world;
 
 pub use api::{Api, resource_path};
 pub use audit::{Audited, Mark};
-pub use binary::build_espalier;
+pub use binary::{PROJECT, build_espalier};
 pub use browser::Browser;
 pub use daemon::Daemon;
 pub use git_http::git_backend;

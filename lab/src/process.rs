@@ -124,9 +124,22 @@ pub fn output_of(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
+pub(crate) fn read_bytes(file: &Path) -> Vec<u8> {
+    fs::read(file).unwrap_or_else(|error| panic!("cannot read {}: {error}", file.display()))
+}
+
 pub(crate) fn read_text(file: &Path) -> String {
-    let bytes = fs::read(file).unwrap_or_else(|error| panic!("cannot read {}: {error}", file.display()));
-    String::from_utf8_lossy(&bytes).into_owned()
+    String::from_utf8_lossy(&read_bytes(file)).into_owned()
+}
+
+/// The files in a folder and below it, sorted. Links are followed.
+pub(crate) fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("cannot read {}: {error}", folder.display()));
+    let paths = entries.map(|entry| entry.expect("a folder's entry").path());
+    let mut files: Vec<_> =
+        paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect();
+    files.sort();
+    files
 }
 
 /// The end of `text`, for a failure's message.

@@ -13,13 +13,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::process::output_of;
+use serde_json::Value;
+
+use crate::process::{files_under, output_of, read_text};
 
 const KUBERNETES: &str = "1.34.3";
 const ETCD: &str = "etcd=3.4.16";
 const PYTHON: &str = "python=3.13";
 pub const PLANE_PROGRAMS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kubectl", "etcd"];
 const RENDER_PACKAGES: [&str; 4] = ["kustomize=5.8.1", "kubernetes-helm=4.2.0", "go-sops=3.13.1", "age=1.3.1"];
+/// What the image holds beside the renderers. Helm's `dateInZone` reads the time zones.
+const IMAGE_DATA: [&str; 2] = ["ca-certificates=2026.10.18", "tzdata=2026c"];
 pub const RENDER_PROGRAMS: [&str; 5] = ["kustomize", "helm", "sops", "age", "age-keygen"];
 
 const INSTALL_WITH_RATTLER: &str = "
@@ -60,12 +64,44 @@ pub fn path(program: &str) -> PathBuf {
 /// The path of a further program, from `PATH` or else from a conda-forge package: `require("actionlint", "actionlint")`.
 /// The package may be pinned, as in `actionlint=1.7`.
 pub fn require(program: &str, package: &str) -> PathBuf {
-    find(program).unwrap_or_else(|| install(&[package], &[program]).remove(0))
+    find(program).unwrap_or_else(|| pinned(program, package))
+}
+
+/// The path of a program from a conda-forge package, whatever `PATH` holds.
+pub fn pinned(program: &str, package: &str) -> PathBuf {
+    install(&[package], &[program]).remove(0)
+}
+
+/// A folder with the packages that go into the image, and conda's record of each. Their licences are in `licenses/`.
+pub(crate) fn image_packages() -> (PathBuf, Vec<Value>) {
+    // age only makes keys for the tests.
+    let packages: Vec<_> = RENDER_PACKAGES.into_iter().filter(|it| !it.starts_with("age=")).chain(IMAGE_DATA).collect();
+    let records = |prefix: &Path| -> Vec<Value> {
+        let files = files_under(&prefix.join("conda-meta")).into_iter();
+        let files = files.filter(|file| file.extension().is_some_and(|it| it == "json"));
+        files.map(|file| serde_json::from_str(&read_text(&file)).expect("conda's record of a package")).collect()
+    };
+    let prefix = install_once(&packages.join("_").replace('=', "-"), "conda-forge", |prefix| {
+        output_of(installer(&cache()).arg(prefix).args(&packages));
+        // conda leaves them in its package cache, which may be emptied at any time.
+        fs::create_dir(prefix.join("licenses")).expect("a folder in the tool cache");
+        for record in records(prefix) {
+            let [name, folder] = ["name", "extracted_package_dir"].map(|field| record[field].as_str().expect(field));
+            let licenses = Path::new(folder).join("info/licenses");
+            output_of(Command::new("cp").arg("-R").arg(licenses).arg(prefix.join("licenses").join(name)));
+        }
+    });
+    let records = records(&prefix);
+    (prefix, records)
+}
+
+pub fn skopeo() -> PathBuf {
+    pinned("skopeo", "skopeo=1.22.0")
 }
 
 /// The last major version of Helm, since `path` gives the present one.
 pub fn helm_3() -> PathBuf {
-    install(&["kubernetes-helm=3.19.0"], &["helm"]).remove(0)
+    pinned("helm", "kubernetes-helm=3.19.0")
 }
 
 /// The path of a program from PyPI, which is installed at `version` with a Python of its own.

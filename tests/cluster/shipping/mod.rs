@@ -1,4 +1,7 @@
-//! What is shipped beside the binary: the sample config, the units and the Debian package.
+//! What is shipped beside the binary: the sample config, the units, the Debian package, the chart and the image.
+
+mod chart;
+mod image;
 
 use crate::{ESPALIER, world};
 use espalier_lab::*;
