@@ -24,20 +24,18 @@ trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
 
 const WELCOME: &str = "\
 This shell has a cluster and a home folder of its own, and `exit` removes both.
-You are in a Git repository with a small shop in deploy/. docs/tutorial.md goes on from here.";
+You are in a Git repository that holds a small shop. docs/tutorial.md goes on from here.";
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Use this binary, and do not build one
-    #[arg(long, env = "ESPALIER", value_name = "FILE")]
+    #[arg(long, env = "ESPALIER", value_name = "FILE", value_parser = |file: &str| fs::canonicalize(file))]
     espalier: Option<PathBuf>,
 }
 
 /// Starts a control plane, and gives the user a shell for it until they leave.
 pub fn run(options: Options) -> io::Result<()> {
     let program = options.espalier.unwrap_or_else(|| build_espalier("dev"));
-    let program = fs::canonicalize(&program)
-        .map_err(|error| io::Error::other(format!("cannot find {}: {error}", program.display())))?;
     println!("Starting a throwaway etcd, kube-apiserver and kube-controller-manager on loopback.");
     let world = World::on(Plane::start(), program);
     let mut shell = shell(&world)?;
@@ -52,7 +50,7 @@ pub fn run(options: Options) -> io::Result<()> {
 ///
 /// It has none of the user's variables or startup files, since either may lead kubectl to a real cluster.
 pub fn shell(world: &World) -> io::Result<Command> {
-    world.repo.copy_in(EXAMPLE, "deploy").commit_as("Open the shop");
+    world.repo.copy_in(EXAMPLE, ".").commit_as("Open the shop");
     world.write(".gitconfig", GIT_CONFIG);
     // Ubuntu greets a home folder that lacks this file with a lesson on sudo.
     world.write(".hushlogin", "");

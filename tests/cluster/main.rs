@@ -31,6 +31,7 @@ mod promises;
 mod render;
 mod rollouts;
 mod shipping;
+mod tutorial;
 mod verdicts;
 
 use espalier_lab::{Plane, World};
