@@ -1,4 +1,5 @@
 # Save as .github/workflows/deploy.yml. It comments what a pull request would change, and syncs on merge.
+# In both `uses`, replace OWNER/REPOSITORY with a repository of espalier that has published that release.
 # Give the environment `production` a secret KUBECONFIG_YAML, and limit it to the branch main.
 name: deploy
 
@@ -11,9 +12,6 @@ permissions:
   contents: read
 
 env:
-  # Where you keep your build of espalier, and its checksum.
-  BINARY_URL: https://downloads.example.com/espalier
-  BINARY_SHA256: put-the-checksum-here
   # These stand in for flags, in both jobs.
   ESPALIER_NAME: shop
   ESPALIER_NAMESPACE: espalier
@@ -26,31 +24,23 @@ jobs:
   diff:
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
+    # So that a late run does not overwrite the comment of a newer one.
+    concurrency:
+      group: diff-${{ github.ref }}
+      cancel-in-progress: true
     permissions:
       contents: read
       pull-requests: write
     steps:
       - uses: actions/checkout@v5
         with:
+          # The diff needs the base branch. It needs no cluster and no key.
           fetch-depth: 0
           persist-credentials: false
-      - name: Install espalier
-        run: |
-          curl --fail --silent --show-error --location --output "$RUNNER_TEMP/espalier" "$BINARY_URL"
-          echo "$BINARY_SHA256  $RUNNER_TEMP/espalier" | sha256sum --check
-          sudo install "$RUNNER_TEMP/espalier" /usr/local/bin/
-      - name: Compare
-        # It needs no cluster and no key. Exit status 1 only says that the two differ.
-        run: |
-          espalier diff --dir . --against "origin/$GITHUB_BASE_REF" -o markdown >"$RUNNER_TEMP/diff.md" || [ $? = 1 ]
-          cat "$RUNNER_TEMP/diff.md" >>"$GITHUB_STEP_SUMMARY"
-      - name: Comment
-        # A fork's token cannot comment; its diff is in the job's summary.
-        if: github.event.pull_request.head.repo.full_name == github.repository
-        env:
-          GH_TOKEN: ${{ github.token }}
-          NUMBER: ${{ github.event.pull_request.number }}
-        run: gh pr comment "$NUMBER" --edit-last --create-if-none --body-file "$RUNNER_TEMP/diff.md"
+      - uses: OWNER/REPOSITORY@v0.1.0
+        with:
+          command: diff
+          args: --dir .
 
   sync:
     if: github.event_name == 'push'
@@ -63,14 +53,8 @@ jobs:
           # The history shows whether this commit is older than the one applied.
           fetch-depth: 0
           persist-credentials: false
-      - name: Install espalier
-        run: |
-          curl --fail --silent --show-error --location --output "$RUNNER_TEMP/espalier" "$BINARY_URL"
-          echo "$BINARY_SHA256  $RUNNER_TEMP/espalier" | sha256sum --check
-          sudo install "$RUNNER_TEMP/espalier" /usr/local/bin/
-      - name: Sync
-        env:
-          KUBECONFIG_YAML: ${{ secrets.KUBECONFIG_YAML }}
-        run: |
-          (umask 077 && printenv KUBECONFIG_YAML >"$RUNNER_TEMP/kubeconfig")
-          espalier sync --once --dir . --wait --kubeconfig "$RUNNER_TEMP/kubeconfig"
+      - uses: OWNER/REPOSITORY@v0.1.0
+        with:
+          command: sync
+          args: --dir . --wait
+          kubeconfig: ${{ secrets.KUBECONFIG_YAML }}
