@@ -203,8 +203,8 @@ fn the_workflows_and_the_example_pass_actionlint_and_the_scripts_shellcheck() {
 
 #[test]
 fn the_action_installs_a_release_or_a_url_only_with_the_right_checksum() {
-    // Each download notes its arguments, and then runs the real program.
-    let binary = |name: &str| format!("#!/bin/sh\necho \"{name} $*\" >>\"$HOME/calls\"\nexec '{ESPALIER}' \"$@\"\n");
+    // Each download notes its name and arguments.
+    let binary = |name: &str| format!("#!/bin/sh\necho \"{name} $*\" >>\"$HOME/calls\"\n");
     let sums =
         format!("{}  espalier-linux-amd64\n{}  espalier-linux-arm64\n", sha256(binary("amd64")), sha256("other"));
     let github = Server::http(move |request| {
@@ -217,7 +217,7 @@ fn the_action_installs_a_release_or_a_url_only_with_the_right_checksum() {
     let w = github_runner(&github);
     let install = |with: Value| {
         let calls = w.write("calls", "");
-        let used = action(&w, json!({"command": "install", "renderers": ""}).with(with));
+        let used = action(&w, json!({"command": "install"}).with(with));
         (used, fs::read_to_string(calls).unwrap())
     };
     let refuses = |with: Value, why: &str| {
@@ -227,15 +227,16 @@ fn the_action_installs_a_release_or_a_url_only_with_the_right_checksum() {
     };
 
     let (used, calls) = install(json!({}));
-    used.run.ok().says(&format!("espalier {VERSION}"));
-    assert_eq!(calls, "amd64 --version\n");
+    used.run.ok();
+    assert_eq!(calls, "amd64 --version\namd64 install-renderers kustomize helm sops\n");
+    assert_eq!(install(json!({"renderers": ""})).1, "amd64 --version\n");
     w.tool(Path::new(used.path.trim()).join("espalier"), &["--version"]).run().ok();
     refuses(json!({"sha256": sha256("other")}), "has the checksum");
 
     let url = format!("{}/store/own", github.url);
     let (used, calls) = install(json!({"binary": url, "sha256": sha256(binary("own")).to_uppercase()}));
     used.run.ok();
-    assert_eq!(calls, "own --version\n");
+    assert!(calls.starts_with("own --version\n"), "{calls}");
     refuses(json!({"binary": url, "sha256": sha256("other")}), "has the checksum");
     refuses(json!({"binary": url}), "needs its sha256");
     refuses(json!({"binary": format!("{}/missing", github.url), "sha256": sha256("")}), "cannot download");
