@@ -12,6 +12,10 @@ const WIDTH: usize = 8;
 const MIN_WIDTH: usize = 2;
 /// One push triggers every Sync of a repository, and the one that it changed must not queue behind the rest.
 const PRIORITY_WIDTH: usize = 24;
+/// The passes that may give way at once. Each keeps its plan in memory meanwhile.
+const YIELDING_WIDTH: usize = 128;
+/// How long a pass with nothing to write lets the others work before it records.
+const YIELDING_TIME: Duration = Duration::from_millis(150);
 /// A pass that has shown no progress for this long may have stalled.
 pub const STALL: Duration = Duration::from_secs(1);
 /// A pass that has shown no progress for this long has stalled.
@@ -28,6 +32,8 @@ struct Lanes {
     priority: Arc<Semaphore>,
     /// Slow passes move here. The lane is small: if every pass is slow then the server is, and more would swamp it.
     slow: Arc<Semaphore>,
+    /// Passes that only have to record wait here, and hold up no one.
+    yielding: Arc<Semaphore>,
 }
 
 impl ConcurrencyLimiter {
@@ -53,9 +59,9 @@ impl Lanes {
 
     fn sharing(clusters: usize) -> Arc<Self> {
         let share = |width: usize| (width / clusters).max(MIN_WIDTH);
-        let widths = [share(WIDTH), share(PRIORITY_WIDTH), WIDTH];
-        let [common, priority, slow] = widths.map(|width| Arc::new(Semaphore::new(width)));
-        Arc::new(Self { common, priority, slow })
+        let widths = [share(WIDTH), share(PRIORITY_WIDTH), WIDTH, share(YIELDING_WIDTH)];
+        let [common, priority, slow, yielding] = widths.map(|width| Arc::new(Semaphore::new(width)));
+        Arc::new(Self { common, priority, slow, yielding })
     }
 
     async fn acquire(self: Arc<Self>, is_urgent: impl Future<Output = ()>) -> Arc<Slot> {
@@ -136,6 +142,18 @@ impl Slot {
         self.permit.send_replace(None);
     }
 
+    /// Lets the passes behind this one work first. One push triggers every Sync of a repository, and the one that it
+    /// has changed may be the last in the queue. Returns at once if too many already give way.
+    pub async fn give_way(self: Arc<Self>) {
+        let Ok(aside) = self.lanes.yielding.clone().try_acquire_owned() else { return };
+        self.permit.send_replace(Some(aside));
+        tokio::time::sleep(YIELDING_TIME).await;
+        // Queueing again spares the server a burst of writes, but must not use up the pass's time.
+        if let Ok(permit) = timeout(STALL / 2, self.lanes.common.clone().acquire_owned()).await {
+            self.permit.send_replace(permit.ok());
+        }
+    }
+
     /// Waits for a slow source without a permit, then queues again, for at most half the time that is left.
     pub async fn wait_without_slot<T>(&self, asking: impl Future<Output = T>, deadline: Instant) -> T {
         let mut asking = std::pin::pin!(asking);
@@ -184,6 +202,20 @@ mod tests {
             slots[0].yield_when_idle().now_or_never();
             assert_eq!(has_room(&lanes), leaves);
         }
+    }
+
+    #[tokio::test]
+    async fn a_pass_that_gives_way_holds_no_place_meanwhile_and_only_so_many_do() {
+        let lanes = Lanes::new();
+        let mut waiting = Vec::new();
+        for _ in 0..YIELDING_WIDTH {
+            let slot = lanes.clone().acquire(pending()).now_or_never().expect("a free place");
+            let mut giving_way = slot.clone().give_way().boxed();
+            assert!((&mut giving_way).now_or_never().is_none());
+            waiting.push((slot, giving_way));
+        }
+        let slots = fill(&lanes).await;
+        assert!(slots[0].clone().give_way().now_or_never().is_some() && !has_room(&lanes));
     }
 
     #[tokio::test]

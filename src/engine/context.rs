@@ -87,8 +87,8 @@ pub struct Options {
     pub records_health: bool,
     /// Whether the cache must end up with every manifest, for repairs.
     pub keeps_manifests: bool,
-    /// How long a pass that has written nothing waits before it records.
-    pub record_delay: Option<Duration>,
+    /// What a pass that has written nothing waits for before it records.
+    pub record_turn: Option<Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
     /// Preview the return to the release of this number.
     pub release: Option<u64>,
     /// Preview the source, though a pin or a fallback keeps the Sync at an earlier release.

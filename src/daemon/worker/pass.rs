@@ -14,7 +14,7 @@ use crate::model::ledger::HoldKind;
 use crate::model::{Code, Digest, SyncError, SyncReport};
 use crate::plan::dependency;
 use chrono::Utc;
-use futures::future::{BoxFuture, OptionFuture};
+use futures::future::{BoxFuture, FutureExt as _, OptionFuture};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -22,8 +22,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 const LOAD_TIME: Duration = Duration::from_secs(120);
-/// One push triggers every Sync of a repository. Those with nothing to write let the others record first.
-const RECORD_DELAY: Duration = Duration::from_millis(150);
 
 /// What a pass has waited for.
 pub struct Admission {
@@ -128,8 +126,10 @@ pub async fn run(
         Mode::Once(options) => options.clone(),
         Mode::Daemon { .. } => {
             let detection = order.detection.min(worker.watches.detection());
-            let record_delay = (detection == ChangeDetection::WatchCache).then_some(RECORD_DELAY);
-            Options { detection, record_delay, records_health: true, keeps_manifests: true, ..Options::default() }
+            let slot = slot.clone();
+            let give_way = Arc::new(move || slot.clone().give_way().boxed());
+            let record_turn = (detection == ChangeDetection::WatchCache).then_some(give_way as _);
+            Options { detection, record_turn, records_health: true, keeps_manifests: true, ..Options::default() }
         }
     };
     let once_permit = Arc::new(Mutex::new(once_permit));

@@ -128,8 +128,8 @@ async fn record_end(
         record_first_skip(op, session, ledger).await;
         return Ok(());
     }
-    if let Some(delay) = ctx.options.record_delay.filter(|_| !session.has_recorded && !session.is_locked()) {
-        session.unlocked(tokio::time::sleep(delay)).await;
+    if let Some(turn) = ctx.options.record_turn.as_ref().filter(|_| !session.has_recorded && !session.is_locked()) {
+        session.unlocked(turn()).await;
     }
     loop {
         let asked = Instant::now();
