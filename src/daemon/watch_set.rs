@@ -1,7 +1,7 @@
 //! The watches that one worker subscribes to, and how far they can be trusted.
 
 use super::handle::Handle;
-use super::routing::{self, Purpose};
+use super::routing::{self, Purpose, WatchKey};
 use super::watches::{SharedWatches, Subscription, Watch, WatchState};
 use crate::cluster::ledger::ROOTS;
 use crate::cluster::{Cluster, Query, locked};
@@ -153,10 +153,8 @@ impl WatchSet {
         resource: &Arc<ApiResource>,
         query: Query,
     ) -> Subscription {
-        match purpose {
-            Purpose::Objects => self.shared.subscribe(&self.worker, purpose, cluster, resource, query),
-            _ => self.shared.subscribe_among_many(&self.worker, purpose, cluster, resource, query),
-        }
+        let key = WatchKey { purpose, connection: cluster.connection(), resource: resource.clone(), query };
+        self.shared.subscribe(&self.worker, cluster, key)
     }
 
     pub fn clear(&self) {

@@ -5,7 +5,7 @@ use super::handle::{Handle, Workers};
 use super::machine::{Event, Priority, Request};
 use super::routing::{Listed, Purpose, Router, WatchKey};
 use crate::cluster::{Cluster, Query, WatchEvent, locked};
-use crate::model::{ApiError, ApiErrorKind, ApiResource, Partial};
+use crate::model::{ApiError, ApiErrorKind, Partial};
 use futures::StreamExt as _;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -57,38 +57,23 @@ impl SharedWatches {
         Self { workers, running: Arc::default(), refused: Arc::default() }
     }
 
-    /// Like `subscribe`, but each watch takes a connection, so the many share one on all namespaces where RBAC allows.
-    pub fn subscribe_among_many(
-        &self,
-        worker: &Arc<Handle>,
-        purpose: Purpose,
-        cluster: &Cluster,
-        resource: &Arc<ApiResource>,
-        query: Query,
-    ) -> Subscription {
-        let narrow = WatchKey { purpose, connection: cluster.connection(), resource: resource.clone(), query };
+    /// Each watch takes a connection, so many narrow ones give way to one on all namespaces, where RBAC allows.
+    fn widened(&self, narrow: WatchKey) -> WatchKey {
         let wide = WatchKey { query: Query::labelled("", &narrow.query.labels), ..narrow.clone() };
-        let is_refused = locked(&self.refused).get(&wide).is_some_and(|at| at.elapsed() < ASK_AGAIN_WITHIN);
-        let widens = !is_refused && {
-            let running = locked(&self.running);
-            let is_running = |key: &WatchKey| running.get(key).is_some_and(|watch| watch.strong_count() > 0);
-            let is_alike =
-                |key: &&WatchKey| (key.purpose, key.connection, &key.resource) == (purpose, wide.connection, resource);
-            let many = || running.keys().filter(is_alike).filter(|key| is_running(key)).count() >= MAX_NARROW;
-            !is_running(&narrow) && (is_running(&wide) || many())
+        if locked(&self.refused).get(&wide).is_some_and(|at| at.elapsed() < ASK_AGAIN_WITHIN) {
+            return narrow;
+        }
+        let running = locked(&self.running);
+        let is_running = |key: &WatchKey| running.get(key).is_some_and(|watch| watch.strong_count() > 0);
+        let is_alike = |key: &&WatchKey| {
+            (key.purpose, key.connection, &key.resource) == (wide.purpose, wide.connection, &wide.resource)
         };
-        self.subscribe(worker, purpose, cluster, resource, if widens { wide.query } else { narrow.query })
+        let many = || running.keys().filter(is_alike).filter(|key| is_running(key)).count() >= MAX_NARROW;
+        if !is_running(&narrow) && (is_running(&wide) || many()) { wide } else { narrow }
     }
 
-    pub fn subscribe(
-        &self,
-        worker: &Arc<Handle>,
-        purpose: Purpose,
-        cluster: &Cluster,
-        resource: &Arc<ApiResource>,
-        query: Query,
-    ) -> Subscription {
-        let key = WatchKey { purpose, connection: cluster.connection(), resource: resource.clone(), query };
+    pub fn subscribe(&self, worker: &Arc<Handle>, cluster: &Cluster, key: WatchKey) -> Subscription {
+        let key = if key.purpose == Purpose::Objects { key } else { self.widened(key) };
         let subscribe = |watch: Arc<Watch>| {
             let number = fastrand::u64(..);
             locked(&watch.router.subscribers).insert(number, Arc::downgrade(worker));
@@ -183,7 +168,7 @@ async fn run(watch: Weak<Watch>, shared: SharedWatches) -> Option<()> {
                 WatchEvent::Broken(error) if error.why == ApiErrorKind::Forbidden => {
                     if watch.is_widened() {
                         locked(&shared.refused).insert(watch.router.key.clone(), Instant::now());
-                        // Each subscribes again when it loads its context. A queued pass would absorb a routine request.
+                        // Each subscribes again when it loads its context.
                         let reload = || Event::ReloadRequested(Request::new(Priority::Overtake));
                         watch.router.subscribers().iter().for_each(|worker| worker.send(reload()));
                     }

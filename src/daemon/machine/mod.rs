@@ -168,7 +168,8 @@ impl Machine {
                 // Without watches, only a pass finds changes. A failed pass has its own, slower, retries.
                 let is_rested = self.rests_until.is_none_or(|until| until <= now);
                 if !sees_objects && is_rested && !self.is_running() && !self.has_failed() {
-                    self.needs_reload |= !sees_references;
+                    // Starting a waiting pass over at each tick would keep it from ever timing out.
+                    self.needs_reload |= !sees_references && !matches!(self.phase, Phase::Loading | Phase::Queued);
                     self.enqueue([Request::new(Priority::Routine).since(since).listing()]);
                 }
             }

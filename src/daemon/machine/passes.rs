@@ -20,6 +20,8 @@ const DEPENDENCY_RETRY: Duration = Duration::from_millis(500);
 impl Machine {
     pub(super) fn advance_passes(&mut self, now: Now) {
         let is_dropped = match &self.phase {
+            // It would use up the request, and run with the old context.
+            Phase::Queued if self.needs_reload => true,
             Phase::Loading | Phase::Queued | Phase::CheckingDeletion => self.is_requested(Priority::Overtake),
             Phase::CatchingUp => self.is_requested(Priority::Prompt),
             _ => false,

@@ -388,3 +388,17 @@ fn in_any_history_no_trigger_is_lost_and_every_request_ends_in_a_pass() {
         assert!(world.passes.len() > passes_before_request, "seed {seed}");
     }
 }
+
+#[test]
+fn a_reload_that_is_asked_for_while_a_pass_is_queued_comes_before_that_pass() {
+    let mut world = World::at_rest();
+    let is_at = |world: &World, is_step: fn(&PassStep) -> bool| {
+        world.work.iter().any(|work| matches!(&work.effect, Effect::Pass(_, step) if is_step(step)))
+    };
+    world.send(Event::Requested(Request::new(Priority::Routine)));
+    assert!(is_at(&world, |step| matches!(step, PassStep::Queue)));
+    world.send(Event::Tick { since: world.now.instant, sees_objects: false, sees_references: false });
+    assert!(is_at(&world, |step| matches!(step, PassStep::Queue)));
+    world.send(Event::ReloadRequested(Request::new(Priority::Routine)));
+    assert!(is_at(&world, |step| matches!(step, PassStep::Load)));
+}
