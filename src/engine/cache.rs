@@ -1,20 +1,19 @@
 //! The in-memory state of one owner between passes: no live objects, only manifests, digests and verdicts.
 
+mod health;
+mod ledger;
 mod locks;
+mod state;
 
 pub(super) use locks::Exclusive;
 
-use crate::cluster::ledger::{Stored, Version};
 use crate::cluster::locked;
-use crate::model::ledger::Entry;
-use crate::model::release::Release;
-use crate::model::{ApiResource, Code, Digest, Discovery, GroupKind, Meta, ObjectId, Policy, Redactor, Verdict};
-use crate::plan::directives::Directive;
-use crate::plan::redaction::Redacted;
-use crate::plan::step::{Change, LiveState};
-use crate::plan::{Desired, Item, Step, expiry, fingerprint, history, immutable};
+use crate::model::{ApiResource, Digest, GroupKind, Meta, ObjectId, Policy, Redactor};
+use crate::plan::step::LiveState;
+use crate::plan::{Desired, Item, fingerprint, immutable};
 use crate::render;
 use locks::{SharedLease, WriteLock};
+use state::{State, Tracked, WatchNews};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
@@ -37,45 +36,6 @@ pub struct ObjectCache {
     pub(super) storage_classes: Mutex<Arc<crate::health::StorageClasses>>,
 }
 
-#[derive(Default)]
-struct State {
-    stored: Option<Stored>,
-    /// The UID and resourceVersion of the ledger's root, as a watch has last shown it.
-    watched_root: Option<Version>,
-    /// Whether this process wrote `stored`.
-    is_own_record: bool,
-    /// Whether the revisions in `stored` have been rendered again to find missing manifests.
-    has_restored: bool,
-    policy: Option<Arc<Policy>>,
-    /// Set while all the manifests in `tracked` are known to have been prepared under this policy.
-    prepared_under: Option<Arc<Policy>>,
-    redactor: Redactor,
-    /// Boxed, since up to half of a map is empty.
-    tracked: HashMap<ObjectId, Box<Tracked>>,
-    /// By namespace, until when an autoscaler that is gone may come back.
-    autoscaler_graces: HashMap<String, Instant>,
-}
-
-struct Tracked {
-    resource: Arc<ApiResource>,
-    /// The digest of the body last applied.
-    body: Option<Digest>,
-    /// The manifest last applied, once a pass or a repair has rendered it.
-    desired: Option<Arc<Desired>>,
-    /// A newer manifest that could not be applied over the live object. A user may delete the object to let it in.
-    successor: Option<Arc<Desired>>,
-    live: LiveState,
-    /// The latest watch event since `live` was read.
-    news: Option<WatchNews>,
-    /// Whether the object has changed since its verdict was reached.
-    is_unjudged: bool,
-}
-
-enum WatchNews {
-    Changed { fingerprint: Digest, version: Option<u64> },
-    Gone { at: Instant },
-}
-
 /// What a watch event calls for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Staleness {
@@ -83,43 +43,6 @@ pub struct Staleness {
     pub drift: bool,
     /// Pass the object, after a short pause, to [`super::refresh_health`].
     pub health: bool,
-}
-
-impl WatchNews {
-    fn version(&self) -> Option<u64> {
-        if let Self::Changed { version, .. } = self { *version } else { None }
-    }
-}
-
-impl Tracked {
-    /// A create-only object that was there first is never written, so it lacks the label that watches select by.
-    fn is_unlabelled(&self) -> bool {
-        let is_create_only = self.desired.as_ref().is_some_and(|desired| desired.directives.has(Directive::CreateOnly));
-        is_create_only && !self.live.uid.is_empty() && !self.live.is_ours
-    }
-
-    fn is_gone(&self) -> bool {
-        self.body.is_some() && matches!(self.news, Some(WatchNews::Gone { .. }))
-    }
-
-    /// Whether a pass has found that the item's manifest can only be applied by deleting the live object.
-    fn is_in_the_way_of(&self, item: &Item) -> bool {
-        let is_refused =
-            matches!(item.step, Step::Waits(..)) || item.problem().is_some_and(|it| it.code == Code::Rejected);
-        let is_creatable = matches!(item.step, Step::Waits(..) | Step::Write(Change::Create));
-        let needs_deletion =
-            || self.successor.is_some() || immutable::needs_deletion(self.desired.as_deref(), &item.desired);
-        self.body.is_some_and(|body| body != item.desired.digest)
-            && if item.live.is_some() { is_refused } else { is_creatable && needs_deletion() }
-    }
-
-    fn has_drifted(&self) -> bool {
-        match self.news {
-            None => false,
-            Some(WatchNews::Gone { .. }) => true,
-            Some(WatchNews::Changed { fingerprint, .. }) => Some(fingerprint) != self.live.fingerprint,
-        }
-    }
 }
 
 impl ObjectCache {
@@ -199,56 +122,6 @@ impl ObjectCache {
         locked(&self.state).tracked.keys().filter(|id| id.is(&kind.group, &kind.kind)).cloned().collect()
     }
 
-    /// Objects whose verdict turns to `unknown` if they still have no status a few seconds from now.
-    pub fn awaiting_status(&self) -> Vec<ObjectId> {
-        let awaits = |tracked: &Tracked| tracked.live.verdict.as_ref().is_some_and(|verdict| verdict.awaits_status);
-        locked(&self.state).tracked.iter().filter(|(_, tracked)| awaits(tracked)).map(|(id, _)| id.clone()).collect()
-    }
-
-    /// The ledger as last read or written.
-    pub fn ledger(&self) -> Option<Stored> {
-        locked(&self.state).stored.clone()
-    }
-
-    /// `root` is `None` if the ledger is gone.
-    pub fn on_ledger_event(&self, root: Option<&Meta>) {
-        locked(&self.state).watched_root = root.map(Version::of);
-    }
-
-    /// Like `ledger`, but only if the watch has shown that very version last.
-    pub(super) fn ledger_as_watched(&self) -> Option<Stored> {
-        let state = locked(&self.state);
-        state.stored.clone().filter(|stored| stored.exists() && stored.version() == state.watched_root.as_ref())
-    }
-
-    pub fn verdict(&self, id: &ObjectId) -> Option<Verdict> {
-        locked(&self.state).tracked.get(id)?.live.verdict.clone()
-    }
-
-    /// Whether the verdicts give a pass work: recording a Job's result before it is lost, pruning old configuration
-    /// after its rollout, or recording the health of the newest release.
-    pub fn verdicts_call_for_a_pass(&self) -> bool {
-        let state = locked(&self.state);
-        let verdict = |id: &ObjectId| state.tracked.get(id)?.live.verdict.as_ref();
-        let calls = |(id, entry): (&ObjectId, &Entry)| match &entry.job {
-            Some(job) => job.succeeded.is_none() && verdict(id).and_then(expiry::end_by_verdict).is_some(),
-            None => {
-                let is_waiting = !entry.used_by.is_empty() && entry.hold.is_none();
-                is_waiting && entry.used_by.iter().all(|user| verdict(user).is_none_or(Verdict::is_settled))
-            }
-        };
-        let Some(ledger) = state.stored.as_ref().map(|stored| &stored.ledger) else { return false };
-        let keeps_history = state.policy.as_ref().is_some_and(|policy| policy.profile.keeps_history);
-        let verdicts = || state.tracked.values().map(|tracked| tracked.live.verdict.as_ref());
-        let has_news = |release: &Release| {
-            release.healthy != Some(true)
-                && verdicts().all(|verdict| verdict.is_some())
-                && history::health_of(verdicts().flatten()) > release.healthy
-        };
-        ledger.entries.iter().any(calls)
-            || ledger.root.history.last().is_some_and(|it| keeps_history && it.applied && has_news(it))
-    }
-
     /// Whether a watch event has arrived since the object was last read or written.
     pub fn has_news(&self, id: &ObjectId) -> bool {
         locked(&self.state).tracked.get(id).is_some_and(|tracked| tracked.news.is_some())
@@ -273,61 +146,6 @@ impl ObjectCache {
         let Some(tracked) = state.tracked.get(id).filter(|tracked| tracked.is_gone()) else { return false };
         let desired = tracked.desired.as_deref();
         immutable::may_need_deletion(id, desired) && !desired.is_some_and(|desired| desired.expires)
-    }
-
-    /// Tracks the entries of a ledger that was just read, or just written if `is_own`. What another process has
-    /// recorded replaces the cached state.
-    pub(super) fn load_ledger(&self, stored: &Stored, is_own: bool, discovery: &Discovery, policy: &Arc<Policy>) {
-        let state = &mut *locked(&self.state);
-        let is_known = state.stored.as_ref().is_some_and(|known| known.is_same_record(stored));
-        let earlier = state.stored.replace(stored.clone());
-        state.policy = Some(policy.clone());
-        let entries = &stored.ledger.entries;
-        let desired = || entries.iter().filter(|(_, entry)| entry.role.is_desired());
-        if is_known && desired().count() == state.tracked.len() {
-            return;
-        }
-        if !is_known {
-            state.is_own_record = is_own;
-            state.has_restored = false;
-        }
-        // A pass that did not finish may have written newer bodies than its entries name.
-        let is_contested =
-            !state.is_own_record && stored.ledger.root.attempt.as_ref().is_some_and(|it| it.outcome.is_none());
-        let has_same_ids = |earlier: &Stored| {
-            let before = earlier.ledger.entries.iter().filter(|(_, entry)| entry.role.is_desired());
-            before.map(|(id, _)| id).eq(desired().map(|(id, _)| id))
-        };
-        if is_own && desired().count() == state.tracked.len() && earlier.as_ref().is_some_and(has_same_ids) {
-            return self.scopes_changed.notify_one();
-        }
-        state.tracked.retain(|id, _| entries.get(id).is_some_and(|entry| entry.role.is_desired()));
-        state.tracked.reserve(desired().count().saturating_sub(state.tracked.len()));
-        for (id, entry) in desired() {
-            let live = || LiveState { fingerprint: entry.seen, autoscaled: entry.autoscaled, ..LiveState::default() };
-            match state.tracked.get_mut(id) {
-                Some(_) if is_own || is_known => {}
-                Some(tracked) => {
-                    tracked.desired.take_if(|desired| is_contested || Some(desired.digest) != entry.body);
-                    tracked.body = entry.body;
-                    tracked.live = LiveState { verdict: tracked.live.verdict.take(), ..live() };
-                }
-                None => {
-                    let Some(resource) = discovery.nearest(&id.group_kind(), &entry.version).cloned() else { continue };
-                    let tracked = Tracked {
-                        resource,
-                        body: entry.body,
-                        desired: None,
-                        successor: None,
-                        live: live(),
-                        news: None,
-                        is_unjudged: false,
-                    };
-                    state.tracked.insert(id.clone(), Box::new(tracked));
-                }
-            }
-        }
-        self.scopes_changed.notify_one();
     }
 
     /// Caches what a pass has found or done, by a request made at or after `asked`.
@@ -447,10 +265,6 @@ impl ObjectCache {
         locked(&self.state).tracked.get(id)?.successor.clone()
     }
 
-    pub(super) fn is_own_record(&self) -> bool {
-        locked(&self.state).is_own_record
-    }
-
     pub(super) fn has_restored(&self) -> bool {
         locked(&self.state).has_restored
     }
@@ -481,30 +295,5 @@ impl ObjectCache {
 
     pub(super) fn expires(&self, id: &ObjectId) -> bool {
         locked(&self.state).tracked.get(id).and_then(|it| it.desired.as_ref()).is_some_and(|desired| desired.expires)
-    }
-
-    /// Returns the `objects` whose verdict is still out of date, as after a failed read.
-    pub fn unjudged(&self, mut objects: Vec<ObjectId>) -> Vec<ObjectId> {
-        let state = locked(&self.state);
-        objects.retain(|id| state.tracked.get(id).is_some_and(|tracked| tracked.is_unjudged));
-        objects
-    }
-
-    /// Returns true if health must be re-read, and clears the stale flag.
-    pub(super) fn begin_judging(&self, id: &ObjectId) -> bool {
-        locked(&self.state).tracked.get_mut(id).is_some_and(|tracked| {
-            std::mem::take(&mut tracked.is_unjudged) || tracked.live.verdict.as_ref().is_some_and(|it| it.awaits_status)
-        })
-    }
-
-    pub(super) fn fail_judging(&self, id: &ObjectId) {
-        locked(&self.state).tracked.get_mut(id).into_iter().for_each(|tracked| tracked.is_unjudged = true);
-    }
-
-    /// Returns true if the verdict changed.
-    pub(super) fn set_verdict(&self, id: &ObjectId, verdict: Redacted<Verdict>) -> bool {
-        let mut state = locked(&self.state);
-        let Some(tracked) = state.tracked.get_mut(id) else { return false };
-        tracked.live.verdict.replace(verdict.into_inner()) != tracked.live.verdict
     }
 }
