@@ -112,7 +112,7 @@ fn trim(root: &mut LedgerRoot) {
     while root.history.len() > KEPT || size(&root.history) > KEPT_BYTES {
         let needed = [
             root.history.last().map(|it| it.number),
-            root.history.iter().rfind(|it| it.healthy == Some(true) && !it.bad).map(|it| it.number),
+            root.history.iter().rfind(|it| is_safe(it)).map(|it| it.number),
             root.controls.pin.as_ref().and_then(|pin| pin.release),
             root.fallback.as_ref().and_then(|fallback| fallback.release),
         ];
@@ -178,9 +178,18 @@ fn candidates(root: &LedgerRoot) -> impl Iterator<Item = &Release> {
         let is_unhealthy = repeats.find_map(|it| it.healthy) == Some(false);
         let is_unfinished =
             release.healthy != Some(true) && matches!(release.outcome, Outcome::Failed | Outcome::Skipped);
-        release.bad || is_unhealthy || is_unfinished
+        release.bad || is_unhealthy || is_unfinished || never_ran(release)
     };
     root.history.iter().rev().filter(is_earlier).filter(move |it| !has_failed(it) && is_within_reach(it, root))
+}
+
+/// Whether all that it asked for was held. The cluster then went on running the release before.
+fn never_ran(release: &Release) -> bool {
+    release.outcome == Outcome::Held && release.written == 0 && release.pruned == 0
+}
+
+fn is_safe(release: &Release) -> bool {
+    release.healthy == Some(true) && !release.bad && !never_ran(release)
 }
 
 /// Where `rollback` returns to.
@@ -191,7 +200,7 @@ pub fn previous(root: &LedgerRoot) -> Option<&Release> {
 /// The target of `rollbackOnFailure`. Returns `None` if the newest release was healthy, and so is not the cause.
 pub fn last_healthy(root: &LedgerRoot) -> Option<&Release> {
     let failed = root.history.last().filter(|last| last.healthy != Some(true) || last.bad)?;
-    let healthy = root.history.iter().rfind(|it| it.healthy == Some(true) && !it.bad && it.number != failed.number);
+    let healthy = root.history.iter().rfind(|it| is_safe(it) && it.number != failed.number);
     healthy.filter(|it| !changes_no_object(it, failed) && is_within_reach(it, root))
 }
 

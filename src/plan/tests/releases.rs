@@ -213,3 +213,26 @@ fn a_return_leads_from_the_present_image_to_the_releases() {
     root.history[3].images = vec![change("web:2", "web:3")];
     assert_eq!(history::returning(&root, &root.history[0]).images, [change("web:3", "web:1")]);
 }
+
+#[test]
+fn a_release_of_which_everything_was_held_is_no_place_to_return_to() {
+    let release = |number: u64, outcome, written, healthy| Release {
+        number,
+        revision: commit(number as usize),
+        manifests: digest(number as u32),
+        outcome,
+        written,
+        healthy,
+        ..Release::default()
+    };
+    for (written, target) in [(0, 1), (1, 2)] {
+        let mut root = Sync::new().root;
+        root.history = vec![
+            release(1, Outcome::Succeeded, 5, Some(true)),
+            release(2, Outcome::Held, written, Some(true)),
+            release(3, Outcome::Failed, 1, Some(false)),
+        ];
+        assert_eq!(history::previous(&root).map(|it| it.number), Some(target));
+        assert_eq!(history::last_healthy(&root).map(|it| it.number), Some(target));
+    }
+}
