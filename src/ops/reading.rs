@@ -6,9 +6,9 @@ use crate::cluster::ledger::{Store, Stored, list_owners};
 use crate::cluster::{Cluster, Lease};
 use crate::engine;
 use crate::model::ledger::Ledger;
-use crate::model::owner::OwnerKind;
+use crate::model::owner::{OwnerKind, SYNC_LABEL};
 use crate::model::report::{Activity, Status, Synopsis};
-use crate::model::{Code, Health, Owner, SyncError, SyncReport, Verdict};
+use crate::model::{Code, Discovery, Health, Owner, Partial, SyncError, SyncReport, Verdict};
 use crate::resolve::SyncResolver;
 use futures::future::join_all;
 use futures::stream::{self, StreamExt as _};
@@ -63,19 +63,32 @@ pub async fn one(cluster: &Cluster, owner: &Owner) -> Result<Reading, SyncError>
     // A report with verdicts has already loaded discovery, so this sends no request.
     let has_verdicts = report.objects.iter().any(|object| object.health.is_some());
     let discovery = if has_verdicts { cluster.discovery().await? } else { Default::default() };
+    // The ledger does not say which cluster the agent's target is.
+    let is_managed = owner.kind == OwnerKind::ManagedResource;
+    let may_be_elsewhere = is_managed && !has_marked_object(cluster, &discovery, owner, &report).await;
     for object in report.objects.iter_mut().filter(|object| object.health.is_some()) {
         let kind = object.id().group_kind();
         let is_served = !discovery.versions(&kind).is_empty();
-        let is_absent = !is_served || object.is_absent;
         if !is_served && discovery.is_unavailable(&kind.group) {
             object.set_verdict(&Verdict::new(Health::Unknown, "its API does not answer"));
-        } else if is_absent && owner.kind == OwnerKind::ManagedResource {
-            // The ledger does not say which cluster the agent's target is.
+        } else if may_be_elsewhere {
             object.set_verdict(&Verdict::new(Health::Unknown, "it is not in this cluster; the target may be another"));
         }
     }
     mark_unread(&mut report, "it could not be read");
     Ok(Reading::of(cluster, report, stored).await)
+}
+
+/// Whether this cluster has an object that the owner has applied, and not just a namesake of one.
+async fn has_marked_object(cluster: &Cluster, discovery: &Discovery, owner: &Owner, report: &SyncReport) -> bool {
+    for id in report.objects.iter().filter(|object| object.health.is_some() && !object.is_absent).map(|it| it.id()) {
+        let Some(resource) = discovery.versions(&id.group_kind()).first() else { continue };
+        let live = cluster.get::<Partial>(resource, &id.namespace, &id.name).await;
+        if live.is_ok_and(|live| live.is_some_and(|it| it.metadata.label(SYNC_LABEL) == Some(&owner.label()))) {
+            return true;
+        }
+    }
+    false
 }
 
 /// Maps each Sync in `namespace`, or in all namespaces if that is empty, through `keep`. Sorted by name.

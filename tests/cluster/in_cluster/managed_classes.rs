@@ -92,12 +92,15 @@ fn waiting_for_state_suspends_it_and_restore_stays() {
 
 #[test]
 fn objects_go_to_the_target_cluster_and_the_ledger_stays_in_the_source() {
-    let (w, target) = (world(), crate::private_world());
+    let w = world();
+    let target = w.twin(Plane::start());
     let _agent = w.manager(&["--target-kubeconfig", &target.kubeconfig()]);
     w.manage("app", &[config_map("far", "1").within(&target.ns)], json!({}));
     w.shows("app", HEALTHY, "True ResourcesHealthy");
     assert!(target.value("far") == "1" && target.names("secrets").is_empty() && w.names("secrets").len() == 2);
     w.run(&["status", "-n", &w.ns]).ok().says("unknown").says("not in this cluster");
+    w.create("configmaps", config_map("far", "a namesake"));
+    w.run(&["status", "-n", &w.ns]).ok().says("not in this cluster");
     target.edit("configmaps", "far", json!({"data": {"value": "edited"}}));
     until("the repair", || target.value("far") == "1");
     w.delete(MANAGED, "app");
