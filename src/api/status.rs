@@ -1,6 +1,7 @@
 //! The status of a Sync resource, and the conditions that it shares with a ManagedResource. Comments here reach the CRD.
 
 use crate::model::report::Synopsis;
+use crate::model::text::one_line;
 use crate::model::{ObjectId, Time};
 use chrono::SecondsFormat;
 use schemars::JsonSchema;
@@ -12,6 +13,7 @@ pub const APPLIED: &str = "ResourcesApplied";
 pub const HEALTHY: &str = "ResourcesHealthy";
 pub const PROGRESSING: &str = "ResourcesProgressing";
 
+/// kubectl prints a message in a table.
 const MAX_MESSAGE: usize = 2000;
 
 /// What the agent last did with the Sync.
@@ -45,7 +47,7 @@ impl SyncStatus {
         self.health = synopsis.health.map(|health| health.to_string());
         self.message = match synopsis.remarks.is_empty() {
             true => self.conditions.get(READY).map(|ready| ready.message.clone()),
-            false => Some(printable(&synopsis.detail())),
+            false => Some(one_line(&synopsis.detail(), MAX_MESSAGE)),
         };
     }
 }
@@ -148,7 +150,7 @@ impl Conditions {
     /// Saying the same again changes nothing, times included.
     pub fn set(&mut self, kind: &str, status: State, reason: &str, message: &str, now: Time) {
         let now = Some(now.to_rfc3339_opts(SecondsFormat::Secs, true));
-        let message = printable(message);
+        let message = one_line(message, MAX_MESSAGE);
         if self.get(kind).is_none() {
             self.0.push(Condition { r#type: kind.into(), ..Condition::default() });
         }
@@ -164,14 +166,6 @@ impl Conditions {
             }
         }
     }
-}
-
-/// One bounded line, since kubectl prints it in a table.
-fn printable(message: &str) -> String {
-    let mut letters = message.chars().map(|letter| if letter.is_control() { ' ' } else { letter });
-    let mut line: String = letters.by_ref().take(MAX_MESSAGE).collect();
-    line.extend(letters.next().map(|_| '…'));
-    line
 }
 
 #[cfg(test)]
@@ -190,11 +184,5 @@ mod tests {
         assert_eq!(times_after(2, State::Unknown, "a"), ["01", "01"]);
         assert_eq!(times_after(3, State::Unknown, "b"), ["01", "03"]);
         assert_eq!(times_after(4, State::True, "b"), ["04", "03"]);
-    }
-
-    #[test]
-    fn a_message_is_one_bounded_line() {
-        assert_eq!(printable("a\n\u{1b}[2Jb"), "a  [2Jb");
-        assert_eq!(printable(&"é".repeat(9000)).chars().count(), MAX_MESSAGE + 1);
     }
 }

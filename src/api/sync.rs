@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub const API_VERSION: &str = "espalier.dev/v1alpha1";
+pub const FINALIZER: &str = "espalier.dev/finalizer";
 
 /// A Sync whose namespace is settled.
 #[derive(Clone, PartialEq)]

@@ -15,7 +15,7 @@ use crate::model::roster::Enrolled;
 use crate::model::{ObjectReport, SyncError, SyncReport, revision};
 use crate::ops::{Request, fleet};
 
-/// Release, once, exactly the deletions that are held now
+/// Allow, once, exactly the deletions that are held now
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   espalier approve shop
@@ -26,7 +26,7 @@ it runs on a terminal.")]
 pub struct Args {
     /// The Sync; or a SyncSet, for the Syncs that it no longer generates
     name: Named,
-    /// Refuse unless this is the revision of the pass that holds them, or its start
+    /// Refuse unless this is the revision of the pass that holds them; a prefix is enough
     #[arg(long, value_name = "REV", value_parser = super::rollback::revision_prefix)]
     revision: Option<String>,
     /// Refuse unless the held deletions are the very ones that were shown with this token

@@ -4,8 +4,8 @@ use super::context::Context;
 use super::exit::{Exit, Failure};
 use super::globals::{Format, Globals};
 use super::{
-    approve, completions, delete, diff, errors, health, history, import, install, man, migrate, promote, reconcile,
-    render, resume, rollback, schema, status, suspend, sync, ui, why,
+    approve, bootstrap, check, completions, delete, diff, errors, health, history, import, install, install_renderers,
+    man, migrate, promote, reconcile, render, resume, rollback, schema, status, suspend, sync, ui, uninstall, why,
 };
 
 /// Keeps a Kubernetes cluster equal to a Git repository
@@ -43,7 +43,11 @@ pub enum Command {
     Health(health::Args),
     Migrate(Box<migrate::Args>),
     Import(import::Args),
+    Bootstrap(Box<bootstrap::Args>),
+    Check(Box<check::Args>),
     Install(install::Args),
+    Uninstall(uninstall::Args),
+    InstallRenderers(install_renderers::Args),
     Schema(schema::Args),
     Completions(completions::Args),
     Man(man::Args),
@@ -73,7 +77,11 @@ impl Command {
             Self::Health(args) => health::run(&args, context),
             Self::Migrate(args) => migrate::run(*args, context).await,
             Self::Import(args) => import::run(args, context).await,
+            Self::Bootstrap(args) => bootstrap::run(*args, context).await,
+            Self::Check(args) => check::run(*args, context).await,
             Self::Install(args) => install::run(&args, context),
+            Self::Uninstall(args) => uninstall::run(args, context).await,
+            Self::InstallRenderers(args) => install_renderers::run(args, context).await,
             Self::Schema(_) => schema::run(),
             Self::Completions(args) => completions::run(&args, definition()),
             Self::Man(args) => man::run(&args, definition()),

@@ -16,7 +16,7 @@ use crate::model::{Action, Outcome, Owner, Policy, Report, SyncError, SyncReport
 use crate::resolve::tree::finalize;
 use std::sync::Arc;
 
-/// Retire a Sync: delete or release its objects by its recorded keepObjects and prune, then remove its ledger
+/// Delete a Sync's objects, or leave them running if it keeps them, then remove its ledger
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   espalier delete shop
@@ -32,7 +32,7 @@ pub struct Args {
     /// Leave the objects running, or with =false delete them [default: as recorded]
     #[arg(long, env = "ESPALIER_KEEP_OBJECTS")]
     keep_objects: Option<bool>,
-    /// Release held deletions; with =data, also those that take data along
+    /// Make the deletions that would be held; those that destroy data only with =data
     #[arg(long, value_name = "WHAT", num_args = 0..=1, require_equals = true, default_missing_value = "size")]
     allow_prune: Option<Release>,
     /// Go ahead even outside the Sync's windows

@@ -37,7 +37,7 @@ const NEED_A_CLUSTER: [&str; 10] = [
     "service_account_name",
 ];
 
-/// Show what a pass would do, and write nothing
+/// Show what `sync` would change, and write nothing; its dry runs need the right to write
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   espalier diff --name shop --repo https://git.example/shop.git --path deploy/prod
@@ -45,7 +45,7 @@ const NEED_A_CLUSTER: [&str; 10] = [
 
 Exit status, as for kubectl diff: 0 the same, 1 different, 2 an error.")]
 pub struct Args {
-    /// Compare with this revision of the source and the config, with no cluster and no key; dry runs need the right to write
+    /// Compare with this revision of the source and the config; needs no cluster and no key
     #[arg(long, env = "ESPALIER_AGAINST", value_name = "REF", conflicts_with_all = NEED_A_CLUSTER)]
     against: Option<String>,
     /// Show what `rollback` to this release would do; `history` lists them
@@ -97,23 +97,25 @@ async fn compare(args: Args, against: &str, context: &Context) -> Result<Vec<Com
 
 async fn plan(args: Args, context: &Context) -> Result<Vec<Compared>, Vec<SyncError>> {
     let loader = Loader::new(context, args.source, args.policy, Default::default());
-    let Loaded { chosen, known_syncs } = loader.load_some()?;
-    if args.release.is_some() && chosen.len() > 1 {
+    let loaded = loader.load_some()?;
+    if args.release.is_some() && loaded.chosen.len() > 1 {
         return Err(usage("each Sync numbers its own releases, so choose one with --name").into());
     }
-    if args.release.is_some() && chosen.iter().any(|sync| sync.spec.expand) {
+    if args.release.is_some() && loaded.chosen.iter().any(|sync| sync.spec.expand) {
         return Err(usage("--release cannot show a tree; compare with the release's commit by --against").into());
     }
+    let reports = previews(&loader, loaded, Options { release: args.release, ..args.pass.options() }, context).await;
+    Ok(reports.into_iter().map(|report| Compared { is_quiet: view::is_quiet_child(&report), report }).collect())
+}
+
+/// What a pass of each chosen Sync, and of each of their children, would do.
+pub async fn previews(loader: &Loader, loaded: Loaded, options: Options, context: &Context) -> Vec<SyncReport> {
+    let Loaded { chosen, known_syncs } = loaded;
     let resolver = context.resolver();
     resolver.set_configured(known_syncs);
     loader.share_config(&resolver);
     // Dry-run every object: fingerprints miss changes in admission, and a diff shows what the server would store.
-    let options = Options {
-        asked_since: Some(Instant::now()),
-        detection: ChangeDetection::DryRun,
-        release: args.release,
-        ..args.pass.options()
-    };
+    let options = Options { asked_since: Some(Instant::now()), detection: ChangeDetection::DryRun, ..options };
     let plan_of = async |sync: &Arc<Sync>| {
         if sync.spec.class != loader.class() {
             return of_another_class(sync);
@@ -122,7 +124,7 @@ async fn plan(args: Args, context: &Context) -> Result<Vec<Compared>, Vec<SyncEr
         let ready = async {
             let scoped = ScopedSync { sync: sync.clone(), tenant: None, cache: Default::default() };
             let ctx = connect(sync, resolver.context(&scoped)).await?;
-            if let Some(number) = args.release {
+            if let Some(number) = options.release {
                 summarize(&ctx, number, context.output).await?;
             }
             Ok::<_, SyncError>(ctx)
@@ -138,8 +140,7 @@ async fn plan(args: Args, context: &Context) -> Result<Vec<Compared>, Vec<SyncEr
         }
         tree::preview(&resolver, sync, &options).await.1
     };
-    let reports: Vec<_> = stream::iter(chosen.iter().map(plans_of)).buffered(SYNCS_AT_ONCE).concat().await;
-    Ok(reports.into_iter().map(|report| Compared { is_quiet: view::is_quiet_child(&report), report }).collect())
+    stream::iter(chosen.iter().map(plans_of)).buffered(SYNCS_AT_ONCE).concat().await
 }
 
 async fn summarize(ctx: &SyncContext, number: u64, format: Format) -> Result<(), SyncError> {

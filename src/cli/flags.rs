@@ -35,10 +35,10 @@ pub struct SourceFlags {
     pub name: Option<String>,
     /// The URL or path of a Git repository, or the oci:// address of an artifact
     #[arg(long, env = "ESPALIER_REPO", value_name = "URL")]
-    repo: Option<String>,
+    pub repo: Option<String>,
     /// A local folder, read as it is, in place of --repo
     #[arg(long, env = "ESPALIER_DIR", conflicts_with_all = ["repo", "reference", "semver"])]
-    dir: Option<PathBuf>,
+    pub dir: Option<PathBuf>,
     /// A branch, tag or commit; or an artifact's tag or digest [default: the remote's HEAD, or latest]
     #[arg(long = "ref", env = "ESPALIER_REF", value_name = "REF")]
     reference: Option<String>,
@@ -57,13 +57,13 @@ pub struct SourceFlags {
     /// Apply only revisions signed by a key in this folder's allowed_signers, *.asc or, for an artifact, *.pub
     #[arg(long, env = "ESPALIER_SIGNERS_DIR", value_name = "DIR")]
     signers_dir: Option<PathBuf>,
-    /// The same, with the keys in a Secret
+    /// As --signers-dir, with the keys in a Secret
     #[arg(long, env = "ESPALIER_SIGNERS_SECRET", value_name = "NAME", conflicts_with = "signers_dir")]
     signers_secret: Option<String>,
     /// Decrypt SOPS files with this folder's *.agekey, *.asc, and logins for Vault and KMS
     #[arg(long, env = "ESPALIER_DECRYPTION_DIR", value_name = "DIR")]
     decryption_dir: Option<PathBuf>,
-    /// The same, with the keys in a Secret
+    /// As --decryption-dir, with the keys in a Secret
     #[arg(long, env = "ESPALIER_DECRYPTION_SECRET", value_name = "NAME", conflicts_with = "decryption_dir")]
     decryption_secret: Option<String>,
     /// Let kustomize bases and chart dependencies be downloaded [default: unless signatures are verified]
@@ -81,7 +81,7 @@ pub struct SourceFlags {
     default_namespace: Option<String>,
     /// The longest a pass may take, fetching and waiting included [default: 5m]
     #[arg(long, env = "ESPALIER_TIMEOUT", value_name = "DURATION")]
-    timeout: Option<DurationSpec>,
+    pub timeout: Option<DurationSpec>,
 }
 
 impl SourceFlags {
@@ -116,6 +116,20 @@ impl SourceFlags {
         SyncSpec { source, decryption, ..SyncSpec::default() }
     }
 
+    /// Sets those parts of the source that are given, for a Sync that has one already.
+    pub fn amend(&self, spec: &mut SyncSpec) {
+        let SyncSpec { source: given, decryption, .. } = self.spec();
+        let source = &mut spec.source;
+        if given.reference.is_some() || given.semver.is_some() {
+            (source.reference, source.semver) = (given.reference, given.semver);
+        }
+        set(&mut source.path, given.path);
+        set(&mut source.credentials, given.credentials);
+        set(&mut source.verify, given.verify);
+        set(&mut source.allow_remote_bases, given.allow_remote_bases);
+        set(&mut spec.decryption, decryption);
+    }
+
     pub fn apply_to(&self, spec: &mut SyncSpec) {
         set(&mut spec.default_namespace, self.default_namespace.clone());
         set(&mut spec.timeout, self.timeout);
@@ -126,7 +140,7 @@ impl SourceFlags {
 
 // The flags that control what a pass writes and deletes.
 #[derive(Clone, Default, PartialEq, clap::Args)]
-#[command(next_help_heading = "Policy (with --config, these override every Sync)")]
+#[command(next_help_heading = "Policy (for every Sync that is chosen)")]
 pub struct PolicyFlags {
     /// Leave the objects running when the Sync is deleted; once recorded, only =false undoes it
     #[arg(long, env = "ESPALIER_KEEP_OBJECTS")]
@@ -162,7 +176,7 @@ pub struct PolicyFlags {
     /// Act as this ServiceAccount of the Sync's namespace
     #[arg(long, env = "ESPALIER_SERVICE_ACCOUNT_NAME", value_name = "NAME", value_parser = config::validate_name)]
     service_account_name: Option<String>,
-    /// Serve only the Syncs of this class; it overrides nothing, but a Sync made of flags has it
+    /// Serve only the Syncs of this class; a Sync that is given by flags gets this class
     #[arg(long, env = "ESPALIER_CLASS")]
     pub class: Option<String>,
 }
@@ -190,12 +204,12 @@ impl PolicyFlags {
 
 // The flags that control when passes run, and how they end.
 #[derive(Clone, Default, PartialEq, clap::Args)]
-#[command(next_help_heading = "Policy (with --config, these override every Sync)")]
+#[command(next_help_heading = "Policy (for every Sync that is chosen)")]
 pub struct RolloutFlags {
     /// Fail the pass unless the objects become healthy
     #[arg(long, env = "ESPALIER_WAIT")]
     wait: Option<bool>,
-    /// Return to the last healthy release, until the manifests change, when a rollout fails; implies --wait
+    /// Return to the last healthy release, until the manifests change, when a rollout fails; implies --wait, unless the Sync has healthChecks
     #[arg(long, env = "ESPALIER_ROLLBACK_ON_FAILURE")]
     rollback_on_failure: Option<bool>,
     /// Apply, or only report differences [default: enforce]
@@ -233,7 +247,7 @@ pub struct PassFlags {
     /// Trust nothing that is recorded: render every Sync and ask the server about every object, as diff always does
     #[arg(long, env = "ESPALIER_FULL")]
     pub full: bool,
-    /// Release deletions held for their number; with =data, also those that take data along
+    /// Make the deletions that would be held; those that destroy data only with =data
     #[arg(long, value_name = "WHAT", num_args = 0..=1, require_equals = true, default_missing_value = "size")]
     allow_prune: Option<Release>,
     /// Apply a --dir checkout or a --semver tag that is older than the applied revision

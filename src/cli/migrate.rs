@@ -21,7 +21,7 @@ use std::sync::Arc;
 /// How often a document is stopped before something counts as undoing that.
 const MAX_STOPS: usize = 3;
 
-/// Take a tree over from Flux or Argo CD if only marks would change, and stop that tool; or give it back
+/// Take a repository over from Flux or Argo CD without changing its workloads, or hand it back
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   espalier migrate --from flux home -n espalier --repo https://git.example/home.git --path clusters/prod --dry-run
@@ -390,6 +390,7 @@ fn advise(undo: &Undo, root: &Owner, context: &Context) {
 
 async fn root_to_undo(args: &Args, resolver: &SyncResolver, context: &Context) -> Result<(Cluster, Owner), Failure> {
     if let Some(root) = args.described(resolver, context)? {
+        resolver.trust(&root);
         return Ok((resolver.cluster_at(None, &root.hops(), None, None).await?, root.owner()));
     }
     let (cluster, namespace) = context.connect().await?;

@@ -2,6 +2,8 @@
 
 mod approve;
 mod arguments;
+mod bootstrap;
+mod check;
 mod command;
 mod completions;
 mod console;
@@ -19,6 +21,7 @@ mod import;
 mod in_cluster;
 mod input;
 mod install;
+mod install_renderers;
 mod loader;
 mod logging;
 mod man;
@@ -43,6 +46,7 @@ mod suspend;
 mod sync;
 mod terminal;
 mod ui;
+mod uninstall;
 mod view;
 mod why;
 

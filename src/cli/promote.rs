@@ -8,7 +8,7 @@ use super::{Context, Exit, Failure};
 use crate::model::Code;
 use crate::ops::{self, Request};
 
-/// Approve the one proved release that waits for a Sync
+/// Approve the release that waits at a Sync's promotion gate
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   espalier promote shop-prod
@@ -22,7 +22,7 @@ pub struct Args {
     name: Option<Named>,
     #[command(flatten)]
     pub selection: Selection,
-    /// Refuse unless this is the revision that waits, or its start
+    /// Refuse unless this is the revision that waits; a prefix is enough
     #[arg(long, value_name = "REV", value_parser = super::rollback::revision_prefix)]
     revision: Option<String>,
     /// Let the newest revision through, once, though it is not proved

@@ -127,7 +127,12 @@ fn field_rows(path: &str, schema: &Value) -> String {
 
 #[test]
 fn the_page_on_a_sync_matches_its_types() {
-    let rows = field_rows("", &schema::of::<SyncSpec>());
+    let mut spec = schema::of::<SyncSpec>();
+    // These have the fields that they have for the first source.
+    for field in ["source", "helm", "kustomize"] {
+        spec["properties"]["otherSources"]["items"]["properties"][field]["properties"].take();
+    }
+    let rows = field_rows("", &spec);
     keep_page_equal(
         "docs/sync.md",
         &format!("\n## The fields of `spec`\n\n| Field | Type | Meaning |\n|---|---|---|\n{rows}"),

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-/// Print the manifests as they are read, without marks; needs no cluster and no name
+/// Print the rendered manifests, without espalier's label and annotation; needs no cluster and no name
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   espalier render --dir deploy/prod
@@ -43,8 +43,8 @@ pub struct Args {
 }
 
 /// One Sync, and its manifests unless it has failed.
-struct Unit {
-    report: SyncReport,
+pub struct Unit {
+    pub report: SyncReport,
     rendered: Option<Rendered>,
 }
 
@@ -84,7 +84,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     Ok(if has_failed { Exit::Failed } else { Exit::Succeeded })
 }
 
-async fn units_of(sync: &Arc<Sync>, resolver: &SyncResolver, has_placeholders: bool) -> Vec<Unit> {
+pub async fn units_of(sync: &Arc<Sync>, resolver: &SyncResolver, has_placeholders: bool) -> Vec<Unit> {
     let unit = |report: SyncReport, rendered: Option<Rendered>| {
         let warnings = rendered.iter().flat_map(|it| it.warnings.clone()).collect();
         Unit {

@@ -62,10 +62,12 @@ impl Access {
 pub enum Target {
     Own,
     Context(String),
-    /// The text of a kubeconfig. One whose `reach` is limited may also run no program and read no file.
+    /// The text of a kubeconfig.
     Kubeconfig {
         text: String,
         reach: Reach,
+        /// Whether it may run a program and read files.
+        is_trusted: bool,
     },
 }
 
@@ -198,7 +200,7 @@ fn address_of(config: &Config) -> String {
 
 fn load(access: &Access, target: &Target) -> Result<Settings, SyncError> {
     let (kubeconfig, context) = match target {
-        Target::Kubeconfig { text, reach } => (parse(text, *reach == Reach::Anywhere)?, None),
+        Target::Kubeconfig { text, reach, is_trusted } => (parse(text, reach, *is_trusted)?, None),
         Target::Context(context) => (read(access)?, Some(context.clone())),
         Target::Own if is_in_pod(access) => {
             let config =
@@ -233,7 +235,7 @@ fn read(access: &Access) -> Result<Kubeconfig, SyncError> {
     }
 }
 
-fn parse(text: &str, trusted: bool) -> Result<Kubeconfig, SyncError> {
+fn parse(text: &str, reach: &Reach, is_trusted: bool) -> Result<Kubeconfig, SyncError> {
     let refused = |why: &str| SyncError::new(Code::Reference, format!("the kubeconfig in the Secret {why}"));
     let kubeconfig = Kubeconfig::from_yaml(text).map_err(|_| refused("is malformed"))?;
     let mut users = kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref());
@@ -242,8 +244,8 @@ fn parse(text: &str, trusted: bool) -> Result<Kubeconfig, SyncError> {
         let files = [&user.token_file, &user.client_certificate, &user.client_key];
         user.exec.is_some() || user.auth_provider.is_some() || files.iter().any(|file| file.is_some())
     }) || clusters
-        .any(|cluster| cluster.certificate_authority.is_some() || cluster.proxy_url.is_some());
-    if reaches_out && !trusted {
+        .any(|it| it.certificate_authority.is_some() || it.proxy_url.is_some() && *reach != Reach::Anywhere);
+    if reaches_out && !is_trusted {
         return Err(refused("has an exec plugin, auth provider, proxy or file reference; put its credentials inline"));
     }
     Ok(kubeconfig)

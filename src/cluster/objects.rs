@@ -57,6 +57,8 @@ impl Query {
 pub enum Write<'a> {
     /// Forced server-side apply of this JSON.
     Apply(&'a str),
+    /// Server-side apply that fails with a conflict where someone else has set another value.
+    Offer(&'a Value),
     Create(&'a Value),
     /// Creates a desired object that server-side apply cannot express.
     Post(&'a Value),
@@ -205,9 +207,11 @@ impl Cluster {
         write: Write<'_>,
         dry_run: bool,
     ) -> Result<Written<T>, ApiError> {
+        const APPLY: &str = "application/apply-patch+yaml";
         const MERGE: &str = "application/merge-patch+json";
         let (method, verb, media, body) = match write {
-            Write::Apply(json) => (Method::PATCH, "apply", "application/apply-patch+yaml", safe_as_yaml(json)),
+            Write::Apply(json) => (Method::PATCH, "apply", APPLY, safe_as_yaml(json)),
+            Write::Offer(object) => (Method::PATCH, "apply", APPLY, safe_as_yaml(&object.to_string())),
             Write::Create(object) | Write::Post(object) => (Method::POST, "create", JSON, object.to_string()),
             Write::JsonPatch(patch) => (Method::PATCH, "patch", "application/json-patch+json", patch.to_string()),
             Write::Replace(object) => (Method::PUT, "update", JSON, object.to_string()),
@@ -223,7 +227,7 @@ impl Cluster {
         if matches!(write, Write::Apply(_)) {
             path += "&force=true";
         }
-        if is_update || matches!(write, Write::Apply(_) | Write::Create(_)) {
+        if is_update || matches!(write, Write::Apply(_) | Write::Offer(_) | Write::Create(_)) {
             path += "&fieldValidation=Strict";
         }
         if dry_run {

@@ -1,14 +1,22 @@
-//! Asking whether the API server answers at all.
+//! Asking whether the API server answers at all, and which version it is.
 
+use super::objects::JSON;
 use super::request::Call;
 use super::{Cluster, locked};
-use crate::model::{Code, SyncError};
+use crate::model::{ApiError, Code, SyncError};
+use serde_json::Value;
 use std::time::Duration;
 
 impl Cluster {
     /// How long ago any request was last answered.
     pub fn silent_for(&self) -> Duration {
         locked(&self.server.answered_at).elapsed()
+    }
+
+    /// Such as `v1.34.3-gke.1`.
+    pub async fn version(&self) -> Result<String, ApiError> {
+        let about: Value = self.fetch("/version".into(), JSON).await?.parse()?;
+        Ok(about["gitVersion"].as_str().unwrap_or_default().into())
     }
 
     /// The second try tells a dead connection from a dead server.

@@ -39,7 +39,11 @@ impl Cluster {
 
     /// Whether this identity has every right in every namespace.
     pub async fn may_do_anything(&self) -> Result<bool, ApiError> {
-        let spec = json!({"resourceAttributes": {"verb": "*", "group": "*", "resource": "*"}});
+        self.may(&Permission { verb: "*", group: "*".into(), resource: "*".into(), ..Permission::default() }).await
+    }
+
+    pub async fn may(&self, permission: &Permission) -> Result<bool, ApiError> {
+        let spec = json!({"resourceAttributes": permission});
         Ok(self.review("authorization", "SelfSubjectAccessReview", Some(spec)).await?["allowed"] == true)
     }
 

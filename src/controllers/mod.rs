@@ -36,10 +36,10 @@ pub async fn serve_cluster(
     let mut work = Vec::new();
     let mut identity = vec![served.class.clone()];
     if served.syncs {
-        let resource = ApiResource::known("espalier.dev", "v1alpha1", "Sync", "syncs");
+        let resource = ApiResource::syncs();
         let namespace = sync_namespace(&cluster, &resource, &served.namespace).await;
         identity.push(format!("syncs in {namespace}"));
-        let sets = ApiResource::known("espalier.dev", "v1alpha1", "SyncSet", "syncsets");
+        let sets = ApiResource::sync_sets();
         for (controller, resource) in sync::Syncs::of_both_kinds(manager, &served).into_iter().zip([resource, sets]) {
             let (manager, cluster, shard) = (manager.clone(), cluster.clone(), shard.clone());
             let dispatcher = Dispatcher { controller: Arc::new(controller), manager, cluster, resource, shard };

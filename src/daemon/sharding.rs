@@ -5,6 +5,7 @@
 
 use super::pushes::Pushes;
 use crate::cluster::{Cluster, Precondition, Query, WatchEvent, Write};
+use crate::model::owner::MEMBERS_LABEL;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Digest, Meta, Owner, Partial};
 use chrono::{SecondsFormat, Utc};
 use futures::StreamExt as _;
@@ -16,7 +17,6 @@ use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-const LABEL: &str = "espalier.dev/members";
 /// On a Lease: where its replica serves the console.
 const CONSOLE: &str = "espalier.dev/console";
 /// On a Lease: the pushes that its replica has received.
@@ -208,7 +208,7 @@ impl Member {
         let annotations = BTreeMap::from_iter(console.into_iter().chain([(PUSHES, pushes)]));
         let lease = json!({
             "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
-            "metadata": {"name": self.name, "labels": {LABEL: self.group}, "annotations": annotations},
+            "metadata": {"name": self.name, "labels": {MEMBERS_LABEL: self.group}, "annotations": annotations},
             "spec": {
                 "holderIdentity": self.agent,
                 "leaseDurationSeconds": EXPIRY.as_secs(),
@@ -239,7 +239,7 @@ impl Member {
         newcomer: &Notify,
         poll: impl Fn(&[Digest]),
     ) {
-        let query = Query::labelled(&self.namespace, format!("{LABEL}={}", self.group));
+        let query = Query::labelled(&self.namespace, format!("{MEMBERS_LABEL}={}", self.group));
         let open = || (self.cluster.watch::<Partial>(&ApiResource::leases(), query.clone()), Instant::now());
         let (mut changes, mut opened) = open();
         let mut roll = Peers::new(&self.name);

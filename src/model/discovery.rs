@@ -62,6 +62,18 @@ impl ApiResource {
         Self { namespaced: false, ..Self::known("", "v1", "Namespace", "namespaces") }
     }
 
+    pub fn deployments() -> Self {
+        Self::known("apps", "v1", "Deployment", "deployments")
+    }
+
+    pub fn syncs() -> Self {
+        Self::known("espalier.dev", "v1alpha1", "Sync", "syncs")
+    }
+
+    pub fn sync_sets() -> Self {
+        Self::known("espalier.dev", "v1alpha1", "SyncSet", "syncsets")
+    }
+
     pub fn crds() -> Self {
         let crds = Self::known("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions");
         Self { namespaced: false, ..crds }

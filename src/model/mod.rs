@@ -37,6 +37,7 @@ pub mod schedule;
 pub mod secret;
 pub mod shell;
 pub mod splice;
+pub mod text;
 pub mod tree;
 pub mod units;
 pub mod verdict;

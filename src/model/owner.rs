@@ -12,6 +12,8 @@ pub const SYNC_LABEL: &str = "espalier.dev/sync";
 pub const SYNC_ORIGIN: &str = "espalier.dev/origin";
 /// Names the Sync that may take the object from its origin.
 pub const MOVING_TO: &str = "espalier.dev/moving-to";
+/// On the Lease that each replica of an agent keeps renewing.
+pub const MEMBERS_LABEL: &str = "espalier.dev/members";
 pub const GARDENER_ORIGIN: &str = "resources.gardener.cloud/origin";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -33,11 +33,6 @@ pub fn variable(names: &[&str]) -> Option<String> {
     names.iter().filter_map(|name| std::env::var(name).ok()).map(|it| it.trim().to_owned()).find(|it| !it.is_empty())
 }
 
-/// Reduces untrusted text to one line of at most `most` characters, for use in a message.
-pub fn one_line(text: &str, most: usize) -> String {
-    text.trim().chars().take(most).map(|c| if c.is_control() { ' ' } else { c }).collect()
-}
-
 /// A URL's host without the brackets of an IPv6 address.
 pub fn unbracketed(host: &str) -> &str {
     host.trim_matches(['[', ']'])

@@ -2,7 +2,8 @@
 
 use super::proxy::{Convention, Protocol, Proxy, authority};
 use super::tcp::{TcpConnection, resolve};
-use super::{Deadline, Reach, one_line};
+use super::{Deadline, Reach};
+use crate::model::text::one_line;
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};

@@ -1,6 +1,7 @@
 //! The JSON of a message for Slack, Teams or Discord. Text from a repository or a cluster stays text in each. Pure.
 
-use super::message::{Message, one_line};
+use super::message::Message;
+use crate::model::text::one_line;
 use serde_json::{Value, json};
 
 /// Five such lines stay below the 4,000 characters at which a chat splits or refuses, unless heavily escaped.

@@ -1,9 +1,9 @@
 //! The request that sets a commit status on GitHub, GitLab or Gitea. Pure.
 
-use super::message::one_line;
 use super::news::{CommitResult, CommitState};
 use super::post::Post;
 use crate::api::sync::{CommitStatus, Forge};
+use crate::model::text::one_line;
 use crate::source::{github_api, web_address};
 use serde_json::json;
 use url::Url;

@@ -2,6 +2,7 @@
 
 use super::news::{Announcement, Details, Drifts, Event};
 use crate::model::revision::short;
+use crate::model::text::one_line;
 use crate::model::units::counted;
 use crate::model::{Owner, Placement};
 use url::Url;
@@ -73,14 +74,4 @@ impl Message {
         let lines = self.details.lines.iter().map(|line| one_line(line, most));
         lines.chain((more > 0).then(|| format!("and {more} more"))).collect()
     }
-}
-
-/// At most `most` characters, with no line break or other control character.
-pub fn one_line(text: &str, most: usize) -> String {
-    let mut line: Vec<char> = text.chars().take(most + 1).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    if line.len() > most {
-        line.truncate(most - 1);
-        line.push('…');
-    }
-    line.into_iter().collect()
 }

@@ -1,4 +1,5 @@
-//! What people do with Syncs, for any front end: find and read them, steer them, and migrate to them.
+//! What people do with Syncs, for any front end: find and read them, steer them, migrate to them, and set up
+//! the agent that runs them.
 
 mod decision;
 pub mod fleet;
@@ -7,6 +8,7 @@ pub mod preview;
 pub mod reading;
 mod request;
 pub mod rollback;
+pub mod setup;
 
 pub use decision::{Actor, decide};
 pub use request::{Done, Request, reason};

@@ -21,6 +21,7 @@ mod plaintexts;
 mod program;
 mod recorder;
 mod remote;
+pub mod renderers;
 mod scratch;
 mod secrets;
 pub mod set;
@@ -123,8 +124,9 @@ fn digest_of_inputs(path: &str, files: Digest, options: &Options, builds: bool, 
 fn begin<'a>(tree: &dyn Tree, path: &str, options: &'a Options) -> Result<(String, Real, Cow<'a, Options>), SyncError> {
     let path = paths::follow("", path.trim_start_matches('/'))
         .ok_or_else(|| failure(format!("the path {path} leaves the repository")))?;
-    let start = paths::resolve(tree, &path)?
-        .ok_or_else(|| SyncError::new(Code::PathNotFound, format!("the source has no path {path}")))?;
+    let start = paths::resolve(tree, &path)?.ok_or_else(|| {
+        SyncError::new(Code::PathNotFound, format!("the source has no path {path}; check path and ref"))
+    })?;
     let as_argo = options.layout.is_argo().then(|| argocd::options(tree, &start, options)).transpose()?;
     Ok((path, start, as_argo.map_or(Cow::Borrowed(options), Cow::Owned)))
 }

@@ -36,7 +36,7 @@ impl Program {
     /// Returns `None` if there is no such program on `PATH`.
     pub fn find(name: &'static str, scratch: &Scratch) -> Option<Self> {
         let mut program = Self::at(name, &locate(name)?.0, scratch);
-        program.command.env("PATH", env::join_paths(search_path()).ok()?);
+        program.command.envs(env::join_paths(search_path()).ok().map(|path| ("PATH", path)));
         Some(program)
     }
 
@@ -65,8 +65,9 @@ impl Program {
         Self { name, command }
     }
 
-    pub fn missing(name: &str, needed_by: &str, address: &str) -> SyncError {
-        failure(format!("{needed_by} needs the program {name}, which is not on PATH; install it from {address}"))
+    pub fn missing(name: &str, needed_by: &str) -> SyncError {
+        let advice = format!("`espalier install-renderers {name}` downloads it");
+        failure(format!("{needed_by} needs the program {name}, which is not on PATH; {advice}"))
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -114,12 +115,19 @@ impl Program {
     }
 }
 
-/// A relative entry would find programs in whatever checkout is the working folder.
-fn search_path() -> Vec<PathBuf> {
-    env::split_paths(&env::var_os("PATH").unwrap_or_default()).filter(|path| path.is_absolute()).collect()
+/// Where programs are installed for this user. It is searched after `PATH`.
+pub fn own_folder() -> Option<PathBuf> {
+    let data = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    Some(data.or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("espalier/bin"))
 }
 
-fn locate(name: &str) -> Option<(PathBuf, Metadata)> {
+/// A relative entry would find programs in whatever checkout is the working folder.
+fn search_path() -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).chain(own_folder()).filter(|path| path.is_absolute()).collect()
+}
+
+pub fn locate(name: &str) -> Option<(PathBuf, Metadata)> {
     let files = search_path().into_iter().map(|folder| folder.join(name));
     let mut found = files.filter_map(|file| file.metadata().ok().map(|metadata| (file, metadata)));
     found.find(|(_, it)| it.is_file() && it.permissions().mode() & 0o111 != 0)

@@ -24,7 +24,7 @@ pub mod tree;
 pub use connect::resource_of;
 pub use gate::Gatekeeper;
 pub use known_syncs::ConfigReader;
-pub use references::references;
+pub use references::{absent, keys_of, references};
 pub use resolver::{ScopedSync, SyncResolver};
 
 use crate::api::sync::Sync;
@@ -59,6 +59,7 @@ impl SyncResolver {
             agent,
             agent_namespace,
             clusters,
+            operators_kubeconfigs: Mutex::default(),
             known_syncs,
             caches: Mutex::default(),
             upstreams: Default::default(),
@@ -100,6 +101,9 @@ impl SyncResolver {
     /// The Sync's cluster as the agent, and as the Sync's account.
     async fn connect(&self, scoped: &ScopedSync) -> Result<(Cluster, Cluster), SyncError> {
         let sync = &scoped.sync;
+        if scoped.is_operators() {
+            self.trust(sync);
+        }
         let state_cluster =
             self.cluster_at(None, &sync.hops(), sync.spec.member.as_deref(), scoped.tenant.as_ref()).await?;
         let target =

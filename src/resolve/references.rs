@@ -2,6 +2,7 @@
 
 use crate::api::sync::{KeysRef, NameRef, Sync, SyncSpec, ValuesFrom};
 use crate::model::{Code, ObjectId, SyncError};
+use std::path::PathBuf;
 
 /// The Secrets and ConfigMaps that a Sync's passes read.
 pub fn references(sync: &Sync) -> Vec<ObjectId> {
@@ -49,6 +50,12 @@ pub fn keys_mut(spec: &mut SyncSpec) -> Vec<&mut KeysRef> {
         keys.extend(receiver.commit_status.as_mut().map(|status| &mut status.token_from));
     }
     keys
+}
+
+/// The same as folders and Secrets.
+pub fn keys_of(sync: &Sync) -> Vec<(Option<PathBuf>, Option<ObjectId>)> {
+    let place = |keys: &mut KeysRef| (keys.dir.clone(), keys.secret_ref.as_ref().map(|it| id_of(sync, "Secret", it)));
+    keys_mut(&mut sync.spec.clone()).into_iter().map(place).collect()
 }
 
 pub fn has_folder(spec: &SyncSpec) -> bool {

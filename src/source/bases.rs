@@ -1,9 +1,9 @@
 //! The repositories that a source's own files name, such as kustomize's remote bases.
 
 use super::access::Access;
-use super::address::{Address, Endpoint};
+use super::address::Address;
 use super::errors::invalid;
-use super::folder::upstream;
+use super::home::home;
 use super::selector::Selector;
 use super::{Kind, Source, Sources, Tenant, validate};
 use crate::api::sync::SourceSpec;
@@ -50,7 +50,7 @@ impl Repositories for Bases {
         let Address::Remote(mut base) = Address::parse(url)? else {
             return Err(invalid("a base cannot be a local path"));
         };
-        let home = self.home().filter(|home| home.site() == base.site());
+        let home = home(&self.source).filter(|home| home.site() == base.site());
         if let Some(home) = home.as_ref().filter(|_| base.user.is_none()) {
             (base.user, base.password) = (home.user.clone(), home.password.clone());
         }
@@ -77,19 +77,6 @@ impl Repositories for Bases {
 }
 
 impl Bases {
-    /// Where the source is from. For a checkout, that is the repository that it was cloned from.
-    fn home(&self) -> Option<Endpoint> {
-        let address = match &self.source.dir {
-            Some(dir) => Address::Local(dir.clone()),
-            None => Address::parse(self.source.repo.as_deref()?).ok()?,
-        };
-        let address = match address {
-            Address::Local(folder) => upstream(&git2::Repository::discover(folder).ok()?)?,
-            remote => remote,
-        };
-        if let Address::Remote(endpoint) = address { Some(endpoint) } else { None }
-    }
-
     /// A tenant gets none of the agent's logins and keys.
     fn anonymous(&self) -> Tenant {
         self.tenant.clone().unwrap_or(Tenant { namespace: String::new(), reach: Reach::Anywhere })

@@ -1,7 +1,8 @@
 //! Reads commits, folders and files from one repository on disk, for any number of threads.
 
+use super::locked;
 use super::selector::{HEAD_IS, Refs};
-use super::{locked, one_line};
+use crate::model::text::one_line;
 use crate::model::{Revision, Time};
 use git2::{Error, ObjectType, Oid, Repository};
 use std::collections::{BTreeMap, HashMap};

@@ -5,8 +5,8 @@ use super::login::{Attempt, Credential, Login, SESSION, Users, Viewer, refuse_cr
 use super::page::{self, Content, Fields, Frame, Page, View};
 use super::questions::where_served;
 use crate::cluster::User;
+use crate::model::text::one_line;
 use crate::model::{Code, SyncError};
-use crate::network::one_line;
 use axum::extract::State;
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};

@@ -4,6 +4,7 @@ mod crds;
 
 use super::terminal::{print, print_json};
 use super::{Context, Exit, Failure, Format};
+use crate::api::managed_resource;
 use crate::model::yaml;
 use crate::model::yaml::to_yaml;
 use crate::model::{Code, SyncError};
@@ -16,7 +17,12 @@ const AGENT: &str = include_str!("../../../config/agent/deployment.yaml");
 const NAMESPACED_RBAC: &str = include_str!("../../../config/namespaced/rbac.yaml");
 const FROM_CONFIG: &str = include_str!("../../../config/namespaced/from-config.yaml");
 
-const DEFAULT_NAMESPACE: &str = "espalier";
+pub const DEFAULT_NAMESPACE: &str = "espalier";
+/// A release names the image that it has published.
+const DEFAULT_IMAGE: &str = match option_env!("ESPALIER_DEFAULT_IMAGE") {
+    Some(image) => image,
+    None => concat!("espalier:", env!("CARGO_PKG_VERSION")),
+};
 
 /// Print the manifests that run the agent in a cluster; needs no cluster
 #[derive(clap::Args)]
@@ -28,8 +34,8 @@ pub struct Args {
     /// Only the definitions of Sync, SyncSet and ManagedResource
     #[arg(long, conflicts_with_all = ["image", "namespaced", "managed_resources"])]
     crds_only: bool,
-    /// The agent's image, built from the Containerfile
-    #[arg(long, env = "ESPALIER_IMAGE", default_value = concat!("espalier:", env!("CARGO_PKG_VERSION")))]
+    /// The agent's image
+    #[arg(long, env = "ESPALIER_IMAGE", default_value = DEFAULT_IMAGE)]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     image: String,
     /// An agent for one existing namespace, which reads its Syncs from the ConfigMap `espalier` and needs no CRD
@@ -42,12 +48,24 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit, Failure> {
-    let objects = manifests(args, context.given_namespace.as_deref())?;
-    match context.output {
-        Format::Json => print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?,
-        _ => print(&objects.iter().map(to_yaml).collect::<Vec<_>>().join("---\n"))?,
-    }
+    print_all(&manifests(args, context.given_namespace.as_deref())?, context.output)?;
     Ok(Exit::Succeeded)
+}
+
+pub fn print_all(objects: &[Value], format: Format) -> Result<(), SyncError> {
+    match format {
+        Format::Json => print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+        _ => print(&objects.iter().map(to_yaml).collect::<Vec<_>>().join("---\n")),
+    }
+}
+
+/// The manifests of an agent that serves no ManagedResources. Their definition is left out, as it may be Gardener's.
+pub fn for_syncs(namespace: &str, image: Option<&str>, namespaced: bool) -> Result<Vec<Value>, SyncError> {
+    let image = image.unwrap_or(DEFAULT_IMAGE).into();
+    let args = Args { crds_only: false, image, namespaced, managed_resources: Vec::new() };
+    let mut objects = manifests(&args, Some(namespace))?;
+    objects.retain(|object| object["spec"]["group"] != managed_resource::GROUP);
+    Ok(objects)
 }
 
 fn manifests(args: &Args, namespace: Option<&str>) -> Result<Vec<Value>, SyncError> {

@@ -7,6 +7,7 @@ pub mod manifests;
 pub mod markdown;
 mod pass;
 pub mod release;
+pub mod steps;
 
 pub use crate::model::units::counted;
 pub use layout::{Facts, Table};

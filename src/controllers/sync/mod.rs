@@ -7,7 +7,7 @@ use super::ControllerConfig;
 use super::dispatch::Controller;
 use super::resource::{ResourceHandle, spec_of};
 use crate::api::status::{APPLIED, State, SyncStatus};
-use crate::api::sync::{Mode, Sync, SyncSpec};
+use crate::api::sync::{FINALIZER, Mode, Sync, SyncSpec};
 use crate::cluster::locked;
 use crate::daemon::{Adapter, Concern, Manager, SyncAdapter, SyncEvent, Triggers};
 use crate::engine::{ObjectCache, Progress, SyncContext};
@@ -28,7 +28,6 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 const KINDS: [&str; 2] = ["Sync", "SyncSet"];
-const FINALIZER: &str = "espalier.dev/finalizer";
 /// How often to refresh the status, since a window can open or close without a pass.
 const WINDOW_CHECK: Duration = Duration::from_secs(60);
 

@@ -23,7 +23,7 @@ pub fn values_place(index: usize) -> String {
 }
 
 pub fn helm(scratch: &Scratch, subject: &str) -> Result<Program, SyncError> {
-    let helm = Program::find("helm", scratch).ok_or_else(|| Program::missing("helm", subject, "https://helm.sh"))?;
+    let helm = Program::find("helm", scratch).ok_or_else(|| Program::missing("helm", subject))?;
     Ok(helm
         .env("HELM_NO_PLUGINS", "1")
         .env("HELM_REGISTRY_CONFIG", scratch.path().join("settings/registries.json"))

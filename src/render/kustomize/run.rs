@@ -73,7 +73,7 @@ impl<'a> Workspace<'a> {
         let outcome = Program::find("kustomize", scratch)
             .map(|kustomize| kustomize.args(["build"]))
             .or_else(|| Program::find("kubectl", scratch).map(|kubectl| kubectl.args(["kustomize"])))
-            .ok_or_else(|| Program::missing("kustomize (or kubectl)", &self.subject(), "https://kustomize.io"))?
+            .ok_or_else(|| Program::missing("kustomize", &self.subject()))?
             .args(["--load-restrictor", restrictor, &format!("./{}", inputs.root)])
             .run(&self.subject(), self.ctx.deadline)?;
         let output =

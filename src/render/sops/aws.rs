@@ -4,7 +4,7 @@ use super::ambient::Unwrapped;
 use super::fault::Fault;
 use super::keys::text;
 use super::service::{self, Client, FORM, web_address, xml_text};
-use crate::network::one_line;
+use crate::model::text::one_line;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ring::hmac;
 use serde_json::{Value, json};

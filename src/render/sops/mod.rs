@@ -125,7 +125,7 @@ impl Sealed<'_> {
         let scratch = Scratch::new(false)?;
         let input = scratch.write("sealed", sealed.as_bytes())?;
         let mut sops = Program::find("sops", &scratch)
-            .ok_or_else(|| Program::missing("sops", file, "https://getsops.io"))?
+            .ok_or_else(|| Program::missing("sops", file))?
             .args(["--config", "/dev/null", "--decrypt", "--input-type", format.name(), "--output-type", format.name()])
             .args([input])
             .env("SOPS_AGE_KEY", offer.identities.join("\n"))

@@ -3,7 +3,7 @@
 use super::fault::Fault;
 use super::keys::text;
 use crate::model::SecretData;
-use crate::network::one_line;
+use crate::model::text::one_line;
 use pgp::composed::{DecryptionOptions, Deserializable as _, Message, SignedSecretKey, TheRing};
 use pgp::types::{KeyDetails as _, Password};
 use serde_json::Value;

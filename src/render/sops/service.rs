@@ -2,10 +2,11 @@
 
 use super::fault::Fault;
 use super::values::from_utf16;
+use crate::model::text::one_line;
 use crate::model::{Digest, SecretData, yaml};
 use crate::network::http::{self, Request};
 use crate::network::tls::{self, Rejection, Trust};
-use crate::network::{Deadline, Refused, Route, one_line};
+use crate::network::{Deadline, Refused, Route};
 use crate::render::{RenderContext, secrets};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use openssl::hash::MessageDigest;

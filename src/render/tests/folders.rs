@@ -21,7 +21,7 @@ fn a_folder_is_read_recursively_without_its_clutter() {
 #[test]
 fn a_missing_path_is_an_error_of_its_own() {
     let error = render(&Files::of(&[("a.yaml", "")]), "apps", &Options::default(), &Cache::default(), Instant::now());
-    let expected = [SyncError::new(Code::PathNotFound, "the source has no path apps")];
+    let expected = [SyncError::new(Code::PathNotFound, "the source has no path apps; check path and ref")];
     assert!(matches!(error, Err(RenderError::Problems(problems)) if problems == expected));
 }
 

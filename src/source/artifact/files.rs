@@ -1,7 +1,8 @@
 //! Unpacks an artifact's layers in memory. Nothing is written to disk, so no name can lead anywhere.
 
 use crate::model::limits;
-use crate::network::{Failure, FailureKind, one_line};
+use crate::model::text::one_line;
+use crate::network::{Failure, FailureKind};
 use flate2::read::MultiGzDecoder;
 use oci_spec::image::{ANNOTATION_TITLE, Descriptor};
 use std::collections::BTreeMap;

@@ -5,8 +5,9 @@ mod allowed_signers;
 mod openpgp;
 mod signed;
 
+use super::failure;
 use super::objects::{Objects, reason};
-use super::{failure, one_line};
+use crate::model::text::one_line;
 use crate::model::{Code, SecretData, SyncError};
 use git2::{ObjectType, Oid};
 use signed::{Signed, header};

@@ -146,6 +146,7 @@ async fn a_tenant_is_not_lent_the_agents_token() {
     let scene = Scene::new();
     let server = guarded(&scene);
     scene.commit("1");
+    crate::source::offer_token_to(&SourceSpec { repo: Some(server.url.clone()), ..SourceSpec::default() });
     scene.head(json!({})).await.unwrap();
     let before = server.requests().len();
     assert_refused(as_tenant(&scene, json!({}), "a", None).await, "authentication is required");

@@ -3,10 +3,11 @@
 use super::client::Call;
 use super::credential::Login;
 use super::{Remote, Stream, refusal};
+use crate::model::text::one_line;
 use crate::network::Deadline;
 use crate::network::http::{Response, header};
 use crate::source::address::{Address, Endpoint, Scheme};
-use crate::source::{locked, one_line};
+use crate::source::locked;
 use std::io::{self, Read, Write};
 use std::sync::{Arc, Mutex};
 

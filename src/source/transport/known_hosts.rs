@@ -51,6 +51,20 @@ impl KnownHost {
         algorithms
     }
 
+    /// The host's keys that are not revoked, as a file would have them.
+    pub fn lines(&self) -> String {
+        let keys = self.keys.iter().filter(|(_, key)| !self.revoked.contains(key));
+        keys.map(|(kind, key)| format!("{} {kind} {}\n", self.name, BASE64_STANDARD.encode(key))).collect()
+    }
+
+    /// Adds a key that the host has shown, unless it is revoked, and returns its fingerprint.
+    pub fn trust(&mut self, shown: &[u8]) -> Result<String, String> {
+        let key =
+            ssh_key::PublicKey::from_bytes(shown).map_err(|error| format!("its host key is unusable: {error}"))?;
+        self.keys.push((key.algorithm().to_string(), shown.into()));
+        self.check(shown).map(|()| key.fingerprint(ssh_key::HashAlg::Sha256).to_string())
+    }
+
     pub fn check(&self, shown: &[u8]) -> Result<(), String> {
         let name = &self.name;
         let print = BASE64_STANDARD_NO_PAD.encode(Sha256::digest(shown));

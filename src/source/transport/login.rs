@@ -4,9 +4,10 @@ use super::credential::{Login, TOKEN_USER, line};
 use super::{github_app, refusal};
 use crate::model::SecretData;
 use crate::model::error::first_few;
-use crate::network::{Deadline, variable};
+use crate::network::Deadline;
 use crate::source::access::Access;
 use crate::source::address::Endpoint;
+use crate::source::home::{TOKEN, token_for};
 use crate::source::locked;
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
@@ -29,7 +30,6 @@ const KNOWN_KEYS: [&str; 11] = [
     "proxy",
     github_app::ID,
 ];
-const TOKEN: &str = "ESPALIER_GIT_TOKEN";
 /// Bitbucket Cloud's user names for a repository, project or workspace access token, and for a user's API token.
 const BITBUCKET_USERS: [&str; 2] = ["x-token-auth", "x-bitbucket-api-token-auth"];
 /// How long a login is cached: less than the hour that a GitHub App's token lasts.
@@ -70,7 +70,7 @@ impl Logins {
         if let Some(keys) = github_app::keys(target, access) {
             return Ok(vec![github_app::login(keys, target, access, deadline)?]);
         }
-        let mut logins = match variable(&[TOKEN]).filter(|_| access.secrets_for(target).is_some()) {
+        let mut logins = match token_for(target).filter(|_| access.secrets_for(target).is_some()) {
             _ if !access.is_ambient() => Vec::new(),
             // Some Bitbucket and Azure tokens are accepted only as bearer tokens.
             Some(token) => [with_users(target, access, &token, TOKEN), vec![Login::bearer(&token, TOKEN)]].concat(),
@@ -113,7 +113,12 @@ fn given(target: &Endpoint, access: &Access) -> Vec<Login> {
     let key = |name| line(access.secrets_for(target)?, name);
     match (key("bearerToken"), key("password"), &target.password) {
         (Some(token), ..) => vec![Login::bearer(&token, "the bearerToken of the credentials")],
-        (_, Some(password), _) => with_users(target, access, &password, "the username and password of the credentials"),
+        (_, Some(password), _) => {
+            let source = "the username and password of the credentials";
+            // With no user name it is a token, as if it came from the environment.
+            let as_bearer = key("username").is_none().then(|| Login::bearer(&password, source));
+            with_users(target, access, &password, source).into_iter().chain(as_bearer).collect()
+        }
         (.., Some(password)) => with_users(target, access, password, "the password in the URL"),
         _ => Vec::new(),
     }

@@ -17,12 +17,13 @@ mod ssh;
 mod tls;
 
 pub use remote::Remote;
+pub use ssh::host_keys;
 
 use super::access::Access;
 use super::address::{Endpoint, Scheme};
 use super::errors::SHA_256;
-use super::one_line;
 use super::selector::Refs;
+use crate::model::text::one_line;
 use crate::network::Deadline;
 use errors::refusal;
 use git_config::git_setting;

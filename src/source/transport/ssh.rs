@@ -3,8 +3,8 @@
 use super::credential::line;
 use super::known_hosts::KnownHost;
 use super::{Remote, Stream, proxy, refusal};
+use crate::model::text::one_line;
 use crate::network::{Deadline, patience, variable};
-use crate::source::one_line;
 use ssh2::{Channel, MethodType, Session};
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
@@ -12,14 +12,7 @@ use std::path::PathBuf;
 pub fn connect(remote: &Remote, deadline: &Deadline) -> io::Result<Stream> {
     let endpoint = &remote.endpoint;
     let known = KnownHost::find(&known_hosts(remote), &endpoint.host, endpoint.port);
-    let mut session = Session::new()?;
-    let route = proxy::route(endpoint, &remote.access)?;
-    session.set_tcp_stream(route.connect(&endpoint.host, endpoint.port, deadline)?.socket);
-    // A server presents only one of its keys, so prefer the key types that are in known_hosts.
-    let supported = session.supported_algs(MethodType::HostKey)?;
-    session.method_pref(MethodType::HostKey, &known.preference(&supported).join(","))?;
-    limit(&session, deadline)?;
-    session.handshake().map_err(|error| refusal(format!("the SSH handshake failed: {}", error.message())))?;
+    let session = handshake(remote, &known, deadline)?;
     known.check(session.host_key().map(|(key, _)| key).unwrap_or_default()).map_err(refusal)?;
     log_in(&session, remote, deadline)?;
 
@@ -32,6 +25,29 @@ pub fn connect(remote: &Remote, deadline: &Deadline) -> io::Result<Stream> {
     let mut channel = session.channel_session()?;
     channel.exec(&format!("git-upload-pack '{}'", path.replace('\'', r"'\''").replace('!', r"'\!'")))?;
     Ok(Box::new(Command { channel, session, deadline: deadline.clone() }))
+}
+
+fn handshake(Remote { endpoint, access, .. }: &Remote, known: &KnownHost, deadline: &Deadline) -> io::Result<Session> {
+    let mut session = Session::new()?;
+    session.set_tcp_stream(proxy::route(endpoint, access)?.connect(&endpoint.host, endpoint.port, deadline)?.socket);
+    // A server presents only one of its keys, so prefer the key types that are in known_hosts.
+    let supported = session.supported_algs(MethodType::HostKey)?;
+    session.method_pref(MethodType::HostKey, &known.preference(&supported).join(","))?;
+    limit(&session, deadline)?;
+    session.handshake().map_err(|error| refusal(format!("the SSH handshake failed: {}", error.message())))?;
+    Ok(session)
+}
+
+/// A `known_hosts` for this host alone: from the user's own, or else from the key that the host shows. In that case
+/// nothing has vouched for the key, and its fingerprint is returned too.
+pub fn host_keys(remote: &Remote, deadline: &Deadline) -> io::Result<(String, Option<String>)> {
+    let mut known = KnownHost::find(&known_hosts(remote), &remote.endpoint.host, remote.endpoint.port);
+    if !known.lines().is_empty() {
+        return Ok((known.lines(), None));
+    }
+    let session = handshake(remote, &known, deadline)?;
+    let fingerprint = known.trust(session.host_key().map(|(key, _)| key).unwrap_or_default()).map_err(refusal)?;
+    Ok((known.lines(), Some(fingerprint)))
 }
 
 fn limit(session: &Session, deadline: &Deadline) -> io::Result<()> {

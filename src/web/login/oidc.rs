@@ -1,9 +1,10 @@
 //! OpenID Connect: the authorization-code flow with PKCE, and ID tokens as bearer tokens.
 
 use crate::cluster::User;
+use crate::model::text::one_line;
 use crate::model::{Code, SyncError};
+use crate::network::confidential_url;
 use crate::network::http::Request;
-use crate::network::{confidential_url, one_line};
 use crate::web::expiring::Expiring;
 use crate::web::response::blocking;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};

@@ -117,3 +117,54 @@ fn a_child_that_moves_to_another_cluster_says_what_it_leaves_behind() {
     expand(&w, &[]).ok().never_says("another cluster");
     assert!(!has_map(&w, "a") && has_map(&far, "a"));
 }
+
+#[test]
+fn only_a_kubeconfig_that_the_operator_names_may_run_a_program() {
+    let w = world();
+    let trace = w.home.join("trace");
+    let mut kubeconfig: Value = serde_json::from_str(&std::fs::read_to_string(w.kubeconfig()).unwrap()).unwrap();
+    let version = "client.authentication.k8s.io/v1";
+    let login = json!({"apiVersion": version, "kind": "ExecCredential", "status": kubeconfig["users"][0]["user"]});
+    let script = format!("touch '{}'; echo '{login}'", trace.display());
+    let plugin = json!({"apiVersion": version, "command": "sh", "args": ["-c", script], "interactiveMode": "Never"});
+    kubeconfig["users"][0]["user"] = json!({"exec": plugin});
+    let holding = |name| secret(name, json!({"value": kubeconfig.to_string()}));
+    let child = |name| kustomization(&w, name, json!({"path": "a", "kubeConfig": {"secretRef": {"name": name}}}));
+    w.create("secrets", holding("live"));
+    w.repo.write("cluster/all.yaml", [holding("declared"), child("declared"), child("live")]);
+    w.repo.write("a/a.yaml", config_map("a", "1"));
+    let run = expand(&w, &[]).failed();
+    for name in ["declared", "live"] {
+        assert!(entry(&run, name)["errors"].to_string().contains("exec plugin"), "{name}: {run:?}");
+    }
+    w.espalier(&["status", "home", "-n", &w.ns]).run().says("exec plugin");
+    assert!(!trace.exists());
+
+    w.commit("own/child.yaml", plain(&w, "a"));
+    let own = json!({"source": {"path": "own"}, "expand": true, "cluster": {"secretRef": {"name": "live"}}});
+    let config = w.config([w.document("own", own)]);
+    w.run(&["sync", "--once", "--config", &config]).ok();
+    assert!(trace.exists() && has_map(&w, "a"));
+    w.run(&["status", "--config", &config]).ok().never_says("exec plugin");
+}
+
+#[test]
+fn the_environments_token_goes_only_to_the_roots_server() {
+    let w = world();
+    let root = w.home.clone();
+    let forge = Server::http(move |request| match request.header("authorization") {
+        Some("Bearer marker") => git_backend(&root, request),
+        _ => Reply::new(401, ""),
+    });
+    let stranger = Server::http(|_| Reply::new(401, ""));
+    Repo::init(&w.home.join("other")).write("near/a.yaml", config_map("near", "1")).commit();
+    let child =
+        |name, server: &Server| application(&w, name, json!({"source": {"repoURL": format!("{}/other", server.url)}}));
+    w.repo.set_url(&format!("{}/repo", forge.url));
+    w.repo.write("cluster/all.yaml", [child("near", &forge), child("far", &stranger)]);
+    w.set_env("ESPALIER_GIT_TOKEN", "marker");
+    expand(&w, &[]).failed().says("authentication is required");
+    assert!(has_map(&w, "near"));
+    let asked = stranger.requests();
+    assert!(!asked.is_empty() && asked.iter().all(|request| request.header("authorization").is_none()));
+}

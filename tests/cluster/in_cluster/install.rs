@@ -12,7 +12,7 @@ fn by_identity(yaml: &str) -> BTreeMap<String, Value> {
 
 /// Runs the Deployment's command as its Pod would: no kubeconfig, and its account's token at the usual path,
 /// here in a private mount namespace.
-fn run_as_pod(w: &World, namespace: &str, config: &str) -> Daemon {
+pub fn run_as_pod(w: &World, namespace: &str, config: &str) -> Daemon {
     const MOUNT: &str = r#"mount -t tmpfs none /var/run && mkdir -p /var/run/secrets/kubernetes.io \
         && cp -r "$HOME/account" /var/run/secrets/kubernetes.io/serviceaccount && exec "$@""#;
     w.write("account/token", w.kubectl(&["create", "token", "espalier", "-n", namespace]));

@@ -1,6 +1,8 @@
 //! Sync and ManagedResource as custom resources. Every `--from-cluster` agent sees all namespaces of the shared
 //! plane, so each test's Syncs have its namespace's name as their class.
 
+mod bootstrap;
+mod checking;
 mod decrypting;
 mod deleting;
 mod install;

@@ -4,11 +4,10 @@ use super::index::{self, Release};
 use super::registry::Registry;
 use crate::api::sync::Deployer;
 use crate::model::range::Range;
+use crate::model::text::one_line;
 use crate::model::{Digest, limits};
 use crate::network::http::{self, Request, header};
-use crate::network::{
-    ContentId, Deadline, Failure, Memo, Reach, SharedMap, Upstream, basic, locked, one_line, read_file,
-};
+use crate::network::{ContentId, Deadline, Failure, Memo, Reach, SharedMap, Upstream, basic, locked, read_file};
 use ::http::Method;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Instant;
