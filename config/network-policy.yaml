@@ -16,4 +16,4 @@ spec:
               espalier.dev/monitor: "true"
     # For --webhook-listen, once a container port has this name.
     - ports:
-        - port: webhook
+        - {port: webhook, protocol: TCP}

@@ -2,15 +2,16 @@
 
 use super::errors::{failed, usage};
 use super::flags::{PolicyFlags, SourceFlags};
-use super::install::{self, DEFAULT_NAMESPACE};
+use super::install::{self, DEFAULT_IMAGE, DEFAULT_NAMESPACE};
 use super::terminal::{print, print_json, safe};
 use super::view::steps::teller;
 use super::{Context, Exit, Failure, Format, logging};
 use crate::api::sync::SyncSpec;
 use crate::model::units::DurationSpec;
 use crate::model::{ObjectId, Outcome, Owner, SyncError};
-use crate::ops::setup::bootstrap::Bootstrap;
+use crate::ops::setup::bootstrap::{Bootstrap, check_class};
 use crate::ops::setup::root::Request;
+use crate::source::Sources;
 use crate::source::enrolment::Repository;
 use serde_json::json;
 use std::time::Duration;
@@ -51,13 +52,14 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let url = args.source.repo.as_deref().filter(|_| args.source.dir.is_none() && args.source.config.is_none());
-    let url = url.ok_or_else(|| usage("pass --repo URL, which the agent fetches; it cannot read --dir or --config"))?;
+    let url = url.ok_or_else(|| usage("pass --repo URL, on every run; the agent cannot read a --dir or a --config"))?;
     let namespace = context.given_namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
     let id = ObjectId::new("espalier.dev", "Sync", namespace, args.source.name.as_deref().unwrap_or(DEFAULT_NAME));
     let request = Request { id, repository: Repository::of(url)?, declare: &|spec| declare(&args, spec) };
     let manifests = |image: Option<&str>| install::for_syncs(namespace, image, false);
     if args.export {
-        let root = request.first("")?;
+        let root = request.first()?;
+        check_class(&root.sync.spec.class, None, &[])?;
         install::print_all(&[manifests(args.image.as_deref())?, vec![root.manifest()]].concat(), context.output)?;
         for secret in &root.secrets {
             logging::warn(format_args!("{} is left out, since it holds keys; create it yourself", secret.id));
@@ -65,7 +67,11 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         return Ok(Exit::Succeeded);
     }
 
-    let bootstrap = Bootstrap::prepare(context.connect().await?.0, &request, args.image.as_deref(), &manifests).await?;
+    let (cluster, sources) = (context.connect().await?.0, Sources::new(context.fetching.clone()));
+    let bootstrap = Bootstrap::prepare(cluster, &request, args.image.as_deref(), &manifests, &sources).await?;
+    if bootstrap.installs_an_agent() && args.image.is_none() && !DEFAULT_IMAGE.contains('/') {
+        logging::warn(format_args!("no registry has the image {DEFAULT_IMAGE}; unless your nodes do, pass --image"));
+    }
     let mut steps = Vec::new();
     let work = async {
         bootstrap.apply(&mut teller(context.output, &mut steps)).await?;

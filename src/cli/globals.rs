@@ -42,7 +42,7 @@ pub struct Globals {
     /// The context of the kubeconfig [default: its current one]
     #[arg(long, global = true, env = "ESPALIER_CONTEXT", value_name = "NAME")]
     pub(super) context: Option<String>,
-    /// The namespace of the Sync and its ledger [default: the context's]
+    /// The namespace of the Sync and its ledger [default: the context's; espalier to install or remove the agent]
     #[arg(short, long, global = true, env = "ESPALIER_NAMESPACE", value_parser = config::validate_namespace)]
     pub namespace: Option<String>,
     /// Where fetched repositories are kept [default: $CACHE_DIRECTORY, then $XDG_CACHE_HOME/espalier]

@@ -8,7 +8,7 @@ use crate::cluster::{Access, Target, locked};
 use crate::model::SyncError;
 use crate::model::error::first_few;
 use crate::model::tree::Tree;
-use crate::resolve::{ConfigReader, SyncResolver, config};
+use crate::resolve::{ConfigReader, SyncResolver, config, trust};
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -84,7 +84,7 @@ impl Loader {
     pub fn known_syncs(&self) -> Result<Vec<Arc<Sync>>, Vec<SyncError>> {
         match self.config() {
             Some(path) => self.read(path, None),
-            None => Ok(vec![self.overridden(self.made_of_flags()?)?]),
+            None => Ok(vec![self.overridden(self.made_of_flags().inspect(trust)?)?]),
         }
     }
 
@@ -188,7 +188,7 @@ impl ConfigReader for Loader {
         let namespace_for = |spec: &SyncSpec| self.namespace_for(spec);
         let declared = match committed {
             Some((tree, inside)) => config::load_committed(path, tree, inside, &namespace_for)?,
-            None => config::load(path, &namespace_for)?,
+            None => config::load(path, &namespace_for).inspect(|syncs| syncs.iter().for_each(trust))?,
         };
         declared.into_iter().map(|sync| Ok(self.overridden(sync)?)).collect()
     }

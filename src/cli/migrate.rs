@@ -390,7 +390,6 @@ fn advise(undo: &Undo, root: &Owner, context: &Context) {
 
 async fn root_to_undo(args: &Args, resolver: &SyncResolver, context: &Context) -> Result<(Cluster, Owner), Failure> {
     if let Some(root) = args.described(resolver, context)? {
-        resolver.trust(&root);
         return Ok((resolver.cluster_at(None, &root.hops(), None, None).await?, root.owner()));
     }
     let (cluster, namespace) = context.connect().await?;

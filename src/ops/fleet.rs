@@ -60,7 +60,6 @@ pub async fn in_time<T>(work: impl Future<Output = Result<T, SyncError>>) -> Res
 pub async fn of_config(syncs: &[Arc<Sync>], resolver: &SyncResolver) -> (Vec<Listed>, Vec<(Listed, SyncError)>) {
     let (mut found, mut roots) = (Vec::new(), Vec::new());
     for sync in syncs {
-        resolver.trust(sync);
         found.push(Listed { placement: Placement::of(sync), hops: sync.hops(), ..Listed::here(sync.owner()) });
         roots.extend(found.last().filter(|_| sync.spec.expand).cloned());
     }

@@ -100,7 +100,8 @@ impl Renderer<'_> {
         let mut draft = draft.map_err(unwritten)?;
         let url = self.url.replace("VERSION", self.version).replace("ARCH", architecture);
         let content = download(&url, policy).and_then(|content| verified(content, sha256));
-        let content = content.map_err(|failure| failure.about(&url))?;
+        let by_mirror = if policy.mirrors.of(&url).is_some() { " from its mirror" } else { "" };
+        let content = content.map_err(|failure| failure.about(&format!("{url}{by_mirror}")))?;
         let copied = match url.ends_with(".tar.gz") {
             true => unpack(&content, name, &mut draft),
             false => io::copy(&mut &content[..], &mut draft),

@@ -2,8 +2,9 @@
 
 use super::references::{absent, for_the_agent_only, id_of};
 use super::resolver::{ScopedSync, SyncResolver};
+use super::trust;
 use crate::api::member::{Hop, Member};
-use crate::api::sync::{KeysRef, Sync};
+use crate::api::sync::KeysRef;
 use crate::cluster::{Cluster, Target, locked};
 use crate::model::{ApiResource, Code, ObjectId, SecretData, SyncError};
 use crate::source::Tenant;
@@ -27,15 +28,6 @@ impl SyncResolver {
         cell.get_or_try_init(|| Cluster::connect(&self.0.access, target.clone())).await.cloned()
     }
 
-    /// Notes what a Sync of the operator's own names, as opposed to a tenant's or one that a commit declares. Only its
-    /// kubeconfigs may run a program, and only its Git servers are offered the token of the environment.
-    pub fn trust(&self, sync: &Sync) {
-        let upstreams = sync.upstreams().filter_map(|(_, it)| Some(sync.hops_to(it.cluster.clone()?)));
-        locked(&self.0.operators_kubeconfigs).extend(upstreams.chain([sync.hops()]).flatten());
-        let others = sync.spec.other_sources.iter().map(|other| &other.source);
-        others.chain([&sync.spec.source]).for_each(crate::source::offer_token_to);
-    }
-
     /// The cluster that `hops` lead to, from `start` or else from the agent's own.
     pub async fn cluster_at(
         &self,
@@ -53,8 +45,7 @@ impl SyncResolver {
                     let is_at_home =
                         start.as_ref().is_none_or(|it| !it.is_by_kubeconfig_secret() && it.context().is_none());
                     let is_from_git = member.is_some_and(|member| member.provided.contains_key(&id));
-                    let is_named = locked(&self.0.operators_kubeconfigs).contains(hop);
-                    let is_trusted = is_named && is_at_home && !is_from_git && tenant.is_none();
+                    let is_trusted = trust::is_operators(hop) && is_at_home && !is_from_git && tenant.is_none();
                     let keys = self.read(self.or_own(start), &id, member, tenant).await?.ok_or_else(|| absent(&id))?;
                     let keys = crate::compat::as_keys(keys);
                     let wanted = key.as_deref().map_or(vec!["kubeconfig", "value", "value.yaml"], |key| vec![key]);

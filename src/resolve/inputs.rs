@@ -178,9 +178,6 @@ impl Inputs {
     }
 
     pub async fn source(&self) -> Result<Source, SyncError> {
-        if self.scoped.is_operators() {
-            self.resolver.trust(&self.scoped.sync);
-        }
         let mut spec = self.scoped.sync.spec.source.clone();
         let signers = self.signers(spec.verify.as_ref()).await?;
         spec.verify.take_if(|_| self.has_placeholders && signers.is_none());

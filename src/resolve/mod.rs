@@ -20,12 +20,14 @@ mod siblings;
 mod side;
 mod source;
 pub mod tree;
+mod trust;
 
 pub use connect::resource_of;
 pub use gate::Gatekeeper;
 pub use known_syncs::ConfigReader;
 pub use references::{absent, keys_of, references};
 pub use resolver::{ScopedSync, SyncResolver};
+pub use trust::trust;
 
 use crate::api::sync::Sync;
 use crate::cluster::ledger::Store;
@@ -59,7 +61,6 @@ impl SyncResolver {
             agent,
             agent_namespace,
             clusters,
-            operators_kubeconfigs: Mutex::default(),
             known_syncs,
             caches: Mutex::default(),
             upstreams: Default::default(),
@@ -101,9 +102,6 @@ impl SyncResolver {
     /// The Sync's cluster as the agent, and as the Sync's account.
     async fn connect(&self, scoped: &ScopedSync) -> Result<(Cluster, Cluster), SyncError> {
         let sync = &scoped.sync;
-        if scoped.is_operators() {
-            self.trust(sync);
-        }
         let state_cluster =
             self.cluster_at(None, &sync.hops(), sync.spec.member.as_deref(), scoped.tenant.as_ref()).await?;
         let target =

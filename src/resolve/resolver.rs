@@ -11,7 +11,7 @@ use crate::model::ledger::LedgerRoot;
 use crate::model::{Owner, SyncError};
 use crate::network::Reach;
 use crate::source::{Sources, Tenant};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 use tokio::sync::OnceCell;
@@ -29,7 +29,6 @@ pub struct Shared {
     pub(super) agent: Arc<str>,
     pub(super) agent_namespace: Option<String>,
     pub(super) clusters: Mutex<HashMap<Target, Arc<OnceCell<Cluster>>>>,
-    pub(super) operators_kubeconfigs: Mutex<HashSet<Hop>>,
     pub(super) known_syncs: Mutex<known_syncs::KnownSyncs>,
     /// Each Sync's cache, so that asking what a sibling declares does not render it again.
     pub(super) caches: Mutex<HashMap<Owner, Weak<ObjectCache>>>,
@@ -52,11 +51,6 @@ impl ScopedSync {
     /// Where the agent may connect on the Sync's behalf.
     pub fn reach(&self) -> Reach {
         Tenant::reach_of(self.tenant.as_ref())
-    }
-
-    /// Whether it is neither a tenant's nor shaped by a tree's documents.
-    pub(super) fn is_operators(&self) -> bool {
-        self.tenant.is_none() && self.sync.spec.member.is_none()
     }
 
     /// Whose logins and cache a download uses, if not the operator's.
@@ -95,7 +89,6 @@ impl SyncResolver {
             agent: self.0.agent.clone(),
             agent_namespace: None,
             clusters: Mutex::default(),
-            operators_kubeconfigs: Mutex::default(),
             known_syncs: Mutex::default(),
             caches: Mutex::default(),
             upstreams: Default::default(),

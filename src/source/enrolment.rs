@@ -2,12 +2,13 @@
 
 use super::access::Access;
 use super::address::{Address, Endpoint, Scheme};
+use super::artifact::{self, is_artifact};
 use super::errors::{failure, invalid};
 use super::home::TOKEN;
-use super::is_artifact;
 use super::transport::{self, Remote};
 use crate::model::{SecretData, SyncError};
 use crate::network::{Deadline, variable};
+use percent_encoding::percent_decode_str;
 use ssh_key::private::{Ed25519Keypair, PrivateKey};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -16,6 +17,8 @@ const SCAN_TIME: Duration = Duration::from_secs(20);
 /// Tells a key that was made here from one that a user has brought.
 const PUBLIC_KEY: &str = "identity.pub";
 const COMMENT: &str = "espalier";
+/// The keys that say how to reach the server. All others are part of a login.
+const SETTINGS: [&str; 4] = ["ca.crt", "caFile", "known_hosts", "proxy"];
 
 /// A remote repository, and the login that came with its URL or in the environment.
 #[derive(Clone)]
@@ -41,8 +44,13 @@ impl Repository {
     pub fn of(written: &str) -> Result<Self, SyncError> {
         let written = written.trim();
         if is_artifact(written) {
-            let site = written.split('/').take(3).collect::<Vec<_>>().join("/");
-            return Ok(Self { url: written.into(), site, endpoint: None, login: Vec::new() });
+            let mut url = artifact::address(written)?;
+            let login = [("username", Some(url.username()).filter(|it| !it.is_empty())), ("password", url.password())];
+            let decoded =
+                |(name, value): (_, Option<&str>)| Some((name, percent_decode_str(value?).decode_utf8_lossy().into()));
+            let login = login.into_iter().filter_map(decoded).collect();
+            _ = (url.set_username(""), url.set_password(None));
+            return Ok(Self { site: format!("oci://{}", url.authority()), url: url.into(), endpoint: None, login });
         }
         let address = Address::parse(written)?;
         let Address::Remote(endpoint) = &address else {
@@ -82,32 +90,27 @@ impl Repository {
         self.endpoint.as_ref().filter(|endpoint| endpoint.scheme == Scheme::Ssh)
     }
 
-    /// `given` replaces `stored`, but for the host's key. A deploy key is made only where there is no login. Blocks.
+    /// A stored key goes only when a new login replaces it. A deploy key is made only where there is no login. Blocks.
     pub fn credentials(&self, given: Option<&SecretData>, stored: &SecretData) -> Result<Credentials, SyncError> {
         let owned = |(name, value): (&str, &[u8])| (name.to_owned(), value.to_vec());
-        let mut keys: BTreeMap<_, _> = given.unwrap_or(stored).iter().map(owned).collect();
-        let has_given_login =
-            ["password", "bearerToken"].iter().any(|name| given.is_some_and(|it| it.get(name).is_some()));
-        if self.has_login() && !has_given_login {
+        let given = given.into_iter().flat_map(SecretData::iter).map(owned).collect::<BTreeMap<_, _>>();
+        let brings_login = given.keys().any(|name| !SETTINGS.contains(&name.as_str()));
+        let has_password = given.contains_key("password") || given.contains_key("bearerToken");
+        let kept = stored.iter().filter(|(name, _)| !brings_login || SETTINGS.contains(name));
+        let mut keys: BTreeMap<_, _> = kept.map(owned).chain(given).collect();
+        if self.has_login() && !has_password {
             keys.remove("bearerToken");
             keys.extend(self.login.iter().map(|(name, value)| owned((name, value.as_bytes()))));
         }
         let mut unverified_host_key = None;
         if let Some(endpoint) = self.ssh() {
             if !keys.contains_key("known_hosts") {
-                let (lines, fingerprint) = match stored.get("known_hosts") {
-                    Some(lines) => (lines.to_vec(), None),
-                    None => host_keys(endpoint, keys.clone().into_iter().collect())?,
-                };
+                let lines;
+                (lines, unverified_host_key) = host_keys(endpoint, keys.clone().into_iter().collect())?;
                 keys.insert("known_hosts".into(), lines);
-                unverified_host_key = fingerprint;
             }
             if !keys.contains_key("identity") && !keys.contains_key("password") {
-                let kept = |name: &'static str| Some(owned((name, stored.get(name)?)));
-                match kept("identity") {
-                    Some(identity) => keys.extend([identity].into_iter().chain(kept(PUBLIC_KEY))),
-                    None => keys.extend(deploy_key()?),
-                }
+                keys.extend(deploy_key()?);
             }
         }
         let keys: SecretData = keys.into_iter().collect();
@@ -135,7 +138,7 @@ fn deploy_key() -> Result<[(String, Vec<u8>); 2], SyncError> {
         openssl::rand::rand_priv_bytes(&mut seed)?;
         let key = PrivateKey::new(Ed25519Keypair::from_seed(&seed).into(), COMMENT)?;
         let private = key.to_openssh(ssh_key::LineEnding::LF)?.as_bytes().to_vec();
-        Ok([("identity".into(), private), (PUBLIC_KEY.into(), key.public_key().to_openssh()?.into_bytes())])
+        Ok([("identity".into(), private), (PUBLIC_KEY.into(), (key.public_key().to_openssh()? + "\n").into_bytes())])
     };
     make().map_err(|error| failure(format!("cannot make a deploy key: {error}")))
 }
@@ -154,6 +157,17 @@ mod tests {
         assert_eq!((&*repository.url, &*repository.site), ("https://git.example/shop.git", "https://git.example"));
         let found = repository.credentials(None, &keys(&[("bearerToken", "old"), ("ca.crt", "pem")])).unwrap();
         assert!(found.keys == keys(&[("username", "bot"), ("password", "p@ss"), ("ca.crt", "pem")]));
+    }
+
+    #[test]
+    fn a_registrys_login_leaves_the_url_too_and_outlasts_a_new_authority() {
+        let repository = Repository::of("oci://bot:marker@registry.example:5000/shop").unwrap();
+        assert_eq!(repository.url, "oci://registry.example:5000/shop");
+        assert_eq!(repository.site, "oci://registry.example:5000");
+        let stored = repository.credentials(None, &keys(&[])).unwrap().keys;
+        let bare = Repository::of(&repository.url).unwrap();
+        let found = bare.credentials(Some(&keys(&[("ca.crt", "pem")])), &stored).unwrap();
+        assert!(found.keys == keys(&[("username", "bot"), ("password", "marker"), ("ca.crt", "pem")]));
     }
 
     #[test]

@@ -19,7 +19,7 @@ const FROM_CONFIG: &str = include_str!("../../../config/namespaced/from-config.y
 
 pub const DEFAULT_NAMESPACE: &str = "espalier";
 /// A release names the image that it has published.
-const DEFAULT_IMAGE: &str = match option_env!("ESPALIER_DEFAULT_IMAGE") {
+pub const DEFAULT_IMAGE: &str = match option_env!("ESPALIER_DEFAULT_IMAGE") {
     Some(image) => image,
     None => concat!("espalier:", env!("CARGO_PKG_VERSION")),
 };

@@ -153,7 +153,9 @@ impl Controller for Syncs {
             let origin = meta.annotation(SYNC_ORIGIN).and_then(|origin| origin.split_once('/'));
             let parent = origin.map(|(namespace, name)| Owner::sync(namespace, name));
             if known_syncs.get(&key).is_none_or(|known| known.version != version || known.parent != parent) {
-                let sync = parse(self.kind, owner, live).ok().filter(|_| !meta.is_terminating()).map(Arc::new);
+                let sync = parse(self.kind, owner, live).ok();
+                sync.iter().filter(|_| self.tenancy.of(&owner.namespace).is_none()).for_each(crate::resolve::trust);
+                let sync = sync.filter(|_| !meta.is_terminating()).map(Arc::new);
                 known_syncs.insert(key, Enrolled { version, created: meta.creation_timestamp, sync, parent });
                 has_changed = true;
             }
@@ -342,7 +344,13 @@ impl Adapter for ResourceAdapter {
     fn on_event(&self, news: SyncEvent<'_>) {
         self.inner.on_event(news);
         let (SyncEvent::Passed(report) | SyncEvent::Health(report)) = news else { return };
-        let has_written = matches!(news, SyncEvent::Passed(_)) && !self.observes;
+        let is_of_a_pass = matches!(news, SyncEvent::Passed(_));
+        // Until a pass with this spec has got that far, new verdicts come with the outcome of the spec before.
+        let has_begun = |heard: &Heard| heard.summary.is_some() || heard.has_waited;
+        if !is_of_a_pass && !has_begun(&self.news.borrow()) {
+            return;
+        }
+        let has_written = is_of_a_pass && !self.observes;
         let changes = has_written.then(|| status::changes(report)).flatten();
         let summary = Some(Summary::of(report, self.observes));
         // The same summary may come with another synopsis, as after a pin.

@@ -6,15 +6,19 @@ use super::requirements::{self, rights, unmet};
 use super::root::{Request, Root, readiness};
 use super::step::{self, Part, Step, Tell};
 use crate::api::status::State;
+use crate::cluster::ledger::Store;
 use crate::cluster::{Cluster, Permission, Query, Write};
 use crate::model::{ApiErrorKind, ApiResource, Code, Live, ObjectId, Outcome, Partial, SyncError};
 use crate::plan::deployers::other_owner;
 use crate::resolve::references;
+use crate::source::Sources;
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
 
 const POLL: Duration = Duration::from_millis(250);
 const ESTABLISHING_TIME: Duration = Duration::from_secs(30);
+/// The agent starts a pass when a Secret changes. Until that has ended, the status is about the old keys.
+const PASS_TIME: Duration = Duration::from_secs(3);
 /// The binding that an operator may remove, to narrow what the agent deploys.
 const DEPLOYER: &str = "espalier-deployer";
 /// Reasons for not being ready that trying again does not cure.
@@ -40,6 +44,7 @@ impl Bootstrap {
         request: &Request<'_>,
         image: Option<&str>,
         manifests: Manifests<'_>,
+        sources: &Sources,
     ) -> Result<Self, SyncError> {
         let namespace = &request.id.namespace;
         requirements::kubernetes(&cluster).await?;
@@ -69,8 +74,15 @@ impl Bootstrap {
         for wanted in std::mem::take(&mut root.secrets) {
             secrets.extend(wanted.settle(&cluster, &request.repository).await?);
         }
+        for secret in &secrets {
+            secret.check_login(sources, &root.sync.spec.source).await?;
+        }
         let (manifests, image) = (manifests(image)?, image.unwrap_or_default().to_owned());
         Ok(Self { cluster, id: request.id.clone(), manifests, installed, image, root, secrets })
+    }
+
+    pub fn installs_an_agent(&self) -> bool {
+        self.installed.is_none()
     }
 
     pub fn deploy_key(&self) -> Option<&str> {
@@ -114,12 +126,14 @@ impl Bootstrap {
         let new_image =
             json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": self.image}]);
         let is_upgraded = self.installed.as_ref().is_some_and(|agent| agent.id == *id && agent.image() != self.image);
-        let written = match write(Write::Offer(manifest)).await {
+        // The new agent's fields would be dropped under an earlier schema, whoever has applied that.
+        let text = manifest.to_string();
+        let written = match write(if id.is_crd() { Write::Apply(&text) } else { Write::Offer(manifest) }).await {
             Err(refusal) if refusal.why == ApiErrorKind::Conflict && is_upgraded => {
                 write(Write::JsonPatch(&new_image)).await
             }
             Err(refusal) if refusal.why == ApiErrorKind::Conflict => {
-                return Ok(Step::keep(id, "someone else has set fields of it otherwise than `espalier install` does"));
+                return Ok(Step::keep(id, "someone has set other values in it than `espalier install` prints"));
             }
             written => written,
         };
@@ -142,6 +156,9 @@ impl Bootstrap {
     /// Returns how the root's pass has ended, and its words for that. `show` is told of each new thing that is awaited.
     pub async fn wait(&self, patience: Duration, show: impl Fn(&str)) -> Result<(Outcome, String), SyncError> {
         let (started, mut heartbeat, mut shown) = (Instant::now(), Heartbeat::default(), String::new());
+        if self.secrets.iter().any(Secret::is_changed) {
+            tokio::time::sleep(PASS_TIME.min(patience)).await;
+        }
         loop {
             let awaited = match self.look(&mut heartbeat).await {
                 Ok(Ok(end)) => return Ok(end),
@@ -150,7 +167,7 @@ impl Bootstrap {
                 Err(problem) => format!("the cluster: {problem}"),
             };
             if started.elapsed() >= patience {
-                let advice = "everything stays installed, so running this again waits on";
+                let advice = "everything stays installed, and you can run this again to keep waiting";
                 return Err(SyncError::new(Code::Timeout, format!("timed out waiting for {awaited}; {advice}")));
             }
             if awaited != shown {
@@ -181,16 +198,21 @@ impl Bootstrap {
             }
         }
         let Some(ready) = ready else { return Ok(Err(format!("the agent to take up {}", self.id))) };
-        let awaits_key = ready.reason == "SourceFailed" && self.deploy_key().is_some();
+        let awaits_key = ready.reason == "SourceFailed" && self.deploy_key().is_some() && !self.lacks_path().await?;
         let outcome = match (ready.status, ready.reason.as_str()) {
-            (State::True, _) => Outcome::Succeeded,
             (_, "DeletionsHeld") => Outcome::Held,
             (_, "Skipped") => Outcome::Skipped,
+            (State::True, _) => Outcome::Succeeded,
             (_, reason) if LASTING.contains(&reason) && is_fresh && !awaits_key => Outcome::Failed,
-            _ if awaits_key => return Ok(Err(format!("the repository to accept the deploy key: {}", ready.message))),
             _ => return Ok(Err(format!("{}: {}", self.id, ready.message))),
         };
         Ok(Ok((outcome, ready.message)))
+    }
+
+    /// Whether the agent has read the repository, and not found the path there.
+    async fn lacks_path(&self) -> Result<bool, SyncError> {
+        let attempt = Store::new(&self.cluster, &self.root.sync.owner()).root().await?.and_then(|root| root.attempt);
+        Ok(attempt.is_some_and(|attempt| attempt.errors.iter().any(|problem| problem.code == Code::PathNotFound)))
     }
 }
 
@@ -219,7 +241,7 @@ fn usable_class(agent: &Agent) -> Result<&str, SyncError> {
 }
 
 /// Two agents would both serve the root, and one of them as a tenant's.
-fn check_class(class: &str, installed: Option<&Agent>, elsewhere: &[Agent]) -> Result<(), SyncError> {
+pub fn check_class(class: &str, installed: Option<&Agent>, elsewhere: &[Agent]) -> Result<(), SyncError> {
     if !installed.map_or(class.is_empty(), |agent| agent.serves(class)) {
         return Err(unmet(format!("the agent would not serve the class {class:?}; give the Sync the agent's class")));
     }

@@ -124,15 +124,22 @@ pub async fn of_agents(cluster: &Cluster, namespace: &str, manifests: &[Value]) 
             findings.push(Finding::of("agent's rights", rights, Grade::Warning));
         }
     }
+    let resources = resources(cluster, namespace).await;
     if agents.is_empty() {
-        let message =
-            "none is installed, and none is needed in CI or on a bastion host; `espalier bootstrap` installs one";
-        findings.push(Finding::new("agent", Grade::Ok, message));
+        let (result, state) = match resources.is_empty() {
+            true => (Grade::Ok, "and none is needed in CI or on a bastion host"),
+            false => (Grade::Warning, "so the Sync resources are served only if one runs outside the cluster"),
+        };
+        findings.push(Finding::new(
+            "agent",
+            result,
+            format!("none is installed, {state}; `espalier bootstrap` installs one"),
+        ));
     }
     if agents.iter().any(|agent| agent.class().is_some()) {
         findings.push(definitions(cluster, manifests).await);
     }
-    findings.extend(resources(cluster, namespace).await);
+    findings.extend(resources);
     findings
 }
 
@@ -227,7 +234,11 @@ async fn resources(cluster: &Cluster, namespace: &str) -> Vec<Finding> {
                 Some((State::True, _)) => ready += 1,
                 Some((State::False, message)) => findings.push(Finding::new(id, Grade::Failed, message)),
                 Some((_, message)) => findings.push(Finding::new(id, Grade::Warning, message)),
-                None => findings.push(Finding::new(id, Grade::Warning, "no agent has taken it up; see to its class")),
+                None => findings.push(Finding::new(
+                    id,
+                    Grade::Warning,
+                    "no agent has taken it up; one must run, and serve its class",
+                )),
             }
         }
     }

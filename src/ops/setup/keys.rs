@@ -2,19 +2,22 @@
 
 use super::requirements::unmet;
 use super::step::{self, Step};
-use crate::api::sync::{KeysRef, NameRef, Sync};
+use crate::api::sync::{KeysRef, NameRef, SourceSpec, Sync};
 use crate::cluster::{Cluster, Write};
 use crate::model::secret::is_valid_key;
 use crate::model::{ApiResource, Code, Live, ObjectId, SecretData, SyncError};
+use crate::network::Reach;
 use crate::plan::deployers::other_owner;
 use crate::resolve::absent;
 use crate::source::enrolment::{Credentials, Repository};
-use crate::source::read_keys;
+use crate::source::{Request, Sources, Tenant, read_keys};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
+use std::time::{Duration, Instant};
 
 /// On a Secret that was stored here: the site that its login is for, or else what its keys do.
 const STORED_FOR: &str = "espalier.dev/stored-for";
+const TRIAL_TIME: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -33,6 +36,7 @@ pub struct Wanted {
 /// The same with its content settled.
 pub struct Secret {
     id: ObjectId,
+    purpose: Purpose,
     stored_for: String,
     live: Option<Live>,
     pub content: Credentials,
@@ -125,7 +129,7 @@ impl Wanted {
             Purpose::Signers => plain(given.unwrap_or_default()),
             Purpose::Decryption => plain(with_more(&id, &stored, &given.unwrap_or_default())?),
         };
-        Ok(Some(Secret { id, stored_for, live, content }))
+        Ok(Some(Secret { id, purpose, stored_for, live, content }))
     }
 }
 
@@ -139,6 +143,37 @@ fn with_more(id: &ObjectId, stored: &SecretData, given: &SecretData) -> Result<S
 }
 
 impl Secret {
+    fn stored(&self) -> Option<SecretData> {
+        self.live.as_ref().map(|live| SecretData::of(&live.value(), true))
+    }
+
+    /// Whether it exists, and is to hold something else.
+    pub(super) fn is_changed(&self) -> bool {
+        self.stored().is_some_and(|stored| stored != self.content.keys)
+    }
+
+    /// Fails if new credentials are to replace some that work, and do not. A server that this machine cannot reach
+    /// answers neither, and so is no obstacle.
+    pub(super) async fn check_login(&self, sources: &Sources, spec: &SourceSpec) -> Result<(), SyncError> {
+        let read_with = async |keys: SecretData| {
+            // A tenant gets none of this user's own logins, as the agent will not.
+            let tenant = Some(Tenant { namespace: String::new(), reach: Reach::Anywhere });
+            let spec = SourceSpec { verify: None, ..spec.clone() };
+            let source = sources.open(Request { spec, credentials: Some(keys), signers: None, tenant })?;
+            source.head(Instant::now(), Instant::now() + TRIAL_TIME).await.map(drop)
+        };
+        let Some(stored) = self.stored().filter(|_| self.purpose == Purpose::Git && self.is_changed()) else {
+            return Ok(());
+        };
+        match read_with(self.content.keys.clone()).await {
+            Err(problem) if read_with(stored).await.is_ok() => Err(unmet(format!(
+                "{} is left as it is, since its credentials work and the new ones do not: {problem}",
+                self.id
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     pub(super) async fn store(&self, cluster: &Cluster) -> Result<Step, SyncError> {
         let ObjectId { namespace, name, .. } = &self.id;
         let metadata = json!({"name": name, "annotations": {STORED_FOR: self.stored_for}});

@@ -32,9 +32,9 @@ pub struct Root {
 }
 
 impl Request<'_> {
-    /// The root of a cluster that has none, for an agent that serves `class`.
-    pub fn first(&self, class: &str) -> Result<Root, SyncError> {
-        self.onto(None, class)
+    /// The root of a cluster that has no agent yet.
+    pub fn first(&self) -> Result<Root, SyncError> {
+        self.onto(None, "")
     }
 
     /// Whether the user has named this Secret.
@@ -124,7 +124,7 @@ impl Root {
             {
                 Err(unmet(format!(
                     "{} has applied the path {path:?} of {repository}, and would prune its objects; pass another \
-                     --name for a second Sync, or edit the Sync's source to move it",
+                     --name for a second Sync, or apply a Sync with the new source yourself to move it",
                     self.id
                 )))
             }

@@ -6,6 +6,7 @@ use super::step::{Part, Step, Tell};
 use crate::api::sync::FINALIZER;
 use crate::cluster::{Cluster, Precondition, Query, Write};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, ObjectId, Partial, SyncError};
+use crate::plan::chart::id_as_written;
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,8 @@ pub struct Uninstall<'a> {
     namespace: &'a str,
     /// Those that exist, in the order in which they go.
     parts: Vec<Part<'a>>,
+    /// Absent if an earlier run has deleted the Deployment.
+    agent: Option<Agent>,
     others: Vec<Agent>,
     /// Whether its Syncs may be in any namespace.
     is_cluster_wide: bool,
@@ -40,8 +43,10 @@ impl<'a> Uninstall<'a> {
         namespace: &'a str,
         manifests: &'a [Value],
     ) -> Result<Option<Self>, SyncError> {
-        let (here, others): (Vec<_>, Vec<_>) =
-            Agent::all(cluster, namespace).await?.into_iter().partition(|agent| agent.id.namespace == namespace);
+        let (here, others): (Vec<_>, Vec<_>) = Agent::all(cluster, namespace)
+            .await?
+            .into_iter()
+            .partition(|agent| manifests.iter().any(|it| id_as_written(it) == agent.id));
         if let Some(release) = here.iter().flat_map(|agent| &agent.deployer).find(|name| name.starts_with("Helm")) {
             return Err(unmet(format!("the agent comes from {release}; `helm uninstall` removes it")));
         }
@@ -70,7 +75,7 @@ impl<'a> Uninstall<'a> {
         parts.sort_by_key(|part| rank(&part.id.kind));
         let needed: Vec<_> = parts.iter().flat_map(|it| rights(&["delete"], &it.resource, &it.id.namespace)).collect();
         requirements::demand(cluster, &needed, "to remove the agent").await?;
-        Ok(Some(Self { cluster, namespace, parts, others, is_cluster_wide }))
+        Ok(Some(Self { cluster, namespace, parts, agent: here.into_iter().next(), others, is_cluster_wide }))
     }
 
     pub async fn run(&self, patience: Duration, tell: Tell<'_>) -> Result<(), SyncError> {
@@ -142,7 +147,9 @@ impl<'a> Uninstall<'a> {
             let (id, object) = (sync.metadata.id(resource), sync.value());
             let class = object["spec"]["class"].as_str().unwrap_or_default();
             let place = sync.metadata.finalizers.iter().position(|finalizer| finalizer == FINALIZER);
-            let Some(place) = place.filter(|_| !self.others.iter().any(|agent| agent.serves(class))) else { continue };
+            let was_served = self.agent.as_ref().map_or(class.is_empty(), |agent| agent.serves(class));
+            let is_left = was_served && !self.others.iter().any(|agent| agent.serves(class));
+            let Some(place) = place.filter(|_| is_left) else { continue };
             let path = format!("/metadata/finalizers/{place}");
             let patch = json!([{"op": "test", "path": path, "value": FINALIZER}, {"op": "remove", "path": path}]);
             let released = self.cluster.write::<Partial>(resource, &id.namespace, &id.name, Write::JsonPatch(&patch));

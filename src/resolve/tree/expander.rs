@@ -82,9 +82,6 @@ struct Round {
 
 impl Expander {
     pub fn new(resolver: &SyncResolver, root: &Sync, tenant: Option<Tenant>, usage: Use) -> Self {
-        if tenant.is_none() && root.spec.member.is_none() {
-            resolver.trust(root);
-        }
         let known = Known {
             root: Root::new(root),
             usage,

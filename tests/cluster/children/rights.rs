@@ -168,3 +168,23 @@ fn the_environments_token_goes_only_to_the_roots_server() {
     let asked = stranger.requests();
     assert!(!asked.is_empty() && asked.iter().all(|request| request.header("authorization").is_none()));
 }
+
+#[test]
+fn the_server_that_a_sets_own_template_names_is_offered_the_token() {
+    let w = world();
+    let root = w.home.clone();
+    let forge = Server::http(move |request| match request.header("authorization") {
+        Some("Bearer marker") => git_backend(&root, request),
+        _ => Reply::new(401, ""),
+    });
+    Repo::init(&w.home.join("other")).write("a.yaml", config_map("a", "1")).commit();
+    w.commit("README.md", "");
+    let template =
+        json!({"metadata": {"name": "${name}"}, "spec": {"source": {"repo": format!("{}/${{name}}", forge.url)}}});
+    let spec =
+        json!({"source": {"repo": w.repo.url()}, "forEach": [{"list": [{"name": "other"}]}], "template": template});
+    let set = manifest("espalier.dev/v1alpha1", "SyncSet", "set").within(&w.ns).with(json!({"spec": spec}));
+    w.set_env("ESPALIER_GIT_TOKEN", "marker");
+    w.run(&["sync", "--once", "--config", &w.config([set])]).ok();
+    assert!(has_map(&w, "a"));
+}

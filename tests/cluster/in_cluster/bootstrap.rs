@@ -74,8 +74,24 @@ fn a_token_is_stored_a_second_run_undoes_nothing_and_uninstall_leaves_the_worklo
     run(&["--decryption-dir", &age("newer", "two")]).run().failed().says("only copy");
     run(&["-n", "second"]).run().failed().says("already serves");
     assert_eq!(stored(&w, "root-decryption"), json!({"a.agekey": base64("one")}));
+    run(&[]).env("ESPALIER_GIT_TOKEN", "mistyped").run().failed().says("is left as it is").never_says("mistyped");
     run(&[]).env("ESPALIER_GIT_TOKEN", "marker").run().ok().says("update     Secret/espalier/root-git");
     assert_eq!(stored(&w, "root-git"), json!({"ca.crt": base64(&forge.authority), "password": base64("marker")}));
+
+    // An earlier schema gives way, though another manager has written it.
+    let earlier =
+        json!([{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/wait"}]);
+    w.kubectl(&[
+        "patch",
+        "crd",
+        "syncs.espalier.dev",
+        "--kubeconfig",
+        &w.kubeconfig(),
+        "--type=json",
+        "-p",
+        &earlier.to_string(),
+    ]);
+    run(&[]).run().ok().says("update     CustomResourceDefinition/syncs.espalier.dev");
 
     let upgrade = ["--image", "registry.example/espalier:99.0.0", "--timeout", "1s"];
     run(&upgrade).run().failed().says("timed out waiting for the agent");
@@ -84,24 +100,32 @@ fn a_token_is_stored_a_second_run_undoes_nothing_and_uninstall_leaves_the_worklo
     run(&[]).run().failed().says("runs version 99.0.0");
 
     let uid = w.uid("configmaps", "a");
+    let of_bastion = w.document("far", json!({"class": "bastion"}));
+    w.create("syncs", of_bastion.with(json!({"metadata": {"finalizers": ["espalier.dev/finalizer"]}})));
     command(&w, &["uninstall", "-n", "elsewhere"]).failed().says("pass -n espalier");
     command(&w, &["uninstall"]).ok().says("delete     Deployment/espalier/espalier");
     drop(agent);
+    assert_eq!(w.get("syncs", "far")["metadata"]["finalizers"], json!(["espalier.dev/finalizer"]));
+    w.edit("syncs", "far", json!({"metadata": {"finalizers": null}}));
     for resource in ["clusterroles", "clusterrolebindings"] {
         assert!(!w.names(resource).iter().any(|name| name.starts_with(HOME)), "{resource}");
     }
     assert!(w.api.get(&deployment).is_null() && w.get_in(HOME, "serviceaccounts", HOME).is_null());
     command(&w, &["uninstall"]).ok().says("no agent");
+    command(&w, &["check"]).ok().says("served only if");
     command(&w, &["status", "root", "-n", HOME]).ok().says("1 healthy");
 
     // The status of the agent that is gone does not pass for the next one's.
-    run(&["--timeout", "1s"]).run().failed().says("timed out waiting for the agent");
+    run(&["--timeout", "1s"]).run().failed().says("timed out waiting for the agent").says("pass --image");
     let _agent = start_agent(&w);
     w.commit("prod/a.yaml", config_map("a", "2"));
     command(&w, &["reconcile", "root", "-n", HOME]).ok();
     until("the new agent's pass", || w.value("a") == "2");
     w.delete("clusterrolebindings", "espalier-deployer");
     run(&[]).run().ok().says("stays so");
+    command(&w, &["suspend", "root", "-n", HOME]).ok();
+    until("the suspension", || brief(&w.get_in(HOME, "syncs", "root"), "ResourcesApplied") == "Unknown Skipped");
+    run(&[]).run().exits(4).says("suspended");
     command(&w, &["uninstall"]).ok();
     w.delete("customresourcedefinitions", "syncs.espalier.dev");
     w.await_gone("customresourcedefinitions", "syncs.espalier.dev");
@@ -124,11 +148,13 @@ fn a_deploy_key_is_made_once_and_an_agent_that_delivers_itself_can_be_removed() 
     let elsewhere = bootstrap(&w, "https://bot:marker@git.example/shop.git", &[]).run();
     elsewhere.failed().says("holds the login for ssh://").never_says("marker");
 
-    let mut running = run(&["--path", "prod"]).spawn();
-    until("the corrected path", || w.get_in(HOME, "syncs", "root")["spec"]["source"]["path"] == "prod");
+    let mut running = run(&["--path", "prdo"]).spawn();
+    until("the second path", || w.get_in(HOME, "syncs", "root")["spec"]["source"]["path"] == "prdo");
     let _agent = start_agent(&w);
     w.sync_shows(HOME, "root", "False SourceFailed");
     fs::write(w.home.join("authorized_keys"), format!("{key}\n")).unwrap();
+    running.finish().failed().says("not ready: the source has no path prdo");
+    let mut running = run(&["--path", "prod"]).spawn();
     until("the agent's own objects", || w.exists("configmaps", "a"));
     until("the rollout", || {
         roll_out(&w);
@@ -155,5 +181,7 @@ fn a_source_that_the_agent_could_not_read_is_refused_before_any_request() {
     let export = |url| w.run(&["bootstrap", "--export", "--repo", url]);
     export("https://marker@git.example/shop.git").exits(2).says("no password").never_says("marker");
     export("https://bot:marker@git.example/shop.git").ok().says("name: root-git").never_says("marker");
+    export("oci://bot:marker@registry.example/shop").ok().says("name: root-git").never_says("marker");
+    w.run(&["bootstrap", "--export", "--repo", "https://git.example/a", "--class", "a"]).failed().says("not serve");
     assert!(w.requests(mark).is_empty());
 }

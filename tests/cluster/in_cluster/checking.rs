@@ -35,6 +35,9 @@ fn check_names_what_is_wrong_with_rights_keys_and_sources_and_writes_nothing() {
     let powerless = check(&["--path", "good"]).env("KUBECONFIG", w.tenant_kubeconfig()).run().failed();
     finds(&powerless, "failed rights", "may not get secrets");
     assert!(w.writes(mark).is_empty());
+    w.sync(&["--path", "good"]).ok();
+    finds(&check(&["--path", "good"]).run().ok(), "warning Sync", "--name");
+    finds(&check(&["--path", "good", "--name", "app"]).run().ok(), "ok Sync", "no changes");
 
     let alone = check(&["--path", "good"]).env("KUBECONFIG", w.home.join("absent")).run().failed();
     finds(&alone, "failed cluster", "kubeconfig");
@@ -71,7 +74,12 @@ fn check_tells_why_an_installed_agent_does_not_work() {
     finds(&run, "warning agent's rights", "may not list *");
     finds(&run, "failed definitions", "syncsets");
     finds(&run, "warning Sync/espalier/root", "no agent");
-    w.espalier(&flags[..3]).args(["--timeout", "1s"]).run().failed().says("ImagePullBackOff");
+    w.espalier(&flags[..3])
+        .args(["--timeout", "1s"])
+        .run()
+        .failed()
+        .says("ImagePullBackOff")
+        .says("unchanged  NetworkPolicy");
 }
 
 #[test]

@@ -158,3 +158,23 @@ fn deleting_its_namespace_deletes_nothing_and_names_what_is_left() {
     assert!(w.exists("configmaps", "outside"));
     assert!(matches!(&events(&w, &w.ns, "ObjectsLeft")[..], [only] if only.contains("/outside")));
 }
+
+#[test]
+fn a_change_of_health_does_not_pass_the_old_outcome_off_as_the_new_specs() {
+    let w = world();
+    w.commit("app/web.yaml", deployment("web", 1, "app:1"));
+    let _agent = w.controller(&[]);
+    w.declare(&w.ns, "app", json!({}));
+    await_condition(&w, &w.path("syncs", "app"), APPLIED, READY);
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    w.edit(
+        "syncs",
+        "app",
+        json!({"spec": {"source": {"repo": format!("http://{}/repo", silent.local_addr().unwrap())}}}),
+    );
+    await_condition(&w, &w.path("syncs", "app"), APPLIED, "Progressing ApplyProgressing");
+    w.roll_out("web", true);
+    holds_for(Duration::from_secs(2), "the new spec is not ready", || {
+        condition(&w.get("syncs", "app"), "Ready")["status"] != "True"
+    });
+}
