@@ -9,7 +9,7 @@ use super::view::{self, Table};
 use super::{Context, Exit, Failure, Format, diff, render};
 use crate::engine::Options;
 use crate::model::revision::short;
-use crate::model::{Action, Code, Outcome, SyncReport};
+use crate::model::{Action, Outcome, SyncReport};
 use crate::ops::setup::findings::{self, Finding, Grade};
 use console::Style;
 use serde_json::json;
@@ -83,15 +83,21 @@ fn of_report(report: &SyncReport, is_dry_run: bool) -> Vec<Finding> {
     let finding =
         |grade, message: &dyn std::fmt::Display| Finding::new(format!("Sync {}", report.name), grade, message);
     let revision = short(&report.revision);
-    // With no name, it cannot tell the Sync's own objects from those of another.
-    let (owned, errors): (Vec<_>, Vec<_>) =
-        report.errors.iter().partition(|it| it.code == Code::Conflict && report.name == UNNAMED);
-    let mut all: Vec<_> = errors.iter().map(|problem| finding(Grade::Failed, problem)).collect();
-    let advice = "already have an owner; if that is this Sync, give its --name and -n";
-    all.extend(
-        (!owned.is_empty())
-            .then(|| finding(Grade::Warning, &format_args!("{revision} renders, but some objects {advice}"))),
-    );
+    let mut all: Vec<_> = report.errors.iter().map(|problem| finding(Grade::Failed, problem)).collect();
+    let claimed: Vec<_> = report.objects.iter().filter(|object| object.is_claimed).collect();
+    if let Some(first) = claimed.first() {
+        // With no name, it cannot tell the Sync's own objects from those of another.
+        let is_unnamed =
+            report.name == UNNAMED || report.parent.as_ref().is_some_and(|it| it.ends_with(&format!("/{UNNAMED}")));
+        let (grade, advice) = match is_unnamed {
+            true => (Grade::Warning, "if that is this Sync, give its --name and -n".into()),
+            false => (Grade::Failed, format!("{}: {}", first.id(), first.message)),
+        };
+        all.push(finding(
+            grade,
+            &format_args!("another owner has {}; {advice}", view::counted(claimed.len(), "object")),
+        ));
+    }
     all.extend(report.warnings.iter().map(|warning| finding(Grade::Warning, warning)));
     all.extend(match report.outcome {
         Outcome::Failed if !report.errors.is_empty() => None,

@@ -201,7 +201,10 @@ impl Finding {
                 false if op.ctx.options.only_adopts && marks::is_of_predecessor(&desired.id, &live.metadata) => {
                     "adopted".into()
                 }
-                false if op.is_preview => what,
+                false if op.is_preview => {
+                    self.item.is_claimed = true;
+                    what
+                }
                 false => return Ok(Step::rejected(desired.problem(Code::Conflict, what))),
             },
         };

@@ -229,6 +229,9 @@ pub struct ObjectReport {
     /// Whether `action` is the object's recorded state, and not something that the reported pass did.
     #[serde(skip)]
     pub is_from_ledger: bool,
+    /// In a preview: whether it has another owner, so that a pass would refuse it.
+    #[serde(skip)]
+    pub is_claimed: bool,
     /// Whether the object's health is a reason to wait, or to give up waiting.
     #[serde(skip)]
     pub is_unsettled: bool,
@@ -257,6 +260,7 @@ impl ObjectReport {
             diff: String::new(),
             is_left: false,
             is_from_ledger: false,
+            is_claimed: false,
             is_unsettled: false,
             is_unreadable: false,
             is_absent: false,

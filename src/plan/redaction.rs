@@ -100,7 +100,7 @@ impl Redact for ObjectReport {
         #[rustfmt::skip]
         let Self {
             namespace, name, action, message, health_reason,
-            diff: _, api_version: _, kind: _, health: _, source: _,
+            diff: _, api_version: _, kind: _, health: _, source: _, is_claimed: _,
             is_left: _, is_from_ledger: _, is_unsettled: _, is_unreadable: _, is_absent: _, is_terminating: _,
         } = self;
         message.redact(redactor);

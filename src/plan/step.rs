@@ -83,6 +83,8 @@ pub struct Item {
     pub images: Vec<ImageChange>,
     /// Whether taking the object from Flux, Helm or Argo CD changes only its marks.
     pub changes_only_marks: bool,
+    /// See `ObjectReport::is_claimed`.
+    pub is_claimed: bool,
     /// Set if someone has edited or deleted the object since it was applied.
     pub drift: Option<Box<Sighting>>,
 }
@@ -97,6 +99,7 @@ impl Item {
             diff: String::new(),
             images: Vec::new(),
             changes_only_marks: false,
+            is_claimed: false,
             drift: None,
         }
     }
@@ -144,7 +147,8 @@ impl Item {
         if let Some(verdict) = self.live.as_ref().and_then(|live| live.verdict.as_ref()) {
             report.set_verdict(verdict);
         }
-        ObjectReport { message, diff: self.diff.clone(), is_left: matches!(self.step, Step::Left(_)), ..report }
+        let is_left = matches!(self.step, Step::Left(_));
+        ObjectReport { message, diff: self.diff.clone(), is_left, is_claimed: self.is_claimed, ..report }
     }
 }
 

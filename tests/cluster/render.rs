@@ -127,5 +127,10 @@ fn oversized_input_is_refused_in_little_memory() {
 fn a_missing_program_is_named_with_where_to_get_it() {
     let w = world();
     w.repo.write("a/kustomization.yaml", "resources: []").write("b/Chart.yaml", "name: b");
-    rendering(&w, json!({})).env("PATH", &w.home).run().failed().says("https://kustomize.io").says("https://helm.sh");
+    rendering(&w, json!({}))
+        .env("PATH", &w.home)
+        .run()
+        .failed()
+        .says("install-renderers kustomize")
+        .says("install-renderers helm");
 }

@@ -124,7 +124,7 @@ fn a_token_is_stored_a_second_run_undoes_nothing_and_uninstall_leaves_the_worklo
     w.delete("clusterrolebindings", "espalier-deployer");
     run(&[]).run().ok().says("stays so");
     command(&w, &["suspend", "root", "-n", HOME]).ok();
-    until("the suspension", || brief(&w.get_in(HOME, "syncs", "root"), "ResourcesApplied") == "Unknown Skipped");
+    w.sync_shows(HOME, "root", "True Skipped");
     run(&[]).run().exits(4).says("suspended");
     command(&w, &["uninstall"]).ok();
     w.delete("customresourcedefinitions", "syncs.espalier.dev");

@@ -38,6 +38,7 @@ fn check_names_what_is_wrong_with_rights_keys_and_sources_and_writes_nothing() {
     w.sync(&["--path", "good"]).ok();
     finds(&check(&["--path", "good"]).run().ok(), "warning Sync", "--name");
     finds(&check(&["--path", "good", "--name", "app"]).run().ok(), "ok Sync", "no changes");
+    finds(&check(&["--path", "good", "--name", "other"]).run().failed(), "failed Sync", "another owner has 1 object");
 
     let alone = check(&["--path", "good"]).env("KUBECONFIG", w.home.join("absent")).run().failed();
     finds(&alone, "failed cluster", "kubeconfig");
