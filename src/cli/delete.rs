@@ -2,7 +2,7 @@
 
 use super::context::interruption;
 use super::errors::{failed, usage};
-use super::flags::Release;
+use super::flags::AllowPruneFlag;
 use super::named::Named;
 use super::progress::Meter;
 use super::recorded::Recorded;
@@ -34,7 +34,7 @@ pub struct Args {
     keep_objects: Option<bool>,
     /// Make the deletions that would be held; those that destroy data only with =data
     #[arg(long, value_name = "WHAT", num_args = 0..=1, require_equals = true, default_missing_value = "size")]
-    allow_prune: Option<Release>,
+    allow_prune: Option<AllowPruneFlag>,
     /// Go ahead even outside the Sync's windows
     #[arg(long)]
     ignore_windows: bool,
@@ -58,7 +58,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         ..(*ctx.policy).clone()
     };
     let options = Options {
-        allow_prune: Release::allowed(args.allow_prune),
+        allow_prune: AllowPruneFlag::allowed(args.allow_prune),
         ignore_windows: args.ignore_windows,
         ignore_suspension: args.ignore_suspension,
         ..Options::default()

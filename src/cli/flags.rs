@@ -249,7 +249,7 @@ pub struct PassFlags {
     pub full: bool,
     /// Make the deletions that would be held; those that destroy data only with =data
     #[arg(long, value_name = "WHAT", num_args = 0..=1, require_equals = true, default_missing_value = "size")]
-    allow_prune: Option<Release>,
+    allow_prune: Option<AllowPruneFlag>,
     /// Apply a --dir checkout or a --semver tag that is older than the applied revision
     #[arg(long)]
     allow_older: bool,
@@ -259,7 +259,7 @@ impl PassFlags {
     pub fn options(&self) -> Options {
         Options {
             detection: if self.full { ChangeDetection::DryRun } else { ChangeDetection::List },
-            allow_prune: Release::allowed(self.allow_prune),
+            allow_prune: AllowPruneFlag::allowed(self.allow_prune),
             allow_older: self.allow_older,
             ..Options::default()
         }
@@ -268,13 +268,13 @@ impl PassFlags {
 
 /// The value of `--allow-prune`.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Release {
+pub enum AllowPruneFlag {
     #[value(alias = "true")]
     Size,
     Data,
 }
 
-impl Release {
+impl AllowPruneFlag {
     pub fn allowed(given: Option<Self>) -> AllowPrune {
         match given {
             None => AllowPrune::No,

@@ -18,6 +18,6 @@ pub fn read(path: &Path) -> Result<(String, Vec<u8>), SyncError> {
         if is_stdin { read(&mut std::io::stdin()) } else { std::fs::File::open(path).and_then(|mut it| read(&mut it)) };
     match result.map_err(|error| usage(format!("cannot read {name}: {error}")))? as u64 {
         0..=limits::FILE_BYTES => Ok((name, bytes)),
-        _ => Err(limits::exceeded(name, format!("{} MiB", limits::FILE_BYTES >> 20))),
+        _ => Err(limits::exceeded(name, limits::mebibytes(limits::FILE_BYTES))),
     }
 }

@@ -98,7 +98,7 @@ impl Selection {
         if found.is_empty() && unread.is_empty() { Err(self.no_match(among).into()) } else { Ok((found, unread)) }
     }
 
-    /// The same among those that a console shows: the Syncs of the namespace, and their children.
+    /// As `many`, among those that a console shows: the Syncs of the namespace, and their children.
     pub async fn served(
         &self,
         server: &Server,

@@ -8,6 +8,9 @@ use crate::model::units::DurationSpec;
 use crate::ops::setup::uninstall::Uninstall;
 use serde_json::json;
 
+const REMOVED: &str = "the agent is removed; its workloads, Syncs, ledgers and keys stay";
+const ABSENT: &str = "there is no agent to remove";
+
 /// Remove the agent from a cluster, and leave every workload running
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -30,16 +33,16 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let manifests = [install::for_syncs(namespace, None, false)?, install::for_syncs(namespace, None, true)?].concat();
     let (cluster, _) = context.connect().await?;
     let mut steps = Vec::new();
-    let mut done = Ok("there is no agent to remove");
+    let mut done = Ok(ABSENT);
     if let Some(uninstall) = Uninstall::prepare(&cluster, namespace, &manifests).await? {
         let question =
             format!("Remove the agent in {namespace} from {}? Its workloads stay. [y/N] ", cluster.address());
-        if !args.yes && can_ask() && !ask(&question)? {
+        if uninstall.has_agent() && !args.yes && can_ask() && !ask(&question)? {
             logging::note("nothing was removed");
             return Ok(Exit::Failed);
         }
         let removed = uninstall.run(args.timeout.0, &mut teller(context.output, &mut steps)).await;
-        done = removed.map(|()| "the agent is removed; its workloads, Syncs, ledgers and keys stay");
+        done = removed.map(|()| if uninstall.has_agent() { REMOVED } else { ABSENT });
     }
     if context.output == Format::Json {
         print_json(&json!({"objects": steps}))?;

@@ -10,7 +10,7 @@ pub struct ControllerConfig {
     pub namespace: String,
     pub class: String,
     pub syncs: bool,
-    /// The hosts that tenants may reach. `None` allows any.
+    /// The hosts that tenants may reach. `None` allows any that has a public address.
     pub tenant_hosts: Option<Vec<String>>,
     pub managed: Option<ManagedSettings>,
 }

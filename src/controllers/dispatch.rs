@@ -22,7 +22,7 @@ pub trait Controller: Send + Sync + 'static {
     /// Returns the resource's reconcile key, or `None` if the resource is to be left alone.
     fn reconcile_key(&self, live: &Live) -> Option<Self::ReconcileKey>;
 
-    /// Reconciles for the key `reconcile_key`; `cancel` fires when the key is out of date. The owner stays in the manager
+    /// Reconciles the resource; `cancel` fires when `reconcile_key` is out of date. The owner stays in the manager
     /// between calls, and is removed once there is no key.
     fn act(
         &self,
@@ -148,12 +148,12 @@ async fn reconcile_loop<C: Controller>(
     let mut changes = handle.latest.subscribe();
     let mut has_acted = false;
     let mut config = manager.config_changes();
-    let stance_by = |shard: &watch::Receiver<Shard>| {
+    let key_by = |shard: &watch::Receiver<Shard>| {
         let live = Some(handle.live()).filter(|_| shard.borrow().includes(&handle.owner))?;
         Some((controller.reconcile_key(&live)?, live.metadata.generation))
     };
     while !gone.is_cancelled() {
-        let reconcile_key = stance_by(&shard);
+        let reconcile_key = key_by(&shard);
         let cancel = gone.child_token();
         let acting = async {
             match reconcile_key {
@@ -163,7 +163,7 @@ async fn reconcile_loop<C: Controller>(
             }
         };
         let outdating = async {
-            while stance_by(&shard) == reconcile_key && !gone.is_cancelled() {
+            while key_by(&shard) == reconcile_key && !gone.is_cancelled() {
                 tokio::select! {
                     _ = changes.changed() => {}
                     Ok(()) = shard.changed() => {}

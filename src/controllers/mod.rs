@@ -4,8 +4,8 @@ mod collector;
 mod config;
 mod dispatch;
 mod managed;
+mod removal;
 mod resource;
-mod sweep;
 mod sync;
 
 pub use collector::Collector;

@@ -28,7 +28,7 @@ pub struct ConcurrencyLimiter(Mutex<HashMap<usize, Weak<Lanes>>>);
 
 struct Lanes {
     common: Arc<Semaphore>,
-    /// Kept for passes that someone is waiting for, which so never queue behind a start or a storm of retries.
+    /// Kept for passes that someone is waiting for, so that they never queue behind a start or many retries.
     priority: Arc<Semaphore>,
     /// Slow passes move here. The lane is small: if every pass is slow then the server is, and more would swamp it.
     slow: Arc<Semaphore>,

@@ -190,14 +190,14 @@ impl Manager {
     }
 
     /// Has the Syncs of the repository that has these names poll it now.
-    pub fn poll(&self, keys: &[Digest]) {
+    pub fn poll(&self, names: &[Digest]) {
         let now = Instant::now();
         let followed = |worker: Arc<Handle>| Some((pushes::name_of(worker.triggers().repository.as_ref()?), worker));
         let followers: Vec<_> = self.workers().into_iter().filter_map(followed).collect();
         // A mirror or an alias has another name than the forge sends.
         let of_others = self.resolver().repositories_of_resources().into_iter().map(|key| pushes::name_of(&key));
-        let is_known = followers.iter().map(|(key, _)| *key).chain(of_others).any(|key| keys.contains(&key));
-        for (_, worker) in followers.iter().filter(|(key, _)| !is_known || keys.contains(key)) {
+        let is_known = followers.iter().map(|(key, _)| *key).chain(of_others).any(|key| names.contains(&key));
+        for (_, worker) in followers.iter().filter(|(key, _)| !is_known || names.contains(key)) {
             worker.send(Event::PollRequested(now));
         }
     }

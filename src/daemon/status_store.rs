@@ -1,4 +1,4 @@
-//! What the daemon knows of each owner, for the routes to show. Writers swap a pointer; readers do the work.
+//! What the daemon knows of each owner, for the routes to show. A report is put together when it is read.
 
 use super::counters::{SyncCounters, Totals};
 use super::handle::Handle;
@@ -112,7 +112,7 @@ impl StatusStore {
         locked(&self.0.process).ready = ready;
     }
 
-    /// The loop is turning. Once called, it must be called several times a minute, or `/healthz` fails.
+    /// Notes that no worker is stuck. Once called, it must be called several times a minute, or `/healthz` fails.
     pub fn heartbeat(&self) {
         locked(&self.0.process).last_beat = Some(Instant::now());
     }

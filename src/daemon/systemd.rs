@@ -21,7 +21,7 @@ pub fn stopping() {
 }
 
 /// Never returns. It beats while the runtime runs tasks and no owner is stuck; an outage elsewhere is no reason to
-/// be restarted.
+/// be restarted. It also trims the heap.
 pub async fn keep_alive(manager: Manager) {
     let watchdog = sd_notify::watchdog_enabled();
     let period = watchdog.map_or(HEARTBEAT, |limit| (limit / 3).clamp(Duration::from_millis(10), HEARTBEAT));

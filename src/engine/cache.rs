@@ -24,7 +24,7 @@ use tokio::sync::Notify;
 pub struct ObjectCache {
     state: Mutex<State>,
     scopes_changed: Notify,
-    /// Repairs run only while a pass fetches or waits.
+    /// Keeps repairs from running while a pass checks or writes objects.
     pub(super) write_lock: WriteLock,
     pub(super) lease: SharedLease,
     /// Set after a failure, which outdated discovery may have caused.

@@ -1,7 +1,7 @@
 //! Carrying out deletions and releases, in the reverse of the order of writing.
 
 use super::notice::Announcer;
-use super::operation::{AT_ONCE, OperationContext, all};
+use super::operation::{AT_ONCE, MAX_CONFLICT_RETRIES, OperationContext, all};
 use super::residents::Census;
 use super::session::{LedgerSession, Stop};
 use super::{Progress, inspection};
@@ -20,9 +20,6 @@ use serde_json::json;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
-
-/// Each retry follows another writer's change to the object.
-const MAX_CONFLICT_RETRIES: usize = 8;
 
 impl OperationContext<'_> {
     /// The only place where the engine deletes. Returns the object if it is still terminating.
@@ -212,7 +209,7 @@ async fn attempt(op: &OperationContext<'_>, candidate: &mut PruneCandidate) -> R
         }
         PruneAction::Delete(permit) => {
             // The claims go first, since nothing would name them once their StatefulSet is gone.
-            let claims = ApiResource::known("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+            let claims = ApiResource::claims();
             for (claim, permit) in &candidate.claims {
                 op.delete(&claims, claim, permit, "Background").await?;
             }

@@ -12,7 +12,7 @@ impl OperationContext<'_> {
         let Owner { name, namespace, .. } = &self.ctx.policy.owner;
         let run = cache.ledger().and_then(|stored| stored.ledger.entries.get(id)?.job.clone());
         let succeeded = match run {
-            // An earlier espalier release applied the Job without recording it, and assumed success.
+            // It was gone before any run was recorded, which the first ledgers did not do.
             None => Some(true),
             Some(run) => match run.succeeded.or(cache.verdict(id).as_ref().and_then(expiry::end_by_verdict)) {
                 None => self.end_by_events(id, &run.uid).await,

@@ -331,7 +331,7 @@ impl Finalizer<'_> {
 
     async fn read_ancestors(&self) -> HashSet<ObjectId> {
         let ctx = self.op.ctx;
-        let syncs = ApiResource::known("espalier.dev", "v1alpha1", "Sync", "syncs");
+        let syncs = ApiResource::syncs();
         let named = |namespace: &str, name: &str| ObjectId::new(&syncs.group, &syncs.kind, namespace, name);
         let mut ancestors = HashSet::new();
         let mut id = named(&ctx.policy.owner.namespace, &ctx.policy.owner.name);

@@ -177,7 +177,7 @@ async fn read(
         false => Contents::declared_by(&id, &object, &op.ctx.policy),
     };
     if has_claims {
-        let claims = claim_resource();
+        let claims = ApiResource::claims();
         let permit = |Partial { metadata: claim }: Partial| {
             Some((claim.id(&claims), guard::permit_claim(&claim, &object, prune_context.occasion, &op.ctx.policy)?))
         };
@@ -201,17 +201,13 @@ async fn read(
     Ok(PruneAction::Open)
 }
 
-fn claim_resource() -> ApiResource {
-    ApiResource::known("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims")
-}
-
 /// The claims that outlast a StatefulSet. If none may be listed, its first Pod is taken to have had its own.
 async fn claims_left_by(
     op: &OperationContext<'_>,
     set: &PruneCandidate,
     object: &Value,
 ) -> Result<BTreeSet<ObjectId>, ApiError> {
-    let (resource, prefixes) = (claim_resource(), guard::claim_prefixes(object));
+    let (resource, prefixes) = (ApiResource::claims(), guard::claim_prefixes(object));
     let stays = |Partial { metadata: claim }: Partial| {
         let goes = claim.is_terminating() || set.claims.iter().any(|(id, _)| id.name == claim.name);
         (guard::is_numbered(&claim.name, &prefixes) && !goes).then(|| claim.id(&resource))
@@ -228,7 +224,7 @@ async fn still_standing(
     op: &OperationContext<'_>,
     claims: &BTreeSet<ObjectId>,
 ) -> Result<BTreeSet<ObjectId>, ApiError> {
-    let resource = &claim_resource();
+    let resource = &ApiResource::claims();
     let read = |id: ObjectId| async move {
         match op.cluster.get::<Partial>(resource, &id.namespace, &id.name).await {
             Err(refusal) if refusal.why == ApiErrorKind::Forbidden => Ok(Some(id)),

@@ -88,7 +88,7 @@ impl OperationContext<'_> {
                 None => Family::default(),
             }
         };
-        self.claims.get_or_init(read).await
+        self.family.get_or_init(read).await
     }
 }
 

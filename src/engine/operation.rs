@@ -18,6 +18,8 @@ use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 pub const AT_ONCE: usize = 64;
 /// The most bytes of manifests that are checked or written at once. Each takes several times its size meanwhile.
 const BYTES_AT_ONCE: usize = 2 << 20;
+/// Each retry follows another writer's change to the object.
+pub const MAX_CONFLICT_RETRIES: usize = 8;
 const DISCOVERY_AGE: Duration = Duration::from_secs(300);
 
 pub struct OperationContext<'a> {
@@ -41,7 +43,7 @@ pub struct OperationContext<'a> {
     /// What the source declares at `revision`, once a pass has rendered it.
     pub desired: Option<Vec<Arc<crate::plan::Desired>>>,
     /// What the Syncs that an object can move to or from declare.
-    pub claims: OnceCell<super::family::Family>,
+    pub family: OnceCell<super::family::Family>,
     room: Semaphore,
 }
 
@@ -78,7 +80,7 @@ impl<'a> OperationContext<'a> {
             autoscalers: Memo::default(),
             pruned_autoscalers: HashSet::new(),
             desired: None,
-            claims: OnceCell::new(),
+            family: OnceCell::new(),
             room: Semaphore::new(BYTES_AT_ONCE),
         }
     }

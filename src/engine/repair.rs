@@ -236,7 +236,7 @@ async fn find(
     let cache = &op.ctx.cache;
     let entries = &session.stored.ledger.entries;
     if cache.drifted(suspects).iter().any(|(_, desired)| desired.is_none()) && !cache.has_restored() {
-        op.with_deadline("the source", recall(op, session)).await?;
+        op.with_deadline("the source", render_again(op, session)).await?;
     }
     let mut manifests = Vec::new();
     let mut drifts = Vec::new();
@@ -305,7 +305,7 @@ async fn compare(op: &OperationContext<'_>, desired: Arc<Desired>, entries: &Ent
 }
 
 /// Renders the recorded revisions again, for the manifests that a restart or another agent's pass left unknown.
-async fn recall(op: &OperationContext<'_>, session: &LedgerSession) {
+async fn render_again(op: &OperationContext<'_>, session: &LedgerSession) {
     let ctx = op.ctx;
     let ledger = &session.stored.ledger;
     let mut is_thorough = true;

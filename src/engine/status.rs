@@ -114,8 +114,8 @@ async fn read_verdicts(
     for (id, entry) in entries.into_iter().filter(|(_, entry)| entry.role.is_desired() && entry.body.is_some()) {
         match op.discovery.nearest(&id.group_kind(), &entry.version) {
             Some(resource) => {
-                // Absence is a Job's normal end if it removes itself, which the ledger does not record.
-                let sort = if id.is("batch", "Job") { WaitKind::Expiring } else { WaitKind::Ordinary };
+                // Absence is a Job's normal end if it removes itself.
+                let sort = if entry.job.is_some() { WaitKind::Expiring } else { WaitKind::Ordinary };
                 awaited.push(WaitTarget::new(id, resource, sort));
             }
             None => {

@@ -1,6 +1,6 @@
 //! Writing one object.
 
-use super::operation::OperationContext;
+use super::operation::{MAX_CONFLICT_RETRIES, OperationContext};
 use super::prediction::{How, Prediction, Update, predict};
 use crate::cluster::{Write, Written};
 use crate::model::owner::MOVING_TO;
@@ -11,8 +11,6 @@ use crate::plan::{Desired, Item, Step, contents, guard};
 use serde_json::Value;
 use std::time::{Duration, Instant};
 
-/// Each retry follows another writer's change to the object.
-const MAX_CONFLICT_RETRIES: usize = 8;
 const DELETION_TIME: Duration = Duration::from_secs(60);
 const PROPAGATION: &str = "resources.gardener.cloud/deletion-propagation-on-invalid-update";
 

@@ -46,6 +46,10 @@ impl ApiResource {
         Self::known("", "v1", "Pod", "pods")
     }
 
+    pub fn claims() -> Self {
+        Self::known("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+    }
+
     pub fn autoscalers() -> Self {
         Self::known("autoscaling", "v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
     }

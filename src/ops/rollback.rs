@@ -23,8 +23,8 @@ pub fn choose<'a>(root: &'a LedgerRoot, to: Option<&str>) -> Result<Option<&'a R
     match (to, history::previous(root)) {
         (Some(text), _) => named(root, text),
         (None, Some(previous)) => Ok(Some(previous)),
-        _ if is_plain_folder(root) => Err(failed(PLAIN_FOLDER)),
-        _ => Err(failed("there is no earlier release that did not fail and that differs, so choose one with --to")),
+        _ if is_plain_folder(root) => Err(refused(PLAIN_FOLDER)),
+        _ => Err(refused("there is no earlier release that did not fail and that differs, so choose one with --to")),
     }
 }
 
@@ -38,7 +38,7 @@ pub fn refuse_if_futile(root: &LedgerRoot, target: &Release) -> Result<(), SyncE
         Some(_) => "only in values from Secrets or ConfigMaps, which a rollback leaves as they are",
         None => "only in settings that were not recorded",
     };
-    Err(failed(format!("release {} differs from release {} {why}; nothing was pinned", target.number, now.number)))
+    Err(refused(format!("release {} differs from release {} {why}; nothing was pinned", target.number, now.number)))
 }
 
 /// What returning to `target` would change. `None` stands for a commit that no release has.
@@ -106,13 +106,13 @@ pub fn named<'a>(root: &'a LedgerRoot, text: &str) -> Result<Option<&'a Release>
         }
         Some(release) if history::is_within_reach(release, root) => Ok(Some(release)),
         Some(release) if history::is_of_another_kind(release, root) => {
-            Err(failed(format!("{text} came from another kind of source, so change the Sync's source back")))
+            Err(refused(format!("{text} came from another kind of source, so change the Sync's source back")))
         }
-        _ if is_plain_folder(root) => Err(failed(PLAIN_FOLDER)),
-        Some(_) => Err(failed(format!("{text} had changes that were never committed, so it cannot be had again"))),
+        _ if is_plain_folder(root) => Err(refused(PLAIN_FOLDER)),
+        Some(_) => Err(refused(format!("{text} had changes that were never committed, so it cannot be had again"))),
         None if is_full => Ok(None),
-        None if text.len() < MIN_PREFIX => Err(failed(format!("the history has no release {text}"))),
-        None => Err(failed(format!("{text} is not in the history, so give its full commit id or digest"))),
+        None if text.len() < MIN_PREFIX => Err(refused(format!("the history has no release {text}"))),
+        None => Err(refused(format!("{text} is not in the history, so give its full commit id or digest"))),
     }
 }
 
@@ -120,6 +120,6 @@ fn is_plain_folder(root: &LedgerRoot) -> bool {
     !root.history.is_empty() && root.history.iter().all(|it| it.revision.commit.is_none() && !it.revision.is_lasting())
 }
 
-fn failed(message: impl Into<String>) -> SyncError {
+fn refused(message: impl Into<String>) -> SyncError {
     SyncError::new(Code::Refused, message)
 }

@@ -38,5 +38,5 @@ pub fn record(known: Option<&JobRun>, uid: &str, verdict: Option<&Verdict>) -> O
     let known = known.filter(|known| uid.is_empty() || known.uid == uid);
     let uid = known.map_or(uid, |known| &known.uid);
     let succeeded = verdict.and_then(end_by_verdict).or(known.and_then(|known| known.succeeded));
-    (!uid.is_empty()).then(|| JobRun { uid: uid.into(), succeeded })
+    (!uid.is_empty() || succeeded.is_some()).then(|| JobRun { uid: uid.into(), succeeded })
 }

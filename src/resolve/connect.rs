@@ -96,7 +96,7 @@ impl SyncResolver {
             .map(|keys| if member.is_some_and(|it| it.is_application) { crate::compat::as_keys(keys) } else { keys }))
     }
 
-    /// The tree's own render comes first, and then `cluster` is not needed.
+    /// Reads a Secret or ConfigMap. `cluster` is awaited only if the Sync's tree does not declare it.
     async fn read(
         &self,
         cluster: impl Future<Output = Result<Cluster, SyncError>>,

@@ -56,7 +56,7 @@ impl Inputs {
         self.resolver.0.side.as_ref()
     }
 
-    /// No pass may meet a placeholder in its cache, be it one that a root's draft has declared as a value.
+    /// The render cache. A render from placeholders gets another than the passes use, so that none applies one.
     pub fn cache(&self) -> Arc<render::Cache> {
         let ScopedSync { sync, cache, .. } = &self.scoped;
         let is_drafted = sync.spec.member.iter().flat_map(|it| it.provided.values()).any(placeholder::is_among);

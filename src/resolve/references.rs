@@ -15,7 +15,7 @@ pub fn references(sync: &Sync) -> Vec<ObjectId> {
     references
 }
 
-/// Those that hold values and variables.
+/// The Secrets and ConfigMaps that hold Helm values and variables.
 pub fn of_values(sync: &Sync) -> impl Iterator<Item = ObjectId> {
     let spec = &sync.spec;
     let helm = spec.helm.iter().chain(spec.other_sources.iter().flat_map(|other| &other.helm));
@@ -52,7 +52,7 @@ pub fn keys_mut(spec: &mut SyncSpec) -> Vec<&mut KeysRef> {
     keys
 }
 
-/// The same as folders and Secrets.
+/// The folder or the Secret that each place of `keys_mut` names.
 pub fn keys_of(sync: &Sync) -> Vec<(Option<PathBuf>, Option<ObjectId>)> {
     let place = |keys: &mut KeysRef| (keys.dir.clone(), keys.secret_ref.as_ref().map(|it| id_of(sync, "Secret", it)));
     keys_mut(&mut sync.spec.clone()).into_iter().map(place).collect()

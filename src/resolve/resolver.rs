@@ -20,7 +20,7 @@ use tokio::sync::OnceCell;
 #[derive(Clone)]
 pub struct SyncResolver(pub(super) Arc<Shared>);
 
-/// Many Syncs wait for the same ones. By the upstream, the way to its cluster, and the tenant who reads.
+/// Shared reads of upstream Syncs' ledgers. The key is the upstream, the way to its cluster, and the tenant who reads.
 type UpstreamReads = SharedReads<(Owner, Vec<Hop>, Option<String>), Result<LedgerRoot, SyncError>>;
 
 pub struct Shared {

@@ -18,18 +18,18 @@ use std::sync::Arc;
 const JSON: [(http::HeaderName, &str); 1] = [(CONTENT_TYPE, "application/json")];
 
 /// Answers as JSON with its code and message.
-pub struct ApiError(SyncError);
+pub struct JsonError(SyncError);
 
-type Answer = Result<Response, ApiError>;
+type Answer = Result<Response, JsonError>;
 type OwnerPath = Path<(String, String, String)>;
 
-impl From<SyncError> for ApiError {
+impl From<SyncError> for JsonError {
     fn from(problem: SyncError) -> Self {
         Self(problem)
     }
 }
 
-impl IntoResponse for ApiError {
+impl IntoResponse for JsonError {
     fn into_response(self) -> Response {
         (status_of(&self.0), JSON, serde_json::json!(self.0).to_string()).into_response()
     }

@@ -5,7 +5,6 @@ use crate::api::set::SyncSetSpec;
 use crate::api::status::{APPLIED, HEALTHY, PROGRESSING, READY, SyncStatus};
 use crate::api::sync::{self, SyncSpec};
 use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 /// Pairs of fields of which exactly one must be set, in any schema that has both.
@@ -97,8 +96,7 @@ fn schema<Spec: JsonSchema, Status: JsonSchema>(description: &str) -> Value {
 }
 
 fn structural_schema<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    let mut schema = crate::cli::schema::of::<T>();
     make_structural(&mut schema);
     schema
 }

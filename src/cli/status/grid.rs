@@ -65,7 +65,7 @@ pub fn of(summaries: &[Summary]) -> String {
     }
     let waits = cells.iter().flat_map(|((app, stage), squares)| {
         let app = if *app == "-" { String::new() } else { format!("{app} in ") };
-        let messages = counted(squares.iter().filter_map(|it| it.waiting.as_ref()));
+        let messages = tallied(squares.iter().filter_map(|it| it.waiting.as_ref()));
         messages.into_iter().map(move |message| format!("{app}{}: {message}\n", name(stage)))
     });
     let waits: String = waits.collect();
@@ -78,13 +78,13 @@ fn cell(squares: &[&Square]) -> String {
     match (squares, waiting) {
         ([Square { release: Some(number), runs, .. }], 0) => format!("#{number} {runs}"),
         ([Square { release: Some(number), runs, .. }], _) => format!("#{number} {runs}, waiting"),
-        (_, 0) => counted(squares.iter().map(|it| &it.runs)).join(", "),
-        _ => format!("{}; {waiting} waiting", counted(squares.iter().map(|it| &it.runs)).join(", ")),
+        (_, 0) => tallied(squares.iter().map(|it| &it.runs)).join(", "),
+        _ => format!("{}; {waiting} waiting", tallied(squares.iter().map(|it| &it.runs)).join(", ")),
     }
 }
 
 /// Each text once, with how often it occurs if that is more than once.
-fn counted<'a>(texts: impl Iterator<Item = &'a String>) -> Vec<String> {
+fn tallied<'a>(texts: impl Iterator<Item = &'a String>) -> Vec<String> {
     let mut counts = BTreeMap::<_, usize>::new();
     texts.for_each(|text| *counts.entry(text).or_default() += 1);
     counts

@@ -10,8 +10,8 @@ mod status;
 mod suspects;
 
 use super::dispatch::Controller;
+use super::removal;
 use super::resource::{Pause, ResourceHandle, spec_of};
-use super::sweep;
 use crate::api::managed_resource::{Class, ClassAction, ManagedResourceSpec, OPERATION};
 use crate::api::status::State;
 use crate::cluster::Cluster;
@@ -124,7 +124,7 @@ impl ManagedResources {
         row.set_clusters([&ctx.state_cluster, &ctx.target]);
         while !cancel.is_cancelled() {
             let began = Instant::now();
-            let report = match cancel.run_until_cancelled(sweep::crd(handle)).await {
+            let report = match cancel.run_until_cancelled(removal::crd(handle)).await {
                 None => return,
                 Some(Ok(None)) => engine::finalize(&ctx, Finalization::Now).await.into_inner(),
                 Some(Ok(Some(crd))) => {

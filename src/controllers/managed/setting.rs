@@ -12,7 +12,6 @@ use crate::model::Policy;
 use crate::model::profile::{Gardener, Profile};
 use std::sync::Arc;
 
-/// What all of an agent's ManagedResources have in common.
 pub struct ManagedContext {
     pub(super) manager: Manager,
     pub(super) target: Cluster,

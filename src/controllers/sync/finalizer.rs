@@ -6,8 +6,8 @@ use crate::api::status::{ObjectReference, State, SyncStatus};
 use crate::api::sync::{Mode, Sync, SyncSpec};
 use crate::cluster::Event;
 use crate::cluster::ledger::Store;
+use crate::controllers::removal;
 use crate::controllers::resource::{Pause, ResourceHandle, spec_of};
-use crate::controllers::sweep;
 use crate::engine::{self, Finalization, Options, SyncContext};
 use crate::model::error::first_few;
 use crate::model::ledger::{LedgerRoot, Settings, Wait};
@@ -115,7 +115,7 @@ impl Syncs {
         if spec.mode == Mode::Observe {
             return Step::Done;
         }
-        match cancel.run_until_cancelled(sweep::namespace_or_crd(handle)).await {
+        match cancel.run_until_cancelled(removal::namespace_or_crd(handle)).await {
             Some(Ok(None)) => {}
             Some(Ok(Some(cause))) => return Step::Abandon(format!("{cause} is being deleted")),
             Some(Err(problem)) => return failed(&[problem]),

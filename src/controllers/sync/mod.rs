@@ -38,7 +38,7 @@ pub struct Syncs {
     manager: Manager,
     tenancy: Tenancy,
     class: String,
-    /// Of both kinds.
+    /// The Syncs and the SyncSets, which the two controllers share.
     known_syncs: Arc<Mutex<BTreeMap<(Owner, &'static str), Enrolled>>>,
 }
 

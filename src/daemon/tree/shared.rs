@@ -1,4 +1,4 @@
-//! What a tree's supervisor and its workers share.
+//! What a tree's own task and its workers share.
 
 use super::board::Board;
 use super::peers;

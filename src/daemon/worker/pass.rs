@@ -215,10 +215,10 @@ fn admission(rendering: Arc<Semaphore>, permit: OncePermit) -> engine::context::
     })
 }
 
-/// `adapters` is the listener that the adapter has set.
+/// `inner` is the listener that the adapter has set.
 fn listener(
     worker: Arc<Worker>,
-    adapters: Option<Listener>,
+    inner: Option<Listener>,
     slot: Arc<Slot>,
     number: u64,
     once_permit: OncePermit,
@@ -248,7 +248,7 @@ fn listener(
             }
             _ => {}
         }
-        if let Some(listener) = &adapters {
+        if let Some(listener) = &inner {
             listener(progress);
         }
     })

@@ -1,4 +1,4 @@
-//! The third step: takes the Lease, records the plan, writes, prunes, and waits for health.
+//! The step `apply`: takes the Lease, records the plan, writes, prunes, and waits for health.
 
 use super::values::{Applied, Done, Input, Plan, State};
 use super::{generated, record};

@@ -74,7 +74,7 @@ async fn pass(ctx: &SyncContext, is_preview: bool) -> Finished {
         }
         // Another agent has recorded meanwhile, or the cluster serves other kinds, so the pass starts over.
         done = applied.carry_over();
-        (op.autoscalers, op.pruned_autoscalers, op.claims) = Default::default();
+        (op.autoscalers, op.pruned_autoscalers, op.family) = Default::default();
         (op.is_preview, op.stance) = (is_preview, Stance::Write);
         asked_since = Instant::now();
     }

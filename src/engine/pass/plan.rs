@@ -1,4 +1,4 @@
-//! The second step: from manifests to a plan that the server has checked. Nothing here writes.
+//! The step `plan`: from manifests to a plan that the server has checked. Nothing here writes.
 
 use super::values::{Input, Plan, unread_checks};
 use super::{generated, release};

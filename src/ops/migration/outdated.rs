@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 pub struct Tree<'a> {
     pub root: &'a LedgerRoot,
     pub roster: &'a Roster,
-    /// The root's too.
+    /// The ledgers of its Syncs, the root's included.
     pub ledgers: Vec<&'a Ledger>,
     pub now: Time,
 }

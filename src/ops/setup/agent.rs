@@ -4,23 +4,28 @@ use crate::cluster::{Cluster, Query};
 use crate::health::{HealthChecker, pod_cause, pod_selector};
 use crate::model::owner::MEMBERS_LABEL;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Health, Live, ObjectId, Partial, SyncError};
-use crate::plan::deployers::other_owner;
+use crate::plan::deployers::{is_helms, other_owner};
 use serde_json::Value;
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 const SELECTOR: &str = "app.kubernetes.io/name=espalier";
+/// Twice the time between two renewals of a replica's Lease.
+const LISTENING_TIME: Duration = Duration::from_secs(5);
 
 pub struct Agent {
     pub id: ObjectId,
     /// The Sync, Helm release or other deployer that has installed it.
     pub deployer: Option<String>,
+    pub is_helms: bool,
     deployment: Value,
 }
 
 impl Agent {
     pub(super) fn of(live: &Live) -> Self {
         let id = live.metadata.id(&ApiResource::deployments());
-        Self { deployer: other_owner(&id, &live.metadata).map(|it| it.name), id, deployment: live.value() }
+        let deployer = other_owner(&id, &live.metadata).map(|it| it.name);
+        Self { id, deployer, is_helms: is_helms(&live.metadata), deployment: live.value() }
     }
 
     /// Those of the whole cluster, or of `namespace` for a user who may see no more.
@@ -88,6 +93,18 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
+    /// Whether a replica runs in `namespace`, or anywhere if that is empty.
+    pub async fn is_in(cluster: &Cluster, namespace: &str) -> Result<bool, ApiError> {
+        let (started, mut heartbeat) = (Instant::now(), Self::default());
+        loop {
+            heartbeat.listen(cluster, namespace).await?;
+            if heartbeat.is_heard || heartbeat.first == Some(BTreeMap::new()) || started.elapsed() > LISTENING_TIME {
+                return Ok(heartbeat.is_heard);
+            }
+            tokio::time::sleep(LISTENING_TIME / 20).await;
+        }
+    }
+
     /// Looks once more.
     pub async fn listen(&mut self, cluster: &Cluster, namespace: &str) -> Result<(), ApiError> {
         let leases = members(cluster, namespace).await?.into_iter().map(|lease| lease.metadata);
@@ -109,7 +126,12 @@ mod tests {
 
     fn agent(container: Value) -> Agent {
         let deployment = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
-        Agent { id: ObjectId::new("apps", "Deployment", "espalier", "espalier"), deployer: None, deployment }
+        Agent {
+            id: ObjectId::new("apps", "Deployment", "espalier", "espalier"),
+            deployer: None,
+            is_helms: false,
+            deployment,
+        }
     }
 
     #[test]

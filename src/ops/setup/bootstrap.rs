@@ -9,7 +9,7 @@ use crate::api::status::State;
 use crate::cluster::ledger::Store;
 use crate::cluster::{Cluster, Permission, Query, Write};
 use crate::model::{ApiErrorKind, ApiResource, Code, Live, ObjectId, Outcome, Partial, SyncError};
-use crate::plan::deployers::other_owner;
+use crate::plan::deployers::{is_helms, other_owner};
 use crate::resolve::references;
 use crate::source::Sources;
 use serde_json::{Value, json};
@@ -114,6 +114,8 @@ impl Bootstrap {
         let Part { id, resource, manifest } = part;
         let live = part.live(&self.cluster).await?;
         match live.as_ref().map(|live| other_owner(id, &live.metadata)) {
+            // The chart's definitions outlive its release, and keep its marks.
+            Some(_) if id.is_crd() && live.as_ref().is_some_and(|live| is_helms(&live.metadata)) => {}
             Some(Some(owner)) => return Ok(Step::keep(id, format!("it comes from {}", owner.name))),
             // Its Pod Security label would bar workloads that run there today.
             Some(None) if id.is_namespace() => return Ok(Step::new("unchanged", id)),

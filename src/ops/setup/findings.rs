@@ -18,10 +18,6 @@ use futures::future::try_join_all;
 use serde::Serialize;
 use serde_json::Value;
 use std::fmt::Display;
-use std::time::{Duration, Instant};
-
-/// Twice the time between two renewals of a replica's Lease.
-const HEARTBEAT_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -148,14 +144,10 @@ async fn state_of(agent: &Agent, cluster: &Cluster) -> Result<String, SyncError>
     if let Some(trouble) = agent.trouble(cluster).await {
         return Err(requirements::unmet(format!("{id} with {image} is not ready: {trouble}")));
     }
-    let (started, mut heartbeat) = (Instant::now(), Heartbeat::default());
     // Only an agent that serves resources keeps a Lease, and not every user may see those.
-    while agent.class().is_some() && heartbeat.listen(cluster, &id.namespace).await.is_ok() && !heartbeat.is_heard {
-        if started.elapsed() > HEARTBEAT_TIME {
-            let log = format!("kubectl -n {} logs deployment/{}", id.namespace, id.name);
-            return Err(requirements::unmet(format!("no replica of {id} renews its Lease; see `{log}`")));
-        }
-        tokio::time::sleep(HEARTBEAT_TIME / 20).await;
+    if agent.class().is_some() && Heartbeat::is_in(cluster, &id.namespace).await == Ok(false) {
+        let log = format!("kubectl -n {} logs deployment/{}", id.namespace, id.name);
+        return Err(requirements::unmet(format!("no replica of {id} renews its Lease; see `{log}`")));
     }
     Ok(format!("{id} runs {image}"))
 }
@@ -212,7 +204,7 @@ async fn definitions(cluster: &Cluster, manifests: &[Value]) -> Finding {
     Finding::new(SUBJECT, Grade::Ok, "those of Sync and SyncSet are this version's")
 }
 
-/// Their sources and keys are the agent's to reach, so its own verdict counts.
+/// Judges Sync resources by their status, since only the agent need reach their sources and keys.
 async fn resources(cluster: &Cluster, namespace: &str) -> Vec<Finding> {
     let (mut findings, mut ready) = (Vec::new(), 0);
     for resource in [ApiResource::syncs(), ApiResource::sync_sets()] {

@@ -33,7 +33,7 @@ pub struct Wanted {
     given: Option<SecretData>,
 }
 
-/// The same with its content settled.
+/// A [`Wanted`] Secret whose content is settled.
 pub struct Secret {
     id: ObjectId,
     purpose: Purpose,

@@ -47,7 +47,10 @@ impl Request<'_> {
     pub(super) async fn root(&self, cluster: &Cluster, class: &str) -> Result<Root, SyncError> {
         let live = step::read(cluster, &ApiResource::syncs(), &self.id).await?;
         if live.as_ref().is_some_and(|live| live.metadata.is_terminating()) {
-            return Err(unmet(format!("{} is being deleted; wait for that, or pass another --name", self.id)));
+            return Err(unmet(format!(
+                "{} is being deleted; wait for that, or if no agent runs, let `espalier uninstall` finish it",
+                self.id
+            )));
         }
         let spec = live.as_ref().map(|live| config::parse_spec("Sync", &live.value()["spec"])).transpose()?;
         let root = self.onto(live.zip(spec), class)?;

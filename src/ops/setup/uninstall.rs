@@ -1,6 +1,6 @@
 //! Takes the agent out of a cluster. What it has applied stays, and so does all that it needs to carry on later.
 
-use super::agent::{Agent, members};
+use super::agent::{Agent, Heartbeat, members};
 use super::requirements::{self, rights, unmet};
 use super::step::{Part, Step, Tell};
 use crate::api::sync::FINALIZER;
@@ -37,7 +37,7 @@ fn rank(kind: &str) -> Option<u8> {
 }
 
 impl<'a> Uninstall<'a> {
-    /// Writes nothing. `manifests` are those of every variant of the agent. Returns `None` if there is no agent.
+    /// Writes nothing. `manifests` are those of every variant of the agent. Returns `None` if there is nothing to do.
     pub async fn prepare(
         cluster: &'a Cluster,
         namespace: &'a str,
@@ -47,8 +47,10 @@ impl<'a> Uninstall<'a> {
             .await?
             .into_iter()
             .partition(|agent| manifests.iter().any(|it| id_as_written(it) == agent.id));
-        if let Some(release) = here.iter().flat_map(|agent| &agent.deployer).find(|name| name.starts_with("Helm")) {
-            return Err(unmet(format!("the agent comes from {release}; `helm uninstall` removes it")));
+        if let Some(release) = here.iter().filter(|agent| agent.is_helms).find_map(|agent| agent.deployer.as_ref()) {
+            return Err(unmet(format!(
+                "the agent comes from {release}; remove it there, and then this command frees its Syncs"
+            )));
         }
         let mut parts: Vec<Part> = Vec::new();
         for part in Part::all(cluster, manifests).await?.into_iter().filter(|part| rank(&part.id.kind).is_some()) {
@@ -62,10 +64,16 @@ impl<'a> Uninstall<'a> {
             }
         }
         if !parts.iter().any(|part| part.resource.namespaced) {
-            let elsewhere = |Agent { id, .. }: &Agent| {
-                Err(unmet(format!("there is no agent in {namespace}; pass -n {} to remove {id}", id.namespace)))
-            };
-            return others.first().map_or(Ok(None), elsewhere);
+            if let Some(Agent { id, .. }) = others.first() {
+                return Err(unmet(format!(
+                    "there is no agent in {namespace}; pass -n {} to remove {id}",
+                    id.namespace
+                )));
+            }
+            // An agent that Helm or kubectl has removed leaves finalizers, which one outside the cluster may still need.
+            let is_deserted = Heartbeat::is_in(cluster, "").await == Ok(false);
+            let tidying = Self { cluster, namespace, parts: Vec::new(), agent: None, others, is_cluster_wide: true };
+            return Ok(is_deserted.then_some(tidying));
         }
         let is_cluster_wide = !parts.iter().any(|part| part.id.kind == "Role");
         let shares_roles = !is_cluster_wide || others.iter().any(|agent| agent.class().is_some());
@@ -76,6 +84,11 @@ impl<'a> Uninstall<'a> {
         let needed: Vec<_> = parts.iter().flat_map(|it| rights(&["delete"], &it.resource, &it.id.namespace)).collect();
         requirements::demand(cluster, &needed, "to remove the agent").await?;
         Ok(Some(Self { cluster, namespace, parts, agent: here.into_iter().next(), others, is_cluster_wide }))
+    }
+
+    /// False if only the finalizers of an agent that is gone are left to remove.
+    pub fn has_agent(&self) -> bool {
+        !self.parts.is_empty()
     }
 
     pub async fn run(&self, patience: Duration, tell: Tell<'_>) -> Result<(), SyncError> {

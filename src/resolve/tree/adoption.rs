@@ -13,7 +13,6 @@ use crate::model::report::as_tree;
 use crate::model::roster::Roster;
 use crate::model::{Code, Digest, Outcome, Policy, SyncError, SyncReport};
 use crate::resolve::{ScopedSync, SyncResolver};
-use futures::FutureExt as _;
 use futures::future::BoxFuture;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -34,14 +33,12 @@ pub async fn adopt(
                 return SyncReport { parent: node.report().parent, ..SyncReport::failed(&node.owner(), problem) };
             }
         };
-        let newest = (expansion.clone(), roster.clone());
-        let newest = Box::new(move || std::future::ready(newest.clone()).boxed());
         // The root may observe by a document of its own tree.
         let observe = ctx.policy.observe && node.depth > 0;
         let ctx = SyncContext {
             policy: Arc::new(Policy { apply: Apply::Always, observe, ..Policy::clone(&ctx.policy) }),
             options: Options { only_adopts: true, ..options.clone() },
-            siblings: Some(Arc::new(TreeSiblings { newest, outside: ctx.siblings.clone() })),
+            siblings: Some(Arc::new(TreeSiblings::fixed(expansion, roster, ctx.siblings.clone()))),
             manifests: Arc::new(Fixed { revision: node.offered().into(), inner: ctx.manifests.clone() }),
             children: Some(Arc::new(Unawaited(declared::digest(expansion, node)))),
             cancel: cancel.clone(),

@@ -11,7 +11,7 @@ use serde_json::Value;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A Secret or ConfigMap, after the way to its cluster and before the secret values of its Sync.
+/// The way to a cluster, a Secret or ConfigMap there, and the secret values of the Sync that declares it.
 type Declared<'a> = (Vec<Hop>, &'a Manifest, &'a Redactor);
 
 #[derive(Default)]

@@ -6,7 +6,7 @@ use super::node::{Expansion, Node};
 use crate::model::document::HELM;
 use crate::model::roster::{Description, Roster};
 use crate::model::{Digest, ObjectId};
-use crate::source::repository_key;
+use crate::source::{is_artifact, repository_key};
 use serde_json::json;
 
 impl Expansion {
@@ -27,7 +27,7 @@ impl Expansion {
         }
         let source = &node.sync.spec.source;
         // A registry keeps what it has published, whereas a branch that is given up may be emptied.
-        let repo = source.repo.as_deref().filter(|repo| node.follows == Follows::Itself && !repo.starts_with("oci://"));
+        let repo = source.repo.as_deref().filter(|repo| node.follows == Follows::Itself && !is_artifact(repo));
         let branch = repo.map(|repo| (repository_key(repo), source.followed()));
         let set = node.declaration.set.as_ref().map(|(set, _)| set);
         let document = json!([node.declaration.digest, node.parent(), set, branch]);

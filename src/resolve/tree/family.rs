@@ -22,6 +22,15 @@ pub struct TreeSiblings {
     pub outside: Option<Arc<dyn Siblings>>,
 }
 
+impl TreeSiblings {
+    /// For an operation that goes by this one expansion.
+    pub fn fixed(expansion: &Arc<Expansion>, roster: &Arc<Roster>, outside: Option<Arc<dyn Siblings>>) -> Self {
+        let newest = (expansion.clone(), roster.clone());
+        let newest = Box::new(move || std::future::ready(newest.clone()).boxed());
+        Self { newest, outside }
+    }
+}
+
 impl Expansion {
     /// The Syncs that write to the same cluster as `asker`.
     pub fn members(&self, asker: &SyncContext, discovery: &Discovery) -> Vec<Member> {

@@ -12,7 +12,6 @@ use crate::engine::{self, Finalization, Options, SyncContext};
 use crate::model::roster::Roster;
 use crate::model::{Owner, SyncError, SyncReport};
 use crate::resolve::{ScopedSync, SyncResolver};
-use futures::FutureExt as _;
 use futures::stream::{self, StreamExt as _};
 use std::sync::Arc;
 use std::time::Instant;
@@ -81,9 +80,7 @@ async fn in_tree(
 ) -> Result<SyncContext, SyncError> {
     let ctx = resolver.context(scoped).await?;
     let revision = expansion.nodes[&scoped.sync.owner()].offered().into();
-    let newest = (expansion.clone(), roster.clone());
-    let newest = Box::new(move || std::future::ready(newest.clone()).boxed());
-    let siblings = Arc::new(TreeSiblings { newest, outside: ctx.siblings.clone() });
+    let siblings = Arc::new(TreeSiblings::fixed(expansion, roster, ctx.siblings.clone()));
     let manifests = Arc::new(Fixed { revision, inner: ctx.manifests.clone() });
     Ok(SyncContext { siblings: Some(siblings), manifests, ..ctx })
 }

@@ -12,7 +12,6 @@ use crate::model::{Action, ObjectId, Outcome, Owner, Policy, SyncError, SyncRepo
 use crate::plan::prune::may_serve_a_child;
 use crate::resolve::SyncResolver;
 use crate::source::Tenant;
-use futures::FutureExt as _;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
@@ -77,10 +76,8 @@ impl Retirement {
             }
         }
         for Leaving { ctx, .. } in &mut departed {
-            let newest = (expansion.clone(), roster.clone());
-            let newest = Box::new(move || std::future::ready(newest.clone()).boxed());
             let outside = self.resolver.siblings_of(&expansion.nodes[&expansion.root].sync, &self.tenant, ctx);
-            ctx.siblings = Some(Arc::new(TreeSiblings { newest, outside: Some(outside) }));
+            ctx.siblings = Some(Arc::new(TreeSiblings::fixed(expansion, &roster, Some(outside))));
         }
         keep_with_ancestors(&mut departed, &roster, &|owner| !expansion.nodes.contains_key(owner));
         let is_due = |it: &Leaving| has_applied(expansion.pruner(&it.child, &roster)) && has_applied(&expansion.root);

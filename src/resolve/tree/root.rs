@@ -59,7 +59,7 @@ impl Root {
             return None;
         };
         let mut ours: Vec<_> = self.names.iter().map(|(_, name)| name.as_str()).filter(|it| !it.is_empty()).collect();
-        ours.extend(repo.starts_with("oci://").then_some("latest"));
+        ours.extend(crate::source::is_artifact(repo).then_some("latest"));
         // A server need not say which its default branch is.
         let is_other = |name: &String| !name.is_empty() && !ours.is_empty() && !ours.contains(&name.as_str());
         source.followed().filter(|name| !is_stand_in(source) && is_other(name))

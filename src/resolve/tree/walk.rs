@@ -134,7 +134,7 @@ impl Known {
     }
 }
 
-/// The namespace in which the document looks for a GitRepository called `flux-system`.
+/// The namespace in which the document looks for a source called `flux-system`.
 fn own_source_namespace(document: &Value) -> Option<&str> {
     let spec = &document["spec"];
     let references = [&spec["sourceRef"], &spec["chart"]["spec"]["sourceRef"], &spec["sources"][0]];

@@ -67,7 +67,7 @@ async fn receive(State(hooks): State<Arc<Hooks>>, headers: HeaderMap, body: Body
         return Err(Refusal::TooOften);
     }
     let repositories = kept.as_deref().map(event::repositories).unwrap_or_default();
-    // An address may hold a value that a child has from a Secret.
+    // Only their number is logged, since an address may hold a value from a Secret.
     tracing::debug!(addresses = repositories.len(), "a push was announced");
     (hooks.on_push)(repositories);
     Ok((StatusCode::ACCEPTED, "accepted\n").into_response())

@@ -9,9 +9,9 @@ pub struct Descendant {
     pub kind: &'static str,
     pub name: String,
     uid: String,
-    /// Their UIDs.
+    /// The UIDs of its owners.
     pub(super) owners: Vec<String>,
-    /// From 0.
+    /// 0 for one that the object owns directly.
     pub depth: usize,
     pub verdict: Verdict,
     pub created: Option<Time>,

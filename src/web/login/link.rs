@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use subtle::ConstantTimeEq as _;
 
 pub struct OneTimeLink {
-    /// As the kubeconfig's cluster names them.
+    /// The user's name, as the kubeconfig's cluster gives it.
     pub(in crate::web) user: String,
     /// Their name where a cluster gives none.
     pub(in crate::web) agent: Arc<str>,

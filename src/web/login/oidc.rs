@@ -172,7 +172,7 @@ impl Issuer {
     }
 }
 
-/// Unverified.
+/// Reads a token's claims without verifying it.
 fn claims_of(token: &str) -> Value {
     let payload = token.split('.').nth(1).and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
     serde_json::from_slice(&payload.unwrap_or_default()).unwrap_or_default()

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use url::form_urlencoded;
 
-/// Those of a query or a form.
+/// The fields of a query or a form.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Fields(HashMap<String, String>);
 

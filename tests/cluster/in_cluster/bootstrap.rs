@@ -79,6 +79,8 @@ fn a_token_is_stored_a_second_run_undoes_nothing_and_uninstall_leaves_the_worklo
     assert_eq!(stored(&w, "root-git"), json!({"ca.crt": base64(&forge.authority), "password": base64("marker")}));
 
     // An earlier schema gives way, though another manager has written it.
+    let helms = json!({"metadata": {"annotations": {"meta.helm.sh/release-name": "gone"}}});
+    w.edit("customresourcedefinitions", "syncs.espalier.dev", helms);
     let earlier =
         json!([{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/wait"}]);
     w.kubectl(&[
@@ -111,7 +113,12 @@ fn a_token_is_stored_a_second_run_undoes_nothing_and_uninstall_leaves_the_worklo
         assert!(!w.names(resource).iter().any(|name| name.starts_with(HOME)), "{resource}");
     }
     assert!(w.api.get(&deployment).is_null() && w.get_in(HOME, "serviceaccounts", HOME).is_null());
-    command(&w, &["uninstall"]).ok().says("no agent");
+    w.api.patch(
+        &resource_path("syncs", HOME, "root"),
+        "gone",
+        &json!({"metadata": {"finalizers": ["espalier.dev/finalizer"]}}),
+    );
+    command(&w, &["uninstall"]).ok().says("no agent").says("Sync/espalier/root: without its finalizer");
     command(&w, &["check"]).ok().says("served only if");
     command(&w, &["status", "root", "-n", HOME]).ok().says("1 healthy");
 

@@ -70,3 +70,20 @@ fn an_unseen_end_holds_up_a_dependant_sync() {
         .says("migrate");
     assert!(!w.exists("configmaps", "app"));
 }
+
+#[test]
+fn status_does_not_take_a_deleted_ordinary_job_for_one_that_removed_itself() {
+    let w = world();
+    let expiring = job("expiring", "job:1").with(json!({"spec": {"ttlSecondsAfterFinished": 0}}));
+    w.commit("jobs.yaml", [job("ordinary", "job:1"), expiring]);
+    w.sync(&[]).ok();
+    ["ordinary", "expiring"].into_iter().for_each(|name| w.finish_job(name, true));
+    w.sync(&[]).ok();
+    for name in ["ordinary", "expiring"] {
+        w.delete("jobs", name);
+        until("the Job to go", || w.get("jobs", name).is_null());
+    }
+    let status = w.run(&["status", "app", "-n", &w.ns, "-o", "json"]);
+    assert_eq!(status.object("expiring")["health"], "healthy");
+    assert_ne!(status.object("ordinary")["health"], "healthy");
+}

@@ -31,7 +31,7 @@ pub fn try_out(w: &World, image: &Image, install: &Path, authority: &str) {
             http_get(&url).0 == 200
         });
     }
-    is_confined(&agent);
+    assert_confined(&agent);
     passed(&format!("{} starts as process 1 in a read-only root, and answers its probes", image.name));
 
     workloads::sync(w, NAMESPACE, authority);
@@ -81,7 +81,7 @@ fn command(image: &Image, container: &Value, address: &str) -> Vec<String> {
 }
 
 /// Asks the kernel, so that the trial cannot pass in a sandbox that is looser than a Pod.
-fn is_confined(agent: &Running) {
+fn assert_confined(agent: &Running) {
     let about = |file: &str| read_text(format!("/proc/{}/{file}", sandbox::inner_pid(agent)).as_ref());
     let status = about("status");
     assert!(status.lines().any(|line| line.starts_with("NSpid:") && line.ends_with("\t1")), "{status}");
