@@ -27,11 +27,11 @@ const DEFAULT_PATIENCE: Duration = Duration::from_mins(5);
   espalier bootstrap --repo https://git.example/ops/fleet.git --path clusters/prod --export
 
 The namespace is espalier, unless -n names another. Folders of keys are stored as Secrets. For an SSH address with no
-credentials, a deploy key is made and printed. A new root prunes, but keeps its objects when it is itself deleted.")]
+credentials, a deploy key is made and printed. Without --expand, deleting the root leaves its objects running.")]
 #[command(mut_arg("config", |it| it.hide(true)), mut_arg("dir", |it| it.hide(true)))]
 #[command(mut_arg("name", |it| it.help("The name of the root Sync [default: root]")))]
 #[command(mut_arg("timeout", |it| it.help("How long to wait for the root Sync [default: 5m]")))]
-#[command(mut_arg("keep_objects", |it| it.help("Leave the objects running when the root is deleted [default: true]")))]
+#[command(mut_arg("keep_objects", |it| it.help("Leave the objects when the root is deleted [default: unless --expand]")))]
 #[command(mut_arg("prune", |it| it.help("Delete objects that leave the source [default: true]")))]
 #[command(mut_arg("class", |it| it.help("The class of the root Sync [default: the installed agent's]")))]
 pub struct Args {

@@ -68,9 +68,12 @@ impl Request<'_> {
         let inherited = spec.source.credentials.clone();
         (self.declare)(&mut spec);
         spec.source.repo = Some(self.repository.url.clone());
-        // The root stands for a whole cluster, which one `kubectl delete` must not empty.
-        if earlier.is_none() {
+        // The root stands for a whole cluster, which one `kubectl delete` must not empty. A tree would hand
+        // this down, and keep the objects of every child that leaves Git.
+        if earlier.is_none() && !spec.expand {
             spec.keep_objects.get_or_insert(true);
+        }
+        if earlier.is_none() && spec.keep_objects == Some(true) {
             spec.prune.get_or_insert(true);
         }
         let mut sync = Sync { namespace: self.id.namespace.clone(), name: self.id.name.clone(), spec };

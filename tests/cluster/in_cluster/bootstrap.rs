@@ -190,5 +190,7 @@ fn a_source_that_the_agent_could_not_read_is_refused_before_any_request() {
     export("https://bot:marker@git.example/shop.git").ok().says("name: root-git").never_says("marker");
     export("oci://bot:marker@registry.example/shop").ok().says("name: root-git").never_says("marker");
     w.run(&["bootstrap", "--export", "--repo", "https://git.example/a", "--class", "a"]).failed().says("not serve");
+    let tree = w.run(&["bootstrap", "--export", "--repo", "https://git.example/a", "--expand"]).ok();
+    assert!(!tree.out.rsplit("---\n").next().unwrap().contains("keepObjects"), "its children would keep theirs");
     assert!(w.requests(mark).is_empty());
 }
