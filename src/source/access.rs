@@ -15,6 +15,11 @@ pub struct Tenant {
 }
 
 impl Tenant {
+    /// One that may connect anywhere, and gets none of this process's logins and keys.
+    pub fn anonymous() -> Self {
+        Self { namespace: String::new(), reach: Reach::Anywhere }
+    }
+
     /// The hosts that a Sync may connect to. A Sync with no tenant is the operator's, and may connect anywhere.
     pub fn reach_of(tenant: Option<&Self>) -> Reach {
         tenant.map_or(Reach::Anywhere, |tenant| tenant.reach.clone())

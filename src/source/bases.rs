@@ -9,7 +9,6 @@ use super::{Kind, Source, Sources, Tenant, validate};
 use crate::api::sync::SourceSpec;
 use crate::model::tree::{Repositories, Tree};
 use crate::model::{Code, SecretData, SyncError};
-use crate::network::Reach;
 use std::sync::Arc;
 use std::time::Instant;
 use tokio::runtime::Handle;
@@ -57,7 +56,7 @@ impl Repositories for Bases {
         let address = Address::Remote(base);
         let access = match home {
             Some(_) => Access::new(&address, self.credentials.clone(), self.tenant.clone()),
-            None => Access::new(&address, None, Some(self.anonymous())),
+            None => Access::new(&address, None, Some(self.tenant.clone().unwrap_or_else(Tenant::anonymous))),
         };
         let mirrors = &self.sources.settings.mirrors;
         let spelling = if mirrors.of(written).is_some() { written } else { url };
@@ -73,12 +72,5 @@ impl Repositories for Bases {
             }
             problem
         })
-    }
-}
-
-impl Bases {
-    /// A tenant gets none of the agent's logins and keys.
-    fn anonymous(&self) -> Tenant {
-        self.tenant.clone().unwrap_or(Tenant { namespace: String::new(), reach: Reach::Anywhere })
     }
 }

@@ -51,10 +51,7 @@ mod tests {
     #[test]
     fn kinds_are_named_as_kubectl_names_them() {
         let mut discovery = Discovery::default();
-        discovery.add(ApiResource {
-            short_names: vec!["deploy".into()],
-            ..ApiResource::known("apps", "v1", "Deployment", "deployments")
-        });
+        discovery.add(ApiResource { short_names: vec!["deploy".into()], ..ApiResource::deployments() });
         for group in ["", "serving.knative.dev"] {
             discovery.add(ApiResource::known(group, "v1", "Service", "services"));
         }

@@ -22,7 +22,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub(super) fn of(live: &Live) -> Self {
+    fn of(live: &Live) -> Self {
         let id = live.metadata.id(&ApiResource::deployments());
         let deployer = other_owner(&id, &live.metadata).map(|it| it.name);
         Self { id, deployer, is_helms: is_helms(&live.metadata), deployment: live.value() }

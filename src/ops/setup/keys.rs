@@ -6,7 +6,6 @@ use crate::api::sync::{KeysRef, NameRef, SourceSpec, Sync};
 use crate::cluster::{Cluster, Write};
 use crate::model::secret::is_valid_key;
 use crate::model::{ApiResource, Code, Live, ObjectId, SecretData, SyncError};
-use crate::network::Reach;
 use crate::plan::deployers::other_owner;
 use crate::resolve::absent;
 use crate::source::enrolment::{Credentials, Repository};
@@ -156,8 +155,8 @@ impl Secret {
     /// answers neither, and so is no obstacle.
     pub(super) async fn check_login(&self, sources: &Sources, spec: &SourceSpec) -> Result<(), SyncError> {
         let read_with = async |keys: SecretData| {
-            // A tenant gets none of this user's own logins, as the agent will not.
-            let tenant = Some(Tenant { namespace: String::new(), reach: Reach::Anywhere });
+            // The agent will have none of this user's own logins.
+            let tenant = Some(Tenant::anonymous());
             let spec = SourceSpec { verify: None, ..spec.clone() };
             let source = sources.open(Request { spec, credentials: Some(keys), signers: None, tenant })?;
             source.head(Instant::now(), Instant::now() + TRIAL_TIME).await.map(drop)

@@ -148,14 +148,19 @@ fn only_a_kubeconfig_that_the_operator_names_may_run_a_program() {
     w.run(&["status", "--config", &config]).ok().never_says("exec plugin");
 }
 
+/// Serves the repositories in the home folder to the token `marker` alone.
+fn forge_with_token(w: &World) -> Server {
+    let root = w.home.clone();
+    Server::http(move |request| match request.header("authorization") {
+        Some("Bearer marker") => git_backend(&root, request),
+        _ => Reply::new(401, ""),
+    })
+}
+
 #[test]
 fn the_environments_token_goes_only_to_the_roots_server() {
     let w = world();
-    let root = w.home.clone();
-    let forge = Server::http(move |request| match request.header("authorization") {
-        Some("Bearer marker") => git_backend(&root, request),
-        _ => Reply::new(401, ""),
-    });
+    let forge = forge_with_token(&w);
     let stranger = Server::http(|_| Reply::new(401, ""));
     Repo::init(&w.home.join("other")).write("near/a.yaml", config_map("near", "1")).commit();
     let child =
@@ -172,11 +177,7 @@ fn the_environments_token_goes_only_to_the_roots_server() {
 #[test]
 fn the_server_that_a_sets_own_template_names_is_offered_the_token() {
     let w = world();
-    let root = w.home.clone();
-    let forge = Server::http(move |request| match request.header("authorization") {
-        Some("Bearer marker") => git_backend(&root, request),
-        _ => Reply::new(401, ""),
-    });
+    let forge = forge_with_token(&w);
     Repo::init(&w.home.join("other")).write("a.yaml", config_map("a", "1")).commit();
     w.commit("README.md", "");
     let template =
