@@ -112,9 +112,11 @@ impl LedgerSession {
         self.lock_writes().await;
         let sweeps = std::mem::take(&mut self.needs_piece_cleanup) && self.has_recorded && self.stored.exists();
         // No later record can name a piece that this one has replaced, so the sweep needs no Lease.
-        let (store, stored) = (Store::new(&op.ctx.state_cluster, &op.ctx.policy.owner), self.stored.clone());
+        let swept = sweeps.then(|| (Store::new(&op.ctx.state_cluster, &op.ctx.policy.owner), self.stored.clone()));
         let sweep = async {
-            if sweeps && let Err(problem) = op.with_grace("the ledger", store.sweep(&stored)).await.flatten() {
+            if let Some((store, stored)) = swept
+                && let Err(problem) = op.with_grace("the ledger", store.sweep(&stored)).await.flatten()
+            {
                 tracing::debug!("replaced ledger pieces stay until the next write: {problem}");
             }
         };

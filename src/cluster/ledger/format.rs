@@ -15,6 +15,8 @@ use std::sync::Mutex;
 pub const FORMAT: u32 = 1;
 /// Small enough that one change rewrites little, and that a piece fits a Secret with room to spare.
 const PIECE_ENTRIES: usize = 512;
+/// The root is written twice by every pass that changes something, so it stays small.
+const MAX_AMENDMENTS: usize = 32;
 /// The bytes of name, path and images that count as one entry.
 const ENTRY_TEXT: usize = 1024;
 
@@ -28,10 +30,20 @@ pub struct Head {
     pub token: String,
     #[serde(flatten)]
     pub root: LedgerRoot,
-    /// The entries, unless there are pieces.
+    /// All entries, or with pieces the amendments: those that are newer than their row in a piece.
     pub entries: Rows,
     /// The Secrets that hold the entries; an entry's place follows from its identity.
     pub pieces: Vec<String>,
+}
+
+impl Head {
+    /// The identities of the amendments, in order.
+    pub fn amended(&self) -> Vec<ObjectId> {
+        let amendments = self.entries.iter().filter(|_| !self.pieces.is_empty());
+        let mut ids: Vec<_> = amendments.map(|(id, _)| id.clone()).collect();
+        ids.sort();
+        ids
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -92,9 +104,33 @@ fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Unreadable> {
 }
 
 /// The number of entries, where one with a very long name or path counts as several: RBAC names have no limit.
-pub fn weight(entries: &Entries) -> usize {
+pub fn weight<'a>(entries: impl IntoIterator<Item = (&'a ObjectId, &'a Entry)>) -> usize {
     let text = |entry: &Entry| entry.source.file.len() + entry.images.iter().map(String::len).sum::<usize>();
-    entries.iter().map(|(id, entry)| 1 + (id.name.len() + text(entry)) / ENTRY_TEXT).sum()
+    entries.into_iter().map(|(id, entry)| 1 + (id.name.len() + text(entry)) / ENTRY_TEXT).sum()
+}
+
+/// The rows with which the root turns the pieces of `before` into `after`, or `None` if pieces must be written.
+/// `amended` are the rows that it has now.
+pub fn amendments(before: &Entries, amended: &[ObjectId], after: &Entries) -> Option<Rows> {
+    if before.len() != after.len() {
+        return None;
+    }
+    let mut rows = Vec::new();
+    for ((id, old), (new_id, new)) in before.iter().zip(after) {
+        if id != new_id || old != new && !is_update(old, new) || rows.len() > MAX_AMENDMENTS {
+            return None;
+        }
+        rows.extend((old != new || amended.binary_search(id).is_ok()).then_some((id, new)));
+    }
+    let fits = weight(rows.iter().copied()) <= MAX_AMENDMENTS;
+    fits.then(|| rows.into_iter().map(|(id, entry)| (id.clone(), entry.clone())).collect())
+}
+
+/// Whether only what an ordinary update changes differs. An earlier release drops the amendments when it writes,
+/// which must not cost an object its protection or its hold.
+fn is_update(old: &Entry, new: &Entry) -> bool {
+    let Entry { body, seen, source, images, .. } = new.clone();
+    *new == Entry { body, seen, source, images, ..old.clone() }
 }
 
 /// How many pieces `entries` need; none while they fit the root. It stays at `now` where it can, since a change
@@ -107,10 +143,13 @@ pub fn piece_count(entries: usize, now: usize) -> usize {
 pub fn split(entries: &Entries, count: usize) -> Vec<Vec<(&ObjectId, &Entry)>> {
     let mut pieces = vec![Vec::new(); count];
     for (id, entry) in entries.iter().filter(|_| count > 0) {
-        let place = id.digest().number() % count as u128;
-        pieces[place as usize].push((id, entry));
+        pieces[place(id, count)].push((id, entry));
     }
     pieces
+}
+
+pub fn place(id: &ObjectId, count: usize) -> usize {
+    (id.digest().number() % count as u128) as usize
 }
 
 #[cfg(test)]
@@ -154,6 +193,24 @@ mod tests {
     fn the_count_of_pieces_does_not_flap() {
         assert_eq!((piece_count(512, 0), piece_count(513, 0), piece_count(512, 2), piece_count(200, 2)), (0, 2, 2, 0));
         assert_eq!((piece_count(2020, 0), piece_count(100_000, 4)), (4, 256));
+    }
+
+    #[test]
+    fn the_root_takes_only_a_few_ordinary_updates() {
+        let before: Entries = head(100).entries.into_iter().collect();
+        let ids: Vec<_> = before.keys().cloned().collect();
+        let rows = |amended: &[ObjectId], changed: &[ObjectId], change: fn(&mut Entry)| {
+            let mut after = before.clone();
+            changed.iter().for_each(|id| change(after.entry(id.clone()).or_default()));
+            amendments(&before, amended, &after).map(|rows| rows.into_iter().map(|(id, _)| id).collect::<Vec<_>>())
+        };
+        let update = |entry: &mut Entry| entry.body = Some(Default::default());
+        assert_eq!(rows(&ids[..2], &ids[1..3], update).as_deref(), Some(&ids[..3]));
+        assert_eq!(rows(&ids[..31], &ids[99..], update).map(|it| it.len()), Some(32));
+        assert_eq!(rows(&ids[..32], &ids[99..], update), None);
+        assert_eq!(rows(&[], &ids[..1], |entry| entry.keep = true), None);
+        assert_eq!(rows(&[], &ids[..1], |entry| entry.source.file = "a".repeat(40 << 10).into()), None);
+        assert_eq!(rows(&[], &[ObjectId::of_namespace("new")], update), None);
     }
 
     #[test]

@@ -10,7 +10,7 @@ pub use read::{list_owners, list_parents};
 
 use super::Cluster;
 use crate::model::ledger::Ledger;
-use crate::model::{Meta, Owner};
+use crate::model::{Meta, ObjectId, Owner};
 use std::sync::Arc;
 
 /// On every ledger Secret; its value is the owner's label.
@@ -19,6 +19,8 @@ const PART_LABEL: &str = "espalier.dev/ledger-part";
 /// Selects the root of every ledger.
 pub const ROOTS: &str = "espalier.dev/ledger-part=root";
 const PIECES: &str = "espalier.dev/ledger-part=piece";
+/// Tells the pieces that hold entries from those that hold a chart's output.
+const ENTRIES_LABEL: &str = "espalier.dev/ledger-entries";
 /// On a root: `Sync/<name>` or `ManagedResource/<name>`, for people and for listing.
 const OWNER_ANNOTATION: &str = "espalier.dev/ledger-of";
 /// Marks a root that is being finalized, since a metadata watch may see it deleted before anyone can read it.
@@ -26,6 +28,15 @@ pub const RETIRING_ANNOTATION: &str = "espalier.dev/retiring";
 /// What the name of a roster has after that of its root.
 const ROSTER: &str = ".children";
 const DATA_KEY: &str = "ledger.json.gz";
+
+/// What a Secret of the ledger holds.
+#[derive(Clone, Copy)]
+enum Part {
+    Root { is_retiring: bool },
+    Entries,
+    Output,
+    Roster,
+}
 
 /// The ledger of one owner.
 #[derive(Clone)]
@@ -42,6 +53,8 @@ pub struct Stored {
     version: Option<Version>,
     token: String,
     pieces: Vec<String>,
+    /// The entries that the root has in a newer version than their pieces, in order.
+    amended: Vec<ObjectId>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -97,7 +110,8 @@ impl Store {
 
     /// What is read when there is no ledger.
     pub fn nothing(&self) -> Stored {
-        Stored { ledger: Arc::new(Ledger::empty(&self.owner)), version: None, token: String::new(), pieces: Vec::new() }
+        let (token, pieces, amended) = Default::default();
+        Stored { ledger: Arc::new(Ledger::empty(&self.owner)), version: None, token, pieces, amended }
     }
 
     fn pieces_selector(&self) -> String {

@@ -1,6 +1,6 @@
 //! Keeping what a chart was rendered to, in pieces that the root names.
 
-use super::{PIECES, Store, Stored, format};
+use super::{PIECES, Part, Store, Stored, format};
 use crate::model::chart::{ChartRelease, Output};
 use crate::model::ledger::LedgerRoot;
 use crate::model::{ApiErrorKind, ApiResource, Partial, SyncError};
@@ -17,7 +17,7 @@ impl Store {
         let mut names = Vec::new();
         for (place, piece) in stored.chunks(PIECE_BYTES).enumerate() {
             let name = format!("{}.{record}.chart-{place}", self.owner.record_name());
-            match self.put(&name, "piece", piece, false, None).await {
+            match self.put(&name, Part::Output, piece, None).await {
                 Err(refusal) if refusal.why != ApiErrorKind::AlreadyExists => return Err(self.cannot_write(&refusal)),
                 _ => names.push(name),
             }

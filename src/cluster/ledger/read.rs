@@ -1,18 +1,25 @@
 //! Reading a ledger, whole or not at all.
 
 use super::format::{self, Head, Rows, Unreadable};
-use super::{DATA_KEY, LEDGER_LABEL, OWNER_ANNOTATION, PART_LABEL, ROOTS, ROSTER, Store, Stored, Version};
+use super::{
+    DATA_KEY, ENTRIES_LABEL, LEDGER_LABEL, OWNER_ANNOTATION, PART_LABEL, ROOTS, ROSTER, Store, Stored, Version,
+};
 use crate::cluster::objects::keys_of;
 use crate::cluster::{Cluster, Query, Wish};
 use crate::model::ledger::{Ledger, LedgerRoot};
 use crate::model::owner::OwnerKind;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, Owner, Partial, SyncError, View, limits};
+use futures::future::{Either, select};
 use futures::stream::{self, StreamExt as _, TryStreamExt as _};
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
 
 /// Up to this many pieces are fetched one by one, which spares the server a scan of the namespace.
 const FEW_PIECES: usize = 8;
+
+/// The stored bytes of Secrets, by name.
+type Contents = HashMap<String, Vec<u8>>;
 
 /// The owners that have a ledger in `namespace`, or anywhere if that is empty.
 pub async fn list_owners(cluster: &Cluster, namespace: &str) -> Result<Vec<Owner>, SyncError> {
@@ -43,27 +50,46 @@ fn owner_of(root: &Meta, suffix: &str) -> Option<Owner> {
 impl Store {
     /// Reads the ledger, or returns an empty one. The entries of `known` are reused if they are still current.
     pub async fn load(&self, known: Option<&Stored>) -> Result<Stored, SyncError> {
-        self.load_from(None, known).await
+        self.load_from(self.head().await?, known, Contents::new()).await
     }
 
     /// Like `load`, but may wait a moment, to read the root in one list with those of other owners.
     pub async fn load_with_others(&self, known: Option<&Stored>) -> Result<Stored, SyncError> {
-        self.load_from(self.listed_root().await?, known).await
+        let listed = self.list_with_others::<Live>(ROOTS, 1).await;
+        if listed.is_none() && !known.is_some_and(Stored::exists) {
+            return self.load_at_once().await;
+        }
+        self.load_from(self.head_among(listed).await?, known, Contents::new()).await
+    }
+
+    /// Asks for the pieces beside the root, which saves a round trip. A piece never changes, so the server's cache will do.
+    async fn load_at_once(&self) -> Result<Stored, SyncError> {
+        let selector = format!("{LEDGER_LABEL}={},{ENTRIES_LABEL}", self.owner.label());
+        let query = Query { cached: true, ..Query::labelled(&self.owner.namespace, selector) };
+        let (head, listed) = match select(pin!(self.head()), pin!(self.list_contents(&query))).await {
+            Either::Left((Ok(Some(head)), listing)) if !head.0.pieces.is_empty() => (Some(head), listing.await),
+            Either::Left((head, _)) => (head?, Ok(Contents::new())),
+            Either::Right((listed, head)) => (head.await?, listed),
+        };
+        // What the list lacks is asked for by name.
+        self.load_from(head, None, listed.unwrap_or_default()).await
     }
 
     /// The same for `root`.
     pub async fn root_with_others(&self) -> Result<Option<LedgerRoot>, SyncError> {
-        match self.listed_root().await? {
-            Some(secret) => Ok(Some(self.decode(&secret)?.root)),
-            None => self.root().await,
-        }
+        Ok(self.head_among(self.list_with_others(ROOTS, 1).await).await?.map(|(head, _)| head.root))
     }
 
-    /// A root that is not listed may only have lost its label, so it must be asked for by name.
-    async fn listed_root(&self) -> Result<Option<Live>, SyncError> {
-        let listed = self.list_with_others::<Live>(ROOTS, 1).await.transpose();
-        let listed = listed.map_err(|refusal| self.cannot_read(&refusal))?.unwrap_or_default();
-        Ok(listed.into_iter().find(|root| root.metadata.name == self.owner.record_name()))
+    /// A root that is not listed may only have lost its label, so it is then asked for by name.
+    async fn head_among(
+        &self,
+        listed: Option<Result<Vec<Live>, ApiError>>,
+    ) -> Result<Option<(Head, Version)>, SyncError> {
+        let listed = listed.transpose().map_err(|refusal| self.cannot_read(&refusal))?.unwrap_or_default();
+        match listed.iter().find(|root| root.metadata.name == self.owner.record_name()) {
+            Some(root) => self.decode(root).map(Some),
+            None => self.head().await,
+        }
     }
 
     /// The owner's Secrets that `among` selects. See `Cluster::list_with_others`.
@@ -85,31 +111,35 @@ impl Store {
         self.cluster.list_with_others(wish).await
     }
 
-    async fn load_from(&self, mut root: Option<Live>, known: Option<&Stored>) -> Result<Stored, SyncError> {
+    /// `listed` are pieces that have been read already.
+    async fn load_from(
+        &self,
+        mut head: Option<(Head, Version)>,
+        known: Option<&Stored>,
+        mut listed: Contents,
+    ) -> Result<Stored, SyncError> {
         let mut incomplete = None;
-        loop {
-            let head = match root.take() {
-                Some(root) => Some((self.decode(&root)?, Version::of(&root.metadata))),
-                None => self.head().await?,
-            };
-            let Some((head, version)) = head else { return Ok(self.nothing()) };
-            let Head { token, root, entries, pieces, .. } = head;
+        while let Some((read, version)) = head {
+            let amended = read.amended();
+            let Head { token, root, entries, pieces, .. } = read;
             let known = known.filter(|known| known.token == token).map(|known| &known.ledger);
             let ledger = match known {
                 Some(ledger) if ledger.root == root => ledger.clone(),
                 Some(ledger) => Arc::new(Ledger { root, entries: ledger.entries.clone() }),
-                None => match self.read_pieces(&pieces).await? {
-                    Some(mut all) => {
-                        all.extend(entries);
-                        Arc::new(Ledger { root, entries: all.into_iter().collect() })
-                    }
+                None => match self.read_pieces(&pieces, std::mem::take(&mut listed)).await? {
+                    // Of two rows for one object the later counts, and that is the amendment.
+                    Some(rows) => Arc::new(Ledger { root, entries: rows.into_iter().chain(entries).collect() }),
                     // A writer may have replaced the piece since the root was read.
-                    None if incomplete.replace(token.clone()) != Some(token) => continue,
+                    None if incomplete.replace(token.clone()) != Some(token) => {
+                        head = self.head().await?;
+                        continue;
+                    }
                     None => return Err(self.unreadable(&Unreadable::Damaged)),
                 },
             };
-            return Ok(Stored { ledger, version: Some(version), token, pieces });
+            return Ok(Stored { ledger, version: Some(version), token, pieces, amended });
         }
+        Ok(self.nothing())
     }
 
     /// Reads only the root, without the pieces.
@@ -118,27 +148,23 @@ impl Store {
     }
 
     pub(super) async fn head(&self) -> Result<Option<(Head, Version)>, SyncError> {
-        let Some(secret) = self.secret(&self.owner.record_name()).await? else { return Ok(None) };
-        Ok(Some((self.decode(&secret)?, Version::of(&secret.metadata))))
+        self.secret(&self.owner.record_name()).await?.map(|root| self.decode(&root)).transpose()
     }
 
-    fn decode(&self, root: &Live) -> Result<Head, SyncError> {
+    fn decode(&self, root: &Live) -> Result<(Head, Version), SyncError> {
         let head = format::decode_head(&content(root)).map_err(|why| self.unreadable(&why))?;
         if head.root.owner != self.owner {
             return Err(self.unreadable(&Unreadable::Damaged));
         }
-        Ok(head)
+        Ok((head, Version::of(&root.metadata)))
     }
 
     /// Returns `None` if a piece is missing.
-    async fn read_pieces(&self, names: &[String]) -> Result<Option<Rows>, SyncError> {
-        let mut listed = HashMap::new();
-        if names.len() > FEW_PIECES {
-            let query = Query::labelled(&self.owner.namespace, self.pieces_selector());
-            let keep = |secret: Live| Some((secret.metadata.name.clone(), content(&secret)));
-            match self.cluster.list_as(&ApiResource::secrets(), &query, keep).await {
+    async fn read_pieces(&self, names: &[String], mut listed: Contents) -> Result<Option<Rows>, SyncError> {
+        if names.iter().filter(|name| !listed.contains_key(*name)).count() > FEW_PIECES {
+            match self.list_contents(&Query::labelled(&self.owner.namespace, self.pieces_selector())).await {
                 Err(refusal) if refusal.why == ApiErrorKind::Forbidden => {}
-                pieces => listed.extend(pieces.map_err(|refusal| self.cannot_read(&refusal))?.0),
+                pieces => listed = pieces.map_err(|refusal| self.cannot_read(&refusal))?,
             }
         }
         let reads: Vec<_> = names.iter().map(|name| self.read_piece(name, listed.remove(name))).collect();
@@ -153,6 +179,11 @@ impl Store {
             }
         }
         Ok(Some(entries))
+    }
+
+    async fn list_contents(&self, query: &Query) -> Result<Contents, ApiError> {
+        let keep = |secret: Live| Some((secret.metadata.name.clone(), content(&secret)));
+        Ok(self.cluster.list_as(&ApiResource::secrets(), query, keep).await?.0.into_iter().collect())
     }
 
     async fn read_piece(&self, name: &str, listed: Option<Vec<u8>>) -> Result<Option<Rows>, SyncError> {

@@ -2,7 +2,7 @@
 
 use super::read::content;
 use super::write::{MAX_CONFLICT_RETRIES, encoded};
-use super::{ROSTER, Store, Version, format};
+use super::{Part, ROSTER, Store, Version, format};
 use crate::model::roster::Roster;
 use crate::model::{ApiErrorKind, Code, Meta, SyncError};
 
@@ -23,9 +23,7 @@ impl Store {
                 Some(meta) if roster.children.is_empty() => self.delete(&meta).await,
                 meta => {
                     let replaces = meta.as_ref().map(Version::of);
-                    self.put(&self.roster_name(), "roster", &encoded(&roster)?, false, replaces.as_ref())
-                        .await
-                        .map(drop)
+                    self.put(&self.roster_name(), Part::Roster, &encoded(&roster)?, replaces.as_ref()).await.map(drop)
                 }
             };
             match written {

@@ -1,7 +1,10 @@
 //! Writing a ledger by compare-and-swap on its root.
 
-use super::format::{self, FORMAT, Head};
-use super::{DATA_KEY, LEDGER_LABEL, OWNER_ANNOTATION, PART_LABEL, RETIRING_ANNOTATION, Store, Stored, Version};
+use super::format::{self, FORMAT, Head, Rows};
+use super::{
+    DATA_KEY, ENTRIES_LABEL, LEDGER_LABEL, OWNER_ANNOTATION, PART_LABEL, Part, RETIRING_ANNOTATION, Store, Stored,
+    Version,
+};
 use crate::cluster::lease::create_namespace;
 use crate::cluster::{Precondition, Query, Write};
 use crate::model::ledger::{Entries, Ledger, LedgerRoot};
@@ -26,8 +29,8 @@ impl Store {
             self.mark_unfinished(base.ledger.root.serial).await?;
         }
         let token = format!("{:016x}", fastrand::u64(..));
-        let pieces = self.write_pieces(base, &ledger.entries, &format!("{}.{token}", ledger.root.serial)).await?;
-        let entries = if pieces.is_empty() { Vec::from_iter((*ledger.entries).clone()) } else { Vec::new() };
+        let (pieces, entries) =
+            self.store_entries(base, &ledger.entries, &format!("{}.{token}", ledger.root.serial)).await?;
         let mut head = Head { format: FORMAT, token, root: ledger.root.clone(), entries, pieces };
         let mut expected = base.version.clone();
         for _ in 0..MAX_CONFLICT_RETRIES {
@@ -46,13 +49,10 @@ impl Store {
                     _ => break,
                 },
             };
-            ledger.root = head.root;
-            return Ok(Stored {
-                ledger: Arc::new(ledger),
-                version: Some(version),
-                token: head.token,
-                pieces: head.pieces,
-            });
+            let amended = head.amended();
+            let Head { root, token, pieces, .. } = head;
+            let ledger = Arc::new(Ledger { root, ..ledger });
+            return Ok(Stored { ledger, version: Some(version), token, pieces, amended });
         }
         Err(self.superseded())
     }
@@ -125,21 +125,36 @@ impl Store {
         self.edit(mark).await
     }
 
-    async fn write_pieces(&self, base: &Stored, entries: &Entries, record: &str) -> Result<Vec<String>, SyncError> {
-        if base.exists() && entries.is_clone_of(&base.ledger.entries) {
-            return Ok(base.pieces.clone());
+    /// Returns the pieces that the root is to name, and the rows that it is to hold itself.
+    async fn store_entries(
+        &self,
+        base: &Stored,
+        entries: &Entries,
+        record: &str,
+    ) -> Result<(Vec<String>, Rows), SyncError> {
+        if !base.pieces.is_empty()
+            && let Some(amendments) = format::amendments(&base.ledger.entries, &base.amended, entries)
+        {
+            return Ok((base.pieces.clone(), amendments));
         }
+        let pieces = self.write_pieces(base, entries, record).await?;
+        let rows = if pieces.is_empty() { Vec::from_iter((**entries).clone()) } else { Vec::new() };
+        Ok((pieces, rows))
+    }
+
+    async fn write_pieces(&self, base: &Stored, entries: &Entries, record: &str) -> Result<Vec<String>, SyncError> {
         let count = format::piece_count(format::weight(entries), base.pieces.len());
         let before = format::split(&base.ledger.entries, if count == base.pieces.len() { count } else { 0 });
         let writes: Vec<_> = (format::split(entries, count).into_iter().enumerate())
             .map(|(place, rows)| {
-                let standing = base.pieces.get(place).filter(|_| before.get(place) == Some(&rows));
+                let is_amended = || base.amended.iter().any(|id| format::place(id, count) == place);
+                let standing = base.pieces.get(place).filter(|_| before.get(place) == Some(&rows) && !is_amended());
                 async move {
                     if let Some(name) = standing {
                         return Ok(name.clone());
                     }
                     let name = format!("{}.{record}.{place}", self.owner.record_name());
-                    match self.put(&name, "piece", &encoded(&rows)?, false, None).await {
+                    match self.put(&name, Part::Entries, &encoded(&rows)?, None).await {
                         // The name is this record's alone, so it can only be a retry that finds it there.
                         Err(refusal) if refusal.why != ApiErrorKind::AlreadyExists => Err(self.cannot_write(&refusal)),
                         _ => Ok(name),
@@ -154,7 +169,7 @@ impl Store {
     async fn swap(&self, head: &Head, expected: Option<&Version>) -> Result<Option<Version>, SyncError> {
         let name = self.owner.record_name();
         let stored = encoded(head)?;
-        let put = || self.put(&name, "root", &stored, head.root.controls.retiring, expected);
+        let put = || self.put(&name, Part::Root { is_retiring: head.root.controls.retiring }, &stored, expected);
         let mut written = put().await;
         // A first pass that fails or waits has taken no Lease, which would have created the namespace.
         if expected.is_none() && written.as_ref().is_err_and(|refusal| refusal.why == ApiErrorKind::MissingNamespace) {
@@ -178,23 +193,29 @@ impl Store {
     pub(super) async fn put(
         &self,
         name: &str,
-        part: &str,
+        part: Part,
         stored: &[u8],
-        is_retiring: bool,
         replaces: Option<&Version>,
     ) -> Result<Meta, ApiError> {
+        let label = match part {
+            Part::Root { .. } => "root",
+            Part::Entries | Part::Output => "piece",
+            Part::Roster => "roster",
+        };
         let mut secret = json!({
-            "apiVersion": "v1", "kind": "Secret", "type": "espalier.dev/ledger", "immutable": part == "piece",
+            "apiVersion": "v1", "kind": "Secret", "type": "espalier.dev/ledger", "immutable": label == "piece",
             "metadata": {
                 "name": name,
                 "resourceVersion": replaces.map(|version| &version.resource_version),
-                "labels": {LEDGER_LABEL: self.owner.label(), PART_LABEL: part},
+                "labels": {LEDGER_LABEL: self.owner.label(), PART_LABEL: label},
                 "annotations": {OWNER_ANNOTATION: format!("{}/{}", self.owner.kind_name(), self.owner.name)},
             },
             "data": {DATA_KEY: BASE64_STANDARD.encode(stored)},
         });
-        if is_retiring {
-            secret["metadata"]["annotations"][RETIRING_ANNOTATION] = "true".into();
+        match part {
+            Part::Root { is_retiring: true } => secret["metadata"]["annotations"][RETIRING_ANNOTATION] = "true".into(),
+            Part::Entries => secret["metadata"]["labels"][ENTRIES_LABEL] = "true".into(),
+            _ => {}
         }
         let write = if replaces.is_some() { Write::Replace(&secret) } else { Write::Create(&secret) };
         Ok(self

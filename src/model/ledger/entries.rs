@@ -35,6 +35,7 @@ impl DerefMut for Entries {
     }
 }
 
+/// Of two rows for one object, the later counts.
 impl FromIterator<(ObjectId, Entry)> for Entries {
     fn from_iter<I: IntoIterator<Item = (ObjectId, Entry)>>(rows: I) -> Self {
         Self(Arc::new(rows.into_iter().collect()))

@@ -86,8 +86,23 @@ fn a_kill_at_any_write_of_a_ledger_in_pieces_leaves_no_orphan_and_no_stale_piece
     };
     // First while it outgrows its root, until that has been committed; then while a piece is replaced.
     at_every_write(3, |landing| trial(landing) && parts(&w, "piece").is_empty());
-    at_every_write(5, trial);
+    at_every_write(4, trial);
     assert_eq!(w.list("configmaps").len(), INLINE_ENTRIES);
+}
+
+#[test]
+fn an_update_that_is_killed_at_any_write_of_a_ledger_in_pieces_can_be_reverted() {
+    let w = world();
+    w.repo.write("many.yaml", config_maps("c", 0..INLINE_ENTRIES)).write("a.yaml", config_map("a", "1")).commit();
+    w.sync(&[]).ok();
+    at_every_write(3, |landing| {
+        w.commit("a.yaml", config_map("a", "2"));
+        let was_killed = kill_after(&w, w.pass("app"), landing, |call| !call.path.contains("/leases"));
+        w.commit("a.yaml", config_map("a", "1"));
+        w.sync(&[]).ok();
+        assert_eq!(w.value("a"), "1");
+        was_killed
+    });
 }
 
 #[test]

@@ -72,9 +72,9 @@ fn a_damaged_ledger_stops_the_pass_and_its_advice_rebuilds_it_with_strays_left_a
 }
 
 #[test]
-fn one_change_rewrites_one_piece_and_a_missing_piece_stops_the_pass() {
+fn one_new_object_rewrites_one_piece_and_a_missing_piece_stops_the_pass() {
     let w = world();
-    w.repo.write("many.yaml", config_maps("c", 0..INLINE_ENTRIES)).write("a.yaml", config_map("a", "1")).commit();
+    w.repo.write("many.yaml", config_maps("c", 0..INLINE_ENTRIES)).write("b.yaml", config_map("b", "1")).commit();
     w.sync(&[]).ok();
     let before = parts(&w, "piece");
     w.commit("a.yaml", config_map("a", "2"));
@@ -87,6 +87,31 @@ fn one_change_rewrites_one_piece_and_a_missing_piece_stops_the_pass() {
     w.sync(&[]).failed().says("is damaged").says("from a backup");
     assert!(w.exists("configmaps", "a"));
     restore(&w, "secrets", &pieces[0]);
-    assert_eq!(w.sync(&[]).ok().tally(), format!("prune 1, unchanged {INLINE_ENTRIES}"));
+    assert_eq!(w.sync(&[]).ok().tally(), format!("prune 1, unchanged {}", INLINE_ENTRIES + 1));
     assert_no_stale_piece(&w);
+}
+
+#[test]
+fn updates_are_kept_in_the_root_until_another_record_moves_them_into_the_pieces() {
+    let w = world();
+    let update = |names: std::ops::Range<usize>, value: &str| {
+        for name in names.map(|n| format!("u{n}")) {
+            w.repo.write(&format!("{name}.yaml"), config_map(&name, value));
+        }
+        w.repo.commit();
+        w.sync(&[]).ok();
+        // An entry that had lost its update would cost a dry run.
+        let mark = w.mark();
+        w.sync(&[]).ok();
+        assert!(!w.requests(mark).iter().any(|it| it.is_dry_run()), "{:#?}", w.requests(mark));
+        assert_no_stale_piece(&w);
+        unpack(&parts(&w, "root")[0])["entries"].as_array().unwrap().len()
+    };
+    w.repo.write("many.yaml", config_maps("c", 0..INLINE_ENTRIES));
+    assert_eq!(update(0..40, "1"), 0);
+    let pieces = parts(&w, "piece");
+    assert_eq!([update(0..1, "2"), update(0..20, "3"), update(20..32, "3")], [1, 20, 32]);
+    assert_eq!(parts(&w, "piece"), pieces);
+    // The first record of such a pass writes the pieces, and its last amends the one object again.
+    assert_eq!([update(32..33, "3"), update(0..20, "4"), update(40..41, "1")], [1, 21, 1]);
 }
