@@ -4,7 +4,7 @@
 //! from a field that has since changed.
 
 use super::operation::OperationContext;
-use crate::cluster::{Write, Written};
+use crate::cluster::{Cluster, Write};
 use crate::model::{ApiError, ApiErrorKind, Digest, Live, Partial};
 use crate::plan::adjust::{self, Fitted, Scaling};
 use crate::plan::directives::Directive;
@@ -17,6 +17,9 @@ use serde_json::Value;
 
 /// How many rejections in a row are retried after changing the fields that they name.
 const ATTEMPTS: usize = 4;
+
+/// The answer to the dry run of an apply.
+pub type Rehearsal = Result<Live, ApiError>;
 
 pub struct Prediction {
     pub fitted: Fitted,
@@ -46,15 +49,23 @@ pub enum How {
 }
 
 /// With `may_be_mutated`, a difference from the manifest may be what an admission webhook made of it at creation.
+/// `rehearsed` is the answer to a dry run of the manifest as it is, if one has been made already.
 pub async fn predict(
     op: &OperationContext<'_>,
     desired: &Desired,
     live: &Live,
     may_be_mutated: bool,
+    rehearsed: Option<Rehearsal>,
 ) -> Result<Prediction, ApiError> {
     let current = live.value();
     let fitted = op.fit(desired, live, &current).await?;
-    let prediction = Update::new(op, desired, live, &current, &fitted).predict().await?;
+    let still_holds = |answer: &Rehearsal| match answer {
+        Ok(applied) => applied.metadata.resource_version == live.metadata.resource_version,
+        // Asking again would only take as long again.
+        Err(refusal) => refusal.is_transient(),
+    };
+    let rehearsed = rehearsed.filter(|answer| still_holds(answer) && fitted.body == desired.value());
+    let prediction = Update::new(op, desired, live, &current, &fitted).predict(rehearsed).await?;
     let is_immutable = prediction.refusal.as_ref().is_some_and(|refusal| refusal.why == ApiErrorKind::Immutable);
     if !is_immutable && (!may_be_mutated || prediction.manager.is_some()) {
         return Ok(prediction);
@@ -68,9 +79,13 @@ pub async fn predict(
     let Some(fresh) = create_afresh(op, desired, fitted.for_creation()).await else { return Ok(prediction) };
     changes.retain(|pointer| fresh.pointer(pointer) == before.pointer(pointer));
     match fitted.keeping(&changes, &current) {
-        Some(fitted) => Box::pin(Update::new(op, desired, live, &current, &fitted).predict()).await,
+        Some(fitted) => Box::pin(Update::new(op, desired, live, &current, &fitted).predict(None)).await,
         None => Ok(prediction),
     }
+}
+
+pub async fn rehearse(cluster: &Cluster, Desired { id, resource, .. }: &Desired, body: &str) -> Rehearsal {
+    Ok(cluster.dry_run::<Live>(resource, &id.namespace, &id.name, Write::Apply(body)).await?.object)
 }
 
 /// What the server would make of `body` under another name.
@@ -139,26 +154,28 @@ impl<'a> Update<'a> {
         }
     }
 
-    async fn predict(mut self) -> Result<Prediction, ApiError> {
-        let Desired { id, resource, .. } = self.rules.desired;
-        let body = self.rules.body.to_string();
-        let refusal =
-            match self.op.cluster.dry_run::<Live>(resource, &id.namespace, &id.name, Write::Apply(&body)).await {
-                Ok(Written { object: applied, .. }) => {
-                    let value = applied.value();
-                    self.applied = Some((applied, value));
-                    adjust::silently_kept(self.rules.desired, self.current, || self.sketch(&[]))
-                }
-                Err(refusal)
-                    if matches!(
-                        refusal.why,
-                        ApiErrorKind::Immutable | ApiErrorKind::Invalid | ApiErrorKind::Unmergeable
-                    ) =>
-                {
-                    Some(self.if_creatable(refusal).await?)
-                }
-                Err(refusal) => return Err(refusal),
-            };
+    async fn predict(mut self, rehearsed: Option<Rehearsal>) -> Result<Prediction, ApiError> {
+        let Desired { resource, .. } = self.rules.desired;
+        let answer = match rehearsed {
+            Some(answer) => answer,
+            None => rehearse(&self.op.cluster, self.rules.desired, &self.rules.body.to_string()).await,
+        };
+        let refusal = match answer {
+            Ok(applied) => {
+                let value = applied.value();
+                self.applied = Some((applied, value));
+                adjust::silently_kept(self.rules.desired, self.current, || self.sketch(&[]))
+            }
+            Err(refusal)
+                if matches!(
+                    refusal.why,
+                    ApiErrorKind::Immutable | ApiErrorKind::Invalid | ApiErrorKind::Unmergeable
+                ) =>
+            {
+                Some(self.if_creatable(refusal).await?)
+            }
+            Err(refusal) => return Err(refusal),
+        };
         self.is_patched = refusal.as_ref().is_some_and(|refusal| refusal.why == ApiErrorKind::Unmergeable);
         let is_to_be_replaced =
             self.rules.policy.profile.recreates_eagerly && self.rules.desired.directives.has(Directive::Recreate);

@@ -2,13 +2,14 @@
 
 use super::listing::{Kind, by_kind};
 use super::operation::{OperationContext, all, each};
-use super::prediction::{How, Prediction, predict};
+use super::prediction::{How, Prediction, predict, rehearse};
 use crate::api::sync::Apply;
 use crate::model::drift::Sighting;
 use crate::model::error::first_few;
 use crate::model::ledger::Entries;
 use crate::model::owner::SYNC_ORIGIN;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Partial, SyncError};
+use crate::plan::directives::Directive;
 use crate::plan::step::{self, Change, LiveState, Ownership};
 use crate::plan::{Desired, Item, Step, deferral, diff, editors, images, marks, room, takeover};
 use serde_json::Value;
@@ -17,6 +18,8 @@ use std::sync::Arc;
 
 /// From this many objects of a kind, one list is cheaper than reading each.
 const MANY: usize = 40;
+/// Up to this many objects, a dry run that turns out to be useless costs less than the round trip that it may save.
+const FEW: usize = 8;
 /// From this many bytes, an object costs more to hold in a list than to read by itself.
 const LARGE: usize = 16 << 10;
 const MAX_CONFLICT_RETRIES: usize = 3;
@@ -39,6 +42,8 @@ pub struct Finding {
 pub enum Prior {
     ProbablyAbsent,
     ProbablyPresent,
+    /// An earlier manifest was applied to it. The dry run is sent beside the read, which mostly saves a round trip.
+    Outdated,
     Read(Box<Live>),
 }
 
@@ -55,6 +60,8 @@ pub async fn preflight_all(
     let mut kinds = by_kind(known.map(|(at, desired)| (at, &desired.id, &desired.resource)));
     let bytes = |kind: &Kind<'_>| kind.members.values().map(|&at| manifests[at].body.len()).sum::<usize>();
     kinds.retain(|kind| kind.members.len() >= MANY && bytes(kind) < kind.members.len() * LARGE);
+    let may_rehearse =
+        |it: &Desired| manifests.len() <= FEW && !op.is_preview && !it.directives.has(Directive::CreateOnly);
     let work = async {
         let lists = all((0..kinds.len()).collect(), |at| {
             let kind = &kinds[at];
@@ -63,8 +70,12 @@ pub async fn preflight_all(
         });
         let mut read: HashMap<_, _> = lists.await.into_iter().flatten().flatten().collect();
         let preflight = |at: usize| {
-            let guess = if was_applied(&manifests[at]) { Prior::ProbablyPresent } else { Prior::ProbablyAbsent };
             let desired = manifests[at].clone();
+            let guess = match entries.get(&desired.id).and_then(|entry| entry.body) {
+                None => Prior::ProbablyAbsent,
+                Some(body) if body != desired.digest && may_rehearse(&desired) => Prior::Outdated,
+                Some(_) => Prior::ProbablyPresent,
+            };
             let prior = read.remove(&at).map_or(guess, Prior::Read);
             async move {
                 let _room = op.room_for(&desired).await;
@@ -162,8 +173,16 @@ impl Finding {
             return Err(deferral::not_served(desired, &op.discovery));
         }
         let read = || op.cluster.get::<Live>(&desired.resource, &desired.id.namespace, &desired.id.name);
+        let mut rehearsed = None;
         let live = match prior {
             Prior::Read(live) => Some(*live),
+            Prior::Outdated => {
+                // The object may turn out to be left alone. If it is written, the server gives its warnings then.
+                let (cluster, body) = (op.cluster.without_warnings(), desired.body.text());
+                let (live, answer) = tokio::join!(read(), rehearse(&cluster, desired, &body));
+                rehearsed = Some(answer);
+                live?
+            }
             Prior::ProbablyPresent => read().await?,
             // A dry-run apply of an absent object says so, which saves the read.
             Prior::ProbablyAbsent => match self.try_creating(op, desired).await {
@@ -211,7 +230,7 @@ impl Finding {
         let mut live = live;
         let mut races = 0;
         loop {
-            let prediction = predict(op, desired, &live, self.is_same_manifest).await?;
+            let prediction = predict(op, desired, &live, self.is_same_manifest, rehearsed.take()).await?;
             // A controller's write between the read and the dry run would look like a change of ours.
             let is_outrun = prediction.after["metadata"]["resourceVersion"] != *live.metadata.resource_version;
             let newer = if is_outrun && races < MAX_CONFLICT_RETRIES && prediction.changes(&live, desired) {

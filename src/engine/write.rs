@@ -122,7 +122,7 @@ async fn update_live(op: &OperationContext<'_>, item: &Item, is_remedial: bool) 
             return Err(ApiError::new(ApiErrorKind::Conflict, "another owner took it during this pass"));
         }
         let prediction = match is_remedial {
-            true => predict(op, desired, &live, true).await?,
+            true => predict(op, desired, &live, true, None).await?,
             false => {
                 let fitted = op.fit(desired, &live, &live.value()).await?;
                 Prediction { fitted, after: Value::Null, how: How::Apply, manager: None, refusal: None }
