@@ -18,8 +18,11 @@ use crate::model::{
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::thread;
 
 pub const MAX_PROBLEMS: usize = 200;
+/// How many objects are built at a time. A full batch is worth a second thread.
+const BATCH: usize = 256;
 
 pub struct Context<'a> {
     pub policy: &'a Policy,
@@ -76,7 +79,9 @@ pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet,
         let why = if is_guessed { limits.refusal_in_any_scope(id) } else { limits.refusal(id) }?;
         Some(SyncError::about(id, &manifest.position, Code::Manifest, why))
     };
-    for manifest in &rendered.manifests {
+    for (manifest, built) in
+        rendered.manifests.chunks(BATCH).flat_map(|batch| batch.iter().zip(builder.build_all(batch)))
+    {
         if let Some(Ok(document)) = documents::document(manifest, context.policy) {
             problems.extend(refused(&document.id, manifest));
             // Its own tool would delete all that it has deployed if it were pruned, so it is released.
@@ -86,7 +91,7 @@ pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet,
                 continue;
             }
         }
-        match builder.build(manifest) {
+        match built {
             Ok(desired)
                 if !desired.directives.has(Directive::Skip)
                     && !desired.hook.as_ref().is_some_and(|hook| hook.is_never_applied())
@@ -185,6 +190,23 @@ impl Builder<'_> {
                 self.autoscaled.extend(adjust::scale_targets(&object["spec"], namespace, policy));
             }
         }
+    }
+
+    fn build_all(&self, batch: &[Manifest]) -> Vec<Result<Desired, SyncError>> {
+        let build = |part: &[Manifest]| part.iter().map(|manifest| self.build(manifest)).collect::<Vec<_>>();
+        if batch.len() < BATCH {
+            return build(batch);
+        }
+        let (first, second) = batch.split_at(BATCH / 2);
+        thread::scope(|scope| {
+            let helper = thread::Builder::new().name("prepare".into()).spawn_scoped(scope, || build(second));
+            let mut built = build(first);
+            built.extend(match helper {
+                Ok(helper) => helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                Err(_) => build(second),
+            });
+            built
+        })
     }
 
     pub(super) fn build(&self, manifest: &Manifest) -> Result<Desired, SyncError> {
