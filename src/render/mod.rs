@@ -41,6 +41,7 @@ pub use go_templates::tests::go_templates_with;
 pub use helm::pin_chart;
 pub use layout::Layout;
 pub use options::{ChartCluster, Charts, Gateway, Options, SourceOptions, Values, Variable};
+pub use sops::can_decrypt_with;
 pub use substitute::is_variable_name;
 
 use crate::model::render_record::RenderInputs;

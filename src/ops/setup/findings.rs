@@ -98,7 +98,7 @@ pub async fn of_keys(sync: &Sync, cluster: Option<&Cluster>) -> Vec<Finding> {
             (Some(folder), _) => read_keys(&folder).and_then(|keys| listed(&folder.display(), keys)),
             (_, Some((id, cluster))) => step::read(cluster, &ApiResource::secrets(), &id)
                 .await
-                .and_then(|live| listed(&id, SecretData::of(&live.ok_or_else(|| absent(&id))?.value(), true))),
+                .and_then(|live| listed(&id, super::keys::keys_in(&live.ok_or_else(|| absent(&id))?))),
             _ => continue,
         };
         findings.push(Finding::of(format_args!("keys of {}", sync.name), outcome, Grade::Failed));

@@ -80,6 +80,10 @@ pub fn move_into_secrets(sync: &mut Sync, has_login: bool) -> Result<Vec<Wanted>
                 None if keys.iter().next().is_none() => {
                     return refuse("has no file; put one there for each key".into());
                 }
+                None if purpose == Purpose::Decryption && !crate::render::can_decrypt_with(keys) => {
+                    let advice = "an age identity must be in a file *.agekey, and a private PGP key in *.asc";
+                    return refuse(format!("has no key to decrypt with; {advice}"));
+                }
                 None => {}
             }
         }
@@ -116,7 +120,7 @@ impl Wanted {
                 }
             }
         }
-        let stored = live.as_ref().map(|live| SecretData::of(&live.value(), true)).unwrap_or_default();
+        let stored = live.as_ref().map(keys_in).unwrap_or_default();
         let plain = |keys| Credentials { keys, ..Credentials::default() };
         let content = match purpose {
             Purpose::Git => {
@@ -132,6 +136,10 @@ impl Wanted {
     }
 }
 
+pub(super) fn keys_in(secret: &Live) -> SecretData {
+    SecretData::of(&secret.value(), true)
+}
+
 /// The cluster may hold the only copy of a decryption key, so none is removed or replaced.
 fn with_more(id: &ObjectId, stored: &SecretData, given: &SecretData) -> Result<SecretData, SyncError> {
     if let Some((name, _)) = given.iter().find(|(name, value)| stored.get(name).is_some_and(|old| old != *value)) {
@@ -143,7 +151,7 @@ fn with_more(id: &ObjectId, stored: &SecretData, given: &SecretData) -> Result<S
 
 impl Secret {
     fn stored(&self) -> Option<SecretData> {
-        self.live.as_ref().map(|live| SecretData::of(&live.value(), true))
+        self.live.as_ref().map(keys_in)
     }
 
     /// Whether it exists, and is to hold something else.

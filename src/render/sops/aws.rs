@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 use url::Url;
 
-const NAME: &str = "sops.aws-kms";
+pub const NAME: &str = "sops.aws-kms";
 
 struct Login<'a> {
     id: &'a str,

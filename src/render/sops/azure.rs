@@ -11,7 +11,7 @@ use openssl::x509::X509;
 use serde_json::{Value, json};
 use url::Url;
 
-const NAME: &str = "sops.azure-kv";
+pub const NAME: &str = "sops.azure-kv";
 const LOGIN: &str = "Azure's login service";
 const PUBLIC_AUTHORITY: &str = "https://login.microsoftonline.com";
 const CLOUDS: [&str; 3] = ["azure.net", "azure.cn", "usgovcloudapi.net"];

@@ -7,7 +7,7 @@ use super::service::{self, Client, JSON, below, web_address};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
-const NAME: &str = "sops.gcp-kms";
+pub const NAME: &str = "sops.gcp-kms";
 const LOGIN: &str = "Google's login service";
 const SCOPE: &str = "https://www.googleapis.com/auth/cloudkms";
 

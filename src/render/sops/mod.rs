@@ -30,6 +30,16 @@ use format::Format;
 use keys::Keys;
 use unwrapping::Offer;
 
+/// Whether `credentials` have a private key, or a setting for a key service.
+pub fn can_decrypt_with(credentials: &SecretData) -> bool {
+    let settings = [aws::NAME, azure::NAME, gcp::NAME, vault::TOKEN, vault::ADDRESSES, service::AUTHORITIES];
+    #[cfg(feature = "openpgp")]
+    if openpgp::files(credentials).iter().any(|(_, keys)| !keys.is_empty()) {
+        return true;
+    }
+    !age::identities(credentials).is_empty() || credentials.iter().any(|(name, _)| settings.contains(&name))
+}
+
 /// Returns the plaintext, or `None` if `file` is not encrypted with SOPS. Adds the decrypted values to `found`.
 /// Where placeholders are allowed, the file is added to `encrypted`. If no key opens it, it gets those, and is added
 /// to `unread` too.

@@ -17,9 +17,14 @@ const MAX_KEYS: usize = 1024;
 /// The `pgp` crate decrypts with no other curve, such as Brainpool or secp256k1.
 const SUPPORTED: &str = "RSA, Curve25519 or NIST P-256, P-384 or P-521";
 
-pub fn unwrap(credentials: &SecretData, entry: &Value) -> Result<Vec<u8>, Fault> {
+/// The private keys of each file.
+pub fn files(credentials: &SecretData) -> Vec<(&str, Vec<SignedSecretKey>)> {
     let files = credentials.iter().filter(|(name, _)| name.ends_with(".asc"));
-    let files: Vec<_> = files.map(|(name, content)| (name, read_keys(content))).collect();
+    files.map(|(name, content)| (name, read_keys(content))).collect()
+}
+
+pub fn unwrap(credentials: &SecretData, entry: &Value) -> Result<Vec<u8>, Fault> {
+    let files = files(credentials);
     let keys = || files.iter().flat_map(|(name, keys)| keys.iter().map(move |key| (name, key)));
     if let Some(data_key) = keys().find_map(|(_, key)| decrypt(key, text(entry, "enc"))) {
         return Ok(data_key);

@@ -18,6 +18,7 @@ use std::io::{self, Read as _};
 use std::time::{Duration, Instant};
 use url::{Url, form_urlencoded};
 
+pub const AUTHORITIES: &str = "ca.crt";
 /// A silent service must leave time for the file's other keys.
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_ANSWER: u64 = 1 << 20;
@@ -43,9 +44,9 @@ pub struct Answer {
 
 impl<'a> Client<'a> {
     pub fn new(ctx: &'a RenderContext<'a>, credentials: &'a SecretData) -> Result<Self, Fault> {
-        let authorities = credentials.get("ca.crt").map(|pem| tls::certificates("ca.crt", pem)).transpose();
+        let authorities = credentials.get(AUTHORITIES).map(|pem| tls::certificates(AUTHORITIES, pem)).transpose();
         let authorities =
-            authorities.map_err(|_| Fault::in_credentials("ca.crt", "is not a certificate in PEM form"))?;
+            authorities.map_err(|_| Fault::in_credentials(AUTHORITIES, "is not a certificate in PEM form"))?;
         Ok(Self { ctx, credentials, authorities: authorities.unwrap_or_default(), hidden: Vec::new() })
     }
 

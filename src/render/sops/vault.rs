@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use std::fs;
 use url::Url;
 
-const TOKEN: &str = "sops.vault-token";
-const ADDRESSES: &str = "sops.vault-address";
+pub const TOKEN: &str = "sops.vault-token";
+pub const ADDRESSES: &str = "sops.vault-address";
 
 pub fn unwrap(mut client: Client, entry: &Value, is_foreign: bool) -> Result<Vec<u8>, Fault> {
     let (address, url) = locate(entry).ok_or_else(|| Fault::malformed("a Vault address or key"))?;

@@ -49,9 +49,10 @@ fn a_token_is_stored_a_second_run_undoes_nothing_and_uninstall_leaves_the_worklo
     let mark = w.mark();
     run(&[]).env("KUBECONFIG", w.tenant_kubeconfig()).run().failed().says("may not create namespaces");
     run(&["--credentials-secret", "absent"]).run().failed().says("no Secret");
+    run(&["--decryption-dir", &age("public", "age1recipient")]).run().exits(2).says("has no key to decrypt with");
     assert!(w.get("namespaces", HOME).is_null() && w.writes(mark).is_empty());
 
-    let folders = ["--credentials-dir", first.as_str().unwrap(), "--decryption-dir", &age("age", "one")];
+    let folders = ["--credentials-dir", first.as_str().unwrap(), "--decryption-dir", &age("age", "AGE-SECRET-KEY-1")];
     let mut running = run(&["--path", "prod", "--image", "registry.example/espalier:0.0.1"]).args(folders).spawn();
     let agent = start_agent(&w);
     running.finish().ok().says("create     Deployment/espalier/espalier").says("is ready").never_says("marker");
@@ -71,9 +72,9 @@ fn a_token_is_stored_a_second_run_undoes_nothing_and_uninstall_leaves_the_worklo
     assert!(actions.iter().all(|it| ["unchanged", "keep"].contains(it)) && actions.contains(&"keep"), "{again}");
     assert_eq!(w.get_in(HOME, "syncs", "root")["spec"], spec);
     run(&["--path", "other"]).run().failed().says("would prune");
-    run(&["--decryption-dir", &age("newer", "two")]).run().failed().says("only copy");
+    run(&["--decryption-dir", &age("newer", "AGE-SECRET-KEY-2")]).run().failed().says("only copy");
     run(&["-n", "second"]).run().failed().says("already serves");
-    assert_eq!(stored(&w, "root-decryption"), json!({"a.agekey": base64("one")}));
+    assert_eq!(stored(&w, "root-decryption"), json!({"a.agekey": base64("AGE-SECRET-KEY-1")}));
     run(&[]).env("ESPALIER_GIT_TOKEN", "mistyped").run().failed().says("is left as it is").never_says("mistyped");
     run(&[]).env("ESPALIER_GIT_TOKEN", "marker").run().ok().says("update     Secret/espalier/root-git");
     assert_eq!(stored(&w, "root-git"), json!({"ca.crt": base64(&forge.authority), "password": base64("marker")}));
