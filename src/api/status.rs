@@ -2,7 +2,7 @@
 
 use crate::model::report::Synopsis;
 use crate::model::text::one_line;
-use crate::model::{ObjectId, Time};
+use crate::model::{Code, ObjectId, Time};
 use chrono::SecondsFormat;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,8 +13,27 @@ pub const APPLIED: &str = "ResourcesApplied";
 pub const HEALTHY: &str = "ResourcesHealthy";
 pub const PROGRESSING: &str = "ResourcesProgressing";
 
+/// The reasons of a pass that has not failed, and has not applied everything either.
+pub const HELD: &str = "DeletionsHeld";
+pub const SKIPPED: &str = "Skipped";
+
 /// kubectl prints a message in a table.
 const MAX_MESSAGE: usize = 2000;
+
+/// The reason of a pass that has failed with this code first.
+pub fn reason_for(code: Code) -> &'static str {
+    match code {
+        Code::Config => "InvalidSpec",
+        Code::Source | Code::PathNotFound | Code::Untrusted | Code::Older => "SourceFailed",
+        Code::Render | Code::Manifest => "RenderFailed",
+        Code::Limit => "TooLarge",
+        Code::Reference => "CannotReadReference",
+        Code::Dependency => "DependencyNotReady",
+        Code::Prune => "DeletionFailed",
+        Code::Hook | Code::Unhealthy | Code::RolledBack => "RolloutFailed",
+        _ => "ApplyFailed",
+    }
+}
 
 /// What the agent last did with the Sync.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

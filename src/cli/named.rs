@@ -2,7 +2,7 @@
 
 use super::errors::usage;
 use crate::model::owner::OwnerKind;
-use crate::model::{Code, Owner, SyncError};
+use crate::model::{Code, Owner, SyncError, child_name};
 use crate::resolve::config;
 use std::str::FromStr;
 
@@ -15,9 +15,6 @@ pub struct Named {
     pub name: String,
 }
 
-const DOCUMENTS: [[&str; 2]; 4] =
-    [["kustomization", "ks"], ["helmrelease", "hr"], ["application", "app"], ["applicationset", "appset"]];
-
 impl Named {
     /// The owner with this very name, unless the name can only be short for a child's.
     pub fn exact(&self, namespace: &str) -> Option<Owner> {
@@ -26,9 +23,8 @@ impl Named {
 
     /// Whether `owner` is a child whose name ends in this one.
     pub fn is_short_for(&self, owner: &Owner) -> bool {
-        let Some((document, rest)) = owner.name.split_once('.') else { return false };
-        let is_child = DOCUMENTS.iter().any(|names| names[0] == document) && self.kind == OwnerKind::Sync;
-        is_child
+        let Some((document, rest)) = child_name::split_kind(&owner.name) else { return false };
+        self.kind == OwnerKind::Sync
             && self.document.is_none_or(|it| it == document)
             && format!(".{rest}").ends_with(&format!(".{}", self.name))
     }
@@ -56,7 +52,8 @@ impl FromStr for Named {
     fn from_str(text: &str) -> Result<Self, SyncError> {
         let (kind, name) = text.split_once('/').unwrap_or(("sync", text));
         let kind = kind.to_ascii_lowercase();
-        let document = DOCUMENTS.into_iter().find(|names| names.contains(&kind.as_str())).map(|names| names[0]);
+        let document =
+            child_name::KINDS.into_iter().find(|(long, short)| kind == *long || kind == *short).map(|(long, _)| long);
         let kind = match kind.as_str() {
             "sync" | "syncs" | "syncset" | "syncsets" => OwnerKind::Sync,
             "mr" | "managedresource" | "managedresources" => OwnerKind::ManagedResource,

@@ -29,6 +29,8 @@ struct State {
     total: usize,
     last_line: String,
     last_line_at: Option<Instant>,
+    /// Whether the last line was about a wait for objects.
+    is_waiting: bool,
 }
 
 impl Meter {
@@ -86,9 +88,10 @@ impl Meter {
         let rows: String =
             named.iter().map(|row| format!("\n    {}", console::truncate_str(row, width, "…"))).collect();
         let state = &mut locked(&self.state);
-        let is_news = !state.last_line.starts_with("waiting") || pending.len() <= NAMED || state.is_line_due();
+        let is_news = !state.is_waiting || pending.len() <= NAMED || state.is_line_due();
         if !self.spin(state, &format!("{head}{rows}")) && is_news {
             self.line(state, &format!("{head}: {}", named.join("; ")));
+            state.is_waiting = true;
         }
     }
 
@@ -122,7 +125,7 @@ impl Meter {
     fn line(&self, state: &mut State, text: &str) {
         if state.last_line != text {
             logging::note(format_args!("{}: {text}", self.name));
-            state.last_line = text.into();
+            (state.last_line, state.is_waiting) = (text.into(), false);
             state.last_line_at = Some(Instant::now());
         }
     }

@@ -4,7 +4,6 @@ use super::apis::{Apis, Capabilities, Groups};
 use super::objects::{JSON, group_path};
 use super::{Cluster, Query};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Discovery, GroupKind, Live, Partial, SyncError};
-use serde_json::Value;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -43,8 +42,7 @@ impl Cluster {
             return Ok(known.clone());
         }
         let (asked, own) = (Instant::now(), self.as_agent());
-        let version = async { own.fetch("/version".into(), JSON).await?.parse::<Value>() };
-        let (version, apis) = tokio::try_join!(version, self.apis())?;
+        let (version, apis) = tokio::try_join!(own.version_info(), self.apis())?;
         Ok(cached.insert((Arc::new(Capabilities { version, apis }), asked)).0.clone())
     }
 

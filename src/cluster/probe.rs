@@ -15,8 +15,11 @@ impl Cluster {
 
     /// Such as `v1.34.3-gke.1`.
     pub async fn version(&self) -> Result<String, ApiError> {
-        let about: Value = self.fetch("/version".into(), JSON).await?.parse()?;
-        Ok(about["gitVersion"].as_str().unwrap_or_default().into())
+        Ok(self.version_info().await?["gitVersion"].as_str().unwrap_or_default().into())
+    }
+
+    pub(super) async fn version_info(&self) -> Result<Value, ApiError> {
+        self.fetch("/version".into(), JSON).await?.parse()
     }
 
     /// The second try tells a dead connection from a dead server.

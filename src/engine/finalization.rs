@@ -8,7 +8,7 @@ use crate::model::ledger::{Attempt, Ledger, LedgerRoot, Role, Rollout, Settings}
 use crate::model::owner::SYNC_ORIGIN;
 use crate::model::profile::Deletion;
 use crate::model::{
-    ApiResource, Code, Digest, Live, ObjectId, ObjectReport, Outcome, Partial, Rendered, SyncError, SyncReport,
+    ApiResource, Code, Digest, Live, ObjectId, ObjectReport, Outcome, Owner, Partial, Rendered, SyncError, SyncReport,
 };
 use crate::plan::guard::{self, DeleteReason};
 use crate::plan::hook::{Occasions, Phase};
@@ -332,14 +332,14 @@ impl Finalizer<'_> {
     async fn read_ancestors(&self) -> HashSet<ObjectId> {
         let ctx = self.op.ctx;
         let syncs = ApiResource::syncs();
-        let named = |namespace: &str, name: &str| ObjectId::new(&syncs.group, &syncs.kind, namespace, name);
+        let named = |it: &Owner| ObjectId::new(&syncs.group, &syncs.kind, &it.namespace, &it.name);
         let mut ancestors = HashSet::new();
-        let mut id = named(&ctx.policy.owner.namespace, &ctx.policy.owner.name);
+        let mut id = named(&ctx.policy.owner);
         while ancestors.insert(id.clone())
             && let Ok(Some(sync)) = ctx.state_cluster.get::<Partial>(&syncs, &id.namespace, &id.name).await
-            && let Some((namespace, name)) = sync.metadata.annotation(SYNC_ORIGIN).and_then(|it| it.split_once('/'))
+            && let Some(parent) = Owner::named_by(&sync.metadata, SYNC_ORIGIN)
         {
-            id = named(namespace, name);
+            id = named(&parent);
         }
         ancestors
     }

@@ -42,7 +42,7 @@ impl OperationContext<'_> {
     pub async fn has_a_successor(&self, root: &LedgerRoot, candidates: &[PruneCandidate], moves: &Moves) -> bool {
         let objects = || candidates.iter().filter(|it| it.entry.role != Role::Hook);
         let heir = |it: &PruneCandidate| {
-            let marked = |key| named_by(it.live.as_ref()?, key);
+            let marked = |key| Owner::named_by(it.live.as_ref()?, key);
             let mut heirs = [marked(SYNC_ORIGIN), moves.claims.get(&it.id).cloned(), marked(MOVING_TO)].into_iter();
             heirs.find_map(|heir| heir.filter(|heir| *heir != root.owner))
         };
@@ -93,10 +93,5 @@ impl OperationContext<'_> {
 }
 
 fn holder(live: &Meta) -> Option<Owner> {
-    named_by(live, SYNC_ORIGIN)
-}
-
-fn named_by(live: &Meta, annotation: &str) -> Option<Owner> {
-    let (namespace, name) = live.annotation(annotation)?.split_once('/')?;
-    Some(Owner::sync(namespace, name))
+    Owner::named_by(live, SYNC_ORIGIN)
 }

@@ -2,6 +2,7 @@
 
 pub mod api_error;
 pub mod chart;
+pub mod child_name;
 pub mod digest;
 pub mod discovery;
 pub mod document;

@@ -81,7 +81,8 @@ impl Policy {
     pub fn of_sync(sync: &Sync) -> Self {
         let spec = &sync.spec;
         let lineage = spec.member.as_ref().and_then(|member| member.lineage.clone());
-        let is_of_flux = ["kustomization.", "helmrelease."].iter().any(|kind| sync.name.starts_with(kind));
+        let is_of_flux =
+            matches!(super::child_name::split_kind(&sync.name), Some(("kustomization" | "helmrelease", _)));
         let health_checks = spec.health_checks.iter().filter(|_| !spec.wait).map(|it| {
             ObjectId::new(&it.group, &it.kind, it.namespace.as_deref().unwrap_or(sync.default_namespace()), &it.name)
         });

@@ -72,6 +72,11 @@ pub enum Rollout {
 }
 
 impl Enrolled {
+    /// The set that generates it, unless that is a SyncSet.
+    pub fn application_set(&self) -> Option<&ObjectId> {
+        self.set.as_ref().filter(|set| set.kind == "ApplicationSet")
+    }
+
     pub fn new(owner: Owner, parent: Owner) -> Self {
         Self {
             owner,

@@ -2,7 +2,7 @@
 
 use super::directives;
 use crate::model::owner::{GARDENER_ORIGIN, SYNC_ORIGIN};
-use crate::model::{Meta, ObjectId, Policy};
+use crate::model::{Meta, ObjectId, Policy, child_name};
 
 pub const ARGO_INSTANCE: &str = "app.kubernetes.io/instance";
 
@@ -90,8 +90,7 @@ pub fn other_owner(id: &ObjectId, live: &Meta) -> Option<OtherOwner> {
 pub fn is_only_of_namesake(id: &ObjectId, live: &Meta, policy: &Policy) -> bool {
     let sync = &policy.owner;
     let name = sync.name.strip_prefix("helmrelease.").unwrap_or(&sync.name);
-    // A child is named KIND.NAMESPACE.NAME.
-    let document = |kind: &str| sync.name.strip_prefix(kind)?.strip_prefix('.')?.split_once('.');
+    let document = |kind: &str| child_name::document(&sync.name, kind);
     let is_child_for =
         |kind, other: &str, namespace: Option<&str>| namespace.is_some_and(|it| document(kind) == Some((it, other)));
     let is_namesake = |kind, other: &str, namespace: Option<&str>| {

@@ -5,7 +5,7 @@ use crate::cluster::locked;
 use crate::model::tree::{Checkout, Node, Tree};
 use crate::model::{Digest, Location, Owner, SyncError};
 use crate::render::{self, Options};
-use crate::source::{self, Request, Source, Sources, checkout_around, repository_key};
+use crate::source::{self, Request, Source, Sources, checkout_around, repository_and_ref, repository_key};
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -58,14 +58,10 @@ fn name_of(sync: &Sync) -> Name {
     (lineage.map_or_else(|| sync.owner(), |it| it.root.clone()), sync.owner())
 }
 
-fn remote_of(spec: &SourceSpec) -> Option<(String, String)> {
-    Some((repository_key(spec.repo.as_deref()?), spec.followed()?))
-}
-
 impl Local {
     /// Whether `spec` names this checkout's origin or its folder, at a ref that it stands for.
     pub fn stands_for(&self, spec: &SourceSpec) -> bool {
-        remote_of(spec).is_some_and(|(repository, followed)| {
+        repository_and_ref(spec).is_some_and(|(repository, followed)| {
             let is_own = repository == self.repository || repository == repository_key(&self.top.to_string_lossy());
             is_own && self.refs.contains(&followed)
         })
@@ -108,7 +104,7 @@ impl Subjects {
 
     /// Compares the head of what `spec` follows with `revision`.
     pub fn add_remote(&mut self, spec: &SourceSpec, revision: String) {
-        self.remotes.extend(remote_of(spec).map(|remote| (remote, revision)));
+        self.remotes.extend(repository_and_ref(spec).map(|remote| (remote, revision)));
     }
 
     /// The checkout that has the source's files, and the way from its top to the source's root.
@@ -164,7 +160,7 @@ impl Side {
                 let source = remote.await?;
                 // The old side asks too, to learn the default branch.
                 let head = source.head(subjects.since, deadline).await?;
-                match remote_of(spec).and_then(|remote| subjects.remotes.get(&remote)) {
+                match repository_and_ref(spec).and_then(|remote| subjects.remotes.get(&remote)) {
                     Some(revision) if self.is_old => (source.at(revision, deadline).await?, String::new()),
                     Some(_) => (head, String::new()),
                     None => return Ok(head),

@@ -93,6 +93,11 @@ pub fn repository_key(url: &str) -> String {
     key.unwrap_or_else(|_| url.rsplit('@').next().unwrap_or_default().to_owned())
 }
 
+/// The key of a source's repository, and the ref or range that it follows there. `None` for a folder.
+pub fn repository_and_ref(source: &SourceSpec) -> Option<(String, String)> {
+    Some((repository_key(source.repo.as_deref()?), source.followed()?))
+}
+
 pub fn is_local(url: &str) -> bool {
     !is_artifact(url) && matches!(Address::parse(url), Ok(Address::Local(_)))
 }

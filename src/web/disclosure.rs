@@ -40,19 +40,16 @@ impl<'a> Mentions<'a> {
     }
 }
 
-/// Each Sync that `text` names: after the word "Sync", or by a name that `is_sync` knows.
+/// Finds the names of Syncs in a stored message, which must write one as `Sync NAMESPACE/NAME`, or, if
+/// `is_sync` knows it, as `NAMESPACE/NAME` or by a child's long name.
 pub fn named_in(text: &str, namespace: &str, is_sync: &dyn Fn(&Owner) -> bool) -> Vec<(Range<usize>, Owner)> {
     let mut found = Vec::new();
     for word in text.split(|c: char| !c.is_ascii_alphanumeric() && !"./-".contains(c)) {
         let (start, word) = (word.as_ptr().addr() - text.as_ptr().addr(), word.trim_end_matches('.'));
-        let follows = |words: &str| text[..start].ends_with(words);
         let owner = match Owner::of_written(word.trim_start_matches("SyncSet/")) {
-            Some(owner) => Some(owner).filter(|it| follows("Sync ") || follows("tree of ") || is_sync(it)),
-            // A bare name is a Sync's only if it is a child's, in a cycle or in a command. Otherwise it may be any word.
-            None if word.contains('.') || text.contains(" -> ") || follows("approve ") => {
-                Some(Owner::sync(namespace, word)).filter(is_sync)
-            }
-            None => None,
+            Some(owner) => Some(owner).filter(|it| text[..start].ends_with("Sync ") || is_sync(it)),
+            // A name without a dot could be any word.
+            None => word.contains('.').then(|| Owner::sync(namespace, word)).filter(is_sync),
         };
         found.extend(owner.map(|owner| (start..start + word.len(), owner)));
     }
@@ -161,11 +158,11 @@ mod tests {
             text.replace(HIDDEN, "*")
         };
         assert_eq!(hidden("waiting for the Sync far/db: Deployment/far/db is degraded"), "waiting for *");
-        assert_eq!(hidden("é belongs to the tree of far/db."), "é belongs to the tree of *");
+        assert_eq!(hidden("é belongs to the tree of Sync far/db."), "é belongs to the tree of *");
         assert_eq!(hidden("SyncSet/ops/pay no longer generates it"), "*");
-        assert_eq!(hidden("run `espalier approve pay -n ops --forget a`"), "run `espalier approve *");
+        assert_eq!(hidden("Sync ops/pay releases them with `espalier approve pay`"), "*");
         assert_eq!(hidden("its child helmrelease.a.pay has failed"), "its child *");
-        assert_eq!(hidden("a cycle, shop -> pay -> shop"), "a cycle, shop -> *");
+        assert_eq!(hidden("a cycle, ops/shop -> ops/pay -> ops/shop"), "a cycle, ops/shop -> *");
         for plain in ["ConfigMap/ops/pay (ops/pay.yaml:3): container pay is down", ""] {
             assert_eq!(hidden(plain), plain);
         }

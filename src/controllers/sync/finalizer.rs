@@ -2,7 +2,7 @@
 
 use super::status::{self, Finding};
 use super::{FINALIZER, Syncs, parse, publish};
-use crate::api::status::{ObjectReference, State, SyncStatus};
+use crate::api::status::{HELD, ObjectReference, State, SyncStatus, reason_for};
 use crate::api::sync::{Mode, Sync, SyncSpec};
 use crate::cluster::Event;
 use crate::cluster::ledger::Store;
@@ -188,11 +188,11 @@ async fn orphans_its_objects(handle: &ResourceHandle) -> bool {
 
 fn obstacle(report: &SyncReport) -> Finding {
     let (reason, message) = match report.outcome {
-        Outcome::Held => ("DeletionsHeld", format!("{}, or set keepObjects: true", status::held(report))),
+        Outcome::Held => (HELD, format!("{}, or set keepObjects: true", status::held(report))),
         Outcome::Skipped => ("DeletionPending", report.message.clone()),
         _ => {
             let why = first_few(&report.errors, 3);
-            ("DeletionFailed", format!("{why}. To leave the objects running instead, set keepObjects: true"))
+            (reason_for(Code::Prune), format!("{why}. To leave the objects running instead, set keepObjects: true"))
         }
     };
     Finding::new(State::False, reason, message)

@@ -6,7 +6,7 @@ mod status;
 use super::ControllerConfig;
 use super::dispatch::Controller;
 use super::resource::{ResourceHandle, spec_of};
-use crate::api::status::{APPLIED, State, SyncStatus};
+use crate::api::status::{APPLIED, HELD, SKIPPED, State, SyncStatus, reason_for};
 use crate::api::sync::{FINALIZER, Mode, Sync, SyncSpec};
 use crate::cluster::locked;
 use crate::daemon::{Adapter, Concern, Manager, SyncAdapter, SyncEvent, Triggers};
@@ -14,7 +14,7 @@ use crate::engine::{ObjectCache, Progress, SyncContext};
 use crate::model::owner::{OwnerKind, SYNC_ORIGIN};
 use crate::model::report::Synopsis;
 use crate::model::revision::short;
-use crate::model::{Digest, Live, Outcome, Owner, SyncError, Time};
+use crate::model::{Code, Digest, Live, Outcome, Owner, SyncError, Time};
 use crate::network::Reach;
 use crate::resolve::config;
 use crate::source::Tenant;
@@ -125,7 +125,7 @@ impl Controller for Syncs {
             Ok(_) => _ = cancel.run_until_cancelled(handle.add_finalizer(FINALIZER)).await,
             Err(problem) => {
                 self.manager.remove(&handle.owner).await;
-                let invalid = Finding::new(State::False, "InvalidSpec", problem.message);
+                let invalid = Finding::new(State::False, reason_for(Code::Config), problem.message);
                 let write = |status: &mut SyncStatus| {
                     status.observed_generation = generation;
                     invalid.write_unserved(Outcome::Failed, status, Utc::now());
@@ -150,8 +150,7 @@ impl Controller for Syncs {
             };
             let meta = &live.metadata;
             let version = (meta.uid.clone(), meta.generation, meta.is_terminating());
-            let origin = meta.annotation(SYNC_ORIGIN).and_then(|origin| origin.split_once('/'));
-            let parent = origin.map(|(namespace, name)| Owner::sync(namespace, name));
+            let parent = Owner::named_by(meta, SYNC_ORIGIN);
             if known_syncs.get(&key).is_none_or(|known| known.version != version || known.parent != parent) {
                 let sync = parse(self.kind, owner, live).ok();
                 sync.iter().filter(|_| self.tenancy.of(&owner.namespace).is_none()).for_each(crate::resolve::trust);
@@ -264,11 +263,11 @@ async fn give_way(handle: &ResourceHandle, by_config: bool, is_deleted: bool) {
     if !by_config {
         let message =
             "A Sync and a SyncSet of one namespace cannot share a name, and the other is older. Rename this one.";
-        let taken = Finding::new(State::False, "InvalidSpec", message);
+        let taken = Finding::new(State::False, reason_for(Code::Config), message);
         return publish(handle, &taken, |status| taken.write_unserved(Outcome::Failed, status, Utc::now())).await;
     }
     let message = "The agent's config has a Sync of this name, which is served in place of this resource.";
-    let skipped = Finding::new(State::Unknown, "Skipped", message);
+    let skipped = Finding::new(State::Unknown, SKIPPED, message);
     // Only an earlier status is corrected. A new one would make a Sync that delivers this resource wait for it.
     let write = |status: &mut SyncStatus| {
         if status.conditions.get(APPLIED).is_some() {
@@ -294,7 +293,7 @@ async fn publish(handle: &ResourceHandle, applied: &Finding, write: impl Fn(&mut
     let shown = || handle.status::<SyncStatus>().conditions.get(APPLIED).map(|it| (it.status, it.message.clone()));
     let before = shown();
     if handle.edit_status(write).await && applied.state == State::False && shown() != before {
-        let reason = if applied.reason == "DeletionsHeld" { "DeletionsHeld" } else { "NotApplied" };
+        let reason = if applied.reason == HELD { HELD } else { "NotApplied" };
         handle.cluster.post(&handle.event(true, reason, applied.message.clone())).await;
     }
 }

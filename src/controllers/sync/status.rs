@@ -1,6 +1,8 @@
 //! A pass's report as a Sync's status.
 
-use crate::api::status::{APPLIED, HEALTHY, ObjectReference, PROGRESSING, READY, State, SyncStatus};
+use crate::api::status::{
+    APPLIED, HEALTHY, HELD, ObjectReference, PROGRESSING, READY, SKIPPED, State, SyncStatus, reason_for,
+};
 use crate::daemon::{Concern, Trouble};
 use crate::model::error::first_few;
 use crate::model::report::{Mark, Synopsis};
@@ -82,7 +84,7 @@ impl Summary {
             let may_fail = self.applied.state != State::False;
             match (trouble, &mut self.objects) {
                 (Trouble::Failed, _) if may_fail => self.applied = found(State::False, reason_for(Code::Dependency)),
-                (Trouble::Held, _) if may_fail => self.applied = found(State::False, "DeletionsHeld"),
+                (Trouble::Held, _) if may_fail => self.applied = found(State::False, HELD),
                 (Trouble::Waiting, _) if rank == 0 && self.applied.state == State::True => {
                     self.applied = found(State::Progressing, "SyncWaiting");
                 }
@@ -148,9 +150,9 @@ pub fn synopsis_with(mut synopsis: Synopsis, concerns: &[Concern]) -> Synopsis {
 fn applied(report: &SyncReport, observes: bool) -> Finding {
     let revision = short(&report.revision);
     match (report.outcome, report.errors.first()) {
-        (Outcome::Skipped, _) => Finding::new(State::Unknown, "Skipped", &report.message),
+        (Outcome::Skipped, _) => Finding::new(State::Unknown, SKIPPED, &report.message),
         (Outcome::Failed, first) => {
-            let reason = first.map_or("ApplyFailed", |first| reason_for(first.code));
+            let reason = reason_for(first.map_or(Code::Other, |first| first.code));
             Finding::new(State::False, reason, first_few(&report.errors, 3))
         }
         _ if observes => match changes(report) {
@@ -162,27 +164,13 @@ fn applied(report: &SyncReport, observes: bool) -> Finding {
             let listed = if differing.is_empty() { differing } else { format!("; it would change {differing}") };
             Finding::new(State::False, "AwaitsRequest", format!("{revision} waits for `espalier reconcile`{listed}"))
         }
-        (Outcome::Held, _) => Finding::new(State::False, "DeletionsHeld", held(report)),
+        (Outcome::Held, _) => Finding::new(State::False, HELD, held(report)),
         (Outcome::Succeeded, _) => match &report.waiting {
             Some(waiting) => {
                 Finding::new(State::True, "AwaitsPromotion", format!("Applied {revision}; {}", waiting.message))
             }
             None => Finding::new(State::True, "ApplySucceeded", format!("Applied {revision}")),
         },
-    }
-}
-
-fn reason_for(code: Code) -> &'static str {
-    match code {
-        Code::Config => "InvalidSpec",
-        Code::Source | Code::PathNotFound | Code::Untrusted | Code::Older => "SourceFailed",
-        Code::Render | Code::Manifest => "RenderFailed",
-        Code::Limit => "TooLarge",
-        Code::Reference => "CannotReadReference",
-        Code::Dependency => "DependencyNotReady",
-        Code::Prune => "DeletionFailed",
-        Code::Hook | Code::Unhealthy | Code::RolledBack => "RolloutFailed",
-        _ => "ApplyFailed",
     }
 }
 

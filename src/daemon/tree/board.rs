@@ -299,7 +299,7 @@ impl Board {
             Some(Phase::Pending | Phase::Reached(_)) => Verdict::Wait(parent.clone()),
             // A set that has failed changes nothing, since its files may say where a commit is not to go.
             Some(Phase::Ended(end)) if child.sync.spec.is_generated() && end.outcome == Outcome::Failed => {
-                Verdict::Skip(format!("it takes no new revision while its set, {parent}, fails"))
+                Verdict::Skip(format!("it takes no new revision while its set, Sync {parent}, fails"))
             }
             // Argo CD applies what it can, and what it could not may need the CRDs of this very child.
             Some(Phase::Ended(end)) if end.is_applied || is_admitted || child.is_application() && end.was_rejected => {

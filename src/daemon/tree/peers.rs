@@ -2,7 +2,7 @@
 
 use crate::model::Owner;
 use crate::resolve::tree::{Expansion, Follows, Node};
-use crate::source::repository_key;
+use crate::source::repository_and_ref;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -29,5 +29,5 @@ pub fn left_behind(before: &Expansion, now: &Expansion) -> Vec<Owner> {
 fn branches(node: &Node) -> impl Iterator<Item = (String, String)> {
     let spec = &node.sync.spec;
     let sources = spec.other_sources.iter().map(|other| &other.source).chain([&spec.source]);
-    sources.filter_map(|source| Some((repository_key(source.repo.as_deref()?), source.followed()?)))
+    sources.filter_map(repository_and_ref)
 }

@@ -23,7 +23,7 @@ impl Summary {
         let root = board.expansion.as_ref().map(|it| &it.root);
         let descendants = || board.states.iter().filter(|(owner, _)| Some(*owner) != root);
         let failed = |(owner, state): (&Owner, &State)| {
-            let message = format!("its child {} has failed: {}", owner.name, state.failure.as_ref()?);
+            let message = format!("its child, Sync {owner}, has failed: {}", state.failure.as_ref()?);
             Some(SyncError::new(Code::Dependency, message))
         };
         let is_set = root.and_then(|root| board.node(root)).is_some_and(|it| it.sync.spec.set.is_some());
@@ -76,7 +76,7 @@ pub fn concern(report: &SyncReport, is_applied: bool) -> Option<Concern> {
     let waiting = report.waiting.as_ref().map(|it| &it.message).or(is_behind.then_some(&report.message));
     let troubles = [
         (Trouble::Failed, (report.outcome == Outcome::Failed).then(|| first_few(&report.errors, 1))),
-        (Trouble::Held, report.approval().map(|it| holds(report, &it.command()))),
+        (Trouble::Held, report.approval().map(|it| holds(report, &format!("run `{}`", it.command())))),
         (Trouble::Degraded, with_health(Health::Degraded)),
         (Trouble::Waiting, waiting.cloned()),
         (Trouble::Progressing, with_health(Health::Progressing)),
@@ -86,7 +86,7 @@ pub fn concern(report: &SyncReport, is_applied: bool) -> Option<Concern> {
 
 /// Why a child that has left the tree of `root` is not retired yet.
 pub fn concern_of_leaving(report: &SyncReport, root: &Owner) -> Option<Concern> {
-    let approve = format!("espalier approve {} -n {}", root.name, root.namespace);
+    let approve = format!("approve Sync {root}: run `espalier approve {} -n {}`", root.name, root.namespace);
     match report.outcome {
         Outcome::Succeeded => None,
         Outcome::Held => Some(named(report, Trouble::Held, &holds(report, &approve))),
@@ -94,9 +94,9 @@ pub fn concern_of_leaving(report: &SyncReport, root: &Owner) -> Option<Concern> 
     }
 }
 
-fn holds(report: &SyncReport, command: &str) -> String {
+fn holds(report: &SyncReport, remedy: &str) -> String {
     let held = first_few(report.held().map(|it| format!("{} ({})", it.id(), it.message)), 1);
-    format!("deletions are held: {held}; to release them, run `{command}`")
+    format!("deletions are held: {held}; to release them, {remedy}")
 }
 
 fn named(report: &SyncReport, trouble: Trouble, why: &str) -> Concern {

@@ -9,7 +9,9 @@ use crate::engine::Options;
 use crate::engine::operation::all;
 use crate::model::document::{ARGO, HELM};
 use crate::model::id::split_api_version;
-use crate::model::{Action, Code, Location, Meta, ObjectId, ObjectReport, Owner, Partial, SyncError, SyncReport};
+use crate::model::{
+    Action, Code, Location, Meta, ObjectId, ObjectReport, Owner, Partial, SyncError, SyncReport, child_name,
+};
 use crate::plan::permission::WriteBlock;
 use crate::resolve::SyncResolver;
 use crate::resolve::tree::{self, Expansion, Follows, Node};
@@ -272,7 +274,7 @@ fn obstacle_of(node: &Node, expansion: &Expansion, options: &Options) -> Option<
     let (owner, recorded) = (node.owner(), &node.reading.recorded);
     let windows = if options.ignore_windows || why_left(node).is_some() { &[][..] } else { &node.sync.spec.windows };
     let message = if let Some(other) = recorded.root.as_ref().filter(|root| **root != expansion.root) {
-        format!("Sync {owner} belongs to the tree of {other}; give each root its own namespace")
+        format!("Sync {owner} belongs to the tree of Sync {other}; give each root its own namespace")
     } else if recorded.steering.is_retiring {
         format!("Sync {owner} is being released or deleted; finish that with `migrate --undo` or `delete`")
     } else if node.depth == 0 && recorded.steering.is_paused {
@@ -290,8 +292,7 @@ fn declared(expansion: &Expansion) -> Vec<Declared<'_>> {
     for node in expansion.nodes.values() {
         let Some(member) = &node.sync.spec.member else { continue };
         let named = KINDS.into_iter().map(|(group, kind)| ObjectId::new(group, kind, &member.namespace, &member.name));
-        let own =
-            named.filter(|id| node.sync.name == format!("{}.{}.{}", id.kind.to_lowercase(), id.namespace, id.name));
+        let own = named.filter(|id| node.sync.name == child_name::of(id));
         declared.extend(own.map(|id| Declared { id, node, host: node.sync.host().into() }));
     }
     for node in expansion.nodes.values() {

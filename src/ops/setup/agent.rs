@@ -30,13 +30,16 @@ impl Agent {
 
     /// Those of the whole cluster, or of `namespace` for a user who may see no more.
     pub async fn all(cluster: &Cluster, namespace: &str) -> Result<Vec<Self>, SyncError> {
-        let list =
-            async |namespace| cluster.list(&ApiResource::deployments(), &Query::labelled(namespace, SELECTOR)).await;
-        let found = match list("").await {
-            Err(refusal) if refusal.why == ApiErrorKind::Forbidden => list(namespace).await,
+        match Self::within(cluster, "").await {
+            Err(refusal) if refusal.why == ApiErrorKind::Forbidden => Self::within(cluster, namespace).await,
             found => found,
-        };
-        Ok(found.map_err(|refusal| refusal.problem("cannot look for the agent"))?.iter().map(Self::of).collect())
+        }
+        .map_err(cannot_look)
+    }
+
+    pub(super) async fn within(cluster: &Cluster, namespace: &str) -> Result<Vec<Self>, ApiError> {
+        let found = cluster.list(&ApiResource::deployments(), &Query::labelled(namespace, SELECTOR)).await?;
+        Ok(found.iter().map(Self::of).collect())
     }
 
     fn container(&self) -> &Value {
@@ -83,6 +86,10 @@ impl Agent {
         let pods = cluster.list_as(&ApiResource::pods(), &query, |pod: Live| Some(pod.value())).await;
         Some(pods.ok().and_then(|(pods, _)| pod_cause(&pods)).unwrap_or(verdict.reason))
     }
+}
+
+pub(super) fn cannot_look(refusal: ApiError) -> SyncError {
+    refusal.problem("cannot look for the agent")
 }
 
 /// Tells that a replica runs by seeing its Lease change, since the cluster's clock need not agree with ours.

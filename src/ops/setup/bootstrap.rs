@@ -1,11 +1,11 @@
 //! Installs the agent with its root Sync, and waits for both. All is checked before anything is written.
 
-use super::agent::{Agent, Heartbeat};
+use super::agent::{Agent, Heartbeat, cannot_look};
 use super::keys::{self, Secret};
 use super::requirements::{self, rights, unmet};
 use super::root::{Request, Root, readiness};
 use super::step::{self, Part, Step, Tell};
-use crate::api::status::State;
+use crate::api::status::{HELD, SKIPPED, State, reason_for};
 use crate::cluster::ledger::Store;
 use crate::cluster::{Cluster, Permission, Query, Write};
 use crate::model::{ApiErrorKind, ApiResource, Code, Live, ObjectId, Outcome, Partial, SyncError};
@@ -21,8 +21,14 @@ const ESTABLISHING_TIME: Duration = Duration::from_secs(30);
 const PASS_TIME: Duration = Duration::from_secs(3);
 /// The binding that an operator may remove, to narrow what the agent deploys.
 const DEPLOYER: &str = "espalier-deployer";
-/// Reasons for not being ready that trying again does not cure.
-const LASTING: [&str; 4] = ["InvalidSpec", "RenderFailed", "TooLarge", "SourceFailed"];
+/// The failures that trying again does not cure.
+const LASTING: [Code; 4] = [Code::Config, Code::Render, Code::Limit, Code::Source];
+
+enum Standing {
+    /// How the root's pass has ended, and its words for that.
+    Ended(Outcome, String),
+    Awaiting(String),
+}
 
 pub struct Bootstrap {
     cluster: Cluster,
@@ -163,8 +169,8 @@ impl Bootstrap {
         }
         loop {
             let awaited = match self.look(&mut heartbeat).await {
-                Ok(Ok(end)) => return Ok(end),
-                Ok(Err(awaited)) => awaited,
+                Ok(Standing::Ended(outcome, message)) => return Ok((outcome, message)),
+                Ok(Standing::Awaiting(awaited)) => awaited,
                 // The root's own objects may take the API server away for a while.
                 Err(problem) => format!("the cluster: {problem}"),
             };
@@ -180,11 +186,10 @@ impl Bootstrap {
         }
     }
 
-    /// The end of the wait, or else what it is for.
-    async fn look(&self, heartbeat: &mut Heartbeat) -> Result<Result<(Outcome, String), String>, SyncError> {
+    async fn look(&self, heartbeat: &mut Heartbeat) -> Result<Standing, SyncError> {
         let (cluster, namespace) = (&self.cluster, &self.id.namespace);
         let Some(sync) = step::read(cluster, &ApiResource::syncs(), &self.id).await? else {
-            return Ok(Ok((Outcome::Failed, "it has been deleted".into())));
+            return Ok(Standing::Ended(Outcome::Failed, "it has been deleted".into()));
         };
         heartbeat.listen(cluster, namespace).await.map_err(|refusal| refusal.problem("cannot list the Leases"))?;
         // A status that is older than this run may be that of an agent which has since stopped.
@@ -192,23 +197,24 @@ impl Bootstrap {
         let ready = readiness(&sync).filter(|_| is_fresh || heartbeat.is_heard);
         let is_upgraded = self.installed.as_ref().is_some_and(|agent| agent.image() != self.image);
         if is_upgraded || ready.is_none() {
-            let agents = Agent::all(cluster, namespace).await?;
-            let agent = agents.iter().find(|agent| agent.id.namespace == *namespace);
-            let trouble = futures::future::OptionFuture::from(agent.map(|agent| agent.trouble(cluster))).await;
-            if let Some(trouble) = trouble.flatten() {
-                return Ok(Err(format!("the agent: {trouble}")));
+            let agents = Agent::within(cluster, namespace).await.map_err(cannot_look)?;
+            if let Some(agent) = agents.first()
+                && let Some(trouble) = agent.trouble(cluster).await
+            {
+                return Ok(Standing::Awaiting(format!("the agent: {trouble}")));
             }
         }
-        let Some(ready) = ready else { return Ok(Err(format!("the agent to take up {}", self.id))) };
-        let awaits_key = ready.reason == "SourceFailed" && self.deploy_key().is_some() && !self.lacks_path().await?;
+        let Some(ready) = ready else { return Ok(Standing::Awaiting(format!("the agent to take up {}", self.id))) };
+        let awaits_key =
+            ready.reason == reason_for(Code::Source) && self.deploy_key().is_some() && !self.lacks_path().await?;
         let outcome = match (ready.status, ready.reason.as_str()) {
-            (_, "DeletionsHeld") => Outcome::Held,
-            (_, "Skipped") => Outcome::Skipped,
+            (_, HELD) => Outcome::Held,
+            (_, SKIPPED) => Outcome::Skipped,
             (State::True, _) => Outcome::Succeeded,
-            (_, reason) if LASTING.contains(&reason) && is_fresh && !awaits_key => Outcome::Failed,
-            _ => return Ok(Err(format!("{}: {}", self.id, ready.message))),
+            (_, reason) if LASTING.map(reason_for).contains(&reason) && is_fresh && !awaits_key => Outcome::Failed,
+            _ => return Ok(Standing::Awaiting(format!("{}: {}", self.id, ready.message))),
         };
-        Ok(Ok((outcome, ready.message)))
+        Ok(Standing::Ended(outcome, ready.message))
     }
 
     /// Whether the agent has read the repository, and not found the path there.

@@ -2,7 +2,7 @@
 
 use crate::api::sync::Sync;
 use crate::model::roster::{Enrolled, Roster};
-use crate::model::{Action, Outcome, Owner, Rendered, SyncReport};
+use crate::model::{Action, Outcome, Owner, Rendered, SyncReport, child_name};
 use crate::resolve::resolver::SyncResolver;
 use crate::resolve::side::{Side, Subjects};
 use crate::resolve::tree::{Expander, Expansion, Node, Refresh, Use};
@@ -95,8 +95,8 @@ impl Trees {
         let has_failed = |node: &&Node| node.has_failed();
         let is_its_set = |node: &&Node| {
             let gone = roster.ancestors(child).filter_map(|it| roster.get(it)).chain([child]);
-            let mut sets = gone.filter_map(|it| it.set.as_ref());
-            sets.any(|set| node.sync.name == format!("applicationset.{}.{}", set.namespace, set.name))
+            let mut sets = gone.filter_map(Enrolled::application_set);
+            sets.any(|set| node.sync.name == child_name::of(set))
         };
         let pruner = new.nodes.get(new.pruner(child, roster)).filter(has_failed);
         pruner.or_else(|| new.nodes.values().filter(has_failed).find(is_its_set)).map(Node::owner)

@@ -45,8 +45,7 @@ pub(super) fn sync(sync: &Sync) -> Checked {
         require("spec.helm.valuesFiles", helm.values_files.iter().all(is_elsewhere), &format!("are {complaint}"))?;
         require("spec.helm.parameters", helm.files().all(is_elsewhere), &format!("have a file that is {complaint}"))?;
     } else {
-        source::validate(&spec.source)
-            .map_err(|problem| FieldError { field: "spec.source".into(), message: problem.message })?;
+        source::validate(&spec.source).map_err(|problem| FieldError::in_words("spec.source", problem.message))?;
     }
     for (field, pattern) in [("include", &spec.source.include), ("exclude", &spec.source.exclude)] {
         let is_read = pattern.is_none() || spec.source.read_as == Some(Deployer::ArgoCd);
@@ -138,9 +137,9 @@ fn other_sources(sync: &Sync) -> Checked {
         require(&format!("{field}.commitStatus"), others.is_empty() || it.commit_status.is_none(), complaint)
     })?;
     for (n, (other, alone)) in others.iter().zip(several::others(sync)).enumerate() {
-        let at = |name: &str| format!("spec.otherSources[{n}].{name}");
-        let inside = |text: String| text.strip_prefix("spec.").map_or(text.clone(), at);
-        self::sync(&alone).map_err(|it| FieldError { field: inside(it.field), message: inside(it.message) })?;
+        let place = format!("spec.otherSources[{n}]");
+        let at = |name: &str| format!("{place}.{name}");
+        self::sync(&alone).map_err(|fault| fault.below(&place))?;
         let has_chart = other.helm.as_ref().is_some_and(|helm| helm.chart.is_some());
         let complaint = "cannot be beside helm.chart; make it a source of its own, with a name and filesOnly";
         require(&at("source"), !has_chart || other.source.is_absent(), complaint)?;

@@ -136,7 +136,7 @@ fn read_file(file: &Path, bytes: &[u8], namespace_for: NamespaceFor<'_>) -> Resu
             let line = outline.line(start.line, &format!("{prefix}{field}")).unwrap_or(start.line);
             Position { line, ..start.clone() }
         };
-        let located = |fault: FieldError| invalid(format!("{}: {}", at(&fault.field), fault.message));
+        let located = |fault: FieldError| invalid(format!("{}: {}", at(&fault.field), fault.message()));
         let (metadata, mut spec) = parse::document(value).map_err(located)?;
         anchor(&mut spec, folder);
         let namespace = match metadata.namespace.filter(|namespace| !namespace.is_empty()) {

@@ -84,11 +84,13 @@ pub fn labels_of(document: &Value) -> BTreeMap<String, String> {
 }
 
 pub(super) fn document(value: &Value) -> Result<(Metadata, SyncSpec), FieldError> {
-    let not_a_sync = |field: &str| FieldError {
-        field: field.into(),
-        message: format!(
-            "this document is not a Sync; a config holds only `apiVersion: {API_VERSION}`, `kind: Sync` or `SyncSet`"
-        ),
+    let not_a_sync = |field: &str| {
+        FieldError::in_words(
+            field,
+            format!(
+                "this document is not a Sync; a config holds only `apiVersion: {API_VERSION}`, `kind: Sync` or `SyncSet`"
+            ),
+        )
     };
     if value["kind"] != "Sync" && value["kind"] != "SyncSet" {
         return Err(not_a_sync("kind"));
@@ -190,10 +192,10 @@ fn unknown_field(parent: &str, name: &str, known: &[&str]) -> FieldError {
         None => format!("the fields there are {}", known.join(", ")),
     };
     let holder = if parent.is_empty() { "a Sync" } else { parent };
-    FieldError {
-        field: format!("{parent}.{name}").trim_start_matches('.').into(),
-        message: format!("{holder} has the unknown field {}; {advice}", quotable(name)),
-    }
+    FieldError::in_words(
+        format!("{parent}.{name}").trim_start_matches('.'),
+        format!("{holder} has the unknown field {}; {advice}", quotable(name)),
+    )
 }
 
 /// Returns `key` only if it is a plain word, since a YAML slip can turn a URL with a password into a key.

@@ -13,7 +13,7 @@ use crate::model::document::{ARGO, Document, HELM, KUSTOMIZE, Treatment};
 use crate::model::mirror::Mirrors;
 use crate::model::owner::Lineage;
 use crate::model::project::Limits;
-use crate::model::{Code, Digest, GroupKind, ObjectId, Owner, Redactor, SecretData, SyncError};
+use crate::model::{Code, Digest, GroupKind, ObjectId, Owner, Redactor, SecretData, SyncError, child_name};
 use crate::resolve::{config, references};
 use std::sync::Arc;
 
@@ -42,12 +42,8 @@ pub struct Child<'a> {
 pub fn owner_of(id: &ObjectId, root: &Root) -> Owner {
     match id.group.as_str() {
         "espalier.dev" => Owner::sync(&id.namespace, &id.name),
-        _ => Owner::sync(&root.given.namespace, &long_name(id)),
+        _ => Owner::sync(&root.given.namespace, &child_name::of(id)),
     }
-}
-
-pub fn long_name(id: &ObjectId) -> String {
-    format!("{}.{}.{}", id.kind.to_lowercase(), id.namespace, id.name)
 }
 
 impl Child<'_> {
@@ -77,19 +73,15 @@ impl Child<'_> {
     fn namesakes_namespace(&self) -> Option<&str> {
         let (id, parent) = (&self.document.id, &self.parent.sync);
         let root = parent.spec.member.as_ref()?.lineage.as_ref().map_or(&parent.namespace, |it| &it.root.namespace);
-        let [kind, namespace, _] = id.name.splitn(3, '.').collect::<Vec<_>>()[..] else { return None };
-        let is_translated =
-            ["kustomization", "helmrelease", "application", "applicationset", "refused"].contains(&kind);
-        (id.group == "espalier.dev" && id.namespace == *root && is_translated).then_some(namespace)
+        child_name::namespace_in(&id.name).filter(|_| id.group == "espalier.dev" && id.namespace == *root)
     }
 
-    /// A document that trespasses is reported under a name of its own, since the one it asks for may be another's.
     fn owner(&self, root: &Root) -> Owner {
         let id = &self.document.id;
         if self.trespass().is_none() {
             return owner_of(id, root);
         }
-        Owner::sync(&root.given.namespace, &format!("refused.{}", long_name(id)))
+        Owner::sync(&root.given.namespace, &child_name::of_refused(id))
     }
 
     /// What the document says, with the member that says where its references are.

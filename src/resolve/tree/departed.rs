@@ -3,7 +3,7 @@
 use super::node::{Expansion, Node};
 use crate::model::ledger::HoldKind;
 use crate::model::roster::{Enrolled, Roster};
-use crate::model::{Location, Owner};
+use crate::model::{Location, Owner, child_name};
 
 impl Expansion {
     /// Enters the tree's children in the roster.
@@ -36,7 +36,7 @@ impl Expansion {
     }
 
     fn ignores(&self, child: &Enrolled) -> bool {
-        let set = child.set.as_ref().map(|set| format!("applicationset.{}.{}", set.namespace, set.name));
+        let set = child.application_set().map(child_name::of);
         !self.nodes.contains_key(&child.owner)
             && self.ignored.iter().any(|it| *it == child.owner || Some(&it.name) == set.as_ref())
     }

@@ -1,11 +1,10 @@
 //! Digests of a tree's documents, for `migrate --undo`, which has no source to read.
 
-use super::child::long_name;
 use super::follows::Follows;
 use super::node::{Expansion, Node};
 use crate::model::document::HELM;
 use crate::model::roster::{Description, Roster};
-use crate::model::{Digest, ObjectId};
+use crate::model::{Digest, ObjectId, child_name};
 use crate::source::{is_artifact, repository_key};
 use serde_json::json;
 
@@ -39,7 +38,7 @@ impl Expansion {
         let (member, helm) = spec.member.as_ref().zip(spec.helm.as_ref()).filter(|_| node.is_translated)?;
         let id = ObjectId::new(HELM, "HelmRelease", &member.namespace, &member.name);
         let documents = &self.nodes.get(node.parent()?)?.reading.content.as_ref()?.documents;
-        let document = documents.iter().find(|it| it.id == id && long_name(&id) == node.sync.name)?;
+        let document = documents.iter().find(|it| it.id == id && child_name::of(&id) == node.sync.name)?;
         let storage = document.body["spec"]["storageNamespace"].as_str().unwrap_or(&id.namespace);
         let chart = helm.chart.as_ref().map(|it| it.name.as_str()).or(spec.source.path.as_deref());
         let chart = chart.and_then(|path| path.trim_end_matches('/').rsplit('/').next());

@@ -76,7 +76,7 @@ impl Expansion {
         let starts: Vec<_> = self.nodes.values().filter(has_dependency).map(Node::owner).collect();
         while let Some(cycle) = dependency::cycle(starts.clone(), |owner| self.links(owner), |_| true) {
             let ways = cycle.iter().zip(cycle.iter().skip(1)).flat_map(|(from, to)| self.way(from, to));
-            let names: Vec<_> = cycle.iter().take(1).cloned().chain(ways).map(|it| it.name).collect();
+            let names: Vec<_> = cycle.iter().take(1).cloned().chain(ways).map(|it| it.to_string()).collect();
             let message = format!("dependsOn forms a cycle, {}; remove one link", names.join(" -> "));
             for owner in &cycle {
                 let refusal = SyncError::new(Code::Manifest, &message);

@@ -134,9 +134,10 @@ impl Retirement {
                 Err(problem) => {
                     let mut report = child.placed(SyncReport::failed(&child.owner, problem));
                     if !child.cluster.is_empty() {
-                        let Owner { namespace, name, .. } = &self.root;
+                        let root @ Owner { namespace, name, .. } = &self.root;
                         let forget = format!("espalier approve {name} -n {namespace} --forget {}", child.owner.name);
-                        report.message = format!("if its cluster is gone for good, run `{forget}`");
+                        report.message =
+                            format!("if its cluster is gone for good, have Sync {root} forget it: run `{forget}`");
                     }
                     failed.push(report);
                 }

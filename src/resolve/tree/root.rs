@@ -5,7 +5,7 @@ use crate::api::member::Member;
 use crate::api::sync::{KeysRef, Mode, NameRef, SourceSpec, Sync, SyncSpec};
 use crate::model::Location;
 use crate::resolve::references;
-use crate::source::repository_key;
+use crate::source::{repository_and_ref, repository_key};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -40,10 +40,6 @@ impl Root {
         STAND_INS.map(|(kind, url)| json!({"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": kind, "metadata": metadata, "spec": {"url": url}}))
     }
 
-    pub fn name_of(source: &SourceSpec) -> Option<(String, String)> {
-        Some((repository_key(source.repo.as_deref()?), source.followed()?))
-    }
-
     pub fn has_repository_of(&self, source: &SourceSpec) -> bool {
         let key = source.repo.as_deref().map(repository_key);
         is_stand_in(source) || key.as_ref() == Some(&self.location.repository)
@@ -68,7 +64,7 @@ impl Root {
     /// Makes `source` read the root's repository as the root does. Returns true if it is the root's own revision.
     pub fn lend(&self, source: &mut SourceSpec) -> bool {
         let ours = &self.given.spec.source;
-        let is_own = is_stand_in(source) || Self::name_of(source).is_some_and(|name| self.names.contains(&name));
+        let is_own = is_stand_in(source) || repository_and_ref(source).is_some_and(|name| self.names.contains(&name));
         if is_own {
             source.reference.clone_from(&ours.reference);
             source.semver.clone_from(&ours.semver);

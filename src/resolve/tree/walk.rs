@@ -12,7 +12,7 @@ use crate::api::sync::Sync;
 use crate::compat::Found;
 use crate::model::document::{ARGO, Document};
 use crate::model::mirror::Mirrors;
-use crate::model::{Code, Digest, ObjectId, Owner, Redactor, SyncError, limits};
+use crate::model::{Code, Digest, ObjectId, Owner, Redactor, SyncError, child_name, limits};
 use crate::resolve::config;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -70,7 +70,7 @@ impl Known {
     /// Blocks while sets are generated.
     pub fn walk(&self, generator: &Generator) -> Walked {
         let mut root = self.root.clone();
-        root.names.extend(self.own.as_ref().and_then(|own| Root::name_of(&own.sync.spec.source)));
+        root.names.extend(self.own.as_ref().and_then(|own| crate::source::repository_and_ref(&own.sync.spec.source)));
         // What the root's own document says is for the root alone, and the ledger does not tell the two apart.
         if let Some(reading) = self.readings.get(&root.given.owner()).filter(|_| self.own.is_none()) {
             reading.recorded.protect(&mut root.given.spec);
@@ -316,7 +316,7 @@ impl Walk<'_> {
             return None;
         } else if let Some(start) = start {
             let or_else = moved.map(|path| format!(", or change --path to {path} if it describes the root"));
-            let names: Vec<_> = lineage[..=start].iter().rev().chain([&owner]).map(|it| it.name.as_str()).collect();
+            let names: Vec<_> = lineage[..=start].iter().rev().chain([&owner]).map(ToString::to_string).collect();
             (
                 parent.owner(),
                 invalid(format!(
@@ -338,7 +338,7 @@ impl Walk<'_> {
             (
                 parent.owner(),
                 invalid(format!(
-                    "{at}: this agent serves another Sync called {owner}; rename one, or give each root its own namespace"
+                    "{at}: this agent already serves Sync {owner}; rename one, or give each root its own namespace"
                 )),
             )
         } else if let Err(problem) =
@@ -392,7 +392,8 @@ fn is_bootstrapped(id: &ObjectId) -> bool {
 }
 
 fn is_bootstrapped_child(node: &Node) -> bool {
-    node.sync.name.starts_with("kustomization.") && node.sync.spec.member.iter().any(|it| it.name == "flux-system")
+    child_name::document(&node.sync.name, "kustomization").is_some()
+        && node.sync.spec.member.iter().any(|it| it.name == "flux-system")
 }
 
 /// Whether both are one document, run with the same rights. Its own tool would then have one object for them.

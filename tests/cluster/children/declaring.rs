@@ -55,7 +55,7 @@ fn a_child_may_depend_on_its_parent_unless_that_document_waits() {
     expand(&w, &["--wait"]).ok();
     assert_eq!(w.value("a"), "1");
     w.repo.write("cluster/a.yaml", kustomization(&w, "apps", json!({"wait": true})));
-    let cycle = ["web", "apps", "web"].map(|it| format!("kustomization.{}.{it}", w.ns));
+    let cycle = ["web", "apps", "web"].map(|it| format!("{0}/kustomization.{0}.{it}", w.ns));
     render(&w, &[]).failed().says(&format!("cycle, {};", cycle.join(" -> ")));
 }
 
@@ -64,7 +64,7 @@ fn a_cycle_of_dependencies_names_its_members() {
     let w = world();
     w.repo.write("cluster/all.yaml", [after(&w, "x", "y"), after(&w, "y", "x")]);
     w.repo.write("x/a.yaml", config_map("x", "1")).write("y/a.yaml", config_map("y", "1"));
-    let cycle = |names: [&str; 3]| names.map(|it| format!("kustomization.{}.{it}", w.ns)).join(" -> ");
+    let cycle = |names: [&str; 3]| names.map(|it| format!("{0}/kustomization.{0}.{it}", w.ns)).join(" -> ");
     render(&w, &[]).failed().says(&cycle(["x", "y", "x"])).says(&cycle(["y", "x", "y"]));
 }
 

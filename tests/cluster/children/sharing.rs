@@ -29,5 +29,5 @@ fn a_run_ends_and_fails_if_two_roots_declare_the_same_child() {
     w.repo.write("one/a.yaml", plain(&w, "web")).write("two/a.yaml", plain(&w, "web"));
     w.commit("web/a.yaml", config_map("web", "1"));
     let roots = ["one", "two"].map(|name| w.document(name, json!({"source": {"path": name}, "expand": true})));
-    w.run(&["sync", "--once", "--config", &w.config(roots)]).failed().says("this agent serves another Sync called");
+    w.run(&["sync", "--once", "--config", &w.config(roots)]).failed().says("this agent already serves Sync");
 }
