@@ -67,6 +67,7 @@ install -t "$root/DEBIAN" "$project"/packaging/debian/{postinst,prerm,postrm}
 (cd "$root" && find usr -type f -print0 | sort -z | xargs -0 md5sum >DEBIAN/md5sums)
 
 mkdir -p "$folder"
-package=$folder/espalier_${version}_$architecture.deb
+# GitHub renames a release's file that has a tilde, and the checksums would then not find it.
+package=$folder/espalier_${version/\~/-}_$architecture.deb
 dpkg-deb --root-owner-group --build "$root" "$package" >&2
 echo "$package"

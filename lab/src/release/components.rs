@@ -48,7 +48,7 @@ struct Vendored {
     version_in: Option<(&'static str, &'static str)>,
 }
 
-const VENDORED: [Vendored; 4] = [
+const VENDORED: [Vendored; 5] = [
     Vendored {
         name: "libgit2",
         license: "GPL-2.0-only WITH GCC-exception-2.0",
@@ -56,11 +56,19 @@ const VENDORED: [Vendored; 4] = [
         license_files: &["libgit2/COPYING", "libgit2/deps/llhttp/LICENSE-MIT", "libgit2/deps/pcre2/LICENCE.md"],
         version_in: None,
     },
+    // It has no version of its own, so it goes by libgit2's.
+    Vendored {
+        name: "libgit2-xdiff",
+        license: "LGPL-2.1-or-later",
+        carrier: "libgit2-sys",
+        license_files: &["libgit2/deps/xdiff/xdiff.h"],
+        version_in: None,
+    },
     Vendored {
         name: "libssh2",
         license: "BSD-3-Clause",
         carrier: "libssh2-sys",
-        license_files: &["libssh2/COPYING"],
+        license_files: &["libssh2/COPYING", "libssh2/src/blowfish.c", "libssh2/src/bcrypt_pbkdf.c"],
         version_in: Some(("libssh2/include/libssh2.h", "LIBSSH2_VERSION")),
     },
     Vendored {
@@ -197,6 +205,8 @@ pub fn bundled(prefix: &Path, records: &[Value]) -> Vec<Component> {
     let (mut packages, mut modules) = (Vec::new(), BTreeMap::new());
     for record in records {
         let [name, version, license, build] = ["name", "version", "license", "build"].map(|it| text(&record[it]));
+        // The record has the licence of conda-forge's recipe, and the certificates are Mozilla's.
+        let license = if name == "ca-certificates" { "MPL-2.0" } else { license };
         let mut package = Component::new("conda", name, version, license);
         package.purl += &format!("?build={build}&channel=conda-forge");
         package.sha256 = record["sha256"].as_str().map(str::to_owned);
@@ -204,7 +214,7 @@ pub fn bundled(prefix: &Path, records: &[Value]) -> Vec<Component> {
         // For a module under the MPL, conda-forge puts its sources there too.
         package.license_files.retain(|file| is_license(file));
         for program in items(&record["files"]).iter().map(text).filter(|file| file.starts_with("bin/")) {
-            for module in go_modules(&read_text(&prefix.join(program))) {
+            for module in go_modules(&read_text(&prefix.join(program)), version) {
                 package.uses.insert(module.purl.clone());
                 modules.insert(module.purl.clone(), module);
             }
@@ -214,10 +224,35 @@ pub fn bundled(prefix: &Path, records: &[Value]) -> Vec<Component> {
     packages.into_iter().chain(modules.into_values()).collect()
 }
 
-/// Go's linker writes the list into each program, as text.
-fn go_modules(program: &str) -> impl Iterator<Item = Component> {
-    program.lines().filter_map(|line| match line.strip_prefix("dep\t")?.split('\t').collect::<Vec<_>>()[..] {
-        [name, version, ..] if version.starts_with('v') => Some(Component::new("golang", name, version, "")),
+/// Go's linker writes its own version and the list of modules into each program, as text. The program's own module has
+/// no version there, and is given that of its package.
+fn go_modules(program: &str, own_version: &str) -> Vec<Component> {
+    let module = |name: &str, version: &str| Component::new("golang", name, version, "");
+    let listed = program.lines().filter_map(|line| match line.split('\t').take(3).collect::<Vec<_>>()[..] {
+        ["mod", name, _] => Some(module(name, &format!("v{own_version}"))),
+        ["dep", name, version] if version.starts_with('v') => Some(module(name, version)),
         _ => None,
-    })
+    });
+    let go_version = |after_mark: &str| {
+        let header: String = after_mark.chars().take(48).collect();
+        let version = header.split_once("go1.")?.1.split(|c: char| !c.is_ascii_digit() && c != '.').next()?.to_owned();
+        Some(module("stdlib", &format!("1.{version}")))
+    };
+    listed.chain(program.split(" Go buildinf:").skip(1).find_map(go_version)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_go_program_has_its_own_module_and_the_standard_library() {
+        let program = crate::tools::path("kustomize");
+        let purls: Vec<_> = go_modules(&read_text(&program), "1.2.3").into_iter().map(|it| it.purl).collect();
+        let has = |start: &str| purls.iter().any(|purl| purl.starts_with(&format!("pkg:golang/{start}")));
+        assert!(
+            has("sigs.k8s.io/kustomize/kustomize/v5@v1.2.3") && has("stdlib@1.") && has("github.com/"),
+            "{purls:?}"
+        );
+    }
 }

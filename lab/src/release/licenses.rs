@@ -1,6 +1,7 @@
 //! The third-party licences, as one text in which each wording appears once.
 
 use std::fmt::Write;
+use std::path::Path;
 
 use super::components::Component;
 use crate::process::read_text;
@@ -11,8 +12,9 @@ Third-party software in espalier
 Each line names a component, its licence, and the numbers of the texts below that come with it. Where a component comes
 with none, the line names its authors, and the standard text of its licence applies.
 
-The binary is statically linked with the GNU C Library (libc6), under the LGPL. Its sources are those of the named
-package. To link espalier with another version of it, build espalier from its sources.
+The binary is statically linked with the GNU C Library (libc6) and with LibXDiff, both under the LGPL. Their sources are
+those of the named package and of libgit2-sys. To link espalier with another version of either, build espalier from
+its sources.
 ";
 
 /// `linked` is in the binary, and begins with espalier. `bundled` is only in the image.
@@ -28,7 +30,7 @@ pub fn text(linked: &[Component], bundled: &[Component]) -> String {
                     wordings.len() - 1
                 })
             };
-            let files = component.license_files.iter().map(|file| read_text(file).replace('\r', "").trim_end().into());
+            let files = component.license_files.iter().map(|file| wording_of(file));
             let mut numbers: Vec<_> = files.map(number).collect();
             numbers.sort_unstable();
             numbers.dedup();
@@ -44,4 +46,14 @@ pub fn text(linked: &[Component], bundled: &[Component]) -> String {
         _ = write!(out, "\n{:=<80}\n\n{wording}\n", format!("[{}] ", index + 1));
     }
     out
+}
+
+/// Of a C file, only the comment with its copyright.
+fn wording_of(file: &Path) -> String {
+    let text = read_text(file).replace('\r', "");
+    if file.extension().is_none_or(|extension| extension != "c" && extension != "h") {
+        return text.trim_end().into();
+    }
+    let notice = text.split_inclusive("*/").find(|comment| comment.contains("Copyright"));
+    notice.unwrap_or_else(|| panic!("{} has no notice", file.display())).trim().into()
 }
