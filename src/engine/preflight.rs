@@ -2,7 +2,7 @@
 
 use super::listing::{Kind, by_kind};
 use super::operation::{OperationContext, all, each};
-use super::prediction::{How, Prediction, predict, rehearse};
+use super::prediction::{How, Prediction, Rehearsal, predict, rehearse};
 use crate::api::sync::Apply;
 use crate::model::drift::Sighting;
 use crate::model::error::first_few;
@@ -12,8 +12,10 @@ use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Partial, Syn
 use crate::plan::directives::Directive;
 use crate::plan::step::{self, Change, LiveState, Ownership};
 use crate::plan::{Desired, Item, Step, deferral, diff, editors, images, marks, room, takeover};
+use futures::future::{Either, select};
 use serde_json::Value;
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
 
 /// From this many objects of a kind, one list is cheaper than reading each.
@@ -138,6 +140,23 @@ pub async fn preflight(op: &OperationContext<'_>, desired: Arc<Desired>, prior: 
     finding
 }
 
+/// Does not wait for the dry run of an object that turns out to be gone, or not ours to compare.
+async fn read_and_rehearse(
+    op: &OperationContext<'_>,
+    desired: &Desired,
+) -> Result<(Option<Live>, Option<Rehearsal>), ApiError> {
+    // The object may be left alone. If it is written, the server gives its warnings then.
+    let (cluster, body) = (op.cluster.without_warnings(), desired.body.text());
+    let read = pin!(cluster.get::<Live>(&desired.resource, &desired.id.namespace, &desired.id.name));
+    let is_compared =
+        |live: &Live| matches!(step::ownership(desired, &live.metadata, &op.ctx.policy, false), Ownership::Compare(_));
+    match select(read, pin!(rehearse(&cluster, desired, &body))).await {
+        Either::Left((Ok(Some(live)), rehearsal)) if is_compared(&live) => Ok((Some(live), Some(rehearsal.await))),
+        Either::Left((live, _)) => Ok((live?, None)),
+        Either::Right((answer, read)) => Ok((read.await?, Some(answer))),
+    }
+}
+
 impl Finding {
     /// What others have done to the object since it was applied.
     fn drift(&self, entries: &Entries) -> Option<Sighting> {
@@ -177,11 +196,9 @@ impl Finding {
         let live = match prior {
             Prior::Read(live) => Some(*live),
             Prior::Outdated => {
-                // The object may turn out to be left alone. If it is written, the server gives its warnings then.
-                let (cluster, body) = (op.cluster.without_warnings(), desired.body.text());
-                let (live, answer) = tokio::join!(read(), rehearse(&cluster, desired, &body));
-                rehearsed = Some(answer);
-                live?
+                let live;
+                (live, rehearsed) = Box::pin(read_and_rehearse(op, desired)).await?;
+                live
             }
             Prior::ProbablyPresent => read().await?,
             // A dry-run apply of an absent object says so, which saves the read.
