@@ -175,7 +175,7 @@ impl Finalizer<'_> {
             self.remove_objects().await?;
         }
         if !self.is_held() {
-            self.op.with_grace("the ledger", self.session.store().remove(&self.session.stored)).await??;
+            self.session.remove(&self.op).await?;
         }
         Ok(())
     }

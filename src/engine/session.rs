@@ -37,8 +37,10 @@ pub struct LedgerSession {
     write_guard: Option<Exclusive>,
     /// Whether this operation has written the ledger.
     pub has_recorded: bool,
-    /// Whether to look for ledger pieces that this operation has replaced, or that a killed process has left.
-    needs_piece_cleanup: bool,
+    /// The ledger pieces that this operation's records have stopped naming.
+    replaced_pieces: Vec<String>,
+    /// Whether a killed process may have left a piece that no record names.
+    suspects_stray_pieces: bool,
 }
 
 impl LedgerSession {
@@ -46,7 +48,8 @@ impl LedgerSession {
         let store = Store::new(&ctx.state_cluster, &ctx.policy.owner);
         let stored = ctx.cache.ledger().unwrap_or_else(|| store.nothing());
         let cache = ctx.cache.clone();
-        Self { store, cache, stored, lease: None, write_guard: None, has_recorded: false, needs_piece_cleanup: false }
+        let (lease, write_guard, has_recorded, replaced_pieces, suspects_stray_pieces) = Default::default();
+        Self { store, cache, stored, lease, write_guard, has_recorded, replaced_pieces, suspects_stray_pieces }
     }
 
     pub fn root(&self) -> &LedgerRoot {
@@ -79,14 +82,18 @@ impl LedgerSession {
     }
 
     pub async fn save(&mut self, ledger: Ledger, op: &OperationContext<'_>) -> Result<(), SyncError> {
-        // A process that was killed may have left a piece that no record names.
-        self.needs_piece_cleanup |= self.is_locked() || self.stored.has_pieces() && !self.cache.is_own_record();
+        self.suspects_stray_pieces |= self.is_locked() || self.stored.has_pieces() && !self.cache.is_own_record();
         let saved = op.with_grace("the ledger", self.store.save(&self.stored, ledger)).await??;
-        self.needs_piece_cleanup |= !saved.has_pieces_of(&self.stored);
+        self.replaced_pieces.extend(self.stored.pieces_replaced_by(&saved));
         self.stored = saved;
         self.has_recorded = true;
         self.cache.load_ledger(&self.stored, true, &op.discovery, &op.ctx.policy);
         Ok(())
+    }
+
+    /// Removes the ledger, which has no entries left.
+    pub async fn remove(&self, op: &OperationContext<'_>) -> Result<(), SyncError> {
+        op.with_grace("the ledger", self.store.remove(&self.stored, &self.replaced_pieces)).await?
     }
 
     pub fn is_unfinished(&self) -> bool {
@@ -110,12 +117,14 @@ impl LedgerSession {
 
     pub async fn unlock(&mut self, op: &OperationContext<'_>) {
         self.lock_writes().await;
-        let sweeps = std::mem::take(&mut self.needs_piece_cleanup) && self.has_recorded && self.stored.exists();
+        let replaced = std::mem::take(&mut self.replaced_pieces);
+        let has_stale_pieces = std::mem::take(&mut self.suspects_stray_pieces) || !replaced.is_empty();
+        let sweeps = has_stale_pieces && self.has_recorded && self.stored.exists();
         // No later record can name a piece that this one has replaced, so the sweep needs no Lease.
         let swept = sweeps.then(|| (Store::new(&op.ctx.state_cluster, &op.ctx.policy.owner), self.stored.clone()));
         let sweep = async {
             if let Some((store, stored)) = swept
-                && let Err(problem) = op.with_grace("the ledger", store.sweep(&stored)).await.flatten()
+                && let Err(problem) = op.with_grace("the ledger", store.sweep(&stored, &replaced)).await.flatten()
             {
                 tracing::debug!("replaced ledger pieces stay until the next write: {problem}");
             }

@@ -82,8 +82,9 @@ impl Stored {
         self.all_pieces().next().is_some()
     }
 
-    pub fn has_pieces_of(&self, other: &Self) -> bool {
-        self.all_pieces().eq(other.all_pieces())
+    /// The pieces that this names, and `later` does not.
+    pub fn pieces_replaced_by(&self, later: &Self) -> Vec<String> {
+        self.all_pieces().filter(|name| !later.all_pieces().any(|kept| kept == *name)).cloned().collect()
     }
 
     /// The names of the pieces that hold the entries and the charts' outputs.

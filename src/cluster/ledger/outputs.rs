@@ -3,7 +3,7 @@
 use super::{PIECES, Part, Store, Stored, format};
 use crate::model::chart::{ChartRelease, Output};
 use crate::model::ledger::LedgerRoot;
-use crate::model::{ApiErrorKind, ApiResource, Partial, SyncError};
+use crate::model::{ApiErrorKind, Partial, SyncError};
 use futures::future::try_join_all;
 
 /// A Secret holds 1 MiB.
@@ -28,19 +28,15 @@ impl Store {
     /// Whether every piece of the outputs that `root` names is known to exist.
     pub async fn has_outputs(&self, root: &LedgerRoot) -> bool {
         let releases = root.charts.iter().flat_map(|record| record.releases());
-        let names: Vec<_> = releases.flat_map(|release| &release.pieces).collect();
+        let names: Vec<_> = releases.flat_map(|release| release.pieces.clone()).collect();
         if names.is_empty() {
             return true;
         }
-        let secrets = ApiResource::secrets();
-        let each = || {
-            try_join_all(names.iter().map(|name| self.cluster.get::<Partial>(&secrets, &self.owner.namespace, name)))
-        };
         let found = match self.list_with_others::<Partial>(PIECES, names.len()).await {
             Some(listed) => listed,
-            None => each().await.map(|each| each.into_iter().flatten().collect()),
+            None => self.find_by_name(&names).await,
         };
-        found.is_ok_and(|found| names.iter().all(|name| found.iter().any(|piece| piece.metadata.name == **name)))
+        found.is_ok_and(|found| names.iter().all(|name| found.iter().any(|piece| piece.metadata.name == *name)))
     }
 
     /// Returns `None` if a piece is missing or damaged.

@@ -9,7 +9,7 @@ use crate::cluster::{Cluster, Query, Wish};
 use crate::model::ledger::{Ledger, LedgerRoot};
 use crate::model::owner::OwnerKind;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Meta, Owner, Partial, SyncError, View, limits};
-use futures::future::{Either, select};
+use futures::future::{Either, select, try_join_all};
 use futures::stream::{self, StreamExt as _, TryStreamExt as _};
 use std::collections::HashMap;
 use std::pin::pin;
@@ -195,6 +195,13 @@ impl Store {
             None => self.secret(name).await?.as_ref().map(content),
         };
         stored.map(|stored| format::decode_piece(&stored).map_err(|why| self.unreadable(&why))).transpose()
+    }
+
+    /// The metadata of those Secrets that exist.
+    pub(super) async fn find_by_name(&self, names: &[String]) -> Result<Vec<Partial>, ApiError> {
+        let secrets = ApiResource::secrets();
+        let reads = names.iter().map(|name| self.cluster.get(&secrets, &self.owner.namespace, name));
+        Ok(try_join_all(reads).await?.into_iter().flatten().collect())
     }
 
     pub(super) async fn secret(&self, name: &str) -> Result<Option<Live>, SyncError> {

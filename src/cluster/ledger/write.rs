@@ -70,8 +70,8 @@ impl Store {
         Err(self.superseded())
     }
 
-    /// Deletes the pieces that `current` has replaced, and those that a killed pass left.
-    pub async fn sweep(&self, current: &Stored) -> Result<(), SyncError> {
+    /// Deletes the pieces that `current` has `replaced`, and those that a killed pass left.
+    pub async fn sweep(&self, current: &Stored, replaced: &[String]) -> Result<(), SyncError> {
         let prefix = format!("{}.", self.owner.record_name());
         // A later serial is a successor's, which may be about to commit it.
         let is_stale = |name: &String| {
@@ -79,18 +79,19 @@ impl Store {
             serial.is_some_and(|serial| serial <= current.ledger.root.serial)
                 && !current.all_pieces().any(|piece| piece == name)
         };
-        self.delete_pieces(is_stale).await
+        self.delete_pieces(replaced, is_stale).await
     }
 
-    /// Removes a ledger that has no entries left.
-    pub async fn remove(&self, current: &Stored) -> Result<(), SyncError> {
+    /// Removes a ledger that has no entries left, with the pieces that it has `replaced`.
+    pub async fn remove(&self, current: &Stored, replaced: &[String]) -> Result<(), SyncError> {
+        let pieces: Vec<_> = current.all_pieces().chain(replaced).cloned().collect();
         // The root goes last and names no piece by then, so a kill leaves a readable ledger or none.
         let root = LedgerRoot { charts: Vec::new(), ..current.ledger.root.clone() };
         let current = match current.has_pieces() {
             true => self.save(current, Ledger { root, entries: Entries::new() }).await?,
             false => current.clone(),
         };
-        self.delete_pieces(|_| true).await?;
+        self.delete_pieces(&pieces, |_| true).await?;
         for _ in 0..MAX_CONFLICT_RETRIES {
             let Some((head, Version { uid, resource_version })) = self.head().await? else { return Ok(()) };
             if head.token != current.token {
@@ -226,9 +227,13 @@ impl Store {
             .metadata)
     }
 
-    async fn delete_pieces(&self, is_due: impl Fn(&String) -> bool) -> Result<(), SyncError> {
+    /// An account that may not list Secrets finds only the `known` pieces.
+    async fn delete_pieces(&self, known: &[String], is_due: impl Fn(&String) -> bool) -> Result<(), SyncError> {
         let query = Query::labelled(&self.owner.namespace, self.pieces_selector());
-        let pieces = self.cluster.list::<Partial>(&ApiResource::secrets(), &query).await;
+        let pieces = match self.cluster.list::<Partial>(&ApiResource::secrets(), &query).await {
+            Err(refusal) if refusal.why == ApiErrorKind::Forbidden => self.find_by_name(known).await,
+            listed => listed,
+        };
         let pieces = pieces.map_err(|refusal| self.cannot_write(&refusal))?;
         let due = pieces.iter().map(|piece| &piece.metadata).filter(|piece| is_due(&piece.name));
         let deletions: Vec<_> = due.map(|piece| self.delete(piece)).collect();

@@ -115,3 +115,20 @@ fn updates_are_kept_in_the_root_until_another_record_moves_them_into_the_pieces(
     // The first record of such a pass writes the pieces, and its last amends the one object again.
     assert_eq!([update(32..33, "3"), update(0..20, "4"), update(40..41, "1")], [1, 21, 1]);
 }
+
+#[test]
+fn an_account_that_may_not_list_secrets_leaves_no_piece_behind() {
+    let w = world();
+    let proxy = w.proxy(|call| {
+        let is_list = call.method == "GET" && call.path.contains("/secrets?");
+        if is_list { Answer::Status(403) } else { Answer::Forward }
+    });
+    let flags = ["--kubeconfig", &proxy.kubeconfig];
+    w.commit("many.yaml", config_maps("c", 0..INLINE_ENTRIES + 1));
+    w.sync(&flags).ok();
+    w.commit("a.yaml", config_map("a", "1"));
+    w.sync(&flags).ok();
+    assert_no_stale_piece(&w);
+    w.espalier(&["delete", "app", "-n", &w.ns, "--yes", "--allow-prune"]).args(flags).run().ok();
+    assert!(w.names("secrets").is_empty() && w.names("configmaps").is_empty());
+}
