@@ -32,7 +32,8 @@ pub use watch::WatchEvent;
 pub use wish::Wish;
 
 use crate::model::SyncError;
-use std::collections::BTreeMap;
+use crate::model::error::first_few;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -71,7 +72,8 @@ struct Server {
 struct RequestScope {
     pace: pace::AdaptiveLimit,
     /// Each warning, and the first object it was given for.
-    warnings: Mutex<BTreeMap<String, String>>,
+    /// What each text was said about.
+    warnings: Mutex<BTreeMap<String, BTreeSet<String>>>,
     scopes: Arc<AtomicUsize>,
 }
 
@@ -181,6 +183,6 @@ impl Cluster {
     pub fn take_warnings(&self) -> Vec<String> {
         let taken =
             self.request_scope.as_ref().map(|request_scope| std::mem::take(&mut *locked(&request_scope.warnings)));
-        taken.into_iter().flatten().map(|(text, about)| format!("{about}: {text}")).collect()
+        taken.into_iter().flatten().map(|(text, about)| format!("{}: {text}", first_few(about, 5))).collect()
     }
 }

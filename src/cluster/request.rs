@@ -182,8 +182,8 @@ impl Cluster {
                 None => warning.to_string(),
             };
             let mut warnings = locked(&request_scope.warnings);
-            if warnings.len() < MAX_WARNINGS {
-                warnings.entry(text).or_insert_with(|| call.subject.clone());
+            if warnings.len() < MAX_WARNINGS || warnings.contains_key(&text) {
+                warnings.entry(text).or_default().insert(call.subject.clone());
             }
         }
     }

@@ -166,6 +166,27 @@ fn the_servers_warnings_are_shown() {
 }
 
 #[test]
+fn a_warning_names_each_object_that_it_is_about_also_for_an_update() {
+    let w = world();
+    let labels = json!({"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}});
+    w.api.patch(&resource_path("namespaces", "", &w.ns), "person", &labels);
+    let warned = |names: &[&str]| {
+        let ids: Vec<_> = names.iter().map(|name| format!("Deployment/{}/{name}", w.ns)).collect();
+        format!("{}: would violate", ids.join(", "))
+    };
+    let app = |name, replicas| {
+        let pod =
+            json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "app", "image": "app"}]}});
+        let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": pod});
+        manifest("apps/v1", "Deployment", name).with(json!({"spec": spec}))
+    };
+    w.commit("all.yaml", [app("api", 1), app("web", 1)]);
+    w.sync(&[]).ok().says(&warned(&["api", "web"]));
+    w.commit("all.yaml", [app("api", 1), app("web", 2)]);
+    w.sync(&[]).ok().says(&warned(&["web"]));
+}
+
+#[test]
 fn a_server_that_never_answers_ends_the_pass_at_its_timeout() {
     let w = world();
     w.commit("a.yaml", config_map("a", "1"));
