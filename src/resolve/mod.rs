@@ -25,7 +25,7 @@ mod trust;
 pub use connect::resource_of;
 pub use gate::Gatekeeper;
 pub use known_syncs::ConfigReader;
-pub use references::{absent, keys_of, references};
+pub use references::{absent, keys_of, place_of, references};
 pub use resolver::{ScopedSync, SyncResolver};
 pub use trust::trust;
 

@@ -54,8 +54,11 @@ pub fn keys_mut(spec: &mut SyncSpec) -> Vec<&mut KeysRef> {
 
 /// The folder or the Secret that each place of `keys_mut` names.
 pub fn keys_of(sync: &Sync) -> Vec<(Option<PathBuf>, Option<ObjectId>)> {
-    let place = |keys: &mut KeysRef| (keys.dir.clone(), keys.secret_ref.as_ref().map(|it| id_of(sync, "Secret", it)));
-    keys_mut(&mut sync.spec.clone()).into_iter().map(place).collect()
+    keys_mut(&mut sync.spec.clone()).into_iter().map(|keys| place_of(sync, keys)).collect()
+}
+
+pub fn place_of(sync: &Sync, keys: &KeysRef) -> (Option<PathBuf>, Option<ObjectId>) {
+    (keys.dir.clone(), keys.secret_ref.as_ref().map(|it| id_of(sync, "Secret", it)))
 }
 
 pub fn has_folder(spec: &SyncSpec) -> bool {

@@ -1,6 +1,7 @@
 //! What is right and wrong with a set-up, part by part. Nothing here writes.
 
 use super::agent::{Agent, Heartbeat};
+use super::keys::{CANNOT_DECRYPT, keys_in};
 use super::requirements::{self, rights};
 use super::root::readiness;
 use super::step;
@@ -11,8 +12,9 @@ use crate::model::error::first_few;
 use crate::model::units::counted;
 use crate::model::{ApiErrorKind, ApiResource, Live, SecretData, SyncError};
 use crate::plan::chart::id_as_written;
+use crate::render::can_decrypt_with;
 use crate::render::renderers::{self, Renderer};
-use crate::resolve::{absent, keys_of};
+use crate::resolve::{absent, keys_of, place_of};
 use crate::source::read_keys;
 use futures::future::try_join_all;
 use serde::Serialize;
@@ -88,17 +90,21 @@ pub fn of_renderers() -> Vec<Finding> {
 
 /// Whether each folder and Secret of keys that the Sync names is there. Only the keys' names are shown.
 pub async fn of_keys(sync: &Sync, cluster: Option<&Cluster>) -> Vec<Finding> {
-    let listed = |place: &dyn Display, keys: SecretData| match first_few(keys.iter().map(|(name, _)| name), 8) {
-        names if names.is_empty() => Err(requirements::unmet(format!("{place} has no key; put one there"))),
-        names => Ok(format!("{place} has {names}")),
-    };
     let mut findings = Vec::new();
-    for (folder, secret) in keys_of(sync) {
+    let decryption = sync.spec.decryption.as_ref().and_then(|it| Some(place_of(sync, it.credentials.as_ref()?)));
+    for place in keys_of(sync) {
+        let decrypts = decryption.as_ref() == Some(&place);
+        let listed = |place: &dyn Display, keys: SecretData| match first_few(keys.iter().map(|(name, _)| name), 8) {
+            names if names.is_empty() => Err(requirements::unmet(format!("{place} has no key; put one there"))),
+            _ if decrypts && !can_decrypt_with(&keys) => Err(requirements::unmet(format!("{place} {CANNOT_DECRYPT}"))),
+            names => Ok(format!("{place} has {names}")),
+        };
+        let (folder, secret) = place;
         let outcome = match (folder, secret.zip(cluster)) {
             (Some(folder), _) => read_keys(&folder).and_then(|keys| listed(&folder.display(), keys)),
             (_, Some((id, cluster))) => step::read(cluster, &ApiResource::secrets(), &id)
                 .await
-                .and_then(|live| listed(&id, super::keys::keys_in(&live.ok_or_else(|| absent(&id))?))),
+                .and_then(|live| listed(&id, keys_in(&live.ok_or_else(|| absent(&id))?))),
             _ => continue,
         };
         findings.push(Finding::of(format_args!("keys of {}", sync.name), outcome, Grade::Failed));

@@ -16,6 +16,8 @@ use std::time::{Duration, Instant};
 
 /// On a Secret that was stored here: the site that its login is for, or else what its keys do.
 const STORED_FOR: &str = "espalier.dev/stored-for";
+pub(super) const CANNOT_DECRYPT: &str =
+    "has no key to decrypt with; an age identity must be in a file *.agekey, and a private PGP key in *.asc";
 const TRIAL_TIME: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,8 +83,7 @@ pub fn move_into_secrets(sync: &mut Sync, has_login: bool) -> Result<Vec<Wanted>
                     return refuse("has no file; put one there for each key".into());
                 }
                 None if purpose == Purpose::Decryption && !crate::render::can_decrypt_with(keys) => {
-                    let advice = "an age identity must be in a file *.agekey, and a private PGP key in *.asc";
-                    return refuse(format!("has no key to decrypt with; {advice}"));
+                    return refuse(CANNOT_DECRYPT.into());
                 }
                 None => {}
             }

@@ -21,7 +21,7 @@ fn check_names_what_is_wrong_with_rights_keys_and_sources_and_writes_nothing() {
     let w = crate::world();
     w.repo.write("good/a.yaml", config_map("a", "1")).write("bad/a.yaml", "kind: [").commit();
     let check = |flags: &[&str]| w.espalier(&["check", "-o", "json", "-n", &w.ns, "--repo", &w.repo.url()]).args(flags);
-    let folder = keys(&w, "age", &[("a.agekey", "marker")])["dir"].take();
+    let folder = keys(&w, "age", &[("a.agekey", "AGE-SECRET-KEY-marker")])["dir"].take();
     let mark = w.mark();
     let good = check(&["--path", "good", "--decryption-dir", folder.as_str().unwrap()]).run().ok().never_says("marker");
     finds(&good, "ok cluster", "Kubernetes v1.");
@@ -32,6 +32,9 @@ fn check_names_what_is_wrong_with_rights_keys_and_sources_and_writes_nothing() {
     finds(&check(&["--path", "bad"]).run().failed(), "failed Sync", "bad/a.yaml");
     finds(&check(&["--ref", "absent"]).run().failed(), "failed Sync", "absent");
     finds(&check(&["--path", "good", "--decryption-secret", "sops"]).run().failed(), "failed keys", "no Secret");
+    let misnamed = keys(&w, "misnamed", &[("keys.txt", "AGE-SECRET-KEY-marker")])["dir"].take();
+    let run = check(&["--path", "good", "--decryption-dir", misnamed.as_str().unwrap()]).run().failed();
+    finds(&run, "failed keys", "*.agekey");
     let powerless = check(&["--path", "good"]).env("KUBECONFIG", w.tenant_kubeconfig()).run().failed();
     finds(&powerless, "failed rights", "may not get secrets");
     assert!(w.writes(mark).is_empty());
