@@ -24,12 +24,13 @@ pub fn end_by_event(event: &Value) -> Option<bool> {
 
 /// The verdict on a Job that is gone. `again` is the command that runs it once more.
 pub fn verdict(succeeded: Option<bool>, again: &str) -> Verdict {
-    let (health, what) = match succeeded {
+    let (health, what, when) = match succeeded {
         Some(true) => return Verdict::new(Health::Healthy, "it has run and removed itself"),
-        Some(false) => (Health::Degraded, "it failed, and has removed itself"),
-        None => (Health::Unknown, "it removed itself before its end was seen"),
+        Some(false) => (Health::Degraded, "it failed, and has removed itself", ""),
+        // It may have succeeded, so a reconcile for another reason leaves it.
+        None => (Health::Unknown, "it went away before its end was seen", " once a pass has failed for it"),
     };
-    let reason = format!("{what}; a change to its manifest or `{again}` runs it again");
+    let reason = format!("{what}; a change to its manifest runs it again, and so does `{again}`{when}");
     Verdict { is_final: true, ..Verdict::new(health, reason) }
 }
 

@@ -211,8 +211,10 @@ impl Page<'_> {
             } else {
                 self.facts.add("", line)
             }
-            self.facts
-                .next(&self.context.suggestion(&["kubectl", "describe", &for_kubectl(object)], &object.namespace));
+            if !object.is_absent {
+                let describe = ["kubectl", "describe", &for_kubectl(object)];
+                self.facts.next(&self.context.suggestion(&describe, &object.namespace));
+            }
         }
         self.more(unwell.len().saturating_sub(MAX_LISTED));
     }
