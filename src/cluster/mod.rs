@@ -71,8 +71,7 @@ struct Server {
 /// One pass's share of the server.
 struct RequestScope {
     pace: pace::AdaptiveLimit,
-    /// Each warning, and the first object it was given for.
-    /// What each text was said about.
+    /// Each warning, with all that it was said about.
     warnings: Mutex<BTreeMap<String, BTreeSet<String>>>,
     scopes: Arc<AtomicUsize>,
 }

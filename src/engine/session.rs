@@ -92,8 +92,11 @@ impl LedgerSession {
     }
 
     /// Removes the ledger, which has no entries left.
-    pub async fn remove(&self, op: &OperationContext<'_>) -> Result<(), SyncError> {
-        op.with_grace("the ledger", self.store.remove(&self.stored, &self.replaced_pieces)).await?
+    pub async fn remove(&mut self, op: &OperationContext<'_>) -> Result<(), SyncError> {
+        // No sweep may follow. A new ledger of this name counts its serials from 1, so its pieces would look stale.
+        self.suspects_stray_pieces = false;
+        let replaced = std::mem::take(&mut self.replaced_pieces);
+        op.with_grace("the ledger", self.store.remove(&self.stored, &replaced)).await?
     }
 
     pub fn is_unfinished(&self) -> bool {

@@ -235,7 +235,10 @@ impl Store {
             listed => listed,
         };
         let pieces = pieces.map_err(|refusal| self.cannot_write(&refusal))?;
-        let due = pieces.iter().map(|piece| &piece.metadata).filter(|piece| is_due(&piece.name));
+        // A root that was edited may name any Secret.
+        let label = self.owner.label();
+        let is_ours = |it: &&Meta| it.label(LEDGER_LABEL) == Some(&label) && it.label(PART_LABEL) == Some("piece");
+        let due = pieces.iter().map(|piece| &piece.metadata).filter(is_ours).filter(|piece| is_due(&piece.name));
         let deletions: Vec<_> = due.map(|piece| self.delete(piece)).collect();
         let deleted = stream::iter(deletions).buffer_unordered(PIECES_AT_ONCE).try_collect().await;
         deleted.map_err(|refusal| self.cannot_write(&refusal))

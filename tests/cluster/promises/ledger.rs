@@ -132,3 +132,15 @@ fn an_account_that_may_not_list_secrets_leaves_no_piece_behind() {
     w.espalier(&["delete", "app", "-n", &w.ns, "--yes", "--allow-prune"]).args(flags).run().ok();
     assert!(w.names("secrets").is_empty() && w.names("configmaps").is_empty());
 }
+
+#[test]
+fn no_piece_is_looked_for_once_the_root_is_deleted() {
+    let w = world();
+    w.commit("a.yaml", config_map("a", "1"));
+    w.sync(&[]).ok();
+    let mark = w.mark();
+    w.run(&["delete", "app", "-n", &w.ns, "--yes", "--allow-prune"]).ok();
+    // Any piece from then on would be a new ledger's.
+    let last = w.requests(mark).into_iter().rfind(|it| it.resource == "secrets" && it.verb != "get").unwrap();
+    assert_eq!(last.verb, "delete", "{last:?}");
+}
