@@ -99,7 +99,7 @@ fn a_root_resource_is_ready_only_with_its_tree_and_takes_it_along() {
     w.kubectl_with(&["apply", "-f", "-"], w.document("home", json!({"source": {"path": "cluster"}, "expand": true})));
     let ready =
         || w.kubectl(&["get", "syncs.espalier.dev/home", "-o", r#"jsonpath={.status.conditions[?(@.type=="Ready")]}"#]);
-    until("the child's failure", || ready().contains("web has failed"));
+    until("the child's failure", || ready().contains("web, has failed"));
     w.commit("web/a.yaml", config_map("web", "1"));
     until("the tree to be ready", || ready().contains(r#""status":"True""#));
     assert!(has_map(&w, "web"));
