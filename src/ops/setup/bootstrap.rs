@@ -205,8 +205,14 @@ impl Bootstrap {
             }
         }
         let Some(ready) = ready else { return Ok(Standing::Awaiting(format!("the agent to take up {}", self.id))) };
-        let awaits_key =
-            ready.reason == reason_for(Code::Source) && self.deploy_key().is_some() && !self.lacks_path().await?;
+        let awaits_key = ready.reason == reason_for(Code::Source) && self.deploy_key().is_some();
+        // The ledger is written first, so the status may still be about the key.
+        if awaits_key
+            && is_fresh
+            && let Some(problem) = self.missing_path().await?
+        {
+            return Ok(Standing::Ended(Outcome::Failed, problem.message));
+        }
         let outcome = match (ready.status, ready.reason.as_str()) {
             (_, HELD) => Outcome::Held,
             (_, SKIPPED) => Outcome::Skipped,
@@ -217,10 +223,10 @@ impl Bootstrap {
         Ok(Standing::Ended(outcome, ready.message))
     }
 
-    /// Whether the agent has read the repository, and not found the path there.
-    async fn lacks_path(&self) -> Result<bool, SyncError> {
+    /// The agent's error if it has read the repository, and not found the path there.
+    async fn missing_path(&self) -> Result<Option<SyncError>, SyncError> {
         let attempt = Store::new(&self.cluster, &self.root.sync.owner()).root().await?.and_then(|root| root.attempt);
-        Ok(attempt.is_some_and(|attempt| attempt.errors.iter().any(|problem| problem.code == Code::PathNotFound)))
+        Ok(attempt.into_iter().flat_map(|attempt| attempt.errors).find(|problem| problem.code == Code::PathNotFound))
     }
 }
 
