@@ -337,7 +337,7 @@ impl Finalizer<'_> {
         let mut id = named(&ctx.policy.owner);
         while ancestors.insert(id.clone())
             && let Ok(Some(sync)) = ctx.state_cluster.get::<Partial>(&syncs, &id.namespace, &id.name).await
-            && let Some(parent) = Owner::named_by(&sync.metadata, SYNC_ORIGIN)
+            && let Some(parent) = sync.metadata.sync_in(SYNC_ORIGIN)
         {
             id = named(&parent);
         }

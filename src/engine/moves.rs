@@ -42,7 +42,7 @@ impl OperationContext<'_> {
     pub async fn has_a_successor(&self, root: &LedgerRoot, candidates: &[PruneCandidate], moves: &Moves) -> bool {
         let objects = || candidates.iter().filter(|it| it.entry.role != Role::Hook);
         let heir = |it: &PruneCandidate| {
-            let marked = |key| Owner::named_by(it.live.as_ref()?, key);
+            let marked = |key| it.live.as_ref()?.sync_in(key);
             let mut heirs = [marked(SYNC_ORIGIN), moves.claims.get(&it.id).cloned(), marked(MOVING_TO)].into_iter();
             heirs.find_map(|heir| heir.filter(|heir| *heir != root.owner))
         };
@@ -93,5 +93,5 @@ impl OperationContext<'_> {
 }
 
 fn holder(live: &Meta) -> Option<Owner> {
-    Owner::named_by(live, SYNC_ORIGIN)
+    live.sync_in(SYNC_ORIGIN)
 }

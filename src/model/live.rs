@@ -26,6 +26,11 @@ pub struct Meta {
 }
 
 impl Meta {
+    /// The Sync that an annotation such as `espalier.dev/origin` names.
+    pub fn sync_in(&self, annotation: &str) -> Option<super::Owner> {
+        super::Owner::of_written(self.annotation(annotation)?)
+    }
+
     pub fn id(&self, resource: &ApiResource) -> ObjectId {
         ObjectId::new(&resource.group, &resource.kind, &self.namespace, &self.name)
     }

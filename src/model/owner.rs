@@ -1,6 +1,6 @@
 //! Who owns a set of objects, and the tracking label and annotations that say so.
 
-use super::{Digest, Meta};
+use super::Digest;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -73,11 +73,6 @@ impl Owner {
         text.split_once('/')
             .filter(|(_, name)| !name.contains('/'))
             .map(|(namespace, name)| Self::sync(namespace, name))
-    }
-
-    /// The Sync that an annotation such as [`SYNC_ORIGIN`] names.
-    pub fn named_by(object: &Meta, annotation: &str) -> Option<Self> {
-        Self::of_written(object.annotation(annotation)?)
     }
 
     /// The query that names its page in the console.

@@ -150,7 +150,7 @@ impl Controller for Syncs {
             };
             let meta = &live.metadata;
             let version = (meta.uid.clone(), meta.generation, meta.is_terminating());
-            let parent = Owner::named_by(meta, SYNC_ORIGIN);
+            let parent = meta.sync_in(SYNC_ORIGIN);
             if known_syncs.get(&key).is_none_or(|known| known.version != version || known.parent != parent) {
                 let sync = parse(self.kind, owner, live).ok();
                 sync.iter().filter(|_| self.tenancy.of(&owner.namespace).is_none()).for_each(crate::resolve::trust);

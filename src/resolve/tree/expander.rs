@@ -352,7 +352,7 @@ impl Expander {
                 secrets.retain(|secret| secret["metadata"]["namespace"] != namespace);
                 // One that a Sync has applied counts only for as long as the tree declares it.
                 let is_by_hand = |it: &&Live| {
-                    let origin = Owner::named_by(&it.metadata, crate::model::owner::SYNC_ORIGIN);
+                    let origin = it.metadata.sync_in(crate::model::owner::SYNC_ORIGIN);
                     origin.is_none_or(|origin| !expansion.nodes.contains_key(&origin))
                 };
                 secrets.extend(listed.iter().filter(is_by_hand).map(as_manifest));
