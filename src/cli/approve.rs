@@ -53,7 +53,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         return forget(Recorded::open(args.name, context).await?, &args.forget, context).await;
     }
     let sync = Subject::open(args.name.clone(), context).await?;
-    let (owner, status) = (sync.owner(), sync.command("status", &[], context));
+    let owner = sync.owner();
+    let status = sync.command("status", &[], context);
     let (mut all, is_whole) = holdings(&sync, context).await?;
     all.retain(|it| it.status.report.approval().is_some());
     all.sort_by(|a, b| a.sync.owner().cmp(b.sync.owner()));
@@ -118,7 +119,8 @@ async fn holdings(sync: &Subject, context: &Context) -> Result<(Vec<Holding>, bo
             return Ok((futures::future::try_join_all(each).await?, true));
         }
     };
-    let (roster, resolver) = (Store::new(cluster, top).roster().await?, &context.resolver());
+    let roster = Store::new(cluster, top).roster().await?;
+    let resolver = &context.resolver();
     let read = async |child: &Enrolled| {
         let read = async {
             let cluster = resolver.cluster_at(Some(cluster.clone()), &child.cluster, None, None).await?;

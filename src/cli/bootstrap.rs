@@ -67,7 +67,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         return Ok(Exit::Succeeded);
     }
 
-    let (cluster, sources) = (context.connect().await?.0, Sources::new(context.fetching.clone()));
+    let cluster = context.connect().await?.0;
+    let sources = Sources::new(context.fetching.clone());
     let bootstrap = Bootstrap::prepare(cluster, &request, args.image.as_deref(), &manifests, &sources).await?;
     if bootstrap.installs_an_agent() && args.image.is_none() && !DEFAULT_IMAGE.contains('/') {
         logging::warn(format_args!("no registry has the image {DEFAULT_IMAGE}; unless your nodes do, pass --image"));

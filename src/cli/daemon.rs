@@ -63,8 +63,8 @@ pub async fn run(args: Args, loader: Loader, context: &Context) -> Result<Exit, 
     let own_namespace = pod_namespace().or_else(|| Some(served.as_ref()?.namespace.clone()));
     let resolver = SyncResolver::new(context.access.clone(), context.fetching.clone(), own_namespace.clone());
     loader.share_config(&resolver);
-    let (url, login) =
-        (&args.console.console_url, args.console.login(args.listen.is_some(), &resolver, own_namespace)?);
+    let url = &args.console.console_url;
+    let login = args.console.login(args.listen.is_some(), &resolver, own_namespace)?;
     let mode = Mode::Daemon { full_interval: args.full_interval.unwrap_or(Duration::from_hours(1)) };
     let manager = Manager::new(resolver.clone(), mode, url.clone());
     let store = manager.status_store();
@@ -103,7 +103,8 @@ async fn listen(
     manager: &Manager,
     console: Console,
 ) -> Result<(JoinSet<()>, Option<SocketAddr>), SyncError> {
-    let (mut services, mut listening) = (JoinSet::new(), None);
+    let mut services = JoinSet::new();
+    let mut listening = None;
     if let Some(address) = &args.listen {
         let listener = bind("--listen", address).await?;
         listening = listener.local_addr().ok();

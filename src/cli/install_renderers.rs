@@ -30,7 +30,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let folder = args.to.clone().or_else(renderers::own_folder);
     let folder = folder.ok_or_else(|| usage("there is no home folder to install into; pass --to DIR"))?;
     let is_chosen = |it: &Renderer| args.names.is_empty() || args.names.iter().any(|name| name == it.name);
-    let (mut done, mut problems) = (Vec::new(), Vec::new());
+    let mut done = Vec::new();
+    let mut problems = Vec::new();
     for renderer in renderers::ALL.into_iter().filter(is_chosen) {
         let name = renderer.name;
         let present = match &args.to {
@@ -56,7 +57,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
 }
 
 async fn install(renderer: Renderer<'static>, folder: PathBuf, context: &Context) -> Result<PathBuf, SyncError> {
-    let (name, policy) = (renderer.name, context.fetching.policy(None));
+    let name = renderer.name;
+    let policy = context.fetching.policy(None);
     logging::note(format_args!("downloading {name} {}", renderer.version));
     let installing = tokio::task::spawn_blocking(move || renderer.install(&folder, &policy));
     let file = installing.await.map_err(|error| failed(format!("cannot install {name}: {error}")))??;

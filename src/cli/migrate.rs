@@ -275,7 +275,8 @@ fn show_plan(survey: &Survey, context: &Context) -> Result<usize, SyncError> {
     }
     for stop in survey.stops.iter().filter(|stop| stop.was_halted_by_hand) {
         let suspend = stop.record.sync.as_ref().map(|sync| context.command_for("suspend", sync, &[]));
-        let (id, suspend) = (&stop.document.id, suspend.unwrap_or_default());
+        let id = &stop.document.id;
+        let suspend = suspend.unwrap_or_default();
         logging::warn(format_args!("{id} is suspended only in the cluster; to keep it so, run `{suspend}` afterwards"));
     }
     for id in &survey.strangers {
@@ -322,7 +323,8 @@ async fn undo(args: &Args, resolver: &SyncResolver, context: &Context) -> Result
     }
     let mut staying = 0;
     for (document, record) in &undo.documents {
-        let (id, reasons) = (&document.id, undo.reasons(record));
+        let id = &document.id;
+        let reasons = undo.reasons(record);
         if reasons.is_empty() {
             let remark = if record.has_halted(id) { "" } else { ": it was suspended before, and stays so" };
             say(&format!("{:<8} {id}{remark}", "restore"), context)?;
@@ -334,8 +336,8 @@ async fn undo(args: &Args, resolver: &SyncResolver, context: &Context) -> Result
     }
     undo.warnings().await.iter().for_each(logging::warn);
     logging::warn(format_args!("a daemon or job that runs {owner} would write again; stop it, or set `mode: observe`"));
-    let (syncs, documents) =
-        (counted(undo.owners().count(), "Sync"), counted(undo.documents.len() - staying, "document"));
+    let syncs = counted(undo.owners().count(), "Sync");
+    let documents = counted(undo.documents.len() - staying, "document");
     if !args.is_agreed(&format!("Release {syncs}, and restore {documents}?"))? {
         return finish(undo.owners().map(SyncReport::new).collect(), Exit::Succeeded, context);
     }

@@ -31,7 +31,8 @@ pub fn schema() -> Value {
         |spec: &Value| json!(spec["properties"].as_object().into_iter().flat_map(Map::keys).collect::<Vec<_>>());
     let only = |names: Value| json!({"propertyNames": {"enum": names}});
     let spec = &mut schema["properties"]["spec"];
-    let (of_sync, mut of_set) = (only(fields(spec)), only(fields(&set)));
+    let of_sync = only(fields(spec));
+    let mut of_set = only(fields(&set));
     of_set["required"] = set["required"].clone();
     for (name, field) in set["properties"].as_object().into_iter().flatten() {
         if spec["properties"][name].is_null() {

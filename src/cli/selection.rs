@@ -105,7 +105,8 @@ impl Selection {
         everywhere: bool,
         context: &Context,
     ) -> Result<Vec<Summary>, SyncError> {
-        let (mut found, namespace) = (server.summaries().await?, context.namespace().await);
+        let mut found = server.summaries().await?;
+        let namespace = context.namespace().await;
         let has_parent_here =
             |it: &Summary| it.parent.as_deref().and_then(Owner::of_written).is_some_and(|it| it.namespace == namespace);
         found.retain(|it| everywhere || it.owner.namespace == namespace || has_parent_here(it));
@@ -161,7 +162,8 @@ impl Selection {
         let mut results = all(found, act_on).await;
         results.extend(unread.into_iter().map(|(listed, problem)| (Err(problem), listed)));
         results.sort_by(|a, b| a.1.owner.cmp(&b.1.owner));
-        let (mut exits, mut syncs) = (Vec::new(), Vec::new());
+        let mut exits = Vec::new();
+        let mut syncs = Vec::new();
         for (result, listed) in results {
             let name = &listed.owner.name;
             match result {

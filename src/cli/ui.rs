@@ -37,7 +37,8 @@ fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let stop = interruption()?;
-    let (resolver, loader) = (context.resolver(), Loader::new(context, args.source, args.policy, Default::default()));
+    let resolver = context.resolver();
+    let loader = Loader::new(context, args.source, args.policy, Default::default());
     let mut syncs = Vec::new();
     if !loader.is_blank() {
         let loaded = loader.load_some()?;

@@ -41,7 +41,8 @@ impl Cluster {
         if let Some((known, _)) = cached.as_ref().filter(|(_, asked)| *asked >= since) {
             return Ok(known.clone());
         }
-        let (asked, own) = (Instant::now(), self.as_agent());
+        let asked = Instant::now();
+        let own = self.as_agent();
         let (version, apis) = tokio::try_join!(own.version_info(), self.apis())?;
         Ok(cached.insert((Arc::new(Capabilities { version, apis }), asked)).0.clone())
     }

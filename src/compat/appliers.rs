@@ -36,7 +36,8 @@ impl<'a> Appliers<'a> {
     /// For an object of the cluster, this is the Kustomization that its labels name.
     pub fn of(&self, found: &Found) -> Vec<&'a Found> {
         let label = |part: &str| &found.body["metadata"]["labels"][format!("kustomize.toolkit.fluxcd.io/{part}")];
-        let (name, namespace) = (label("name"), label("namespace"));
+        let name = label("name");
+        let namespace = label("namespace");
         let is_named = |it: &&Found| it.is_flux_kustomization() && *name == it.id.name && *namespace == it.id.namespace;
         let mut appliers = match file(found) {
             Some(file) => self.by_file.get(&file).cloned().unwrap_or_default(),
@@ -94,7 +95,8 @@ impl<'a> Tree<'a> {
     /// The files that kustomize reads for these resources. A folder whose kustomization is unknown counts whole.
     fn built_from(&self, resources: impl IntoIterator<Item = PathBuf>) -> BTreeSet<&Path> {
         let mut ahead: Vec<_> = resources.into_iter().collect();
-        let (mut seen, mut files) = (BTreeSet::new(), BTreeSet::new());
+        let mut seen = BTreeSet::new();
+        let mut files = BTreeSet::new();
         while let Some(path) = ahead.pop() {
             match self.overlays.get(&path) {
                 _ if !seen.insert(path.clone()) => {}

@@ -32,7 +32,8 @@ pub struct Converted<'a> {
 
 impl<'a> Converted<'a> {
     pub fn new(own: Settings<'a>, others: Vec<Settings<'a>>, spec: SyncSpec) -> Self {
-        let (from, uses) = (own.found, others.iter().map(|other| other.found).collect());
+        let from = own.found;
+        let uses = others.iter().map(|other| other.found).collect();
         let notes = [own].into_iter().chain(others).flat_map(Settings::finish).collect();
         Self { from, uses, name: from.id.name.clone(), spec, notes }
     }

@@ -16,7 +16,8 @@ const COPIED: [&str; 7] = [
 
 pub fn notes(found: &Found, all: &[Found]) -> Vec<Note> {
     let Some(what) = secret_origin(found, all) else { return Vec::new() };
-    let (settings, message) = (Settings::of(found), format!("may hold {what}; look before you commit the Sync"));
+    let settings = Settings::of(found);
+    let message = format!("may hold {what}; look before you commit the Sync");
     COPIED.iter().filter(|path| settings.has(path)).map(|path| found.note_on(path, &message, false)).collect()
 }
 
@@ -25,7 +26,8 @@ fn secret_origin<'a>(mut found: &'a Found, all: &'a [Found]) -> Option<String> {
     // The bound ends the walk where Kustomizations apply each other.
     for _ in all {
         let label = |part| found.body["metadata"]["labels"][format!("kustomize.toolkit.fluxcd.io/{part}")].as_str();
-        let (namespace, name) = (label("namespace")?, label("name")?);
+        let namespace = label("namespace")?;
+        let name = label("name")?;
         let is_named = |it: &&Found| it.is_flux_kustomization() && it.id.name == name && it.id.namespace == namespace;
         let Some(parent) = all.iter().find(is_named) else {
             return Some(format!("secrets from Kustomization/{namespace}/{name}, which was not read"));

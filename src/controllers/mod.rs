@@ -41,7 +41,9 @@ pub async fn serve_cluster(
         identity.push(format!("syncs in {namespace}"));
         let sets = ApiResource::sync_sets();
         for (controller, resource) in sync::Syncs::of_both_kinds(manager, &served).into_iter().zip([resource, sets]) {
-            let (manager, cluster, shard) = (manager.clone(), cluster.clone(), shard.clone());
+            let manager = manager.clone();
+            let cluster = cluster.clone();
+            let shard = shard.clone();
             let dispatcher = Dispatcher { controller: Arc::new(controller), manager, cluster, resource, shard };
             work.push(dispatcher.run([namespace.clone()].into()).boxed());
         }

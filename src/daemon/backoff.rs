@@ -52,7 +52,9 @@ mod tests {
 
     #[test]
     fn the_first_repairs_are_immediate_and_then_the_pause_doubles_up_to_30_seconds() {
-        let (mut backoff, mut now, mut pauses) = (None, Instant::now(), Vec::new());
+        let mut backoff = None;
+        let mut now = Instant::now();
+        let mut pauses = Vec::new();
         for _ in 0..13 {
             let next = ConflictBackoff::answered(backoff, now);
             pauses.push(next.pause().as_millis());

@@ -220,7 +220,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_few_slow_passes_step_aside_but_a_slow_server_gets_no_more() {
-        let (lanes, mut running) = (Lanes::new(), Vec::new());
+        let lanes = Lanes::new();
+        let mut running = Vec::new();
         for has_slow_lane in [true, false] {
             for slot in fill(&lanes).await {
                 slot.beat.send_modify(|beat| beat.at -= STALL);

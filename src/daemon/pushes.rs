@@ -41,7 +41,9 @@ mod tests {
 
     #[test]
     fn a_push_that_a_later_one_has_overwritten_is_not_lost() {
-        let (none, shop, blog) = (Pushes::default(), [name_of("shop")], [name_of("blog")]);
+        let none = Pushes::default();
+        let shop = [name_of("shop")];
+        let blog = [name_of("blog")];
         let mut one = none.clone();
         one.add(&shop);
         let mut two = one.clone();

@@ -230,7 +230,8 @@ impl StatusWriter {
     }
 
     pub fn set_worker(&self, worker: &Arc<Handle>) {
-        let (triggers, mut state) = (worker.triggers(), locked(&self.state));
+        let triggers = worker.triggers();
+        let mut state = locked(&self.state);
         state.parent = triggers.lineage.as_ref().map(|it| it.parent.to_string());
         (state.placement, state.worker) = (triggers.placement.clone(), Arc::downgrade(worker));
     }
@@ -308,8 +309,8 @@ impl SyncState {
         status.root.drift = self.drifts().with(&status.root.drift);
         // A Sync that has applied nothing has recorded no source.
         if let Some(ctx) = self.context().filter(|_| status.root.settings.location.is_none()) {
-            let (shown, own) =
-                (&mut status.root.settings, ctx.policy.settings(&Default::default(), ctx.manifests.location()));
+            let shown = &mut status.root.settings;
+            let own = ctx.policy.settings(&Default::default(), ctx.manifests.location());
             (shown.location, shown.follows, shown.website) = (own.location, own.follows, own.website);
         }
         status
@@ -398,7 +399,8 @@ mod tests {
     use crate::model::Code;
 
     fn store_of_one() -> (StatusStore, StatusWriter, Owner) {
-        let (store, owner) = (StatusStore::default(), Owner::sync("espalier", "shop"));
+        let store = StatusStore::default();
+        let owner = Owner::sync("espalier", "shop");
         let writer = store.register(&owner, Arc::default());
         (store, writer, owner)
     }
@@ -426,7 +428,8 @@ mod tests {
 
     #[test]
     fn the_end_of_a_deletion_leaves_the_row_of_a_namesake_alone() {
-        let (store, owner) = (StatusStore::default(), Owner::sync("espalier", "shop"));
+        let store = StatusStore::default();
+        let owner = Owner::sync("espalier", "shop");
         drop(store.register_deleting(&owner, Arc::default()));
         assert!(store.rows().is_empty());
         let deleting = store.register_deleting(&owner, Arc::default());

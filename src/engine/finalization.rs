@@ -240,7 +240,8 @@ impl Finalizer<'_> {
 
     /// Why the hooks may not run: the deletion needs an approval, but no object is held, so nobody can give one.
     fn unapprovable(&self) -> Option<&str> {
-        let (options, root) = (&self.op.ctx.options, self.session.root());
+        let options = &self.op.ctx.options;
+        let root = self.session.root();
         let has_begun = root.rollout.as_ref().is_some_and(|it| it.rendered == Rollout::retirement());
         let can_be_approved =
             |it: &PruneCandidate| it.action.is_held() || it.entry.hold.is_some() || it.problem().is_some();

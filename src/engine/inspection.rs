@@ -207,7 +207,8 @@ async fn claims_left_by(
     set: &PruneCandidate,
     object: &Value,
 ) -> Result<BTreeSet<ObjectId>, ApiError> {
-    let (resource, prefixes) = (ApiResource::claims(), guard::claim_prefixes(object));
+    let resource = ApiResource::claims();
+    let prefixes = guard::claim_prefixes(object);
     let stays = |Partial { metadata: claim }: Partial| {
         let goes = claim.is_terminating() || set.claims.iter().any(|(id, _)| id.name == claim.name);
         (guard::is_numbered(&claim.name, &prefixes) && !goes).then(|| claim.id(&resource))

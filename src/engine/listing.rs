@@ -156,7 +156,8 @@ impl OperationContext<'_> {
         cached: bool,
         keep: impl Fn(T) -> Option<K>,
     ) -> Result<Vec<K>, ApiError> {
-        let (resource, namespaces) = (&*kind.resource, kind.namespaces());
+        let resource = &*kind.resource;
+        let namespaces = kind.namespaces();
         let namespace = namespaces.first().filter(|_| namespaces.len() == 1).copied().unwrap_or_default();
         let label = (SYNC_LABEL, self.ctx.policy.owner.label());
         let wish =

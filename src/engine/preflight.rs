@@ -146,7 +146,8 @@ async fn read_and_rehearse(
     desired: &Desired,
 ) -> Result<(Option<Live>, Option<Rehearsal>), ApiError> {
     // The object may be left alone. If it is written, the server gives its warnings then.
-    let (cluster, body) = (op.cluster.without_warnings(), desired.body.text());
+    let cluster = op.cluster.without_warnings();
+    let body = desired.body.text();
     let read = pin!(cluster.get::<Live>(&desired.resource, &desired.id.namespace, &desired.id.name));
     let is_compared =
         |live: &Live| matches!(step::ownership(desired, &live.metadata, &op.ctx.policy, false), Ownership::Compare(_));

@@ -233,7 +233,9 @@ async fn follow(op: &OperationContext<'_>, awaited: &mut [WaitTarget], announcer
     let mut changes = select_all(watches);
     let mut unwatched = BTreeSet::new();
     let mut silent = scopes.len();
-    let (started, mut ticks, mut heard) = (Instant::now(), tokio::time::interval(TICK), vec![false; scopes.len()]);
+    let started = Instant::now();
+    let mut ticks = tokio::time::interval(TICK);
+    let mut heard = vec![false; scopes.len()];
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut causes_read = started;
     loop {

@@ -89,7 +89,8 @@ impl DriftLog {
         self.resolve(|seen| seen.id == *id && !edits.iter().any(|edit| is_of(seen, edit)));
         for edit in edits {
             let fields = edit.fields.iter().take(MAX_FIELDS).cloned().collect();
-            let (edit, state) = (Edit { manager: edit.manager.clone(), fields }, state.clone());
+            let edit = Edit { manager: edit.manager.clone(), fields };
+            let state = state.clone();
             let earlier = self.0.iter().position(|seen| is_of(seen, &edit));
             match earlier.and_then(|at| self.0.get_mut(at)) {
                 Some(seen) if seen.is_open() && seen.edit == edit => Arc::make_mut(seen).state = state,
@@ -156,7 +157,8 @@ mod tests {
 
     #[test]
     fn an_edit_that_stays_is_counted_once_and_closes_when_it_is_no_longer_found() {
-        let (mut log, withheld) = (DriftLog::default(), || DriftState::Withheld("suspended".into()));
+        let mut log = DriftLog::default();
+        let withheld = || DriftState::Withheld("suspended".into());
         record(&mut log, "web", &["ann"], withheld());
         record(&mut log, "web", &["ann", "bob"], withheld());
         assert_eq!(lines(&log), ["web by bob at /bob x1 open", "web by ann at /ann x1 open"]);

@@ -165,7 +165,8 @@ mod tests {
     #[test]
     fn a_pattern_that_is_long_or_multiplies_is_too_large() {
         let count = |pattern: String| alternatives(&pattern, Glob::new).map(|globs| globs.len());
-        let (braces, text) = ("{a,b}".repeat(10), "x".repeat(100));
+        let braces = "{a,b}".repeat(10);
+        let text = "x".repeat(100);
         assert_eq!(count(braces.clone()), Ok(1024));
         assert_eq!(count("{a".into()), Err(PatternError::Malformed));
         for pattern in [text.repeat(50), format!("{braces}{text}"), format!("{text}{braces}"), braces.repeat(2)] {

@@ -109,7 +109,8 @@ impl Live {
 
     /// Like `value`, but without the field sets of `managedFields`, which would take most of the time.
     pub fn value_without_field_sets(&self) -> Value {
-        let (mut kept, mut rest) = (String::with_capacity(self.json.len()), self.json());
+        let mut kept = String::with_capacity(self.json.len());
+        let mut rest = self.json();
         // Quotes inside a string are escaped, so this is found in none.
         const KEY: &str = r#""fieldsType":"FieldsV1","fieldsV1":"#;
         for managed in &self.metadata.managed_fields {
@@ -175,7 +176,8 @@ mod tests {
     fn only_the_field_sets_are_left_out() {
         let managed = |fields| format!(r#"{{"manager":"m","fieldsType":"FieldsV1","fieldsV1":{fields}}}"#);
         let object = |fields| {
-            let (own, inner) = (managed(fields), managed(r#"{"f:a":{}}"#));
+            let own = managed(fields);
+            let inner = managed(r#"{"f:a":{}}"#);
             let quoted = Value::from(inner.as_str());
             format!(r#"{{"metadata":{{"annotations":{{"a":{quoted}}},"managedFields":[{own},{own}]}},"spec":{inner}}}"#)
         };

@@ -248,7 +248,8 @@ mod tests {
 
     #[test]
     fn a_sync_that_never_prunes_keeps_its_objects_unless_it_says_otherwise() {
-        let (no, yes) = (Some(false), Some(true));
+        let no = Some(false);
+        let yes = Some(true);
         for (runs, keeps) in [
             (&[(None, None)][..], false),
             (&[(None, no)], true),

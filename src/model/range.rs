@@ -82,7 +82,8 @@ fn read(text: &str, has_wildcards: bool) -> Option<(Version, usize)> {
     }
     let (text, build) = cut(text.strip_prefix('v').unwrap_or(text), '+')?;
     let (text, pre) = cut(text, '-')?;
-    let (mut numbers, mut given) = ([0; 3], 0);
+    let mut numbers = [0; 3];
+    let mut given = 0;
     for (index, part) in text.split('.').enumerate() {
         let place = numbers.get_mut(index)?;
         if !(has_wildcards && ["x", "X", "*"].contains(&part)) {

@@ -16,7 +16,8 @@ impl Splice {
     pub fn new(text: &str, base: &Arc<str>) -> Self {
         let same = |(a, b): &(u8, u8)| a == b;
         let head = text.floor_char_boundary(text.bytes().zip(base.bytes()).take_while(same).count());
-        let (rest, of_base) = (&text[head..], &base[head..]);
+        let rest = &text[head..];
+        let of_base = &base[head..];
         let tail = rest.bytes().rev().zip(of_base.bytes().rev()).take_while(same).count();
         let (middle, tail) = rest.split_at(rest.ceil_char_boundary(rest.len() - tail));
         match (head.try_into(), tail.len().try_into()) {
@@ -55,7 +56,8 @@ mod tests {
         let mut text =
             || (0..dice.usize(..6)).filter_map(|_| dice.choice(['a', 'b', 'é', 'è', '©', '🌳'])).collect::<String>();
         for _ in 0..20_000 {
-            let (text, base) = (text(), text());
+            let base = text();
+            let text = text();
             let splice = Splice::new(&text, &base.into());
             assert_eq!((splice.text(), splice.len()), (text.clone(), text.len()));
         }

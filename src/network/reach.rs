@@ -196,7 +196,8 @@ mod tests {
 
     #[test]
     fn one_private_address_refuses_a_name_unless_the_name_is_listed() {
-        let (mixed, refused) = (addresses("11.0.0.1 fd00::1"), Err(Refused::Private("git.example".into())));
+        let mixed = addresses("11.0.0.1 fd00::1");
+        let refused = Err(Refused::Private("git.example".into()));
         assert_eq!(Reach::of_tenant(None).admit_addresses("git.example", addresses("11.0.0.1 2a00::1")), Ok(()));
         assert_eq!(Reach::of_tenant(None).admit_addresses("git.example", mixed.clone()), refused);
         assert_eq!(listing(&["*", "fd00::1"]).admit_addresses("git.example", mixed.clone()), refused);

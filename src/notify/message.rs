@@ -38,7 +38,8 @@ impl Message {
             Event::Held => format!("holds {}", counted(change.details.count, "deletion")),
         };
         let command = change.approval.as_ref().filter(|_| change.event == Event::Held).map(|it| it.command());
-        let (revision, details) = (Some(change.revision.clone()), change.details.clone());
+        let revision = Some(change.revision.clone());
+        let details = change.details.clone();
         Self { event: change.event.name(), revision, predicate, command, details, ..self }
     }
 
@@ -59,7 +60,8 @@ impl Message {
                 .map(|text| format!("{before}{}{after}", code(text)))
                 .unwrap_or_default()
         };
-        let (sync, on) = (code(&self.owner.to_string()), part(" on ", self.placement.cluster.as_deref(), ""));
+        let sync = code(&self.owner.to_string());
+        let on = part(" on ", self.placement.cluster.as_deref(), "");
         let at = part(" at ", self.revision.as_deref().map(short), "");
         format!("Sync {sync}{on} {}{at}.{}", self.predicate, part(" To go ahead, run ", self.command.as_deref(), "."))
     }

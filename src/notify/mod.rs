@@ -88,7 +88,8 @@ impl Notifier {
     /// Alertmanager resolves an alert that is not sent again, so none outlives its Sync or its agent.
     fn keep_alerts_alive(&self, scoped: &ScopedSync) {
         let mut hooks = scoped.sync.spec.notify.iter().flat_map(|receiver| &receiver.webhook);
-        let (owner, mut renewed) = (scoped.sync.owner(), locked(&self.renewed));
+        let owner = scoped.sync.owner();
+        let mut renewed = locked(&self.renewed);
         if !self.follows_health || !hooks.any(|hook| hook.format == WebhookFormat::Alertmanager) {
             renewed.remove(&owner);
         } else {

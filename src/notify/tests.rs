@@ -109,7 +109,8 @@ fn drift(name: &str, manager: &str) -> Drift {
 
 #[test]
 fn a_fight_is_announced_once_until_it_has_paused() {
-    let (mut told, start) = (NotifiedState::default(), Instant::now());
+    let mut told = NotifiedState::default();
+    let start = Instant::now();
     let mut is_new = |drift: Drift, minute: u64| told.is_new_drift(&drift, start + Duration::from_secs(60 * minute));
     let announced: Vec<_> = (0..30).chain([45]).filter(|minute| is_new(drift("web", "rival"), *minute)).collect();
     assert_eq!(announced, [0, 45]);
@@ -151,7 +152,8 @@ fn markup_and_mentions_in_an_error_stay_text() {
     let change = Announcement { event: Event::Failed, revision: "a".repeat(40), details, approval: None };
     let linked = about(Some("https://console.example/x/")).of_change(&change);
     let page = "https://console.example/x/?namespace=espalier&name=shop";
-    let (discord, teams) = (chat::discord(&linked), chat::teams(&linked));
+    let discord = chat::discord(&linked);
+    let teams = chat::teams(&linked);
     let description = discord["embeds"][0]["description"].as_str().unwrap();
     assert_eq!((description.matches("```").count(), description.lines().count()), (2, 5));
     assert!(description.contains("<!channel>") && discord["allowed_mentions"]["parse"] == serde_json::json!([]));

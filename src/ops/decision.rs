@@ -136,7 +136,8 @@ impl Decision<'_> {
         let pin = Pin { revision, release: target.map(|it| it.number), by: self.actor.user.clone(), since: self.now };
         let unchecked = if target.is_none() { ", if the source has that commit" } else { "" };
         let window = if self.is_closed() { ", though its window is closed" } else { "" };
-        let (label, clear) = (pin.label(), self.command("rollback", &["--clear"]));
+        let label = pin.label();
+        let clear = self.command("rollback", &["--clear"]);
         self.detail = format!("to {label}");
         self.root.controls.pin = Some(pin);
         Ok(Done {
@@ -189,7 +190,8 @@ impl Decision<'_> {
 
     fn approve(&mut self, shown: u64) -> Result<Done, SyncError> {
         if self.root.serial < shown {
-            let (owner, status) = (&self.root.owner, self.command("status", &[]));
+            let owner = &self.root.owner;
+            let status = self.command("status", &[]);
             return Err(refused(format!(
                 "the ledger of {owner} was replaced, so nothing was approved; see `{status}`"
             )));

@@ -46,7 +46,8 @@ impl Listed {
     }
 
     pub fn failed(&self, problem: SyncError) -> SyncReport {
-        let (parent, placement) = (self.parent.as_ref().map(Owner::to_string), self.placement.clone());
+        let parent = self.parent.as_ref().map(Owner::to_string);
+        let placement = self.placement.clone();
         SyncReport { parent, placement, ..SyncReport::failed(&self.owner, problem) }
     }
 }
@@ -58,7 +59,8 @@ pub async fn in_time<T>(work: impl Future<Output = Result<T, SyncError>>) -> Res
 
 /// The Syncs of a config, and their descendants. With each error, a Sync whose descendants are unknown.
 pub async fn of_config(syncs: &[Arc<Sync>], resolver: &SyncResolver) -> (Vec<Listed>, Vec<(Listed, SyncError)>) {
-    let (mut found, mut roots) = (Vec::new(), Vec::new());
+    let mut found = Vec::new();
+    let mut roots = Vec::new();
     for sync in syncs {
         found.push(Listed { placement: Placement::of(sync), hops: sync.hops(), ..Listed::here(sync.owner()) });
         roots.extend(found.last().filter(|_| sync.spec.expand).cloned());

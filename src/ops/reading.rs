@@ -31,7 +31,8 @@ pub struct Reading {
 
 impl Reading {
     async fn of(cluster: &Cluster, report: SyncReport, Stored { ledger, .. }: Stored) -> Self {
-        let (root, now) = (&ledger.root, chrono::Utc::now());
+        let root = &ledger.root;
+        let now = chrono::Utc::now();
         let awaited = root.awaited(now);
         let is_in_doubt = root.is_unfinished() && awaited.is_none();
         let is_running = if is_in_doubt { Lease::is_held(cluster, &root.owner).await } else { None };

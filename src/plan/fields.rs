@@ -260,7 +260,8 @@ pub fn parts(pointer: &str) -> impl Iterator<Item = String> {
 
 /// Whether `path` is at or below `pointer`. `object` has the items that the pointer may select.
 pub fn covers(pointer: &str, path: &[&str], object: &Value) -> bool {
-    let (mut path, mut value) = (path.iter(), object);
+    let mut path = path.iter();
+    let mut value = object;
     parts(pointer).all(|part| {
         let Some(actual) = path.next() else { return false };
         let item = actual.parse::<usize>().ok().and_then(|index| value.get(index));

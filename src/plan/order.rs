@@ -92,7 +92,8 @@ pub fn levels(nodes: &[Node<'_>]) -> (Vec<Level>, Vec<usize>) {
         return (levels, Vec::new());
     }
     let index: HashMap<_, _> = nodes.iter().enumerate().map(|(at, node)| (node.id, at)).collect();
-    let (mut dependants, mut unmet) = (vec![Vec::new(); nodes.len()], vec![0; nodes.len()]);
+    let mut dependants = vec![Vec::new(); nodes.len()];
+    let mut unmet = vec![0; nodes.len()];
     for (at, node) in nodes.iter().enumerate() {
         for &needed in node.depends_on.iter().filter_map(|id| index.get(id)) {
             dependants[needed].push(at);

@@ -68,7 +68,8 @@ pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet,
         rendered: digest,
     };
     builder.read_ahead(rendered, &mut set);
-    let (mut problems, mut places) = (Vec::new(), HashMap::<ObjectId, Position>::new());
+    let mut problems = Vec::new();
+    let mut places = HashMap::<ObjectId, Position>::new();
     let refused = |id: &ObjectId, manifest: &Manifest| {
         let limits = context.policy.limits.as_ref()?;
         // With no cluster to ask, a custom kind that is taken for namespaced may well not be.

@@ -159,7 +159,8 @@ impl Stages {
             (_, Some(unchecked)) => format!("Sync {unchecked} has begun a rollout, and may have failed"),
             _ if others().count() < limit.max_parallel => return None,
             _ => {
-                let (names, most) = (first_few(others().map(|(it, _)| it), 3), limit.max_parallel);
+                let names = first_few(others().map(|(it, _)| it), 3);
+                let most = limit.max_parallel;
                 let (noun, verb) = if others().count() == 1 { ("Sync", "is") } else { ("Syncs", "are") };
                 format!("{noun} {names} {verb} rolling out, and maxParallel is {most}")
             }
@@ -223,7 +224,9 @@ mod tests {
 
     #[test]
     fn a_rollout_takes_no_place_while_its_cluster_is_lost_but_a_failure_stands() {
-        let (mut stages, a, one) = (Stages::default(), sync("a"), Limit { max_parallel: 1, ..limit(2) });
+        let mut stages = Stages::default();
+        let a = sync("a");
+        let one = Limit { max_parallel: 1, ..limit(2) };
         let mut seen = |standing, is_lost| {
             stages.set(&a, Some((one.clone(), Standing::Starting)));
             stages.set_lost(&a, is_lost);

@@ -145,7 +145,8 @@ impl Rules<'_> {
         if !has_hand_edits(meta) {
             return Vec::new();
         }
-        let (mut by_hand, mut controllers) = (FieldSet::default(), FieldSet::default());
+        let mut by_hand = FieldSet::default();
+        let mut controllers = FieldSet::default();
         for managed in meta.managed_fields.iter().filter(|it| it.subresource.is_empty() && !it.is_ours()) {
             let fields = FieldSet::parse(managed.fields_json());
             match &*managed.manager {
@@ -161,7 +162,8 @@ impl Rules<'_> {
         let outermost = |leaf: &Field| {
             let parents: Vec<_> = std::iter::successors(leaf.parent(), Field::parent).collect();
             for part in parents.iter().rev().filter(|part| !is_declared(part)) {
-                let (owned, value) = (controllers.at(part)?, part.get(live)?);
+                let owned = controllers.at(part)?;
+                let value = part.get(live)?;
                 if part.is_item() {
                     return owned.is_member().then(|| part.path(live));
                 }

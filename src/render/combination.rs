@@ -57,7 +57,8 @@ pub fn keep_the_last(rendered: &mut Rendered, namespace: &str, may_replace: impl
         let stays_a_crd = manifest.chart == Some(ChartPart::Crds) && manifests[winner].chart != manifest.chart;
         if winner != index && !written.name.is_empty() && !stays_a_crd && may_replace(index, winner) {
             is_kept[index] = false;
-            let (place, later) = (&manifest.position, &manifests[winner].position);
+            let place = &manifest.position;
+            let later = &manifests[winner].position;
             warnings.push(rendered.redactor.mask(&format!("{place}: {written} gives way to the one at {later}")));
         }
     }

@@ -60,8 +60,11 @@ fn run(
     if templates.is_empty() {
         return Ok(Vec::new());
     }
-    let (mut files, mut parameters, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut file_of, mut place_of) = (HashMap::new(), HashMap::new());
+    let mut files = Vec::new();
+    let mut parameters = Vec::new();
+    let mut jobs = Vec::new();
+    let mut file_of = HashMap::new();
+    let mut place_of = HashMap::new();
     for &(text, given) in templates {
         let file = *file_of.entry(text).or_insert(files.len());
         if file == files.len() {

@@ -15,7 +15,9 @@ pub fn render(ctx: &RenderContext, file: &str) -> Result<Arc<Part>, SyncError> {
     };
     ctx.part(Digest::of([b"file", file.as_bytes(), id.as_ref()]), || {
         let content = content.map_or_else(|| paths::read(ctx.tree, file), Ok)?;
-        let (mut secrets, mut unread, mut encrypted) = (Vec::new(), Vec::new(), Vec::new());
+        let mut secrets = Vec::new();
+        let mut unread = Vec::new();
+        let mut encrypted = Vec::new();
         let is_foreign = || ctx.tree.is_foreign(file);
         let decrypt = || sops::decrypt(ctx, file, &content, is_foreign(), &mut secrets, &mut unread, &mut encrypted);
         let layout = ctx.options.layout;

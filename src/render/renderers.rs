@@ -165,7 +165,8 @@ mod tests {
     #[test]
     fn a_download_is_followed_checked_unpacked_and_made_runnable() {
         for (ending, content) in [(".tar.gz", archive()), ("", PROGRAM.to_vec())] {
-            let (folder, sum) = (tempfile::tempdir().unwrap(), ContentId::of(&content));
+            let folder = tempfile::tempdir().unwrap();
+            let sum = ContentId::of(&content);
             let server = Server::http(move |request| match request.path.as_str() {
                 "/asset" => Reply::new(200, content.clone()),
                 _ => Reply::new(302, "").with_header("location", "/asset"),

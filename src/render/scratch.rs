@@ -128,7 +128,8 @@ mod tests {
         let parent = tempfile::tempdir().unwrap();
         let in_use = Scratch::within(parent.path()).unwrap();
         let file = in_use.write("a/b", b"x").unwrap();
-        let (left, other) = (parent.path().join(format!("{PREFIX}killed")), parent.path().join("other"));
+        let left = parent.path().join(format!("{PREFIX}killed"));
+        let other = parent.path().join("other");
         fs::create_dir_all(left.join("source")).unwrap();
         fs::create_dir(&other).unwrap();
         sweep(parent.path());

@@ -64,7 +64,8 @@ impl<'a> Gatekeeper<'a> {
 
     /// The passage, if it does not depend on any other Sync.
     pub async fn by_itself(&mut self) -> Option<Passage> {
-        let (policy, controls) = (&self.ctx.policy, &self.own.controls);
+        let policy = &self.ctx.policy;
+        let controls = &self.own.controls;
         if !crate::plan::dependency::is_awaited(policy, Some(controls), Utc::now()) {
             return Some(self.resting());
         }
@@ -84,10 +85,12 @@ impl<'a> Gatekeeper<'a> {
             self.upstreams = Some(all(self.located(), |it| self.read(it)).await.into_iter().unzip());
         }
         let spec = &self.search.scoped.sync.spec;
-        let (no_rule, revision) = (PromoteAfter::default(), self.head.revision().clone());
+        let no_rule = PromoteAfter::default();
+        let revision = self.head.revision().clone();
         let pin = spec.only_chart().map(|_| revision.id.clone());
         let settings = self.ctx.manifests.settings().map(|it| it.at_chart_version(pin.as_deref()));
-        let (rule, head) = (spec.promote_after.as_ref().unwrap_or(&no_rule), &Version { revision, settings });
+        let rule = spec.promote_after.as_ref().unwrap_or(&no_rule);
+        let head = &Version { revision, settings };
         loop {
             let upstreams = self.upstreams.as_ref().map_or(&[][..], |(all, _)| all);
             let facts =
@@ -182,7 +185,8 @@ impl<'a> Gatekeeper<'a> {
         let repository = self.ctx.manifests.location().map(|it| it.digests()[0]);
         let has_head = root.applied.as_ref().is_some_and(|it| it.id == self.head.revision().id);
         // The default branch may be one that the other names, and a checkout may be of any.
-        let (ours, theirs) = (&self.ctx.policy.follows, &root.settings.follows);
+        let ours = &self.ctx.policy.follows;
+        let theirs = &root.settings.follows;
         let may_be_one = [ours, theirs].iter().any(|it| it.as_ref().is_none_or(String::is_empty));
         repository.is_some()
             && root.settings.location_digests().map(|[theirs, _]| theirs) == repository
@@ -226,7 +230,8 @@ impl<'a> Gatekeeper<'a> {
     /// What the tree has rendered for another of its Syncs, if that was at this one's revision.
     fn read_by_tree(&self, other: &Owner) -> Option<Digest> {
         let nodes = &self.tree.as_ref()?.nodes;
-        let (own, other) = (nodes.get(&self.own.owner)?, nodes.get(other)?);
+        let own = nodes.get(&self.own.owner)?;
+        let other = nodes.get(other)?;
         let is_together = own.follows == Follows::Root && other.follows == Follows::Root;
         let is_there = is_together || other.reading.revision == self.head.revision().id;
         other

@@ -171,7 +171,8 @@ fn repository(spec: &SyncSpec) -> (Option<String>, Option<PathBuf>) {
 
 /// A digest of what may give two sources different objects. One chart may be listed twice, with other values.
 fn record_key(spec: &SyncSpec) -> String {
-    let (source, helm) = (&spec.source, spec.helm.clone().unwrap_or_default());
+    let source = &spec.source;
+    let helm = spec.helm.clone().unwrap_or_default();
     let chart = helm.chart.as_ref().map(|chart| (repository_key(&chart.repo), &chart.name));
     let values = (&helm.values, &helm.values_files, &helm.values_from, &helm.parameters);
     let place = format!("{:?}", (repository(spec), source.followed(), &source.path, chart));
@@ -266,7 +267,8 @@ impl Artifact for Combined {
                 self.drop_contested(history, deadline).await;
             }
             let outcomes = self.render_each(history.as_ref(), deadline).await;
-            let (mut each, mut problems) = (Vec::new(), Vec::new());
+            let mut each = Vec::new();
+            let mut problems = Vec::new();
             for (Part { label, .. }, outcome) in self.parts.iter().zip(outcomes) {
                 match outcome? {
                     Ok(rendered) => each.push(rendered),

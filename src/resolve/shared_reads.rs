@@ -19,7 +19,8 @@ impl<K, V> Default for SharedReads<K, V> {
 
 impl<K: Eq + Hash, V: Clone> SharedReads<K, V> {
     pub async fn read(&self, key: K, read: impl Future<Output = V>) -> V {
-        let (asked, slot) = (Instant::now(), self.slot(key));
+        let asked = Instant::now();
+        let slot = self.slot(key);
         let mut last = slot.lock().await;
         match &*last {
             Some((began, answer)) if asked < *began => answer.clone(),
@@ -45,7 +46,8 @@ mod tests {
 
     #[tokio::test]
     async fn those_who_ask_during_a_read_share_the_next() {
-        let (reads, count) = (SharedReads::default(), AtomicUsize::new(0));
+        let reads = SharedReads::default();
+        let count = AtomicUsize::new(0);
         let ask = || {
             reads.read("key", async {
                 tokio::time::sleep(std::time::Duration::from_millis(1)).await;

@@ -313,14 +313,16 @@ impl Walk<'_> {
                 artifact.render(history, self.deadline).await
             }
         };
-        let (policy, entries) = (&Policy::of_sync(&scoped.sync), &Entries::new());
+        let policy = &Policy::of_sync(&scoped.sync);
+        let entries = &Entries::new();
         let context = Context { policy, discovery: self.op.discovery, entries, judge: self.op.judge };
         Ok(Declared::of(&prepare::prepare(&rendered.map_err(first_of)?, &context).map_err(first_of)?.objects))
     }
 
     /// The asking Sync's revision, if `sync` follows the same ref, and else its own head.
     async fn artifact(&self, sync: &Sync, manifests: &dyn ManifestSource) -> Result<Arc<dyn Artifact>, SyncError> {
-        let (theirs, ours) = (&sync.spec.source, &self.own.sync.spec.source);
+        let theirs = &sync.spec.source;
+        let ours = &self.own.sync.spec.source;
         let is_in_step = theirs.repo.is_some()
             && theirs.repo.as_deref().map(repository_key) == self.repository.key
             && (&theirs.reference, &theirs.semver) == (&ours.reference, &ours.semver);

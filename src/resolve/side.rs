@@ -88,7 +88,8 @@ impl Subjects {
         let folder = self.open(SourceSpec { dir: Some(top.into()), ..SourceSpec::default() })?;
         // A pull request is to be merged into the branch that it is compared with.
         let base = against.trim_start_matches("refs/remotes/").strip_prefix("origin/").map(String::from);
-        let (repository, refs) = (folder.location().repository, folder.refs(base));
+        let repository = folder.location().repository;
+        let refs = folder.refs(base);
         Ok(Local { top: top.into(), repository, refs, commit: String::new() })
     }
 
@@ -146,7 +147,8 @@ impl Side {
         remote: impl Future<Output = Result<Source, SyncError>>,
         deadline: Instant,
     ) -> Result<Checkout, SyncError> {
-        let (subjects, spec) = (&self.subjects, &sync.spec.source);
+        let subjects = &self.subjects;
+        let spec = &sync.spec.source;
         let (checkout, folder) = match subjects.checkout_of(spec) {
             Some((local, inside)) if self.is_old => {
                 (subjects.committed(&local.top, &local.commit, deadline).await?, inside)

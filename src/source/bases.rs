@@ -31,7 +31,8 @@ impl Sources {
         credentials: Option<SecretData>,
         tenant: Option<Tenant>,
     ) -> Arc<dyn Repositories> {
-        let (sources, source) = (self.clone(), source.clone());
+        let sources = self.clone();
+        let source = source.clone();
         Arc::new(Bases { sources, source, credentials, tenant, runtime: Handle::current() })
     }
 }

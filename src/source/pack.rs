@@ -175,7 +175,8 @@ impl Builder {
         let mut pack = self.file.into_inner()?;
         pack.as_file().write_all_at(&(self.written.len() as u32).to_be_bytes(), PACK_MAGIC.len() as u64)?;
         pack.rewind()?;
-        let (mut hasher, mut buffer) = (Sha1::new(), vec![0; 64 << 10]);
+        let mut hasher = Sha1::new();
+        let mut buffer = vec![0; 64 << 10];
         while let count @ 1.. = pack.read(&mut buffer)? {
             hasher.update(&buffer[..count]);
         }

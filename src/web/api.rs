@@ -69,13 +69,15 @@ pub async fn summaries(State(console): State<Arc<Console>>, request: Parts) -> A
 }
 
 pub async fn status(State(console): State<Arc<Console>>, path: OwnerPath, request: Parts) -> Answer {
-    let (viewer, owner) = (console.viewer(&request).await?, owner_of(path)?);
+    let viewer = console.viewer(&request).await?;
+    let owner = owner_of(path)?;
     json(where_served(&StatusOf(owner.clone()), &owner, &console, &viewer).await?).await
 }
 
 pub async fn perform(State(console): State<Arc<Console>>, path: OwnerPath, request: Parts, body: Bytes) -> Answer {
     refuse_cross_site(&request.headers, console.url.as_ref())?;
-    let (viewer, owner) = (console.viewer(&request).await?, owner_of(path)?);
+    let viewer = console.viewer(&request).await?;
+    let owner = owner_of(path)?;
     if matches!(viewer.credential, Credential::Session(_)) {
         return Err(
             SyncError::new(Code::Forbidden, "an action through the API takes a bearer token, and no cookie").into()

@@ -39,7 +39,8 @@ pub async fn show(State(console): Shared, request: Parts) -> Response {
 }
 
 pub async fn act(State(console): Shared, request: Parts, body: Bytes) -> Response {
-    let (view, fields) = (View::parse(query_of(&request)), Fields::parse(&body));
+    let view = View::parse(query_of(&request));
+    let fields = Fields::parse(&body);
     match submitter(&console, &request, &fields).await {
         Ok(viewer) => {
             framed(content(&console, &viewer, &view, Some(fields)).await, &view, Some(&viewer), &console, &request)
@@ -110,7 +111,8 @@ fn home(query: &str) -> String {
 }
 
 pub async fn begin_login(State(console): Shared, request: Parts) -> Response {
-    let (cookies, query) = (console.cookies(&request), query_of(&request));
+    let cookies = console.cookies(&request);
+    let query = query_of(&request);
     let begun = async {
         let credential = console.login.admit(&request, &cookies)?;
         if let Login::Link(link) = &console.login {
@@ -129,7 +131,8 @@ pub async fn begin_login(State(console): Shared, request: Parts) -> Response {
 }
 
 pub async fn finish_login(State(console): Shared, request: Parts) -> Response {
-    let (cookies, answer) = (console.cookies(&request), Fields::parse(query_of(&request).as_bytes()));
+    let cookies = console.cookies(&request);
+    let answer = Fields::parse(query_of(&request).as_bytes());
     let finished = async {
         let users = users_of(&console)?;
         let attempt = cookies.get(LOGIN).and_then(|it| BASE64_URL_SAFE_NO_PAD.decode(it).ok());
@@ -148,10 +151,12 @@ pub async fn finish_login(State(console): Shared, request: Parts) -> Response {
 }
 
 pub async fn log_in_with_token(State(console): Shared, request: Parts, body: Bytes) -> Response {
-    let (query, fields) = (query_of(&request), Fields::parse(&body));
+    let query = query_of(&request);
+    let fields = Fields::parse(&body);
     let finished = async {
         refuse_cross_site(&request.headers, console.url.as_ref())?;
-        let (users, token) = (users_of(&console)?, fields.get("token").trim_start_matches("Bearer "));
+        let users = users_of(&console)?;
+        let token = fields.get("token").trim_start_matches("Bearer ");
         let user = users
             .owner_of(token)
             .await?

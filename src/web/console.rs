@@ -54,7 +54,8 @@ impl Console {
         target: Target,
         patience: Duration,
     ) -> Result<Arc<SyncReport>, SyncError> {
-        let (console, (owner, state, ledger)) = (self.clone(), state_of(sync));
+        let console = self.clone();
+        let (owner, state, ledger) = state_of(sync);
         let work = async move {
             let preview = console.rendering(async {
                 let (ctx, since) = console.backend.context(&owner).await?;
@@ -77,7 +78,8 @@ impl Console {
         {
             return Ok(declared);
         }
-        let (console, (owner, state, ledger)) = (self.clone(), state_of(sync));
+        let console = self.clone();
+        let (owner, state, ledger) = state_of(sync);
         let work = async move {
             let declared = console.rendering(async {
                 let (ctx, since) = console.backend.context(&owner).await?;
@@ -94,7 +96,8 @@ impl Console {
         work: impl Future<Output = Result<T, SyncError>>,
     ) -> Result<(Result<T, SyncError>, Duration), SyncError> {
         let work = async {
-            let (_turn, started) = (self.renderings.acquire().await, Instant::now());
+            let _turn = self.renderings.acquire().await;
+            let started = Instant::now();
             (work.await, RENDERING_LIFE.max(started.elapsed() * 4))
         };
         let late = |_| SyncError::new(Code::Timeout, format!("it was not worked out in {} s", MAX_RENDERING.as_secs()));

@@ -45,7 +45,8 @@ impl<'a> Mentions<'a> {
 pub fn named_in(text: &str, namespace: &str, is_sync: &dyn Fn(&Owner) -> bool) -> Vec<(Range<usize>, Owner)> {
     let mut found = Vec::new();
     for word in text.split(|c: char| !c.is_ascii_alphanumeric() && !"./-".contains(c)) {
-        let (start, word) = (word.as_ptr().addr() - text.as_ptr().addr(), word.trim_end_matches('.'));
+        let start = word.as_ptr().addr() - text.as_ptr().addr();
+        let word = word.trim_end_matches('.');
         let owner = match Owner::of_written(word.trim_start_matches("SyncSet/")) {
             Some(owner) => Some(owner).filter(|it| text[..start].ends_with("Sync ") || is_sync(it)),
             // A name without a dot could be any word.

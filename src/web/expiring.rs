@@ -64,7 +64,8 @@ mod tests {
     fn an_answer_holds_for_its_life_and_an_error_not_at_all() {
         let answers = Expiring::default();
         let get = |key, answer: Result<u8, ()>, life| block_on(answers.get(key, async { answer.map(|it| (it, life)) }));
-        let (long, none) = (Duration::from_secs(3600), Duration::ZERO);
+        let long = Duration::from_secs(3600);
+        let none = Duration::ZERO;
         assert_eq!([get("a", Err(()), long), get("a", Ok(1), long), get("a", Ok(2), long)], [Err(()), Ok(1), Ok(1)]);
         assert_eq!([get("b", Ok(3), none), get("b", Ok(4), none)], [Ok(3), Ok(4)]);
         answers.cell("c", Instant::now() + 2 * SWEEP);

@@ -94,7 +94,8 @@ impl Replicas {
 
     /// The first replica to need it makes it. Deleting the Secret rotates it.
     async fn key(&self) -> Result<String, SyncError> {
-        let (secrets, namespace) = (&ApiResource::secrets(), &self.namespace);
+        let secrets = &ApiResource::secrets();
+        let namespace = &self.namespace;
         let unusable = format!("cannot use the Secret {namespace}/{SECRET}");
         let read = async {
             let cluster = self.resolver.cluster(&Target::Own).await?.impatient();

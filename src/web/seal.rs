@@ -28,7 +28,8 @@ fn key(secret: &str, purpose: &str) -> Result<LessSafeKey, SyncError> {
 }
 
 pub fn seal(secret: &str, purpose: &str, value: &impl Serialize) -> Result<Vec<u8>, SyncError> {
-    let (nonce, mut sealed) = (random::<NONCE_LEN>()?, serde_json::to_vec(value).map_err(failed)?);
+    let nonce = random::<NONCE_LEN>()?;
+    let mut sealed = serde_json::to_vec(value).map_err(failed)?;
     let key = key(secret, purpose)?;
     key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut sealed).map_err(failed)?;
     sealed.extend(nonce);

@@ -116,7 +116,8 @@ impl Page<'_> {
         let Some(waiting) = &root.gate.waiting else { return };
         self.section("Waiting", safe(&waiting.message));
         if let Some(approval) = root.promotion() {
-            let (revision, by) = (short_id(&approval.ticket.revision), safe(&approval.promotion.by));
+            let revision = short_id(&approval.ticket.revision);
+            let by = safe(&approval.promotion.by);
             self.facts.add("Promoted", format_args!("{revision}, by {by}"));
         }
         if let Some(proved) = root.promotable() {

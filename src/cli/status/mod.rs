@@ -70,7 +70,8 @@ async fn with_descendants(sync: &Subject, context: &Context) -> Result<(Status, 
         Subject::Recorded(sync) => {
             let Reading { status, ledger } = reading::one(&sync.cluster, &sync.owner).await?;
             let Some(ledger) = ledger else { return Ok((status, Vec::new())) };
-            let (listed, resolver) = (reading::descendants(&sync.cluster, &ledger).await, context.resolver());
+            let listed = reading::descendants(&sync.cluster, &ledger).await;
+            let resolver = context.resolver();
             Ok((status, reading::each(listed, Some(&sync.cluster), &resolver, |_, it| shown(it, context)).await))
         }
         Subject::Served(server, owner) => {
@@ -96,7 +97,8 @@ async fn with_reports(summaries: Vec<Summary>, server: &Server, context: &Contex
 }
 
 async fn many(args: &Args, context: &Context) -> Result<(), Failure> {
-    let (everywhere, selection) = (args.all_namespaces, &args.selection);
+    let everywhere = args.all_namespaces;
+    let selection = &args.selection;
     let found = match &context.server {
         Some(server) => with_reports(selection.served(server, everywhere, context).await?, server, context).await?,
         None if selection.is_given() => {

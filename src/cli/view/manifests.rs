@@ -56,7 +56,8 @@ impl Tally {
     }
 
     pub fn warnings(self) -> impl Iterator<Item = String> {
-        let (objects, secrets) = (counted(self.masked, "object"), counted(self.exposed, "Secret"));
+        let objects = counted(self.masked, "object");
+        let secrets = counted(self.exposed, "Secret");
         let masked = format!("secret values are masked in {objects}; --show-secrets prints them");
         let exposed =
             format!("values are not masked in {secrets}, as they are not encrypted; --placeholders masks them");

@@ -173,8 +173,10 @@ mod tests {
     #[test]
     fn damage_is_noticed_or_harmless() {
         let rounds = std::env::var("ESPALIER_TEST_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
-        let (original, mut dice) = (head(20), fastrand::Rng::with_seed(1));
-        let (stored, json) = (encode(&original).unwrap(), serde_json::to_vec(&original).unwrap());
+        let original = head(20);
+        let mut dice = fastrand::Rng::with_seed(1);
+        let stored = encode(&original).unwrap();
+        let json = serde_json::to_vec(&original).unwrap();
         for _ in 0..500 * rounds {
             let mut damaged = stored.clone();
             damaged[dice.usize(..stored.len())] = dice.u8(..);

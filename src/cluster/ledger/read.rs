@@ -98,7 +98,8 @@ impl Store {
         among: &'static str,
         expected: usize,
     ) -> Option<Result<Vec<T>, ApiError>> {
-        let (resource, namespace) = (&ApiResource::secrets(), &self.owner.namespace);
+        let resource = &ApiResource::secrets();
+        let namespace = &self.owner.namespace;
         let wish = Wish {
             resource,
             label: (LEDGER_LABEL, self.owner.label()),

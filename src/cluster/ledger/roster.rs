@@ -38,7 +38,8 @@ impl Store {
         let name = self.roster_name();
         let Some(secret) = self.secret(&name).await? else { return Ok(Default::default()) };
         let damaged = |_| {
-            let (owner, namespace) = (&self.owner, &self.owner.namespace);
+            let owner = &self.owner;
+            let namespace = &self.owner.namespace;
             let advice = format!("run `kubectl -n {namespace} delete secret {name}`, and the next pass writes it anew");
             SyncError::new(Code::Ledger, format!("the list of the children of {owner} is damaged; {advice}"))
         };

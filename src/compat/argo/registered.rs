@@ -22,7 +22,8 @@ pub struct Cluster<'a> {
 impl Cluster<'_> {
     /// The cluster that Argo CD runs in, which needs no Secret.
     pub fn own() -> Self {
-        let (name, server) = (OWN_NAME.into(), OWN_SERVER.into());
+        let name = OWN_NAME.into();
+        let server = OWN_SERVER.into();
         Self { name, server, project: String::new(), namespaces: String::new(), metadata: &Value::Null }
     }
 }

@@ -112,7 +112,8 @@ struct Reader<'a, 'b> {
 
 impl Reader<'_, '_> {
     fn rendered(&mut self, path: &str, prefix_of: &dyn Fn(&str) -> Option<String>) -> Result<OtherSource, String> {
-        let (found, written) = (self.argo.found, self.argo.peek(path));
+        let found = self.argo.found;
+        let written = self.argo.peek(path);
         let is_chart = is_remote_chart(written);
         let mut one = OtherSource { source: as_argo(), ..OtherSource::default() };
         if is_chart {

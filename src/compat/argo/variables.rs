@@ -44,7 +44,8 @@ impl<'a> Environment<'a> {
 
     /// Substitutes as Go's `os.Expand` does, so an unknown variable is empty. The revision stays `${NAME}`.
     pub(super) fn expand(&self, text: &str) -> Result<String, &'static str> {
-        let (mut done, mut rest) = (String::new(), text);
+        let mut done = String::new();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once('$') {
             done += before;
             let (name, length) = name_at(after);

@@ -28,7 +28,8 @@ pub fn shorten_interval(settings: &mut Settings, path: &str, spec: &mut SyncSpec
 
 /// The Secret of an OCIRepository or HelmRepository. Flux has one for the login and one for TLS.
 pub fn credentials(source: &mut Settings, sync_namespace: &str) -> Option<KeysRef> {
-    let (login, tls) = (source.text("secretRef.name"), source.text("certSecretRef.name"));
+    let login = source.text("secretRef.name");
+    let tls = source.text("certSecretRef.name");
     if login.zip(tls).is_some_and(|(login, tls)| login != tls) {
         let advice = "a Sync has one Secret for a source; copy these keys into that of secretRef, and remove it";
         source.about_access(|it| it.block("certSecretRef", advice));

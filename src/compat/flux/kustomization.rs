@@ -59,7 +59,8 @@ fn wait(flux: &mut Settings, spec: &mut SyncSpec) {
 
 fn health_check(flux: &mut Settings, item: &str) -> Option<HealthCheck> {
     let entry = flux.peek(item);
-    let (kind, name) = (entry["kind"].as_str()?, entry["name"].as_str()?);
+    let kind = entry["kind"].as_str()?;
+    let name = entry["name"].as_str()?;
     let [api_version, namespace, ..] =
         ["apiVersion", "namespace", "kind", "name"].map(|field| flux.text(&format!("{item}.{field}")));
     Some(HealthCheck {

@@ -7,7 +7,8 @@ pub fn trim(path: &str) -> &str {
 
 /// The way from `folder` to `file`.
 pub fn relative(folder: &str, file: &str) -> String {
-    let (folder, file) = (parts(folder), parts(file));
+    let folder = parts(folder);
+    let file = parts(file);
     let shared = folder.iter().zip(&file).take_while(|(a, b)| a == b).count();
     let up = std::iter::repeat_n("..", folder.len() - shared);
     up.chain(file.into_iter().skip(shared)).collect::<Vec<_>>().join("/")

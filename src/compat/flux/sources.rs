@@ -126,7 +126,8 @@ impl<'a, 'c> Sources<'a, 'c> {
         flux.remark("sourceRef", &format!("reads the repository itself, not the copy made by {}", generator.id));
         self.read.push(settings);
         let text = |field: &str| origin[field].as_str();
-        let (kind, name) = (text("kind").unwrap_or_default(), text("name").unwrap_or_default());
+        let kind = text("kind").unwrap_or_default();
+        let name = text("name").unwrap_or_default();
         Ok((Reference { kind, namespace: text("namespace").unwrap_or(copy.namespace), name }, folder))
     }
 

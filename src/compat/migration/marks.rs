@@ -109,7 +109,8 @@ impl Marks {
     /// A merge patch that marks the object as the document's, and hands espalier's fields to its controller. A field
     /// that espalier still managed would stay when it leaves Git, and Helm 4 would refuse to change it.
     pub fn patch(&self, document: &ObjectId, id: &ObjectId, entry: &Entry, live: &Meta) -> Value {
-        let (mut labels, mut annotations) = (BTreeMap::new(), BTreeMap::new());
+        let mut labels = BTreeMap::new();
+        let mut annotations = BTreeMap::new();
         match document.group.as_str() {
             KUSTOMIZE => labels = flux_labels(document),
             HELM if entry.chart == Some(Outlasting::Crd) => labels = flux_labels(document),

@@ -225,7 +225,8 @@ pub fn is_busy(id: &ObjectId, document: &Value) -> bool {
     let condition = |name: &str| {
         status["conditions"].as_array().into_iter().flatten().find(|it| it["type"] == name).unwrap_or(&Value::Null)
     };
-    let (reconciling, has_failed) = (condition("Reconciling"), condition("Ready")["status"] == "False");
+    let reconciling = condition("Reconciling");
+    let has_failed = condition("Ready")["status"] == "False";
     let is_under_way = reconciling["status"] == "True" && reconciling["reason"] == "Progressing";
     let message = reconciling["message"].as_str().unwrap_or_default();
     match id.kind.as_str() {

@@ -33,7 +33,8 @@ fn a_document_that_is_stopped_twice_and_undone_is_as_it_was() {
         ("ApplicationSet", json!({}), json!({"generators": [{"git": {"template": template}}]})),
         ("ApplicationSet", json!({}), json!({"template": template, "preservedFields": {"labels": ["a"]}})),
     ] {
-        let (id, mut document) = (id(kind), json!({"metadata": metadata, "spec": spec}));
+        let id = id(kind);
+        let mut document = json!({"metadata": metadata, "spec": spec});
         document["metadata"]["labels"]["own"] = "1".into();
         document["metadata"]["annotations"]["own"] = "1".into();
         let stopped = fresh().stop(&id, document.clone());
@@ -60,7 +61,8 @@ fn a_set_generates_nothing_if_a_generators_template_would_undo_the_stop() {
 
 #[test]
 fn what_a_parent_has_applied_since_the_stop_is_not_written_over() {
-    let (id, policy) = (id("Application"), "/spec/syncPolicy/automated");
+    let id = id("Application");
+    let policy = "/spec/syncPolicy/automated";
     let mut document = fresh().stop(&id, json!({"spec": {"syncPolicy": {"automated": {"prune": true}}}}));
     document["spec"]["syncPolicy"]["automated"] = json!({"prune": false});
     assert_eq!(record_on(&id, &document).undo(&id, document.clone()).pointer(policy), document.pointer(policy));

@@ -243,7 +243,8 @@ fn outcome(kind: &str, user: (&str, &str), change: impl Fn(&mut Value)) -> Resul
             "HelmRelease" => "helm",
             _ => "source",
         };
-        let (api, metadata) = (format!("{group}.toolkit.fluxcd.io/v1"), json!({"name": name, "namespace": namespace}));
+        let api = format!("{group}.toolkit.fluxcd.io/v1");
+        let metadata = json!({"name": name, "namespace": namespace});
         Found::new(json!({"apiVersion": api, "kind": its_kind, "metadata": metadata, "spec": spec}), None, None)
     });
     as_child(&found.collect::<Vec<_>>()).map(|(spec, notes)| (json!(spec), notes))

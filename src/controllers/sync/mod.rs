@@ -93,7 +93,8 @@ impl Controller for Syncs {
         let has_finalizer = live.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER);
         let is_ours = self.class == "*" || spec_of(live)["class"].as_str().unwrap_or_default() == self.class;
         let owner = Owner::sync(&live.metadata.namespace, &live.metadata.name);
-        let (by_config, namesake) = (self.manager.is_in_config(&owner), self.namesake(&owner));
+        let by_config = self.manager.is_in_config(&owner);
+        let namesake = self.namesake(&owner);
         let is_shadowed =
             by_config || namesake.is_some_and(|theirs| theirs < (live.metadata.creation_timestamp, self.kind));
         let labels = Digest::of(labels_of(live).iter().flat_map(|(key, value)| [key, value]));
@@ -177,7 +178,8 @@ impl Syncs {
             Tenancy { namespace: served.namespace.clone(), reach: Reach::of_tenant(served.tenant_hosts.as_deref()) };
         let rules = tenancy.clone();
         manager.resolver().set_tenancy(move |namespace| rules.of(namespace));
-        let (manager, class) = (manager.clone(), served.class.clone());
+        let manager = manager.clone();
+        let class = served.class.clone();
         let syncs = Self { kind: KINDS[0], manager, tenancy, class, known_syncs: Arc::default() };
         [syncs.clone(), Self { kind: KINDS[1], ..syncs }]
     }

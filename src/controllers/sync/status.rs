@@ -232,7 +232,8 @@ mod tests {
                 action,
             )
         };
-        let (revision, applied_revision) = ("abc".into(), Some("abc".into()));
+        let revision = "abc".into();
+        let applied_revision = Some("abc".into());
         SyncReport { revision, applied_revision, objects: (0..count).map(object).collect(), ..SyncReport::default() }
     }
 

@@ -72,7 +72,8 @@ fn each_owner_has_one_server_and_only_a_leavers_owners_move() {
         assert_eq!(servers.len(), 1);
         servers[0].clone()
     };
-    let (mut fewer, mut load) = (members.clone(), BTreeMap::<_, u32>::new());
+    let mut fewer = members.clone();
+    let mut load = BTreeMap::<_, u32>::new();
     let leaver = fewer.pop_first().unwrap();
     for owner in (0..1000).map(|number| Owner::sync("team", &format!("app-{number}"))) {
         let before = server(&members, &owner);

@@ -37,7 +37,8 @@ impl Departures<'_> {
     pub async fn follow(&mut self) {
         let shared = self.shared;
         while let Some(expansion) = self.stop.run_until_cancelled(self.when_root_has_ended()).await {
-            let (began, applied) = (Instant::now(), self.pruners_that_have_applied(&expansion));
+            let began = Instant::now();
+            let applied = self.pruners_that_have_applied(&expansion);
             let retirement = self.retirement(&expansion, self.stop.clone()).await.ok();
             let controls = async || {
                 let roster = locked(&shared.roster).0.clone();
@@ -167,7 +168,8 @@ impl Departures<'_> {
             worker::Mode::Daemon { .. } => Options::default(),
         };
         let timeout = expansion.nodes[root].sync.spec.timeout();
-        let (resolver, store) = (pool.services.resolver.clone(), Store::new(&cluster, root));
+        let resolver = pool.services.resolver.clone();
+        let store = Store::new(&cluster, root);
         Ok(Retirement {
             resolver,
             tenant: tenant.clone(),

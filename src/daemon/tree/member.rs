@@ -72,7 +72,8 @@ impl Member {
         self.refuse_another_trees(&node, &ctx).await?;
         *locked(&self.pass) = Pass { sync: Some(node.sync.clone()), cache: Some(cache), ..Pass::default() };
         let own = Arc::new(Own { shared: shared.clone(), owner: self.owner.clone(), pass: self.pass.clone() });
-        let (listener, told) = (ctx.progress.clone(), own.clone());
+        let listener = ctx.progress.clone();
+        let told = own.clone();
         let progress = move |progress: Progress<'_>| {
             if matches!(progress, Progress::Applied) {
                 told.reach(Phase::Applied);

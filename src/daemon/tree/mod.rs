@@ -71,7 +71,8 @@ impl Tree {
         let from = shared.edit(|board| board.request(None, since));
         let given = Mutex::new(Given { sync, adapter, from });
         let tree = Arc::new(Self { shared, given, expander, stop, ended: CancellationToken::new() });
-        let (running, ending) = (tokio::spawn(tree.clone().run()), tree.clone());
+        let running = tokio::spawn(tree.clone().run());
+        let ending = tree.clone();
         tokio::spawn(async move {
             // After a panic, the workers would wait for ever. A daemon is found to be stuck.
             if running.await.is_err() && !ending.shared.pool.services.is_daemon() {

@@ -42,7 +42,8 @@ impl Shared {
 
     /// Returns false if that must be tried again.
     pub async fn record_rollouts(&self) -> bool {
-        let (record, (known, enrolled)) = (self.read(|board| board.stages.record()), locked(&self.roster).clone());
+        let record = self.read(|board| board.stages.record());
+        let (known, enrolled) = locked(&self.roster).clone();
         let Some(expansion) = enrolled else { return false };
         let is_current = known.children.iter().all(|it| it.rollout == record.get(&it.owner).copied());
         if is_current || expansion.nodes[&self.root].sync.spec.mode == crate::api::sync::Mode::Observe {
@@ -59,7 +60,8 @@ impl Shared {
 
     /// Never returns.
     pub async fn follow_clusters(&self) {
-        let (mut followed, mut following) = (BTreeSet::new(), FuturesUnordered::new());
+        let mut followed = BTreeSet::new();
+        let mut following = FuturesUnordered::new();
         loop {
             tokio::select! {
                 owner = self.until(|board| board.stages.under_way().find(|it| !followed.contains(*it)).cloned()) => {

@@ -34,7 +34,9 @@ pub async fn wait(worker: &Worker, ctx: &SyncContext, chosen: Chosen) -> Result<
 
 /// Names a dependency, direct or not, that waits at its gate. `None` if there is none, or if another has failed.
 pub async fn at_a_gate(ctx: &SyncContext) -> Option<String> {
-    let (mut open, mut seen, mut found) = (VecDeque::from(ctx.policy.depends_on.clone()), HashSet::new(), None);
+    let mut open = VecDeque::from(ctx.policy.depends_on.clone());
+    let mut seen = HashSet::new();
+    let mut found = None;
     while let Some(Prerequisite { owner, .. }) = open.pop_front().filter(|_| seen.len() < MAX_SEARCHED) {
         if !ctx.may_learn_of(&owner) || owner == ctx.policy.owner || !seen.insert(owner.clone()) {
             continue;

@@ -34,7 +34,8 @@ pub async fn pass(worker: &Worker, scoped: &ScopedSync, ctx: &SyncContext, turn:
         Err(problem) => return Turn { obstacle: Some(problem), ..turn },
     };
     if worker.services.is_daemon() && turn.passage.as_ref().is_some_and(|it| it.gate.waiting.is_some()) {
-        let (handle, until) = (worker.handle.clone(), worker.renew_gate_watch());
+        let handle = worker.handle.clone();
+        let until = worker.renew_gate_watch();
         tokio::spawn(until.run_until_cancelled_owned(wake(handle, awaited)));
     }
     turn
@@ -148,7 +149,8 @@ fn state(other: &Handle, machine: &Machine) -> Digest {
 }
 
 async fn wake(handle: Arc<Handle>, Awaited { here, is_polled, ends_at, refusal }: Awaited) {
-    let (adapter, interval) = (handle.adapter(), handle.triggers().interval);
+    let adapter = handle.adapter();
+    let interval = handle.triggers().interval;
     let has_changed = here.iter().map(|(other, before)| {
         other.ended.run_until_cancelled(other.until(move |machine| state(other, machine) != *before)).boxed()
     });

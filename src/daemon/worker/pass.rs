@@ -197,8 +197,9 @@ pub async fn run(
 fn admission(rendering: Arc<Semaphore>, permit: OncePermit) -> engine::context::Admission {
     let has_asked = AtomicBool::new(false);
     Arc::new(move || {
-        let (rendering, permit, is_admitted) =
-            (rendering.clone(), permit.clone(), has_asked.swap(true, Ordering::Relaxed));
+        let rendering = rendering.clone();
+        let permit = permit.clone();
+        let is_admitted = has_asked.swap(true, Ordering::Relaxed);
         Box::pin(async move {
             if is_admitted {
                 return false;

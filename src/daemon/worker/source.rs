@@ -142,7 +142,8 @@ mod tests {
 
     #[test]
     fn polls_come_once_an_interval_with_jitter_and_never_accept_the_answer_of_the_one_before() {
-        let (mut now, mut gaps) = (Duration::ZERO, Vec::new());
+        let mut now = Duration::ZERO;
+        let mut gaps = Vec::new();
         for _ in 0..200 {
             let tick = Tick::after(now, INTERVAL, 7, "git.example/shop");
             assert!(now < tick.since && tick.since <= tick.at);

@@ -74,7 +74,8 @@ mod tests {
     #[tokio::test]
     async fn repairs_run_side_by_side_and_give_way_to_a_pass() {
         let lock = WriteLock::default();
-        let (mut slow, quick) = (lock.shared().await, lock.shared().await);
+        let mut slow = lock.shared().await;
+        let quick = lock.shared().await;
         drop(quick);
         assert!(slow.preempted().now_or_never().is_none());
         let (pass, ()) = tokio::join!(lock.exclusive(), async move { slow.preempted().await });

@@ -144,7 +144,8 @@ impl Planner<'_, '_> {
 
     /// A wait or a deletion must not rely on the watch cache, so those list again.
     pub(super) fn detection(&self, base: &Ledger) -> ChangeDetection {
-        let (ctx, desired) = (self.op.ctx, &self.plan.desired);
+        let ctx = self.op.ctx;
+        let desired = &self.plan.desired;
         let may_prune = !self.plan.is_recalled && base.entries.len() > desired.objects.len() + desired.hooks.len();
         let cheapest = match ctx.policy.awaits_health() || may_prune {
             true => ChangeDetection::List,

@@ -140,7 +140,8 @@ impl Reader<'_, '_> {
         }
         let Some(Version { revision, settings }) = passage.version() else { return Ok(None) };
         self.input.source = settings.as_ref().and_then(|settings| ctx.manifests.under(settings));
-        let (manifests, deadline) = (self.input.source.as_ref().unwrap_or(&ctx.manifests), self.op.deadline);
+        let manifests = self.input.source.as_ref().unwrap_or(&ctx.manifests);
+        let deadline = self.op.deadline;
         let read = async { Ok(manifests.at(&revision.id, deadline).await) };
         let read = match await_source(self.op, read).await? {
             // A shallow checkout, or a folder outside Git, lacks the files of the present release.

@@ -23,8 +23,8 @@ fn a_postgres_cluster_is_read_by_its_phase_and_instances() {
     let case = |phase, ready, conditions| {
         format!("spec: {{instances: 3}}, {}", with(conditions, &format!("phase: {phase}, readyInstances: {ready}")))
     };
-    let (well, starting) =
-        ("Cluster in healthy state", "Ready=False/ClusterIsNotReady ConsistentSystemID=False/NotFound");
+    let well = "Cluster in healthy state";
+    let starting = "Ready=False/ClusterIsNotReady ConsistentSystemID=False/NotFound";
     let asleep = case(well, 0, "cnpg.io/hibernation=True/Hibernated");
     let hibernating = |rest: &str| format!("metadata: {{annotations: {{cnpg.io/hibernation: 'on'}}}}, {rest}");
     expect(

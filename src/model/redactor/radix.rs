@@ -47,7 +47,8 @@ pub fn find(text: &[u8], search: Search) -> Vec<Range<usize>> {
 
 impl Encoding {
     const fn new(bits: usize, period: usize, alphabets: [&[u8]; 2]) -> Self {
-        let (mut digits, mut alphabet) = ([NO_DIGIT; 256], 0);
+        let mut digits = [NO_DIGIT; 256];
+        let mut alphabet = 0;
         while alphabet < alphabets.len() {
             let mut value = 0;
             while value < alphabets[alphabet].len() {

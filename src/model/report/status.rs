@@ -66,7 +66,8 @@ impl Status {
     /// For a Sync whose ledger cannot be read.
     pub fn unreadable(owner: &Owner, report: SyncReport) -> Self {
         let remarks = report.errors.iter().map(SyncError::to_string).collect();
-        let (outcome, health) = (Some(Outcome::Failed), Some(Health::Unknown));
+        let outcome = Some(Outcome::Failed);
+        let health = Some(Health::Unknown);
         let synopsis = Synopsis { outcome, marks: Vec::new(), health, remarks };
         Self::new(
             report,

@@ -158,7 +158,8 @@ mod tests {
     #[test]
     fn health_is_the_worst_that_is_known_and_never_a_guess() {
         use Health::*;
-        let (good, refused) = ((Some(Healthy), ""), (Some(Progressing), "cannot read it: forbidden"));
+        let good = (Some(Healthy), "");
+        let refused = (Some(Progressing), "cannot read it: forbidden");
         for (verdicts, health, detail) in [
             (&[][..], None, ""),
             (&[good, (Some(Suspended), "paused")], Some(Healthy), ""),

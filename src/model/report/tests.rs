@@ -46,7 +46,8 @@ fn shown(ledger: &Ledger, pass: Option<&SyncReport>, waiting: Option<&str>, outa
         _ => None,
     };
     let last_pass = pass.map(|report| LastPass { report, serial: 2, only_observed: false });
-    let (owner, now) = (&owner(), Time::default());
+    let owner = &owner();
+    let now = Time::default();
     Known { owner, ledger: Some(ledger), verdict: &verdict, last_pass, waiting, outage, now }.report()
 }
 
@@ -111,12 +112,15 @@ fn the_wait_of_a_killed_process_ends_with_its_notice() {
 
 #[test]
 fn a_window_shows_as_closed_before_any_pass_has_met_it_but_the_agent_still_acts_on_the_last_pass() {
-    let (mut ledger, last, owner) = (ledger(), pass(Outcome::Held, &[]), &owner());
+    let mut ledger = ledger();
+    let last = pass(Outcome::Held, &[]);
+    let owner = &owner();
     let windows = serde_json::json!([{"kind": "deny", "schedule": "0 0 * * *", "duration": "1h"}]);
     ledger.root.settings.windows = serde_json::from_value(windows).unwrap();
     for last_pass in [None, Some(LastPass { report: &last, serial: 2, only_observed: false })] {
         for (minutes, outcome) in [(30, Outcome::Skipped), (90, Outcome::Held)] {
-            let (ledger, now) = (Some(&ledger), Time::default() + chrono::TimeDelta::minutes(minutes));
+            let ledger = Some(&ledger);
+            let now = Time::default() + chrono::TimeDelta::minutes(minutes);
             let known = Known { owner, ledger, verdict: &|_| None, last_pass, waiting: None, outage: None, now };
             assert_eq!((known.shown().outcome, known.report().outcome), (outcome, Outcome::Held));
             assert_eq!(known.shown().message.contains("opens at"), outcome == Outcome::Skipped);

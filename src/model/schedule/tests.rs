@@ -52,7 +52,8 @@ fn random_time(rng: &mut Rng) -> Time {
 fn any_line_fires_when_croner_says() {
     let mut rng = Rng::with_seed(1);
     for _ in 0..rounds(400) {
-        let (line, mut now) = (random_line(&mut rng), random_time(&mut rng));
+        let line = random_line(&mut rng);
+        let mut now = random_time(&mut rng);
         let reference: croner::Cron = line.parse().unwrap();
         let zone: Tz = rng.choice(["UTC", "Asia/Kolkata", "Pacific/Honolulu"]).unwrap().parse().unwrap();
         let schedule = Schedule::parse(&line, Some(zone.name())).ok();
@@ -76,7 +77,8 @@ fn a_damaged_line_is_refused_or_fires_later() {
             let index = rng.usize(..line.len());
             line.splice(index..index + rng.usize(..2), rng.choice(&noise).copied());
         }
-        let (line, now) = (String::from_iter(line), random_time(&mut rng));
+        let line = String::from_iter(line);
+        let now = random_time(&mut rng);
         let zone = rng.choice(chrono_tz::TZ_VARIANTS).unwrap();
         match Schedule::parse(&line, Some(zone.name())) {
             Ok(schedule) => assert!(schedule.next_after(now).unwrap() > now, "{line} in {zone} after {now}"),

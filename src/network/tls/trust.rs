@@ -210,7 +210,8 @@ mod tests {
     /// A certificate for `localhost`, with a key that rustls alone refuses. The words of `about` vary it.
     fn issue(about: &str, issuer: Option<&Issued>) -> Result<Issued, ErrorStack> {
         let key = PKey::from_ec_key(EcKey::generate(EcGroup::from_curve_name(Nid::SECP521R1)?.as_ref())?)?;
-        let (mut name, mut certificate) = (X509Name::builder()?, X509::builder()?);
+        let mut name = X509Name::builder()?;
+        let mut certificate = X509::builder()?;
         name.append_entry_by_text("CN", about)?;
         let name = name.build();
         certificate.set_version(2)?;
@@ -252,7 +253,8 @@ mod tests {
         let client = config(Trust::Only(chain(shown)), None).unwrap();
         let mut client = ClientConnection::new(client, "localhost".try_into().unwrap()).unwrap();
         while client.is_handshaking() {
-            let (mut sent, mut answered) = (Vec::new(), Vec::new());
+            let mut sent = Vec::new();
+            let mut answered = Vec::new();
             assert!(client.write_tls(&mut sent).unwrap() > 0);
             server.read_tls(&mut sent.as_slice()).unwrap();
             server.process_new_packets().unwrap();

@@ -34,7 +34,8 @@ pub(super) async fn list(cluster: &Cluster, labels: &str) -> Result<Vec<Deployed
         let Some(resource) = discovery.versions(&kind).first() else { continue };
         let listed = cluster.list::<Live>(resource, &Query::labelled("", labels)).await;
         for live in listed.map_err(|refusal| refusal.problem(format_args!("cannot list {kind}")))? {
-            let (id, resource) = (live.metadata.id(resource), resource.clone());
+            let id = live.metadata.id(resource);
+            let resource = resource.clone();
             found.push(Deployed { id, live, cluster: cluster.without_warnings(), resource });
         }
     }

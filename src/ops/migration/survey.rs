@@ -148,7 +148,9 @@ impl Survey {
         tools: &[Deployer],
         stopped: &BTreeSet<ObjectId>,
     ) -> Result<(), SyncError> {
-        let (id, root, earlier) = (&document.id, &self.expansion.root, document.record()?);
+        let id = &document.id;
+        let root = &self.expansion.root;
+        let earlier = document.record()?;
         let obstacle = match earlier.as_ref().filter(|it| it.root != *root) {
             Some(other) => Some(format!("{id} was stopped for Sync {}; undo that migration first", other.root)),
             None if document.live.metadata.is_terminating() => {
@@ -271,7 +273,8 @@ fn roots_among(live: &[Deployed], root: &Owner, location: &Location, applied: &[
 
 /// What would keep the Sync's pass from adopting, once the old tool is stopped.
 fn obstacle_of(node: &Node, expansion: &Expansion, options: &Options) -> Option<SyncError> {
-    let (owner, recorded) = (node.owner(), &node.reading.recorded);
+    let owner = node.owner();
+    let recorded = &node.reading.recorded;
     let windows = if options.ignore_windows || why_left(node).is_some() { &[][..] } else { &node.sync.spec.windows };
     let message = if let Some(other) = recorded.root.as_ref().filter(|root| **root != expansion.root) {
         format!("Sync {owner} belongs to the tree of Sync {other}; give each root its own namespace")

@@ -38,11 +38,16 @@ impl Undo {
     /// `cluster` is the root's.
     pub async fn read(resolver: &SyncResolver, cluster: Cluster, root: Owner) -> Result<Self, SyncError> {
         let store = Store::new(&cluster, &root);
-        let (own, roster) = (store.load(None).await?, store.roster().await?);
-        let (resolver, documents, obstacles, syncs) = (resolver.clone(), Vec::new(), Vec::new(), Vec::new());
+        let own = store.load(None).await?;
+        let roster = store.roster().await?;
+        let resolver = resolver.clone();
+        let documents = Vec::new();
+        let obstacles = Vec::new();
+        let syncs = Vec::new();
         let mut undo = Self { resolver, cluster, root, documents, obstacles, syncs };
         undo.find_documents().await?;
-        let (settings, root) = (&own.ledger.root.settings, &undo.root);
+        let settings = &own.ledger.root.settings;
+        let root = &undo.root;
         let is_plain = settings.definition.is_none() && roster.children.is_empty() && undo.documents.is_empty();
         if own.exists() && (is_plain || settings.lineage.is_some()) {
             let message =
@@ -78,7 +83,8 @@ impl Undo {
             {
                 continue;
             }
-            let (id, (namespace, labels)) = (&document.id, helms_record(document, record));
+            let id = &document.id;
+            let (namespace, labels) = helms_record(document, record);
             let message = format!(
                 "by Helm's record of {id}, Flux would {loss}; revert that and let the tree apply it, or have Flux \
                  install the chart afresh: pin its passwords, and run `kubectl delete secrets -n {namespace} -l {labels}`"
@@ -107,7 +113,8 @@ impl Undo {
     /// Each record leads to the cluster that has the documents of its Sync.
     async fn find_documents(&mut self) -> Result<(), SyncError> {
         let selector = format!("{STOPPED}={}", self.root.label());
-        let (mut open, mut seen) = (vec![self.cluster.clone()], BTreeSet::new());
+        let mut open = vec![self.cluster.clone()];
+        let mut seen = BTreeSet::new();
         while let Some(cluster) = open.pop() {
             if !seen.insert(cluster.address()) {
                 continue;
@@ -137,7 +144,8 @@ impl Undo {
         const AFRESH: &str = "which runs its hooks, and generates anew each password that the chart does not look up";
         let mut warnings = Vec::new();
         for (cluster, ledger) in self.syncs.iter().filter(|(_, ledger)| !ledger.entries.is_empty()) {
-            let (sync, has_chart) = (&ledger.root.owner.name, !ledger.root.charts.is_empty());
+            let sync = &ledger.root.owner.name;
+            let has_chart = !ledger.root.charts.is_empty();
             let is_upgraded = has_chart && ledger.root.history.len() > 1;
             warnings.extend(match self.document_of(&ledger.root.owner) {
                 None if has_chart => Some(format!("{sync} has no stopped document, so the old tool installs its chart, {AFRESH}")),
@@ -214,7 +222,8 @@ async fn give_marks(
     document: &ObjectId,
     record: &Record,
 ) -> Result<(), SyncError> {
-    let (cluster, discovery) = (cluster.without_warnings(), cluster.discovery().await?);
+    let discovery = cluster.discovery().await?;
+    let cluster = cluster.without_warnings();
     let Some(resource) = discovery.nearest(&id.group_kind(), &entry.version) else { return Ok(()) };
     let origin = record.sync.as_ref().map(Owner::to_string);
     for _ in 0..MAX_CONFLICT_RETRIES {

@@ -102,7 +102,8 @@ pub struct Heartbeat {
 impl Heartbeat {
     /// Whether a replica runs in `namespace`, or anywhere if that is empty.
     pub async fn is_in(cluster: &Cluster, namespace: &str) -> Result<bool, ApiError> {
-        let (started, mut heartbeat) = (Instant::now(), Self::default());
+        let started = Instant::now();
+        let mut heartbeat = Self::default();
         loop {
             heartbeat.listen(cluster, namespace).await?;
             if heartbeat.is_heard || heartbeat.first == Some(BTreeMap::new()) || started.elapsed() > LISTENING_TIME {

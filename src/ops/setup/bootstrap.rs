@@ -83,7 +83,8 @@ impl Bootstrap {
         for secret in &secrets {
             secret.check_login(sources, &root.sync.spec.source).await?;
         }
-        let (manifests, image) = (manifests(image)?, image.unwrap_or_default().to_owned());
+        let manifests = manifests(image)?;
+        let image = image.unwrap_or_default().to_owned();
         Ok(Self { cluster, id: request.id.clone(), manifests, installed, image, root, secrets })
     }
 
@@ -150,7 +151,8 @@ impl Bootstrap {
     }
 
     async fn await_definition(&self) -> Result<(), SyncError> {
-        let (started, query) = (Instant::now(), Query::named(&self.id.namespace, &self.id.name));
+        let started = Instant::now();
+        let query = Query::named(&self.id.namespace, &self.id.name);
         loop {
             match self.cluster.list::<Partial>(&ApiResource::syncs(), &query).await {
                 Err(refusal) if refusal.why == ApiErrorKind::NotServed && started.elapsed() < ESTABLISHING_TIME => {
@@ -163,7 +165,9 @@ impl Bootstrap {
 
     /// Returns how the root's pass has ended, and its words for that. `show` is told of each new thing that is awaited.
     pub async fn wait(&self, patience: Duration, show: impl Fn(&str)) -> Result<(Outcome, String), SyncError> {
-        let (started, mut heartbeat, mut shown) = (Instant::now(), Heartbeat::default(), String::new());
+        let started = Instant::now();
+        let mut heartbeat = Heartbeat::default();
+        let mut shown = String::new();
         if self.secrets.iter().any(Secret::is_changed) {
             tokio::time::sleep(PASS_TIME.min(patience)).await;
         }
@@ -187,7 +191,8 @@ impl Bootstrap {
     }
 
     async fn look(&self, heartbeat: &mut Heartbeat) -> Result<Standing, SyncError> {
-        let (cluster, namespace) = (&self.cluster, &self.id.namespace);
+        let cluster = &self.cluster;
+        let namespace = &self.id.namespace;
         let Some(sync) = step::read(cluster, &ApiResource::syncs(), &self.id).await? else {
             return Ok(Standing::Ended(Outcome::Failed, "it has been deleted".into()));
         };

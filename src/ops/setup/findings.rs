@@ -146,7 +146,8 @@ pub async fn of_agents(cluster: &Cluster, namespace: &str, manifests: &[Value]) 
 }
 
 async fn state_of(agent: &Agent, cluster: &Cluster) -> Result<String, SyncError> {
-    let (id, image) = (&agent.id, agent.image());
+    let id = &agent.id;
+    let image = agent.image();
     if let Some(trouble) = agent.trouble(cluster).await {
         return Err(requirements::unmet(format!("{id} with {image} is not ready: {trouble}")));
     }
@@ -197,7 +198,8 @@ async fn definitions(cluster: &Cluster, manifests: &[Value]) -> Finding {
     const SUBJECT: &str = "definitions";
     let advice = "`espalier install --crds-only` prints it";
     for own in manifests.iter().filter(|it| it["kind"] == "CustomResourceDefinition") {
-        let (id, schema) = (id_as_written(own), |crd: &Value| crd["spec"]["versions"][0]["schema"].clone());
+        let id = id_as_written(own);
+        let schema = |crd: &Value| crd["spec"]["versions"][0]["schema"].clone();
         match step::read(cluster, &ApiResource::crds(), &id).await {
             Ok(Some(live)) if schema(&live.value()) == schema(own) => {}
             Ok(Some(_)) => {
@@ -212,7 +214,8 @@ async fn definitions(cluster: &Cluster, manifests: &[Value]) -> Finding {
 
 /// Judges Sync resources by their status, since only the agent need reach their sources and keys.
 async fn resources(cluster: &Cluster, namespace: &str) -> Vec<Finding> {
-    let (mut findings, mut ready) = (Vec::new(), 0);
+    let mut findings = Vec::new();
+    let mut ready = 0;
     for resource in [ApiResource::syncs(), ApiResource::sync_sets()] {
         let listed = match cluster.list::<Live>(&resource, &Query::default()).await {
             Err(refusal) if refusal.why == ApiErrorKind::Forbidden => {

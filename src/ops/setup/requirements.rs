@@ -27,7 +27,9 @@ fn is_too_old(version: &str) -> bool {
 }
 
 pub fn rights(verbs: &[&'static str], resource: &ApiResource, namespace: &str) -> Vec<Permission> {
-    let (group, resource, namespace) = (resource.group.clone(), resource.plural.clone(), namespace.into());
+    let group = resource.group.clone();
+    let resource = resource.plural.clone();
+    let namespace = namespace.into();
     let any = Permission { group, resource, namespace, ..Permission::default() };
     verbs.iter().map(|verb| Permission { verb, ..any.clone() }).collect()
 }

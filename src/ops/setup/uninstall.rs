@@ -157,7 +157,8 @@ impl<'a> Uninstall<'a> {
             syncs => syncs.map_err(|refusal| refusal.problem(format_args!("cannot list the {}s", resource.kind)))?,
         };
         for sync in syncs {
-            let (id, object) = (sync.metadata.id(resource), sync.value());
+            let id = sync.metadata.id(resource);
+            let object = sync.value();
             let class = object["spec"]["class"].as_str().unwrap_or_default();
             let place = sync.metadata.finalizers.iter().position(|finalizer| finalizer == FINALIZER);
             let was_served = self.agent.as_ref().map_or(class.is_empty(), |agent| agent.serves(class));

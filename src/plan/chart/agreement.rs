@@ -34,7 +34,8 @@ impl Renders {
     /// The first render, with `mask` for all that cannot be fixed text.
     pub fn masked(&self, mask: &str) -> String {
         let is_fixed = |run: &Range<usize>| run.len() > CHANCE || self.first[run.clone()].iter().any(|it| is_mark(*it));
-        let (mut text, mut end) = (String::new(), 0);
+        let mut text = String::new();
+        let mut end = 0;
         for run in self.shared().into_iter().filter(is_fixed) {
             text.push_str(if run.start > end { mask } else { "" });
             end = run.end;
@@ -57,7 +58,8 @@ impl Renders {
     /// Whether these renders share a stretch that `other` lacks, apart from `chance` characters at its open ends.
     fn has_more_than(&self, other: &Self, chance: usize) -> bool {
         self.shared().into_iter().any(|run| {
-            let (is_head, is_tail) = (run.start == 0, run.end == self.first.len());
+            let is_head = run.start == 0;
+            let is_tail = run.end == self.first.len();
             let start = run.start + if is_head { 0 } else { chance };
             let end = run.end.saturating_sub(if is_tail { 0 } else { chance });
             let is_number = self.touches_number(&run);

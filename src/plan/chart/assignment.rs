@@ -26,7 +26,8 @@ type Text<'a> = Peekable<Chars<'a>>;
 
 /// Reads `PATH=VALUE,PATH=VALUE`. With `as_text`, no value is a number, a boolean or null.
 pub fn parse(line: &str, as_text: bool) -> Result<Vec<Assignment>, &'static str> {
-    let (mut text, mut room) = (line.chars().peekable(), MAX_ITEMS);
+    let mut text = line.chars().peekable();
+    let mut room = MAX_ITEMS;
     let mut all = Vec::new();
     while text.peek().is_some() {
         all.push(Assignment { path: steps(&mut text, &mut room)?, value: value(&mut text, as_text)? });
@@ -36,7 +37,8 @@ pub fn parse(line: &str, as_text: bool) -> Result<Vec<Assignment>, &'static str>
 
 /// Reads a text that must be one path and nothing else.
 pub fn path(name: &str) -> Result<Vec<Step>, &'static str> {
-    let (line, mut room) = (format!("{name}="), MAX_ITEMS);
+    let line = format!("{name}=");
+    let mut room = MAX_ITEMS;
     let mut text = line.chars().peekable();
     let path = steps(&mut text, &mut room)?;
     if text.next().is_none() { Ok(path) } else { Err(NO_PATH) }
@@ -119,7 +121,9 @@ impl Assignment {
     /// Returns how many items its indexes have added to lists.
     pub fn apply(&self, values: &mut Value) -> Result<usize, &'static str> {
         const IN_THE_WAY: &str = "its path leads through a value of another type";
-        let (mut place, mut is_item, mut added) = (values, false, 0);
+        let mut place = values;
+        let mut is_item = false;
+        let mut added = 0;
         for step in &self.path {
             place = match step {
                 Step::Key(key) => {

@@ -72,8 +72,10 @@ fn generated<const N: usize>(dice: &mut fastrand::Rng, frame: &str) -> [Value; N
     let printable: String = (' '..='~').collect();
     let alphanumeric: String = printable.chars().filter(char::is_ascii_alphanumeric).collect();
     let alphabets = [alphanumeric.clone(), alphanumeric + "+/", printable, "0123456789".into()];
-    let (letters, length) = (alphabets[dice.usize(..4)].as_bytes(), dice.usize(12..40));
-    let (is_encoded, shape) = (dice.bool(), dice.u8(..10));
+    let letters = alphabets[dice.usize(..4)].as_bytes();
+    let length = dice.usize(12..40);
+    let is_encoded = dice.bool();
+    let shape = dice.u8(..10);
     [(); N].map(|()| {
         let word: String = (0..length).map(|_| char::from(letters[dice.usize(..letters.len())])).collect();
         let word = match shape {
@@ -238,7 +240,8 @@ fn render(records: &[ChartRecord], chart: u8, generated: u32) -> RenderedChart {
     let release = match releases::course(&record, inputs, &ChartHistory::default()) {
         Course::Reuse(release) | Course::Compare(release) => ChartRelease { pieces: Vec::new(), ..release.clone() },
         Course::Render => {
-            let ((operation, revision), output) = (releases::next(&record), Digest::of([generated.to_le_bytes()]));
+            let (operation, revision) = releases::next(&record);
+            let output = Digest::of([generated.to_le_bytes()]);
             ChartRelease { inputs, operation, revision, output, manifests: output, pieces: Vec::new() }
         }
     };
@@ -247,9 +250,12 @@ fn render(records: &[ChartRecord], chart: u8, generated: u32) -> RenderedChart {
 
 #[test]
 fn whatever_fails_in_between_the_same_inputs_are_rendered_once_and_installed_once() {
-    let (mut dice, empty) = (fastrand::Rng::with_seed(2), Ledger::empty(&Owner::sync("ops", "shop")).root);
+    let mut dice = fastrand::Rng::with_seed(2);
+    let empty = Ledger::empty(&Owner::sync("ops", "shop")).root;
     for _ in 0..300 {
-        let (mut records, mut last, mut is_installed) = (Vec::new(), None::<(u8, Digest, bool)>, false);
+        let mut records = Vec::new();
+        let mut last = None::<(u8, Digest, bool)>;
+        let mut is_installed = false;
         for step in 0..20 {
             let commit = dice.u8(..3);
             let mut plan = releases::plan(

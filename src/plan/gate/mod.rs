@@ -124,7 +124,9 @@ pub fn decide(facts: &Facts) -> Result<Passage, Question> {
     let of_head = facts.upstream_identities(&Candidate::Head)?;
     let lack = facts.lack(&of_head);
     let mut passage = Passage { ends_at: lack.as_ref().and_then(|it| it.ends_at), ..Passage::resting(own) };
-    let (mut proved, mut is_stopped, mut taken) = (None, false, None);
+    let mut proved = None;
+    let mut is_stopped = false;
+    let mut taken = None;
     for candidate in candidates::all(own, &facts.head.revision, facts.upstreams) {
         let Some((identity, is_proved)) = facts.examine(&candidate, approval, &mut passage.ends_at)? else { continue };
         if own.history.last().is_some_and(|last| last.identity == Some(identity)) {

@@ -62,12 +62,14 @@ impl Fleet {
             healthy_since: None,
             proved: BTreeSet::new(),
         };
-        let (stages, commits) = (std::array::from_fn(stage), vec![(0, [1; STAGES])]);
+        let stages = std::array::from_fn(stage);
+        let commits = vec![(0, [1; STAGES])];
         Self { stages, commits, now: 0, fresh: 1, is_known, needs_approval: false, promotions: 0 }
     }
 
     fn revision(&self, commit: usize) -> Revision {
-        let (id, committed_at) = (format!("{commit:040}"), Some(time(self.commits[commit].0)));
+        let id = format!("{commit:040}");
+        let committed_at = Some(time(self.commits[commit].0));
         Revision { commit: Some(id.clone()), id, committed_at, ..Revision::default() }
     }
 
@@ -101,7 +103,8 @@ impl Fleet {
     }
 
     fn passage(&self, at: usize) -> Passage {
-        let (own, before) = (&self.stages[at].root, &self.stages[at - 1]);
+        let own = &self.stages[at].root;
+        let before = &self.stages[at - 1];
         let manifests = |commit: usize, stage: usize| digest(self.commits[commit].1[stage]);
         if let Some(passage) = without_proof(own, manifests(self.head(), at), false, false) {
             return passage;
@@ -111,7 +114,8 @@ impl Fleet {
             &[Upstream { name: "before".into(), root, is_known: self.is_known, is_in_step: !before.is_down }];
         let soak = Some(DurationSpec(Duration::from_secs(SOAK as u64)));
         let rule = &PromoteAfter { syncs: Vec::new(), soak, approve: self.needs_approval };
-        let (head, mut answers) = (&Version { revision: self.revision(self.head()), settings: None }, Answers::new());
+        let head = &Version { revision: self.revision(self.head()), settings: None };
+        let mut answers = Answers::new();
         loop {
             let facts = Facts { rule, own, head, upstreams, obstacle: None, answers: &answers, now: time(self.now) };
             let question = match decide(&facts) {
@@ -139,7 +143,8 @@ impl Fleet {
         }
         let passage = self.passage(at);
         let commit = passage.version().map_or(self.head(), |version| number(&version.revision));
-        let (manifests, before) = (self.commits[commit].1, &self.stages[at - 1]);
+        let manifests = self.commits[commit].1;
+        let before = &self.stages[at - 1];
         if passage.course != Course::Wait && self.stages[at].runs != Some(manifests[at]) {
             assert!(before.proved.contains(&manifests[at - 1]), "stage {at} takes commit {commit} unproved");
             assert!(!before.is_down && !before.root.is_suspended(time(self.now)), "stage {at} trusts a silent stage");
@@ -154,8 +159,11 @@ impl Fleet {
 
     /// `repeats` is the release that a rollback returns to.
     fn apply(&mut self, at: usize, commit: usize, repeats: Option<u64>) {
-        let (revision, manifests, stage) = (self.revision(commit), self.commits[commit].1[at], &mut self.stages[at]);
-        let (is_new, health_before) = (stage.runs != Some(manifests), Some(stage.healthy_since.is_some()));
+        let revision = self.revision(commit);
+        let manifests = self.commits[commit].1[at];
+        let stage = &mut self.stages[at];
+        let is_new = stage.runs != Some(manifests);
+        let health_before = Some(stage.healthy_since.is_some());
         if is_new {
             stage.proved.retain(|it| repeats.is_none() || Some(*it) != stage.runs);
             (stage.runs, stage.commit, stage.healthy_since) = (Some(manifests), commit, None);
@@ -195,7 +203,8 @@ impl Fleet {
     }
 
     fn disturb(&mut self, dice: &mut fastrand::Rng) {
-        let (at, now) = (dice.usize(..STAGES), time(self.now));
+        let at = dice.usize(..STAGES);
+        let now = time(self.now);
         let root = &mut self.stages[at].root;
         match dice.u8(..40) {
             0..2 => _ = self.commit(0..STAGES, false),
@@ -204,7 +213,8 @@ impl Fleet {
             6 => self.set_health(at, false),
             7..14 => self.set_health(at, true),
             14 if let Some(target) = history::previous(root) => {
-                let (revision, release) = (target.revision.id.clone(), Some(target.number));
+                let revision = target.revision.id.clone();
+                let release = Some(target.number);
                 root.controls.pin = Some(Pin { revision, release, by: String::new(), since: now });
             }
             14..17 => root.controls.pin = None,
@@ -227,7 +237,8 @@ fn no_stage_runs_what_the_one_before_has_not_proved_and_all_catch_up_afterwards(
     let mut promotions = 0;
     for seed in 0..120 {
         println!("seed {seed}");
-        let (mut dice, mut fleet) = (fastrand::Rng::with_seed(seed), Fleet::new(seed % 2 == 0));
+        let mut dice = fastrand::Rng::with_seed(seed);
+        let mut fleet = Fleet::new(seed % 2 == 0);
         (0..600).for_each(|_| fleet.disturb(&mut dice));
         promotions += fleet.promotions;
 
@@ -244,7 +255,8 @@ fn no_stage_runs_what_the_one_before_has_not_proved_and_all_catch_up_afterwards(
 #[test]
 fn a_busy_monorepo_never_starves_the_last_stage() {
     for seed in 0..20 {
-        let (mut dice, mut fleet) = (fastrand::Rng::with_seed(seed), Fleet::new(seed % 2 == 0));
+        let mut dice = fastrand::Rng::with_seed(seed);
+        let mut fleet = Fleet::new(seed % 2 == 0);
         let mut releases = vec![(0, 1)];
         while fleet.now < 300 {
             // Each release stays just long enough to be proved, so the head hardly ever is.

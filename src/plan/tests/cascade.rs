@@ -49,7 +49,9 @@ fn random_web(rng: &mut fastrand::Rng) -> Vec<(Part, ObjectId, Meta)> {
 
 #[test]
 fn no_random_web_of_owners_loses_an_object_that_is_not_deleted_itself() {
-    let (policy, mut deletions, mut spared) = (Policy { max_prune: MaxPrune::Count(99), ..policy() }, 0, 0);
+    let policy = Policy { max_prune: MaxPrune::Count(99), ..policy() };
+    let mut deletions = 0;
+    let mut spared = 0;
     for seed in 0..500 {
         let web = random_web(&mut fastrand::Rng::with_seed(seed));
         let is_ours = |part: &Part| !matches!(part, Part::ForeignClaim | Part::Generated);

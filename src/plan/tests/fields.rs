@@ -23,7 +23,8 @@ fn ignoring(paths: &[&str]) -> Policy {
 
 /// What is left of `object` after a takeover for `manifest`; absent if none is needed.
 fn after_takeover(manifest: Value, object: &Live, policy: &Policy) -> Option<Value> {
-    let (desired, mut value) = (prepare(&[manifest], policy).objects.remove(0), object.value());
+    let desired = prepare(&[manifest], policy).objects.remove(0);
+    let mut value = object.value();
     let rules = Rules { desired: &desired, body: &desired.value(), policy, is_new_to_us: false };
     Some(Takeover::of(&object.metadata, &value, &rules, &[]))
         .filter(Takeover::is_needed)?

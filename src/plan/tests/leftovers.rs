@@ -22,7 +22,8 @@ fn service(spec: Value) -> Value {
 
 #[test]
 fn undeclared_fields_are_told_apart_by_who_manages_them() {
-    let (tcp, udp) = (r#"k:{"port":53,"protocol":"TCP"}"#, r#"k:{"port":53,"protocol":"UDP"}"#);
+    let tcp = r#"k:{"port":53,"protocol":"TCP"}"#;
+    let udp = r#"k:{"port":53,"protocol":"UDP"}"#;
     let ports = json!([{"port": 53, "protocol": "TCP", "targetPort": 53}, {"port": 53, "protocol": "UDP"}]);
     let item = json!({".": {}, "f:port": {}});
     let object = live(
@@ -30,9 +31,11 @@ fn undeclared_fields_are_told_apart_by_who_manages_them() {
         json!({"f:ports": {tcp: item, udp: item}, "f:config": {"f:ours": {}}}),
         json!({"f:config": {".": {}}, "f:extra": {}}),
     );
-    let (policy, current) = (policy(), object.value());
+    let policy = policy();
+    let current = object.value();
     let desired = prepare(&[service(json!({"ports": [{"port": 53}]}))], &policy).objects.remove(0);
-    let (body, owners) = (desired.value(), Owners::of(&object.metadata, "v1"));
+    let body = desired.value();
+    let owners = Owners::of(&object.metadata, "v1");
     let found = Leftovers::find(
         &owners,
         &current,

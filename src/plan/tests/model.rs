@@ -69,13 +69,17 @@ impl World {
             let ledger = Ledger::empty(&policy.owner);
             Side { policy, path: name.into(), git: BTreeSet::new(), ledger, keeps: false, never_prunes: false }
         };
-        let (dice, sides) = (fastrand::Rng::with_seed(seed), [side("red"), side("blue")]);
+        let dice = fastrand::Rng::with_seed(seed);
+        let sides = [side("red"), side("blue")];
         Self { dice, sabotage, sides, cluster: BTreeMap::new(), applied_by: HashMap::new(), fuel: 0, deletions: 0 }
     }
 
     fn step(&mut self) -> Result<(), String> {
-        let (which, name, roll) = (self.dice.usize(..2), self.dice.usize(..NAMES), self.dice.usize(..100));
-        let (id, choice) = (id_of(name), [None, Some(true), Some(false), None][self.dice.usize(..4)]);
+        let which = self.dice.usize(..2);
+        let name = self.dice.usize(..NAMES);
+        let roll = self.dice.usize(..100);
+        let id = id_of(name);
+        let choice = [None, Some(true), Some(false), None][self.dice.usize(..4)];
         match roll {
             0..20 => (name..NAMES.min(name + 6)).for_each(|name| self.declare(which, name)),
             20..32 => _ = self.sides[which].git.remove(&name),
@@ -127,8 +131,10 @@ impl World {
     }
 
     fn pass(&mut self, which: usize, allow: AllowPrune) -> Result<(), Halt> {
-        let (side, other) = (&self.sides[which], &self.sides[1 - which]);
-        let (policy, base) = (side.policy.clone(), side.ledger.clone());
+        let side = &self.sides[which];
+        let other = &self.sides[1 - which];
+        let policy = side.policy.clone();
+        let base = side.ledger.clone();
         let manifest = |name: &usize| object("v1", &id_of(*name).kind, &id_of(*name).name);
         let set = prepare(&side.git.iter().map(manifest).collect::<Vec<_>>(), &policy);
         let location = Location { repository: String::new(), path: side.path.clone() };
@@ -228,7 +234,8 @@ impl World {
             }
             PruneAction::Delete(_) => {
                 self.spend()?;
-                let (side, is_approved) = (&self.sides[which], is_approved(&candidate.entry, base));
+                let side = &self.sides[which];
+                let is_approved = is_approved(&candidate.entry, base);
                 let is_asked_for = is_approved || allow > AllowPrune::No;
                 let has_moved_house = base.root.settings.location.as_ref().is_some_and(|was| was.path != side.path);
                 let objections = [

@@ -29,7 +29,8 @@ fn inside(mut object: Value, namespace: &str) -> Value {
 
 impl Scenario {
     fn owning(objects: &[Value]) -> Self {
-        let (policy, ledger) = (policy(), Ledger::empty(&policy().owner));
+        let ledger = Ledger::empty(&policy().owner);
+        let policy = policy();
         let mut scenario = Self { policy, ledger, live: BTreeMap::new(), path: "prod", allow: AllowPrune::No };
         scenario.sync(objects);
         scenario
@@ -153,10 +154,8 @@ fn a_namespace_is_held_for_a_stranger_and_for_a_claim_that_a_pruned_object_made(
 #[test]
 fn no_flag_deletes_a_namespace_that_is_still_needed() {
     let namespaces = ["used", "kept", "agents", "kube-system"].map(|name| object("v1", "Namespace", name));
-    let (used, kept) = (
-        inside(config_map("a"), "used"),
-        annotated(inside(config_map("b"), "kept"), "helm.sh/resource-policy", "keep"),
-    );
+    let used = inside(config_map("a"), "used");
+    let kept = annotated(inside(config_map("b"), "kept"), "helm.sh/resource-policy", "keep");
     let mut scenario = Scenario::owning(&[&namespaces[..], &[used.clone(), kept]].concat());
     scenario.allow = AllowPrune::Data;
     assert_eq!(

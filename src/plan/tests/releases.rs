@@ -48,7 +48,8 @@ impl Sync {
         let pinned =
             self.root.controls.pin.as_ref().and_then(|pin| history::numbered(&self.root, pin.release?)).cloned();
         let revision = pinned.as_ref().map_or(commit(self.commits.len() - 1), |release| release.revision.clone());
-        let (manifests, began_with) = (self.manifests_at(&revision.id), self.root.history.last().cloned());
+        let manifests = self.manifests_at(&revision.id);
+        let began_with = self.root.history.last().cloned();
         let is_new = self.ran.last().is_none_or(|(last, _)| *last != manifests);
         self.ran.extend(is_new.then_some((manifests, false)));
         let started = Release {
@@ -75,22 +76,27 @@ impl Sync {
             };
             history::note(&mut self.root, seen);
         }
-        let (outcome, at) = ((!is_killed).then_some(outcome), Time::default());
+        let outcome = (!is_killed).then_some(outcome);
+        let at = Time::default();
         self.root.attempt = Some(Attempt { revision, outcome, errors: Vec::new(), at, by: String::new() });
         self.ran.last_mut().unwrap().1 |= !is_killed && is_sound(manifests);
     }
 
     fn pin(&mut self, release: &Release) {
-        let (revision, release) = (release.revision.id.clone(), Some(release.number));
+        let revision = release.revision.id.clone();
+        let release = Some(release.number);
         self.root.controls.pin = Some(Pin { revision, release, by: String::new(), since: Time::default() });
     }
 }
 
 #[test]
 fn random_histories_record_what_ran_and_return_only_to_what_was_healthy() {
-    let (mut rollbacks, mut refusals) = (0, 0);
+    let mut rollbacks = 0;
+    let mut refusals = 0;
     for seed in 0..200 {
-        let (mut dice, mut sync, mut fresh) = (fastrand::Rng::with_seed(seed), Sync::new(), 1..);
+        let mut dice = fastrand::Rng::with_seed(seed);
+        let mut sync = Sync::new();
+        let mut fresh = 1..;
         sync.commits.extend(fresh.next());
         for _ in 0..80 {
             match dice.u8(..10) {
@@ -120,7 +126,8 @@ fn random_histories_record_what_ran_and_return_only_to_what_was_healthy() {
                 assert_eq!(release.healthy == Some(true), was_healthy, "seed {seed}");
             }
 
-            let (head, wanted) = (commit(sync.commits.len() - 1), *sync.commits.last().unwrap());
+            let head = commit(sync.commits.len() - 1);
+            let wanted = *sync.commits.last().unwrap();
             let lack = dependency::lacks_commit(&sync.root, &head, digest(wanted), Time::default());
             let is_applied = lack.is_none() && dependency::lacks_apply(&sync.root).is_none();
             assert!(!is_applied || sync.ran.last().unwrap().0 == wanted, "seed {seed}: ready without the manifests");

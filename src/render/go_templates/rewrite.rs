@@ -66,7 +66,8 @@ pub fn rewrite(template: &str, number: usize, missing_key: MissingKey) -> Result
     let writer = Writer { number, missing_key };
     // Helm would drop a byte order mark at the start of a file.
     let mut out = Rewritten { text: r#"{{""}}"#.into(), actions: Vec::new() };
-    let (mut rest, mut line) = (template, 1);
+    let mut rest = template;
+    let mut line = 1;
     while let Some(start) = rest.find("{{") {
         let (text, from_action) = rest.split_at(start);
         let action = tokens::action(from_action).map_err(|why| {

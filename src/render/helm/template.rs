@@ -189,7 +189,8 @@ impl<'a> Renderer<'a> {
     /// Helm takes its capabilities either all from flags or all from the cluster. So if the Sync sets only the version
     /// or only the APIs, a small chart first prints the cluster's.
     fn completed_flags(&self, scratch: &Scratch) -> Result<Flags, SyncError> {
-        let (options, mut flags) = (self.ctx.options, self.flags.clone());
+        let options = self.ctx.options;
+        let mut flags = self.flags.clone();
         let sets_half = options.helm.is_some() && flags.kube_version.is_some() == flags.api_versions.is_empty();
         let Some(cluster) = options.cluster().filter(|_| sets_half) else { return Ok(flags) };
         let gateway = cluster.gateway(options.release_name())?;

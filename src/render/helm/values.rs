@@ -206,14 +206,16 @@ impl Opened {
     /// A template that gives `integers` their type back. Helm reads a file's numbers as floats, and prints a large one
     /// as 1.234567e+06. Each subchart has its own copy of the global values.
     pub fn integer_template(&self) -> String {
-        let (mut own, mut global) = (String::new(), String::new());
+        let mut own = String::new();
+        let mut global = String::new();
         for Assignment { path, value } in &self.integers {
             let Some((Step::Key(key), way)) = path.split_last() else { continue };
             let steps = way.iter().map(|step| match step {
                 Step::Key(key) => format!(" {}", json!(key)),
                 Step::Index(index) => format!(" {index}"),
             });
-            let (way, key) = (steps.collect::<String>(), json!(key));
+            let way = steps.collect::<String>();
+            let key = json!(key);
             let text = if path[0] == Step::Key("global".into()) { &mut global } else { &mut own };
             *text += &format!(r#"{{{{ $_ := set (index .Values{way}) {key} (int64 "{value}") }}}}"#);
         }

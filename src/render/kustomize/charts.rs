@@ -22,7 +22,8 @@ pub fn build(
 ) -> Result<Part, SyncError> {
     let ctx = workspace.ctx;
     let mut folders = company.folders.to_vec();
-    let (mut slots, mut loaded) = (Vec::new(), Vec::new());
+    let mut slots = Vec::new();
+    let mut loaded = Vec::new();
     for (place, chart) in charts {
         folders.extend((!folders.contains(&chart.folder)).then(|| chart.folder.clone()));
         let is_inflated = chart.inflation.is_some();

@@ -170,7 +170,8 @@ pub struct Gatherer<'a, 'b> {
 impl Gatherer<'_, '_> {
     /// `namespace` is the one that the chart inherits from the kustomizations around it.
     pub fn chart(&mut self, entry: &Entry, namespace: Option<&str>) -> Result<Chart, SyncError> {
-        let (file, path) = (self.file, entry.path());
+        let file = self.file;
+        let path = entry.path();
         let found = self.folder.find(self.ctx.tree, &path, file)?.filter(|(_, is_folder)| *is_folder);
         let mut chart = match &found {
             Some((folder, _)) => self.local(folder)?,

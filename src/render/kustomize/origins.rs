@@ -77,7 +77,8 @@ impl Origins {
 
     /// Goes by kind and name, for an object whose annotations a patch has replaced.
     fn guess(&self, object: &Value, inputs: &Inputs) -> Option<Position> {
-        let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
+        let kind = text(&object["kind"]);
+        let name = text(&object["metadata"]["name"]);
         let namespace = text(&object["metadata"]["namespace"]);
         let files =
             self.0.iter().filter(|((place, its), _)| *its == kind && inputs.roles.get(place) == Some(&Role::Resource));

@@ -173,7 +173,8 @@ fn merge(entries: &mut Vec<Value>, image: &Image) {
         set(entry, "newName", Some(name.into()));
     }
     // Both choose the version, and a digest that stayed would win over a new tag.
-    let (tag, digest) = (given(&image.new_tag), given(&image.digest));
+    let tag = given(&image.new_tag);
+    let digest = given(&image.digest);
     if tag.or(digest).is_some() {
         set(entry, "newTag", tag.map(Value::from));
         set(entry, "digest", digest.map(Value::from));

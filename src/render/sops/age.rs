@@ -56,7 +56,8 @@ fn encrypt(recipient: &PKey<Private>, content: &[u8]) -> Result<Vec<u8>, ErrorSt
 }
 
 fn seal(key: &[u8], is_last_chunk: bool, content: &[u8]) -> Result<Vec<u8>, ErrorStack> {
-    let (mut nonce, mut tag) = ([0; 12], [0; 16]);
+    let mut nonce = [0; 12];
+    let mut tag = [0; 16];
     nonce[11] = is_last_chunk.into();
     let sealed = encrypt_aead(Cipher::chacha20_poly1305(), key, Some(&nonce), &[], content, &mut tag)?;
     Ok([&sealed[..], &tag].concat())

@@ -56,7 +56,8 @@ pub fn unwrap(mut client: Client, entry: &Value) -> Result<Unwrapped, Fault> {
         let call = Call { service: "sts", region, url: endpoint("sts")?, headers: &[FORM], body };
         assumed = client.login(&format!("{region} {role}"), || call.send(&client, &sts, &login))?;
         let part = |tag| xml_text(&assumed, tag).ok_or_else(|| service::unreadable(&sts));
-        let (secret, session) = (client.secret(part("SecretAccessKey")?), client.secret(part("SessionToken")?));
+        let secret = client.secret(part("SecretAccessKey")?);
+        let session = client.secret(part("SessionToken")?);
         login = Login { id: part("AccessKeyId")?, secret, session };
     }
     let context = entry["context"].as_object().cloned().unwrap_or_default();

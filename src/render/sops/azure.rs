@@ -17,7 +17,8 @@ const PUBLIC_AUTHORITY: &str = "https://login.microsoftonline.com";
 const CLOUDS: [&str; 3] = ["azure.net", "azure.cn", "usgovcloudapi.net"];
 
 pub fn unwrap(mut client: Client, entry: &Value) -> Result<Unwrapped, Fault> {
-    let (name, version) = (text(entry, "name"), text(entry, "version"));
+    let name = text(entry, "name");
+    let version = text(entry, "version");
     let is_key = is_path_segment(name) && (version.is_empty() || is_path_segment(version));
     let vault =
         web_address(text(entry, "vault_url")).filter(|url| is_key && url.scheme() == "https" && url.path() == "/");
@@ -46,7 +47,8 @@ pub fn unwrap(mut client: Client, entry: &Value) -> Result<Unwrapped, Fault> {
             return Err(Fault::in_credentials(NAME, "needs tenantId, clientId, and clientSecret or clientCertificate"));
         }
     };
-    let (tenant, id) = (text(settings, tenant), text(settings, id));
+    let tenant = text(settings, tenant);
+    let id = text(settings, id);
     if !is_path_segment(tenant) {
         return Err(Fault::in_credentials(NAME, "has a tenant that is neither an ID nor a domain"));
     }
@@ -103,7 +105,8 @@ fn assertion(settings: &Value, id: &str, login: &Url) -> Option<String> {
     if settings["clientCertificateSendChain"] == true {
         header["x5c"] = chain.iter().filter_map(|it| Some(BASE64_STANDARD.encode(it.to_der().ok()?))).collect();
     }
-    let (now, nonce) = (chrono::Utc::now().timestamp(), format!("{:032x}", fastrand::u128(..)));
+    let now = chrono::Utc::now().timestamp();
+    let nonce = format!("{:032x}", fastrand::u128(..));
     let claims = json!({"aud": login.as_str(), "iss": id, "sub": id, "jti": nonce, "nbf": now - 10, "exp": now + 590});
     service::jwt(&key, &header, &claims)
 }

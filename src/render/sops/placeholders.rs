@@ -82,10 +82,12 @@ impl Reader<'_> {
             }
         }
         let [kind, name] = [&object["kind"], &object["metadata"]["name"]].map(|it| it.as_str().unwrap_or_default());
-        let (name, is_secret) = (format!("{kind}/{name}"), kind == "Secret");
+        let name = format!("{kind}/{name}");
+        let is_secret = kind == "Secret";
         // This notes the values that were dropped, too.
         for (field, mut value) in sealed.as_object().cloned().unwrap_or_default() {
-            let (key, is_encoded) = (format!("{name} {field}"), field == "binaryData" || field == "data" && is_secret);
+            let key = format!("{name} {field}");
+            let is_encoded = field == "binaryData" || field == "data" && is_secret;
             self.replace(&mut value, &key, is_encoded);
             self.replace(&mut object[&field], &key, is_encoded);
         }
@@ -114,7 +116,8 @@ impl Reader<'_> {
     }
 
     fn lines(&mut self, format: Format, sealed: &str) -> String {
-        let (mut plain, mut section) = (String::new(), "");
+        let mut plain = String::new();
+        let mut section = "";
         for line in sealed.lines() {
             if format == Format::Ini && line.starts_with('[') {
                 section = line;

@@ -41,7 +41,8 @@ pub fn unwrap(mut client: Client, entry: &Value, is_foreign: bool) -> Result<Vec
 /// The server's address, and the URL that decrypts. The file chooses both, and must not steer the token to another API.
 fn locate(entry: &Value) -> Option<(Url, Url)> {
     let address = web_address(text(entry, "vault_address"))?;
-    let (engine, key) = (text(entry, "engine_path").trim_matches('/'), text(entry, "key_name"));
+    let engine = text(entry, "engine_path").trim_matches('/');
+    let key = text(entry, "key_name");
     let url = below(&address, &format!("v1/{engine}/decrypt/{key}"));
     engine.split('/').chain([key]).all(is_path_segment).then_some((address, url))
 }

@@ -167,7 +167,8 @@ fn only_changed_files_are_read_again_and_only_the_last_render_is_kept() {
         assert_eq!(names(&files.render("", options, &cache).unwrap()), ["a", second]);
         files.reads.into_inner().unwrap().len()
     };
-    let (plain, other) = (Options::default(), Options { variables: Some(BTreeMap::new()), ..Options::default() });
+    let plain = Options::default();
+    let other = Options { variables: Some(BTreeMap::new()), ..Options::default() };
     assert_eq!([reads("b", &plain), reads("b", &plain), reads("c", &plain), reads("b", &plain)], [2, 0, 1, 1]);
     assert_eq!(reads("b", &other), 2);
 }

@@ -68,11 +68,14 @@ fn options(dice: &mut fastrand::Rng) -> Options {
 
 #[test]
 fn whatever_changes_the_same_inputs_mean_the_same_render() {
-    let (mut skipped, mut differed) = (0, 0);
+    let mut skipped = 0;
+    let mut differed = 0;
     for seed in 0..120 {
         let dice = &mut fastrand::Rng::with_seed(seed);
         let mut files = Files::of(&[("apps/shop/base.yaml", &object("base")), ("lib/lib.yaml", &object("lib"))]);
-        let (mut now, cache, mut last) = (options(dice), Cache::default(), None::<(String, RenderInputs)>);
+        let mut now = options(dice);
+        let cache = Cache::default();
+        let mut last = None::<(String, RenderInputs)>;
         for step in 0..30 {
             if dice.u8(..8) == 0 {
                 now = options(dice);

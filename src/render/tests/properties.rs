@@ -100,7 +100,9 @@ fn every_path_that_is_accepted_stays_in_the_tree() {
                 .collect::<Vec<_>>()
                 .join("/")
         };
-        let (one, two, wanted) = (format!("-> {}", path()), format!("-> {}", path()), path());
+        let one = format!("-> {}", path());
+        let two = format!("-> {}", path());
+        let wanted = path();
         let files = Files::of(&[("a/b", ""), ("a/one", &one), ("two", &two)]);
         if let Some(real) = paths::follow("a", &wanted).and_then(|path| paths::resolve(&files, &path).ok()?) {
             assert!(["", "a", "a/b"].contains(&real.path.as_str()), "{wanted} led to {}", real.path);

@@ -65,7 +65,8 @@ fn what_editors_and_copying_leave_behind_is_named() {
 
 #[test]
 fn what_kubectl_would_silently_lose_is_refused() {
-    let (a, b) = (object("a"), object("b"));
+    let a = object("a");
+    let b = object("b");
     let cases = [
         (format!("{a}{b}"), "a.yaml:5: a top-level key is repeated"),
         (format!("{a}...\n{b}"), "a.yaml:6: a second document"),

@@ -39,7 +39,8 @@ impl Comparison {
     pub async fn open(resolver: &SyncResolver, against: &str, new: Vec<Arc<Sync>>) -> Result<Self, SyncError> {
         let config = locked(&resolver.0.known_syncs).config.clone();
         let mut subjects = Subjects::new(resolver.0.sources.clone());
-        let (mut old, mut warning) = (new.clone(), None);
+        let mut old = new.clone();
+        let mut warning = None;
         let checkout = config.as_ref().and_then(|config| checkout_around(&config.path));
         let has_own_checkout = checkout.is_some();
         if let Some((config, (top, inside))) = config.zip(checkout) {
@@ -64,7 +65,8 @@ impl Comparison {
 
     /// A report for each of the `chosen` Syncs, and for all that descend from them on either side.
     pub async fn run(mut self, chosen: &[Owner]) -> Vec<Compared> {
-        let (mut roots, mut unreadable) = (Vec::new(), Vec::new());
+        let mut roots = Vec::new();
+        let mut unreadable = Vec::new();
         for sync in self.syncs() {
             let owner = sync.owner();
             let find = |all: &[Arc<Sync>]| all.iter().find(|it| it.owner() == owner).cloned();

@@ -84,8 +84,10 @@ fn pairs(trees: &Trees) -> Pairs<'_> {
 
 impl<'a> State<'a> {
     fn of(node: &'a Node) -> Self {
-        let (policy, rendered) = (Policy::of_sync(&node.sync), rendered(node));
-        let (discovery, entries) = (&Default::default(), &Default::default());
+        let policy = Policy::of_sync(&node.sync);
+        let rendered = rendered(node);
+        let discovery = &Default::default();
+        let entries = &Default::default();
         let context = Context { policy: &policy, discovery, entries, judge: &HealthChecker::default() };
         // The reading has prepared the same manifests, and has failed if that did.
         let set = rendered.and_then(|rendered| prepare::prepare(rendered, &context).ok()).unwrap_or_default();
@@ -133,7 +135,8 @@ impl Reporter<'_> {
             }
             return Compared { report: Redacted::new(report, &redactor).into_inner(), is_quiet: false };
         };
-        let (nothing, place) = (DesiredSet::default(), &self.places[&new.node.sync.hops()]);
+        let nothing = DesiredSet::default();
+        let place = &self.places[&new.node.sync.hops()];
         let arriving: Vec<_> = applied(&new.set).filter_map(|it| place.released.get(&it.id)).collect();
         arriving.iter().for_each(|(from, _)| from.add_secrets_to(&mut redactor));
         report.objects = offline::compare(&Step {
@@ -190,7 +193,8 @@ impl Reporter<'_> {
     /// For a Sync that only the old side has. `going` counts the objects that the whole tree would lose.
     fn removed(&self, old: &State, going: usize) -> SyncReport {
         let parent = old.node.parent().map(Owner::to_string);
-        let (child, roster) = (self.roster.get(&old.owner), &self.roster);
+        let child = self.roster.get(&old.owner);
+        let roster = &self.roster;
         if let Some(hider) = child.and_then(|child| self.trees.hider(child, roster)) {
             let message = format!("it is not compared, since Sync {hider} cannot be rendered");
             return SyncReport { parent, ..SyncReport::skipped(&old.owner, message) };

@@ -43,7 +43,8 @@ pub fn rendered(node: &Node) -> Option<&Rendered> {
 impl Trees {
     pub fn new(Sides(sides): &Sides, root: Owner, syncs: [Option<Arc<Sync>>; 2]) -> Self {
         let expander = |at: usize| Some(Expander::new(&sides[at].1, syncs[at].as_ref()?, None, Use::Placeholders));
-        let (expanders, sides) = ([0, 1].map(expander), sides.each_ref().map(|(side, _)| side.clone()));
+        let expanders = [0, 1].map(expander);
+        let sides = sides.each_ref().map(|(side, _)| side.clone());
         Self { root, old: None, new: None, sides, expanders, outdated: Some(BTreeSet::new()) }
     }
 

@@ -140,7 +140,8 @@ fn local_paths_start_from_the_config_files_folder() {
     let remote = document("b", "").replace("https://git.example/", "git@git.example:");
     let folder = folder(&[("c.yaml", &format!("{local}---\n{remote}"))]);
     let syncs = read(&folder).unwrap();
-    let (local, remote) = (&syncs[0].spec.source, &syncs[1].spec.source);
+    let local = &syncs[0].spec.source;
+    let remote = &syncs[1].spec.source;
     assert_eq!(local.repo.as_deref(), folder.path().join("../shop").to_str());
     assert_eq!(local.credentials.as_ref().unwrap().dir, Some(folder.path().join("git")));
     assert_eq!(remote.repo.as_deref(), Some("git@git.example:shop.git"));
@@ -182,7 +183,8 @@ fn no_damage_to_a_config_causes_a_panic() {
         "a",
         "  windows: [{kind: deny, schedule: '0 1 * * 5', duration: 1h}]\n  helm: {values: {é: &a [1]}}\n",
     );
-    let (mut rng, folder) = (fastrand::Rng::with_seed(7), folder(&[]));
+    let mut rng = fastrand::Rng::with_seed(7);
+    let folder = folder(&[]);
     let mut refused = 0;
     for _ in 0..500 {
         let mut bytes = whole.clone().into_bytes();

@@ -49,7 +49,8 @@ pub fn owner_of(id: &ObjectId, root: &Root) -> Owner {
 impl Child<'_> {
     /// Why the parent may not declare this document, whatever it says.
     pub fn trespass(&self) -> Option<String> {
-        let (id, parent) = (&self.document.id, self.parent.owner());
+        let id = &self.document.id;
+        let parent = self.parent.owner();
         if let Some(namespace) = self.confined_to.filter(|namespace| **namespace != id.namespace) {
             return Some(format!(
                 "Sync {parent} acts as an account of namespace {namespace}, so its documents must be there"
@@ -71,7 +72,8 @@ impl Child<'_> {
 
     /// For a Sync that has the name of a translated child, the namespace of that child's document.
     fn namesakes_namespace(&self) -> Option<&str> {
-        let (id, parent) = (&self.document.id, &self.parent.sync);
+        let id = &self.document.id;
+        let parent = &self.parent.sync;
         let root = parent.spec.member.as_ref()?.lineage.as_ref().map_or(&parent.namespace, |it| &it.root.namespace);
         child_name::namespace_in(&id.name).filter(|_| id.group == "espalier.dev" && id.namespace == *root)
     }

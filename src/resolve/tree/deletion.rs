@@ -54,9 +54,11 @@ async fn retire_descendants(
     tenant: Option<Tenant>,
     how: Finalization,
 ) -> Result<Vec<SyncReport>, SyncError> {
-    let (owner, cluster) = (&ctx.policy.owner, ctx.state_cluster.clone());
+    let owner = &ctx.policy.owner;
+    let cluster = ctx.state_cluster.clone();
     let root = ctx.policy.lineage.as_ref().map_or(owner, |it| &it.root).clone();
-    let (store, own_store) = (Store::new(&cluster, &root), Store::new(&cluster, owner));
+    let store = Store::new(&cluster, &root);
+    let own_store = Store::new(&cluster, owner);
     let roster = store.roster().await?;
     if roster.descendants(owner).next().is_none() {
         return Ok(Vec::new());
@@ -74,7 +76,9 @@ async fn retire_descendants(
         };
         own_store.edit(begin).await?;
     }
-    let (options, timeout, cancel) = (ctx.options.clone(), ctx.policy.timeout, ctx.cancel.clone());
+    let options = ctx.options.clone();
+    let timeout = ctx.policy.timeout;
+    let cancel = ctx.cancel.clone();
     let retirement = Retirement { resolver: resolver.clone(), tenant, cluster, store, root, options, timeout, cancel };
     let prepare = |child: &mut Enrolled, theirs: &mut SyncContext| {
         child.keeps_objects |= ctx.policy.keeps_on_delete(&own.settings);

@@ -106,7 +106,8 @@ impl Expansion {
     }
 
     fn too_many(&self, going: usize, by: &Node) -> Option<(HoldKind, String)> {
-        let (limit, owned) = (by.sync.spec.max_prune.unwrap_or_default(), going + self.staying());
+        let limit = by.sync.spec.max_prune.unwrap_or_default();
+        let owned = going + self.staying();
         let why = format!("{going} of the tree's {owned} objects would go, which is more than maxPrune ({limit})");
         limit.is_exceeded(going, owned).then_some((HoldKind::TooMany, why))
     }

@@ -95,7 +95,8 @@ impl Expander {
             cluster_secrets: Vec::new(),
             taken: BTreeSet::new(),
         };
-        let (known, caches) = (Arc::new(known), Arc::default());
+        let known = Arc::new(known);
+        let caches = Arc::default();
         Self {
             resolver: resolver.clone(),
             tenant,
@@ -169,7 +170,8 @@ impl Expander {
 
     /// Walks the tree, and reads what is due. Returns the expansion once nothing is.
     async fn step(&mut self, round: &mut Round, generator: &Arc<Generator>) -> Option<Expansion> {
-        let (known, generator) = (self.known.clone(), generator.clone());
+        let known = self.known.clone();
+        let generator = generator.clone();
         let walked = tokio::task::spawn_blocking(move || known.walk(&generator)).await;
         let Walked { mut expansion, own, generated, wanted } =
             walked.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));

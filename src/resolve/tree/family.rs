@@ -59,7 +59,8 @@ impl Expansion {
 impl Siblings for TreeSiblings {
     fn family<'a>(&'a self, op: Asker<'a>, deadline: Instant) -> BoxFuture<'a, Family> {
         async move {
-            let (own, discovery) = (&op.ctx.policy.owner, op.discovery);
+            let own = &op.ctx.policy.owner;
+            let discovery = op.discovery;
             let root = op.ctx.policy.lineage.as_ref().map_or(own, |it| &it.root).clone();
             let ctx = op.ctx;
             let desired = op.desired.map(|objects| objects.iter().map(|it| it.id.clone()).collect::<BTreeSet<_>>());

@@ -39,7 +39,8 @@ pub fn inherit(source: &mut SourceSpec, set: &SourceSpec) -> bool {
     if source.repo.is_some() || source.dir.is_some() {
         return false;
     }
-    let (own, set) = (std::mem::take(source), set.clone());
+    let own = std::mem::take(source);
+    let set = set.clone();
     let has_own_ref = own.reference.is_some() || own.semver.is_some();
     let (reference, semver) = if has_own_ref { (own.reference, own.semver) } else { (set.reference, set.semver) };
     *source = SourceSpec {

@@ -89,7 +89,8 @@ impl Node {
 
     /// A substituted secret may be part of the address.
     pub(super) fn masked_location(&self) -> Option<Location> {
-        let (Location { repository, path }, secrets) = (self.location()?, &self.sync.spec.member.as_ref()?.secrets.0);
+        let Location { repository, path } = self.location()?;
+        let secrets = &self.sync.spec.member.as_ref()?.secrets.0;
         Some(Location { repository: secrets.mask(&repository).to_string(), path: secrets.mask(&path).to_string() })
     }
 
@@ -157,7 +158,8 @@ impl Expansion {
 
     /// What the roster is to remember of a child.
     pub(super) fn enrolled(&self, node: &Node) -> Option<Enrolled> {
-        let (hops, to_root) = (node.sync.hops(), self.nodes[&self.root].sync.hops());
+        let hops = node.sync.hops();
+        let to_root = self.nodes[&self.root].sync.hops();
         let parent = self.nodes.get(node.parent()?)?;
         let account = node.sync.spec.service_account_name.clone();
         Some(Enrolled {

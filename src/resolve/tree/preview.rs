@@ -27,7 +27,9 @@ pub async fn preview(resolver: &SyncResolver, root: &Sync, options: &Options) ->
         let cluster = resolver.state_cluster(&expander.scoped(&expansion.nodes[&expansion.root].sync)).await?;
         let store = Store::new(&cluster, &expansion.root);
         let roster = Arc::new(store.roster().await?);
-        let (resolver, options, cancel) = (resolver.clone(), options.clone(), CancellationToken::new());
+        let resolver = resolver.clone();
+        let options = options.clone();
+        let cancel = CancellationToken::new();
         let retirement = Retirement {
             resolver,
             tenant: None,

@@ -241,7 +241,8 @@ impl Task<'_> {
         let store = Store::new(&ctx.state_cluster.request_scope(), &ctx.policy.owner);
         let ledger = store.load_with_others(None).await.ok()?.ledger;
         let Recalled { record, objects } = Recalled::of(&ctx, &*ctx.target.discovery().await.ok()?, &ledger)?;
-        let (identity, ids) = (ledger.root.history.last()?.identity?, objects.iter().map(|it| it.id.clone()));
+        let identity = ledger.root.history.last()?.identity?;
+        let ids = objects.iter().map(|it| it.id.clone());
         let content = Content {
             identity,
             basis: record.basis.unwrap_or(identity),
@@ -299,7 +300,8 @@ impl Task<'_> {
         let set = prepare::prepare(&rendered, &context).map_err(masked)?;
         let applied = || set.objects.iter().filter(|it| !it.directives.has(Directive::Skip));
         let desired: BTreeMap<_, _> = applied().map(|it| (&it.id, it)).collect();
-        let (mut values, mut companions) = (BTreeMap::new(), Vec::new());
+        let mut values = BTreeMap::new();
+        let mut companions = Vec::new();
         let may_matter = |it: &&Manifest| {
             [r#""kind":"Secret""#, r#""kind":"ConfigMap""#, FLUX_ALERTS].iter().any(|text| it.json().contains(text))
         };

@@ -126,7 +126,9 @@ impl Retirement {
         how: Finalization,
     ) -> Result<(Vec<Leaving>, Vec<SyncReport>), SyncError> {
         let open = |child: Enrolled| async move { (self.open_one(&child).await, child) };
-        let (mut opened, mut failed, mut gone) = (Vec::new(), Vec::new(), Vec::new());
+        let mut opened = Vec::new();
+        let mut failed = Vec::new();
+        let mut gone = Vec::new();
         for (leaving, child) in all(children, open).await {
             match leaving {
                 Ok(Some(leaving)) => opened.push(leaving),

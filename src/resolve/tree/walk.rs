@@ -185,7 +185,8 @@ impl Walk<'_> {
         units.sort_by_key(|(document, ..)| document.id.name != parent.sync.name && document.id.name != "flux-system");
         let last_order = units.iter().map(|(it, ..)| it.order).chain(content.last_order).max().unwrap_or_default();
         for (document, set, written) in &units {
-            let (visible, secrets) = (self.visible_to(&document.id), self.secrets_of(written, content));
+            let visible = self.visible_to(&document.id);
+            let secrets = self.secrets_of(written, content);
             let child = Child {
                 document,
                 parent: &parent,
@@ -228,7 +229,8 @@ impl Walk<'_> {
         content: &Content,
         confined_to: Option<&String>,
     ) -> (Applications, Option<Node>) {
-        let (visible, secrets) = (self.visible_to(&set.id), self.secrets_of(set, content));
+        let visible = self.visible_to(&set.id);
+        let secrets = self.secrets_of(set, content);
         let child = Child { document: set, parent, confined_to, visible: &visible, secrets: &secrets };
         let root = &self.walked.expansion.nodes[&self.walked.expansion.root];
         let generated = self.generator.generate(child, self.setting, pinned_revision(root));
@@ -244,7 +246,8 @@ impl Walk<'_> {
     /// Whether the document is the root's own. It has the root's path, and `flux bootstrap` may have given it another
     /// address for the repository.
     fn describes_root(&mut self, child: Child) -> bool {
-        let (id, root) = (&child.document.id, self.setting.root);
+        let id = &child.document.id;
+        let root = self.setting.root;
         if self.walked.own.is_some() || self.known.not_own.contains(id) {
             return false;
         }
@@ -298,7 +301,8 @@ impl Walk<'_> {
 
     /// Returns the child's owner if it is new to the tree.
     fn add(&mut self, mut node: Node, parent: &Node) -> Option<Owner> {
-        let (owner, nodes) = (node.owner(), &self.walked.expansion.nodes);
+        let owner = node.owner();
+        let nodes = &self.walked.expansion.nodes;
         let at = &node.declaration.position;
         let lineage: Vec<_> =
             std::iter::successors(Some(parent), |it| nodes.get(it.parent()?)).map(Node::owner).collect();

@@ -153,7 +153,8 @@ mod tests {
 
     #[test]
     fn a_mangled_file_or_signature_never_trusts_a_stranger() {
-        let ((key, _), (_, stranger)) = (signed_by(1, "git"), signed_by(2, "git"));
+        let (key, _) = signed_by(1, "git");
+        let (_, stranger) = signed_by(2, "git");
         let file = format!("\"a b\" namespaces=\"git\",valid-after=\"20260101Z\" {key} note\nb {key}\n");
         for_each_mutation(&file, |file| assert!(check(file, &stranger).is_err(), "{file}"));
         for_each_mutation(&stranger.signature, |signature| {

@@ -96,9 +96,11 @@ async fn repacking_leaves_a_large_pack_alone_until_most_of_it_is_unused() {
 #[test]
 fn a_copy_holds_just_the_commit_and_its_files_whatever_they_were_deltas_against() {
     let scene = Scene::new();
-    let (mut random, mut files) = (fastrand::Rng::with_seed(1), [0, 1, 2].map(noise));
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut files = [0, 1, 2].map(noise);
     let commits = [(); 8].map(|()| {
-        let (changed, place) = (random.usize(..3), random.usize(..40_000));
+        let changed = random.usize(..3);
+        let place = random.usize(..40_000);
         files[changed].insert_str(place, "changed");
         scene.repo.write_all(files.iter().enumerate().map(|(n, text)| (format!("{n}/file"), text.as_str())));
         scene.repo.write("0/twin", format!("{}twin", files[0])).commit()
@@ -108,7 +110,8 @@ fn a_copy_holds_just_the_commit_and_its_files_whatever_they_were_deltas_against(
         let mut packs = files_in(&scene.repo.path.join(".git/objects/pack"));
         packs.retain(|path| path.extension().is_some_and(|extension| extension == "pack"));
         for commit in &commits {
-            let (from, into) = (git2::Repository::open(&scene.repo.path).unwrap(), scratch());
+            let from = git2::Repository::open(&scene.repo.path).unwrap();
+            let into = scratch();
             let deadline = crate::network::Deadline::until(soon());
             let copy = repack::copy(&from, &packs, &[commit.parse().unwrap()], into.path(), &deadline).unwrap();
             let ids = |arguments: &[&str]| -> std::collections::BTreeSet<git2::Oid> {

@@ -164,7 +164,8 @@ async fn among_tags_of_one_version_the_newest_commit_wins() {
 
 #[tokio::test]
 async fn argo_cd_follows_a_branch_named_like_a_range_until_a_tag_fits() {
-    let (scene, spec) = (Scene::new(), json!({"semver": "1.x", "readAs": "argocd"}));
+    let scene = Scene::new();
+    let spec = json!({"semver": "1.x", "readAs": "argocd"});
     scene.commit("branch");
     scene.repo.git(&["branch", "1.x"]);
     scene.commit("tag");

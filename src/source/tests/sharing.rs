@@ -10,7 +10,8 @@ async fn many_syncs_of_one_repository_share_one_listing_and_one_fetch() {
     let scene = Scene::new();
     let server = scene.serve_http();
     let poll = async || {
-        let (since, sources) = (Instant::now(), (0..200).map(|n| scene.open(json!({"path": format!("app-{n}")}))));
+        let since = Instant::now();
+        let sources = (0..200).map(|n| scene.open(json!({"path": format!("app-{n}")})));
         let checkouts = join_all(sources.map(async |source| source.head(since, soon()).await.unwrap())).await;
         let head = scene.repo.head();
         assert!(checkouts.iter().all(|checkout| checkout.revision.id == head));

@@ -95,7 +95,8 @@ async fn a_tenant_gets_nothing_from_the_cache_of_another_namespace_or_credential
 
 #[tokio::test]
 async fn one_syncs_authority_is_not_trusted_for_another() {
-    let (scene, certificates) = (Scene::new(), Certificates::generate());
+    let scene = Scene::new();
+    let certificates = Certificates::generate();
     let root = scene.home.path().to_owned();
     let server = Server::https(&certificates, move |request| git_backend(&root, request));
     scene.repo.set_url(&format!("{}/repo", server.url));
@@ -109,7 +110,8 @@ async fn one_syncs_authority_is_not_trusted_for_another() {
 #[tokio::test]
 async fn a_submodule_is_fetched_when_it_is_entered_and_with_credentials_only_from_the_same_site() {
     let scene = Scene::new();
-    let (other_site, server) = (scene.serve_http(), guarded(&scene));
+    let other_site = scene.serve_http();
+    let server = guarded(&scene);
     for url in ["../library", &format!("{}/library", server.url), &format!("{}/library", other_site.url)] {
         add_submodule(&scene, url);
         let tree = as_tenant(&scene, json!({}), "a", keys(&[("bearerToken", "right")])).await.unwrap().tree;

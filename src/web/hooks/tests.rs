@@ -17,10 +17,12 @@ struct Socket {
 
 impl Socket {
     fn open(secret_text: &str) -> Result<Self, SyncError> {
-        let (runtime, secret) = (tokio::runtime::Runtime::new().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let secret = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&secret, secret_text).unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (address, pushes) = (listener.local_addr().unwrap(), Arc::<Mutex<Vec<_>>>::default());
+        let address = listener.local_addr().unwrap();
+        let pushes = Arc::<Mutex<Vec<_>>>::default();
         let heard = pushes.clone();
         runtime.spawn(serve_hooks(listener, secret.path().into(), move |keys| locked(&heard).push(keys))?);
         Ok(Self { address, secret, pushes, _runtime: runtime })

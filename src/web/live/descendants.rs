@@ -42,7 +42,9 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 
 impl Descendant {
     pub fn of(kind: &'static str, object: &Value) -> Self {
-        let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
+        let metadata = &object["metadata"];
+        let spec = &object["spec"];
+        let status = &object["status"];
         let container = |spec: &Value| {
             let mut statuses = items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
             Container::of(spec, statuses.find(|it| it["name"] == spec["name"]).unwrap_or(&Value::Null))
@@ -65,7 +67,8 @@ impl Descendant {
 impl Container {
     fn of(spec: &Value, status: &Value) -> Self {
         let end = |state: &Value| {
-            let (ended, code) = (&state["terminated"], state["terminated"]["exitCode"].as_i64()?);
+            let ended = &state["terminated"];
+            let code = state["terminated"]["exitCode"].as_i64()?;
             Some(format!("{}, exit code {code}", ended["reason"].as_str().unwrap_or("ended")))
         };
         let state = &status["state"];
@@ -92,7 +95,8 @@ pub fn tree(mut all: Vec<Descendant>, root: &Value, takes_all: bool) -> Vec<Desc
         owned.sort_by_key(|it| (it.verdict.health, it.created, Reverse(it.name.clone())));
         owned
     };
-    let (mut open, mut tree) = (owned_by(&mut all, &text(root), 0), Vec::new());
+    let mut open = owned_by(&mut all, &text(root), 0);
+    let mut tree = Vec::new();
     while let Some(next) = open.pop() {
         open.extend(owned_by(&mut all, &next.uid, next.depth + 1));
         tree.push(next);

@@ -71,7 +71,8 @@ pub async fn descendants(reader: &Reader<'_>, id: &ObjectId, object: &Value) -> 
         let keep = |live: Live| Some(Descendant::of(kind, &live.value())).filter(|it| !it.owners.is_empty());
         Ok(reader.cluster.list_as(&resource, query, keep).await.map_err(unread)?.0)
     };
-    let (mut all, mut problems) = (Vec::new(), Vec::new());
+    let mut all = Vec::new();
+    let mut problems = Vec::new();
     for listed in futures::future::join_all(kinds.iter().copied().map(list)).await {
         listed.map_or_else(|problem| problems.push(problem), |listed| all.extend(listed));
     }
@@ -83,8 +84,8 @@ pub async fn descendants(reader: &Reader<'_>, id: &ObjectId, object: &Value) -> 
 
 /// Those of the object and its descendants, newest first.
 pub async fn events(reader: &Reader<'_>, id: &ObjectId, below: &[Descendant]) -> Result<Vec<Event>, SyncError> {
-    let (resource, namespace) =
-        (ApiResource::events(), if id.namespace.is_empty() { "default" } else { &id.namespace });
+    let resource = ApiResource::events();
+    let namespace = if id.namespace.is_empty() { "default" } else { &id.namespace };
     reader.require("list", (&resource, ""), namespace, "").await?;
     let keep = |live: Live| {
         let event = live.value();

@@ -92,7 +92,8 @@ impl Provider {
         )
         .set_auth_type(if takes_basic { AuthType::BasicAuth } else { AuthType::RequestBody })
         .set_redirect_uri(self.issuer.redirect()?);
-        let (code, verifier) = (AuthorizationCode::new(code.into()), PkceCodeVerifier::new(attempt.verifier.clone()));
+        let code = AuthorizationCode::new(code.into());
+        let verifier = PkceCodeVerifier::new(attempt.verifier.clone());
         let exchange = move || {
             let request = client.exchange_code(code).map_err(|error| unusable(&error))?.set_pkce_verifier(verifier);
             request.request(&send).map_err(|error| unusable(&error))

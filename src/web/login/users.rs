@@ -43,7 +43,8 @@ impl Users {
         session_length: Duration,
     ) -> Self {
         let sessions = Sessions::new(namespace, format!("session {takes_tokens} {issuer:?}"));
-        let (provider, (tokens, rights)) = (issuer.map(Provider::new), Default::default());
+        let provider = issuer.map(Provider::new);
+        let (tokens, rights) = Default::default();
         Self { resolver, takes_tokens, provider, session_length, sessions, tokens, rights }
     }
 

@@ -115,8 +115,8 @@ impl<'a> Viewer<'a> {
 
     pub async fn visible(&self, owners: Vec<Owner>) -> Result<HashSet<Owner>, SyncError> {
         let Role::User(users, user) = &self.role else { return Ok(owners.into_iter().collect()) };
-        let (cluster, refusal_life) =
-            (&users.cluster().await?, REVIEW_LIFE * (owners.len() / REVIEWS_PER_LIST).clamp(1, 12) as u32);
+        let cluster = &users.cluster().await?;
+        let refusal_life = REVIEW_LIFE * (owners.len() / REVIEWS_PER_LIST).clamp(1, 12) as u32;
         let review = |owner: Owner| async move {
             Ok(users.allows_lately(cluster, user, permission("get", &owner), refusal_life).await?.then_some(owner))
         };
@@ -161,7 +161,8 @@ impl Reader<'_> {
         namespace: &str,
         name: &str,
     ) -> Result<(), SyncError> {
-        let (group, plural) = (resource.group.clone(), &resource.plural);
+        let group = resource.group.clone();
+        let plural = &resource.plural;
         let asked = Permission {
             verb,
             group,

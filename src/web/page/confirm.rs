@@ -55,7 +55,8 @@ fn seen(visit: &Visit<'_>, request: &Request) -> (Digest, String) {
 
 /// What the request would answer now.
 async fn rehearse(visit: &Visit<'_>, request: &Request) -> Result<Done, SyncError> {
-    let (Status { report, .. }, refused) = (&visit.sync.status, |why: &str| Err(SyncError::new(Code::Refused, why)));
+    let Status { report, .. } = &visit.sync.status;
+    let refused = |why: &str| Err(SyncError::new(Code::Refused, why));
     let Some(ledger) = &visit.sync.ledger else { return refused("it has no ledger, so it cannot be steered") };
     let request = match request {
         Request::Approve { .. } if report.approval().is_none() => return refused("no deletion is held"),
@@ -103,7 +104,8 @@ pub async fn submit(visit: &Visit<'_>, form: &Fields) -> Result<Content, SyncErr
 
 /// `typed` is what an earlier try has sent, and `refusal` why that has failed.
 pub async fn of(visit: &Visit<'_>, typed: &Fields, refusal: Option<SyncError>) -> Result<Content, SyncError> {
-    let (owner, view) = (visit.owner(), visit.view);
+    let owner = visit.owner();
+    let view = visit.view;
     let request = request(visit, &Fields::default())?;
     visit.viewer.require(request.verb(), owner).await?;
     let sync = current(visit, &request).await;
@@ -114,7 +116,8 @@ pub async fn of(visit: &Visit<'_>, typed: &Fields, refusal: Option<SyncError>) -
         Some(target) => html! { h2.section { "What would change" } (diff::section(visit, target, PATIENCE).await) },
         None => html! {},
     };
-    let (title, back) = (format!("{verb}: {}", owner.name), View::of(owner).href());
+    let title = format!("{verb}: {}", owner.name);
+    let back = View::of(owner).href();
     let is_destructive = matches!(request, Request::Approve { .. } | Request::Promote { skip_gates: true, .. });
     let markup = html! {
         div.heading { div { (visit.breadcrumbs(None)) h1 { (title) } } }
@@ -176,7 +179,8 @@ fn intent(visit: &Visit<'_>, request: &Request) -> (String, Option<Target>) {
 }
 
 fn explanation(visit: &Visit<'_>, request: &Request, done: &Done, typed: &Fields) -> Markup {
-    let (Status { report, root, .. }, owner) = (&visit.sync.status, visit.owner());
+    let Status { report, root, .. } = &visit.sync.status;
+    let owner = visit.owner();
     let reason = |is_required: bool| {
         html! {
             label { "Reason" @if !is_required { span.faint { " (optional)" } }

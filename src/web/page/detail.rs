@@ -15,7 +15,8 @@ use std::collections::HashSet;
 
 pub async fn of(visit: &Visit<'_>) -> Result<Content, SyncError> {
     let Visit { sync, view, .. } = visit;
-    let (status, owner) = (&sync.status, visit.owner());
+    let status = &sync.status;
+    let owner = visit.owner();
     let (offers, children) = tokio::try_join!(Offers::of(visit), descendants(visit))?;
     let summary = status.summary();
     let placed: Vec<_> = children.iter().map(|row| &row.summary).filter(|it| grid::has_a_place(it)).collect();
@@ -57,7 +58,8 @@ async fn descendants(Visit { console, viewer, sync, .. }: &Visit<'_>) -> Result<
     if root.is_some_and(|root| root.applied.is_some() && root.settings.definition.is_none()) {
         return Ok(Vec::new());
     }
-    let (mut others, mut found) = (console.backend.owners().await?, Vec::<Owner>::new());
+    let mut others = console.backend.owners().await?;
+    let mut found = Vec::<Owner>::new();
     let mut parents = HashSet::from([sync.status.root.owner.to_string()]);
     while !parents.is_empty() {
         let is_child = |(_, parent): &mut (_, Option<String>)| parent.as_ref().is_some_and(|it| parents.contains(it));
@@ -69,7 +71,8 @@ async fn descendants(Visit { console, viewer, sync, .. }: &Visit<'_>) -> Result<
 }
 
 fn buttons(visit: &Visit<'_>, offers: &Offers) -> Markup {
-    let (status, owner) = (&visit.sync.status, visit.owner());
+    let status = &visit.sync.status;
+    let owner = visit.owner();
     let previous = visit.sync.ledger.as_ref().and_then(|ledger| history::previous(&ledger.root));
     html! {
         nav.buttons aria-label="Actions" {
@@ -83,7 +86,8 @@ fn buttons(visit: &Visit<'_>, offers: &Offers) -> Markup {
 
 fn facts(status: &Status) -> Markup {
     let Status { report, root, .. } = status;
-    let (settings, place) = (&root.settings, &report.placement);
+    let settings = &root.settings;
+    let place = &report.placement;
     let described = |it: &Revision| {
         html! {
             (commit(it, root)) " " (it.subject)

@@ -27,7 +27,8 @@ pub async fn of(visit: &Visit<'_>) -> Content {
 
 /// Without the source, it lists what the last pass has left.
 pub async fn section(visit: &Visit<'_>, target: Target, patience: Duration) -> Markup {
-    let (Visit { console, viewer, view, sync }, owner) = (visit, visit.owner());
+    let Visit { console, viewer, view, sync } = visit;
+    let owner = visit.owner();
     let shown = async {
         let whole = console.preview(sync, target, patience).await?;
         // A confirmation shows all that would change.
@@ -37,7 +38,9 @@ pub async fn section(visit: &Visit<'_>, target: Target, patience: Duration) -> M
         let (page, pager) = paged(found.len(), PAGE_OBJECTS, view);
         let objects = found[page].iter().copied().cloned().collect();
         let SyncReport { revision, errors, message, .. } = &*whole;
-        let (revision, errors, message) = (revision.clone(), errors.clone(), message.clone());
+        let revision = revision.clone();
+        let errors = errors.clone();
+        let message = message.clone();
         let mut report = SyncReport { objects, revision, errors, message, ..SyncReport::new(owner) };
         disclosure::hide_syncs(vec![Mentions::of_report(&mut report)], viewer, &console.backend).await?;
         disclosure::hide_live_sides(&mut report, owner, viewer, &console.backend).await;

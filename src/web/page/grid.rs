@@ -57,7 +57,8 @@ pub fn of_set(syncs: &[&Summary]) -> Markup {
 
 /// Each cluster numbers its releases by itself, so the Syncs are grouped by their commits and their states.
 fn cell<'a>(syncs: impl Iterator<Item = &'a Summary>) -> Markup {
-    let (mut groups, mut waits) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    let mut waits = BTreeSet::new();
     for sync in syncs {
         let release = sync.applied.as_ref().map(|revision| &revision.id);
         let states: Vec<_> =

@@ -22,7 +22,8 @@ pub async fn list(view: &View, console: &Arc<Console>, viewer: &Viewer<'_>) -> R
     // Every replica serves the Syncs of the config, and the first to answer stands for all.
     let rows = answers.into_iter().rev().flat_map(|listed| listed.rows).map(|row| (row.summary.owner.clone(), row));
     let rows: Vec<_> = rows.collect::<BTreeMap<_, _>>().into_values().collect();
-    let (view, is_reviewed) = (view.clone(), viewer.is_reviewed());
+    let view = view.clone();
+    let is_reviewed = viewer.is_reviewed();
     let draw = move || {
         html! {
             @if let Some(error) = config_error {
@@ -103,7 +104,8 @@ fn hits(rows: &[Row], view: &View) -> Markup {
     let mut hits: Vec<_> = rows.iter().flat_map(|row| &row.hits.0).collect();
     hits.sort_by_key(|hit| hit.glance);
     hits.truncate(MAX_HITS);
-    let (total, with_hits) = (rows.iter().map(|row| row.hits.1).sum(), rows.iter().filter(|row| row.hits.1 > 0));
+    let total = rows.iter().map(|row| row.hits.1).sum();
+    let with_hits = rows.iter().filter(|row| row.hits.1 > 0);
     html! {
         section #hits {
             h2.section { (counted(total, "object")) }

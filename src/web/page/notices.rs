@@ -50,7 +50,8 @@ impl Offers {
 }
 
 pub fn of(visit: &Visit<'_>, offers: &Offers) -> Markup {
-    let (Status { report, root, activity, .. }, owner) = (&visit.sync.status, visit.owner());
+    let Status { report, root, activity, .. } = &visit.sync.status;
+    let owner = visit.owner();
     // Without a login, a command is the only way to act.
     let command = |verb: &str, more: &str| {
         html! {

@@ -42,7 +42,8 @@ pub async fn of(visit: &Visit<'_>, id: &ObjectId) -> Result<Content, SyncError> 
     let read = async { tokio::time::timeout(FOR_THE_CLUSTER, Box::pin(read(visit, id, report))).await.map_err(late)? };
     let (declared, seen) = tokio::join!(visit.console.declared(visit.sync, id.clone(), FOR_THE_SOURCE), read);
     let entry = visit.sync.ledger.as_ref().and_then(|it| it.entries.get(id));
-    let (holds_secrets, was_applied) = (entry.is_some_and(|it| it.conceals), entry.is_some_and(|it| it.body.is_some()));
+    let holds_secrets = entry.is_some_and(|it| it.conceals);
+    let was_applied = entry.is_some_and(|it| it.body.is_some());
     let manifest = declared.as_ref().ok().and_then(|it| it.manifest.as_ref());
     let unmaskable = "it holds secret values, which cannot be masked without its manifest";
     let seen = if holds_secrets && manifest.is_none() { Err(SyncError::new(Code::Source, unmaskable)) } else { seen };
@@ -96,7 +97,8 @@ pub async fn of(visit: &Visit<'_>, id: &ObjectId) -> Result<Content, SyncError> 
 
 async fn read(visit: &Visit<'_>, id: &ObjectId, report: &ObjectReport) -> Result<Seen, SyncError> {
     let [_, cluster] = visit.console.backend.clusters(visit.owner()).await?;
-    let (reader, view) = (&visit.viewer.reader(cluster).await?, visit.view);
+    let reader = &visit.viewer.reader(cluster).await?;
+    let view = visit.view;
     let object = live::object(reader, id, split_api_version(&report.api_version).1).await;
     let (below, gaps) = match &object {
         Ok(Some(object)) => live::descendants(reader, id, object).await,

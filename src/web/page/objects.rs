@@ -13,13 +13,15 @@ const PAGE_ROWS: usize = 100;
 const DIFF_LINES: usize = 40;
 
 pub fn of(Visit { sync, view, .. }: &Visit<'_>) -> Markup {
-    let (all, owner) = (&sync.status.report.objects, &sync.status.root.owner);
+    let all = &sync.status.report.objects;
+    let owner = &sync.status.root.owner;
     let fits = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
     let search = Search::new(&view.find);
     let found =
         search.objects(sync).filter(|(it, _)| fits(&view.kind, &it.kind) && fits(&view.namespace, &it.namespace));
     let mut found: Vec<_> = found.map(|(object, _)| (Glance::of_object(object), object)).collect();
-    let (counts, total) = (count(found.iter().map(|(glance, _)| *glance)), found.len());
+    let counts = count(found.iter().map(|(glance, _)| *glance));
+    let total = found.len();
     found.retain(|(glance, _)| view.show.is_empty() || glance.word() == view.show);
     found.sort_by_key(|(glance, _)| *glance);
     let (shown, pager) = paged(found.len(), PAGE_ROWS, view);
@@ -66,7 +68,8 @@ fn choice<'a>(name: &str, plural: &str, chosen: &str, values: impl Iterator<Item
 }
 
 fn row(glance: Glance, object: &ObjectReport, owner: &Owner) -> Markup {
-    let (id, is_pending) = (object.id(), !object.diff.is_empty());
+    let id = object.id();
+    let is_pending = !object.diff.is_empty();
     let health_reason = if glance == Glance::Healthy { "" } else { &object.health_reason };
     let action = match object.action {
         action if is_pending => Some(format!("would {action}")),

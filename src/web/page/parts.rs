@@ -148,7 +148,8 @@ pub fn object_name(id: &ObjectId) -> Markup {
 
 /// At most `most` characters of a message, with a link for each Sync that it names.
 pub fn linked(text: &str, most: usize) -> Markup {
-    let (shown, mut from) = (start_of(text, most), 0);
+    let shown = start_of(text, most);
+    let mut from = 0;
     let links =
         named_in(shown, "", &|_| false).into_iter().filter(|(place, _)| place.end < shown.len() || shown == text);
     html! {

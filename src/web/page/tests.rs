@@ -53,7 +53,8 @@ async fn a_thousand_syncs_come_in_pages_with_the_troubled_first() {
         let outcome = if number == 777 { Outcome::Failed } else { Outcome::Succeeded };
         std::mem::forget(publish(store, &format!("app-{number:03}"), SyncReport { outcome, ..SyncReport::default() }));
     }
-    let (first, html) = (names(store, "").await, page(store, &View::default()).await);
+    let first = names(store, "").await;
+    let html = page(store, &View::default()).await;
     assert!(first[..2] == ["app-777", "app-000"] && first.len() == 100, "{first:?}");
     assert!(html.contains("1 to 100 of 1,000") && html.contains("href=\"?page=10\"") && html.len() < 80_000);
     assert_eq!(names(store, "page=18446744073709551615").await.last().unwrap(), "app-999");
@@ -102,8 +103,10 @@ async fn twenty_thousand_objects_come_in_pages_with_the_troubled_first() {
 
 #[tokio::test]
 async fn no_text_becomes_markup() {
-    let (text, now) = (|| "\"'><img src=x>&".to_owned(), chrono::Utc::now());
-    let (id, source) = (ObjectId::new(&text(), &text(), &text(), &text()), Position { file: text().into(), line: 1 });
+    let text = || "\"'><img src=x>&".to_owned();
+    let now = chrono::Utc::now();
+    let id = ObjectId::new(&text(), &text(), &text(), &text());
+    let source = Position { file: text().into(), line: 1 };
     let object = ObjectReport::new(&id, &text(), &source, Action::Hold);
     let stage = Some(crate::api::member::Stage { number: 1, name: text() });
     let report = SyncReport {
@@ -120,8 +123,8 @@ async fn no_text_becomes_markup() {
     let writer = publish(store, &text(), report);
     let owner = Owner::sync("espalier", &text());
     store.set_config_error(Some(text()));
-    let (edits, repaired) =
-        (vec![Edit { manager: Some(text()), fields: vec![text()] }], Err(Unrepaired::Withheld(text())));
+    let edits = vec![Edit { manager: Some(text()), fields: vec![text()] }];
+    let repaired = Err(Unrepaired::Withheld(text()));
     let drift = Drift { id: id.clone(), api_version: text(), uid: text(), source, was_deleted: false, edits, repaired };
     writer.record_drift(&drift, true);
     let of_object = View::of_object(&owner, id);

@@ -67,7 +67,8 @@ pub async fn everywhere<Q: Question>(
 ) -> Result<(Vec<Q::Answer>, Vec<String>), SyncError> {
     let asked = others(console).into_iter().map(|address| ask(question, address, console, viewer, FOR_A_LIST));
     let (own, theirs) = tokio::join!(question.answer(console, viewer), join_all(asked));
-    let (mut answers, mut warnings) = (vec![own?], Vec::new());
+    let mut answers = vec![own?];
+    let mut warnings = Vec::new();
     for answer in theirs {
         match answer {
             Ok(answer) => answers.push(answer),

@@ -31,7 +31,8 @@ fn secret(namespace: &str, kind: &str, keys: &str) -> Found {
 /// The Sync, and the settings that refuse it.
 fn judge(namespace: &str, more: &str, all: &[Found], is_run: bool) -> (SyncSpec, String) {
     let application = document("Application", namespace, "shop", &format!("{APP}, {more}"));
-    let (mut argo, mut spec) = (Settings::of(&application), SyncSpec { create_namespace: true, ..SyncSpec::default() });
+    let mut argo = Settings::of(&application);
+    let mut spec = SyncSpec { create_namespace: true, ..SyncSpec::default() };
     let project = check(&mut argo, all, &Choices { is_run, ..Choices::default() }, &mut spec);
     ["source", "sources", "destination", "syncPolicy"].iter().for_each(|field| argo.discard(field));
     let notes = [argo].into_iter().chain(project).flat_map(Settings::finish).filter(|note| note.blocking);

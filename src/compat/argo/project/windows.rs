@@ -23,7 +23,8 @@ pub fn of(argo: &Settings, project: &mut Settings, choices: &Choices) -> Vec<Win
             _ if !is_concerned => {}
             (Some(kind), Some(schedule), Some(duration)) => match Schedule::parse(schedule, time_zone) {
                 Ok(_) => {
-                    let (schedule, time_zone) = (schedule.into(), time_zone.map(String::from));
+                    let schedule = schedule.into();
+                    let time_zone = time_zone.map(String::from);
                     windows.push((Window { kind, schedule, duration, time_zone }, admits_manual));
                 }
                 Err(error) => project.block(&item, &error.message),

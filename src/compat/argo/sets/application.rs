@@ -53,7 +53,8 @@ pub fn from_drafts(context: &Context, mut drafts: Vec<(Value, Value)>) -> Result
         application["kind"] = "Application".into();
         application["metadata"]["namespace"] = context.set.id.namespace.as_str().into();
 
-        let (field, name) = ("spec.template.metadata.name", text(&application["metadata"]["name"]));
+        let field = "spec.template.metadata.name";
+        let name = text(&application["metadata"]["name"]);
         if let Some(why) = fault_in(name) {
             return Err(refusal(field, &format!("gives no valid name for Application number {}: {why}", index + 1)));
         }

@@ -46,7 +46,8 @@ fn substitute(context: &Context, template: &str, rows: &[&Value]) -> Result<Stri
     if !template.split('\n').any(|line| line.split_once("{{").is_some_and(|(_, rest)| rest.contains("}}"))) {
         return Ok(template.into());
     }
-    let (mut out, mut rest) = (String::new(), template);
+    let mut out = String::new();
+    let mut rest = template;
     while let Some((before, after)) = rest.split_once("{{") {
         let (name, after) =
             after.split_once("}}").ok_or_else(|| SyncError::new(Code::Manifest, "a {{ is not closed; add its }}"))?;

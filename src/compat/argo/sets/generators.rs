@@ -67,7 +67,9 @@ fn nested(context: &Context, runs: &[Run], field: &str) -> Result<Vec<Rows>, Syn
 }
 
 fn terminal(context: &Context, runs: &[Run], kind: &str, field: &str) -> Result<Vec<Rows>, SyncError> {
-    let (mut known, mut all, mut count) = (HashMap::new(), Vec::new(), 0);
+    let mut known = HashMap::new();
+    let mut all = Vec::new();
+    let mut count = 0;
     for run in runs {
         let generator = &run.filled[kind];
         if !known.contains_key(generator) {

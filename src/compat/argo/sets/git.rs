@@ -12,7 +12,8 @@ pub fn rows(context: &Context, generator: &Value) -> Result<Vec<Value>, SyncErro
     let tree = &*context.around.repository(text(&generator["repoURL"]), text(&generator["revision"]))?;
     let prefix = text(&generator["pathParamPrefix"]);
     let of_folders = !items(&generator["directories"]).is_empty();
-    let (mut included, mut excluded) = (BTreeSet::new(), BTreeSet::new());
+    let mut included = BTreeSet::new();
+    let mut excluded = BTreeSet::new();
     for item in items(&generator[if of_folders { "directories" } else { "files" }]) {
         let pattern = text(&item["path"]);
         let found = if of_folders { folders(context, tree, pattern)? } else { files(context, tree, pattern)? };
@@ -93,7 +94,8 @@ fn files(context: &Context, tree: &dyn Tree, written: &str) -> Result<Vec<String
     let end = if written.ends_with('/') { "/" } else { "" };
     let glob = Glob::new(&(pattern.replace("[!", "[^") + end)).ok_or_else(|| malformed(written))?;
     let fixed = pattern.split(['*', '?', '[', '\\']).next().unwrap_or_default();
-    let (mut found, mut ahead) = (Vec::new(), vec![String::new()]);
+    let mut found = Vec::new();
+    let mut ahead = vec![String::new()];
     while let Some(folder) = ahead.pop() {
         for (name, node) in list(context, tree, &folder)? {
             let path = paths::join(&folder, &name);

@@ -15,7 +15,8 @@ pub fn plan(strategy: &Value, applications: &mut [Value]) -> Result<Vec<(usize, 
         return Ok(Vec::new());
     }
     let mut left: Vec<_> = (0..applications.len()).collect();
-    let (mut numbers, mut first) = (Vec::new(), 1);
+    let mut numbers = Vec::new();
+    let mut first = 1;
     for (index, step) in steps.iter().enumerate() {
         let members: Vec<_> =
             left.extract_if(.., |it| selects(step, &applications[*it]["metadata"]["labels"])).collect();

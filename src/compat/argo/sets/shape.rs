@@ -118,7 +118,8 @@ fn check_generators(parent: &Value, field: &str, depth: usize) -> Result<(), Syn
             _ => {}
         }
         for kind in kinds_in(entry) {
-            let (generator, field) = (&entry[kind], format!("{field}.{kind}"));
+            let generator = &entry[kind];
+            let field = format!("{field}.{kind}");
             let length = |list: &str| items(&generator[list]).len();
             let why = match kind {
                 "git" if text(&generator["repoURL"]).is_empty() => "has no repoURL; add one",

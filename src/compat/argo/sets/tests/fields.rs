@@ -54,7 +54,8 @@ fn outcome(spec: &Value) -> Result<(Vec<Value>, bool), String> {
 
 #[test]
 fn each_honoured_field_has_an_effect_and_a_misspelt_one_is_refused() {
-    let (spec, mut fields) = (parse(HONOURED), Vec::new());
+    let spec = parse(HONOURED);
+    let mut fields = Vec::new();
     let whole = Ok(outcome(&spec).unwrap());
     pointers(&spec, "", &mut fields);
     for (parent, name) in fields {
@@ -115,7 +116,8 @@ fn a_generator_of_the_wrong_shape_is_refused() {
 
 #[test]
 fn no_damage_to_a_set_causes_a_panic() {
-    let (spec, mut fields) = (parse(HONOURED), Vec::new());
+    let spec = parse(HONOURED);
+    let mut fields = Vec::new();
     pointers(&spec, "", &mut fields);
     let junk =
         parse("[null, 1, -1, true, '', '{{', '{{name}}', [], [null], [[]], [{}], {}, {a: null}, {syncPolicy: 1}]");

@@ -86,7 +86,8 @@ impl World {
     fn rows(&self, is_go: bool, entry: &str) -> Result<Value, String> {
         let spec = json!({"goTemplate": is_go, "generators": [parse(entry)], "template": {}});
         let set = Found::new(json!({"spec": spec}), None, Some("argocd"));
-        let (context, entry) = (Context::new(&set, &self.secrets, self), &spec["generators"][0]);
+        let context = Context::new(&set, &self.secrets, self);
+        let entry = &spec["generators"][0];
         shape::check_set(&spec).map_err(|error| error.message)?;
         let rows = super::generators::rows(&context, entry, shape::kinds_in(entry).next().unwrap(), "it");
         rows.map(Value::from).map_err(|error| error.message)
