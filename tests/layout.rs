@@ -1,6 +1,6 @@
 //! The shape of `src/`: imports point down the table of folders, and no files import each other in a circle.
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::ToTokens as _;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -134,6 +134,34 @@ impl Crate {
             (name.clone(), files.collect())
         };
         self.0.iter().map(imported_by).collect()
+    }
+}
+
+/// Each `let (a, b) = (x, y);` among `tokens`.
+fn bundled_lets(tokens: TokenStream) -> Vec<String> {
+    let tokens: Vec<_> = tokens.into_iter().collect();
+    let is_tuple = |token: &TokenTree| {
+        matches!(token, TokenTree::Group(it) if it.delimiter() == Delimiter::Parenthesis
+            && it.stream().into_iter().any(|part| part.to_string() == ","))
+    };
+    let is_bundled = |five: &&[TokenTree]| match five {
+        [TokenTree::Ident(start), names, TokenTree::Punct(_), values, TokenTree::Punct(end)] => {
+            start == "let" && end.as_char() == ';' && is_tuple(names) && is_tuple(values)
+        }
+        _ => false,
+    };
+    let here = tokens.windows(5).filter(is_bundled).map(|five| five[1].to_string());
+    let groups = tokens.iter().filter_map(|it| if let TokenTree::Group(it) = it { Some(it.stream()) } else { None });
+    here.chain(groups.flat_map(bundled_lets)).collect()
+}
+
+#[test]
+fn unrelated_values_each_have_a_let_of_their_own() {
+    let found = |text: &str| bundled_lets(text.parse().unwrap());
+    assert_eq!(found("fn f() { let (a, b) = (1, 2); let (c, d) = pair(a, b); }"), ["(a , b)"]);
+    let files = ignore::Walk::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).map(|it| it.unwrap().into_path());
+    for file in files.filter(|file| file.extension().is_some_and(|it| it == "rs")) {
+        assert_eq!(found(&std::fs::read_to_string(&file).unwrap()), [""; 0], "in {}", file.display());
     }
 }
 

@@ -87,7 +87,7 @@ impl Class {
     }
 
     /// `class` is the ManagedResource's.
-    pub fn duty(&self, metadata: &Meta, class: &str) -> ClassAction {
+    pub fn action(&self, metadata: &Meta, class: &str) -> ClassAction {
         let own = self.finalizer();
         let is_ours = self.0 == "*" || *self == Self::new(class);
         let is_held = metadata.finalizers.contains(&own);
@@ -117,40 +117,40 @@ mod tests {
     use super::*;
     use serde_json::{Value, json};
 
-    fn duty(agent: &str, class: &str, suffixes: &[&str], mut metadata: Value) -> ClassAction {
+    fn action(agent: &str, class: &str, suffixes: &[&str], mut metadata: Value) -> ClassAction {
         metadata["finalizers"] = suffixes.iter().map(|suffix| format!("{FINALIZER}{suffix}")).collect();
-        Class::new(agent).duty(&serde_json::from_str(&metadata.to_string()).unwrap(), class)
+        Class::new(agent).action(&serde_json::from_str(&metadata.to_string()).unwrap(), class)
     }
 
     #[test]
     fn the_default_class_has_two_spellings_and_a_star_serves_all() {
-        assert_eq!(duty("", "resources", &[], json!({})), ClassAction::Apply);
-        assert_eq!(duty("resources", "", &[""], json!({})), ClassAction::Apply);
-        assert_eq!(duty("", "seed", &[], json!({})), ClassAction::Leave);
-        assert_eq!(duty("*", "seed", &[""], json!({})), ClassAction::Apply);
+        assert_eq!(action("", "resources", &[], json!({})), ClassAction::Apply);
+        assert_eq!(action("resources", "", &[""], json!({})), ClassAction::Apply);
+        assert_eq!(action("", "seed", &[], json!({})), ClassAction::Leave);
+        assert_eq!(action("*", "seed", &[""], json!({})), ClassAction::Apply);
     }
 
     #[test]
     fn the_old_class_retires_before_the_new_one_starts() {
-        assert_eq!(duty("seed", "", &["-seed"], json!({})), ClassAction::Retire);
-        assert_eq!(duty("", "", &["-seed"], json!({})), ClassAction::Leave);
-        assert_eq!(duty("seed", "", &[], json!({})), ClassAction::Leave);
+        assert_eq!(action("seed", "", &["-seed"], json!({})), ClassAction::Retire);
+        assert_eq!(action("", "", &["-seed"], json!({})), ClassAction::Leave);
+        assert_eq!(action("seed", "", &[], json!({})), ClassAction::Leave);
     }
 
     #[test]
     fn ignoring_delays_a_handover_but_not_a_deletion() {
         let ignored = |value| json!({"annotations": {"resources.gardener.cloud/ignore": value}});
-        assert_eq!(duty("seed", "", &["-seed"], ignored("T")), ClassAction::Ignore);
-        assert_eq!(duty("", "", &[""], ignored("yes")), ClassAction::Apply);
+        assert_eq!(action("seed", "", &["-seed"], ignored("T")), ClassAction::Ignore);
+        assert_eq!(action("", "", &[""], ignored("yes")), ClassAction::Apply);
         let mut deleted = ignored("true");
         deleted["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
-        assert_eq!(duty("", "", &[""], deleted), ClassAction::Retire);
+        assert_eq!(action("", "", &[""], deleted), ClassAction::Retire);
     }
 
     #[test]
     fn waiting_for_state_suspends_even_a_deletion() {
         let waiting =
             json!({"annotations": {OPERATION: "wait-for-state"}, "deletionTimestamp": "2026-01-01T00:00:00Z"});
-        assert_eq!(duty("", "", &[""], waiting), ClassAction::Leave);
+        assert_eq!(action("", "", &[""], waiting), ClassAction::Leave);
     }
 }

@@ -124,7 +124,7 @@ async fn holdings(sync: &Subject, context: &Context) -> Result<(Vec<Holding>, bo
     let read = async |child: &Enrolled| {
         let read = async {
             let cluster = resolver.cluster_at(Some(cluster.clone()), &child.cluster, None, None).await?;
-            holding(Subject::Recorded(Recorded::on(cluster.impatient(), child.owner.clone()))).await
+            holding(Subject::Recorded(Recorded::on(cluster.failing_fast(), child.owner.clone()))).await
         };
         let read = fleet::in_time(read).await;
         read.inspect_err(|problem| logging::error(format_args!("{}: {problem}", child.owner.name)))

@@ -17,7 +17,7 @@ use serde_json::json;
 use std::time::Duration;
 
 const DEFAULT_NAME: &str = "root";
-const DEFAULT_PATIENCE: Duration = Duration::from_mins(5);
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// Install the agent, store its keys, create the root Sync and wait until it is ready; safe to run again
 #[derive(clap::Args)]
@@ -77,8 +77,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
     let work = async {
         bootstrap.apply(&mut teller(context.output, &mut steps)).await?;
         introduce(&bootstrap, &request.repository, context.output)?;
-        let patience = args.source.timeout.map_or(DEFAULT_PATIENCE, |timeout| timeout.0);
-        bootstrap.wait(patience, |awaited| logging::note(format_args!("waiting for {awaited}"))).await
+        let max_wait = args.source.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0);
+        bootstrap.wait(max_wait, |awaited| logging::note(format_args!("waiting for {awaited}"))).await
     };
     let ended = work.await;
     if context.output == Format::Json {

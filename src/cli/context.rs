@@ -96,7 +96,7 @@ impl Context {
 
     /// Connects to the cluster, and returns it with the namespace to work in.
     pub async fn connect(&self) -> Result<(Cluster, String), SyncError> {
-        let cluster = Cluster::connect(&self.access, Target::Own).await?.impatient();
+        let cluster = Cluster::connect(&self.access, Target::Own).await?.failing_fast();
         let namespace = self.given_namespace.clone().unwrap_or_else(|| cluster.default_namespace());
         Ok((cluster, namespace))
     }

@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Exit, Failure> {
-    let judge = match &args.config {
+    let health_checker = match &args.config {
         Some(path) => HealthChecker::new(&rules(path, args.name.as_deref())?)?,
         None => HealthChecker::default(),
     };
@@ -42,7 +42,8 @@ pub fn run(args: &Args, context: &Context) -> Result<Exit, Failure> {
         logging::warn(format!("there is no object in {name}"));
     }
     let objects = read.manifests.iter().map(|manifest| manifest.value());
-    let (labels, verdicts): (Vec<_>, Vec<_>) = objects.map(|it| (label(&it), judge.verdict(&it, None))).unzip();
+    let (labels, verdicts): (Vec<_>, Vec<_>) =
+        objects.map(|it| (label(&it), health_checker.verdict(&it, None))).unzip();
     if context.output == Format::Json {
         print_json(&verdicts)?;
     } else {

@@ -47,7 +47,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit, Failure> {
         syncs = loaded.chosen;
     }
     let user = match resolver.cluster(&Target::Own).await {
-        Ok(cluster) => engine::user_name(&cluster.impatient(), &resolver.agent()).await,
+        Ok(cluster) => engine::user_name(&cluster.failing_fast(), &resolver.agent()).await,
         // A config may name a context for each Sync.
         Err(_) if !syncs.is_empty() => resolver.agent().to_string(),
         Err(problem) => return Err(problem.into()),

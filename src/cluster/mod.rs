@@ -46,8 +46,8 @@ pub struct Cluster {
     acting_as: Option<String>,
     request_scope: Option<Arc<RequestScope>>,
     fence: Option<Fence>,
-    heeds_warnings: bool,
-    is_patient: bool,
+    keeps_warnings: bool,
+    retries_timeouts: bool,
     lists_from_cache: bool,
 }
 
@@ -106,8 +106,8 @@ impl Cluster {
             acting_as: None,
             request_scope: None,
             fence: None,
-            heeds_warnings: true,
-            is_patient: true,
+            keeps_warnings: true,
+            retries_timeouts: true,
             lists_from_cache: false,
         }
     }
@@ -165,12 +165,12 @@ impl Cluster {
 
     /// A handle whose warnings are dropped.
     pub fn without_warnings(&self) -> Self {
-        Self { heeds_warnings: false, ..self.clone() }
+        Self { keeps_warnings: false, ..self.clone() }
     }
 
     /// A handle that does not wait for a server which has stopped answering, since a person is waiting for it.
-    pub fn impatient(&self) -> Self {
-        Self { is_patient: false, ..self.clone() }
+    pub fn failing_fast(&self) -> Self {
+        Self { retries_timeouts: false, ..self.clone() }
     }
 
     /// A handle whose every list is [`Query::cached`], for what is only shown.

@@ -23,19 +23,19 @@ impl Cluster {
     }
 
     /// The second try tells a dead connection from a dead server.
-    pub async fn probe_twice(&self, patience: Duration) -> Result<(), SyncError> {
-        if self.probe(patience).await.is_ok() { Ok(()) } else { self.probe(patience).await }
+    pub async fn probe_twice(&self, max_wait: Duration) -> Result<(), SyncError> {
+        if self.probe(max_wait).await.is_ok() { Ok(()) } else { self.probe(max_wait).await }
     }
 
     /// Sends one request, with no retry. Fails only on silence or a server error; a 4xx counts as an answer.
-    pub async fn probe(&self, patience: Duration) -> Result<(), SyncError> {
+    pub async fn probe(&self, max_wait: Duration) -> Result<(), SyncError> {
         let session = self.server.link.current();
         let call = Call::get("/livez".into(), "*/*", "livez");
-        let symptom = match tokio::time::timeout(patience, self.send(&session, &call)).await {
+        let symptom = match tokio::time::timeout(max_wait, self.send(&session, &call)).await {
             Ok(Ok(response)) if !response.status().is_server_error() => return Ok(()),
             Ok(Ok(response)) => format!("answers {}", response.status()),
             Ok(Err(refusal)) => return Err(SyncError::new(Code::Cluster, refusal.message)),
-            Err(_) => format!("gave no answer in {} s", patience.as_secs()),
+            Err(_) => format!("gave no answer in {} s", max_wait.as_secs()),
         };
         let message =
             format!("the API server at {} {symptom}; check it with `kubectl get --raw /livez`", session.address);

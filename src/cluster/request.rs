@@ -69,14 +69,14 @@ impl Cluster {
         loop {
             let session = self.server.link.current();
             // A first try is given up early, since a stalled connection is likelier than so slow a server.
-            let patience = Duration::from_secs(15 << timeouts.min(2));
+            let max_wait = Duration::from_secs(15 << timeouts.min(2));
             let started = Instant::now();
-            let (refusal, retry_after) = match self.attempt(&session, call, patience).await {
+            let (refusal, retry_after) = match self.attempt(&session, call, max_wait).await {
                 Ok(reply) => return Ok(reply),
                 Err(refused) => refused,
             };
-            let has_timed_out = started.elapsed() >= patience;
-            if has_timed_out && !self.is_patient {
+            let has_timed_out = started.elapsed() >= max_wait;
+            if has_timed_out && !self.retries_timeouts {
                 self.probe(PROBE_TIME)
                     .await
                     .map_err(|outage| ApiError::new(ApiErrorKind::Unreachable, outage.message))?;
@@ -107,7 +107,7 @@ impl Cluster {
         &self,
         session: &connect::Session,
         call: &Call<'_>,
-        patience: Duration,
+        max_wait: Duration,
     ) -> Result<Reply, (ApiError, Option<Duration>)> {
         let slots = match &self.request_scope {
             Some(request_scope) => Some((request_scope.pace.enter().await, self.server.in_flight.acquire().await)),
@@ -131,8 +131,8 @@ impl Cluster {
             }
             Ok((head, Bytes::from(body)))
         };
-        let silence = || unreachable(session, &format!("no answer in {} s", patience.as_secs()));
-        let answer = tokio::time::timeout(patience, exchange).await.unwrap_or_else(|_| Err(silence()));
+        let silence = || unreachable(session, &format!("no answer in {} s", max_wait.as_secs()));
+        let answer = tokio::time::timeout(max_wait, exchange).await.unwrap_or_else(|_| Err(silence()));
         if let Some((slot, _)) = slots {
             slot.leave(started.elapsed(), answer.as_ref().is_ok_and(|(head, _)| head.status == 429));
         }
@@ -171,7 +171,7 @@ impl Cluster {
     }
 
     fn note_warnings(&self, call: &Call<'_>, headers: &http::HeaderMap) {
-        let Some(request_scope) = self.request_scope.as_ref().filter(|_| self.heeds_warnings) else { return };
+        let Some(request_scope) = self.request_scope.as_ref().filter(|_| self.keeps_warnings) else { return };
         for warning in headers.get_all(header::WARNING) {
             let warning = String::from_utf8_lossy(warning.as_bytes());
             let text = match warning.split_once('"') {

@@ -33,7 +33,7 @@ struct Lanes {
     /// Slow passes move here. The lane is small: if every pass is slow then the server is, and more would swamp it.
     slow: Arc<Semaphore>,
     /// Passes that only have to record wait here, and hold up no one.
-    yielding: Arc<Semaphore>,
+    stepping_aside: Arc<Semaphore>,
 }
 
 impl ConcurrencyLimiter {
@@ -60,8 +60,8 @@ impl Lanes {
     fn sharing(clusters: usize) -> Arc<Self> {
         let share = |width: usize| (width / clusters).max(MIN_WIDTH);
         let widths = [share(WIDTH), share(PRIORITY_WIDTH), WIDTH, share(YIELDING_WIDTH)];
-        let [common, priority, slow, yielding] = widths.map(|width| Arc::new(Semaphore::new(width)));
-        Arc::new(Self { common, priority, slow, yielding })
+        let [common, priority, slow, stepping_aside] = widths.map(|width| Arc::new(Semaphore::new(width)));
+        Arc::new(Self { common, priority, slow, stepping_aside })
     }
 
     async fn acquire(self: Arc<Self>, is_urgent: impl Future<Output = ()>) -> Arc<Slot> {
@@ -107,15 +107,15 @@ impl Slot {
         });
     }
 
-    /// Resolves once the pass waits for health, or has shown no progress for `patience`.
-    pub async fn idle(&self, patience: Duration) {
+    /// Resolves once the pass waits for health, or has shown no progress for `max_wait`.
+    pub async fn idle(&self, max_wait: Duration) {
         let mut beats = self.beat.subscribe();
         loop {
             let Heartbeat { at, is_waiting } = *beats.borrow_and_update();
-            if is_waiting || at.elapsed() >= patience {
+            if is_waiting || at.elapsed() >= max_wait {
                 return;
             }
-            let _ = timeout_at((at + patience).into(), beats.changed()).await;
+            let _ = timeout_at((at + max_wait).into(), beats.changed()).await;
         }
     }
 
@@ -143,9 +143,9 @@ impl Slot {
     }
 
     /// Lets the passes behind this one work first. One push triggers every Sync of a repository, and the one that it
-    /// has changed may be the last in the queue. Returns at once if too many already give way.
-    pub async fn give_way(self: Arc<Self>) {
-        let Ok(aside) = self.lanes.yielding.clone().try_acquire_owned() else { return };
+    /// has changed may be the last in the queue. Returns at once if too many have stepped aside.
+    pub async fn step_aside(self: Arc<Self>) {
+        let Ok(aside) = self.lanes.stepping_aside.clone().try_acquire_owned() else { return };
         self.permit.send_replace(Some(aside));
         tokio::time::sleep(YIELDING_TIME).await;
         // Queueing again spares the server a burst of writes, but must not use up the pass's time.
@@ -162,8 +162,8 @@ impl Slot {
         }
         self.release();
         let answer = asking.await;
-        let patience = deadline.saturating_duration_since(Instant::now()) / 2;
-        if let Ok(permit) = timeout(patience, self.lane.clone().acquire_owned()).await {
+        let max_wait = deadline.saturating_duration_since(Instant::now()) / 2;
+        if let Ok(permit) = timeout(max_wait, self.lane.clone().acquire_owned()).await {
             self.beat.send_replace(Heartbeat { at: Instant::now(), is_waiting: false });
             self.permit.send_replace(permit.ok());
         }
@@ -210,12 +210,12 @@ mod tests {
         let mut waiting = Vec::new();
         for _ in 0..YIELDING_WIDTH {
             let slot = lanes.clone().acquire(pending()).now_or_never().expect("a free place");
-            let mut giving_way = slot.clone().give_way().boxed();
-            assert!((&mut giving_way).now_or_never().is_none());
-            waiting.push((slot, giving_way));
+            let mut stepping_aside = slot.clone().step_aside().boxed();
+            assert!((&mut stepping_aside).now_or_never().is_none());
+            waiting.push((slot, stepping_aside));
         }
         let slots = fill(&lanes).await;
-        assert!(slots[0].clone().give_way().now_or_never().is_some() && !has_room(&lanes));
+        assert!(slots[0].clone().step_aside().now_or_never().is_some() && !has_room(&lanes));
     }
 
     #[tokio::test]

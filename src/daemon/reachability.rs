@@ -10,7 +10,7 @@ use tokio::sync::watch;
 /// How long an answer counts as proof.
 const TRUSTED_FOR: Duration = Duration::from_secs(10);
 /// For each of the two tries of a probe.
-const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_WAIT: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Shared by the Syncs of one connection.
@@ -63,7 +63,7 @@ impl Reachability {
 /// Also ends when no Sync uses the connection any more.
 async fn probe_until_answered(server: Weak<Reachability>) {
     while let Some(server) = server.upgrade() {
-        match server.cluster.probe_twice(PATIENCE).await {
+        match server.cluster.probe_twice(MAX_WAIT).await {
             Ok(()) => {
                 if let State::Down(_) = server.state.send_replace(State::Answering) {
                     tracing::info!("the API server at {} answers again", server.cluster.address());

@@ -54,7 +54,7 @@ impl Shard {
 /// What the watch has shown of the Leases.
 struct Peers {
     own: String,
-    leases: BTreeMap<String, Sighting>,
+    leases: BTreeMap<String, PeerLease>,
     /// When this replica's own Lease was first and last seen to change, in an unbroken run.
     heard: Option<(Instant, Instant)>,
     /// Whether the others have had their time to answer.
@@ -63,7 +63,7 @@ struct Peers {
     pushed: Vec<Vec<Digest>>,
 }
 
-struct Sighting {
+struct PeerLease {
     uid: String,
     version: String,
     at: Instant,
@@ -98,8 +98,8 @@ impl Peers {
         let version = lease.resource_version.clone();
         let console = lease.annotation(CONSOLE).and_then(|address| address.parse().ok());
         let pushes: Pushes = lease.annotation(PUSHES).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
-        let sighting = Sighting { uid, version, at: now, has_changed, console, pushes: pushes.clone() };
-        let known = self.leases.insert(lease.name.clone(), sighting);
+        let peer = PeerLease { uid, version, at: now, has_changed, console, pushes: pushes.clone() };
+        let known = self.leases.insert(lease.name.clone(), peer);
         if has_changed && lease.name != self.own {
             let earlier = known.as_ref().map(|known| known.pushes.clone()).unwrap_or_default();
             self.pushed.extend(pushes.since(&earlier).map(Vec::from));
@@ -113,7 +113,7 @@ impl Peers {
     }
 
     /// Takes the dead off the roll.
-    fn expire(&mut self, now: Instant) -> Vec<(String, Sighting)> {
+    fn expire(&mut self, now: Instant) -> Vec<(String, PeerLease)> {
         let Some((since, _)) = self.heard.filter(|_| self.hears(now)) else { return Vec::new() };
         self.has_joined |= now - since >= GREETING || self.leases.values().all(|lease| lease.has_changed);
         self.leases.extract_if(.., |_, lease| now - lease.at.max(since) > EXPIRY).collect()
@@ -268,7 +268,7 @@ impl Member {
             if may_write && !roll.hears(now) && now - opened > RENEWAL * 3 {
                 (changes, opened) = open();
             }
-            for (name, Sighting { uid, version, .. }) in roll.expire(now) {
+            for (name, PeerLease { uid, version, .. }) in roll.expire(now) {
                 let cluster = self.cluster.clone();
                 let namespace = self.namespace.clone();
                 tokio::spawn(async move { remove(&cluster, &namespace, &name, &uid, &version).await });

@@ -8,7 +8,7 @@ use super::sharding::Shard;
 use crate::cluster::ledger::Stored;
 use crate::cluster::{Cluster, locked};
 use crate::engine::{Drift, ObjectCache, SyncContext, Unrepaired};
-use crate::model::drift::{DriftLog, DriftState, Sighting};
+use crate::model::drift::{DetectedDrift, DriftLog, DriftState};
 use crate::model::ledger::Ledger;
 use crate::model::report::{Activity, Known, LastPass, Mark, Status, Synopsis};
 use crate::model::{Action, Outcome, Owner, Placement, SyncError, SyncReport};
@@ -209,8 +209,8 @@ impl StatusWriter {
             Err(Unrepaired::Failed(problem)) => DriftState::Failed(problem.to_string()),
             Err(why) => DriftState::Withheld(why.to_string()),
         };
-        let sighting = Sighting { was_deleted: drift.was_deleted, edits: drift.edits.clone(), at: Utc::now() };
-        state.drifts.record(&drift.id, &sighting, &result);
+        let detected = DetectedDrift { was_deleted: drift.was_deleted, edits: drift.edits.clone(), at: Utc::now() };
+        state.drifts.record(&drift.id, &detected, &result);
     }
 
     /// Says which API servers the owner's state depends on.

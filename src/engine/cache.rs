@@ -67,8 +67,8 @@ impl ObjectCache {
         // A relist repeats versions that were already seen.
         let is_new =
             tracked.news.as_ref().is_some_and(|news| heard.flatten().is_none() || heard != Some(news.version()));
-        tracked.is_unjudged |= has_health_check && is_new;
-        Staleness { drift: tracked.has_drifted(), health: tracked.is_unjudged }
+        tracked.is_health_stale |= has_health_check && is_new;
+        Staleness { drift: tracked.has_drifted(), health: tracked.is_health_stale }
     }
 
     /// The kinds to watch, each with the namespaces of its objects; the empty one stands for cluster scope.
@@ -141,7 +141,7 @@ impl ObjectCache {
     }
 
     /// Whether the object is gone, and is of a sort that users delete when they push a change to an immutable field.
-    pub fn may_have_made_way(&self, id: &ObjectId) -> bool {
+    pub fn may_be_deleted_for_replacement(&self, id: &ObjectId) -> bool {
         let state = locked(&self.state);
         let Some(tracked) = state.tracked.get(id).filter(|tracked| tracked.is_gone()) else { return false };
         let desired = tracked.desired.as_deref();
@@ -170,7 +170,7 @@ impl ObjectCache {
             WatchNews::Changed { version, .. } => version.is_some() && *version <= settled,
             WatchNews::Gone { at } => *at < asked,
         });
-        tracked.is_unjudged &= tracked.news.is_some() || tracked.live.verdict.is_none();
+        tracked.is_health_stale &= tracked.news.is_some() || tracked.live.verdict.is_none();
         if tracked.resource != item.desired.resource || watched_by(tracked) != was_watched_by {
             tracked.resource = item.desired.resource.clone();
             self.scopes_changed.notify_one();
@@ -265,8 +265,8 @@ impl ObjectCache {
         locked(&self.state).tracked.get(id)?.successor.clone()
     }
 
-    pub(super) fn has_restored(&self) -> bool {
-        locked(&self.state).has_restored
+    pub(super) fn has_rendered_again(&self) -> bool {
+        locked(&self.state).has_rendered_again
     }
 
     /// Caches the rendered manifests that match what was last applied. Returns true if none is missing now.
@@ -281,7 +281,7 @@ impl ObjectCache {
     }
 
     pub(super) fn end_restoring(&self) {
-        locked(&self.state).has_restored = true;
+        locked(&self.state).has_rendered_again = true;
     }
 
     /// The manifest last applied.

@@ -44,7 +44,7 @@ pub struct SyncContext {
     /// Objects and their API versions that start the ledger if there is none: what Gardener left.
     pub inherited: Arc<[(ObjectId, String)]>,
     pub options: Options,
-    pub judge: HealthChecker,
+    pub health_checker: HealthChecker,
     /// Set by `finalize`, whose waits are not ended by a suspension.
     pub is_finalizing: bool,
     /// Ends waits at once. Writes in flight finish and are recorded, and the Lease is released.
@@ -183,7 +183,7 @@ pub trait ManifestSource: Send + Sync {
 pub struct Asker<'a> {
     pub ctx: &'a SyncContext,
     pub discovery: &'a Discovery,
-    pub judge: &'a HealthChecker,
+    pub health_checker: &'a HealthChecker,
     pub revision: &'a str,
     /// What its own source declares at that revision, once that is rendered.
     pub desired: Option<&'a [Arc<Desired>]>,
@@ -253,7 +253,9 @@ impl SyncContext {
         agent: Arc<str>,
     ) -> Self {
         Self {
-            judge: HealthChecker::new(&policy.health_rules).unwrap_or_default().like_flux(policy.judges_as_flux),
+            health_checker: HealthChecker::new(&policy.health_rules)
+                .unwrap_or_default()
+                .like_flux(policy.judges_as_flux),
             policy: Arc::new(policy),
             target,
             state_cluster,

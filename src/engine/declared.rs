@@ -43,8 +43,12 @@ pub async fn declared(
             None => (source.head(since, op.deadline).await, Purpose::Preview),
         };
         let rendered = async { artifact?.render(ledger.root.chart_history(purpose), op.deadline).await };
-        let context =
-            Context { policy: &ctx.policy, discovery: &op.discovery, entries: &ledger.entries, judge: &op.judge };
+        let context = Context {
+            policy: &ctx.policy,
+            discovery: &op.discovery,
+            entries: &ledger.entries,
+            health_checker: &op.health_checker,
+        };
         let set = rendered.await.and_then(|rendered| {
             redactor.merge(&rendered.redactor);
             prepare::prepare(&rendered, &context)

@@ -1,8 +1,8 @@
 //! Carrying out deletions and releases, in the reverse of the order of writing.
 
+use super::census::Census;
 use super::notice::Announcer;
 use super::operation::{AT_ONCE, MAX_CONFLICT_RETRIES, OperationContext, all};
-use super::residents::Census;
 use super::session::{LedgerSession, Stop};
 use super::{Progress, inspection};
 use crate::cluster::{Precondition, Write};
@@ -37,14 +37,14 @@ impl OperationContext<'_> {
     }
 }
 
-/// Deletes and releases in stages, up to the first failure. An operator gets `patience` to finalize its objects before
+/// Deletes and releases in stages, up to the first failure. An operator gets `max_wait` to finalize its objects before
 /// the next stage, which may delete the operator itself. Objects in `unawaited` count as gone once terminating.
 pub async fn in_stages(
     op: &OperationContext<'_>,
     session: &mut LedgerSession,
     candidates: &mut [PruneCandidate],
     prune_context: &PruneContext<'_>,
-    patience: Duration,
+    max_wait: Duration,
     unawaited: &HashSet<ObjectId>,
 ) -> Result<(), Stop> {
     for stage in stages(op, candidates) {
@@ -53,7 +53,7 @@ pub async fn in_stages(
         }
         let deletes = stage.iter().any(|&at| matches!(candidates[at].action, PruneAction::Delete(_)));
         if deletes && op.ctx.policy.profile.deletion == Deletion::Staged && lingers(candidates, &stage) {
-            let gone = await_gone(op, candidates, guard::awaits_an_operator, patience);
+            let gone = await_gone(op, candidates, guard::awaits_an_operator, max_wait);
             // A finalization goes on even if its ledger is deleted meanwhile, or the later stages would be orphaned.
             if op.ctx.is_finalizing { gone.await? } else { session.wait_unlocked(op, gone).await?? }
         }
@@ -248,15 +248,15 @@ fn lingers(candidates: &[PruneCandidate], stage: &[usize]) -> bool {
     candidates.iter().enumerate().any(|(at, candidate)| awaits(candidate) && !stage.contains(&at))
 }
 
-/// Waits, for `patience` at most, until the terminating objects that `matters` picks are gone. Finalizers are never removed.
+/// Waits, for `max_wait` at most, until the terminating objects that `matters` picks are gone. Finalizers are never removed.
 pub async fn await_gone(
     op: &OperationContext<'_>,
     candidates: &mut [PruneCandidate],
     matters: fn(&Meta) -> bool,
-    patience: Duration,
+    max_wait: Duration,
 ) -> Result<(), SyncError> {
     let announcer = Announcer::of_pass(op.ctx);
-    let gone = poll_until_gone(op, candidates, matters, patience, &announcer);
+    let gone = poll_until_gone(op, candidates, matters, max_wait, &announcer);
     // A caller that retries every few seconds reports terminating objects as its failure, so it needs no notice.
     if op.ctx.options.finalizer_timeout.is_some() { gone.await } else { announcer.during(gone).await }
 }
@@ -265,7 +265,7 @@ async fn poll_until_gone(
     op: &OperationContext<'_>,
     candidates: &mut [PruneCandidate],
     matters: fn(&Meta) -> bool,
-    patience: Duration,
+    max_wait: Duration,
     announcer: &Announcer<'_>,
 ) -> Result<(), SyncError> {
     let started = Instant::now();
@@ -287,7 +287,7 @@ async fn poll_until_gone(
         }
         announcer.say_pending(op, pending.iter().cloned());
         let what = first_few(pending.iter().map(|(id, state)| format!("{id} ({state})")), 5);
-        if started.elapsed() >= patience {
+        if started.elapsed() >= max_wait {
             return Err(SyncError::new(
                 Code::Prune,
                 format!("still not gone: {what}; look at what should finalize it"),

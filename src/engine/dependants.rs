@@ -18,7 +18,7 @@ const CHURNING: [&str; 7] = ["ControllerRevision", "EndpointSlice", "Event", "Le
 
 impl OperationContext<'_> {
     /// The dependants that the deletion of `owners` could reach. A kind that we may not list is taken to have none.
-    pub async fn lineage(&self, owners: &[&ObjectId], occasion: DeleteReason) -> Result<Lineage, ApiError> {
+    pub async fn lineage(&self, owners: &[&ObjectId], delete_reason: DeleteReason) -> Result<Lineage, ApiError> {
         let stored = self.ctx.cache.ledger();
         let recorded = stored.iter().flat_map(|stored| stored.ledger.entries.keys());
         let known: HashSet<&ObjectId> =
@@ -26,15 +26,15 @@ impl OperationContext<'_> {
         let known_kinds: HashSet<_> = known.iter().map(|id| id.group_kind()).collect();
         // Only a cluster-scoped object can own something outside its own namespace.
         let is_global = owners.iter().any(|id| id.namespace.is_empty());
-        let homes = if is_global { known.iter().copied().collect() } else { owners.to_vec() };
-        let namespaces: BTreeSet<_> = homes.iter().map(|id| &*id.namespace).filter(|it| !it.is_empty()).collect();
+        let scope = if is_global { known.iter().copied().collect() } else { owners.to_vec() };
+        let namespaces: BTreeSet<_> = scope.iter().map(|id| &*id.namespace).filter(|it| !it.is_empty()).collect();
         let is_searched = |it: &&Arc<ApiResource>| {
             let matters = !CHURNING.contains(&&*it.kind) || known_kinds.contains(&it.group_kind());
             it.stored && (it.namespaced || is_global) && matters
         };
         let keep = |resource: &ApiResource, meta: Meta| {
             let id = meta.id(resource);
-            let dependant = Dependant::of(&id, &meta, known.contains(&id), occasion, &self.ctx.policy)?;
+            let dependant = Dependant::of(&id, &meta, known.contains(&id), delete_reason, &self.ctx.policy)?;
             Some((dependant, meta.owner_references))
         };
         let namespaces = &namespaces;

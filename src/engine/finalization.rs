@@ -139,7 +139,7 @@ impl Finalizer<'_> {
             }
             self.stop_the_daemons().await?;
             if let Err(problem) = self.session.lock(&mut self.op).await
-                && !self.has_lost_its_home().await
+                && !self.is_namespace_terminating().await
             {
                 return Err(problem.into());
             }
@@ -219,7 +219,7 @@ impl Finalizer<'_> {
 
     /// Whether a ManagedResource's namespace is terminating. No Lease or ledger can be created there any more, so
     /// its objects are deleted without them.
-    async fn has_lost_its_home(&self) -> bool {
+    async fn is_namespace_terminating(&self) -> bool {
         let ctx = self.op.ctx;
         let namespaces = ApiResource::namespaces();
         let namespace = ctx.state_cluster.get::<Partial>(&namespaces, "", &ctx.policy.owner.namespace);
@@ -353,18 +353,18 @@ impl Finalizer<'_> {
         let prune_context = prune_context(op, &ledger, &self.settings, &self.moves);
         let candidates = &mut self.candidates;
         let is_at_once = op.ctx.policy.profile.deletion == Deletion::AllAtOnce;
-        let patience =
+        let max_wait =
             if is_at_once { Duration::ZERO } else { op.ctx.options.finalizer_timeout.unwrap_or(Duration::MAX) };
         op.ctx.tell(Progress::Writing { objects: candidates.iter().filter(|it| it.needs_write()).count() });
-        delete::in_stages(op, &mut self.session, candidates, &prune_context, patience, &self.ancestors).await?;
+        delete::in_stages(op, &mut self.session, candidates, &prune_context, max_wait, &self.ancestors).await?;
         if candidates.iter().any(|candidate| candidate.problem().is_some()) {
             return Err(Stop::Failed(Vec::new()));
         }
         if is_at_once {
-            return Ok(delete::await_gone(op, candidates, |_| true, patience).await?);
+            return Ok(delete::await_gone(op, candidates, |_| true, max_wait).await?);
         }
-        delete::await_gone(op, candidates, guard::awaits_an_operator, patience).await?;
-        let _ = delete::await_gone(op, candidates, |_| true, patience.min(OWN_FINALIZERS)).await;
+        delete::await_gone(op, candidates, guard::awaits_an_operator, max_wait).await?;
+        let _ = delete::await_gone(op, candidates, |_| true, max_wait.min(OWN_FINALIZERS)).await;
         Ok(())
     }
 
@@ -380,7 +380,7 @@ impl Finalizer<'_> {
             policy: &op.ctx.policy,
             discovery: &op.discovery,
             entries: &Default::default(),
-            judge: &op.judge,
+            health_checker: &op.health_checker,
         };
         let due =
             due(&prepare::prepare(&rendered, &context).map_err(Stop::Failed)?.hooks, phase, &Occasions::default());
@@ -434,7 +434,7 @@ fn prune_context<'a>(
 ) -> PruneContext<'a> {
     PruneContext {
         policy: &op.ctx.policy,
-        occasion: DeleteReason::Finalize,
+        delete_reason: DeleteReason::Finalize,
         ledger,
         settings,
         allow: op.ctx.options.allow_prune,

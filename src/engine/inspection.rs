@@ -1,8 +1,8 @@
 //! Reading what is about to be deleted, and all that would go with it.
 
+use super::census::{Census, list};
 use super::listing::by_kind;
 use super::operation::{OperationContext, all};
-use super::residents::{Census, list};
 use crate::cluster::Query;
 use crate::cluster::ledger::Store;
 use crate::model::ledger::{Entry, Role};
@@ -63,7 +63,7 @@ pub async fn find_dependants(
         return;
     }
     let ids: Vec<_> = going.iter().map(|&at| &candidates[at].id).collect();
-    let lineage = match op.lineage(&ids, prune_context.occasion).await {
+    let lineage = match op.lineage(&ids, prune_context.delete_reason).await {
         Ok(lineage) => lineage,
         Err(refusal) => {
             return going.iter().for_each(|&at| candidates[at].action = unreadable(&candidates[at], &refusal));
@@ -71,8 +71,8 @@ pub async fn find_dependants(
     };
     // The objects in a Namespace, or of a CRD, go with it and take their own dependants along.
     let uids_of = |it: &PruneCandidate| -> Vec<String> {
-        let residents = it.contents.iter().flat_map(|contents| &contents.residents).map(|(_, meta)| meta);
-        it.live.iter().chain(residents).map(|meta| meta.uid.clone()).collect()
+        let objects = it.contents.iter().flat_map(|contents| &contents.objects).map(|(_, meta)| meta);
+        it.live.iter().chain(objects).map(|meta| meta.uid.clone()).collect()
     };
     let uids: Vec<_> = going.iter().map(|&at| uids_of(&candidates[at])).collect();
     let taken = lineage.taken_along(&uids.iter().flatten().map(String::as_str).collect());
@@ -179,7 +179,10 @@ async fn read(
     if has_claims {
         let claims = ApiResource::claims();
         let permit = |Partial { metadata: claim }: Partial| {
-            Some((claim.id(&claims), guard::permit_claim(&claim, &object, prune_context.occasion, &op.ctx.policy)?))
+            Some((
+                claim.id(&claims),
+                guard::permit_claim(&claim, &object, prune_context.delete_reason, &op.ctx.policy)?,
+            ))
         };
         candidate.claims = op.cluster.list_as(&claims, &Query::within(&id.namespace), permit).await?.0;
     }

@@ -111,7 +111,7 @@ pub async fn list_live(
     };
     let kinds =
         by_kind(objects.iter().enumerate().filter(is_listed).map(|(at, desired)| (at, &desired.id, &desired.resource)));
-    let lists = all((0..kinds.len()).collect(), |at| sight(op, &kinds[at], objects)).await;
+    let lists = all((0..kinds.len()).collect(), |at| list_live_of_kind(op, &kinds[at], objects)).await;
     // A list that fails only means that the server is asked about each object.
     for (at, live) in lists.into_iter().flatten().flatten() {
         if live.fingerprint == cache.fingerprint(&objects[at]) {
@@ -128,7 +128,7 @@ pub async fn list_live(
     items
 }
 
-async fn sight(
+async fn list_live_of_kind(
     op: &OperationContext<'_>,
     kind: &Kind<'_>,
     objects: &[Arc<Desired>],

@@ -2,6 +2,7 @@
 
 mod autoscalers;
 mod cache;
+mod census;
 pub mod context;
 mod declared;
 mod delete;
@@ -22,7 +23,6 @@ mod preflight;
 mod proof;
 mod readiness;
 mod repair;
-mod residents;
 mod session;
 pub mod soak;
 mod status;
@@ -44,7 +44,7 @@ pub use notice::{Announcer, waiting_for};
 pub use pass::{Recalled, preview, sync};
 pub use proof::Proof;
 pub use readiness::{POLL, Wanted, await_ready, until_ready};
-pub use repair::{Drift, Repaired, Unrepaired, refresh_health, repair, track};
+pub use repair::{Drift, RepairOutcome, Unrepaired, refresh_health, repair, track};
 pub use status::{fill_in_health, renew_health, status};
 
 use crate::model::{Code, SyncError};

@@ -13,9 +13,9 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 impl OperationContext<'_> {
-    /// A Sync that takes longer than `patience` to read counts as unreadable.
-    pub async fn moves(&self, patience: Duration) -> Moves {
-        self.family(patience).await.moves(&self.ctx.policy.owner)
+    /// A Sync that takes longer than `max_wait` to read counts as unreadable.
+    pub async fn moves(&self, max_wait: Duration) -> Moves {
+        self.family(max_wait).await.moves(&self.ctx.policy.owner)
     }
 
     /// Whether the object is another Sync's, and that Sync no longer desires it.
@@ -41,13 +41,14 @@ impl OperationContext<'_> {
     /// of our delete hooks or of our charts' releases.
     pub async fn has_a_successor(&self, root: &LedgerRoot, candidates: &[PruneCandidate], moves: &Moves) -> bool {
         let objects = || candidates.iter().filter(|it| it.entry.role != Role::Hook);
-        let heir = |it: &PruneCandidate| {
+        let new_owner = |it: &PruneCandidate| {
             let marked = |key| it.live.as_ref()?.sync_in(key);
-            let mut heirs = [marked(SYNC_ORIGIN), moves.claims.get(&it.id).cloned(), marked(MOVING_TO)].into_iter();
-            heirs.find_map(|heir| heir.filter(|heir| *heir != root.owner))
+            let mut new_owners =
+                [marked(SYNC_ORIGIN), moves.claims.get(&it.id).cloned(), marked(MOVING_TO)].into_iter();
+            new_owners.find_map(|new_owner| new_owner.filter(|new_owner| *new_owner != root.owner))
         };
-        let heirs: BTreeSet<_> = objects().filter_map(heir).collect();
-        if heirs.is_empty() {
+        let new_owners: BTreeSet<_> = objects().filter_map(new_owner).collect();
+        if new_owners.is_empty() {
             return false;
         }
         let may_go = |it: &PruneCandidate| {
@@ -60,14 +61,14 @@ impl OperationContext<'_> {
             };
             hooks.iter().any(|hook| names(hook, id) && is_in_place(hook))
         };
-        if !objects().any(may_go) || moves.claims.iter().any(|(id, owner)| heirs.contains(owner) && is_hook(id)) {
+        if !objects().any(may_go) || moves.claims.iter().any(|(id, owner)| new_owners.contains(owner) && is_hook(id)) {
             return true;
         }
-        for heir in heirs {
-            if root.charts.is_empty() || !self.ctx.may_learn_of(&heir) {
+        for new_owner in new_owners {
+            if root.charts.is_empty() || !self.ctx.may_learn_of(&new_owner) {
                 continue;
             }
-            let Ok(Some(theirs)) = Store::new(&self.ctx.state_cluster, &heir).root().await else { continue };
+            let Ok(Some(theirs)) = Store::new(&self.ctx.state_cluster, &new_owner).root().await else { continue };
             if theirs.charts.iter().any(|it| root.charts.iter().any(|ours| ours.release_id == it.release_id)) {
                 return true;
             }
@@ -75,14 +76,17 @@ impl OperationContext<'_> {
         false
     }
 
-    async fn family(&self, patience: Duration) -> &Family {
+    async fn family(&self, max_wait: Duration) -> &Family {
         let read = || async {
-            let deadline = self.deadline.min(Instant::now() + patience);
+            let deadline = self.deadline.min(Instant::now() + max_wait);
             match &self.ctx.siblings {
                 Some(siblings) => {
-                    let Self { ctx, discovery, judge, revision, desired, .. } = self;
+                    let Self { ctx, discovery, health_checker, revision, desired, .. } = self;
                     siblings
-                        .family(Asker { ctx, discovery, judge, revision, desired: desired.as_deref() }, deadline)
+                        .family(
+                            Asker { ctx, discovery, health_checker, revision, desired: desired.as_deref() },
+                            deadline,
+                        )
                         .await
                 }
                 None => Family::default(),

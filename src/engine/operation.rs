@@ -26,7 +26,7 @@ pub struct OperationContext<'a> {
     pub ctx: &'a SyncContext,
     /// The target cluster, with a request scope of its own.
     pub cluster: Cluster,
-    pub judge: HealthChecker,
+    pub health_checker: HealthChecker,
     pub discovery: Arc<Discovery>,
     pub started: Instant,
     pub deadline: Instant,
@@ -69,7 +69,7 @@ impl<'a> OperationContext<'a> {
         Self {
             ctx,
             cluster: ctx.target.request_scope(),
-            judge: ctx.judge.clone(),
+            health_checker: ctx.health_checker.clone(),
             discovery: Arc::default(),
             started,
             deadline: started + ctx.policy.timeout,

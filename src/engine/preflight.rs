@@ -4,7 +4,7 @@ use super::listing::{Kind, by_kind};
 use super::operation::{OperationContext, all, each};
 use super::prediction::{How, Prediction, Rehearsal, predict, rehearse};
 use crate::api::sync::Apply;
-use crate::model::drift::Sighting;
+use crate::model::drift::DetectedDrift;
 use crate::model::error::first_few;
 use crate::model::ledger::Entries;
 use crate::model::owner::SYNC_ORIGIN;
@@ -160,13 +160,13 @@ async fn read_and_rehearse(
 
 impl Finding {
     /// What others have done to the object since it was applied.
-    fn drift(&self, entries: &Entries) -> Option<Sighting> {
+    fn drift(&self, entries: &Entries) -> Option<DetectedDrift> {
         let is_write = matches!(self.item.step, Step::Write(_));
         let entry = entries.get(&self.item.desired.id).filter(|entry| is_write && entry.body.is_some())?;
         let at = chrono::Utc::now();
         let Some(live) = &self.live else {
             // A Job that removes itself is meant to be gone.
-            return entry.job.is_none().then(|| Sighting { was_deleted: true, edits: Vec::new(), at });
+            return entry.job.is_none().then(|| DetectedDrift { was_deleted: true, edits: Vec::new(), at });
         };
         if entry.seen.is_some() && entry.seen == self.item.live.as_ref()?.fingerprint {
             return None;
@@ -174,7 +174,7 @@ impl Finding {
         let mut edits = editors::edits(&live.metadata, &live.value(), &self.fields, self.manager.as_deref());
         // A field that nobody else manages may differ because the manifest has changed.
         edits.retain(|edit| edit.manager.is_some() || self.is_same_manifest && entry.seen.is_some());
-        (!edits.is_empty()).then_some(Sighting { was_deleted: false, edits, at })
+        (!edits.is_empty()).then_some(DetectedDrift { was_deleted: false, edits, at })
     }
 
     /// The server has not said what it would store, so the manifest is set beside the same fields of the live object.

@@ -46,7 +46,7 @@ pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&s
     let state_cluster = &ctx.state_cluster;
     let owner = wanted.owner;
     let mut watches = Watches::default();
-    let mut patience = STATUS_GRACE;
+    let mut max_wait = STATUS_GRACE;
     loop {
         let read = async {
             let (mut report, stored) = last_recorded(state_cluster, owner).await?;
@@ -72,12 +72,12 @@ pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&s
             Err(problem) if problem.code == Code::NotFound => tell(NEVER_APPLIED),
             Err(problem) => {
                 tell(&problem.message);
-                patience = POLL;
+                max_wait = POLL;
             }
         }
         watches.follow(state_cluster, &ApiResource::secrets(), Query::named(&owner.namespace, &owner.record_name()));
         // No event marks the end of the grace period for an object without a status, so a timer does.
-        patience = if watches.next(patience).await { STATUS_GRACE } else { MAX_SILENCE };
+        max_wait = if watches.next(max_wait).await { STATUS_GRACE } else { MAX_SILENCE };
     }
 }
 
@@ -108,9 +108,9 @@ impl Watches {
     }
 
     /// Returns false if no event arrived in time.
-    async fn next(&mut self, patience: Duration) -> bool {
-        let patience = if self.is_unreliable { POLL } else { patience };
-        let Ok(mut change) = timeout(patience, self.changes.next()).await else { return false };
+    async fn next(&mut self, max_wait: Duration) -> bool {
+        let max_wait = if self.is_unreliable { POLL } else { max_wait };
+        let Ok(mut change) = timeout(max_wait, self.changes.next()).await else { return false };
         sleep(REST).await;
         while let Some(heard) = change {
             self.is_unreliable |= matches!(heard, WatchEvent::Broken(_));

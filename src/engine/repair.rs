@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 
 const MAX_REPAIR: Duration = Duration::from_secs(120);
 /// How long drift that is ready to be undone waits for the next dry run, which may be stuck on a webhook.
-const PATIENCE: Duration = Duration::from_secs(1);
+const MAX_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub struct Drift {
@@ -71,13 +71,13 @@ impl std::fmt::Display for Unrepaired {
 
 /// How a repair ended.
 #[derive(Default)]
-pub struct Repaired {
+pub struct RepairOutcome {
     pub drifts: Vec<Drift>,
     /// The objects that the repair did not get to, which need another repair.
     pub unfinished: BTreeSet<ObjectId>,
 }
 
-impl Redact for Repaired {
+impl Redact for RepairOutcome {
     fn redact(&mut self, redactor: &Redactor) {
         // Edits name managers and fields, and hold no value.
         for Drift { repaired, edits: _, id: _, api_version: _, uid: _, source: _, was_deleted: _ } in &mut self.drifts {
@@ -103,34 +103,34 @@ struct Difference {
 /// fetches or waits; it stops early for a pass that needs to write. Objects that turn out to be unchanged yield
 /// nothing. While paused, outside a window, in observe mode or unless `apply` is `always`, it only reports.
 /// It starts no write once it is cancelled.
-pub async fn repair(ctx: &SyncContext, suspects: &[ObjectId]) -> Redacted<Result<Repaired, SyncError>> {
-    let repaired = repair_unless_preempted(ctx, suspects).await;
+pub async fn repair(ctx: &SyncContext, candidates: &[ObjectId]) -> Redacted<Result<RepairOutcome, SyncError>> {
+    let repaired = repair_unless_preempted(ctx, candidates).await;
     Redacted::new(repaired, &ctx.cache.redactor())
 }
 
-async fn repair_unless_preempted(ctx: &SyncContext, suspects: &[ObjectId]) -> Result<Repaired, SyncError> {
+async fn repair_unless_preempted(ctx: &SyncContext, candidates: &[ObjectId]) -> Result<RepairOutcome, SyncError> {
     // Taking an object from another owner is for a pass to decide.
     let policy =
         Policy { adopt: ctx.policy.profile.takes_over_by_name, timeout: MAX_REPAIR, ..Policy::clone(&ctx.policy) };
     let ctx =
         &SyncContext { policy: Arc::new(policy), siblings: None, cancel: ctx.cancel.child_token(), ..ctx.clone() };
-    let untouched = || Repaired { drifts: Vec::new(), unfinished: suspects.iter().cloned().collect() };
+    let untouched = || RepairOutcome { drifts: Vec::new(), unfinished: candidates.iter().cloned().collect() };
     let Some(mut lock) = ctx.cancel.run_until_cancelled(ctx.cache.write_lock.shared()).await else {
         return Ok(untouched());
     };
-    if ctx.cache.drifted(suspects).is_empty() {
-        return Ok(Repaired::default());
+    if ctx.cache.drifted(candidates).is_empty() {
+        return Ok(RepairOutcome::default());
     }
     let mut op = OperationContext::new(ctx, false);
     let mut session = LedgerSession::new(ctx);
-    let give_way = async {
+    let preempted = async {
         lock.preempted().await;
         ctx.cancel.cancel();
         std::future::pending().await
     };
     let repaired = tokio::select! {
-        repaired = Box::pin(repair_with(&mut op, &mut session, suspects)) => repaired,
-        never = give_way => never,
+        repaired = Box::pin(repair_with(&mut op, &mut session, candidates)) => repaired,
+        never = preempted => never,
     };
     session.release_lease(&op).await;
     repaired.or_else(|problem| if problem.code == Code::Cancelled { Ok(untouched()) } else { Err(problem) })
@@ -139,14 +139,14 @@ async fn repair_unless_preempted(ctx: &SyncContext, suspects: &[ObjectId]) -> Re
 async fn repair_with(
     op: &mut OperationContext<'_>,
     session: &mut LedgerSession,
-    suspects: &[ObjectId],
-) -> Result<Repaired, SyncError> {
+    candidates: &[ObjectId],
+) -> Result<RepairOutcome, SyncError> {
     let ctx = op.ctx;
     op.discovery = op.with_deadline("discovery", op.cluster.discovery()).await??;
     op.redactor = ctx.cache.redactor();
     loop {
         let asked = Instant::now();
-        let (differences, mut repaired) = find(op, session, suspects).await?;
+        let (differences, mut repaired) = find(op, session, candidates).await?;
         if differences.is_empty() && repaired.drifts.is_empty() {
             return Ok(repaired);
         }
@@ -227,20 +227,20 @@ fn allowed(ctx: &SyncContext, session: &LedgerSession) -> Result<(), String> {
     }
 }
 
-/// Returns the objects that differ. `Repaired` holds those with no manifest and those whose dry run was too slow.
+/// Returns the objects that differ. `RepairOutcome` holds those with no manifest and those whose dry run was too slow.
 async fn find(
     op: &OperationContext<'_>,
     session: &LedgerSession,
-    suspects: &[ObjectId],
-) -> Result<(Vec<Difference>, Repaired), SyncError> {
+    candidates: &[ObjectId],
+) -> Result<(Vec<Difference>, RepairOutcome), SyncError> {
     let cache = &op.ctx.cache;
     let entries = &session.stored.ledger.entries;
-    if cache.drifted(suspects).iter().any(|(_, desired)| desired.is_none()) && !cache.has_restored() {
+    if cache.drifted(candidates).iter().any(|(_, desired)| desired.is_none()) && !cache.has_rendered_again() {
         op.with_deadline("the source", render_again(op, session)).await?;
     }
     let mut manifests = Vec::new();
     let mut drifts = Vec::new();
-    for (id, desired) in cache.drifted(suspects) {
+    for (id, desired) in cache.drifted(candidates) {
         match (desired, entries.get(&id)) {
             (Some(desired), _) => manifests.push(desired),
             (None, None) => {}
@@ -263,14 +263,14 @@ async fn find(
         let compare = |desired: Arc<Desired>| async move { (desired.id.clone(), compare(op, desired, entries).await) };
         let mut compared = stream::iter(manifests).map(compare).buffer_unordered(AT_ONCE);
         loop {
-            let patience = if differences.is_empty() { MAX_REPAIR } else { PATIENCE };
-            let Ok(Some((id, difference))) = tokio::time::timeout(patience, compared.next()).await else { break };
+            let max_wait = if differences.is_empty() { MAX_REPAIR } else { MAX_WAIT };
+            let Ok(Some((id, difference))) = tokio::time::timeout(max_wait, compared.next()).await else { break };
             unfinished.remove(&id);
             differences.extend(difference);
         }
     };
     op.with_deadline("the server's dry runs", comparing).await?;
-    Ok((differences, Repaired { drifts, unfinished }))
+    Ok((differences, RepairOutcome { drifts, unfinished }))
 }
 
 async fn compare(op: &OperationContext<'_>, desired: Arc<Desired>, entries: &Entries) -> Option<Difference> {
@@ -314,8 +314,12 @@ async fn render_again(op: &OperationContext<'_>, session: &LedgerSession) {
             is_thorough = false;
             continue;
         };
-        let context =
-            Context { policy: &ctx.policy, discovery: &op.discovery, entries: &Default::default(), judge: &op.judge };
+        let context = Context {
+            policy: &ctx.policy,
+            discovery: &op.discovery,
+            entries: &Default::default(),
+            health_checker: &op.health_checker,
+        };
         let Ok(rendered) = artifact.render(ledger.root.chart_history(Purpose::Recall), op.deadline).await else {
             continue;
         };

@@ -34,12 +34,12 @@ impl OperationContext<'_> {
             return verdict;
         }
         let classes = locked(&self.ctx.cache.storage_classes).clone();
-        let judge = |object: &Value| self.judge.verdict_with(object, Some(resource.has_status), &classes);
-        let mut verdict = judge(object);
+        let check = |object: &Value| self.health_checker.verdict_with(object, Some(resource.has_status), &classes);
+        let mut verdict = check(object);
         let redactor = self.secret_values();
         // Messages are masked before they are shortened, which could cut a value in two.
         if let Some(masked) = self.with_masked_messages(&id, object, &redactor) {
-            verdict.reason = judge(&masked).reason;
+            verdict.reason = check(&masked).reason;
         }
         verdict.reason = redactor.mask(&verdict.reason);
         let age = live.metadata.creation_timestamp.and_then(|created| (Utc::now() - created).to_std().ok());
@@ -95,7 +95,7 @@ impl OperationContext<'_> {
                 let object = self.judged_value(live);
                 let mut verdict = self.verdict_of(&object, live, &desired.resource);
                 if verdict.setback.is_none() && !verdict.is_settled() {
-                    verdict.setback = self.judge.earlier_setback(object);
+                    verdict.setback = self.health_checker.earlier_setback(object);
                 }
                 Some(verdict)
             }

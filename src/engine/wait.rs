@@ -73,14 +73,14 @@ impl WaitTarget {
         is_claim(&self.id) && !self.verdict.is_settled()
     }
 
-    fn judge(&self, op: &OperationContext<'_>, live: &Live) -> Verdict {
+    fn verdict(&self, op: &OperationContext<'_>, live: &Live) -> Verdict {
         match self.sort {
             WaitKind::Ordinary => op.verdict(live, &self.resource),
             _ => hooks::verdict(&live.value(), op.verdict(live, &self.resource)),
         }
     }
 
-    async fn judge_absence(&self, op: &OperationContext<'_>) -> Verdict {
+    async fn verdict_when_absent(&self, op: &OperationContext<'_>) -> Verdict {
         match self.sort {
             WaitKind::Ordinary => Verdict::absent(),
             WaitKind::Expiring => op.verdict_after_expiry(&self.id).await,
@@ -93,11 +93,11 @@ impl WaitTarget {
     /// The verdict now, with the cause from its Pods if it is a stuck workload and `explains`.
     pub async fn read(&self, op: &OperationContext<'_>, explains: bool) -> Result<Verdict, crate::model::ApiError> {
         let live = op.cluster.get::<Live>(&self.resource, &self.id.namespace, &self.id.name).await?;
-        let Some(live) = live else { return Ok(self.judge_absence(op).await) };
-        let mut verdict = self.judge(op, &live);
+        let Some(live) = live else { return Ok(self.verdict_when_absent(op).await) };
+        let mut verdict = self.verdict(op, &live);
         if explains && is_claim(&self.id) && !verdict.is_settled() {
             op.read_storage_classes(Vec::new()).await;
-            verdict = self.judge(op, &live);
+            verdict = self.verdict(op, &live);
         }
         let selector =
             Some(live).filter(|_| explains && !verdict.is_settled()).and_then(|live| pod_selector(&live.value()));
@@ -122,8 +122,8 @@ pub async fn read_health(op: &OperationContext<'_>, awaited: &mut [WaitTarget]) 
     let kinds = by_kind(known.iter().enumerate().map(|(at, it)| (at, &it.id, &it.resource)));
     let lists = all((0..kinds.len()).collect(), |at| {
         let kind = &kinds[at];
-        let judge = move |live: Live| kind.find(&live.metadata).map(|at| (at, known[at].judge(op, &live)));
-        async move { op.list_owned(&kind.resource, &kind.namespaces(), false, judge).await }
+        let with_verdict = move |live: Live| kind.find(&live.metadata).map(|at| (at, known[at].verdict(op, &live)));
+        async move { op.list_owned(&kind.resource, &kind.namespaces(), false, with_verdict).await }
     });
     let listed: Vec<_> = lists.await.into_iter().flatten().flatten().collect();
     let mut unlisted: BTreeSet<_> = (0..awaited.len()).collect();
@@ -257,7 +257,7 @@ async fn follow(op: &OperationContext<'_>, awaited: &mut [WaitTarget], announcer
                     WatchEvent::Resumed => continue,
                 };
                 for (at, live) in objects.iter().filter_map(|live| Some((kind.find(&live.metadata)?, live))) {
-                    let last = awaited[at].judge(op, live);
+                    let last = awaited[at].verdict(op, live);
                     let has_ended = awaited[at].sort != WaitKind::Ordinary && (last.is_final || last.health.is_settled());
                     let is_missing = is_gone && !has_ended;
                     awaited[at].verdict = if is_missing { Verdict::absent() } else { last };

@@ -30,9 +30,9 @@ fn summary(verdict: &Verdict) -> String {
 
 /// Each case is the expected health, perhaps followed by a part of the reason, and an object.
 #[track_caller]
-fn expect_of(judge: &HealthChecker, head: &str, cases: &[(&str, &str)]) {
+fn expect_of(health_checker: &HealthChecker, head: &str, cases: &[(&str, &str)]) {
     for (expected, rest) in cases {
-        let got = summary(&judge.verdict(&object(head, rest), Some(true)));
+        let got = summary(&health_checker.verdict(&object(head, rest), Some(true)));
         let (health, part) = expected.split_once(' ').unwrap_or((expected, ""));
         assert!(
             got.starts_with(&format!("{health} ")) && got.contains(part),
@@ -96,19 +96,19 @@ fn a_message_is_edited_and_a_one_word_reason_is_not() {
 
 #[test]
 fn only_objects_whose_status_matters_are_read() {
-    let judge = HealthChecker::default();
-    let needs = |group, kind, has_status| judge.needs_body(&GroupKind::new(group, kind), has_status);
+    let health_checker = HealthChecker::default();
+    let needs = |group, kind, has_status| health_checker.needs_body(&GroupKind::new(group, kind), has_status);
     assert!(
         !needs("", "ConfigMap", false) && !needs("", "ResourceQuota", true) && !needs("example.com", "Widget", false)
     );
     assert!(needs("", "Service", true) && needs("gateway.networking.k8s.io", "Gateway", true));
     assert!(needs("argoproj.io", "Workflow", false), "it keeps a status without the subresource");
     assert!(
-        judge.is_healthy_by_existing(&object("v1 Service", ""))
-            && judge.is_healthy_by_existing(&object("v1 Namespace", ""))
+        health_checker.is_healthy_by_existing(&object("v1 Service", ""))
+            && health_checker.is_healthy_by_existing(&object("v1 Namespace", ""))
     );
-    assert!(!judge.is_healthy_by_existing(&object("v1 Service", "spec: {type: LoadBalancer}")));
-    assert!(!judge.is_healthy_by_existing(&object("example.com/v1 Widget", "")));
+    assert!(!health_checker.is_healthy_by_existing(&object("v1 Service", "spec: {type: LoadBalancer}")));
+    assert!(!health_checker.is_healthy_by_existing(&object("example.com/v1 Widget", "")));
 }
 
 #[test]

@@ -31,7 +31,7 @@ impl fmt::Display for Edit {
 
 /// How one object was found to differ from what was applied.
 #[derive(Clone)]
-pub struct Sighting {
+pub struct DetectedDrift {
     pub was_deleted: bool,
     pub edits: Vec<Edit>,
     pub at: Time,
@@ -80,9 +80,9 @@ impl DriftLog {
     }
 
     /// Each look at an object that is still unrepaired finds its earlier edits again. Those are not counted twice.
-    pub fn record(&mut self, id: &ObjectId, sighting: &Sighting, state: &DriftState) {
-        let Sighting { was_deleted, at, .. } = *sighting;
-        let edits = if sighting.edits.is_empty() { &[Edit::default()][..] } else { &sighting.edits };
+    pub fn record(&mut self, id: &ObjectId, detected: &DetectedDrift, state: &DriftState) {
+        let DetectedDrift { was_deleted, at, .. } = *detected;
+        let edits = if detected.edits.is_empty() { &[Edit::default()][..] } else { &detected.edits };
         let is_of = |seen: &SeenDrift, edit: &Edit| {
             seen.id == *id && seen.was_deleted == was_deleted && seen.edit.manager == edit.manager
         };
@@ -136,8 +136,9 @@ mod tests {
 
     fn record(log: &mut DriftLog, name: &str, managers: &[&str], state: DriftState) {
         let edit = |manager: &&str| Edit { manager: Some((*manager).into()), fields: vec![format!("/{manager}")] };
-        let sighting = Sighting { was_deleted: false, edits: managers.iter().map(edit).collect(), at: Time::default() };
-        log.record(&ObjectId::of_namespace(name), &sighting, &state);
+        let detected =
+            DetectedDrift { was_deleted: false, edits: managers.iter().map(edit).collect(), at: Time::default() };
+        log.record(&ObjectId::of_namespace(name), &detected, &state);
     }
 
     fn lines(log: &DriftLog) -> Vec<String> {

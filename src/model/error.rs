@@ -3,6 +3,7 @@
 use super::ObjectId;
 use serde::{Deserialize, Serialize};
 use std::fmt::Display;
+use std::time::Duration;
 
 /// The stable part of an error, for scripts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -83,6 +84,23 @@ impl SyncError {
 
     pub fn is_about(&self, id: &ObjectId) -> bool {
         self.object.as_deref() == Some(id)
+    }
+
+    /// Rewrites the message, apart from the object's name that [`Self::about`] has put first.
+    pub fn rewrite_after_name(&mut self, rewrite: impl FnOnce(&str) -> String) {
+        let name = self.object.as_ref().map(ToString::to_string).filter(|name| self.message.starts_with(name));
+        let rest = self.message.split_off(name.map_or(0, |name| name.len()));
+        self.message += &rewrite(&rest);
+    }
+
+    /// The error of a wait for another Sync that has run out of time. `wait` is what was shown meanwhile.
+    pub fn overdue(timeout: Duration, wait: &str) -> Self {
+        Self::new(Code::Dependency, format!("after {}, still {wait}", humantime::format_duration(timeout)))
+    }
+
+    /// Whether the message already shows `wait`, as that of [`Self::overdue`] does.
+    pub fn shows_wait(&self, wait: &str) -> bool {
+        self.message.contains(wait)
     }
 }
 

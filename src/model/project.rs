@@ -76,7 +76,7 @@ impl Limits {
         let has_all = |list: &Vec<Resources>| {
             list.iter().any(|it| it.group == "*" && it.kind == "*" && matches!(it.name.as_str(), "" | "*"))
         };
-        let admits_all = |it: &Destination| it.namespace == "*" && self.verdict(it, "any") == Verdict::Admits;
+        let admits_all = |it: &Destination| it.namespace == "*" && self.verdict(it, "any") == Match::Admits;
         let is_open = has_all(&self.cluster_allowed)
             && self.namespaced_allowed.as_ref().is_none_or(has_all)
             && self.cluster_denied.is_empty()
@@ -96,14 +96,14 @@ impl Limits {
 
     /// Some destination must admit it, and none may exclude it.
     pub fn permits_namespace(&self, namespace: &str) -> bool {
-        self.destinations.iter().map(|item| self.verdict(item, namespace)).max() == Some(Verdict::Admits)
+        self.destinations.iter().map(|item| self.verdict(item, namespace)).max() == Some(Match::Admits)
     }
 
-    fn verdict(&self, item: &Destination, namespace: &str) -> Verdict {
-        use Verdict::{Admits, Excludes, Silent};
+    fn verdict(&self, item: &Destination, namespace: &str) -> Match {
+        use Match::{Admits, Excludes, Silent};
         let [name, server] = [(&item.name, &self.cluster_name), (&item.server, &self.server)]
-            .map(|(pattern, text)| Verdict::of(pattern, Some(text.as_str()).filter(|text| !text.is_empty())));
-        match (name, server, Verdict::of(&item.namespace, Some(namespace))) {
+            .map(|(pattern, text)| Match::of(pattern, Some(text.as_str()).filter(|text| !text.is_empty())));
+        match (name, server, Match::of(&item.namespace, Some(namespace))) {
             (Admits, _, Admits) | (_, Admits, Admits) => Admits,
             // A name excludes a whole cluster. An address or a namespace excludes only where the other one applies.
             (Excludes, _, _) | (_, Excludes, Admits) | (_, Admits, Excludes) => Excludes,
@@ -114,13 +114,13 @@ impl Limits {
 
 /// What a destination, or one of its patterns, says. A later one outranks an earlier one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
+enum Match {
     Silent,
     Admits,
     Excludes,
 }
 
-impl Verdict {
+impl Match {
     /// No pattern admits a text that is not known.
     fn of(pattern: &str, text: Option<&str>) -> Self {
         match pattern.strip_prefix('!') {

@@ -58,9 +58,9 @@ impl Revision {
     }
 
     /// Whether the id names the same files for good, as that of a folder's working state or of Secrets does not.
-    pub fn is_lasting(&self) -> bool {
+    pub fn is_immutable(&self) -> bool {
         if self.id.contains(BETWEEN_SOURCES) {
-            return self.split().all(|it| it.is_lasting());
+            return self.split().all(|it| it.is_immutable());
         }
         let is_published = || self.id.contains("sha256:") || !self.id.is_empty() && !self.id.contains(':');
         self.commit.as_ref().map_or_else(is_published, |commit| *commit == self.id)

@@ -23,7 +23,7 @@ pub use proxy::Proxy;
 pub use reach::{ANY_PUBLIC, Reach, Refused};
 pub use route::Route;
 pub use shared::{Memo, SharedMap, locked};
-pub use tcp::patience;
+pub use tcp::time_left;
 pub use upstream::{Ambient, FetchPolicy, Upstream, basic, read_file};
 
 use url::{Host, Url};

@@ -42,7 +42,7 @@ impl TcpConnection {
 }
 
 /// The timeout for the next read or write.
-pub fn patience(deadline: &Deadline) -> io::Result<Duration> {
+pub fn time_left(deadline: &Deadline) -> io::Result<Duration> {
     Ok(deadline.remaining()?.min(SILENCE))
 }
 
@@ -80,7 +80,7 @@ fn explain(error: io::Error) -> io::Error {
 impl Read for TcpConnection {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            self.socket.set_read_timeout(Some(patience(&self.deadline)?))?;
+            self.socket.set_read_timeout(Some(time_left(&self.deadline)?))?;
             match self.socket.as_ref().read(buffer) {
                 // A socket with a time limit is not restarted after a signal.
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -92,7 +92,7 @@ impl Read for TcpConnection {
 
 impl Write for TcpConnection {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.socket.set_write_timeout(Some(patience(&self.deadline)?))?;
+        self.socket.set_write_timeout(Some(time_left(&self.deadline)?))?;
         self.socket.as_ref().write(bytes).map_err(explain)
     }
 

@@ -83,7 +83,7 @@ impl Upstream {
         self.policy.reach.clone().or_public().trusting(self.url.host_str().filter(|_| self.is_mirror))
     }
 
-    /// Equal only for origins that may see the same.
+    /// A cache key, equal only for the same address, credentials and access rules.
     pub fn digest(&self) -> Digest {
         let FetchPolicy { reach, downloads, ambient, .. } = &self.policy;
         Digest::of([self.identity().to_string(), format!("{:?}", (reach, downloads, ambient, self.is_mirror))])

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// How long a command waits for one cluster, so that a dead one does not keep it from the others.
-const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 
 /// A Sync as its config, its roster or its ledger describes it.
 #[derive(Clone)]
@@ -37,7 +37,7 @@ impl Listed {
     }
 
     pub async fn cluster(&self, resolver: &SyncResolver) -> Result<Cluster, SyncError> {
-        Ok(resolver.cluster_at(None, &self.hops, None, None).await?.impatient())
+        Ok(resolver.cluster_at(None, &self.hops, None, None).await?.failing_fast())
     }
 
     /// Its status, where its ledger cannot be read.
@@ -53,8 +53,8 @@ impl Listed {
 }
 
 pub async fn in_time<T>(work: impl Future<Output = Result<T, SyncError>>) -> Result<T, SyncError> {
-    let late = |_| SyncError::new(Code::Cluster, format!("its cluster has not answered in {} s", PATIENCE.as_secs()));
-    tokio::time::timeout(PATIENCE, work).await.map_err(late)?
+    let late = |_| SyncError::new(Code::Cluster, format!("its cluster has not answered in {} s", MAX_WAIT.as_secs()));
+    tokio::time::timeout(MAX_WAIT, work).await.map_err(late)?
 }
 
 /// The Syncs of a config, and their descendants. With each error, a Sync whose descendants are unknown.

@@ -140,7 +140,7 @@ pub async fn each<T>(
         async move {
             let reached = fleet::in_time(async {
                 let cluster = resolver.cluster_at(start.cloned(), &hops, None, None).await?;
-                let cluster = cluster.listing_from_cache().impatient();
+                let cluster = cluster.listing_from_cache().failing_fast();
                 cluster.discovery().await.map(|_| cluster)
             });
             let reached = &reached.await;

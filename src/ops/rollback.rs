@@ -117,7 +117,8 @@ pub fn named<'a>(root: &'a LedgerRoot, text: &str) -> Result<Option<&'a Release>
 }
 
 fn is_plain_folder(root: &LedgerRoot) -> bool {
-    !root.history.is_empty() && root.history.iter().all(|it| it.revision.commit.is_none() && !it.revision.is_lasting())
+    !root.history.is_empty()
+        && root.history.iter().all(|it| it.revision.commit.is_none() && !it.revision.is_immutable())
 }
 
 fn refused(message: impl Into<String>) -> SyncError {

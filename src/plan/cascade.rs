@@ -29,7 +29,13 @@ pub enum Importance {
 
 impl Dependant {
     /// Returns `None` for an object that is safe to lose. `is_known` means that our ledger or source names it.
-    pub fn of(id: &ObjectId, meta: &Meta, is_known: bool, occasion: DeleteReason, policy: &Policy) -> Option<Self> {
+    pub fn of(
+        id: &ObjectId,
+        meta: &Meta,
+        is_known: bool,
+        delete_reason: DeleteReason,
+        policy: &Policy,
+    ) -> Option<Self> {
         let is_marked = |directive| directives::annotation_for(meta, directive).is_some();
         // Controllers copy labels and annotations to what they make, so only the field manager proves a declaration.
         let is_declared = meta.managed_fields.iter().any(|managed| managed.is_ours());
@@ -42,7 +48,7 @@ impl Dependant {
                 Importance::Kept
             }
             // Argo CD users put only one of the two keep options on an operator's objects, to hide them from Argo CD.
-            () if holds_data || contents::has_contents(id) || is_marked(occasion.keep()) => Importance::Data,
+            () if holds_data || contents::has_contents(id) || is_marked(delete_reason.keep()) => Importance::Data,
             () if is_known => Importance::Ours,
             () => return None,
         };

@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 
 #[derive(Clone, Default)]
 pub struct Contents {
-    pub residents: Vec<(ObjectId, Meta)>,
+    pub objects: Vec<(ObjectId, Meta)>,
     /// The kinds and API groups that could not be listed.
     pub unlisted: Vec<String>,
     /// What a controller would delete with the object, worded for a message.
@@ -33,7 +33,7 @@ impl Contents {
     }
 
     pub fn remember_dependants(&mut self, earlier: Self) {
-        let dependants = earlier.residents.into_iter().filter(|(_, meta)| !meta.owner_references.is_empty());
+        let dependants = earlier.objects.into_iter().filter(|(_, meta)| !meta.owner_references.is_empty());
         self.cleared.extend(dependants.map(|(_, meta)| meta.uid).chain(earlier.cleared));
     }
 }
@@ -75,14 +75,20 @@ pub fn is_in_use<'a>(namespace: &ObjectId, staying: impl Iterator<Item = &'a Obj
         .map(|id| format!("it holds {id}, which stays"))
 }
 
-pub fn impact(contents: &Contents, around: &OtherCandidates<'_>, occasion: DeleteReason, policy: &Policy) -> Impact {
-    let residents: Vec<_> = contents.residents.iter().filter(|(_, meta)| !meta.is_terminating()).collect();
-    for (id, meta) in &residents {
+pub fn impact(
+    contents: &Contents,
+    around: &OtherCandidates<'_>,
+    delete_reason: DeleteReason,
+    policy: &Policy,
+) -> Impact {
+    let objects: Vec<_> = contents.objects.iter().filter(|(_, meta)| !meta.is_terminating()).collect();
+    for (id, meta) in &objects {
         if id.is_secret() && meta.labels.contains_key("espalier.dev/ledger") {
             return Impact::Never(format!("it holds the ledger {}", id.name));
         }
         // Controllers copy keep annotations to the objects that they create, so those copies do not count.
-        let is_kept = meta.owner_references.is_empty() && directives::annotation_for(meta, occasion.keep()).is_some();
+        let is_kept =
+            meta.owner_references.is_empty() && directives::annotation_for(meta, delete_reason.keep()).is_some();
         if is_kept || around.staying.contains(id) {
             return Impact::Never(format!("it holds {id}, which stays"));
         }
@@ -93,36 +99,36 @@ pub fn impact(contents: &Contents, around: &OtherCandidates<'_>, occasion: Delet
     if let Some(what) = contents.takes_along {
         return Impact::Hold(HoldKind::Data, format!("it would take {what} along"));
     }
-    let ours = with_dependants(&residents, &contents.cleared, around);
+    let ours = with_dependants(&objects, &contents.cleared, around);
     let would_be_lost = |(id, meta): &&&(ObjectId, Meta)| {
         let is_going = around.going.contains(meta.uid.as_str());
         let holds_data = id.is_storage() && !policy.delete_persistent_volume_claims || guard::is_owner_kind(id);
         !is_going && (holds_data || !ours.contains(meta.uid.as_str()) && !is_auto_created(id, meta, around))
     };
-    let mut precious: Vec<_> = residents.iter().filter(would_be_lost).map(|(id, _)| id).collect();
-    precious.sort();
-    if !precious.is_empty() {
-        return Impact::Hold(HoldKind::Data, format!("it would take along {}", first_few(precious, 3)));
+    let mut lost: Vec<_> = objects.iter().filter(would_be_lost).map(|(id, _)| id).collect();
+    lost.sort();
+    if !lost.is_empty() {
+        return Impact::Hold(HoldKind::Data, format!("it would take along {}", first_few(lost, 3)));
     }
     if !contents.unlisted.is_empty() {
         return Impact::Hold(HoldKind::Data, format!("cannot list its {}", first_few(&contents.unlisted, 3)));
     }
-    let held = residents.iter().find_map(|(id, _)| Some((id, around.held.get(id)?)));
+    let held = objects.iter().find_map(|(id, _)| Some((id, around.held.get(id)?)));
     held.map_or(Impact::Harmless, |(id, kind)| Impact::Waits(*kind, format!("it holds {id}, whose deletion is held")))
 }
 
 /// The UIDs of our objects that are being deleted or held, and of all objects owned only by them.
 fn with_dependants<'a>(
-    residents: &[&'a (ObjectId, Meta)],
+    objects: &[&'a (ObjectId, Meta)],
     cleared: &'a HashSet<String>,
     around: &OtherCandidates<'a>,
 ) -> HashSet<&'a str> {
-    let held = residents.iter().filter(|(id, _)| around.held.contains_key(id)).map(|(_, meta)| meta.uid.as_str());
+    let held = objects.iter().filter(|(id, _)| around.held.contains_key(id)).map(|(_, meta)| meta.uid.as_str());
     let mut uids: HashSet<_> =
         around.going.iter().copied().chain(held).chain(cleared.iter().map(String::as_str)).collect();
     loop {
         let before = uids.len();
-        for (_, meta) in residents {
+        for (_, meta) in objects {
             let owners = &meta.owner_references;
             if !owners.is_empty() && owners.iter().all(|owner| uids.contains(owner.uid.as_str())) {
                 uids.insert(&meta.uid);

@@ -64,7 +64,7 @@ pub enum GuardDecision {
     Terminating,
 }
 
-pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: DeleteReason, policy: &Policy) -> GuardDecision {
+pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, delete_reason: DeleteReason, policy: &Policy) -> GuardDecision {
     if !is_ours(live, policy) {
         return GuardDecision::Foreign(match super::deployers::other_owner(id, live) {
             Some(other_owner) => format!("it belongs to {} now", other_owner.name),
@@ -77,14 +77,14 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: DeleteReason, p
     match entry.chart {
         Some(Outlasting::Crd) => return GuardDecision::Release("a chart's crds/ are never deleted".into()),
         // Charts keep passwords in hooks because Helm does not delete a hook's object.
-        Some(Outlasting::Hook) if occasion == DeleteReason::Prune || !hook::runs(id) => {
+        Some(Outlasting::Hook) if delete_reason == DeleteReason::Prune || !hook::runs(id) => {
             return GuardDecision::Release("as under Helm, a hook's object outlasts its chart".into());
         }
         _ => {}
     }
     let kept_by =
         |directive| directives::annotation_for(live, directive).or(entry.keep.then_some("keep in its manifest"));
-    if let Some(key) = kept_by(occasion.keep()) {
+    if let Some(key) = kept_by(delete_reason.keep()) {
         let reason = format!("it is marked {key}");
         return match kept_by(Directive::KeepOnDelete) {
             Some(_) if !policy.profile.releases_kept_objects => GuardDecision::Foreign(reason),
@@ -92,10 +92,10 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: DeleteReason, p
             None => GuardDecision::Keep(reason),
         };
     }
-    if let Some(new_owner) = live.annotation(MOVING_TO).filter(|_| occasion == DeleteReason::Finalize) {
+    if let Some(new_owner) = live.annotation(MOVING_TO).filter(|_| delete_reason == DeleteReason::Finalize) {
         return GuardDecision::Release(format!("it is moving to Sync {new_owner}"));
     }
-    if id.is_crd() && policy.is_application && occasion == DeleteReason::Finalize {
+    if id.is_crd() && policy.is_application && delete_reason == DeleteReason::Finalize {
         return GuardDecision::Release("as under Argo CD, a CRD outlasts its Application".into());
     }
     if id.is_namespace() && SYSTEM_NAMESPACES.contains(&id.name.as_str()) {
@@ -111,13 +111,13 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, occasion: DeleteReason, p
     }
     let hold = if id.is_storage() && !policy.delete_persistent_volume_claims {
         Some((HoldKind::Data, "it may hold data".into()))
-    } else if let Some(heir) = live.annotation(MOVING_TO).filter(|_| policy.is_gated) {
+    } else if let Some(new_owner) = live.annotation(MOVING_TO).filter(|_| policy.is_gated) {
         Some((
             HoldKind::Confirm,
-            format!("it was moving to Sync {heir}, and only an unproved commit may have dropped it there"),
+            format!("it was moving to Sync {new_owner}, and only an unproved commit may have dropped it there"),
         ))
     } else {
-        directives::annotation_for(live, occasion.confirm())
+        directives::annotation_for(live, delete_reason.confirm())
             .map(|key| (HoldKind::Confirm, format!("{key} asks for confirmation")))
     };
     GuardDecision::Permit(Permit::for_read(live), hold)
@@ -150,7 +150,7 @@ pub fn permit_recreation(id: &ObjectId, live: &Meta, policy: &Policy) -> Result<
 pub fn permit_claim(
     claim: &Meta,
     stateful_set: &serde_json::Value,
-    occasion: DeleteReason,
+    delete_reason: DeleteReason,
     policy: &Policy,
 ) -> Option<Permit> {
     let prefixes = Some(claim_prefixes(stateful_set)).filter(|all| !all.is_empty())?;
@@ -158,7 +158,7 @@ pub fn permit_claim(
     let is_selected = labels.into_iter().flatten().all(|(key, value)| claim.label(key) == value.as_str());
     let has_its_labels = policy.profile.finds_claims_by_label && labels.is_some_and(|labels| !labels.is_empty());
     let is_declared = claim.label(crate::model::owner::SYNC_LABEL).is_some();
-    let is_kept = directives::annotation_for(claim, occasion.keep()).is_some();
+    let is_kept = directives::annotation_for(claim, delete_reason.keep()).is_some();
     let goes = is_selected && (has_its_labels || is_numbered(&claim.name, &prefixes)) && !is_declared && !is_kept;
     (policy.delete_persistent_volume_claims && goes).then(|| Permit::for_read(claim))
 }

@@ -72,11 +72,11 @@ pub fn note(root: &mut LedgerRoot, seen: Seen) {
         last.written = last.written.max(before.written + release.written);
         last.pruned = last.pruned.max(before.pruned + release.pruned);
     }
-    if !last.revision.is_lasting() && release.revision.is_lasting() {
+    if !last.revision.is_immutable() && release.revision.is_immutable() {
         last.revision = release.revision.clone();
         last.settings = release.settings.clone();
     }
-    if release.applied && !release.rollback && release.revision.is_lasting() {
+    if release.applied && !release.rollback && release.revision.is_immutable() {
         let settings =
             release.settings.clone().filter(|_| last.settings.is_some() && release.settings != last.settings);
         let is_first = release.revision.id == last.revision.id && settings.is_none();
@@ -140,7 +140,7 @@ fn changes_no_object(target: &Release, now: &Release) -> bool {
 /// Whether the release's files can be read again. Uncommitted files can be only while the folder is unchanged.
 pub fn is_within_reach(release: &Release, root: &LedgerRoot) -> bool {
     let is_current = root.attempt.as_ref().is_some_and(|it| it.revision.id == release.revision.id);
-    is_current || release.revision.is_lasting() && !is_of_another_kind(release, root)
+    is_current || release.revision.is_immutable() && !is_of_another_kind(release, root)
 }
 
 /// Whether the Sync has gone from Git to an artifact since the release, or back, or has dropped a source that it read.

@@ -19,7 +19,7 @@ pub struct Step<'a> {
     /// What a pass of the old revision has recorded.
     pub recorded: Settings,
     pub location: Option<Location>,
-    pub occasion: DeleteReason,
+    pub delete_reason: DeleteReason,
     /// A reason to hold every deletion.
     pub hold: Option<(HoldKind, String)>,
     /// All that is declared in the new revision, each with its Sync.
@@ -73,7 +73,7 @@ pub fn compare(step: &Step) -> Vec<ObjectReport> {
     );
     let prune_context = PruneContext {
         policy,
-        occasion: step.occasion,
+        delete_reason: step.delete_reason,
         ledger: &ledger,
         settings: &policy.settings(&step.recorded, step.location.clone()),
         allow: AllowPrune::No,
@@ -102,7 +102,7 @@ pub fn compare(step: &Step) -> Vec<ObjectReport> {
         };
         let inside = || before.values().copied().filter(is_inside).map(|it| (it.id.clone(), live(it))).collect();
         candidate.contents = Contents::declared_by(id, &was.value(), policy)
-            .or_else(|| contents::has_contents(id).then(|| Contents { residents: inside(), ..Contents::default() }));
+            .or_else(|| contents::has_contents(id).then(|| Contents { objects: inside(), ..Contents::default() }));
         candidate.diff = shown(&was.id, Some(was), None);
         candidate.live = Some(live(was));
     }

@@ -29,7 +29,7 @@ pub struct Context<'a> {
     /// Empty when there is no cluster to ask.
     pub discovery: &'a Discovery,
     pub entries: &'a Entries,
-    pub judge: &'a HealthChecker,
+    pub health_checker: &'a HealthChecker,
 }
 
 pub struct Builder<'a> {
@@ -259,8 +259,9 @@ impl Builder<'_> {
             true => self.marks.put_label_on(object),
             false => self.marks.put_on(object),
         }
-        let judge = self.context.judge;
-        let has_health_check = judge.needs_body(&kind, resource.has_status) && !judge.is_healthy_by_existing(object);
+        let health_checker = self.context.health_checker;
+        let has_health_check =
+            health_checker.needs_body(&kind, resource.has_status) && !health_checker.is_healthy_by_existing(object);
         let expires = id.is("batch", "Job") && object["spec"]["ttlSecondsAfterFinished"].is_number();
         let conceals = !id.is_secret() && self.redactor.is_within(object);
         let mut body = Vec::with_capacity(manifest.json().len() + 256);

@@ -26,7 +26,7 @@ pub enum AllowPrune {
 /// Everything that prune actions depend on, apart from the objects themselves.
 pub struct PruneContext<'a> {
     pub policy: &'a Policy,
-    pub occasion: DeleteReason,
+    pub delete_reason: DeleteReason,
     /// The ledger as it was before this pass.
     pub ledger: &'a Ledger,
     /// The settings of this pass.
@@ -61,8 +61,8 @@ pub fn may_serve_a_child(id: &ObjectId) -> bool {
 
 /// The ledger's entries that the source no longer desires. With pruning off, their objects need not be read.
 pub fn candidates(prune_context: &PruneContext<'_>) -> Vec<PruneCandidate> {
-    let keeps = prune_context.occasion == DeleteReason::Prune && !prune_context.settings.prunes();
-    let source_change = prune_context.source_change().filter(|_| prune_context.occasion == DeleteReason::Prune);
+    let keeps = prune_context.delete_reason == DeleteReason::Prune && !prune_context.settings.prunes();
+    let source_change = prune_context.source_change().filter(|_| prune_context.delete_reason == DeleteReason::Prune);
     let replaced = generated::replaced(&prune_context.ledger.entries, &prune_context.declared);
     let candidate = |(id, entry): (&ObjectId, &Entry)| {
         let mut candidate = match prune_context.declared.get(id) {
@@ -153,11 +153,11 @@ impl PruneContext<'_> {
         if self.declared.contains_key(id) && deployers::is_ours(live, self.policy) {
             return Some(GuardDecision::Release("its manifest asks to leave it alone".into()));
         }
-        let decision = guard::rule(id, &candidate.entry, live, self.occasion, self.policy);
+        let decision = guard::rule(id, &candidate.entry, live, self.delete_reason, self.policy);
         let is_equivalent = |other: &&ObjectId| *other != id && self.declared.contains_key(other);
         Some(match decision {
             GuardDecision::Foreign(_) | GuardDecision::Terminating => decision,
-            _ if self.occasion == DeleteReason::Finalize && self.settings.keep_objects => {
+            _ if self.delete_reason == DeleteReason::Finalize && self.settings.keep_objects => {
                 match self.policy.profile.releases_kept_objects {
                     false => GuardDecision::Foreign("keepObjects is set".into()),
                     true => GuardDecision::Release("keepObjects is set".into()),
@@ -167,7 +167,7 @@ impl PruneContext<'_> {
             _ if let Some(other) = kinds::equivalents(id, &self.policy.equivalences).iter().find(is_equivalent) => {
                 GuardDecision::Release(format!("it is equivalent to {}", other.group_kind()))
             }
-            _ if self.occasion == DeleteReason::Prune && !self.settings.prunes() => {
+            _ if self.delete_reason == DeleteReason::Prune && !self.settings.prunes() => {
                 GuardDecision::Keep("pruning is off".into())
             }
             GuardDecision::Permit(..)
@@ -206,7 +206,7 @@ impl PruneContext<'_> {
         mass: Option<(HoldKind, String)>,
     ) -> PruneAction {
         let keep = |reason| {
-            if self.occasion == DeleteReason::Finalize {
+            if self.delete_reason == DeleteReason::Finalize {
                 PruneAction::Release(reason)
             } else {
                 PruneAction::Keep(reason)
@@ -222,7 +222,7 @@ impl PruneContext<'_> {
                     .live
                     .as_ref()
                     .is_some_and(|live| live.annotation(MOVING_TO) == Some(&new_owner.to_string()));
-                return if is_marked || self.occasion == DeleteReason::Finalize {
+                return if is_marked || self.delete_reason == DeleteReason::Finalize {
                     keep(moving_to(&new_owner))
                 } else {
                     PruneAction::HandOver(new_owner)
@@ -263,7 +263,7 @@ impl PruneContext<'_> {
             impacts.extend(contents::is_in_use(&candidate.id, around.staying.iter().copied()).map(Impact::Never));
             let unread = Contents { unlisted: vec!["contents".into()], ..Contents::default() };
             let contents = candidate.contents.as_ref().unwrap_or(&unread);
-            impacts.push(contents::impact(contents, &around, self.occasion, self.policy));
+            impacts.push(contents::impact(contents, &around, self.delete_reason, self.policy));
         }
         impacts
     }
@@ -284,7 +284,7 @@ impl PruneContext<'_> {
             HoldKind::TooMany => self.ledger.root.settings.max_prune == self.settings.max_prune,
             kind => matches!(kind, HoldKind::EmptySource | HoldKind::SourceChanged),
         };
-        let lasting = entry.hold.as_ref().filter(lasts).filter(|_| self.occasion == DeleteReason::Prune);
+        let lasting = entry.hold.as_ref().filter(lasts).filter(|_| self.delete_reason == DeleteReason::Prune);
         // Delete hooks run only once the deletion is allowed, so what they make needs no second approval.
         let has_begun = self.ledger.root.rollout.as_ref().is_some_and(|it| it.rendered == Rollout::retirement());
         let caution = self.caution.clone().filter(|_| !(has_begun && entry.role == Role::Hook));
@@ -301,7 +301,7 @@ impl PruneContext<'_> {
     }
 
     fn mass_hold(&self, going: usize, approved: usize) -> Option<(HoldKind, String)> {
-        if self.occasion == DeleteReason::Finalize || !self.policy.profile.holds_deletions {
+        if self.delete_reason == DeleteReason::Finalize || !self.policy.profile.holds_deletions {
             return None;
         }
         let applied = self.ledger.entries.values().filter(|entry| entry.body.is_some() && !entry.replaced).count();

@@ -138,13 +138,13 @@ pub fn drift(before: &DriftLog, items: &[Item]) -> DriftLog {
     let mut log = before.clone();
     let is_clean = |item: &Item| item.is_applied() && item.drift.is_none();
     log.resolve(|seen| items.iter().find(|item| item.desired.id == seen.id).is_none_or(is_clean));
-    for (item, sighting) in items.iter().filter_map(|item| Some((item, item.drift.as_ref()?))) {
+    for (item, detected) in items.iter().filter_map(|item| Some((item, item.drift.as_ref()?))) {
         let state = match item.step {
             Step::Done(_) | Step::Unchanged => DriftState::Repaired,
             Step::Left(_) => DriftState::Withheld("it waits for a reconcile".into()),
             _ => DriftState::Withheld("no pass has written it yet".into()),
         };
-        log.record(&item.desired.id, sighting, &state);
+        log.record(&item.desired.id, detected, &state);
     }
     log
 }

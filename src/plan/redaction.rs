@@ -76,14 +76,10 @@ impl Redact for (ObjectId, String) {
 
 impl Redact for SyncError {
     fn redact(&mut self, redactor: &Redactor) {
-        let Self { message, object, code: _ } = self;
+        let Self { object, message: _, code: _ } = self;
         object.iter_mut().for_each(|id| redact_refused_name([&mut id.namespace, &mut id.name], redactor));
         // The object's name is public, even if an encrypted label repeats it.
-        let name = object.as_ref().map(ToString::to_string).unwrap_or_default();
-        *message = match message.strip_prefix(&name) {
-            Some(rest) => name + &redactor.mask(rest),
-            None => redactor.mask(message),
-        };
+        self.rewrite_after_name(|rest| redactor.mask(rest));
     }
 }
 

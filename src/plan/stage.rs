@@ -66,7 +66,7 @@ pub fn standing(root: &LedgerRoot, report: Option<&SyncReport>, had_failed: bool
     if root.is_rolled_back || failure.is_some_and(|it| it.errors.iter().any(|error| is_of_rollout(error.code))) {
         return Some(Standing::Failed);
     }
-    // A pass that cannot read its source, or is skipped, hides the failure before it and mends nothing.
+    // A pass that cannot read its source, or is skipped, hides the failure before it and fixes nothing.
     let is_applied = root.attempt.as_ref().and_then(|it| it.outcome).is_some_and(Outcome::is_applied);
     let judged = report.filter(|it| it.outcome.is_applied() || it.objects.iter().any(|it| it.health.is_some()));
     let is_degraded = judged.is_some_and(|it| !it.is_settled() && it.health() == Health::Degraded);

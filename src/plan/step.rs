@@ -3,7 +3,7 @@
 use super::Desired;
 use super::deployers::{self, is_ours};
 use super::directives::{self, Directive};
-use crate::model::drift::Sighting;
+use crate::model::drift::DetectedDrift;
 use crate::model::owner::MOVING_TO;
 use crate::model::profile::Annotations;
 use crate::model::release::ImageChange;
@@ -86,7 +86,7 @@ pub struct Item {
     /// See `ObjectReport::is_claimed`.
     pub is_claimed: bool,
     /// Set if someone has edited or deleted the object since it was applied.
-    pub drift: Option<Box<Sighting>>,
+    pub drift: Option<Box<DetectedDrift>>,
 }
 
 impl Item {

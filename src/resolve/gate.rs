@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A cluster that takes longer proves nothing this time, so that the Sync's own repairs need not wait for it.
-const PATIENCE: Duration = Duration::from_secs(15);
+const MAX_WAIT: Duration = Duration::from_secs(15);
 
 /// One look at a Sync's gate, for one head.
 pub struct Gatekeeper<'a> {
@@ -161,12 +161,12 @@ impl<'a> Gatekeeper<'a> {
                 ));
             }
             let member = known.as_ref().unwrap_or(scoped).sync.spec.member.as_deref();
-            let cluster = resolver.cluster_at(None, &hops, member, scoped.tenant.as_ref()).await?.impatient();
+            let cluster = resolver.cluster_at(None, &hops, member, scoped.tenant.as_ref()).await?.failing_fast();
             let reader = self.ctx.is_tenant.then(|| self.own.owner.namespace.clone());
             let read = Box::pin(engine::soak::read_upstream(self.ctx, &cluster, &owner));
             resolver.0.upstreams.read((owner.clone(), hops.clone(), reader), read).await
         };
-        let root = match tokio::time::timeout(PATIENCE, reading).await {
+        let root = match tokio::time::timeout(MAX_WAIT, reading).await {
             Ok(Ok(root)) => Ok(root),
             Ok(Err(problem)) if problem.code == Code::NotFound => Err("it has never run there".into()),
             Ok(Err(problem)) if problem.code != Code::Cluster => Err(problem.message),
@@ -195,7 +195,7 @@ impl<'a> Gatekeeper<'a> {
 
     async fn is_dropped(&self, earlier: &Revision) -> bool {
         let source = SyncSource::new(&self.search.resolver, &self.search.scoped, None);
-        Box::pin(source.has_dropped(self.head.revision(), earlier, self.deadline)).await
+        Box::pin(source.is_missing_from_history(self.head.revision(), earlier, self.deadline)).await
     }
 
     async fn own_identity(&self, version: &Version) -> Option<Digest> {

@@ -315,7 +315,7 @@ impl Walk<'_> {
         };
         let policy = &Policy::of_sync(&scoped.sync);
         let entries = &Entries::new();
-        let context = Context { policy, discovery: self.op.discovery, entries, judge: self.op.judge };
+        let context = Context { policy, discovery: self.op.discovery, entries, health_checker: self.op.health_checker };
         Ok(Declared::of(&prepare::prepare(&rendered.map_err(first_of)?, &context).map_err(first_of)?.objects))
     }
 

@@ -79,9 +79,9 @@ impl SyncSource {
     }
 
     /// Whether a force push is known to have removed `earlier` from the history of `head`.
-    pub async fn has_dropped(&self, head: &Revision, earlier: &Revision, deadline: Instant) -> bool {
+    pub async fn is_missing_from_history(&self, head: &Revision, earlier: &Revision, deadline: Instant) -> bool {
         let Ok(source) = self.0.source().await else { return false };
-        source.has_dropped(head, earlier, deadline).await == Some(true)
+        source.is_missing_from_history(head, earlier, deadline).await == Some(true)
     }
 
     fn artifact(&self, checkout: Checkout) -> Arc<dyn Artifact> {

@@ -118,9 +118,9 @@ impl Cache {
             let is_ours = family(&other).is_some_and(|name| name.len() == 32 && hex::decode(name).is_ok());
             let files = children(&other.join("kept")).chain([other.join("lock")]);
             let idle = files.filter_map(|path| modified(&path)).max().and_then(|used| used.elapsed().ok());
-            let patience = if family(&other) == family(&self.folder) { DAY / 24 } else { DAY * 30 };
+            let max_idle = if family(&other) == family(&self.folder) { DAY / 24 } else { DAY * 30 };
             if is_ours
-                && idle.is_some_and(|idle| idle > patience)
+                && idle.is_some_and(|idle| idle > max_idle)
                 && let Ok(lock) = File::open(other.join("lock"))
                 && lock.try_lock().is_ok()
             {

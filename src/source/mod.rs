@@ -230,7 +230,12 @@ impl Source {
     }
 
     /// Whether `earlier` is no ancestor of `head`. `None` if that cannot be told, or the source is no branch.
-    pub async fn has_dropped(&self, head: &Revision, earlier: &Revision, deadline: Instant) -> Option<bool> {
+    pub async fn is_missing_from_history(
+        &self,
+        head: &Revision,
+        earlier: &Revision,
+        deadline: Instant,
+    ) -> Option<bool> {
         let (origin, branch) = match &self.kind {
             Kind::Repository { origin, selector: it @ Selector::Name { .. }, .. } => (origin.clone(), it.clone()),
             Kind::Folder(folder) => (self.sources.local_origin(folder.top()?.0).ok()?, Selector::typed("HEAD")),

@@ -47,12 +47,12 @@ impl Console {
         self.login.viewer(self.login.admit(request, &self.cookies(request))?).await
     }
 
-    /// What a pass would do. If that is not known within `patience`, the work goes on for a later request.
+    /// What a pass would do. If that is not known within `max_wait`, the work goes on for a later request.
     pub(super) async fn preview(
         self: &Arc<Self>,
         sync: &Reading,
         target: Target,
-        patience: Duration,
+        max_wait: Duration,
     ) -> Result<Arc<SyncReport>, SyncError> {
         let console = self.clone();
         let (owner, state, ledger) = state_of(sync);
@@ -63,14 +63,14 @@ impl Console {
             });
             console.previews.get((owner.clone(), state, target.clone()), preview).await?
         };
-        within(patience, work).await
+        within(max_wait, work).await
     }
 
     pub(super) async fn declared(
         self: &Arc<Self>,
         sync: &Reading,
         id: ObjectId,
-        patience: Duration,
+        max_wait: Duration,
     ) -> Result<Declared, SyncError> {
         if let Backend::Agent(store) = &self.backend
             && let Some(declared) =
@@ -87,7 +87,7 @@ impl Console {
             });
             console.manifests.get((owner.clone(), state, id.clone()), declared).await?
         };
-        within(patience, work).await
+        within(max_wait, work).await
     }
 
     /// A failure is kept too, so that an open page does not ask a dead remote again and again.
@@ -105,14 +105,14 @@ impl Console {
         Ok(result.unwrap_or_else(|elapsed| (Err(late(elapsed)), MAX_RENDERING)))
     }
 
-    /// The source's newest revision, asked for now. `None` if it does not answer within `patience`.
-    pub(super) async fn head(&self, owner: &Owner, patience: Duration) -> Option<String> {
+    /// The source's newest revision, asked for now. `None` if it does not answer within `max_wait`.
+    pub(super) async fn head(&self, owner: &Owner, max_wait: Duration) -> Option<String> {
         let now = Instant::now();
         let ask = async {
             let (ctx, _) = self.backend.context(owner).await.ok()?;
-            Some(ctx.manifests.head(now, now + patience).await.ok()?.revision().id.clone())
+            Some(ctx.manifests.head(now, now + max_wait).await.ok()?.revision().id.clone())
         };
-        tokio::time::timeout(patience, Box::pin(ask)).await.ok()?
+        tokio::time::timeout(max_wait, Box::pin(ask)).await.ok()?
     }
 
     /// Frees the renderings that have expired, which may be large. It never returns.
@@ -132,9 +132,9 @@ fn state_of(Reading { status, ledger }: &Reading) -> (Owner, Digest, Arc<Ledger>
 }
 
 async fn within<T: Send + 'static>(
-    patience: Duration,
+    max_wait: Duration,
     work: impl Future<Output = Result<T, SyncError>> + Send + 'static,
 ) -> Result<T, SyncError> {
     let late = |_| SyncError::new(Code::Timeout, "it is still being worked out; reload in a moment");
-    tokio::time::timeout(patience, tokio::spawn(work)).await.map_err(late)?.map_err(internal)?
+    tokio::time::timeout(max_wait, tokio::spawn(work)).await.map_err(late)?.map_err(internal)?
 }

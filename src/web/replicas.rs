@@ -98,7 +98,7 @@ impl Replicas {
         let namespace = &self.namespace;
         let unusable = format!("cannot use the Secret {namespace}/{SECRET}");
         let read = async {
-            let cluster = self.resolver.cluster(&Target::Own).await?.impatient();
+            let cluster = self.resolver.cluster(&Target::Own).await?.failing_fast();
             for _ in 0..2 {
                 let keys = cluster.keys(secrets, namespace, SECRET).await.map_err(|it| it.problem(&unusable))?;
                 if let Some(key) = keys.and_then(|keys| keys.line("key")).filter(|key| !key.is_empty()) {

@@ -37,7 +37,7 @@ pub struct ManagedResources {
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct ReconcileKey {
-    duty: ClassAction,
+    action: ClassAction,
     has_finalizer: bool,
     /// Any change of the operation annotation starts a pass.
     operation: Option<Digest>,
@@ -48,10 +48,10 @@ impl Controller for ManagedResources {
     type ReconcileKey = ReconcileKey;
 
     fn reconcile_key(&self, live: &Live) -> Option<ReconcileKey> {
-        let duty = self.class.duty(&live.metadata, spec_of(live)["class"].as_str().unwrap_or_default());
+        let action = self.class.action(&live.metadata, spec_of(live)["class"].as_str().unwrap_or_default());
         let has_finalizer = live.metadata.finalizers.contains(&self.class.finalizer());
         let operation = live.metadata.annotation(OPERATION).map(|operation| Digest::of([operation]));
-        (duty != ClassAction::Leave).then_some(ReconcileKey { duty, has_finalizer, operation })
+        (action != ClassAction::Leave).then_some(ReconcileKey { action, has_finalizer, operation })
     }
 
     async fn act(&self, handle: &Arc<ResourceHandle>, reconcile_key: ReconcileKey, cancel: &CancellationToken) {
@@ -61,16 +61,16 @@ impl Controller for ManagedResources {
             cancel.run_until_cancelled(handle.drop_annotation(OPERATION, "reconcile")).await;
             return;
         }
-        if reconcile_key.duty == ClassAction::Apply && !reconcile_key.has_finalizer {
+        if reconcile_key.action == ClassAction::Apply && !reconcile_key.has_finalizer {
             cancel.run_until_cancelled(handle.add_finalizer(&self.class.finalizer())).await;
             return;
         }
         let spec = serde_path_to_error::deserialize::<_, ManagedResourceSpec>(spec_of(&live));
         let remembered = self.setting.manager.cache(&handle.owner).and_then(|cache| cache.ledger());
-        if reconcile_key.duty != ClassAction::Apply || spec.is_err() {
+        if reconcile_key.action != ClassAction::Apply || spec.is_err() {
             self.setting.manager.remove(&handle.owner).await;
         }
-        match (reconcile_key.duty, spec) {
+        match (reconcile_key.action, spec) {
             (ClassAction::Apply, Ok(spec)) => {
                 let adapter = Arc::new(ManagedAdapter::new(&self.setting, handle, spec, live.metadata.generation));
                 self.setting.manager.put(handle.owner.clone(), adapter.clone());

@@ -28,7 +28,7 @@ const ORPHANING: &str = "espalier.dev/orphaning";
 const RELEASE_TRIES: u32 = 4;
 
 /// How long an object may take to go before the status names it.
-const LINGER: Duration = Duration::from_secs(3);
+const FINALIZER_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Nothing tells the finalizer of `espalier resume` or `espalier approve`, so it asks again at least this often.
 const MAX_PAUSE: Duration = Duration::from_secs(5);
@@ -124,7 +124,7 @@ impl Syncs {
         let ctx = match self.manager.resolver().context(scoped).await {
             Ok(ctx) => SyncContext {
                 cancel: cancel.clone(),
-                options: Options { finalizer_timeout: Some(LINGER), ..ctx.options },
+                options: Options { finalizer_timeout: Some(FINALIZER_TIMEOUT), ..ctx.options },
                 ..ctx
             },
             // The Sync never ran, as when it names a kubeconfig that it may not use.

@@ -1,7 +1,7 @@
 //! All that a worker's machine can be told, and all that it can ask for.
 
 use super::request::Request;
-use crate::engine::{ChangeDetection, Drift, Repaired};
+use crate::engine::{ChangeDetection, Drift, RepairOutcome};
 use crate::model::ledger::{Controls, Ledger, LedgerRoot, Suspension};
 use crate::model::{Meta, ObjectId, SyncError, SyncReport, Time};
 use std::sync::Arc;
@@ -62,12 +62,12 @@ pub enum Event {
     /// The ledger was read before any pass could run.
     LedgerTracked(Option<Arc<Ledger>>),
 
-    /// A watch has shown an object. `has_departed` means that it had left the source, and is gone now.
+    /// A watch has shown an object. `has_finished_terminating` means that it had left the source, and is gone now.
     ObjectChanged {
         id: ObjectId,
         may_have_drifted: bool,
         is_health_stale: bool,
-        has_departed: bool,
+        has_finished_terminating: bool,
     },
     Drifted(Vec<ObjectId>),
     /// These deleted objects may have made way for a commit. `tried` is the revision of the last pass.
@@ -77,7 +77,7 @@ pub enum Event {
     },
     RepairEnded {
         objects: Vec<ObjectId>,
-        result: Result<Repaired, SyncError>,
+        result: Result<RepairOutcome, SyncError>,
         block: Block,
     },
 
@@ -156,7 +156,7 @@ pub enum Effect {
     ReadLedger(Option<Arc<Meta>>),
     StopWatching,
     /// Requests a pass if the ledger still lists any of these objects, which are gone.
-    CheckDeparted(Vec<ObjectId>),
+    CheckTerminated(Vec<ObjectId>),
     /// Queues the drift that was left to a pass which has failed or waits.
     FindDrift,
     Repair {

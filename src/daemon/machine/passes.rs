@@ -41,8 +41,8 @@ impl Machine {
         if self.request.is_some() {
             return;
         }
-        if !self.departed.is_empty() {
-            self.effects.push(Effect::CheckDeparted(std::mem::take(&mut self.departed)));
+        if !self.finished_terminating.is_empty() {
+            self.effects.push(Effect::CheckTerminated(std::mem::take(&mut self.finished_terminating)));
         }
         if self.writable_at.take_if(|at| *at <= now.wall).is_some() {
             self.enqueue([Request::new(Priority::Prompt)]);

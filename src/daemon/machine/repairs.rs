@@ -3,7 +3,7 @@
 use super::messages::{DriftNotice, Effect};
 use super::source::Poller;
 use crate::daemon::backoff::ConflictBackoff;
-use crate::engine::{Repaired, Unrepaired};
+use crate::engine::{RepairOutcome, Unrepaired};
 use crate::model::{Digest, ObjectId, SyncError};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -93,7 +93,7 @@ impl RepairQueue {
     pub fn ended(
         &mut self,
         objects: Vec<ObjectId>,
-        result: Result<Repaired, SyncError>,
+        result: Result<RepairOutcome, SyncError>,
         now: Instant,
         effects: &mut Vec<Effect>,
     ) -> Ended {
@@ -102,7 +102,7 @@ impl RepairQueue {
         objects.iter().for_each(|id| _ = self.taken.remove(id));
         self.taken.shrink_to(16);
         let mut ended = Ended::default();
-        let Repaired { drifts, mut unfinished } = match result {
+        let RepairOutcome { drifts, mut unfinished } = match result {
             Ok(repaired) => repaired,
             Err(error) => {
                 let is_news = objects.iter().filter(|id| self.count_failure(id, &error, now)).count() > 0;
@@ -111,7 +111,7 @@ impl RepairQueue {
             }
         };
         self.queued.append(&mut unfinished);
-        // An object that stays missing, or is back after that, has another health.
+        // Health is reported again when an object stays missing, or returns.
         let was_left = |id: &ObjectId| self.backoffs.get(id).is_some_and(|it| it.reported.is_some());
         if drifts.iter().any(|drift| drift.repaired.is_err()) || objects.iter().any(was_left) {
             effects.push(Effect::AnnounceHealth);

@@ -1,7 +1,7 @@
 //! The machine against a simulated world, by examples and by seeded random histories. Time is only a number here.
 
 use super::*;
-use crate::engine::{ChangeDetection, Drift, Repaired, Unrepaired};
+use crate::engine::{ChangeDetection, Drift, RepairOutcome, Unrepaired};
 use crate::model::ledger::{Ledger, LedgerRoot};
 use crate::model::{Code, Position, SyncReport};
 use std::collections::BTreeSet;
@@ -113,14 +113,14 @@ impl World {
             Effect::FindDrift => Event::Drifted(self.drifted.iter().cloned().collect()),
             Effect::ReadHealth(_) => Event::HealthRead(Vec::new()),
             Effect::Repair { objects, .. } if is_cancelled => {
-                let result = Ok(Repaired { drifts: Vec::new(), unfinished: objects.iter().cloned().collect() });
+                let result = Ok(RepairOutcome { drifts: Vec::new(), unfinished: objects.iter().cloned().collect() });
                 Event::RepairEnded { objects, result, block }
             }
             Effect::Repair { objects, .. } => {
                 let drifts: Vec<_> =
                     objects.iter().filter(|id| self.drifted.contains(id)).map(|id| drift(id, may_write)).collect();
                 self.drifted.retain(|id| !(may_write && objects.contains(id)));
-                Event::RepairEnded { objects, result: Ok(Repaired { drifts, ..Repaired::default() }), block }
+                Event::RepairEnded { objects, result: Ok(RepairOutcome { drifts, ..RepairOutcome::default() }), block }
             }
             Effect::Pass(number, PassStep::Run(order)) => {
                 self.send(Event::Pass(number, PassEvent::Offered(head(order.since))));
@@ -212,7 +212,12 @@ impl World {
 
     fn edit(&mut self, id: ObjectId) {
         self.drifted.insert(id.clone());
-        self.send(Event::ObjectChanged { id, may_have_drifted: true, is_health_stale: true, has_departed: false });
+        self.send(Event::ObjectChanged {
+            id,
+            may_have_drifted: true,
+            is_health_stale: true,
+            has_finished_terminating: false,
+        });
     }
 
     fn control(&mut self, change: impl FnOnce(&mut Controls)) {

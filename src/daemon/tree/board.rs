@@ -88,7 +88,7 @@ pub struct End {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum Clearance {
     Go,
     Wait(Owner),
     Fail(SyncError),
@@ -145,7 +145,7 @@ impl State {
     }
 
     /// Takes in a change of health between passes.
-    pub fn judge(&mut self, unready: Option<String>) {
+    pub fn set_unready(&mut self, unready: Option<String>) {
         if let Phase::Ended(end) = &mut self.phase
             && end.outcome != Outcome::Skipped
         {
@@ -247,7 +247,7 @@ impl Board {
     pub fn unblock(&mut self) {
         let is_free = |board: &Self, owner: &Owner, state: &State| {
             matches!(&state.phase, Phase::Ended(end) if end.was_blocked)
-                && matches!(board.verdict(owner), Verdict::Go | Verdict::Wait(_))
+                && matches!(board.clearance(owner), Clearance::Go | Clearance::Wait(_))
         };
         while let Some(owner) =
             self.states.iter().find(|(owner, state)| is_free(self, owner, state)).map(|(it, _)| it.clone())
@@ -276,8 +276,8 @@ impl Board {
     }
 
     /// Whether the Sync may change anything now.
-    pub fn verdict(&self, owner: &Owner) -> Verdict {
-        let Some((expansion, node)) = self.expansion.as_ref().zip(self.node(owner)) else { return Verdict::Go };
+    pub fn clearance(&self, owner: &Owner) -> Clearance {
+        let Some((expansion, node)) = self.expansion.as_ref().zip(self.node(owner)) else { return Clearance::Go };
         let (is_admitted, is_installed) =
             self.states.get(owner).map_or((false, false), |state| (state.is_admitted, state.is_installed));
         worst(expansion.needs(node, is_admitted && is_installed).iter().map(|need| match need {
@@ -287,63 +287,63 @@ impl Board {
     }
 
     /// Whether the children before `order` are ready.
-    pub fn verdict_before(&self, parent: &Owner, order: i64) -> Verdict {
+    pub fn clearance_before(&self, parent: &Owner, order: i64) -> Clearance {
         let earlier = self.expansion.iter().flat_map(|it| it.needs_before(parent, order));
         worst(earlier.map(|other| self.of_ready(&other)))
     }
 
-    pub fn of_parent(&self, parent: &Owner, order: i64, child: &Node, is_admitted: bool) -> Verdict {
+    pub fn of_parent(&self, parent: &Owner, order: i64, child: &Node, is_admitted: bool) -> Clearance {
         match self.phase(parent) {
-            None | Some(Phase::Applied) => Verdict::Go,
-            Some(Phase::Reached(reached)) if *reached > order => Verdict::Go,
-            Some(Phase::Pending | Phase::Reached(_)) => Verdict::Wait(parent.clone()),
+            None | Some(Phase::Applied) => Clearance::Go,
+            Some(Phase::Reached(reached)) if *reached > order => Clearance::Go,
+            Some(Phase::Pending | Phase::Reached(_)) => Clearance::Wait(parent.clone()),
             // A set that has failed changes nothing, since its files may say where a commit is not to go.
             Some(Phase::Ended(end)) if child.sync.spec.is_generated() && end.outcome == Outcome::Failed => {
-                Verdict::Skip(format!("it takes no new revision while its set, Sync {parent}, fails"))
+                Clearance::Skip(format!("it takes no new revision while its set, Sync {parent}, fails"))
             }
             // Argo CD applies what it can, and what it could not may need the CRDs of this very child.
             Some(Phase::Ended(end)) if end.is_applied || is_admitted || child.is_application() && end.was_rejected => {
-                Verdict::Go
+                Clearance::Go
             }
             Some(Phase::Ended(end)) if end.outcome == Outcome::Failed => {
                 blocked(format!("its document has changed, and its parent, Sync {parent}, has failed to apply that"))
             }
             Some(Phase::Ended(_)) => {
-                Verdict::Skip(format!("it waits for its parent, Sync {parent}, to apply its document"))
+                Clearance::Skip(format!("it waits for its parent, Sync {parent}, to apply its document"))
             }
         }
     }
 
-    fn of_ready(&self, other: &Owner) -> Verdict {
+    fn of_ready(&self, other: &Owner) -> Clearance {
         match self.phase(other) {
-            None if self.expansion.iter().any(|it| it.ignored.contains(other)) => Verdict::Go,
+            None if self.expansion.iter().any(|it| it.ignored.contains(other)) => Clearance::Go,
             None => blocked(format!("it depends on Sync {other}, which the tree does not declare")),
             Some(Phase::Ended(end)) => match &end.unready {
                 _ if end.outcome == Outcome::Failed => blocked(format!("it depends on Sync {other}, which failed")),
                 _ if !end.is_applied => {
-                    Verdict::Skip(format!("it waits for Sync {other}, which has not applied this revision"))
+                    Clearance::Skip(format!("it waits for Sync {other}, which has not applied this revision"))
                 }
                 Some(lack) if end.outcome == Outcome::Skipped => {
-                    Verdict::Skip(format!("it waits for Sync {other}, which is skipped, and {lack}"))
+                    Clearance::Skip(format!("it waits for Sync {other}, which is skipped, and {lack}"))
                 }
                 Some(lack) => blocked(format!("it depends on Sync {other}, but {lack}")),
-                None => Verdict::Go,
+                None => Clearance::Go,
             },
-            Some(_) => Verdict::Wait(other.clone()),
+            Some(_) => Clearance::Wait(other.clone()),
         }
     }
 }
 
-fn blocked(message: String) -> Verdict {
-    Verdict::Fail(SyncError::new(Code::Dependency, message))
+fn blocked(message: String) -> Clearance {
+    Clearance::Fail(SyncError::new(Code::Dependency, message))
 }
 
-fn worst(verdicts: impl Iterator<Item = Verdict>) -> Verdict {
-    let rank = |verdict: &Verdict| match verdict {
-        Verdict::Fail(_) => 0,
-        Verdict::Skip(_) => 1,
-        Verdict::Wait(_) => 2,
-        Verdict::Go => 3,
+fn worst(clearances: impl Iterator<Item = Clearance>) -> Clearance {
+    let rank = |clearance: &Clearance| match clearance {
+        Clearance::Fail(_) => 0,
+        Clearance::Skip(_) => 1,
+        Clearance::Wait(_) => 2,
+        Clearance::Go => 3,
     };
-    verdicts.min_by_key(rank).unwrap_or(Verdict::Go)
+    clearances.min_by_key(rank).unwrap_or(Clearance::Go)
 }

@@ -1,6 +1,6 @@
 //! The adapter of a Sync in a tree: it waits for its turn, and tells the board how far it has got.
 
-use super::board::{self, End, Phase, Verdict};
+use super::board::{self, Clearance, End, Phase};
 use super::shared::Shared;
 use super::source::{MemberSource, superseded};
 use super::summary::{self, Summary};
@@ -10,6 +10,7 @@ use crate::cluster::{Target, locked};
 use crate::daemon::adapter::{Adapter, Queued, SyncEvent, Triggers, Turn};
 use crate::engine::context::Children;
 use crate::engine::{Announcer, ObjectCache, Progress, SyncContext};
+use crate::model::ledger::Wait;
 use crate::model::{Code, Digest, Outcome, Owner, SyncError, SyncReport};
 use crate::plan::stage::{self, Standing};
 use crate::resolve::ScopedSync;
@@ -110,11 +111,11 @@ impl Member {
             return Ok(());
         };
         // A root's ledger is on the cluster that its tree starts from, which for a set is the agent's.
-        let home = match node.sync.spec.is_generated() {
+        let state_cluster = match node.sync.spec.is_generated() {
             true => self.shared.pool.services.resolver.cluster(&Target::Own).await?,
             false => ctx.state_cluster.clone(),
         };
-        if ctx.policy.observe || ctx.read_root(&home, other).await?.is_none() {
+        if ctx.policy.observe || ctx.read_root(&state_cluster, other).await?.is_none() {
             return Ok(());
         }
         let advice = "give each root its own namespace, or stop running that one and pass --adopt";
@@ -163,21 +164,21 @@ impl Member {
         let writes = !policy.observe && !policy.suspend && !recorded.steering.is_paused && head.is_ok();
         // A pass that changes nothing has nothing to wait for, and a rollback must not wait.
         let waits = writes && !is_current && recorded.steering.pin.is_none();
-        let verdict = |board: &board::Board| match node.parent() {
-            _ if waits => board.verdict(&self.owner),
+        let clearance = |board: &board::Board| match node.parent() {
+            _ if waits => board.clearance(&self.owner),
             // Its first record needs the namespace, which the root may have to create.
             Some(parent) if !policy.observe && !is_admitted => {
                 board.of_parent(parent, node.declaration.order, node, true)
             }
-            _ => Verdict::Go,
+            _ => Clearance::Go,
         };
-        let verdict = self.await_verdict(queued, version, verdict).await?;
+        let clearance = self.await_clearance(queued, version, clearance).await?;
         let mut turn = Turn { proved: head.as_ref().ok().map(|it| it.revision().id.clone()), ..Turn::default() };
         turn.tree = ctx.policy.is_gated.then(|| expansion.clone());
-        let was_blocked = verdict != Verdict::Go;
-        match verdict {
-            Verdict::Fail(problem) => turn.obstacle = Some(problem),
-            Verdict::Skip(reason) => turn.postponement = Some(reason),
+        let was_blocked = clearance != Clearance::Go;
+        match clearance {
+            Clearance::Fail(problem) => turn.obstacle = Some(problem),
+            Clearance::Skip(reason) => turn.postponement = Some(reason),
             _ => turn.obstacle = head.err(),
         }
         if node.parent().is_some() && !policy.observe {
@@ -205,34 +206,35 @@ impl Member {
         Some(turn)
     }
 
-    /// Waits for anything but `Verdict::Wait`. Returns `None` if the Sync gets another spec or revision first.
-    async fn await_verdict(
+    /// Waits for anything but `Clearance::Wait`. Returns `None` if the Sync gets another spec or revision first.
+    async fn await_clearance(
         &self,
         queued: &Queued<'_>,
         version: u64,
-        verdict: impl Fn(&board::Board) -> Verdict,
-    ) -> Option<Verdict> {
+        clearance: impl Fn(&board::Board) -> Clearance,
+    ) -> Option<Clearance> {
         let Queued { ctx, show, .. } = queued;
         let now = |board: &board::Board| {
-            board.states.get(&self.owner).filter(|it| it.version == version).map(|_| verdict(board))
+            board.states.get(&self.owner).filter(|it| it.version == version).map(|_| clearance(board))
         };
         let deadline = Instant::now() + ctx.policy.timeout;
         loop {
             let other = match self.shared.read(now)? {
-                Verdict::Wait(other) => other,
-                verdict => return Some(verdict),
+                Clearance::Wait(other) => other,
+                clearance => return Some(clearance),
             };
-            // The whole verdict is costly in a large tree, so it is asked for again only when this one has moved.
+            // The whole clearance is costly in a large tree, so it is asked for again only when this one has moved.
             let state = |board: &board::Board| (board.expansions, board.phase(&other).cloned());
             let Some(before) =
-                self.shared.read(|board| (now(board) == Some(Verdict::Wait(other.clone()))).then(|| state(board)))
+                self.shared.read(|board| (now(board) == Some(Clearance::Wait(other.clone()))).then(|| state(board)))
             else {
                 continue;
             };
             let moved = self.shared.until(|board| (state(board) != before).then_some(()));
+            let wait = Wait::Dependency(other.clone()).to_string();
             let shown = async {
                 tokio::time::sleep(NOTICEABLE).await;
-                show(&format!("waiting for the Sync {other}"));
+                show(&wait);
                 // Under `--once` every pass has a deadline, but a daemon's Sync may have been deleted by hand.
                 match self.shared.pool.services.is_daemon() {
                     true => tokio::time::sleep_until(deadline.into()).await,
@@ -251,9 +253,7 @@ impl Member {
                 has_moved.await
             };
             if !has_moved {
-                let timeout = humantime::format_duration(ctx.policy.timeout);
-                let message = format!("after {timeout}, still waiting for the Sync {other}");
-                return Some(Verdict::Fail(SyncError::new(Code::Dependency, message)));
+                return Some(Clearance::Fail(SyncError::overdue(ctx.policy.timeout, &wait)));
             }
         }
     }
@@ -407,7 +407,7 @@ impl Adapter for Member {
                 shared.edit(|board| {
                     let unready = board.node(&self.owner).and_then(|node| board::unready(report, node));
                     let Some(state) = board.states.get_mut(&self.owner) else { return };
-                    state.judge(unready);
+                    state.set_unready(unready);
                     if let Phase::Ended(end) = &state.phase {
                         state.concern = summary::concern(report, end.is_applied);
                     }
@@ -443,11 +443,11 @@ impl Children for Own {
         let expansion = self.shared.read(|board| board.expansion.clone())?;
         expansion.needs_before(&self.owner, order).first()?;
         self.reach(Phase::Reached(order));
-        let ready = self.shared.until(move |board| match board.verdict_before(&self.owner, order) {
-            Verdict::Go => Some(Ok(())),
-            Verdict::Wait(_) => None,
-            Verdict::Fail(problem) => Some(Err(problem)),
-            Verdict::Skip(reason) => Some(Err(SyncError::new(Code::Dependency, reason))),
+        let ready = self.shared.until(move |board| match board.clearance_before(&self.owner, order) {
+            Clearance::Go => Some(Ok(())),
+            Clearance::Wait(_) => None,
+            Clearance::Fail(problem) => Some(Err(problem)),
+            Clearance::Skip(reason) => Some(Err(SyncError::new(Code::Dependency, reason))),
         });
         Some(ready.boxed())
     }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// For each of the two tries of a probe.
-const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_WAIT: Duration = Duration::from_secs(5);
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 /// A rollout that is over sooner costs no write.
 const RECORD_DELAY: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ impl Shared {
         let is_new = |owner| self.read(|board| board.node(owner).and_then(Node::limit).is_none());
         expansion.nodes.iter().find(|(owner, node)| node.limit().is_some() && is_new(owner))?;
         let read = async { self.store(expansion).await?.roster().await };
-        tokio::time::timeout(PATIENCE, read).await.ok()?.ok()
+        tokio::time::timeout(MAX_WAIT, read).await.ok()?.ok()
     }
 
     /// Never returns.
@@ -97,8 +97,8 @@ impl Shared {
 
     async fn answers(&self, node: &Node) -> bool {
         let scoped = ScopedSync { sync: node.sync.clone(), tenant: self.tenant.clone(), cache: Arc::default() };
-        let connected = tokio::time::timeout(PATIENCE, self.pool.services.resolver.state_cluster(&scoped)).await;
+        let connected = tokio::time::timeout(MAX_WAIT, self.pool.services.resolver.state_cluster(&scoped)).await;
         let Ok(Ok(cluster)) = connected else { return false };
-        cluster.as_agent().probe_twice(PATIENCE).await.is_ok()
+        cluster.as_agent().probe_twice(MAX_WAIT).await.is_ok()
     }
 }

@@ -6,6 +6,7 @@ use crate::daemon::adapter::SyncEvent;
 use crate::daemon::handle::Handle;
 use crate::daemon::machine::{Event, Head, Lifecycle, Machine};
 use crate::engine::{self, Announcer, Artifact, Options, Progress, Proof, SyncContext, Wanted};
+use crate::model::ledger::Wait;
 use crate::model::schedule::Windows;
 use crate::model::{Action, Code, Outcome, Owner, Prerequisite, SyncError, SyncReport};
 use crate::plan::dependency::{self, UNFINISHED};
@@ -137,10 +138,7 @@ async fn wait_in_daemon(worker: &Worker, ctx: &SyncContext, chosen: Chosen) -> R
         proved = all_ready => Ok(Some(proved)),
         () = show_wait(worker, &lacking) => Ok(None),
         () = async { repair_while_waiting(worker, ctx).await; handle.until(is_exempt).await } => Ok(None),
-        () = tokio::time::sleep_until(deadline.into()) => {
-            let timeout = humantime::format_duration(ctx.policy.timeout);
-            Err(SyncError::new(Code::Dependency, format!("after {timeout}, still {}", *lacking.borrow())))
-        }
+        () = tokio::time::sleep_until(deadline.into()) => Err(SyncError::overdue(ctx.policy.timeout, &lacking.borrow())),
     }
 }
 
@@ -160,7 +158,7 @@ async fn each_ready(worker: &Worker, ctx: &SyncContext, proof: &Proof<'_>, lacki
         let announcer = Announcer::of_dependency(ctx, owner);
         let tell = |lack: &str| {
             let lack = if ctx.may_learn_of(owner) { lack } else { "it is not ready" };
-            let words = format!("waiting for the Sync {owner}: {lack}");
+            let words = format!("{}: {lack}", Wait::Dependency(owner.clone()));
             announcer.say(words.clone());
             lacking.send_if_modified(|before| std::mem::replace(before, words) != *before);
         };
@@ -279,8 +277,8 @@ async fn until_ready_here(
         let Some(lack) = Box::pin(wanted.proof.lack(&ledger.root)).await else { return };
         tell(&lack);
         // No pass of the other Sync need follow when one of its own dependencies catches up.
-        let patience = if ledger.root.settings.depends_on.is_empty() { ctx.policy.timeout } else { engine::POLL };
-        _ = tokio::time::timeout(patience, other.until(|machine| machine.passes_ended() != passes)).await;
+        let max_wait = if ledger.root.settings.depends_on.is_empty() { ctx.policy.timeout } else { engine::POLL };
+        _ = tokio::time::timeout(max_wait, other.until(|machine| machine.passes_ended() != passes)).await;
     }
 }
 

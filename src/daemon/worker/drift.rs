@@ -7,7 +7,7 @@ use crate::cluster::Event as ClusterEvent;
 use crate::daemon::adapter::SyncEvent;
 use crate::daemon::handle::Handle;
 use crate::daemon::machine::{DriftNotice, Event, Machine, Priority, Request};
-use crate::engine::{self, Drift, Repaired, SyncContext, Unrepaired};
+use crate::engine::{self, Drift, RepairOutcome, SyncContext, Unrepaired};
 use crate::model::drift::Edit;
 use crate::model::error::first_few;
 use crate::model::owner::OwnerKind;
@@ -27,7 +27,7 @@ pub async fn repair(
     cancel: CancellationToken,
 ) -> Event {
     let (deferred, objects): (Vec<_>, Vec<_>) =
-        objects.into_iter().partition(|id| may_defer && ctx.cache.may_have_made_way(id));
+        objects.into_iter().partition(|id| may_defer && ctx.cache.may_be_deleted_for_replacement(id));
     if !deferred.is_empty() {
         let tried =
             ctx.cache.ledger().and_then(|stored| Some(stored.ledger.root.attempt.as_ref()?.revision.id.clone()));
@@ -36,7 +36,7 @@ pub async fn repair(
     let began = chrono::Utc::now();
     let own = SyncContext { cancel, progress: None, ..SyncContext::clone(&ctx) };
     let result = match objects.clone() {
-        ids if ids.is_empty() => Ok(Repaired::default()),
+        ids if ids.is_empty() => Ok(RepairOutcome::default()),
         ids => spawn_catching_panics(async move { engine::repair(&own, &ids).await.into_inner() }).await.flatten(),
     };
     if result.as_ref().is_ok_and(|it| is_record_outdated(&ctx, &objects, it)) && !handle.read(Machine::has_failed) {
@@ -45,8 +45,8 @@ pub async fn repair(
     Event::RepairEnded { objects, result, block: ledger::block(&ctx, began) }
 }
 
-/// Whether drift that `apply` leaves has begun or ended. Only a pass records that, for `status` to show.
-fn is_record_outdated(ctx: &SyncContext, objects: &[ObjectId], repaired: &Repaired) -> bool {
+/// Whether drift has begun or ended that is left unrepaired because `apply` is not `always`. Only a pass records it.
+fn is_record_outdated(ctx: &SyncContext, objects: &[ObjectId], repaired: &RepairOutcome) -> bool {
     let Some(stored) = ctx.cache.ledger().filter(|_| ctx.policy.apply != Apply::Always) else { return false };
     objects.iter().filter(|id| !repaired.unfinished.contains(id)).any(|id| {
         let is_recorded = stored.ledger.root.undone.iter().any(|it| it.left && it.id == *id);

@@ -14,7 +14,7 @@ pub async fn read(worker: Arc<Worker>, ctx: Arc<SyncContext>, objects: Vec<Objec
         follow_soak(&worker, &ctx).await;
     }
     worker.handle.send(Event::StatusAwaited(ctx.cache.awaiting_status()));
-    Event::HealthRead(ctx.cache.unjudged(objects))
+    Event::HealthRead(ctx.cache.with_stale_health(objects))
 }
 
 pub fn announce(worker: &Worker) {

@@ -127,8 +127,8 @@ pub async fn run(
         Mode::Daemon { .. } => {
             let detection = order.detection.min(worker.watches.detection());
             let slot = slot.clone();
-            let give_way = Arc::new(move || slot.clone().give_way().boxed());
-            let record_turn = (detection == ChangeDetection::WatchCache).then_some(give_way as _);
+            let step_aside = Arc::new(move || slot.clone().step_aside().boxed());
+            let record_turn = (detection == ChangeDetection::WatchCache).then_some(step_aside as _);
             Options { detection, record_turn, records_health: true, keeps_manifests: true, ..Options::default() }
         }
     };

@@ -111,9 +111,9 @@ impl Task {
         match (effect, handle.last_context()) {
             (Effect::Pass(number, step), ctx) => self.take_pass_step(number, step, ctx),
             (Effect::CancelPass { when_idle_for: None }, _) => self.pass_step.cancel(),
-            (Effect::CancelPass { when_idle_for: Some(patience) }, _) => {
+            (Effect::CancelPass { when_idle_for: Some(max_wait) }, _) => {
                 let pass = self.pass_step.clone();
-                let idle = OptionFuture::from(self.slot.clone().map(|slot| async move { slot.idle(patience).await }));
+                let idle = OptionFuture::from(self.slot.clone().map(|slot| async move { slot.idle(max_wait).await }));
                 self.start(&pass.clone(), idle.map(move |_| pass.cancel()).map(|()| None));
             }
             (Effect::RestartTriggers, _) => {
@@ -121,7 +121,7 @@ impl Task {
                 self.start(&triggers, source::follow_triggers(worker).map(|()| None));
             }
             (Effect::StopWatching, _) => worker.watches.clear(),
-            (Effect::CheckDeparted(objects), _) => {
+            (Effect::CheckTerminated(objects), _) => {
                 // An object that the pass itself saw go has left the ledger.
                 if objects.iter().any(|id| handle.role_of(id).is_some()) {
                     handle.send(Event::Requested(Request::new(Priority::Prompt)));

@@ -45,21 +45,22 @@ impl ObjectCache {
     }
 
     /// Returns the `objects` whose verdict is still out of date, as after a failed read.
-    pub fn unjudged(&self, mut objects: Vec<ObjectId>) -> Vec<ObjectId> {
+    pub fn with_stale_health(&self, mut objects: Vec<ObjectId>) -> Vec<ObjectId> {
         let state = locked(&self.state);
-        objects.retain(|id| state.tracked.get(id).is_some_and(|tracked| tracked.is_unjudged));
+        objects.retain(|id| state.tracked.get(id).is_some_and(|tracked| tracked.is_health_stale));
         objects
     }
 
     /// Returns true if health must be re-read, and clears the stale flag.
     pub(in crate::engine) fn begin_judging(&self, id: &ObjectId) -> bool {
         locked(&self.state).tracked.get_mut(id).is_some_and(|tracked| {
-            std::mem::take(&mut tracked.is_unjudged) || tracked.live.verdict.as_ref().is_some_and(|it| it.awaits_status)
+            std::mem::take(&mut tracked.is_health_stale)
+                || tracked.live.verdict.as_ref().is_some_and(|it| it.awaits_status)
         })
     }
 
     pub(in crate::engine) fn fail_judging(&self, id: &ObjectId) {
-        locked(&self.state).tracked.get_mut(id).into_iter().for_each(|tracked| tracked.is_unjudged = true);
+        locked(&self.state).tracked.get_mut(id).into_iter().for_each(|tracked| tracked.is_health_stale = true);
     }
 
     /// Returns true if the verdict changed.

@@ -49,7 +49,7 @@ impl ObjectCache {
         }
         if !is_known {
             state.is_own_record = is_own;
-            state.has_restored = false;
+            state.has_rendered_again = false;
         }
         // A pass that did not finish may have written newer bodies than its entries name.
         let is_contested =
@@ -81,7 +81,7 @@ impl ObjectCache {
                         successor: None,
                         live: live(),
                         news: None,
-                        is_unjudged: false,
+                        is_health_stale: false,
                     };
                     state.tracked.insert(id.clone(), Box::new(tracked));
                 }

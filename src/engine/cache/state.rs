@@ -17,7 +17,7 @@ pub struct State {
     /// Whether this process wrote `stored`.
     pub is_own_record: bool,
     /// Whether the revisions in `stored` have been rendered again to find missing manifests.
-    pub has_restored: bool,
+    pub has_rendered_again: bool,
     pub policy: Option<Arc<Policy>>,
     /// Set while all the manifests in `tracked` are known to have been prepared under this policy.
     pub prepared_under: Option<Arc<Policy>>,
@@ -40,7 +40,7 @@ pub struct Tracked {
     /// The latest watch event since `live` was read.
     pub news: Option<WatchNews>,
     /// Whether the object has changed since its verdict was reached.
-    pub is_unjudged: bool,
+    pub is_health_stale: bool,
 }
 
 pub enum WatchNews {

@@ -188,7 +188,7 @@ impl Applier<'_, '_> {
         let Some(base) = self.input.base.clone().filter(|_| self.deletions_due() > 0) else { return Ok(()) };
         let mut candidates = std::mem::take(&mut self.plan.candidates);
         let prune_context = self.plan.prune_context(self.input, self.op, &base);
-        let patience = self.op.ctx.options.finalizer_timeout.unwrap_or(FINALIZING);
+        let max_wait = self.op.ctx.options.finalizer_timeout.unwrap_or(FINALIZING);
         let is_outdated = self.plan.inspected_at.is_some_and(|at| at.elapsed() > RECENT);
         let pruned = async {
             if is_outdated {
@@ -196,7 +196,7 @@ impl Applier<'_, '_> {
                 self.op.with_deadline("the dependants of what left the source", reading).await?;
                 prune::spare(&mut candidates, &prune_context);
             }
-            delete::in_stages(self.op, self.session, &mut candidates, &prune_context, patience, &HashSet::new()).await
+            delete::in_stages(self.op, self.session, &mut candidates, &prune_context, max_wait, &HashSet::new()).await
         };
         let pruned = pruned.await;
         self.plan.candidates = candidates;

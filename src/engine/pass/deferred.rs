@@ -50,13 +50,13 @@ impl Applier<'_, '_> {
         }
         let started = Instant::now();
         let may_pass = |item: &Item| {
-            let patience = match new_kinds.get(&item.desired.id.group_kind()) {
+            let max_wait = match new_kinds.get(&item.desired.id.group_kind()) {
                 Some(Action::Create) => NEW_SCHEMA,
                 Some(_) => CHANGED_SCHEMA,
                 None => Duration::ZERO,
             };
             matches!(&item.step, Step::Refused(it) if matches!(it.why, ApiErrorKind::NotServed | ApiErrorKind::Invalid))
-                && started.elapsed() < patience
+                && started.elapsed() < max_wait
         };
         while !waiting.is_empty() {
             preflight_all(self.op, &mut self.plan.items, waiting.clone(), &self.session.stored.ledger.entries).await?;
@@ -251,7 +251,7 @@ impl Applier<'_, '_> {
                 self.record_progress().await?;
                 return Err(Stop::Again);
             }
-            let has_health_check = self.op.judge.needs_body(&desired.id.group_kind(), resource.has_status);
+            let has_health_check = self.op.health_checker.needs_body(&desired.id.group_kind(), resource.has_status);
             self.plan.items[at].desired = Arc::new(Desired { resource, has_health_check, ..Desired::clone(&desired) });
         }
         Ok(())

@@ -18,11 +18,12 @@ pub async fn note_users(
     items: &[Item],
     candidates: &mut [PruneCandidate],
 ) -> Result<(), ApiError> {
-    let homes: BTreeSet<_> = candidates.iter().filter(|it| is_open_config(it)).map(|it| &it.id.namespace).collect();
+    let namespaces: BTreeSet<_> =
+        candidates.iter().filter(|it| is_open_config(it)).map(|it| &it.id.namespace).collect();
     let may_move = |item: &&Item| {
         let is_workload = matches!(order::rank(&item.desired.id), order::Rank::Workload | order::Rank::Custom);
         let changes = item.live.is_some() && !matches!(item.step, Step::Unchanged | Step::Skip);
-        is_workload && changes && homes.contains(&item.desired.id.namespace)
+        is_workload && changes && namespaces.contains(&item.desired.id.namespace)
     };
     let manifests: Vec<_> = items.iter().filter(may_move).map(|item| item.desired.clone()).collect();
     let read = |desired: std::sync::Arc<crate::plan::Desired>| async move {

@@ -205,8 +205,12 @@ impl Planner<'_, '_> {
 
     async fn prepare(&mut self, rendered: Rendered, base: &Ledger) -> Result<DesiredSet, Stop> {
         let prepare = |op: &OperationContext<'_>| {
-            let context =
-                Context { policy: &op.ctx.policy, discovery: &op.discovery, entries: &base.entries, judge: &op.judge };
+            let context = Context {
+                policy: &op.ctx.policy,
+                discovery: &op.discovery,
+                entries: &base.entries,
+                health_checker: &op.health_checker,
+            };
             prepare::prepare(&rendered, &context).map_err(Stop::Failed)
         };
         let set = prepare(self.op)?;

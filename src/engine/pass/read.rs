@@ -145,7 +145,7 @@ impl Reader<'_, '_> {
         let read = async { Ok(manifests.at(&revision.id, deadline).await) };
         let read = match await_source(self.op, read).await? {
             // A shallow checkout, or a folder outside Git, lacks the files of the present release.
-            Err(problem) if ctx.is_kept_by_gate() && (problem.code == Code::Source || !revision.is_lasting()) => {
+            Err(problem) if ctx.is_kept_by_gate() && (problem.code == Code::Source || !revision.is_immutable()) => {
                 let reason = format!("{waiting}; its present release is not repaired meanwhile, since {problem}");
                 return Err(Stop::Skipped(reason));
             }

@@ -245,7 +245,7 @@ impl Plan {
             .map(|_| (HoldKind::Rollback, format!("rolled back to {}, which lacks it", short(&input.applying.id))));
         PruneContext {
             policy: &ctx.policy,
-            occasion: guard::DeleteReason::Prune,
+            delete_reason: guard::DeleteReason::Prune,
             ledger: base,
             settings: &self.settings,
             allow: ctx.options.allow_prune,

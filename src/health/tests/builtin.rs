@@ -40,13 +40,13 @@ fn a_failure_keeps_its_identity_across_generations_until_it_is_reported_again() 
         let condition = format!("{{type: Progressing, reason: ProgressDeadlineExceeded, lastUpdateTime: '{time}'}}");
         object("apps/v1 Deployment", &format!("status: {{observedGeneration: {seen}, conditions: [{condition}]}}"))
     };
-    let judge = HealthChecker::default();
-    let earlier = judge.earlier_setback(timed_out(1, "2026-01-01T12:00:00Z"));
+    let health_checker = HealthChecker::default();
+    let earlier = health_checker.earlier_setback(timed_out(1, "2026-01-01T12:00:00Z"));
     assert!(earlier.is_some_and(|it| it.reported.is_some()));
-    assert_eq!(judge.verdict(&timed_out(2, "2026-01-01T12:00:00Z"), None).setback, earlier);
-    assert_ne!(judge.verdict(&timed_out(2, "2026-01-01T13:00:00Z"), None).setback, earlier);
+    assert_eq!(health_checker.verdict(&timed_out(2, "2026-01-01T12:00:00Z"), None).setback, earlier);
+    assert_ne!(health_checker.verdict(&timed_out(2, "2026-01-01T13:00:00Z"), None).setback, earlier);
     let job = object("batch/v1 Job", "status: {conditions: [{type: Failed, status: 'True'}]}");
-    assert_eq!(judge.earlier_setback(job), None, "a Job never recovers");
+    assert_eq!(health_checker.earlier_setback(job), None, "a Job never recovers");
 }
 
 #[test]

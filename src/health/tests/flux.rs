@@ -25,7 +25,8 @@ fn what_flux_calls_ready_passes_only_when_it_is_asked_for() {
         ("cert-manager.io/v1 Certificate", "spec: {}"),
         ("example.com/v1 Widget", "status: {phase: Failed}"),
     ] {
-        let is_settled = |judge: &HealthChecker| judge.verdict(&object(head, rest), Some(true)).is_settled();
+        let is_settled =
+            |health_checker: &HealthChecker| health_checker.verdict(&object(head, rest), Some(true)).is_settled();
         assert_eq!([is_settled(&HealthChecker::default()), is_settled(&flux)], [false, true], "{head} {rest}");
     }
 }

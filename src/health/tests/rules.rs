@@ -11,15 +11,16 @@ fn rule(healthy: &str, degraded: Option<&str>) -> HealthRule {
     }
 }
 
-fn judge(healthy: &str) -> HealthChecker {
+fn health_checker(healthy: &str) -> HealthChecker {
     HealthChecker::new(&[rule(healthy, None)]).unwrap()
 }
 
 #[test]
 fn a_rule_overrides_the_conventions_and_a_missing_field_means_not_yet() {
-    let judge = HealthChecker::new(&[rule("status.pool.up >= spec.size - 1", Some("status.pool.lost > 0"))]).unwrap();
+    let health_checker =
+        HealthChecker::new(&[rule("status.pool.up >= spec.size - 1", Some("status.pool.lost > 0"))]).unwrap();
     expect_of(
-        &judge,
+        &health_checker,
         WIDGET,
         &[
             ("progressing the field pool", "spec: {size: 3}"),
@@ -31,7 +32,7 @@ fn a_rule_overrides_the_conventions_and_a_missing_field_means_not_yet() {
             ("progressing degraded rule fails", "spec: {size: 3}, status: {pool: {up: 2, lost: many}}"),
         ],
     );
-    assert!(judge.needs_body(&GroupKind::new("example.com", "Widget"), false));
+    assert!(health_checker.needs_body(&GroupKind::new("example.com", "Widget"), false));
 }
 
 #[test]
@@ -47,10 +48,10 @@ fn the_usual_idioms_work() {
         "type(kind) == string && size(status.conditions) == 2 && data.all(key, data[key] != '')",
         "timestamp(status.at) + duration('1h') > timestamp(status.at) ? true : status.absent",
     ] {
-        expect_of(&judge(source), WIDGET, &[("healthy", status)]);
+        expect_of(&health_checker(source), WIDGET, &[("healthy", status)]);
     }
-    expect_of(&judge("status.conditions[5].type == 'Ready'"), WIDGET, &[("progressing waits", status)]);
-    expect_of(&judge("status.load"), WIDGET, &[("progressing neither true nor false", status)]);
+    expect_of(&health_checker("status.conditions[5].type == 'Ready'"), WIDGET, &[("progressing waits", status)]);
+    expect_of(&health_checker("status.load"), WIDGET, &[("progressing neither true nor false", status)]);
 }
 
 #[test]
@@ -80,9 +81,10 @@ fn the_deepest_rule_that_is_accepted_fits_a_threads_stack() {
     for (before, after) in [("(", ") == true"), ("[", "].all(x, x)"), ("string(", ").matches('t')"), ("{'a': ", "}.a")]
     {
         let sources = (1..40).map(|depth| format!("{}{path}{}", before.repeat(depth), after.repeat(depth)));
-        let judges: Vec<_> = sources.map_while(|source| HealthChecker::new(&[rule(&source, None)]).ok()).collect();
-        assert!((5..39).contains(&judges.len()), "{before} {}", judges.len());
-        expect_of(judges.last().unwrap(), WIDGET, &[("progressing waits", "")]);
+        let health_checkers: Vec<_> =
+            sources.map_while(|source| HealthChecker::new(&[rule(&source, None)]).ok()).collect();
+        assert!((5..39).contains(&health_checkers.len()), "{before} {}", health_checkers.len());
+        expect_of(health_checkers.last().unwrap(), WIDGET, &[("progressing waits", "")]);
     }
 }
 
@@ -97,9 +99,9 @@ fn a_costly_rule_is_stopped() {
         format!("size([kind]{}) > 0", ".map(s, s+s+s+s+s+s+s+s)".repeat(10)),
         "spec.items.all(a, kind.matches('W{1,2}'))".to_owned(),
     ] {
-        expect_of(&judge(&source), WIDGET, &[("progressing costs too much", &items)]);
+        expect_of(&health_checker(&source), WIDGET, &[("progressing costs too much", &items)]);
     }
-    expect_of(&judge("spec.items.all(a, a >= 0)"), WIDGET, &[("healthy", &items)]);
+    expect_of(&health_checker("spec.items.all(a, a >= 0)"), WIDGET, &[("healthy", &items)]);
 }
 
 #[test]
@@ -111,7 +113,7 @@ fn a_failing_rule_quotes_no_value() {
         "data.password",
         "data.password > 1",
     ] {
-        let verdict = judge(source).verdict(&object(WIDGET, "data: {password: hunter2}"), None);
+        let verdict = health_checker(source).verdict(&object(WIDGET, "data: {password: hunter2}"), None);
         assert!(verdict.health == Health::Progressing && !verdict.reason.contains("hunter2"), "{}", verdict.reason);
     }
 }
@@ -127,8 +129,8 @@ fn a_damaged_rule_is_refused_or_gives_a_verdict() {
         letters.splice(index..index + rng.usize(..4), rng.choice(&noise).copied());
         let source = String::from_iter(letters);
         match HealthChecker::new(&[rule(&source, None)]) {
-            Ok(judge) => {
-                let verdict = judge.verdict(&object(WIDGET, "status: {conditions: [{type: é}]}"), None);
+            Ok(health_checker) => {
+                let verdict = health_checker.verdict(&object(WIDGET, "status: {conditions: [{type: é}]}"), None);
                 assert!(verdict.reason.starts_with("the healthy rule") && !verdict.awaits_status, "{source}");
             }
             Err(problem) => assert!(!problem.message.contains('\n'), "{source}"),

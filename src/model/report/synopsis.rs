@@ -48,7 +48,7 @@ impl Synopsis {
         let is_deleted = root.is_some_and(|root| root.waiting == Some(Wait::Deletion));
         let awaited = awaited.or(report.waiting.as_ref().map(|it| it.message.as_str()));
         // The error of an overdue wait already names that wait.
-        let awaited = awaited.filter(|wait| report.errors.iter().all(|error| !error.message.contains(wait)));
+        let awaited = awaited.filter(|wait| report.errors.iter().all(|error| !error.shows_wait(wait)));
         let has_ended = report.finished_at.is_some();
         let is_unfinished = root.is_some_and(LedgerRoot::is_unfinished) && (outcome.is_none() || !has_ended);
         let suspension = suspension(report, root);
@@ -138,7 +138,7 @@ impl fmt::Display for Mark {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Code, ObjectId, Owner, Position, SyncError};
+    use crate::model::{ObjectId, Owner, Position, SyncError};
 
     fn report(verdicts: &[(Option<Health>, &str)]) -> SyncReport {
         let object = |(number, &(health, reason)): (usize, &(_, &str))| {
@@ -181,8 +181,10 @@ mod tests {
         let rolling = SyncReport { outcome: Outcome::Skipped, ..report(&[(Some(Health::Progressing), "starting")]) };
         assert_eq!(told(&rolling, "waiting for Pod/x/p0 (starting)"), ["waiting", "waiting for Pod/x/p0 (starting)"]);
         assert_eq!(told(&rolling, "waiting for db"), ["waiting", "waiting for db; Pod/x/p0: starting"]);
-        let overdue =
-            SyncReport::failed(&Owner::sync("x", "app"), SyncError::new(Code::Dependency, "still waiting for db"));
-        assert_eq!(told(&overdue, "waiting for db"), ["failed", "still waiting for db"]);
+        let overdue = SyncReport::failed(
+            &Owner::sync("x", "app"),
+            SyncError::overdue(std::time::Duration::from_secs(5), "waiting for db"),
+        );
+        assert_eq!(told(&overdue, "waiting for db"), ["failed", "after 5s, still waiting for db"]);
     }
 }

@@ -164,12 +164,12 @@ impl Bootstrap {
     }
 
     /// Returns how the root's pass has ended, and its words for that. `show` is told of each new thing that is awaited.
-    pub async fn wait(&self, patience: Duration, show: impl Fn(&str)) -> Result<(Outcome, String), SyncError> {
+    pub async fn wait(&self, max_wait: Duration, show: impl Fn(&str)) -> Result<(Outcome, String), SyncError> {
         let started = Instant::now();
         let mut heartbeat = Heartbeat::default();
         let mut shown = String::new();
         if self.secrets.iter().any(Secret::is_changed) {
-            tokio::time::sleep(PASS_TIME.min(patience)).await;
+            tokio::time::sleep(PASS_TIME.min(max_wait)).await;
         }
         loop {
             let awaited = match self.look(&mut heartbeat).await {
@@ -178,7 +178,7 @@ impl Bootstrap {
                 // The root's own objects may take the API server away for a while.
                 Err(problem) => format!("the cluster: {problem}"),
             };
-            if started.elapsed() >= patience {
+            if started.elapsed() >= max_wait {
                 let advice = "everything stays installed, and you can run this again to keep waiting";
                 return Err(SyncError::new(Code::Timeout, format!("timed out waiting for {awaited}; {advice}")));
             }

@@ -91,9 +91,9 @@ impl<'a> Uninstall<'a> {
         !self.parts.is_empty()
     }
 
-    pub async fn run(&self, patience: Duration, tell: Tell<'_>) -> Result<(), SyncError> {
+    pub async fn run(&self, max_wait: Duration, tell: Tell<'_>) -> Result<(), SyncError> {
         let (stopping, rest): (Vec<_>, Vec<_>) = self.parts.iter().partition(|part| rank(&part.id.kind) <= Some(1));
-        self.stop(&stopping, patience, tell).await?;
+        self.stop(&stopping, max_wait, tell).await?;
         for resource in [ApiResource::syncs(), ApiResource::sync_sets()] {
             self.release(&resource, tell).await?;
         }
@@ -115,7 +115,7 @@ impl<'a> Uninstall<'a> {
     }
 
     /// Deletes until a whole round finds nothing, which also waits for the Pods.
-    async fn stop(&self, parts: &[&Part<'_>], patience: Duration, tell: Tell<'_>) -> Result<(), SyncError> {
+    async fn stop(&self, parts: &[&Part<'_>], max_wait: Duration, tell: Tell<'_>) -> Result<(), SyncError> {
         let started = Instant::now();
         let mut told = Vec::new();
         loop {
@@ -134,7 +134,7 @@ impl<'a> Uninstall<'a> {
                 }
             }
             let Some(id) = left else { return Ok(()) };
-            if started.elapsed() >= patience {
+            if started.elapsed() >= max_wait {
                 let advice = "see whether a Pod is stuck or another deployer puts it back, and run this again";
                 return Err(SyncError::new(Code::Timeout, format!("{id} is still there; {advice}")));
             }

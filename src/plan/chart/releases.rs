@@ -20,14 +20,14 @@ pub fn record_of<'a>(records: &'a [ChartRecord], chart: &RenderedChart, folders:
     let way = |folder: &str| without_refs(folder.rsplit(AFTER_SOURCE).next().unwrap_or_default());
     let alike: Vec<_> = moved.iter().copied().filter(|record| way(&record.folder) == way(&chart.folder)).collect();
     // Several kustomizations may include one `helmCharts` entry, and none must get the passwords of another.
-    let is_sole_heir = |record: &ChartRecord| {
+    let is_sole_successor = |record: &ChartRecord| {
         let Some((_, entry)) = chart.folder.split_once('#') else { return true };
         let is_new = |folder: &&String| folder.ends_with(entry) && own.clone().all(|it| it.folder != **folder);
         !record.folder.contains("://") && folders.iter().filter(is_new).count() == 1
     };
     own.clone().find(is_same).or_else(|| match (&alike[..], &moved[..]) {
         ([record], _) => Some(*record),
-        (_, [record]) if is_sole_heir(record) => Some(*record),
+        (_, [record]) if is_sole_successor(record) => Some(*record),
         _ => None,
     })
 }

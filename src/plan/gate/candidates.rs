@@ -46,7 +46,7 @@ pub fn all<'a>(own: &'a LedgerRoot, head: &Revision, upstreams: &'a [Upstream]) 
     };
     // The upstream's order follows a ref that is moved back, and the commits that this drops come before the head in it.
     let is_in_range = |commit: &Revision| {
-        commit.is_lasting() && !is_later(commit, head) && present.as_ref().is_none_or(|it| !is_later(it, commit))
+        commit.is_immutable() && !is_later(commit, head) && present.as_ref().is_none_or(|it| !is_later(it, commit))
     };
     let mut found = Vec::new();
     for (at, offer) in own.gate.offers.iter().enumerate() {

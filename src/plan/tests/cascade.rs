@@ -61,7 +61,7 @@ fn no_random_web_of_owners_loses_an_object_that_is_not_deleted_itself() {
         let prune_context = PruneContext {
             tree: Default::default(),
             policy: &policy,
-            occasion: DeleteReason::Prune,
+            delete_reason: DeleteReason::Prune,
             ledger: &ledger,
             settings: &policy.settings(&ledger.root.settings, None),
             allow: AllowPrune::Size,

@@ -41,7 +41,7 @@ fn try_prepare(objects: &[Value], policy: &Policy) -> Result<DesiredSet, Vec<Syn
         policy,
         discovery: &Discovery::default(),
         entries: &Entries::new(),
-        judge: &HealthChecker::default(),
+        health_checker: &HealthChecker::default(),
     };
     prepare::prepare(&rendered, &context)
 }

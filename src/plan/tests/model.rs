@@ -155,7 +155,7 @@ impl World {
         let prune_context = PruneContext {
             tree: Default::default(),
             policy: &policy,
-            occasion: DeleteReason::Prune,
+            delete_reason: DeleteReason::Prune,
             ledger: &base,
             settings: &settings,
             allow,

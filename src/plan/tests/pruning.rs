@@ -53,7 +53,7 @@ impl Scenario {
         let prune_context = PruneContext {
             tree: Default::default(),
             policy: &self.policy,
-            occasion: DeleteReason::Prune,
+            delete_reason: DeleteReason::Prune,
             ledger: &self.ledger,
             settings: &settings,
             allow: self.allow,
@@ -66,9 +66,9 @@ impl Scenario {
         };
         let mut candidates = prune::candidates(&prune_context);
         for candidate in &mut candidates {
-            let residents = self.live.iter().filter(|(id, _)| id.namespace == candidate.id.name);
-            let residents = residents.map(|(id, meta)| (id.clone(), meta.clone())).collect();
-            candidate.contents = candidate.id.is_namespace().then(|| Contents { residents, ..Contents::default() });
+            let objects = self.live.iter().filter(|(id, _)| id.namespace == candidate.id.name);
+            let objects = objects.map(|(id, meta)| (id.clone(), meta.clone())).collect();
+            candidate.contents = candidate.id.is_namespace().then(|| Contents { objects, ..Contents::default() });
             candidate.live = self.live.get(&candidate.id).cloned();
         }
         prune::decide(&mut candidates, &prune_context);

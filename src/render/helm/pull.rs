@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use url::Url;
 
 /// How long a repository may take to answer before a cached chart is used.
-const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_WAIT: Duration = Duration::from_secs(10);
 
 /// A chart in a chart repository.
 #[derive(Debug)]
@@ -123,7 +123,7 @@ impl<'a> Source<'a> {
         let key = Digest::of([&self.upstream.identity().to_string(), &self.wanted.name, &self.wanted.version]);
         let cached = downloads.recorded(key).filter(|_| self.wanted.is_exact());
         let now = Instant::now();
-        let end = if cached.is_some() { now + PATIENCE.min(end.saturating_duration_since(now) / 2) } else { end };
+        let end = if cached.is_some() { now + MAX_WAIT.min(end.saturating_duration_since(now) / 2) } else { end };
         match (find(since, &Deadline::until(end)), cached) {
             (Ok(id), _) => {
                 downloads.record(key, &id);

@@ -20,7 +20,7 @@ use url::{Url, form_urlencoded};
 
 pub const AUTHORITIES: &str = "ca.crt";
 /// A silent service must leave time for the file's other keys.
-const PATIENCE: Duration = Duration::from_secs(20);
+const MAX_WAIT: Duration = Duration::from_secs(20);
 const MAX_ANSWER: u64 = 1 << 20;
 pub const CHECK_LOGIN: &str = "check the login and its rights";
 pub const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded");
@@ -73,7 +73,7 @@ impl<'a> Client<'a> {
             }
             let route = Route::to(url, self.ctx.options.reach.clone())?;
             let tls = tls::config(Trust::SystemAnd(self.authorities.clone()), None)?;
-            let deadline = Deadline::until(self.ctx.deadline.min(Instant::now() + PATIENCE));
+            let deadline = Deadline::until(self.ctx.deadline.min(Instant::now() + MAX_WAIT));
             let response = Request { method: ::http::Method::POST, url, headers, body: Some(body.as_bytes()) }
                 .send(&route, &tls, &deadline)?;
             let status = response.status();

@@ -88,7 +88,7 @@ impl<'a> State<'a> {
         let rendered = rendered(node);
         let discovery = &Default::default();
         let entries = &Default::default();
-        let context = Context { policy: &policy, discovery, entries, judge: &HealthChecker::default() };
+        let context = Context { policy: &policy, discovery, entries, health_checker: &HealthChecker::default() };
         // The reading has prepared the same manifests, and has failed if that did.
         let set = rendered.and_then(|rendered| prepare::prepare(rendered, &context).ok()).unwrap_or_default();
         Self { node, owner: node.owner(), policy, rendered, set }
@@ -145,7 +145,7 @@ impl Reporter<'_> {
             policy: &new.policy,
             recorded: old.map(State::recorded).unwrap_or_default(),
             location: new.node.location(),
-            occasion: DeleteReason::Prune,
+            delete_reason: DeleteReason::Prune,
             hold: None,
             declared: &place.declared,
             arriving: arriving.iter().map(|(from, was)| (&was.id, (&from.owner, *was))).collect(),
@@ -220,7 +220,7 @@ impl Reporter<'_> {
             policy: &Policy { keep_objects: Some(keeps), ..old.policy.clone() },
             recorded: old.recorded(),
             location: None,
-            occasion: DeleteReason::Finalize,
+            delete_reason: DeleteReason::Finalize,
             hold: in_tree.and_then(|(new, child)| new.hold_of(child, roster, going)),
             declared: &self.places[&old.node.sync.hops()].declared,
             arriving: HashMap::new(),

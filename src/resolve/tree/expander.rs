@@ -29,7 +29,7 @@ const AT_ONCE: usize = 8;
 /// How often a Sync is read in one expansion before its settings count as unstable.
 const MAX_READINGS: usize = 8;
 /// A source that hangs must not keep a commit from the others. The child's own pass has its whole timeout.
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// Remembers its readings, so that a later expansion reads only what may have changed.
 #[derive(Clone)]
@@ -291,7 +291,7 @@ impl Expander {
     fn task(&self, node: &Node, at: Option<(String, String)>, round: &Round) -> Task<'_> {
         let usage = self.known.usage;
         let timeout = node.sync.spec.timeout();
-        let timeout = if usage == Use::Cluster && node.depth > 0 { timeout.min(PATIENCE) } else { timeout };
+        let timeout = if usage == Use::Cluster && node.depth > 0 { timeout.min(MAX_WAIT) } else { timeout };
         let is_outdated = round.refresh.outdated.contains(&node.owner());
         Task {
             is_outdated,

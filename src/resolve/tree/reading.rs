@@ -294,7 +294,8 @@ impl Task<'_> {
 
     fn content(&self, rendered: Rendered, discovery: &Discovery) -> Result<Content, Vec<SyncError>> {
         let policy = &Policy::of_sync(&self.scoped.sync);
-        let context = Context { policy, discovery, entries: &Entries::new(), judge: &HealthChecker::default() };
+        let context =
+            Context { policy, discovery, entries: &Entries::new(), health_checker: &HealthChecker::default() };
         let masked =
             |problems: Vec<SyncError>| crate::plan::redaction::Redacted::new(problems, &rendered.redactor).into_inner();
         let set = prepare::prepare(&rendered, &context).map_err(masked)?;

@@ -65,11 +65,12 @@ impl Retirement {
             let message = format!("its document has left, and is not pruned; `espalier delete {name}` retires it");
             reports.push(report(&child, Outcome::Succeeded, message));
         }
-        let with_heir = async |leaving: Leaving| (gated_heir(&leaving, expansion).await, leaving);
-        for (heir, leaving) in all(std::mem::take(&mut departed), with_heir).await {
-            match heir.filter(|_| how == Finalization::Now) {
-                Some(heir) => {
-                    let message = format!("it is retired once Sync {heir} is promoted, and has taken its objects over");
+        let with_new_owner = async |leaving: Leaving| (gated_new_owner(&leaving, expansion).await, leaving);
+        for (new_owner, leaving) in all(std::mem::take(&mut departed), with_new_owner).await {
+            match new_owner.filter(|_| how == Finalization::Now) {
+                Some(new_owner) => {
+                    let message =
+                        format!("it is retired once Sync {new_owner} is promoted, and has taken its objects over");
                     reports.push(report(&leaving.child, Outcome::Skipped, message));
                 }
                 None => departed.push(leaving),
@@ -261,7 +262,7 @@ impl Retirement {
 }
 
 /// A gated Sync that is to get some of the child's objects, and may never be let through. Nobody would then own them.
-async fn gated_heir(Leaving { ctx, ledger, .. }: &Leaving, expansion: &Expansion) -> Option<Owner> {
+async fn gated_new_owner(Leaving { ctx, ledger, .. }: &Leaving, expansion: &Expansion) -> Option<Owner> {
     let place = ctx.target.address();
     let gated = expansion.nodes.values().filter(|it| it.sync.spec.promote_after.is_some() && it.reading.place == place);
     for node in gated {

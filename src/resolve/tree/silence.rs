@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_WAIT: Duration = Duration::from_secs(2);
 /// A cluster that has answered nothing for this long is probed.
 const SUSPICION: Duration = Duration::from_millis(250);
 /// For this long, a cluster that has failed to answer is not waited for again.
@@ -26,7 +26,7 @@ pub fn may_be_passed_over(sync: &Sync) -> bool {
 /// Resolves if the cluster refuses connections. A request would be tried again for seconds before it said so.
 pub async fn refusal(cluster: &Cluster) {
     tokio::time::sleep(SUSPICION).await;
-    if cluster.silent_for() < SUSPICION || cluster.as_agent().probe_twice(PATIENCE).await.is_ok() {
+    if cluster.silent_for() < SUSPICION || cluster.as_agent().probe_twice(MAX_WAIT).await.is_ok() {
         std::future::pending().await
     }
 }
@@ -38,7 +38,7 @@ impl Silent {
         if locked(&self.0).get(&hops).is_some_and(|since| since.elapsed() < MEMORY) {
             return None;
         }
-        let answer = tokio::time::timeout(PATIENCE, question).await;
+        let answer = tokio::time::timeout(MAX_WAIT, question).await;
         if matches!(answer, Err(_) | Ok(Ok(None))) {
             let mut silent = locked(&self.0);
             silent.retain(|_, since| since.elapsed() < MEMORY);

@@ -4,7 +4,7 @@ use super::credential::line;
 use super::known_hosts::KnownHost;
 use super::{Remote, Stream, proxy, refusal};
 use crate::model::text::one_line;
-use crate::network::{Deadline, patience, variable};
+use crate::network::{Deadline, time_left, variable};
 use ssh2::{Channel, MethodType, Session};
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
@@ -39,7 +39,7 @@ fn handshake(Remote { endpoint, access, .. }: &Remote, known: &KnownHost, deadli
 }
 
 /// A `known_hosts` for this host alone: from the user's own, or else from the key that the host shows. In that case
-/// nothing has vouched for the key, and its fingerprint is returned too.
+/// the key is unverified, and its fingerprint is returned too.
 pub fn host_keys(remote: &Remote, deadline: &Deadline) -> io::Result<(String, Option<String>)> {
     let mut known = KnownHost::find(&known_hosts(remote), &remote.endpoint.host, remote.endpoint.port);
     if !known.lines().is_empty() {
@@ -54,7 +54,7 @@ fn limit(session: &Session, deadline: &Deadline) -> io::Result<()> {
     // libssh2 also waits when it closes a session, so keep the timeout minimal if the deadline has passed.
     session.set_timeout(1);
     // libssh2's clock is coarse, so add a margin to keep it from expiring just before the deadline.
-    session.set_timeout(patience(deadline)?.as_millis() as u32 + 50);
+    session.set_timeout(time_left(deadline)?.as_millis() as u32 + 50);
     Ok(())
 }
 

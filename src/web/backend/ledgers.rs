@@ -64,7 +64,7 @@ impl Ledgers {
             // A root whose roster cannot be read shows the same error itself.
             return Ok(fleet::of_config(&self.syncs, &self.resolver).await.0);
         }
-        let cluster = self.resolver.cluster(&Target::Own).await?.impatient();
+        let cluster = self.resolver.cluster(&Target::Own).await?.failing_fast();
         match fleet::of_cluster(&cluster, self.namespace.as_deref().unwrap_or_default(), &self.resolver).await {
             // Most users may list Secrets only in their own namespace.
             Err(_) if self.namespace.is_none() => {

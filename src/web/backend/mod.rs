@@ -89,7 +89,7 @@ impl Backend {
             Self::Agent(store) => store.row(owner).map(|row| row.clusters().ok_or_else(unconnected)).transpose()?,
             Self::Ledgers(ledgers) => ledgers.cluster(owner).await?.map(|cluster| [cluster.clone(), cluster]),
         };
-        Ok(clusters.ok_or_else(|| absent(owner))?.map(|cluster| cluster.impatient()))
+        Ok(clusters.ok_or_else(|| absent(owner))?.map(|cluster| cluster.failing_fast()))
     }
 
     /// For reading the Sync's source, and how fresh an answer of the source must be.

@@ -50,7 +50,7 @@ impl Users {
 
     /// The agent's own, which decides who may see and steer a Sync.
     pub(super) async fn cluster(&self) -> Result<Cluster, SyncError> {
-        Ok(self.resolver.cluster(&Target::Own).await?.impatient())
+        Ok(self.resolver.cluster(&Target::Own).await?.failing_fast())
     }
 
     pub(super) async fn identify(&self, credential: &Credential) -> Result<Option<Arc<User>>, SyncError> {

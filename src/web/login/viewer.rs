@@ -124,7 +124,7 @@ impl<'a> Viewer<'a> {
         reviews.try_filter_map(|owner| std::future::ready(Ok(owner))).try_collect().await
     }
 
-    /// Another cluster is asked about the same name and groups, apart from those that only the agent's own can vouch for.
+    /// Another cluster is asked about the same name and groups, apart from those that only the agent's own can confirm.
     pub async fn reader(&self, cluster: Cluster) -> Result<Reader<'a>, SyncError> {
         let (users, user) = match &self.role {
             Role::Nobody => return Ok(Reader { cluster, role: Role::Nobody }),

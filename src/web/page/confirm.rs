@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// Someone who must act in a hurry does not wait longer for a diff.
-const PATIENCE: Duration = Duration::from_secs(6);
+const MAX_WAIT: Duration = Duration::from_secs(6);
 const LENGTHS: [(&str, &str); 5] =
     [("", "Until someone resumes it"), ("30m", "30 minutes"), ("2h", "2 hours"), ("8h", "8 hours"), ("24h", "1 day")];
 
@@ -36,7 +36,7 @@ fn takes_the_head(request: &Request) -> bool {
 async fn current<'a>(visit: &Visit<'a>, request: &Request) -> Cow<'a, Reading> {
     let mut sync = Cow::Borrowed(visit.sync);
     if takes_the_head(request) {
-        sync.to_mut().status.activity.head = visit.console.head(visit.owner(), PATIENCE).await;
+        sync.to_mut().status.activity.head = visit.console.head(visit.owner(), MAX_WAIT).await;
     }
     sync
 }
@@ -113,7 +113,7 @@ pub async fn of(visit: &Visit<'_>, typed: &Fields, refusal: Option<SyncError>) -
     let rehearsal = rehearse(visit, &request).await;
     let (verb, target) = intent(visit, &request);
     let preview = match target.filter(|_| rehearsal.is_ok()) {
-        Some(target) => html! { h2.section { "What would change" } (diff::section(visit, target, PATIENCE).await) },
+        Some(target) => html! { h2.section { "What would change" } (diff::section(visit, target, MAX_WAIT).await) },
         None => html! {},
     };
     let title = format!("{verb}: {}", owner.name);

@@ -11,7 +11,7 @@ use crate::web::questions::Search;
 use maud::{Markup, html};
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const MAX_WAIT: Duration = Duration::from_secs(20);
 const PAGE_OBJECTS: usize = 25;
 
 pub async fn of(visit: &Visit<'_>) -> Content {
@@ -20,17 +20,17 @@ pub async fn of(visit: &Visit<'_>) -> Content {
         @if !visit.view.find.is_empty() {
             p.lead { "Only objects that match " code { (visit.view.find) } ". " a href=(View::of_diff(visit.owner()).href()) { "Show all" } }
         }
-        (section(visit, Target::Source, PATIENCE).await)
+        (section(visit, Target::Source, MAX_WAIT).await)
     };
     Content::live(format!("Diff of {}", visit.owner()), markup)
 }
 
 /// Without the source, it lists what the last pass has left.
-pub async fn section(visit: &Visit<'_>, target: Target, patience: Duration) -> Markup {
+pub async fn section(visit: &Visit<'_>, target: Target, max_wait: Duration) -> Markup {
     let Visit { console, viewer, view, sync } = visit;
     let owner = visit.owner();
     let shown = async {
-        let whole = console.preview(sync, target, patience).await?;
+        let whole = console.preview(sync, target, max_wait).await?;
         // A confirmation shows all that would change.
         let search = Search::new(if view.action.is_empty() { &view.find } else { "" });
         let mut found: Vec<_> = whole.objects.iter().filter(|it| search.finds_object(it, &[])).collect();

@@ -7,14 +7,14 @@ use crate::plan::contents::Contents;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-type Residents = Vec<(ObjectId, Meta)>;
+type Listed = Vec<(ObjectId, Meta)>;
 
 /// One look into several Namespaces at once. A kind with few objects in the whole cluster takes one list for them all.
 #[derive(Default)]
 pub struct Census {
     namespaces: HashSet<String>,
     /// `None` for a kind that must be listed in each namespace.
-    kinds: Memo<Arc<ApiResource>, Option<Residents>>,
+    kinds: Memo<Arc<ApiResource>, Option<Listed>>,
 }
 
 impl Census {
@@ -40,7 +40,7 @@ impl Census {
         let read = |resource: Arc<ApiResource>| async move { (self.list(op, &resource, namespace).await, resource) };
         for (listed, resource) in all(kinds, read).await {
             match listed {
-                Ok(residents) => contents.residents.extend(residents),
+                Ok(objects) => contents.objects.extend(objects),
                 // The kind's CRD was deleted after discovery, perhaps by this pass.
                 Err(refusal)
                     if refusal.why == ApiErrorKind::NotServed && id.is_namespace() && is_gone(op, &resource).await => {}
@@ -56,7 +56,7 @@ impl Census {
         op: &OperationContext<'_>,
         resource: &Arc<ApiResource>,
         namespace: &str,
-    ) -> Result<Residents, ApiError> {
+    ) -> Result<Listed, ApiError> {
         if self.namespaces.len() > 1 && self.namespaces.contains(namespace) {
             let everywhere = async {
                 let few = op
@@ -80,7 +80,7 @@ async fn is_gone(op: &OperationContext<'_>, resource: &ApiResource) -> bool {
     op.cluster.is_kind_gone(&resource.group_kind(), &resource.version).await.unwrap_or(false)
 }
 
-pub async fn list(op: &OperationContext<'_>, resource: &ApiResource, query: &Query) -> Result<Residents, ApiError> {
+pub async fn list(op: &OperationContext<'_>, resource: &ApiResource, query: &Query) -> Result<Listed, ApiError> {
     // A deprecated kind's warning would blame the user for a list that they never asked for.
     Ok(op.cluster.without_warnings().list_as(resource, query, |it| Some(slim(resource, it))).await?.0)
 }
