@@ -2,11 +2,12 @@
 
 use super::GroupKind;
 use super::id::{join_api_version, split_api_version};
+use super::ordering::ordered_by;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 /// One kind at one version.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug)]
 pub struct ApiResource {
     pub group: String,
     pub version: String,
@@ -18,6 +19,8 @@ pub struct ApiResource {
     pub stored: bool,
     pub short_names: Vec<String>,
 }
+
+ordered_by!(ApiResource: group, version, kind, plural; namespaced, has_status, stored, short_names);
 
 impl ApiResource {
     /// A namespaced resource that is known without discovery.

@@ -1,11 +1,12 @@
 //! The identity of an object. The API version is no part of it, or an upgrade would prune.
 
 use super::Digest;
+use super::ordering::{compare, ordered_by};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GroupKind {
     /// The API group; empty for the core group.
@@ -15,13 +16,15 @@ pub struct GroupKind {
     pub kind: String,
 }
 
+ordered_by!(GroupKind: group, kind);
+
 impl GroupKind {
     pub fn new(group: &str, kind: &str) -> Self {
         Self { group: group.into(), kind: kind.into() }
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {
-        self.group == group && self.kind == kind
+        self.kind == kind && compare(&self.group, group).is_eq()
     }
 }
 
@@ -34,7 +37,7 @@ impl fmt::Display for GroupKind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ObjectId {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub group: String,
@@ -44,6 +47,8 @@ pub struct ObjectId {
     pub namespace: String,
     pub name: String,
 }
+
+ordered_by!(ObjectId: group, kind, namespace, name);
 
 impl ObjectId {
     pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
@@ -64,7 +69,7 @@ impl ObjectId {
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {
-        self.group == group && self.kind == kind
+        self.kind == kind && compare(&self.group, group).is_eq()
     }
 
     pub fn is_namespace(&self) -> bool {

@@ -18,6 +18,7 @@ pub mod limits;
 pub mod live;
 pub mod manifest;
 pub mod mirror;
+mod ordering;
 pub mod outcome;
 pub mod owner;
 pub mod paths;
