@@ -12,10 +12,10 @@ const WIDTH: usize = 8;
 const MIN_WIDTH: usize = 2;
 /// One push triggers every Sync of a repository, and the one that it changed must not queue behind the rest.
 const PRIORITY_WIDTH: usize = 24;
-/// The passes that may give way at once. Each keeps its plan in memory meanwhile.
-const YIELDING_WIDTH: usize = 128;
+/// The passes that may step aside at once. Each keeps its plan in memory meanwhile.
+const ASIDE_WIDTH: usize = 128;
 /// How long a pass with nothing to write lets the others work before it records.
-const YIELDING_TIME: Duration = Duration::from_millis(150);
+const ASIDE_TIME: Duration = Duration::from_millis(150);
 /// A pass that has shown no progress for this long may have stalled.
 pub const STALL: Duration = Duration::from_secs(1);
 /// A pass that has shown no progress for this long has stalled.
@@ -59,7 +59,7 @@ impl Lanes {
 
     fn sharing(clusters: usize) -> Arc<Self> {
         let share = |width: usize| (width / clusters).max(MIN_WIDTH);
-        let widths = [share(WIDTH), share(PRIORITY_WIDTH), WIDTH, share(YIELDING_WIDTH)];
+        let widths = [share(WIDTH), share(PRIORITY_WIDTH), WIDTH, share(ASIDE_WIDTH)];
         let [common, priority, slow, stepping_aside] = widths.map(|width| Arc::new(Semaphore::new(width)));
         Arc::new(Self { common, priority, slow, stepping_aside })
     }
@@ -147,7 +147,7 @@ impl Slot {
     pub async fn step_aside(self: Arc<Self>) {
         let Ok(aside) = self.lanes.stepping_aside.clone().try_acquire_owned() else { return };
         self.permit.send_replace(Some(aside));
-        tokio::time::sleep(YIELDING_TIME).await;
+        tokio::time::sleep(ASIDE_TIME).await;
         // Queueing again spares the server a burst of writes, but must not use up the pass's time.
         if let Ok(permit) = timeout(STALL / 2, self.lanes.common.clone().acquire_owned()).await {
             self.permit.send_replace(permit.ok());
@@ -208,7 +208,7 @@ mod tests {
     async fn a_pass_that_gives_way_holds_no_place_meanwhile_and_only_so_many_do() {
         let lanes = Lanes::new();
         let mut waiting = Vec::new();
-        for _ in 0..YIELDING_WIDTH {
+        for _ in 0..ASIDE_WIDTH {
             let slot = lanes.clone().acquire(pending()).now_or_never().expect("a free place");
             let mut stepping_aside = slot.clone().step_aside().boxed();
             assert!((&mut stepping_aside).now_or_never().is_none());

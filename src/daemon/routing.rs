@@ -232,14 +232,14 @@ pub fn send_object(worker: &Handle, id: &ObjectId, live: Option<&Meta>) {
     if role.is_some() {
         worker.adapter().on_object(id, live.is_none());
     }
-    let has_finished_terminating = live.is_none() && role == Some(Role::Leaving);
-    if stale.drift || stale.health || has_finished_terminating {
+    let has_left = live.is_none() && role == Some(Role::Leaving);
+    if stale.drift || stale.health || has_left {
         let id = id.clone();
         worker.send(Event::ObjectChanged {
             id,
             may_have_drifted: stale.drift,
             is_health_stale: stale.health,
-            has_finished_terminating,
+            has_left,
         });
     }
 }
@@ -260,11 +260,6 @@ fn send_move(worker: &Handle, id: &ObjectId, live: &Meta) {
     let prunes = || worker.cache.ledger().is_some_and(|stored| stored.ledger.root.settings.prunes());
     if is_anothers && worker.role_of(id) == Some(Role::Leaving) && prunes() {
         let id = id.clone();
-        worker.send(Event::ObjectChanged {
-            id,
-            may_have_drifted: false,
-            is_health_stale: false,
-            has_finished_terminating: true,
-        });
+        worker.send(Event::ObjectChanged { id, may_have_drifted: false, is_health_stale: false, has_left: true });
     }
 }

@@ -238,14 +238,14 @@ impl ObjectCache {
         Some(tracked.live.clone()).filter(|live| live.fingerprint.is_some() && !live.uid.is_empty())
     }
 
-    /// Returns the applied `suspects` that have drifted, each with its manifest if that is cached.
-    pub(super) fn drifted(&self, suspects: &[ObjectId]) -> Vec<(ObjectId, Option<Arc<Desired>>)> {
+    /// Returns the applied `objects` that have drifted, each with its manifest if that is cached.
+    pub(super) fn drifted(&self, objects: &[ObjectId]) -> Vec<(ObjectId, Option<Arc<Desired>>)> {
         let state = locked(&self.state);
         let drifted = |id: &ObjectId| {
             let tracked = state.tracked.get(id).filter(|tracked| tracked.body.is_some() && tracked.has_drifted())?;
             Some((id.clone(), tracked.desired.clone()))
         };
-        suspects.iter().filter_map(drifted).collect()
+        objects.iter().filter_map(drifted).collect()
     }
 
     /// The manifest last applied to the object, if that differs from `newer` and is not known to need a deletion.
@@ -280,7 +280,7 @@ impl ObjectCache {
         state.tracked.values().all(|tracked| tracked.desired.is_some() || tracked.body.is_none())
     }
 
-    pub(super) fn end_restoring(&self) {
+    pub(super) fn note_rendered_again(&self) {
         locked(&self.state).has_rendered_again = true;
     }
 

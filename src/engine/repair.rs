@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 
 const MAX_REPAIR: Duration = Duration::from_secs(120);
 /// How long drift that is ready to be undone waits for the next dry run, which may be stuck on a webhook.
-const MAX_WAIT: Duration = Duration::from_secs(1);
+const NEXT_DRY_RUN_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub struct Drift {
@@ -103,22 +103,22 @@ struct Difference {
 /// fetches or waits; it stops early for a pass that needs to write. Objects that turn out to be unchanged yield
 /// nothing. While paused, outside a window, in observe mode or unless `apply` is `always`, it only reports.
 /// It starts no write once it is cancelled.
-pub async fn repair(ctx: &SyncContext, candidates: &[ObjectId]) -> Redacted<Result<RepairOutcome, SyncError>> {
-    let repaired = repair_unless_preempted(ctx, candidates).await;
+pub async fn repair(ctx: &SyncContext, objects: &[ObjectId]) -> Redacted<Result<RepairOutcome, SyncError>> {
+    let repaired = repair_unless_preempted(ctx, objects).await;
     Redacted::new(repaired, &ctx.cache.redactor())
 }
 
-async fn repair_unless_preempted(ctx: &SyncContext, candidates: &[ObjectId]) -> Result<RepairOutcome, SyncError> {
+async fn repair_unless_preempted(ctx: &SyncContext, objects: &[ObjectId]) -> Result<RepairOutcome, SyncError> {
     // Taking an object from another owner is for a pass to decide.
     let policy =
         Policy { adopt: ctx.policy.profile.takes_over_by_name, timeout: MAX_REPAIR, ..Policy::clone(&ctx.policy) };
     let ctx =
         &SyncContext { policy: Arc::new(policy), siblings: None, cancel: ctx.cancel.child_token(), ..ctx.clone() };
-    let untouched = || RepairOutcome { drifts: Vec::new(), unfinished: candidates.iter().cloned().collect() };
+    let untouched = || RepairOutcome { drifts: Vec::new(), unfinished: objects.iter().cloned().collect() };
     let Some(mut lock) = ctx.cancel.run_until_cancelled(ctx.cache.write_lock.shared()).await else {
         return Ok(untouched());
     };
-    if ctx.cache.drifted(candidates).is_empty() {
+    if ctx.cache.drifted(objects).is_empty() {
         return Ok(RepairOutcome::default());
     }
     let mut op = OperationContext::new(ctx, false);
@@ -129,7 +129,7 @@ async fn repair_unless_preempted(ctx: &SyncContext, candidates: &[ObjectId]) -> 
         std::future::pending().await
     };
     let repaired = tokio::select! {
-        repaired = Box::pin(repair_with(&mut op, &mut session, candidates)) => repaired,
+        repaired = Box::pin(repair_with(&mut op, &mut session, objects)) => repaired,
         never = preempted => never,
     };
     session.release_lease(&op).await;
@@ -139,14 +139,14 @@ async fn repair_unless_preempted(ctx: &SyncContext, candidates: &[ObjectId]) -> 
 async fn repair_with(
     op: &mut OperationContext<'_>,
     session: &mut LedgerSession,
-    candidates: &[ObjectId],
+    objects: &[ObjectId],
 ) -> Result<RepairOutcome, SyncError> {
     let ctx = op.ctx;
     op.discovery = op.with_deadline("discovery", op.cluster.discovery()).await??;
     op.redactor = ctx.cache.redactor();
     loop {
         let asked = Instant::now();
-        let (differences, mut repaired) = find(op, session, candidates).await?;
+        let (differences, mut repaired) = find(op, session, objects).await?;
         if differences.is_empty() && repaired.drifts.is_empty() {
             return Ok(repaired);
         }
@@ -231,16 +231,16 @@ fn allowed(ctx: &SyncContext, session: &LedgerSession) -> Result<(), String> {
 async fn find(
     op: &OperationContext<'_>,
     session: &LedgerSession,
-    candidates: &[ObjectId],
+    objects: &[ObjectId],
 ) -> Result<(Vec<Difference>, RepairOutcome), SyncError> {
     let cache = &op.ctx.cache;
     let entries = &session.stored.ledger.entries;
-    if cache.drifted(candidates).iter().any(|(_, desired)| desired.is_none()) && !cache.has_rendered_again() {
+    if cache.drifted(objects).iter().any(|(_, desired)| desired.is_none()) && !cache.has_rendered_again() {
         op.with_deadline("the source", render_again(op, session)).await?;
     }
     let mut manifests = Vec::new();
     let mut drifts = Vec::new();
-    for (id, desired) in cache.drifted(candidates) {
+    for (id, desired) in cache.drifted(objects) {
         match (desired, entries.get(&id)) {
             (Some(desired), _) => manifests.push(desired),
             (None, None) => {}
@@ -263,7 +263,7 @@ async fn find(
         let compare = |desired: Arc<Desired>| async move { (desired.id.clone(), compare(op, desired, entries).await) };
         let mut compared = stream::iter(manifests).map(compare).buffer_unordered(AT_ONCE);
         loop {
-            let max_wait = if differences.is_empty() { MAX_REPAIR } else { MAX_WAIT };
+            let max_wait = if differences.is_empty() { MAX_REPAIR } else { NEXT_DRY_RUN_WAIT };
             let Ok(Some((id, difference))) = tokio::time::timeout(max_wait, compared.next()).await else { break };
             unfinished.remove(&id);
             differences.extend(difference);
@@ -329,7 +329,7 @@ async fn render_again(op: &OperationContext<'_>, session: &LedgerSession) {
         }
     }
     if is_thorough {
-        ctx.cache.end_restoring();
+        ctx.cache.note_rendered_again();
     }
 }
 

@@ -10,7 +10,7 @@ pub(super) fn compare(a: &str, b: &str) -> Ordering {
     if a.is_empty() || b.is_empty() { a.len().cmp(&b.len()) } else { a.cmp(b) }
 }
 
-/// Equality, order and a hash, field by field as with `derive`. The texts before the `;` go by [`compare`].
+/// Equality and order, field by field as with `derive`. The texts before the `;` go by [`compare`], and are the hash.
 macro_rules! ordered_by {
     ($type:ty: $($text:ident),+ $(; $($other:ident),+)?) => {
         impl Ord for $type {

@@ -76,7 +76,7 @@ impl Limits {
         let has_all = |list: &Vec<Resources>| {
             list.iter().any(|it| it.group == "*" && it.kind == "*" && matches!(it.name.as_str(), "" | "*"))
         };
-        let admits_all = |it: &Destination| it.namespace == "*" && self.verdict(it, "any") == Match::Admits;
+        let admits_all = |it: &Destination| it.namespace == "*" && self.match_of(it, "any") == Match::Admits;
         let is_open = has_all(&self.cluster_allowed)
             && self.namespaced_allowed.as_ref().is_none_or(has_all)
             && self.cluster_denied.is_empty()
@@ -96,10 +96,10 @@ impl Limits {
 
     /// Some destination must admit it, and none may exclude it.
     pub fn permits_namespace(&self, namespace: &str) -> bool {
-        self.destinations.iter().map(|item| self.verdict(item, namespace)).max() == Some(Match::Admits)
+        self.destinations.iter().map(|item| self.match_of(item, namespace)).max() == Some(Match::Admits)
     }
 
-    fn verdict(&self, item: &Destination, namespace: &str) -> Match {
+    fn match_of(&self, item: &Destination, namespace: &str) -> Match {
         use Match::{Admits, Excludes, Silent};
         let [name, server] = [(&item.name, &self.cluster_name), (&item.server, &self.server)]
             .map(|(pattern, text)| Match::of(pattern, Some(text.as_str()).filter(|text| !text.is_empty())));

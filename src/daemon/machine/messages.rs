@@ -62,12 +62,12 @@ pub enum Event {
     /// The ledger was read before any pass could run.
     LedgerTracked(Option<Arc<Ledger>>),
 
-    /// A watch has shown an object. `has_finished_terminating` means that it had left the source, and is gone now.
+    /// A watch has shown an object. `has_left` means that it had left the source, and is gone or another Sync's now.
     ObjectChanged {
         id: ObjectId,
         may_have_drifted: bool,
         is_health_stale: bool,
-        has_finished_terminating: bool,
+        has_left: bool,
     },
     Drifted(Vec<ObjectId>),
     /// These deleted objects may have made way for a commit. `tried` is the revision of the last pass.
@@ -156,7 +156,7 @@ pub enum Effect {
     ReadLedger(Option<Arc<Meta>>),
     StopWatching,
     /// Requests a pass if the ledger still lists any of these objects, which are gone.
-    CheckTerminated(Vec<ObjectId>),
+    CheckLeft(Vec<ObjectId>),
     /// Queues the drift that was left to a pass which has failed or waits.
     FindDrift,
     Repair {

@@ -56,7 +56,7 @@ pub struct Machine {
     /// Whether a suspension or window has kept something from being written, and when it ends.
     was_blocked: bool,
     writable_at: Option<Time>,
-    finished_terminating: Vec<ObjectId>,
+    left_objects: Vec<ObjectId>,
 
     poller: Poller,
     ledger: LedgerFollower,
@@ -128,7 +128,7 @@ impl Machine {
             rests_until: None,
             was_blocked: false,
             writable_at: None,
-            finished_terminating: Vec::new(),
+            left_objects: Vec::new(),
             poller: Poller::default(),
             ledger: LedgerFollower::default(),
             repairs: RepairQueue::default(),
@@ -200,10 +200,10 @@ impl Machine {
             Event::ControlsLoaded(controls) => _ = self.ledger.controls.get_or_insert(*controls),
             Event::LedgerTracked(read) => self.ledger.own_record = read.map(|it| ledger::record_of(&it.root)),
 
-            Event::ObjectChanged { id, may_have_drifted, is_health_stale, has_finished_terminating } => {
+            Event::ObjectChanged { id, may_have_drifted, is_health_stale, has_left } => {
                 self.repairs.queued.extend(may_have_drifted.then(|| id.clone()));
                 self.health.stale.extend(is_health_stale.then(|| id.clone()));
-                self.finished_terminating.extend(has_finished_terminating.then_some(id));
+                self.left_objects.extend(has_left.then_some(id));
             }
             Event::Drifted(objects) => self.repairs.queued.extend(objects),
             Event::RepairDeferred { objects, tried } => {

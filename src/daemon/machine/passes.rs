@@ -41,8 +41,8 @@ impl Machine {
         if self.request.is_some() {
             return;
         }
-        if !self.finished_terminating.is_empty() {
-            self.effects.push(Effect::CheckTerminated(std::mem::take(&mut self.finished_terminating)));
+        if !self.left_objects.is_empty() {
+            self.effects.push(Effect::CheckLeft(std::mem::take(&mut self.left_objects)));
         }
         if self.writable_at.take_if(|at| *at <= now.wall).is_some() {
             self.enqueue([Request::new(Priority::Prompt)]);

@@ -212,12 +212,7 @@ impl World {
 
     fn edit(&mut self, id: ObjectId) {
         self.drifted.insert(id.clone());
-        self.send(Event::ObjectChanged {
-            id,
-            may_have_drifted: true,
-            is_health_stale: true,
-            has_finished_terminating: false,
-        });
+        self.send(Event::ObjectChanged { id, may_have_drifted: true, is_health_stale: true, has_left: false });
     }
 
     fn control(&mut self, change: impl FnOnce(&mut Controls)) {

@@ -121,7 +121,7 @@ impl Task {
                 self.start(&triggers, source::follow_triggers(worker).map(|()| None));
             }
             (Effect::StopWatching, _) => worker.watches.clear(),
-            (Effect::CheckTerminated(objects), _) => {
+            (Effect::CheckLeft(objects), _) => {
                 // An object that the pass itself saw go has left the ledger.
                 if objects.iter().any(|id| handle.role_of(id).is_some()) {
                     handle.send(Event::Requested(Request::new(Priority::Prompt)));

@@ -105,10 +105,10 @@ impl Tree<'_> {
         let place = |ledger: &Ledger| self.roster.get(&ledger.root.owner).map_or(&[][..], |it| &it.cluster);
         let here = || self.ledgers.iter().filter(|ledger| child.is_none_or(|it| place(ledger) == it.cluster));
         // An object that the chart has only ever shared is in another's ledger too.
-        let new_owner = here().find(has_release).filter(|it| it.root.owner != *sync || it.root.history.len() > 1)?;
+        let holder = here().find(has_release).filter(|it| it.root.owner != *sync || it.root.history.len() > 1)?;
         let is_lost = |(id, entry): &(&ObjectId, &Entry)| {
             let is_wanted = entry.role == Role::Desired || entry.hold.is_some();
-            let own = new_owner.entries.get(id);
+            let own = holder.entries.get(id);
             is_wanted
                 && own.is_none_or(|it| it.role == Role::Leaving && it.chart.is_none())
                 && record.objects.contains(&Record::key_of(id))

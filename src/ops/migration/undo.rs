@@ -62,12 +62,12 @@ impl Undo {
                 undo.syncs.push((cluster, stored.ledger));
             }
         }
-        undo.choose_stopped(&roster).await;
+        undo.decide_what_stays_stopped(&roster).await;
         Ok(undo)
     }
 
     /// Decides which documents stay stopped. Once the release has begun, that is only known from their records.
-    async fn choose_stopped(&mut self, roster: &Roster) {
+    async fn decide_what_stays_stopped(&mut self, roster: &Roster) {
         let ledgers: Vec<_> = self.syncs.iter().map(|(_, ledger)| &**ledger).collect();
         let root = ledgers.first().map(|it| &it.root).filter(|it| it.owner == self.root && !it.controls.retiring);
         let tree = root.map(|root| Tree { root, roster, ledgers, now: chrono::Utc::now() });

@@ -299,7 +299,7 @@ fn a_record_follows_its_chart_and_is_not_taken_from_one_that_stays() {
 #[test]
 fn users_of_one_base_never_get_each_others_records() {
     let record = |folder: &&str| ChartRecord { folder: folder.to_string(), ..ChartRecord::default() };
-    let new_owners = |before: &[&str], after: &[&str]| {
+    let records_taken = |before: &[&str], after: &[&str]| {
         let records: Vec<_> = before.iter().map(record).collect();
         let folders: Vec<_> = after.iter().map(|folder| folder.to_string()).collect();
         let of = |folder: &String| {
@@ -311,13 +311,16 @@ fn users_of_one_base_never_get_each_others_records() {
     };
     let remote = ["eu > https://h/b@v1//x#db/db", "us > https://h/b@v1//x#db/db"];
     assert_eq!(
-        new_owners(&remote, &["us > https://h/b@v2//x#db/db", "eu > https://h/b@v2//x#db/db"]),
+        records_taken(&remote, &["us > https://h/b@v2//x#db/db", "eu > https://h/b@v2//x#db/db"]),
         [Some(1), Some(0)]
     );
-    assert_eq!(new_owners(&remote[..1], &remote[1..]), [None]);
-    assert_eq!(new_owners(&["eu > old#db/db"], &["eu > new#db/db"]), [Some(0)]);
-    assert_eq!(new_owners(&["eu > old#db/db"], &["eu > new#db/db", "us > new#db/db"]), [None, None]);
-    assert_eq!(new_owners(&["eu > old#db/db", "us > old#db/db"], &["eu > new#db/db", "us > new#db/db"]), [None, None]);
+    assert_eq!(records_taken(&remote[..1], &remote[1..]), [None]);
+    assert_eq!(records_taken(&["eu > old#db/db"], &["eu > new#db/db"]), [Some(0)]);
+    assert_eq!(records_taken(&["eu > old#db/db"], &["eu > new#db/db", "us > new#db/db"]), [None, None]);
+    assert_eq!(
+        records_taken(&["eu > old#db/db", "us > old#db/db"], &["eu > new#db/db", "us > new#db/db"]),
+        [None, None]
+    );
 }
 
 #[test]

@@ -83,16 +83,16 @@ async fn retire_descendants(
     let prepare = |child: &mut Enrolled, theirs: &mut SyncContext| {
         child.keeps_objects |= ctx.policy.keeps_on_delete(&own.settings);
         if let Some(outside) = ctx.siblings.clone().filter(|_| child.cluster.is_empty()) {
-            theirs.siblings = Some(Arc::new(Heirs(outside)));
+            theirs.siblings = Some(Arc::new(Outsiders(outside)));
         }
     };
     retirement.run_below(owner, roster, &prepare, how).await
 }
 
 /// The Syncs outside a tree that is being deleted. A renamed root has children of the same names as the old one.
-struct Heirs(Arc<dyn Siblings>);
+struct Outsiders(Arc<dyn Siblings>);
 
-impl Siblings for Heirs {
+impl Siblings for Outsiders {
     fn family<'a>(&'a self, op: Asker<'a>, deadline: Instant) -> BoxFuture<'a, Family> {
         async move {
             let own = &op.ctx.policy.owner;
