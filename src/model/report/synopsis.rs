@@ -48,7 +48,8 @@ impl Synopsis {
         let is_deleted = root.is_some_and(|root| root.waiting == Some(Wait::Deletion));
         let awaited = awaited.or(report.waiting.as_ref().map(|it| it.message.as_str()));
         // The error of an overdue wait already names that wait.
-        let awaited = awaited.filter(|wait| report.errors.iter().all(|error| !error.shows_wait(wait)));
+        let is_untold = |wait: &str| report.errors.iter().all(|error| !error.shows_wait(wait));
+        let awaited = awaited.filter(|wait| is_untold(wait));
         let has_ended = report.finished_at.is_some();
         let is_unfinished = root.is_some_and(LedgerRoot::is_unfinished) && (outcome.is_none() || !has_ended);
         let suspension = suspension(report, root);
@@ -70,7 +71,8 @@ impl Synopsis {
         let judged = report.objects.iter().rev().filter_map(|object| Some((health_of(object)?, object)));
         let worst = judged.max_by_key(|(health, _)| *health);
         let is_stopped = suspension.is_some() || awaited.is_some() || closed.is_some();
-        let message = Some(report.message.clone()).filter(|message| has_ended && !is_stopped && !message.is_empty());
+        let is_shown = has_ended && !is_stopped && !report.message.is_empty() && is_untold(&report.message);
+        let message = is_shown.then(|| report.message.clone());
         let causes = [suspension, awaited.map(String::from), report.errors.first().map(ToString::to_string)];
         let mut remarks: Vec<_> = causes.into_iter().flatten().collect();
         if let Some((_, object)) = worst.filter(|(health, _)| *health != Health::Healthy) {
@@ -186,5 +188,7 @@ mod tests {
             SyncError::overdue(std::time::Duration::from_secs(5), "waiting for db"),
         );
         assert_eq!(told(&overdue, "waiting for db"), ["failed", "after 5s, still waiting for db"]);
+        let served = SyncReport { message: "waiting for db".into(), finished_at: Some(Time::default()), ..overdue };
+        assert_eq!(told(&served, "waiting for db"), ["failed", "after 5s, still waiting for db"]);
     }
 }
