@@ -9,7 +9,7 @@ use crate::cluster::ledger::Stored;
 use crate::cluster::{Cluster, locked};
 use crate::engine::{Drift, ObjectCache, SyncContext, Unrepaired};
 use crate::model::drift::{DetectedDrift, DriftLog, DriftState};
-use crate::model::ledger::Ledger;
+use crate::model::ledger::{Awaited, Ledger};
 use crate::model::report::{Activity, Known, LastPass, Mark, Status, Synopsis};
 use crate::model::{Action, Outcome, Owner, Placement, SyncError, SyncReport};
 use chrono::Utc;
@@ -52,7 +52,7 @@ pub struct SyncState {
     pub parent: Option<String>,
     placement: Placement,
     /// What the next pass waits for.
-    waiting: Option<String>,
+    waiting: Option<Awaited>,
     is_deleting: bool,
     drifts: DriftLog,
     pub counters: SyncCounters,
@@ -91,7 +91,7 @@ impl StatusStore {
     /// Shows an owner that is being deleted, unless a Sync of the config has taken its name.
     pub fn register_deleting(&self, owner: &Owner, cache: Arc<ObjectCache>) -> StatusWriter {
         let writer = self.writer(SyncState {
-            waiting: Some(BEING_DELETED.into()),
+            waiting: Some(Awaited::other(BEING_DELETED)),
             is_deleting: true,
             ..SyncState::new(owner, cache)
         });
@@ -236,9 +236,9 @@ impl StatusWriter {
         (state.placement, state.worker) = (triggers.placement.clone(), Arc::downgrade(worker));
     }
 
-    /// Says what the next pass waits for, as in `waiting for espalier/operators`, until a pass is published.
-    pub fn set_waiting(&self, reason: impl Into<String>) {
-        locked(&self.state).waiting = Some(reason.into());
+    /// Says what the next pass waits for, until a pass is published.
+    pub fn set_waiting(&self, awaited: Awaited) {
+        locked(&self.state).waiting = Some(awaited);
     }
 
     /// The last report, with the present verdicts. Absent until a pass has ended.
@@ -280,20 +280,22 @@ impl SyncState {
         report.outcome != Outcome::Failed && (self.last_pass.is_none() || self.waiting.is_some())
     }
 
-    fn awaited(&self) -> Option<&str> {
-        self.waiting.as_deref().or(self.last_pass.is_none().then_some("waiting for the first pass to finish"))
+    fn awaited(&self) -> Option<Awaited> {
+        let first_pass = || self.last_pass.is_none().then(|| Awaited::other("waiting for the first pass to finish"));
+        self.waiting.clone().or_else(first_pass)
     }
 
     /// What a list says of it. `report` is this row's.
     pub fn synopsis(&self, report: &SyncReport) -> Synopsis {
-        Synopsis::of(report, self.stored().as_ref().map(|it| &it.ledger.root), self.awaited(), Utc::now())
+        Synopsis::of(report, self.stored().as_ref().map(|it| &it.ledger.root), self.awaited().as_ref(), Utc::now())
     }
 
     /// The present state by `ledger`, which may be newer than the one that its worker has.
     pub fn status(&self, ledger: Option<&Ledger>) -> Status {
         let outage = self.outage();
         let report = self.read(ledger, outage.as_ref(), |known| known.shown());
-        let mut synopsis = Synopsis::of(&report, ledger.map(|ledger| &ledger.root), self.awaited(), Utc::now());
+        let mut synopsis =
+            Synopsis::of(&report, ledger.map(|ledger| &ledger.root), self.awaited().as_ref(), Utc::now());
         synopsis
             .marks
             .extend((self.is_deleting && !synopsis.marks.contains(&Mark::Deleting)).then_some(Mark::Deleting));
@@ -359,6 +361,7 @@ impl SyncState {
         view: fn(&Known<'_>) -> SyncReport,
     ) -> SyncReport {
         let last_pass = self.last_pass.as_deref();
+        let awaited = self.awaited();
         let known = Known {
             owner: &self.owner,
             ledger,
@@ -368,7 +371,7 @@ impl SyncState {
                 serial: it.serial,
                 only_observed: it.only_observed,
             }),
-            waiting: self.awaited(),
+            waiting: awaited.as_ref().map(|it| it.message.as_str()),
             outage,
             now: Utc::now(),
         };
@@ -410,7 +413,7 @@ mod tests {
         let (store, writer, owner) = store_of_one();
         let shown =
             || store.rows().pop().map(|row| row.report()).map(|report| (report.outcome, report.message)).unwrap();
-        writer.set_waiting("waiting for operators");
+        writer.set_waiting(Awaited::dependency("waiting for operators"));
         assert_eq!(shown(), (Outcome::Skipped, "waiting for operators".into()));
         writer.publish(SyncReport::new(&owner), Duration::ZERO, false);
         writer.publish(SyncReport::failed(&owner, SyncError::new(Code::Cancelled, "")), Duration::ZERO, false);

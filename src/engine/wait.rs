@@ -22,7 +22,6 @@ const TICK: Duration = Duration::from_secs(1);
 const MAX_CAUSES: usize = 10;
 /// How long a controller gets to clear an earlier failure that has no date, and so cannot be told from a new one.
 const UNDATED_SETBACK: Duration = Duration::from_secs(10);
-const UNREAD: &str = "not read yet";
 
 pub struct WaitTarget {
     pub id: ObjectId,
@@ -43,8 +42,7 @@ pub enum WaitKind {
 
 impl WaitTarget {
     pub fn new(id: &ObjectId, resource: &Arc<ApiResource>, sort: WaitKind) -> Self {
-        let verdict = Verdict::new(Health::Progressing, UNREAD);
-        Self { id: id.clone(), resource: resource.clone(), sort, verdict, earlier: None }
+        Self { id: id.clone(), resource: resource.clone(), sort, verdict: Verdict::unread(), earlier: None }
     }
 
     /// Keeps the failure that the object shows now from ending the wait. A controller may record the new generation
@@ -62,10 +60,11 @@ impl WaitTarget {
 
     /// Why the object is still waited for.
     fn lack(&self) -> String {
-        match (self.sort, self.verdict.reason.as_str()) {
-            (WaitKind::Hook, "" | UNREAD) => "a hook".into(),
-            (WaitKind::Hook, reason) => format!("a hook: {reason}"),
-            (_, reason) => reason.into(),
+        let reason = &self.verdict.reason;
+        match self.sort {
+            WaitKind::Hook if self.verdict.is_unread || reason.is_empty() => "a hook".into(),
+            WaitKind::Hook => format!("a hook: {reason}"),
+            WaitKind::Ordinary | WaitKind::Expiring => reason.clone(),
         }
     }
 

@@ -97,11 +97,6 @@ impl SyncError {
     pub fn overdue(timeout: Duration, wait: &str) -> Self {
         Self::new(Code::Dependency, format!("after {}, still {wait}", humantime::format_duration(timeout)))
     }
-
-    /// Whether the message already shows `wait`, as that of [`Self::overdue`] does.
-    pub fn shows_wait(&self, wait: &str) -> bool {
-        self.message.contains(wait)
-    }
 }
 
 impl From<SyncError> for Vec<SyncError> {

@@ -3,10 +3,12 @@
 mod controls;
 mod entries;
 mod entry;
+mod wait;
 
 pub use controls::{ActionRecord, Controls, Pin, Suspension};
 pub use entries::Entries;
 pub use entry::{Entry, Hold, HoldKind, JobRun, Outlasting, Role};
+pub use wait::{Awaited, Notice, Wait};
 
 use super::chart::{ChartHistory, ChartRecord, Purpose};
 use super::drift::DriftLog;
@@ -132,8 +134,10 @@ impl LedgerRoot {
     }
 
     /// What the Sync waits for: the notice if there is one, since that is more exact, or else the recorded wait.
-    pub fn awaited(&self, now: Time) -> Option<String> {
-        self.notice_at(now).map(|notice| notice.message.clone()).or_else(|| self.wait_at(now).map(Wait::to_string))
+    pub fn awaited(&self, now: Time) -> Option<Awaited> {
+        let wait = self.wait_at(now);
+        let message = self.notice_at(now).map(|notice| notice.message.clone()).or_else(|| wait.map(Wait::to_string))?;
+        Some(Awaited { message, is_dependency: matches!(wait, Some(Wait::Dependency(_))) })
     }
 
     /// Whether the last pass to record is still running, or was killed.
@@ -182,16 +186,6 @@ impl LedgerRoot {
     }
 }
 
-/// What a running process is waiting for. The process renews the notice, so it expires if the process is killed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Notice {
-    pub message: String,
-    pub expires: Time,
-    /// The process has not checked the Sync yet, so the recorded outcome may be stale.
-    #[serde(default, rename = "unchecked", skip_serializing_if = "std::ops::Not::not")]
-    pub is_unchecked: bool,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Undone {
     pub id: ObjectId,
@@ -204,28 +198,6 @@ pub struct Undone {
     /// See `ObjectReport::is_left`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub left: bool,
-}
-
-/// A wait during which no Lease is held, so that nothing else shows it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Wait {
-    Dependency(Owner),
-    Health {
-        until: Time,
-    },
-    /// The Sync's resource is being deleted, and a suspension or a window holds that up.
-    Deletion,
-}
-
-impl std::fmt::Display for Wait {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Dependency(other) => write!(f, "waiting for the Sync {other}"),
-            Self::Health { .. } => f.write_str("waiting for the objects to be healthy"),
-            Self::Deletion => f.write_str("waiting to be deleted"),
-        }
-    }
 }
 
 /// The settings of the last pass, as far as a later pass or a command without the Sync needs them.

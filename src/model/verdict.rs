@@ -37,6 +37,9 @@ pub struct Verdict {
     pub is_unreadable: bool,
     #[serde(skip)]
     pub is_absent: bool,
+    /// Progressing only because nobody has asked the server yet.
+    #[serde(skip)]
+    pub is_unread: bool,
     /// The failure that the status shows, of whichever generation, if its controller may yet clear it.
     #[serde(skip)]
     pub setback: Option<Setback>,
@@ -51,6 +54,13 @@ pub struct Setback {
 }
 
 impl Verdict {
+    /// The reason that is shown before an object is read.
+    pub const UNREAD: &str = "not read yet";
+
+    pub fn unread() -> Self {
+        Self { is_unread: true, ..Self::new(Health::Progressing, Self::UNREAD) }
+    }
+
     pub fn absent() -> Self {
         Self { is_absent: true, ..Self::new(Health::Progressing, "it does not exist") }
     }
@@ -63,6 +73,7 @@ impl Verdict {
             awaits_status: false,
             is_unreadable: false,
             is_absent: false,
+            is_unread: false,
             setback: None,
         }
     }

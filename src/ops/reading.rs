@@ -36,7 +36,7 @@ impl Reading {
         let awaited = root.awaited(now);
         let is_in_doubt = root.is_unfinished() && awaited.is_none();
         let is_running = if is_in_doubt { Lease::is_held(cluster, &root.owner).await } else { None };
-        let synopsis = Synopsis::of(&report, Some(root), awaited.as_deref(), now);
+        let synopsis = Synopsis::of(&report, Some(root), awaited.as_ref(), now);
         let status = Status::new(report, root, synopsis, Activity { is_running, ..Activity::default() });
         Self { status, ledger: Some(ledger) }
     }

@@ -26,7 +26,7 @@ pub fn describe(Status { report, root, synopsis, activity }: &Status, context: &
     let mut page = Page { facts: Facts::default(), root, context };
     page.overview(report, synopsis);
     match root.awaited(Utc::now()) {
-        Some(awaited) => page.waiting(&awaited),
+        Some(awaited) => page.waiting(&awaited.message),
         None if root.controls.retiring => {}
         None if root.is_unfinished() => page.unfinished(activity.is_running),
         None => {}

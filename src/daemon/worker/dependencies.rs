@@ -6,7 +6,7 @@ use crate::daemon::adapter::SyncEvent;
 use crate::daemon::handle::Handle;
 use crate::daemon::machine::{Event, Head, Lifecycle, Machine};
 use crate::engine::{self, Announcer, Artifact, Options, Progress, Proof, SyncContext, Wanted};
-use crate::model::ledger::Wait;
+use crate::model::ledger::{Awaited, Wait};
 use crate::model::schedule::Windows;
 use crate::model::{Action, Code, Outcome, Owner, Prerequisite, SyncError, SyncReport};
 use crate::plan::dependency::{self, UNFINISHED};
@@ -196,7 +196,7 @@ async fn show_wait(worker: &Worker, lacking: &watch::Sender<String>) {
         tokio::time::sleep(NOTICEABLE).await;
         let message = changes.borrow_and_update().clone();
         tracing::info!(sync = %owner, "{message}");
-        worker.status.set_waiting(&message);
+        worker.status.set_waiting(Awaited::dependency(&message));
         let report = worker.status.report().map_or_else(|| SyncReport::new(owner), without_changes);
         // Once the wait is overdue, that failure stands.
         if report.outcome != Outcome::Failed || !report.has_error(Code::Dependency) {

@@ -16,7 +16,7 @@ use std::time::Instant;
 
 /// What may open the gate.
 #[derive(Default)]
-struct Awaited {
+struct Wakers {
     /// The upstream Syncs that this agent serves, each with its state before its ledger was read.
     here: Vec<(Arc<Handle>, Digest)>,
     /// Whether only asking again can show a change.
@@ -28,15 +28,15 @@ struct Awaited {
 
 /// Waits for the dependencies too, since they must be ready for the revision that the gate chooses.
 pub async fn pass(worker: &Worker, scoped: &ScopedSync, ctx: &SyncContext, turn: Turn) -> Turn {
-    let mut awaited = Awaited::default();
-    let turn = match decide(worker, scoped, ctx, &turn, &mut awaited).await {
+    let mut wakers = Wakers::default();
+    let turn = match decide(worker, scoped, ctx, &turn, &mut wakers).await {
         Ok(decided) => decided,
         Err(problem) => return Turn { obstacle: Some(problem), ..turn },
     };
     if worker.services.is_daemon() && turn.passage.as_ref().is_some_and(|it| it.gate.waiting.is_some()) {
         let handle = worker.handle.clone();
         let until = worker.renew_gate_watch();
-        tokio::spawn(until.run_until_cancelled_owned(wake(handle, awaited)));
+        tokio::spawn(until.run_until_cancelled_owned(wake(handle, wakers)));
     }
     turn
 }
@@ -46,7 +46,7 @@ async fn decide(
     scoped: &ScopedSync,
     ctx: &SyncContext,
     turn: &Turn,
-    awaited: &mut Awaited,
+    wakers: &mut Wakers,
 ) -> Result<Turn, SyncError> {
     // The revision that the dependencies are ready for. That wait may be long, so the gate is asked again after it.
     let mut ready_for = None;
@@ -62,7 +62,7 @@ async fn decide(
         let mut passage = match keeper.by_itself().await {
             Some(passage) => passage,
             None => {
-                *awaited = watch_upstreams(worker, ctx, &keeper).await;
+                *wakers = watch_upstreams(worker, ctx, &keeper).await;
                 keeper.decide(None).await?
             }
         };
@@ -87,10 +87,10 @@ async fn decide(
             && let Err(refusal) = worker.handle.adapter().start_rollout().await
         {
             passage = keeper.decide(Some(&refusal)).await?;
-            awaited.refusal = Some(refusal);
+            wakers.refusal = Some(refusal);
         }
-        awaited.is_polled |= keeper.has_missed_one();
-        awaited.ends_at = passage.ends_at;
+        wakers.is_polled |= keeper.has_missed_one();
+        wakers.ends_at = passage.ends_at;
         return Ok(Turn { proved, passage: Some(Arc::new(passage)), ..turn.clone() });
     }
 }
@@ -129,7 +129,7 @@ async fn head(handle: &Handle, ctx: &SyncContext, turn: &Turn) -> Result<Arc<dyn
 }
 
 /// Under `--once` nothing would ask again, so those of the same run go first.
-async fn watch_upstreams(worker: &Worker, ctx: &SyncContext, keeper: &Gatekeeper<'_>) -> Awaited {
+async fn watch_upstreams(worker: &Worker, ctx: &SyncContext, keeper: &Gatekeeper<'_>) -> Wakers {
     let served = keeper.served().into_iter().map(|owner| worker.services.worker(&owner?.label()));
     let served: Vec<_> = served.collect();
     let deadline = Instant::now() + ctx.policy.timeout;
@@ -139,7 +139,7 @@ async fn watch_upstreams(worker: &Worker, ctx: &SyncContext, keeper: &Gatekeeper
     }
     let is_polled = served.iter().any(Option::is_none);
     let here = served.into_iter().flatten().map(|other| (other.clone(), other.read(|it| state(&other, it)))).collect();
-    Awaited { here, is_polled, ..Awaited::default() }
+    Wakers { here, is_polled, ..Wakers::default() }
 }
 
 /// Changes when an upstream Sync may prove something else.
@@ -148,7 +148,7 @@ fn state(other: &Handle, machine: &Machine) -> Digest {
     Digest::of([format!("{:?}", (root, machine.last().map(|last| (last.outcome, last.unready.is_some()))))])
 }
 
-async fn wake(handle: Arc<Handle>, Awaited { here, is_polled, ends_at, refusal }: Awaited) {
+async fn wake(handle: Arc<Handle>, Wakers { here, is_polled, ends_at, refusal }: Wakers) {
     let adapter = handle.adapter();
     let interval = handle.triggers().interval;
     let has_changed = here.iter().map(|(other, before)| {

@@ -10,7 +10,7 @@ use crate::daemon::limiter::Slot;
 use crate::daemon::machine::{Event, PassEnd, PassEvent, PassOrder, Priority};
 use crate::engine::context::Children;
 use crate::engine::{self, ChangeDetection, Listener, Options, Progress, SyncContext};
-use crate::model::ledger::HoldKind;
+use crate::model::ledger::{Awaited, HoldKind};
 use crate::model::{Code, Digest, SyncError, SyncReport};
 use crate::plan::dependency;
 use chrono::Utc;
@@ -94,7 +94,7 @@ pub async fn queue(worker: &Worker, ctx: &SyncContext) -> Admission {
 async fn await_turn(worker: &Worker, ctx: &SyncContext) -> Turn {
     let handle = &worker.handle;
     let (since, controls) = handle.read(|it| (it.request().and_then(|it| it.since), it.controls().cloned()));
-    let show = |message: &str| worker.status.set_waiting(message);
+    let show = |message: &str| worker.status.set_waiting(Awaited::dependency(message));
     let adapter = handle.adapter();
     let turn = adapter.turn(Queued { ctx, since, controls, show: &show }).await;
     if turn.obstacle.is_some() || turn.postponement.is_some() {
@@ -244,7 +244,7 @@ fn listener(
                 if locked(&logged).replace(first.clone()).as_ref() != Some(first) {
                     tracing::info!(sync = %handle.owner, "{message}");
                 }
-                worker.status.set_waiting(message);
+                worker.status.set_waiting(Awaited::other(message));
                 handle.send(Event::Pass(number, PassEvent::Waiting));
             }
             _ => {}

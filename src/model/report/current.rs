@@ -80,7 +80,7 @@ impl Known<'_> {
         } else if let Some(wait) = self.root().and_then(|root| root.awaited(self.now))
             && self.last_pass.is_none()
         {
-            report.message = wait;
+            report.message = wait.message;
         }
         if let Some(outage) = self.outage {
             show_outage(&mut report, outage);

@@ -1,10 +1,10 @@
 //! What a list says of a Sync. The table of `status`, `kubectl get syncs` and the console's list all show this.
 
 use super::{ObjectReport, SyncReport};
-use crate::model::ledger::{LedgerRoot, Wait};
+use crate::model::ledger::{Awaited, LedgerRoot, Wait};
 use crate::model::outcome::{Action, Outcome};
 use crate::model::schedule::Windows;
-use crate::model::{Health, Time, units};
+use crate::model::{Code, Health, Time, Verdict, units};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -37,8 +37,7 @@ pub enum Mark {
 }
 
 impl Synopsis {
-    /// `awaited` is what the running or the next pass waits for.
-    pub fn of(report: &SyncReport, root: Option<&LedgerRoot>, awaited: Option<&str>, now: Time) -> Self {
+    pub fn of(report: &SyncReport, root: Option<&LedgerRoot>, awaited: Option<&Awaited>, now: Time) -> Self {
         let attempt = root.and_then(|root| root.attempt.as_ref());
         let outcome = match report.outcome {
             _ if !report.errors.is_empty() => Some(Outcome::Failed),
@@ -46,10 +45,10 @@ impl Synopsis {
             outcome => Some(outcome),
         };
         let is_deleted = root.is_some_and(|root| root.waiting == Some(Wait::Deletion));
-        let awaited = awaited.or(report.waiting.as_ref().map(|it| it.message.as_str()));
-        // The error of an overdue wait already names that wait.
-        let is_untold = |wait: &str| report.errors.iter().all(|error| !error.shows_wait(wait));
-        let awaited = awaited.filter(|wait| is_untold(wait));
+        // Once the wait for another Sync is overdue, that failure is shown in its place.
+        let is_overdue = awaited.is_some_and(|it| it.is_dependency) && report.has_error(Code::Dependency);
+        let at_gate = report.waiting.as_ref().map(|it| &it.message);
+        let awaited = awaited.map(|it| &it.message).or(at_gate).filter(|_| !is_overdue);
         let has_ended = report.finished_at.is_some();
         let is_unfinished = root.is_some_and(LedgerRoot::is_unfinished) && (outcome.is_none() || !has_ended);
         let suspension = suspension(report, root);
@@ -70,16 +69,15 @@ impl Synopsis {
         // Among equals, `max_by_key` takes the last.
         let judged = report.objects.iter().rev().filter_map(|object| Some((health_of(object)?, object)));
         let worst = judged.max_by_key(|(health, _)| *health);
-        let is_stopped = suspension.is_some() || awaited.is_some() || closed.is_some();
-        let is_shown = has_ended && !is_stopped && !report.message.is_empty() && is_untold(&report.message);
-        let message = is_shown.then(|| report.message.clone());
-        let causes = [suspension, awaited.map(String::from), report.errors.first().map(ToString::to_string)];
+        let is_stopped = suspension.is_some() || awaited.is_some() || is_overdue || closed.is_some();
+        let message = (has_ended && !is_stopped && !report.message.is_empty()).then(|| report.message.clone());
+        let causes = [suspension, awaited.cloned(), report.errors.first().map(ToString::to_string)];
         let mut remarks: Vec<_> = causes.into_iter().flatten().collect();
         if let Some((_, object)) = worst.filter(|(health, _)| *health != Health::Healthy) {
             let id = object.id().to_string();
             let reason = &object.health_reason;
             if !remarks.iter().any(|remark| remark.contains(&id) && remark.contains(reason)) {
-                remarks.push(format!("{id}: {}", if reason.is_empty() { "not read yet" } else { reason }));
+                remarks.push(format!("{id}: {}", if reason.is_empty() { Verdict::UNREAD } else { reason }));
             }
         }
         let others = [
@@ -174,21 +172,29 @@ mod tests {
         }
     }
 
+    fn told(report: &SyncReport, awaited: &Awaited) -> [String; 2] {
+        let synopsis = Synopsis::of(report, None, Some(awaited), Time::default());
+        [synopsis.state(), synopsis.detail()]
+    }
+
     #[test]
     fn a_wait_is_told_once() {
-        let told = |report: &SyncReport, awaited| {
-            let synopsis = Synopsis::of(report, None, Some(awaited), Time::default());
-            [synopsis.state(), synopsis.detail()]
-        };
+        let for_db = Awaited::dependency("waiting for db");
+        let for_pod = Awaited::other("waiting for Pod/x/p0 (starting)");
         let rolling = SyncReport { outcome: Outcome::Skipped, ..report(&[(Some(Health::Progressing), "starting")]) };
-        assert_eq!(told(&rolling, "waiting for Pod/x/p0 (starting)"), ["waiting", "waiting for Pod/x/p0 (starting)"]);
-        assert_eq!(told(&rolling, "waiting for db"), ["waiting", "waiting for db; Pod/x/p0: starting"]);
-        let overdue = SyncReport::failed(
-            &Owner::sync("x", "app"),
-            SyncError::overdue(std::time::Duration::from_secs(5), "waiting for db"),
-        );
-        assert_eq!(told(&overdue, "waiting for db"), ["failed", "after 5s, still waiting for db"]);
+        assert_eq!(told(&rolling, &for_pod), ["waiting", "waiting for Pod/x/p0 (starting)"]);
+        assert_eq!(told(&rolling, &for_db), ["waiting", "waiting for db; Pod/x/p0: starting"]);
+        let error = SyncError::overdue(std::time::Duration::from_secs(5), "waiting for db");
+        let overdue = SyncReport::failed(&Owner::sync("x", "app"), error);
+        assert_eq!(told(&overdue, &for_db), ["failed", "after 5s, still waiting for db"]);
         let served = SyncReport { message: "waiting for db".into(), finished_at: Some(Time::default()), ..overdue };
-        assert_eq!(told(&served, "waiting for db"), ["failed", "after 5s, still waiting for db"]);
+        assert_eq!(told(&served, &for_db), ["failed", "after 5s, still waiting for db"]);
+    }
+
+    #[test]
+    fn the_state_of_an_overdue_wait_goes_by_what_is_awaited_and_not_by_its_words() {
+        let overdue = SyncReport::failed(&Owner::sync("x", "app"), SyncError::new(Code::Dependency, "db is late"));
+        assert_eq!(told(&overdue, &Awaited::dependency("other words")), ["failed", "db is late"]);
+        assert_eq!(told(&overdue, &Awaited::other("db")), ["failed, waiting", "db; db is late"]);
     }
 }
