@@ -94,19 +94,21 @@ impl Module {
     }
 }
 
+/// Every file of `src/` with its text, tests included.
+fn sources() -> impl Iterator<Item = (Name, String)> {
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let files = ignore::Walk::new(&src).map(|entry| entry.unwrap().into_path());
+    files.filter(|file| file.extension().is_some_and(|it| it == "rs")).map(move |file| {
+        let stem = file.strip_prefix(&src).unwrap().with_extension("");
+        let parts = stem.iter().map(|part| part.to_str().unwrap().to_owned());
+        (parts.filter(|part| part != "mod" && part != "main").collect(), std::fs::read_to_string(&file).unwrap())
+    })
+}
+
 impl Crate {
     fn read() -> Self {
-        let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-        let mut modules = BTreeMap::new();
-        for file in ignore::Walk::new(&src).map(|entry| entry.unwrap().into_path()) {
-            let stem = file.strip_prefix(&src).unwrap().with_extension("");
-            let parts = stem.iter().map(|part| part.to_str().unwrap().to_owned());
-            let name: Name = parts.filter(|part| part != "mod" && part != "main").collect();
-            if file.extension().is_some_and(|it| it == "rs") && !name.contains(&"tests".into()) {
-                modules.insert(name, Module::parse(&std::fs::read_to_string(&file).unwrap()));
-            }
-        }
-        Self(modules)
+        let files = sources().filter(|(name, _)| !name.contains(&"tests".into()));
+        Self(files.map(|(name, text)| (name, Module::parse(&text))).collect())
     }
 
     /// The file that defines what `path` names in the file `from`, and whether `path` names that file itself.
@@ -159,9 +161,8 @@ fn bundled_lets(tokens: TokenStream) -> Vec<String> {
 fn unrelated_values_each_have_a_let_of_their_own() {
     let found = |text: &str| bundled_lets(text.parse().unwrap());
     assert_eq!(found("fn f() { let (a, b) = (1, 2); let (c, d) = pair(a, b); }"), ["(a , b)"]);
-    let files = ignore::Walk::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).map(|it| it.unwrap().into_path());
-    for file in files.filter(|file| file.extension().is_some_and(|it| it == "rs")) {
-        assert_eq!(found(&std::fs::read_to_string(&file).unwrap()), [""; 0], "in {}", file.display());
+    for (name, text) in sources() {
+        assert_eq!(found(&text), [""; 0], "in {}", name.join("/"));
     }
 }
 

@@ -35,6 +35,7 @@ pub mod demo;
 pub mod fleet;
 mod git_http;
 mod manifests;
+pub mod oracles;
 mod plane;
 mod pods;
 mod process;

@@ -252,9 +252,8 @@ fn outcome(kind: &str, user: (&str, &str), change: impl Fn(&mut Value)) -> Resul
 
 #[test]
 fn every_field_of_the_crds_is_listed() {
-    let mut flux = std::process::Command::new(espalier_lab::tools::require("flux", "flux=2.8.8"));
-    let printed = flux.args(["install", "--export", "--components-extra=source-watcher"]).output().unwrap().stdout;
-    let documents = crate::model::yaml::documents("flux", &printed).unwrap();
+    let printed = espalier_lab::oracles::flux_manifests();
+    let documents = crate::model::yaml::documents("flux", printed.as_bytes()).unwrap();
     for (kind, rows, ..) in KINDS {
         let listed: Vec<_> = rows.concat().iter().flat_map(|(.., fields)| leaves(&parsed(fields), "")).collect();
         let (_, crd) = documents.iter().find(|(_, it)| it["spec"]["names"]["kind"] == kind).unwrap();

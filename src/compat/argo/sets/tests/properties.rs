@@ -1,7 +1,6 @@
 //! Generators on random input, beside simpler statements of what they mean and beside Git itself.
 
 use super::*;
-use std::process::Command;
 
 fn word(random: &mut fastrand::Rng, pieces: &[&str], most: usize) -> String {
     (0..random.usize(1..=most)).map(|_| pieces[random.usize(..pieces.len())]).collect()
@@ -30,28 +29,15 @@ fn a_matrix_is_the_product_in_order_however_it_is_nested() {
 #[test]
 fn files_are_those_that_git_lists() {
     let mut random = fastrand::Rng::with_seed(5);
-    let folder = tempfile::tempdir().unwrap();
-    let git = |args: &[&str]| {
-        let mut command = Command::new(espalier_lab::tools::path("git"));
-        let output = command.env_clear().current_dir(&folder).args(args).output().unwrap();
-        assert!(output.status.success(), "{args:?}");
-        String::from_utf8(output.stdout).unwrap()
-    };
     let files: Vec<_> = (0..40).map(|_| word(&mut random, &["a/", "b/", "ab/", "a", "."], 3) + "x.y").collect();
     let files: Vec<_> = files.into_iter().filter(|file| !file.starts_with("./")).collect();
-    for file in &files {
-        std::fs::create_dir_all(folder.path().join(paths::split(file).0)).unwrap();
-        std::fs::write(folder.path().join(file), "").unwrap();
-    }
-    git(&["init", "-q"]);
-    git(&["add", "."]);
     let contents: Vec<_> = files.iter().map(|file| format!("file: {file}")).collect();
     let world = World::of(&files.iter().zip(&contents).map(|(a, b)| (a.as_str(), b.as_str())).collect::<Vec<_>>());
-    for _ in 0..150 {
-        let pattern = word(&mut random, &["a", "b", "a/", "*", "*/", "**/", "?", "[!a]", "x.y"], 4);
+    let pieces = ["a", "b", "a/", "*", "*/", "**/", "?", "[!a]", "x.y"];
+    let patterns: Vec<_> = (0..150).map(|_| word(&mut random, &pieces, 4)).collect();
+    for (pattern, listed) in patterns.iter().zip(espalier_lab::oracles::git_lists(&files, &patterns)) {
         let entry = format!("git: {{repoURL: repo, files: [{{path: '{pattern}'}}]}}");
-        let listed = git(&["ls-files", "--", &pattern]).lines().collect::<Vec<_>>().join(" ");
-        assert_eq!(world.column(false, &entry, "/file"), listed, "{pattern}");
+        assert_eq!(world.column(false, &entry, "/file"), listed.join(" "), "{pattern}");
     }
 }
 
