@@ -22,7 +22,9 @@ pub(crate) fn build_static(image: Option<&str>) -> PathBuf {
     cargo.env("LIBZ_SYS_STATIC", "1").env_remove("OPENSSL_NO_VENDOR").env_remove("ESPALIER_DEFAULT_IMAGE");
     cargo.envs(image.map(|image| ("ESPALIER_DEFAULT_IMAGE", image)));
     // Not in RUSTFLAGS, which would reach the procedural macros too. Those cannot be static.
-    executable_from(cargo.args(["--release", "--locked", "--", "-C", "target-feature=+crt-static"]))
+    cargo.args(["--release", "--locked", "--", "-C", "target-feature=+crt-static"]);
+    // std asks for this only weakly. Without it a renderer is started by `fork`, and each page of the heap then faults.
+    executable_from(cargo.args(["-C", "link-arg=-Wl,--undefined=posix_spawn_file_actions_addchdir_np"]))
 }
 
 pub(crate) fn cargo() -> Command {
