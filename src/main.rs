@@ -23,7 +23,6 @@ fn main() -> std::process::ExitCode {
     daemon::heap::tune();
     network::name_service::pin();
     source::initialize();
-    #[expect(deprecated, reason = "kube is built on this provider")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = network::tls::provider().install_default();
     cli::main().into()
 }

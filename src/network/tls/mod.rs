@@ -7,11 +7,11 @@ mod pem;
 mod signature;
 mod trust;
 
-pub use pem::certificates;
+pub use pem::{certificates, provider};
 pub use signature::Identity;
 pub use trust::{Rejection, Trust};
 
-use pem::{provider, without_bom};
+use pem::without_bom;
 use rustls::ClientConfig;
 use rustls::sign::SingleCertAndKey;
 use std::io;
