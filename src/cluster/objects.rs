@@ -24,7 +24,7 @@ pub struct Query {
     pub namespace: String,
     pub labels: String,
     pub fields: String,
-    /// Let the server answer from its cache, which is quick but may lag. Never grounds for deleting.
+    /// Let the server answer from its cache, which is quick but may lag. Never grounds for pruning.
     pub cached: bool,
 }
 

@@ -52,10 +52,10 @@ pub struct Survey {
 
 impl Survey {
     /// Empty in a daemon, whose repairs may change objects during a render, and whose watches spare it most lists.
-    pub fn of(op: &OperationContext<'_>, items: Vec<Item>, asked: Instant) -> Self {
+    pub fn of(op: &OperationContext<'_>, mut items: Vec<Item>, asked: Instant) -> Self {
         // A claim's health depends on the StorageClasses of the new manifests.
-        let items = items.into_iter().filter(|item| !op.ctx.options.keeps_manifests && !is_claim(&item.desired.id));
-        Self { items: items.map(|item| (item.desired.digest, item)).collect(), asked: Some(asked) }
+        items.retain(|item| !op.ctx.options.keeps_manifests && !is_claim(&item.desired.id));
+        Self { items: items.into_iter().map(|item| (item.desired.digest, item)).collect(), asked: Some(asked) }
     }
 
     pub async fn take(op: &OperationContext<'_>, objects: &[Arc<Desired>], entries: &Entries) -> Self {
@@ -91,10 +91,12 @@ pub async fn list_live(
     let cache = &op.ctx.cache;
     let first_step = |desired: &Arc<Desired>| match desired.directives.why_skipped() {
         Some(reason) => Item { note: reason.into(), ..Item::new(desired.clone(), Step::Skip) },
-        None => match cache.get_if_unchanged(desired).filter(|_| detection == ChangeDetection::WatchCache) {
-            Some(live) => Item { live: Some(live), ..Item::new(desired.clone(), Step::Unchanged) },
-            None => Item::new(desired.clone(), Step::Unchecked),
-        },
+        None if detection == ChangeDetection::WatchCache
+            && let Some(live) = cache.get_if_unchanged(desired) =>
+        {
+            Item { live: Some(live), ..Item::new(desired.clone(), Step::Unchanged) }
+        }
+        None => Item::new(desired.clone(), Step::Unchecked),
     };
     let mut items: Vec<_> = objects.iter().map(first_step).collect();
     let mut is_surveyed = vec![false; items.len()];

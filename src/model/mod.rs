@@ -21,6 +21,7 @@ pub mod mirror;
 mod ordering;
 pub mod outcome;
 pub mod owner;
+pub mod parallel;
 pub mod paths;
 pub mod placeholder;
 pub mod placement;

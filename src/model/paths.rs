@@ -8,7 +8,7 @@ fn failure(message: String) -> SyncError {
 }
 
 pub fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
+    if folder.is_empty() { name.into() } else { [folder, name].join("/") }
 }
 
 /// Splits a path into its folder and its name.

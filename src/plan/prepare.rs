@@ -10,6 +10,7 @@ use crate::health::HealthChecker;
 use crate::model::chart::{Generated, RenderedChart};
 use crate::model::id::split_api_version;
 use crate::model::ledger::Entries;
+use crate::model::parallel::side_by_side;
 use crate::model::profile::Annotations;
 use crate::model::{
     ApiResource, ChartPart, Code, Digest, Discovery, GroupKind, Manifest, Meta, ObjectId, Policy, Position, Redactor,
@@ -18,7 +19,6 @@ use crate::model::{
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
-use std::thread;
 
 pub const MAX_PROBLEMS: usize = 200;
 /// How many objects are built at a time. A full batch is worth a second thread.
@@ -69,7 +69,7 @@ pub fn prepare(rendered: &Rendered, context: &Context<'_>) -> Result<DesiredSet,
     };
     builder.read_ahead(rendered, &mut set);
     let mut problems = Vec::new();
-    let mut places = HashMap::<ObjectId, Position>::new();
+    let mut places = HashMap::<ObjectId, Position>::with_capacity(rendered.manifests.len());
     let refused = |id: &ObjectId, manifest: &Manifest| {
         let limits = context.policy.limits.as_ref()?;
         // With no cluster to ask, a custom kind that is taken for namespaced may well not be.
@@ -199,15 +199,7 @@ impl Builder<'_> {
             return build(batch);
         }
         let (first, second) = batch.split_at(BATCH / 2);
-        thread::scope(|scope| {
-            let helper = thread::Builder::new().name("prepare".into()).spawn_scoped(scope, || build(second));
-            let mut built = build(first);
-            built.extend(match helper {
-                Ok(helper) => helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                Err(_) => build(second),
-            });
-            built
-        })
+        side_by_side("prepare", || build(first), || build(second)).into_iter().flatten().collect()
     }
 
     pub(super) fn build(&self, manifest: &Manifest) -> Result<Desired, SyncError> {

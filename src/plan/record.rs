@@ -105,19 +105,21 @@ pub fn entry_for(desired: &Desired) -> Entry {
 
 /// Whether `next` says anything that `stored` does not. What only saves time, or a later time, is not worth a write.
 pub fn is_news(stored: &Ledger, next: &Ledger) -> bool {
+    let [attempt, next_attempt] =
+        [stored, next].map(|it| it.root.attempt.as_ref().map(|it| (&it.revision, it.outcome, &it.errors)));
     let gist = |root: &LedgerRoot| {
-        let attempt = root.attempt.as_ref().map(|it| (it.revision.clone(), it.outcome, it.errors.clone()));
         let mut rest = LedgerRoot { attempt: None, render: None, ..root.clone() };
         // This is recorded along with the applied revision.
         rest.history.iter_mut().for_each(|release| release.latest = None);
-        (attempt, rest)
+        rest
     };
     let is_same = |((id, entry), (next_id, next)): ((_, &Entry), (_, &Entry))| {
         let has_only_another_fingerprint =
             || entry.seen.is_some() && *entry == Entry { seen: entry.seen, ..next.clone() };
         id == next_id && (entry == next || has_only_another_fingerprint())
     };
-    gist(&stored.root) != gist(&next.root)
+    attempt != next_attempt
+        || gist(&stored.root) != gist(&next.root)
         || stored.entries.len() != next.entries.len()
         || !stored.entries.is_clone_of(&next.entries) && !stored.entries.iter().zip(&next.entries).all(is_same)
 }

@@ -3,12 +3,12 @@
 use super::paths::{self, Real};
 use super::walk::{self, Unit};
 use super::{MAX_PROBLEMS, Part, RenderContext, RenderError, failure, helm, kustomize, plain};
+use crate::model::parallel::side_by_side;
 use crate::model::{Code, SyncError, limits};
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
 
 /// A unit whose references have been followed.
 enum Task {
@@ -50,7 +50,7 @@ pub fn render(ctx: &RenderContext, path: &str, start: &Real) -> Result<Vec<Arc<P
     // Charts come last, since they see the kinds that the rest defines.
     for tasks in [others, charts] {
         let company = helm::Company { folders: &folders, beside: &parts };
-        let outcomes = side_by_side(tasks, &totals, |task| match task {
+        let outcomes = run_all(tasks, &totals, |task| match task {
             Task::File(file) => Ok(plain::render(ctx, &file)?),
             Task::Kustomization(build) => kustomize::render(ctx, *build, company),
             Task::Chart(chart) => Ok(helm::render(ctx, *chart, company)?),
@@ -151,7 +151,7 @@ fn tasks(
 type Outcome = Result<Arc<Part>, RenderError>;
 
 /// Runs `tasks` on two threads and returns the outcomes in order. Tasks are skipped only after a failure.
-fn side_by_side(tasks: Vec<Task>, totals: &Totals, render: impl Fn(Task) -> Outcome + Sync) -> Vec<Outcome> {
+fn run_all(tasks: Vec<Task>, totals: &Totals, render: impl Fn(Task) -> Outcome + Sync) -> Vec<Outcome> {
     let wants_help = tasks.len() > 1;
     let queue = Mutex::new(tasks.into_iter().enumerate());
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
@@ -174,15 +174,8 @@ fn side_by_side(tasks: Vec<Task>, totals: &Totals, render: impl Fn(Task) -> Outc
         }
         done
     };
-    let mut outcomes = thread::scope(|scope| {
-        // If the helper thread cannot be spawned, this thread does all the work.
-        let helper = wants_help.then(|| thread::Builder::new().name("render".into()).spawn_scoped(scope, work).ok());
-        let mut done = work();
-        if let Some(helper) = helper.flatten() {
-            done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        }
-        done
-    });
+    let mut outcomes =
+        if wants_help { side_by_side("render", work, work).into_iter().flatten().collect() } else { work() };
     outcomes.sort_by_key(|(index, _)| *index);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }

@@ -257,7 +257,7 @@ impl fmt::Display for Address {
 }
 
 pub fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
+    if folder.is_empty() || name.is_empty() { [folder, name].concat() } else { [folder, name].join("/") }
 }
 
 /// An absolute path with no `.` or `..` parts.

@@ -28,6 +28,8 @@ pub struct Origin {
     /// The last result of `Selector::passed_over` for each range. Outside `round`, so reads never wait for a remote.
     passed_over: Mutex<HashMap<String, Refs>>,
     default_branch: Mutex<Option<String>>,
+    /// The last result of `follow`. After a push, the pass of every Sync asks for it again by its id.
+    followed: Mutex<Option<Commit>>,
     /// The last that was asked for. The Syncs of a stage all ask for the same.
     ancestry: Mutex<Option<Arc<Ancestry>>>,
 }
@@ -70,6 +72,7 @@ impl Origin {
             signing_tags: Mutex::default(),
             passed_over: Mutex::default(),
             default_branch: Mutex::default(),
+            followed: Mutex::default(),
             ancestry: Mutex::default(),
         }
     }
@@ -84,12 +87,16 @@ impl Origin {
         let key = question.digest();
         let commit = self.find(question, since, end).await?;
         self.fetcher.iter().for_each(|fetcher| fetcher.cache.follow(key, commit.id));
-        Ok(commit)
+        Ok(locked(&self.followed).insert(commit).clone())
     }
 
     pub async fn find(self: &Arc<Self>, question: Question, since: Instant, end: Instant) -> Result<Commit, SyncError> {
         // A commit that is available locally must not queue behind a remote that hangs.
-        if matches!(question.selector, Selector::Commit(_)) {
+        if let Selector::Commit(id) = question.selector {
+            if let Some(commit) = locked(&self.followed).clone().filter(|it| it.id == id && question.signers.is_none())
+            {
+                return Ok(commit);
+            }
             let origin = self.clone();
             let question = question.clone();
             if let Some(commit) = blocking::run(&self.address, end, move |_| Ok(origin.at_hand(&question))).await? {

@@ -31,7 +31,7 @@ impl Store {
         let token = format!("{:016x}", fastrand::u64(..));
         let (pieces, entries) =
             self.store_entries(base, &ledger.entries, &format!("{}.{token}", ledger.root.serial)).await?;
-        let mut head = Head { format: FORMAT, token, root: ledger.root.clone(), entries, pieces };
+        let mut head = Head { format: FORMAT, token, root: ledger.root, entries, pieces };
         let mut expected = base.version.clone();
         for _ in 0..MAX_CONFLICT_RETRIES {
             let version = match self.swap(&head, expected.as_ref()).await? {
@@ -51,7 +51,7 @@ impl Store {
             };
             let amended = head.amended();
             let Head { root, token, pieces, .. } = head;
-            let ledger = Arc::new(Ledger { root, ..ledger });
+            let ledger = Arc::new(Ledger { root, entries: ledger.entries });
             return Ok(Stored { ledger, version: Some(version), token, pieces, amended });
         }
         Err(self.superseded())
@@ -79,7 +79,8 @@ impl Store {
             serial.is_some_and(|serial| serial <= current.ledger.root.serial)
                 && !current.all_pieces().any(|piece| piece == name)
         };
-        self.delete_pieces(replaced, is_stale).await
+        // What a killed pass has left is old enough to be in the server's cache, which spares it a scan of the namespace.
+        self.delete_pieces(replaced, replaced.is_empty(), is_stale).await
     }
 
     /// Removes a ledger that has no entries left, with the pieces that it has `replaced`.
@@ -91,7 +92,7 @@ impl Store {
             true => self.save(current, Ledger { root, entries: Entries::new() }).await?,
             false => current.clone(),
         };
-        self.delete_pieces(&pieces, |_| true).await?;
+        self.delete_pieces(&pieces, false, |_| true).await?;
         for _ in 0..MAX_CONFLICT_RETRIES {
             let Some((head, Version { uid, resource_version })) = self.head().await? else { return Ok(()) };
             if head.token != current.token {
@@ -228,8 +229,13 @@ impl Store {
     }
 
     /// An account that may not list Secrets finds only the `known` pieces.
-    async fn delete_pieces(&self, known: &[String], is_due: impl Fn(&String) -> bool) -> Result<(), SyncError> {
-        let query = Query::labelled(&self.owner.namespace, self.pieces_selector());
+    async fn delete_pieces(
+        &self,
+        known: &[String],
+        cached: bool,
+        is_due: impl Fn(&String) -> bool,
+    ) -> Result<(), SyncError> {
+        let query = Query { cached, ..Query::labelled(&self.owner.namespace, self.pieces_selector()) };
         let pieces = match self.cluster.list::<Partial>(&ApiResource::secrets(), &query).await {
             Err(refusal) if refusal.why == ApiErrorKind::Forbidden => self.find_by_name(known).await,
             listed => listed,

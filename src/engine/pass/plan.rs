@@ -109,7 +109,7 @@ impl Planner<'_, '_> {
             ctx.cache.set_prepared_under(None);
             self.op.with_deadline("the CRDs", successors::note(self.op, &self.plan.items)).await?;
         }
-        self.note_health(&base);
+        self.plan.note_health_before(&base);
         self.run_again_on_request(&base);
         // Deletions affect what the server will accept. Rejections must be reported even if this step fails.
         let planned = self.plan_pruning(&base).await;
@@ -152,11 +152,6 @@ impl Planner<'_, '_> {
             false => ChangeDetection::WatchCache,
         };
         ctx.options.detection.min(cheapest)
-    }
-
-    pub(super) fn note_health(&mut self, base: &Ledger) {
-        self.plan.health_before = self.plan.health_of_what_runs(base).filter(|_| self.plan.checks.is_empty());
-        self.plan.was_unwell = self.plan.is_anything_unwell(base);
     }
 
     /// What a gate keeps must not change by way of a remote base or a chart's range.

@@ -114,7 +114,7 @@ impl Planner<'_, '_> {
         verdicts.filter(|_| !can_mask).for_each(|verdict| verdict.reason.clear());
         self.op.stance = stance;
         self.plan.levels = order::levels_of(self.plan.desired.objects.iter().map(Arc::as_ref)).0;
-        self.note_health(base);
+        self.plan.note_health_before(base);
         if !self.op.is_preview {
             self.plan.items.iter().for_each(|item| ctx.cache.record_item(item, asked));
         }

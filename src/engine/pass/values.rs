@@ -12,7 +12,7 @@ use crate::model::render_record::RenderRecord;
 use crate::model::report::is_checked;
 use crate::model::revision::short;
 use crate::model::{
-    Action, ChartPart, Health, ObjectId, ObjectReport, Outcome, Policy, Position, Revision, SyncError, Verdict,
+    Action, ChartPart, ObjectId, ObjectReport, Outcome, Policy, Position, Revision, SyncError, Verdict,
 };
 use crate::plan::chart::releases::ChartPlan;
 use crate::plan::deferral::{self, DeferralContext};
@@ -272,29 +272,16 @@ impl Plan {
         history::health_of(self.items.iter().filter_map(|item| item.live.as_ref()?.verdict.as_ref()))
     }
 
-    /// Like `health`, before any write. Objects that may have been edited say nothing about the previous release,
+    /// Sets `health_before` and `was_unwell`. Objects that may have been edited say nothing about the previous release,
     /// which counts as healthy only if all its objects do.
-    pub fn health_of_what_runs(&self, base: &Ledger) -> Option<bool> {
-        let judged = self.as_applied(base).filter_map(|item| item.live.as_ref());
-        let is_whole = judged.clone().count() == base.entries.values().filter(|it| it.role.is_desired()).count();
-        history::health_of(judged.filter_map(|live| live.verdict.as_ref())).filter(|is_healthy| is_whole || !is_healthy)
-    }
-
-    /// Whether one of those objects that counts for health is not settled.
-    pub fn is_anything_unwell(&self, base: &Ledger) -> bool {
+    pub fn note_health_before(&mut self, base: &Ledger) {
+        let running: Vec<_> = self.items.iter().filter(|item| runs_as_applied(item, base)).collect();
+        let is_whole = running.len() == base.entries.values().filter(|it| it.role.is_desired()).count();
+        let judged = running.iter().filter_map(|item| Some((&item.desired.id, item.live.as_ref()?.verdict.as_ref()?)));
+        let health = history::health_of(judged.clone().map(|(_, verdict)| verdict));
+        self.health_before = health.filter(|is_healthy| self.checks.is_empty() && (is_whole || !is_healthy));
         let counts = |id| self.checks.is_empty() || self.checks.iter().any(|(check, _)| is_checked(check, id));
-        let judged = self.as_applied(base).filter(|item| counts(&item.desired.id));
-        judged.filter_map(|item| item.live.as_ref()?.verdict.as_ref()).any(|verdict| !verdict.is_settled())
-    }
-
-    fn as_applied<'a>(&'a self, base: &'a Ledger) -> impl Iterator<Item = &'a Item> + Clone {
-        self.items.iter().filter(|item| {
-            let Some(entry) = base.entries.get(&item.desired.id).filter(|it| it.role.is_desired()) else {
-                return false;
-            };
-            let is_untouched = entry.seen.is_some() && entry.seen == item.live.as_ref().and_then(|it| it.fingerprint);
-            is_untouched || item.step == Step::Unchanged && entry.body == Some(item.desired.digest)
-        })
+        self.was_unwell = judged.into_iter().any(|(id, verdict)| !verdict.is_settled() && counts(id));
     }
 
     /// Whether the source, and not drift, calls for a write.
@@ -328,7 +315,16 @@ impl Plan {
     }
 }
 
+/// Whether the live object is still what the previous release made it.
+fn runs_as_applied(item: &Item, base: &Ledger) -> bool {
+    let entry = base.entries.get(&item.desired.id).filter(|it| it.role.is_desired());
+    entry.zip(item.live.as_ref()).is_some_and(|(entry, live)| {
+        let is_untouched = entry.seen.is_some() && entry.seen == live.fingerprint;
+        is_untouched || item.step == Step::Unchanged && entry.body == Some(item.desired.digest)
+    })
+}
+
 /// The verdicts of `healthChecks` before any is read.
 pub fn unread_checks(policy: &Policy) -> Vec<(ObjectId, Verdict)> {
-    policy.health_checks.iter().map(|id| (id.clone(), Verdict::new(Health::Progressing, "not read yet"))).collect()
+    policy.health_checks.iter().map(|id| (id.clone(), Verdict::unread())).collect()
 }

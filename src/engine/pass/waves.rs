@@ -278,6 +278,9 @@ impl Applier<'_, '_> {
     }
 
     async fn run_hooks(&mut self, phase: Phase, due: &[Arc<Desired>]) -> Result<(), Stop> {
+        if due.is_empty() {
+            return Ok(());
+        }
         // After a long outage, the hooks that have yet to start get their full time.
         let attempt = self.input.base.as_ref().and_then(|base| base.root.attempt.as_ref());
         let is_resumed = phase != Phase::SyncFail && attempt.is_some_and(|it| Utc::now() < it.at + RESUMED_WITHIN);

@@ -35,13 +35,15 @@ pub fn document(text: &str, first_line: u32) -> Result<Option<Document>, Fault> 
 fn parse(text: &str, first_line: u32) -> Result<Option<Document>, Fault> {
     let options =
         granit_parser::options! { emit_comments: false, disallow_directives: true, simple_key_max_lookahead: MAX_KEY };
+    // The JSON of a manifest is about as long as its YAML. A long text may be mostly comments.
+    let room = text.len().min(16 << 10);
     let mut builder = Builder {
         parser: Parser::new_from_str_with_options(text, options),
         first_line,
         line: first_line,
-        document: Document::default(),
-        entries: Vec::new(),
-        spare: String::new(),
+        document: Document { json: String::with_capacity(room), ..Document::default() },
+        entries: Vec::with_capacity(16),
+        spare: String::with_capacity(room),
         anchors: HashMap::new(),
         values: 0,
         deepest: 0,
