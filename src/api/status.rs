@@ -16,6 +16,8 @@ pub const PROGRESSING: &str = "ResourcesProgressing";
 /// The reasons of a pass that has not failed, and has not applied everything either.
 pub const HELD: &str = "DeletionsHeld";
 pub const SKIPPED: &str = "Skipped";
+pub const DIFFERS: &str = "Differs";
+pub const AWAITS_REQUEST: &str = "AwaitsRequest";
 
 /// kubectl prints a message in a table.
 const MAX_MESSAGE: usize = 2000;

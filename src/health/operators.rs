@@ -3,6 +3,7 @@
 use super::object::{NO_STATUS, Object, detail};
 use super::pauses::{part_way, unless_part_way};
 use super::{conventions, degraded, failed, healthy, progressing, suspended};
+use crate::api::status::{AWAITS_REQUEST, DIFFERS, HELD, READY};
 use crate::model::{GroupKind, Verdict};
 
 pub fn rule(kind: &GroupKind) -> Option<fn(Object) -> Verdict> {
@@ -14,6 +15,7 @@ pub fn rule(kind: &GroupKind) -> Option<fn(Object) -> Verdict> {
         ("operator.dapr.io", "DaprInstance") => dapr_instance,
         ("apps.kubeblocks.io", "Configuration") => kubeblocks_configuration,
         ("resources.gardener.cloud", "ManagedResource") => managed_resource,
+        ("espalier.dev", "Sync" | "SyncSet") => sync,
         ("flowercore.io", "MySqlInstanceCrd") => mysql_instance,
         _ => return None,
     })
@@ -158,6 +160,20 @@ fn managed_resource(object: Object) -> Verdict {
         .or_else(|| awaiting(object, "ResourcesHealthy"))
         .or_else(|| rollout.map(|it| progressing(it.to_string())))
         .unwrap_or_else(|| healthy("its resources are applied and healthy"))
+}
+
+/// `Ready` sums a Sync up. The conventions would read its messages too, which quote names and what people have typed.
+fn sync(object: Object) -> Verdict {
+    let by_ready = || match object.condition(READY) {
+        // No agent may be serving its class.
+        None => Verdict { awaits_status: true, ..progressing(NO_STATUS) },
+        Some(ready) => match ready.status {
+            Some(true) => healthy(ready.to_string()),
+            Some(false) if ![HELD, DIFFERS, AWAITS_REQUEST].contains(&ready.reason) => degraded(ready.to_string()),
+            _ => progressing(ready.to_string()),
+        },
+    };
+    conventions::paused(object).or_else(|| object.stale()).unwrap_or_else(by_ready)
 }
 
 /// There is no generation: the status is current once `lastAction` has caught up with `spec.action`.

@@ -1,7 +1,8 @@
 //! A pass's report as a Sync's status.
 
 use crate::api::status::{
-    APPLIED, HEALTHY, HELD, ObjectReference, PROGRESSING, READY, SKIPPED, State, SyncStatus, reason_for,
+    APPLIED, AWAITS_REQUEST, DIFFERS, HEALTHY, HELD, ObjectReference, PROGRESSING, READY, SKIPPED, State, SyncStatus,
+    reason_for,
 };
 use crate::daemon::{Concern, Trouble};
 use crate::model::error::first_few;
@@ -156,13 +157,13 @@ fn applied(report: &SyncReport, observes: bool) -> Finding {
             Finding::new(State::False, reason, first_few(&report.errors, 3))
         }
         _ if observes => match changes(report) {
-            Some(changes) => Finding::new(State::False, "Differs", format!("Enforcing {revision} would {changes}")),
+            Some(changes) => Finding::new(State::False, DIFFERS, format!("Enforcing {revision} would {changes}")),
             None => Finding::new(State::True, "NoDifferences", format!("The cluster matches {revision}")),
         },
         _ if report.awaits_request => {
             let differing = first_few(report.objects.iter().filter(|it| it.differs()).map(ObjectReport::id), 5);
             let listed = if differing.is_empty() { differing } else { format!("; it would change {differing}") };
-            Finding::new(State::False, "AwaitsRequest", format!("{revision} waits for `espalier reconcile`{listed}"))
+            Finding::new(State::False, AWAITS_REQUEST, format!("{revision} waits for `espalier reconcile`{listed}"))
         }
         (Outcome::Held, _) => Finding::new(State::False, HELD, held(report)),
         (Outcome::Succeeded, _) => match &report.waiting {

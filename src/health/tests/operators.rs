@@ -261,6 +261,35 @@ fn a_managed_resource_is_applied_healthy_and_rolled_out() {
 }
 
 #[test]
+fn a_sync_goes_by_ready_whatever_its_messages_say() {
+    let case = |status: &str, reason: &str, generation: u8| {
+        let words = "Deployment/error-pages: failed to migrate, waiting";
+        let ready = format!("{{type: Ready, status: '{status}', reason: {reason}, message: '{words}'}}");
+        format!(
+            "status: {{observedGeneration: {generation}, state: 'succeeded, waiting', message: '{words}', conditions: [{ready}]}}"
+        )
+    };
+    for kind in ["Sync", "SyncSet"] {
+        expect(
+            &format!("espalier.dev/v1alpha1 {kind}"),
+            &[
+                ("healthy", &case("True", "AwaitsPromotion", 2)),
+                ("healthy", &case("True", "Skipped", 2)),
+                ("progressing generation 2", &case("True", "ApplySucceeded", 1)),
+                ("progressing", &case("Unknown", "DeploymentProgressing", 2)),
+                ("progressing", &case("False", "DeletionsHeld", 2)),
+                ("progressing", &case("False", "AwaitsRequest", 2)),
+                ("progressing", &case("False", "Differs", 2)),
+                ("degraded SourceFailed", &case("False", "SourceFailed", 2)),
+                ("degraded", &case("False", "DeploymentUnhealthy", 2)),
+                ("suspended", &format!("spec: {{suspend: true}}, {}", case("Unknown", "Skipped", 2))),
+                ("progressing?", "spec: {}"),
+            ],
+        );
+    }
+}
+
+#[test]
 fn a_mysql_instance_must_have_done_the_action_in_its_spec() {
     let case = |status: &str| format!("spec: {{action: backup}}, status: {{{status}}}");
     expect(
