@@ -30,4 +30,5 @@ pub use adapter::{Adapter, Concern, SyncAdapter, SyncEvent, Triggers, Trouble};
 pub use config::{Config, Configured};
 pub use manager::Manager;
 pub use status_store::StatusStore;
+pub use watches::MAX_NARROW;
 pub use worker::{Mode, SYNCS_AT_ONCE};

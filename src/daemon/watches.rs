@@ -19,7 +19,7 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_secs(120);
 const ASK_AGAIN_WITHIN: Duration = Duration::from_secs(3600);
 
 /// Past this many watches on single objects or namespaces of one kind, one on all namespaces serves the rest.
-const MAX_NARROW: usize = 16;
+pub const MAX_NARROW: usize = 16;
 
 /// From best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

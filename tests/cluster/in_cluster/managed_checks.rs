@@ -70,6 +70,44 @@ fn a_deployment_progresses_until_it_has_exactly_its_pods() {
 }
 
 #[test]
+fn the_pods_of_many_namespaces_share_a_watch_unless_that_is_refused() {
+    for is_refused in [false, true] {
+        let w = world_for_pods();
+        let proxy = w.proxy(move |call| match is_refused && call.path.starts_with("/api/v1/pods?") {
+            true => Answer::Status(403),
+            false => Answer::Forward,
+        });
+        let _agent = w.manager(&["--kubeconfig", &proxy.kubeconfig]);
+        let spaces: Vec<_> = (0..17).map(|n| format!("{}-{n}", w.ns)).collect();
+        let mark = w.mark();
+        let idle = |space: &String| [namespace(space), deployment("web", 0, "app:1").within(space)];
+        w.manage("many", &spaces.iter().flat_map(idle).collect::<Vec<_>>(), json!({}));
+        w.applied("many");
+        let conditions = json!([
+            {"type": "Available", "status": "True", "reason": "MinimumReplicas"},
+            {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
+        ]);
+        for space in &spaces {
+            let status = json!({"status": {"observedGeneration": 1, "conditions": conditions}});
+            w.api.patch(&resource_path("deployments", space, "web/status"), "kube-controller-manager", &status);
+        }
+        w.shows("many", PROGRESSING, "False ResourcesRolledOut");
+
+        w.manage("last", &[deployment("web", 0, "app:1")], json!({}));
+        w.applied("last");
+        w.roll_out("web", true);
+        w.shows("last", PROGRESSING, "False ResourcesRolledOut");
+        w.create("pods", pod("surplus", "web"));
+        w.shows("last", PROGRESSING, "True DeploymentProgressing");
+        w.edit_as("kubelet", "pods", "surplus/status", json!({"status": {"phase": "Failed"}}));
+        w.shows("last", PROGRESSING, "False ResourcesRolledOut");
+        let watches = w.requests(mark).into_iter().filter(|it| it.resource == "pods" && it.verb == "list");
+        let places: Vec<_> = watches.filter(|it| !it.uri.contains("labelSelector")).map(|it| it.namespace).collect();
+        assert_eq!((places.len(), places.contains(&String::new())), if is_refused { (18, false) } else { (17, true) });
+    }
+}
+
+#[test]
 fn a_load_balancer_without_an_address_quotes_its_warnings() {
     let w = world();
     let _agent = w.manager(&[]);
