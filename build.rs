@@ -1,8 +1,9 @@
-//! Links the release binary so that a running agent maps fewer of its pages.
+//! Takes a digest of the source, and links the release binary so that a running agent maps fewer of its pages.
 //!
 //! The kernel maps a program in runs of many pages, so code that never runs costs memory when it lies beside code that
 //! does. The flags here change only where things lie, and each is left out on a system that cannot use it.
 
+use std::hash::{DefaultHasher, Hash as _, Hasher as _};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
@@ -22,6 +23,13 @@ const OPTIONAL_LIBRARIES: [&str; 2] = ["openssl_sys", "libssh2_sys"];
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
+    // Two builds of one version may render differently, so neither may trust what the other has recorded.
+    let mut hasher = DefaultHasher::new();
+    for path in ["src", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={path}");
+        hash_files(Path::new(path), &mut hasher)?;
+    }
+    println!("cargo::rustc-env=ESPALIER_SOURCE_DIGEST={:016x}", hasher.finish());
     let variable = |name: &str| env::var(name).unwrap_or_default();
     if variable("PROFILE") != "release" || variable("TARGET") != variable("HOST") {
         return Ok(());
@@ -35,6 +43,17 @@ fn main() -> io::Result<()> {
         if links_and_runs(&variable("RUSTC"), &folder, &flag) {
             println!("cargo::rustc-link-arg-bin=espalier={flag}");
         }
+    }
+    Ok(())
+}
+
+fn hash_files(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
+    if path.is_file() {
+        fs::read(path)?.hash(hasher);
+    } else if path.is_dir() {
+        let mut children = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        children.sort();
+        children.iter().try_for_each(|child| hash_files(child, hasher))?;
     }
     Ok(())
 }

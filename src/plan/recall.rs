@@ -60,7 +60,7 @@ pub fn desired(id: &ObjectId, entry: &Entry, resource: &Arc<ApiResource>) -> Opt
 }
 
 /// A digest of `objects`, and of all that turns the rendered manifests into them and decides which are due: espalier's
-/// version, the Sync, the shape of each kind, and the releases of charts. `upgrades` is `controls.upgrades`.
+/// own code, the Sync, the shape of each kind, and the releases of charts. `upgrades` is `controls.upgrades`.
 pub fn context(
     policy: &Policy,
     settings: Option<RenderSettings>,
@@ -74,7 +74,11 @@ pub fn context(
     };
     let release = root.history.last().map(|last| (last.number, last.manifests, last.identity));
     let made = (Release::manifests_of(objects.iter().map(shape)), root.rendered, release, &root.charts, upgrades);
-    Digest::of([env!("CARGO_PKG_VERSION"), &format!("{policy:?} {made:?}"), &serde_json::json!(settings).to_string()])
+    Digest::of([
+        env!("ESPALIER_SOURCE_DIGEST"),
+        &format!("{policy:?} {made:?}"),
+        &serde_json::json!(settings).to_string(),
+    ])
 }
 
 /// Whether every object is as it was applied. If secret values are unknown, all must be healthy too, since the reason

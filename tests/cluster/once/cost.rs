@@ -30,6 +30,19 @@ fn two_thousand_objects_cost_twenty_requests_at_rest_and_one_write_for_one_chang
 }
 
 #[test]
+fn a_full_pass_lists_many_small_objects_and_reads_large_ones_singly() {
+    let w = world();
+    for (bytes, lists) in [(10, 1), (20 << 10, 0)] {
+        w.commit("maps.yaml", (0..40).map(|n| config_map(&format!("c{n}"), &"x".repeat(bytes))).collect::<Vec<_>>());
+        w.sync(&[]).ok();
+        let mark = w.mark();
+        assert_eq!(w.sync(&["--full"]).ok().tally(), "unchanged 40");
+        let requests = w.requests(mark);
+        assert_eq!(requests.iter().filter(|it| it.verb == "list" && it.resource == "configmaps").count(), lists);
+    }
+}
+
+#[test]
 fn a_commit_that_changes_no_manifest_writes_no_object() {
     let w = world();
     w.commit("maps.yaml", config_maps("c", 0..5));

@@ -114,6 +114,90 @@ fn whatever_happens_a_pass_leaves_nothing_for_a_full_one() {
 }
 
 #[test]
+fn every_input_of_a_kustomization_or_a_chart_is_noticed() {
+    let w = world();
+    fs::create_dir(w.home.join("keys")).unwrap();
+    w.tool("age-keygen", &["-o", "keys/main.agekey"]).run().ok();
+    let recipient = w.tool("age-keygen", &["-y", "keys/main.agekey"]).run().ok().out;
+    only_on_path(&w, "sops");
+    let renders = Renders::new(&w);
+    let seal = |value: &str| {
+        let plain = w.write("plain/login.yaml", secret("login", json!({"word": value})));
+        w.tool("sops", &["encrypt", "--age", recipient.trim(), "--encrypted-regex", "^(data|stringData)$", &plain])
+            .run()
+            .ok()
+            .out
+    };
+    let template = |name: &str, value: &str| {
+        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{value: '{value}'}}}}")
+    };
+    let of_app = |value: &str| {
+        template("app", &format!("{value} {{{{ .Values.a }}}} {{{{ .Values.b }}}} {{{{ .Files.Get \"note.txt\" }}}}"))
+    };
+    let inputs: [(&str, &dyn Fn(&str) -> String); 11] = [
+        ("built/text.txt", &|value| value.into()),
+        ("built/words.env", &|value| format!("WORD={value}")),
+        ("built/patch.yaml", &|value| template("patched", value)),
+        ("built/login.yaml", &seal),
+        ("part/part.yaml", &|value| template("part", value)),
+        ("built/inner.yaml", &|value| format!("value: {value}")),
+        ("app/templates/a.yaml", &of_app),
+        ("app/note.txt", &|value| value.into()),
+        ("app/charts/sub/templates/a.yaml", &|value| template("sub", value)),
+        ("values/app.yaml", &|value| format!("a: {value}")),
+        ("", &|value| format!("b: {value}")),
+    ];
+    let kustomization = json!({
+        "resources": ["base.yaml", "login.yaml"], "components": ["../part"], "patches": [{"path": "patch.yaml"}],
+        "configMapGenerator": [{"name": "generated", "files": ["text.txt"], "envs": ["words.env"]}],
+        "generatorOptions": {"disableNameSuffixHash": true},
+        "helmGlobals": {"chartHome": ".."}, "helmCharts": [{"name": "chart", "releaseName": "inner", "valuesFile": "inner.yaml"}],
+    });
+    chart(&w)
+        .write("built/kustomization.yaml", kustomization)
+        .write("built/base.yaml", config_map("patched", "base"))
+        .write_all([
+            (
+                "part/kustomization.yaml",
+                "{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, resources: [part.yaml]}",
+            ),
+            ("app/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"),
+            ("app/charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}"),
+        ]);
+    w.create("configmaps", manifest("v1", "ConfigMap", "values"));
+    // The input without a file is the ConfigMap of `valuesFrom`.
+    let set = |(file, content): (&str, &dyn Fn(&str) -> String), value: &str| match file {
+        "" => _ = w.edit("configmaps", "values", json!({"data": {"values.yaml": content(value)}})),
+        file => _ = w.commit(file, content(value)),
+    };
+    inputs.into_iter().for_each(|input| set(input, "at-first"));
+    let helm = json!({"valuesFiles": ["../values/app.yaml"], "valuesFrom": [{"configMapRef": {"name": "values"}}]});
+    let config = w.config([
+        of_folder(&w, "built", json!({"decryption": {"credentials": {"dir": w.home.join("keys")}}})),
+        of_folder(&w, "app", json!({"helm": helm})),
+    ]);
+    let sync = || on_a_fresh_runner(&w, &["sync", "--once", "--config", &config]);
+    sync().ok();
+    let seed = std::env::var("RECALL_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let mut inputs = inputs;
+    fastrand::Rng::with_seed(seed).shuffle(&mut inputs);
+    for input in inputs {
+        renders.take();
+        sync().ok();
+        assert_eq!(renders.take(), 0, "seed {seed}, before {}", input.0);
+        set(input, "later-on");
+        let pass = findings(sync(), false);
+        assert_eq!(
+            pass.iter().filter(|line| line.contains(" update ")).count(),
+            1,
+            "seed {seed}, {}: {pass:#?}",
+            input.0
+        );
+    }
+    assert_eq!(findings(sync(), true), findings(on_a_fresh_runner(&w, &["diff", "--config", &config]), false));
+}
+
+#[test]
 fn the_syncs_of_a_run_share_their_lists_and_only_one_that_changed_is_built() {
     let w = world();
     let renders = Renders::new(&w);
