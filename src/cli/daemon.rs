@@ -7,7 +7,7 @@ use super::in_cluster::InClusterFlags;
 use super::loader::{Loaded, Loader};
 use super::{Context, Exit, Failure};
 use crate::controllers::serve_cluster;
-use crate::daemon::{Config, Configured, Manager, Mode, systemd};
+use crate::daemon::{Config, Configured, Manager, Mode, heap, systemd};
 use crate::model::SyncError;
 use crate::model::units::DurationSpec;
 use crate::resolve::SyncResolver;
@@ -72,6 +72,7 @@ pub async fn run(args: Args, loader: Loader, context: &Context) -> Result<Exit, 
     let console = Console::new(Backend::Agent(store.clone()), login, url.clone(), replicas);
     let (mut services, listening) = listen(&args, &manager, console).await?;
     services.spawn(systemd::keep_alive(manager.clone()));
+    services.spawn(heap::keep_trimmed());
 
     let config = Config::start(manager.clone(), first);
     let source = loader.config().map(PathBuf::from).map(|path| (path, Arc::new(move || configured(&loader)) as _));

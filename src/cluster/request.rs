@@ -77,7 +77,7 @@ impl Cluster {
             };
             let has_timed_out = started.elapsed() >= max_wait;
             if has_timed_out && !self.retries_timeouts {
-                self.probe(PROBE_TIME)
+                Box::pin(self.probe(PROBE_TIME))
                     .await
                     .map_err(|outage| ApiError::new(ApiErrorKind::Unreachable, outage.message))?;
             }
@@ -97,7 +97,7 @@ impl Cluster {
             tokio::time::sleep(retry_after.map_or(backoff, |asked| asked.clamp(backoff, MAX_RETRY_AFTER))).await;
             // An expired client certificate shows as a failed handshake, not as a 401.
             if refusal.why == ApiErrorKind::Unauthorized || (refusal.why == ApiErrorKind::Unreachable && retries == 4) {
-                self.server.link.reload(&session).await;
+                Box::pin(self.server.link.reload(&session)).await;
             }
             retries += 1;
         }

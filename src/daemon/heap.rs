@@ -2,14 +2,17 @@
 
 #![allow(unsafe_code)]
 
-use crate::cluster::locked;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 
+/// One push starts many passes, which have all ended by then.
+const SETTLING: Duration = Duration::from_secs(2);
 /// The connections that a pass has opened stay for a minute.
 const AFTERMATH: Duration = Duration::from_secs(90);
+const PERIOD: Duration = Duration::from_secs(5);
 
-static LAST_PASS: Mutex<Option<Instant>> = Mutex::new(None);
+static PASS_ENDED: Notify = Notify::const_new();
 
 /// Must be called before any thread starts.
 pub fn tune() {
@@ -23,17 +26,23 @@ pub fn tune() {
 }
 
 pub fn note_pass() {
-    *locked(&LAST_PASS) = Some(Instant::now());
+    PASS_ENDED.notify_one();
 }
 
-/// Gives free pages back to the system, if a pass has ended lately.
-pub fn trim() {
-    let last = *locked(&LAST_PASS);
-    if last.is_some_and(|at| at.elapsed() < AFTERMATH) {
-        // SAFETY: it takes the allocator's own locks, and touches only free memory.
-        #[cfg(target_env = "gnu")]
-        unsafe {
-            libc::malloc_trim(0);
+/// Never returns. Gives free pages back to the system soon after a pass, and now and then for a while.
+pub async fn keep_trimmed() {
+    let mut until = Instant::now();
+    loop {
+        if timeout(PERIOD, PASS_ENDED.notified()).await.is_ok() {
+            until = Instant::now() + AFTERMATH;
+            sleep(SETTLING).await;
+        }
+        if Instant::now() < until {
+            // SAFETY: it takes the allocator's own locks, and touches only free memory.
+            #[cfg(target_env = "gnu")]
+            unsafe {
+                libc::malloc_trim(0);
+            }
         }
     }
 }

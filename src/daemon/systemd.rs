@@ -21,7 +21,7 @@ pub fn stopping() {
 }
 
 /// Never returns. It beats while the runtime runs tasks and no owner is stuck; an outage elsewhere is no reason to
-/// be restarted. It also trims the heap.
+/// be restarted.
 pub async fn keep_alive(manager: Manager) {
     let watchdog = sd_notify::watchdog_enabled();
     let period = watchdog.map_or(HEARTBEAT, |limit| (limit / 3).clamp(Duration::from_millis(10), HEARTBEAT));
@@ -38,7 +38,6 @@ pub async fn keep_alive(manager: Manager) {
             }
         }
         was_stuck = stuck.is_some();
-        super::heap::trim();
         tokio::time::sleep(period).await;
     }
 }

@@ -126,14 +126,23 @@ impl<'a> OperationContext<'a> {
         SyncError::new(Code::Timeout, format!("timed out after {timeout}, waiting for {waiting_for}"))
     }
 
-    /// Abandons `work` when the operation is cancelled or past its deadline.
-    pub async fn with_deadline<T>(&self, waiting_for: &str, work: impl Future<Output = T>) -> Result<T, SyncError> {
-        self.until_deadline(Duration::ZERO, waiting_for, work).await
+    /// Abandons `work` when the operation is cancelled or past its deadline. It is boxed at once, since an `async fn`
+    /// would keep room for it at each level, and a pass's future would be many times as large.
+    pub fn with_deadline<T>(
+        &self,
+        waiting_for: &str,
+        work: impl Future<Output = T>,
+    ) -> impl Future<Output = Result<T, SyncError>> {
+        self.until_deadline(Duration::ZERO, waiting_for, Box::pin(work))
     }
 
     /// Like `with_deadline`, with a short grace period so that writes in flight can finish.
-    pub async fn with_grace<T>(&self, waiting_for: &str, work: impl Future<Output = T>) -> Result<T, SyncError> {
-        self.until_deadline(Duration::from_secs(3), waiting_for, work).await
+    pub fn with_grace<T>(
+        &self,
+        waiting_for: &str,
+        work: impl Future<Output = T>,
+    ) -> impl Future<Output = Result<T, SyncError>> {
+        self.until_deadline(Duration::from_secs(3), waiting_for, Box::pin(work))
     }
 
     async fn until_deadline<T>(
@@ -148,7 +157,7 @@ impl<'a> OperationContext<'a> {
         };
         tokio::select! {
             biased;
-            done = Box::pin(work) => Ok(done),
+            done = work => Ok(done),
             () = end => Err(self.stopped(waiting_for)),
         }
     }
