@@ -166,6 +166,18 @@ fn unrelated_values_each_have_a_let_of_their_own() {
     }
 }
 
+#[test]
+fn a_message_names_a_sync_in_the_one_way_that_the_console_finds() {
+    let by_hand = regex::Regex::new(r#""[^"]*\bSync \{\w*\}"#).unwrap();
+    let is_spelt_out = |line: &&str| by_hand.is_match(line) && !line.contains("Config Sync");
+    assert!(is_spelt_out(&r#"format!("it waits for Sync {other}")"#));
+    // What these write is not shown in the console, or names no other Sync.
+    let is_exempt = |name: &Name| name.iter().any(|part| ["cli", "notify", "render", "tests"].contains(&&**part));
+    for (name, text) in sources().filter(|(name, _)| !is_exempt(name)) {
+        assert_eq!(text.lines().find(is_spelt_out), None, "in {}, write {{owner:#}}", name.join("/"));
+    }
+}
+
 /// The shortest circle through each file that is in one.
 fn circles(imports: &BTreeMap<Name, BTreeSet<Name>>) -> BTreeSet<String> {
     let through = |start: &Name| {

@@ -57,7 +57,7 @@ impl Family {
         }
         for Member { owner, state, desires } in members {
             let reason = match desires {
-                None => format!("Sync {owner} cannot be read at this revision, so the object may have moved there"),
+                None => format!("{owner:#} cannot be read at this revision, so the object may have moved there"),
                 Some(ids) if owner != own => {
                     moves.claims.extend(ids.iter().map(|id| (id.clone(), owner.clone())));
                     continue;
@@ -65,7 +65,7 @@ impl Family {
                 Some(ids) if *state != SpecState::Upcoming || desired_now.is_some_and(|now| ids.is_subset(now)) => {
                     continue;
                 }
-                Some(_) => format!("this revision changes the spec of Sync {owner}, which may then declare the object"),
+                Some(_) => format!("this revision changes the spec of {owner:#}, which may then declare the object"),
             };
             moves.caution.get_or_insert((HoldKind::UnreadSibling, reason));
         }

@@ -34,7 +34,7 @@ pub struct Announcer<'a> {
     ctx: &'a SyncContext,
     /// The Sync that is waited for, or `None` for a wait within a pass.
     dependency: Option<&'a Owner>,
-    message: watch::Sender<String>,
+    message: watch::Sender<Option<String>>,
 }
 
 impl<'a> Announcer<'a> {
@@ -43,12 +43,12 @@ impl<'a> Announcer<'a> {
     }
 
     pub fn of_dependency(ctx: &'a SyncContext, other: &'a Owner) -> Self {
-        let message = watch::Sender::new(Wait::Dependency(other.clone()).to_string());
+        let message = watch::Sender::new(Some(Wait::Dependency(other.clone()).to_string()));
         Self { ctx, dependency: Some(other), message }
     }
 
     pub fn say(&self, message: String) {
-        self.message.send_if_modified(|before| std::mem::replace(before, message) != *before);
+        self.message.send_if_modified(|before| before.replace(message) != *before);
     }
 
     /// Sets the message from the pending objects and their reasons, and tells the context's listener.
@@ -80,7 +80,7 @@ impl<'a> Announcer<'a> {
         let mut posted = None;
         while ended.run_until_cancelled(sleep((started.elapsed() / 4).clamp(DELAY, MAX_REST))).await.is_some() {
             let message = messages.borrow_and_update().clone();
-            if !message.is_empty() {
+            if let Some(message) = message {
                 let is_unchecked = !self.ctx.cache.has_checked.load(Ordering::Relaxed);
                 let notice = posted.insert(Notice { message, expires: Utc::now() + LIFETIME, is_unchecked });
                 self.try_to(self.post(notice)).await;

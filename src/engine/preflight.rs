@@ -8,7 +8,7 @@ use crate::model::drift::DetectedDrift;
 use crate::model::error::first_few;
 use crate::model::ledger::Entries;
 use crate::model::owner::SYNC_ORIGIN;
-use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Partial, SyncError};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, Partial, SyncError, mention};
 use crate::plan::directives::Directive;
 use crate::plan::step::{self, Change, LiveState, Ownership};
 use crate::plan::{Desired, Item, Step, deferral, diff, editors, images, marks, room, takeover};
@@ -38,6 +38,8 @@ pub struct Finding {
     held_a_secret: bool,
     /// Whether this very manifest is the one that was last applied.
     is_same_manifest: bool,
+    /// Whether the object is taken from another owner, which needs a write even if no value changes.
+    changes_owner: bool,
 }
 
 /// What is known of an object before its dry run.
@@ -100,7 +102,15 @@ pub async fn preflight(op: &OperationContext<'_>, desired: Arc<Desired>, prior: 
     let was_applied = entries.get(&desired.id).is_some_and(|entry| entry.body.is_some());
     let desired = desired.with_drift_rules(is_same_manifest || !was_applied);
     let item = Item::new(desired.clone(), Step::Unchecked);
-    let mut finding = Finding { item, fields: Vec::new(), manager: None, live: None, held_a_secret, is_same_manifest };
+    let mut finding = Finding {
+        item,
+        fields: Vec::new(),
+        manager: None,
+        live: None,
+        held_a_secret,
+        is_same_manifest,
+        changes_owner: false,
+    };
     finding.item.step = match Box::pin(finding.ask(op, &desired, prior)).await {
         Ok(step) => step,
         // Dry runs are not supported here, so only the write itself can tell.
@@ -223,16 +233,18 @@ impl Finding {
         let live = self.live.insert(Arc::new(live)).clone();
         self.item.live = Some(op.live_state(desired, &live.metadata, Some(&*live)));
         let rehearses_adoption = op.is_preview && op.ctx.policy.expands || op.ctx.options.only_adopts;
-        self.item.note = match step::ownership(desired, &live.metadata, &op.ctx.policy, rehearses_adoption) {
+        let handover = match step::ownership(desired, &live.metadata, &op.ctx.policy, rehearses_adoption) {
             Ownership::Compare(note) => note,
             Ownership::Settled(step, note) => {
                 self.item.note = note;
                 return Ok(step);
             }
-            Ownership::Claimed(what) => match op.is_given_up(&desired.id, &live.metadata).await {
-                true => format!("moved from Sync {}", live.metadata.annotation(SYNC_ORIGIN).unwrap_or_default()),
+            Ownership::Claimed(what) => Some(match op.is_given_up(&desired.id, &live.metadata).await {
+                true => {
+                    format!("moved from {}", mention::of(live.metadata.annotation(SYNC_ORIGIN).unwrap_or_default()))
+                }
                 false if let Some(holder) = op.shares_with(&live.metadata).await => {
-                    self.item.note = format!("Sync {holder} declares it too, and manages it");
+                    self.item.note = format!("{holder:#} declares it too, and manages it");
                     return Ok(Step::Skip);
                 }
                 false if op.ctx.options.only_adopts && marks::is_of_predecessor(&desired.id, &live.metadata) => {
@@ -243,8 +255,10 @@ impl Finding {
                     what
                 }
                 false => return Ok(Step::rejected(desired.problem(Code::Conflict, what))),
-            },
+            }),
         };
+        self.changes_owner = handover.is_some();
+        self.item.note = handover.unwrap_or_default();
         let mut live = live;
         let mut races = 0;
         loop {
@@ -300,11 +314,12 @@ impl Finding {
         };
         let mut before = diff::content(live.value(), resource);
         let mut after = diff::content(after, resource);
-        let is_plain = self.manager.is_none() && self.item.note.is_empty();
+        let must_write = self.changes_owner || matches!((&how, &refusal), (How::Never, Some(_)));
+        let is_plain = self.manager.is_none() && !must_write;
         if before == after && is_plain && takeover::is_managed_at(&live.metadata, &resource.api_version()) {
             return Step::Unchanged;
         }
-        if before == after && self.item.note.is_empty() {
+        if before == after && !must_write {
             // An edit that was taken back by hand is no drift to show for as long as nothing is written.
             if policy.apply != Apply::Always && self.is_same_manifest {
                 return Step::Unchanged;

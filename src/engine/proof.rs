@@ -96,7 +96,7 @@ impl<'a> Proof<'a> {
             let lack = Box::pin(self.lack_in_turn(&next, artifact, &mut open)).await;
             match lack.unwrap_or_else(|problem| Some(problem.message)) {
                 Some(lack) if next.owner.namespace == own.namespace => {
-                    return Some(format!("it depends on the Sync {} in turn, and {lack}", next.owner));
+                    return Some(format!("it depends on the {:#} in turn, and {lack}", next.owner));
                 }
                 Some(_) => return Some("it depends on a Sync of another namespace in turn, which is not ready".into()),
                 None => {}

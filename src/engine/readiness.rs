@@ -37,7 +37,7 @@ pub async fn await_ready(ctx: &SyncContext, wanted: Wanted<'_>, deadline: Instan
     let owner = wanted.owner;
     let lack = Mutex::new("its state could not be read in time".to_owned());
     let ready = until_ready(ctx, wanted, |newest| *locked(&lack) = newest.into());
-    let late = |_| SyncError::new(Code::Dependency, format!("timed out waiting for Sync {owner}: {}", locked(&lack)));
+    let late = |_| SyncError::new(Code::Dependency, format!("timed out waiting for {owner:#}: {}", locked(&lack)));
     timeout_at(deadline.max(Instant::now() + REST).into(), ready).await.map_err(late)
 }
 

@@ -189,7 +189,7 @@ pub fn write_permission(ctx: &SyncContext, root: &LedgerRoot) -> Result<(), Stri
     block.map_or(Ok(()), |block| {
         Err(match (&block, &ctx.policy.lineage) {
             (WriteBlock::SuspendField, Some(it)) => {
-                format!("suspended by its document, or along with Sync {}", it.root)
+                format!("suspended by its document, or along with {:#}", it.root)
             }
             _ => block.explain(&ctx.as_arguments()),
         })

@@ -17,6 +17,7 @@ pub mod ledger;
 pub mod limits;
 pub mod live;
 pub mod manifest;
+pub mod mention;
 pub mod mirror;
 mod ordering;
 pub mod outcome;

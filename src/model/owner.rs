@@ -89,8 +89,12 @@ impl Owner {
     }
 }
 
+/// `NAMESPACE/NAME`. In a message, write `{:#}`: that puts the kind first, by which [`super::mention`] finds it again.
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.alternate() {
+            write!(f, "{} ", self.kind_name())?;
+        }
         write!(f, "{}/{}", self.namespace, self.name)
     }
 }

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub const GARDENER_DESCRIPTION: &str = "resources.gardener.cloud/description";
 const GARDENER_MANAGED_BY: &str = "resources.gardener.cloud/managed-by";
+/// Stored on objects, and so part of their digests: other words would have each one written again.
 const DO_NOT_EDIT: &str = "A ManagedResource owns this object, and espalier undoes edits to it.";
 
 const SERVER_OWNED: [&str; 8] = [

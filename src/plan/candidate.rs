@@ -129,5 +129,5 @@ impl PruneCandidate {
 }
 
 pub fn moving_to(new_owner: &Owner) -> String {
-    format!("it is moving to Sync {new_owner}")
+    format!("it is moving to {new_owner:#}")
 }

@@ -54,19 +54,25 @@ pub fn cycle(
 
 /// Why the Sync of this report is not healthy.
 pub fn lacks_health(report: &SyncReport) -> Option<String> {
-    let unwell = report.objects.iter().filter_map(|object| match object.health {
-        _ if object.differs() && object.action != Action::Skip => {
-            Some(format!("it only observes, and {} differs", object.id()))
-        }
-        Some(health) if object.is_unsettled => Some(format!("{} is {health}: {}", object.id(), object.health_reason)),
-        _ => None,
-    });
+    let mut unwell = report
+        .objects
+        .iter()
+        .filter_map(|object| match object.health {
+            _ if object.differs() && object.action != Action::Skip => {
+                Some(format!("it only observes, and {} differs", object.id()))
+            }
+            Some(health) if object.is_unsettled => {
+                Some(format!("{} is {health}: {}", object.id(), object.health_reason))
+            }
+            _ => None,
+        })
+        .peekable();
     match report.outcome {
         Outcome::Failed => Some(FAILED.into()),
         Outcome::Skipped if report.recorded_revision.is_none() => Some(NEVER_APPLIED.into()),
         Outcome::Skipped => Some(UNFINISHED.into()),
         _ if report.awaits_request => Some(UNREQUESTED.into()),
-        _ => Some(first_few(unwell, 3)).filter(|lack| !lack.is_empty()),
+        _ => unwell.peek().is_some().then(|| first_few(unwell, 3)),
     }
 }
 

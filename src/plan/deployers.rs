@@ -2,7 +2,7 @@
 
 use super::directives;
 use crate::model::owner::{GARDENER_ORIGIN, SYNC_ORIGIN};
-use crate::model::{Meta, ObjectId, Policy, child_name};
+use crate::model::{Meta, ObjectId, Policy, child_name, mention};
 
 pub const ARGO_INSTANCE: &str = "app.kubernetes.io/instance";
 
@@ -58,7 +58,7 @@ pub fn other_owner(id: &ObjectId, live: &Meta) -> Option<OtherOwner> {
         Some(format!("{}/{}", label("namespace").unwrap_or_default(), label("name")?))
     };
     if let Some(origin) = live.annotation(SYNC_ORIGIN) {
-        found(format!("Sync {origin}"), "take it out of that Sync, with the annotation espalier.dev/mode: ignore")
+        found(mention::of(origin), "take it out of that Sync, with the annotation espalier.dev/mode: ignore")
     } else if let Some(origin) = live.annotation(GARDENER_ORIGIN) {
         found(format!("ManagedResource {origin}"), "set resources.gardener.cloud/mode: Ignore on its manifest there")
     } else if let Some(release) = flux("helm") {

@@ -6,7 +6,7 @@ use super::hook;
 use crate::model::ledger::{Entry, HoldKind, Outlasting};
 use crate::model::owner::MOVING_TO;
 use crate::model::profile::Annotations;
-use crate::model::{Meta, ObjectId, Owner, Policy};
+use crate::model::{Meta, ObjectId, Owner, Policy, mention};
 
 const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
 
@@ -93,7 +93,7 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, delete_reason: DeleteReas
         };
     }
     if let Some(new_owner) = live.annotation(MOVING_TO).filter(|_| delete_reason == DeleteReason::Finalize) {
-        return GuardDecision::Release(format!("it is moving to Sync {new_owner}"));
+        return GuardDecision::Release(format!("it is moving to {}", mention::of(new_owner)));
     }
     if id.is_crd() && policy.is_application && delete_reason == DeleteReason::Finalize {
         return GuardDecision::Release("as under Argo CD, a CRD outlasts its Application".into());
@@ -114,7 +114,10 @@ pub fn rule(id: &ObjectId, entry: &Entry, live: &Meta, delete_reason: DeleteReas
     } else if let Some(new_owner) = live.annotation(MOVING_TO).filter(|_| policy.is_gated) {
         Some((
             HoldKind::Confirm,
-            format!("it was moving to Sync {new_owner}, and only an unproved commit may have dropped it there"),
+            format!(
+                "it was moving to {}, and only an unproved commit may have dropped it there",
+                mention::of(new_owner)
+            ),
         ))
     } else {
         directives::annotation_for(live, delete_reason.confirm())

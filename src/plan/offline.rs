@@ -60,7 +60,7 @@ pub fn compare(step: &Step) -> Vec<ObjectReport> {
         let diff = if action.is_change() { shown(&desired.id, was, Some(desired)) } else { String::new() };
         reports.push(ObjectReport {
             diff,
-            message: arriving.map(|(from, _)| format!("it is moving from Sync {from}")).unwrap_or_default(),
+            message: arriving.map(|(from, _)| format!("it is moving from {from:#}")).unwrap_or_default(),
             ..ObjectReport::new(&desired.id, &desired.resource.version, &desired.source, action)
         });
     }

@@ -178,7 +178,7 @@ impl PruneContext<'_> {
                 GuardDecision::Release("under createNamespace, the default namespace is never deleted".into())
             }
             GuardDecision::Permit(..) if let Some(child) = self.tree.retiring.filter(|_| may_serve_a_child(id)) => {
-                GuardDecision::Keep(format!("it stays until Sync {child} is retired"))
+                GuardDecision::Keep(format!("it stays until {child:#} is retired"))
             }
             GuardDecision::Permit(..) if let Some(reason) = self.use_of(candidate) => GuardDecision::Keep(reason),
             _ => decision,

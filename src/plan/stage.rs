@@ -152,11 +152,11 @@ impl Stages {
         let reason = match (with(Standing::Failed), unchecked) {
             _ if own.is_some_and(Standing::is_failure) => return None,
             (Some(failed), _) => {
-                let reason = format!("Sync {failed} has failed, which stops its stage");
+                let reason = format!("{failed:#} has failed, which stops its stage");
                 return Some(Refusal { reason, is_passing: false, is_failure: true });
             }
             _ if own.is_some() => return None,
-            (_, Some(unchecked)) => format!("Sync {unchecked} has begun a rollout, and may have failed"),
+            (_, Some(unchecked)) => format!("{unchecked:#} has begun a rollout, and may have failed"),
             _ if others().count() < limit.max_parallel => return None,
             _ => {
                 let names = first_few(others().map(|(it, _)| it), 3);

@@ -177,8 +177,8 @@ impl Step {
 
 /// How an object that exists may be treated.
 pub enum Ownership {
-    /// Ask the server what an apply would change. The note names an owner that it is taken from.
-    Compare(String),
+    /// Ask the server what an apply would change. There is a note if the object is taken from another owner.
+    Compare(Option<String>),
     Settled(Step, String),
     /// Another owner manages the object, so taking it requires `adopt` or that owner's consent.
     Claimed(String),
@@ -201,11 +201,11 @@ pub fn ownership(desired: &Desired, live: &Meta, policy: &Policy, rehearses_adop
         return Ownership::Settled(Step::Unchanged, String::new());
     }
     match deployers::other_owner(&desired.id, live).filter(|_| !is_ours(live, policy)) {
-        None => Ownership::Compare(String::new()),
+        None => Ownership::Compare(None),
         Some(other_owner)
             if !policy.profile.takes_over_by_name && live.annotation(MOVING_TO) == Some(&policy.owner.to_string()) =>
         {
-            Ownership::Compare(format!("moved from {}", other_owner.name))
+            Ownership::Compare(Some(format!("moved from {}", other_owner.name)))
         }
         // Releases of a chart share its CRDs, and another owner may need a newer version than this chart has.
         Some(other_owner)
@@ -218,7 +218,7 @@ pub fn ownership(desired: &Desired, live: &Meta, policy: &Policy, rehearses_adop
                 format!("it is of the chart's crds/, and {} has brought it", other_owner.name),
             )
         }
-        Some(other_owner) if policy.adopt => Ownership::Compare(format!("adopted from {}", other_owner.name)),
+        Some(other_owner) if policy.adopt => Ownership::Compare(Some(format!("adopted from {}", other_owner.name))),
         Some(other_owner) => {
             let name = other_owner.name;
             let release = other_owner.release;

@@ -173,12 +173,10 @@ impl<'a> Gatekeeper<'a> {
             Ok(Err(problem)) => Err(format!("its ledger cannot be read ({problem})")),
             Err(_) => Err("its cluster does not answer".into()),
         };
-        let name = match hops.last().filter(|_| known.is_none() && hops != scoped.sync.hops()) {
-            Some(Hop::Context(cluster) | Hop::Secret { name: cluster, .. }) => format!("{owner} on {cluster}"),
-            None => owner.to_string(),
-        };
+        let elsewhere = hops.last().filter(|_| known.is_none() && hops != scoped.sync.hops());
+        let cluster = elsewhere.map(|(Hop::Context(name) | Hop::Secret { name, .. })| name.clone());
         let is_in_step = root.as_ref().is_ok_and(|root| self.is_in_step(root));
-        (Upstream { name, root, is_known: known.is_some(), is_in_step }, known)
+        (Upstream { owner, cluster, root, is_known: known.is_some(), is_in_step }, known)
     }
 
     fn is_in_step(&self, root: &LedgerRoot) -> bool {

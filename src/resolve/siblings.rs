@@ -267,7 +267,7 @@ impl Walk<'_> {
             Ok(declared) => return Reading::Rendered(declared),
             Err(problem) => problem,
         };
-        tracing::debug!("Sync {owner} cannot be read: {problem}");
+        tracing::debug!("{owner:#} cannot be read: {problem}");
         // Another agent may serve it with rights that this one lacks. That alone must not hold deletions for ever.
         let is_served_here = candidate.is_in_force || self.known_syncs.serves_resources();
         let is_broken = is_served_here || matches!(problem.code, Code::Render | Code::Manifest);

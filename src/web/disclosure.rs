@@ -4,10 +4,9 @@ use super::backend::Backend;
 use super::login::Viewer;
 use crate::model::ledger::Wait;
 use crate::model::report::{Status, Summary};
-use crate::model::{Action, Owner, SyncError, SyncReport};
+use crate::model::{Action, Owner, SyncError, SyncReport, mention};
 use crate::plan::diff;
 use std::collections::HashSet;
-use std::ops::Range;
 
 const HIDDEN: &str = "a Sync that you may not see";
 
@@ -40,26 +39,9 @@ impl<'a> Mentions<'a> {
     }
 }
 
-/// Finds the names of Syncs in a stored message, which must write one as `Sync NAMESPACE/NAME`, or, if
-/// `is_sync` knows it, as `NAMESPACE/NAME` or by a child's long name.
-pub fn named_in(text: &str, namespace: &str, is_sync: &dyn Fn(&Owner) -> bool) -> Vec<(Range<usize>, Owner)> {
-    let mut found = Vec::new();
-    for word in text.split(|c: char| !c.is_ascii_alphanumeric() && !"./-".contains(c)) {
-        let start = word.as_ptr().addr() - text.as_ptr().addr();
-        let word = word.trim_end_matches('.');
-        let owner = match Owner::of_written(word.trim_start_matches("SyncSet/")) {
-            Some(owner) => Some(owner).filter(|it| text[..start].ends_with("Sync ") || is_sync(it)),
-            // A name without a dot could be any word.
-            None => word.contains('.').then(|| Owner::sync(namespace, word)).filter(is_sync),
-        };
-        found.extend(owner.map(|owner| (start..start + word.len(), owner)));
-    }
-    found
-}
-
 /// Ends the text where it names a hidden Sync, since the rest is about that one.
 fn cut(text: &mut String, at: usize) {
-    let kept = text[..at].trim_end_matches("Sync ").trim_end_matches("the ").len();
+    let kept = text[..at].trim_end_matches("the ").len();
     text.replace_range(kept.., HIDDEN);
 }
 
@@ -67,17 +49,17 @@ pub async fn hide_syncs(all: Vec<Mentions<'_>>, viewer: &Viewer<'_>, backend: &B
     if !viewer.is_reviewed() {
         return Ok(());
     }
-    let named = |text: &str, namespace: &str| named_in(text, namespace, &|owner| backend.has(owner));
+    let named = |text: &str, namespace: &str| mention::all_in(text, namespace, &|owner| backend.has(owner));
     let mut owners = HashSet::new();
     for Mentions { namespace, texts, parent } in &all {
-        owners.extend(texts.iter().flat_map(|text| named(text, namespace)).map(|(_, owner)| owner));
+        owners.extend(texts.iter().flat_map(|text| named(text, namespace)).map(|it| it.owner));
         owners.extend(parent.iter().filter_map(|parent| Owner::of_written(parent.as_deref()?)));
     }
     let visible = viewer.visible(owners.into_iter().collect()).await?;
     for Mentions { namespace, texts, parent } in all {
         for text in texts {
-            if let Some((place, _)) = named(text, &namespace).into_iter().find(|(_, owner)| !visible.contains(owner)) {
-                cut(text, place.start);
+            if let Some(hidden) = named(text, &namespace).into_iter().find(|it| !visible.contains(&it.owner)) {
+                cut(text, hidden.start);
             }
         }
         let is_hidden = |name: &mut String| Owner::of_written(name).is_none_or(|owner| !visible.contains(&owner));
@@ -155,7 +137,7 @@ mod tests {
         let hidden = |text: &str| {
             let is_sync = |it: &Owner| ["pay", "helmrelease.a.pay"].contains(&&*it.name);
             let mut text = text.to_owned();
-            named_in(&text, "ops", &is_sync).first().into_iter().for_each(|(place, _)| cut(&mut text, place.start));
+            mention::all_in(&text, "ops", &is_sync).first().into_iter().for_each(|it| cut(&mut text, it.start));
             text.replace(HIDDEN, "*")
         };
         assert_eq!(hidden("waiting for the Sync far/db: Deployment/far/db is degraded"), "waiting for *");

@@ -16,7 +16,8 @@ const SKIP: &str = "argocd.argoproj.io/skip-reconcile";
 const FINALIZERS: [&str; 3] =
     ["resources-finalizer.argocd.", "pre-delete-finalizer.argocd.", "post-delete-finalizer.argocd."];
 
-/// This is no valid `templatePatch`, and a set whose patch fails creates, changes and deletes nothing.
+/// This is no valid `templatePatch`, and a set whose patch fails creates, changes and deletes nothing. It is
+/// stored in the set, where `migrate --undo` looks for it, so it can never change.
 const NO_PATCH: &str = "stopped by espalier migrate";
 
 type Path = &'static [&'static str];

@@ -170,7 +170,7 @@ impl Syncs {
         let (near, far): (Vec<_>, Vec<_>) = left.iter().partition(|id| id.namespace == owner.namespace);
         let naming = |most| {
             let named = first_few(far.iter().chain(&near), most);
-            format!("Sync {owner} is gone and has deleted none of its {count} objects, since {why}: {named}")
+            format!("{owner:#} is gone and has deleted none of its {count} objects, since {why}: {named}")
         };
         tracing::warn!("{}", naming(1000));
         let event =

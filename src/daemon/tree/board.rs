@@ -217,7 +217,7 @@ impl Board {
         }
         let gone: Vec<_> = self.states.keys().filter(|it| !expansion.nodes.contains_key(it)).cloned().collect();
         gone.iter().for_each(|owner| _ = (self.states.remove(owner), self.due.remove(owner)));
-        let leaving = |owner: &Owner| Concern::new(Trouble::Waiting, format!("Sync {owner} is about to be retired"));
+        let leaving = |owner: &Owner| Concern::new(Trouble::Waiting, format!("{owner:#} is about to be retired"));
         self.leaving.extend(gone.iter().map(|owner| (owner.clone(), leaving(owner))));
         self.leaving.retain(|owner, _| !expansion.nodes.contains_key(owner));
         let displaced = std::mem::take(&mut self.displaced);
@@ -299,17 +299,17 @@ impl Board {
             Some(Phase::Pending | Phase::Reached(_)) => Clearance::Wait(parent.clone()),
             // A set that has failed changes nothing, since its files may say where a commit is not to go.
             Some(Phase::Ended(end)) if child.sync.spec.is_generated() && end.outcome == Outcome::Failed => {
-                Clearance::Skip(format!("it takes no new revision while its set, Sync {parent}, fails"))
+                Clearance::Skip(format!("it takes no new revision while its set, {parent:#}, fails"))
             }
             // Argo CD applies what it can, and what it could not may need the CRDs of this very child.
             Some(Phase::Ended(end)) if end.is_applied || is_admitted || child.is_application() && end.was_rejected => {
                 Clearance::Go
             }
             Some(Phase::Ended(end)) if end.outcome == Outcome::Failed => {
-                blocked(format!("its document has changed, and its parent, Sync {parent}, has failed to apply that"))
+                blocked(format!("its document has changed, and its parent, {parent:#}, has failed to apply that"))
             }
             Some(Phase::Ended(_)) => {
-                Clearance::Skip(format!("it waits for its parent, Sync {parent}, to apply its document"))
+                Clearance::Skip(format!("it waits for its parent, {parent:#}, to apply its document"))
             }
         }
     }
@@ -317,16 +317,16 @@ impl Board {
     fn of_ready(&self, other: &Owner) -> Clearance {
         match self.phase(other) {
             None if self.expansion.iter().any(|it| it.ignored.contains(other)) => Clearance::Go,
-            None => blocked(format!("it depends on Sync {other}, which the tree does not declare")),
+            None => blocked(format!("it depends on {other:#}, which the tree does not declare")),
             Some(Phase::Ended(end)) => match &end.unready {
-                _ if end.outcome == Outcome::Failed => blocked(format!("it depends on Sync {other}, which failed")),
+                _ if end.outcome == Outcome::Failed => blocked(format!("it depends on {other:#}, which failed")),
                 _ if !end.is_applied => {
-                    Clearance::Skip(format!("it waits for Sync {other}, which has not applied this revision"))
+                    Clearance::Skip(format!("it waits for {other:#}, which has not applied this revision"))
                 }
                 Some(lack) if end.outcome == Outcome::Skipped => {
-                    Clearance::Skip(format!("it waits for Sync {other}, which is skipped, and {lack}"))
+                    Clearance::Skip(format!("it waits for {other:#}, which is skipped, and {lack}"))
                 }
-                Some(lack) => blocked(format!("it depends on Sync {other}, but {lack}")),
+                Some(lack) => blocked(format!("it depends on {other:#}, but {lack}")),
                 None => Clearance::Go,
             },
             Some(_) => Clearance::Wait(other.clone()),

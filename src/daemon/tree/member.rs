@@ -119,10 +119,7 @@ impl Member {
             return Ok(());
         }
         let advice = "give each root its own namespace, or stop running that one and pass --adopt";
-        Err(SyncError::new(
-            Code::Conflict,
-            format!("Sync {} belongs to the tree of Sync {other}; {advice}", self.owner),
-        ))
+        Err(SyncError::new(Code::Conflict, format!("{:#} belongs to the tree of {other:#}; {advice}", self.owner)))
     }
 
     fn recorded(&self, node: &Node) -> Recorded {

@@ -23,7 +23,7 @@ impl Summary {
         let root = board.expansion.as_ref().map(|it| &it.root);
         let descendants = || board.states.iter().filter(|(owner, _)| Some(*owner) != root);
         let failed = |(owner, state): (&Owner, &State)| {
-            let message = format!("its child, Sync {owner}, has failed: {}", state.failure.as_ref()?);
+            let message = format!("its child, {owner:#}, has failed: {}", state.failure.as_ref()?);
             Some(SyncError::new(Code::Dependency, message))
         };
         let is_set = root.and_then(|root| board.node(root)).is_some_and(|it| it.sync.spec.set.is_some());
@@ -86,7 +86,7 @@ pub fn concern(report: &SyncReport, is_applied: bool) -> Option<Concern> {
 
 /// Why a child that has left the tree of `root` is not retired yet.
 pub fn concern_of_leaving(report: &SyncReport, root: &Owner) -> Option<Concern> {
-    let approve = format!("approve Sync {root}: run `espalier approve {} -n {}`", root.name, root.namespace);
+    let approve = format!("approve {root:#}: run `espalier approve {} -n {}`", root.name, root.namespace);
     match report.outcome {
         Outcome::Succeeded => None,
         Outcome::Held => Some(named(report, Trouble::Held, &holds(report, &approve))),
@@ -100,5 +100,5 @@ fn holds(report: &SyncReport, remedy: &str) -> String {
 }
 
 fn named(report: &SyncReport, trouble: Trouble, why: &str) -> Concern {
-    Concern::new(trouble, format!("Sync {}/{}: {why}", report.namespace, report.name))
+    Concern::new(trouble, format!("{:#}: {why}", Owner::sync(&report.namespace, &report.name)))
 }

@@ -46,7 +46,7 @@ pub async fn at_a_gate(ctx: &SyncContext) -> Option<String> {
         let cluster = &elsewhere.as_ref().unwrap_or(ctx).state_cluster;
         let Ok(Some(root)) = ctx.read_root(cluster, &owner).await else { continue };
         match root.gate.waiting {
-            Some(waiting) => _ = found.get_or_insert(format!("it depends on Sync {owner}, where {}", waiting.message)),
+            Some(waiting) => _ = found.get_or_insert(format!("it depends on {owner:#}, where {}", waiting.message)),
             None if root.attempt.is_some_and(|it| it.outcome == Some(Outcome::Failed)) => return None,
             None => open.extend(root.settings.depends_on),
         }
@@ -77,7 +77,7 @@ async fn wait_once(
         let is_enough = other.until(|machine| machine.is_finished() || machine.is_applied() && !needs_health);
         Announcer::of_dependency(ctx, owner).during(other.ended.run_until_cancelled(is_enough)).await;
         if *needs_health && other.read(Machine::has_failed) {
-            return Err(SyncError::new(Code::Dependency, format!("it depends on Sync {owner}, which failed")));
+            return Err(SyncError::new(Code::Dependency, format!("it depends on {owner:#}, which failed")));
         }
     }
     let deadline = Instant::now() + policy.timeout;
@@ -86,7 +86,7 @@ async fn wait_once(
     let proof = &Proof::new(ctx, Some(artifact), deadline);
     for Prerequisite { owner, needs_health } in &policy.depends_on {
         let too_slow =
-            |_| SyncError::new(Code::Timeout, format!("timed out while connecting to the cluster of Sync {owner}"));
+            |_| SyncError::new(Code::Timeout, format!("timed out while connecting to the cluster of {owner:#}"));
         let elsewhere =
             tokio::time::timeout_at(deadline.into(), ctx.of_other_cluster(owner)).await.map_err(too_slow)??;
         let there = elsewhere.as_ref().unwrap_or(ctx);
@@ -94,7 +94,7 @@ async fn wait_once(
         if is_over && let Some(root) = ctx.read_root(&there.state_cluster, owner).await? {
             let unapplied = dependency::lacks_apply(&root).filter(|_| !needs_health);
             if let Some(lack) = proof.lack(&root).await.or(unapplied) {
-                return Err(SyncError::new(Code::Dependency, format!("it depends on Sync {owner}, but {lack}")));
+                return Err(SyncError::new(Code::Dependency, format!("it depends on {owner:#}, but {lack}")));
             }
         }
         let ready = engine::await_ready(there, Wanted { owner, needs_health: *needs_health, proof }, deadline);
@@ -114,7 +114,7 @@ async fn wait_in_daemon(worker: &Worker, ctx: &SyncContext, chosen: Chosen) -> R
     }
     refuse_cycle(worker, ctx)?;
     let deadline = Instant::now() + ctx.policy.timeout;
-    let lacking = watch::Sender::new(String::new());
+    let lacking = watch::Sender::new(None);
     let all_ready = async {
         loop {
             let wanted = wanted_since(handle);
@@ -138,7 +138,9 @@ async fn wait_in_daemon(worker: &Worker, ctx: &SyncContext, chosen: Chosen) -> R
         proved = all_ready => Ok(Some(proved)),
         () = show_wait(worker, &lacking) => Ok(None),
         () = async { repair_while_waiting(worker, ctx).await; handle.until(is_exempt).await } => Ok(None),
-        () = tokio::time::sleep_until(deadline.into()) => Err(SyncError::overdue(ctx.policy.timeout, &lacking.borrow())),
+        () = tokio::time::sleep_until(deadline.into()) => {
+            Err(SyncError::overdue(ctx.policy.timeout, lacking.borrow().as_deref().unwrap_or("waiting for dependsOn")))
+        }
     }
 }
 
@@ -151,7 +153,7 @@ async fn next_artifact(handle: &Handle, ctx: &SyncContext) -> Option<Arc<dyn Art
     }
 }
 
-async fn each_ready(worker: &Worker, ctx: &SyncContext, proof: &Proof<'_>, lacking: &watch::Sender<String>) {
+async fn each_ready(worker: &Worker, ctx: &SyncContext, proof: &Proof<'_>, lacking: &watch::Sender<Option<String>>) {
     let all = &ctx.policy.depends_on;
     // The first may have changed while the last was awaited, so several are checked twice.
     for Prerequisite { owner, needs_health } in std::iter::repeat_n(all, all.len().min(2)).flatten() {
@@ -160,7 +162,7 @@ async fn each_ready(worker: &Worker, ctx: &SyncContext, proof: &Proof<'_>, lacki
             let lack = if ctx.may_learn_of(owner) { lack } else { "it is not ready" };
             let words = format!("{}: {lack}", Wait::Dependency(owner.clone()));
             announcer.say(words.clone());
-            lacking.send_if_modified(|before| std::mem::replace(before, words) != *before);
+            lacking.send_if_modified(|before| before.replace(words) != *before);
         };
         announcer.during(until_ready(worker, ctx, Wanted { owner, needs_health: *needs_health, proof }, &tell)).await;
     }
@@ -188,13 +190,13 @@ pub fn wanted_since(handle: &Handle) -> Option<Instant> {
 }
 
 /// Never returns.
-async fn show_wait(worker: &Worker, lacking: &watch::Sender<String>) {
+async fn show_wait(worker: &Worker, lacking: &watch::Sender<Option<String>>) {
     let owner = &worker.handle.owner;
     let mut changes = lacking.subscribe();
-    let _ = changes.wait_for(|message| !message.is_empty()).await;
+    let _ = changes.wait_for(Option::is_some).await;
     loop {
         tokio::time::sleep(NOTICEABLE).await;
-        let message = changes.borrow_and_update().clone();
+        let message = changes.borrow_and_update().clone().unwrap_or_default();
         tracing::info!(sync = %owner, "{message}");
         worker.status.set_waiting(Awaited::dependency(&message));
         let report = worker.status.report().map_or_else(|| SyncReport::new(owner), without_changes);

@@ -84,10 +84,12 @@ pub fn report(worker: &Worker, ctx: Arc<SyncContext>, notices: Vec<DriftNotice>)
 fn log(sync: &Owner, drift: &Drift, pause: Duration) -> Option<ClusterEvent> {
     let is_fight = !pause.is_zero();
     let (reason, message) = match &drift.repaired {
-        Ok(()) if is_fight => ("DriftFight", format!("{drift}; {}", fight_advice(drift, pause, sync.kind))),
-        Ok(()) => ("DriftRepaired", format!("{drift}; restored it from {}", drift.source)),
-        Err(Unrepaired::Failed(problem)) => ("DriftRepairFailed", format!("{drift}; cannot repair it: {problem}")),
-        Err(why) => ("", format!("{drift}; not repaired: {why}")),
+        Ok(()) if is_fight => (Some("DriftFight"), format!("{drift}; {}", fight_advice(drift, pause, sync.kind))),
+        Ok(()) => (Some("DriftRepaired"), format!("{drift}; restored it from {}", drift.source)),
+        Err(Unrepaired::Failed(problem)) => {
+            (Some("DriftRepairFailed"), format!("{drift}; cannot repair it: {problem}"))
+        }
+        Err(why) => (None, format!("{drift}; not repaired: {why}")),
     };
     let object = &drift.id;
     let manager = drift.edits.last().and_then(|edit| edit.manager.as_deref());
@@ -100,7 +102,7 @@ fn log(sync: &Owner, drift: &Drift, pause: Duration) -> Option<ClusterEvent> {
     let about = object.clone();
     let api_version = drift.api_version.clone();
     let uid = drift.uid.clone();
-    (!reason.is_empty()).then_some(ClusterEvent { about, api_version, uid, namespace, is_warning, reason, message })
+    Some(ClusterEvent { about, api_version, uid, namespace, is_warning, reason: reason?, message })
 }
 
 /// The last editor is the rival.

@@ -18,7 +18,7 @@ pub enum Wait {
 impl std::fmt::Display for Wait {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Dependency(other) => write!(f, "waiting for the Sync {other}"),
+            Self::Dependency(other) => write!(f, "waiting for the {other:#}"),
             Self::Health { .. } => f.write_str("waiting for the objects to be healthy"),
             Self::Deletion => f.write_str("waiting to be deleted"),
         }

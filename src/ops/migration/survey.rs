@@ -152,7 +152,7 @@ impl Survey {
         let root = &self.expansion.root;
         let earlier = document.record()?;
         let obstacle = match earlier.as_ref().filter(|it| it.root != *root) {
-            Some(other) => Some(format!("{id} was stopped for Sync {}; undo that migration first", other.root)),
+            Some(other) => Some(format!("{id} was stopped for {:#}; undo that migration first", other.root)),
             None if document.live.metadata.is_terminating() => {
                 Some(format!("{id} is being deleted, perhaps with its objects; wait until it is gone"))
             }
@@ -277,14 +277,14 @@ fn obstacle_of(node: &Node, expansion: &Expansion, options: &Options) -> Option<
     let recorded = &node.reading.recorded;
     let windows = if options.ignore_windows || why_left(node).is_some() { &[][..] } else { &node.sync.spec.windows };
     let message = if let Some(other) = recorded.root.as_ref().filter(|root| **root != expansion.root) {
-        format!("Sync {owner} belongs to the tree of Sync {other}; give each root its own namespace")
+        format!("{owner:#} belongs to the tree of {other:#}; give each root its own namespace")
     } else if recorded.steering.is_retiring {
-        format!("Sync {owner} is being released or deleted; finish that with `migrate --undo` or `delete`")
+        format!("{owner:#} is being released or deleted; finish that with `migrate --undo` or `delete`")
     } else if node.depth == 0 && recorded.steering.is_paused {
-        format!("Sync {owner} is suspended, and so is its whole tree; run `espalier resume`")
+        format!("{owner:#} is suspended, and so is its whole tree; run `espalier resume`")
     } else {
         let closed = WriteBlock::by_window(windows, chrono::Utc::now())?.explain("");
-        format!("Sync {owner} may not write now: {closed}; wait, or pass --ignore-windows")
+        format!("{owner:#} may not write now: {closed}; wait, or pass --ignore-windows")
     };
     Some(SyncError::new(Code::Conflict, message))
 }

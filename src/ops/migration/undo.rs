@@ -50,8 +50,7 @@ impl Undo {
         let root = &undo.root;
         let is_plain = settings.definition.is_none() && roster.children.is_empty() && undo.documents.is_empty();
         if own.exists() && (is_plain || settings.lineage.is_some()) {
-            let message =
-                format!("Sync {root} is not the root of a tree; `espalier delete --keep-objects` releases it");
+            let message = format!("{root:#} is not the root of a tree; `espalier delete --keep-objects` releases it");
             return Err(SyncError::new(Code::Config, message));
         }
         undo.syncs.extend(own.exists().then(|| (undo.cluster.clone(), own.ledger.clone())));

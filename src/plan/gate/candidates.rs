@@ -51,7 +51,7 @@ pub fn all<'a>(own: &'a LedgerRoot, head: &Revision, upstreams: &'a [Upstream]) 
     let mut found = Vec::new();
     for (at, offer) in own.gate.offers.iter().enumerate() {
         let has_manifests =
-            |release: &Release| lead.and_then(|it| offer.upstream.get(&it.name)) == release.identity.as_ref();
+            |release: &Release| lead.and_then(|it| offer.upstream.get(&it.key())) == release.identity.as_ref();
         let release = lead.and_then(|lead| lead.releases().rfind(|it| has_manifests(it)));
         let commit = &offer.version.revision;
         let order = (commit.committed_at, release.map_or(u64::MAX, |it| it.number), 1, at);

@@ -220,7 +220,7 @@ impl Facts<'_> {
             let rendered = || self.ask(Question::Upstream(at, Box::new(commit.clone())));
             Ok(match candidate {
                 _ if upstream.root.is_err() && !upstream.is_known => None,
-                Candidate::Offered(offer) => offer.upstream.get(&upstream.name).copied().or(recorded),
+                Candidate::Offered(offer) => offer.upstream.get(&upstream.key()).copied().or(recorded),
                 // Its settings may have changed along with ours, and its pass be yet to come.
                 Candidate::Head if upstream.is_known => rendered()?.or(recorded),
                 _ if recorded.is_some() => recorded,
@@ -271,7 +271,7 @@ impl Facts<'_> {
             Some(Candidate::Passed(commit)) => offers.retain(|it| candidates::is_later(&it.version.revision, commit)),
             Some(Candidate::Head) | None => {}
         }
-        let known = self.upstreams.iter().zip(of_head).filter_map(|(it, id)| Some((it.name.clone(), (*id)?)));
+        let known = self.upstreams.iter().zip(of_head).filter_map(|(it, id)| Some((it.key(), (*id)?)));
         let upstream: BTreeMap<_, _> = known.collect();
         if let Some(identity) = identity {
             offers.retain(|it| it.version != *self.head && (it.identity, &it.upstream) != (identity, &upstream));

@@ -110,8 +110,13 @@ impl Fleet {
             return passage;
         }
         let root = if before.is_down { Err("its cluster does not answer".into()) } else { Ok(before.root.clone()) };
-        let upstreams =
-            &[Upstream { name: "before".into(), root, is_known: self.is_known, is_in_step: !before.is_down }];
+        let upstreams = &[Upstream {
+            owner: crate::model::Owner::sync("x", "before"),
+            cluster: None,
+            root,
+            is_known: self.is_known,
+            is_in_step: !before.is_down,
+        }];
         let soak = Some(DurationSpec(Duration::from_secs(SOAK as u64)));
         let rule = &PromoteAfter { syncs: Vec::new(), soak, approve: self.needs_approval };
         let head = &Version { revision: self.revision(self.head()), settings: None };

@@ -2,13 +2,14 @@
 
 use crate::model::ledger::LedgerRoot;
 use crate::model::release::Release;
-use crate::model::{Digest, Revision, Time};
+use crate::model::{Digest, Owner, Revision, Time};
 use std::time::Duration;
 
 /// A Sync that must prove a commit first.
 pub struct Upstream {
-    /// Names it in messages and in offers.
-    pub name: String,
+    pub owner: Owner,
+    /// The context or Secret of its cluster, if that tells it from a Sync of the same name here.
+    pub cluster: Option<String>,
     /// The error says why it cannot be read.
     pub root: Result<LedgerRoot, String>,
     /// Whether this agent has its spec. Its ledger may then lag behind what it is to run at a commit.
@@ -26,6 +27,11 @@ pub struct Lack {
 }
 
 impl Upstream {
+    /// Its key in `Offer::upstream`. Stored, so it can never change.
+    pub(super) fn key(&self) -> String {
+        self.cluster.as_ref().map_or_else(|| self.owner.to_string(), |cluster| format!("{} on {cluster}", self.owner))
+    }
+
     /// Its releases that commits have made, oldest first.
     pub(super) fn releases(&self) -> impl DoubleEndedIterator<Item = &Release> {
         self.root.iter().flat_map(|root| &root.history).filter(|release| !release.rollback)
@@ -51,7 +57,8 @@ impl Upstream {
 
     /// `identity` is that of its manifests at the commit, if they are known.
     pub(super) fn lack(&self, identity: Option<Digest>, soak: Duration, now: Time) -> Option<Lack> {
-        let lack = |why: &str, ends_at| Some(Lack { message: format!("Sync {}: {why}", self.name), ends_at });
+        let on = self.cluster.as_ref().map(|cluster| format!(" on {cluster}")).unwrap_or_default();
+        let lack = |why: &str, ends_at| Some(Lack { message: format!("{:#}{on}: {why}", self.owner), ends_at });
         let root = match &self.root {
             Ok(root) => root,
             Err(why) => return lack(why, None),

@@ -6,6 +6,9 @@ use crate::resolve::tree::Node;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
+const ACCOUNT_NAMESPACE: &str = "its account's namespace";
+const PARENT: &str = "its parent";
+
 /// The settings whose fields are named one by one.
 const GROUPS: [&str; 8] = [
     "source",
@@ -36,8 +39,8 @@ const QUOTABLE: [&str; 19] = [
     "source.ref",
     "source.semver",
     "timeout",
-    "its account's namespace",
-    "its parent",
+    ACCOUNT_NAMESPACE,
+    PARENT,
 ];
 
 /// A sentence for each setting that differs. The caller masks them, since a variable may have gone into any.
@@ -74,8 +77,8 @@ fn settings(node: &Node) -> BTreeMap<String, Value> {
     }
     let account = sync.spec.service_account_name.as_ref().map(|_| sync.account_namespace());
     let others = [
-        ("its account's namespace", json!(account.filter(|namespace| *namespace != sync.home_namespace()))),
-        ("its parent", json!(node.parent().map(Owner::to_string))),
+        (ACCOUNT_NAMESPACE, json!(account.filter(|namespace| *namespace != sync.home_namespace()))),
+        (PARENT, json!(node.parent().map(Owner::to_string))),
         ("its wave", json!([declaration.order, declaration.set.as_ref().map_or(0, |(_, step)| *step)])),
         ("whether its document is kept", declaration.is_kept.into()),
     ];

@@ -196,7 +196,7 @@ impl Reporter<'_> {
         let child = self.roster.get(&old.owner);
         let roster = &self.roster;
         if let Some(hider) = child.and_then(|child| self.trees.hider(child, roster)) {
-            let message = format!("it is not compared, since Sync {hider} cannot be rendered");
+            let message = format!("it is not compared, since {hider:#} cannot be rendered");
             return SyncReport { parent, ..SyncReport::skipped(&old.owner, message) };
         }
         let mut report =

@@ -62,7 +62,7 @@ fn read_files(
                 Ok((position, sync)) => match declared.insert(sync.owner(), position.clone()) {
                     None => syncs.push(Arc::new(sync)),
                     Some(first) => problems.push(invalid(format!(
-                        "{position}: Sync {} is also declared at {first}; rename or remove one",
+                        "{position}: {:#} is also declared at {first}; rename or remove one",
                         sync.owner()
                     ))),
                 },

@@ -91,7 +91,7 @@ async fn enrol(resolver: &SyncResolver, expansion: &Expansion) -> Result<Roster,
     let store = Store::new(&cluster, root);
     // A suspended Sync creates no namespace for its ledger.
     if store.root().await?.is_none() {
-        let message = format!("Sync {root} has recorded no ledger; create the namespace {}", root.namespace);
+        let message = format!("{root:#} has recorded no ledger; create the namespace {}", root.namespace);
         return Err(SyncError::new(Code::Ledger, message));
     }
     store.edit_roster(|roster| expansion.enrol(roster)).await

@@ -53,7 +53,7 @@ impl Child<'_> {
         let parent = self.parent.owner();
         if let Some(namespace) = self.confined_to.filter(|namespace| **namespace != id.namespace) {
             return Some(format!(
-                "Sync {parent} acts as an account of namespace {namespace}, so its documents must be there"
+                "{parent:#} acts as an account of namespace {namespace}, so its documents must be there"
             ));
         }
         if let Some(namespace) = self.namesakes_namespace().filter(|it| self.confined_to.is_some_and(|own| own != it)) {
@@ -64,7 +64,7 @@ impl Child<'_> {
         let has_project = id.group == ARGO && (id.kind == "Application" || id.namespace == limits.namespace);
         (!has_project).then(|| {
             format!(
-                "it would escape the limits of {} on Sync {parent}; use an Application, or declare it in a Sync with no such limits",
+                "it would escape the limits of {} on {parent:#}; use an Application, or declare it in a Sync with no such limits",
                 limits.project
             )
         })

@@ -35,7 +35,7 @@ pub async fn finalize(
         Some(child) => {
             let how = if child.errors.is_empty() { child.outcome.to_string() } else { first_few(&child.errors, 3) };
             let message = format!(
-                "it is deleted after its child, Sync {}: {how}; `espalier status {} {}` says more",
+                "it is deleted after its child, {:#}: {how}; `espalier status {} {}` says more",
                 Owner::sync(&child.namespace, &child.name),
                 child.name,
                 child.place()

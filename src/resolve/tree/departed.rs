@@ -85,8 +85,8 @@ impl Expansion {
         let is_empty =
             pruner.content().is_some_and(|it| it.ids.is_empty() && it.documents.iter().all(|it| it.is_ignored));
         dropped
-            .or(moved.map(|how| (HoldKind::SourceChanged, format!("in Sync {owner}, {how}"))))
-            .or(is_empty.then(|| (HoldKind::EmptySource, format!("the source of Sync {owner} is empty"))))
+            .or(moved.map(|how| (HoldKind::SourceChanged, format!("in {owner:#}, {how}"))))
+            .or(is_empty.then(|| (HoldKind::EmptySource, format!("the source of {owner:#} is empty"))))
             .or_else(|| self.mass_hold(going))
             .or_else(|| self.too_many(going, pruner))
     }

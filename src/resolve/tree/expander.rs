@@ -230,8 +230,7 @@ impl Expander {
             return None;
         }
         for node in expansion.nodes.values_mut().filter(|node| is_due(node, round, &stamp)) {
-            let message =
-                format!("the settings of Sync {} change each time that it is rendered with them", node.owner());
+            let message = format!("the settings of {:#} change each time that it is rendered with them", node.owner());
             node.refusal.get_or_insert(SyncError::new(Code::Manifest, message));
             node.is_translated = false;
         }

@@ -56,7 +56,7 @@ impl Retirement {
             child.placed(SyncReport { outcome, message, ..SyncReport::new(&child.owner) })
         };
         if let Some(broken) = broken {
-            let message = format!("it is neither run nor retired while Sync {broken} cannot be rendered");
+            let message = format!("it is neither run nor retired while {broken:#} cannot be rendered");
             reports.extend(departed.iter().map(|it| report(&it.child, Outcome::Skipped, message.clone())));
             return Ok(reports);
         }
@@ -70,7 +70,7 @@ impl Retirement {
             match new_owner.filter(|_| how == Finalization::Now) {
                 Some(new_owner) => {
                     let message =
-                        format!("it is retired once Sync {new_owner} is promoted, and has taken its objects over");
+                        format!("it is retired once {new_owner:#} is promoted, and has taken its objects over");
                     reports.push(report(&leaving.child, Outcome::Skipped, message));
                 }
                 None => departed.push(leaving),
@@ -91,7 +91,7 @@ impl Retirement {
         }
         for Leaving { child, .. } in early {
             let pruner = expansion.pruner(&child, &roster);
-            let message = format!("it is retired once Sync {pruner} and the root have applied this revision");
+            let message = format!("it is retired once {pruner:#} and the root have applied this revision");
             reports.push(report(&child, Outcome::Skipped, message));
         }
         reports.extend(self.finalize(due, &roster, &reports, how).await?);
@@ -140,7 +140,7 @@ impl Retirement {
                         let root @ Owner { namespace, name, .. } = &self.root;
                         let forget = format!("espalier approve {name} -n {namespace} --forget {}", child.owner.name);
                         report.message =
-                            format!("if its cluster is gone for good, have Sync {root} forget it: run `{forget}`");
+                            format!("if its cluster is gone for good, have {root:#} forget it: run `{forget}`");
                     }
                     failed.push(report);
                 }
@@ -210,8 +210,7 @@ impl Retirement {
             ctx.options.hold.clone_from(&child.hold);
             let obstacle = roster.ancestors(child).find_map(|it| obstacles.get_key_value(it));
             reports.extend(obstacle.map(|(ancestor, why)| {
-                child
-                    .placed(SyncReport::skipped(&child.owner, format!("it is not retired while Sync {ancestor} {why}")))
+                child.placed(SyncReport::skipped(&child.owner, format!("it is not retired while {ancestor:#} {why}")))
             }));
             obstacle.is_none()
         });
@@ -232,7 +231,7 @@ impl Retirement {
                 let report = match descendant.filter(|_| is_needed) {
                     Some(it) => SyncReport::skipped(
                         &child.owner,
-                        format!("it is retired after Sync {}, which may need its objects", it.owner),
+                        format!("it is retired after {:#}, which may need its objects", it.owner),
                     ),
                     None => Box::pin(engine::finalize(&ctx, how)).await.into_inner(),
                 };

@@ -150,9 +150,8 @@ impl Walk<'_> {
         let confined_to = confinement(&parent, self.known.is_tenant, self.known.usage);
         self.walked.expansion.sets.extend(parent.set_id());
         if parent.sync.spec.promote_after.is_some() && content.documents.iter().any(is_unit) {
-            let message = format!(
-                "Sync {owner} has children, which its promoteAfter or stage would not hold back; put it on those"
-            );
+            let message =
+                format!("{owner:#} has children, which its promoteAfter or stage would not hold back; put it on those");
             self.walked.expansion.nodes.entry(owner.clone()).and_modify(|it| it.refusal = Some(invalid(message)));
             return Vec::new();
         }
@@ -330,11 +329,11 @@ impl Walk<'_> {
                 )),
             )
         } else if let Some(first) = first {
-            let first = format!("{} by Sync {}", first.declaration.position, first.parent().unwrap_or(&owner));
+            let first = format!("{} by {:#}", first.declaration.position, first.parent().unwrap_or(&owner));
             (
                 owner.clone(),
                 invalid(format!(
-                    "Sync {owner} is declared twice, at {first} and at {at} by Sync {}; remove one",
+                    "{owner:#} is declared twice, at {first} and at {at} by {:#}; remove one",
                     parent.owner()
                 )),
             )
@@ -342,7 +341,7 @@ impl Walk<'_> {
             (
                 parent.owner(),
                 invalid(format!(
-                    "{at}: this agent already serves Sync {owner}; rename one, or give each root its own namespace"
+                    "{at}: this agent already serves {owner:#}; rename one, or give each root its own namespace"
                 )),
             )
         } else if let Err(problem) =
@@ -352,15 +351,12 @@ impl Walk<'_> {
         } else if node.depth > limits::TREE_DEPTH {
             (
                 parent.owner(),
-                limits::exceeded(
-                    format!("{at}: with Sync {owner}, the tree"),
-                    format!("{} levels", limits::TREE_DEPTH),
-                ),
+                limits::exceeded(format!("{at}: with {owner:#}, the tree"), format!("{} levels", limits::TREE_DEPTH)),
             )
         } else if nodes.len() >= limits::TREE_SYNCS {
             (
                 parent.owner(),
-                limits::exceeded(format!("{at}: with Sync {owner}, the tree"), format!("{} Syncs", limits::TREE_SYNCS)),
+                limits::exceeded(format!("{at}: with {owner:#}, the tree"), format!("{} Syncs", limits::TREE_SYNCS)),
             )
         } else {
             node.reading = self.known.readings.get(&owner).cloned().unwrap_or_default();

@@ -24,7 +24,8 @@ pub fn check(signers: &SecretData, signed: &Signed) -> Result<(), String> {
     let mut verdicts = Vec::new();
     for key in &keys {
         if signature.verify(&key.primary_key, signed.payload.as_slice()).is_ok() {
-            let may_sign = |binding: &Signature| binding.key_flags().sign().then_some(()).ok_or(NOT_FOR_SIGNING);
+            let may_sign =
+                |binding: &Signature| binding.key_flags().sign().then_some(()).ok_or(KeyFault::NotForSigning);
             verdicts.push((key, primary_binding(key).and_then(may_sign)));
         }
         let signing =
@@ -32,7 +33,7 @@ pub fn check(signers: &SecretData, signed: &Signed) -> Result<(), String> {
         verdicts.extend(signing.map(|subkey| (key, primary_binding(key).and_then(|_| check_subkey(key, subkey)))));
     }
     // A key may be listed twice. A renewed copy overrides an expired one, but a revocation always wins.
-    verdicts.sort_by_key(|(_, verdict)| (*verdict != Err(REVOKED), verdict.is_err()));
+    verdicts.sort_by_key(|(_, verdict)| (*verdict != Err(KeyFault::Revoked), verdict.is_err()));
     let Some((key, verdict)) = verdicts.first() else {
         let issuer = signature.issuer_key_id().first().map(|id| format!(" {id}")).unwrap_or_default();
         let hint = unreadable.map(|name| format!(" ({name} cannot be read)")).unwrap_or_default();
@@ -41,9 +42,18 @@ pub fn check(signers: &SecretData, signed: &Signed) -> Result<(), String> {
     verdict.map_err(|fault| format!("is signed by the OpenPGP key {}, which {fault}", key.fingerprint()))
 }
 
-const REVOKED: &str = "is revoked";
-const EXPIRED: &str = "has expired";
-const NOT_FOR_SIGNING: &str = "is not meant for signing";
+/// Why a key that has made a signature does not count.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+enum KeyFault {
+    #[error("is revoked")]
+    Revoked,
+    #[error("has expired")]
+    Expired,
+    #[error("is not meant for signing")]
+    NotForSigning,
+    #[error("has no valid self-signature")]
+    Unbound,
+}
 
 /// Returns the keys in every `*.asc` file, and the name of the first such file that holds no key.
 fn read_keys(signers: &SecretData) -> (Vec<SignedPublicKey>, Option<&str>) {
@@ -63,11 +73,11 @@ fn read_keys(signers: &SecretData) -> (Vec<SignedPublicKey>, Option<&str>) {
 }
 
 /// Returns the key's newest self-signature. Fails if the key is revoked or expired.
-fn primary_binding(key: &SignedPublicKey) -> Result<&Signature, &'static str> {
+fn primary_binding(key: &SignedPublicKey) -> Result<&Signature, KeyFault> {
     let primary = &key.primary_key;
     let details = &key.details;
     if details.revocation_signatures.iter().any(|revocation| revocation.verify_key(primary).is_ok()) {
-        return Err(REVOKED);
+        return Err(KeyFault::Revoked);
     }
     let certifications = details.users.iter().filter_map(|user| {
         let own = user.signatures.iter().filter(|it| it.verify_certification(primary, Tag::UserId, &user.id).is_ok());
@@ -76,25 +86,25 @@ fn primary_binding(key: &SignedPublicKey) -> Result<&Signature, &'static str> {
     let direct = newest(details.direct_signatures.iter().filter(|it| it.verify_key(primary).is_ok()));
     // Version 6 keys state their flags and expiry on the key itself, older ones on a user id.
     let binding = direct.filter(|it| it.key_flags().certify()).or(newest(certifications));
-    let binding = binding.ok_or("has no valid self-signature")?;
+    let binding = binding.ok_or(KeyFault::Unbound)?;
     if has_passed(Some(primary.created_at()), binding.key_expiration_time()) {
-        return Err(EXPIRED);
+        return Err(KeyFault::Expired);
     }
     Ok(binding)
 }
 
-fn check_subkey(key: &SignedPublicKey, subkey: &SignedPublicSubKey) -> Result<(), &'static str> {
+fn check_subkey(key: &SignedPublicKey, subkey: &SignedPublicSubKey) -> Result<(), KeyFault> {
     let own = subkey.signatures.iter().filter(|it| it.verify_subkey_binding(&key.primary_key, &subkey.key).is_ok());
     let own: Vec<&Signature> = own.collect();
     if own.iter().any(|it| it.typ() == Some(SignatureType::SubkeyRevocation)) {
-        return Err(REVOKED);
+        return Err(KeyFault::Revoked);
     }
-    let binding = newest(own.into_iter()).filter(|it| it.key_flags().sign()).ok_or(NOT_FOR_SIGNING)?;
+    let binding = newest(own.into_iter()).filter(|it| it.key_flags().sign()).ok_or(KeyFault::NotForSigning)?;
     // Without the subkey's back-signature, anyone could attach a stranger's key to their own.
-    let consent = binding.embedded_signature().ok_or(NOT_FOR_SIGNING)?;
-    consent.verify_primary_key_binding(&subkey.key, &key.primary_key).map_err(|_| NOT_FOR_SIGNING)?;
+    let consent = binding.embedded_signature().ok_or(KeyFault::NotForSigning)?;
+    consent.verify_primary_key_binding(&subkey.key, &key.primary_key).map_err(|_| KeyFault::NotForSigning)?;
     let has_expired = has_passed(Some(subkey.key.created_at()), binding.key_expiration_time());
-    if has_expired { Err(EXPIRED) } else { Ok(()) }
+    if has_expired { Err(KeyFault::Expired) } else { Ok(()) }
 }
 
 fn newest<'a>(signatures: impl Iterator<Item = &'a Signature>) -> Option<&'a Signature> {

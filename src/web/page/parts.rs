@@ -2,11 +2,11 @@
 
 use super::view::View;
 use crate::model::ledger::LedgerRoot;
+use crate::model::mention::{self, Mention};
 use crate::model::revision::short;
 use crate::model::{ObjectId, Owner, Revision, Time};
 use crate::ops::reading::Reading;
 use crate::web::console::Console;
-use crate::web::disclosure::named_in;
 use crate::web::glance::Counts;
 use crate::web::login::Viewer;
 use maud::{Markup, html};
@@ -151,10 +151,10 @@ pub fn linked(text: &str, most: usize) -> Markup {
     let shown = start_of(text, most);
     let mut from = 0;
     let links =
-        named_in(shown, "", &|_| false).into_iter().filter(|(place, _)| place.end < shown.len() || shown == text);
+        mention::all_in(shown, "", &|_| false).into_iter().filter(|it| it.name.end < shown.len() || shown == text);
     html! {
-        @for (place, owner) in links {
-            (quoted(&shown[std::mem::replace(&mut from, place.end)..place.start]))
+        @for Mention { owner, name, .. } in links {
+            (quoted(&shown[std::mem::replace(&mut from, name.end)..name.start]))
             a href=(View::of(&owner).href()) { (owner) }
         }
         (quoted(&shown[from..])) @if shown != text { "…" }
