@@ -61,8 +61,7 @@ pub fn path(program: &str) -> PathBuf {
         .unwrap_or_else(|| panic!("{program} is not on PATH; install it"))
 }
 
-/// The path of a further program, from `PATH` or else from a conda-forge package: `require("actionlint", "actionlint")`.
-/// The package may be pinned, as in `actionlint=1.7`.
+/// The path of a further program, from `PATH` or else from a conda-forge package: `require("actionlint", "actionlint=1.7")`.
 pub fn require(program: &str, package: &str) -> PathBuf {
     find(program).unwrap_or_else(|| pinned(program, package))
 }

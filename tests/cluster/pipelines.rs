@@ -189,7 +189,7 @@ fn the_workflows_and_the_example_pass_actionlint_and_the_scripts_shellcheck() {
     repo.copy_in(shipped(".github"), ".github").write("action.yml", text_of("action.yml"));
     let lint = |example: String| {
         repo.write(".github/workflows/deploy.yml", example.replace(USES, "./"));
-        let mut actionlint = Command::new(tools::require("actionlint", "actionlint"));
+        let mut actionlint = Command::new(tools::require("actionlint", "actionlint=1.7"));
         actionlint.arg("-shellcheck").arg(&shellcheck).current_dir(&repo.path);
         Invocation::new(actionlint).run()
     };
