@@ -4,6 +4,7 @@ use super::object::{NO_STATUS, Object, detail};
 use super::pauses::{part_way, unless_part_way};
 use super::{conventions, degraded, failed, healthy, progressing, suspended};
 use crate::api::status::{AWAITS_REQUEST, DIFFERS, HELD, READY};
+use crate::model::report::{Mark, Synopsis};
 use crate::model::{GroupKind, Verdict};
 
 pub fn rule(kind: &GroupKind) -> Option<fn(Object) -> Verdict> {
@@ -173,7 +174,10 @@ fn sync(object: Object) -> Verdict {
             _ => progressing(ready.to_string()),
         },
     };
-    conventions::paused(object).or_else(|| object.stale()).unwrap_or_else(by_ready)
+    // `espalier suspend` leaves the spec as it is.
+    let by_hand =
+        || Synopsis::is_marked(object.text("status.state"), Mark::Suspended).then(|| suspended("it is suspended"));
+    conventions::paused(object).or_else(|| object.stale()).or_else(by_hand).unwrap_or_else(by_ready)
 }
 
 /// There is no generation: the status is current once `lastAction` has caught up with `spec.action`.

@@ -283,6 +283,7 @@ fn a_sync_goes_by_ready_whatever_its_messages_say() {
                 ("degraded SourceFailed", &case("False", "SourceFailed", 2)),
                 ("degraded", &case("False", "DeploymentUnhealthy", 2)),
                 ("suspended", &format!("spec: {{suspend: true}}, {}", case("Unknown", "Skipped", 2))),
+                ("suspended", &case("Unknown", "Skipped", 2).replace("succeeded, waiting", "succeeded, suspended")),
                 ("progressing?", "spec: {}"),
             ],
         );

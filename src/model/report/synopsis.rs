@@ -45,7 +45,7 @@ impl Synopsis {
             outcome => Some(outcome),
         };
         let is_deleted = root.is_some_and(|root| root.waiting == Some(Wait::Deletion));
-        // Once the wait for another Sync is overdue, that failure is shown in its place.
+        // After a failure for want of a dependency, that is shown in place of the wait for one, as in the ledger.
         let is_overdue = awaited.is_some_and(|it| it.is_dependency) && report.has_error(Code::Dependency);
         let at_gate = report.waiting.as_ref().map(|it| &it.message);
         let awaited = awaited.map(|it| &it.message).or(at_gate).filter(|_| !is_overdue);
@@ -96,6 +96,11 @@ impl Synopsis {
     pub fn state(&self) -> String {
         let outcome = self.outcome.iter().map(Outcome::to_string);
         outcome.chain(self.marks.iter().map(Mark::to_string)).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Whether a result of `state` has the mark.
+    pub fn is_marked(state: &str, mark: Mark) -> bool {
+        state.split(", ").any(|word| word == mark.to_string())
     }
 
     /// The remarks on one line.
