@@ -95,10 +95,9 @@ impl<'a> Announcer<'a> {
     async fn post(&self, notice: &Notice) -> Result<(), SyncError> {
         let known = self.ctx.cache.ledger().map(|stored| stored.ledger.root.serial);
         let note = |root: &mut LedgerRoot| {
-            let mut errors = root.attempt.iter().flat_map(|attempt| &attempt.errors);
             match self.dependency {
                 // Once the wait is overdue, the recorded failure names it.
-                Some(_) if errors.any(|error| error.code == Code::Dependency) => return Ok(()),
+                Some(_) if root.lacks_a_dependency() => return Ok(()),
                 Some(other) => root.waiting = Some(Wait::Dependency(other.clone())),
                 // Another agent's pass has written the ledger since.
                 None if known != Some(root.serial) => return Ok(()),

@@ -18,7 +18,7 @@ use super::placement::Placement;
 use super::release::Release;
 use super::render_record::RenderRecord;
 use super::units::MaxPrune;
-use super::{Action, Digest, Location, Manifest, ObjectId, Outcome, Owner, Position, Revision, SyncError, Time};
+use super::{Action, Code, Digest, Location, Manifest, ObjectId, Outcome, Owner, Position, Revision, SyncError, Time};
 use crate::api::kustomize::CommonMetadata;
 use crate::api::sync::{HealthRule, Window};
 use serde::{Deserialize, Serialize};
@@ -143,6 +143,11 @@ impl LedgerRoot {
     /// Whether the last pass to record is still running, or was killed.
     pub fn is_unfinished(&self) -> bool {
         self.attempt.as_ref().is_some_and(|attempt| attempt.outcome.is_none())
+    }
+
+    /// Whether the last pass has failed for want of a dependency. That failure stands while the wait goes on.
+    pub fn lacks_a_dependency(&self) -> bool {
+        self.attempt.iter().flat_map(|attempt| &attempt.errors).any(|error| error.code == Code::Dependency)
     }
 
     /// Whether a person has asked for a rollback that no pass has finished.

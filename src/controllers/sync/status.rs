@@ -153,7 +153,11 @@ fn applied(report: &SyncReport, observes: bool) -> Finding {
     match (report.outcome, report.errors.first()) {
         (Outcome::Skipped, _) => Finding::new(State::Unknown, SKIPPED, &report.message),
         (Outcome::Failed, first) => {
-            let reason = reason_for(first.map_or(Code::Other, |first| first.code));
+            let reason = match first.map_or(Code::Other, |first| first.code) {
+                // A source that is too slow gives no revision.
+                Code::Timeout if !revision.is_empty() && !report.is_settled() => reason_for(Code::Unhealthy),
+                code => reason_for(code),
+            };
             Finding::new(State::False, reason, first_few(&report.errors, 3))
         }
         _ if observes => match changes(report) {
@@ -273,6 +277,15 @@ mod tests {
         let status = status_after(&[report(2, Action::Create), failed]);
         assert_eq!((status.revision.as_deref(), status.resources.len()), (Some("abc"), 2));
         assert_eq!(ready(&status), (State::False, "SourceFailed"));
+    }
+
+    #[test]
+    fn a_wait_for_health_that_times_out_is_a_failed_rollout() {
+        let errors = vec![SyncError::new(Code::Timeout, "it is late")];
+        let mut late = SyncReport { outcome: Outcome::Failed, errors, ..report(1, Action::Create) };
+        assert_eq!(ready(&status_after(&[late.clone()])), (State::False, "ApplyFailed"));
+        late.objects[0].set_verdict(&crate::model::Verdict::absent());
+        assert_eq!(ready(&status_after(&[late])), (State::False, "RolloutFailed"));
     }
 
     #[test]

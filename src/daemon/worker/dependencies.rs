@@ -136,7 +136,7 @@ async fn wait_in_daemon(worker: &Worker, ctx: &SyncContext, chosen: Chosen) -> R
     tokio::select! {
         biased;
         proved = all_ready => Ok(Some(proved)),
-        () = show_wait(worker, &lacking) => Ok(None),
+        () = show_wait(worker, ctx, &lacking) => Ok(None),
         () = async { repair_while_waiting(worker, ctx).await; handle.until(is_exempt).await } => Ok(None),
         () = tokio::time::sleep_until(deadline.into()) => {
             Err(SyncError::overdue(ctx.policy.timeout, lacking.borrow().as_deref().unwrap_or("waiting for dependsOn")))
@@ -190,7 +190,7 @@ pub fn wanted_since(handle: &Handle) -> Option<Instant> {
 }
 
 /// Never returns.
-async fn show_wait(worker: &Worker, lacking: &watch::Sender<Option<String>>) {
+async fn show_wait(worker: &Worker, ctx: &SyncContext, lacking: &watch::Sender<Option<String>>) {
     let owner = &worker.handle.owner;
     let mut changes = lacking.subscribe();
     let _ = changes.wait_for(Option::is_some).await;
@@ -199,9 +199,14 @@ async fn show_wait(worker: &Worker, lacking: &watch::Sender<Option<String>>) {
         let message = changes.borrow_and_update().clone().unwrap_or_default();
         tracing::info!(sync = %owner, "{message}");
         worker.status.set_waiting(Awaited::dependency(&message));
-        let report = worker.status.report().map_or_else(|| SyncReport::new(owner), without_changes);
-        // Once the wait is overdue, that failure stands.
-        if report.outcome != Outcome::Failed || !report.has_error(Code::Dependency) {
+        let report = worker.status.report();
+        // Once the wait is overdue, that failure stands, also after a restart.
+        let is_overdue = match &report {
+            Some(report) => report.outcome == Outcome::Failed && report.has_error(Code::Dependency),
+            None => Box::pin(ctx.own_root()).await.is_ok_and(|root| root.lacks_a_dependency()),
+        };
+        if !is_overdue {
+            let report = report.map_or_else(|| SyncReport::new(owner), without_changes);
             let report = SyncReport { outcome: Outcome::Skipped, errors: Vec::new(), message, ..report };
             worker.handle.announce(SyncEvent::Passed(&report));
         }

@@ -129,7 +129,9 @@ impl Known<'_> {
                 SyncReport { revision: revision.id.clone(), outcome, errors: errors.clone(), message, ..unknown }
             }
             // What the ledger says of a finished pass may be about to change, so a wait is never shown as a success.
-            (None, Some(attempt)) if self.waiting.is_some() => {
+            (None, Some(attempt))
+                if self.waiting.is_some() && !self.root().is_some_and(LedgerRoot::lacks_a_dependency) =>
+            {
                 SyncReport { revision: attempt.revision.id.clone(), ..unknown }
             }
             (None, Some(Attempt { revision, outcome: Some(outcome), errors, at, .. })) => SyncReport {

@@ -83,6 +83,16 @@ fn a_wait_shows_the_revision_and_the_objects_that_it_waits_for() {
 }
 
 #[test]
+fn an_overdue_wait_stays_a_failure_after_a_restart() {
+    for (code, outcome) in [(Code::Dependency, Outcome::Failed), (Code::Source, Outcome::Skipped)] {
+        let mut ledger = ledger();
+        let errors = vec![SyncError::new(code, "it is late")];
+        ledger.root.attempt = attempt("aaaaaaaaaa", Some(Outcome::Failed)).map(|it| Attempt { errors, ..it });
+        assert_eq!(shown(&ledger, None, Some("waiting for db"), None).outcome, outcome);
+    }
+}
+
+#[test]
 fn a_recorded_wait_for_health_counts_only_until_its_deadline() {
     let message = |seconds_left| {
         let mut ledger = ledger();
