@@ -23,15 +23,18 @@ const OPTIONAL_LIBRARIES: [&str; 2] = ["openssl_sys", "libssh2_sys"];
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
-    // Two builds of one version may render differently, so neither may trust what the other has recorded.
+    let variable = |name: &str| env::var(name).unwrap_or_default();
+    let is_release = variable("PROFILE") == "release";
+    // Two commits of one version may render differently, so neither may trust what the other has recorded. A debug
+    // build goes by the version alone, or each edit would compile every test again.
     let mut hasher = DefaultHasher::new();
-    for path in ["src", "Cargo.lock"] {
+    variable("CARGO_PKG_VERSION").hash(&mut hasher);
+    for path in ["src", "Cargo.lock"].into_iter().filter(|_| is_release) {
         println!("cargo::rerun-if-changed={path}");
         hash_files(Path::new(path), &mut hasher)?;
     }
     println!("cargo::rustc-env=ESPALIER_SOURCE_DIGEST={:016x}", hasher.finish());
-    let variable = |name: &str| env::var(name).unwrap_or_default();
-    if variable("PROFILE") != "release" || variable("TARGET") != variable("HOST") {
+    if !is_release || variable("TARGET") != variable("HOST") {
         return Ok(());
     }
     let folder = PathBuf::from(variable("OUT_DIR"));
@@ -52,6 +55,13 @@ fn hash_files(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
         fs::read(path)?.hash(hasher);
     } else if path.is_dir() {
         let mut children = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        // Editors leave such files.
+        children.retain(|child| {
+            child
+                .file_name()
+                .and_then(|name| name.to_str())
+                .is_some_and(|name| !name.starts_with('.') && !name.ends_with('~'))
+        });
         children.sort();
         children.iter().try_for_each(|child| hash_files(child, hasher))?;
     }

@@ -85,18 +85,23 @@ impl Origin {
         end: Instant,
     ) -> Result<Commit, SyncError> {
         let key = question.digest();
-        let commit = self.find(question, since, end).await?;
+        let commit = self.look_up(question, since, end).await?;
         self.fetcher.iter().for_each(|fetcher| fetcher.cache.follow(key, commit.id));
         Ok(locked(&self.followed).insert(commit).clone())
     }
 
     pub async fn find(self: &Arc<Self>, question: Question, since: Instant, end: Instant) -> Result<Commit, SyncError> {
+        let followed = locked(&self.followed).clone().filter(|_| question.signers.is_none());
+        match followed.filter(|it| matches!(question.selector, Selector::Commit(id) if id == it.id)) {
+            Some(commit) => Ok(commit),
+            None => self.look_up(question, since, end).await,
+        }
+    }
+
+    /// Also marks the commit as in use in the cache.
+    async fn look_up(self: &Arc<Self>, question: Question, since: Instant, end: Instant) -> Result<Commit, SyncError> {
         // A commit that is available locally must not queue behind a remote that hangs.
-        if let Selector::Commit(id) = question.selector {
-            if let Some(commit) = locked(&self.followed).clone().filter(|it| it.id == id && question.signers.is_none())
-            {
-                return Ok(commit);
-            }
+        if matches!(question.selector, Selector::Commit(_)) {
             let origin = self.clone();
             let question = question.clone();
             if let Some(commit) = blocking::run(&self.address, end, move |_| Ok(origin.at_hand(&question))).await? {

@@ -107,7 +107,9 @@ fn spawn(work: impl Future<Output = ()> + Send + 'static) -> DropGuard {
 }
 
 fn changes(target: &Cluster, namespace: &str) -> BoxStream<'static, WatchEvent<Partial, ()>> {
-    target.watch_sifting(&ApiResource::pods(), Query { cached: true, ..Query::within(namespace) }, drop)
+    // The server's cache would send the Pods of a whole cluster in one page.
+    let query = Query { cached: !namespace.is_empty(), ..Query::within(namespace) };
+    target.watch_sifting(&ApiResource::pods(), query, drop)
 }
 
 /// With a `wide` watch, the namespace needs one of its own only if that is refused.

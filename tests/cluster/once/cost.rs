@@ -32,13 +32,14 @@ fn two_thousand_objects_cost_twenty_requests_at_rest_and_one_write_for_one_chang
 #[test]
 fn a_full_pass_lists_many_small_objects_and_reads_large_ones_singly() {
     let w = world();
-    for (bytes, lists) in [(10, 1), (20 << 10, 0)] {
+    for (bytes, lists, reads) in [(10, 1, 0), (20 << 10, 0, 40)] {
         w.commit("maps.yaml", (0..40).map(|n| config_map(&format!("c{n}"), &"x".repeat(bytes))).collect::<Vec<_>>());
         w.sync(&[]).ok();
         let mark = w.mark();
         assert_eq!(w.sync(&["--full"]).ok().tally(), "unchanged 40");
         let requests = w.requests(mark);
-        assert_eq!(requests.iter().filter(|it| it.verb == "list" && it.resource == "configmaps").count(), lists);
+        let count = |verb| requests.iter().filter(|it| it.verb == verb && it.resource == "configmaps").count();
+        assert_eq!([count("list"), count("get")], [lists, reads]);
     }
 }
 

@@ -113,6 +113,9 @@ fn whatever_happens_a_pass_leaves_nothing_for_a_full_one() {
     assert_eq!(rendered, [0, 1, 3, 4, 7, 11], "seed {seed}");
 }
 
+/// A file, and its content for a value.
+type Input<'a> = (&'a str, &'a dyn Fn(&str) -> String);
+
 #[test]
 fn every_input_of_a_kustomization_or_a_chart_is_noticed() {
     let w = world();
@@ -134,7 +137,7 @@ fn every_input_of_a_kustomization_or_a_chart_is_noticed() {
     let of_app = |value: &str| {
         template("app", &format!("{value} {{{{ .Values.a }}}} {{{{ .Values.b }}}} {{{{ .Files.Get \"note.txt\" }}}}"))
     };
-    let inputs: [(&str, &dyn Fn(&str) -> String); 11] = [
+    let mut inputs: [Input<'_>; 11] = [
         ("built/text.txt", &|value| value.into()),
         ("built/words.env", &|value| format!("WORD={value}")),
         ("built/patch.yaml", &|value| template("patched", value)),
@@ -166,7 +169,7 @@ fn every_input_of_a_kustomization_or_a_chart_is_noticed() {
         ]);
     w.create("configmaps", manifest("v1", "ConfigMap", "values"));
     // The input without a file is the ConfigMap of `valuesFrom`.
-    let set = |(file, content): (&str, &dyn Fn(&str) -> String), value: &str| match file {
+    let set = |(file, content): Input<'_>, value: &str| match file {
         "" => _ = w.edit("configmaps", "values", json!({"data": {"values.yaml": content(value)}})),
         file => _ = w.commit(file, content(value)),
     };
@@ -179,7 +182,6 @@ fn every_input_of_a_kustomization_or_a_chart_is_noticed() {
     let sync = || on_a_fresh_runner(&w, &["sync", "--once", "--config", &config]);
     sync().ok();
     let seed = std::env::var("RECALL_SEED").map_or(1, |seed| seed.parse().unwrap());
-    let mut inputs = inputs;
     fastrand::Rng::with_seed(seed).shuffle(&mut inputs);
     for input in inputs {
         renders.take();
