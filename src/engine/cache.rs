@@ -132,6 +132,11 @@ impl ObjectCache {
         locked(&self.state).tracked.get(id).is_some_and(|tracked| tracked.has_drifted())
     }
 
+    /// Whether a watch has last shown the object to be deleted, or to have lost its label.
+    pub(super) fn is_gone(&self, id: &ObjectId) -> bool {
+        locked(&self.state).tracked.get(id).is_some_and(|tracked| tracked.is_gone())
+    }
+
     /// The objects that have drifted, apart from deleted ones that a newer manifest is to replace.
     pub fn restorable(&self) -> Vec<ObjectId> {
         let is_restorable = |tracked: &Tracked| {

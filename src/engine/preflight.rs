@@ -46,9 +46,17 @@ pub struct Finding {
 pub enum Prior {
     ProbablyAbsent,
     ProbablyPresent,
-    /// An earlier manifest was applied to it. The dry run is sent beside the read, which mostly saves a round trip.
-    Outdated,
+    /// It has an earlier manifest, or was edited. The dry run is sent beside the read, which mostly saves a round trip.
+    ProbablyDifferent,
     Read(Box<Live>),
+}
+
+impl Prior {
+    /// For an object that is expected to differ from `desired`, and is one of `count` that are checked together.
+    pub fn of_changed(op: &OperationContext<'_>, desired: &Desired, count: usize) -> Self {
+        let may_rehearse = count <= FEW && !op.is_preview && !desired.directives.has(Directive::CreateOnly);
+        if may_rehearse { Self::ProbablyDifferent } else { Self::ProbablyPresent }
+    }
 }
 
 /// Settles the step of each chosen item, or marks it `Refused`.
@@ -64,8 +72,6 @@ pub async fn preflight_all(
     let mut kinds = by_kind(known.map(|(at, desired)| (at, &desired.id, &desired.resource)));
     let bytes = |kind: &Kind<'_>| kind.members.values().map(|&at| manifests[at].body.len()).sum::<usize>();
     kinds.retain(|kind| kind.members.len() >= MANY && bytes(kind) < kind.members.len() * LARGE);
-    let may_rehearse =
-        |it: &Desired| manifests.len() <= FEW && !op.is_preview && !it.directives.has(Directive::CreateOnly);
     let work = async {
         let lists = all((0..kinds.len()).collect(), |at| {
             let kind = &kinds[at];
@@ -77,7 +83,7 @@ pub async fn preflight_all(
             let desired = manifests[at].clone();
             let guess = match entries.get(&desired.id).and_then(|entry| entry.body) {
                 None => Prior::ProbablyAbsent,
-                Some(body) if body != desired.digest && may_rehearse(&desired) => Prior::Outdated,
+                Some(body) if body != desired.digest => Prior::of_changed(op, &desired, manifests.len()),
                 Some(_) => Prior::ProbablyPresent,
             };
             let prior = read.remove(&at).map_or(guess, Prior::Read);
@@ -206,7 +212,7 @@ impl Finding {
         let mut rehearsed = None;
         let live = match prior {
             Prior::Read(live) => Some(*live),
-            Prior::Outdated => {
+            Prior::ProbablyDifferent => {
                 let live;
                 (live, rehearsed) = Box::pin(read_and_rehearse(op, desired)).await?;
                 live

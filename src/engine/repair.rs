@@ -260,7 +260,14 @@ async fn find(
     let (mut unfinished, mut differences): (BTreeSet<_>, _) =
         (manifests.iter().map(|it| it.id.clone()).collect(), Vec::new());
     let comparing = async {
-        let compare = |desired: Arc<Desired>| async move { (desired.id.clone(), compare(op, desired, entries).await) };
+        let count = manifests.len();
+        let compare = |desired: Arc<Desired>| async move {
+            let prior = match cache.is_gone(&desired.id) {
+                true => Prior::ProbablyAbsent,
+                false => Prior::of_changed(op, &desired, count),
+            };
+            (desired.id.clone(), compare(op, desired, prior, entries).await)
+        };
         let mut compared = stream::iter(manifests).map(compare).buffer_unordered(AT_ONCE);
         loop {
             let max_wait = if differences.is_empty() { MAX_REPAIR } else { NEXT_DRY_RUN_WAIT };
@@ -273,10 +280,15 @@ async fn find(
     Ok((differences, RepairOutcome { drifts, unfinished }))
 }
 
-async fn compare(op: &OperationContext<'_>, desired: Arc<Desired>, entries: &Entries) -> Option<Difference> {
+async fn compare(
+    op: &OperationContext<'_>,
+    desired: Arc<Desired>,
+    prior: Prior,
+    entries: &Entries,
+) -> Option<Difference> {
     let cache = &op.ctx.cache;
     let asked = Instant::now();
-    let Finding { mut item, fields, manager, live, .. } = preflight(op, desired, Prior::ProbablyPresent, entries).await;
+    let Finding { mut item, fields, manager, live, .. } = preflight(op, desired, prior, entries).await;
     cache.mark_applied(&item, asked);
     let policy = &op.ctx.policy;
     // A Namespace that the source declares is restored from its manifest instead, with its labels.

@@ -28,9 +28,12 @@ fn a_deletion_and_tampering_with_the_marks_are_undone() {
     let w = world();
     w.commit("all.yaml", config_maps("c", 0..3));
     let agent = serving(&w, hourly());
+    let mark = at_rest(&w);
     w.delete("configmaps", "c0");
     await_value(&w, "c0", "1");
     agent.await_log("c0 was deleted");
+    let verbs: Vec<_> = w.requests(mark).into_iter().filter(|it| it.name == "c0").map(|it| it.verb).collect();
+    assert_eq!(verbs, ["patch"; 2], "the dry run shows that it is gone, so it is not read");
     let unmarked = json!({"labels": null, "annotations": null});
     for (name, metadata) in [("c1", unmarked), ("c2", json!({"labels": {"espalier.dev/sync": "other"}}))] {
         w.edit("configmaps", name, json!({"metadata": metadata, "data": {"value": "hidden"}}));
