@@ -38,10 +38,15 @@ impl Cluster {
     /// Returns `None` if the owner must ask by itself: too few others have asked, or the wider list is refused or too long.
     /// The objects may be of any namespace.
     pub async fn list_with_others<T: View>(&self, wish: Wish<'_>) -> Option<Result<Vec<T>, ApiError>> {
-        if self.scopes() < MIN_OWNERS || wish.expected > MAX_OBJECTS / MIN_OWNERS {
+        if !self.has_many_passes() || wish.expected > MAX_OBJECTS / MIN_OWNERS {
             return None;
         }
         self.join(wish)?.await.ok()
+    }
+
+    /// Whether so many passes are under way that the server's work counts for more than a round trip.
+    pub(super) fn has_many_passes(&self) -> bool {
+        self.scopes() >= MIN_OWNERS
     }
 
     fn scopes(&self) -> usize {

@@ -227,7 +227,11 @@ impl Cluster {
         if matches!(write, Write::Apply(_)) {
             path += "&force=true";
         }
-        if is_update || matches!(write, Write::Apply(_) | Write::Offer(_) | Write::Create(_)) {
+        if matches!(write, Write::Apply(_)) && !dry_run {
+            // An apply refuses unknown fields in any mode. The others only parse the body again to find repeated keys,
+            // and JSON that was made from a map has none.
+            path += "&fieldValidation=Ignore";
+        } else if is_update || matches!(write, Write::Apply(_) | Write::Offer(_) | Write::Create(_)) {
             path += "&fieldValidation=Strict";
         }
         if dry_run {

@@ -53,13 +53,14 @@ pub enum Unreadable {
 }
 
 pub fn encode(content: &impl Serialize) -> std::io::Result<Vec<u8>> {
-    // Setting up a compressor costs several times as much as compressing a small ledger, so one is kept.
-    static SPARE: Mutex<Option<ZlibEncoder<Vec<u8>>>> = Mutex::new(None);
+    // Setting up a compressor costs several times as much as compressing a small ledger, so they are kept: at most one
+    // for each of the runtime's few threads.
+    static SPARES: Mutex<Vec<ZlibEncoder<Vec<u8>>>> = Mutex::new(Vec::new());
     let new = || ZlibEncoder::new_with_compress(Vec::new(), Compress::new_gzip(Compression::fast(), 15));
-    let mut zipper = locked(&SPARE).take().unwrap_or_else(new);
+    let mut zipper = locked(&SPARES).pop().unwrap_or_else(new);
     zipper.write_all(&serde_json::to_vec(content)?)?;
     let zipped = zipper.reset(Vec::new())?;
-    *locked(&SPARE) = Some(zipper);
+    locked(&SPARES).push(zipper);
     Ok(zipped)
 }
 

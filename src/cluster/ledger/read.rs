@@ -56,7 +56,8 @@ impl Store {
     /// Like `load`, but may wait a moment, to read the root in one list with those of other owners.
     pub async fn load_with_others(&self, known: Option<&Stored>) -> Result<Stored, SyncError> {
         let listed = self.list_with_others::<Live>(ROOTS, 1).await;
-        if listed.is_none() && !known.is_some_and(Stored::exists) {
+        // A list makes the server look at every Secret of the namespace, which many passes would have it do as often.
+        if listed.is_none() && !known.is_some_and(Stored::exists) && !self.cluster.has_many_passes() {
             return self.load_at_once().await;
         }
         self.load_from(self.head_among(listed).await?, known, Contents::new()).await

@@ -219,6 +219,10 @@ impl Store {
             Part::Entries => secret["metadata"]["labels"][ENTRIES_LABEL] = "true".into(),
             _ => {}
         }
+        if replaces.is_some() {
+            // This clears the list. Nobody applies a ledger, so the server need not work out who set which field.
+            secret["metadata"]["managedFields"] = json!([{}]);
+        }
         let write = if replaces.is_some() { Write::Replace(&secret) } else { Write::Create(&secret) };
         Ok(self
             .cluster

@@ -195,6 +195,10 @@ fn a_commit_that_changes_nothing_costs_each_sync_one_request() {
     names.iter().for_each(|name| assert_eq!(agent.settle(name, "succeeded")["objects"][0]["action"], "unchanged"));
     at_rest(&w);
     assert_eq!(w.requests(mark).iter().map(|it| &it.verb).collect::<Vec<_>>(), ["update"; 3]);
+    let roots =
+        w.list("secrets").into_iter().filter(|it| it["metadata"]["labels"]["espalier.dev/ledger-part"] == "root");
+    let managers: Vec<_> = roots.map(|root| root["metadata"]["managedFields"].clone()).collect();
+    assert_eq!(managers, [Value::Null, Value::Null, Value::Null], "the server tracks no field of a ledger");
     assert_repaired(&w, "two", "1");
 }
 

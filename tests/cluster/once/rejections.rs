@@ -43,6 +43,24 @@ fn a_misspelt_field_is_not_retried() {
 }
 
 #[test]
+fn a_misspelt_field_is_refused_where_no_dry_run_is_possible() {
+    let w = world();
+    let home = format!("{}-new", w.ns);
+    let mut crd = widget_crd(&w.group(), &["v1"]);
+    let spec = json!({"type": "object", "properties": {"size": {"type": "integer"}}});
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = json!({"type": "object", "properties": {"spec": spec}});
+    let widget = |name: &str| widget(&w.group(), name).within(&home);
+    let misspelt = [
+        config_map("a", "1").within(&home).with(json!({"dta": {"a": "b"}})),
+        widget("b").with(json!({"spec": {"sise": 1}})),
+        widget("c").with(json!({"metadata": {"lables": {"a": "b"}}})),
+    ];
+    w.repo.write("first.yaml", [namespace(&home), crd]).write("misspelt.yaml", misspelt).commit();
+    let run = w.sync(&["--continue-on-error"]).failed().says("dta").says("sise").says("lables");
+    run.did("create", &home).did("fail", "a").did("fail", "b").did("fail", "c");
+}
+
+#[test]
 fn an_object_declared_twice_names_both_places() {
     let w = world();
     w.repo.write("one.yaml", config_map("pears", "1"));
