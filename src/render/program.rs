@@ -19,6 +19,9 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{env, thread};
 
 const SMALL_INPUT: usize = 256 << 10;
+/// A Go program spends a quarter of a short run on collecting garbage, of which a small input leaves little, and on the
+/// threads for that. The limit is soft: near it, the program collects as often as it must.
+const FOR_A_SHORT_RUN: [(&str, &str); 3] = [("GOGC", "800"), ("GOMEMLIMIT", "96MiB"), ("GOMAXPROCS", "1")];
 const STDERR_BYTES: u64 = 1 << 20;
 /// The proxy and CA variables that are passed on to a program that needs the network.
 const NETWORK_SETTINGS: [&str; 8] =
@@ -59,8 +62,7 @@ impl Program {
     pub fn at(name: &'static str, file: &Path, scratch: &Scratch) -> Self {
         let mut command = Command::new(file);
         command.env_clear().env("HOME", scratch.path()).env("TMPDIR", scratch.path()).current_dir(scratch.path());
-        // A Go program spends a sixth of a short run on collecting garbage, of which a small input leaves little.
-        command.envs((scratch.bytes_written() < SMALL_INPUT).then_some(("GOGC", "400")));
+        command.envs(FOR_A_SHORT_RUN.into_iter().filter(|_| scratch.bytes_written() < SMALL_INPUT));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         Self { name, command }
     }
@@ -227,9 +229,10 @@ mod tests {
     fn a_program_sees_none_of_the_agents_environment() {
         let output = String::from_utf8(shell("env", Duration::from_secs(60)).unwrap().unwrap()).unwrap();
         let names: Vec<_> = output.lines().filter_map(|line| line.split('=').next()).collect();
+        let own = ["HOME", "TMPDIR", "PATH", "PWD", "SHLVL", "_"];
         assert!(names.contains(&"HOME") && env::var_os("CARGO").is_some());
         assert!(
-            names.iter().all(|name| ["HOME", "TMPDIR", "GOGC", "PATH", "PWD", "SHLVL", "_"].contains(name)),
+            names.iter().all(|name| own.contains(name) || FOR_A_SHORT_RUN.iter().any(|it| it.0 == *name)),
             "{names:?}"
         );
     }

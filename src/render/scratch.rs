@@ -2,15 +2,19 @@
 
 use super::failure;
 use crate::model::{SyncError, limits};
+use crate::network::locked;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 const PREFIX: &str = "espalier-render-";
 const IN_MEMORY: &str = "/dev/shm";
+const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Scratch {
     _folder: TempDir,
@@ -27,8 +31,10 @@ impl Scratch {
         let memory = PathBuf::from(IN_MEMORY);
         let disk = std::env::temp_dir();
         let (first, second) = if holds_secrets { (&memory, &disk) } else { (&disk, &memory) };
-        sweep(first);
-        sweep(second);
+        if is_sweep_due() {
+            sweep(first);
+            sweep(second);
+        }
         Self::within(first).or_else(|_| Self::within(second)).map_err(|error| {
             failure(format!(
                 "cannot make a temporary folder in {}: {error}; set TMPDIR to a writable one",
@@ -103,6 +109,17 @@ impl Scratch {
         files.sort();
         Ok(files)
     }
+}
+
+/// A sweep reads all of /tmp, so the many renders of one push share one.
+fn is_sweep_due() -> bool {
+    static SWEPT_AT: Mutex<Option<Instant>> = Mutex::new(None);
+    let mut swept_at = locked(&SWEPT_AT);
+    let is_due = swept_at.is_none_or(|at| at.elapsed() > SWEEP_INTERVAL);
+    if is_due {
+        *swept_at = Some(Instant::now());
+    }
+    is_due
 }
 
 /// Removes what killed runs of this user left in `parent`.

@@ -196,9 +196,7 @@ impl<'a> Renderer<'a> {
         let gateway = cluster.gateway(options.release_name())?;
         scratch.write("probe/Chart.yaml", b"{apiVersion: v2, name: probe, version: 1.0.0}")?;
         scratch.write("probe/templates/probe.yaml", PROBE.as_bytes())?;
-        let outcome = helm(scratch, self.subject)?
-            .env("KUBECONFIG", scratch.path().join(KUBECONFIG))
-            .env("HELM_BURST_LIMIT", BURST_LIMIT)
+        let outcome = connected_helm(scratch, self.subject)?
             .args(["template", "./probe", &format!("--output-dir={OUTPUT}")])
             .args(self.connect(scratch, &*gateway)?)
             .run(self.subject, self.ctx.deadline)?;
@@ -240,9 +238,7 @@ impl<'a> Renderer<'a> {
         self.set_revision(scratch, release.revision)?;
         self.version.borrow().iter().try_for_each(|version| version::write(scratch, self.copy, version))?;
         let name = self.ctx.options.release_name();
-        let outcome = helm(scratch, subject)?
-            .env("KUBECONFIG", scratch.path().join(KUBECONFIG))
-            .env("HELM_BURST_LIMIT", BURST_LIMIT)
+        let outcome = connected_helm(scratch, subject)?
             .args(["template"])
             .args(&session.args)
             .args((!release.is_install()).then_some("--is-upgrade"))
@@ -296,6 +292,15 @@ impl<'a> Renderer<'a> {
         let hidden = [&self.opened.secret[..], &self.opened.given, &self.looked_up()].concat();
         secrets::retell(&words.collect::<String>(), &session.scratch, &hidden)
     }
+}
+
+fn connected_helm(scratch: &Scratch, subject: &str) -> Result<Program, SyncError> {
+    let kubeconfig = scratch.path().join(KUBECONFIG);
+    Ok(helm(scratch, subject)?
+        .env("KUBECONFIG", &kubeconfig)
+        .env("HELM_BURST_LIMIT", BURST_LIMIT)
+        // Helm would store two files for each API, which no later run reads. Given a file for a folder, it does without.
+        .env("KUBECACHEDIR", &kubeconfig))
 }
 
 fn kubeconfig(url: &str) -> Value {
