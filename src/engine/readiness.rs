@@ -6,7 +6,7 @@ use super::{Proof, SyncContext};
 use crate::cluster::{Cluster, Query, WatchEvent, locked};
 use crate::model::id::split_api_version;
 use crate::model::{ApiResource, Code, ObjectReport, Owner, Partial, SyncError, SyncReport};
-use crate::plan::dependency::{self, NEVER_APPLIED};
+use crate::plan::dependency;
 use futures::FutureExt as _;
 use futures::stream::{BoxStream, SelectAll, StreamExt as _};
 use std::collections::HashSet;
@@ -69,7 +69,7 @@ pub async fn until_ready(ctx: &SyncContext, wanted: Wanted<'_>, tell: impl Fn(&s
                 tell(&lack);
                 watches.follow_objects(state_cluster, owner, &report).await;
             }
-            Err(problem) if problem.code == Code::NotFound => tell(NEVER_APPLIED),
+            Err(problem) if problem.code == Code::NotFound => tell("it has never been applied, or its name is wrong"),
             Err(problem) => {
                 tell(&problem.message);
                 max_wait = POLL;

@@ -8,7 +8,7 @@ use crate::model::revision::short;
 use crate::model::{Action, Digest, Outcome, Owner, Policy, Prerequisite, Revision, SyncReport, Time};
 use std::collections::HashMap;
 
-pub const NEVER_APPLIED: &str = "it has never been applied";
+const NEVER_APPLIED: &str = "it has never been applied";
 const FAILED: &str = "its last pass failed";
 const UNREQUESTED: &str = "it waits for `espalier reconcile`";
 pub const UNFINISHED: &str = "its pass has not finished";

@@ -136,7 +136,7 @@ fn status_shows_a_sync_that_has_never_been_applied() {
     let cases = [
         (json!({"source": {"path": "broken"}}), "failed", "a.yaml"),
         (json!({"source": {"ref": "absent"}}), "failed", "absent"),
-        (json!({"dependsOn": [{"name": "db", "namespace": w.ns}]}), "skipped", "never been applied"),
+        (json!({"dependsOn": [{"name": "db", "namespace": w.ns}]}), "skipped", "or its name is wrong"),
         (json!({"suspend": true}), "skipped", "`suspend` field"),
         (json!({"windows": closed}), "skipped", "opens at"),
     ];
