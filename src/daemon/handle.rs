@@ -5,8 +5,8 @@ use super::machine::{Effect, Event, Lifecycle, Machine, Now, WALL_CLOCK_CHECK};
 use crate::cluster::ledger::Stored;
 use crate::cluster::locked;
 use crate::engine::{ObjectCache, SyncContext};
-use crate::model::ledger::{Ledger, Role};
-use crate::model::{ObjectId, Owner, Time};
+use crate::model::ledger::Ledger;
+use crate::model::{Owner, Time};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -128,11 +128,6 @@ impl Handle {
     pub fn targets(&self, connection: usize) -> bool {
         self.last_context().is_some_and(|ctx| ctx.target.connection() == connection)
             && self.read(Machine::lifecycle) != Lifecycle::Deleted
-    }
-
-    /// Absent if the object is not in the ledger.
-    pub fn role_of(&self, id: &ObjectId) -> Option<Role> {
-        self.cache.ledger()?.ledger.entries.get(id).map(|entry| entry.role)
     }
 
     /// The ledger as last read or written.

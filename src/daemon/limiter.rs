@@ -3,6 +3,7 @@
 use crate::cluster::{Cluster, locked};
 use crate::engine::Progress;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
@@ -12,7 +13,7 @@ const WIDTH: usize = 8;
 const MIN_WIDTH: usize = 2;
 /// One push triggers every Sync of a repository, and the one that it changed must not queue behind the rest.
 const PRIORITY_WIDTH: usize = 24;
-/// The passes that may step aside at once. Each keeps its plan in memory meanwhile.
+/// The passes that may step aside at once. Each may keep its plan in memory meanwhile.
 const ASIDE_WIDTH: usize = 128;
 /// How long a pass with nothing to write lets the others work before it records.
 const ASIDE_TIME: Duration = Duration::from_millis(150);
@@ -75,7 +76,13 @@ impl Lanes {
             permit = self.common.clone().acquire_owned() => (self.common.clone(), permit),
         };
         let beat = watch::Sender::new(Heartbeat { at: Instant::now(), is_waiting: false });
-        Arc::new(Slot { lanes: self, lane, permit: watch::Sender::new(permit.ok()), beat })
+        Arc::new(Slot {
+            lanes: self,
+            lane,
+            permit: watch::Sender::new(permit.ok()),
+            beat,
+            has_stepped_aside: false.into(),
+        })
     }
 }
 
@@ -85,6 +92,7 @@ pub struct Slot {
     lane: Arc<Semaphore>,
     permit: watch::Sender<Option<OwnedSemaphorePermit>>,
     beat: watch::Sender<Heartbeat>,
+    has_stepped_aside: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -143,8 +151,12 @@ impl Slot {
     }
 
     /// Lets the passes behind this one work first. One push triggers every Sync of a repository, and the one that it
-    /// has changed may be the last in the queue. Returns at once if too many have stepped aside.
+    /// has changed may be the last in the queue. Returns at once if this one has stepped aside already, or too many
+    /// others have.
     pub async fn step_aside(self: Arc<Self>) {
+        if self.has_stepped_aside.swap(true, Ordering::Relaxed) {
+            return;
+        }
         let Ok(aside) = self.lanes.stepping_aside.clone().try_acquire_owned() else { return };
         self.permit.send_replace(Some(aside));
         tokio::time::sleep(ASIDE_TIME).await;

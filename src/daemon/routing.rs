@@ -118,7 +118,7 @@ impl Router {
         let live = exists.then_some(meta);
         if let Some(worker) = self.worker(meta.label(SYNC_LABEL)).filter(|it| it.targets(self.key.connection)) {
             send_object(&worker, id, live);
-            if worker.role_of(id).is_some() {
+            if worker.cache.role_of(id).is_some() {
                 return;
             }
         }
@@ -228,7 +228,7 @@ fn covers(WatchKey { resource, query, .. }: &WatchKey, id: &ObjectId) -> bool {
 /// `live` is absent for an object that is gone.
 pub fn send_object(worker: &Handle, id: &ObjectId, live: Option<&Meta>) {
     let stale = worker.cache.on_watch_event(id, live);
-    let role = worker.role_of(id);
+    let role = worker.cache.role_of(id);
     if role.is_some() {
         worker.adapter().on_object(id, live.is_none());
     }
@@ -258,7 +258,7 @@ fn send_move(worker: &Handle, id: &ObjectId, live: &Meta) {
     let is_anothers = live.label(SYNC_LABEL).is_some_and(|label| label != worker.label);
     // With pruning off, a pass does not read what has left the source, and so would change nothing.
     let prunes = || worker.cache.ledger().is_some_and(|stored| stored.ledger.root.settings.prunes());
-    if is_anothers && worker.role_of(id) == Some(Role::Leaving) && prunes() {
+    if is_anothers && worker.cache.role_of(id) == Some(Role::Leaving) && prunes() {
         let id = id.clone();
         worker.send(Event::ObjectChanged { id, may_have_drifted: false, is_health_stale: false, has_left: true });
     }

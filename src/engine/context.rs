@@ -87,7 +87,7 @@ pub struct Options {
     pub records_health: bool,
     /// Whether the cache must end up with every manifest, for repairs.
     pub keeps_manifests: bool,
-    /// What a pass that has written nothing waits for before it records.
+    /// What a pass waits for once it has nothing to do but record. Only the first call waits.
     pub record_turn: Option<Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
     /// Preview the return to the release of this number.
     pub release: Option<u64>,

@@ -118,6 +118,9 @@ impl Single for SyncSource {
     }
 
     async fn step_back(&self, offered: &Revision, applied: &Revision) -> Option<String> {
+        if !crate::source::may_step_back(&self.sync().spec.source) {
+            return None;
+        }
         let why = self.0.source().await.ok()?.why_older(offered, applied).await?;
         Some(self.0.secrets().mask(&why))
     }

@@ -108,16 +108,21 @@ impl Origin {
                 return Ok(commit);
             }
         }
+        // After a push every Sync of the repository asks the same, and all but the first need not queue.
+        if let Some(answer) = self.round.try_lock().ok().and_then(|round| round.answer(question.digest(), since)) {
+            return answer;
+        }
         blocking::driven(self.clone().take_turn(question, since, end)).await
     }
 
     async fn take_turn(self: Arc<Self>, question: Question, since: Instant, end: Instant) -> Result<Commit, SyncError> {
         let mut round = blocking::within(&self.address, end, self.round.clone().lock_owned()).await?;
         let key = question.digest();
-        if round.began.is_none_or(|began| began < since) {
+        if let Some(answer) = round.answer(key, since) {
+            return answer;
+        }
+        if !round.is_as_new_as(since) {
             round.begin();
-        } else if let Some(answer) = round.answers.get(&key) {
-            return answer.clone();
         }
         let origin = self.clone();
         blocking::run(&self.address, end, move |deadline| {
@@ -298,6 +303,14 @@ impl Origin {
 }
 
 impl Round {
+    fn is_as_new_as(&self, since: Instant) -> bool {
+        self.began.is_some_and(|began| began >= since)
+    }
+
+    fn answer(&self, question: Digest, since: Instant) -> Option<Result<Commit, SyncError>> {
+        self.answers.get(&question).filter(|_| self.is_as_new_as(since)).cloned()
+    }
+
     fn begin(&mut self) {
         self.began = Some(Instant::now());
         self.listing.expire();

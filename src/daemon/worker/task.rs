@@ -123,7 +123,7 @@ impl Task {
             (Effect::StopWatching, _) => worker.watches.clear(),
             (Effect::CheckLeft(objects), _) => {
                 // An object that the pass itself saw go has left the ledger.
-                if objects.iter().any(|id| handle.role_of(id).is_some()) {
+                if objects.iter().any(|id| handle.cache.role_of(id).is_some()) {
                     handle.send(Event::Requested(Request::new(Priority::Prompt)));
                 }
             }

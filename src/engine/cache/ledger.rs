@@ -4,7 +4,8 @@ use super::ObjectCache;
 use super::state::Tracked;
 use crate::cluster::ledger::{Stored, Version};
 use crate::cluster::locked;
-use crate::model::{Discovery, Meta, Policy};
+use crate::model::ledger::Role;
+use crate::model::{Discovery, Meta, ObjectId, Policy};
 use crate::plan::step::LiveState;
 use std::sync::Arc;
 
@@ -12,6 +13,11 @@ impl ObjectCache {
     /// The ledger as last read or written.
     pub fn ledger(&self) -> Option<Stored> {
         locked(&self.state).stored.clone()
+    }
+
+    /// Absent if the object is not in the ledger.
+    pub fn role_of(&self, id: &ObjectId) -> Option<Role> {
+        locked(&self.state).stored.as_ref()?.ledger.entries.get(id).map(|entry| entry.role)
     }
 
     /// `root` is `None` if the ledger is gone.
@@ -59,7 +65,7 @@ impl ObjectCache {
             before.map(|(id, _)| id).eq(desired().map(|(id, _)| id))
         };
         if is_own && desired().count() == state.tracked.len() && earlier.as_ref().is_some_and(has_same_ids) {
-            return self.scopes_changed.notify_one();
+            return;
         }
         state.tracked.retain(|id, _| entries.get(id).is_some_and(|entry| entry.role.is_desired()));
         state.tracked.reserve(desired().count().saturating_sub(state.tracked.len()));

@@ -97,9 +97,15 @@ async fn recall_or_render(
     if let Some(Recalled { record, .. }) = &recalled
         && op.with_deadline("the source", artifact.has_inputs(record.clone(), op.deadline)).await?
         && let Some(recalled) = recalled.take()
-        && let Some(plan) = Box::pin(recall::plan(op, session, input, recalled, &mut survey)).await?
     {
-        return Ok(Some((plan, Ok(()))));
+        // The commit has changed nothing here, but may have for another Sync.
+        if let Some(turn) = options.record_turn.as_ref().filter(|_| base.root.applied.as_ref() != Some(&input.applying))
+        {
+            turn().await;
+        }
+        if let Some(plan) = Box::pin(recall::plan(op, session, input, recalled, &mut survey)).await? {
+            return Ok(Some((plan, Ok(()))));
+        }
     }
     if let Some(admission) = &op.ctx.admission
         && op.ctx.cancel.run_until_cancelled(admission()).await.ok_or_else(|| op.stopped("its turn"))?
