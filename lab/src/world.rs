@@ -184,6 +184,17 @@ impl World {
         Invocation::new(self.command(program)).args(arguments)
     }
 
+    /// Makes the age key `main.agekey` in a new `folder` of the home, and returns its recipient.
+    pub fn age_key(&self, folder: &str) -> String {
+        std::fs::create_dir(self.home.join(folder)).expect("a new folder");
+        self.tool("age-keygen", &["-o", &format!("{folder}/main.agekey")]).run().ok();
+        self.age_recipient(folder)
+    }
+
+    pub fn age_recipient(&self, folder: &str) -> String {
+        self.tool("age-keygen", &["-y", &format!("{folder}/main.agekey")]).run().ok().out.trim().into()
+    }
+
     /// A run of espalier, to add to and then `run` or `spawn`.
     pub fn espalier(&self, arguments: &[&str]) -> Invocation {
         self.tool(&self.program, arguments)

@@ -6,6 +6,11 @@ use crate::world;
 use std::fs;
 use std::path::PathBuf;
 
+/// `RECALL_SEED` tries the steps in another order.
+fn seed() -> u64 {
+    std::env::var("RECALL_SEED").map_or(1, |seed| seed.parse().unwrap())
+}
+
 /// Counts the runs of kustomize and Helm.
 struct Renders(PathBuf);
 
@@ -76,7 +81,7 @@ fn whatever_happens_a_pass_leaves_nothing_for_a_full_one() {
     chart(&w).commit();
     w.create("configmaps", manifest("v1", "ConfigMap", "words").with(json!({"data": {"WORD": "w"}})));
     let mut labels = json!({});
-    let seed = std::env::var("RECALL_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let seed = seed();
     let mut steps: Vec<_> = (0..13).collect();
     fastrand::Rng::with_seed(seed).shuffle(&mut steps);
     let mut rendered = Vec::new();
@@ -119,14 +124,12 @@ type Input<'a> = (&'a str, &'a dyn Fn(&str) -> String);
 #[test]
 fn every_input_of_a_kustomization_or_a_chart_is_noticed() {
     let w = world();
-    fs::create_dir(w.home.join("keys")).unwrap();
-    w.tool("age-keygen", &["-o", "keys/main.agekey"]).run().ok();
-    let recipient = w.tool("age-keygen", &["-y", "keys/main.agekey"]).run().ok().out;
+    let recipient = w.age_key("keys");
     only_on_path(&w, "sops");
     let renders = Renders::new(&w);
     let seal = |value: &str| {
         let plain = w.write("plain/login.yaml", secret("login", json!({"word": value})));
-        w.tool("sops", &["encrypt", "--age", recipient.trim(), "--encrypted-regex", "^(data|stringData)$", &plain])
+        w.tool("sops", &["encrypt", "--age", &recipient, "--encrypted-regex", "^(data|stringData)$", &plain])
             .run()
             .ok()
             .out
@@ -181,7 +184,7 @@ fn every_input_of_a_kustomization_or_a_chart_is_noticed() {
     ]);
     let sync = || on_a_fresh_runner(&w, &["sync", "--once", "--config", &config]);
     sync().ok();
-    let seed = std::env::var("RECALL_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let seed = seed();
     fastrand::Rng::with_seed(seed).shuffle(&mut inputs);
     for input in inputs {
         renders.take();

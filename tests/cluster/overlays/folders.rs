@@ -61,15 +61,10 @@ fn a_mistake_names_its_field_and_quotes_no_secret() {
 #[test]
 fn files_and_patches_are_decrypted_before_the_build() {
     let w = world();
-    fs::create_dir(w.home.join("keys")).unwrap();
-    w.tool("age-keygen", &["-o", "keys/main.agekey"]).run().ok();
-    let recipient = w.tool("age-keygen", &["-y", "keys/main.agekey"]).run().ok().out;
+    let recipient = w.age_key("keys");
     let sealed = |values: Value| {
         let file = w.write("plain.yaml", secret("s", values));
-        w.tool("sops", &["encrypt", "--age", recipient.trim(), "--encrypted-regex", "^stringData$", &file])
-            .run()
-            .ok()
-            .out
+        w.tool("sops", &["encrypt", "--age", &recipient, "--encrypted-regex", "^stringData$", &file]).run().ok().out
     };
     w.commit("s.yaml", sealed(json!({"first": "marker-file"})));
     // Not a manifest, so it needs no key, with or without an overlay.

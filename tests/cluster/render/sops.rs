@@ -12,8 +12,7 @@ use std::io::Read as _;
 
 /// Makes an age key in the folder `name`, and returns the Sync's setting for it.
 fn new_key(w: &World, name: &str) -> Value {
-    fs::create_dir(w.home.join(name)).unwrap();
-    w.tool("age-keygen", &["-o", &format!("{name}/main.agekey")]).run().ok();
+    w.age_key(name);
     json!({"credentials": {"dir": w.home.join(name)}})
 }
 
@@ -32,13 +31,9 @@ fn value(run: Run) -> Value {
     items(run)[0]["data"]["value"].clone()
 }
 
-fn recipient(w: &World) -> String {
-    w.tool("age-keygen", &["-y", "keys/main.agekey"]).run().ok().out.trim().into()
-}
-
 /// Writes `file` to the repository, encrypted for the key in `keys`, and returns the ciphertext.
 fn seal(w: &World, file: &str, content: impl Content, flags: &[&str]) -> String {
-    seal_with(w, file, content, &[&["--age", &recipient(w)], flags].concat())
+    seal_with(w, file, content, &[&["--age", &w.age_recipient("keys")], flags].concat())
 }
 
 /// Like `seal`, for the keys that `flags` or `.sops.yaml` name.

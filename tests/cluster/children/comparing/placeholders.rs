@@ -7,16 +7,14 @@ const VALUES: [&str; 2] = ["--encrypted-regex", "^(data|stringData)$"];
 /// A checkout, and beside it the folder `keys` with an age key.
 fn keyed() -> World {
     let w = checkout();
-    w.write("keys/.keep", "");
-    w.tool("age-keygen", &["-o", "keys/main.agekey"]).run().ok();
+    w.age_key("keys");
     w
 }
 
 fn seal(w: &World, file: &str, content: impl Content, flags: &[&str]) {
-    let recipient = w.tool("age-keygen", &["-y", "keys/main.agekey"]).run().ok().out;
+    let recipient = w.age_recipient("keys");
     let plain = w.write(&format!("plain/{file}"), content);
-    w.repo
-        .write(file, w.tool("sops", &["encrypt", "--age", recipient.trim()]).args(flags).args([&plain]).run().ok().out);
+    w.repo.write(file, w.tool("sops", &["encrypt", "--age", &recipient]).args(flags).args([&plain]).run().ok().out);
 }
 
 /// Edits one value as people do, which leaves the others' ciphertext as it is.
@@ -65,8 +63,7 @@ fn a_key_that_is_at_hand_is_used() {
     }
     against(&w, "HEAD~1", &["--dir", "."]).exits(1);
     against(&w, "HEAD~1", &["--dir", ".", "--decryption-dir", "../keys"]).ok().never_says("placeholder");
-    w.write("other/.keep", "");
-    w.tool("age-keygen", &["-o", "other/main.agekey"]).run().ok();
+    w.age_key("other");
     against(&w, "HEAD~1", &["--dir", ".", "--decryption-dir", "../other"]).exits(1).says("placeholder");
     w.sync(&[]).failed().says("s.yaml is encrypted");
 }
@@ -200,9 +197,8 @@ fn a_change_of_recipients_alone_is_shown_with_or_without_a_key() {
     seal(&w, "plain/s.yaml", secret("login", json!({"word": "marker"})), &VALUES);
     seal(&w, "built/vars.env", "WORD=marker\n", &[]);
     w.repo.write("built/kustomization.yaml", "secretGenerator: [{name: vars, envs: [vars.env]}]\n").commit();
-    w.tool("age-keygen", &["-o", "other.agekey"]).run().ok();
-    let [own, other] = ["keys/main.agekey", "other.agekey"]
-        .map(|key| w.tool("age-keygen", &["-y", key]).run().ok().out.trim().to_owned());
+    let own = w.age_recipient("keys");
+    let other = w.age_key("other");
     let update_keys = |recipients: &str| {
         let rules = w.write("rules.yaml", format!("creation_rules: [{{age: '{recipients}'}}]\n"));
         for file in ["plain/s.yaml", "built/vars.env"] {

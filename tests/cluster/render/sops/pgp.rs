@@ -77,7 +77,7 @@ fn a_threshold_of_key_groups_is_met_by_keys_of_different_kinds_in_every_format()
     let [(one, first), (two, second)] = ["one", "two"].map(|name| ring.generate(name, "cv25519", ""));
     new_key(&w, "keys");
     let age = fs::read_to_string(w.home.join("keys/main.agekey")).unwrap();
-    let groups = json!([{"pgp": [one]}, {"age": [recipient(&w)]}, {"pgp": [two]}]);
+    let groups = json!([{"pgp": [one]}, {"age": [w.age_recipient("keys")]}, {"pgp": [two]}]);
     w.write(".sops.yaml", json!({"creation_rules": [{"shamir_threshold": 2, "key_groups": groups}]}));
     let files = [("a.ini", "[a]\nb = c\n"), ("a.txt", "text\n"), ("a.yaml", "a: b\n"), ("a.env", "A=b\n")];
     files.iter().for_each(|(file, content)| drop(seal_with(&w, file, *content, &[])));
