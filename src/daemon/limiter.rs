@@ -231,6 +231,13 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_pass_gives_way_only_once() {
+        let slot = Slot::unshared().await;
+        assert!(slot.clone().step_aside().now_or_never().is_none());
+        assert!(slot.step_aside().now_or_never().is_some());
+    }
+
+    #[tokio::test]
     async fn a_few_slow_passes_step_aside_but_a_slow_server_gets_no_more() {
         let lanes = Lanes::new();
         let mut running = Vec::new();

@@ -52,10 +52,20 @@ pub enum Prior {
 }
 
 impl Prior {
-    /// For an object that is expected to differ from `desired`, and is one of `count` that are checked together.
+    /// For an object that is expected to differ from `desired` or to be gone, and is one of `count` that are checked.
     pub fn of_changed(op: &OperationContext<'_>, desired: &Desired, count: usize) -> Self {
-        let may_rehearse = count <= FEW && !op.is_preview && !desired.directives.has(Directive::CreateOnly);
-        if may_rehearse { Self::ProbablyDifferent } else { Self::ProbablyPresent }
+        let cache = &op.ctx.cache;
+        // What is sent for such an object depends on what is read.
+        let keeps_live_fields = cache.autoscaled(&desired.id).is_some()
+            || !desired.ignored.is_empty()
+            || !desired.ignored_managers.is_empty()
+            || desired.drift_rules.is_some();
+        match () {
+            () if desired.directives.has(Directive::CreateOnly) => Self::ProbablyPresent,
+            () if cache.is_gone(&desired.id) => Self::ProbablyAbsent,
+            () if count > FEW || op.is_preview || keeps_live_fields => Self::ProbablyPresent,
+            () => Self::ProbablyDifferent,
+        }
     }
 }
 
@@ -226,7 +236,13 @@ impl Finding {
                     return Err(refusal);
                 }
                 Err(refusal) if refusal.why == ApiErrorKind::MissingNamespace => return Err(refusal),
-                Err(refusal) => Some(read().await.ok().flatten().ok_or(refusal)?),
+                Err(refusal) => match read().await {
+                    // An object that cannot be read may be another's, and its refusal may be that of an update.
+                    Err(unread) if refusal.why == ApiErrorKind::NoDryRun || unread.is_transient() => {
+                        return Err(unread);
+                    }
+                    live => Some(live.ok().flatten().ok_or(refusal)?),
+                },
             },
         };
         let live = match live {

@@ -262,10 +262,7 @@ async fn find(
     let comparing = async {
         let count = manifests.len();
         let compare = |desired: Arc<Desired>| async move {
-            let prior = match cache.is_gone(&desired.id) {
-                true => Prior::ProbablyAbsent,
-                false => Prior::of_changed(op, &desired, count),
-            };
+            let prior = Prior::of_changed(op, &desired, count);
             (desired.id.clone(), compare(op, desired, prior, entries).await)
         };
         let mut compared = stream::iter(manifests).map(compare).buffer_unordered(AT_ONCE);

@@ -19,9 +19,6 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{env, thread};
 
 const SMALL_INPUT: usize = 256 << 10;
-/// A Go program spends a quarter of a short run on collecting garbage, of which a small input leaves little, and on the
-/// threads for that. The limit is soft: near it, the program collects as often as it must.
-const FOR_A_SHORT_RUN: [(&str, &str); 3] = [("GOGC", "800"), ("GOMEMLIMIT", "96MiB"), ("GOMAXPROCS", "1")];
 const STDERR_BYTES: u64 = 1 << 20;
 /// The proxy and CA variables that are passed on to a program that needs the network.
 const NETWORK_SETTINGS: [&str; 8] =
@@ -62,7 +59,9 @@ impl Program {
     pub fn at(name: &'static str, file: &Path, scratch: &Scratch) -> Self {
         let mut command = Command::new(file);
         command.env_clear().env("HOME", scratch.path()).env("TMPDIR", scratch.path()).current_dir(scratch.path());
-        command.envs(FOR_A_SHORT_RUN.into_iter().filter(|_| scratch.bytes_written() < SMALL_INPUT));
+        if scratch.bytes_written() < SMALL_INPUT {
+            command.envs(settings_for_a_short_run(name).iter().copied());
+        }
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         Self { name, command }
     }
@@ -114,6 +113,16 @@ impl Program {
         } else {
             Ok(Err(if said.trim().is_empty() { format!("it ended with {status}") } else { said.into_owned() }))
         }
+    }
+}
+
+/// A Go program spends a quarter of a short run on collecting garbage, and on the threads for that.
+fn settings_for_a_short_run(name: &str) -> &'static [(&'static str, &'static str)] {
+    match name {
+        // Helm's start alone would set off a collection. The soft limit keeps a busy template from taking more memory.
+        "helm" => &[("GOGC", "800"), ("GOMEMLIMIT", "96MiB"), ("GOMAXPROCS", "1")],
+        // Overlays can multiply a small base, and near a limit kustomize would then take twice as long.
+        _ => &[("GOGC", "400"), ("GOMAXPROCS", "1")],
     }
 }
 
@@ -229,12 +238,9 @@ mod tests {
     fn a_program_sees_none_of_the_agents_environment() {
         let output = String::from_utf8(shell("env", Duration::from_secs(60)).unwrap().unwrap()).unwrap();
         let names: Vec<_> = output.lines().filter_map(|line| line.split('=').next()).collect();
-        let own = ["HOME", "TMPDIR", "PATH", "PWD", "SHLVL", "_"];
+        let own = ["HOME", "TMPDIR", "GOGC", "GOMAXPROCS", "PATH", "PWD", "SHLVL", "_"];
         assert!(names.contains(&"HOME") && env::var_os("CARGO").is_some());
-        assert!(
-            names.iter().all(|name| own.contains(name) || FOR_A_SHORT_RUN.iter().any(|it| it.0 == *name)),
-            "{names:?}"
-        );
+        assert!(names.iter().all(|name| own.contains(name)), "{names:?}");
     }
 
     #[test]

@@ -98,9 +98,11 @@ async fn recall_or_render(
         && op.with_deadline("the source", artifact.has_inputs(record.clone(), op.deadline)).await?
         && let Some(recalled) = recalled.take()
     {
-        // The commit has changed nothing here, but may have for another Sync.
-        if let Some(turn) = options.record_turn.as_ref().filter(|_| base.root.applied.as_ref() != Some(&input.applying))
-        {
+        // With no object to ask about, only the new commit is left to record. It may have changed another Sync.
+        let only_records = base.root.applied.as_ref() != Some(&input.applying)
+            && !op.ctx.policy.awaits_health()
+            && op.ctx.cache.restorable().is_empty();
+        if let Some(turn) = options.record_turn.as_ref().filter(|_| only_records) {
             turn().await;
         }
         if let Some(plan) = Box::pin(recall::plan(op, session, input, recalled, &mut survey)).await? {

@@ -179,3 +179,21 @@ fn four_runs_started_together_create_and_prune_each_object_once() {
     }
     assert_eq!((w.object_writes(mark).len(), w.list("configmaps").len()), (14, 16));
 }
+
+#[test]
+fn an_object_that_can_be_neither_dry_run_nor_read_is_not_overwritten() {
+    let w = world();
+    w.create("configmaps", config_map("a", "theirs"));
+    w.commit("a.yaml", config_map("a", "ours"));
+    let proxy = w.proxy(|call| match call.method.as_str() {
+        _ if !call.path.contains("/configmaps/a") => Answer::Forward,
+        "GET" => Answer::Status(403),
+        _ if call.is_write() => Answer::Forward,
+        _ => {
+            let message = r#"admission webhook "old.example.com" does not support dry run"#;
+            Answer::Reply(Reply::of_json(400, &json!({"kind": "Status", "code": 400, "message": message})))
+        }
+    });
+    sync_through(&w, &proxy).failed().did("fail", "a");
+    assert_eq!(w.value("a"), "theirs");
+}
