@@ -39,6 +39,8 @@ struct Shared {
     server: Arc<Capabilities>,
     /// Kinds to show as served, since they will be.
     announced: Mutex<Vec<ApiResource>>,
+    /// The JSON of the CRDs to show by name, unless the cluster has them.
+    announced_crds: Mutex<BTreeMap<String, String>>,
     own_objects: Mutex<OwnObjects>,
     secrets: Mutex<BTreeSet<String>>,
 }
@@ -62,7 +64,7 @@ impl Cluster {
         let token = hex::encode(generate::<[u8; 32]>(&SystemRandom::new()).map_err(|error| cannot(&error))?.expose());
         let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(|error| cannot(&error))?;
         let url = format!("http://{}/{token}", listener.local_addr().map_err(|error| cannot(&error))?);
-        let (announced, own_objects, secrets) = Default::default();
+        let (announced, announced_crds, own_objects, secrets) = Default::default();
         let shared = Arc::new(Shared {
             cluster: self.without_warnings(),
             show,
@@ -70,6 +72,7 @@ impl Cluster {
             token,
             server,
             announced,
+            announced_crds,
             own_objects,
             secrets,
         });
@@ -80,12 +83,17 @@ impl Cluster {
 }
 
 impl Gateway {
-    /// Shows these kinds as served from now on, in place of those announced before. True if that changes anything.
-    pub fn announce(&self, mut kinds: Vec<ApiResource>) -> bool {
+    /// Shows these kinds as served and these CRDs as present from now on, in place of those announced before. True if
+    /// that changes anything.
+    pub fn announce(&self, mut kinds: Vec<ApiResource>, crds: Vec<Value>) -> bool {
         kinds.retain(|kind| self.shared.server.apis.find(&kind.api_version(), &kind.plural).is_none());
         kinds.sort();
         kinds.dedup();
-        std::mem::replace(&mut *locked(&self.shared.announced), kinds.clone()) != kinds
+        let named = |crd: &Value| Some((crd["metadata"]["name"].as_str()?.to_owned(), crd.to_string()));
+        let crds: BTreeMap<_, _> = crds.iter().filter_map(named).collect();
+        let known = &mut *locked(&self.shared.announced_crds);
+        let has_other_crds = !std::mem::replace(known, crds).keys().eq(known.keys());
+        std::mem::replace(&mut *locked(&self.shared.announced), kinds.clone()) != kinds || has_other_crds
     }
 
     pub fn show(&self, own_objects: OwnObjects) {
@@ -164,7 +172,7 @@ impl Shared {
             (Some(resource), Some(_)) if resource.namespaced && namespace.is_empty() => Ok(None),
             (Some(resource), Some(name)) => {
                 let live = self.cluster.get::<Live>(&resource, namespace, name).await?;
-                Ok(live.and_then(|live| self.note(&resource, &live)))
+                Ok(live.and_then(|live| self.note(&resource, &live)).or_else(|| self.to_come(&resource).remove(name)))
             }
             (Some(resource), None) => self.list(&resource, namespace).await.map(Some),
             (None, None) => Ok(announced.iter().find(is_asked_for).map(|resource| list_of(resource, &[]))),
@@ -172,13 +180,22 @@ impl Shared {
         }
     }
 
+    /// The objects of this kind that were announced, by name.
+    fn to_come(&self, resource: &ApiResource) -> BTreeMap<String, String> {
+        let is_crd = resource.group_kind() == ApiResource::crds().group_kind();
+        if is_crd { locked(&self.announced_crds).clone() } else { BTreeMap::new() }
+    }
+
     async fn list(&self, resource: &ApiResource, namespace: &str) -> Result<String, ApiError> {
         let mut bytes = 0;
+        let mut to_come = self.to_come(resource);
         let keep = |live: Live| {
             bytes += live.json().len() as u64;
-            (bytes <= limits::LOOKUP_BYTES).then(|| self.note(resource, &live))?
+            let shown = (bytes <= limits::LOOKUP_BYTES).then(|| self.note(resource, &live))??;
+            to_come.remove(&live.metadata.name);
+            Some(shown)
         };
-        let (items, _) = self.cluster.list_as(resource, &Query::within(namespace), keep).await?;
+        let (mut items, _) = self.cluster.list_as(resource, &Query::within(namespace), keep).await?;
         if bytes > limits::LOOKUP_BYTES {
             let what = format!("the list of {} that lookup asks for", resource.plural);
             return Err(ApiError::new(
@@ -186,6 +203,7 @@ impl Shared {
                 limits::exceeded(what, limits::mebibytes(limits::LOOKUP_BYTES)).message,
             ));
         }
+        items.extend(to_come.into_values());
         Ok(list_of(resource, &items))
     }
 

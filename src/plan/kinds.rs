@@ -1,7 +1,7 @@
 //! What is known of kinds without asking a server.
 
 use crate::model::{ApiResource, GroupKind, ObjectId};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const CLUSTER_SCOPED: &[(&str, &[&str])] = &[
     ("", &["Namespace", "Node", "PersistentVolume"]),
@@ -45,6 +45,15 @@ pub fn defined_by(crd: &Value) -> impl Iterator<Item = ApiResource> {
         stored: true,
         short_names: spec["names"]["shortNames"].as_array().into_iter().flatten().map(text).collect(),
     })
+}
+
+/// The CRD with the status that it has once its kind is served.
+pub fn as_established(mut crd: Value) -> Value {
+    let versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+    let stored: Vec<_> = versions.filter(|it| it["storage"] == true).map(|it| &it["name"]).collect();
+    let conditions = ["NamesAccepted", "Established"].map(|name| json!({"type": name, "status": "True"}));
+    crd["status"] = json!({"acceptedNames": crd["spec"]["names"], "conditions": conditions, "storedVersions": stored});
+    crd
 }
 
 /// `id` and the identities that count as the same object. Lists that share a member are joined.

@@ -124,8 +124,9 @@ pub trait ChartCluster: Send + Sync {
 pub trait Gateway {
     fn url(&self) -> &str;
 
-    /// Advertises these kinds in discovery, replacing those announced before. Returns true if anything changed.
-    fn announce(&self, kinds: Vec<ApiResource>) -> bool;
+    /// Advertises these kinds in discovery and lets `lookup` find these CRDs, replacing those announced before. Returns
+    /// true if anything changed.
+    fn announce(&self, kinds: Vec<ApiResource>, crds: Vec<Value>) -> bool;
 
     fn show(&self, own_objects: OwnObjects);
 

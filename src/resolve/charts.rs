@@ -119,8 +119,8 @@ impl render::Gateway for Gateway {
         &self.url
     }
 
-    fn announce(&self, kinds: Vec<ApiResource>) -> bool {
-        self.announce(kinds)
+    fn announce(&self, kinds: Vec<ApiResource>, crds: Vec<Value>) -> bool {
+        self.announce(kinds, crds)
     }
 
     fn show(&self, own_objects: OwnObjects) {

@@ -7,7 +7,7 @@ use super::values::Opened;
 use super::version;
 use super::workspace::{ROOT, VALUES, helm};
 use crate::model::chart::{ChartRelease, Output, OwnObjects};
-use crate::model::{ApiResource, ChartPart, Manifest, SyncError, yaml};
+use crate::model::{ChartPart, Manifest, SyncError, yaml};
 use crate::plan::chart::{generated, id_as_written};
 use crate::plan::kinds;
 use crate::render::copy::Copy;
@@ -107,7 +107,7 @@ impl<'a> Renderer<'a> {
         // Helm installs the crds/ of the subcharts that are switched on, and only a render tells which those are.
         let crds = manifests.iter().filter(|manifest| manifest.chart == Some(ChartPart::Crds));
         match &session.gateway {
-            Some(gateway) if gateway.announce(self.kinds_with(crds)) => self.run(session, release),
+            Some(gateway) if self.announce(&**gateway, crds) => self.run(session, release),
             _ => Ok(manifests),
         }
     }
@@ -172,7 +172,7 @@ impl<'a> Renderer<'a> {
         if let Some(gateway) = &gateway {
             let locate = lines_of("");
             let files: Vec<_> = self.survey.crd_files().filter_map(|file| objects::read(file, &locate).ok()).collect();
-            gateway.announce(self.kinds_with(files.iter().flat_map(|part| &part.manifests)));
+            self.announce(&**gateway, files.iter().flat_map(|part| &part.manifests));
             args.extend(self.connect(&scratch, &**gateway)?);
         }
         Ok(Session { scratch, gateway, args })
@@ -221,15 +221,14 @@ impl<'a> Renderer<'a> {
         version.map_or(Ok(false), |version| Ok(version.ok_or_else(unknown)?.starts_with(b"v3.")))
     }
 
-    /// The kinds that `crds` and the rest of the source define.
-    fn kinds_with<'m>(&self, crds: impl Iterator<Item = &'m Manifest>) -> Vec<ApiResource>
-    where
-        'a: 'm,
-    {
-        let all = crds.chain(self.beside.iter().flat_map(|part| &part.manifests));
-        let objects = all.filter(|it| it.json().contains("\"CustomResourceDefinition\"")).map(Manifest::value);
-        let crds = objects.filter(|object| object["kind"] == "CustomResourceDefinition");
-        crds.flat_map(|crd| kinds::defined_by(&crd).collect::<Vec<_>>()).collect()
+    /// Helm installs `crds` before it renders. The kinds that the rest of the source defines will be served too.
+    fn announce<'m>(&self, gateway: &dyn Gateway, crds: impl Iterator<Item = &'m Manifest>) -> bool {
+        let own: Vec<_> = crds.filter_map(definition).collect();
+        let others = self.beside.iter().flat_map(|part| &part.manifests).filter_map(definition);
+        let mut kinds: Vec<_> = own.iter().flat_map(kinds::defined_by).collect();
+        others.for_each(|crd| kinds.extend(kinds::defined_by(&crd)));
+        let found = if !own.is_empty() && self.survey.may_look_up() { own } else { Vec::new() };
+        gateway.announce(kinds, found.into_iter().map(kinds::as_established).collect())
     }
 
     fn run(&self, session: &Session, release: &ChartRelease) -> Result<Vec<Manifest>, SyncError> {
@@ -292,6 +291,12 @@ impl<'a> Renderer<'a> {
         let hidden = [&self.opened.secret[..], &self.opened.given, &self.looked_up()].concat();
         secrets::retell(&words.collect::<String>(), &session.scratch, &hidden)
     }
+}
+
+/// The manifest's object, if that is a CRD.
+fn definition(manifest: &Manifest) -> Option<Value> {
+    let object = manifest.json().contains("\"CustomResourceDefinition\"").then(|| manifest.value());
+    object.filter(|object| object["kind"] == "CustomResourceDefinition")
 }
 
 fn connected_helm(scratch: &Scratch, subject: &str) -> Result<Program, SyncError> {

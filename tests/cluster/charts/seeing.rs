@@ -67,6 +67,26 @@ fn the_crds_of_subcharts_that_are_on_are_served_already_and_the_others_are_not()
 }
 
 #[test]
+fn lookup_finds_the_charts_own_crds_at_its_install() {
+    for both in Beside::each_helm() {
+        let w = &both.ours;
+        let name = format!("widgets.{}", w.group());
+        let lookup =
+            |name: &str| format!(r#"(lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "{name}")"#);
+        let listed = format!(r#"(regexFindAll "\"name\":\"{name}\"" (toJson {}.items) -1 | len)"#, lookup(""));
+        w.repo.write("Chart.yaml", "apiVersion: v2\nname: small\nversion: 1.0.0\n");
+        w.repo.write("crds/widget.yaml", widget_crd(&w.group(), &["v1"]));
+        w.repo.write("templates/got.yaml", printing("got", &format!("{}.status.acceptedNames.kind", lookup(&name))));
+        w.repo.write("templates/listed.yaml", printing("listed", &listed));
+        w.commit("templates/other.yaml", printing("other", &format!("(len {})", lookup("absent.example.com"))));
+        w.sync(&[]).ok();
+        assert_eq!(["got", "listed", "other"].map(|name| w.value(name)), ["Widget", "1", "0"]);
+        helm_into(&both.helms, &both.helm, w, &["--skip-crds"]).ok();
+        both.assert_alike();
+    }
+}
+
+#[test]
 fn a_chart_sees_the_kinds_that_the_rest_of_its_source_defines() {
     let w = world();
     let has = format!(".Capabilities.APIVersions.Has \"{}/v1\"", w.group());
