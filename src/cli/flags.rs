@@ -250,7 +250,7 @@ pub struct PassFlags {
     /// Make the deletions that would be held; those that destroy data only with =data
     #[arg(long, value_name = "WHAT", num_args = 0..=1, require_equals = true, default_missing_value = "size")]
     allow_prune: Option<AllowPruneFlag>,
-    /// Apply a --dir checkout or a --semver tag that is older than the applied revision
+    /// Apply a --dir checkout that is older than the applied revision, or go back because --semver skips the applied tag
     #[arg(long)]
     allow_older: bool,
 }

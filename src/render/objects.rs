@@ -100,9 +100,7 @@ impl Reader<'_> {
             return Err(Stop::Encrypted((self.locate)(*line)));
         }
         if let Some(line) = document.repeated_at_top.filter(|_| !self.is_helms) {
-            return Err(
-                self.refuse(line, "a top-level key is repeated; if another object starts here, put --- before it")
-            );
+            return Err(self.refuse(line, yaml::REPEATED_AT_TOP));
         }
         if let Some(line) = document.repeated_below.or(document.repeated_at_top) {
             let position = (self.locate)(line);

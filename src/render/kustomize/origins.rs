@@ -36,10 +36,7 @@ impl Origins {
         let mut plain = plain.and_then(|plain| yaml::values(plain).ok()).unwrap_or_default().into_iter();
         yaml::each_document(content, |document| {
             if let Some(line) = document.repeated_at_top {
-                return Err(yaml::Fault::new(
-                    line,
-                    "a top-level key is repeated; if another object starts here, put --- before it",
-                ));
+                return Err(yaml::Fault::new(line, yaml::REPEATED_AT_TOP));
             }
             let value = plain.next().map_or_else(|| document.value(), |(_, value)| value);
             let items = value["items"].as_array().into_iter().flatten().zip(document.item_lines.iter().copied());
