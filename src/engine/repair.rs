@@ -54,6 +54,8 @@ impl std::fmt::Display for Drift {
 pub enum Unrepaired {
     /// Paused, outside a window, observing, or the manifest cannot be had. Trying again at once is useless.
     Withheld(String),
+    /// Another Sync or deployer has taken the object.
+    Claimed(String),
     /// The object was deleted to make way for a newer manifest, which only a pass may apply.
     Superseded,
     Failed(SyncError),
@@ -62,7 +64,7 @@ pub enum Unrepaired {
 impl std::fmt::Display for Unrepaired {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
-            Self::Withheld(reason) => reason,
+            Self::Withheld(reason) | Self::Claimed(reason) => reason,
             Self::Superseded => "the next pass that succeeds creates it from its newer manifest",
             Self::Failed(problem) => &problem.message,
         })
@@ -83,7 +85,7 @@ impl Redact for RepairOutcome {
         for Drift { repaired, edits: _, id: _, api_version: _, uid: _, source: _, was_deleted: _ } in &mut self.drifts {
             match repaired {
                 Err(Unrepaired::Failed(error)) => error.redact(redactor),
-                Err(Unrepaired::Withheld(reason)) => reason.redact(redactor),
+                Err(Unrepaired::Withheld(reason) | Unrepaired::Claimed(reason)) => reason.redact(redactor),
                 Err(Unrepaired::Superseded) | Ok(()) => {}
             }
         }
@@ -198,7 +200,7 @@ async fn restore(
         (Some(reason), _) => Err(Unrepaired::Withheld(reason.into())),
         _ if is_superseded => Err(Unrepaired::Superseded),
         (_, Some(problem)) => match problem.clone() {
-            SyncError { code: Code::Conflict, message, .. } => Err(Unrepaired::Withheld(message)),
+            SyncError { code: Code::Conflict, message, .. } => Err(Unrepaired::Claimed(message)),
             problem => Err(Unrepaired::Failed(problem)),
         },
         (None, None) => Ok(()),

@@ -3,6 +3,7 @@
 use super::operation::OperationContext;
 use crate::cluster::{Query, locked};
 use crate::health::{StorageClass, StorageClasses, may_report, pod_cause, with_messages};
+use crate::model::owner::SYNC_LABEL;
 use crate::model::{ApiErrorKind, ApiResource, Health, Live, Meta, ObjectId, Owner, Redactor, Verdict};
 use crate::plan::step::LiveState;
 use crate::plan::{Desired, deployers, fingerprint};
@@ -106,6 +107,7 @@ impl OperationContext<'_> {
             resource_version: meta.resource_version.clone(),
             fingerprint: Some(fingerprint::of(meta, &desired.resource, &self.ctx.policy)),
             is_ours: deployers::is_ours(meta, &self.ctx.policy),
+            is_labelled: meta.label(SYNC_LABEL).is_some(),
             autoscaled: None,
             verdict,
         }

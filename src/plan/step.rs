@@ -66,6 +66,8 @@ pub struct LiveState {
     /// `None` if the object may have been edited since it was compared.
     pub fingerprint: Option<Digest>,
     pub is_ours: bool,
+    /// Whether it has the label that watches select by.
+    pub is_labelled: bool,
     /// The replicas, if an autoscaler in the cluster decides them. The fingerprint holds only for as long as one does.
     pub autoscaled: Option<i64>,
     pub verdict: Option<Verdict>,

@@ -29,6 +29,8 @@ pub struct RepairQueue {
 
 struct ObjectBackoff {
     backoff: ConflictBackoff,
+    /// Counts only the repairs that worked, since tries that fail or are withheld show no rival.
+    fight: Option<ConflictBackoff>,
     next_at: Instant,
     /// What was last reported of a drift that stayed, so that it is reported once.
     reported: Option<Digest>,
@@ -139,10 +141,14 @@ impl RepairQueue {
 
     /// Counts one more repair of `id`. Returns false if `reported` is what was reported the last time.
     fn count(&mut self, id: &ObjectId, reported: Option<Digest>, now: Instant) -> bool {
-        let backoff = ConflictBackoff::answered(self.backoffs.get(id).map(|it| it.backoff), now);
-        let next = ObjectBackoff { backoff, next_at: backoff.next_at(), reported, has_failed: false };
+        let known = self.backoffs.get(id);
+        let is_repaired = reported.is_none();
+        let fight = known.and_then(|it| it.fight);
+        let backoff = ConflictBackoff::answered(if is_repaired { fight } else { known.map(|it| it.backoff) }, now);
+        let fight = if is_repaired { Some(backoff) } else { fight };
+        let next = ObjectBackoff { backoff, fight, next_at: backoff.next_at(), reported, has_failed: false };
         let before = self.backoffs.insert(id.clone(), next);
-        reported.is_none() || before.is_none_or(|before| before.reported != reported)
+        is_repaired || before.is_none_or(|before| before.reported != reported)
     }
 
     /// As `count`, and queues the object again, since no further watch event may come.

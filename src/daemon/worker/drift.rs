@@ -39,7 +39,8 @@ pub async fn repair(
         ids if ids.is_empty() => Ok(RepairOutcome::default()),
         ids => spawn_catching_panics(async move { engine::repair(&own, &ids).await.into_inner() }).await.flatten(),
     };
-    if result.as_ref().is_ok_and(|it| is_record_outdated(&ctx, &objects, it)) && !handle.read(Machine::has_failed) {
+    let needs_pass = |it: &RepairOutcome| is_record_outdated(&ctx, &objects, it) || has_conflict(&ctx, it);
+    if result.as_ref().is_ok_and(needs_pass) && !handle.read(Machine::has_failed) {
         handle.send(Event::Requested(Request::new(Priority::Routine)));
     }
     Event::RepairEnded { objects, result, block: ledger::block(&ctx, began) }
@@ -52,6 +53,11 @@ fn is_record_outdated(ctx: &SyncContext, objects: &[ObjectId], repaired: &Repair
         let is_recorded = stored.ledger.root.undone.iter().any(|it| it.left && it.id == *id);
         is_recorded != repaired.drifts.iter().any(|drift| drift.id == *id)
     })
+}
+
+/// Only a pass shows a conflict in the status. One that adopts would take the object back, and two such would never rest.
+fn has_conflict(ctx: &SyncContext, repaired: &RepairOutcome) -> bool {
+    !ctx.policy.adopt && repaired.drifts.iter().any(|drift| matches!(drift.repaired, Err(Unrepaired::Claimed(_))))
 }
 
 pub fn report_unchecked(handle: &Handle, objects: &[ObjectId], error: &SyncError) {

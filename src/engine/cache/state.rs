@@ -55,10 +55,11 @@ impl WatchNews {
 }
 
 impl Tracked {
-    /// A create-only object that was there first is never written, so it lacks the label that watches select by.
+    /// Whether the label that watches select by is missing or another's, and stays so. A create-only object is never
+    /// written, and `ignoreFields` may leave an edit of the labels alone.
     pub fn is_unlabelled(&self) -> bool {
         let is_create_only = self.desired.as_ref().is_some_and(|desired| desired.directives.has(Directive::CreateOnly));
-        is_create_only && !self.live.uid.is_empty() && !self.live.is_ours
+        !self.live.uid.is_empty() && (!self.live.is_labelled || is_create_only && !self.live.is_ours)
     }
 
     pub fn is_gone(&self) -> bool {

@@ -216,3 +216,47 @@ fn a_deleted_namespace_of_create_namespace_comes_back_with_its_objects() {
     until("the namespace", || w.get("namespaces", &shop)["metadata"]["uid"].as_str().is_some_and(|uid| uid != first));
     until("its objects", || ["c0", "c1", "c2"].iter().all(|name| !w.get_in(&shop, "configmaps", name).is_null()));
 }
+
+#[test]
+fn an_object_that_stays_without_the_label_is_still_watched() {
+    let w = world();
+    w.commit(
+        "a.yaml",
+        [config_map("once", "1").annotated("espalier.dev/mode", "create-only"), config_map("free", "1")],
+    );
+    let ignored = json!([{"kind": "ConfigMap", "name": "free", "paths": ["/metadata/labels"]}]);
+    let _agent = serving(&w, hourly().with(json!({"ignoreFields": ignored})));
+    for name in ["once", "free"] {
+        w.edit("configmaps", name, json!({"metadata": {"labels": {"espalier.dev/sync": null}}}));
+        at_rest(&w);
+        w.delete("configmaps", name);
+        await_value(&w, name, "1");
+    }
+}
+
+#[test]
+fn an_object_that_another_sync_takes_fails_the_sync_at_once() {
+    let w = world();
+    w.repo.write("ours/a.yaml", config_map("a", "ours")).write("theirs/a.yaml", config_map("a", "theirs")).commit();
+    let agent = serving(&w, hourly().with(json!({"source": {"path": "ours"}})));
+    w.espalier(&["sync", "--once", "--path", "theirs", "--adopt"]).args(w.flags("other")).run().ok();
+    assert_eq!(agent.settle("app", "failed")["errors"][0]["code"], "conflict");
+    assert_eq!(w.value("a"), "theirs");
+}
+
+#[test]
+fn the_tries_while_an_object_terminates_are_no_fight() {
+    let w = world();
+    w.commit("a.yaml", config_map("a", "1"));
+    let agent = serving(&w, hourly());
+    w.edit_as("operator", "configmaps", "a", json!({"metadata": {"finalizers": ["example.com/slow"]}}));
+    let uid = w.uid("configmaps", "a");
+    let mark = at_rest(&w);
+    w.delete("configmaps", "a");
+    let is_try = |it: &Audited| it.verb == "create" && it.resource == "leases";
+    until("five tries", || w.requests(mark).into_iter().filter(is_try).count() >= 5);
+    w.edit_as("operator", "configmaps", "a", json!({"metadata": {"finalizers": null}}));
+    until("the new object", || w.exists("configmaps", "a") && w.uid("configmaps", "a") != uid);
+    w.edit("configmaps", "a", json!({"data": {"value": "edited"}}));
+    agent.await_log("at /data/value; restored it");
+}
