@@ -10,7 +10,7 @@ pub(super) use locks::Exclusive;
 use crate::cluster::locked;
 use crate::model::{ApiResource, Digest, GroupKind, Meta, ObjectId, Policy, Redactor};
 use crate::plan::step::LiveState;
-use crate::plan::{Desired, Item, fingerprint, immutable};
+use crate::plan::{Desired, Item, Step, fingerprint, immutable};
 use crate::render;
 use locks::{SharedLease, WriteLock};
 use state::{State, Tracked, WatchNews};
@@ -163,6 +163,9 @@ impl ObjectCache {
 
     /// Caches an item if it is applied, by a request made at or after `asked`.
     pub(super) fn mark_applied(&self, item: &Item, asked: Instant) {
+        if item.is_applied() || matches!(item.step, Step::Skip | Step::Left(_)) {
+            self.note_label(item);
+        }
         let mut state = locked(&self.state);
         let Some(tracked) = state.tracked.get_mut(&item.desired.id).filter(|_| item.is_applied()) else { return };
         let watched_by = |tracked: &Tracked| (tracked.is_unlabelled(), tracked.live.autoscaled.is_some());
@@ -178,6 +181,16 @@ impl ObjectCache {
         tracked.is_health_stale &= tracked.news.is_some() || tracked.live.verdict.is_none();
         if tracked.resource != item.desired.resource || watched_by(tracked) != was_watched_by {
             tracked.resource = item.desired.resource.clone();
+            self.scopes_changed.notify_one();
+        }
+    }
+
+    /// Notes whether a watch by label shows the object, which is left as the item has found it.
+    pub(super) fn note_label(&self, item: &Item) {
+        let Some(live) = item.live.as_ref().filter(|live| !live.uid.is_empty()) else { return };
+        let mut state = locked(&self.state);
+        if let Some(tracked) = state.tracked.get_mut(&item.desired.id).filter(|it| it.lacks_label == live.is_labelled) {
+            tracked.lacks_label = !live.is_labelled;
             self.scopes_changed.notify_one();
         }
     }

@@ -54,7 +54,7 @@ impl std::fmt::Display for Drift {
 pub enum Unrepaired {
     /// Paused, outside a window, observing, or the manifest cannot be had. Trying again at once is useless.
     Withheld(String),
-    /// Another Sync or deployer has taken the object.
+    /// Another Sync or deployer has taken the object, so a pass would fail.
     Claimed(String),
     /// The object was deleted to make way for a newer manifest, which only a pass may apply.
     Superseded,
@@ -106,7 +106,14 @@ struct Difference {
 /// nothing. While paused, outside a window, in observe mode or unless `apply` is `always`, it only reports.
 /// It starts no write once it is cancelled.
 pub async fn repair(ctx: &SyncContext, objects: &[ObjectId]) -> Redacted<Result<RepairOutcome, SyncError>> {
-    let repaired = repair_unless_preempted(ctx, objects).await;
+    let mut repaired = repair_unless_preempted(ctx, objects).await;
+    // Two Syncs that adopt would take the object from each other for ever, if each loss started a pass.
+    for drift in repaired.iter_mut().flat_map(|it| &mut it.drifts).filter(|_| ctx.policy.adopt) {
+        if matches!(drift.repaired, Err(Unrepaired::Claimed(_))) {
+            let reason = "another owner has taken it; the next pass takes it back, and `espalier reconcile` starts one";
+            drift.repaired = Err(Unrepaired::Withheld(reason.into()));
+        }
+    }
     Redacted::new(repaired, &ctx.cache.redactor())
 }
 
@@ -196,6 +203,7 @@ async fn restore(
         item = write::write(op, item).await;
         cache.mark_applied(&item, asked);
     }
+    cache.note_label(&item);
     let repaired = match (withheld, item.problem()) {
         (Some(reason), _) => Err(Unrepaired::Withheld(reason.into())),
         _ if is_superseded => Err(Unrepaired::Superseded),

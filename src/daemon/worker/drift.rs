@@ -39,7 +39,7 @@ pub async fn repair(
         ids if ids.is_empty() => Ok(RepairOutcome::default()),
         ids => spawn_catching_panics(async move { engine::repair(&own, &ids).await.into_inner() }).await.flatten(),
     };
-    let needs_pass = |it: &RepairOutcome| is_record_outdated(&ctx, &objects, it) || has_conflict(&ctx, it);
+    let needs_pass = |it: &RepairOutcome| is_record_outdated(&ctx, &objects, it) || has_conflict(it);
     if result.as_ref().is_ok_and(needs_pass) && !handle.read(Machine::has_failed) {
         handle.send(Event::Requested(Request::new(Priority::Routine)));
     }
@@ -55,9 +55,9 @@ fn is_record_outdated(ctx: &SyncContext, objects: &[ObjectId], repaired: &Repair
     })
 }
 
-/// Only a pass shows a conflict in the status. One that adopts would take the object back, and two such would never rest.
-fn has_conflict(ctx: &SyncContext, repaired: &RepairOutcome) -> bool {
-    !ctx.policy.adopt && repaired.drifts.iter().any(|drift| matches!(drift.repaired, Err(Unrepaired::Claimed(_))))
+/// Only a pass shows a conflict in the status.
+fn has_conflict(repaired: &RepairOutcome) -> bool {
+    repaired.drifts.iter().any(|drift| matches!(drift.repaired, Err(Unrepaired::Claimed(_))))
 }
 
 pub fn report_unchecked(handle: &Handle, objects: &[ObjectId], error: &SyncError) {

@@ -86,6 +86,7 @@ impl ObjectCache {
                         desired: None,
                         successor: None,
                         live: live(),
+                        lacks_label: false,
                         news: None,
                         is_health_stale: false,
                     };

@@ -37,6 +37,8 @@ pub struct Tracked {
     /// A newer manifest that could not be applied over the live object. A user may delete the object to let it in.
     pub successor: Option<Arc<Desired>>,
     pub live: LiveState,
+    /// Whether it was last left without the label, as a create-only or frozen object is, or one whose repair is withheld.
+    pub lacks_label: bool,
     /// The latest watch event since `live` was read.
     pub news: Option<WatchNews>,
     /// Whether the object has changed since its verdict was reached.
@@ -55,11 +57,10 @@ impl WatchNews {
 }
 
 impl Tracked {
-    /// Whether the label that watches select by is missing or another's, and stays so. A create-only object is never
-    /// written, and `ignoreFields` may leave an edit of the labels alone.
+    /// Whether the label that watches select by is missing or another's, and stays so.
     pub fn is_unlabelled(&self) -> bool {
         let is_create_only = self.desired.as_ref().is_some_and(|desired| desired.directives.has(Directive::CreateOnly));
-        !self.live.uid.is_empty() && (!self.live.is_labelled || is_create_only && !self.live.is_ours)
+        self.lacks_label || is_create_only && !self.live.uid.is_empty() && !self.live.is_ours
     }
 
     pub fn is_gone(&self) -> bool {

@@ -220,18 +220,30 @@ fn a_deleted_namespace_of_create_namespace_comes_back_with_its_objects() {
 #[test]
 fn an_object_that_stays_without_the_label_is_still_watched() {
     let w = world();
-    w.commit(
-        "a.yaml",
-        [config_map("once", "1").annotated("espalier.dev/mode", "create-only"), config_map("free", "1")],
-    );
-    let ignored = json!([{"kind": "ConfigMap", "name": "free", "paths": ["/metadata/labels"]}]);
-    let _agent = serving(&w, hourly().with(json!({"ignoreFields": ignored})));
-    for name in ["once", "free"] {
-        w.edit("configmaps", name, json!({"metadata": {"labels": {"espalier.dev/sync": null}}}));
+    let once = config_map("once", "1").annotated("espalier.dev/mode", "create-only");
+    w.commit("a.yaml", [once, config_map("frozen", "1")]);
+    let _agent = serving(&w, hourly());
+    let freeze = json!({"kustomize.toolkit.fluxcd.io/reconcile": "disabled"});
+    for (name, annotations) in [("once", json!({})), ("frozen", freeze)] {
+        let metadata = json!({"labels": {"espalier.dev/sync": null}, "annotations": annotations});
+        w.edit("configmaps", name, json!({"metadata": metadata}));
         at_rest(&w);
+        assert!(w.get("configmaps", name)["metadata"]["labels"].is_null());
         w.delete("configmaps", name);
         await_value(&w, name, "1");
     }
+}
+
+#[test]
+fn the_deletion_of_an_unlabelled_object_is_told_where_drift_is_left() {
+    let w = world();
+    w.commit("a.yaml", config_map("a", "1"));
+    let agent = serving(&w, hourly().with(json!({"apply": "onChange"})));
+    w.edit("configmaps", "a", json!({"metadata": {"labels": {"espalier.dev/sync": null}}}));
+    agent.await_log("not repaired");
+    at_rest(&w);
+    w.delete("configmaps", "a");
+    agent.await_log("a was deleted; not repaired");
 }
 
 #[test]
