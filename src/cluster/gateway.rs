@@ -90,7 +90,8 @@ impl Gateway {
         kinds.sort();
         kinds.dedup();
         let named = |crd: &Value| Some((crd["metadata"]["name"].as_str()?.to_owned(), crd.to_string()));
-        let crds: BTreeMap<_, _> = crds.iter().filter_map(named).collect();
+        // Of two with one name, the first is applied.
+        let crds: BTreeMap<_, _> = crds.iter().rev().filter_map(named).collect();
         let known = &mut *locked(&self.shared.announced_crds);
         let has_other_crds = !std::mem::replace(known, crds).keys().eq(known.keys());
         std::mem::replace(&mut *locked(&self.shared.announced), kinds.clone()) != kinds || has_other_crds

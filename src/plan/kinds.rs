@@ -47,8 +47,19 @@ pub fn defined_by(crd: &Value) -> impl Iterator<Item = ApiResource> {
     })
 }
 
-/// The CRD with the status that it has once its kind is served.
+/// The CRD with the defaults and the status that it has once its kind is served. One without a kind stays as it is.
 pub fn as_established(mut crd: Value) -> Value {
+    let Some(kind) = crd["spec"]["names"]["kind"].as_str().map(String::from) else { return crd };
+    let defaults = [
+        ("/spec", "conversion", json!({"strategy": "None"})),
+        ("/spec/names", "singular", kind.to_lowercase().into()),
+        ("/spec/names", "listKind", format!("{kind}List").into()),
+    ];
+    for (parent, field, default) in defaults {
+        if let Some(parent) = crd.pointer_mut(parent).and_then(Value::as_object_mut) {
+            parent.entry(field).or_insert(default);
+        }
+    }
     let versions = crd["spec"]["versions"].as_array().into_iter().flatten();
     let stored: Vec<_> = versions.filter(|it| it["storage"] == true).map(|it| &it["name"]).collect();
     let conditions = ["NamesAccepted", "Established"].map(|name| json!({"type": name, "status": "True"}));

@@ -196,8 +196,9 @@ impl<'a> Survey<'a> {
         self.may_call(&["lookup"])
     }
 
-    pub fn crd_files(&self) -> impl Iterator<Item = &[u8]> {
-        self.files.iter().filter(|(role, ..)| *role == Role::Crd).map(|(.., file)| file.content())
+    /// The files in `crds/` of the chart and of its subcharts, each with its path in the copy.
+    pub fn crd_files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.files.iter().filter(|(role, ..)| *role == Role::Crd).map(|(_, place, file)| (*place, file.content()))
     }
 
     fn reads_files(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use super::metadata::{dependencies, text};
 use super::within_subcharts;
-use super::workspace::ROOT;
+use super::workspace::{ROOT, depth};
 use crate::model::yaml;
 use crate::model::{ChartPart, Manifest, SyncError};
 use crate::plan::hook::HELM_HOOK;
@@ -31,6 +31,8 @@ pub fn read(files: &[(String, Vec<u8>)], copy: &Copy) -> Result<Part, SyncError>
         }
         all.warnings.extend(part.warnings);
     }
+    // Helm installs a chart's crds/ before those of its subcharts, so its copy of a CRD is the one that counts.
+    all.manifests.sort_by_key(|it| if it.chart == Some(ChartPart::Crds) { depth(&it.position.file) } else { 0 });
     Ok(all)
 }
 

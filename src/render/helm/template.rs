@@ -5,9 +5,9 @@ use super::inputs::{self, Survey};
 use super::output::{self, Names};
 use super::values::Opened;
 use super::version;
-use super::workspace::{ROOT, VALUES, helm};
+use super::workspace::{ROOT, VALUES, depth, helm};
 use crate::model::chart::{ChartRelease, Output, OwnObjects};
-use crate::model::{ChartPart, Manifest, SyncError, yaml};
+use crate::model::{ChartPart, Code, Manifest, SyncError, yaml};
 use crate::plan::chart::{generated, id_as_written};
 use crate::plan::kinds;
 use crate::render::copy::Copy;
@@ -103,7 +103,18 @@ impl<'a> Renderer<'a> {
             None => self.start().map(|session| self.session.get_or_init(|| session))?,
         };
         session.gateway.iter().for_each(|gateway| gateway.show(own_objects));
-        let manifests = self.run(session, release)?;
+        let manifests = self.run(session, release).or_else(|problem| match &session.gateway {
+            // The chart may object to the CRDs of a subchart that turns out to be switched off.
+            Some(gateway)
+                if problem.code == Code::Render && self.announce(&**gateway, self.declared_crds(0).iter()) =>
+            {
+                self.run(session, release).map_err(|_| {
+                    self.announce(&**gateway, self.declared_crds(usize::MAX).iter());
+                    problem
+                })
+            }
+            _ => Err(problem),
+        })?;
         // Helm installs the crds/ of the subcharts that are switched on, and only a render tells which those are.
         let crds = manifests.iter().filter(|manifest| manifest.chart == Some(ChartPart::Crds));
         match &session.gateway {
@@ -170,9 +181,7 @@ impl<'a> Renderer<'a> {
         let cluster = options.cluster().filter(|_| !self.is_blind());
         let gateway = cluster.map(|cluster| cluster.gateway(options.release_name())).transpose()?;
         if let Some(gateway) = &gateway {
-            let locate = lines_of("");
-            let files: Vec<_> = self.survey.crd_files().filter_map(|file| objects::read(file, &locate).ok()).collect();
-            self.announce(&**gateway, files.iter().flat_map(|part| &part.manifests));
+            self.announce(&**gateway, self.declared_crds(usize::MAX).iter());
             args.extend(self.connect(&scratch, &**gateway)?);
         }
         Ok(Session { scratch, gateway, args })
@@ -219,6 +228,14 @@ impl<'a> Renderer<'a> {
         // Without Helm, the render itself says what to install.
         let unknown = || failure(format!("`helm version` fails, so Helm cannot render {}", self.subject));
         version.map_or(Ok(false), |version| Ok(version.ok_or_else(unknown)?.starts_with(b"v3.")))
+    }
+
+    /// What the `crds/` hold, down to this depth of subcharts, and in the order of their installation.
+    fn declared_crds(&self, deepest: usize) -> Vec<Manifest> {
+        let mut files: Vec<_> = self.survey.crd_files().filter(|(place, _)| depth(place) <= deepest).collect();
+        files.sort_by_key(|(place, _)| depth(place));
+        let locate = lines_of("");
+        files.iter().filter_map(|(_, file)| objects::read(file, &locate).ok()).flat_map(|it| it.manifests).collect()
     }
 
     /// Helm installs `crds` before it renders. The kinds that the rest of the source defines will be served too.

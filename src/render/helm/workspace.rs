@@ -39,5 +39,11 @@ pub fn within_subcharts(mut path: &str) -> &str {
     path
 }
 
+/// How many subcharts deep a path is that starts with the chart's folder or name.
+pub fn depth(path: &str) -> usize {
+    let inner = path.split_once('/').map_or("", |(_, inner)| inner);
+    inner[..inner.len() - within_subcharts(inner).len()].matches('/').count() / 2
+}
+
 /// The chart's folder in the copy.
 pub const ROOT: &str = "chart";

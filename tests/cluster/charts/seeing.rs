@@ -87,6 +87,34 @@ fn lookup_finds_the_charts_own_crds_at_its_install() {
 }
 
 #[test]
+fn a_charts_own_copy_of_a_crd_wins_and_lookup_finds_none_of_a_subchart_that_is_off() {
+    let w = world();
+    let lookup =
+        |group: &str| format!(r#"(lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "widgets.{group}")"#);
+    let unused = format!("off.{}", w.group());
+    let needs = [json!({"name": "off", "version": "1.0.0", "condition": "off.enabled"})];
+    let about = json!({"apiVersion": "v2", "name": "small", "version": "1.0.0", "dependencies": needs});
+    w.repo.write("Chart.yaml", about.to_string()).write("values.yaml", "{'off': {enabled: false}}");
+    w.repo.write("crds/widget.yaml", widget_crd(&w.group(), &["v1"]));
+    for (name, crd) in [("on", widget_crd(&w.group(), &["v2"])), ("off", widget_crd(&unused, &["v1"]))] {
+        w.repo
+            .write(&format!("charts/{name}/Chart.yaml"), format!("{{apiVersion: v2, name: '{name}', version: 1.0.0}}"));
+        w.repo.write(&format!("charts/{name}/crds/widget.yaml"), crd);
+    }
+    let own = lookup(&w.group());
+    w.repo.write(
+        "templates/guard.yaml",
+        format!("{{{{ if {} }}}}{{{{ fail \"it is off\" }}}}{{{{ end }}}}", lookup(&unused)),
+    );
+    w.repo.write("templates/version.yaml", printing("version", &format!("(first {own}.spec.versions).name")));
+    w.commit("templates/default.yaml", printing("default", &format!("{own}.spec.conversion.strategy")));
+    w.sync(&[]).ok();
+    assert_eq!([w.value("version"), w.value("default")], ["v1", "None"]);
+    let version = w.kubectl(&["get", "crd", &format!("widgets.{}", w.group()), "-o=jsonpath={.spec.versions[*].name}"]);
+    assert_eq!(version, "v1");
+}
+
+#[test]
 fn a_chart_sees_the_kinds_that_the_rest_of_its_source_defines() {
     let w = world();
     let has = format!(".Capabilities.APIVersions.Has \"{}/v1\"", w.group());
