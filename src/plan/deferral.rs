@@ -5,6 +5,7 @@ use super::order::{self, Level};
 use super::prune::PruneCandidate;
 use super::step::{Change, Wait};
 use super::{Desired, Item, Step, room};
+use crate::model::document::Treatment;
 use crate::model::{ApiError, ApiErrorKind, ApiResource, GroupKind, ObjectId, Objector};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -154,6 +155,10 @@ pub fn not_served(desired: &Desired, discovery: &crate::model::Discovery) -> Api
     let group = &desired.id.group;
     let served: Vec<_> = discovery.versions(&kind).iter().map(|resource| resource.api_version()).collect();
     let is_group_absent = discovery.is_unavailable(group) || discovery.all().all(|resource| resource.group != *group);
+    let or_expand = match Treatment::of(&kind) {
+        Treatment::Run => "; with --expand, espalier runs such a document itself",
+        _ => "",
+    };
     let message = if discovery.is_unavailable(group) {
         format!("the cluster does not serve the API group {group} at the moment; check its APIService")
     } else if !served.is_empty() {
@@ -164,9 +169,9 @@ pub fn not_served(desired: &Desired, discovery: &crate::model::Discovery) -> Api
             served.join(" or ")
         )
     } else if !is_group_absent {
-        format!("the cluster has no kind {kind}; check the spelling, or add its CRD")
+        format!("the cluster has no kind {kind}; check the spelling, or add its CRD{or_expand}")
     } else {
-        format!("the cluster does not serve the API group {group}; check the apiVersion, or add its CRD")
+        format!("the cluster does not serve the API group {group}; check the apiVersion, or add its CRD{or_expand}")
     };
     ApiError {
         objector: is_group_absent.then_some(Objector::AbsentGroup),

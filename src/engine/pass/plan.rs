@@ -326,6 +326,7 @@ impl Planner<'_, '_> {
             self.plan.inspected_at = Some(Instant::now());
         }
         self.plan.candidates = candidates;
+        self.warn_if_pruning_lapses(base);
         let is_marked = |item: &Item| item.live.as_ref().is_some_and(|live| live.is_ours);
         if base.root.applied.is_none() && base.entries.is_empty() && self.plan.items.iter().any(is_marked) {
             let prune_context = self.plan.prune_context(self.input, self.op, base);
@@ -342,6 +343,19 @@ impl Planner<'_, '_> {
             preflight_all(self.op, &mut self.plan.items, autoscaled, &base.entries).await?;
         }
         Ok(())
+    }
+
+    /// The ledger remembers `keepObjects` but not a `prune: true` beside it, so flags that say neither keep more than the
+    /// Sync that they stand in for.
+    fn warn_if_pruning_lapses(&mut self, base: &Ledger) {
+        let policy = &self.op.ctx.policy;
+        let is_unsaid = policy.prune.is_none() && policy.keep_objects.is_none();
+        let keeps = self.plan.candidates.iter().any(|it| it.entry.role.is_desired());
+        if is_unsaid && keeps && base.root.settings.prunes() && !self.plan.settings.prunes() {
+            let warning =
+                "the last pass had `prune: true`, and would delete what this one keeps; --prune does the same";
+            self.plan.warnings.push(warning.into());
+        }
     }
 
     async fn plan_hooks(&mut self, base: &Ledger) -> Result<(), Stop> {

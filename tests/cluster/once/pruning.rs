@@ -235,3 +235,14 @@ fn an_object_that_moves_while_both_owners_run_keeps_no_mark_of_it() {
         }
     }
 }
+
+#[test]
+fn flags_that_keep_what_the_last_pass_would_prune_are_warned_of() {
+    let w = world();
+    anchor(&w).write("stale.yaml", config_map("stale", "1")).commit();
+    w.sync(&["--keep-objects", "--prune"]).ok();
+    w.diff(&[]).ok().never_says("--prune");
+    w.repo.remove("stale.yaml").commit();
+    w.diff(&[]).ok().says("the last pass had `prune: true`");
+    w.diff(&["--prune"]).exits(1).never_says("the last pass");
+}

@@ -61,6 +61,15 @@ fn a_misspelt_field_is_refused_where_no_dry_run_is_possible() {
 }
 
 #[test]
+fn a_document_of_flux_on_a_cluster_without_it_points_to_expand() {
+    let w = crate::private_world();
+    w.commit("a.yaml", manifest("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "apps"));
+    refusal(&w).says("--expand");
+    w.commit("a.yaml", widget(&w.group(), "a"));
+    refusal(&w).says("add its CRD").never_says("--expand");
+}
+
+#[test]
 fn an_object_declared_twice_names_both_places() {
     let w = world();
     w.repo.write("one.yaml", config_map("pears", "1"));
