@@ -92,8 +92,7 @@ impl Gateway {
         let named = |crd: &Value| Some((crd["metadata"]["name"].as_str()?.to_owned(), crd.to_string()));
         // Of two with one name, the first is applied.
         let crds: BTreeMap<_, _> = crds.iter().rev().filter_map(named).collect();
-        let known = &mut *locked(&self.shared.announced_crds);
-        let has_other_crds = !std::mem::replace(known, crds).keys().eq(known.keys());
+        let has_other_crds = std::mem::replace(&mut *locked(&self.shared.announced_crds), crds.clone()) != crds;
         std::mem::replace(&mut *locked(&self.shared.announced), kinds.clone()) != kinds || has_other_crds
     }
 

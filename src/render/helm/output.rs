@@ -31,7 +31,7 @@ pub fn read(files: &[(String, Vec<u8>)], copy: &Copy) -> Result<Part, SyncError>
         }
         all.warnings.extend(part.warnings);
     }
-    // Helm installs a chart's crds/ before those of its subcharts, so its copy of a CRD is the one that counts.
+    // Of two copies of a CRD the first counts, and as under Helm 3 that is the chart's own before a subchart's.
     all.manifests.sort_by_key(|it| if it.chart == Some(ChartPart::Crds) { depth(&it.position.file) } else { 0 });
     Ok(all)
 }

@@ -230,9 +230,10 @@ impl<'a> Renderer<'a> {
         version.map_or(Ok(false), |version| Ok(version.ok_or_else(unknown)?.starts_with(b"v3.")))
     }
 
-    /// What the `crds/` hold, down to this depth of subcharts, and in the order of their installation.
+    /// What the `crds/` hold, down to this depth of subcharts, and outermost first. Nothing if they are skipped.
     fn declared_crds(&self, deepest: usize) -> Vec<Manifest> {
-        let mut files: Vec<_> = self.survey.crd_files().filter(|(place, _)| depth(place) <= deepest).collect();
+        let counts = |place: &str| !self.flags.skips_crds && depth(place) <= deepest;
+        let mut files: Vec<_> = self.survey.crd_files().filter(|(place, _)| counts(place)).collect();
         files.sort_by_key(|(place, _)| depth(place));
         let locate = lines_of("");
         files.iter().filter_map(|(_, file)| objects::read(file, &locate).ok()).flat_map(|it| it.manifests).collect()

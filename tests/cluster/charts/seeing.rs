@@ -115,6 +115,15 @@ fn a_charts_own_copy_of_a_crd_wins_and_lookup_finds_none_of_a_subchart_that_is_o
 }
 
 #[test]
+fn lookup_finds_no_crd_that_is_skipped() {
+    let w = chart();
+    let found = format!(r#"lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "widgets.{}""#, w.group());
+    w.repo.write("crds/widget.yaml", widget_crd(&w.group(), &["v1"]));
+    w.commit("templates/guard.yaml", format!(r#"{{{{ if {found} }}}}{{{{ fail "it is skipped" }}}}{{{{ end }}}}"#));
+    w.sync_with(json!({"helm": {"crds": "skip"}})).ok().did("create", "app");
+}
+
+#[test]
 fn a_chart_sees_the_kinds_that_the_rest_of_its_source_defines() {
     let w = world();
     let has = format!(".Capabilities.APIVersions.Has \"{}/v1\"", w.group());
