@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::manifests::{Edit, manifest};
 use crate::server::{Reply, Server};
+use crate::wait::until;
 use crate::world::World;
 
 impl World {
@@ -26,8 +27,10 @@ impl World {
             (reference["name"], reference["uid"]) = (metadata["name"].clone(), metadata["uid"].clone());
             json!({"metadata": {"ownerReferences": [reference], "labels": owner["spec"]["template"]["metadata"]["labels"]}})
         };
+        // An agent writes workloads last, so a test may get here first.
+        until(&format!("the Deployment {name}"), || self.exists("deployments", name));
         let deployment = self.get("deployments", name);
-        let Value::Object(spec) = &deployment["spec"] else { panic!("there is no Deployment {name}") };
+        let spec = &deployment["spec"];
         let set = manifest("apps/v1", "ReplicaSet", &format!("{name}-1")).with(owned_by(&deployment));
         let set = self.create(
             "replicasets",
