@@ -104,7 +104,9 @@ async fn plan(args: Args, context: &Context) -> Result<Vec<Compared>, Vec<SyncEr
     if args.release.is_some() && loaded.chosen.iter().any(|sync| sync.spec.expand) {
         return Err(usage("--release cannot show a tree; compare with the release's commit by --against").into());
     }
-    let reports = previews(&loader, loaded, Options { release: args.release, ..args.pass.options() }, context).await;
+    let options =
+        Options { release: args.release, prunes_as_recorded: loader.config().is_none(), ..args.pass.options() };
+    let reports = previews(&loader, loaded, options, context).await;
     Ok(reports.into_iter().map(|report| Compared { is_quiet: view::is_quiet_child(&report), report }).collect())
 }
 

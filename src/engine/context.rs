@@ -93,6 +93,9 @@ pub struct Options {
     pub release: Option<u64>,
     /// Preview the source, though a pin or a fallback keeps the Sync at an earlier release.
     pub ignores_rollbacks: bool,
+    /// Preview with the last pass's `prune`, if the Sync sets neither that nor `keepObjects`. For flags, which only stand
+    /// in for the Sync that an agent or a CI job runs.
+    pub prunes_as_recorded: bool,
     /// Give a preview's rejected objects and held deletions a diff too.
     pub shows_all_diffs: bool,
     /// How long to wait for an operator's finalizers, for a caller that will come back anyway.
