@@ -39,6 +39,8 @@ pub fn by_kind<'a>(objects: impl Iterator<Item = (usize, &'a ObjectId, &'a Arc<A
     kinds.into_iter().map(|(resource, members)| Kind { resource: resource.clone(), members }).collect()
 }
 
+/// How many whole objects of a kind a single pass takes in one reply. Pages would come from etcd, which is slower.
+const WHOLE_AT_ONCE: usize = 5000;
 /// How long a survey stands in for a list.
 const SURVEY_LIFE: Duration = Duration::from_secs(2);
 
@@ -139,12 +141,12 @@ async fn list_live_of_kind(
         |meta: &Meta, whole: Option<&Live>| kind.find(meta).map(|at| (at, op.live_state(&objects[at], meta, whole)));
     // A wait must not rely on the server's cache, which may lag.
     let cached = !op.ctx.policy.awaits_health();
-    // Health needs the status, so list whole objects. The cache would send them all in one page.
+    // The cache sends all objects in one page, and a daemon must not hold so many.
+    let most = if op.ctx.options.keeps_manifests { Query::PAGE } else { WHOLE_AT_ONCE };
+    // Health needs the status, so list whole objects.
     if kind.members.values().any(|&at| objects[at].has_health_check) {
-        op.list_kind(kind, cached && kind.members.len() <= Query::PAGE, |live: Live| {
-            live_state(&live.metadata, Some(&live))
-        })
-        .await
+        op.list_kind(kind, cached && kind.members.len() <= most, |live: Live| live_state(&live.metadata, Some(&live)))
+            .await
     } else {
         op.list_kind(kind, cached, |partial: Partial| live_state(&partial.metadata, None)).await
     }
