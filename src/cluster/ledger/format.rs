@@ -19,6 +19,8 @@ const PIECE_ENTRIES: usize = 512;
 const MAX_AMENDMENTS: usize = 32;
 /// The bytes of name, path and images that count as one entry.
 const ENTRY_TEXT: usize = 1024;
+/// Less JSON than this is sent sooner than it is compressed, so its gzip holds it as it is.
+const WORTH_COMPRESSING: usize = 8 << 10;
 
 pub type Rows = Vec<(ObjectId, Entry)>;
 
@@ -54,13 +56,19 @@ pub enum Unreadable {
 
 pub fn encode(content: &impl Serialize) -> std::io::Result<Vec<u8>> {
     // Setting up a compressor costs several times as much as compressing a small ledger, so they are kept: at most one
-    // for each of the runtime's few threads.
-    static SPARES: Mutex<Vec<ZlibEncoder<Vec<u8>>>> = Mutex::new(Vec::new());
-    let new = || ZlibEncoder::new_with_compress(Vec::new(), Compress::new_gzip(Compression::fast(), 15));
-    let mut zipper = locked(&SPARES).pop().unwrap_or_else(new);
-    zipper.write_all(&serde_json::to_vec(content)?)?;
+    // of each level for each of the runtime's few threads.
+    static SPARES: [Mutex<Vec<ZlibEncoder<Vec<u8>>>>; 2] = [const { Mutex::new(Vec::new()) }; 2];
+    let mut json = Vec::with_capacity(WORTH_COMPRESSING);
+    serde_json::to_writer(&mut json, content)?;
+    let (level, spares) = match json.len() {
+        ..WORTH_COMPRESSING => (Compression::none(), &SPARES[0]),
+        _ => (Compression::fast(), &SPARES[1]),
+    };
+    let new = || ZlibEncoder::new_with_compress(Vec::new(), Compress::new_gzip(level, 15));
+    let mut zipper = locked(spares).pop().unwrap_or_else(new);
+    zipper.write_all(&json)?;
     let zipped = zipper.reset(Vec::new())?;
-    locked(&SPARES).push(zipper);
+    locked(spares).push(zipper);
     Ok(zipped)
 }
 
@@ -172,9 +180,19 @@ mod tests {
     }
 
     #[test]
+    fn small_and_large_ledgers_come_back_whole_and_only_large_ones_shrink() {
+        for (entries, shrinks) in [(1, false), (500, true), (2, false), (400, true)] {
+            let original = head(entries);
+            let stored = encode(&original).unwrap();
+            assert_eq!(stored.len() < serde_json::to_vec(&original).unwrap().len(), shrinks);
+            assert_eq!(decode_head(&stored).unwrap().entries, original.entries);
+        }
+    }
+
+    #[test]
     fn damage_is_noticed_or_harmless() {
         let rounds = std::env::var("ESPALIER_TEST_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
-        let original = head(20);
+        let original = head(100);
         let mut dice = fastrand::Rng::with_seed(1);
         let stored = encode(&original).unwrap();
         let json = serde_json::to_vec(&original).unwrap();
