@@ -32,6 +32,11 @@ pub trait Tree: Send + Sync {
     fn is_foreign(&self, _path: &str) -> bool {
         false
     }
+
+    /// The same files, as far as a few quick looks into memory show them. Its calls never block, and fail for the rest.
+    fn in_memory(&self) -> Option<Box<dyn Tree>> {
+        None
+    }
 }
 
 /// The tree of a Sync that has only a chart.

@@ -108,11 +108,24 @@ pub fn render(
 
 /// Whether rendering `path` would read just what the render that gave `inputs` did. Blocks.
 pub fn has_inputs(tree: &dyn Tree, path: &str, options: &Options, inputs: &RenderInputs, deadline: Instant) -> bool {
-    let digest = || {
-        let (path, _, options) = begin(tree, path, options).ok()?;
-        digest_of_inputs(&path, recorder::digest(tree, &inputs.paths)?, &options, inputs.runs_kustomize, deadline)
-    };
-    digest() == Some(inputs.digest)
+    compare_inputs(tree, path, options, inputs, deadline) == Some(true)
+}
+
+/// Like `has_inputs`, but never blocks. Returns `None` if what is in memory does not tell.
+pub fn has_inputs_in_memory(tree: &dyn Tree, path: &str, options: &Options, inputs: &RenderInputs) -> Option<bool> {
+    compare_inputs(&*tree.in_memory()?, path, options, inputs, Instant::now())
+}
+
+fn compare_inputs(
+    tree: &dyn Tree,
+    path: &str,
+    options: &Options,
+    inputs: &RenderInputs,
+    deadline: Instant,
+) -> Option<bool> {
+    let (path, _, options) = begin(tree, path, options).ok()?;
+    let files = recorder::digest(tree, &inputs.paths)?;
+    Some(digest_of_inputs(&path, files, &options, inputs.runs_kustomize, deadline)? == inputs.digest)
 }
 
 /// Helm's version is no input, since a chart's output is stored until the chart changes.

@@ -3,7 +3,7 @@
 use super::failure;
 use super::scratch::Scratch;
 use crate::model::{Code, SyncError, limits};
-use crate::network::locked;
+use crate::network::{Deadline, locked};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -40,16 +40,20 @@ impl Program {
         Some(program)
     }
 
-    /// What the program prints for `args`, or `Some(None)` if it fails. It is asked again only once its file has changed.
-    /// Returns `None` if there is no such program.
+    /// What the program prints for `args`, or `Some(None)` if it fails. It is asked again only once its file has changed,
+    /// and never past the deadline. Returns `None` if there is no such program.
     pub fn version(name: &'static str, args: &[&str], deadline: Instant) -> Option<Option<Vec<u8>>> {
         type Known = Option<((PathBuf, u64, Option<SystemTime>), Vec<u8>)>;
         static VERSIONS: Mutex<BTreeMap<&str, Arc<Mutex<Known>>>> = Mutex::new(BTreeMap::new());
         let (file, metadata) = locate(name)?;
         let stamp = (file, metadata.len(), metadata.modified().ok());
         let known = locked(&VERSIONS).entry(name).or_default().clone();
-        let mut known = locked(&known);
+        let limit = Deadline::until(deadline);
+        let Ok(mut known) = limit.lock(&known) else { return Some(None) };
         if known.as_ref().is_none_or(|(of, _)| *of != stamp) {
+            if limit.is_spent() {
+                return Some(None);
+            }
             let ask = |scratch| Self::find(name, &scratch)?.args(args).run("its version", deadline).ok()?.ok();
             *known = Scratch::new(false).ok().and_then(ask).map(|version| (stamp, version));
         }
@@ -247,6 +251,15 @@ mod tests {
     fn a_program_is_stopped_at_the_deadline() {
         let problem = shell("sleep 100; echo", Duration::from_millis(100)).unwrap_err();
         assert_eq!(problem, SyncError::new(Code::Timeout, "timed out waiting for sh to finish with apps"));
+    }
+
+    #[test]
+    fn past_the_deadline_only_a_known_version_is_told() {
+        let version = |time| Program::version("echo", &["v1"], Instant::now() + time);
+        assert_eq!(version(Duration::ZERO), Some(None));
+        for time in [Duration::from_secs(60), Duration::ZERO] {
+            assert_eq!(version(time), Some(Some(b"v1\n".into())));
+        }
     }
 
     #[test]

@@ -12,6 +12,7 @@ use crate::network::FetchPolicy;
 use crate::plan::redaction::Redacted;
 use crate::render::{self, Layout, Options, Values, Variable};
 use crate::source::{Request, Source};
+use futures::future::OptionFuture;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -23,13 +24,21 @@ pub struct Inputs {
     pub reader: Option<Reader>,
     /// Each Secret and ConfigMap as first read.
     read: Mutex<HashMap<ObjectId, Option<SecretData>>>,
-    pub location: Mutex<Option<Location>>,
+    opened: Mutex<Option<Opened>>,
     /// Whether the spec has a release's settings, which name the chart that it had.
     pub is_recorded: bool,
     /// Whether what needs a key or a cluster becomes a placeholder.
     has_placeholders: bool,
     /// The references that could not be read, by name.
     unread: Mutex<BTreeMap<String, Unread>>,
+}
+
+/// The source as last opened.
+struct Opened {
+    /// The credentials and the signers.
+    keys: [Option<SecretData>; 2],
+    source: Arc<Source>,
+    location: Location,
 }
 
 impl Inputs {
@@ -39,7 +48,7 @@ impl Inputs {
             scoped,
             reader,
             read: Mutex::default(),
-            location: Mutex::default(),
+            opened: Mutex::default(),
             is_recorded: false,
             has_placeholders,
             unread: Mutex::default(),
@@ -177,19 +186,30 @@ impl Inputs {
         Ok(None)
     }
 
-    pub async fn source(&self) -> Result<Source, SyncError> {
-        let mut spec = self.scoped.sync.spec.source.clone();
+    /// A Git repository is opened once for each set of keys.
+    pub async fn source(&self) -> Result<Arc<Source>, SyncError> {
+        let spec = &self.scoped.sync.spec.source;
         let signers = self.signers(spec.verify.as_ref()).await?;
+        let keys = [self.source_credentials().await?, signers];
+        if let Some(opened) = locked(&self.opened).as_ref().filter(|it| it.keys == keys && it.source.is_repository()) {
+            return Ok(opened.source.clone());
+        }
+        let [credentials, signers] = keys.clone();
+        let mut spec = spec.clone();
         spec.verify.take_if(|_| self.has_placeholders && signers.is_none());
-        let opened = self.resolver.0.sources.open(Request {
-            spec,
-            credentials: self.source_credentials().await?,
-            signers,
-            tenant: self.scoped.fetcher(),
-        });
-        let source = opened.map_err(|problem| self.masked(problem))?;
-        *locked(&self.location) = Some(source.location());
+        let request = Request { spec, credentials, signers, tenant: self.scoped.fetcher() };
+        let source = Arc::new(self.resolver.0.sources.open(request).map_err(|problem| self.masked(problem))?);
+        *locked(&self.opened) = Some(Opened { keys, location: source.location(), source: source.clone() });
         Ok(source)
+    }
+
+    /// What `source` has last returned.
+    pub fn opened(&self) -> Option<Arc<Source>> {
+        locked(&self.opened).as_ref().map(|it| it.source.clone())
+    }
+
+    pub fn location(&self) -> Option<Location> {
+        locked(&self.opened).as_ref().map(|it| it.location.clone())
     }
 
     pub async fn options(&self) -> Result<Options, SyncError> {
@@ -266,7 +286,7 @@ impl Inputs {
     async fn values(&self, from: &ValuesFrom, key: Option<&str>) -> Result<Vec<(String, Values)>, SyncError> {
         let Some(id) = named_by(&self.scoped.sync, from) else { return Ok(Vec::new()) };
         let ObjectId { kind, name, .. } = &id;
-        let keys = match self.object(&id).await {
+        let keys = match Box::pin(self.object(&id)).await {
             Ok(Some(keys)) => keys,
             Ok(None) | Err(_) if self.has_placeholders => {
                 self.note(
@@ -278,7 +298,7 @@ impl Inputs {
                 [(key.to_owned(), placeholder::text(format!("{id} {key}")).into())].into_iter().collect()
             }
             Ok(None) if from.optional => return Ok(Vec::new()),
-            Err(_) if from.optional && self.has_no_cluster().await => return Ok(Vec::new()),
+            Err(_) if from.optional && Box::pin(self.has_no_cluster()).await => return Ok(Vec::new()),
             Ok(None) => return Err(references::absent(&id)),
             Err(problem) => return Err(problem),
         };
@@ -297,18 +317,21 @@ impl Inputs {
     }
 
     async fn keys(&self, reference: Option<&KeysRef>) -> Result<Option<SecretData>, SyncError> {
+        OptionFuture::from(reference.map(|reference| Box::pin(self.read_keys(reference)))).await.transpose()
+    }
+
+    async fn read_keys(&self, reference: &KeysRef) -> Result<SecretData, SyncError> {
         match reference {
-            None => Ok(None),
-            Some(KeysRef { dir: None, secret_ref: Some(secret) }) => {
+            KeysRef { dir: None, secret_ref: Some(secret) } => {
                 let id = references::id_of(&self.scoped.sync, "Secret", secret);
                 let keys = match self.object(&id).await? {
                     // The tree has the Secret only encrypted, as when it holds the very key that opens it.
                     Some(keys) if placeholder::is_among(&keys) => self.live(&id).await?,
                     keys => keys,
                 };
-                keys.ok_or_else(|| references::absent(&id)).map(Some)
+                keys.ok_or_else(|| references::absent(&id))
             }
-            Some(reference) => self.resolver.keys(&self.scoped, reference).await.map(Some),
+            reference => self.resolver.keys(&self.scoped, reference).await,
         }
     }
 

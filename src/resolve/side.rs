@@ -144,7 +144,7 @@ impl Side {
     pub async fn checkout(
         &self,
         sync: &Sync,
-        remote: impl Future<Output = Result<Source, SyncError>>,
+        remote: impl Future<Output = Result<Arc<Source>, SyncError>>,
         deadline: Instant,
     ) -> Result<Checkout, SyncError> {
         let subjects = &self.subjects;

@@ -8,7 +8,6 @@ use super::shaping::shapes_a_tree;
 use super::{ScopedSync, SyncResolver};
 use crate::api::generation::Generation;
 use crate::api::sync::Sync;
-use crate::cluster::locked;
 use crate::engine::{Artifact, ArtifactFuture, ManifestSource, Rendering};
 use crate::model::chart::ChartHistory;
 use crate::model::release::RenderSettings;
@@ -118,10 +117,7 @@ impl Single for SyncSource {
     }
 
     async fn step_back(&self, offered: &Revision, applied: &Revision) -> Option<String> {
-        if !crate::source::may_step_back(&self.sync().spec.source) {
-            return None;
-        }
-        let why = self.0.source().await.ok()?.why_older(offered, applied).await?;
+        let why = self.0.opened()?.why_older(offered, applied).await?;
         Some(self.0.secrets().mask(&why))
     }
 
@@ -134,7 +130,7 @@ impl ManifestSource for SyncSource {
     fn location(&self) -> Option<Location> {
         let repository = self.0.only_chart().and_then(|_| key_of(&self.0.scoped.sync.spec));
         let of_chart = repository.map(|repository| Location { repository, path: String::new() });
-        of_chart.or_else(|| locked(&self.0.location).clone())
+        of_chart.or_else(|| self.0.location())
     }
 
     fn settings(&self) -> Option<RenderSettings> {
@@ -235,6 +231,10 @@ impl Artifact for SyncArtifact {
         async move {
             let Some(options) = self.options().await.ok().filter(|it| it.records_inputs) else { return false };
             let Checkout { tree, path, .. } = self.checkout.clone();
+            // One push asks this of every Sync, and the way to another thread costs more than the answer.
+            if let Some(answer) = render::has_inputs_in_memory(&*tree, &path, &options, &record.inputs) {
+                return answer;
+            }
             let _turn = RENDERS.acquire().await;
             let compare = move || render::has_inputs(&*tree, &path, &options, &record.inputs, deadline);
             tokio::task::spawn_blocking(compare).await.unwrap_or(false)

@@ -98,11 +98,6 @@ pub fn repository_and_ref(source: &SourceSpec) -> Option<(String, String)> {
     Some((repository_key(source.repo.as_deref()?), source.followed()?))
 }
 
-/// Whether [`Source::why_older`] can find anything: a ref says itself which commit is wanted.
-pub fn may_step_back(source: &SourceSpec) -> bool {
-    source.dir.is_some() || source.semver.is_some()
-}
-
 pub fn is_local(url: &str) -> bool {
     !is_artifact(url) && matches!(Address::parse(url), Ok(Address::Local(_)))
 }
@@ -161,6 +156,10 @@ impl Sources {
 }
 
 impl Source {
+    pub fn is_repository(&self) -> bool {
+        matches!(self.kind, Kind::Repository { .. })
+    }
+
     pub fn location(&self) -> Location {
         match &self.kind {
             Kind::Repository { origin, .. } => {

@@ -97,9 +97,14 @@ impl Objects {
         self.with(|repository| repository.odb()?.read(id).map(|object| (object.kind(), object.data().to_vec())))
     }
 
+    /// The folder, if it has been read lately.
+    pub fn remembered(&self, id: Oid) -> Option<Arc<Entries>> {
+        locked(&self.folders).1.get(&id).cloned()
+    }
+
     pub fn folder(&self, id: Oid) -> Result<Arc<Entries>, Error> {
-        if let Some(entries) = locked(&self.folders).1.get(&id) {
-            return Ok(entries.clone());
+        if let Some(entries) = self.remembered(id) {
+            return Ok(entries);
         }
         let entries = Arc::new(self.with(|repository| entries_of(&repository.find_tree(id)?))?);
         let (count, folders) = &mut *locked(&self.folders);

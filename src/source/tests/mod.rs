@@ -2,6 +2,7 @@
 
 mod caching;
 mod folders;
+mod memory;
 mod refs;
 mod sharing;
 mod tenants;

@@ -15,7 +15,7 @@ async fn as_tenant(
 }
 
 /// Commits a submodule `vendor`, at a new commit of the repository `library`.
-fn add_submodule(scene: &Scene, url: &str) {
+pub fn add_submodule(scene: &Scene, url: &str) {
     let commit = Repo::init(&scene.home.path().join("library")).write("b", "from the library").commit();
     scene.repo.write(".gitmodules", format!("[submodule \"v\"]\n\tpath = vendor\n\turl = {url}\n"));
     std::fs::create_dir_all(scene.repo.path.join("vendor")).unwrap();

@@ -301,3 +301,43 @@ fn a_tree_builds_only_the_children_that_changed_or_that_have_a_value_for_another
         .commit();
     assert_eq!((builds(&["sync", "--once"]).0, w.value("user")), (3, "new".into()));
 }
+
+#[test]
+fn a_daemon_builds_what_a_commit_changes_and_records_the_commit_for_all() {
+    let w = world();
+    let renders = Renders::new(&w);
+    let names: Vec<_> = (0..6).map(|n| format!("o{n}")).collect();
+    let patch = |value: &str| config_map("b", value);
+    for name in &names {
+        let (file, overlay) = overlay(name);
+        w.repo.write(&file, overlay.with(json!({"patches": [{"path": "patch.yaml"}]})));
+        w.repo.write(&format!("{name}/patch.yaml"), patch("0"));
+    }
+    // Only the disk says where a link leads, so this one is compared on another thread.
+    w.repo.remove("o0/patch.yaml").write("o0/real.yaml", patch("0"));
+    std::os::unix::fs::symlink("real.yaml", w.repo.path.join("o0/patch.yaml")).unwrap();
+    base(&w).commit();
+    let config = w.config(names.iter().map(|name| of_folder(&w, name, json!({}))).collect::<Vec<_>>());
+    let daemon = w.daemon(&["--config", &config]);
+    let builds = || {
+        names.iter().for_each(|name| _ = daemon.settle(name, "succeeded"));
+        renders.take()
+    };
+    builds();
+    let seed = seed();
+    let mut steps = [0, 1, 1, 2, 3, 4];
+    fastrand::Rng::with_seed(seed).shuffle(&mut steps);
+    for (number, step) in steps.into_iter().enumerate() {
+        let value = &format!("v{number}");
+        let base = [config_map("a", value), config_map("b", "1"), deployment("web", 1, "app:1")];
+        let (_, expected, changed) = match step {
+            0 => (w.commit("o0/real.yaml", patch(value)), 1, Some("o0-b")),
+            1 => (w.commit("o1/patch.yaml", patch(value)), 1, Some("o1-b")),
+            2 => (w.commit("base/all.yaml", base), names.len(), Some("o5-a")),
+            3 => (w.commit("elsewhere/a.yaml", patch(value)), 0, None),
+            _ => (w.commit("README.md", value.as_str()), 0, None),
+        };
+        assert_eq!(builds(), expected, "seed {seed}, step {step}");
+        assert!(changed.is_none_or(|name| w.value(name) == *value), "seed {seed}, step {step}");
+    }
+}
