@@ -26,7 +26,7 @@ impl Cluster {
             return Ok(discovery.clone());
         }
         let asked = Instant::now();
-        let apis = self.apis().await.map_err(|refusal| match refusal.why {
+        let apis = Box::pin(self.apis()).await.map_err(|refusal| match refusal.why {
             ApiErrorKind::Unreachable => SyncError::new(crate::model::Code::Cluster, refusal.message),
             _ => refusal.problem("cannot learn which kinds the cluster serves (Kubernetes 1.30 or later is needed)"),
         })?;

@@ -71,7 +71,8 @@ impl Cluster {
             // A first try is given up early, since a stalled connection is likelier than so slow a server.
             let max_wait = Duration::from_secs(15 << timeouts.min(2));
             let started = Instant::now();
-            let (refusal, retry_after) = match self.attempt(&session, call, max_wait).await {
+            // Boxed, or every future that may make a request would keep room for one.
+            let (refusal, retry_after) = match Box::pin(self.attempt(&session, call, max_wait)).await {
                 Ok(reply) => return Ok(reply),
                 Err(refused) => refused,
             };

@@ -161,7 +161,7 @@ impl Slot {
         self.permit.send_replace(Some(aside));
         tokio::time::sleep(ASIDE_TIME).await;
         // Queueing again spares the server a burst of writes, but must not use up the pass's time.
-        if let Ok(permit) = timeout(STALL / 2, self.lanes.common.clone().acquire_owned()).await {
+        if let Ok(permit) = timeout(STALL / 2, self.lane.clone().acquire_owned()).await {
             self.permit.send_replace(permit.ok());
         }
     }

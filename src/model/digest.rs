@@ -1,12 +1,12 @@
 //! Short SHA-256 digests, for telling whether something changed.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 use std::fmt;
 
 /// The first 128 bits of a SHA-256.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Digest(#[serde(with = "hex")] [u8; 16]);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+pub struct Digest(#[serde(deserialize_with = "hex::deserialize")] [u8; 16]);
 
 impl Digest {
     /// Each part is prefixed with its length, so that moving a byte between parts changes the result.
@@ -27,7 +27,9 @@ impl Digest {
 
     /// The first `digits` hexadecimal digits, at most 32.
     pub fn short(self, digits: usize) -> String {
-        self.to_string().chars().take(digits).collect()
+        let mut text = self.to_string();
+        text.truncate(digits);
+        text
     }
 }
 
@@ -39,6 +41,14 @@ impl AsRef<[u8]> for Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
+        let mut digits = [0; 32];
+        hex::encode_to_slice(self.0, &mut digits).map_err(|_| fmt::Error)?;
+        f.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }

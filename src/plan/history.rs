@@ -37,7 +37,9 @@ pub fn is_released(history: &[Release], draft: &Release, changes_objects: bool) 
 pub fn note(root: &mut LedgerRoot, seen: Seen) {
     let Seen { mut release, changes_objects, health_before, was_unwell, soaks, began_with } = seen;
     let history = &mut root.history;
-    if !is_released(history, &release, changes_objects) {
+    let is_new = !is_released(history, &release, changes_objects);
+    let may_grow = is_new || history.last().is_some_and(|last| last.settings != release.settings);
+    if is_new {
         release.number = history.last().map_or(1, |last| last.number.saturating_add(1));
         if let Some(last) = history.last_mut().filter(|last| last.applied) {
             last.healthy = last.healthy.max(health_before);
@@ -94,7 +96,9 @@ pub fn note(root: &mut LedgerRoot, seen: Seen) {
     if soaks && release.applied {
         soak::observe(root, root.newest_release(), release.healthy == Some(true), release.at);
     }
-    trim(root);
+    if may_grow {
+        trim(root);
+    }
 }
 
 /// Whether `verdicts` show a release as healthy or as failed. Returns `None` while it is still progressing.

@@ -71,7 +71,7 @@ impl Applier<'_, '_> {
             self.op.ctx.tell(Progress::Writing { objects: writes });
             self.done.is_writing = writes > 0 && self.plan.due_hooks(Phase::PreSync).is_empty();
             self.record_progress().await?;
-            self.write_in_order().await?;
+            Box::pin(self.write_in_order()).await?;
         }
         self.plan.stop_if_failed()?;
         self.prune().await?;
@@ -82,7 +82,7 @@ impl Applier<'_, '_> {
             Box::pin(self.await_health()).await?;
         }
         if self.done.has_waited {
-            self.prune_after_rollout().await?;
+            Box::pin(self.prune_after_rollout()).await?;
         }
         Ok(())
     }
@@ -198,10 +198,10 @@ impl Applier<'_, '_> {
             }
             delete::in_stages(self.op, self.session, &mut candidates, &prune_context, max_wait, &HashSet::new()).await
         };
-        let pruned = pruned.await;
+        let pruned = Box::pin(pruned).await;
         self.plan.candidates = candidates;
         let autoscaled = self.plan.forget_autoscalers(self.op, PruneAction::is_deleted);
-        pruned.and(self.restore_endpoints().await).and(self.revisit(autoscaled).await)
+        pruned.and(Box::pin(self.restore_endpoints()).await).and(Box::pin(self.revisit(autoscaled)).await)
     }
 
     /// Prunes the ConfigMaps and Secrets whose rollout has ended while this pass waited.

@@ -61,7 +61,7 @@ impl Reader<'_, '_> {
             let ledger = async {
                 match ctx.cache.ledger_as_watched().filter(|_| trusts_watches) {
                     Some(stored) => Ok(stored),
-                    None => session.store().load_with_others(Some(&session.stored)).await,
+                    None => Box::pin(session.store().load_with_others(Some(&session.stored))).await,
                 }
             };
             let state = async { tokio::join!(ledger, op.cached_discovery()) };

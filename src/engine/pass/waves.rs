@@ -278,9 +278,6 @@ impl Applier<'_, '_> {
     }
 
     async fn run_hooks(&mut self, phase: Phase, due: &[Arc<Desired>]) -> Result<(), Stop> {
-        if due.is_empty() {
-            return Ok(());
-        }
         // After a long outage, the hooks that have yet to start get their full time.
         let attempt = self.input.base.as_ref().and_then(|base| base.root.attempt.as_ref());
         let is_resumed = phase != Phase::SyncFail && attempt.is_some_and(|it| Utc::now() < it.at + RESUMED_WITHIN);
@@ -293,12 +290,16 @@ impl Applier<'_, '_> {
 
     pub(super) async fn run_phase(&mut self, phase: Phase) -> Result<(), Stop> {
         let due = self.hooks_of(phase);
+        if due.is_empty() { Ok(()) } else { Box::pin(self.run_due(phase, due)).await }
+    }
+
+    async fn run_due(&mut self, phase: Phase, due: Vec<Arc<Desired>>) -> Result<(), Stop> {
         // A chart's workload may need its post hook in order to start.
         if phase == Phase::PostSync && due.iter().any(|hook| self.op.ctx.policy.wait || !hook.is_chart_hook()) {
             self.await_items(self.plan.select(|item, _| item.is_applied()), Vec::new(), "the objects to be healthy")
                 .await?;
         }
-        if phase == Phase::PostSync && !due.is_empty() {
+        if phase == Phase::PostSync {
             self.await_children(crate::plan::documents::AFTER_THE_WAVES).await?;
             // Record first, so that `status` shows the objects as applied while the hooks run.
             self.record_progress().await?;
