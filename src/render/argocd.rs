@@ -8,6 +8,9 @@ use crate::compat::overrides::{self, Environment};
 use crate::model::tree::{Node, Tree};
 use crate::model::{SyncError, yaml};
 
+/// How the name of a file starts that holds settings, and no manifest.
+pub const OVERRIDE_FILE: &str = ".argocd-source";
+
 /// `options` as the folder's `.argocd-source` files change them, and with the revision filled in.
 pub fn options(tree: &dyn Tree, start: &Real, options: &Options) -> Result<Options, SyncError> {
     let mut own = OtherSource {
@@ -39,7 +42,7 @@ pub fn options(tree: &dyn Tree, start: &Real, options: &Options) -> Result<Optio
 /// The file for every Application, and then the one for this.
 fn override_files(tree: &dyn Tree, folder: &str, options: &Options) -> Result<Vec<String>, SyncError> {
     let find = |end: &str| {
-        let found = paths::resolve(tree, &paths::join(folder, &format!(".argocd-source{end}.yaml")));
+        let found = paths::resolve(tree, &paths::join(folder, &format!("{OVERRIDE_FILE}{end}.yaml")));
         found.map(|found| found.filter(|real| !real.is_folder).map(|real| real.path))
     };
     let name = &options.release_name;

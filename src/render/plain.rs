@@ -1,5 +1,6 @@
 //! Renders one manifest file, decrypting it first if SOPS has encrypted it.
 
+use super::argocd::OVERRIDE_FILE;
 use super::objects::{self, Stop};
 use super::{Layout, Part, RenderContext, failure, lines_of, paths, sops};
 use crate::model::yaml;
@@ -23,6 +24,9 @@ pub fn render(ctx: &RenderContext, file: &str) -> Result<Arc<Part>, SyncError> {
         let layout = ctx.options.layout;
         let mut part = read(file, &content, decrypt, layout)?;
         part.manifests.retain(|manifest| !layout.skips_object(manifest));
+        if layout.is_argo() && paths::split(file).1.starts_with(OVERRIDE_FILE) {
+            part.skipped.clear();
+        }
         Ok(Part { secrets, unread, encrypted, ..part })
     })
 }

@@ -58,6 +58,13 @@ fn the_override_file_of_the_application_wins_over_that_for_all() {
 }
 
 #[test]
+fn an_override_file_is_not_warned_of_as_a_skipped_document() {
+    let files = folder(&[("app/.argocd-source.yaml", "directory: {recurse: true}")]);
+    let rendered = files.render("app", &laid_out(json!({"readAs": "argocd"})), &Cache::default()).unwrap();
+    assert_eq!((names(&rendered).len(), rendered.warnings), (5, Vec::new()));
+}
+
+#[test]
 fn what_an_override_file_cannot_have_is_refused_by_name() {
     for (content, words) in [
         ("plugin: {}", "plugin: no plugins"),
