@@ -11,7 +11,7 @@ use crate::api::sync::Sync;
 use crate::cluster::ledger::Store;
 use crate::daemon::SYNCS_AT_ONCE;
 use crate::engine::{self, ChangeDetection, Options, SyncContext};
-use crate::model::{Outcome, Owner, Report, SyncError, SyncReport};
+use crate::model::{Action, Outcome, Owner, Report, SyncError, SyncReport};
 use crate::ops::rollback;
 use crate::resolve::compare::{Compared, Comparison};
 use crate::resolve::{ScopedSync, tree};
@@ -104,10 +104,30 @@ async fn plan(args: Args, context: &Context) -> Result<Vec<Compared>, Vec<SyncEr
     if args.release.is_some() && loaded.chosen.iter().any(|sync| sync.spec.expand) {
         return Err(usage("--release cannot show a tree; compare with the release's commit by --against").into());
     }
-    let options =
-        Options { release: args.release, prunes_as_recorded: loader.config().is_none(), ..args.pass.options() };
-    let reports = previews(&loader, loaded, options, context).await;
+    let options = Options { release: args.release, ..args.pass.options() };
+    let of_flags = loaded.chosen.first().filter(|_| loader.config().is_none() && args.release.is_none()).cloned();
+    let mut reports = previews(&loader, loaded, options.clone(), context).await;
+    if let Some(sync) = of_flags.filter(|_| reports.iter().any(|report| report.count(Action::Keep) > 0))
+        && is_pruned_by_its_resource(&sync, context).await
+    {
+        let mut sync = Sync::clone(&sync);
+        sync.spec.prune = Some(true);
+        let warning = format!("the Sync resource {} has `prune: true`, so this is shown as with --prune", sync.owner());
+        let syncs = vec![Arc::new(sync)];
+        reports = previews(&loader, Loaded { chosen: syncs.clone(), known_syncs: syncs }, options, context).await;
+        reports.iter_mut().take(1).for_each(|report| report.warnings.push(warning.clone()));
+    }
     Ok(reports.into_iter().map(|report| Compared { is_quiet: view::is_quiet_child(&report), report }).collect())
+}
+
+/// The ledger carries `keepObjects` over to a pass that says nothing, but not a `prune: true` beside it. So flags would
+/// show as kept what the agent is about to delete. If the resource cannot be read, the pass's own warning stands.
+async fn is_pruned_by_its_resource(sync: &Sync, context: &Context) -> bool {
+    if sync.spec.prune.is_some() || sync.spec.keep_objects.is_some() {
+        return false;
+    }
+    let Ok((cluster, _)) = context.connect().await else { return false };
+    matches!(cluster.sync_resource(&sync.owner()).await, Ok(Some(live)) if live.value()["spec"]["prune"] == true)
 }
 
 /// What a pass of each chosen Sync, and of each of their children, would do.

@@ -12,7 +12,7 @@ use crate::cluster::Cluster;
 use crate::compat::migration::{Reason, STOPPED, tool_of};
 use crate::engine::{ChangeDetection, Options};
 use crate::model::error::first_few;
-use crate::model::{Action, GroupKind, Live, Outcome, Owner, Report, SyncError, SyncReport};
+use crate::model::{Action, Live, Outcome, Owner, Report, SyncError, SyncReport};
 use crate::ops::migration::{Stop, Survey, Undo, resume_all, stopped_roots, why_left};
 use crate::resolve::{SyncResolver, config, tree};
 use clap::builder::{PossibleValuesParser, TypedValueParser as _};
@@ -102,7 +102,7 @@ impl Args {
         let name = self.name().ok_or_else(|| usage("no root is named; give the name of its Sync"))?;
         let (cluster, namespace) = context.connect().await?;
         let owner = Owner::sync(&namespace, name);
-        let Some(live) = resource(&cluster, &owner).await? else {
+        let Some(live) = cluster.sync_resource(&owner).await? else {
             return Err(
                 usage(format!("there is no Sync resource {owner}, and no ledger holds a source; {advice}")).into()
             );
@@ -122,13 +122,6 @@ impl Args {
         }
         Ok(!self.dry_run)
     }
-}
-
-async fn resource(cluster: &Cluster, owner: &Owner) -> Result<Option<Live>, SyncError> {
-    let discovery = cluster.discovery().await?;
-    let Some(syncs) = discovery.versions(&GroupKind::new("espalier.dev", "Sync")).first() else { return Ok(None) };
-    let read = cluster.get::<Live>(syncs, &owner.namespace, &owner.name).await;
-    read.map_err(|refusal| refusal.problem(format_args!("cannot read the Sync resource {owner}")))
 }
 
 async fn migrate(args: &Args, resolver: &SyncResolver, context: &Context) -> Result<Exit, Failure> {
@@ -292,7 +285,7 @@ async fn undo(args: &Args, resolver: &SyncResolver, context: &Context) -> Result
     let (cluster, owner) = root_to_undo(args, resolver, context).await?;
     // An agent's finalizer shows that it serves the resource. Nothing shows a daemon that reads a config.
     let is_enforced = |live: &Live| !live.metadata.finalizers.is_empty() && live.value()["spec"]["mode"] != "observe";
-    if resource(&cluster, &owner).await?.is_some_and(|live| is_enforced(&live)) {
+    if cluster.sync_resource(&owner).await?.is_some_and(|live| is_enforced(&live)) {
         let message =
             format!("an agent serves the Sync resource {owner}, and would write again; set its mode to observe");
         return Err(failed(message).into());

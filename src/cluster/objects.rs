@@ -3,7 +3,7 @@
 use super::Cluster;
 use super::request::{Call, Reply, unreadable};
 use crate::model::owner::{FIELD_MANAGER, UPDATE_MANAGER};
-use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, ObjectId, Partial, SecretData, View};
+use crate::model::{ApiError, ApiErrorKind, ApiResource, Live, ObjectId, Owner, Partial, SecretData, SyncError, View};
 use bytes::Bytes;
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -116,6 +116,14 @@ impl Cluster {
             Err(refusal) if matches!(refusal.why, ApiErrorKind::NotFound | ApiErrorKind::MissingNamespace) => Ok(None),
             Err(refusal) => Err(refusal),
         }
+    }
+
+    /// Returns `None` also if the cluster serves no Syncs.
+    pub async fn sync_resource(&self, owner: &Owner) -> Result<Option<Live>, SyncError> {
+        let discovery = self.discovery().await?;
+        let Some(syncs) = discovery.versions(&ApiResource::syncs().group_kind()).first() else { return Ok(None) };
+        let read = self.get(syncs, &owner.namespace, &owner.name).await;
+        read.map_err(|refusal| refusal.problem(format_args!("cannot read the Sync resource {owner}")))
     }
 
     pub async fn list<T: View>(&self, resource: &ApiResource, query: &Query) -> Result<Vec<T>, ApiError> {

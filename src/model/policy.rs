@@ -194,11 +194,6 @@ impl Policy {
         }
     }
 
-    /// Whether both `prune` and `keepObjects` are left to what the ledger has recorded.
-    pub fn is_silent_on_pruning(&self) -> bool {
-        self.prune.is_none() && self.keep_objects.is_none()
-    }
-
     /// Whether a pass succeeds only once some or all objects are healthy.
     pub fn awaits_health(&self) -> bool {
         self.wait || !self.health_checks.is_empty()

@@ -67,9 +67,6 @@ impl Planner<'_, '_> {
         let source = self.input.source.as_ref().unwrap_or(&ctx.manifests);
         let location = source.location().or(base.root.settings.location.clone().filter(|_| self.input.is_rollback));
         self.plan.settings = ctx.policy.settings(&base.root.settings, location);
-        if ctx.options.prunes_as_recorded && ctx.policy.is_silent_on_pruning() && ctx.policy.lineage.is_none() {
-            self.plan.settings.prune = base.root.settings.prune;
-        }
         // Without charts the identity equals `desired.rendered`, which is computed anyway.
         let identity = (!rendered.charts.is_empty()).then(|| rendered.identity());
         let basis = rendered.basis;
@@ -348,12 +345,15 @@ impl Planner<'_, '_> {
         Ok(())
     }
 
-    /// The ledger remembers `keepObjects` but not a `prune: true` beside it, so a pass that says neither keeps more than the
-    /// one before.
+    /// The ledger remembers `keepObjects` but not a `prune: true` beside it, so flags that say neither keep more than the
+    /// Sync that they stand in for.
     fn warn_if_pruning_lapses(&mut self, base: &Ledger) {
-        let is_unsaid = self.op.ctx.policy.is_silent_on_pruning();
+        let policy = &self.op.ctx.policy;
+        let is_unsaid = policy.prune.is_none() && policy.keep_objects.is_none();
         let keeps = self.plan.candidates.iter().any(|it| it.entry.role.is_desired());
-        if is_unsaid && keeps && base.root.settings.prunes() && !self.plan.settings.prunes() {
+        // A pass that records says so at once, since no later one can tell.
+        let matters = keeps || !self.op.is_preview;
+        if is_unsaid && matters && base.root.settings.prunes() && !self.plan.settings.prunes() {
             let warning =
                 "the last pass had `prune: true`, and would delete what this one keeps; --prune does the same";
             self.plan.warnings.push(warning.into());

@@ -178,3 +178,25 @@ fn a_change_of_health_does_not_pass_the_old_outcome_off_as_the_new_specs() {
         condition(&w.get("syncs", "app"), "Ready")["status"] != "True"
     });
 }
+
+#[test]
+fn a_diff_by_flags_shows_what_the_agent_will_prune_beside_keep_objects() {
+    for expands in [false, true] {
+        let w = world();
+        let child = w.document("child", json!({"class": w.ns, "source": {"path": "child"}, "prune": true}));
+        let folder = if expands { "child" } else { "app" };
+        w.repo.write("app/first.yaml", if expands { child } else { config_map("first", "1") });
+        w.repo.write(&format!("{folder}/stays.yaml"), config_maps("stays", 0..3));
+        w.commit(&format!("{folder}/stale.yaml"), config_map("stale", "1"));
+        let agent = w.controller(&[]);
+        w.declare(&w.ns, "app", json!({"keepObjects": true, "prune": true, "expand": expands}));
+        agent.settle(folder, "succeeded");
+        agent.stop();
+        w.repo.remove(&format!("{folder}/stale.yaml")).commit();
+        let flags = [&["--path", "app", "--class", &w.ns][..], if expands { &["--expand"] } else { &[] }].concat();
+        w.diff(&flags).exits(1).says("-  name: stale").says("shown as with --prune");
+        w.diff(&[&flags[..], &["--prune=false"]].concat()).ok().never_says("shown as with");
+        let _agent = w.controller(&[]);
+        w.await_gone("configmaps", "stale");
+    }
+}

@@ -237,16 +237,14 @@ fn an_object_that_moves_while_both_owners_run_keeps_no_mark_of_it() {
 }
 
 #[test]
-fn a_diff_by_flags_prunes_as_the_last_pass_did_and_a_pass_that_keeps_more_says_so() {
+fn flags_that_keep_what_the_last_pass_would_prune_are_warned_of() {
     let w = world();
     anchor(&w).write("stale.yaml", config_map("stale", "1")).commit();
     w.sync(&["--keep-objects", "--prune"]).ok();
     w.diff(&[]).ok().never_says("--prune");
     w.repo.remove("stale.yaml").commit();
-    w.diff(&["-o", "json"]).exits(1).did("prune", "stale").never_says("the last pass");
-    w.diff(&["-o", "json", "--keep-objects"]).ok().did("keep", "stale");
-    let config = w.config(w.document("app", json!({})));
-    w.run(&["diff", "--config", &config]).ok().says("the last pass had `prune: true`");
-    w.sync(&[]).ok().did("keep", "stale").says("the last pass had `prune: true`");
-    w.diff(&["-o", "json"]).ok().did("keep", "stale");
+    w.diff(&[]).ok().says("the last pass had `prune: true`");
+    w.diff(&["--prune"]).exits(1).never_says("the last pass");
+    w.sync(&["--prune"]).ok().did("prune", "stale");
+    w.sync(&[]).ok().says("the last pass had `prune: true`");
 }
