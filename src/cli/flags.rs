@@ -261,6 +261,7 @@ impl PassFlags {
             detection: if self.full { ChangeDetection::DryRun } else { ChangeDetection::List },
             allow_prune: AllowPruneFlag::allowed(self.allow_prune),
             allow_older: self.allow_older,
+            is_short_lived: true,
             ..Options::default()
         }
     }

@@ -87,15 +87,14 @@ pub struct Options {
     pub records_health: bool,
     /// Whether the cache must end up with every manifest, for repairs.
     pub keeps_manifests: bool,
+    /// Whether the process ends after its passes, and so may spend memory to save time.
+    pub is_short_lived: bool,
     /// What a pass waits for once it has nothing to do but record. Only the first call waits.
     pub record_turn: Option<Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>>,
     /// Preview the return to the release of this number.
     pub release: Option<u64>,
     /// Preview the source, though a pin or a fallback keeps the Sync at an earlier release.
     pub ignores_rollbacks: bool,
-    /// Preview with the last pass's `prune`, if the Sync sets neither that nor `keepObjects`. For flags, which only stand
-    /// in for the Sync that an agent or a CI job runs.
-    pub prunes_as_recorded: bool,
     /// Give a preview's rejected objects and held deletions a diff too.
     pub shows_all_diffs: bool,
     /// How long to wait for an operator's finalizers, for a caller that will come back anyway.
@@ -178,7 +177,7 @@ pub trait ManifestSource: Send + Sync {
     /// An earlier revision.
     fn at<'a>(&'a self, revision: &'a str, deadline: Instant) -> ArtifactFuture<'a>;
 
-    /// Returns a reason if applying `offered` would be an unrequested step back from `applied`.
+    /// Returns a reason if applying `offered` would be an unrequested step back from `applied`. Call after `head`.
     fn why_older<'a>(&'a self, offered: &'a Revision, applied: &'a Revision) -> BoxFuture<'a, Option<String>>;
 }
 

@@ -142,7 +142,7 @@ async fn list_live_of_kind(
     // A wait must not rely on the server's cache, which may lag.
     let cached = !op.ctx.policy.awaits_health();
     // The cache sends all objects in one page, and a daemon must not hold so many.
-    let most = if op.ctx.options.keeps_manifests { Query::PAGE } else { WHOLE_AT_ONCE };
+    let most = if op.ctx.options.is_short_lived { WHOLE_AT_ONCE } else { Query::PAGE };
     // Health needs the status, so list whole objects.
     if kind.members.values().any(|&at| objects[at].has_health_check) {
         op.list_kind(kind, cached && kind.members.len() <= most, |live: Live| live_state(&live.metadata, Some(&live)))

@@ -38,6 +38,7 @@ pub fn note(root: &mut LedgerRoot, seen: Seen) {
     let Seen { mut release, changes_objects, health_before, was_unwell, soaks, began_with } = seen;
     let history = &mut root.history;
     let is_new = !is_released(history, &release, changes_objects);
+    // Measuring the history is slow, and of all that changes in a release only its settings have no bound.
     let may_grow = is_new || history.last().is_some_and(|last| last.settings != release.settings);
     if is_new {
         release.number = history.last().map_or(1, |last| last.number.saturating_add(1));

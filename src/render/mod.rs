@@ -111,7 +111,7 @@ pub fn has_inputs(tree: &dyn Tree, path: &str, options: &Options, inputs: &Rende
     compare_inputs(tree, path, options, inputs, deadline) == Some(true)
 }
 
-/// Like `has_inputs`, but never blocks. Returns `None` if what is in memory does not tell.
+/// Like `has_inputs`, but only looks up kustomize's file, and else into memory. Returns `None` if that does not tell.
 pub fn has_inputs_in_memory(tree: &dyn Tree, path: &str, options: &Options, inputs: &RenderInputs) -> Option<bool> {
     compare_inputs(&*tree.in_memory()?, path, options, inputs, Instant::now())
 }

@@ -191,7 +191,9 @@ impl Inputs {
         let spec = &self.scoped.sync.spec.source;
         let signers = self.signers(spec.verify.as_ref()).await?;
         let keys = [self.source_credentials().await?, signers];
-        if let Some(opened) = locked(&self.opened).as_ref().filter(|it| it.keys == keys && it.source.is_repository()) {
+        if let Some(opened) = locked(&self.opened).as_mut().filter(|it| it.keys == keys && it.source.is_repository()) {
+            // A link to a local repository may lead elsewhere by now.
+            opened.location = opened.source.location();
             return Ok(opened.source.clone());
         }
         let [credentials, signers] = keys.clone();

@@ -19,7 +19,7 @@ const PIECE_ENTRIES: usize = 512;
 const MAX_AMENDMENTS: usize = 32;
 /// The bytes of name, path and images that count as one entry.
 const ENTRY_TEXT: usize = 1024;
-/// Less JSON than this is sent sooner than it is compressed, so its gzip holds it as it is.
+/// Below this many bytes of JSON, compressing takes longer than sending what it would save.
 const WORTH_COMPRESSING: usize = 8 << 10;
 
 pub type Rows = Vec<(ObjectId, Entry)>;
@@ -191,11 +191,14 @@ mod tests {
 
     #[test]
     fn damage_is_noticed_or_harmless() {
+        [head(5), head(100)].iter().for_each(damage);
+    }
+
+    fn damage(original: &Head) {
         let rounds = std::env::var("ESPALIER_TEST_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
-        let original = head(100);
         let mut dice = fastrand::Rng::with_seed(1);
-        let stored = encode(&original).unwrap();
-        let json = serde_json::to_vec(&original).unwrap();
+        let stored = encode(original).unwrap();
+        let json = serde_json::to_vec(original).unwrap();
         for _ in 0..500 * rounds {
             let mut damaged = stored.clone();
             damaged[dice.usize(..stored.len())] = dice.u8(..);

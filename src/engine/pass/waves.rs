@@ -67,8 +67,8 @@ impl Applier<'_, '_> {
                 sync_hooks.iter().filter(|hook| level == Level { wave: hook.wave, depth: 0 }).cloned().collect();
             if !hooks.is_empty() {
                 self.record_progress().await?;
+                self.run_hooks(Phase::Sync, &hooks).await?;
             }
-            self.run_hooks(Phase::Sync, &hooks).await?;
         }
         Ok(())
     }

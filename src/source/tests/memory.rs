@@ -34,3 +34,22 @@ async fn links_submodules_and_long_searches_are_left_to_the_real_tree() {
     assert_eq!(memory().node("many/7").unwrap(), Some(Node::File));
     assert!(memory().node("link").is_err() && memory().list("vendor").is_err() && memory().list("many").is_err());
 }
+
+#[tokio::test]
+async fn a_renders_inputs_are_compared_in_memory_once_the_folders_are_read() {
+    use crate::render::{self, Options};
+    let scene = Scene::new();
+    let object = |name: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
+    scene.repo.write("shop/a.yaml", object("a")).commit();
+    let options = Options { records_inputs: true, ..Options::default() };
+    let tree = scene.head(json!({})).await.unwrap().tree;
+    let inputs = render::render(&*tree, "shop", &options, &Default::default(), soon()).ok().unwrap().inputs.unwrap();
+    for (file, is_same) in [("blog/a.yaml", true), ("shop/a.yaml", false)] {
+        scene.repo.write(file, object("b")).commit();
+        let tree = scene.head(json!({})).await.unwrap().tree;
+        let in_memory = || render::has_inputs_in_memory(&*tree, "shop", &options, &inputs);
+        assert_eq!(in_memory(), None);
+        assert_eq!(render::has_inputs(&*tree, "shop", &options, &inputs, soon()), is_same);
+        assert_eq!(in_memory(), Some(is_same));
+    }
+}

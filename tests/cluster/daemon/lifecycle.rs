@@ -151,3 +151,18 @@ fn a_restart_writes_nothing_and_reads_no_object_by_itself() {
     assert!(w.writes(mark).is_empty() && !w.requests(mark).iter().any(|it| by_name(&it)), "{:#?}", w.requests(mark));
     assert!(agent.state("app")["objects"].to_string().contains(r#""health":"progressing""#));
 }
+
+#[test]
+fn deletions_are_held_when_a_link_comes_to_name_another_repository() {
+    let w = world();
+    w.repo.write("stays.yaml", config_maps("stays", 0..3)).write("a.yaml", config_map("a", "1")).commit();
+    let other = Repo::init(&w.home.join("other"));
+    other.write("stays.yaml", config_maps("stays", 0..3)).commit();
+    let link = w.home.join("current");
+    std::os::unix::fs::symlink(&w.repo.path, &link).unwrap();
+    let agent = serving(&w, json!({"source": {"repo": link}}));
+    std::os::unix::fs::symlink(&other.path, w.home.join("next")).unwrap();
+    std::fs::rename(w.home.join("next"), &link).unwrap();
+    until("the other repository", || agent.state("app")["revision"] == other.head());
+    assert_eq!((&agent.state("app")["outcome"], w.value("a")), (&json!("held"), "1".into()));
+}
