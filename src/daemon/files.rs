@@ -1,16 +1,19 @@
 //! Hearing of changes to a file or folder. It is only a hint: whoever listens also polls.
 
 use crate::cluster::locked;
-use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+use notify::event::{AccessKind, AccessMode, ModifyKind};
+use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 /// An editor or a checkout has finished when nothing has happened for this long.
 const QUIET: Duration = Duration::from_millis(150);
+/// A single file is whole once its writer has closed it. This is time enough for a script to open it again.
+const CLOSED: Duration = Duration::from_millis(25);
 const MAX_BURST: Duration = Duration::from_secs(3);
 
 /// The paths that are followed. Each has one watcher, since the kernel allows a user few.
@@ -58,15 +61,36 @@ impl Changes {
     }
 }
 
+/// What a watcher has heard.
+#[derive(Clone, Copy, Default)]
+struct Heard {
+    changes: u64,
+    /// The burst is over if the last event is followed by none for this long.
+    pause: Duration,
+}
+
+impl Heard {
+    fn note(&mut self, kind: EventKind, is_file: bool) {
+        // Reads, ours among them, start no burst.
+        self.changes += u64::from(!kind.is_access());
+        self.pause = match kind {
+            EventKind::Access(AccessKind::Close(AccessMode::Write)) if is_file => CLOSED,
+            // The close is still to come, however slow the writer is.
+            EventKind::Access(AccessKind::Open(_)) | EventKind::Modify(ModifyKind::Data(_)) if is_file => MAX_BURST,
+            _ => QUIET,
+        };
+    }
+}
+
 async fn relay_changes(path: &Path, settled: &watch::Sender<Instant>) {
-    let stirred = Arc::new(Notify::new());
+    let (hearing, mut heard) = watch::channel(Heard::default());
     let mut has_warned = false;
     let mut _watcher = None;
     loop {
+        let told = heard.borrow().changes;
         // Anew after every change, since a link may now lead elsewhere, or the folder may have been replaced.
-        let watched = path.to_owned();
-        let stir = stirred.clone();
-        match tokio::task::spawn_blocking(move || start_watcher(&watched, stir)).await {
+        let (watched, hearing) = (path.to_owned(), hearing.clone());
+        match tokio::task::spawn_blocking(move || start_watcher(&watched, hearing)).await {
             Ok(Ok(watcher)) => _watcher = Some(watcher),
             Ok(Err(error)) if !std::mem::replace(&mut has_warned, true) => {
                 tracing::warn!("cannot watch {}, so changes are found by polling: {error}", path.display());
@@ -75,23 +99,34 @@ async fn relay_changes(path: &Path, settled: &watch::Sender<Instant>) {
         }
         // The first covers what changed while the watcher was being set up.
         settled.send_replace(Instant::now());
-        stirred.notified().await;
-        let burst = async { while timeout(QUIET, stirred.notified()).await.is_ok() {} };
+        let _ = heard.wait_for(|heard| heard.changes > told).await;
+        let burst = async {
+            loop {
+                let pause = heard.borrow_and_update().pause;
+                if timeout(pause, heard.changed()).await.is_err() {
+                    break;
+                }
+            }
+        };
         let _ = timeout(MAX_BURST, burst).await;
     }
 }
 
-fn start_watcher(path: &Path, stirred: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
+fn start_watcher(path: &Path, hearing: watch::Sender<Heard>) -> notify::Result<RecommendedWatcher> {
     let real = path.canonicalize().unwrap_or_else(|_| path.into());
     let ways = [path.to_owned(), real.clone()];
+    let is_file = real.is_file();
     let on_event = move |event: notify::Result<Event>| {
-        let is_foreign = |event: Event| !event.need_rescan() && !event.paths.iter().any(|at| concerns(at, &ways));
-        if !event.is_ok_and(is_foreign) {
-            stirred.notify_one();
+        let kind = event.as_ref().map_or(EventKind::Other, |event| event.kind);
+        // Listing a folder on the way to the file is no access to the file.
+        let matters = |at: &PathBuf| if kind.is_access() { ways.contains(at) } else { concerns(at, &ways) };
+        if !event.is_ok_and(|event| !event.need_rescan() && !event.paths.iter().any(matters)) {
+            hearing.send_modify(|heard| heard.note(kind, is_file));
         }
     };
-    // The default would report our own reads.
-    let config = Config::default().with_event_kinds(EventKindMask::CORE).with_follow_symlinks(false);
+    // In a folder, one file's close says nothing of the others, and every pass would report its reads.
+    let kinds = if is_file { EventKindMask::ALL } else { EventKindMask::CORE };
+    let config = Config::default().with_event_kinds(kinds).with_follow_symlinks(false);
     let mut watcher = RecommendedWatcher::new(on_event, config)?;
     let links = path.ancestors().filter(|step| step.is_symlink());
     for step in links.chain([path, &real]) {
@@ -116,6 +151,7 @@ fn concerns(at: &Path, ways: &[PathBuf]) -> bool {
 mod tests {
     use super::*;
     use std::fs;
+    use std::io::Write as _;
     use std::os::unix::fs::symlink;
 
     async fn hears(changes: &mut Changes) {
@@ -149,5 +185,37 @@ mod tests {
         assert!(timeout(QUIET * 3, changes.next()).await.is_err());
         fs::write(&file, "b").unwrap();
         hears(&mut changes).await;
+    }
+
+    #[tokio::test]
+    async fn a_file_that_is_being_written_is_no_change_until_it_is_closed() {
+        let scratch = tempfile::tempdir().unwrap();
+        let file = scratch.path().join("espalier.yaml");
+        fs::write(&file, "a").unwrap();
+        let mut changes = Changes::of(&file);
+        hears(&mut changes).await;
+        let mut writer = fs::File::create(&file).unwrap();
+        writer.write_all(b"half").unwrap();
+        assert!(timeout(QUIET * 3, changes.next()).await.is_err());
+        drop(writer);
+        hears(&mut changes).await;
+    }
+
+    #[test]
+    fn only_the_close_of_a_single_file_shortens_the_wait() {
+        use notify::event::{CreateKind, DataChange};
+        let written = EventKind::Modify(ModifyKind::Data(DataChange::Any));
+        let opened = EventKind::Access(AccessKind::Open(AccessMode::Any));
+        let closed = |mode| EventKind::Access(AccessKind::Close(mode));
+        let after = |kinds: &[EventKind], is_file| {
+            let mut heard = Heard::default();
+            kinds.iter().for_each(|kind| heard.note(*kind, is_file));
+            heard.pause
+        };
+        assert_eq!(after(&[written, closed(AccessMode::Write)], true), CLOSED);
+        assert_eq!(after(&[written, closed(AccessMode::Write), opened], true), MAX_BURST);
+        assert_eq!(after(&[written, opened, closed(AccessMode::Read)], true), QUIET);
+        assert_eq!(after(&[EventKind::Create(CreateKind::File)], true), QUIET);
+        assert_eq!(after(&[written], false), QUIET);
     }
 }
