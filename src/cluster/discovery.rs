@@ -1,13 +1,11 @@
 //! Asking which kinds the server serves, in a way that survives a dead aggregated API.
 
-use super::apis::{Apis, Capabilities, Groups};
+use super::apis::{AGGREGATED, Apis, Capabilities, Groups};
 use super::objects::{JSON, group_path};
 use super::{Cluster, Query};
 use crate::model::{ApiError, ApiErrorKind, ApiResource, Discovery, GroupKind, Live, Partial, SyncError};
 use std::sync::Arc;
 use std::time::Instant;
-
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 impl Cluster {
     /// Returns cached discovery, however old, and fetches it only if there is none.

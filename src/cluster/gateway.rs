@@ -1,7 +1,7 @@
 //! A short-lived loopback endpoint through which Helm reads the cluster. Helm holds no credential, only the endpoint's
 //! address, and the endpoint knows no request but discovery, get and list.
 
-use super::apis::Capabilities;
+use super::apis::{AGGREGATED, Capabilities};
 use super::objects::keys_of;
 use super::{Cluster, Query, locked};
 use crate::model::chart::OwnObjects;
@@ -10,7 +10,7 @@ use crate::model::{ApiError, ApiErrorKind, ApiResource, Code, Live, SyncError, l
 use axum::extract::State;
 use axum::response::{IntoResponse as _, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use http::{StatusCode, Uri, header};
+use http::{HeaderMap, StatusCode, Uri, header};
 use ring::rand::{SystemRandom, generate};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -112,13 +112,19 @@ impl Drop for Gateway {
     }
 }
 
-async fn answer(State(shared): State<Arc<Shared>>, uri: Uri) -> Response {
+async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap) -> Response {
     let decoded = |part| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned();
     let parts: Vec<String> = uri.path().split('/').skip(1).map(decoded).collect();
-    let answer = match &parts.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [token, path @ ..] if token.as_bytes().ct_eq(shared.token.as_bytes()).into() => shared.read(path).await,
+    let parts: Vec<_> = parts.iter().map(String::as_str).collect();
+    let path = match &parts[..] {
+        [token, path @ ..] if token.as_bytes().ct_eq(shared.token.as_bytes()).into() => path,
         _ => return StatusCode::UNAUTHORIZED.into_response(),
     };
+    let accepted = headers.get(header::ACCEPT).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    if matches!(path, ["api" | "apis"]) && accepted.split(',').any(|it| it == AGGREGATED) {
+        let list = shared.server.apis.aggregated(path == ["api"], &locked(&shared.announced));
+        return ([(header::CONTENT_TYPE, AGGREGATED)], list.to_string()).into_response();
+    }
     let failure = |code: StatusCode, reason: &str, message: &str| {
         let status = json!({
             "apiVersion": "v1", "kind": "Status", "status": "Failure",
@@ -126,7 +132,7 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri) -> Response {
         });
         (code, status.to_string())
     };
-    let (code, body) = match answer {
+    let (code, body) = match shared.read(path).await {
         Ok(Some(body)) => (StatusCode::OK, body),
         Ok(None) => failure(StatusCode::NOT_FOUND, "NotFound", "the server could not find the requested resource"),
         Err(refusal) if refusal.why == ApiErrorKind::Forbidden => {
@@ -139,21 +145,12 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri) -> Response {
 }
 
 impl Shared {
-    /// Includes APIs that are down: a chart omits what it thinks the cluster lacks, and that would be pruned.
-    fn api_versions(&self) -> Vec<String> {
-        let mut versions: Vec<_> = self.server.apis.api_versions().collect();
-        for version in locked(&self.announced).iter().map(ApiResource::api_version) {
-            versions.extend((!versions.contains(&version)).then_some(version));
-        }
-        versions
-    }
-
     async fn read(&self, path: &[&str]) -> Result<Option<String>, ApiError> {
         let announced = locked(&self.announced).clone();
         let (api_version, rest) = match path {
             ["version"] => return Ok(Some(self.server.version.to_string())),
             ["api"] => return Ok(Some(json!({"kind": "APIVersions", "versions": ["v1"]}).to_string())),
-            ["apis"] => return Ok(Some(group_list(&self.api_versions()).to_string())),
+            ["apis"] => return Ok(Some(self.server.apis.group_list(&announced).to_string())),
             ["api", "v1", rest @ ..] => ("v1".to_owned(), rest),
             ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
             _ => return Ok(None),
@@ -219,16 +216,6 @@ impl Shared {
         }
         self.show.as_ref()?(live, *locked(&self.own_objects))
     }
-}
-
-/// The answer to `/apis`, in the form that every client reads.
-fn group_list(api_versions: &[String]) -> Value {
-    let mut groups = BTreeMap::<&str, Vec<Value>>::new();
-    for (whole, (group, version)) in api_versions.iter().filter_map(|whole| Some((whole, whole.split_once('/')?))) {
-        groups.entry(group).or_default().push(json!({"groupVersion": whole, "version": version}));
-    }
-    let group = |(name, all): (_, Vec<_>)| json!({"name": name, "preferredVersion": all.first(), "versions": all});
-    json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": groups.into_iter().map(group).collect::<Value>()})
 }
 
 fn list_of(resource: &ApiResource, items: &[String]) -> String {

@@ -23,7 +23,7 @@ use std::time::Duration;
 
 const KUBECONFIG: &str = "settings/kubeconfig";
 const OUTPUT: &str = "output/of/helm";
-/// Discovery takes a request for each API, and none of them leaves this machine.
+/// An old Helm's discovery takes a request for each API, and none of them leaves this machine.
 const BURST_LIMIT: &str = "10000";
 const PROBE: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: probe}\n\
     version: {{ toJson .Capabilities.KubeVersion.Version }}\napis: {{ toJson .Capabilities.APIVersions }}\n";
