@@ -41,6 +41,8 @@ pub struct LedgerSession {
     replaced_pieces: Vec<String>,
     /// Whether a killed process may have left a piece that no record names.
     suspects_stray_pieces: bool,
+    /// Whether this operation has created the ledger.
+    has_created: bool,
 }
 
 impl LedgerSession {
@@ -48,8 +50,17 @@ impl LedgerSession {
         let store = Store::new(&ctx.state_cluster, &ctx.policy.owner);
         let stored = ctx.cache.ledger().unwrap_or_else(|| store.nothing());
         let cache = ctx.cache.clone();
-        let (lease, write_guard, has_recorded, replaced_pieces, suspects_stray_pieces) = Default::default();
-        Self { store, cache, stored, lease, write_guard, has_recorded, replaced_pieces, suspects_stray_pieces }
+        Self {
+            store,
+            cache,
+            stored,
+            lease: None,
+            write_guard: None,
+            has_recorded: false,
+            replaced_pieces: Vec::new(),
+            suspects_stray_pieces: false,
+            has_created: false,
+        }
     }
 
     pub fn root(&self) -> &LedgerRoot {
@@ -85,6 +96,7 @@ impl LedgerSession {
         self.suspects_stray_pieces |= self.is_locked() || self.stored.has_pieces() && !self.cache.is_own_record();
         let saved = op.with_grace("the ledger", self.store.save(&self.stored, ledger)).await??;
         self.replaced_pieces.extend(self.stored.pieces_replaced_by(&saved));
+        self.has_created |= !self.stored.exists();
         self.stored = saved;
         self.has_recorded = true;
         self.cache.load_ledger(&self.stored, true, &op.discovery, &op.ctx.policy);
@@ -121,7 +133,10 @@ impl LedgerSession {
     pub async fn unlock(&mut self, op: &OperationContext<'_>) {
         self.lock_writes().await;
         let replaced = std::mem::take(&mut self.replaced_pieces);
-        let has_stale_pieces = std::mem::take(&mut self.suspects_stray_pieces) || !replaced.is_empty();
+        // A killed first pass of such a source wrote no piece either. Those of another source go with the next write.
+        let is_new_and_whole = self.has_created && !self.stored.has_pieces();
+        let suspects_strays = std::mem::take(&mut self.suspects_stray_pieces) && !is_new_and_whole;
+        let has_stale_pieces = suspects_strays || !replaced.is_empty();
         let sweeps = has_stale_pieces && self.has_recorded && self.stored.exists();
         // No later record can name a piece that this one has replaced, so the sweep needs no Lease.
         let swept = sweeps.then(|| (Store::new(&op.ctx.state_cluster, &op.ctx.policy.owner), self.stored.clone()));

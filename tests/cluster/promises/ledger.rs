@@ -144,3 +144,21 @@ fn no_piece_is_looked_for_once_the_root_is_deleted() {
     let last = w.requests(mark).into_iter().rfind(|it| it.resource == "secrets" && it.verb != "get").unwrap();
     assert_eq!(last.verb, "delete", "{last:?}");
 }
+
+#[test]
+fn a_new_ledger_without_pieces_looks_for_strays_only_at_its_next_write() {
+    let w = world();
+    w.commit("a.yaml", config_map("a", "1"));
+    w.sync(&[]).ok();
+    let root = parts(&w, "root").remove(0);
+    w.run(&["delete", "app", "-n", &w.ns, "--yes", "--allow-prune"]).ok();
+    // What a chart's first pass leaves if it is killed before it records.
+    let name = format!("{}.1.0123456789abcdef.chart-0", name_of(&root));
+    let piece = json!({"metadata": {"name": name, "labels": {"espalier.dev/ledger-part": "piece"}}});
+    restore(&w, "secrets", &root.with(piece));
+    w.sync(&[]).ok().did("create", "a");
+    assert_eq!(parts(&w, "piece").len(), 1);
+    w.commit("a.yaml", config_map("a", "2"));
+    w.sync(&[]).ok();
+    assert_no_stale_piece(&w);
+}
