@@ -111,7 +111,7 @@ pub fn has_inputs(tree: &dyn Tree, path: &str, options: &Options, inputs: &Rende
     compare_inputs(tree, path, options, inputs, deadline) == Some(true)
 }
 
-/// Like `has_inputs`, but only looks up kustomize's file, and else into memory. Returns `None` if that does not tell.
+/// Like `has_inputs`, but reads no Git object and runs no program. Returns `None` if it would have to.
 pub fn has_inputs_in_memory(tree: &dyn Tree, path: &str, options: &Options, inputs: &RenderInputs) -> Option<bool> {
     compare_inputs(&*tree.in_memory()?, path, options, inputs, Instant::now())
 }

@@ -294,12 +294,12 @@ impl Applier<'_, '_> {
     }
 
     async fn run_due(&mut self, phase: Phase, due: Vec<Arc<Desired>>) -> Result<(), Stop> {
-        // A chart's workload may need its post hook in order to start.
-        if phase == Phase::PostSync && due.iter().any(|hook| self.op.ctx.policy.wait || !hook.is_chart_hook()) {
-            self.await_items(self.plan.select(|item, _| item.is_applied()), Vec::new(), "the objects to be healthy")
-                .await?;
-        }
         if phase == Phase::PostSync {
+            // A chart's workload may need its post hook in order to start.
+            if self.op.ctx.policy.wait || due.iter().any(|hook| !hook.is_chart_hook()) {
+                let applied = self.plan.select(|item, _| item.is_applied());
+                self.await_items(applied, Vec::new(), "the objects to be healthy").await?;
+            }
             self.await_children(crate::plan::documents::AFTER_THE_WAVES).await?;
             // Record first, so that `status` shows the objects as applied while the hooks run.
             self.record_progress().await?;
