@@ -44,12 +44,12 @@ impl Config {
     pub async fn follow(mut self, source: Option<(PathBuf, Arc<Load>)>, mut hangups: Signal) {
         // A pipe can be read only once.
         let source = source.filter(|(path, _)| path.is_file() || path.is_dir());
-        let mut changes = source.as_ref().map(|(path, _)| Changes::of(path));
+        let mut changes = source.as_ref().map(|(path, _)| Changes::of(path, POLL));
         loop {
             let was_asked = tokio::select! {
                 Some(()) = hangups.recv() => true,
                 Some(_) = OptionFuture::from(changes.as_mut().map(Changes::next)) => false,
-                () = tokio::time::sleep(POLL) => false,
+                else => std::future::pending().await,
             };
             if was_asked {
                 systemd::reloading();

@@ -1,20 +1,21 @@
-//! Hearing of changes to a file or folder. It is only a hint: whoever listens also polls.
+//! Hearing of changes to a file or folder. It is only a hint, so there is always a poll as well.
 
 use crate::cluster::locked;
-use notify::event::{AccessKind, AccessMode, ModifyKind};
+use notify::event::ModifyKind;
 use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
 /// An editor or a checkout has finished when nothing has happened for this long.
 const QUIET: Duration = Duration::from_millis(150);
-/// A single file is whole once its writer has closed it. This is time enough for a script to open it again.
-const CLOSED: Duration = Duration::from_millis(25);
 const MAX_BURST: Duration = Duration::from_secs(3);
+/// How long a file's writer may take to close it.
+const MAX_WRITING: Duration = Duration::from_secs(60);
 
 /// The paths that are followed. Each has one watcher, since the kernel allows a user few.
 #[derive(Default)]
@@ -33,21 +34,22 @@ impl Folders {
         if let Some(sender) = followed.get(path).and_then(Weak::upgrade) {
             return Changes { settled: sender.subscribe(), _shared: sender };
         }
-        let changes = Changes::of(path);
+        let changes = Changes::of(path, Duration::MAX);
         followed.insert(path.into(), Arc::downgrade(&changes._shared));
         changes
     }
 }
 
 impl Changes {
-    pub fn of(path: &Path) -> Self {
+    /// A change is also assumed whenever none has been heard of for `poll`.
+    pub fn of(path: &Path, poll: Duration) -> Self {
         let (sender, settled) = watch::channel(Instant::now());
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
         let relay = sender.clone();
         tokio::spawn(async move {
             tokio::select! {
                 () = relay.closed() => {}
-                () = relay_changes(&path, &relay) => {}
+                () = relay_changes(&path, poll, &relay) => {}
             }
         });
         Self { settled, _shared: Arc::new(sender) }
@@ -61,35 +63,34 @@ impl Changes {
     }
 }
 
-/// What a watcher has heard.
-#[derive(Clone, Copy, Default)]
+/// What the watchers of one path have heard.
+#[derive(Default)]
 struct Heard {
-    changes: u64,
-    /// The burst is over if the last event is followed by none for this long.
-    pause: Duration,
+    stirred: Notify,
+    /// Whether the path is a file that has been written and not closed yet. A slow writer pauses for longer than `QUIET`.
+    is_half_written: AtomicBool,
 }
 
 impl Heard {
-    fn note(&mut self, kind: EventKind, is_file: bool) {
-        // Reads, ours among them, start no burst.
-        self.changes += u64::from(!kind.is_access());
-        self.pause = match kind {
-            EventKind::Access(AccessKind::Close(AccessMode::Write)) if is_file => CLOSED,
-            // The close is still to come, however slow the writer is.
-            EventKind::Access(AccessKind::Open(_)) | EventKind::Modify(ModifyKind::Data(_)) if is_file => MAX_BURST,
-            _ => QUIET,
-        };
+    async fn end_of_burst(&self) {
+        loop {
+            let burst = async { while timeout(QUIET, self.stirred.notified()).await.is_ok() {} };
+            let _ = timeout(MAX_BURST, burst).await;
+            if !self.is_half_written.load(Ordering::Relaxed) {
+                return;
+            }
+        }
     }
 }
 
-async fn relay_changes(path: &Path, settled: &watch::Sender<Instant>) {
-    let (hearing, mut heard) = watch::channel(Heard::default());
+async fn relay_changes(path: &Path, poll: Duration, settled: &watch::Sender<Instant>) {
+    let heard = Arc::new(Heard::default());
     let mut has_warned = false;
     let mut _watcher = None;
     loop {
-        let told = heard.borrow().changes;
         // Anew after every change, since a link may now lead elsewhere, or the folder may have been replaced.
-        let (watched, hearing) = (path.to_owned(), hearing.clone());
+        let watched = path.to_owned();
+        let hearing = heard.clone();
         match tokio::task::spawn_blocking(move || start_watcher(&watched, hearing)).await {
             Ok(Ok(watcher)) => _watcher = Some(watcher),
             Ok(Err(error)) if !std::mem::replace(&mut has_warned, true) => {
@@ -99,33 +100,30 @@ async fn relay_changes(path: &Path, settled: &watch::Sender<Instant>) {
         }
         // The first covers what changed while the watcher was being set up.
         settled.send_replace(Instant::now());
-        let _ = heard.wait_for(|heard| heard.changes > told).await;
-        let burst = async {
-            loop {
-                let pause = heard.borrow_and_update().pause;
-                if timeout(pause, heard.changed()).await.is_err() {
-                    break;
-                }
-            }
-        };
-        let _ = timeout(MAX_BURST, burst).await;
+        let _ = timeout(poll, heard.stirred.notified()).await;
+        if timeout(MAX_WRITING, heard.end_of_burst()).await.is_err() {
+            heard.is_half_written.store(false, Ordering::Relaxed);
+        }
     }
 }
 
-fn start_watcher(path: &Path, hearing: watch::Sender<Heard>) -> notify::Result<RecommendedWatcher> {
+fn start_watcher(path: &Path, heard: Arc<Heard>) -> notify::Result<RecommendedWatcher> {
     let real = path.canonicalize().unwrap_or_else(|_| path.into());
     let ways = [path.to_owned(), real.clone()];
-    let is_file = real.is_file();
     let on_event = move |event: notify::Result<Event>| {
-        let kind = event.as_ref().map_or(EventKind::Other, |event| event.kind);
-        // Listing a folder on the way to the file is no access to the file.
-        let matters = |at: &PathBuf| if kind.is_access() { ways.contains(at) } else { concerns(at, &ways) };
-        if !event.is_ok_and(|event| !event.need_rescan() && !event.paths.iter().any(matters)) {
-            hearing.send_modify(|heard| heard.note(kind, is_file));
+        match event.as_ref().ok().filter(|event| event.paths.iter().any(|at| ways.contains(at))).map(|it| it.kind) {
+            Some(EventKind::Modify(ModifyKind::Data(_))) => heard.is_half_written.store(true, Ordering::Relaxed),
+            None | Some(EventKind::Modify(ModifyKind::Metadata(_))) => {}
+            // It is closed, or the name is another file's now.
+            Some(_) => heard.is_half_written.store(false, Ordering::Relaxed),
+        }
+        let is_foreign = |event: Event| !event.need_rescan() && !event.paths.iter().any(|at| concerns(at, &ways));
+        if !event.is_ok_and(is_foreign) {
+            heard.stirred.notify_one();
         }
     };
-    // In a folder, one file's close says nothing of the others, and every pass would report its reads.
-    let kinds = if is_file { EventKindMask::ALL } else { EventKindMask::CORE };
+    // The default would report our own reads. This close is only that of a writer.
+    let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
     let config = Config::default().with_event_kinds(kinds).with_follow_symlinks(false);
     let mut watcher = RecommendedWatcher::new(on_event, config)?;
     let links = path.ancestors().filter(|step| step.is_symlink());
@@ -162,7 +160,7 @@ mod tests {
     async fn a_folder_is_followed_as_it_appears_and_as_a_link_to_it_is_swapped() {
         let scratch = tempfile::tempdir().unwrap();
         let at = |name: &str| scratch.path().join(name);
-        let mut changes = Changes::of(&at("current/deploy"));
+        let mut changes = Changes::of(&at("current/deploy"), Duration::MAX);
         hears(&mut changes).await;
         for version in ["one", "two"] {
             fs::create_dir_all(at(&format!("{version}/deploy/sub"))).unwrap();
@@ -179,7 +177,7 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let file = scratch.path().join("espalier.yaml");
         fs::write(&file, "a").unwrap();
-        let mut changes = Changes::of(&file);
+        let mut changes = Changes::of(&file, Duration::MAX);
         hears(&mut changes).await;
         fs::write(scratch.path().join("agent.log"), fs::read(&file).unwrap()).unwrap();
         assert!(timeout(QUIET * 3, changes.next()).await.is_err());
@@ -188,34 +186,45 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_file_that_is_being_written_is_no_change_until_it_is_closed() {
+    async fn a_file_is_half_written_from_a_write_until_its_writer_closes_it() {
         let scratch = tempfile::tempdir().unwrap();
         let file = scratch.path().join("espalier.yaml");
-        fs::write(&file, "a").unwrap();
-        let mut changes = Changes::of(&file);
-        hears(&mut changes).await;
+        let heard = Arc::new(Heard::default());
+        let _watcher = start_watcher(&file, heard.clone()).unwrap();
+        let becomes = async |state| {
+            let wait = async {
+                while heard.is_half_written.load(Ordering::Relaxed) != state {
+                    heard.stirred.notified().await;
+                }
+            };
+            timeout(Duration::from_secs(20), wait).await.is_ok()
+        };
         let mut writer = fs::File::create(&file).unwrap();
         writer.write_all(b"half").unwrap();
-        assert!(timeout(QUIET * 3, changes.next()).await.is_err());
+        assert!(becomes(true).await);
         drop(writer);
+        assert!(becomes(false).await);
+    }
+
+    #[tokio::test]
+    async fn a_poll_comes_without_a_change() {
+        let scratch = tempfile::tempdir().unwrap();
+        let mut changes = Changes::of(&scratch.path().join("espalier.yaml"), Duration::from_millis(1));
+        hears(&mut changes).await;
         hears(&mut changes).await;
     }
 
-    #[test]
-    fn only_the_close_of_a_single_file_shortens_the_wait() {
-        use notify::event::{CreateKind, DataChange};
-        let written = EventKind::Modify(ModifyKind::Data(DataChange::Any));
-        let opened = EventKind::Access(AccessKind::Open(AccessMode::Any));
-        let closed = |mode| EventKind::Access(AccessKind::Close(mode));
-        let after = |kinds: &[EventKind], is_file| {
-            let mut heard = Heard::default();
-            kinds.iter().for_each(|kind| heard.note(*kind, is_file));
-            heard.pause
-        };
-        assert_eq!(after(&[written, closed(AccessMode::Write)], true), CLOSED);
-        assert_eq!(after(&[written, closed(AccessMode::Write), opened], true), MAX_BURST);
-        assert_eq!(after(&[written, opened, closed(AccessMode::Read)], true), QUIET);
-        assert_eq!(after(&[EventKind::Create(CreateKind::File)], true), QUIET);
-        assert_eq!(after(&[written], false), QUIET);
+    #[tokio::test]
+    async fn a_half_written_file_is_no_change_yet_despite_a_reader_and_a_poll() {
+        let scratch = tempfile::tempdir().unwrap();
+        let file = scratch.path().join("espalier.yaml");
+        let mut changes = Changes::of(&file, QUIET * 2);
+        hears(&mut changes).await;
+        let mut writer = fs::File::create(&file).unwrap();
+        writer.write_all(b"half").unwrap();
+        fs::read(&file).unwrap();
+        assert!(timeout(QUIET * 5, changes.next()).await.is_err());
+        drop(writer);
+        hears(&mut changes).await;
     }
 }
