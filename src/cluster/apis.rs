@@ -129,10 +129,9 @@ impl Apis {
             let scope = if namespaced { "Namespaced" } else { "Cluster" };
             json!({"resource": name, "responseKind": {"kind": kind}, "scope": scope, "verbs": VERBS})
         };
-        // A client drops a version that is marked as stale, so such a one is listed as having no kinds.
+        // A client drops a version that is marked as stale, so none is, and such a one has the kinds that are still known.
         let version = |group, version| {
-            let api_version = join_api_version(group, version);
-            let entries = if self.is_down(&api_version) { Vec::new() } else { self.entries(&api_version, more) };
+            let entries = self.entries(&join_api_version(group, version), more);
             json!({"version": version, "resources": entries.into_iter().map(resource).collect::<Value>()})
         };
         let group = |(name, versions): (_, Vec<_>)| {
@@ -154,19 +153,16 @@ impl Apis {
         json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": groups})
     }
 
-    fn is_down(&self, api_version: &str) -> bool {
-        self.version(api_version).is_some_and(|(_, version)| version.is_stale())
-    }
-
     /// Builds the APIResourceList of one API version, with the `more` kinds added. Returns `None` if there is no
     /// such version.
     pub fn resource_list(&self, api_version: &str, more: &[ApiResource]) -> Result<Option<Value>, ApiError> {
-        if self.is_down(api_version) {
+        let version = self.version(api_version).map(|(_, version)| version);
+        if version.is_some_and(Version::is_stale) {
             return Err(ApiError::new(ApiErrorKind::Busy, format!("the API {api_version} does not answer")));
         }
         let resource = |(name, kind, namespaced)| json!({"name": name, "singularName": "", "kind": kind, "namespaced": namespaced, "verbs": VERBS});
         let resources: Vec<_> = self.entries(api_version, more).into_iter().map(resource).collect();
-        Ok((self.version(api_version).is_some() || !resources.is_empty()).then(
+        Ok((version.is_some() || !resources.is_empty()).then(
             || json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": api_version, "resources": resources}),
         ))
     }
@@ -232,11 +228,11 @@ mod tests {
     }
 
     #[test]
-    fn helm_is_shown_the_served_and_the_announced_kinds_and_the_version_of_an_api_that_is_down() {
+    fn helm_is_shown_the_served_and_the_announced_kinds_also_of_an_api_that_is_down() {
         let (apis, more) = (apis(), [ApiResource::known("new.io", "v2", "Widget", "widgets")]);
         assert_eq!(seen_in(&apis.aggregated(true, &more)), ["v1", "v1/Pod"]);
-        let named = ["apps/v1", "apps/v1/Deployment", "apps/v1/Scale", "down.io/v1", "new.io/v2", "new.io/v2/Widget"];
-        assert_eq!(seen_in(&apis.aggregated(false, &more)), named);
+        let named = "apps/v1 apps/v1/Deployment apps/v1/Scale down.io/v1 down.io/v1/Gauge new.io/v2 new.io/v2/Widget";
+        assert_eq!(seen_in(&apis.aggregated(false, &more)).join(" "), named);
 
         let list = apis.group_list(&more);
         let preferred: Vec<_> = items(&list["groups"]).map(|it| &it["preferredVersion"]["groupVersion"]).collect();

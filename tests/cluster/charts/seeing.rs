@@ -234,3 +234,31 @@ fn what_lookup_reads_from_a_secret_is_masked_in_any_later_process_too() {
     w.commit("templates/url.yaml", format!("{{{{ fail ({word}) }}}}"));
     w.sync(&[]).failed().says("templates/url.yaml").never_says("marker");
 }
+
+#[test]
+fn helm_is_told_every_kind_in_one_answer_if_it_accepts_that() {
+    let w = chart();
+    w.repo.commit();
+    let log = w.home.join("answers");
+    let script = format!(
+        r#"#!/bin/sh
+if [ "$1" = template ]; then
+  url=$(sed 's/.*"server":"\([^"]*\)".*/\1/' "$KUBECONFIG")
+  aggregated='application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList'
+  for accept in "$aggregated,application/json" application/json; do
+    '{curl}' -s -w '\n' -H "Accept: $accept" "$url/apis" >> '{log}'
+  done
+fi
+exec '{helm}' "$@"
+"#,
+        curl = tools::path("curl").display(),
+        log = log.display(),
+        helm = tools::path("helm").display()
+    );
+    put_first_on_path(&w, &script);
+    w.sync(&[]).ok();
+    let answers = std::fs::read_to_string(&log).unwrap();
+    let kinds: Vec<_> =
+        answers.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["kind"].take()).collect();
+    assert_eq!(kinds, ["APIGroupDiscoveryList", "APIGroupList"]);
+}
