@@ -98,6 +98,12 @@ impl Subjects {
         let known = self.checkouts.iter().find(|local| local.top == top).map(|local| local.commit.clone());
         let old = self.committed(top, known.as_deref().unwrap_or(against), end).await?;
         if known.is_none() {
+            // A local branch may stand in for the remote's, but not the very one that is compared: nothing would differ.
+            let is_head =
+                async || self.committed(top, "HEAD", end).await.is_ok_and(|it| it.revision.id == old.revision.id);
+            if against.starts_with("origin/") && is_head().await {
+                self.committed(top, &format!("refs/remotes/{against}"), end).await?;
+            }
             self.checkouts.push(Local { commit: old.revision.id, ..self.describe(top, against)? });
         }
         Ok(old.tree)
