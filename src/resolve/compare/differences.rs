@@ -1,5 +1,6 @@
 //! What differs between a Sync's two sides apart from its objects: its settings, its encrypted values, and who can read those.
 
+use crate::api::helm::UpgradeOn;
 use crate::model::error::first_few;
 use crate::model::{Digest, Owner, Rendered};
 use crate::resolve::tree::Node;
@@ -146,6 +147,17 @@ pub fn of_lost_decryption(old: Option<(&Node, &Rendered)>, (new, after): (&Node,
     };
     let files = first_few(recipients(after).into_keys().filter(|file| !known.contains_key(file)), 20);
     (!files.is_empty()).then(|| format!("decryption is {why}, so the agent cannot read the encrypted {files}"))
+}
+
+/// A warning if a chart renders otherwise now, and yet no pass would upgrade it.
+pub fn of_waiting_chart(old: &Rendered, (new, after): (&Node, &Rendered)) -> Option<String> {
+    new.sync.spec.helm.as_ref().filter(|helm| helm.upgrade_on == UpgradeOn::Version)?;
+    let mut releases = old.charts.iter().zip(&after.charts).map(|(was, is)| (&was.release, &is.release));
+    releases.any(|(was, is)| was.inputs == is.inputs && was.output != is.output).then(|| {
+        "its chart has the same version and values, so changes to the chart's files wait for the next upgrade; \
+         raise the version in Chart.yaml to apply them"
+            .into()
+    })
 }
 
 fn recipients(rendered: &Rendered) -> BTreeMap<&str, BTreeSet<&str>> {
