@@ -37,6 +37,12 @@ impl OperationContext<'_> {
         is_sibling.then_some(holder)
     }
 
+    pub async fn is_declared_in_tree(&self, id: &ObjectId) -> bool {
+        let family = self.family(self.ctx.policy.timeout / 2).await;
+        let of_tree = family.members.iter().filter(|member| family.tree.contains(&member.owner));
+        of_tree.flat_map(|member| &member.desires).any(|ids| ids.contains(id))
+    }
+
     /// Whether a Sync that takes some of the objects carries on the whole: no other object goes, or that Sync has one
     /// of our delete hooks or of our charts' releases.
     pub async fn has_a_successor(&self, root: &LedgerRoot, candidates: &[PruneCandidate], moves: &Moves) -> bool {

@@ -133,7 +133,7 @@ impl LedgerSession {
     pub async fn unlock(&mut self, op: &OperationContext<'_>) {
         self.lock_writes().await;
         let replaced = std::mem::take(&mut self.replaced_pieces);
-        // A killed first pass of such a source wrote no piece either. Those of another source go with the next write.
+        // A new ledger without pieces hardly ever has strays, and the next write under the Lease sweeps any.
         let is_new_and_whole = self.has_created && !self.stored.has_pieces();
         let suspects_strays = std::mem::take(&mut self.suspects_stray_pieces) && !is_new_and_whole;
         let has_stale_pieces = suspects_strays || !replaced.is_empty();

@@ -38,7 +38,8 @@ struct Opened {
     /// The credentials and the signers.
     keys: [Option<SecretData>; 2],
     source: Arc<Source>,
-    location: Location,
+    /// Kept for a source that is no repository, since finding a folder's takes a look at its checkout.
+    location: Option<Location>,
 }
 
 impl Inputs {
@@ -191,9 +192,7 @@ impl Inputs {
         let spec = &self.scoped.sync.spec.source;
         let signers = self.signers(spec.verify.as_ref()).await?;
         let keys = [self.source_credentials().await?, signers];
-        if let Some(opened) = locked(&self.opened).as_mut().filter(|it| it.keys == keys && it.source.is_repository()) {
-            // A link to a local repository may lead elsewhere by now.
-            opened.location = opened.source.location();
+        if let Some(opened) = locked(&self.opened).as_ref().filter(|it| it.keys == keys && it.source.is_repository()) {
             return Ok(opened.source.clone());
         }
         let [credentials, signers] = keys.clone();
@@ -201,7 +200,8 @@ impl Inputs {
         spec.verify.take_if(|_| self.has_placeholders && signers.is_none());
         let request = Request { spec, credentials, signers, tenant: self.scoped.fetcher() };
         let source = Arc::new(self.resolver.0.sources.open(request).map_err(|problem| self.masked(problem))?);
-        *locked(&self.opened) = Some(Opened { keys, location: source.location(), source: source.clone() });
+        let location = (!source.is_repository()).then(|| source.location());
+        *locked(&self.opened) = Some(Opened { keys, location, source: source.clone() });
         Ok(source)
     }
 
@@ -211,7 +211,7 @@ impl Inputs {
     }
 
     pub fn location(&self) -> Option<Location> {
-        locked(&self.opened).as_ref().map(|it| it.location.clone())
+        locked(&self.opened).as_ref().map(|it| it.location.clone().unwrap_or_else(|| it.source.location()))
     }
 
     pub async fn options(&self) -> Result<Options, SyncError> {

@@ -162,10 +162,7 @@ impl Source {
 
     pub fn location(&self) -> Location {
         match &self.kind {
-            Kind::Repository { origin, .. } => {
-                let written = origin.access.mirrored.as_ref().unwrap_or(&origin.address);
-                Location { repository: written.key(), path: self.path.clone() }
-            }
+            Kind::Repository { origin, .. } => Location { repository: origin.key(), path: self.path.clone() },
             Kind::Artifact(artifact) => Location { repository: artifact.name.clone(), path: self.path.clone() },
             Kind::Folder(folder) => folder.location(&self.path),
         }

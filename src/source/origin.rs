@@ -19,6 +19,8 @@ pub struct Origin {
     pub address: Address,
     pub access: Access,
     pub objects: Arc<Objects>,
+    /// The key of the repository that gave the last answer. A link to a local one may lead elsewhere by now.
+    key: Mutex<String>,
     /// `None` for a local repository, which is read in place.
     fetcher: Option<Fetcher>,
     /// Only the lock's holder talks to the remote. Callers queued behind it reuse the answers stored here.
@@ -64,6 +66,7 @@ impl Origin {
             }
         };
         Self {
+            key: Mutex::new(key_of(&address, &access)),
             address,
             access,
             objects,
@@ -75,6 +78,10 @@ impl Origin {
             followed: Mutex::default(),
             ancestry: Mutex::default(),
         }
+    }
+
+    pub fn key(&self) -> String {
+        locked(&self.key).clone()
     }
 
     /// Like `find`, but also keeps the commit in the cache for as long as a Sync polls for it.
@@ -217,6 +224,7 @@ impl Origin {
 
     fn answer(&self, listing: &mut Listing, question: &Question, deadline: &Deadline) -> Result<Commit, SyncError> {
         self.objects.close();
+        *locked(&self.key) = key_of(&self.address, &self.access);
         let target = self.obtain_newest(listing, &question.selector, deadline)?;
         let commit = self.objects.commit(target.id).map_err(|error| self.unreadable(&question.selector, &error))?;
         let Some(signers) = &question.signers else { return Ok(commit) };
@@ -300,6 +308,11 @@ impl Origin {
             _ => failure(format!("cannot read {selector} of {}: {}", self.address, reason(error))),
         }
     }
+}
+
+/// A mirror stands for the address that was written.
+fn key_of(address: &Address, access: &Access) -> String {
+    access.mirrored.as_ref().unwrap_or(address).key()
 }
 
 impl Round {

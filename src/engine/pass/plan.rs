@@ -64,8 +64,8 @@ impl Planner<'_, '_> {
         self.op.redactor = rendered.redactor.clone();
         ctx.cache.conceal(&self.op.redactor);
         self.op.revision.clone_from(&self.input.applying.id);
-        let source = self.input.source.as_ref().unwrap_or(&ctx.manifests);
-        let location = source.location().or(base.root.settings.location.clone().filter(|_| self.input.is_rollback));
+        let recorded = base.root.settings.location.clone().filter(|_| self.input.is_rollback);
+        let location = self.input.location.clone().or(recorded);
         self.plan.settings = ctx.policy.settings(&base.root.settings, location);
         // Without charts the identity equals `desired.rendered`, which is computed anyway.
         let identity = (!rendered.charts.is_empty()).then(|| rendered.identity());
@@ -113,14 +113,12 @@ impl Planner<'_, '_> {
         self.run_again_on_request(&base);
         // Deletions affect what the server will accept. Rejections must be reported even if this step fails.
         let planned = self.plan_pruning(&base).await;
+        let of_siblings = Box::pin(self.namespaces_of_siblings()).await;
         let is_same_cluster = ctx.state_cluster.address() == ctx.target.address();
         let for_ledger = (is_same_cluster && !self.session.stored.exists()).then_some(&*ctx.policy.owner.namespace);
         let on_request = self.plan.creates_namespace.then_some(&*ctx.policy.default_namespace);
-        self.plan.classify_rejections(
-            self.input,
-            &base.root,
-            &Vec::from_iter(for_ledger.into_iter().chain(on_request)),
-        );
+        let coming = for_ledger.into_iter().chain(on_request).chain(of_siblings.iter().map(String::as_str));
+        self.plan.classify_rejections(self.input, &base.root, &Vec::from_iter(coming));
         for item in &mut self.plan.items {
             if !self.op.is_preview {
                 ctx.cache.record_item(item, asked);
@@ -140,6 +138,20 @@ impl Planner<'_, '_> {
         self.refuse_another_release(&base)?;
         self.plan_hooks(&base).await?;
         self.refuse_more_than_marks()
+    }
+
+    /// For a preview, the missing Namespaces that other Syncs of the tree would create. A pass finds them, or is retried.
+    async fn namespaces_of_siblings(&self) -> Vec<String> {
+        let refused = self.plan.items.iter().filter_map(Item::refused);
+        let homeless = refused.filter(|(_, refusal)| refusal.why == ApiErrorKind::MissingNamespace);
+        let missing: HashSet<_> = homeless.map(|(desired, _)| &desired.id.namespace).collect();
+        let mut coming = Vec::new();
+        for name in missing.into_iter().filter(|_| self.op.is_preview && self.op.ctx.policy.expands) {
+            if self.op.is_declared_in_tree(&ObjectId::of_namespace(name)).await {
+                coming.push(name.clone());
+            }
+        }
+        coming
     }
 
     /// A wait or a deletion must not rely on the watch cache, so those list again.

@@ -106,6 +106,7 @@ impl Reader<'_, '_> {
             None => artifact,
         };
         self.input.applying = artifact.revision().clone();
+        self.input.location = self.input.source.as_ref().unwrap_or(&ctx.manifests).location();
         self.refuse_if_older().await?;
         Ok(artifact)
     }

@@ -62,7 +62,7 @@ pub async fn plan(
     let Some(release) = base.root.history.last() else { return Ok(None) };
     let plan = Plan {
         is_recalled: true,
-        settings: ctx.policy.settings(&base.root.settings, ctx.manifests.location()),
+        settings: ctx.policy.settings(&base.root.settings, input.location.clone()),
         desired: DesiredSet { objects, rendered: base.root.rendered.unwrap_or_default(), ..DesiredSet::default() },
         release: Release {
             revision: input.applying.clone(),

@@ -12,7 +12,7 @@ use crate::model::render_record::RenderRecord;
 use crate::model::report::is_checked;
 use crate::model::revision::short;
 use crate::model::{
-    Action, ChartPart, ObjectId, ObjectReport, Outcome, Policy, Position, Revision, SyncError, Verdict,
+    Action, ChartPart, Location, ObjectId, ObjectReport, Outcome, Policy, Position, Revision, SyncError, Verdict,
 };
 use crate::plan::chart::releases::ChartPlan;
 use crate::plan::deferral::{self, DeferralContext};
@@ -42,6 +42,8 @@ pub struct Input {
     pub fallback: Option<Fallback>,
     /// The source under earlier settings, if the gate has chosen those.
     pub source: Option<Arc<dyn ManifestSource>>,
+    /// Where `applying` was read. A later poll may find that a link leads to another repository.
+    pub location: Option<Location>,
     pub warnings: Vec<String>,
 }
 

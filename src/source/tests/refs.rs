@@ -197,3 +197,21 @@ async fn a_range_does_not_go_back_from_a_tag_that_only_its_spelling_keeps_out() 
     })
     .await;
 }
+
+#[tokio::test]
+async fn the_location_of_a_link_moves_only_with_the_answer_of_the_other_repository() {
+    let (one, other) = (Scene::new(), Scene::new());
+    let commits = [one.commit("1"), other.commit("2")];
+    let link = one.home.path().join("current");
+    std::os::unix::fs::symlink(&one.repo.path, &link).unwrap();
+    let source = one.open(json!({"repo": link}));
+    let began = std::time::Instant::now();
+    source.head(began, soon()).await.unwrap();
+    let first = source.location();
+    std::fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink(&other.repo.path, &link).unwrap();
+    assert_eq!(source.head(began, soon()).await.unwrap().revision.id, commits[0]);
+    assert_eq!(source.location(), first);
+    assert_eq!(source.head(std::time::Instant::now(), soon()).await.unwrap().revision.id, commits[1]);
+    assert_ne!(source.location(), first);
+}

@@ -94,6 +94,11 @@ fn command(w: &World, words: &[&str]) -> Run {
     w.espalier(words).args(["-n", &w.ns]).run()
 }
 
+/// A command that reads the tree `home`.
+fn on_the_tree(w: &World, verb: &[&str]) -> Run {
+    command(w, &[verb, &["--name", "home", "--repo", &w.repo.url(), "--path", "cluster", "--expand"]].concat())
+}
+
 /// A deleted claim lingers, since nothing takes its finalizer off.
 fn stands(w: &World, claim: &str) -> bool {
     let live = w.get("persistentvolumeclaims", claim);

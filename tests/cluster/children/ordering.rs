@@ -121,3 +121,16 @@ fn a_parent_that_waits_covers_its_copy_of_another_parents_document() {
     expand(&w, &[]).ok();
     assert!(has_map(&w, "web"));
 }
+
+#[test]
+fn a_diff_and_a_check_accept_a_namespace_that_another_child_brings_and_no_other() {
+    let w = world();
+    let space = format!("{}-new", w.ns);
+    w.repo.write("cluster/all.yaml", [plain(&w, "spaces"), plain(&w, "app")]);
+    w.repo.write("spaces/a.yaml", manifest("v1", "Namespace", &space));
+    w.repo.write("app/a.yaml", config_map("a", "1").within(&space)).commit();
+    on_the_tree(&w, &["diff"]).exits(1).says("unchecked until");
+    on_the_tree(&w, &["check"]).ok();
+    w.repo.write("app/b.yaml", config_map("b", "1").within(&format!("{}-none", w.ns))).commit();
+    on_the_tree(&w, &["diff"]).exits(2).says("add that Namespace");
+}
