@@ -98,7 +98,7 @@ fn of_report(report: &SyncReport, is_dry_run: bool) -> Vec<Finding> {
             &format_args!("another owner has {}; {advice}", view::counted(claimed.len(), "object")),
         ));
     }
-    all.extend(report.warnings.iter().map(|warning| finding(Grade::Warning, warning)));
+    all.extend(view::warnings(report).iter().map(|warning| finding(Grade::Warning, warning)));
     all.extend(match report.outcome {
         Outcome::Failed if !report.errors.is_empty() => None,
         Outcome::Failed => Some(finding(Grade::Failed, &view::diff::gist(report))),

@@ -70,12 +70,14 @@ fn row(release: &Release) -> [String; 12] {
         _ if release.rollback => " (rollback)".into(),
         _ => String::new(),
     };
+    let bad = if release.bad { ", bad" } else { "" };
+    let broken = release.broken.map(|count| format!(", {count} broken")).unwrap_or_default();
     let or_dash = |text: String| if text.is_empty() { "-".into() } else { safe(text) };
     [
         release.number.to_string(),
         short_id(&release.revision.id),
         moment(release.at),
-        format!("{}{how}{}", outcome_style(release.outcome).apply_to(outcome), if release.bad { ", bad" } else { "" }),
+        format!("{}{how}{bad}{broken}", outcome_style(release.outcome).apply_to(outcome)),
         release.health().into(),
         or_dash(first_few(&release.charts, 2)),
         or_dash(first_few(&release.images, 2)),

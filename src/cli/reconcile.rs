@@ -6,8 +6,8 @@ use super::selection::{Done, Selection};
 use super::subject::Subject;
 use super::view::short_id;
 use super::{Context, Exit, Failure, logging};
-use crate::model::gate::Waiting;
-use crate::model::ledger::Attempt;
+use crate::model::ledger::{Attempt, LedgerRoot};
+use crate::model::release::Release;
 use crate::model::units::DurationSpec;
 use crate::model::{Code, Outcome, SyncError};
 use crate::ops::Request;
@@ -29,7 +29,7 @@ pub struct Args {
     /// `lookup` is generated anew
     #[arg(long)]
     upgrade: bool,
-    /// Wait for the pass, and exit as `sync --once` would
+    /// Wait for the Sync's own pass, and exit as `sync --once` would for it. Children have passes of their own
     #[arg(long, env = "ESPALIER_WAIT")]
     wait: bool,
     /// How long to wait
@@ -56,7 +56,8 @@ async fn reconcile(sync: &Subject, args: &Args, context: &Context) -> Done {
         );
         return Err(SyncError::new(Code::Timeout, message));
     };
-    let (attempt, outcome, waiting) = answered?;
+    let (attempt, outcome, root) = answered?;
+    let waiting = &root.gate.waiting;
     attempt.errors.iter().for_each(logging::error);
     let mut sentence = outcome.to_string();
     if !attempt.revision.id.is_empty() {
@@ -66,11 +67,15 @@ async fn reconcile(sync: &Subject, args: &Args, context: &Context) -> Done {
         sentence += &format!("; `{}` lists the deletions", sync.command("status", &[], context));
     }
     sentence.extend(waiting.iter().map(|waiting| format!("; {}", waiting.message)));
+    if root.history.last().is_some_and(Release::has_children) {
+        let status = sync.command("status", &[], context);
+        sentence += &format!("; its children are not waited for, and `{status}` shows them");
+    }
     Ok((sentence, Exit::worst(&[outcome.into(), if waiting.is_some() { Exit::Skipped } else { Exit::Succeeded }])))
 }
 
 /// Polls the ledger until the requested pass ends. Unlike a watch, polling needs no extra permission.
-async fn answer(sync: &Subject, request: u64) -> Result<(Attempt, Outcome, Option<Waiting>), SyncError> {
+async fn answer(sync: &Subject, request: u64) -> Result<(Attempt, Outcome, LedgerRoot), SyncError> {
     let meter = Meter::new(&sync.owner().name);
     meter.say("waiting for a pass");
     let mut gap = Duration::from_millis(50);
@@ -78,10 +83,10 @@ async fn answer(sync: &Subject, request: u64) -> Result<(Attempt, Outcome, Optio
         tokio::time::sleep(gap).await;
         gap = MAX_GAP.min(gap * 3 / 2);
         let root = sync.root().await?;
-        if let Some(attempt) = root.attempt.filter(|_| root.reconciled >= request)
+        if let Some(attempt) = root.attempt.clone().filter(|_| root.reconciled >= request)
             && let Some(outcome) = attempt.outcome
         {
-            return Ok((attempt, outcome, root.gate.waiting));
+            return Ok((attempt, outcome, root));
         }
     }
 }

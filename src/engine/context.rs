@@ -8,7 +8,7 @@ use crate::cluster::ledger::Store;
 use crate::health::HealthChecker;
 use crate::model::chart::{ChartHistory, Purpose};
 use crate::model::ledger::{HoldKind, Ledger, LedgerRoot, Settings};
-use crate::model::release::{Release, RenderSettings};
+use crate::model::release::{Release, RenderSettings, TreeState};
 use crate::model::render_record::RenderRecord;
 use crate::model::{
     Code, Digest, Discovery, Location, ObjectId, ObjectReport, Owner, Policy, Rendered, Revision, SyncError, shell,
@@ -211,8 +211,7 @@ pub trait Siblings: Send + Sync {
 
 /// The children of a Sync.
 pub trait Children: Send + Sync {
-    /// See `Release::tree`.
-    fn declared(&self) -> Option<Digest>;
+    fn declared(&self) -> Option<TreeState>;
 
     /// Lets those before `order` start. Returns the wait until they are ready, unless there are none.
     fn before(&self, order: i64) -> Option<BoxFuture<'_, Result<(), SyncError>>>;

@@ -6,6 +6,7 @@ use crate::api::kustomize::Kustomize;
 use crate::api::source::OtherSource;
 use crate::api::sync::{Deployer, Helm, RemoteChart, SourceSpec, Substitute, SyncSpec};
 use serde::{Deserialize, Serialize};
+use std::num::NonZeroUsize;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -48,6 +49,9 @@ pub struct Release {
     /// In a tree, a digest of its documents, and for the root of all that follows its revision. Zero with no documents.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tree: Option<Digest>,
+    /// For a root, how many of the Syncs that follow its revision could not be rendered. `None` for none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub broken: Option<NonZeroUsize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<RenderSettings>,
     /// The name and version of each of its first few charts.
@@ -64,6 +68,15 @@ pub struct Release {
     pub at: Time,
     /// Who asked for the release, or else who applied it.
     pub by: String,
+}
+
+/// What a release records of the Sync's children.
+#[derive(Clone, Copy, Default)]
+pub struct TreeState {
+    /// See `Release::tree`.
+    pub digest: Digest,
+    /// See `Release::broken`.
+    pub broken: Option<NonZeroUsize>,
 }
 
 /// A revision, and the settings to render it with. Default: the Sync's present ones.
@@ -100,6 +113,10 @@ impl Release {
         let Version { revision, settings } =
             self.latest.as_deref().cloned().unwrap_or(Version { revision: self.revision.clone(), settings: None });
         Version { revision, settings: settings.or_else(|| self.settings.clone()) }
+    }
+
+    pub fn has_children(&self) -> bool {
+        self.tree.is_some_and(|tree| tree != Digest::default())
     }
 
     pub fn is_empty(&self) -> bool {

@@ -3,7 +3,7 @@
 use crate::model::ledger::LedgerRoot;
 use crate::model::release::Release;
 use crate::model::units::{counted, moment};
-use crate::model::{Code, Digest, SyncError, revision};
+use crate::model::{Code, SyncError, revision};
 use crate::plan::history;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -81,7 +81,7 @@ pub fn facts(root: &LedgerRoot, target: Option<&Release>) -> Vec<Fact> {
 
 /// What a rollback means for the Sync's children, if it has had any.
 fn of_children(root: &LedgerRoot) -> Option<String> {
-    root.history.iter().find(|it| it.tree.is_some_and(|tree| tree != Digest::default()))?;
+    root.history.iter().find(|it| it.has_children())?;
     let returning = match root.settings.lineage {
         None => "the documents of its children go back too, as do the children that follow its revision",
         Some(_) => "the documents of its children go back too",

@@ -178,12 +178,13 @@ fn candidates(root: &LedgerRoot) -> impl Iterator<Item = &Release> {
     let present = present(root);
     let is_earlier =
         move |it: &&Release| present.is_some_and(|now| it.number < now.origin() && !changes_nothing(it, now));
-    let has_failed = |release: &Release| {
+    let has_failed = move |release: &Release| {
         let mut repeats = root.history.iter().rev().filter(|it| it.origin() == release.origin());
         let is_unhealthy = repeats.find_map(|it| it.healthy) == Some(false);
         let is_unfinished =
             release.healthy != Some(true) && matches!(release.outcome, Outcome::Failed | Outcome::Skipped);
-        release.bad || is_unhealthy || is_unfinished || never_ran(release)
+        let breaks_a_child = present.is_some_and(|now| release.broken > now.broken);
+        release.bad || is_unhealthy || is_unfinished || breaks_a_child || never_ran(release)
     };
     root.history.iter().rev().filter(is_earlier).filter(move |it| !has_failed(it) && is_within_reach(it, root))
 }

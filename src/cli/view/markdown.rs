@@ -75,7 +75,8 @@ fn blocks(sync: &SyncReport) -> Vec<Block> {
     let mut blocks = vec![line(last, format!("### {name}{at}: {}", gist(sync)))];
     blocks.extend(sync.errors.iter().map(|problem| line(last + 1, format!("**Error:** {}", code(&problem.message)))));
     blocks.extend(sync.differences.iter().map(|it| line(last + 2, format!("**Changed:** {}", code(it)))));
-    let remarks = sync.warnings.iter().chain(Some(&sync.message).filter(|message| !message.is_empty()));
+    let warnings = super::warnings(sync);
+    let remarks = warnings.iter().chain(Some(&sync.message).filter(|message| !message.is_empty()));
     blocks.extend(remarks.map(|remark| line(last + 6, format!("**Note:** {}", code(remark)))));
     for (rank, action) in (last + 2..).zip(ORDER) {
         blocks.extend(sync.objects.iter().filter(|object| object.action == action).map(|object| {

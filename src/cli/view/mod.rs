@@ -11,7 +11,7 @@ pub mod steps;
 
 pub use crate::model::units::counted;
 pub use layout::{Facts, Table};
-pub use pass::{is_quiet_child, object_lines, print_passes, tally, tell_problems};
+pub use pass::{is_quiet_child, object_lines, print_passes, tally, tell_problems, warnings};
 
 use super::terminal::safe;
 use crate::model::ledger::Suspension;

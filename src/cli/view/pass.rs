@@ -58,14 +58,23 @@ pub fn print_passes(
 
 /// Whether the report is a child's, and has nothing to tell. A tree has many such, so they are only counted.
 pub fn is_quiet_child(sync: &SyncReport) -> bool {
-    let is_plain = sync.outcome == Outcome::Succeeded && sync.message.is_empty() && sync.warnings.is_empty();
+    let is_plain = sync.outcome == Outcome::Succeeded && sync.message.is_empty() && warnings(sync).is_empty();
     sync.parent.is_some() && is_plain && sync.objects.iter().all(|object| object.action == Action::Unchanged)
+}
+
+/// The report's warnings, and one for a pin, under which a run succeeds and applies no new commit.
+pub fn warnings(sync: &SyncReport) -> Vec<String> {
+    let pin = sync.pinned.iter().map(|pin| {
+        let clear = format!("espalier rollback {} -n {} --clear", sync.name, sync.namespace);
+        format!("it is pinned to {} by {}, so new commits are not applied until `{clear}`", pin.label(), pin.by)
+    });
+    sync.warnings.iter().cloned().chain(pin).collect()
 }
 
 /// Prints warnings and errors on standard error.
 pub fn tell_problems(sync: &SyncReport, with_name: bool) {
     let prefix = if with_name { format!("{}: ", sync.name) } else { String::new() };
-    sync.warnings.iter().for_each(|warning| logging::warn(format_args!("{prefix}{warning}")));
+    warnings(sync).iter().for_each(|warning| logging::warn(format_args!("{prefix}{warning}")));
     sync.errors.iter().for_each(|problem| logging::error(format_args!("{prefix}{problem}")));
 }
 

@@ -11,7 +11,8 @@ use crate::daemon::adapter::{Adapter, Queued, SyncEvent, Triggers, Turn};
 use crate::engine::context::Children;
 use crate::engine::{Announcer, ObjectCache, Progress, SyncContext};
 use crate::model::ledger::Wait;
-use crate::model::{Code, Digest, Outcome, Owner, SyncError, SyncReport};
+use crate::model::release::TreeState;
+use crate::model::{Code, Outcome, Owner, SyncError, SyncReport};
 use crate::plan::stage::{self, Standing};
 use crate::resolve::ScopedSync;
 use crate::resolve::tree::{Node, Recorded, Steering, TreeSiblings, declared};
@@ -46,8 +47,7 @@ struct Pass {
     /// `State::version` when it began.
     version: u64,
     was_blocked: bool,
-    /// See `Release::tree`.
-    declared: Option<Digest>,
+    declared: Option<TreeState>,
 }
 
 impl Member {
@@ -199,7 +199,7 @@ impl Member {
         })?;
         let mut pass = locked(&self.pass);
         (pass.version, pass.was_blocked) = (version, was_blocked);
-        pass.declared = declared::digest(&expansion, node);
+        pass.declared = declared::state(&expansion, node);
         Some(turn)
     }
 
@@ -432,7 +432,7 @@ impl Own {
 }
 
 impl Children for Own {
-    fn declared(&self) -> Option<Digest> {
+    fn declared(&self) -> Option<TreeState> {
         locked(&self.pass).declared
     }
 

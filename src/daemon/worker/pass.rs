@@ -11,7 +11,8 @@ use crate::daemon::machine::{Event, PassEnd, PassEvent, PassOrder, Priority};
 use crate::engine::context::Children;
 use crate::engine::{self, ChangeDetection, Listener, Options, Progress, SyncContext};
 use crate::model::ledger::{Awaited, HoldKind};
-use crate::model::{Code, Digest, SyncError, SyncReport};
+use crate::model::release::TreeState;
+use crate::model::{Code, SyncError, SyncReport};
 use crate::plan::dependency;
 use chrono::Utc;
 use futures::future::{BoxFuture, FutureExt as _, OptionFuture};
@@ -39,7 +40,7 @@ struct Yielding {
 }
 
 impl Children for Yielding {
-    fn declared(&self) -> Option<Digest> {
+    fn declared(&self) -> Option<TreeState> {
         self.children.declared()
     }
 

@@ -3,7 +3,7 @@
 use super::values::{Input, Plan, State};
 use crate::engine::operation::OperationContext;
 use crate::model::ledger::{Ledger, LedgerRoot, Role};
-use crate::model::release::{Release, RenderSettings};
+use crate::model::release::{Release, RenderSettings, TreeState};
 use crate::model::{Code, Digest, Outcome, SyncError, Time};
 use crate::plan::history::{self, LISTED, Seen};
 use crate::plan::prune::PruneCandidate;
@@ -40,8 +40,11 @@ pub fn draft(op: &OperationContext<'_>, input: &Input, plan: &Plan, base: &Ledge
     // A revision keeps its digest, even if a child cannot be read just now.
     let is_applied = base.root.applied.as_ref().is_some_and(|it| it.id == input.applying.id);
     let known = input.returns_to.as_ref().or(base.root.history.last().filter(|it| is_applied && it.applied));
+    let tree = known.and_then(|it| Some(TreeState { digest: it.tree?, broken: it.broken }));
+    let tree = tree.or_else(|| op.ctx.children.as_ref()?.declared());
     Release {
-        tree: known.and_then(|it| it.tree).or_else(|| op.ctx.children.as_ref()?.declared()),
+        tree: tree.map(|it| it.digest),
+        broken: tree.and_then(|it| it.broken),
         revision: input.applying.clone(),
         rollback: input.is_rollback,
         promotion: op.ctx.options.passage.as_ref().and_then(|it| it.promotion.clone()).filter(|_| !input.is_rollback),

@@ -9,9 +9,10 @@ use crate::cluster::ledger::Store;
 use crate::engine::context::Children;
 use crate::engine::operation::all;
 use crate::engine::{self, Options, SyncContext};
+use crate::model::release::TreeState;
 use crate::model::report::as_tree;
 use crate::model::roster::Roster;
-use crate::model::{Code, Digest, Outcome, Policy, SyncError, SyncReport};
+use crate::model::{Code, Outcome, Policy, SyncError, SyncReport};
 use crate::resolve::{ScopedSync, SyncResolver};
 use futures::future::BoxFuture;
 use std::collections::BTreeSet;
@@ -40,7 +41,7 @@ pub async fn adopt(
             options: Options { only_adopts: true, ..options.clone() },
             siblings: Some(Arc::new(TreeSiblings::fixed(expansion, roster, ctx.siblings.clone()))),
             manifests: Arc::new(Fixed { revision: node.offered().into(), inner: ctx.manifests.clone() }),
-            children: Some(Arc::new(Unawaited(declared::digest(expansion, node)))),
+            children: Some(Arc::new(Unawaited(declared::state(expansion, node)))),
             cancel: cancel.clone(),
             ..ctx
         };
@@ -73,10 +74,10 @@ pub async fn adopt(
 }
 
 /// Children that no wave waits for. The release records them all the same, so that a rollback can return to it.
-struct Unawaited(Option<Digest>);
+struct Unawaited(Option<TreeState>);
 
 impl Children for Unawaited {
-    fn declared(&self) -> Option<Digest> {
+    fn declared(&self) -> Option<TreeState> {
         self.0
     }
 

@@ -84,3 +84,44 @@ fn a_child_with_several_sources_returns_with_its_root() {
     expand(&w, &[]).ok();
     assert_eq!([w.value("a"), w.value("b")], ["1", "1"]);
 }
+
+#[test]
+fn a_root_does_not_return_to_a_commit_that_broke_a_child() {
+    let w = world();
+    w.repo.write("cluster/a.yaml", plain(&w, "a")).write("a/a.yaml", config_map("a", "1"));
+    expand(&w, &[]).ok();
+    w.repo.write("a/a.yaml", "data: [");
+    expand(&w, &[]).failed();
+    w.repo.write("a/a.yaml", config_map("a", "3"));
+    expand(&w, &[]).ok();
+    command(&w, &["history", "home"]).ok().says("succeeded, 1 broken");
+    command(&w, &["rollback", "home"]).ok().says("pinned to release 1");
+    expand(&w, &[]).ok();
+    assert_eq!(w.value("a"), "1");
+}
+
+#[test]
+fn a_child_that_is_broken_throughout_does_not_stop_a_rollback() {
+    let w = world();
+    w.repo.write("cluster/all.yaml", [plain(&w, "a"), plain(&w, "b")]).write("b/b.yaml", "data: [");
+    for value in ["1", "2"] {
+        w.repo.write("a/a.yaml", config_map("a", value));
+        expand(&w, &[]).failed();
+    }
+    command(&w, &["rollback", "home"]).ok().says("pinned to release 1");
+}
+
+#[test]
+fn a_pass_a_diff_and_a_check_warn_of_a_pinned_child() {
+    let w = world();
+    w.repo.write("cluster/a.yaml", plain(&w, "a"));
+    for value in ["1", "2"] {
+        w.repo.write("a/a.yaml", config_map("a", value));
+        expand(&w, &[]).ok().never_says("pinned to");
+    }
+    command(&w, &["rollback", "ks/a"]).ok();
+    expand(&w, &[]).ok();
+    for verb in [&["sync", "--once"][..], &["diff"], &["diff", "-o", "markdown"], &["check"]] {
+        on_the_tree(&w, verb).ok().says("it is pinned to release 1").says("--clear");
+    }
+}

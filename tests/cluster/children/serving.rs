@@ -106,3 +106,13 @@ fn a_root_resource_is_ready_only_with_its_tree_and_takes_it_along() {
     w.kubectl(&["delete", "syncs.espalier.dev/home"]);
     assert!(!has_map(&w, "web") && w.names("secrets").is_empty());
 }
+
+#[test]
+fn reconcile_says_that_it_does_not_wait_for_children() {
+    let w = world();
+    w.repo.write("cluster/a.yaml", plain(&w, "a")).write("a/a.yaml", config_map("a", "1"));
+    let _daemon = serve(&w);
+    until("the tree", || has_map(&w, "a"));
+    command(&w, &["reconcile", "home", "--wait"]).ok().says("its children are not waited for");
+    command(&w, &["reconcile", "ks/a", "--wait"]).ok().never_says("its children");
+}
