@@ -78,9 +78,12 @@ impl Subjects {
         self.sources.open(Request { spec, credentials: None, signers: None, tenant: None })
     }
 
+    fn repository(&self, top: &Path) -> Result<Source, SyncError> {
+        self.open(SourceSpec { repo: Some(top.to_string_lossy().into()), ..SourceSpec::default() })
+    }
+
     async fn committed(&self, top: &Path, revision: &str, deadline: Instant) -> Result<Checkout, SyncError> {
-        let spec = SourceSpec { repo: Some(top.to_string_lossy().into()), ..SourceSpec::default() };
-        self.open(spec)?.at(revision, deadline).await
+        self.repository(top)?.at(revision, deadline).await
     }
 
     /// The checkout at `top`, which is not compared until it is added.
@@ -98,10 +101,9 @@ impl Subjects {
         let known = self.checkouts.iter().find(|local| local.top == top).map(|local| local.commit.clone());
         let old = self.committed(top, known.as_deref().unwrap_or(against), end).await?;
         if known.is_none() {
-            // A local branch may stand in for the remote's, but not the very one that is compared: nothing would differ.
-            let is_head =
-                async || self.committed(top, "HEAD", end).await.is_ok_and(|it| it.revision.id == old.revision.id);
-            if against.starts_with("origin/") && is_head().await {
+            // A local branch may stand in for the remote's, unless it is checked out: its commits would not show.
+            let checked_out = self.repository(top)?.default_branch();
+            if checked_out.is_some_and(|branch| against == format!("origin/{branch}")) {
                 self.committed(top, &format!("refs/remotes/{against}"), end).await?;
             }
             self.checkouts.push(Local { commit: old.revision.id, ..self.describe(top, against)? });

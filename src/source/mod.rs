@@ -168,13 +168,18 @@ impl Source {
         }
     }
 
+    /// The branch that a repository's HEAD stood for when a name was last looked up.
+    pub fn default_branch(&self) -> Option<String> {
+        if let Kind::Repository { origin, .. } = &self.kind { origin.default_branch() } else { None }
+    }
+
     /// The refs that mean this source's revision, spelt as `followed` is. A checkout stands for its own branch, and for
     /// the default one, which a pull request is to be merged into.
     pub fn refs(&self, followed: Option<String>) -> Vec<String> {
         let mut refs = Vec::from_iter(followed);
         match &self.kind {
-            Kind::Repository { origin, .. } => {
-                let default = origin.default_branch().map(|branch| [String::new(), branch]);
+            Kind::Repository { .. } => {
+                let default = self.default_branch().map(|branch| [String::new(), branch]);
                 let default = default.filter(|names| names.iter().any(|name| refs.contains(name)));
                 refs.extend(default.into_iter().flatten());
             }

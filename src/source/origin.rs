@@ -133,7 +133,11 @@ impl Origin {
         }
         let origin = self.clone();
         blocking::run(&self.address, end, move |deadline| {
+            let repository = key_of(&origin.address, &origin.access);
             let answer = origin.answer(&mut round.listing, &question, deadline);
+            if answer.is_ok() {
+                *locked(&origin.key) = repository;
+            }
             // A timeout is not cached, since another caller may have a later deadline.
             if answer.is_ok() || !deadline.is_spent() {
                 round.answers.insert(key, answer.clone());
@@ -224,7 +228,6 @@ impl Origin {
 
     fn answer(&self, listing: &mut Listing, question: &Question, deadline: &Deadline) -> Result<Commit, SyncError> {
         self.objects.close();
-        *locked(&self.key) = key_of(&self.address, &self.access);
         let target = self.obtain_newest(listing, &question.selector, deadline)?;
         let commit = self.objects.commit(target.id).map_err(|error| self.unreadable(&question.selector, &error))?;
         let Some(signers) = &question.signers else { return Ok(commit) };

@@ -154,8 +154,9 @@ impl Reporter<'_> {
         report.warnings.clone_from(&after.warnings);
         let has_other_objects = report.objects.iter().any(|it| !matches!(it.action, Action::Unchanged | Action::Skip));
         let before = old.and_then(|old| old.rendered);
-        let waiting =
-            before.filter(|_| has_other_objects).and_then(|it| differences::of_waiting_chart(it, (new.node, after)));
+        let waiting = before
+            .filter(|_| has_other_objects && !self.trees.has_same_files(&new.node.sync))
+            .and_then(|it| differences::of_waiting_chart(it, (new.node, after)));
         report.warnings.extend(waiting);
         report
             .differences

@@ -200,7 +200,8 @@ async fn a_range_does_not_go_back_from_a_tag_that_only_its_spelling_keeps_out() 
 
 #[tokio::test]
 async fn the_location_of_a_link_moves_only_with_the_answer_of_the_other_repository() {
-    let (one, other) = (Scene::new(), Scene::new());
+    let one = Scene::new();
+    let other = Scene::new();
     let commits = [one.commit("1"), other.commit("2")];
     let link = one.home.path().join("current");
     std::os::unix::fs::symlink(&one.repo.path, &link).unwrap();

@@ -260,8 +260,9 @@ fn the_branch_that_is_checked_out_does_not_stand_in_for_the_remotes() {
     let w = checkout();
     w.repo.write("cluster/a.yaml", config_map("a", "1")).commit();
     w.repo.git(&["checkout", "-qb", "feature"]);
-    w.repo.write("cluster/a.yaml", config_map("a", "2")).commit();
+    w.repo.write("cluster/a.yaml", config_map("a", "2"));
     against(&w, "origin/main", &TREE).exits(1);
+    w.repo.commit();
     against(&w, "origin/feature", &TREE).exits(2).says("refs/remotes/origin/feature");
     w.repo.git(&["update-ref", "refs/remotes/origin/feature", "HEAD"]);
     against(&w, "origin/feature", &TREE).ok();
@@ -270,10 +271,15 @@ fn the_branch_that_is_checked_out_does_not_stand_in_for_the_remotes() {
 #[test]
 fn a_change_to_a_chart_that_waits_for_a_new_version_says_so() {
     let w = checkout();
-    let by_version = json!({"chart": {"spec": {"reconcileStrategy": "ChartVersion"}}});
-    w.repo.write_all(CHART).write("cluster/all.yaml", release(&w, "cache", by_version)).commit();
+    let by_version = release(&w, "cache", json!({"chart": {"spec": {"reconcileStrategy": "ChartVersion"}}}));
+    w.repo.write_all(CHART).write("cluster/all.yaml", by_version.clone()).commit();
     w.repo.write("chart/values.yaml", "value: two\n");
     propose(&w).exits(1).says("wait for the next upgrade");
     w.repo.write("chart/values.yaml", "value: three\n").write("chart/Chart.yaml", CHART[0].1.replace("1.0.0", "1.1.0"));
+    propose(&w).exits(1).never_says("wait for the next upgrade");
+
+    w.repo.write("chart/templates/login.yaml", secret("login", json!({"word": "{{ randAlphaNum 16 }}"}))).commit();
+    let labelled = json!({"spec": {"commonMetadata": {"labels": {"team": "web"}}}});
+    w.repo.write("cluster/all.yaml", by_version.with(labelled));
     propose(&w).exits(1).never_says("wait for the next upgrade");
 }
