@@ -71,7 +71,7 @@ fn row(release: &Release) -> [String; 12] {
         _ => String::new(),
     };
     let bad = if release.bad { ", bad" } else { "" };
-    let broken = release.broken.map(|count| format!(", {count} broken")).unwrap_or_default();
+    let broken = if release.broken.is_empty() { "" } else { ", broken child" };
     let or_dash = |text: String| if text.is_empty() { "-".into() } else { safe(text) };
     [
         release.number.to_string(),

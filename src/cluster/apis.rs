@@ -129,7 +129,7 @@ impl Apis {
             let scope = if namespaced { "Namespaced" } else { "Cluster" };
             json!({"resource": name, "responseKind": {"kind": kind}, "scope": scope, "verbs": VERBS})
         };
-        // A client drops a version that is marked as stale, so none is, and such a one has the kinds that are still known.
+        // A client drops a version that is marked as stale, so none is marked. It keeps the kinds last known.
         let version = |group, version| {
             let entries = self.entries(&join_api_version(group, version), more);
             json!({"version": version, "resources": entries.into_iter().map(resource).collect::<Value>()})
@@ -229,7 +229,8 @@ mod tests {
 
     #[test]
     fn helm_is_shown_the_served_and_the_announced_kinds_also_of_an_api_that_is_down() {
-        let (apis, more) = (apis(), [ApiResource::known("new.io", "v2", "Widget", "widgets")]);
+        let apis = apis();
+        let more = [ApiResource::known("new.io", "v2", "Widget", "widgets")];
         assert_eq!(seen_in(&apis.aggregated(true, &more)), ["v1", "v1/Pod"]);
         let named = "apps/v1 apps/v1/Deployment apps/v1/Scale down.io/v1 down.io/v1/Gauge new.io/v2 new.io/v2/Widget";
         assert_eq!(seen_in(&apis.aggregated(false, &more)).join(" "), named);

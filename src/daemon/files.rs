@@ -67,7 +67,7 @@ impl Changes {
 #[derive(Default)]
 struct Heard {
     stirred: Notify,
-    /// Whether the path is a file that has been written and not closed yet. A slow writer pauses for longer than `QUIET`.
+    /// Whether the path is a file that is written to and not closed yet. A slow writer may pause for long.
     is_half_written: AtomicBool,
 }
 

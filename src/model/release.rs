@@ -6,7 +6,6 @@ use crate::api::kustomize::Kustomize;
 use crate::api::source::OtherSource;
 use crate::api::sync::{Deployer, Helm, RemoteChart, SourceSpec, Substitute, SyncSpec};
 use serde::{Deserialize, Serialize};
-use std::num::NonZeroUsize;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -49,9 +48,9 @@ pub struct Release {
     /// In a tree, a digest of its documents, and for the root of all that follows its revision. Zero with no documents.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tree: Option<Digest>,
-    /// For a root, how many of the Syncs that follow its revision could not be rendered. `None` for none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub broken: Option<NonZeroUsize>,
+    /// For a root, the first few Syncs that follow its revision and could not be rendered at it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub broken: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<RenderSettings>,
     /// The name and version of each of its first few charts.
@@ -71,12 +70,12 @@ pub struct Release {
 }
 
 /// What a release records of the Sync's children.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct TreeState {
     /// See `Release::tree`.
     pub digest: Digest,
     /// See `Release::broken`.
-    pub broken: Option<NonZeroUsize>,
+    pub broken: Vec<String>,
 }
 
 /// A revision, and the settings to render it with. Default: the Sync's present ones.

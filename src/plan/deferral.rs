@@ -23,7 +23,7 @@ pub struct Upcoming {
 
 pub struct DeferralContext<'a> {
     pub defined: &'a HashMap<GroupKind, ObjectId>,
-    /// The Namespaces that come if they are missing: the ledger's, that of `createNamespace`, and in a preview the tree's.
+    /// The Namespaces that will be created: the ledger's, that of `createNamespace`, and in a preview the tree's.
     pub bare_namespaces: &'a [&'a str],
     pub has_hooks: bool,
     /// The order of the first child that the pass waits for between its waves.

@@ -183,7 +183,7 @@ fn candidates(root: &LedgerRoot) -> impl Iterator<Item = &Release> {
         let is_unhealthy = repeats.find_map(|it| it.healthy) == Some(false);
         let is_unfinished =
             release.healthy != Some(true) && matches!(release.outcome, Outcome::Failed | Outcome::Skipped);
-        let breaks_a_child = present.is_some_and(|now| release.broken > now.broken);
+        let breaks_a_child = present.is_some_and(|now| release.broken.iter().any(|it| !now.broken.contains(it)));
         release.bad || is_unhealthy || is_unfinished || breaks_a_child || never_ran(release)
     };
     root.history.iter().rev().filter(is_earlier).filter(move |it| !has_failed(it) && is_within_reach(it, root))

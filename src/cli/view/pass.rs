@@ -65,8 +65,8 @@ pub fn is_quiet_child(sync: &SyncReport) -> bool {
 /// The report's warnings, and one for a pin, under which a run succeeds and applies no new commit.
 pub fn warnings(sync: &SyncReport) -> Vec<String> {
     let pin = sync.pinned.iter().map(|pin| {
-        let clear = format!("espalier rollback {} -n {} --clear", sync.name, sync.namespace);
-        format!("it is pinned to {} by {}, so new commits are not applied until `{clear}`", pin.label(), pin.by)
+        let label = format!("{} by {}", pin.label(), pin.by);
+        format!("it is pinned to {label}, so new commits are not applied until `rollback --clear`")
     });
     sync.warnings.iter().cloned().chain(pin).collect()
 }

@@ -433,7 +433,7 @@ impl Own {
 
 impl Children for Own {
     fn declared(&self) -> Option<TreeState> {
-        locked(&self.pass).declared
+        locked(&self.pass).declared.clone()
     }
 
     fn before(&self, order: i64) -> Option<BoxFuture<'_, Result<(), SyncError>>> {

@@ -140,7 +140,7 @@ impl Planner<'_, '_> {
         self.refuse_more_than_marks()
     }
 
-    /// For a preview, the missing Namespaces that other Syncs of the tree would create. A pass finds them, or is retried.
+    /// For a preview, the missing Namespaces that other Syncs of the tree would create. A pass is retried instead.
     async fn namespaces_of_siblings(&self) -> Vec<String> {
         let refused = self.plan.items.iter().filter_map(Item::refused);
         let homeless = refused.filter(|(_, refusal)| refusal.why == ApiErrorKind::MissingNamespace);

@@ -96,6 +96,11 @@ pub fn ledger(op: &OperationContext<'_>, state: State<'_>, stored: &Ledger, endi
         ctx.policy.profile.keeps_history,
         at,
     );
+    // A child that renders at this release after all was not broken by its commit.
+    let tree = ctx.children.as_ref().filter(|_| done.is_applied).and_then(|children| children.declared());
+    if let Some((release, tree)) = root.history.last_mut().zip(tree) {
+        release.broken.retain(|child| tree.broken.contains(child));
+    }
     if !plan.is_recalled {
         root.render = (outcome == Some(Outcome::Succeeded)).then(|| recall::record(op, input, plan, &root)).flatten();
     } else if !ctx.options.keeps_manifests {

@@ -40,11 +40,11 @@ pub fn draft(op: &OperationContext<'_>, input: &Input, plan: &Plan, base: &Ledge
     // A revision keeps its digest, even if a child cannot be read just now.
     let is_applied = base.root.applied.as_ref().is_some_and(|it| it.id == input.applying.id);
     let known = input.returns_to.as_ref().or(base.root.history.last().filter(|it| is_applied && it.applied));
-    let tree = known.and_then(|it| Some(TreeState { digest: it.tree?, broken: it.broken }));
+    let tree = known.and_then(|it| Some(TreeState { digest: it.tree?, broken: it.broken.clone() }));
     let tree = tree.or_else(|| op.ctx.children.as_ref()?.declared());
     Release {
-        tree: tree.map(|it| it.digest),
-        broken: tree.and_then(|it| it.broken),
+        tree: tree.as_ref().map(|it| it.digest),
+        broken: tree.map(|it| it.broken).unwrap_or_default(),
         revision: input.applying.clone(),
         rollback: input.is_rollback,
         promotion: op.ctx.options.passage.as_ref().and_then(|it| it.promotion.clone()).filter(|_| !input.is_rollback),

@@ -78,7 +78,7 @@ struct Unawaited(Option<TreeState>);
 
 impl Children for Unawaited {
     fn declared(&self) -> Option<TreeState> {
-        self.0
+        self.0.clone()
     }
 
     fn before(&self, _: i64) -> Option<BoxFuture<'_, Result<(), SyncError>>> {

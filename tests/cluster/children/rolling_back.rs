@@ -88,16 +88,29 @@ fn a_child_with_several_sources_returns_with_its_root() {
 #[test]
 fn a_root_does_not_return_to_a_commit_that_broke_a_child() {
     let w = world();
-    w.repo.write("cluster/a.yaml", plain(&w, "a")).write("a/a.yaml", config_map("a", "1"));
+    w.repo.write("cluster/all.yaml", [plain(&w, "a"), plain(&w, "b")]);
+    w.repo.write("a/a.yaml", config_map("a", "1")).write("b/b.yaml", config_map("b", "1"));
     expand(&w, &[]).ok();
     w.repo.write("a/a.yaml", "data: [");
     expand(&w, &[]).failed();
-    w.repo.write("a/a.yaml", config_map("a", "3"));
-    expand(&w, &[]).ok();
-    command(&w, &["history", "home"]).ok().says("succeeded, 1 broken");
+    w.repo.write("a/a.yaml", config_map("a", "3")).write("b/b.yaml", "data: [");
+    expand(&w, &[]).failed();
+    command(&w, &["history", "home"]).ok().says("succeeded, broken child");
     command(&w, &["rollback", "home"]).ok().says("pinned to release 1");
     expand(&w, &[]).ok();
     assert_eq!(w.value("a"), "1");
+}
+
+#[test]
+fn a_child_that_renders_later_at_the_same_commit_was_not_broken() {
+    let w = world();
+    let from = json!({"postBuild": {"substituteFrom": [{"kind": "ConfigMap", "name": "vars"}]}});
+    w.repo.write("cluster/a.yaml", kustomization(&w, "a", from)).write("a/a.yaml", config_map("a", "1"));
+    expand(&w, &[]).failed();
+    command(&w, &["history", "home"]).ok().says("broken child");
+    w.create("configmaps", config_map("vars", "1"));
+    on_the_tree(&w, &["sync", "--once"]).ok();
+    command(&w, &["history", "home"]).ok().never_says("broken child");
 }
 
 #[test]
